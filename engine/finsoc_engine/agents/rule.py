@@ -1,0 +1,14 @@
+"""Rule agents: each world's own stand-in for a model."""
+
+from finsoc_engine.description import Frozen
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.world import Decisions
+
+
+class RulePolicy(Policy[Frozen]):
+    async def decide(self, request: Request) -> Decisions:
+        reply = request.world.rule(request.phase, request.view, request.traits, request.turn, request.draws)
+        return Decisions(reply, request.who)
+
+
+POLICY = RulePolicy

@@ -1,0 +1,144 @@
+"""What a world, or an imported log, says about itself.
+
+The store, the monitor and the app work from a description alone, and a run keeps its own, so that it
+replays without the world's code.
+"""
+
+from collections import Counter
+from functools import cached_property
+from itertools import takewhile
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+Column = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
+Standing = Literal["free", "committed", "leaving", "out"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Measure(Frozen):
+    """A number kept per turn (a series) or per episode (an outcome)."""
+
+    name: Column
+    label: str
+    meaning: str = ""
+    unit: Literal["number", "share", "ratio", "count"] = "number"
+
+
+class Line(Frozen):
+    """A fixed level to compare a chart's series with."""
+
+    label: str
+    value: float
+
+
+class Chart(Frozen):
+    title: str
+    series: tuple[Column, ...]
+    lines: tuple[Line, ...] = ()
+
+
+class EventKind(Frozen):
+    """Something that happens to one agent or to the whole episode."""
+
+    name: str
+    label: str
+    standing: Standing | None = None  # where the event leaves its agent
+    landmark: bool = False  # worth a mark on the timeline
+
+
+class Field(Frozen):
+    """A value that a reply holds beside its action. Each is a column of `decisions`."""
+
+    name: Column
+    meaning: str
+    kind: Literal["integer", "number", "flag"] = "integer"
+    low: float = 0
+    high: float = 1
+
+
+class Phase(Frozen):
+    """One step of a turn: who may be asked, what, and the shape of the reply."""
+
+    name: str
+    role: str
+    question: str = ""
+    actions: tuple[str, ...] = ()
+    fields: tuple[Field, ...] = ()
+    signals: bool = False  # its replies have a stance, which the monitor reads
+
+
+class Seats(Frozen):
+    """Consecutive agents with one role and one policy."""
+
+    role: str
+    count: int
+    kind: str
+    model: str | None = None
+    names: tuple[str, ...] = ()
+
+
+class Limit(Frozen):
+    """An alarm that stands while a series is at or above a level.
+
+    `message` is formatted with that turn's series, as in "{forecast:.0%} chance of failure".
+    """
+
+    kind: str
+    series: Column
+    message: str
+    watch: float | None = None
+    warning: float | None = None
+    critical: float | None = None
+
+
+class Description(Frozen):
+    title: str
+    turn_word: str = "round"
+    horizon: int | None = None
+    series: tuple[Measure, ...] = ()
+    charts: tuple[Chart, ...] = ()
+    events: tuple[EventKind, ...] = ()
+    phases: tuple[Phase, ...] = ()
+    seats: tuple[Seats, ...] = ()
+    assets: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()  # what events can point to, such as commentary
+    outcomes: tuple[Measure, ...] = ()
+    verdicts: tuple[str, str] | None = None  # the words for failure and success, where there is such a thing
+    rule_note: str = ""  # how the world's rule agents decide, shown in place of their reasoning
+
+    # For the monitor. Triples are for the stances -1, 0 and +1.
+    stances: tuple[str, str, str] = ("bearish", "neutral", "bullish")
+    habits: tuple[float, float, float] = (1 / 3, 1 / 3, 1 / 3)  # expected of an agent not yet seen
+    failing_stance: Literal[-1, 1] | None = None  # set where only one side is a danger
+    calm_volatility: float | None = None  # the baseline of stress, until the price has a history
+    stress_word: str = "volatility"
+    limits: tuple[Limit, ...] = ()
+
+    @cached_property
+    def agents(self) -> tuple[tuple[str, Seats], ...]:
+        """Each agent's name and seats, by agent number."""
+        listed = [(seats, place) for seats in self.seats for place in range(seats.count)]
+        return tuple(
+            (seats.names[place] if seats.names else f"{seats.role}-{number}", seats)
+            for number, (seats, place) in enumerate(listed)
+        )
+
+    @property
+    def players(self) -> str:
+        """Who plays: a model's name, or the kind of agent where there is none, with counts in a mix."""
+        counts: Counter[str] = Counter()
+        deciding = {phase.role for phase in self.phases}
+        for seats in self.seats:
+            if seats.role in deciding:
+                counts[seats.model or seats.kind] += seats.count
+        if len(counts) == 1:
+            return next(iter(counts))
+        return " + ".join(f"{count} {name}" for name, count in counts.items()) or "rule"
+
+    def first_agent(self, role: str) -> int:
+        """The number of the first agent with this role."""
+        return sum(seats.count for seats in takewhile(lambda seats: seats.role != role, self.seats))

@@ -1,0 +1,82 @@
+"""Addressed random draws.
+
+A draw is a hash of (seed, episode, replicate, turn, purpose, agent), so an episode is the same whatever
+the batch size, the number of workers or the order of replies.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+
+import numpy as np
+
+from finsoc_engine.arrays import Array
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _mix(x: Array) -> Array:
+    """SplitMix64's finaliser, in place."""
+    x ^= x >> np.uint64(30)
+    x *= np.uint64(0xBF58476D1CE4E5B9)
+    x ^= x >> np.uint64(27)
+    x *= np.uint64(0x94D049BB133111EB)
+    x ^= x >> np.uint64(31)
+    return x
+
+
+@lru_cache(maxsize=8192)
+def _label(*parts: int | str) -> np.uint64:
+    digest = blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
+    return np.uint64(int.from_bytes(digest, "little"))
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The randomness of a batch of episodes. Turn 0 holds what is fixed at the start, such as temperament."""
+
+    past: Array
+    future: Array
+    future_from: int = 1
+
+    @classmethod
+    def of(cls, seed: int, episodes: Array) -> "Draws":
+        keys = _mix(np.asarray(episodes).astype(np.uint64) * _GOLDEN + _label("seed", seed))
+        return cls(keys, keys)
+
+    def __len__(self) -> int:
+        return len(self.past)
+
+    def take(self, rows: Array) -> "Draws":
+        return Draws(self.past[rows], self.future[rows], self.future_from)
+
+    def redrawn(self, replicates: Array, from_turn: int) -> "Draws":
+        """Keep the past and redraw everything from a turn on. Replicate 0 is the original."""
+        other = _mix(self.past ^ _mix(replicates.astype(np.uint64) * _GOLDEN))
+        return Draws(self.past, np.where(replicates == 0, self.past, other), from_turn)
+
+    def keys(self, turn: int, purpose: str) -> Array:
+        """One 64-bit key per episode, for seeding a long stream or a compiled kernel."""
+        return _mix((self.future if turn >= self.future_from else self.past) ^ _label(turn, purpose))
+
+    def bits(self, turn: int, purpose: str, agents: int) -> Array:
+        return _mix(self.keys(turn, purpose)[:, None] + np.arange(1, agents + 1, dtype=np.uint64) * _GOLDEN)
+
+    def uniform(self, turn: int, purpose: str, agents: int = 1) -> Array:
+        """Values in [0, 1), shaped (episodes, agents)."""
+        top = (self.bits(turn, purpose, agents) >> np.uint64(11)).view(np.int64)
+        return top * 2.0**-53
+
+    def integers(self, turn: int, purpose: str, agents: int, low: int, high: int) -> Array:
+        """Whole numbers from `low` to `high`, both included."""
+        top = self.bits(turn, purpose, agents) >> np.uint64(32)
+        result: Array = ((top * np.uint64(high - low + 1)) >> np.uint64(32)).view(np.int64) + low
+        return result
+
+    def normal(self, turn: int, purpose: str, agents: int = 1) -> Array:
+        """Standard normal values, by Box-Muller on the two halves of one hash."""
+        bits = self.bits(turn, purpose, agents)
+        radius = ((bits >> np.uint64(32)).view(np.int64) + 0.5) * 2.0**-32
+        angle = (bits & np.uint64(0xFFFFFFFF)).view(np.int64) * (np.pi * 2.0**-32)
+        result: Array = np.sqrt(-2 * np.log(radius)) * np.cos(angle)
+        return result

@@ -1,0 +1,24 @@
+"""Errors whose message is written for the user."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FinsocError(Exception):
+    """Something failed, or a check did not hold."""
+
+    exit_status = 1
+
+
+class InputError(FinsocError):
+    """The user's command, scenario or file cannot be used."""
+
+    exit_status = 2
+
+
+def unknown(what: str, name: str, known: Iterable[str], where: str = "") -> InputError:
+    """An error for a name that is not among the known ones, suggesting the nearest."""
+    names = sorted(known)
+    nearest = get_close_matches(name.lower(), names, n=1)
+    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names) or 'nothing'}."
+    return InputError(f"Unknown {what} {name!r}{f' in {where}' if where else ''}. {advice}")

@@ -1,0 +1,121 @@
+"""The asyncio loop that plays a batch of episodes, turn by turn."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools, State, take
+from finsoc_engine.description import Phase
+from finsoc_engine.draws import Draws
+from finsoc_engine.policy import Request
+from finsoc_engine.society import Group, Society
+from finsoc_engine.world import Decisions
+
+BATCH_CELLS = 60_000  # keeps a batch's arrays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Episodes that have all played the same number of turns."""
+
+    episodes: Array  # their numbers in the run
+    draws: Draws
+    state: State
+    traits: State
+    turn: int = 0
+
+    @classmethod
+    def start(cls, society: Society, seed: int, episodes: Array, drawn_as: Array | None = None) -> "Batch":
+        """`drawn_as` lets episodes with different numbers share their draws, as a sweep's cells do."""
+        draws = Draws.of(seed, episodes if drawn_as is None else drawn_as)
+        return cls(episodes, draws, society.world.start(draws), society.world.temperament(draws))
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def take(self, rows: Array) -> "Batch":
+        """Some of the episodes; a row named several times is forked."""
+        state, traits = take(self.state, rows), take(self.traits, rows)
+        return Batch(self.episodes[rows], self.draws.take(rows), state, traits, self.turn)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A phase as it was played."""
+
+    phase: Phase
+    before: State
+    asked: Bools
+    decisions: Decisions
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A turn as it was played, with the batch as it left it."""
+
+    batch: Batch
+    steps: list[Step]
+    ended: Bools
+
+
+def batch_size(society: Society) -> int:
+    return max(1, BATCH_CELLS // max(1, society.world.width())) if society.batched else 1
+
+
+async def play(society: Society, batch: Batch) -> AsyncIterator[Turn]:
+    """Play to the end. Episodes leave the batch after the turn that ends them."""
+    while len(batch):
+        turn = await play_turn(society, batch)
+        yield turn
+        batch = turn.batch.take(np.flatnonzero(~turn.ended)) if turn.ended.any() else turn.batch
+
+
+async def play_turn(society: Society, batch: Batch) -> Turn:
+    world, description, turn = society.world, society.description, batch.turn + 1
+    state = world.open_turn(batch.state, turn, batch.draws)
+    steps = []
+    for phase in description.phases:
+        ask = world.ask(state, turn, phase, batch.draws)
+        first = description.first_agent(phase.role)
+        request = Request(world, phase, turn, batch.episodes, first, ask.who, ask.view, batch.traits, batch.draws)
+        decisions = await _decide([group for group in society.groups if group.role == phase.role], request)
+        steps.append(Step(phase, state, ask.who, decisions))
+        state = world.step(state, turn, phase, decisions, batch.draws)
+    state = world.close_turn(state, turn, batch.draws)
+    ended = world.done(state, turn) | (turn == description.horizon)
+    return Turn(replace(batch, state=state, turn=turn), steps, ended)
+
+
+async def _decide(groups: list[Group], request: Request) -> Decisions:
+    if not request.who.any():
+        return Decisions(request.blank_reply(), request.who)
+    if len(groups) == 1:
+        return await groups[0].policy.decide(request)
+    tasks = [asyncio.ensure_future(group.policy.decide(_only(group.seats, request))) for group in groups]
+    try:
+        answers = await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+    return _merged(request, [(group.seats, answer) for group, answer in zip(groups, answers, strict=True)])
+
+
+def _only(seats: slice, request: Request) -> Request:
+    who = np.zeros_like(request.who)
+    who[:, seats] = request.who[:, seats]
+    return replace(request, who=who)
+
+
+def _merged(request: Request, answers: list[tuple[slice, Decisions]]) -> Decisions:
+    values, ok = request.blank_reply(), np.zeros_like(request.who)
+    texts: dict[str, Array] = {}
+    for seats, answer in answers:
+        ok[:, seats] = answer.ok[:, seats]
+        for name, merged in values.items():
+            merged[:, seats] = answer.values[name][:, seats]
+        for name, text in (("reasoning", answer.reasoning), ("cause", answer.cause)):
+            if text is not None:
+                texts.setdefault(name, np.full(ok.shape, None))[:, seats] = text[:, seats]
+    return Decisions(values, ok, **texts)

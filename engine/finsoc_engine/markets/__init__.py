@@ -1,0 +1,1 @@
+"""What the market-like worlds share."""

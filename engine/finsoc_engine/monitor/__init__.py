@@ -1,0 +1,8 @@
+"""Signals and alarms, for live runs, batches and imported logs alike."""
+
+from finsoc_engine.monitor.block import ABSENT, Block
+from finsoc_engine.monitor.intervals import LEVELS
+from finsoc_engine.monitor.monitor import Monitor, Reading
+from finsoc_engine.monitor.signals import SIGNALS
+
+__all__ = ["ABSENT", "LEVELS", "SIGNALS", "Block", "Monitor", "Reading"]

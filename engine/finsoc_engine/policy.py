@@ -1,0 +1,67 @@
+"""The interface of a policy: what turns the views of some seats into decisions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools, State
+from finsoc_engine.description import Frozen, Phase
+from finsoc_engine.draws import Draws
+from finsoc_engine.world import Decisions, Reply, View, World
+
+
+@dataclass(frozen=True)
+class Request:
+    """One phase of one turn. Arrays cover every seat of the phase's role; `who` marks those to answer for."""
+
+    world: World[Any]
+    phase: Phase
+    turn: int
+    episodes: Array
+    first_agent: int
+    who: Bools
+    view: View
+    traits: State
+    draws: Draws
+
+    def view_of(self, row: int, seat: int) -> dict[str, Any]:
+        """Everything that one agent may see, and nothing else, as plain Python values."""
+        seen = {name: item[row, seat if item.shape[1] > 1 else 0].tolist() for name, item in self.view.items()}
+        shown = {name: item for name, item in seen.items() if not (isinstance(item, float) and np.isnan(item))}
+        return self.world.present(self.phase, shown)
+
+    def blank_reply(self) -> Reply:
+        """Zeroed arrays of the right types for a policy to fill."""
+        return {name: np.zeros(self.who.shape, dtype) for name, dtype in reply_types(self.phase).items()}
+
+
+def reply_types(phase: Phase) -> dict[str, np.dtype[Any]]:
+    """The leanest type that holds each value of a phase's reply."""
+    types: dict[str, np.dtype[Any]] = {"action": np.dtype(np.int8)} if phase.actions else {}
+    for item in phase.fields:
+        whole = np.int8 if item.low >= -128 and item.high <= 127 else np.int64
+        types[item.name] = np.dtype({"integer": whole, "number": np.float64, "flag": np.bool_}[item.kind])
+    return types
+
+
+O = TypeVar("O", bound=Frozen)  # noqa: E741
+
+
+class Policy(ABC, Generic[O]):
+    """Decides for a group of seats. `Options` are the keys of that group in a scenario."""
+
+    Options: ClassVar[type[Any]] = Frozen
+    batched: ClassVar[bool] = True  # false where a reply takes time, so that episodes play side by side
+
+    def __init__(self, options: O, world: World[Any], role: str) -> None:
+        self.options = options
+
+    @property
+    def model(self) -> str | None:
+        """The language model behind the seats, if there is one."""
+        return None
+
+    @abstractmethod
+    async def decide(self, request: Request) -> Decisions: ...

@@ -1,0 +1,30 @@
+"""A scenario: which world is played, by whom, and how often."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from finsoc_engine.description import Frozen
+
+
+class AgentGroup(Frozen):
+    """Consecutive seats with one policy. Other keys are that policy's options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str = "rule"
+    count: int | None = Field(None, ge=0)  # left out: the role's remaining seats
+    role: str | None = None  # left out: the world's main role
+
+
+class Scenario(Frozen):
+    name: str = "scenario"
+    about: str = ""
+    world: str
+    mechanism: str = "none"
+    episodes: int = Field(1, ge=1, le=100_000_000)
+    seed: int = Field(0, ge=0)
+    params: dict[str, Any] = Field(default_factory=dict)
+    agents: tuple[AgentGroup, ...] = ()
+    model: str | None = None  # fills every seat
+    base_url: str | None = None

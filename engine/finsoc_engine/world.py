@@ -1,0 +1,143 @@
+"""The interface of a world: a pure step function over a batch of episodes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools, State
+from finsoc_engine.description import Description, Frozen, Phase
+from finsoc_engine.draws import Draws
+
+View = dict[str, Array]
+"""What agents may see. The first two axes are (episodes, seats), or (episodes, 1) for what all see alike.
+
+NaN hides a value from an agent.
+"""
+
+Reply = dict[str, Array]
+"""A phase's fields, and `action` as an index into its actions, each shaped (episodes, seats)."""
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Who has a choice in a phase, among the seats of its role, and what they see."""
+
+    who: Bools
+    view: View
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """The replies of one phase. Where `ok` is false nobody decided, and the values mean nothing."""
+
+    values: Reply
+    ok: Bools
+    reasoning: Array | None = None
+    cause: Array | None = None  # why a reply failed
+    forced: Bools | None = None  # set by a fork, in place of the agent's own answer
+
+    @property
+    def own(self) -> Bools:
+        """Where an agent gave a valid answer of its own."""
+        return self.ok if self.forced is None else self.ok & ~self.forced
+
+
+@dataclass(frozen=True)
+class Event:
+    """Where an event happened: shaped (episodes,) for whole episodes, or (episodes, agents)."""
+
+    kind: str
+    happened: Bools
+    value: Array | None = None
+    text: Array | None = None  # an index into the description's texts
+    first_agent: int = 0
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The end of a turn: each described series, shaped (episodes,), and what happened."""
+
+    series: dict[str, Array]
+    events: list[Event] = field(default_factory=list)
+
+
+P = TypeVar("P", bound=Frozen)
+
+
+class World(ABC, Generic[P]):
+    """The rules of a society. Methods return new arrays and never change the ones they are given.
+
+    Every turn calls `open_turn`, then `ask` and `step` for each phase, then `close_turn`. An episode
+    leaves its batch after the turn in which `done` holds, or at the description's horizon.
+    """
+
+    Params: ClassVar[type[Any]]
+    mechanisms: ClassVar[tuple[str, ...]] = ("none",)
+    rules_version: ClassVar[int] = 1  # raise it when equal decisions would give another episode
+
+    def __init__(self, params: P, mechanism: str = "none") -> None:
+        self.params = params
+
+    @abstractmethod
+    def describe(self) -> Description:
+        """Everything but the seats, which the scenario fills."""
+
+    @abstractmethod
+    def roles(self) -> dict[str, int]:
+        """The number of seats of each role, the main role first."""
+
+    def width(self) -> int:
+        """Roughly the array cells that one episode needs, from which batches are sized."""
+        return sum(self.roles().values())
+
+    @abstractmethod
+    def start(self, draws: Draws) -> State: ...
+
+    def open_turn(self, state: State, turn: int, draws: Draws) -> State:
+        return state
+
+    @abstractmethod
+    def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask: ...
+
+    @abstractmethod
+    def step(self, state: State, turn: int, phase: Phase, decisions: Decisions, draws: Draws) -> State: ...
+
+    def close_turn(self, state: State, turn: int, draws: Draws) -> State:
+        return state
+
+    def done(self, state: State, turn: int) -> Bools:
+        """Which episodes end early with this turn."""
+        return np.zeros(len(next(iter(state.values()))), dtype=bool)
+
+    @abstractmethod
+    def observe(self, state: State, turn: int) -> Observation: ...
+
+    @abstractmethod
+    def outcomes(self, state: State, turn: int) -> dict[str, Array]:
+        """Each described outcome of ended episodes, and `success` where the description has verdicts."""
+
+    def stance(self, state: State, turn: int, values: Reply) -> Array:
+        """-1, 0 or +1 for each reply of the signal phase, given the state in which it was asked.
+
+        By default the phase's three actions stand for those stances, in that order.
+        """
+        return values["action"] - 1
+
+    def temperament(self, draws: Draws) -> State:
+        """What rule agents keep for a whole episode. The world itself never reads it."""
+        return {}
+
+    @abstractmethod
+    def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
+        """What a rule agent would answer in every seat, from the view that a model would get."""
+
+    @abstractmethod
+    def briefing(self, role: str) -> str:
+        """The rules as a model in this role is told them: the same text in every turn."""
+
+    def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
+        """One agent's view as a model should read it, with any codes turned into words."""
+        return dict(view)
