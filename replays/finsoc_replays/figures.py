@@ -1,0 +1,125 @@
+"""Saving a page's plots at a quality fit for a paper, with the plotted numbers beside them."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from finsoc_engine.errors import InputError
+from finsoc_replays.pages import HeatMap, Page, Plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FORMATS = (".pdf", ".svg", ".png")
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+STYLE: dict[Any, Any] = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 300,
+    "text.parse_math": False,  # a "$" in a name is text
+}
+
+
+def check_figure_path(path: Path | None) -> None:
+    """Call before long work, so that a wrong name costs nothing."""
+    if path and path.suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot save a figure as {path.name!r}: end the name with {', '.join(FORMATS)}.")
+    if path and not path.parent.is_dir():
+        raise InputError(f"Cannot save {path}: there is no folder {path.parent}.")
+
+
+def save_figure(page: Page, path: Path) -> None:
+    import matplotlib
+
+    check_figure_path(path)
+    plots = [one for one in page.exhibits if isinstance(one, Plot | HeatMap)]
+    if not plots:
+        raise InputError("This result has nothing to plot.")
+    try:
+        with matplotlib.rc_context(STYLE):
+            figure_of(plots).savefig(path)
+        with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
+            header = ("plot", "series", "x", "y", "low", "high")
+            csv.writer(file).writerows([header, *(row for plot in plots for row in _numbers(plot))])
+    except OSError as error:
+        raise InputError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
+
+
+def figure_of(plots: list[Plot | HeatMap]) -> "Figure":
+    from matplotlib.figure import Figure
+
+    columns = 1 if len(plots) == 1 else 2
+    rows = -(-len(plots) // columns)
+    figure = Figure(figsize=(5.5 * columns, 3.8 * rows), layout="constrained")
+    for place, plot in enumerate(plots, 1):
+        axes = figure.add_subplot(rows, columns, place, title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label)
+        _draw_plot(axes, plot) if isinstance(plot, Plot) else _draw_heat_map(axes, plot)
+    return figure
+
+
+def _draw_plot(axes: "Axes", plot: Plot) -> None:
+    from matplotlib.ticker import FuncFormatter, NullFormatter
+
+    for place, curve in enumerate(plot.curves):
+        colour, x = COLOURS[place % len(COLOURS)], np.asarray(curve.x, float)
+        shape = {"line": "-", "dashed": "--", "points": "o"}[curve.style]
+        axes.plot(x, np.asarray(curve.y, float), shape, color=colour, label=curve.label, markersize=4, linewidth=1.4)
+        if curve.low is not None and curve.high is not None:
+            low, high = np.asarray(curve.low, float), np.asarray(curve.high, float)
+            if curve.style == "points":
+                axes.vlines(x, low, high, color=colour, linewidth=1)
+            else:
+                axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
+    for line in plot.lines:
+        axes.axhline(line.value, color="#666666", linestyle=":", linewidth=1, label=line.label)
+    for axis, scale, limit, log, ends in (
+        (axes.xaxis, axes.set_xscale, axes.set_xlim, plot.log_x, plot.x_range),
+        (axes.yaxis, axes.set_yscale, axes.set_ylim, plot.log_y, plot.y_range),
+    ):
+        if log:
+            scale("log")
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axis.set_minor_formatter(NullFormatter())
+        if ends:
+            margin = 0 if log else 0.02 * (ends[1] - ends[0])
+            limit(ends[0] - margin, ends[1] + margin)
+    axes.legend()
+
+
+def _draw_heat_map(axes: "Axes", heat: HeatMap) -> None:
+    image = axes.imshow(heat.values, cmap="cividis", vmin=heat.value_range[0], vmax=heat.value_range[1], aspect="auto")
+    axes.set_xticks(range(len(heat.columns)), heat.columns, rotation=45 * (max(map(len, heat.columns)) > 5))
+    axes.set_yticks(range(len(heat.rows)), heat.rows)
+    if heat.marks is not None:
+        for row, column in np.argwhere(heat.marks != ""):
+            bright = heat.values[row, column] > sum(heat.value_range) / 2
+            axes.text(column, row, heat.marks[row, column], ha="center", va="center", color="k" if bright else "w")
+    axes.figure.colorbar(image, label=heat.value_label)
+
+
+def _numbers(plot: Plot | HeatMap) -> Iterator[list[object]]:
+    """A heat map's rows are its series, its columns x, and its values y."""
+    if isinstance(plot, HeatMap):
+        for (row, column), value in np.ndenumerate(plot.values):
+            yield [_cell(one) for one in (plot.title, plot.rows[row], plot.columns[column], value, None, None)]
+        return
+    for curve in plot.curves:
+        for at, point in enumerate(zip(curve.x, curve.y, strict=True)):
+            bounds = [None if bound is None else bound[at] for bound in (curve.low, curve.high)]
+            yield [_cell(one) for one in (plot.title, curve.label, *point, *bounds)]
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return "" if value is None or value != value else value

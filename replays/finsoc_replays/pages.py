@@ -1,0 +1,89 @@
+"""A result as something to look at. The terminal, the app, saved figures and reports all draw these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Line
+
+Numbers = Sequence[float] | Array
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    tone: Literal["plain", "strong", "faint", "caution"] = "plain"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are ready to print; a column of numbers is aligned to the right."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`x` rises. NaN leaves a gap. `low` and `high` bound an interval."""
+
+    label: str
+    x: Numbers
+    y: Numbers
+    low: Numbers | None = None
+    high: Numbers | None = None
+    style: Literal["line", "dashed", "points"] = "line"
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    curves: Sequence[Curve]
+    x_label: str = ""
+    y_label: str = ""
+    lines: Sequence[Line] = ()
+    x_range: tuple[float, float] | None = None
+    y_range: tuple[float, float] | None = None
+    log_x: bool = False
+    log_y: bool = False
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    title: str
+    values: Array  # (rows, columns), top row first; NaN is unknown
+    rows: Sequence[str]
+    columns: Sequence[str]
+    x_label: str = ""
+    y_label: str = ""
+    value_label: str = ""
+    value_range: tuple[float, float] = (0.0, 1.0)
+    marks: Array | None = None  # per cell, "" or one character that a Note explains
+
+
+Exhibit = Note | Table | Plot | HeatMap
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    exhibits: list[Exhibit] = field(default_factory=list)
+
+
+def number(value: float | None, unit: str = "number") -> str:
+    """A measure as people read it. What is not known says so."""
+    if value is None or value != value:
+        return "unknown"
+    if unit == "share":
+        return f"{value:.0%}"
+    if unit == "ratio":
+        return f"{value:.1f}×"
+    if unit == "count" or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.2f}" if abs(value) >= 0.1 or value == 0 else f"{value:.2g}"
+
+
+def interval(low: float | None, high: float | None, unit: str = "number") -> str:
+    return "unknown" if low is None or high is None else f"{number(low, unit)} to {number(high, unit)}"

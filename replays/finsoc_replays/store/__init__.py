@@ -1,0 +1,9 @@
+"""The store: a folder of runs, each a manifest and DuckDB parts. See docs/store.md."""
+
+from finsoc_replays.store.manifest import Cell, Manifest
+from finsoc_replays.store.reader import Reader
+from finsoc_replays.store.run import Run
+from finsoc_replays.store.store import Store
+from finsoc_replays.store.writer import Writer
+
+__all__ = ["Cell", "Manifest", "Reader", "Run", "Store", "Writer"]

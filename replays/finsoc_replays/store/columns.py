@@ -1,0 +1,54 @@
+"""Between the engine's numpy columns, Arrow and DuckDB."""
+
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.tables import Columns
+
+SAFE_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SQL_TYPES = {
+    "bool": "BOOLEAN",
+    "int8": "TINYINT",
+    "int32": "INTEGER",
+    "int64": "BIGINT",
+    "float64": "DOUBLE",
+    "object": "VARCHAR",
+    "datetime64[us]": "TIMESTAMP",
+}
+
+
+def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config=SAFE_SETTINGS | settings)
+    connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    return connection
+
+
+def literal(text: object) -> str:
+    """For the few statements, such as ATTACH, that take no parameter."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def sql_type(kind: np.dtype[Any]) -> str:
+    return _SQL_TYPES[kind.name]
+
+
+def to_arrow(rows: Rows, columns: Columns) -> pa.Table:
+    return pa.table({name: _array(values, columns[name]) for name, values in rows.items()})
+
+
+def _array(values: Array, kind: np.dtype[Any]) -> Any:
+    if kind.hasobject:
+        try:
+            return pa.array(values, pa.string())
+        except UnicodeEncodeError:  # a lone surrogate, which JSON allows and UTF-8 does not
+            return pa.array([text and text.encode(errors="replace").decode() for text in values], pa.string())
+    return pa.array(values.astype(kind, copy=False), from_pandas=True)
+
+
+def to_numpy(table: pa.Table) -> Rows:
+    """Unknown numbers become NaN, so a column of whole numbers with gaps comes back as floats."""
+    return {name: table[name].to_numpy() for name in table.column_names}

@@ -1,0 +1,52 @@
+"""The feed: a disposable copy of a live part's commits, for readers who cannot open the locked part.
+
+It is a sequence of Arrow IPC messages, one per commit, each holding that commit's tables.
+"""
+
+from collections import defaultdict
+from pathlib import Path
+
+import pyarrow as pa
+
+Commit = list[tuple[str, pa.Table]]
+
+_SCHEMA = pa.schema([pa.field("table", pa.string()), pa.field("rows", pa.large_binary())])
+
+
+def encode(commit: Commit) -> pa.Buffer:
+    streams = []
+    for _, rows in commit:
+        stream = pa.BufferOutputStream()
+        with pa.ipc.new_stream(stream, rows.schema) as writer:
+            writer.write_table(rows)
+        streams.append(stream.getvalue().to_pybytes())
+    return pa.record_batch([[table for table, _ in commit], streams], schema=_SCHEMA).serialize()
+
+
+class FeedReader:
+    """Keeps what it has read, and reads only what is new."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.offset = 0
+        self._tables: dict[str, list[pa.Table]] = defaultdict(list)
+
+    def catch_up(self) -> None:
+        with self._path.open("rb") as file:
+            file.seek(self.offset)
+            fresh = pa.BufferReader(file.read())
+        start = self.offset
+        while True:
+            try:
+                commit = pa.ipc.read_record_batch(pa.ipc.read_message(fresh), _SCHEMA)
+            except (EOFError, OSError, pa.ArrowInvalid):
+                return  # the end, or a commit that is still being written
+            for row in commit.to_pylist():
+                self._tables[row["table"]].append(pa.ipc.open_stream(row["rows"]).read_all())
+            self.offset = start + fresh.tell()
+
+    def table(self, name: str) -> pa.Table | None:
+        pieces = self._tables[name]
+        if len(pieces) > 1:
+            pieces[:] = [pa.concat_tables(pieces, promote_options="default").combine_chunks()]
+        return pieces[0] if pieces else None

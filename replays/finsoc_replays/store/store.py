@@ -1,0 +1,78 @@
+"""Finding, listing and making runs."""
+
+import logging
+import os
+import re
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from finsoc_engine.errors import InputError, unknown
+from finsoc_replays.store.manifest import FILE_NAME, DamagedRunError, Manifest
+from finsoc_replays.store.reader import Reader
+from finsoc_replays.store.run import Run
+from finsoc_replays.store.writer import Writer
+
+log = logging.getLogger("finsoc")
+
+
+class Store:
+    """A folder of runs: `path`, else $FINSOC_STORE, else ./finsoc-runs. Reading never creates it."""
+
+    def __init__(self, path: str | Path | None = None) -> None:
+        self.path = Path(path or os.environ.get("FINSOC_STORE") or "finsoc-runs").expanduser()
+
+    def _ids(self) -> list[str]:
+        try:
+            names = [entry.name for entry in os.scandir(self.path) if not entry.name.startswith(".")]
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise InputError(f"Cannot read the store {self.path}: {error.strerror}.") from None
+        return [name for name in names if os.access(self.path / name / FILE_NAME, os.F_OK)]
+
+    def runs(self) -> list[Run]:
+        """Every readable run, newest first. A damaged one is named in the log and skipped."""
+        runs = []
+        for name in self._ids():
+            try:
+                runs.append(Run.open(self.path / name))
+            except DamagedRunError as error:
+                log.warning("%s Skipping it.", error)
+        return sorted(runs, key=lambda run: run.manifest.created.timestamp(), reverse=True)
+
+    def find(self, name: str) -> Run:
+        """A run by its id, a unique prefix of it, or `latest`."""
+        ids = self._ids()
+        if name == "latest" and (runs := self.runs()):
+            return runs[0]
+        if not ids:
+            raise InputError(f"There is no run {name!r}: the store {self.path} is empty. Try `finsoc demo`.")
+        matches = [name] if name in ids else sorted(one for one in ids if name and one.startswith(name))
+        if len(matches) > 1:
+            raise InputError(f"{name!r} fits {len(matches)} runs: {', '.join(matches[:5])}. Give more of the id.")
+        if not matches:
+            raise unknown("run", name, ids[:20], f"the store {self.path}")
+        return Run.open(self.path / matches[0])
+
+    def sql(self, query: str, parameters: list[Any] | None = None) -> pa.Table:
+        """Query the views across all runs."""
+        with Reader(self.runs()) as reader:
+            return reader.sql(query, parameters)
+
+    def create(self, manifest: Manifest) -> Writer:
+        """Start a run. It appears in the store whole, with its writer's lock already held."""
+        stem = re.sub(r"[^a-z0-9]+", "-", manifest.name.lower()).strip("-")[:32] or "run"
+        folder = self.path / f"{stem}-{secrets.token_hex(3)}"
+        made = False
+        try:
+            folder.mkdir(parents=True)
+            made = True
+            return Writer(Run(folder, manifest))
+        except OSError as error:
+            if made:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise InputError(f"Cannot write to the store {self.path}: {error.strerror}.") from None

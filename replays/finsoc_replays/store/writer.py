@@ -1,0 +1,189 @@
+"""The one writer of a run. It commits on a thread of its own, so the engine never waits for the disk."""
+
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import FileLock, Timeout
+
+from finsoc_engine.arrays import Rows
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.tables import schema
+from finsoc_replays.store import feed
+from finsoc_replays.store.columns import to_arrow
+from finsoc_replays.store.digest import Digest
+from finsoc_replays.store.manifest import Status
+from finsoc_replays.store.part import Part, by_table
+from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
+
+COMMIT_SECONDS = 0.05
+BULK_COMMIT_SECONDS = 0.5
+MOST_PENDING_ROWS = 2_000_000
+SAMPLED_EPISODES = 16  # what a bulk run feeds
+PART_SECONDS = 3.0
+PART_ROWS = 200_000  # a part smaller than this stays open, since its feed is cheap to read
+MANIFEST_SECONDS = 2.0
+
+
+class Writer:
+    """Holds the run's lock from start to `close`. Set `bulk` before writing, for runs too large to feed whole."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.bulk = False
+        self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
+        try:
+            self._lock.acquire(timeout=0.5)
+        except Timeout:
+            raise FinsocError(f"Run {run.id} is being written by another process.") from None
+        for stale in run.folder.glob(f"*{FEED}"):
+            stale.unlink()
+        self.digest = Digest(run.manifest.cells[0].description)
+        self.schema = schema(cell.description for cell in run.manifest.cells)
+        self._manifest_lock = threading.Lock()
+        self.update(status="running", reason="")
+
+        self._part: tuple[Part, BinaryIO] | None = None
+        self._started = self._part_opened = self._manifest_saved = time.monotonic()
+        self._part_rows = 0
+        self._changed = threading.Condition()
+        self._pending: feed.Commit = []
+        self._pending_rows = 0
+        self._waiting: list[Future[None]] = []
+        self._closing = False
+        self._failure: FinsocError | None = None
+        self._thread = threading.Thread(target=self._keep_committing, name="finsoc-writer", daemon=True)
+        self._thread.start()
+
+    def write(self, chunks: list[tuple[str, Rows]] | feed.Commit) -> None:
+        """Queue rows, as numpy columns or Arrow tables, that will be committed together."""
+        pieces = [
+            (table, rows if isinstance(rows, pa.Table) else to_arrow(rows, self.schema[table]))
+            for table, rows in chunks
+        ]
+        with self._changed:
+            self._changed.wait_for(lambda: self._pending_rows < MOST_PENDING_ROWS or self._failure)
+            if self._failure:
+                raise self._failure
+            self._pending += pieces
+            self._pending_rows += sum(len(rows) for _, rows in pieces)
+            self._changed.notify_all()
+
+    def commit(self) -> Future[None]:
+        """Resolves once everything written so far would survive a crash. Callers who wait share a commit."""
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
+        with self._changed:
+            if self._failure:
+                raise self._failure
+            self._waiting.append(done)
+            self._changed.notify_all()
+        return done
+
+    def update(self, **changes: Any) -> None:
+        """Change keys of the manifest."""
+        with self._manifest_lock:
+            manifest = self.run.manifest.model_copy(update=changes)
+            manifest.save(self.run.folder)
+            self.run = Run(self.run.folder, manifest)
+
+    def close(self, status: Status = "complete", reason: str = "") -> Run:
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+        try:
+            if self._failure:
+                with suppress(OSError):
+                    self.update(status="interrupted", reason=str(self._failure))
+                raise self._failure
+            self.update(status=status, reason=reason, summary=self.digest.summary())
+        finally:
+            self._lock.release()
+        return self.run
+
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self.close("interrupted", str(error) if isinstance(error, Exception) else "Stopped by the user.")
+
+    def _keep_committing(self) -> None:
+        waiting: list[Future[None]] = []
+        try:
+            closing = False
+            while not closing:
+                pieces, waiting, closing = self._next_batch()
+                if pieces:
+                    self._store(by_table(pieces))
+                while waiting:
+                    waiting.pop().set_result(None)
+            self._close_part()
+        except Exception as error:  # whatever it is, those who wait must hear of it
+            cause = error.strerror if isinstance(error, OSError) else str(error).splitlines()[0]
+            with self._changed:
+                self._failure = FinsocError(f"Cannot write run {self.run.id}: {cause}. What was committed is kept.")
+                for done in waiting + self._waiting:
+                    done.set_exception(self._failure)
+                self._changed.notify_all()
+            with suppress(OSError, duckdb.Error):
+                self._close_part()
+
+    def _next_batch(self) -> tuple[feed.Commit, list[Future[None]], bool]:
+        def urgent() -> bool:
+            return bool(self._waiting) or self._closing or self._pending_rows >= MOST_PENDING_ROWS // 2
+
+        with self._changed:
+            self._changed.wait_for(lambda: self._pending or urgent())
+            self._changed.wait_for(urgent, BULK_COMMIT_SECONDS if self.bulk else COMMIT_SECONDS)
+            batch = self._pending, self._waiting, self._closing
+            self._pending, self._pending_rows, self._waiting = [], 0, []
+            self._changed.notify_all()
+        return batch
+
+    def _store(self, commit: feed.Commit) -> None:
+        part, live_feed = self._part or self._open_part()
+        part.commit(commit)
+        self.digest.add(commit)
+        self._part_rows += sum(len(rows) for _, rows in commit)
+        if self.bulk:
+            commit = [
+                (table, rows.filter(pc.less(rows["episode"], pa.scalar(SAMPLED_EPISODES)))) for table, rows in commit
+            ]
+        live_feed.write(feed.encode([(table, rows) for table, rows in commit if len(rows)]))
+        live_feed.flush()
+
+        now = time.monotonic()
+        # Parts grow with the run's age, so that a night's run has hundreds and not thousands.
+        lifetime = max(PART_SECONDS, (now - self._started) / 20)
+        if self._part_rows > PART_ROWS and now - self._part_opened > lifetime:
+            self._close_part()
+        if now - self._manifest_saved > MANIFEST_SECONDS:
+            self.update(summary=self.digest.summary())
+            self._manifest_saved = now
+
+    def _open_part(self) -> tuple[Part, BinaryIO]:
+        numbers = [int(path.stem.removeprefix("part-")) for path in self.run.parts()]
+        path = self.run.folder / f"part-{max(numbers, default=0) + 1:04}{PART}"
+        # The feed comes first and goes last: while it exists, readers keep away from the part.
+        live_feed = path.with_suffix(FEED).open("wb")
+        self._part = Part(path, self.schema), live_feed
+        self._part_opened, self._part_rows = time.monotonic(), 0
+        return self._part
+
+    def _close_part(self) -> None:
+        if self._part:
+            (part, live_feed), self._part = self._part, None
+            part.close()
+            live_feed.close()
+            with suppress(PermissionError):  # Windows keeps a file that a reader has open
+                Path(live_feed.name).unlink()
