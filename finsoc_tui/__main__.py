@@ -1,0 +1,4 @@
+from finsoc_tui.cli import main
+
+if __name__ == "__main__":
+    main()

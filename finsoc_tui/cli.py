@@ -1,0 +1,40 @@
+"""The entry point. Each module of `commands` adds its own commands, and imports the libraries only to run."""
+
+import logging
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+from finsoc_tui import commands
+from finsoc_tui.text import printable
+
+
+class _Warnings(logging.Handler):
+    """Says each of the libraries' warnings once, on whatever stderr is at the time."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            print(f"finsoc: {printable(message)}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Nothing here multiplies large matrices, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}")
+    logging.getLogger("finsoc").handlers = [_Warnings()]
+    try:
+        commands.app(arguments, prog_name="finsoc")
+    except Exception as error:
+        from finsoc_engine.errors import FinsocError
+
+        if not isinstance(error, FinsocError):
+            raise
+        print(f"finsoc: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,23 @@
+"""`verify`: whether a record holds together."""
+
+import typer
+
+from finsoc_tui.commands import AsJson, RunName, StorePath, app
+
+
+@app.command()
+def verify(run: RunName, store: StorePath = None, as_json: AsJson = False) -> None:
+    """Feed a run's decisions back through its world, and compare every turn."""
+    from finsoc_replays import Store
+    from finsoc_replays.pages import Note, Page
+    from finsoc_replays.verify import verify as check
+    from finsoc_tui.output import jsonable, show
+
+    verdict = check(Store(store).find(run))
+    counts = f"{verdict.episodes:,} episodes, {verdict.turns:,} turns and {verdict.decisions:,} decisions"
+    heading = (
+        f"{verdict.run} matches its world: {counts}." if verdict.ok else f"{verdict.run} does not match its world:"
+    )
+    page = Page("", [Note(heading, "strong"), *(Note(one, "caution") for one in verdict.differences)])
+    show({**jsonable(verdict), "ok": verdict.ok}, page, as_json)
+    raise typer.Exit(0 if verdict.ok else 1)

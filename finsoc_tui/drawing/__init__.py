@@ -1,0 +1,1 @@
+"""Drawing in character cells, for the command line and the app alike."""

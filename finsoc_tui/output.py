@@ -1,0 +1,98 @@
+"""Where commands print: results on stdout, as a page or one JSON value; progress on stderr."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pydantic import BaseModel
+from rich.console import Console
+
+from finsoc_replays.figures import save_figure
+from finsoc_replays.pages import Page
+from finsoc_tui.drawing.page import drawn
+
+PIPED_WIDTH = 160
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def console(stderr: bool = False) -> Console:
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else PIPED_WIDTH
+    return Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=width)
+
+
+def show(result: Any, page: Page, as_json: bool, figure: Path | None = None) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print_page(page)
+    if figure:
+        save_figure(page, figure)
+        print(f"Saved {figure} and {figure.with_suffix('.csv')}.", file=sys.stderr)
+
+
+def print_page(page: Page) -> None:
+    console().print(drawn(page))
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(jsonable(result), allow_nan=False), flush=True)
+
+
+def print_rows_as_json(batches: Iterable[pa.RecordBatch]) -> None:
+    """One JSON list, written as it comes. Nothing is written before the first rows are in hand."""
+    opening = "["
+    for batch in batches:
+        if len(batch):
+            sys.stdout.write(opening + json.dumps(jsonable(batch.to_pylist()), allow_nan=False)[1:-1])
+            opening = ", "
+    print("[]" if opening == "[" else "]", flush=True)
+
+
+def jsonable(value: Any) -> Any:
+    """Plain JSON values, with null for what is not known."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if dataclasses.is_dataclass(value):
+        return {one.name: jsonable(getattr(value, one.name)) for one in dataclasses.fields(value)}
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    if hasattr(value, "tolist"):
+        return jsonable(value.tolist())
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal's stderr, moved by calling the yielded function with (done, total)."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
+    with Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
