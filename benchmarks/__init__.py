@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios against a peer measured in the same run. See docs/performance.md."""

@@ -1,0 +1,34 @@
+"""Playing scenarios in tests, with and without a store."""
+
+import asyncio
+
+import numpy as np
+
+from finsoc_engine import Scenario
+from finsoc_engine.loop import Batch
+from finsoc_engine.recording import record
+from finsoc_engine.society import Society
+from finsoc_engine.tables import schema
+from finsoc_replays import Catalogue, Job
+from finsoc_replays.store.columns import to_arrow
+from finsoc_replays.store.part import by_table
+
+
+def played(episodes=(0,), **keys):
+    """The rows of each table, as lists of dicts in the order of episode and turn."""
+    scenario = Scenario(**keys)
+    society = Society.of(scenario)
+    columns = schema([society.description])
+
+    async def collect():
+        batch = Batch.start(society, scenario.seed, np.array(episodes))
+        return [(name, to_arrow(rows, columns[name])) async for turn in record(society, batch) for name, rows in turn]
+
+    tables = {name: rows.to_pylist() for name, rows in by_table(asyncio.run(collect()))}
+    return {name: sorted(tables.get(name, []), key=lambda row: (row["episode"], row.get("turn"))) for name in columns}
+
+
+def stored(store, name, **changes):
+    """Run a built-in scenario into the store. `params__cash=2` sets `params.cash`."""
+    scenario = Catalogue().get(name, {key.replace("__", "."): value for key, value in changes.items()})
+    return Job(scenario, store).play()
