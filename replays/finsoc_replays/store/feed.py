@@ -10,7 +10,8 @@ import pyarrow as pa
 
 Commit = list[tuple[str, pa.Table]]
 
-_SCHEMA = pa.schema([pa.field("table", pa.string()), pa.field("rows", pa.large_binary())])
+_COLUMNS: dict[str, pa.DataType] = {"table": pa.string(), "rows": pa.large_binary()}
+_SCHEMA = pa.schema(_COLUMNS)
 
 
 def encode(commit: Commit) -> pa.Buffer:
