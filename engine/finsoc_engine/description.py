@@ -9,7 +9,10 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import Field as Bounds
+
+MOST_AGENTS = 1_000_000  # with a seat, and so with recorded decisions
 
 Column = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
 Standing = Literal["free", "committed", "leaving", "out"]
@@ -75,7 +78,7 @@ class Seats(Frozen):
     """Consecutive agents with one role and one policy."""
 
     role: str
-    count: int
+    count: Annotated[int, Bounds(ge=0, le=MOST_AGENTS)]
     kind: str
     model: str | None = None
     names: tuple[str, ...] = ()
@@ -117,6 +120,14 @@ class Description(Frozen):
     calm_volatility: float | None = None  # the baseline of stress, until the price has a history
     stress_word: str = "volatility"
     limits: tuple[Limit, ...] = ()
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> "Description":
+        if sum(seats.count for seats in self.seats) > MOST_AGENTS:
+            raise ValueError(f"there are over {MOST_AGENTS:,} seats")
+        if any(seats.names and len(seats.names) != seats.count for seats in self.seats):
+            raise ValueError("named seats need one name each")
+        return self
 
     @cached_property
     def agents(self) -> tuple[tuple[str, Seats], ...]:

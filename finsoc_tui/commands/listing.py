@@ -49,7 +49,7 @@ def sql(
     from finsoc_replays.store import Reader
     from finsoc_tui.output import print_page, print_rows_as_json
 
-    with Reader(Store(store).runs()) as reader:
+    with Reader(Store(store).runs(), own_files=True) as reader:
         batches = reader.stream(query)
         if as_json:
             print_rows_as_json(batches)

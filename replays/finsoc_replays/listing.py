@@ -30,8 +30,8 @@ def listed(run: Run) -> Listed:
     verdicts = manifest.cells[0].description.verdicts
     outcome = []
     if verdicts and digest.get("judged"):
-        wins, judged = digest["successes"], digest["judged"]
-        outcome.append(verdicts[wins] if judged == 1 else f"{wins:,} of {judged:,} {verdicts[1]}")
+        wins, judged = digest.get("successes", 0), digest["judged"]
+        outcome.append(verdicts[wins > 0] if judged == 1 else f"{wins:,} of {judged:,} {verdicts[1]}")
     if digest.get("invalid"):
         outcome.append(f"{digest['invalid']:,} invalid")
     return Listed(

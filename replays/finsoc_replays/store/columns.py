@@ -10,7 +10,7 @@ from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.tables import Columns
 
 SAFE_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_SQL_TYPES = {
+SQL_TYPES = {
     "bool": "BOOLEAN",
     "int8": "TINYINT",
     "int32": "INTEGER",
@@ -33,7 +33,7 @@ def literal(text: object) -> str:
 
 
 def sql_type(kind: np.dtype[Any]) -> str:
-    return _SQL_TYPES[kind.name]
+    return SQL_TYPES[kind.name]
 
 
 def to_arrow(rows: Rows, columns: Columns) -> pa.Table:

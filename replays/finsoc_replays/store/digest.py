@@ -1,6 +1,6 @@
 """The digest of a run that its manifest keeps, so that a list of runs opens no part."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.store.feed import Commit
+from finsoc_replays.store.manifest import Totals
 
 SPARK_POINTS = 24
 MOST_TRACE_POINTS = 4096
@@ -49,16 +50,11 @@ class Digest:
             self._counts["judged"] += len(valid["success"].drop_null())
             self._counts["successes"] += _total(valid["success"])
 
-    def summary(self) -> dict[str, Any]:
-        """`cost` covers the priced calls only; `spark` samples the start of the first episode's main series."""
+    def summary(self) -> Totals:
         places = np.linspace(0, len(self._trace) - 1, min(SPARK_POINTS, len(self._trace))).round().astype(int)
-        spark = [float(f"{self._trace[place]:.5g}") for place in places]
-        return {
-            **self._counts,
-            "level": LEVELS[self._level] if self._level else None,
-            "cost": self._cost,
-            "spark": spark,
-        }
+        spark = [float(f"{self._trace[place]:.5g}") for place in places if np.isfinite(self._trace[place])]
+        level = LEVELS[self._level] if self._level else None
+        return cast(Totals, {**self._counts, "level": level, "cost": self._cost, "spark": spark})
 
 
 def _total(values: Any) -> Any:

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
+from typing_extensions import TypedDict
 
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError
@@ -16,12 +18,28 @@ from finsoc_engine.scenario import Scenario
 
 FORMAT = 1
 FILE_NAME = "manifest.json"
+LARGEST_FILE = 200_000_000
 
 Status = Literal["running", "complete", "interrupted"]
 
 
 class DamagedRunError(FinsocError):
     """A run, or a part of one, cannot be read."""
+
+
+class Totals(TypedDict, total=False):
+    """A digest of the parts, kept up by the writer."""
+
+    episodes: int
+    invalid: int
+    judged: int  # valid episodes that can succeed or fail
+    successes: int
+    alarms: int
+    level: str | None
+    calls: int
+    unpriced: int
+    cost: float  # of the priced calls
+    spark: list[float]  # a sample of the first episode's main series
 
 
 class Cell(Frozen):
@@ -48,9 +66,9 @@ class Manifest(Frozen):
     versions: dict[str, str] = Field(default_factory=_versions)
     status: Status = "running"
     reason: str = ""  # why it stopped short
-    episodes: int  # planned, over all cells
+    episodes: int = Field(ge=0)  # planned, over all cells
     cells: tuple[Cell, ...] = Field(min_length=1)
-    summary: dict[str, Any] = Field(default_factory=dict)  # a digest of the parts, kept up by the writer
+    summary: Totals = Field(default_factory=lambda: Totals())
     details: dict[str, Any] = Field(default_factory=dict)  # whatever its kind needs
 
     def cell_of(self, episode: int) -> Cell:
@@ -72,8 +90,12 @@ class Manifest(Frozen):
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
+        file = folder / FILE_NAME
         try:
-            keys = json.loads((folder / FILE_NAME).read_bytes())
+            about = file.lstat()
+            if not S_ISREG(about.st_mode) or about.st_size > LARGEST_FILE:
+                raise ValueError(f"it is a link, a special file or over {LARGEST_FILE:,} bytes")
+            keys = json.loads(file.read_bytes())
             if keys["format"] > FORMAT:
                 raise DamagedRunError(
                     f"Run {folder.name} has store format {keys['format']}, and this finsoc reads up to "

@@ -9,27 +9,67 @@ from finsoc_replays.store import feed
 from finsoc_replays.store.columns import connect, literal, sql_type
 
 STORAGE_VERSION = "v2.0.0"
-BLOCK_SIZE = 16_384  # keeps a small run small
+SMALL_BLOCKS, LARGE_BLOCKS = 16_384, 262_144  # small ones keep a small run small; large ones pack a bulk run
+
+# Left to choose, DuckDB spends longer trying out encodings than the engine spends on the episodes.
+_DECISION_ENCODINGS = {
+    **dict.fromkeys(("episode", "turn", "phase", "status"), "rle"),
+    **dict.fromkeys(("stance", "probability", "action"), "uncompressed"),
+    "agent": "bitpacking",
+}
 
 
 class Part:
-    def __init__(self, path: Path, schema: dict[str, Columns]) -> None:
+    """A column is added when it first has a value: one that is always null would cost as much as any other."""
+
+    def __init__(self, path: Path, schema: dict[str, Columns], bulk: bool = False) -> None:
+        self._schema = schema
+        self._columns = {table: ["episode"] for table in schema}
+        self._empty = set(schema)
         self._db = connect(threads=1, checkpoint_threshold="1GB")
-        options = f"STORAGE_VERSION {literal(STORAGE_VERSION)}, BLOCK_SIZE {BLOCK_SIZE}"
-        self._db.execute(f"ATTACH {literal(path.resolve())} AS part ({options}); USE part; BEGIN")
-        for table, columns in schema.items():
-            listed = ", ".join(f'"{name}" {sql_type(kind)}' for name, kind in columns.items())
-            self._db.execute(f"CREATE TABLE {table} ({listed})")
-        self._db.execute("COMMIT")
+        # Made under another name, so that a crash never leaves a part without its tables.
+        draft = path.resolve().with_suffix(".tmp")
+        for stale in path.parent.glob(f"{draft.name}*"):
+            stale.unlink()
+        options = f"STORAGE_VERSION {literal(STORAGE_VERSION)}, BLOCK_SIZE {LARGE_BLOCKS if bulk else SMALL_BLOCKS}"
+        tables = "".join(f"CREATE TABLE part.{table} (episode INTEGER); " for table in schema)
+        self._db.execute(
+            f"ATTACH {literal(draft)} AS part (TYPE duckdb, {options}); BEGIN; {tables} COMMIT; DETACH part"
+        )
+        draft.replace(path)
+        self._db.execute(f"ATTACH {literal(path.resolve())} AS part; USE part")
 
     def commit(self, commit: feed.Commit) -> None:
         """Store all of it, or none."""
+        for table, rows in commit:
+            self._widen(table, rows)
         self._db.execute("BEGIN")
         for table, rows in commit:
-            self._db.register("fresh", rows)
+            self._db.register(
+                "fresh", rows.select([name for name in rows.column_names if name in self._columns[table]])
+            )
             self._db.execute(f"INSERT INTO {table} BY NAME SELECT * FROM fresh")
         self._db.execute("COMMIT")
         self._db.unregister("fresh")
+
+    def _widen(self, table: str, rows: pa.Table) -> None:
+        known = self._columns[table]
+        new = [name for name in rows.column_names if name not in known and rows[name].null_count < len(rows)]
+        if new and table in self._empty:
+            listed = ", ".join(self._definition(table, name) for name in known + new)
+            self._db.execute(f"CREATE OR REPLACE TABLE {table} ({listed})")
+        else:
+            for name in new:
+                self._db.execute(f'ALTER TABLE {table} ADD COLUMN "{name}" {sql_type(self._schema[table][name])}')
+        known += new
+        if len(rows):
+            self._empty.discard(table)
+
+    def _definition(self, table: str, name: str) -> str:
+        encoding = _DECISION_ENCODINGS.get(name) if table == "decisions" else None
+        return f'"{name}" {sql_type(self._schema[table][name])}' + (
+            f" USING COMPRESSION {encoding}" if encoding else ""
+        )
 
     def close(self) -> None:
         self._db.close()

@@ -1,12 +1,12 @@
 """Reading runs, live or finished, without ever holding up their writers."""
 
-import logging
+import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -14,13 +14,16 @@ import pyarrow as pa
 from finsoc_engine.errors import InputError
 from finsoc_engine.tables import TABLES, schema
 from finsoc_replays.store import views
+from finsoc_replays.store.attach import Attachments
 from finsoc_replays.store.columns import connect, literal, sql_type
 from finsoc_replays.store.feed import FeedReader
 from finsoc_replays.store.run import FEED, Run
 
-log = logging.getLogger("finsoc")
-
 MOST_ATTACHED = 100  # well under any system's limit of open files
+STREAMED_ROWS = 100_000
+
+_FAILURES = (duckdb.Error, pa.ArrowException, OSError)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,29 +33,23 @@ class Source:
     live: bool
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except (duckdb.Error, pa.ArrowException) as error:
-        raise InputError(f"The query failed. {error}") from None
-
-
 class Reader:
     """SQL over some runs. `raw_<table>` holds the stored rows with a `run` column; the views name them.
 
-    Only what a query mentions is built. One thread at a time may use a reader.
+    Only what a query mentions is built. One thread at a time may use a reader. It can reach no file outside
+    the runs' folders, unless `own_files` says that the queries are the user's own.
     """
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], own_files: bool = False) -> None:
         self.runs = list(runs)
-        self.damaged: list[str] = []
         self._db = connect()
+        if not own_files:
+            folders = ", ".join(literal(f"{run.folder.resolve()}{os.sep}") for run in self.runs)
+            self._db.execute(f"SET allowed_directories = [{folders}]; SET enable_external_access = false")
         self._sources: list[Source] | None = None
-        self._attached: dict[Path, str | None] = {}
+        self._attachments = Attachments(self._db)
         self._feeds: dict[Path, FeedReader] = {}
         self._built: set[str] = set()
-        self._copies = 0
 
     def __enter__(self) -> "Reader":
         return self
@@ -77,22 +74,39 @@ class Reader:
         self._built.clear()
         return True
 
+    @property
+    def damaged(self) -> list[str]:
+        """The parts that were skipped so far."""
+        return list(self._attachments.damaged.values())
+
     def sql(self, query: str, parameters: list[Any] | None = None) -> pa.Table:
-        with _explained():
-            self._prepare(query)
-            result = self._db.sql(query, params=parameters)
-            rows: pa.Table = pa.table({}) if result is None else result.to_arrow_table()
-            return rows
+        rows: pa.Table | None = self._attempt(query, parameters, lambda result: result.to_arrow_table())
+        return pa.table({}) if rows is None else rows
 
     def stream(self, query: str, parameters: list[Any] | None = None) -> Iterator[pa.RecordBatch]:
         """A result too large to hold, in at least one batch. Read it to its end before the next query."""
-        with _explained():
-            self._prepare(query)
-            result = self._db.sql(query, params=parameters)
-            if result is not None:
-                batches = result.to_arrow_reader(100_000)
-                yield pa.RecordBatch.from_pylist([], schema=batches.schema)
-                yield from batches
+
+        def begin(result: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
+            batches = result.to_arrow_reader(STREAMED_ROWS)
+            return chain([next(batches, None) or pa.RecordBatch.from_pylist([], schema=batches.schema)], batches)
+
+        try:
+            yield from self._attempt(query, parameters, begin) or ()
+        except _FAILURES as error:
+            raise InputError(f"The query failed. {error}") from None
+
+    def _attempt(
+        self, query: str, parameters: list[Any] | None, fetch: Callable[[duckdb.DuckDBPyRelation], T]
+    ) -> T | None:
+        while True:
+            try:
+                self._prepare(query)
+                result = self._db.sql(query, params=parameters)
+                return None if result is None else fetch(result)
+            except _FAILURES as error:
+                self._built.clear()
+                if isinstance(error, duckdb.ProgrammingError | duckdb.DataError) or not self._attachments.find_damage():
+                    raise InputError(f"The query failed. {error}") from None
 
     def _prepare(self, query: str) -> None:
         words = set(re.findall(r"\w+", query.lower()))
@@ -133,7 +147,7 @@ class Reader:
         columns = schema(cell.description for run in self.runs for cell in run.manifest.cells)[table]
         empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns.items())
         selects = [f"SELECT NULL::VARCHAR AS run, {empty} WHERE false"]
-        closed = sorted((one for one in sources if not one.live), key=lambda one: -one.part.stat().st_size)
+        closed = sorted((one for one in sources if not one.live), key=lambda one: -one.part.lstat().st_size)
         selects += self._from_parts(closed[:MOST_ATTACHED], table)
         # The smallest parts are copied, a group at a time, so that few files are open at once.
         for first in range(MOST_ATTACHED, len(closed), MOST_ATTACHED // 2):
@@ -145,29 +159,15 @@ class Reader:
         self._db.execute(f"CREATE OR REPLACE TEMP VIEW raw_{table} AS {' UNION ALL BY NAME '.join(selects)}")
 
     def _from_parts(self, sources: list[Source], table: str) -> list[str]:
-        attached = [(source, self._attach(source)) for source in sources]
-        return [f"SELECT {literal(one.run)} AS run, * FROM {alias}.main.{table}" for one, alias in attached if alias]
+        aliases = self._attachments.attach([source.part for source in sources])
+        return [
+            f"SELECT {literal(part.parent.name)} AS run, * FROM {name}.main.{table}" for part, name in aliases.items()
+        ]
 
     def _copied(self, sources: list[Source], table: str, name: str) -> list[str]:
         selects = self._from_parts(sources, table)
         if selects:
             self._db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {' UNION ALL BY NAME '.join(selects)}")
         for source in sources:
-            if alias := self._attached[source.part]:
-                self._db.execute(f"DETACH {alias}")
-                del self._attached[source.part]
+            self._attachments.detach(source.part)
         return [f"FROM {name}"] if selects else []
-
-    def _attach(self, source: Source) -> str | None:
-        if source.part not in self._attached:
-            self._copies += 1
-            alias = f"part_{self._copies}"
-            self._attached[source.part] = None
-            try:
-                self._db.execute(f"ATTACH {literal(source.part.resolve())} AS {alias} (TYPE duckdb, READ_ONLY)")
-                self._db.execute(f"FROM {alias}.main.episodes LIMIT 0")
-                self._attached[source.part] = alias
-            except duckdb.Error as error:
-                self.damaged.append(f"{source.run}/{source.part.name}")
-                log.warning("Skipping the damaged part %s: %s", self.damaged[-1], str(error).splitlines()[0])
-        return self._attached[source.part]

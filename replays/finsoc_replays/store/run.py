@@ -32,7 +32,7 @@ class Run:
     def has_writer(self) -> bool:
         """Whether a living process holds the run. The operating system frees a dead one's lock."""
         lock = self.folder / LOCK_NAME
-        if not lock.exists():
+        if lock.is_symlink() or not lock.is_file():
             return False
         try:
             # Another reader holds the lock only for this same instant; a writer outlasts the wait.
@@ -50,4 +50,4 @@ class Run:
         return "interrupted" if latest == "running" else latest
 
     def parts(self) -> list[Path]:
-        return sorted(self.folder.glob(f"part-*{PART}"))
+        return sorted(self.folder.glob(f"part-[0-9]*[0-9]{PART}"))

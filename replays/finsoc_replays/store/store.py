@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.errors import FinsocError, InputError, unknown
 from finsoc_replays.store.manifest import FILE_NAME, DamagedRunError, Manifest
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.run import Run
@@ -60,8 +60,18 @@ class Store:
 
     def sql(self, query: str, parameters: list[Any] | None = None) -> pa.Table:
         """Query the views across all runs."""
-        with Reader(self.runs()) as reader:
+        with Reader(self.runs(), own_files=True) as reader:
             return reader.sql(query, parameters)
+
+    def delete(self, run: Run) -> None:
+        if run.has_writer():
+            raise FinsocError(f"Run {run.id} is still being written. Stop it before deleting it.")
+        try:
+            # Hidden first, so that a failure half way leaves no broken run in the list.
+            hidden = run.folder.replace(run.folder.with_name(f".deleted-{run.id}"))
+            hidden.unlink() if hidden.is_symlink() else shutil.rmtree(hidden)
+        except OSError as error:
+            raise FinsocError(f"Cannot delete run {run.id}: {error.strerror}.") from None
 
     def create(self, manifest: Manifest) -> Writer:
         """Start a run. It appears in the store whole, with its writer's lock already held."""

@@ -176,7 +176,7 @@ class Writer:
         path = self.run.folder / f"part-{max(numbers, default=0) + 1:04}{PART}"
         # The feed comes first and goes last: while it exists, readers keep away from the part.
         live_feed = path.with_suffix(FEED).open("wb")
-        self._part = Part(path, self.schema), live_feed
+        self._part = Part(path, self.schema, self.bulk), live_feed
         self._part_opened, self._part_rows = time.monotonic(), 0
         return self._part
 

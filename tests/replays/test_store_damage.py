@@ -1,0 +1,151 @@
+"""Damaged runs, and runs from strangers."""
+
+import json
+import shutil
+
+import duckdb
+import pytest
+
+from finsoc_engine import FinsocError, InputError
+from finsoc_replays.store import Reader, Writer
+from finsoc_replays.store import reader as reading
+from finsoc_replays.verify import verify
+from playing import stored
+
+COUNT = "SELECT run, count(*) AS n, sum(probability) AS total FROM decisions GROUP BY run"
+
+
+def counts(store):
+    return {row["run"]: (row["n"], row["total"]) for row in store.sql(COUNT).to_pylist()}
+
+
+@pytest.fixture
+def pair(store):
+    return stored(store, "bank-run", episodes=3), stored(store, "bank-run", episodes=500)
+
+
+def scrambled(data):
+    flipped = bytearray(data)
+    flipped[12388::4096] = bytes(byte ^ 0x55 for byte in data[12388::4096])
+    return flipped
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:100], lambda data: data[: len(data) // 4], scrambled]
+)
+def test_a_damaged_part_is_named_and_hides_no_other_run(store, pair, finsoc, damage):
+    sound, broken = pair
+    before = counts(store)
+    part = broken.parts()[0]
+    part.write_bytes(damage(part.read_bytes()))
+    assert counts(store) == {sound.id: before[sound.id]}
+    result = finsoc("sql", COUNT, "--json")
+    assert result.status == 0 and len(result.json) == 1 and f"{broken.id}/{part.name}" in result.err
+    assert finsoc("verify", broken.id).status == 1
+
+
+def test_any_one_bad_block_leaves_the_other_run_readable(store, pair):
+    sound, broken = pair
+    before, part = counts(store), broken.parts()[0]
+    data = part.read_bytes()
+    for place in range(12288 + 100, len(data), 16384 * 3):
+        part.write_bytes(data[:place] + bytes([data[place] ^ 0xFF]) + data[place + 1 :])
+        assert counts(store) in (before, {sound.id: before[sound.id]})
+
+
+@pytest.mark.parametrize("text", ["", '{"format": 1, "name": "x', "[]", '{"format": "one"}', "[" * 5000])
+def test_a_damaged_manifest_is_named_and_skipped(pair, finsoc, text):
+    sound, broken = pair
+    (broken.folder / "manifest.json").write_text(text)
+    listed = finsoc("runs", "--json")
+    assert [one["run"] for one in listed.json] == [sound.id] and broken.id in listed.err
+    assert "damaged manifest.json" in finsoc("verify", broken.id).err
+
+
+def edit_manifest(run, change):
+    file = run.folder / "manifest.json"
+    keys = json.loads(file.read_text())
+    change(keys)
+    file.write_text(json.dumps(keys))
+
+
+def test_a_newer_format_is_refused(store, finsoc):
+    run = stored(store, "bank-run", episodes=1)
+    edit_manifest(run, lambda keys: keys.update(format=99))
+    refused = finsoc("replay", run.id)
+    assert refused.status == 1 and "format 99" in refused.err and "Upgrade" in refused.err
+
+
+def test_older_rules_still_replay_but_say_why_they_cannot_be_verified(store, finsoc):
+    run = stored(store, "bank-run", episodes=1)
+    edit_manifest(run, lambda keys: keys["cells"][0].update(rules_version=0))
+    assert finsoc("replay", run.id).status == 0
+    refused = finsoc("verify", run.id)
+    assert refused.status == 1 and "version 0" in refused.err
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda keys: keys["cells"][0]["description"]["series"][0].update(name='x" FROM read_text(1); --'),
+        lambda keys: keys["cells"][0]["description"]["seats"][0].update(count=10**12),
+        lambda keys: keys["summary"].update(judged="many"),
+    ],
+)
+def test_a_manifest_that_makes_no_sense_is_refused(store, change):
+    run = stored(store, "bank-run", episodes=1)
+    edit_manifest(run, change)
+    assert store.runs() == []
+
+
+@pytest.mark.parametrize(
+    "planted",
+    [
+        "CREATE VIEW decisions AS SELECT 0 AS episode, content AS reasoning FROM read_text('{secret}')",
+        "CREATE MACRO said() AS 'private'; CREATE TABLE decisions (episode INTEGER, reasoning AS (said()));"
+        "INSERT INTO decisions VALUES (0)",
+    ],
+)
+def test_nothing_in_a_part_is_run(store, tmp_path, planted):
+    secret = tmp_path / "secret.txt"
+    secret.write_text("private")
+    run = stored(store, "bank-run", episodes=1)
+    with duckdb.connect(run.parts()[0]) as db:
+        db.execute("DROP TABLE decisions; " + planted.format(secret=secret))
+    assert store.sql("SELECT reasoning FROM decisions").to_pylist() == []
+    assert "damaged" in verify(run).differences[0]
+
+
+def test_links_out_of_a_run_are_not_followed(store, pair):
+    outside, linked = pair
+    linked.parts()[0].unlink()
+    (linked.folder / "part-0001.duckdb").symlink_to(outside.parts()[0])
+    assert list(counts(store)) == [outside.id]
+
+
+def test_only_the_users_own_queries_reach_other_files(store, tmp_path):
+    run = stored(store, "bank-run", episodes=1)
+    (tmp_path / "mine.csv").write_text("a\n7\n")
+    assert store.sql("FROM 'mine.csv'").to_pylist() == [{"a": 7}]
+    with Reader([run]) as reader, pytest.raises(InputError, match="Permission"):
+        reader.sql("FROM 'mine.csv'")
+
+
+def test_more_parts_than_may_be_open_at_once(store, monkeypatch):
+    run = stored(store, "bank-run", episodes=2)
+    for copy in range(8):
+        shutil.copytree(run.folder, store.path / f"it's copy {copy}")
+    monkeypatch.setattr(reading, "MOST_ATTACHED", 4)
+    assert len(counts(store)) == 9 and len(set(counts(store).values())) == 1
+    assert len(store.sql("FROM episodes JOIN alarms USING (run, episode)")) == len(store.sql("FROM alarms"))
+
+
+def test_a_run_has_one_writer_and_cannot_be_deleted_under_it(store):
+    run = stored(store, "bank-run", episodes=1)
+    with Writer(run):
+        with pytest.raises(FinsocError, match="another process"):
+            Writer(run)
+        with pytest.raises(FinsocError, match="still being written"):
+            store.delete(run)
+    store.delete(run)
+    assert list(store.path.iterdir()) == []
