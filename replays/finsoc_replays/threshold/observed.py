@@ -1,0 +1,74 @@
+"""Success against early commitment, as it happened: an association, and no experiment."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from finsoc_replays.pages import Curve, Exhibit, Note, Plot, Table, interval, number
+from finsoc_replays.statistics import Rate
+from finsoc_replays.threshold.groups import Group
+
+BINS = 5
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Early commitment from `start` up to, but not including, `end`; the last bin includes 1."""
+
+    start: float
+    end: float
+    episodes: int
+    successes: int
+    rate: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Observed:
+    world: str
+    agents: str
+    mechanism: str
+    settings: dict[str, Any]
+    success: Rate
+    bins: list[Bin]
+
+
+def observe(group: Group) -> Observed:
+    success = group.column("success").astype(bool)
+    # Three fifteenths of the funding must land in the bin that starts at 0.2, whatever its last bit.
+    place = np.minimum((group.column("early_commitment") * BINS + 1e-9).astype(int), BINS - 1)
+    bins = []
+    for index in range(BINS):
+        rate = Rate.of(int(success[place == index].sum()), int((place == index).sum()))
+        bins.append(
+            Bin(index / BINS, (index + 1) / BINS, rate.episodes, rate.successes, rate.rate, rate.low, rate.high)
+        )
+    overall = Rate.of(int(success.sum()), len(success), group.invalid)
+    return Observed(group.world, group.agents, group.mechanism, group.settings, overall, bins)
+
+
+def observed_exhibits(observed: Observed) -> list[Exhibit]:
+    rows = [
+        (
+            f"{one.start:.0%} to {one.end:.0%}",
+            f"{one.episodes:,}",
+            f"{one.successes:,}",
+            number(one.rate, "share"),
+            interval(one.low, one.high, "share"),
+        )
+        for one in observed.bins
+    ]
+    columns = ("early commitment", "episodes", "successes", "rate", "95% Wilson interval")
+    exhibits: list[Exhibit] = [
+        Note(f"Successes: {observed.success}"),
+        Table("Observed: an association, since calm agents may both commit and stay", columns, rows),
+    ]
+    filled = [one for one in observed.bins if one.episodes]
+    if len(filled) > 1:
+        rate, low, high = np.array([(one.rate, one.low, one.high) for one in filled]).T
+        curve = Curve("observed", [(one.start + one.end) / 2 for one in filled], rate, low, high, "points")
+        title = f"Observed success ({observed.mechanism}, {observed.agents})"
+        exhibits.append(Plot(title, [curve], "early commitment", "success", x_range=(0, 1), y_range=(0, 1)))
+    return exhibits
