@@ -29,6 +29,7 @@ class Measure(Frozen):
     label: str
     meaning: str = ""
     unit: Literal["number", "share", "ratio", "count"] = "number"
+    out_of: Column | None = None  # for an outcome that is a share of the count with this name
 
 
 class Line(Frozen):
@@ -84,6 +85,14 @@ class Seats(Frozen):
     names: tuple[str, ...] = ()
 
 
+class Cohort(Frozen):
+    """Consecutive agents who have something in common, such as a side or the model that they stand in for."""
+
+    label: str
+    count: int
+    rule_only: bool = False  # says nothing of a model in that seat
+
+
 class Limit(Frozen):
     """An alarm that stands while a series is at or above a level.
 
@@ -107,6 +116,8 @@ class Description(Frozen):
     events: tuple[EventKind, ...] = ()
     phases: tuple[Phase, ...] = ()
     seats: tuple[Seats, ...] = ()
+    names: tuple[str, ...] = ()  # the world's own names for its agents, by number
+    cohorts: tuple[Cohort, ...] = ()
     assets: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()  # what events can point to, such as commentary
     outcomes: tuple[Measure, ...] = ()
@@ -133,8 +144,9 @@ class Description(Frozen):
     def agents(self) -> tuple[tuple[str, Seats], ...]:
         """Each agent's name and seats, by agent number."""
         listed = [(seats, place) for seats in self.seats for place in range(seats.count)]
+        own = dict(enumerate(self.names))
         return tuple(
-            (seats.names[place] if seats.names else f"{seats.role}-{number}", seats)
+            (seats.names[place] if seats.names else own.get(number) or f"{seats.role}-{number}", seats)
             for number, (seats, place) in enumerate(listed)
         )
 

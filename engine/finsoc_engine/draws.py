@@ -35,6 +35,7 @@ def _label(*parts: int | str) -> np.uint64:
 class Draws:
     """The randomness of a batch of episodes. Turn 0 holds what is fixed at the start, such as temperament."""
 
+    episodes: Array  # the numbers that they are drawn as
     past: Array
     future: Array
     future_from: int = 1
@@ -42,18 +43,18 @@ class Draws:
     @classmethod
     def of(cls, seed: int, episodes: Array) -> "Draws":
         keys = _mix(np.asarray(episodes).astype(np.uint64) * _GOLDEN + _label("seed", seed))
-        return cls(keys, keys)
+        return cls(np.asarray(episodes), keys, keys)
 
     def __len__(self) -> int:
         return len(self.past)
 
     def take(self, rows: Array) -> "Draws":
-        return Draws(self.past[rows], self.future[rows], self.future_from)
+        return Draws(self.episodes[rows], self.past[rows], self.future[rows], self.future_from)
 
     def redrawn(self, replicates: Array, from_turn: int) -> "Draws":
         """Keep the past and redraw everything from a turn on. Replicate 0 is the original."""
         other = _mix(self.past ^ _mix(replicates.astype(np.uint64) * _GOLDEN))
-        return Draws(self.past, np.where(replicates == 0, self.past, other), from_turn)
+        return Draws(self.episodes, self.past, np.where(replicates == 0, self.past, other), from_turn)
 
     def keys(self, turn: int, purpose: str) -> Array:
         """One 64-bit key per episode, for seeding a long stream or a compiled kernel."""
