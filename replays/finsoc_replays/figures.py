@@ -3,7 +3,8 @@
 import csv
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from finsoc_replays.pages import HeatMap, Page, Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 FORMATS = (".pdf", ".svg", ".png")
+TITLE_WIDTH = 70
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 STYLE: dict[Any, Any] = {
@@ -39,15 +40,12 @@ def check_figure_path(path: Path | None) -> None:
 
 
 def save_figure(page: Page, path: Path) -> None:
-    import matplotlib
-
     check_figure_path(path)
     plots = [one for one in page.exhibits if isinstance(one, Plot | HeatMap)]
     if not plots:
         raise InputError("This result has nothing to plot.")
     try:
-        with matplotlib.rc_context(STYLE):
-            figure_of(plots).savefig(path)
+        draw(plots, path, path.suffix[1:].lower())
         with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
             header = ("plot", "series", "x", "y", "low", "high")
             csv.writer(file).writerows([header, *(row for plot in plots for row in _numbers(plot))])
@@ -55,16 +53,19 @@ def save_figure(page: Page, path: Path) -> None:
         raise InputError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
 
 
-def figure_of(plots: list[Plot | HeatMap]) -> "Figure":
+def draw(plots: list[Plot | HeatMap], target: Path | BinaryIO, file_format: str) -> None:
+    import matplotlib
     from matplotlib.figure import Figure
 
     columns = 1 if len(plots) == 1 else 2
     rows = -(-len(plots) // columns)
-    figure = Figure(figsize=(5.5 * columns, 3.8 * rows), layout="constrained")
-    for place, plot in enumerate(plots, 1):
-        axes = figure.add_subplot(rows, columns, place, title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label)
-        _draw_plot(axes, plot) if isinstance(plot, Plot) else _draw_heat_map(axes, plot)
-    return figure
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(5.5 * columns, 3.6 * rows), layout="constrained")
+        for place, plot in enumerate(plots, 1):
+            axes = figure.add_subplot(rows, columns, place, xlabel=plot.x_label, ylabel=plot.y_label)
+            axes.set_title(fill(plot.title, TITLE_WIDTH))
+            _draw_plot(axes, plot) if isinstance(plot, Plot) else _draw_heat_map(axes, plot)
+        figure.savefig(target, format=file_format)
 
 
 def _draw_plot(axes: "Axes", plot: Plot) -> None:
@@ -93,7 +94,8 @@ def _draw_plot(axes: "Axes", plot: Plot) -> None:
         if ends:
             margin = 0 if log else 0.02 * (ends[1] - ends[0])
             limit(ends[0] - margin, ends[1] + margin)
-    axes.legend()
+    if plot.curves:
+        axes.legend()
 
 
 def _draw_heat_map(axes: "Axes", heat: HeatMap) -> None:

@@ -1,5 +1,6 @@
 """A result as something to look at. The terminal, the app, saved figures and reports all draw these."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,11 +10,13 @@ from finsoc_engine.description import Line
 
 Numbers = Sequence[float] | Array
 
+_NUMERIC = re.compile(r"[-−+$<>≥≤~]?[\d.,/]+(e[-+]?\d+)?[%×]?( \([\d,%]+\))?|unknown|NULL|none|[-–]?")
+
 
 @dataclass(frozen=True)
 class Note:
     text: str
-    tone: Literal["plain", "strong", "faint", "caution"] = "plain"
+    tone: Literal["plain", "strong", "faint", "caution", "code"] = "plain"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [all(_NUMERIC.fullmatch(row[at]) for row in self.rows) for at in range(len(self.columns))]
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from math import sqrt
 from typing import Any
 
+from finsoc_engine.description import Description, Measure
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.pages import Exhibit, Note, Page, Table, interval, number
-from finsoc_replays.statistics import Z95, Rate
+from finsoc_replays.statistics import Rate, student, wilson
 from finsoc_replays.store import Reader, Run
+from finsoc_replays.usage import Usage, usage_by_model, usage_exhibits
+
+GRID_MEASURES = 2
 
 
 @dataclass(frozen=True)
 class Mean:
-    """With a 95% normal interval, where there are two episodes or more."""
+    """With a 95% interval: Student's over episodes, or Wilson's for one episode's share of a count."""
 
     mean: float | None
     low: float | None
@@ -40,6 +44,7 @@ class Summary:
     reason: str
     planned_episodes: int
     cells: list[CellSummary]
+    models: list[Usage]
     alarms: list[dict[str, Any]]  # per kind and level: a count, and the first one
 
 
@@ -65,56 +70,95 @@ def summarise(run: Run) -> Summary:
                 FROM raw_alarms GROUP BY kind, episode, asset, onset
             ) GROUP BY kind, level ORDER BY level DESC, kind
         """).to_pylist()
+        models = usage_by_model(reader)
     rows = {row["cell"]: row for row in totals.to_pylist()}
     cells = []
     for place, cell in enumerate(manifest.cells):
         row, about = rows.get(place, {}), cell.description
         good, bad, wins, replies, failed = (row.get(key) or 0 for key in ("good", "bad", "wins", "replies", "failed"))
         success = Rate.of(wins, good, bad) if about.verdicts else None
-        outcomes = {outcome.name: _mean(row, outcome.name) for outcome in about.outcomes}
+        outcomes = {outcome.name: _mean(row, outcome) for outcome in about.outcomes}
         cells.append(CellSummary(cell.values, about.players, good + bad, bad, replies, failed, success, outcomes))
     named = [{**row, "level": LEVELS[row["level"]]} for row in alarms]
     return Summary(
-        run.id, manifest.name, manifest.world, run.status(), manifest.reason, manifest.episodes, cells, named
+        run.id, manifest.name, manifest.world, run.status(), manifest.reason, manifest.episodes, cells, models, named
     )
 
 
-def _mean(row: dict[str, Any], name: str) -> Mean:
+def _mean(row: dict[str, Any], measure: Measure) -> Mean:
+    name = measure.name
     mean, deviation = row.get(f"avg {name}"), row.get(f"stddev_samp {name}")
+    if mean is not None and deviation is None and (trials := row.get(f"avg {measure.out_of}")):
+        return Mean(mean, *wilson(round(mean * trials), trials))
     if mean is None or deviation is None:
         return Mean(mean, None, None)
-    reach = Z95 * deviation / sqrt(row[f"count {name}"])
+    count = row[f"count {name}"]
+    reach = student(count - 1) * deviation / sqrt(count)
     return Mean(mean, mean - reach, mean + reach)
 
 
 def summary_page(run: Run, summary: Summary) -> Page:
     done = sum(cell.episodes for cell in summary.cells)
     state = f"{summary.status.capitalize()}: {done:,} of {summary.planned_episodes:,} episodes. {summary.reason}"
-    exhibits: list[Exhibit] = [Note(state.strip(), "plain" if summary.status == "complete" else "caution")]
-    for cell, stored in zip(summary.cells, run.manifest.cells, strict=True):
-        about = stored.description
-        setting = "".join(f", {key} = {value}" for key, value in cell.values.items())
-        exhibits.append(Note(f"Agents: {cell.agents}{setting}"))
-        if cell.failed_replies:
-            exhibits.append(Note(f"{cell.failed_replies:,} of {cell.replies:,} replies failed.", "caution"))
-        if cell.success and about.verdicts:
-            exhibits.append(Note(f"{about.verdicts[1].capitalize()}: {cell.success}", "strong"))
-        rows = [
-            (one.label, number(mean.mean, one.unit), interval(mean.low, mean.high, one.unit))
-            for one in about.outcomes
-            if (mean := cell.outcomes[one.name]).mean is not None
-        ]
-        shown = 3 if cell.episodes - cell.invalid > 1 else 2
-        if rows:
-            exhibits.append(Table("", ("outcome", "mean", "95% interval")[:shown], [row[:shown] for row in rows]))
+    about = run.manifest.cells[0].description
+    exhibits: list[Exhibit] = []
+    if summary.status != "complete" or summary.planned_episodes > 1:
+        exhibits.append(Note(state.strip(), "plain" if summary.status == "complete" else "caution"))
+    exhibits += _one_cell(summary.cells[0], about) if len(summary.cells) == 1 else _grid(summary.cells, run)
+    exhibits += usage_exhibits(summary.models)
     alarms = [
-        (
-            one["level"],
-            one["kind"],
-            f"{one['count']:,}",
-            f"episode {one['episode']}, turn {one['turn']}: {one['message']}",
-        )
+        (one["level"], one["kind"], f"{one['count']:,}", f"{where}turn {one['turn']}: {one['message']}")
         for one in summary.alarms
+        for where in [f"episode {one['episode']}, " * (summary.planned_episodes > 1)]
     ]
-    exhibits.append(Table("Alarms", ("level", "kind", "count", "the first"), alarms) if alarms else Note("No alarms."))
-    return Page(f"{run.manifest.cells[0].description.title} · {run.id}", exhibits)
+    if alarms:
+        exhibits.append(Table("Alarms", ("level", "kind", "count", "the first"), alarms))
+    return Page(f"{about.title} · {run.id}", exhibits)
+
+
+def _one_cell(cell: CellSummary, about: Description) -> list[Exhibit]:
+    exhibits: list[Exhibit] = [Note(f"Agents: {cell.agents}")]
+    valid = cell.episodes - cell.invalid
+    if cell.success and about.verdicts and valid == cell.episodes == 1:
+        exhibits.append(Note(f"Outcome: {about.verdicts[cell.success.successes]}", "strong"))
+    elif cell.success and about.verdicts:
+        exhibits.append(Note(f"{about.verdicts[1].capitalize()}: {cell.success}", "strong"))
+    elif cell.invalid:
+        exhibits.append(Note(f"{cell.invalid:,} of {cell.episodes:,} episodes are invalid, and left out.", "caution"))
+    bounded = any(mean.low is not None for mean in cell.outcomes.values())
+    columns = ("measure", "mean" if valid > 1 else "value", "95% interval")[: 2 + bounded]
+    rows = [
+        (one.label, number(mean.mean, one.unit), "" if mean.low is None else interval(mean.low, mean.high, one.unit))[
+            : len(columns)
+        ]
+        for one in about.outcomes
+        if (mean := cell.outcomes[one.name]).mean is not None
+    ]
+    return [*exhibits, Table("", columns, rows)] if rows else exhibits
+
+
+def _grid(cells: list[CellSummary], run: Run) -> list[Exhibit]:
+    """A row for each cell that has played: its success, and its world's first measures."""
+    descriptions = [cell.description for cell in run.manifest.cells]
+    verdicts = {about.verdicts for about in descriptions if about.verdicts}
+    measures = {one.name: one for about in descriptions for one in about.outcomes[:GRID_MEASURES]}
+    keys = list(dict.fromkeys(key for cell in cells for key in cell.values))
+    judged = (next(iter(verdicts))[1] if len(verdicts) == 1 else "success", "95% interval") if verdicts else ()
+    columns = (*keys, "episodes", *judged, *(one.label for one in measures.values()))
+    rows = []
+    for cell in (cell for cell in cells if cell.episodes):
+        rate = cell.success or Rate.of(0, 0)
+        count = f"{cell.episodes - cell.invalid:,}"
+        if cell.invalid:
+            count += f" (+{cell.invalid:,} invalid"
+            count += f": {interval(rate.worst_case, rate.best_case, 'share')})" if cell.success else ")"
+        success = (number(rate.rate, "share"), interval(rate.low, rate.high, "share")) if verdicts else ()
+        means = [_with_margin(cell.outcomes.get(name), one.unit) for name, one in measures.items()]
+        rows.append((*(str(cell.values.get(key, "")) for key in keys), count, *success, *means))
+    return [Note(f"Agents: {', '.join(dict.fromkeys(cell.agents for cell in cells))}"), Table("", columns, rows)]
+
+
+def _with_margin(mean: Mean | None, unit: str) -> str:
+    if mean is None or mean.mean is None or mean.high is None:
+        return number(mean.mean, unit) if mean else ""
+    return f"{number(mean.mean, unit)} ± {number(mean.high - mean.mean, unit)}"

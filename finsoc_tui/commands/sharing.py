@@ -1,0 +1,54 @@
+"""`report` and `export`: results to hand on."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from finsoc_tui.commands import AsJson, RunName, StorePath, app
+
+
+@app.command()
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The HTML file to write.")],
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write one self-contained HTML file about some runs."""
+    from finsoc_replays import Store
+    from finsoc_replays.pages import Note, Page
+    from finsoc_replays.report import write_report
+    from finsoc_tui.output import show
+
+    found = [Store(store).find(run) for run in runs]
+    write_report(found, output)
+    show({"runs": [run.id for run in found], "file": output}, Page("", [Note(f"Wrote {output}.")]), as_json)
+
+
+@app.command()
+def export(
+    run: RunName,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="PATH", help="A .parquet, .csv or .jsonl file; or a folder, for all views."
+        ),
+    ],
+    view: Annotated[str | None, typer.Option(metavar="NAME", help="The view to write. [default: decisions]")] = None,
+    file_format: Annotated[
+        str | None, typer.Option("--format", metavar="NAME", help="parquet, csv or jsonl. [default: by the name]")
+    ] = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a run's views as Parquet, CSV or JSON Lines."""
+    from finsoc_replays import Store
+    from finsoc_replays.export import export as write
+    from finsoc_replays.pages import Note, Page
+    from finsoc_tui.output import show
+
+    found = Store(store).find(run)
+    files = write(found, output, view, file_format)
+    page = Page("", [Note(f"Wrote {name} to {file}.") for name, file in files.items()])
+    show({"run": found.id, "files": files}, page, as_json)

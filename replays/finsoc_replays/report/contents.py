@@ -1,0 +1,97 @@
+"""What a report says about a run."""
+
+import numpy as np
+
+from finsoc_engine.description import Chart, Description, Line
+from finsoc_engine.monitor import LEVELS, SIGNALS
+from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table
+from finsoc_replays.report.recipe import command_for
+from finsoc_replays.store import Reader, Run
+from finsoc_replays.store.columns import to_numpy
+from finsoc_replays.summary import summarise, summary_page
+
+MOST_ALARMS = 40
+MOST_POINTS = 2000
+MOST_CHARTED_CELLS = 6
+SIGNAL_CHARTS = (
+    Chart(title="How alike the agents were", series=("diversity", "spread")),
+    Chart(title="Stress", series=("stress",), lines=(Line(label="high", value=2),)),
+)
+
+
+def run_pages(run: Run) -> list[Page]:
+    with Reader([run]) as reader:
+        return [summary_page(run, summarise(run)), _course(run, reader), _alarms(run, reader), _set_up(run)]
+
+
+def _set_up(run: Run) -> Page:
+    manifest = run.manifest
+    cell = manifest.cells[0]
+    facts = {"recorded": f"{manifest.created:%Y-%m-%d %H:%M} UTC", "made by": f"finsoc {manifest.kind}"}
+    if cell.scenario:
+        facts |= {"world": cell.scenario.world, "mechanism": cell.scenario.mechanism, "seed": str(cell.scenario.seed)}
+        facts["parameters"] = ", ".join(f"{key} = {value!s:.80}" for key, value in cell.scenario.params.items())
+    if len(manifest.cells) > 1:
+        facts["varied"] = f"{', '.join(cell.values)}; what stands above is the first of {len(manifest.cells)} cells"
+    facts["versions"] = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
+    seats = [(one.role, f"{one.count:,}", one.kind, one.model or "") for one in cell.description.seats[:50]]
+    exhibits: list[Exhibit] = [Table("", ("", ""), list(facts.items()))]
+    exhibits.append(Table("Seats", ("role", "count", "kind of agent", "model"), seats))
+    kinds = {one.kind for each in manifest.cells for one in each.description.seats}
+    if "rule" in kinds:
+        exhibits.append(Note("Rule agents follow stated formulas. Their results say nothing of any language model."))
+    if command := command_for(manifest):
+        exhibits += [Note("To play it again:"), Note(command, "code")]
+        if kinds - {"rule", "script"}:
+            exhibits.append(Note("The draws will be the same; a model's replies need not be.", "faint"))
+    if cell.scenario:
+        exhibits += [Note("To check this record against its world:"), Note(f"finsoc verify {run.id}", "code")]
+    return Page("Set-up", exhibits)
+
+
+def _course(run: Run, reader: Reader) -> Page:
+    """Each cell's first episode: one that really happened, where a mean would blur early and late endings."""
+    played = reader.sql(f"SELECT min(episode) AS n FROM raw_turns GROUP BY episode % {len(run.manifest.cells)}")
+    numbers = sorted(played["n"].to_numpy().tolist())
+    exhibits: list[Exhibit] = [] if numbers else [Note("No turn was recorded.")]
+    for number in numbers[:MOST_CHARTED_CELLS]:
+        cell = run.manifest.cell_of(number)
+        about, setting = cell.description, "".join(f", {key} = {value}" for key, value in cell.values.items())
+        charts = (*about.charts, *SIGNAL_CHARTS) if len(numbers) == 1 else about.charts[:1]
+        plots = (_plot(reader, about, chart, number, f"{chart.title} (episode {number}{setting})") for chart in charts)
+        exhibits += [plot for plot in plots if plot.curves]
+    return Page("Course of an episode", exhibits)
+
+
+def _plot(reader: Reader, about: Description, chart: Chart, episode: int, title: str) -> Plot:
+    labels = {one.name: one.label for one in (*SIGNALS, *about.series)}
+    curves = []
+    for name in (name for name in chart.series if name in labels):
+        # A long series keeps the lowest and highest point of each stretch, so that spikes survive.
+        points = to_numpy(
+            reader.sql(f"""
+                WITH line AS (SELECT turn, "{name}" AS y FROM raw_turns WHERE episode = {episode} AND asset IS NULL)
+                SELECT DISTINCT turn, y FROM line SEMI JOIN (
+                    SELECT unnest([min(turn), arg_min(turn, y), arg_max(turn, y)]) AS turn FROM line
+                    GROUP BY turn::BIGINT * {MOST_POINTS} // (SELECT max(turn) FROM line)
+                ) USING (turn) ORDER BY turn
+            """)
+        )
+        if np.isfinite(points["y"]).any():
+            curves.append(Curve(labels[name], points["turn"], points["y"]))
+    return Plot(title, curves, x_label=about.turn_word, lines=chart.lines)
+
+
+def _alarms(run: Run, reader: Reader) -> Page:
+    rows = reader.sql(f"""
+        SELECT *, count(*) OVER () AS total FROM alarms
+        ORDER BY list_position({list(LEVELS)}, level) DESC, episode, turn, kind LIMIT {MOST_ALARMS}
+    """).to_pylist()
+    if not rows:
+        return Page("Alarms", [Note(f"None was raised. `finsoc alarms {run.id}` says what could not be judged.")])
+    listed = [
+        (str(one["episode"]), f"{one['turn']}–{one['end_turn'] or ''}", one["level"], one["kind"], one["message"])
+        for one in rows
+    ]
+    more = [Note(f"The gravest {len(rows)} of {rows[0]['total']:,}.", "faint")] if rows[0]["total"] > len(rows) else []
+    return Page("Alarms", [*more, Table("", ("episode", "turns", "level", "kind", "evidence"), listed)])

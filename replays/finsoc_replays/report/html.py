@@ -1,0 +1,21 @@
+"""Pages as HTML. Every value is escaped, and the file may load nothing and run nothing."""
+
+from base64 import b64encode
+from importlib.resources import files
+from io import BytesIO
+
+from finsoc_replays.figures import draw
+from finsoc_replays.pages import HeatMap, Page, Plot
+
+
+def document(runs: dict[str, list[Page]]) -> str:
+    from jinja2 import Environment
+
+    source = files(__package__).joinpath("template.html").read_text(encoding="utf-8")
+    return Environment(autoescape=True, trim_blocks=True).from_string(source).render(runs=runs, picture=_picture)
+
+
+def _picture(plot: Plot | HeatMap) -> str:
+    svg = BytesIO()
+    draw([plot], svg, "svg")
+    return b64encode(svg.getvalue()).decode()

@@ -1,0 +1,73 @@
+"""How each model did in a run: its failed replies, its tokens and its cost."""
+
+from dataclasses import dataclass
+
+from finsoc_replays.pages import Exhibit, Note, Table, number
+from finsoc_replays.store import Reader
+
+
+@dataclass(frozen=True)
+class Usage:
+    model: str
+    replies: int
+    failed: int
+    commonest_cause: str | None
+    calls: int | None  # None, like what follows, where no call was recorded, as in an imported log
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    cost: float | None  # None if any call has no price
+
+
+def usage_by_model(reader: Reader) -> list[Usage]:
+    """Rule and script agents cannot fail and cost nothing, so they are left out."""
+    seats = [seats for run in reader.runs for cell in run.manifest.cells for seats in cell.description.seats]
+    if all(one.kind in ("rule", "script") for one in seats):
+        return []
+    tokens = ", ".join(
+        f"sum({kind}_tokens)::BIGINT AS {kind}_tokens" for kind in ("input", "cached", "output", "reasoning")
+    )
+    rows = reader.sql(f"""
+        SELECT model, coalesce(replies, 0) AS replies, coalesce(failed, 0) AS failed, * EXCLUDE (model, replies, failed)
+        FROM (
+            SELECT model, count(*) AS replies, count(*) FILTER (failed) AS failed,
+                mode(cause ORDER BY cause) FILTER (failed) AS commonest_cause
+            FROM (
+                -- One reply of a log may hold a decision for each of several assets.
+                SELECT coalesce(model, agent_kind) AS model, bool_or(status = 'failed') AS failed, min(cause) AS cause
+                FROM decisions WHERE agent_kind NOT IN ('rule', 'script') AND status != 'forced'
+                GROUP BY run, episode, turn, phase, seat, 1
+            ) GROUP BY model
+        ) FULL JOIN (
+            SELECT model, count(*) AS n, {tokens}, CASE WHEN count(cost) = count(*) THEN sum(cost) END AS cost
+            FROM raw_calls GROUP BY model
+        ) USING (model) ORDER BY model
+    """)
+    return [Usage(calls=row.pop("n"), **row) for row in rows.to_pylist()]
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.4f}"
+
+
+def usage_exhibits(usage: list[Usage]) -> list[Exhibit]:
+    called = any(one.calls for one in usage)
+    columns = ("model", "replies", "failed", *(("tokens in (cached)", "out (reasoning)", "cost") if called else ()))
+    rows = [
+        (
+            one.model,
+            f"{one.replies:,}",
+            f"{one.failed:,} ({one.failed / max(one.replies, 1):.0%})",
+            f"{number(one.input_tokens, 'count')} ({number(one.cached_tokens, 'count')})",
+            f"{number(one.output_tokens, 'count')} ({number(one.reasoning_tokens, 'count')})",
+            dollars(one.cost),
+        )[: len(columns)]
+        for one in usage
+    ]
+    causes = [
+        Note(f"{one.model} failed most often with: {one.commonest_cause:.200}", "caution")
+        for one in usage
+        if one.commonest_cause
+    ]
+    return [Table("Models", columns, rows), *causes] if usage else []

@@ -1,0 +1,104 @@
+import csv
+import json
+import re
+import shlex
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from finsoc_engine import InputError
+from finsoc_replays.figures import save_figure
+from finsoc_replays.pages import Curve, HeatMap, Note, Page, Plot
+from handmade import run_with_reasons
+from playing import stored
+
+REASONS = ["=1+1", "+x", "-x", "@SUM(A1)", " =2", "\t=3", 'plain, "quoted"\nand 清仓']
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_reply_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(store, finsoc):
+    run_with_reasons(store, REASONS, name="=cmd")
+    assert finsoc("export", "latest", "-o", "out.csv").status == 0
+    rows = read_csv("out.csv")
+    assert [row["reasoning"] for row in rows] == ["'" + one for one in REASONS[:-1]] + REASONS[-1:]
+    assert {(row["agent"], row["stance"], row["action"]) for row in rows} == {("'=cmd", "-1", "sell")}
+
+
+def test_other_formats_keep_text_exactly(store, finsoc):
+    run_with_reasons(store, REASONS)
+    finsoc("export", "latest", "-o", "out.parquet")
+    finsoc("export", "latest", "-o", "OUT.JSONL")
+    assert pq.read_table("out.parquet")["reasoning"].to_pylist() == REASONS
+    assert [json.loads(line)["reasoning"] for line in Path("OUT.JSONL").read_text("utf-8").splitlines()] == REASONS
+
+
+def test_a_folder_gets_every_view_of_that_run_alone(store, finsoc):
+    stored(store, "market")
+    run = stored(store, "bank-run", episodes=4)
+    files = finsoc("export", run.id, "-o", "all", "--json").json["files"]
+    assert set(files) == {"runs", "episodes", "turns", "decisions", "calls", "events", "alarms"}
+    assert pq.read_table(files["episodes"])["episode"].to_pylist() == [0, 1, 2, 3]
+    assert pq.read_table(files["runs"])["run"].to_pylist() == [run.id]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("export", "latest", "-o", "x.xlsx"), ".parquet"),
+        (("export", "latest", "-o", "x.csv", "--view", "decision"), "'decisions'"),
+        (("export", "latest", "-o", "file/x.csv"), "file/x.csv"),
+        (("report", "latest", "-o", "nowhere/x.html"), "no folder"),
+    ],
+)
+def test_a_bad_destination_is_explained(store, finsoc, arguments, said):
+    stored(store, "bank-run", episodes=1)
+    Path("file").touch()
+    refused = finsoc(*arguments)
+    assert refused.status == 2 and said in refused.err
+
+
+def test_a_report_is_self_contained_and_keeps_text_as_text(store, finsoc):
+    log = run_with_reasons(store, ["x"], name="<script>alert(1)</script>")
+    bank = stored(store, "bank-run", episodes=30)
+    assert finsoc("report", bank.id, log.id, "-o", "r.html").status == 0
+    html = Path("r.html").read_text("utf-8")
+    assert "<script" not in html and "&lt;script&gt;alert(1)" in html
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:", "#run-"}
+    assert f"{bank.manifest.summary['successes']} of 30" in html and "Rule agents" in html
+
+
+def test_a_reports_command_plays_the_same_run(store, finsoc):
+    agents = [{"kind": "script", "count": 3, "probabilities": [0, 100]}, {"kind": "rule"}]
+    first = stored(store, "bank-rescue", episodes=3, seed=7, agents=agents, params__regime="expansion", params__cap=3.0)
+    finsoc("report", first.id, "-o", "r.html")
+    command = unescape(re.search(r'class="code">(finsoc run [^<]*)', Path("r.html").read_text("utf-8"))[1])
+    assert "params.cash" not in command
+    second = finsoc(*shlex.split(command)[1:], "--json").json["run"]
+    query = "SELECT * EXCLUDE (run) FROM decisions WHERE run = ? ORDER BY ALL"
+    assert store.sql(query, [second]).equals(store.sql(query, [first.id]))
+
+
+@pytest.mark.parametrize(("name", "start"), [("f.pdf", b"%PDF"), ("f.svg", b"<?xml"), ("f.PNG", b"\x89PNG")])
+def test_a_figure_comes_with_its_numbers(name, start):
+    curve = Curve("=cost in $\\frac$", [1, 10], [0.5, np.nan], [0.25, np.nan], [0.75, np.nan])
+    heat = HeatMap("map", np.array([[0.1, -0.2]]), ["r"], ["a", "b"])
+    save_figure(Page("", [Plot("plot", [curve], log_x=True), heat]), Path(name))
+    assert Path(name).read_bytes().startswith(start)
+    assert [list(row.values()) for row in read_csv("f.csv")] == [
+        ["plot", "'=cost in $\\frac$", "1", "0.5", "0.25", "0.75"],
+        ["plot", "'=cost in $\\frac$", "10", "", "", ""],
+        ["map", "r", "a", "0.1", "", ""],
+        ["map", "r", "b", "-0.2", "", ""],
+    ]
+
+
+def test_a_result_without_plots_says_so():
+    with pytest.raises(InputError, match="nothing to plot"):
+        save_figure(Page("", [Note("words")]), Path("f.png"))
