@@ -8,12 +8,12 @@ Z95 = 1.959963984540054
 
 def student(freedom: int) -> float:
     """How many standard errors a 95% interval of a mean reaches."""
-    if freedom >= 5:
+    if freedom > 5:
         # Cornish and Fisher's expansion is within 0.1% here, and spares every run scipy's start-up.
         z = Z95
         terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
         return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
-    return (12.706, 4.303, 3.182, 2.776)[freedom - 1]
+    return (12.706, 4.303, 3.182, 2.776, 2.571)[freedom - 1]
 
 
 def wilson(successes: float, trials: float) -> tuple[float, float]:
