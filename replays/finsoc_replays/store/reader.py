@@ -20,6 +20,7 @@ from finsoc_replays.store.feed import FeedReader
 from finsoc_replays.store.run import FEED, Run
 
 MOST_ATTACHED = 100  # well under any system's limit of open files
+UNION = " UNION ALL BY NAME "
 STREAMED_ROWS = 100_000
 
 _FAILURES = (duckdb.Error, pa.ArrowException, OSError)
@@ -28,7 +29,6 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Source:
-    run: str
     part: Path
     live: bool
 
@@ -109,28 +109,26 @@ class Reader:
                     raise InputError(f"The query failed. {error}") from None
 
     def _prepare(self, query: str) -> None:
-        words = set(re.findall(r"\w+", query.lower()))
+        words = _words(query)
         if words & {"tables", "information_schema", "duckdb_views"}:
             words |= set(views.VIEWS)
-        for name in sorted(words - self._built):
-            if name in views.VIEWS:
-                self._built.add(name)
-                definition = views.VIEWS[name](self.runs)
-                self._prepare(definition)
-                self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
-            elif name in views.LOOKUPS:
-                self._built.add(name)
-                self._db.register(name, views.LOOKUPS[name](self.runs))
-            elif name.startswith("raw_") and name.removeprefix("raw_") in TABLES:
-                self._built.add(name)
-                self._build_raw(name.removeprefix("raw_"))
+        definitions = {name: views.VIEWS[name](self.runs) for name in (words - self._built) & views.VIEWS.keys()}
+        needed = words.union(*map(_words, definitions.values())) - self._built
+        lookups, tables = needed & views.LOOKUPS.keys(), [table for table in TABLES if f"raw_{table}" in needed]
+        for name in lookups:
+            self._db.register(name, views.LOOKUPS[name](self.runs))
+        if tables:
+            self._build_raw(tables)
+        for name, definition in definitions.items():
+            self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
+        self._built |= {*definitions, *lookups, *(f"raw_{table}" for table in tables)}
 
     def _survey(self) -> list[Source]:
         sources = []
         for run in self.runs:
             for part in run.parts():
                 live = part.with_suffix(FEED).exists() and run.has_writer() and self._follow(part)
-                sources.append(Source(run.id, part, live))
+                sources.append(Source(part, live))
         self._feeds = {source.part: self._feeds[source.part] for source in sources if source.live}
         self._sources = sources
         return sources
@@ -142,32 +140,39 @@ class Reader:
             return False
         return True
 
-    def _build_raw(self, table: str) -> None:
+    def _build_raw(self, tables: list[str]) -> None:
         sources = self._survey() if self._sources is None else self._sources
-        columns = schema(cell.description for run in self.runs for cell in run.manifest.cells)[table]
-        empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns.items())
-        selects = [f"SELECT NULL::VARCHAR AS run, {empty} WHERE false"]
-        closed = sorted((one for one in sources if not one.live), key=lambda one: -one.part.lstat().st_size)
-        selects += self._from_parts(closed[:MOST_ATTACHED], table)
-        # The smallest parts are copied, a group at a time, so that few files are open at once.
-        for first in range(MOST_ATTACHED, len(closed), MOST_ATTACHED // 2):
-            selects += self._copied(closed[first : first + MOST_ATTACHED // 2], table, f"copy_{table}_{first}")
-        for place, source in enumerate(sources):
-            if source.live and (rows := self._feeds[source.part].table(table)) is not None:
-                self._db.register(f"feed_{table}_{place}", rows)
-                selects.append(f"SELECT {literal(source.run)} AS run, * FROM feed_{table}_{place}")
-        self._db.execute(f"CREATE OR REPLACE TEMP VIEW raw_{table} AS {' UNION ALL BY NAME '.join(selects)}")
+        closed = sorted((one.part for one in sources if not one.live), key=lambda part: -part.lstat().st_size)
+        copies = self._copy(closed[MOST_ATTACHED:], tables)
+        attached = self._attachments.attach(closed[:MOST_ATTACHED])
+        columns = schema(cell.description for run in self.runs for cell in run.manifest.cells)
+        for table in tables:
+            empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns[table].items())
+            selects = [f"SELECT NULL::VARCHAR AS run, {empty} WHERE false", *_selects(attached, table), *copies[table]]
+            for place, (part, feed) in enumerate(self._feeds.items()):
+                if (rows := feed.table(table)) is not None:
+                    self._db.register(f"feed_{table}_{place}", rows)
+                    selects.append(f"SELECT {literal(part.parent.name)} AS run, * FROM feed_{table}_{place}")
+            self._db.execute(f"CREATE OR REPLACE TEMP VIEW raw_{table} AS {UNION.join(selects)}")
 
-    def _from_parts(self, sources: list[Source], table: str) -> list[str]:
-        aliases = self._attachments.attach([source.part for source in sources])
-        return [
-            f"SELECT {literal(part.parent.name)} AS run, * FROM {name}.main.{table}" for part, name in aliases.items()
-        ]
+    def _copy(self, parts: list[Path], tables: list[str]) -> dict[str, list[str]]:
+        """The smallest parts are copied, a group at a time, so that few files are open at once."""
+        copies: dict[str, list[str]] = {table: [] for table in tables}
+        size = MOST_ATTACHED // 2
+        for first in range(0, len(parts), size):
+            attached = self._attachments.attach(parts[first : first + size])
+            for table in tables if attached else ():
+                name = f"copy_{table}_{first}"
+                self._db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {UNION.join(_selects(attached, table))}")
+                copies[table].append(f"FROM {name}")
+            for part in attached:
+                self._attachments.detach(part)
+        return copies
 
-    def _copied(self, sources: list[Source], table: str, name: str) -> list[str]:
-        selects = self._from_parts(sources, table)
-        if selects:
-            self._db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {' UNION ALL BY NAME '.join(selects)}")
-        for source in sources:
-            self._attachments.detach(source.part)
-        return [f"FROM {name}"] if selects else []
+
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", sql.lower()))
+
+
+def _selects(attached: dict[Path, str], table: str) -> list[str]:
+    return [f"SELECT {literal(part.parent.name)} AS run, * FROM {name}.main.{table}" for part, name in attached.items()]

@@ -128,17 +128,20 @@ def _swept(runs: Runs) -> str:
     return "".join(columns)
 
 
+_UNFINISHED = """
+    UNION ALL BY NAME
+    SELECT run, episode, max(turn) AS "turns"
+    FROM (SELECT run, episode, turn FROM raw_turns UNION ALL SELECT run, episode, 0 FROM raw_calls)
+    SEMI JOIN (FROM lookup_runs WHERE status != 'complete') USING (run)
+    ANTI JOIN raw_episodes USING (run, episode)
+    GROUP BY ALL
+"""
+
+
 def _episodes(runs: Runs) -> str:
+    finished = all(run.manifest.status == "complete" for run in runs)
     return f"""
-        WITH t AS (
-            FROM raw_episodes
-            UNION ALL BY NAME
-            SELECT run, episode, max(turn) AS "turns"
-            FROM (SELECT run, episode, turn FROM raw_turns UNION ALL SELECT run, episode, 0 FROM raw_calls)
-            SEMI JOIN (FROM lookup_runs WHERE status != 'complete') USING (run)
-            ANTI JOIN raw_episodes USING (run, episode)
-            GROUP BY ALL
-        )
+        WITH t AS (FROM raw_episodes {"" if finished else _UNFINISHED})
         SELECT t.run, t.episode,
             CASE WHEN t.valid THEN 'complete' WHEN NOT t.valid THEN 'invalid'
                 WHEN r.status = 'running' THEN 'running' ELSE 'interrupted' END AS status,
