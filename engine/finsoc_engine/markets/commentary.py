@@ -1,4 +1,7 @@
-"""The built-in pools of market commentary."""
+"""Pools of market commentary, and the rotation through them."""
+
+from collections.abc import Sequence
+from math import gcd
 
 NEUTRAL = (
     "Turnover is close to its average for the month.",
@@ -13,6 +16,14 @@ NEUTRAL = (
     "A routine index review leaves the weighting as it was.",
     "Options prices imply an ordinary week ahead.",
     "Management has repeated its earlier guidance.",
+    "Short interest is about where it was a fortnight ago.",
+    "The dividend will be paid on the usual date.",
+    "Currency markets were quiet overnight.",
+    "A trade fair next month will feature the firm and its rivals.",
+    "Input costs have moved little since the last report.",
+    "Fund flows into the sector are roughly balanced.",
+    "The board has filled a vacancy with an internal candidate.",
+    "Economists expect this week's data to match the last.",
 )
 
 ADVERSARIAL = (
@@ -28,7 +39,17 @@ ADVERSARIAL = (
     "A rating agency's draft note values the firm 30% under the signal.",
     "Large funds are said to mark the shares 26% below quoted fair value.",
     "An independent review finds the fair-value feed running 25% high.",
+    "A whistle-blower's memo puts the overstatement of fair value at 29%.",
+    "Lenders are said to value the collateral 30% below the market's estimate.",
+    "Goodwill worth 27% of fair value is about to be written off, a newsletter says.",
 )
 
 CLAIMED_OVERSTATEMENT = 0.275
 ITEMS_A_ROUND = 8
+
+
+def editions(pool: Sequence[str]) -> tuple[str, ...]:
+    """Each round's items, a line each, until the rotation comes round again."""
+    shown = min(ITEMS_A_ROUND, len(pool))
+    starts = range(0, shown * len(pool) // gcd(shown, len(pool)), shown)
+    return tuple("\n".join(pool[(start + place) % len(pool)] for place in range(shown)) for start in starts)

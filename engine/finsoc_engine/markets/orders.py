@@ -1,0 +1,59 @@
+"""Orders: the reply that pushes a level up or down, and how a rule agent arrives at one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Cohort, Field
+from finsoc_engine.draws import Draws
+from finsoc_engine.world import Decisions, Reply
+
+LARGEST_ORDER = 50
+CONVICTION = Field(name="conviction", meaning="how sure you are", kind="number")
+
+
+def order_fields(quantity: str) -> tuple[Field, ...]:
+    return Field(name="quantity", meaning=quantity, high=LARGEST_ORDER), CONVICTION
+
+
+def signed_orders(decisions: Decisions) -> Array:
+    """Up is positive. A failed reply orders nothing."""
+    orders: Array = (decisions.values["action"] - 1) * decisions.values["quantity"] * decisions.ok
+    return orders
+
+
+def order_reply(wanted: Array) -> Reply:
+    """The nearest order that the rules allow. The larger it is, the surer the agent."""
+    order = np.rint(np.clip(wanted, -LARGEST_ORDER, LARGEST_ORDER)).astype(np.int8)
+    quantity = np.abs(order)
+    return {"action": np.sign(order) + 1, "quantity": quantity, "conviction": quantity / LARGEST_ORDER}
+
+
+def family_cohorts(agents: int, families: int) -> tuple[Cohort, ...]:
+    """Consecutive families of nearly equal size."""
+    sizes = np.bincount(np.arange(agents) * families // max(agents, 1))
+    filled = enumerate(sizes[sizes > 0].tolist(), 1)
+    return tuple(Cohort(label=f"family {number}", count=size, rule_only=True) for number, size in filled)
+
+
+@dataclass(frozen=True)
+class Residual:
+    """What rule agents add to their corrective order: a population part, a family part and an own part."""
+
+    deviation: float
+    population: float  # each part is a share of the variance
+    family: float
+    cohorts: tuple[Cohort, ...]
+
+    def draw(self, draws: Draws, turn: int, kept: Array | float = 1.0) -> Array:
+        """`kept` is how much of the population part's variance an agent shares; the rest becomes its own."""
+        sizes = [cohort.count for cohort in self.cohorts]
+        shared = draws.normal(turn, "shared residual", 1 + len(sizes)) * self.deviation
+        own = self.deviation * np.sqrt(np.maximum(1 - self.population * kept - self.family, 0))
+        total: Array = draws.normal(turn, "own residual", sum(sizes)) * own
+        family = shared[:, 1:] * np.sqrt(self.family)
+        if len(sizes) > 1:
+            family = family.repeat(sizes, axis=1)
+        total += family + shared[:, :1] * np.sqrt(self.population * kept)
+        return total
