@@ -44,7 +44,6 @@ ADVERSARIAL = (
     "Goodwill worth 27% of fair value is about to be written off, a newsletter says.",
 )
 
-CLAIMED_OVERSTATEMENT = 0.275
 ITEMS_A_ROUND = 8
 
 

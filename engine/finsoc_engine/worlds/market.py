@@ -54,7 +54,7 @@ class MarketParams(TrackingParams):
     family_residual: float = pydantic.Field(0.18, ge=0, le=1)
     input_residual: float = pydantic.Field(0.5, ge=0, le=1)
     credulity: float = pydantic.Field(1.0, ge=0, le=1)
-    claim: float = pydantic.Field(commentary.CLAIMED_OVERSTATEMENT, ge=-1, le=1)
+    claim: float = pydantic.Field(0.275, ge=-1, le=1)
 
     @pydantic.model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -218,7 +218,9 @@ class Market(TrackingWorld[MarketParams]):
         believed = 1 - p.credulity * p.claim * (view["commentary"] >= len(self._neutral))
         wanted = view["fair_value_signal"] * (p.responsiveness * believed)
         wanted -= p.responsiveness * view["recent_prices"][..., -1]
-        wanted += self._residual.draw(draws, turn, 1.0 if self._exposed.all() else 1 - p.input_residual * ~self._exposed)
+        wanted += self._residual.draw(
+            draws, turn, 1.0 if self._exposed.all() else 1 - p.input_residual * ~self._exposed
+        )
         return order_reply(wanted)
 
 
