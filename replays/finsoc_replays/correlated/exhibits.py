@@ -1,0 +1,59 @@
+"""A decomposition as something to look at."""
+
+from collections.abc import Sequence
+from math import nan
+from typing import Literal
+
+from finsoc_replays.correlated.decomposition import Decomposition, Response, SharedRisk
+from finsoc_replays.correlated.estimates import Estimate
+from finsoc_replays.pages import Curve, Exhibit, Note, Numbers, Table, interval, number
+
+MOST_AGENTS_LISTED = 12
+ASSUMED = "Rule agents are not models: their outcome follows from the stated assumptions."
+
+
+def banded(
+    label: str, x: Numbers, estimates: Sequence[Estimate | None], style: Literal["line", "points"] = "line"
+) -> Curve:
+    y, low, high = zip(*((one.value, one.low, one.high) if one else (nan,) * 3 for one in estimates), strict=True)
+    return Curve(label, x, y, low, high, style)
+
+
+def decomposition_exhibits(result: Decomposition) -> list[Exhibit]:
+    exhibits: list[Exhibit] = [_responses("model", result.models)]
+    if len(result.models) < len(result.agents) <= MOST_AGENTS_LISTED:
+        exhibits.append(_responses("agent", result.agents))
+    if result.shared:
+        exhibits += [_shared(result.shared), Note(_verdict(result.shared), "strong")]
+    exhibits += [Note(note, "caution") for note in result.notes]
+    rows = f"Fitted on {result.training_rows:,} rows; residuals from {result.test_rows:,} others. Intervals are 95%."
+    return [*exhibits, Note(rows, "faint")]
+
+
+def _responses(kind: str, responses: list[Response]) -> Table:
+    rows = [(one.name, f"{one.agents:,}", str(one.responsiveness), str(one.bias)) for one in responses]
+    return Table(f"Action = bias + λ · gap, by {kind}", (kind, "agents", "λ", "bias"), rows)
+
+
+def _shared(shared: SharedRisk) -> Table:
+    measures = {
+        "variance σ²": shared.variance,
+        "correlation ρ": shared.correlation,
+        "  shared by the population": shared.population_part,
+        "  shared by a family only": shared.family_part,
+        "variance floor": shared.floor,
+        "effective agents": shared.effective_agents,
+    }
+    rows = [
+        (name, number(one.value), interval(one.low, one.high)) if one else (name, "unknown", "")
+        for name, one in measures.items()
+    ]
+    return Table("The residuals", ("measure", "estimate", "95% interval"), rows)
+
+
+def _verdict(shared: SharedRisk) -> str:
+    worth = f"{shared.agents:,} agents amount to {shared.effective_agents.value:,.1f} independent ones."
+    if shared.floor.low <= 0:
+        return f"{worth} No floor shows: the interval reaches zero."
+    part = shared.floor.value / shared.variance.value
+    return f"{worth} However many are added, {part:.0%} of one agent's variance stays."

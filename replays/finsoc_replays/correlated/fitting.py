@@ -1,0 +1,57 @@
+"""Fitting action = bias + λ · gap for every agent at once, and what is left over."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.correlated.estimates import TINY, block_sums
+
+
+def known_cells(actions: Array) -> Bools:
+    """Where there is an action: a single column if that is everywhere, which broadcasts for far less."""
+    known: Bools = ~np.isnan(actions)
+    return known[:, :1] if known.all() else known
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Per agent. An influence, shaped (blocks, agents), is how far each block of rows pulls an estimate."""
+
+    slope: Array
+    bias: Array
+    slope_influence: Array
+    bias_influence: Array
+    rows: Array
+    mean_gap: Array
+    gap_squares: Array
+
+    @classmethod
+    def of(cls, actions: Array, gap: Array) -> "Fit":
+        """`actions` is (rows, agents), NaN where there is none. Each agent must have met more than one gap."""
+        known = known_cells(actions)
+        rows = known.sum(axis=0)
+        mean_gap = gap @ known / rows
+        centred = (gap[:, None] - mean_gap) * known
+        squares = (centred**2).sum(axis=0)
+        filled = actions if known.all() else np.where(known, actions, 0)
+        slope = np.einsum("ti,ti->i", filled, centred, dtype=float) / squares
+        bias = filled.sum(axis=0, dtype=float) / rows - slope * mean_gap
+        # Each error as it would be, had its row been left out of the fit.
+        errors = _errors(filled, gap, slope, bias)
+        errors *= known / np.maximum(1 - 1 / rows - centred**2 / squares, TINY)
+        on_slope = block_sums(errors * centred) / squares
+        return cls(slope, bias, on_slope, block_sums(errors) / rows - mean_gap * on_slope, rows, mean_gap, squares)
+
+    def residuals(self, actions: Array, gap: Array) -> Array:
+        """On rows that the fit never saw, scaled so that the fit's own error does not pass for the agent's."""
+        residuals = _errors(actions, gap, self.slope, self.bias)
+        residuals /= np.sqrt(1 + 1 / self.rows + (gap[:, None] - self.mean_gap) ** 2 / self.gap_squares)
+        return residuals
+
+
+def _errors(actions: Array, gap: Array, slope: Array, bias: Array) -> Array:
+    errors: Array = np.outer(gap, -slope)
+    errors -= bias
+    errors += actions
+    return errors

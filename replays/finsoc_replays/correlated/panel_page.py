@@ -1,0 +1,79 @@
+"""A panel's result as a page."""
+
+import numpy as np
+
+from finsoc_engine.description import Line
+from finsoc_engine.worlds.panel import SITUATIONS
+from finsoc_replays.correlated.capability import CapabilityRegression
+from finsoc_replays.correlated.ensembles import EnsembleVariance, Team
+from finsoc_replays.correlated.exhibits import ASSUMED, banded, decomposition_exhibits
+from finsoc_replays.correlated.panel import PanelResult
+from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Page, Plot, Table, number
+
+PUBLISHED = (
+    "Published, on seven models and another scale of action (arXiv 2609.04373): σ² 0.021 and floor 0.010, or 48% of "
+    "it; capability t = 3.94 (Elo, R² 0.475) and 4.88 (MMLU-Pro, R² 0.580); same provider not significant."
+)
+
+
+def panel_page(result: PanelResult) -> Page:
+    exhibits: list[Exhibit] = [Note(ASSUMED, "caution")] if result.rule_agents else []
+    if result.status != "complete":
+        asked = f"{result.situations} of {SITUATIONS} situations have an answer"
+        exhibits.append(Note(f"This run is {result.status}: {asked}. `finsoc resume {result.run}` goes on.", "caution"))
+    rows = [(one.name, one.family, f"{one.replies:,}", f"{one.failed:,}") for one in result.candidates]
+    exhibits.append(Table("Candidates", ("candidate", "family", "replies", "failed"), rows))
+    if result.decomposition:
+        exhibits += decomposition_exhibits(result.decomposition)
+    if result.correlated and result.correlation:
+        names = [f"{name} [{place}]" for place, name in enumerate(result.correlated)]
+        places = [f"[{place}]" for place in range(len(names))]
+        title = "Residual correlation on held-out situations"
+        exhibits.append(HeatMap(title, np.array(result.correlation), names, places, value_range=(-1, 1)))
+    if result.variance_curve and result.decomposition and result.decomposition.shared:
+        exhibits.append(_variance_plot(result.variance_curve, result.decomposition.shared.floor.value))
+    if result.team:
+        exhibits += _team(result.team)
+    if result.regression:
+        exhibits += _regression(result.regression)
+    exhibits += [Note(note, "caution") for note in result.notes]
+    return Page(f"Panel · {result.run}", [*exhibits, Note(PUBLISHED, "faint")])
+
+
+def _variance_plot(curve: list[EnsembleVariance], floor: float) -> Plot:
+    sizes = [one.size for one in curve]
+    curves = [
+        banded("bootstrap", sizes, [one.bootstrap for one in curve], "points"),
+        Curve("theory", sizes, [one.theory for one in curve]),
+        Curve("independent, 1/N", sizes, [one.independent for one in curve], style="dashed"),
+    ]
+    title = "Variance of a team against its size"
+    return Plot(title, curves, "team size", "variance of the mean residual", [Line(label="floor", value=floor)])
+
+
+def _team(team: Team) -> list[Exhibit]:
+    return [
+        Note(f"Least correlated team of {len(team.members)}: {', '.join(team.members)}.", "strong"),
+        Note(
+            f"Its mean correlation is {team.held_out} on held-out situations, against {number(team.average_team)} for "
+            f"the average team, and was {number(team.when_chosen)} where it was chosen. Check each member's λ too: "
+            "one that answers at random is correlated with nobody."
+        ),
+    ]
+
+
+def _regression(fit: CapabilityRegression) -> list[Exhibit]:
+    rows = [
+        (name, *((f"{one.coefficient:.3g}", f"{one.t:.2f}", f"{one.p:.2g}") if one else ("unknown",) * 3))
+        for name, one in (("mean capability", fit.capability), ("same provider", fit.same_provider))
+    ]
+    curves = [
+        Curve(label, [pair[0] for pair in pairs], [pair[1] for pair in pairs], style="points")
+        for label, kin in (("different providers", False), ("same provider", True))
+        if (pairs := [pair for pair in fit.pairs if pair[2] == kin])
+    ]
+    return [
+        Table("What predicts a pair's correlation", ("predictor", "coefficient", "t", "p"), rows),
+        Note(f"R² {fit.r_squared:.2f} over {len(fit.pairs)} pairs; p from {fit.permutations:,} orders of the models."),
+        Plot("Correlation against capability", curves, "mean capability of the pair", "residual correlation"),
+    ]

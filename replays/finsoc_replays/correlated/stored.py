@@ -1,0 +1,120 @@
+"""The decomposition of a stored run, for any world that has a ground truth: a series named `gap`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Cohort, Description, Phase
+from finsoc_engine.errors import InputError
+from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
+from finsoc_replays.correlated.exhibits import ASSUMED, decomposition_exhibits
+from finsoc_replays.correlated.makers import maker
+from finsoc_replays.pages import Exhibit, Note
+from finsoc_replays.store import Reader, Run
+
+MOST_CELLS = 10_000_000  # rows × agents; beyond it, later episodes are left out
+
+
+@dataclass(frozen=True)
+class RunDecomposition:
+    """One cell of a run."""
+
+    values: dict[str, Any]
+    rule_agents: bool
+    decomposition: Decomposition | None
+    problem: str | None = None
+
+
+def _acting_phase(description: Description) -> Phase | None:
+    """The phase whose three actions push down, not at all, and up."""
+    if all(series.name != "gap" for series in description.series):
+        return None
+    return next((phase for phase in description.phases if len(phase.actions) == 3), None)
+
+
+def has_ground_truth(run: Run) -> bool:
+    return run.manifest.world is not None and _acting_phase(run.manifest.cells[0].description) is not None
+
+
+def labelled(values: Array, gap: Array, description: Description) -> Actions:
+    """Actions with each agent's name, model and family. A world's own sides outrank a model's maker."""
+    cohorts: list[Cohort | None] = [cohort for cohort in description.cohorts for _ in range(cohort.count)]
+    models, families = [], []
+    for (_, seats), cohort in zip(description.agents, cohorts or [None] * len(description.agents), strict=True):
+        who = seats.model or seats.kind
+        if cohort and (seats.kind == "rule" or not cohort.rule_only):
+            models.append(f"{who}, {cohort.label}" if len(description.cohorts) > 1 else who)
+            families.append(cohort.label)
+        else:
+            models.append(who)
+            families.append(maker(who))
+    return Actions(values, gap, [name for name, _ in description.agents], models, families)
+
+
+def stored_actions(reader: Reader, run: Run, cell: int = 0) -> Actions:
+    """A row for each turn, in order. Failed and forced replies are missing, never zero."""
+    description, cells = run.manifest.cells[cell].description, len(run.manifest.cells)
+    phase = _acting_phase(description)
+    if phase is None:
+        raise InputError(f"Run {run.id} has no ground truth, so corrective action cannot be told from the rest.")
+    agents = len(description.agents)
+    turns = reader.sql(
+        f"SELECT episode, turn, gap FROM raw_turns WHERE episode % {cells} = {cell} "
+        f"ORDER BY episode, turn LIMIT {MOST_CELLS // max(agents, 1)}"
+    )
+    episode, gap = turns["episode"].to_numpy(), turns["gap"].to_numpy()
+    values = np.full((len(gap), agents), np.nan)
+    if len(gap):
+        size = "quantity" if any(field.name == "quantity" for field in phase.fields) else "conviction"
+        played, first_row, lengths = np.unique(episode, return_index=True, return_counts=True)
+        start, length = np.zeros((2, played[-1] + 1), np.int64)
+        start[played], length[played] = first_row, lengths
+        for batch in reader.stream(
+            f"SELECT episode, turn, agent, (action - 1) * {size} FROM raw_decisions WHERE status = 0 AND "
+            f"phase = {description.phases.index(phase)} AND episode % {cells} = {cell} AND episode <= {played[-1]}"
+        ):
+            whose, turn, agent, action = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
+            kept = turn <= length[whose]
+            values[(start[whose] + turn - 1)[kept], agent[kept]] = action[kept]
+    if run.manifest.world == "panel":
+        values, gap = _by_situation(values, episode)
+    return labelled(values, gap, description)
+
+
+def _by_situation(values: Array, episode: Array) -> tuple[Array, Array]:
+    """A panel's repeats are averaged. A situation not yet asked keeps its row, so that the halves stay balanced."""
+    from finsoc_engine.worlds.panel import SITUATIONS, situation
+
+    rows = min(int(episode.max(initial=-1)) + 1, SITUATIONS)
+    sums, answers = np.zeros((2, rows, values.shape[1]))
+    np.add.at(sums, episode % SITUATIONS, np.nan_to_num(values))
+    np.add.at(answers, episode % SITUATIONS, ~np.isnan(values))
+    return sums / np.where(answers > 0, answers, np.nan), situation(np.arange(rows))["gap"]
+
+
+def has_rule_agents(description: Description) -> bool:
+    return any(seats.kind == "rule" for seats in description.seats)
+
+
+def decompose_run(run: Run) -> list[RunDecomposition]:
+    """One result for each cell. Where a cell cannot be decomposed, its `problem` says why."""
+    results = []
+    with Reader([run]) as reader:
+        for place, cell in enumerate(run.manifest.cells):
+            ruled = has_rule_agents(cell.description)
+            try:
+                results.append(RunDecomposition(cell.values, ruled, decompose(stored_actions(reader, run, place))))
+            except InputError as error:
+                results.append(RunDecomposition(cell.values, ruled, None, str(error)))
+    return results
+
+
+def run_exhibits(results: list[RunDecomposition]) -> list[Exhibit]:
+    exhibits: list[Exhibit] = []
+    for one in results:
+        setting = "".join(f", {key} = {value}" for key, value in one.values.items())
+        exhibits.append(Note(f"Corrective and non-corrective action{setting}", "strong"))
+        exhibits += decomposition_exhibits(one.decomposition) if one.decomposition else [Note(f"{one.problem}")]
+    return exhibits + [Note(ASSUMED, "faint")] * any(one.rule_agents for one in results)
