@@ -69,7 +69,7 @@ def draw(plots: list[Plot | HeatMap], target: Path | BinaryIO, file_format: str)
 
 
 def _draw_plot(axes: "Axes", plot: Plot) -> None:
-    from matplotlib.ticker import FuncFormatter, NullFormatter
+    from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
     for place, curve in enumerate(plot.curves):
         colour, x = COLOURS[place % len(COLOURS)], np.asarray(curve.x, float)
@@ -81,6 +81,8 @@ def _draw_plot(axes: "Axes", plot: Plot) -> None:
                 axes.vlines(x, low, high, color=colour, linewidth=1)
             else:
                 axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
+    if all((np.asarray(curve.x, float) % 1 == 0).all() for curve in plot.curves):
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     for line in plot.lines:
         axes.axhline(line.value, color="#666666", linestyle=":", linewidth=1, label=line.label)
     for axis, scale, limit, log, ends in (

@@ -54,7 +54,7 @@ def summarise(run: Run) -> Summary:
     moments = "".join(
         f', {function}("{name}") FILTER (valid) AS "{function} {name}"'
         for name in names
-        for function in ("avg", "stddev_samp", "count")
+        for function in ("avg", "stddev_samp", "count", "min", "max")
     )
     with Reader([run]) as reader:
         totals = reader.sql(f"""
@@ -94,6 +94,8 @@ def _mean(row: dict[str, Any], measure: Measure) -> Mean:
         return Mean(mean, None, None)
     count = row[f"count {name}"]
     reach = student(count - 1) * deviation / sqrt(count)
+    if measure.unit == "share" and 0 <= row[f"min {name}"] <= row[f"max {name}"] <= 1:
+        return Mean(mean, max(mean - reach, 0), min(mean + reach, 1))
     return Mean(mean, mean - reach, mean + reach)
 
 
@@ -159,6 +161,6 @@ def _grid(cells: list[CellSummary], run: Run) -> list[Exhibit]:
 
 
 def _with_margin(mean: Mean | None, unit: str) -> str:
-    if mean is None or mean.mean is None or mean.high is None:
+    if mean is None or mean.mean is None or mean.low is None or mean.high is None:
         return number(mean.mean, unit) if mean else ""
-    return f"{number(mean.mean, unit)} ± {number(mean.high - mean.mean, unit)}"
+    return f"{number(mean.mean, unit)} ± {number(max(mean.high - mean.mean, mean.mean - mean.low), unit)}"

@@ -110,7 +110,7 @@ def test_a_full_disk_is_explained_and_what_was_committed_is_kept(store):
 
 
 def test_rows_are_seen_once_while_parts_are_closed_and_opened(store, monkeypatch):
-    monkeypatch.setattr(writing, "PART_ROWS", 2)
+    monkeypatch.setattr(writing, "PART_BYTES", 20)
     monkeypatch.setattr(writing, "PART_SECONDS", 0)
     run = stored(store, "market", params__rounds=1)
     with Writer(run) as writer, Reader([run]) as reader:

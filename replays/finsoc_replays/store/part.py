@@ -11,6 +11,8 @@ from finsoc_replays.store.columns import connect, literal, sql_type
 STORAGE_VERSION = "v2.0.0"
 SMALL_BLOCKS, LARGE_BLOCKS = 16_384, 262_144  # small ones keep a small run small; large ones pack a bulk run
 
+MEMORY = "160MB"  # DuckDB would otherwise keep in memory all that it has written
+
 # Left to choose, DuckDB spends longer trying out encodings than the engine spends on the episodes.
 _DECISION_ENCODINGS = {
     **dict.fromkeys(("episode", "turn", "phase", "status"), "rle"),
@@ -26,7 +28,8 @@ class Part:
         self._schema = schema
         self._columns = {table: ["episode"] for table in schema}
         self._empty = set(schema)
-        self._db = connect(threads=1, checkpoint_threshold="1GB")
+        spill = str(path.resolve().with_suffix(".spill"))
+        self._db = connect(threads=1, checkpoint_threshold="64MB", memory_limit=MEMORY, temp_directory=spill)
         # Made under another name, so that a crash never leaves a part without its tables.
         draft = path.resolve().with_suffix(".tmp")
         for stale in path.parent.glob(f"{draft.name}*"):

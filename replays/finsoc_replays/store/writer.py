@@ -24,10 +24,9 @@ from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
 
 COMMIT_SECONDS = 0.05
 BULK_COMMIT_SECONDS = 0.5
-MOST_PENDING_ROWS = 2_000_000
-SAMPLED_EPISODES = 16  # what a bulk run feeds
+MOST_PENDING_BYTES = 64_000_000
 PART_SECONDS = 3.0
-PART_ROWS = 200_000  # a part smaller than this stays open, since its feed is cheap to read
+PART_BYTES = 8_000_000  # a part smaller than this stays open, since its feed is cheap to read
 MANIFEST_SECONDS = 2.0
 
 
@@ -37,6 +36,7 @@ class Writer:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.bulk = False
+        self.sampled = 16  # a bulk run feeds only the episodes below this
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
         try:
             self._lock.acquire(timeout=0.5)
@@ -51,10 +51,10 @@ class Writer:
 
         self._part: tuple[Part, BinaryIO] | None = None
         self._started = self._part_opened = self._manifest_saved = time.monotonic()
-        self._part_rows = 0
+        self._part_bytes = 0
         self._changed = threading.Condition()
         self._pending: feed.Commit = []
-        self._pending_rows = 0
+        self._pending_bytes = 0
         self._waiting: list[Future[None]] = []
         self._closing = False
         self._failure: FinsocError | None = None
@@ -68,11 +68,11 @@ class Writer:
             for table, rows in chunks
         ]
         with self._changed:
-            self._changed.wait_for(lambda: self._pending_rows < MOST_PENDING_ROWS or self._failure)
+            self._changed.wait_for(lambda: self._pending_bytes < MOST_PENDING_BYTES or self._failure)
             if self._failure:
                 raise self._failure
             self._pending += pieces
-            self._pending_rows += sum(len(rows) for _, rows in pieces)
+            self._pending_bytes += sum(rows.get_total_buffer_size() for _, rows in pieces)
             self._changed.notify_all()
 
     def commit(self) -> Future[None]:
@@ -140,13 +140,13 @@ class Writer:
 
     def _next_batch(self) -> tuple[feed.Commit, list[Future[None]], bool]:
         def urgent() -> bool:
-            return bool(self._waiting) or self._closing or self._pending_rows >= MOST_PENDING_ROWS // 2
+            return bool(self._waiting) or self._closing or self._pending_bytes >= MOST_PENDING_BYTES // 2
 
         with self._changed:
             self._changed.wait_for(lambda: self._pending or urgent())
             self._changed.wait_for(urgent, BULK_COMMIT_SECONDS if self.bulk else COMMIT_SECONDS)
             batch = self._pending, self._waiting, self._closing
-            self._pending, self._pending_rows, self._waiting = [], 0, []
+            self._pending, self._pending_bytes, self._waiting = [], 0, []
             self._changed.notify_all()
         return batch
 
@@ -154,18 +154,16 @@ class Writer:
         part, live_feed = self._part or self._open_part()
         part.commit(commit)
         self.digest.add(commit)
-        self._part_rows += sum(len(rows) for _, rows in commit)
+        self._part_bytes += sum(rows.get_total_buffer_size() for _, rows in commit)
         if self.bulk:
-            commit = [
-                (table, rows.filter(pc.less(rows["episode"], pa.scalar(SAMPLED_EPISODES)))) for table, rows in commit
-            ]
+            commit = [(table, rows.filter(pc.less(rows["episode"], pa.scalar(self.sampled)))) for table, rows in commit]
         live_feed.write(feed.encode([(table, rows) for table, rows in commit if len(rows)]))
         live_feed.flush()
 
         now = time.monotonic()
         # Parts grow with the run's age, so that a night's run has hundreds and not thousands.
         lifetime = max(PART_SECONDS, (now - self._started) / 20)
-        if self._part_rows > PART_ROWS and now - self._part_opened > lifetime:
+        if self._part_bytes > PART_BYTES and now - self._part_opened > lifetime:
             self._close_part()
         if now - self._manifest_saved > MANIFEST_SECONDS:
             self.update(summary=self.digest.summary())
@@ -177,7 +175,7 @@ class Writer:
         # The feed comes first and goes last: while it exists, readers keep away from the part.
         live_feed = path.with_suffix(FEED).open("wb")
         self._part = Part(path, self.schema, self.bulk), live_feed
-        self._part_opened, self._part_rows = time.monotonic(), 0
+        self._part_opened, self._part_bytes = time.monotonic(), 0
         return self._part
 
     def _close_part(self) -> None:
