@@ -11,8 +11,8 @@ from finsoc_engine.society import Society
 from finsoc_engine.tables import Reply
 from finsoc_engine.world import Event
 
-MOST_FAILED_IN_EPISODE = 0.1
-MOST_FAILED_IN_STEP = 1 / 3
+# An episode is invalid when more than one reply in so many fails.
+ONE_IN_EPISODE, ONE_IN_STEP = 10, 3
 
 Chunks = list[tuple[str, Rows]]
 """Rows by table, to be stored together or not at all. A table may appear more than once."""
@@ -80,7 +80,7 @@ class Scribe:
         failures: Array = replies - row_sum(step.decisions.ok)
         self._tally["replies"] += replies
         self._tally["failed"] += failures
-        self._tally["valid"] &= failures <= replies * MOST_FAILED_IN_STEP
+        self._tally["valid"] &= failures * ONE_IN_STEP <= replies
         return failures
 
     def _decisions(self, episodes: Array, step: Step, values: dict[str, Array]) -> Rows:
@@ -118,7 +118,7 @@ class Scribe:
 
     def _ending(self, batch: Batch, ended: Array) -> Rows:
         tally = take(self._tally, ended)
-        tally["valid"] &= tally["failed"] <= tally["replies"] * MOST_FAILED_IN_EPISODE
+        tally["valid"] &= tally["failed"] * ONE_IN_EPISODE <= tally["replies"]
         outcomes = self._world.outcomes(take(batch.state, ended), batch.turn)
         turns = np.full(len(ended), batch.turn, np.int32)
         return {"episode": batch.episodes[ended].astype(np.int32), "turns": turns, **tally, **outcomes}
