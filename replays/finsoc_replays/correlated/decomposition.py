@@ -52,6 +52,9 @@ class SharedRisk:
     population_part: Estimate | None  # the correlation across families
     family_part: Estimate | None  # the excess within them
 
+    def variance_of_mean(self, agents: int) -> float:
+        return self.floor.value + (self.variance.value - self.floor.value) / agents
+
 
 @dataclass(frozen=True)
 class Decomposition:

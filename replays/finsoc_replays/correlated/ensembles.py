@@ -52,11 +52,9 @@ def variance_curve(residuals: Array, shared: SharedRisk) -> list[EnsembleVarianc
     drawn = np.take_along_axis(drawn, np.isnan(drawn).argsort(axis=-1, kind="stable"), axis=-1)  # answers first
     squared_means = (drawn.cumsum(axis=-1) / np.arange(1, drawn.shape[-1] + 1)) ** 2
     variances = ratio(np.nansum(squared_means, axis=1), np.isfinite(squared_means).sum(axis=1))
-    variance, floor = shared.variance.value, shared.floor.value
+    variance = shared.variance.value
     return [
-        EnsembleVariance(
-            size, _estimate(np.nanmean(of_size), of_size), floor + (variance - floor) / size, variance / size
-        )
+        EnsembleVariance(size, _estimate(np.nanmean(of_size), of_size), shared.variance_of_mean(size), variance / size)
         for size, of_size in enumerate(variances.T, 1)
         if (np.isfinite(residuals).sum(axis=1) >= size).sum() >= FEWEST_ROWS
     ]

@@ -25,6 +25,10 @@ class Estimate:
         return Estimate(*(max(one, least) for one in (self.value, self.low, self.high)))
 
 
+def shown(estimate: Estimate | None) -> str:
+    return str(estimate or "unknown")
+
+
 def block_sums(rows: Array) -> Array:
     blocks = min(len(rows), MOST_BLOCKS)
     sums: Array = np.add.reduceat(rows, np.arange(blocks) * len(rows) // blocks, axis=0)

@@ -1,0 +1,62 @@
+"""The default market with every trader informed, as one would write it in Mesa."""
+
+import math
+from statistics import fmean
+
+import mesa
+
+from finsoc_engine.markets.orders import LARGEST_ORDER
+from finsoc_engine.markets.tracking import LOWEST_LEVEL, truth
+from finsoc_engine.worlds.market import MarketParams
+
+PARAMS = MarketParams()
+SHARED = PARAMS.population_residual + PARAMS.family_residual
+SHARED_SD, OWN_SD = PARAMS.residual * math.sqrt(SHARED), PARAMS.residual * math.sqrt(1 - SHARED)
+SIGNAL_SD, RESPONSIVENESS = PARAMS.signal_noise, PARAMS.responsiveness
+
+
+class Trader(mesa.Agent):
+    def __init__(self, model: "Market") -> None:
+        super().__init__(model)
+        self.cash, self.shares, self.order, self.conviction = PARAMS.cash, PARAMS.shares, 0, 0.0
+
+    def step(self) -> None:
+        market, gauss = self.model, self.random.gauss
+        gap = gauss(market.fundamental, SIGNAL_SD) - market.price
+        wanted = round(RESPONSIVENESS * gap + gauss(market.shared_residual, OWN_SD))
+        self.order = max(-LARGEST_ORDER, min(LARGEST_ORDER, wanted))
+        self.conviction = abs(self.order) / LARGEST_ORDER
+        filled = max(-self.shares, min(self.cash // market.ask, self.order))
+        self.cash -= filled * (market.ask if filled > 0 else market.bid)
+        self.shares += filled
+        market.flow += filled
+
+
+class Market(mesa.Model):
+    def __init__(self, seed: int, traders: int, collect: bool) -> None:
+        super().__init__(rng=seed)
+        self.price, self.error = truth(1), 0.0
+        Trader.create_agents(self, traders)
+        series = {name: name for name in ("price", "fundamental", "flow")}
+        self.collector = mesa.DataCollector(series, {"order": "order", "conviction": "conviction"}) if collect else None
+
+    def step(self) -> None:
+        self.fundamental, self.flow = truth(self.steps), 0
+        self.shared_residual = self.random.gauss(0, SHARED_SD)
+        self.bid, self.ask = self.price * (1 - PARAMS.spread / 2), self.price * (1 + PARAMS.spread / 2)
+        self.agents.do("step")
+        if self.collector:
+            self.collector.collect(self)
+        self.error += abs(self.price - self.fundamental)
+        self.price = max(self.price + PARAMS.impact * self.flow / len(self.agents), LOWEST_LEVEL)
+        self.running = self.steps < PARAMS.rounds
+
+
+def tracking_error(episodes: int, traders: int, collect: bool) -> float:
+    """With `collect`, every decision goes to a DataCollector, in memory."""
+    errors = []
+    for seed in range(episodes):
+        market = Market(seed, traders, collect)
+        market.run_model()
+        errors.append(market.error / PARAMS.rounds)
+    return fmean(errors)

@@ -1,0 +1,1 @@
+"""The studies of correlated agents that `finsoc reproduce` reruns."""

@@ -1,0 +1,121 @@
+"""The regimes of billing: where two sides that each look sound make an arms race."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.society import Society
+from finsoc_replays.correlated.decomposition import Response
+from finsoc_replays.correlated.estimates import Estimate, shown
+from finsoc_replays.correlated.studies.trials import Setup, Source, Trial, seated
+from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Table, number
+
+RESIDUALS, CORRELATIONS, COUPLINGS = (1.0, 2.0, 4.0, 6.0), (0.0, 0.4, 0.8), (0.0, 0.3, 0.6, 0.9)
+KEYS = ("residual", "side_correlation", "coupling")
+NAMED = {
+    "small, independent, uncoupled": (1.0, 0.0, 0.0),
+    "small, correlated, coupled": (1.0, 0.8, 0.9),
+    "large, independent, coupled": (6.0, 0.0, 0.9),
+    "large, correlated, uncoupled": (6.0, 0.8, 0.0),
+    "large, correlated, coupled": (6.0, 0.8, 0.9),
+}
+
+
+@dataclass(frozen=True)
+class Regime:
+    """The three settings are those of rule agents, and unknown for models."""
+
+    name: str | None
+    residual: float | None
+    side_correlation: float | None
+    coupling: float | None
+    bills: Estimate | None
+    denials: Estimate | None
+    overhead: Estimate | None
+    tracking_error: Estimate | None
+    sides: list[Response]
+
+
+@dataclass(frozen=True)
+class BillingStudy:
+    source: Source
+    regimes: list[Regime]
+
+
+def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
+    """Models bring their own residuals, so each gives one point: itself on both sides."""
+    if models:
+        seats = Society.of(base).world.roles()["office"]
+        return [Setup.of(base, {"model": model}, {"agents": seated([model], seats)}) for model in models]
+    found = []
+    for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
+        values = dict(zip(KEYS, point, strict=True))
+        changes = {f"params.{key}": value for key, value in values.items()}
+        found.append(Setup.of(base, values, changes, decomposed=point in NAMED.values()))
+    return found
+
+
+def analyse(trials: list[Trial], source: Source) -> BillingStudy:
+    regimes = []
+    for trial in trials:
+        residual, correlation, coupling = point = tuple(trial.values.get(key) for key in KEYS)
+        name = next((name for name, named in NAMED.items() if named == point), trial.values.get("model"))
+        outcomes = {key: trial.outcomes[key] for key in ("bills", "denials", "overhead", "tracking_error")}
+        sides = trial.decomposition.models if trial.decomposition else []
+        regimes.append(Regime(name, residual, correlation, coupling, **outcomes, sides=sides))
+    return BillingStudy(source, regimes)
+
+
+def page(study: BillingStudy) -> Page:
+    named = [regime for regime in study.regimes if regime.name]
+    together = [
+        (
+            f"{one.name}",
+            *(number(cost.value if cost else None) for cost in (one.bills, one.denials, one.tracking_error)),
+            shown(one.overhead),
+        )
+        for one in named
+    ]
+    alone = [
+        (f"{one.name}", side.name.rpartition(", ")[2], shown(side.responsiveness), shown(side.bias))
+        for one in named
+        for side in one.sides
+    ]
+    kind = "model" if study.source.run else "residuals"
+    exhibits: list[Exhibit] = [
+        Note("After the appendix of arXiv 2609.04373, which gives no numbers: all are ours. Intervals are 95%."),
+        study.source.note(),
+        *([] if study.source.run else _maps(study.regimes)),
+        Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
+        Table("Each side judged alone", (kind, "side", "λ", "bias"), alone),
+        Note(
+            "Overhead is the two sides' gross push less their net. It cancels before it reaches the intensity, so "
+            "tracking error hardly shows it. A side looks sound if it corrects the gap and has no bias. Coupling even "
+            "raises its measured λ, since its answer lines up with the gap that the other side's error opened.",
+            "faint",
+        ),
+    ]
+    return Page("Billing: the regimes", exhibits)
+
+
+def _maps(regimes: list[Regime]) -> list[HeatMap]:
+    overhead = np.array([one.overhead.value if one.overhead else np.nan for one in regimes])
+    grid = overhead.reshape(len(RESIDUALS), len(CORRELATIONS), len(COUPLINGS))[::-1]
+    rows, columns = [f"{one:g}" for one in reversed(RESIDUALS)], [f"{one:g}" for one in COUPLINGS]
+    scale = (0.0, float(np.nan_to_num(grid).max()))
+    return [
+        HeatMap(
+            f"Overhead where a side shares {correlation:.0%} of its residual",
+            grid[:, place],
+            rows,
+            columns,
+            "coupling",
+            "residual SD",
+            "overhead",
+            scale,
+        )
+        for place, correlation in enumerate(CORRELATIONS)
+    ]
