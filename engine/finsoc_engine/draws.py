@@ -5,7 +5,7 @@ the batch size, the number of workers or the order of replies.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 
 import numpy as np
@@ -29,6 +29,13 @@ def _mix(x: Array) -> Array:
 def _label(*parts: int | str) -> np.uint64:
     digest = blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
     return np.uint64(int.from_bytes(digest, "little"))
+
+
+@cache
+def _box_muller() -> tuple[Array, Array]:
+    """Looking these up is three times as fast as working them out."""
+    steps = (np.arange(2**16) + 0.5) / 2**16
+    return np.sqrt(-2 * np.log(steps)), np.cos(np.pi * steps)
 
 
 @dataclass(frozen=True)
@@ -75,9 +82,8 @@ class Draws:
         return result
 
     def normal(self, turn: int, purpose: str, agents: int = 1) -> Array:
-        """Standard normal values, by Box-Muller on the two halves of one hash."""
-        bits = self.bits(turn, purpose, agents)
-        radius = ((bits >> np.uint64(32)).view(np.int64) + 0.5) * 2.0**-32
-        angle = (bits & np.uint64(0xFFFFFFFF)).view(np.int64) * (np.pi * 2.0**-32)
-        result: Array = np.sqrt(-2 * np.log(radius)) * np.cos(angle)
+        """Standard normal values, within 4.85 of zero: Box-Muller on two 16-bit pieces of a hash."""
+        pieces = self.bits(turn, purpose, (agents + 1) // 2).astype("<u8", copy=False).view("<u2")
+        radius, cosine = _box_muller()
+        result: Array = radius.take(pieces[:, 0 : 2 * agents : 2]) * cosine.take(pieces[:, 1 : 2 * agents : 2])
         return result

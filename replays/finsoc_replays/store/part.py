@@ -16,8 +16,9 @@ MEMORY = "160MB"  # DuckDB would otherwise keep in memory all that it has writte
 # Left to choose, DuckDB spends longer trying out encodings than the engine spends on the episodes.
 _DECISION_ENCODINGS = {
     **dict.fromkeys(("episode", "turn", "phase", "status"), "rle"),
-    **dict.fromkeys(("stance", "probability", "action"), "uncompressed"),
+    **dict.fromkeys(("stance", "probability", "action", "quantity"), "uncompressed"),
     "agent": "bitpacking",
+    "conviction": "alp",
 }
 
 

@@ -25,6 +25,7 @@ from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
 COMMIT_SECONDS = 0.05
 BULK_COMMIT_SECONDS = 0.5
 MOST_PENDING_BYTES = 64_000_000
+SAMPLED_EPISODES, SAMPLED_SEATS = 16, 2000
 PART_SECONDS = 3.0
 PART_BYTES = 8_000_000  # a part smaller than this stays open, since its feed is cheap to read
 MANIFEST_SECONDS = 2.0
@@ -36,7 +37,10 @@ class Writer:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.bulk = False
-        self.sampled = 16  # a bulk run feeds only the episodes below this
+        seats = sum(one.count for one in run.manifest.cells[0].description.seats)
+        self.sampled = min(
+            max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES
+        )  # a bulk run feeds only the episodes below this
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
         try:
             self._lock.acquire(timeout=0.5)
