@@ -28,3 +28,4 @@ class Scenario(Frozen):
     agents: tuple[AgentGroup, ...] = ()
     model: str | None = None  # fills every seat
     base_url: str | None = None
+    llm: dict[str, Any] = Field(default_factory=dict)  # settings for every model seat

@@ -99,12 +99,27 @@ def _counts(groups: list[AgentGroup], role: str, size: int, where: str) -> list[
 
 
 def _with_defaults(group: AgentGroup, scenario: Scenario) -> AgentGroup:
-    """Apply the scenario's own `model` and `base_url`."""
-    options = dict(group.model_extra or {}) if group.kind == "llm" else {}
+    """The scenario's `model` and `base_url` replace a group's own; its `llm` table fills what a group leaves out."""
+    kind, own = group.kind, dict(group.model_extra or {})
+    if scenario.model == "rule":
+        return AgentGroup(count=group.count, role=group.role)
     if scenario.model:
-        options["model"] = scenario.model
-    elif group.kind != "llm":
+        provider, _, name = scenario.model.partition(":")
+        kept = own if kind == "llm" else {key: own[key] for key in own.keys() & {"persona"}}
+        # A group's address belongs to the model that it named.
+        kept = {key: value for key, value in kept.items() if key != "base_url" or own.get("model") == scenario.model}
+        kind, own = ("python", {"function": name}) if provider == "python" else ("llm", {"model": scenario.model})
+        own = _fitting(kind, kept) | own
+    if kind == "llm" and scenario.base_url:
+        own["base_url"] = scenario.base_url
+    if kind not in ("llm", "python"):
         return group
-    if scenario.base_url:
-        options["base_url"] = scenario.base_url
-    return AgentGroup(kind="llm", count=group.count, role=group.role, **options)
+    return AgentGroup(kind=kind, count=group.count, role=group.role, **_fitting(kind, scenario.llm) | own)
+
+
+def _fitting(kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    """A function takes only some of a model's settings."""
+    if clash := options.keys() & AgentGroup.model_fields.keys():
+        raise InputError(f"The key {clash.pop()!r} belongs to a group of `agents`, not to `llm`.")
+    known = POLICIES.load(kind).Options.model_fields
+    return {key: value for key, value in options.items() if kind == "llm" or key in known}

@@ -1,43 +1,73 @@
-"""`run`: playing a scenario."""
+"""`run`, `sweep` and `resume`: playing episodes."""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, Headless, ScenarioFile, StorePath, app
+from finsoc_tui.commands import RunName, ScenarioFile, app
+from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
+
+ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A name from `finsoc scenarios`.")]
 
 
 @app.command()
-def run(
-    scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help="A name from `finsoc scenarios`.")],
-    episodes: Annotated[int | None, typer.Option(metavar="N", help="How many episodes to play.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as params.cash=2."),
-    ] = None,
-    headless: Headless = False,
-    scenarios: ScenarioFile = None,
-    store: StorePath = None,
-    as_json: AsJson = False,
-) -> None:
+@grouped
+def run(scenario: ScenarioName, setup: ScenarioOptions, options: PlayOptions) -> None:
     """Play a scenario, record it and watch it."""
-    from finsoc_replays import Catalogue, Job, Store
-    from finsoc_replays.scenarios import parse_settings
-    from finsoc_replays.summary import summarise, summary_page
-    from finsoc_tui.output import has_terminal, show
+    from finsoc_replays import Catalogue
+    from finsoc_replays.running.plan import Plan
+    from finsoc_replays.running.resuming import source_of
+    from finsoc_tui.launch import launch, show_outcome
 
-    given = {"episodes": episodes, "seed": seed}
-    changes = parse_settings(settings or []) | {key: value for key, value in given.items() if value is not None}
-    job = Job(Catalogue(scenarios).get(scenario, changes), Store(store))
-    if has_terminal() and not (headless or as_json):
-        from finsoc_tui.app import watch_job
+    catalogue, changes = Catalogue(setup.scenarios), setup.changes()
+    terms = options.terms(changes.get("base_url"), [changes.get("model")])
+    plan = Plan([catalogue.get(scenario, changes)], terms, details=source_of(catalogue, scenario, setup.scenarios))
+    show_outcome(launch(plan, options), options.as_json)
 
-        watch_job(job)
-    else:
-        with suppress(KeyboardInterrupt):
-            job.play()
-    summary = summarise(job.run)
-    show(summary, summary_page(job.run, summary), as_json)
-    raise typer.Exit(0 if summary.status == "complete" else 1)
+
+@app.command()
+@grouped
+def sweep(
+    scenario: ScenarioName,
+    vary: Annotated[list[str], typer.Option(metavar="KEY=A,B,C", help="A key and its values. Repeat it for a grid.")],
+    setup: ScenarioOptions,
+    options: PlayOptions,
+) -> None:
+    """Play a scenario for every combination of some values, and compare the cells."""
+    from dataclasses import replace
+
+    from finsoc_replays import Catalogue
+    from finsoc_replays.running.resuming import source_of
+    from finsoc_replays.sweeps import parse_grid, sweep_plan
+    from finsoc_tui.launch import launch, show_outcome
+
+    catalogue, changes, grid = Catalogue(setup.scenarios), setup.changes(), parse_grid(vary)
+    options = replace(options, headless=True)
+    terms = options.terms(changes.get("base_url"), [changes.get("model"), *grid.get("model", [])])
+    plan = sweep_plan(catalogue.get(scenario, changes), grid, terms)
+    plan = replace(plan, details=source_of(catalogue, scenario, setup.scenarios))
+    show_outcome(launch(plan, options), options.as_json)
+
+
+@app.command()
+@grouped
+def resume(
+    run: RunName,
+    options: PlayOptions,
+    scenarios: ScenarioFile = None,
+    as_stored: Annotated[bool, typer.Option("--as-stored", help="Ignore later edits of the scenario file.")] = False,
+) -> None:
+    """Finish an interrupted run or sweep. No stored reply is bought again."""
+    from dataclasses import replace
+
+    from finsoc_replays import Store
+    from finsoc_replays.running.resuming import check_source, resumed_plan
+    from finsoc_tui.launch import launch, show_outcome
+
+    found = Store(options.store).find(run)
+    if found.status() != "complete":
+        options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
+        if not as_stored:
+            check_source(found, scenarios)
+        found = launch(resumed_plan(found, options.terms()), options)
+    show_outcome(found, options.as_json)

@@ -1,0 +1,68 @@
+"""Model agents: each seat's view becomes a prompt, and each reply a decision or a failure."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.models import prompts
+from finsoc_engine.models.calls import Address, Question
+from finsoc_engine.models.options import ModelOptions
+from finsoc_engine.models.replies import Answer
+from finsoc_engine.models.switchboard import Switchboard
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.world import Decisions, World
+
+
+class ModelPolicy(Policy[ModelOptions]):
+    """Making one calls nothing and imports nothing. It answers only once a job has given it a switchboard."""
+
+    Options: ClassVar[type[Any]] = ModelOptions
+    batched = False
+    switchboard: Switchboard | None = None
+
+    def __init__(self, options: ModelOptions, world: World[Any], role: str) -> None:
+        super().__init__(options, world, role)
+        description = world.describe()
+        self._word, self._horizon = description.turn_word, description.horizon
+        stable = {"briefing": world.briefing(role), "persona": options.persona, "role": role}
+        self.wording = {
+            phase.name: {**stable, "question": phase.question, "format": prompts.format_text(phase)}
+            for phase in description.phases
+            if phase.role == role
+        }
+        self._phases = {one.name: (place, prompts.reply_schema(one)) for place, one in enumerate(description.phases)}
+
+    @property
+    def model(self) -> str:
+        return self.options.model
+
+    def question(self, request: Request, row: int, seat: int) -> Question:
+        (place, schema), view = self._phases[request.phase.name], request.view_of(row, seat)
+        when = f"{self._word} {request.turn}" + (f" of {self._horizon}" if self._horizon else "")
+        values = {**self.wording[request.phase.name], "when": when, "turn": request.turn}
+        values["view"] = prompts.view_text(view)
+        templates = self.options.system_template, self.options.turn_template
+        prompt = prompts.Prompt(*(prompts.filled(template, values) for template in templates))
+        address = Address(int(request.episodes[row]), request.turn, place, request.first_agent + seat)
+        return Question(address, request.phase, view, prompt, schema)
+
+    async def decide(self, request: Request) -> Decisions:
+        if self.switchboard is None:
+            raise FinsocError("Model agents play only in a Job, which holds their budget and records their calls.")
+        values, ok = request.blank_reply(), np.zeros_like(request.who)
+        reasoning, cause = np.full(ok.shape, None), np.full(ok.shape, None)
+        places = [(row, seat) for row, seat in np.argwhere(request.who).tolist()]
+        questions = [self.question(request, *place) for place in places]
+        outcomes = await self.switchboard.answers(questions, self.options) if questions else []
+        for place, outcome in zip(places, outcomes, strict=True):
+            if isinstance(outcome, Answer):
+                ok[place], reasoning[place] = True, outcome.reasoning
+                for name, value in outcome.values.items():
+                    values[name][place] = value
+            else:
+                cause[place] = str(outcome)
+        return Decisions(values, ok, reasoning, cause)
+
+
+POLICY = ModelPolicy

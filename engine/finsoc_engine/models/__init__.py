@@ -1,0 +1,1 @@
+"""Asking language models and users' functions: prompts, replies, keys, faults and money."""

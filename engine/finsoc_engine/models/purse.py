@@ -1,0 +1,64 @@
+"""The hard cap. A call sets out only when the most that it could cost still fits, beside those in flight."""
+
+import asyncio
+from typing import NamedTuple
+
+from finsoc_engine.models.calls import HaltError
+from finsoc_engine.models.terms import Terms
+
+
+class Amount(NamedTuple):
+    dollars: float = 0.0
+    tokens: float = 0.0
+
+    def plus(self, other: "Amount", times: float = 1) -> "Amount":
+        return Amount(self.dollars + other.dollars * times, self.tokens + other.tokens * times)
+
+
+class CapError(HaltError):
+    """The budget or the token cap allows no more."""
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}" if amount >= 1e-4 else "<$0.0001"
+
+
+class Purse:
+    """`spent` counts a call whose bill is unknown, such as one that timed out, at the most it could have cost."""
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self.spent = self.held = Amount()
+        self._holders = 0
+        self._spent_out: CapError | None = None
+        self._settled = asyncio.Event()
+        self._queue = asyncio.Lock()
+
+    def refusal(self, more: Amount, what: str) -> CapError | None:
+        terms, total = self._terms, self.spent.plus(more)
+        if terms.budget is not None and total.dollars > terms.budget:
+            used = f"The budget of {dollars(terms.budget)} cannot cover {what} ({dollars(self.spent.dollars)} used)"
+            return CapError(f"{used}. Choose a larger --budget")
+        if terms.token_cap is not None and total.tokens > terms.token_cap:
+            used = f"The cap of {terms.token_cap:,} tokens cannot cover {what} ({self.spent.tokens:,.0f} used)"
+            return CapError(f"{used}. Choose a larger --token-cap")
+        return None
+
+    async def hold(self, most: Amount) -> None:
+        async with self._queue:
+            while refusal := self._spent_out or self.refusal(self.held.plus(most), "another call"):
+                if not self._holders:
+                    self._spent_out = refusal
+                    raise refusal
+                self._settled.clear()
+                await self._settled.wait()
+            self._holders += 1
+            self.held = self.held.plus(most)
+
+    def settle(self, most: Amount, actual: Amount) -> None:
+        self._holders -= 1
+        self.held = self.held.plus(most, -1) if self._holders else Amount()
+        self.spent = self.spent.plus(actual)
+        self._settled.set()

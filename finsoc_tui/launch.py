@@ -1,0 +1,102 @@
+"""From a plan to a played run, for every command that may call models: dry run, consent, progress, result."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+
+import typer
+
+from finsoc_replays import Job, Run, Store
+from finsoc_replays.running.estimate import estimate, estimate_page
+from finsoc_replays.running.plan import Plan
+from finsoc_replays.summary import summarise, summary_page
+from finsoc_replays.sweeps import sweep_page
+from finsoc_tui import output
+from finsoc_tui.drawing.page import drawn
+from finsoc_tui.run_options import PlayOptions
+from finsoc_tui.text import one_line
+
+LOG_SECONDS = 30.0
+
+
+def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
+    """Play a plan, in the app if `watch` and there is a terminal. A dry run prints its estimate and exits."""
+    if options.dry_run:
+        found = estimate(plan)
+        output.show(found, estimate_page(plan, found, with_prompts=True), options.as_json)
+        raise typer.Exit
+    plan.check()
+    if plan.needs_consent:
+        output.console(stderr=True).print(drawn(estimate_page(plan, estimate(plan))))
+        if sys.stdin.isatty() and sys.stderr.isatty():
+            typer.confirm("No --budget was given. Start?", abort=True, err=True)
+            plan = replace(plan, terms=replace(plan.terms, confirmed=True))
+    job = Job(plan, Store(options.store))
+    if watch and options.in_app:
+        from finsoc_tui.app import watch_job
+
+        watch_job(job)
+    else:
+        _play_headless(job)
+    return job.run
+
+
+def show_outcome(run: Run, as_json: bool) -> None:
+    """Print a run's result, and exit with status 1 if it is not complete."""
+    summary = summarise(run)
+    page = sweep_page(run, summary) if len(summary.cells) > 1 else summary_page(run, summary)
+    output.show(summary, page, as_json)
+    if summary.status != "complete":
+        how = "" if "finsoc resume" in summary.reason else f" To go on: finsoc resume {run.id}"
+        print(f"finsoc: {one_line(summary.reason)}{how}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _play_headless(job: Job) -> None:
+    with ThreadPoolExecutor(1) as thread, _Reporter(job) as reporter:
+        playing = thread.submit(job.play)
+        while not playing.done():
+            try:
+                wait([playing], timeout=0.2)
+                reporter.update()
+            except KeyboardInterrupt:
+                job.stop()
+        playing.result()
+
+
+class _Reporter:
+    """Progress on stderr: redrawn in place on a terminal, and a line now and then in a log."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._logged, self._said = job, time.monotonic(), dict[str, float]()
+        self._live = None
+        if sys.stderr.isatty():
+            from rich.live import Live
+
+            self._live = Live(console=output.console(stderr=True), transient=True, auto_refresh=False)
+
+    def __enter__(self) -> "_Reporter":
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def update(self) -> None:
+        job, now = self._job, time.monotonic()
+        line = f"{job.episodes_done:,} of {job.plan.episodes:,} episodes"
+        line += f" · {job.activity.headline()}" if job.activity else ""
+        troubles = [one_line(one) for one in job.activity.troubles()] if job.activity else []
+        if self._live:
+            self._live.update("\n".join([line, *troubles]), refresh=True)
+            return
+        for trouble in troubles:
+            if now - self._said.get(trouble[:60], -LOG_SECONDS) >= LOG_SECONDS:
+                self._said[trouble[:60]] = now
+                print(trouble, file=sys.stderr)
+        if now - self._logged >= LOG_SECONDS:
+            self._logged = now
+            print(line, file=sys.stderr)

@@ -1,0 +1,152 @@
+"""What a plan would ask and cost: the dry run, and the figures shown before a paid run."""
+
+from dataclasses import dataclass
+from math import ceil, floor, inf
+
+from finsoc_engine.models.lines import Line, line_key
+from finsoc_engine.models.prices import Usage
+from finsoc_engine.models.purse import Amount, dollars
+from finsoc_engine.models.server import FIRST_MAX_TOKENS
+from finsoc_replays.pages import Exhibit, Note, Page, Table
+from finsoc_replays.running.plan import Plan
+from finsoc_replays.running.rehearsal import Demand
+from finsoc_replays.statistics import wilson
+
+CHARACTERS_A_TOKEN = 3.5
+REPLY_TOKENS = 150
+
+
+@dataclass(frozen=True)
+class ModelEstimate:
+    model: str
+    url: str | None
+    key: str | None  # the name of the variable whose key would be sent
+    calls: int
+    tokens: int
+    cost: float | None
+    price: str
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`calls` and `cost` are for episodes as rule agents play them; `most_` for full ones with full replies."""
+
+    scenario: str
+    cells: int
+    episodes: int
+    calls: int
+    most_calls: int
+    tokens: int
+    cost: float | None
+    most_cost: float | None
+    models: list[ModelEstimate]
+    episodes_per_cell: int  # planned, or as many as the caps buy
+    interval_width: float  # of a 95% interval for a success rate near a half, where it is widest
+    prompts: list[dict[str, str]]
+
+
+def max_tokens(demand: Demand) -> int:
+    return demand.options.max_tokens or FIRST_MAX_TOKENS + (demand.options.thinking_tokens or 0)
+
+
+def typical_call(demand: Demand, line: Line) -> Amount:
+    if line.endpoint is None:
+        return Amount()
+    reply = min(REPLY_TOKENS + (demand.options.thinking_tokens or 0), max_tokens(demand))
+    return line.amount(Usage(ceil(len(demand.longest_prompt) / CHARACTERS_A_TOKEN), reply))
+
+
+def estimate(plan: Plan) -> Estimate:
+    cells = len(plan.scenarios)
+    left = plan.episodes - (plan.resumes.manifest.summary.get("episodes", 0) if plan.resumes else 0)
+    laps = left / cells
+    calls, amounts = dict.fromkeys(plan.lines, 0.0), dict.fromkeys(plan.lines, Amount())
+    lap = full_lap = worst_lap = headroom = Amount()
+    most_calls, prompts = 0, dict[str, dict[str, str]]()
+    for demand in (demand for demands in plan.demands for demand in demands):
+        key = line_key(demand.options)
+        line = plan.lines[key]
+        call, worst = typical_call(demand, line), line.most(demand.longest_prompt, max_tokens(demand))
+        calls[key] += demand.typical * laps
+        amounts[key] = amounts[key].plus(call, demand.typical * laps)
+        lap, full_lap = lap.plus(call, demand.typical), full_lap.plus(call, demand.most)
+        worst_lap, headroom = worst_lap.plus(worst, demand.most), max(headroom, worst)
+        most_calls += demand.most
+        prompts |= {text: {"phase": phase, "prompt": text} for phase, text in demand.prompts.items()}
+
+    bought = float(plan.scenarios[0].episodes)
+    caps = (plan.terms.budget, plan.terms.token_cap)
+    for cap, usual, last in zip(caps, lap, full_lap.plus(headroom), strict=True):
+        if cap is not None and not plan.resumes:  # a lap starts only while a full one still fits
+            bought = min(bought, 0 if cap < last else 1 + (cap - last) / usual if usual else inf)
+    low, high = wilson(floor(bought) / 2, floor(bought))
+    priced = all(line.price for line in plan.lines.values())
+    models = [
+        ModelEstimate(
+            line.model,
+            line.endpoint.url if line.endpoint else None,
+            line.endpoint.key_variable if line.endpoint else None,
+            round(calls[key]),
+            round(amounts[key].tokens),
+            amounts[key].dollars if line.price else None,
+            _price_text(line),
+        )
+        for key, line in plan.lines.items()
+    ]
+    return Estimate(
+        plan.scenarios[0].name,
+        cells,
+        left,
+        round(sum(calls.values())),
+        round(most_calls * laps),
+        round(lap.tokens * laps),
+        lap.dollars * laps if priced else None,
+        worst_lap.dollars * laps if priced else None,
+        models,
+        floor(bought),
+        high - low,
+        list(prompts.values()),
+    )
+
+
+def _price_text(line: Line) -> str:
+    if line.price is None:
+        return "unknown"
+    return f"${line.price.input:g} in, ${line.price.output:g} out ({'listed' if line.price.listed else 'given'})"
+
+
+def estimate_page(plan: Plan, found: Estimate, with_prompts: bool = False) -> Page:
+    exhibits: list[Exhibit] = []
+    for prompt in found.prompts if with_prompts else []:
+        exhibits += [Note(f"A prompt of the phase {prompt['phase']!r}", "strong"), Note(prompt["prompt"] + "\n")]
+    size = f"{found.episodes:,} episodes" + (f" in {found.cells:,} cells" if found.cells > 1 else "")
+    if found.models:
+        rows = [
+            (one.model, one.url or "", "yes" if one.key else "no", one.price, f"{one.calls:,}", dollars(one.cost))
+            for one in found.models
+        ]
+        most = f" (at most {dollars(found.most_cost)})" if found.most_cost is not None else ""
+        exhibits += [
+            Table("", ("model", "at", "key sent", "a million tokens", "calls", "cost"), rows),
+            Note(
+                f"{size}: about {found.calls:,} calls (at most {found.most_calls:,}), {found.tokens:,} tokens.",
+                "strong",
+            ),
+            Note(f"Estimated cost: {dollars(found.cost)}{most}.", "strong"),
+            Note(
+                f"The estimate takes episodes to go as with rule agents, and replies of {REPLY_TOKENS} tokens; models "
+                "that reason use more. 'At most' is for full episodes and replies. Neither counts asking again.",
+                "faint",
+            ),
+        ]
+    else:
+        exhibits.append(Note(f"{size}, with no model calls.", "strong"))
+    if found.episodes_per_cell < plan.scenarios[0].episodes:
+        each = " a cell" if found.cells > 1 else ""
+        exhibits.append(Note(f"The cap buys about {found.episodes_per_cell:,} whole episodes{each}.", "caution"))
+    if found.episodes_per_cell and plan.societies[0].description.verdicts:
+        reach = f"±{found.interval_width * 50:.2g} points"
+        exhibits.append(
+            Note(f"With {found.episodes_per_cell:,} episodes, a success rate's 95% interval is up to {reach}.")
+        )
+    return Page(f"Estimate · {found.scenario}", exhibits)

@@ -1,0 +1,105 @@
+"""A run that is checked and priced, but not yet begun. Making one calls nothing and writes nothing."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from finsoc_engine.agents.llm import ModelPolicy
+from finsoc_engine.arrays import Array
+from finsoc_engine.errors import InputError
+from finsoc_engine.loop import Batch
+from finsoc_engine.models.lines import Line, LineKey, line_key
+from finsoc_engine.models.options import ModelOptions
+from finsoc_engine.models.terms import Terms
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.society import Society
+from finsoc_replays.running.rehearsal import Demand, rehearse
+from finsoc_replays.store import Cell, Manifest, Run
+
+MOST_EPISODES = 2**31 - 1
+
+Stage = Callable[[Society, Array], tuple[Society, Batch]]
+"""Given a cell's society and some episodes of the new run: what to play instead, from its first turn."""
+
+
+def cell_of(scenario: Scenario, society: Society, values: dict[str, Any] | None = None) -> Cell:
+    """Every parameter is written out, so that a later change of defaults cannot alter a stored run."""
+    resolved = scenario.model_copy(update={"params": society.world.params.model_dump(mode="json")})
+    version = society.world.rules_version
+    return Cell(description=society.description, scenario=resolved, rules_version=version, values=values or {})
+
+
+def model_policies(society: Society) -> list[ModelPolicy]:
+    return [group.policy for group in society.groups if isinstance(group.policy, ModelPolicy)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One scenario for each cell. All have the first one's number of episodes."""
+
+    scenarios: Sequence[Scenario]
+    terms: Terms = field(default_factory=Terms)
+    values: Sequence[dict[str, Any]] = ()  # what sets each cell apart
+    kind: str = "run"
+    details: dict[str, Any] = field(default_factory=dict)
+    stage: Stage | None = None
+    resumes: Run | None = None
+
+    @cached_property
+    def societies(self) -> list[Society]:
+        return [Society.of(scenario) for scenario in self.scenarios]
+
+    @cached_property
+    def seats(self) -> list[ModelOptions]:
+        return [policy.options for society in self.societies for policy in model_policies(society)]
+
+    @cached_property
+    def lines(self) -> dict[LineKey, Line]:
+        return {key: Line.of(one, self.terms) for key, one in {line_key(one): one for one in self.seats}.items()}
+
+    @cached_property
+    def demands(self) -> list[list[Demand]]:
+        """For each cell, what an episode asks of each group of model seats."""
+        return [rehearse(society, one.seed) for society, one in zip(self.societies, self.scenarios, strict=True)]
+
+    @property
+    def episodes(self) -> int:
+        return self.scenarios[0].episodes * len(self.scenarios)
+
+    @property
+    def needs_consent(self) -> bool:
+        """Whether it may cost money, and the user has neither capped nor confirmed that."""
+        return not (self.terms.confirmed or self.terms.capped) and any(line.paid for line in self.lines.values())
+
+    def check(self) -> None:
+        if self.episodes > MOST_EPISODES:
+            raise InputError(f"A run holds at most {MOST_EPISODES:,} episodes, and this one has {self.episodes:,}.")
+        unpriced = sorted({line.model for line in self.lines.values() if line.endpoint and not line.price})
+        if self.terms.budget is not None and unpriced:
+            raise InputError(
+                f"The price of {', '.join(unpriced)} is unknown, so a budget in dollars cannot hold. Give it in "
+                f"dollars per million tokens, as --price {unpriced[0]}=INPUT,OUTPUT (0,0 if it is free), "
+                "or use --token-cap."
+            )
+
+    def prompts_digest(self) -> str:
+        """Changes with any wording or setting that a model would notice."""
+        told = [
+            (policy.wording, policy.options.model_dump(exclude={"timeout", "concurrency"}))
+            for society in self.societies
+            for policy in model_policies(society)
+        ]
+        return hashlib.sha256(json.dumps(told, sort_keys=True).encode()).hexdigest()[:16]
+
+    def manifest(self) -> Manifest:
+        values = self.values or [{}] * len(self.scenarios)
+        cells = tuple(map(cell_of, self.scenarios, self.societies, values))
+        details = self.details | ({"staged": True} if self.stage else {})
+        if self.seats:
+            details |= {"prompts": self.prompts_digest()}
+        return Manifest(
+            name=self.scenarios[0].name, kind=self.kind, episodes=self.episodes, cells=cells, details=details
+        )

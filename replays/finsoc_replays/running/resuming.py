@@ -1,0 +1,141 @@
+"""Picking up an interrupted run: the checks before, and what the store already holds."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_engine.models.calls import Address, Call
+from finsoc_engine.models.server import FIRST_MAX_TOKENS
+from finsoc_engine.models.switchboard import Switchboard
+from finsoc_engine.models.terms import Terms
+from finsoc_engine.recording import Chunks
+from finsoc_replays.running.plan import Plan, Stage
+from finsoc_replays.scenarios import Catalogue
+from finsoc_replays.store import Reader, Run, Writer
+
+_UNFINISHED = "ANTI JOIN raw_episodes USING (episode)"
+
+
+def source_of(catalogue: Catalogue, name: str, file: Path | None) -> dict[str, Any]:
+    """For a plan's details: the scenario as its file had it, so that a resume can tell if it has changed."""
+    keys = catalogue.get(name).model_dump(mode="json", exclude={"about"})
+    return {"source": {"name": name, "file": str(file) if file else None, "keys": keys}}
+
+
+def check_source(run: Run, file: Path | None) -> None:
+    source = run.manifest.details.get("source")
+    if not isinstance(source, dict):
+        return
+    earlier = Path(str(source.get("file") or ""))
+    catalogue, name = Catalogue(file or (earlier if earlier.is_file() else None)), str(source.get("name"))
+    if name not in catalogue.entries:
+        return
+    then, now = source.get("keys", {}), source_of(catalogue, name, file)["source"]["keys"]
+    if changed := [key for key in now if now[key] != then.get(key)]:
+        raise InputError(
+            f"The scenario {name!r} has changed since run {run.id} began ({', '.join(changed)}). Undo the change, "
+            "start a new run, or finish this one as it began with --as-stored."
+        )
+
+
+def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = None) -> Plan:
+    """The run's own caps still hold unless `terms` has new ones, but they never stand for the user's consent."""
+    manifest, terms = run.manifest, terms or Terms()
+    scenarios = [cell.scenario for cell in manifest.cells if cell.scenario]
+    if not scenarios:
+        raise InputError(f"Run {run.id} is an imported log, with no episodes to play. Import it again instead.")
+    if manifest.details.get("staged") and not stage:
+        raise InputError(f"Run {run.id} was made by `finsoc {manifest.kind}`, and cannot be resumed on its own.")
+    if run.has_writer():
+        raise FinsocError(f"Run {run.id} is being written by another process.")
+    plan = Plan(scenarios, terms, [cell.values for cell in manifest.cells], manifest.kind, stage=stage, resumes=run)
+    for cell, society in zip(manifest.cells, plan.societies, strict=True):
+        if society.world.rules_version != cell.rules_version or society.description != cell.description:
+            raise InputError(f"The world or the seats of run {run.id} have changed since it began. Start a new run.")
+    if plan.episodes != manifest.episodes:
+        raise InputError(f"The scenario of run {run.id} has changed since it began (episodes). Start a new run.")
+    if plan.seats and plan.prompts_digest() != manifest.details.get("prompts"):
+        raise InputError(
+            f"The prompts or model settings of run {run.id} have changed since it began. Resume with the finsoc "
+            "that started it, or start a new run."
+        )
+    stored = manifest.details.get("terms", {})
+    # The run may be a stranger's, so its prices never undercut the listed price of a model that gets a key.
+    guarded = {
+        line.model for line in plan.lines.values() if line.price and line.endpoint and line.endpoint.key_variable
+    }
+    given = {line.model for line in plan.lines.values() if line.price and not line.price.listed}
+    prices = {model: tuple(price) for model, price in stored.get("prices", {}).items() if model not in guarded | given}
+    return replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
+
+
+def with_stored_caps(plan: Plan) -> Terms:
+    stored = plan.resumes.manifest.details.get("terms", {}) if plan.resumes else {}
+    kept: dict[str, Any] = {name: stored.get(name) for name in ("budget", "token_cap") if getattr(plan.terms, name) is None}
+    return replace(plan.terms, **kept)
+
+
+@dataclass
+class Progress:
+    """What a run held when its job began."""
+
+    finished: Bools
+    begun: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # unfinished episodes with turns, in order
+    last_turns: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    calls: dict[Address, list[Call]] = field(default_factory=dict)
+
+    def stored_turns(self, episodes: Array) -> Array:
+        if not len(self.begun):
+            return np.zeros(len(episodes), np.int64)
+        places = np.minimum(np.searchsorted(self.begun, episodes), len(self.begun) - 1)
+        return np.where(self.begun[places] == episodes, self.last_turns[places], 0)
+
+    def new_rows(self, chunks: Chunks, turn: int) -> Chunks:
+        """An unfinished episode is played again from its start, and its stored turns are not written twice."""
+        fresh = [(table, rows, self.stored_turns(rows["episode"]) < turn) for table, rows in chunks]
+        return [(table, {name: one[new] for name, one in rows.items()}) for table, rows, new in fresh if new.any()]
+
+
+def read_progress(plan: Plan, writer: Writer, switchboard: Switchboard) -> Progress:
+    """Also brings the writer's digest, and the switchboard's totals and purse, up to what is stored."""
+    progress = Progress(np.zeros(plan.episodes, bool))
+    with Reader([writer.run]) as reader:
+        begun = reader.sql(f"SELECT episode, max(turn) AS last FROM raw_turns {_UNFINISHED} GROUP BY ALL ORDER BY ALL")
+        if reader.damaged:
+            raise FinsocError(f"Cannot resume: the part {reader.damaged[0]} is damaged. Restore it, or move it away.")
+        progress.begun, progress.last_turns = begun["episode"].to_numpy(), begun["last"].to_numpy()
+        held = {
+            "episodes": "FROM raw_episodes",
+            "alarms": "SELECT * EXCLUDE (message) FROM raw_alarms",
+            "calls": "SELECT * EXCLUDE (prompt, raw) FROM raw_calls",
+            "turns": "FROM raw_turns WHERE episode = 0 ORDER BY turn",
+        }
+        for table, query in held.items():
+            for batch in reader.stream(query):
+                writer.digest.add([(table, pa.Table.from_batches([batch]))])
+                if table == "episodes":
+                    progress.finished[batch["episode"].to_numpy()] = True
+        if plan.seats:
+            _read_calls(plan, reader, switchboard, progress)
+    return progress
+
+
+def _read_calls(plan: Plan, reader: Reader, switchboard: Switchboard, progress: Progress) -> None:
+    lines, purse = {line.model: line for line in plan.lines.values()}, switchboard.purse
+    limits = {one.model: one.max_tokens or FIRST_MAX_TOKENS + (one.thinking_tokens or 0) for one in plan.seats}
+    listed = ", ".join(f'"{name}"' for name in Call._fields)
+    for batch in reader.stream(f"SELECT {listed} FROM raw_calls"):
+        for first in range(0, len(batch), 1000):
+            for call in map(Call._make, zip(*batch.slice(first, 1000).to_pydict().values(), strict=True)):
+                charged = lines[call.model].charged(call, limits[call.model])
+                switchboard.count(call, charged)
+                purse.spent = purse.spent.plus(charged)
+                if not progress.finished[call.episode]:
+                    progress.calls.setdefault(Address(*call[:4]), []).append(call)
+    for calls in progress.calls.values():
+        calls.sort(key=lambda call: call.attempt)
