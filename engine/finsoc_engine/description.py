@@ -43,6 +43,7 @@ class Chart(Frozen):
     title: str
     series: tuple[Column, ...]
     lines: tuple[Line, ...] = ()
+    kind: Literal["lines", "map"] = "lines"  # a map draws each series, a share, as one row of a heat map
 
 
 class EventKind(Frozen):
@@ -52,6 +53,7 @@ class EventKind(Frozen):
     label: str
     standing: Standing | None = None  # where the event leaves its agent
     landmark: bool = False  # worth a mark on the timeline
+    ranked: bool = False  # a turn's events are a whole league table by value, which stands until the next
 
 
 class Field(Frozen):

@@ -108,10 +108,12 @@ class Scribe:
         rows: Rows = {"kind": np.full(len(cells), kind, np.int8)}
         if event.happened.ndim == 2:
             row, seat = _places(cells, event.happened.shape[1])
-            rows |= {"episode": episodes.take(row), "agent": seat + event.first_agent}
+            rows["episode"] = episodes.take(row)
+            if event.member is None:
+                rows["agent"] = seat + event.first_agent
         else:
             rows["episode"] = episodes.take(cells)
-        for name, column in (("value", event.value), ("text", event.text)):
+        for name, column in (("value", event.value), ("text", event.text), ("member", event.member)):
             if column is not None:
                 rows[name] = np.broadcast_to(column, event.happened.shape).take(cells)
         return rows

@@ -65,7 +65,7 @@ _FIXED: dict[str, dict[str, str]] = {
         "latency": "f8",
         "time": _TIME,
     },
-    "events": {**_WHEN, "kind": "i1", "agent": "i4", "value": "f8", "text": "i4"},
+    "events": {**_WHEN, "kind": "i1", "agent": "i4", "member": "i4", "value": "f8", "text": "i4"},
     # One row each time an alarm starts, rises or ends (level 0). `onset` ties an alarm's rows together.
     "alarms": {**_WHEN, "kind": _TEXT, "asset": "i4", "onset": "i4", "level": "i1", "message": _TEXT},
 }

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, State
-from finsoc_engine.description import Description, Frozen, Phase
+from finsoc_engine.description import Description, Frozen, Phase, Seats
 from finsoc_engine.draws import Draws
 
 View = dict[str, Array]
@@ -54,6 +54,7 @@ class Event:
     value: Array | None = None
     text: Array | None = None  # an index into the description's texts
     first_agent: int = 0
+    member: Array | None = None  # who, in a crowd that holds no seats; it stands in place of the agent
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,10 @@ class World(ABC, Generic[P]):
     @abstractmethod
     def describe(self) -> Description:
         """Everything but the seats, which the scenario fills."""
+
+    def seated(self, seats: tuple[Seats, ...]) -> Description:
+        """The description once the scenario has filled the seats."""
+        return self.describe().model_copy(update={"seats": seats})
 
     @abstractmethod
     def roles(self) -> dict[str, int]:

@@ -24,7 +24,7 @@ MOST_DIFFERENCES = 10
 _KEYS = {
     "turns": ["episode", "turn"],
     "decisions": ["episode", "turn", "phase", "agent"],
-    "events": ["episode", "turn", "kind", "agent", "text"],
+    "events": ["episode", "turn", "kind", "agent", "member", "text"],
     "alarms": ["episode", "turn", "kind", "onset"],
     "episodes": ["episode"],
 }

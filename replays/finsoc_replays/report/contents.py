@@ -4,7 +4,7 @@ import numpy as np
 
 from finsoc_engine.description import Chart, Description, Line
 from finsoc_engine.monitor import LEVELS, SIGNALS
-from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table
+from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Page, Plot, Table
 from finsoc_replays.report.recipe import command_for
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
@@ -13,6 +13,7 @@ from finsoc_replays.summary import summarise, summary_page
 MOST_ALARMS = 40
 MOST_POINTS = 2000
 MOST_CHARTED_CELLS = 6
+MAP_COLUMNS = 16
 SIGNAL_CHARTS = (
     Chart(title="How alike the agents were", series=("diversity", "spread")),
     Chart(title="Stress", series=("stress",), lines=(Line(label="high", value=2),)),
@@ -59,7 +60,8 @@ def _course(run: Run, reader: Reader) -> Page:
         about, setting = cell.description, "".join(f", {key} = {value}" for key, value in cell.values.items())
         charts = (*about.charts, *SIGNAL_CHARTS) if len(numbers) == 1 else about.charts[:1]
         plots = (_plot(reader, about, chart, number, f"{chart.title} (episode {number}{setting})") for chart in charts)
-        exhibits += [plot for plot in plots if plot.curves]
+        drawn = zip(charts, plots, strict=True)
+        exhibits += [_as_map(plot) if chart.kind == "map" else plot for chart, plot in drawn if plot.curves]
     return Page("Course of an episode", exhibits)
 
 
@@ -80,6 +82,13 @@ def _plot(reader: Reader, about: Description, chart: Chart, episode: int, title:
         if np.isfinite(points["y"]).any():
             curves.append(Curve(labels[name], points["turn"], points["y"]))
     return Plot(title, curves, x_label=about.turn_word, lines=chart.lines)
+
+
+def _as_map(plot: Plot) -> HeatMap:
+    turns = np.unique(np.linspace(plot.curves[0].x[0], plot.curves[0].x[-1], MAP_COLUMNS).round())
+    values = np.array([np.interp(turns, curve.x, curve.y) for curve in plot.curves])
+    labels = [curve.label for curve in plot.curves]
+    return HeatMap(plot.title, values, labels, [f"{turn:.0f}" for turn in turns], x_label=plot.x_label)
 
 
 def _alarms(run: Run, reader: Reader) -> Page:
