@@ -11,7 +11,6 @@ from finsoc_replays import Job, Run, Store
 from finsoc_replays.running.estimate import estimate, estimate_page
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.summary import summarise, summary_page
-from finsoc_replays.sweeps import sweep_page
 from finsoc_tui import output
 from finsoc_tui.drawing.page import drawn
 from finsoc_tui.run_options import PlayOptions
@@ -45,8 +44,7 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
 def show_outcome(run: Run, as_json: bool) -> None:
     """Print a run's result, and exit with status 1 if it is not complete."""
     summary = summarise(run)
-    page = sweep_page(run, summary) if len(summary.cells) > 1 else summary_page(run, summary)
-    output.show(summary, page, as_json)
+    output.show(summary, summary_page(run, summary), as_json)
     if summary.status != "complete":
         how = "" if "finsoc resume" in summary.reason else f" To go on: finsoc resume {run.id}"
         print(f"finsoc: {one_line(summary.reason)}{how}", file=sys.stderr)

@@ -76,7 +76,9 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
 
 def with_stored_caps(plan: Plan) -> Terms:
     stored = plan.resumes.manifest.details.get("terms", {}) if plan.resumes else {}
-    kept: dict[str, Any] = {name: stored.get(name) for name in ("budget", "token_cap") if getattr(plan.terms, name) is None}
+    kept: dict[str, Any] = {
+        name: stored.get(name) for name in ("budget", "token_cap") if getattr(plan.terms, name) is None
+    }
     return replace(plan.terms, **kept)
 
 
