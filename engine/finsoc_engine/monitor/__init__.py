@@ -1,8 +1,10 @@
 """Signals and alarms, for live runs, batches and imported logs alike."""
 
 from finsoc_engine.monitor.block import ABSENT, Block
+from finsoc_engine.monitor.independence import effective_agents
 from finsoc_engine.monitor.intervals import LEVELS
+from finsoc_engine.monitor.log import LogMonitor
 from finsoc_engine.monitor.monitor import Monitor, Reading
 from finsoc_engine.monitor.signals import SIGNALS
 
-__all__ = ["ABSENT", "LEVELS", "SIGNALS", "Block", "Monitor", "Reading"]
+__all__ = ["ABSENT", "LEVELS", "SIGNALS", "Block", "LogMonitor", "Monitor", "Reading", "effective_agents"]

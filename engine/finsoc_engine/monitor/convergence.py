@@ -1,87 +1,129 @@
 """The convergence alarm: one opinion under stress, judged against the agents' own habits."""
 
+from functools import cache
+
 import numpy as np
 
-from finsoc_engine.arrays import Array, State, row_sum
+from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.description import Description
-from finsoc_engine.monitor import habits
-from finsoc_engine.monitor.block import Block
-from finsoc_engine.monitor.intervals import CRITICAL, WARNING, WATCH, Finding
+from finsoc_engine.monitor.block import Cells
+from finsoc_engine.monitor.habits import Habits
+from finsoc_engine.monitor.intervals import Finding, graded
+from finsoc_engine.monitor.sentences import literal, sentences
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS, Opinion
 from finsoc_engine.monitor.stress import HIGH_STRESS
 
-SHARED = 0.8  # the part of the answers that one stance must hold
+SHARED = 0.75  # the part of the answers that one stance must hold
 LOW_SPREAD = 0.15
 FOLLOWING = 0.9  # in a converged team, the chance that an agent drops its habit for the shared stance
 BEYOND_CHANCE = 6.0  # log likelihood ratio: about 400 to 1
-SIDES = (-1, 1)
+NARROWING = 1.0  # the further evidence of a turn in which the spread is under half of the usual
+MOST_FROM_ONE_ASSET = 2.0
+OFF_FUNDAMENTAL = 0.03
+CALM_TURNS = 5  # needed to say what spread is usual
+UNIT = 1024  # evidence and spreads are summed as whole numbers of this fraction, which is exact
 
 
-def start(streams: int, agents: int) -> State:
-    return {**habits.start(streams, agents), "evidence": np.zeros((streams, len(SIDES)))}
+def find(cells: Cells, opinion: Opinion, habits: Habits, stress: Array, description: Description) -> Finding:
+    stressed, calm, spread = stress >= HIGH_STRESS, stress < HIGH_STRESS, opinion.spread
+    judged = stressed & (opinion.answers >= FEWEST_ANSWERS)
+    if cells.opening is not None:
+        judged &= ~cells.opening
+    usual = _usual_spread(cells, spread, ~stressed)
+    if failing := description.failing_stance:
+        side, agreeing = np.full(len(stress), failing, np.int8), opinion.counts[failing + 1]
+    else:
+        side = 2 * (opinion.counts[2] > opinion.counts[0]).view(np.int8) - 1
+        agreeing = np.maximum(opinion.counts[0], opinion.counts[2])
+    narrowed = spread < usual / 2
+    alike = judged & (agreeing >= SHARED * opinion.answers) & (narrowed | ~(spread > LOW_SPREAD))
+
+    rows, lanes = np.flatnonzero(judged), cells.lanes
+    ratios = _likelihood_ratios(cells, opinion, habits, rows, (failing,) if failing else (-1, 0, 1))
+    bonus = NARROWING * (alike & narrowed)[rows]
+
+    def evidence(name: str, log_ratio: Array) -> Array:
+        steps = np.zeros(len(stress), np.int64)
+        steps[rows] = (log_ratio + bonus) * UNIT
+        return lanes.cusum(name, steps, calm) / UNIT
+
+    if failing:
+        beyond = evidence("failing", ratios[0]) >= BEYOND_CHANCE
+    else:
+        # A team may also change sides as one, so a third sum asks only that the stance be shared.
+        shared = np.logaddexp.reduce(ratios) - np.log(3)
+        held = np.where(side > 0, evidence("for", ratios[2]), evidence("against", ratios[0]))
+        assets = cells.per_cell(cells.pooled(judged))
+        beyond = np.maximum(held, evidence("shared", shared)) >= BEYOND_CHANCE + np.log(np.maximum(assets, 1))
+        if cells.place is not None:
+            beyond |= _beyond_chance_together(cells, rows, shared, alike, calm)
+    majority = judged & (2 * agreeing > opinion.answers)
+    level = graded(alike, beyond, _harmful(side, cells, description), lingers=beyond & majority)
+
+    def explain(rows: Array, lasted: Array) -> list[str]:
+        facts = {"agreeing": agreeing, "answers": opinion.answers, "spread": spread, "usual": usual, "stress": stress}
+        stated = np.isfinite(spread[rows]) * (1 + np.isfinite(usual[rows]))
+        form = ((level[rows] * 2 + (side[rows] > 0)) * 2 + (lasted > 1)) * 3 + stated
+        messages = np.empty(len(rows), object)
+        for one in np.flatnonzero(np.bincount(form)).tolist():
+            these = np.flatnonzero(form == one)
+            template = _template(_words(description), one // 12, one // 6 % 2, one // 3 % 2, one % 3)
+            chosen = {name: values[rows[these]] for name, values in facts.items()}
+            messages[these] = sentences(template, {**chosen, "lasted": lasted[these]}, len(these))
+        worded: list[str] = messages.tolist()
+        return worded
+
+    return Finding("convergence", lanes, level, explain)
 
 
-def find(
-    carried: State, block: Block, opinion: Opinion, stress: Array, description: Description
-) -> tuple[Finding, State]:
-    chance, remembered = habits.likelihood(carried, block.stance, np.array(description.habits))
-    stressed = stress >= HIGH_STRESS
-    gain = np.log(FOLLOWING / chance + (1 - FOLLOWING), dtype=np.float64)
-    level, side = np.zeros(stress.shape, np.int8), np.zeros(stress.shape, np.int8)
-    evidence = carried["evidence"].copy()
-    for place, stance in enumerate(SIDES):
-        if description.failing_stance not in (None, stance):
-            continue
-        with_it = opinion.counts[stance + 1]
-        ratio = row_sum(gain * (block.stance == stance)) + (opinion.answers - with_it) * np.log(1 - FOLLOWING)
-        total = _running_evidence(evidence[:, place], ratio, stressed)
-        evidence[:, place] = total[:, -1]
-        shared = (opinion.answers >= FEWEST_ANSWERS) & (with_it >= SHARED * opinion.answers)
-        alike = stressed & shared & ~(opinion.spread > LOW_SPREAD)
-        beyond = np.where(_harmful(stance, block, description), CRITICAL, WARNING)
-        level = np.where(alike, np.where(total >= BEYOND_CHANCE, beyond, WATCH), level)
-        side[alike] = stance
-
-    def explain(stream: Array, at: Array, lasted: Array) -> list[str]:
-        stance = side[stream, at]
-        facts = (opinion.counts[stance + 1, stream, at], opinion.answers[stream, at], stance, lasted)
-        more = (opinion.spread[stream, at], stress[stream, at], level[stream, at])
-        return [_sentence(description, *one) for one in zip(*(x.tolist() for x in facts + more), strict=True)]
-
-    return Finding("convergence", level, explain), {**remembered, "evidence": evidence}
+def _usual_spread(cells: Cells, spread: Array, unstressed: Array) -> Array:
+    known = unstressed & ~np.isnan(spread)
+    count = cells.lanes.total("calm turns", known)
+    total = cells.lanes.total("calm spread", (np.fmax(spread, 0) * known * UNIT + 0.5).astype(np.int64))
+    return ratio(total / UNIT, count * (count >= CALM_TURNS))
 
 
-def _running_evidence(carried: Array, ratio: Array, stressed: Array) -> Array:
-    """A CUSUM: evidence adds up over consecutive stressed turns, and never falls below zero."""
-    total, sums = carried, np.empty_like(ratio)
-    for at in range(ratio.shape[1]):
-        sums[:, at] = total = np.maximum(total + ratio[:, at], 0) * stressed[:, at]
-    return sums
+def _likelihood_ratios(cells: Cells, opinion: Opinion, habits: Habits, rows: Array, sides: tuple[int, ...]) -> Array:
+    """Per side and row: how much better a team converged on that side explains the answers than their habits do."""
+    stance = cells.stance.take(rows, axis=0)
+    gain = (np.log(FOLLOWING / habits.chance(rows, stance) + (1 - FOLLOWING)) * UNIT).astype(np.int32)
+    dissent = [(opinion.answers[rows] - opinion.counts[side + 1, rows]) * np.log(1 - FOLLOWING) for side in sides]
+    return np.array([row_sum(gain * (stance == side)) / UNIT + cost for side, cost in zip(sides, dissent, strict=True)])
 
 
-def _harmful(stance: int, block: Block, description: Description) -> Array:
+def _beyond_chance_together(cells: Cells, rows: Array, shared: Array, alike: Array, calm: Array) -> Array:
+    """Evidence pooled over the assets under stress, each of which may or may not have converged."""
+    each, judged = np.zeros(len(alike)), np.zeros(len(alike))
+    each[rows], judged[rows] = np.rint(np.minimum(np.logaddexp(0, shared) - np.log(2), MOST_FROM_ONE_ASSET) * UNIT), 1
+    assets, converged = cells.pooled(judged), cells.pooled(alike)
+    reset = (assets == 0) & (cells.pooled(calm) > 0)
+    total = cells.team.cusum("pooled", (cells.pooled(each) * (assets > 1)).astype(np.int64), reset)
+    return cells.per_cell((total >= BEYOND_CHANCE * UNIT) & (converged > 1) & (2 * converged >= assets))
+
+
+def _harmful(side: Array, cells: Cells, description: Description) -> Array:
     """Whether the shared stance pushes toward failure, or away from a known fundamental."""
-    if "fundamental" in block.series:
-        away: Array = stance * (block.series["price"] / block.series["fundamental"] - 1) > 0.03
-        return away
-    return np.full(block.failed.shape, description.failing_stance == stance)
+    if "fundamental" not in cells.series:
+        return np.full(len(side), description.failing_stance is not None)
+    price, fundamental = cells.series["price"], cells.series["fundamental"]
+    away: Array = side * (price - fundamental) > OFF_FUNDAMENTAL * np.abs(fundamental)
+    return away
 
 
-def _sentence(
-    about: Description,
-    agreeing: int,
-    answers: int,
-    stance: int,
-    lasted: int,
-    spread: float,
-    stress: float,
-    level: int,
-) -> str:
-    duration = f" for {lasted} {about.turn_word}s" if lasted > 1 else ""
-    conviction = f"conviction spread {spread:.2f}" if spread == spread else "no convictions to compare"
-    harm = "toward failure" if about.failing_stance else "the price away from its fundamental"
-    verdict = {WATCH: "", WARNING: ": more than chance", CRITICAL: f": more than chance, and pushing {harm}"}
+def _words(about: Description) -> tuple[str, ...]:
+    labels = {"price": "price", "fundamental": "fundamental"} | {one.name: one.label for one in about.series}
+    harm = "toward failure" if about.failing_stance else "the {price} away from its {fundamental}".format_map(labels)
+    return about.stances[0], about.stances[2], about.turn_word, about.stress_word, harm
+
+
+@cache
+def _template(words: tuple[str, ...], level: int, side: int, lasting: int, stated: int) -> str:
+    *stances, turn, stress, harm = map(literal, words)
+    duration = f" for {{lasted}} {turn}s" if lasting else ""
+    spread = "conviction spread {spread:.2f}"
+    conviction = ("judged by stance alone", spread, spread + " (usually {usual:.2f})")[stated]
+    verdict = ("", ": more than chance", f": more than chance, and pushing {harm}")[level - 1]
     return (
-        f"{agreeing} of {answers} agents {about.stances[stance + 1]}{duration}, {conviction}, "
-        f"{about.stress_word} {stress:.1f}× normal{verdict[level]}."
+        f"{{agreeing}} of {{answers}} agents {stances[side]}{duration}, {conviction}, "
+        f"{stress} {{stress:.1f}}× normal{verdict}."
     )

@@ -1,48 +1,72 @@
-"""How likely each answer was, given that agent's own past alone."""
+"""What each agent would do by itself: how often it took each stance after the one it last held."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, State
-from finsoc_engine.monitor.block import ABSENT
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Description
+from finsoc_engine.monitor.block import Cells
+from finsoc_engine.monitor.signals import Opinion
 
-PRIOR_WEIGHT = 4.0  # the declared habits count as this many answers
+PRIOR_WEIGHT = 2.0  # the prior counts as this many answers of an agent
+DECLARED_WEIGHT = 6.0  # and the declared habits as this many of the team
+HALF_LIFE = 16_384  # in turns. Halving old counts lets habits change, and keeps each within 16 bits.
+
+# Four 16-bit counts in one number: of each stance, then of all. Indexed by stance + 1, so ABSENT adds nothing.
+_ONE = np.array([[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 1, 1], [0, 0, 0, 0]], np.uint16).view(np.int64).ravel()
 
 
-def start(streams: int, agents: int) -> State:
-    return {
-        "last_stance": np.zeros((streams, 1, agents), np.int8),
-        "transitions": np.zeros((streams, agents, 3, 3), np.float32),
-    }
+@dataclass(frozen=True)
+class Habits:
+    """From the turns before each cell alone."""
+
+    counts: Array  # (cells, agents, 4): earlier answers of -1, 0 and +1 and in all, after the agent's last stance
+    prior: Array  # (cells, 3): what is expected of an agent not yet seen
+
+    def chance(self, rows: Array, stance: Array) -> Array:
+        """The chance of the stances given in some cells."""
+        counts, code = self.counts.take(rows, axis=0), stance + 1
+        same = counts.take(np.arange(0, counts.size, 4).reshape(code.shape) + code)
+        weighted = (PRIOR_WEIGHT * self.prior[rows]).astype(np.float32)
+        prior = weighted.take(np.arange(0, weighted.size, 3)[:, None] + code, mode="clip")
+        chance: Array = (same + prior) / (counts[..., 3] + np.float32(PRIOR_WEIGHT))
+        return chance
+
+    def expected(self, stance: int) -> Array:
+        """In proportion to the chance of a stance, for every cell and agent."""
+        weight: Array = self.counts[..., stance + 1] + (PRIOR_WEIGHT * self.prior[:, stance + 1, None]).astype("f4")
+        return weight
 
 
-def likelihood(carried: State, stance: Array, prior: Array) -> tuple[Array, State]:
-    """The chance of each stance after that agent's previous one, from the turns before it."""
-    streams, turns, agents = stance.shape
-    present = stance != ABSENT
-    history = np.concatenate([carried["last_stance"], stance], axis=1)
-    if turns == 1:
-        history[:, 1:] = np.where(present, stance, history[:, :1])
+def learn(cells: Cells, opinion: Opinion, description: Description) -> Habits:
+    lanes, stance = cells.lanes, cells.stance
+    table = lanes.carried("habits", np.int64, (stance.shape[1], 3))
+    before = lanes.previous("stance", stance, opinion.present, 0)
+    slot = np.arange(1, 3 * stance.size + 1, 3).reshape(stance.shape) + before
+    answer = _ONE.take(stance + 1)
+    if lanes.single and lanes.whole:
+        earlier = table.take(slot)
+        table.reshape(-1)[slot] = np.add(answer, earlier, out=answer)
     else:
-        latest = np.where(history != ABSENT, np.arange(turns + 1, dtype=np.int32)[:, None], 0)
-        history = np.take_along_axis(history, np.maximum.accumulate(latest, axis=1), axis=1)
-    before, now = history[:, :-1] + 1, history[:, 1:] + 1
-
-    counts = carried["transitions"].reshape(-1)
-    row = np.arange(0, counts.size, 9).reshape(streams, 1, agents) + before * 3
-    same = counts.take(row + now)
-    total = counts.take(row) + counts.take(row + 1) + counts.take(row + 2)
-    if turns > 1:
-        same += _earlier(before * 3 + now, present, 9)
-        total += _earlier(before, present, 3)
-    chance = (same + (PRIOR_WEIGHT * prior).astype(np.float32).take(now)) / (total + PRIOR_WEIGHT)
-    np.add.at(counts, (row + now).ravel(), present.ravel().astype(np.float32))
-    return chance, {"last_stance": history[:, -1:], "transitions": counts.reshape(streams, agents, 3, 3)}
+        answers = np.zeros((*stance.shape, 3), np.int64)
+        answers.reshape(-1)[slot] = answer
+        earlier = lanes.total("habits", answers).take(slot) - answer
+    if lanes.span[-1] % HALF_LIFE == 0:
+        counts = table[..., None].view(np.uint16)
+        counts >>= 1
+        counts[..., 3] = counts[..., :3].sum(axis=-1)
+    return Habits(earlier[..., None].view(np.uint16), _prior(cells, opinion, description))
 
 
-def _earlier(codes: Array, present: Array, kinds: int) -> Array:
-    """How often each cell's code came up for the same agent earlier in the block."""
-    seen = np.zeros(codes.shape, np.int32)
-    for code in range(kinds):
-        match = (codes == code) & present
-        seen += (np.cumsum(match, axis=1, dtype=np.int32) - 1) * match
-    return seen
+def _prior(cells: Cells, opinion: Opinion, description: Description) -> Array:
+    """A funding world's own prior. Elsewhere it gives way to the team's mix of stances so far, over all assets."""
+    declared = np.array(description.habits)
+    if description.failing_stance:
+        return np.broadcast_to(declared, (len(cells.stance), 3))
+    weights = []
+    for code, count in enumerate(opinion.counts):
+        now = cells.pooled(count if cells.opening is None else count * ~cells.opening)
+        weights.append(cells.team.total(f"mix {code}", now.astype(np.int64)) - now + DECLARED_WEIGHT * declared[code])
+    total = sum(weights)
+    return np.array([cells.per_cell(weight / total) for weight in weights]).T

@@ -1,58 +1,118 @@
 """The one monitor. It never looks ahead, and gives the same result however the blocks are cut."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, take
+from finsoc_engine.arrays import Array, Rows, State, take
 from finsoc_engine.description import Description
-from finsoc_engine.monitor import convergence, intervals, limits, stress
-from finsoc_engine.monitor.block import Block
+from finsoc_engine.monitor import convergence, habits, health, herding, independence, intervals, limits
+from finsoc_engine.monitor.block import Block, Cells
+from finsoc_engine.monitor.intervals import Finding
+from finsoc_engine.monitor.lanes import Lanes
 from finsoc_engine.monitor.signals import opinion
+from finsoc_engine.monitor.stress import price_stress
+
+NO_ALARMS: Rows = {name: np.empty(0, np.int8) for name in ("stream", "turn", "onset", "level")}
+NO_ALARMS |= {name: np.empty(0, object) for name in ("kind", "message")}
 
 
 @dataclass(frozen=True)
 class Reading:
-    signals: dict[str, Array]  # each of SIGNALS, shaped (streams, turns)
+    signals: dict[str, Array]  # those of SIGNALS that apply, each shaped (streams, turns)
     alarms: Rows  # rows of the `alarms` table, with `stream` in place of `episode`
+
+
+@dataclass(frozen=True)
+class Assessment:
+    of_cells: Rows
+    of_team: Rows
+    findings: list[Finding]
 
 
 class Monitor:
     def __init__(self, description: Description, streams: int, agents: int) -> None:
         self._description = description
         self._next_turn = 1
-        self._stress = stress.start(streams, description.calm_volatility)
-        self._convergence = convergence.start(streams, agents)
-        self._intervals = [intervals.start(streams) for _ in range(1 + len(description.limits))]
+        self._memory: State = {}
 
     def read(self, block: Block) -> Reading:
         """Take the next turns of every stream."""
-        seen, strain = opinion(block), self._strain(block)
-        found, self._convergence = convergence.find(self._convergence, block, seen, strain, self._description)
-        findings = [found, *(limits.find(limit, block) for limit in self._description.limits)]
-        changes = []
-        for place, finding in enumerate(findings):
-            rows, self._intervals[place] = intervals.changes(self._intervals[place], finding, self._next_turn)
-            changes.append(rows)
-        self._next_turn += block.failed.shape[1]
-        signals = {
-            "answers": seen.answers,
-            "stances": (seen.counts > 0).sum(axis=0),
-            "diversity": seen.diversity,
-            "spread": seen.spread,
-            "stress": strain,
-        }
-        return Reading(signals, {name: np.concatenate([rows[name] for rows in changes]) for name in changes[0]})
+        first, (streams, turns, agents) = self._next_turn, block.stance.shape
+        self._next_turn += turns
+        signals, alarms = [], [NO_ALARMS]
+        for span in spans(range(first, self._next_turn)):
+            at, count = slice(span.start - first, span.stop - first), streams * len(span)
+            lanes = Lanes.dense(self._memory, streams, span)
+            series = {name: values[:, at].ravel() for name, values in block.series.items()}
+            conviction = None if block.conviction is None else block.conviction[:, at].reshape(count, agents)
+            stance = block.stance[:, at].reshape(count, agents)
+            found = assess(
+                Cells(lanes, block.failed[:, at].ravel(), series, lanes, stance, conviction), self._description
+            )
+            signals.append({name: one.reshape(streams, -1) for name, one in (found.of_cells | found.of_team).items()})
+            alarms += filter(None, map(intervals.changes, found.findings))
+        return Reading(joined(signals, axis=1), joined(alarms))
 
     def keep(self, streams: Array) -> None:
         """Go on with these streams only."""
-        self._stress, self._convergence = take(self._stress, streams), take(self._convergence, streams)
-        self._intervals = [take(carried, streams) for carried in self._intervals]
+        self._memory = take(self._memory, streams)
 
-    def _strain(self, block: Block) -> Array:
-        if "stress" in block.series:
-            return block.series["stress"]
-        if "price" not in block.series:
-            return np.full(block.failed.shape, np.nan)
-        strain, self._stress = stress.price_stress(self._stress, block.series["price"])
-        return strain
+
+def spans(turns: range) -> Iterator[range]:
+    """The turns, cut where habits fade."""
+    start = turns.start
+    while start < turns.stop:
+        stop = min(start + 1 + -start % habits.HALF_LIFE, turns.stop)
+        yield range(start, stop)
+        start = stop
+
+
+def joined(parts: Sequence[Rows], axis: int = 0) -> Rows:
+    return (
+        parts[0] if len(parts) == 1 else {name: np.concatenate([one[name] for one in parts], axis) for name in parts[0]}
+    )
+
+
+def assess(cells: Cells, description: Description) -> Assessment:
+    """Every signal and finding. A detector that cannot fire in this world, or within its horizon, is not run."""
+    seen = opinion(cells)
+    answers = seen.answers if cells.answers is None else cells.answers
+    overall, stress = _stress(cells, description)
+    learnt = habits.learn(cells, seen, description)
+    of_team = {"answers": answers, "stress": overall}
+    findings = [
+        convergence.find(cells, seen, learnt, stress, description),
+        health.outage(cells, answers),
+        *(limits.find(limit, cells) for limit in description.limits),
+    ]
+    # Where one side is a danger, stances are fears and not trades: all wavering is not being stuck.
+    if not description.failing_stance:
+        findings.append(health.stuck(cells, seen, answers, description))
+        # Agents who all see a real gap are right to take one side; what they share beyond it is monoculture.
+        if "fundamental" not in cells.series:
+            findings.append(herding.find(cells, seen, learnt, description))
+    if (description.horizon or np.inf) >= independence.FEWEST_TURNS:
+        if "gap" in cells.series:
+            correlation = independence.of_residuals(cells, seen)
+        else:
+            correlation = independence.of_stances(cells, seen, learnt, answers)
+        of_team["effective_agents"], monoculture = independence.find(cells, correlation, description)
+        findings.append(monoculture)
+    of_cells = {"stances": seen.stances, "diversity": seen.diversity, "spread": seen.spread}
+    return Assessment({**of_cells, "answers": seen.answers, "stress": stress}, of_team, findings)
+
+
+def _stress(cells: Cells, description: Description) -> tuple[Array, Array]:
+    """Of the team and of each cell. A stated stress goes before prices; an asset is at least as stressed as all."""
+    clock, calm = cells.series.get("clock"), description.calm_volatility
+    overall = cells.series.get("stress")
+    if overall is None:
+        overall = np.full(len(cells.failed), np.nan)
+        if "price" in cells.series:
+            overall = price_stress(cells.team, cells.series["price"], clock, calm)
+    own = cells.own.get("stress")
+    if own is None and "price" in cells.own and "stress" not in cells.series:
+        own = price_stress(cells.lanes, cells.own["price"], None if clock is None else cells.per_cell(clock), calm)
+    return overall, cells.per_cell(overall) if own is None else np.fmax(own, cells.per_cell(overall))

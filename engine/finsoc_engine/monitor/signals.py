@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, ratio, row_sum
+from finsoc_engine.arrays import Array, row_sum
 from finsoc_engine.description import Measure
-from finsoc_engine.monitor.block import ABSENT, Block
+from finsoc_engine.monitor.block import ABSENT, Cells
 
 FEWEST_ANSWERS = 3
 
@@ -29,34 +29,49 @@ SIGNALS = (
         unit="ratio",
         meaning="Recent volatility or outflow as a multiple of normal; from 2 up it counts as high.",
     ),
+    Measure(
+        name="effective_agents",
+        label="effective agents",
+        meaning="How many independent agents the team has lately amounted to: 1 when all are one opinion.",
+    ),
 )
 
 
 @dataclass(frozen=True)
 class Opinion:
-    """Arrays shaped (streams, turns); `counts` has the stances -1, 0 and +1 as a first axis."""
+    """Per cell. `counts` has the stances -1, 0 and +1 as a first axis."""
 
+    present: Array  # (cells, agents)
     counts: Array
     answers: Array
+    stances: Array
     diversity: Array
     spread: Array
 
 
-def opinion(block: Block) -> Opinion:
-    counts = np.stack([row_sum(block.stance == stance) for stance in (-1, 0, 1)])
-    answers = counts.sum(axis=0)
-    shares = counts / np.maximum(answers, 1)
-    entropy = np.abs((shares * np.log(np.maximum(shares, 1e-300))).sum(axis=0))
-    diversity = np.where(answers >= FEWEST_ANSWERS, entropy / np.log(3), np.nan)
-    return Opinion(counts, answers, diversity, _spread(block))
+def opinion(cells: Cells) -> Opinion:
+    present = cells.stance != ABSENT
+    answers, against, along = row_sum(present), row_sum(cells.stance == -1), row_sum(cells.stance == 1)
+    counts = np.array([against, answers - against - along, along])
+    whole = np.arange(present.shape[1] + 1)
+    n_log_n = whole * np.log(np.maximum(whole, 1)) / np.log(3)
+    enough = np.where(whole >= FEWEST_ANSWERS, 1 / np.maximum(whole, 1), np.nan)
+    diversity = (n_log_n.take(answers) - n_log_n.take(counts).sum(axis=0)) * enough.take(answers)
+    stances = (counts > 0).sum(axis=0, dtype=np.int32)
+    return Opinion(present, counts, answers, stances, diversity, _spread(cells, present, answers, enough))
 
 
-def _spread(block: Block) -> Array:
-    if block.conviction is None:
-        return np.full(block.failed.shape, np.nan)
-    known = (block.stance != ABSENT) & ~np.isnan(block.conviction)
-    count = row_sum(known)
-    convictions = np.where(known, block.conviction, 0.0)
-    deviations = (convictions - ratio(row_sum(convictions), count, 0)[..., None]) * known
-    variance = ratio(np.einsum("...i,...i->...", deviations, deviations), count)
-    return np.where(count >= FEWEST_ANSWERS, np.sqrt(variance), np.nan)
+def _spread(cells: Cells, known: Array, count: Array, enough: Array) -> Array:
+    if cells.conviction is None:
+        return np.full(len(count), np.nan)
+    stated = cells.conviction * known
+    total = row_sum(stated)
+    if np.isnan(total).any():
+        known = known & ~np.isnan(stated)
+        stated, count = np.fmax(stated, 0), row_sum(known)
+        total = row_sum(stated)
+    share = enough.take(count)
+    variance = np.einsum("ij,ij->i", stated, stated) * share - (total * share) ** 2
+    # Rounding leaves equal convictions with no spread at all.
+    spread: Array = np.sqrt(np.maximum(variance.round(13), 0))
+    return spread

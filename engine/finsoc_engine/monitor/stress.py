@@ -3,34 +3,68 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from finsoc_engine.arrays import Array, State, ratio
+from finsoc_engine.arrays import Array
+from finsoc_engine.monitor.lanes import Lanes
 
 HIGH_STRESS = 2.0
-RECENT_TURNS = 3
-BASELINE_TURNS = 32
-FEWEST_RETURNS = 8
+RECENT_MOVES = 3
+BASELINE_MOVES = 48
+FEWEST_MOVES = 8  # of history; the baseline is also renewed this often
 SMALLEST_MOVE = 0.005  # below this, no multiple of a quiet baseline counts as stress
 MEDIAN_TO_SD = 1.4826
+LONGEST_QUOTE = 86_400.0  # seconds for which a repeated price can still be the current one
 
 
-def start(streams: int, calm_volatility: float | None) -> State:
-    typical_move = np.nan if calm_volatility is None else calm_volatility / MEDIAN_TO_SD
-    moves = np.full((streams, BASELINE_TURNS + RECENT_TURNS - 1), typical_move)
-    return {"last_price": np.full((streams, 1), np.nan), "moves": moves}
+def price_stress(lanes: Lanes, price: Array, clock: Array | None, calm: float | None) -> Array:
+    """Stress per row, NaN while it is unknown. `clock` is in seconds; without one, turns are equally long."""
+    now = lanes.turn.astype(float) if clock is None else clock
+    known = (price > 0) & np.isfinite(price + now)
+    before = lanes.previous("price", price, known)
+    # A closed market repeats its price, which says nothing of volatility.
+    fresh = known & (price != before)
+    elapsed = now - lanes.previous("priced at", now, fresh)
+    moved = fresh & ~np.isnan(before)
+    rows = np.flatnonzero(moved)
+    size = np.abs(np.log(price[rows] / before[rows]))
+    stress = np.full(len(price), np.nan)
+    if len(rows):
+        stress[rows] = _against_baseline(lanes.only(rows), size, size / np.sqrt(np.maximum(elapsed[rows], 1)), calm)
+    if clock is None:
+        return stress
+    # Agents may answer more often than prices come: a price holds until the next is due.
+    current = elapsed < np.minimum(lanes.previous("price interval", elapsed, moved), LONGEST_QUOTE)
+    return np.where(moved | current, lanes.latest("price stress", stress, moved), np.nan)
 
 
-def price_stress(carried: State, price: Array) -> tuple[Array, State]:
-    """Stress per turn, NaN while it is unknown, and what to carry to the next block."""
-    prices = np.concatenate([carried["last_price"], price], axis=1)
-    fresh = np.abs(np.diff(np.log(np.where(prices > 0, prices, np.nan))))
-    fresh[fresh == 0] = np.nan  # a closed market repeats its price, and says nothing of volatility
-    moves = np.concatenate([carried["moves"], fresh], axis=1)
-    windows = sliding_window_view(moves, BASELINE_TURNS + RECENT_TURNS, axis=1)
-    earlier, latest = np.sort(windows[..., :BASELINE_TURNS]), windows[..., BASELINE_TURNS:]
+def _against_baseline(lanes: Lanes, size: Array, scaled: Array, calm: float | None) -> Array:
+    typical = np.nan if calm is None else calm / MEDIAN_TO_SD
+    moves, at = _with_history(lanes, "moves", scaled, BASELINE_MOVES + RECENT_MOVES, typical)
+    seen = lanes.total("moves seen", np.ones(len(size), np.int8)) - RECENT_MOVES
+    renewed = (seen % FEWEST_MOVES == 0) & (seen > 0)
+    median = np.full(len(size), np.nan)
+    if renewed.any():
+        windows = sliding_window_view(moves, BASELINE_MOVES)[at[renewed] + 1 - RECENT_MOVES - BASELINE_MOVES]
+        windows.sort()
+        count = np.minimum(seen[renewed], BASELINE_MOVES) if calm is None else BASELINE_MOVES
+        median[renewed] = windows[np.arange(len(windows)), count // 2]
+    baseline = np.where(renewed, median, lanes.previous("baseline", median, renewed, typical)) * MEDIAN_TO_SD
+    multiple = _length(moves, at) / np.sqrt(RECENT_MOVES) / baseline
+    travelled = _length(*_with_history(lanes, "sizes", size, RECENT_MOVES, 0))
+    stress: Array = np.minimum(multiple, np.maximum(HIGH_STRESS * travelled / SMALLEST_MOVE, 1))
+    return stress
 
-    known = (~np.isnan(earlier)).sum(axis=-1)
-    baseline = np.take_along_axis(earlier, (known // 2)[..., None], axis=-1)[..., 0] * MEDIAN_TO_SD
-    recent = np.sqrt(ratio(np.nansum(latest**2, axis=-1), (~np.isnan(latest)).sum(axis=-1)))
-    stress = recent / np.maximum(baseline, SMALLEST_MOVE / HIGH_STRESS)
-    stress[known < FEWEST_RETURNS] = np.nan
-    return stress, {"last_price": prices[:, -1:], "moves": moves[:, price.shape[1] :]}
+
+def _with_history(lanes: Lanes, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
+    """Each lane's last `kept` values followed by its new ones, in one array, and where the new ones lie."""
+    history = lanes.carried(name, np.float32, (kept,), fill)
+    joined = np.empty(len(values) + kept * len(lanes.first), np.float32)
+    at = np.arange(len(values)) + kept * lanes.opens.cumsum()
+    windows = sliding_window_view(joined, kept, writeable=True)
+    windows[at[lanes.first] - kept], joined[at] = history[lanes.present], values
+    history[lanes.present] = windows[at[lanes.last] + 1 - kept]
+    return joined, at
+
+
+def _length(values: Array, at: Array) -> Array:
+    length: Array = np.sqrt(sum(values.take(at - back).astype(float) ** 2 for back in range(RECENT_MOVES)))
+    return length

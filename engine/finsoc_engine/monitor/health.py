@@ -1,0 +1,35 @@
+"""The alarms that say a team has stopped working: outage and stuck."""
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Description
+from finsoc_engine.monitor.block import Cells
+from finsoc_engine.monitor.intervals import Finding, graded
+from finsoc_engine.monitor.sentences import literal, sentences
+from finsoc_engine.monitor.signals import FEWEST_ANSWERS, Opinion
+
+STUCK_WATCH, STUCK_WARNING = 10, 30  # turns
+
+
+def outage(cells: Cells, answers: Array) -> Finding:
+    failed, replies = cells.failed, cells.failed + answers
+    level = graded((3 * failed > replies) & (replies > 1), 2 * failed >= replies, answers == 0)
+
+    def explain(rows: Array, lasted: Array) -> list[str]:
+        template = "{failed} of {replies} agents gave no usable reply, so the other signals cannot be trusted."
+        return sentences(template, {"failed": failed[rows], "replies": replies[rows]}, len(rows))
+
+    return Finding("outage", cells.team, level, explain)
+
+
+def stuck(cells: Cells, opinion: Opinion, answers: Array, description: Description) -> Finding:
+    acted = cells.pooled(opinion.answers - opinion.counts[1]) > 0
+    idle = ~acted & (answers >= FEWEST_ANSWERS)
+    turns = cells.team.cusum("idle", idle, acted)
+    level = graded(idle & (turns >= STUCK_WATCH), turns >= STUCK_WARNING, lingers=~acted)
+
+    def explain(rows: Array, lasted: Array) -> list[str]:
+        stance, turn = literal(description.stances[1]), literal(description.turn_word)
+        template = f"All {{answers}} agents have been {stance} for {{turns}} {turn}s in a row."
+        return sentences(template, {"answers": answers[rows], "turns": turns[rows]}, len(rows))
+
+    return Finding("stuck", cells.team, level, explain)

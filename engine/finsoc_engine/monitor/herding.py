@@ -1,0 +1,58 @@
+"""The herding alarm: agents who act on one asset in one turn take the same side more often than their habits say."""
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, ratio, row_sum
+from finsoc_engine.description import Description
+from finsoc_engine.monitor.block import Cells
+from finsoc_engine.monitor.habits import Habits
+from finsoc_engine.monitor.intervals import Finding, graded
+from finsoc_engine.monitor.lanes import WINDOW_STEP
+from finsoc_engine.monitor.sentences import literal, sentences
+from finsoc_engine.monitor.signals import Opinion
+
+WATCH_SCORE, WARNING_SCORE, LINGERING_SCORE = 3.5, 4.5, 2.0  # in standard deviations above chance
+SMALLEST_EXCESS = 0.05  # of the share of pairs on one side
+MOST_FROM_ONE_CELL = 3.0  # in standard deviations, so that no single event is herding
+FEWEST_CELLS = 12
+
+
+def find(cells: Cells, opinion: Opinion, habits: Habits, description: Description) -> Finding:
+    sells, buys = opinion.counts[0], opinion.counts[2]
+    acting = sells + buys
+    counted = acting > 1 if cells.opening is None else (acting > 1) & ~cells.opening
+    acts = (cells.stance & 1).astype(np.float32)
+    for_it, against = habits.expected(1), habits.expected(-1)
+    lean = (for_it - against) / (for_it + against) * acts
+    # Each agent's surprise has mean zero given its past, and so has the product of two, if they are independent.
+    excess, variance = pair_sum(cells.stance * acts - lean), np.maximum(pair_sum(acts - lean * lean), 1e-6)
+    score = np.minimum(excess / np.sqrt(variance), MOST_FROM_ONE_CELL)
+    weight = np.sqrt(variance / np.maximum(acting - 1, 1))
+    same = (sells * (sells - 1.0) + buys * (buys - 1.0)) / 2
+    columns = (score * weight, weight**2, 1, acting * (acting - 1.0) / 2, same, pair_sum(lean))
+    pooled = np.stack([cells.pooled(column * counted) for column in columns], axis=-1)
+    total, spread, count, pairs, alike, leaning = cells.team.recent("herding", pooled).T
+
+    observed, chance = ratio(alike, pairs), (1 + ratio(leaning, pairs)) / 2
+    score = ratio(total, np.sqrt(np.maximum(spread, 0)), 0) * (count >= FEWEST_CELLS)
+    # A long log has many windows in which to be unlucky, so the bar rises slowly.
+    bar = np.log1p(cells.team.turn // WINDOW_STEP) / 2
+    watch = (score >= WATCH_SCORE + bar) & (observed >= chance + SMALLEST_EXCESS)
+    level = graded(watch, score >= WARNING_SCORE + bar, lingers=score >= LINGERING_SCORE)
+
+    def explain(rows: Array, lasted: Array) -> list[str]:
+        template = (
+            f"Agents who acted on one asset in the same {literal(description.turn_word)} took the same side in "
+            "{observed:.0%} of {pairs:,.0f} recent pairs; their own habits would give {chance:.0%}."
+        )
+        return sentences(
+            template, {"observed": observed[rows], "pairs": pairs[rows], "chance": chance[rows]}, len(rows)
+        )
+
+    return Finding("herding", cells.team, level, explain)
+
+
+def pair_sum(values: Array) -> Array:
+    """Per row, the sum of the products of all pairs, in linear time."""
+    pairs: Array = (row_sum(values).astype(float) ** 2 - np.einsum("ij,ij->i", values, values)) / 2
+    return pairs
