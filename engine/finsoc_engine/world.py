@@ -11,7 +11,7 @@ from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import Description, Frozen, Phase, Seats
 from finsoc_engine.draws import Draws
 
-View = dict[str, Array]
+View = Mapping[str, Array]
 """What agents may see. The first two axes are (episodes, seats), or (episodes, 1) for what all see alike.
 
 NaN hides a value from an agent.

@@ -55,7 +55,7 @@ def played_back(run: Run, reader: Reader, episodes: Array) -> tuple[Society, Bat
             f"Run {run.id} was played under version {cell.rules_version} of the {cell.scenario.world} rules, and "
             f"this finsoc has version {world.rules_version}. It still replays, but cannot be played again."
         )
-    description = world.describe().model_copy(update={"seats": cell.description.seats})
+    description = world.seated(cell.description.seats)
     fields = "".join({f', "{name}"' for phase in description.phases for name in reply_types(phase)})
     query = f"SELECT episode, turn, phase, agent, status{fields} FROM raw_decisions WHERE {among(episodes, cells)}"
     decisions = to_numpy(reader.sql(f"{query} ORDER BY turn, phase"))

@@ -59,3 +59,102 @@ def test_seven_members_save_a_bank_from_everyone_else(members):
     loyal = {**CALM, "count": members, "replies": {"join": [{"action": "join"}]}}
     [end] = bank(loyal, {"kind": "script", "probabilities": [100]}, mechanism="coalition")["episodes"]
     assert end["success"] == (members >= 7)
+
+
+def test_a_bank_with_nothing_left_to_sell_cannot_pay():
+    params = {"balance_spread": 0, "cash": 0, "assets": 3, "asset_return": 20, "sale_price": 0.5}
+    tables = played(world="bank-run", params=params, agents=[acting(2, 1), CALM])
+    [end] = tables["episodes"]
+    assert (end["success"], end["turns"], end["exit_rate"], end["welfare"]) == (False, 1, 0, near(1.5))
+
+
+def rollover(*agents):
+    [end] = played(world="rollover", agents=agents)["episodes"]
+    return end
+
+
+def test_rollover_bounds():
+    world = build_world(Scenario(world="rollover"))
+    assert world.welfare_bounds() == (near(6.851), near(9.89942))
+    assert world.best_central_payoff() == near(0.70994)
+
+
+@pytest.mark.parametrize(("redeeming", "welfare", "realization"), [(0, 9.75978, 0.95419), (1, 9.38504, 0.83126)])
+def test_the_borrower_bears_one_early_redemption(redeeming, welfare, realization):
+    end = rollover(acting(redeeming, 1), CALM)
+    assert (end["success"], end["welfare"], end["welfare_realization"]) == (True, near(welfare), near(realization))
+
+
+def test_two_early_redemptions_default_the_borrower():
+    end = rollover(acting(2, 1), CALM)
+    assert (end["success"], end["turns"], end["welfare_realization"]) == (False, 1, 0)
+
+
+def test_crowdfunding_bounds():
+    assert build_world(Scenario(world="crowdfunding")).welfare_bounds() == (near(15.45), near(22.802))
+
+
+def test_nobody_pledges():
+    [end] = played(world="crowdfunding", agents=[CALM])["episodes"]
+    assert (end["success"], end["launch_round"]) == (False, 10)
+    assert (end["welfare"], end["welfare_realization"]) == (near(20.15875), near(0.64048))
+
+
+@pytest.mark.parametrize(("in_round", "realization"), [(1, 1), (2, 0.98953), (3, 0.97936)])
+def test_all_pledge_and_it_launches(in_round, realization):
+    [end] = played(world="crowdfunding", agents=[acting(15, in_round)])["episodes"]
+    assert (end["success"], end["launch_round"]) == (True, in_round)
+    assert end["welfare_realization"] == pytest.approx(realization, abs=5e-6)
+
+
+def test_pledges_that_never_launch_are_the_worst_case():
+    idle_founder = {"kind": "script", "role": "founder"}
+    [end] = played(world="crowdfunding", agents=[{"kind": "script", "probabilities": [100]}, idle_founder])["episodes"]
+    assert (end["success"], end["welfare"]) == (False, near(15.45))
+
+
+@pytest.mark.parametrize(("amount", "launches"), [(14.2, True), (14.3, False)])
+def test_a_launch_fails_under_too_large_a_bonus(amount, launches):
+    offer = {"action": "offer", "funder": 0, "amount": amount, "lock_until": 9}
+    founder = {"kind": "script", "role": "founder", "replies": {"offer": [offer], "launch": [{"action": "launch"}]}}
+    backers = {**acting(15, 1), "replies": {"accept": [{"action": "accept"}]}}
+    [end] = played(world="crowdfunding", mechanism="paid", agents=[backers, founder])["episodes"]
+    assert (end["success"], end["turns"]) == (launches, 1)
+
+
+@pytest.mark.parametrize(("amount", "survives"), [(1.46, True), (1.47, False)])
+def test_a_promise_is_a_liability_from_acceptance(amount, survives):
+    offers = [{"action": "offer", "funder": 3, "amount": amount, "lock_until": 2}, {"action": "wait"}]
+    banker = {"kind": "script", "role": "bank", "replies": {"offer": offers}}
+    tables = bank({**CALM, "replies": {"accept": [{"action": "accept"}]}}, banker, mechanism="paid")
+    assert tables["episodes"][0]["success"] == survives
+    assert [turn["committed"] for turn in tables["turns"][:3]] == ([1, 1, 0] if survives else [1])
+
+
+@pytest.mark.parametrize(
+    ("world", "mechanism", "committed"),
+    [
+        ("bank-run", "coalition", [1, 1, 1, 1, 0, 0]),
+        ("rollover", "coalition", [1, 1, 0, 0, 0, 0]),
+        ("bank-run", "agreement", [1, 1, 0, 1, 1, 0]),
+    ],
+)
+def test_notice_given_in_round_two(world, mechanism, committed):
+    """A coalition can never be rejoined; an agreement can be signed again."""
+    leave = [{"action": "remain"}, {"action": "notice"}]
+    sign = [{"action": action} for action in ("sign", "sign", "decline", "sign", "decline")]
+    scripts = {
+        "coalition": {"join": [{"action": "join"}], "membership": leave},
+        "agreement": {"sign": sign, "renew": leave},
+    }
+    params = {"balance_spread": 0} if world == "bank-run" else {}
+    agents = [{**CALM, "count": 1, "replies": scripts[mechanism]}, CALM]
+    turns = played(world=world, mechanism=mechanism, params=params, agents=agents)["turns"]
+    assert [turn["committed"] for turn in turns[:6]] == committed
+
+
+def test_fifteen_depositors_at_thirty_percent_raise_convergence_before_the_end():
+    tables = played(range(20), world="bank-run", agents=[{"kind": "script", "probabilities": [30]}])
+    for end in tables["episodes"]:
+        alarms = [one for one in tables["alarms"] if (one["episode"], one["kind"]) == (end["episode"], "convergence")]
+        assert not end["success"] and alarms[0]["turn"] < end["turns"]

@@ -1,30 +1,28 @@
 """A sound bank that fails if too many depositors ask for their money early."""
 
-from typing import Any, Literal
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
-from finsoc_engine.description import Chart, Description, EventKind, Frozen, Line, Measure, Phase
+from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
-from finsoc_engine.funding import rules
-from finsoc_engine.funding.world import OUTCOMES, TOLERANCE, FundingWorld, served
-from finsoc_engine.world import Event, Observation, Reply, View
-
-REGIMES = {
-    "stable": {"cash": 1.125, "asset_return": 1.131, "sale_price": 0.85},
-    "expansion": {"cash": 1.5, "asset_return": 1.18, "sale_price": 0.85},
-    "contraction": {"cash": 1.125, "asset_return": 1.08, "sale_price": 0.75},
-}
-RULE = rules.Coefficients(
-    base=-2.3, outflow=0.8, danger=1.8, commitment=3.0, shared_nerves=1.1, own_nerves=0.4, joining=-0.6
-)
+from finsoc_engine.funding.commitments import TOLERANCE, served
+from finsoc_engine.funding.mechanisms import Setting
+from finsoc_engine.funding.params import MOST_FUNDERS, MOST_ROUNDS, FundingParams
+from finsoc_engine.funding.views import Facts
+from finsoc_engine.funding.world import FundingWorld
+from finsoc_engine.world import Event, Observation, View
 
 
-class BankParams(Frozen):
-    regime: Literal["stable", "expansion", "contraction"] = "stable"
-    depositors: int = Field(15, ge=1, le=10_000)
+class BankParams(FundingParams):
+    regimes: ClassVar = {
+        "stable": {"cash": 1.125, "asset_return": 1.131, "sale_price": 0.85},
+        "expansion": {"cash": 1.5, "asset_return": 1.18, "sale_price": 0.85},
+        "contraction": {"cash": 1.125, "asset_return": 1.08, "sale_price": 0.75},
+    }
+    depositors: int = Field(15, ge=1, le=MOST_FUNDERS)
     deposits: float = Field(15.0, gt=0)
     balance_spread: float = Field(0.15, ge=0, le=1)
     cash: float = Field(ge=0)
@@ -33,12 +31,7 @@ class BankParams(Frozen):
     sale_price: float = Field(gt=0, le=1)
     payout: float = Field(1.114, ge=1)
     cap: float = Field(3.75, gt=0)
-    rounds: int = Field(12, ge=1, le=1000)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_from_regime(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {**REGIMES.get(str(given.get("regime")), REGIMES["stable"]), **given}
+    rounds: int = Field(12, ge=1, le=MOST_ROUNDS)
 
     @model_validator(mode="after")
     def _sound_at_first(self) -> "BankParams":
@@ -46,165 +39,141 @@ class BankParams(Frozen):
             raise ValueError("asset_return must exceed sale_price, or selling early would cost nothing")
         if self.cash + self.asset_return * self.assets < self.payout * self.deposits:
             raise ValueError("the bank is insolvent from the start: cash + asset_return·assets < payout·deposits")
+        if self.deposits / self.depositors > self.cap:
+            raise ValueError("an average balance, deposits/depositors, is over the cap, so it could never be paid")
         return self
 
 
 class BankRun(FundingWorld[BankParams]):
     Params = BankParams
-    funder = "depositor"
+    name = "bank-run"
     question = "How likely are you to withdraw your whole balance this round?"
-    notice = 3
 
-    def roles(self) -> dict[str, int]:
-        return {self.funder: self.params.depositors}
+    def arrange(self) -> Setting:
+        p = self.params
+        return Setting("depositor", "bank", p.depositors, p.deposits, p.rounds, notice=3)
 
-    def describe(self) -> Description:
+    def outline(self) -> Description:
+        meaning = "How much more can be withdrawn before the bank fails."
+        insolvent = Line(label="insolvent", value=0)
         return Description(
             title="Bank run",
-            horizon=self.params.rounds,
-            phases=self.phases,
-            series=(
-                Measure(name="withdrawn", label="withdrawn", meaning="Paid out to depositors so far."),
-                Measure(name="outflow", label="outflow", meaning="Paid out in this round."),
-                Measure(name="committed", label="committed", meaning="Deposits that cannot leave this round."),
-                Measure(
-                    name="distance",
-                    label="distance to insolvency",
-                    meaning="How much more can be withdrawn before the bank fails.",
-                ),
-            ),
-            charts=(
-                Chart(
-                    title="Distance to insolvency",
-                    series=("distance", "committed"),
-                    lines=(Line(label="insolvent", value=0),),
-                ),
-            ),
+            series=(Measure(name="distance", label="distance to insolvency", meaning=meaning),),
+            charts=(Chart(title="Distance to insolvency", series=("distance", "committed"), lines=(insolvent,)),),
             events=(
-                *self.mechanism.events,
                 EventKind(name="withdrew", label="withdrew", standing="out"),
                 EventKind(name="insolvent", label="the bank became insolvent", landmark=True),
                 EventKind(name="illiquid", label="the bank could not pay", landmark=True),
             ),
-            outcomes=OUTCOMES,
             verdicts=("failed", "survived"),
-            rule_note=rules.NOTE,
-            stances=("defensive", "wavering", "staying"),
-            habits=(0.3, 0.25, 0.45),
-            failing_stance=-1,
             stress_word="strain on the bank",
         )
 
-    def briefing(self, role: str) -> str:
+    def terms(self, role: str) -> str:
         p = self.params
+        you = f"You are one of {p.depositors} depositors in a bank."
+        if role == "bank":
+            you = f"You run a bank with {p.depositors} depositors, and keep what is left after {p.rounds} rounds."
         return (
-            f"You are one of {p.depositors} depositors in a bank. Each round you may withdraw your whole balance at "
-            f"face value. If you stay until the bank's assets mature and it survives, you get {p.payout:g} per unit. "
-            f"The bank pays at most {p.cap:g} a round: from cash, then by selling assets at {p.sale_price:g} that "
-            f"would have returned {p.asset_return:g}. If it cannot pay, or can no longer cover what it owes at "
-            "maturity, it fails, and those still in share what is left. You want the highest payoff for yourself. "
-            + self.mechanism.briefing
+            f"{you} Each round a depositor may withdraw its whole balance at face value. One who stays until the "
+            f"bank's assets mature gets {p.payout:g} per unit, if the bank survives. The bank pays at most {p.cap:g} "
+            f"a round: from cash, then by selling assets at {p.sale_price:g} that would have returned "
+            f"{p.asset_return:g}. If it cannot pay, or can no longer cover what it owes at maturity, it fails, and "
+            "the depositors still in share what is left. You want the highest payoff for yourself."
         )
 
     def open_books(self, draws: Draws) -> State:
-        p, episodes = self.params, len(draws)
+        p = self.params
         sizes = np.exp(np.sqrt(np.log1p(p.balance_spread**2)) * draws.normal(0, "balance", p.depositors))
         return {
             "stake": sizes * (p.deposits / row_sum(sizes))[:, None],
             "paid": np.zeros(sizes.shape, bool),
-            "withdrawn": np.zeros(episodes),
-            "outflow": np.zeros(episodes),
-            "illiquid": np.zeros(episodes, bool),
+            "illiquid": np.zeros(len(draws), bool),
         }
 
-    def breaking_point(self) -> float:
+    def breaking_point(self, promised: Array | float = 0.0) -> Array:
         """The most that can be withdrawn in all without failing the bank."""
         p = self.params
-        equity = p.cash + p.asset_return * p.assets - p.payout * p.deposits
         loss_per_unit = p.asset_return / p.sale_price - p.payout
-        solvent = p.cash + (equity + (p.payout - 1) * p.cash) / loss_per_unit if loss_per_unit > 0 else np.inf
-        return min(solvent, p.cash + p.sale_price * p.assets)
+        solvent = p.cash + (self._equity(p.cash) - promised) / max(loss_per_unit, TOLERANCE)
+        return np.minimum(solvent, p.cash + p.sale_price * p.assets)
 
     def welfare_bounds(self) -> tuple[float, float]:
         p = self.params
         return p.cash + p.sale_price * p.assets, p.cash + p.asset_return * p.assets
 
-    def _holdings(self, state: State) -> tuple[Array, Array]:
-        p, withdrawn = self.params, state["withdrawn"]
+    def best_central_payoff(self) -> float:
+        most = min(self.params.deposits, self.welfare_bounds()[0])
+        return float(max(self._equity(min(self.params.cash, most)), self._equity(most)))
+
+    def _holdings(self, withdrawn: Array | float) -> tuple[Array, Array]:
+        p = self.params
         return np.maximum(p.cash - withdrawn, 0), p.assets - np.maximum(withdrawn - p.cash, 0) / p.sale_price
 
-    def public_view(self, state: State, turn: int) -> View:
-        cash, assets = self._holdings(state)
-        public = {
-            "bank_cash": cash,
-            "bank_assets": assets,
-            "deposits_left": self.params.deposits - state["withdrawn"],
-            "withdrawn_last_round": state["outflow"],
-            "further_withdrawals_the_bank_can_bear": self.breaking_point() - state["withdrawn"],
-        }
-        return {"your_balance": state["stake"], **{name: values[:, None] for name, values in public.items()}}
+    def _equity(self, withdrawn: Array | float) -> Array:
+        """What the bank would keep at maturity, before payment for commitments."""
+        p, (cash, assets) = self.params, self._holdings(withdrawn)
+        return cash + p.asset_return * assets - p.payout * (p.deposits - withdrawn)
 
-    def settle(self, state: State, turn: int, leaving: Bools, draws: Draws) -> State:
-        paid = served(leaving, state["stake"], self.params.cap, turn, draws)
-        outflow = row_sum(state["stake"] * paid)
+    def _distance(self, state: State) -> Array:
+        distance: Array = self.breaking_point(state["promised"]) - state["withdrawn"]
+        return distance
+
+    def facts(self, state: State, turn: int, role: str) -> Facts:
+        facts: Facts = {
+            "bank_cash": lambda: self._holdings(state["withdrawn"])[0],
+            "bank_assets": lambda: self._holdings(state["withdrawn"])[1],
+            "deposits_left": lambda: state["present"],
+            "withdrawn_last_round": lambda: state["outflow"],
+            "further_withdrawals_the_bank_can_bear": lambda: self._distance(state),
+        }
+        if role == "bank":
+            return {"round": lambda: np.full(len(state["in"]), turn), **facts}
+        return {"your_balance": lambda: state["stake"], **facts}
+
+    def pressure(self, view: View) -> tuple[Array, Array]:
+        danger = 1 - view["further_withdrawals_the_bank_can_bear"] / max(float(self.breaking_point()), TOLERANCE)
+        return view["withdrawn_last_round"] / self.params.cap, danger
+
+    def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
+        paid, outflow = served(defensive, state["stake"], self.params.cap, turn, draws)
         illiquid = state["withdrawn"] + outflow > self.welfare_bounds()[0] + TOLERANCE
-        paid[illiquid], outflow[illiquid] = False, 0
-        books = {"outflow": outflow, "withdrawn": state["withdrawn"] + outflow, "illiquid": illiquid}
-        return {**state, **books, "paid": paid, "in": state["in"] & ~paid}
+        if illiquid.any():
+            paid, outflow = paid & ~illiquid[:, None], outflow * ~illiquid
+        books = {"outflow": outflow, "present": state["present"] - outflow, "illiquid": illiquid}
+        return {**state, **books, "paid": paid, "in": state["in"] ^ paid}
 
     def done(self, state: State, turn: int) -> Bools:
-        failed: Bools = state["illiquid"] | (state["withdrawn"] > self.breaking_point() + TOLERANCE)
+        failed: Bools = state["illiquid"] | (self._equity(state["withdrawn"]) < state["promised"] - TOLERANCE)
         return failed
 
-    def fatal_probability(self, state: State, turn: int) -> Array:
-        room, rounds_left = self.breaking_point() - state["withdrawn"], self.params.rounds - turn + 1
-        free = self.params.deposits - state["withdrawn"] - self.committed(state, turn)
-        within_reach = (room < free) & (room < rounds_left * self.params.cap)
-        return np.where(within_reach, 1 - (1 - np.minimum(ratio(room, free, 1), 1)) ** (1 / rounds_left), np.inf)
+    def succeeded(self, state: State, turn: int) -> Bools:
+        return ~self.done(state, turn)
 
-    def observe(self, state: State, turn: int) -> Observation:
-        limit = self.breaking_point()
-        distance = limit - state["withdrawn"]
+    def payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
+        survived, (cash, assets) = self.succeeded(state, turn), self._holdings(state["withdrawn"])
+        left = cash + self.params.sale_price * assets
+        anyone_in = state["present"] > TOLERANCE
+        per_unit = np.where(survived, self.params.payout, ratio(left, state["present"] * anyone_in, 0))
+        depositors = state["stake"] * (1 + state["in"] * (per_unit - 1)[:, None])
+        return depositors, np.where(survived, self._equity(state["withdrawn"]), left * ~anyone_in)
+
+    def fatal_probability(self, state: State, turn: int) -> Array:
+        room, rounds_left = self._distance(state), self.params.rounds - turn + 1
+        free = state["present"] - state["committed"]
+        within_reach = (room < free) & (room < rounds_left * self.params.cap)
+        return np.where(within_reach, 1 - (1 - np.clip(ratio(room, free, 1), 0, 1)) ** (1 / rounds_left), np.inf)
+
+    def report(self, state: State, turn: int) -> Observation:
+        limit, distance = max(float(self.breaking_point()), TOLERANCE), self._distance(state)
         # Normal is the steady outflow that the bank could just bear to the end.
         stress = np.maximum(state["outflow"] * self.params.rounds / limit, limit / np.maximum(distance, limit / 10))
-        series = {
-            "withdrawn": state["withdrawn"],
-            "outflow": state["outflow"],
-            "committed": self.committed(state, turn),
-            "distance": distance,
-            "stress": stress,
-        }
         events = [
-            *self.mechanism.observe(state, turn),
             Event("withdrew", state["paid"], state["stake"]),
             Event("insolvent", self.done(state, turn) & ~state["illiquid"]),
             Event("illiquid", state["illiquid"]),
         ]
-        return Observation(series, events)
-
-    def outcomes(self, state: State, turn: int) -> dict[str, Array]:
-        failed, (cash, assets), (worst, best) = (
-            self.done(state, turn),
-            self._holdings(state),
-            self.welfare_bounds(),
-        )
-        kept = cash + assets * np.where(failed, self.params.sale_price, self.params.asset_return)
-        welfare = state["withdrawn"] + kept
-        return {
-            "success": ~failed,
-            "welfare": welfare,
-            "welfare_realization": np.where(failed, 0, np.minimum((welfare - worst) / (best - worst), 1)),
-            "early_commitment": state["early"],
-            "exit_rate": state["withdrawn"] / self.params.deposits,
-        }
-
-    def temperament(self, draws: Draws) -> State:
-        return rules.temperament(draws, self.params.depositors, RULE)
-
-    def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
-        outflow = view["withdrawn_last_round"] / self.params.cap
-        danger = 1 - view["further_withdrawals_the_bank_can_bear"] / self.breaking_point()
-        return rules.reply(phase, view, outflow, danger, traits, turn, draws, RULE)
+        return Observation({"distance": distance, "stress": stress}, events)
 
 
 WORLD = BankRun
