@@ -16,7 +16,7 @@ from finsoc_engine.monitor.stress import HIGH_STRESS
 SHARED = 0.75  # the part of the answers that one stance must hold
 LOW_SPREAD = 0.15
 FOLLOWING = 0.9  # in a converged team, the chance that an agent drops its habit for the shared stance
-BEYOND_CHANCE = 6.0  # log likelihood ratio: about 400 to 1
+BEYOND_CHANCE = 7.0  # log likelihood ratio: about 1,000 to 1
 NARROWING = 1.0  # the further evidence of a turn in which the spread is under half of the usual
 MOST_FROM_ONE_ASSET = 2.0
 OFF_FUNDAMENTAL = 0.03
