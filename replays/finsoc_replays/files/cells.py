@@ -1,0 +1,70 @@
+"""Helpers for columns of cells. Slow work is done once for each distinct value."""
+
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.errors import InputError
+
+Column = Any
+"""An Arrow array of any type."""
+
+NOTHING = frozenset({"", "-", "—", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "\\n"})
+
+
+class UndecidedError(InputError):
+    """Cells can be read in two ways. Others in the file may settle it; otherwise the user must."""
+
+
+def column_of(rows: pa.Table, name: str) -> Column:
+    """The column as one plain array, all null if the table lacks it."""
+    if name not in rows.column_names:
+        return pa.nulls(len(rows), pa.string())
+    column: Column = rows[name].chunk(0) if rows[name].num_chunks == 1 else rows[name].combine_chunks()
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def as_text(column: Column) -> Column:
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+
+
+def distinct(column: Column) -> tuple[list[str], Array]:
+    """The different texts, with "" for null, and each cell's place among them."""
+    coded = pc.dictionary_encode(column, null_encoding="encode")
+    return [text or "" for text in as_text(coded.dictionary).to_pylist()], coded.indices.to_numpy()
+
+
+def blank(rows: pa.Table) -> Array:
+    """Which rows have nothing but spaces in them."""
+    empty = np.ones(len(rows), bool)
+    for name in set(rows.column_names) - {"row"}:
+        text: Column = pc.utf8_trim_whitespace(as_text(column_of(rows, name)))
+        empty &= lengths(text) == 0
+    return empty
+
+
+def lengths(texts: Column) -> Array:
+    sizes: Column = pc.binary_length(texts)
+    return np.asarray(sizes.fill_null(0))
+
+
+def tidy(text: str) -> str:
+    """One form for accents, full-width letters and spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
+
+
+def storable(text: str) -> str:
+    """Without lone surrogates, which JSON and file names allow and UTF-8 does not."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def quoted(text: object, most: int = 60) -> str:
+    whole = str(text)
+    return repr(whole if len(whole) <= most else whole[: most - 1] + "…")

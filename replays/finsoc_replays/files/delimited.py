@@ -1,0 +1,141 @@
+"""CSV with any usual separator, under any title."""
+
+import csv
+import re
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from finsoc_engine.errors import InputError
+from finsoc_replays.files.fields import Fields
+from finsoc_replays.files.limits import MOST_COLUMNS, past_limit
+
+SEPARATORS = ",;\t|"
+MOST_TITLE_LINES = 100
+MOST_HEADER_BYTES = 1 << 17
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+
+
+class Delimited:
+    """Reads the records that follow a header. Rows are numbered as a spreadsheet shows them."""
+
+    def __init__(self, head: bytes, fields: Fields, where: str) -> None:
+        self._where = where
+        self.rows, line, self.separator, headers = _header(head, fields)
+        self.start = line.end() if line else 0
+        if len(headers) > MOST_COLUMNS:
+            raise past_limit(where, MOST_COLUMNS, "columns")
+        self.columns = fields.choose(headers, where)
+        self._places = {name: headers.index(header) for name, header in self.columns.items()}
+        self._width = len(headers)
+        # A quote opens a cell only at the cell's start. One that spans lines must close at the cell's end.
+        edge, cell = re.escape(self.separator.encode()) + rb"\r\n", rb'"(?:[^"]++|"")*+"'
+        opening = rb"(?<![^%b])" % edge
+        self._padding = re.compile(rb"%b +(?:(%b) *)?|%b(%b)" % (opening, cell, opening, cell))
+        self._padded = bool(line) and f"{self.separator} ".encode() in head[: self.start]
+        self._whole = re.compile(
+            rb'(?:[^"]++|%b(?:%b(?= *[%b])|"(?:[^"\r\n]++|"")*+")|(?<=[^%b])")*+' % (opening, cell, edge, edge)
+        )
+        self._still_open = re.compile(rb'"(?:[^"]++|"")*+\Z')
+
+    def read(self, lines: bytes, last: bool) -> tuple[pa.Table, bytes]:
+        """The whole records among some whole lines, and the lines of a record that is not finished."""
+        rest = b""
+        if b'"' in lines:
+            if self._padded:
+                lines = self._padding.sub(rb"\1\2", lines)
+            if (stop := self._well_quoted(lines)) < len(lines):
+                begun = self._record_start(lines, stop)
+                if last or not self._still_open.match(lines, stop):
+                    row = self.rows + len(self._records(lines[:begun])) + 1
+                    raise InputError(f'{self._where}, row {row}: a quote (") opens a cell and does not close it.')
+                lines, rest = lines[:begun], lines[begun:]
+        return self._records(lines), rest
+
+    def _well_quoted(self, lines: bytes) -> int:
+        found = self._whole.match(lines)
+        return found.end() if found else 0
+
+    def _record_start(self, lines: bytes, at: int) -> int:
+        while True:
+            start = max(lines.rfind(b"\n", 0, at), lines.rfind(b"\r", 0, at)) + 1
+            if (at := self._well_quoted(lines[:start])) == start:
+                return start
+
+    def _records(self, lines: bytes) -> pa.Table:
+        ragged: dict[int, str] = {}
+
+        def set_aside(row: Any) -> Literal["skip"]:
+            ragged[row.number - 1] = row.text
+            return "skip"
+
+        wanted = sorted({str(place) for place in self._places.values()})
+        cells = pa.schema(dict.fromkeys(wanted, pa.string())).empty_table()
+        if lines:
+            source: Any = pa.BufferReader(lines)
+            cells = pyarrow.csv.read_csv(
+                source,
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(self._width))), use_threads=False, block_size=len(lines) + 1
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=cells.schema,
+                    include_columns=wanted,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        rows = pa.table({name: cells[str(place)] for name, place in self._places.items()})
+        count = len(rows) + len(ragged)
+        if ragged:
+            places = np.concatenate([np.delete(np.arange(count), list(ragged)), list(ragged)])
+            rows = pa.concat_tables([rows, self._evened(list(ragged.values()))], promote_options="default")
+            rows = rows.take(np.argsort(places))
+        self.rows += count
+        rows = rows.append_column("row", pa.array(np.arange(self.rows - count, self.rows) + 1))
+        return rows.replace_schema_metadata({"separator": self.separator})
+
+    def _evened(self, records: list[str]) -> pa.Table:
+        """Missing cells at a row's end are empty. Extra ones mean that the others may have shifted."""
+        columns: dict[str, list[str | None]] = {name: [] for name in (*self._places, "problem")}
+        for record in records:
+            cells = _split(record, self.separator)
+            for name, place in self._places.items():
+                columns[name].append(cells[place] or None if place < len(cells) else None)
+            extra = not cells or any(cell.strip() for cell in cells[self._width :])
+            columns["problem"].append("more cells than the header has" if extra else None)
+        return pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()})
+
+
+def _split(record: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([record], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _header(head: bytes, fields: Fields) -> tuple[int, re.Match[bytes] | None, str, list[str]]:
+    """The first of the top lines that names the most fields: its number, its place, its separator and its cells."""
+    best: tuple[int, re.Match[bytes] | None, str, list[str]] = 0, None, ",", []
+    most = (0, False)
+    top = head[:MOST_HEADER_BYTES]
+    top = top[: max(top.rfind(b"\n"), top.rfind(b"\r")) + 1]
+    for number, line in enumerate(islice(_LINE.finditer(top), MOST_TITLE_LINES), 1):
+        for separator in SEPARATORS:
+            headers = _split(line[0].decode().rstrip("\r\n"), separator)
+            named = fields.spellings(headers[: MOST_COLUMNS + 1])
+            if (score := (len(named), len(headers) > 1)) > most or not best[3]:
+                best, most = (number, line, separator, headers), score
+            if len(headers) > 1 and all(named.keys() & set(group) for group in fields.required):
+                return number, line, separator, headers
+    return best

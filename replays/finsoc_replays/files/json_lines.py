@@ -1,0 +1,123 @@
+"""JSON Lines, and JSON documents."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.errors import InputError
+from finsoc_replays.files.cells import Column, column_of, lengths
+from finsoc_replays.files.fields import Fields
+from finsoc_replays.files.limits import MOST_COLUMNS, MOST_NESTING, past_limit
+from finsoc_replays.store.columns import connect, literal
+
+SAMPLED_LINES = 30
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STEPS = np.zeros(256, np.int8)
+_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+
+
+def check_nesting(text: str, where: str) -> None:
+    steps = _STEPS[np.frombuffer(_STRING.sub("", text).encode(), np.uint8)]
+    if steps[steps != 0].cumsum().max(initial=0) > MOST_NESTING:
+        raise past_limit(where, MOST_NESTING, "levels of nesting")
+
+
+def parse_json(text: str, where: str) -> Any:
+    check_nesting(text, where)
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{where} is not valid JSON: {error}.") from None
+
+
+class JsonLines:
+    """One object a line. A nested key goes by a dotted name, and keys may first appear on any line."""
+
+    start = 0
+
+    def __init__(self, fields: Fields, where: str) -> None:
+        self._fields, self._where = fields, where
+        self._db = connect(threads=1)
+        self._pointers: dict[str, str] = {}
+        self._spellings: dict[str, list[str]] = {}
+        self.rows = 0
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {name: alike[0] for name, alike in self._spellings.items()}
+
+    def require_fields(self) -> None:
+        self._fields.require(self._spellings, list(self._pointers), self._where)
+
+    def read(self, lines: bytes, last: bool) -> tuple[pa.Table, bytes]:
+        if b"\r" in lines:
+            lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1
+        offsets = np.concatenate([[0], ends]).astype(np.int32)
+        texts = pa.Array.from_buffers(
+            pa.string(), len(ends), [None, pa.py_buffer(offsets.tobytes()), pa.py_buffer(lines)]
+        )
+        self._check_nesting(texts)
+        self._learn(texts[:SAMPLED_LINES])
+        self._learn_late_keys(texts, lines)
+        rows = self._extracted(texts)
+        wanting = np.zeros(len(rows), bool)
+        for group in self._fields.required:
+            wanting |= np.all([column_of(rows, name).is_null().to_numpy(False) for name in group], axis=0)
+        if self._learn(texts.take(np.flatnonzero(wanting)[:SAMPLED_LINES])):
+            rows = self._extracted(texts)
+        self.rows += len(rows)
+        return rows.append_column("row", pa.array(np.arange(self.rows - len(rows), self.rows) + 1)), b""
+
+    def _check_nesting(self, texts: Column) -> None:
+        long = np.flatnonzero(lengths(texts) > 2 * MOST_NESTING)
+        for place, text in zip(long.tolist(), texts.take(long).to_pylist(), strict=True):
+            if text.count("[") + text.count("{") > MOST_NESTING:
+                check_nesting(text, f"{self._where}, line {self.rows + place + 1},")
+
+    def _learn_late_keys(self, texts: Column, lines: bytes) -> None:
+        """A field that only a few lines have, such as an error, is found by its own name."""
+        for name in self._fields.names.keys() - self._spellings.keys():
+            key = self._fields.mapped.get(name, name).rpartition(".")[2]
+            if (at := lines.find(f'"{key}"'.encode())) >= 0:
+                self._learn(texts.slice(lines.count(b"\n", 0, at), 1))
+
+    def _learn(self, texts: Column) -> bool:
+        known = len(self._pointers)
+        for text in texts.to_pylist():
+            with suppress(ValueError):
+                for name, pointer in _keys(json.loads(text)):
+                    if len(self._pointers) < MOST_COLUMNS and name.isprintable():
+                        self._pointers.setdefault(name, pointer)
+        if len(self._pointers) == known:
+            return False
+        for name, alike in self._fields.spellings(self._pointers).items():
+            self._spellings[name] = list(dict.fromkeys(alike + self._spellings.get(name, [])))
+        return True
+
+    def _extracted(self, texts: Column) -> pa.Table:
+        keys = sorted({key for alike in self._spellings.values() for key in alike}) or [""]
+        pointers = ", ".join(literal(self._pointers.get(key, "/")) for key in keys)
+        cells = [
+            f'coalesce({", ".join(f"cells[{keys.index(key) + 1}]" for key in alike)}) AS "{name}", '
+            for name, alike in self._spellings.items()
+        ]
+        self._db.register("lines", pa.table({"line": texts}))
+        rows: pa.Table = self._db.sql(f"""
+            SELECT {"".join(cells)}
+                CASE WHEN cells IS NULL AND regexp_matches(line, '\\S') THEN 'not valid JSON' END AS problem
+            FROM (SELECT line, try(json_extract_string(line, [{pointers}])) AS cells FROM lines)
+        """).to_arrow_table()
+        return rows
+
+
+def _keys(value: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str]]:
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        deeper = f"{name}{key}", f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
+        yield deeper
+        yield from _keys(inner, f"{deeper[0]}.", deeper[1])

@@ -1,0 +1,96 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 80% and 8/10."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.files.cells import NOTHING, Column, UndecidedError, distinct, quoted, tidy
+
+MARKS = {"point": ".", "comma": ","}
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩]|[A-Z]{3})"
+_NUMBER = re.compile(
+    rf"{_CURRENCY}? ?(?P<sign>[-+−]?)(?P<digits>[\d.,' ’]*\d[.,]?)(?P<power>[eE][-+]?\d{{1,3}})?"
+    rf" ?(?:{_CURRENCY}|[x×]|(?P<percent>%)|/ ?(?P<out_of>[1-9]\d{{0,3}}))?"
+)
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {
+    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([^\d{mark}]\d\d\d?)*[^\d{mark}]\d{{3}})([{mark}]\d*)?") for mark in ".,"
+}
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: Array  # NaN where missing or unreadable
+    shares: Bools  # written with their own scale, as 80% is, and already divided by it
+    unreadable: Bools
+
+
+class NumberReader:
+    """Learns a file's decimal mark from the numbers that can be read in only one way."""
+
+    def __init__(self, decimal: str | None = None, advice: str = "") -> None:
+        self.mark = MARKS[decimal] if decimal else None
+        self._point_is_likely = True
+        self._advice = advice or "Write the numbers without a thousands mark."
+
+    def expect(self, rows: pa.Table) -> None:
+        """In a file with semicolons, 1.234 may well be over a thousand."""
+        self._point_is_likely = (rows.schema.metadata or {}).get(b"separator") != b";"
+
+    def learn(self, column: Column) -> None:
+        if self.mark is None and pa.types.is_string(column.type):
+            for text in distinct(column)[0]:
+                if (found := _matched(text)) and not _EITHER.fullmatch(digits := found["digits"]):
+                    marks = [mark for mark, form in _GROUPED.items() if form.fullmatch(digits)]
+                    if len(marks) == 1:
+                        self.mark = marks[0]
+                        return
+
+    def read(self, column: Column, where: str) -> Numbers:
+        if (plain := self._plain(column)) is not None:
+            endless = np.isinf(plain)
+            return Numbers(np.where(endless, np.nan, plain), np.zeros(len(plain), bool), endless)
+        self.learn(column)
+        texts, codes = distinct(column)
+        read = np.array([self._one(text, where) for text in texts], float).reshape(-1, 2)
+        unreadable = ~np.isfinite(read[:, 0]) & np.array([tidy(text).lower() not in NOTHING for text in texts], bool)
+        return Numbers(np.where(unreadable, np.nan, read[:, 0])[codes], (read[:, 1] > 0)[codes], unreadable[codes])
+
+    def _plain(self, column: Column) -> Array | None:
+        if pa.types.is_string(column.type):
+            if self.mark == "," and not pc.any(pc.match_substring(column, ".")).as_py():
+                column = pc.replace_substring(column, ",", ".")
+            elif self.mark == "," or not (self.mark or self._point_is_likely):
+                return None
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            column[:20].cast(pa.float64(), safe=False)  # failing on every cell is slow
+            values: Array = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            if self.mark is None:
+                self.learn(column[:200])
+            return values
+        return None
+
+    def _one(self, text: str, where: str) -> tuple[float, bool]:
+        if not (found := _matched(text)):
+            return np.nan, False
+        digits = found["digits"]
+        if self.mark is None and _EITHER.fullmatch(digits) and ("," in digits or not self._point_is_likely):
+            raise UndecidedError(
+                f"In {where}, {quoted(text)} may have a decimal mark or a thousands mark. {self._advice}"
+            )
+        for mark in ",." if self.mark == "," else ".,":
+            if _GROUPED[mark].fullmatch(digits):
+                bare = re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".")
+                value = float(found["sign"].replace("−", "-") + bare + (found["power"] or ""))
+                scale = 100 if found["percent"] else int(found["out_of"] or 0)
+                return value / (scale or 1), bool(scale)
+        return np.nan, False
+
+
+def _matched(text: str) -> re.Match[str] | None:
+    return _NUMBER.fullmatch(tidy(text)) if len(text) < 100 else None

@@ -1,0 +1,77 @@
+"""A user's price file: a time and a price on each row, and an asset where it has several."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.errors import InputError
+from finsoc_replays.files.cells import blank, column_of, distinct, quoted, tidy
+from finsoc_replays.files.fields import Fields
+from finsoc_replays.files.numbers import NumberReader
+from finsoc_replays.files.tables import Table
+from finsoc_replays.files.times import NO_TIME, TimeReader, with_date
+
+TIME_NAMES = ("timestamp", "datetime", "ts", "created_at", "date", "day")
+ASSET_NAMES = ("ticker", "symbol", "instrument")
+FIELDS = Fields(
+    {
+        "time": TIME_NAMES,
+        "date": (),
+        "price": ("adj close", "adjusted close", "close", "close/last", "closing price", "last", "value"),
+        "asset": ASSET_NAMES,
+    },
+    required=(("time",), ("price",)),
+)
+
+
+@dataclass(frozen=True)
+class Prices:
+    """By asset, rising times in UTC microseconds and their prices. The asset "" stands for the whole market."""
+
+    series: dict[str, tuple[Array, Array]]
+    skipped: int = 0  # rows without a readable time or a positive price
+    first_skipped: int | None = None
+
+
+def read_prices(path: Path, times: TimeReader | None = None, numbers: NumberReader | None = None) -> Prices:
+    return prices_of(Table(path, FIELDS).batches(), str(path), times, numbers)
+
+
+def prices_of(
+    batches: Iterable[pa.Table],
+    where: str,
+    times: TimeReader | None = None,
+    numbers: NumberReader | None = None,
+) -> Prices:
+    tables = [rows for rows in batches if len(rows)]
+    if not tables:
+        raise InputError(f"{where} has no prices.")
+    rows = with_date(pa.concat_tables(tables, promote_options="default"))
+    time = (times or TimeReader()).read(column_of(rows, "time"), where)
+    numbers = numbers or NumberReader()
+    numbers.expect(tables[0])
+    price = numbers.read(column_of(rows, "price"), where).values
+    usable = (time != NO_TIME) & (price > 0) & column_of(rows, "problem").is_null().to_numpy(False)
+    skipped = np.flatnonzero(~usable)
+    skipped = skipped[~blank(rows.take(skipped))]
+    if not usable.any():
+        first = rows.slice(skipped[0] if len(skipped) else 0, 1).to_pylist()[0]
+        cells = f"{quoted(first['time'])} and {quoted(first['price'])}"
+        raise InputError(f"{where} has no row with a readable time and a positive price. One has {cells}.")
+
+    texts, asset = distinct(column_of(rows, "asset"))
+    names, same = np.unique([tidy(text).upper() for text in texts], return_inverse=True)
+    asset, time, price = same[asset][usable], time[usable], price[usable]
+    order = np.lexsort((time, asset))
+    groups = np.split(order, np.flatnonzero(np.diff(asset[order])) + 1)
+    series = {str(names[asset[group[0]]]): (time[group], price[group]) for group in groups}
+    for name, (when, values) in series.items():
+        if (twice := np.flatnonzero((np.diff(when) == 0) & (np.diff(values) != 0))).size:
+            at = when[twice[0]].astype("datetime64[us]").item()
+            raise InputError(f"{where} has two different prices for {name or 'the time'} {at}. Keep one.")
+    first_skipped = column_of(rows, "row")[int(skipped[0])].as_py() if len(skipped) else None
+    return Prices(series, len(skipped), first_skipped)

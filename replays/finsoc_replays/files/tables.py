@@ -1,0 +1,168 @@
+"""A user's table, as CSV, JSON Lines or Parquet, in batches of the wanted fields.
+
+Each batch has a `row` column that says where in the file a row is, and may have a `problem` column that says
+why a row cannot be used. Cells of text files stay text.
+"""
+
+import json
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.errors import InputError
+from finsoc_replays.files.delimited import Delimited
+from finsoc_replays.files.fields import Fields
+from finsoc_replays.files.json_lines import JsonLines, parse_json
+from finsoc_replays.files.limits import MOST_DOCUMENT_BYTES, MOST_LINE_BYTES, MOST_ROWS, past_limit
+
+CHUNK_BYTES = 8 << 20
+BATCH_ROWS = 100_000
+_JSON_LINES = re.compile(rb'\s*(?:(?://|#|```)[^\r\n]*\s*){0,20}\{\s*["}]')
+_JSON_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*[{\[\]]")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"Cannot read {path}: it is not a file.")
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def decoded(data: bytes, where: str, lines_before: int = 0) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = lines_before + data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{where}, line {line}, is not UTF-8 text. Save it as CSV or JSON Lines in UTF-8.") from None
+
+
+def json_document(path: Path) -> Any:
+    with opened(path) as file:
+        if path.stat().st_size > MOST_DOCUMENT_BYTES:
+            raise past_limit(str(path), MOST_DOCUMENT_BYTES, "bytes in one JSON value", "Write it as JSON Lines.")
+        return parse_json(decoded(file.read(), str(path)), str(path))
+
+
+def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
+    """Each line's number and object, or None for a line that holds none."""
+    with opened(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MOST_LINE_BYTES + 1), b""), 1):
+            if len(line) > MOST_LINE_BYTES:
+                raise past_limit(f"{path}, line {number},", MOST_LINE_BYTES, "bytes")
+            if line.strip():
+                try:
+                    value = parse_json(decoded(line, str(path), number - 1), f"{path}, line {number},")
+                except InputError:
+                    value = None
+                yield number, value if isinstance(value, dict) else None
+
+
+class TextTable:
+    """Takes a text file's bytes in any pieces, and gives the rows that they complete."""
+
+    def __init__(self, fields: Fields, where: str) -> None:
+        self._fields, self._where = fields, where
+        self.layout: Delimited | JsonLines | None = None
+        self._rest = b""
+        self.header = b""  # all that stands before the first row
+
+    @property
+    def unfinished(self) -> bytes:
+        return self._rest
+
+    def feed(self, data: bytes, last: bool = False) -> pa.Table | None:
+        data = self._rest + data + b"\n" * last
+        # A final CR may be half of a CRLF.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        lines, self._rest = data[:end], data[end:]
+        rows = self._read(lines, last) if lines else None
+        done = self.layout.rows if self.layout else 0
+        if len(self._rest) > MOST_LINE_BYTES:
+            raise past_limit(f"{self._where}, row {done + 1},", MOST_LINE_BYTES, "bytes", "Is a quote left open?")
+        if done > MOST_ROWS:
+            raise past_limit(self._where, MOST_ROWS, "rows")
+        return rows
+
+    def _read(self, lines: bytes, last: bool) -> pa.Table | None:
+        if not lines.isascii():
+            decoded(lines, self._where, self.layout.rows if self.layout else 0)
+        if self.layout is None:
+            lines = lines.removeprefix(BOM_UTF8)
+            if lines.isspace() and not last:
+                self._rest = lines + self._rest
+                return None
+            if lines.isspace():
+                raise InputError(f"{self._where} is empty.")
+            is_json = _JSON_LINES.match(lines)
+            self.layout = (
+                JsonLines(self._fields, self._where) if is_json else Delimited(lines, self._fields, self._where)
+            )
+            self.header, lines = lines[: self.layout.start], lines[self.layout.start :]
+        rows, unfinished = self.layout.read(lines, last)
+        self._rest = unfinished + self._rest
+        return rows
+
+
+class Table:
+    """After the first batch, `columns` has the header of each field."""
+
+    def __init__(self, path: Path, fields: Fields) -> None:
+        self.path, self._fields = path, fields
+        self.columns: dict[str, str] = {}
+
+    def batches(self) -> Iterator[pa.Table]:
+        with opened(self.path) as file:
+            head = file.read(4096)
+            file.seek(0)
+            if head.startswith(b"PAR1"):
+                yield from self._parquet(file)
+            elif _JSON_LIST.match(head):
+                yield from self._text(iter(["\n".join(map(json.dumps, json_document(self.path))).encode()]))
+            else:
+                yield from self._text(iter(lambda: file.read(CHUNK_BYTES), b""))
+
+    def _text(self, chunks: Iterator[bytes]) -> Iterator[pa.Table]:
+        text = TextTable(self._fields, str(self.path))
+        following: bytes | None = next(chunks, b"")
+        while (chunk := following) is not None:
+            following = next(chunks, None)
+            rows = text.feed(chunk, last=following is None)
+            if text.layout and rows is not None:
+                if isinstance(text.layout, JsonLines):
+                    text.layout.require_fields()
+                self.columns = text.layout.columns
+                yield rows
+
+    def _parquet(self, file: BinaryIO) -> Iterator[pa.Table]:
+        import pyarrow.parquet
+
+        try:
+            source = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+            if source.metadata.num_rows > MOST_ROWS:
+                raise past_limit(str(self.path), MOST_ROWS, "rows")
+            self.columns = self._fields.choose(_flat(source.schema_arrow.empty_table()).column_names, str(self.path))
+            done = 0
+            for batch in source.iter_batches(BATCH_ROWS, columns=list(set(self.columns.values())), use_threads=False):
+                batch.validate(full=True)
+                cells = _flat(pa.Table.from_batches([batch]))
+                rows = {name: cells[header] for name, header in self.columns.items()}
+                yield pa.table({**rows, "row": np.arange(done, done + len(batch)) + 1})
+                done += len(batch)
+        except (pa.ArrowException, UnicodeDecodeError, KeyError) as error:
+            raise InputError(f"{self.path} is a damaged Parquet file: {str(error).splitlines()[0]}") from None
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table

@@ -1,0 +1,237 @@
+"""Times as people write them, read into UTC microseconds.
+
+A spelling that is not ISO 8601 is cut at its first colon. Both halves repeat a great deal, so each distinct
+half is read once.
+"""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.errors import InputError, unknown
+from finsoc_replays.files.cells import Column, UndecidedError, as_text, distinct, quoted, tidy
+
+NO_TIME = np.iinfo(np.int64).min  # numpy's NaT
+SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6
+_EARLIEST, _LATEST = -25_567 * DAY, 84_006 * DAY  # 1900 to 2200
+
+_MONTHS = ("january february march april may june july august september october november december").split()  # noqa: SIM905
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES |= {"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "hkt": 8, "sgt": 8, "jst": 9, "kst": 9}
+_NOISE = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of)\b|[年月日]")
+_DATE_AND_HOUR = re.compile(r"(.*?)[\s,t_]+(\d\d?):")
+_AFTER_HOUR = re.compile(
+    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,4})?"
+    r" ?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: ?[(\[][\w/ ]+[)\]]| [a-z]{3,4})?"
+)
+_joined: Any = pc.binary_join_element_wise  # the last argument goes between the others
+_COMPACT = re.compile(r"(\d{8})[t _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?(z|[-+]\d{4})?")
+
+
+class TimeReader:
+    """Learns the order of day and month from the dates that allow only one, and remembers how it read."""
+
+    def __init__(self, order: str | None = None, zone: str | None = None, advice: str = "") -> None:
+        self.order, self._zone = order, zone
+        self._advice = advice or "Write the dates as year-month-day."
+        self._ways: dict[str, None] = {}
+        if zone and zone != "UTC":
+            try:
+                ZoneInfo(zone)
+            except (KeyError, ValueError, OSError):
+                raise unknown("time zone", zone, available_timezones()) from None
+
+    def __str__(self) -> str:
+        return "; ".join(self._ways) or "none given"
+
+    def learn(self, column: Column) -> None:
+        if self.order is None and pa.types.is_string(column.type):
+            for text in distinct(_halves(column)[0])[0]:
+                parts = _date_parts(_date_and_hour(text)[0])
+                if _needs_order(parts) and (days := [int(part) > 12 for part in parts[:2]]).count(True) == 1:
+                    order = "dmy" if days[0] else "mdy"
+                    if _day(parts, order) is not None:
+                        self.order = order
+                        return
+
+    def read(self, column: Column, where: str) -> Array:
+        """NO_TIME where a cell is empty or no time."""
+        times = self._typed(column)
+        if times is None:
+            times = self._spelled(as_text(column), where)
+        return np.where((times >= _EARLIEST) & (times < _LATEST), times, NO_TIME)
+
+    def _typed(self, column: Column) -> Array | None:
+        kind = column.type
+        if column.null_count == len(column):
+            return np.full(len(column), NO_TIME)
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            zone = getattr(kind, "tz", None)
+            return self._in_utc(_micros(column.cast(pa.timestamp("us", zone), safe=False)), bool(zone))
+        for form in (pa.timestamp("us", "UTC"), pa.timestamp("us"), pa.float64()):
+            if pa.types.is_string(kind) or pa.types.is_floating(form):
+                with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                    column[:20].cast(form, safe=False)  # failing on every cell is slow
+                    cast = column.cast(form, safe=False)
+                    if pa.types.is_floating(form):
+                        return self._counted(cast.to_numpy(zero_copy_only=False))
+                    return self._in_utc(_micros(cast), bool(cast.type.tz))
+        return None
+
+    def _counted(self, values: Array) -> Array | None:
+        """A count since 1970, whose size gives its unit, or a spreadsheet's count of days. None for 20260113."""
+        times = np.full(len(values), NO_TIME)
+        if np.any((values > 19e6) & (values < 22e6) | (values > 19e12) & (values < 22e12)):
+            return None
+        for unit, micros in (("seconds", 1e6), ("milliseconds", 1e3), ("microseconds", 1), ("nanoseconds", 1e-3)):
+            if (fits := (values >= 1e14 / micros) & (values < 1e16 / micros)).any():
+                times[fits] = np.round(values[fits] * micros)
+                self._ways[f"{unit} since 1970"] = None
+        if (fits := (values > 25_569) & (values < 73_051)).any():
+            self._ways["spreadsheet day numbers"] = None
+            times[fits] = self._in_utc(np.round((values[fits] - 25_569) * 86_400).astype(np.int64) * SECOND, False)
+        return times
+
+    def _in_utc(self, times: Array, zoned: Array | bool) -> Array:
+        known = (times >= _EARLIEST) & (times < _LATEST)
+        if (known & zoned).any():
+            self._ways["in the time zone that each names"] = None
+        if (local := known & ~np.asarray(zoned)).any():
+            self._ways[f"taken as {self._zone or 'UTC'} where no time zone is named"] = None
+            if self._zone:
+                clocks = pa.array(times[local], pa.timestamp("us"))
+                times = times.copy()
+                times[local] = _micros(
+                    pc.assume_timezone(clocks, self._zone, ambiguous="earliest", nonexistent="latest")
+                )
+        return times
+
+    def _spelled(self, column: Column, where: str) -> Array:
+        self.learn(column)
+        (heads, head), (tails, tail) = map(distinct, _halves(column))
+        day, hour, compact, compact_zoned = np.array([self._head(text, where) for text in heads], np.int64).T
+        rest, half, zoned = np.array([_tail(text) for text in tails], np.int64).T
+        hours, halves = hour[head], half[tail]
+        known = (day != NO_TIME)[head] & (rest != NO_TIME)[tail] & ((halves < 0) | (hours <= 12))
+        hours = np.where(halves < 0, hours, hours % 12 + halves)
+        times = np.where(known, (day + compact)[head] + hours * HOUR + rest[tail], NO_TIME)
+        return self._in_utc(times, (zoned[tail] | compact_zoned[head]) > 0)
+
+    def _head(self, text: str, where: str) -> tuple[int, int, int, int]:
+        """The day, the hour, and the rest of a time that is written without colons, with whether it has a zone."""
+        rest, zoned = 0, 0
+        day, hour = _date_and_hour(text)
+        if found := _COMPACT.fullmatch(day):
+            day, hour = found[1], int(found[2])
+            rest, _, zoned = _tail(f"{found[3]}:{found[4] or '00'}{found[5] or ''}")
+        elif re.fullmatch(r"\d{5}(\.\d+)?|\d{9,19}(\.\d+)?", day, re.ASCII):
+            counted = self._counted(np.array([float(day)]))
+            return NO_TIME if counted is None else int(counted[0]), 0, 0, 1
+        parts, order = _date_parts(day), self.order
+        if _needs_order(parts):
+            order = order or ("dmy" if "." in day or int(parts[0]) == int(parts[1]) else None)
+            if order is None and _day(parts, "dmy") is not None:
+                raise UndecidedError(f"In {where}, {quoted(day)} may have the day or the month first. {self._advice}")
+            if order:
+                self._ways[{"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]] = None
+        start = _day(parts, order)
+        return (NO_TIME, 0, 0, 0) if start is None or hour > 23 or rest == NO_TIME else (start, hour, rest, zoned)
+
+
+def _micros(times: Column) -> Array:
+    values: Array = times.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+    return values
+
+
+def _halves(column: Column) -> tuple[Column, Column]:
+    """What stands before the first colon, with that colon if there is one, and what follows it."""
+    text = column.fill_null("")
+    cut: Column = pc.split_pattern(_joined(text, "", ":"), ":", max_splits=1)
+    head, tail = pc.list_element(cut, 0), pc.list_element(cut, 1)
+    timed = pc.greater(pc.binary_length(tail), pa.scalar(0))
+    return pc.if_else(timed, _joined(head, "", ":"), head), tail
+
+
+def _date_and_hour(head: str) -> tuple[str, int]:
+    text = tidy(head[:100]).lower()
+    found = _DATE_AND_HOUR.fullmatch(text)
+    return (found[1], int(found[2])) if found else (text, 0)
+
+
+def _date_parts(text: str) -> list[str]:
+    if re.fullmatch(r"\d{8}", text):
+        return [text[:4], text[4:6], text[6:]]
+    return [] if ":" in text else re.findall(r"[0-9]+|[^\W\d]+", _NOISE.sub(" ", text))
+
+
+def _needs_order(parts: list[str]) -> bool:
+    return len(parts) == 3 and all(map(str.isdecimal, parts)) and len(parts[0]) <= 2
+
+
+def _day(parts: list[str], order: str | None) -> int | None:
+    if len(parts) != 3:
+        return None
+    if len(parts[0]) == 4 and parts[0].isdecimal():
+        order = "ymd"
+    elif not all(map(str.isdecimal, parts)):
+        order = "dmy" if parts[0].isdecimal() else "mdy"
+    named = dict(zip(order or "dmy", parts, strict=True))
+    months = [number for number, name in enumerate(_MONTHS, 1) if len(named["m"]) > 2 and name.startswith(named["m"])]
+    try:
+        year = int(named["y"])
+        year += (1900 if year > 68 else 2000) * (len(named["y"]) == 2)
+        return (date(year, months[0] if months else int(named["m"]), int(named["d"])) - date(1970, 1, 1)).days * DAY
+    except (ValueError, OverflowError):
+        return None
+
+
+def _tail(text: str) -> tuple[int, int, int]:
+    """Microseconds after the hour, in UTC; 0 for a.m., 12 for p.m. or -1; and whether a zone is named."""
+    if not text:
+        return 0, -1, 0
+    found = _AFTER_HOUR.fullmatch(tidy(text[:100]).lower().removesuffix(":").strip())
+    if not found or (found["zone"] or "z") not in _ZONES:
+        return NO_TIME, -1, 0
+    ahead = _ZONES[found["zone"] or "z"] * 60
+    if found["sign"]:
+        ahead = (int(found["hours"]) * 60 + int(found["minutes"] or 0)) * (1 if found["sign"] == "+" else -1)
+    seconds = (int(found["minute"]) - ahead) * 60 + float((found["second"] or "0").replace(",", "."))
+    return round(seconds * SECOND), {"a": 0, "p": 12}.get(found["half"], -1), bool(found["zone"] or found["sign"])
+
+
+def with_date(rows: pa.Table) -> pa.Table:
+    """Join a `date` column to a `time` column that holds only the time of day."""
+    if {"date", "time"} <= set(rows.column_names):
+        clock = as_text(rows["time"])
+        alone = pc.match_substring_regex(clock, r"^\s*\d\d?:")
+        joined = pc.if_else(alone, _joined(as_text(rows["date"]), clock, " "), clock)
+        if pc.any(alone).as_py():
+            return rows.set_column(rows.column_names.index("time"), "time", joined)
+    return rows
+
+
+def duration(text: str) -> int:
+    """Microseconds in `90s`, `5m`, `2 hours` or `1d`."""
+    units = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": 7 * DAY}
+    found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(ms|s|m|h|d|w)(?:ec|econd|in|inute|r|our|ay|eek)?s?", text.lower())
+    if not found or (micros := round(float(found[1]) * units[found[2]])) <= 0:
+        raise InputError(f"Cannot read {quoted(text)} as a length of time. Write it like 30s, 5m, 2h or 1d.")
+    return micros
+
+
+def spoken(micros: float) -> str:
+    for name, size in (("d", DAY), ("h", HOUR), ("min", 60 * SECOND)):
+        if micros >= size:
+            return f"{micros / size:.3g} {name}"
+    return f"{micros / SECOND:.3g} s"
+
+
+def moment(micros: int) -> datetime:
+    return datetime(1970, 1, 1) + timedelta(microseconds=int(micros))
