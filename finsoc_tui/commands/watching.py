@@ -1,28 +1,110 @@
-"""`watch`: following a run that another process is writing."""
+"""`watch`: following a run that another process is writing, or a log that is growing."""
 
-from typing import Annotated
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from finsoc_tui.commands import Headless, StorePath, app
+from finsoc_tui.commands.importing import (
+    ConfidenceScale,
+    DateOrder,
+    DecimalMark,
+    HighStress,
+    Maps,
+    PriceFile,
+    TimeZone,
+    TurnWindow,
+)
 
 
 @app.command()
 def watch(
-    target: Annotated[str, typer.Argument(metavar="[RUN]", help="A run's id or a prefix of it.")] = "latest",
+    target: Annotated[
+        str, typer.Argument(metavar="[RUN | LOG]", help="A run's id or a prefix of it, or a CSV or JSON Lines file.")
+    ] = "latest",
+    on_alarm: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Run this for each alarm, with the alarm as JSON on its standard input."),
+    ] = None,
     headless: Headless = False,
+    maps: Maps = None,
+    prices: PriceFile = None,
+    turn_window: TurnWindow = None,
+    dates: DateOrder = None,
+    timezone: TimeZone = None,
+    decimal: DecimalMark = None,
+    confidence_scale: ConfidenceScale = None,
+    high_stress: HighStress = None,
     store: StorePath = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --headless.")] = False,
 ) -> None:
-    """Follow a run live. Without a terminal, print its alarms as JSON lines."""
+    """Follow a run or a growing log. Without a terminal, print alarms as JSON lines."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from finsoc_engine import InputError
     from finsoc_replays import Store
     from finsoc_replays.alarms import follow_alarms
+    from finsoc_replays.hooks import AlarmCommand
+    from finsoc_replays.logs.options import Options, parse_map
+    from finsoc_replays.logs.watching import LogWatch
     from finsoc_tui.output import has_terminal, print_json
 
-    run = Store(store).find(target)
-    if has_terminal() and not headless:
+    columns, words = parse_map(maps or [])
+    options = Options(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
+    in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
+    if is_log := Path(target).is_file() or Path(target).name != target or "." in target:
+        log = LogWatch(Path(target), Store(store), options)
+        run, alarms = log.run, log.follow(stop)
+    elif options != Options():
+        raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
+    else:
+        run = Store(store).find(target)
+        alarms = follow_alarms(run)
+
+    with AlarmCommand(on_alarm, quiet=in_app) as command:
+        if not in_app:
+            if is_log:
+                typer.echo(f"Following the log as run {run.id}. Stop with Ctrl-C.", err=True)
+            with _signals_set(stop) if is_log else suppress(KeyboardInterrupt):
+                _pass_on(alarms, command.tell, print_json)
+            return
         from finsoc_tui.app import show_run
 
-        return show_run(run, live=True)
-    for alarm in follow_alarms(run):
-        print_json(alarm)
-    return None
+        if not is_log:
+            if on_alarm:
+                threading.Thread(target=_pass_on, args=(alarms, command.tell), daemon=True).start()
+            show_run(run, live=True)
+            return
+        with ThreadPoolExecutor(1) as pool:
+            following = pool.submit(_pass_on, alarms, command.tell)
+            try:
+                show_run(run, live=True)
+            finally:
+                stop.set()
+            following.result()
+
+
+def _pass_on(alarms: Iterable[dict[str, Any]], *listeners: Callable[[dict[str, Any]], None]) -> None:
+    for alarm in alarms:
+        for listener in listeners:
+            listener(alarm)
+
+
+@contextmanager
+def _signals_set(stop: threading.Event) -> Iterator[None]:
+    """Ctrl-C and a service manager's stop both let the last turn be scored and the run closed."""
+    # Setting an event takes its lock, which the interrupted code may hold.
+    handlers = {
+        number: signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

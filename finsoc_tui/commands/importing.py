@@ -1,0 +1,68 @@
+"""`import`: storing and scoring a log that finsoc did not write."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from finsoc_tui.commands import AsJson, StorePath, app
+
+Maps = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="FIELD=COLUMN",
+        help="Name a field's column, as in agent=bot, or an action's word, as in sell=verkaufen.",
+    ),
+]
+PriceFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of time, price and perhaps asset.")]
+TurnWindow = Annotated[
+    str | None,
+    typer.Option(metavar="LENGTH", help="Answers within this time form a turn, as in 5m. [default: by cadence]"),
+]
+DateOrder = Annotated[str | None, typer.Option(metavar="dmy|mdy|ymd", help="How to read a date such as 01/02/26.")]
+TimeZone = Annotated[
+    str | None,
+    typer.Option(metavar="ZONE", help="Of times that name none, as in Europe/Berlin. [default: UTC]"),
+]
+DecimalMark = Annotated[str | None, typer.Option(metavar="point|comma", help="How to read a number such as 1,234.")]
+ConfidenceScale = Annotated[
+    float | None,
+    typer.Option(metavar="TOP", help="The highest confidence possible. [default: 1, 10 or 100, by agent]"),
+]
+HighStress = Annotated[
+    float | None,
+    typer.Option(metavar="LEVEL", help="The value of the stress column from which stress is high."),
+]
+
+
+@app.command("import")
+def import_(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A CSV, JSON Lines or Parquet log, or a folder.")],
+    maps: Maps = None,
+    prices: PriceFile = None,
+    turn_window: TurnWindow = None,
+    dates: DateOrder = None,
+    timezone: TimeZone = None,
+    decimal: DecimalMark = None,
+    confidence_scale: ConfidenceScale = None,
+    high_stress: HighStress = None,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="plain, llm-trading-lab, ai-trader or tradingagents. [default: by shape]"),
+    ] = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import your own agents' log, and score it."""
+    from finsoc_replays import Store
+    from finsoc_replays.logs.importing import import_log
+    from finsoc_replays.logs.options import Options, parse_map
+    from finsoc_replays.logs.report import log_page
+    from finsoc_tui.output import progress, show
+
+    columns, words = parse_map(maps or [])
+    options = Options(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
+    with progress("Importing") as advance:
+        summary = import_log(path, Store(store), options, format=format, progress=advance)
+    show(summary, log_page(summary), as_json)

@@ -1,0 +1,28 @@
+"""The plain log: one row for each decision, as CSV, JSON Lines or Parquet."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from finsoc_replays.files.fields import plain_name
+from finsoc_replays.files.tables import Table
+from finsoc_replays.logs.importer import Importer, Row
+from finsoc_replays.logs.options import Options
+
+
+class Plain(Importer):
+    def files(self, path: Path) -> list[Path]:
+        return [path] if path.is_file() else []
+
+    def rows(self, files: list[Path]) -> Iterator[Row]:
+        return (row for rows in self.tables(files, Options()) for row in rows.to_pylist())
+
+    def tables(self, files: list[Path], options: Options) -> Iterator[pa.Table]:
+        table = Table(files[0], options.fields())
+        yield from table.batches()
+        renamed = [f"{name} from {header!r}" for name, header in table.columns.items() if plain_name(header) != name]
+        self.notes = (f"Columns: {', '.join(sorted(renamed))}.",) if renamed else ()
+
+
+IMPORTER = Plain

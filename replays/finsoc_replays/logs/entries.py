@@ -1,0 +1,173 @@
+"""From a plain log's cells to typed entries, keeping count of all that could not be read."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.files.cells import NOTHING, Column, as_text, blank, column_of, distinct, quoted
+from finsoc_replays.files.limits import MOST_AGENTS, MOST_ASSETS, MOST_PAIRS, past_limit
+from finsoc_replays.files.numbers import Numbers
+from finsoc_replays.files.times import NO_TIME, with_date
+from finsoc_replays.logs.actions import FAILURES, ActionReader, Verdict, plain_word
+from finsoc_replays.logs.names import Names, name_key
+from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.scales import ConfidenceScales, StressScale
+
+CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
+MOST_WORDS = 1000
+_NUMBERS = ("confidence", "price", "stress")
+_NO_ERROR = NOTHING | {"0", "false", "no", "ok"}
+_FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
+
+
+@dataclass
+class Skipped:
+    """Rows left out for one reason, and the first of them."""
+
+    reason: str
+    rows: int
+    first: str
+
+
+class Entries:
+    """Reads batch after batch of one log. One that raises UndecidedError can be read again."""
+
+    def __init__(self, where: str, options: Options) -> None:
+        self.where = where
+        self.times, self.numbers = options.times(), options.numbers()
+        self.agents, self.assets = Names("agent", MOST_AGENTS), Names("asset", MOST_ASSETS)
+        self.confidence, self.stress = ConfidenceScales(options.confidence_scale), StressScale(options.high_stress)
+        self._actions = ActionReader(options.words)
+        self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
+        self.labels: dict[str, float] = {}
+        self.priced = False
+        self.skipped: dict[str, Skipped] = {}
+        self.unread: Counter[str] = Counter()
+        self.silences: Counter[str] = Counter()
+        self.bad_numbers: Counter[str] = Counter()
+
+    def learn(self, rows: pa.Table) -> None:
+        """Look ahead for a cell that settles the order of dates or the decimal mark."""
+        self.times.learn(column_of(with_date(rows), "time"))
+        for name in _NUMBERS:
+            self.numbers.learn(column_of(rows, name))
+
+    def read(self, rows: pa.Table) -> pa.Table:
+        self.numbers.expect(rows)
+        rows = with_date(rows)
+        time = self.times.read(column_of(rows, "time"), self.where)
+        numbers = {name: self._numbers(rows, name) for name in _NUMBERS}
+        step = self._steps(column_of(rows, "turn"))
+        agents = distinct(column_of(rows, "agent"))
+        used = self._usable(rows, time, step, np.array([bool(name_key(text)) for text in agents[0]], bool)[agents[1]])
+        agent = self.agents.number(*agents, used, self.where)
+        asset = self.assets.number(*distinct(column_of(rows, "asset")), used, self.where)
+        if len(self.agents) * len(self.assets) > MOST_PAIRS:
+            raise past_limit(self.where, MOST_PAIRS, "pairs of an agent and an asset")
+        kept = rows if used.all() else rows.filter(pa.array(used))
+
+        for name, read in numbers.items():
+            for text in column_of(rows, name).filter(pa.array(read.unreadable & used)).value_counts().to_pylist():
+                if name == "confidence":
+                    self.confidence.name_misfit(quoted(text["values"], 20), text["counts"])
+                else:
+                    self.bad_numbers[name] += text["counts"]
+        confidence, price, stress = (numbers[name].values[used] for name in _NUMBERS)
+        shares = numbers["confidence"].shares[used]
+        self.confidence.learn(agent, confidence, shares)
+        self.stress.learn(stress)
+        self.priced |= bool((price > 0).any())
+        verdict, cause = self._verdicts(kept)
+        columns = {"time": time[used], "step": step[used], "agent": agent, "asset": asset, "verdict": verdict}
+        columns |= {"confidence": confidence, "shares": shares, "price": price, "stress": stress, "cause": cause}
+        columns |= {name: as_text(column_of(kept, name)) for name in ("model", "reasoning")}
+        if "call" in rows.column_names:
+            columns["call"] = column_of(kept, "call").is_valid()
+            columns |= {name: self.numbers.read(column_of(kept, name), self.where).values for name in CALL_FIELDS}
+        return pa.table(columns)
+
+    def _numbers(self, rows: pa.Table, name: str) -> Numbers:
+        column = column_of(rows, name)
+        if name == "stress" and pa.types.is_string(column.type) and column.null_count < len(column):
+            flags = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(column)), pa.array(list(_FLAGS)))
+            column = pc.coalesce(pa.array(list(_FLAGS.values())).take(flags), column)
+        return self.numbers.read(column, f"the {name} column of {self.where}")
+
+    def _steps(self, column: Column) -> Array:
+        """A number for each turn label, NaN where there is none."""
+        if self.by_column is False or column.null_count == len(column):
+            return np.full(len(column), np.nan)
+        texts, places = distinct(column)
+        return np.array([self._step(text) for text in texts])[places]
+
+    def _step(self, text: str) -> float:
+        if len(text) < 16 and text.strip().removesuffix(".0").isdecimal():
+            return float(text)
+        if (label := name_key(text)) in NOTHING:
+            return np.nan
+        return self.labels.setdefault(label, _FIRST_LABEL + len(self.labels))
+
+    def _usable(self, rows: pa.Table, time: Array, step: Array, named: Bools) -> Bools:
+        if self.by_column is None and named.any():
+            self.by_column = not np.isnan(step[named]).all()
+        problems = column_of(rows, "problem")
+        checks = [
+            (reason, "", np.asarray(pc.equal(problems, reason).fill_null(False)))
+            for reason in problems.drop_null().unique().to_pylist()
+        ]
+        checks.append(("no agent", "", ~named))
+        if "time" in rows.column_names or not self.by_column:
+            checks.append(("no readable time", "time", time == NO_TIME))
+        if self.by_column:
+            checks.append(("no turn", "", np.isnan(step)))
+        used = np.ones(len(rows), bool)
+        for reason, field, fails in checks:
+            places = np.flatnonzero(fails & used)
+            used &= ~fails
+            if len(places) and len(places := places[~blank(rows.take(places))]):
+                row = rows.slice(places[0], 1)
+                where = column_of(row, "row")[0].as_py()
+                first = f"row {where}" if isinstance(where, int) else where or ""
+                cell = f": {quoted(as_text(column_of(row, field))[0].as_py() or '')}" if field else ""
+                self.skipped.setdefault(reason, Skipped(reason, 0, first + cell)).rows += len(places)
+        return used
+
+    def _verdicts(self, rows: pa.Table) -> tuple[Array, Column]:
+        """Each row's verdict, and for those without a stance, why."""
+        texts, places = distinct(column_of(rows, "action"))
+        read = [self._actions.read(text) for text in texts]
+        verdict = np.array(read, np.int8).take(places)
+        cause: Column = pa.array(list(map(_cause, read, texts)), pa.string()).take(places)
+        cause = pc.if_else(
+            pa.array(verdict >= Verdict.NONE), pc.coalesce(as_text(column_of(rows, "cause")), cause), cause
+        )
+        for name in ("status", "error"):
+            if (column := column_of(rows, name)).null_count < len(rows):
+                words, at = distinct(column)
+                failed = np.array([_is_failure(name, plain_word(word)) for word in words])[at]
+                verdict[failed] = Verdict.FAILED
+                said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
+                cause = pc.if_else(pa.array(failed), said, cause)
+        for place, count in enumerate(np.bincount(places[verdict > Verdict.FAILED]).tolist()):
+            if count and ((word := texts[place].strip()[:200]) in self.unread or len(self.unread) < MOST_WORDS):
+                self.unread[word] += count
+        for silence in cause.filter(pa.array(verdict == Verdict.NONE)).value_counts().to_pylist():
+            self.silences[silence["values"]] += silence["counts"]
+        return verdict, cause
+
+
+def _is_failure(field: str, word: str) -> bool:
+    return word not in _NO_ERROR if field == "error" else word in FAILURES or word == "false"
+
+
+def _cause(verdict: Verdict, text: str) -> str | None:
+    if verdict == Verdict.NONE:
+        return "no orders" if text.strip() == "[]" else "no opinion"
+    if verdict == Verdict.FAILED:
+        return f"failed call: {text.strip()}"
+    return f"{verdict.name.lower()}: {text.strip()[:500]}" if verdict > Verdict.FAILED else None

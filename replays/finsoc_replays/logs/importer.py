@@ -1,0 +1,77 @@
+"""What an importer is: something that turns another format into rows of the plain log."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from finsoc_engine.registry import Registry
+from finsoc_replays.files.cells import storable
+from finsoc_replays.files.tables import BATCH_ROWS, json_objects
+from finsoc_replays.logs.options import Options
+
+Row = Mapping[str, Any]
+SEARCH_DEPTH = 5
+
+
+class Importer(ABC):
+    """Subclass this, and name the class in the entry-point group `finsoc.importers`."""
+
+    confidence_scale: ClassVar[float | None] = None  # the top of the scale, where the format fixes it
+    turn_rule: ClassVar[str] = "the turn column"  # for the summary, where rows have a `turn`
+    notes: tuple[str, ...] = ()  # what a reader of the summary should know about the format
+
+    @abstractmethod
+    def files(self, path: Path) -> list[Path]:
+        """The log files at or under a path. None if the path is not in this format."""
+
+    @abstractmethod
+    def rows(self, files: list[Path]) -> Iterable[Row]:
+        """Rows of the plain log, in any order. See docs/importers.md for the other keys that they may have."""
+
+    def prices(self, files: list[Path]) -> Iterable[Row]:
+        """Rows with `time`, `price` and perhaps `asset`, where the format keeps prices beside the log."""
+        return ()
+
+    def tables(self, files: list[Path], options: Options) -> Iterator[pa.Table]:
+        rows = iter(self.rows(files))
+        while batch := list(islice(rows, BATCH_ROWS)):
+            yield table_of(batch)
+
+
+IMPORTERS: Registry[type[Importer]] = Registry("format", "finsoc_replays.importers", "IMPORTER", "finsoc.importers")
+
+
+def table_of(rows: Sequence[Row]) -> pa.Table:
+    """Values of any type, as the text that a file would hold."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({name: pa.array([_text(row.get(name)) for row in rows], pa.string()) for name in names})
+
+
+def _text(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, BaseException):
+        value = repr(value)  # a time-out has no text
+    if isinstance(value, list | dict):
+        value = json.dumps(value, default=str, ensure_ascii=False)
+    return storable(str(value.value if isinstance(value, Enum) else value))
+
+
+def found(path: Path, pattern: str) -> list[Path]:
+    """The file itself, or the files in the folder's first few levels, that match."""
+    if not path.is_dir():
+        return [path] if path.absolute().match(pattern) else []
+    last = pattern.rpartition("/")[2]
+    files = (file for depth in range(SEARCH_DEPTH) for file in path.glob("*/" * depth + last))
+    return sorted(file for file in files if file.absolute().match(pattern) and file.is_file())
+
+
+def starts_with_keys(file: Path, *keys: str) -> bool:
+    """Whether one of the first lines of a JSON Lines file has all these keys."""
+    return any(line and line.keys() >= set(keys) for _, line in islice(json_objects(file), 5))

@@ -1,0 +1,154 @@
+"""Importing a log. All of it is read and checked before its run is made."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.errors import InputError
+from finsoc_replays.files.cells import UndecidedError, storable
+from finsoc_replays.files.prices import prices_of, read_prices
+from finsoc_replays.logs import origin
+from finsoc_replays.logs.entries import Entries
+from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
+from finsoc_replays.logs.ledger import Ledger
+from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.quotes import Quotes
+from finsoc_replays.logs.report import STORED, LogSummary, summarise_log
+from finsoc_replays.logs.staging import Stage
+from finsoc_replays.logs.turns import ByLabel, ByTime, Turns, pair
+from finsoc_replays.store import Store
+
+PLAIN = "plain"
+BULK_FROM_ROWS = 50_000
+
+
+def import_log(
+    path: str | Path,
+    store: Store | None = None,
+    options: Options | None = None,
+    *,
+    format: str | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> LogSummary:
+    """Store and score a log. The same log, read the same way, gives the run that it gave before."""
+    path, store, options = Path(path).expanduser(), store or Store(), options or Options()
+    format, importer, files = recognise(path, format)
+    options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
+    quotes = quotes_for(options) or _own_quotes(importer, files, path)
+    contents, reading = [origin.content(file) for file in files], origin.reading(format, options, quotes)
+    earlier = origin.outdated(store, "import", files, contents)
+    for run in earlier:
+        details = run.manifest.details
+        if run.status() == "complete" and origin.same_bytes(run, contents) and details.get("reading") == reading:
+            return replace(STORED.validate_python(details["summary"]), run=run.id, already_imported=True)
+
+    entries = Entries(str(path), options)
+    with Stage() as stage:
+        for rows in importer.tables(files, options):
+            stage.add(_read(rows, entries, lambda: importer.tables(files, options)))
+        if not stage.rows:
+            raise _nothing_usable(entries)
+        turns = turns_for(entries, options, importer.turn_rule)
+        renumbered = entries.agents.sort(), entries.assets.sort()
+        entries.confidence.renumber(renumbered[0][:-1])
+        name = path.resolve().name if path.is_dir() else path.stem
+        ledger = Ledger(store, storable(name), "import", entries, quotes, contents=contents, reading=reading)
+        try:
+            with ledger.writer as writer:
+                writer.bulk, writer.sampled = stage.rows > BULK_FROM_ROWS, 0
+                for done in _fill(ledger, stage, turns, *renumbered):
+                    progress(done, stage.rows)
+                summary = summarise_log(ledger, format, turns.explained(), importer.notes)
+                stored = STORED.dump_python(summary, mode="json")
+                writer.update(details={**writer.run.manifest.details, "summary": stored})
+        except BaseException:
+            store.delete(ledger.writer.run)
+            raise
+    for run in earlier:
+        store.delete(run)
+    return replace(summary, replaced=[run.id for run in earlier])
+
+
+def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, list[Path]]:
+    """The format that claims a path, with its files. The plain log takes any file that no other claims."""
+    try:
+        path.stat()
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    names = [format] if format else [name for name in IMPORTERS.names() if name != PLAIN]
+    importers = {name: IMPORTERS.load(name)() for name in names}
+    claims = [(name, one, files) for name, one in importers.items() if (files := one.files(path))]
+    if len(claims) > 1:
+        listed = ", ".join(name for name, _, _ in claims)
+        raise InputError(f"{path} holds logs in several formats: {listed}. Choose one with --format.")
+    if claims:
+        return claims[0]
+    if format and format != PLAIN:
+        raise InputError(f"{path} holds no log in the format {format}.")
+    if path.is_dir():
+        raise InputError(f"The folder {path} holds no log in a known format. For a plain log, name its file.")
+    return PLAIN, IMPORTERS.load(PLAIN)(), [path]
+
+
+def quotes_for(options: Options) -> Quotes:
+    if options.prices is None:
+        return Quotes()
+    return Quotes(
+        read_prices(Path(options.prices), options.times(), options.numbers()), storable(Path(options.prices).name)
+    )
+
+
+def turns_for(entries: Entries, options: Options, rule: str = Importer.turn_rule) -> Turns:
+    return ByLabel(rule) if entries.by_column else ByTime(options.window(), entries.where)
+
+
+def _own_quotes(importer: Importer, files: list[Path], path: Path) -> Quotes:
+    rows = list(importer.prices(files))
+    return (
+        Quotes(prices_of([table_of(rows)], f"The prices of {path}"), "the files beside the log") if rows else Quotes()
+    )
+
+
+def _read(rows: pa.Table, entries: Entries, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:
+    try:
+        return entries.read(rows)
+    except UndecidedError:
+        for other in whole():
+            entries.learn(other)
+        return entries.read(rows)
+
+
+def _nothing_usable(entries: Entries) -> InputError:
+    if not entries.skipped:
+        return InputError(f"{entries.where} has no decisions.")
+    worst = max(entries.skipped.values(), key=lambda one: one.rows)
+    advice = " If that column counts turns, use --map turn=COLUMN." * ("time" in worst.reason)
+    return InputError(f"No row of {entries.where} can be used: {worst.reason} ({worst.first}).{advice}")
+
+
+def _fill(ledger: Ledger, stage: Stage, turns: Turns, agents: Array, assets: Array) -> Iterator[int]:
+    """Store and score batch after batch, and yield how many entries are done."""
+    by, done = "step" if ledger.entries.by_column else "time", 0
+    for rows in _cut_at_pauses(stage.ordered(by, bool(ledger.entries.labels))):
+        agent, asset = agents.take(rows["agent"].to_numpy()), assets.take(rows["asset"].to_numpy())
+        rows = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), "agent": agent, "asset": asset})
+        ledger.add(rows, turns.number(rows[by].to_numpy(), pair(agent, asset)))
+        ledger.score(turns.count - 1)
+        yield (done := done + len(rows))
+    ledger.score(turns.count)
+    ledger.end()
+
+
+def _cut_at_pauses(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """End each batch at the longest pause near its end, so that the cut has no say in where turns start."""
+    rows = next(batches)
+    for following in batches:
+        gaps = np.diff(rows["time"].to_numpy()[-max(2, len(rows) // 20) :])
+        cut = len(rows) - len(gaps) + int(gaps.argmax()) if len(gaps) else 1
+        yield rows.slice(0, cut)
+        rows = pa.concat_tables([rows.slice(cut), following])
+    yield rows

@@ -1,0 +1,57 @@
+"""Numbering agents and assets by name."""
+
+from collections import Counter
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.files.cells import tidy
+from finsoc_replays.files.limits import past_limit
+
+LONGEST_NAME = 200
+
+
+def name_key(text: str) -> str:
+    """Names that differ only in letter case, spacing or a final period are one."""
+    return tidy(text).casefold().rstrip(". ")
+
+
+class Names:
+    def __init__(self, what: str, most: int) -> None:
+        self._what, self._most = what, most
+        self._numbers: dict[str, int] = {}
+        self._spellings: list[Counter[str]] = []
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """Each in its most common spelling."""
+        return tuple(max(sorted(counts), key=counts.__getitem__) for counts in self._spellings)
+
+    @property
+    def merged(self) -> list[list[str]]:
+        return [sorted(counts) for counts in self._spellings if len(counts) > 1]
+
+    def number(self, texts: list[str], places: Array, used: Bools, where: str) -> Array:
+        """The number of each used cell, or -1 for an empty one."""
+        places = places[used]
+        numbers = np.full(len(texts), -1, np.int32)
+        for place, count in enumerate(np.bincount(places, minlength=len(texts)).tolist()):
+            if count and (key := name_key(texts[place])):
+                if key not in self._numbers:
+                    if len(self) == self._most:
+                        raise past_limit(where, self._most, f"{self._what}s", f"Is the {self._what} column right?")
+                    self._numbers[key] = len(self)
+                    self._spellings.append(Counter())
+                numbers[place] = self._numbers[key]
+                self._spellings[numbers[place]][tidy(texts[place])[:LONGEST_NAME]] += count
+        return numbers.take(places)
+
+    def sort(self) -> Array:
+        """Renumber by name, so that the order of rows does not matter. Gives new numbers by old, and -1 for -1."""
+        old = [self._numbers[key] for key in sorted(self._numbers)]
+        self._numbers = {key: number for number, key in enumerate(sorted(self._numbers))}
+        self._spellings = [self._spellings[number] for number in old]
+        return np.append(np.argsort(old), -1).astype(np.int32)

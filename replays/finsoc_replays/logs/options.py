@@ -1,0 +1,87 @@
+"""What the user can say about a log."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from finsoc_engine.errors import InputError, unknown
+from finsoc_replays.files.fields import Fields
+from finsoc_replays.files.numbers import MARKS, NumberReader
+from finsoc_replays.files.prices import ASSET_NAMES, TIME_NAMES
+from finsoc_replays.files.times import TimeReader, duration
+from finsoc_replays.logs.actions import MEANINGS
+
+FIELD_NAMES = {
+    "time": TIME_NAMES,
+    "date": (),
+    "agent": ("agent name", "agent id", "analyst"),
+    "action": ("decision", "signal", "side", "stance", "recommendation"),
+    "turn": (),
+    "confidence": ("conviction",),
+    "asset": ASSET_NAMES,
+    "price": (),
+    "model": (),
+    "reasoning": ("rationale", "reason"),
+    "stress": (),
+    "error": (),
+    "status": (),
+}
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: Mapping[str, str] = field(default_factory=dict)  # by field
+    words: Mapping[str, str] = field(default_factory=dict)  # each with one of MEANINGS
+    prices: Path | None = None
+    turn_window: str | None = None
+    dates: str | None = None
+    timezone: str | None = None
+    decimal: str | None = None
+    confidence_scale: float | None = None
+    high_stress: float | None = None
+
+    def __post_init__(self) -> None:
+        for what, value, known in (("date order", self.dates, DATE_ORDERS), ("decimal mark", self.decimal, MARKS)):
+            if value is not None and value not in known:
+                raise unknown(what, value, known)
+        for meaning in set(self.words.values()) - set(MEANINGS):
+            raise unknown("meaning", meaning, MEANINGS)
+        for what, number in (("confidence scale", self.confidence_scale), ("high stress", self.high_stress)):
+            if number is not None and not 0 < number < float("inf"):
+                raise InputError(f"The {what} must be a number above 0, not {number}.")
+        self.times(), self.window()
+
+    def window(self) -> int | None:
+        return duration(self.turn_window.strip()) if self.turn_window else None
+
+    def fields(self) -> Fields:
+        advice = "Name the one that holds it with --map {field}=COLUMN."
+        return Fields(FIELD_NAMES, (("agent",), ("action",), ("time", "turn")), self.columns, advice)
+
+    def times(self) -> TimeReader:
+        return TimeReader(self.dates, self.timezone, "Say which with --dates dmy or --dates mdy.")
+
+    def numbers(self) -> NumberReader:
+        return NumberReader(self.decimal, "Name the decimal mark with --decimal comma or --decimal point.")
+
+
+def parse_map(pairs: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Columns from FIELD=COLUMN, and words from MEANING=WORD,WORD or WORD=MEANING."""
+    columns: dict[str, str] = {}
+    words: dict[str, str] = {}
+    for pair in pairs:
+        left, _, right = (part.strip() for part in pair.partition("="))
+        if not (left and right):
+            raise InputError(f"Cannot read --map {pair!r}. Write FIELD=COLUMN, as in agent=bot, or sell=WORD.")
+        if left.lower() in FIELD_NAMES:
+            columns[left.lower()] = right
+        elif left.lower() in MEANINGS:
+            words |= dict.fromkeys((right, *right.split(",")), left.lower())
+        elif right.lower() in MEANINGS:
+            words[left] = right.lower()
+        elif right.lower() in FIELD_NAMES:
+            raise InputError(f"In --map {pair!r} the field comes first: write --map {right.lower()}={left}.")
+        else:
+            raise unknown("field", left, (*FIELD_NAMES, *MEANINGS), "--map")
+    return columns, words

@@ -1,0 +1,56 @@
+"""Where a log's run came from, so that reading the log again makes no duplicate."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from finsoc_engine.errors import FinsocError
+from finsoc_replays.files.cells import storable
+from finsoc_replays.files.tables import opened
+from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.quotes import Quotes
+from finsoc_replays.store import Run, Store
+
+Contents = list[list[Any]]
+"""Each file's name, size and SHA-256."""
+
+
+def content(file: Path, size: int | None = None) -> list[Any]:
+    """Of the file's first `size` bytes, or of all."""
+    digest, done = hashlib.sha256(), 0
+    with opened(file) as stream:
+        while piece := stream.read(1 << 20 if size is None else min(1 << 20, size - done)):
+            digest.update(piece)
+            done += len(piece)
+    return [storable(file.name), done, digest.hexdigest()]
+
+
+def reading(format: str, options: Options, quotes: Quotes) -> dict[str, Any]:
+    """All that decides the result, beside the files."""
+    return {**asdict(options), "format": format, "prices": quotes.digest()}
+
+
+def same_bytes(run: Run, contents: Contents) -> bool:
+    with suppress(TypeError):
+        return sorted(one[1:] for one in run.manifest.details.get("contents", ())) == sorted(c[1:] for c in contents)
+    return False
+
+
+def outdated(store: Store, kind: str, files: list[Path], contents: Contents) -> list[Run]:
+    """Finished runs of this kind that hold nothing but what these files still begin with."""
+
+    def is_kept(name: str, size: int, digest: str) -> bool:
+        return any(
+            [size, digest] == now[1:] or (name == now[0] and size < now[1] and content(file, size)[2] == digest)
+            for file, now in zip(files, contents, strict=True)
+        )
+
+    runs = []
+    for run in store.runs():
+        earlier = run.manifest.details.get("contents")
+        with suppress(TypeError, FinsocError):
+            if run.manifest.kind == kind and earlier and all(is_kept(*one) for one in earlier) and not run.has_writer():
+                runs.append(run)
+    return runs

@@ -1,0 +1,171 @@
+"""The summary of a log: what was read, how, and what could not be."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+from finsoc_replays.files.cells import quoted
+from finsoc_replays.files.times import moment
+from finsoc_replays.logs.actions import Verdict
+from finsoc_replays.logs.entries import Skipped
+from finsoc_replays.logs.ledger import Ledger
+from finsoc_replays.pages import Exhibit, Note, Page, Table
+
+MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Counts:
+    buy: int
+    sell: int
+    hold: int
+    no_opinion: int
+    failed: int  # failed calls, and replies that could not be read
+
+
+@dataclass(frozen=True)
+class AgentCounts(Counts):
+    agent: str
+    turns: int
+
+
+@dataclass(frozen=True)
+class LogSummary(Counts):
+    run: str
+    format: str
+    agents: int
+    assets: int
+    turns: int
+    decisions: int  # rows kept, with a stance or without
+    by_agent: list[AgentCounts]
+    agents_per_turn: dict[int, int]  # how many turns had that many agents
+    how_read: dict[str, str]
+    unusable: list[Skipped]
+    unread: dict[str, int]  # action texts
+    no_opinion_causes: dict[str, int]
+    confidence_misfits: dict[str, int]
+    cautions: list[str]
+    notes: list[str]
+    already_imported: bool = False
+    replaced: list[str] = field(default_factory=list)
+
+
+STORED = TypeAdapter(LogSummary)
+
+
+def summarise_log(ledger: Ledger, format: str, turn_rule: str, notes: tuple[str, ...] = ()) -> LogSummary:
+    entries, names = ledger.entries, ledger.entries.agents.listed
+    how = {"turns": turn_rule, "times": str(entries.times)}
+    if ledger.span:
+        how["times"] += "; from {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*map(moment, ledger.span))
+    how["confidence"] = entries.confidence.explained(names)
+    source = ledger.quotes.source if ledger.quotes else "the price column" * entries.priced
+    how["prices"] = f"from {source}, for {ledger.priced_turns:,} of {ledger.scored:,} turns" if source else "none"
+    unknown = "unknown: give prices or a stress column, or convergence cannot be judged"
+    how["stress"] = entries.stress.explained() or ("from the prices" if ledger.priced_turns else unknown)
+    if entries.numbers.mark == ",":
+        how["numbers"] = "with a decimal comma"
+    return LogSummary(
+        *_counts(ledger.verdicts.sum(axis=0).tolist()),
+        run=ledger.writer.run.id,
+        format=format,
+        agents=len(names),
+        assets=len(entries.assets),
+        turns=ledger.scored,
+        decisions=int(ledger.verdicts.sum()),
+        by_agent=[
+            AgentCounts(*_counts(verdicts), name, turns)
+            for name, verdicts, turns in zip(names, ledger.verdicts.tolist(), ledger.agent_turns.tolist(), strict=False)
+        ],
+        agents_per_turn=dict(sorted(ledger.turn_sizes.items(), reverse=True)),
+        how_read=how,
+        unusable=list(entries.skipped.values()),
+        unread=_most_common(entries.unread),
+        no_opinion_causes=_most_common(entries.silences),
+        confidence_misfits=_most_common(entries.confidence.misfits),
+        cautions=_cautions(ledger),
+        notes=list(notes),
+    )
+
+
+def _counts(verdicts: list[int]) -> tuple[int, int, int, int, int]:
+    stances = verdicts[Verdict.BUY], verdicts[Verdict.SELL], verdicts[Verdict.HOLD]
+    return *stances, verdicts[Verdict.NONE], sum(verdicts[Verdict.FAILED :])
+
+
+def _most_common(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:MOST_LISTED])
+
+
+def _cautions(ledger: Ledger) -> list[str]:
+    entries, prices = ledger.entries, ledger.quotes.prices
+    said = [f"Unreadable {name} cells, taken as unknown: {count:,}." for name, count in entries.bad_numbers.items()]
+    if prices.skipped:
+        first = f" The first is row {prices.first_skipped}." if prices.first_skipped else ""
+        said.append(f"Rows of prices without a readable time or a positive price: {prices.skipped:,}.{first}")
+    if ledger.quotes and not ledger.priced_turns:
+        said.append("No price fits the log. Check the prices' dates and the names of their assets.")
+    if ledger.repeats:
+        said.append(
+            f"Rows that repeat an agent and asset within a turn: {ledger.repeats:,}. All are stored; in the signals "
+            "a trade outweighs a hold, and a buy with a sell is no stance."
+        )
+    if ledger.late:
+        said.append(f"Rows that came after their turn was scored, and count in no signal: {ledger.late:,}.")
+    if 2 * sum(turns for size, turns in ledger.turn_sizes.items() if size < 3) > ledger.scored:
+        advice = " If agents answer far apart, set --turn-window." * (
+            len(entries.agents) >= 3 and not entries.by_column
+        )
+        said.append(f"Most turns have fewer than three agents, which is too few for a signal.{advice}")
+    for spellings in (entries.agents.merged + entries.assets.merged)[:5]:
+        said.append(f"Taken as one name: {', '.join(map(quoted, spellings[:5]))}.")
+    return said
+
+
+def log_page(summary: LogSummary) -> Page:
+    exhibits: list[Exhibit] = []
+    if summary.already_imported:
+        exhibits.append(Note("This log is already in the store, so nothing was added.", "strong"))
+    if summary.replaced:
+        exhibits.append(Note(f"This replaces an earlier reading of the same log: {', '.join(summary.replaced)}."))
+    sizes = {"agent": summary.agents, "asset": summary.assets, "turn": summary.turns, "decision": summary.decisions}
+    counted = ", ".join(f"{count:,} {what}{'s' * (count != 1)}" for what, count in sizes.items() if count)
+    left_out = sum(one.rows for one in summary.unusable)
+    exhibits.append(Note(f"{counted or 'No decisions'}; {summary.failed:,} failed; {left_out:,} not used.", "strong"))
+
+    def line(name: str, turns: int, one: Counts) -> list[str]:
+        return [name, *(f"{n:,}" for n in (turns, one.buy, one.sell, one.hold, one.no_opinion, one.failed))]
+
+    rows = [line(one.agent, one.turns, one) for one in summary.by_agent[:MOST_LISTED]]
+    rows.append(line(f"all {summary.agents:,}", summary.turns, summary))
+    exhibits.append(Table("", ("agent", "turns", "buy", "sell", "hold", "no opinion", "failed"), rows))
+    per_turn = [f"{size} in {turns:,}" for size, turns in summary.agents_per_turn.items()]
+    how = {
+        "format": summary.format,
+        **summary.how_read,
+        "agents per turn": ", ".join(per_turn[:MOST_LISTED]) + " turns",
+    }
+    exhibits.append(Table("How it was read", ("what", "how"), list(how.items())))
+    if summary.unusable:
+        unusable = [(one.reason, f"{one.rows:,}", one.first) for one in summary.unusable]
+        exhibits.append(Table("Rows not used", ("why", "rows", "first"), unusable))
+    if summary.unread:
+        unread = [(quoted(text), f"{count:,}") for text, count in summary.unread.items()]
+        exhibits.append(Table("Actions not read, and counted as failed", ("text", "rows"), unread))
+        exhibits.append(
+            Note("Give a word its meaning with --map buy=WORD, sell=WORD, hold=WORD or none=WORD.", "faint")
+        )
+    if summary.no_opinion_causes:
+        exhibits.append(Note(f"Without a stance, and never taken as hold: {_listed(summary.no_opinion_causes)}."))
+    if summary.confidence_misfits:
+        misfits = _listed(summary.confidence_misfits)
+        exhibits.append(Note(f"Confidences off their scale, taken as unknown: {misfits}.", "caution"))
+    exhibits += [Note(text, "caution") for text in summary.cautions] + [Note(text, "faint") for text in summary.notes]
+    exhibits.append(Note(f"Next: finsoc audit {summary.run}, or `alarms` or `replay` in place of `audit`.", "faint"))
+    return Page(f"Log · {summary.run}", exhibits)
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{text} ({count:,})" for text, count in counts.items())

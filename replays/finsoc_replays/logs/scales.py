@@ -1,0 +1,104 @@
+"""The scales of a log's confidence and stress."""
+
+from collections import Counter
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.files.limits import MOST_AGENTS
+
+TOPS = np.array([1.0, 10.0, 100.0])
+HIGH = 2.0  # the multiple of normal from which the monitor counts stress as high
+STRESS_SAMPLE = 200_000
+
+
+class ConfidenceScales:
+    """One scale for each agent: out of 1, 10 or 100, wherever most of its values lie."""
+
+    def __init__(self, declared: float | None) -> None:
+        self._declared = declared
+        self._counts = np.zeros((MOST_AGENTS, len(TOPS)), np.int64)
+        self._fractions = np.zeros(MOST_AGENTS, bool)  # whether it writes values such as 7.5
+        self._bare = np.zeros(MOST_AGENTS, bool)
+        self._with_own_scale = False
+        self.misfits: Counter[str] = Counter()
+
+    def learn(self, agent: Array, values: Array, shares: Bools) -> None:
+        self._with_own_scale |= bool(shares.any())
+        bare = ~shares & ~np.isnan(values)
+        agent, values = agent[bare], values[bare]
+        self._bare[agent] = True
+        telling = (values > 0) & (values != 1) & (values <= TOPS[-1])
+        cells = agent * len(TOPS) + (values > TOPS[0]) + (values > TOPS[1])
+        self._counts += np.bincount(cells[telling], minlength=self._counts.size).reshape(self._counts.shape)
+        self._fractions[agent[(values > 1) & (values != np.floor(values))]] = True
+
+    def renumber(self, new: Array) -> None:
+        for kept in (self._counts, self._fractions, self._bare):
+            kept[new] = kept[: len(new)].copy()
+
+    def _tops(self) -> Array:
+        if self._declared:
+            return np.full(MOST_AGENTS, self._declared)
+        counts = np.where(self._counts.any(axis=1, keepdims=True), self._counts, self._counts.sum(axis=0))
+        return np.where(counts.any(axis=1), TOPS[::-1][counts[:, ::-1].argmax(axis=1)], 1.0)
+
+    def convictions(self, agent: Array, values: Array, shares: Bools) -> Array:
+        """From 0 to 1. A value off its agent's scale is a misfit, and unknown."""
+        top = np.where(shares, 1.0, self._tops().take(agent))
+        misfit = (values < 0) | (values > top)
+        if not self._declared:  # 0.8 among whole marks out of 10
+            misfit |= (top > 1) & (values > 0) & (values < 1) & ~self._fractions.take(agent)
+        for value, count in zip(*np.unique(values[misfit], return_counts=True), strict=True):
+            self.name_misfit(f"{value:g}", int(count))
+        return np.where(misfit, np.nan, values / top)
+
+    def name_misfit(self, text: str, count: int) -> None:
+        self.misfits[text if text in self.misfits or len(self.misfits) < 100 else "others"] += count
+
+    def explained(self, agents: tuple[str, ...]) -> str:
+        by_top: dict[float, list[str]] = {}
+        for name, top, bare in zip(agents, self._tops().tolist(), self._bare, strict=False):
+            if bare:
+                by_top.setdefault(top, []).append(name)
+        ways = [
+            f"0 to {top:g}" + (f" for {', '.join(names[:8])}{', …' * (len(names) > 8)}" if len(by_top) > 1 else "")
+            for top, names in sorted(by_top.items())
+        ]
+        if self._with_own_scale:
+            ways.append("percentages and fractions as written")
+        return "; ".join(ways) or "none given, so agreement is judged by stance alone"
+
+
+class StressScale:
+    """Turns the user's stress into a multiple of normal."""
+
+    def __init__(self, high: float | None) -> None:
+        self._high = high
+        self._sample = np.empty(0)
+        self._largest = 0.0
+
+    def learn(self, values: Array) -> None:
+        if len(known := values[~np.isnan(values)]):
+            self._largest = max(self._largest, known.max())
+            self._sample = np.concatenate([self._sample, known])
+            if len(self._sample) > STRESS_SAMPLE:
+                self._sample = self._sample[::2]
+
+    def _reading(self) -> tuple[float, str]:
+        if self._high:
+            return self._high, "as you set it"
+        if self._largest <= 1 and self._sample.min() < 1:
+            return 0.5, "a flag or a share"
+        if (median := float(np.median(self._sample))) >= 5:
+            return HIGH * median, f"an index with a median of {median:.3g}"
+        return HIGH, "a multiple of normal"
+
+    def multiples(self, values: Array) -> Array:
+        return values * (HIGH / self._reading()[0]) if len(self._sample) else values
+
+    def explained(self) -> str | None:
+        if not len(self._sample):
+            return None
+        high, kind = self._reading()
+        return f"from its column, {kind}: high from {high:.3g}"

@@ -1,0 +1,192 @@
+"""Which turn each entry belongs to. Entries come in batches, and a number once given stands."""
+
+from typing import Protocol
+
+import numpy as np
+
+from finsoc_engine.arrays import Array
+from finsoc_replays.files.limits import MOST_AGENTS, MOST_ROWS_IN_TURN, past_limit
+from finsoc_replays.files.times import SECOND, spoken
+
+LEARNT_FROM_ROWS = 50_000
+RECENT_LABELS = 8
+NEVER = np.iinfo(np.int64).max
+
+
+def pair(agent: Array, asset: Array) -> Array:
+    """One number for an agent and an asset."""
+    return np.asarray((asset + 1) * MOST_AGENTS + agent)
+
+
+class Turns(Protocol):
+    count: int
+    pause: int  # a silence this long, in microseconds, ends a turn
+
+    def number(self, order: Array, pairs: Array) -> Array:
+        """The turns of the next entries, given in order of their time or label."""
+
+    def explained(self) -> str: ...
+
+
+class ByLabel:
+    def __init__(self, rule: str) -> None:
+        self.count, self.pause = 0, NEVER
+        self._rule = rule
+        self._recent: dict[float, int] = {}
+
+    def number(self, order: Array, pairs: Array) -> Array:
+        starts = np.flatnonzero(np.diff(order, prepend=np.nan) != 0)
+        turns = []
+        for label in order[starts].tolist():
+            if label not in self._recent:
+                self._recent[label] = self.count = self.count + 1
+            turns.append(self._recent[label])
+        self._recent = dict(list(self._recent.items())[-RECENT_LABELS:])
+        return np.repeat(np.array(turns, np.int32), np.diff(starts, append=len(order)))
+
+    def forget(self, through: int) -> None:
+        """Let the labels of turns up to this one start new turns."""
+        self._recent = {label: turn for label, turn in self._recent.items() if turn > through}
+
+    def explained(self) -> str:
+        return self._rule
+
+
+class ByTime:
+    """Turns from a window of time or, without one, from the agents' cadence."""
+
+    def __init__(self, window: int | None, where: str) -> None:
+        self.count, self.pause = 0, window or NEVER
+        self._window, self._where = window, where
+        self._cadence: float | None = None
+        self._history = np.empty((2, 0), np.int64)
+        self._learnt_from = 0
+        self._restart()
+
+    def _restart(self) -> None:
+        self._open = self._previous = np.empty((2, 0), np.int64)  # the times and pairs of the last two turns
+
+    def number(self, order: Array, pairs: Array) -> Array:
+        fresh = np.stack([order, pairs])
+        late = self._late(fresh)
+        self._previous = np.concatenate([self._previous, fresh[:, :late]], axis=1)
+        self._learn(fresh[:, late:])
+        settled, before = self._open.shape[1], self.count
+        rows = np.concatenate([self._open, fresh[:, late:]], axis=1)
+        time = np.maximum.accumulate(rows[0])
+        if self._window:
+            starts = _by_window(time, rows[1], self._window, settled)
+        else:
+            starts = _by_repeats(time, rows[1], self.pause, settled)
+        first = before + (not settled)
+        self.count = first + len(starts) - 1
+        if len(starts) > 1:
+            self._previous = rows[:, starts[-2] : starts[-1]]
+        self._open = rows[:, starts[-1] :]
+        if self._open.shape[1] > MOST_ROWS_IN_TURN:
+            raise past_limit(self._where, MOST_ROWS_IN_TURN, "rows in one turn")
+        turns = np.repeat(np.arange(first, self.count + 1), np.diff(starts, append=len(time)))
+        return np.concatenate([np.full(late, before - 1), turns[settled:]]).astype(np.int32)
+
+    def _late(self, fresh: Array) -> int:
+        """How many entries belong to the turn before the open one. Any other step back in time is a new start."""
+        if not self._open.size:
+            return 0
+        opened = self._open[0].min()
+        if not self._previous.size:
+            if opened - fresh[0, 0] >= self.pause:
+                self._restart()
+            return 0
+        late = int(np.searchsorted(fresh[0], (self._previous[0].max() + opened + 1) // 2))
+        too_old = self._previous[0].min() - fresh[0, 0] >= self.pause
+        if late and (too_old or np.isin(fresh[1, :late], self._previous[1]).any()):
+            self._restart()
+            return 0
+        return late
+
+    def _learn(self, fresh: Array) -> None:
+        if self._window or self._history.shape[1] >= LEARNT_FROM_ROWS:
+            return
+        self._history = np.concatenate([self._history, fresh], axis=1)[:, :LEARNT_FROM_ROWS]
+        if self._history.shape[1] < self._learnt_from * 1.1:
+            return
+        self._learnt_from = self._history.shape[1]
+        time, pairs = self._history[:, np.argsort(self._history[0], kind="stable")]
+        earlier, later = _repeats(time, pairs)
+        if not len(later):
+            return
+        self._cadence = float(np.median(time[later] - time[earlier]))
+        pause = max(SECOND, int(0.75 * self._cadence))
+        starts, gaps = np.array(_by_repeats(time, pairs, pause, 0)), np.diff(time)
+        between, within = gaps[starts[1:] - 1], np.delete(gaps, starts[1:] - 1)
+        bursts = not within.any() or np.median(between) >= 5 * np.median(within[within > 0])
+        if not bursts:  # pauses that only break up full turns are slow replies in a loop that never rests
+            unbroken = _by_repeats(time, pairs, NEVER, 0)
+            bursts = _fullness(starts, len(time)) >= 0.95 * _fullness(np.array(unbroken), len(time))
+        # In a log of orders, an agent may go many turns without repeating an asset.
+        if pairs.max() >= 2 * MOST_AGENTS and len(time) < 0.5 * len(starts) * len(np.unique(pairs)):
+            long = gaps[gaps >= np.quantile(between, 0.25) / 4]
+            pause = max(SECOND, min(pause, int(0.75 * np.quantile(long, 0.25))))
+        self.pause = pause if bursts else NEVER
+
+    def explained(self) -> str:
+        if self._window:
+            return f"answers within {spoken(self._window)} of a turn's first"
+        if self._cadence is None:
+            return "the agents' cadence: nobody has answered twice"
+        rule = f"the agents' cadence (about {spoken(self._cadence)}): a turn ends"
+        if self.pause == NEVER:
+            return f"{rule} when an agent answers again"
+        return f"{rule} at the last long pause before an agent answers again, or after {spoken(self.pause)} of silence"
+
+
+def _fullness(starts: Array, size: int) -> int:
+    return int((np.diff(starts, append=size) ** 2).sum())
+
+
+def _repeats(time: Array, pairs: Array) -> tuple[Array, Array]:
+    """Each answer that its agent later repeats for the same asset, and the place of that repeat."""
+    low = pairs.min()
+    order = np.argsort((pairs - low).astype(np.min_scalar_type(pairs.max() - low)), kind="stable")
+    again = (np.diff(pairs[order]) == 0) & (np.diff(time[order]) > 0)
+    return order[:-1][again], order[1:][again]
+
+
+def _by_repeats(time: Array, pairs: Array, pause: int, settled: int) -> list[int]:
+    """Where turns start. None starts among the first `settled` entries. A pause of NEVER ignores all pauses."""
+    size = len(time)
+    gaps = np.diff(time, prepend=time[0])
+    earlier, later = _repeats(time, pairs)
+    silent = np.flatnonzero(gaps >= pause)
+    since = np.zeros(size, np.int64)
+    since[later], since[silent] = earlier, silent - 1
+    # For a turn that starts at each entry: the first entry that cannot be in it.
+    beyond = np.full(size, size)
+    beyond[earlier[later >= settled]] = later[later >= settled]
+    beyond[silent[silent >= settled] - 1] = silent[silent >= settled]
+    stops, sinces, pauses = np.minimum.accumulate(beyond[::-1])[::-1].copy().data, since.data, gaps.tolist()
+    starts = [0]
+    while (stop := stops[starts[-1]]) < size:
+        if pause != NEVER:  # go back to the last long pause, since an agent who missed this turn may open the next
+            long = max(pauses[max(sinces[stop] + 1, settled) : stop + 1]) / 2
+            while pauses[stop] < long:
+                stop -= 1
+        starts.append(stop)
+    return starts
+
+
+def _by_window(time: Array, pairs: Array, window: int, settled: int) -> list[int]:
+    """An agent who answers again just before the window ends, after a pause, is early for the next turn."""
+    slack = window // 10
+    earlier, later = _repeats(time, pairs)
+    since = np.full(len(time), -1)
+    since[later] = earlier
+    since[np.diff(time, prepend=time[0]) <= slack] = -1
+    ends, nearly = (np.searchsorted(time, time + span).data for span in (window, window - slack))
+    starts, sinces = [0], since.data
+    while (early := nearly[start := starts[-1]]) < len(time):
+        stop = early if sinces[early] >= start and early >= settled else max(ends[start], settled)
+        if stop == len(time):
+            break
+        starts.append(stop)
+    return starts
