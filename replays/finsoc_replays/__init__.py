@@ -1,7 +1,33 @@
 """The store, and everything that fills it or reads it."""
 
-from finsoc_replays.jobs import Job
-from finsoc_replays.scenarios import Catalogue
-from finsoc_replays.store import Run, Store
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["Catalogue", "Job", "Run", "Store"]
+if TYPE_CHECKING:
+    from finsoc_replays.jobs import Job, Terms
+    from finsoc_replays.logs.importer import Importer
+    from finsoc_replays.logs.importing import import_log
+    from finsoc_replays.logs.recorder import Recorder
+    from finsoc_replays.scenarios import Catalogue
+    from finsoc_replays.store import Run, Store
+
+__all__ = ["Catalogue", "Importer", "Job", "Recorder", "Run", "Store", "Terms", "import_log"]
+
+_HOMES = {
+    "Catalogue": "scenarios",
+    "Importer": "logs.importer",
+    "Job": "jobs",
+    "Recorder": "logs.recorder",
+    "Run": "store",
+    "Store": "store",
+    "Terms": "jobs",
+    "import_log": "logs.importing",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Each name is imported on first use, so that a command loads only what it needs."""
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
