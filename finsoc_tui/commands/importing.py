@@ -57,12 +57,12 @@ def import_(
     """Import your own agents' log, and score it."""
     from finsoc_replays import Store
     from finsoc_replays.logs.importing import import_log
-    from finsoc_replays.logs.options import Options, parse_map
+    from finsoc_replays.logs.options import LogOptions, parse_map
     from finsoc_replays.logs.report import log_page
     from finsoc_tui.output import progress, show
 
     columns, words = parse_map(maps or [])
-    options = Options(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
+    options = LogOptions(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
     with progress("Importing") as advance:
         summary = import_log(path, Store(store), options, format=format, progress=advance)
     show(summary, log_page(summary), as_json)

@@ -50,17 +50,17 @@ def watch(
     from finsoc_replays import Store
     from finsoc_replays.alarms import follow_alarms
     from finsoc_replays.hooks import AlarmCommand
-    from finsoc_replays.logs.options import Options, parse_map
+    from finsoc_replays.logs.options import LogOptions, parse_map
     from finsoc_replays.logs.watching import LogWatch
     from finsoc_tui.output import has_terminal, print_json
 
     columns, words = parse_map(maps or [])
-    options = Options(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
+    options = LogOptions(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
     in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
     if is_log := Path(target).is_file() or Path(target).name != target or "." in target:
         log = LogWatch(Path(target), Store(store), options)
         run, alarms = log.run, log.follow(stop)
-    elif options != Options():
+    elif options != LogOptions():
         raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
     else:
         run = Store(store).find(target)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from finsoc_replays.files.fields import plain_name
 from finsoc_replays.files.tables import Table
 from finsoc_replays.logs.importer import Importer, Row
-from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.options import LogOptions
 
 
 class Plain(Importer):
@@ -16,9 +16,9 @@ class Plain(Importer):
         return [path] if path.is_file() else []
 
     def rows(self, files: list[Path]) -> Iterator[Row]:
-        return (row for rows in self.tables(files, Options()) for row in rows.to_pylist())
+        return (row for rows in self.tables(files, LogOptions()) for row in rows.to_pylist())
 
-    def tables(self, files: list[Path], options: Options) -> Iterator[pa.Table]:
+    def tables(self, files: list[Path], options: LogOptions) -> Iterator[pa.Table]:
         table = Table(files[0], options.fields())
         yield from table.batches()
         renamed = [f"{name} from {header!r}" for name, header in table.columns.items() if plain_name(header) != name]

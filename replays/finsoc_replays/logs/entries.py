@@ -1,6 +1,7 @@
 """From a plain log's cells to typed entries, keeping count of all that could not be read."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from finsoc_replays.files.numbers import Numbers
 from finsoc_replays.files.times import NO_TIME, with_date
 from finsoc_replays.logs.actions import FAILURES, ActionReader, Verdict, plain_word
 from finsoc_replays.logs.names import Names, name_key
-from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
 
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
@@ -37,7 +38,7 @@ class Skipped:
 class Entries:
     """Reads batch after batch of one log. One that raises UndecidedError can be read again."""
 
-    def __init__(self, where: str, options: Options) -> None:
+    def __init__(self, where: str, options: LogOptions) -> None:
         self.where = where
         self.times, self.numbers = options.times(), options.numbers()
         self.agents, self.assets = Names("agent", MOST_AGENTS), Names("asset", MOST_ASSETS)
@@ -102,6 +103,9 @@ class Entries:
         """A number for each turn label, NaN where there is none."""
         if self.by_column is False or column.null_count == len(column):
             return np.full(len(column), np.nan)
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            column[:20].cast(pa.uint32())  # failing on every cell is slow
+            return np.asarray(column.cast(pa.uint32()).cast(pa.float64()))
         texts, places = distinct(column)
         return np.array([self._step(text) for text in texts])[places]
 

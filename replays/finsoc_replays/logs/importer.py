@@ -13,7 +13,7 @@ import pyarrow as pa
 from finsoc_engine.registry import Registry
 from finsoc_replays.files.cells import storable
 from finsoc_replays.files.tables import BATCH_ROWS, json_objects
-from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.options import LogOptions
 
 Row = Mapping[str, Any]
 SEARCH_DEPTH = 5
@@ -38,7 +38,7 @@ class Importer(ABC):
         """Rows with `time`, `price` and perhaps `asset`, where the format keeps prices beside the log."""
         return ()
 
-    def tables(self, files: list[Path], options: Options) -> Iterator[pa.Table]:
+    def tables(self, files: list[Path], options: LogOptions) -> Iterator[pa.Table]:
         rows = iter(self.rows(files))
         while batch := list(islice(rows, BATCH_ROWS)):
             yield table_of(batch)

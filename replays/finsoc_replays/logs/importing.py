@@ -1,6 +1,7 @@
 """Importing a log. All of it is read and checked before its run is made."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from finsoc_replays.logs import origin
 from finsoc_replays.logs.entries import Entries
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.ledger import Ledger
-from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.quotes import Quotes
 from finsoc_replays.logs.report import STORED, LogSummary, summarise_log
 from finsoc_replays.logs.staging import Stage
@@ -29,13 +30,13 @@ BULK_FROM_ROWS = 50_000
 def import_log(
     path: str | Path,
     store: Store | None = None,
-    options: Options | None = None,
+    options: LogOptions | None = None,
     *,
     format: str | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> LogSummary:
     """Store and score a log. The same log, read the same way, gives the run that it gave before."""
-    path, store, options = Path(path).expanduser(), store or Store(), options or Options()
+    path, store, options = Path(path).expanduser(), store or Store(), options or LogOptions()
     format, importer, files = recognise(path, format)
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     quotes = quotes_for(options) or _own_quotes(importer, files, path)
@@ -48,7 +49,7 @@ def import_log(
 
     entries = Entries(str(path), options)
     with Stage() as stage:
-        for rows in importer.tables(files, options):
+        for rows in _ahead(importer.tables(files, options)):
             stage.add(_read(rows, entries, lambda: importer.tables(files, options)))
         if not stage.rows:
             raise _nothing_usable(entries)
@@ -94,7 +95,7 @@ def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, lis
     return PLAIN, IMPORTERS.load(PLAIN)(), [path]
 
 
-def quotes_for(options: Options) -> Quotes:
+def quotes_for(options: LogOptions) -> Quotes:
     if options.prices is None:
         return Quotes()
     return Quotes(
@@ -102,7 +103,7 @@ def quotes_for(options: Options) -> Quotes:
     )
 
 
-def turns_for(entries: Entries, options: Options, rule: str = Importer.turn_rule) -> Turns:
+def turns_for(entries: Entries, options: LogOptions, rule: str = Importer.turn_rule) -> Turns:
     return ByLabel(rule) if entries.by_column else ByTime(options.window(), entries.where)
 
 
@@ -111,6 +112,15 @@ def _own_quotes(importer: Importer, files: list[Path], path: Path) -> Quotes:
     return (
         Quotes(prices_of([table_of(rows)], f"The prices of {path}"), "the files beside the log") if rows else Quotes()
     )
+
+
+def _ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Fetch the next batch on another core while this one is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        fetching = pool.submit(next, batches, None)
+        while (rows := fetching.result()) is not None:
+            fetching = pool.submit(next, batches, None)
+            yield rows
 
 
 def _read(rows: pa.Table, entries: Entries, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:

@@ -13,7 +13,7 @@ from finsoc_replays.files.times import SECOND
 from finsoc_replays.logs.entries import Entries
 from finsoc_replays.logs.importing import PLAIN, quotes_for, turns_for
 from finsoc_replays.logs.ledger import Ledger
-from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.report import STORED, summarise_log
 from finsoc_replays.logs.turns import ByLabel, Turns, pair
 from finsoc_replays.store import Run, Store
@@ -29,7 +29,7 @@ MOST_WARNINGS = 50
 class LiveLog:
     """Alarms are given when they start and when they rise."""
 
-    def __init__(self, store: Store, name: str, kind: str, where: str, options: Options) -> None:
+    def __init__(self, store: Store, name: str, kind: str, where: str, options: LogOptions) -> None:
         self._store, self._options = store, options
         self._entries = Entries(where, options)
         self.ledger = Ledger(store, name, kind, self._entries, quotes_for(options))

@@ -30,7 +30,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True)
-class Options:
+class LogOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # by field
     words: Mapping[str, str] = field(default_factory=dict)  # each with one of MEANINGS
     prices: Path | None = None

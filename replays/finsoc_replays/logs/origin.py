@@ -9,7 +9,7 @@ from typing import Any
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.files.cells import storable
 from finsoc_replays.files.tables import opened
-from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.quotes import Quotes
 from finsoc_replays.store import Run, Store
 
@@ -27,7 +27,7 @@ def content(file: Path, size: int | None = None) -> list[Any]:
     return [storable(file.name), done, digest.hexdigest()]
 
 
-def reading(format: str, options: Options, quotes: Quotes) -> dict[str, Any]:
+def reading(format: str, options: LogOptions, quotes: Quotes) -> dict[str, Any]:
     """All that decides the result, beside the files."""
     return {**asdict(options), "format": format, "prices": quotes.digest()}
 

@@ -15,7 +15,7 @@ from finsoc_replays.files.cells import storable
 from finsoc_replays.files.times import moment
 from finsoc_replays.logs.importer import table_of
 from finsoc_replays.logs.live import Alarm, LiveLog
-from finsoc_replays.logs.options import Options
+from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.store import Run, Store
 
 log = logging.getLogger("finsoc")
@@ -39,7 +39,7 @@ class Recorder:
         name: str = "recording",
         store: Store | str | Path | None = None,
         on_alarm: Callable[[Alarm], object] | None = None,
-        options: Options | None = None,
+        options: LogOptions | None = None,
     ) -> None:
         self.error: str | None = None
         self.dropped = 0
@@ -52,7 +52,7 @@ class Recorder:
         self._thread = threading.Thread(target=self._work, name="finsoc-recorder", daemon=True)
         try:
             place = store if isinstance(store, Store) else Store(store)
-            self._live = LiveLog(place, storable(name), "record", f"Recorder {name!r}", options or Options())
+            self._live = LiveLog(place, storable(name), "record", f"Recorder {name!r}", options or LogOptions())
             self._open = True
             self._thread.start()
             atexit.register(self.close)

@@ -36,13 +36,14 @@ class ByLabel:
 
     def number(self, order: Array, pairs: Array) -> Array:
         starts = np.flatnonzero(np.diff(order, prepend=np.nan) != 0)
-        turns = []
-        for label in order[starts].tolist():
-            if label not in self._recent:
-                self._recent[label] = self.count = self.count + 1
-            turns.append(self._recent[label])
+        labels = order[starts]
+        new = ~np.isin(labels, list(self._recent))
+        turns = self.count + new.cumsum(dtype=np.int32)
+        turns[~new] = [self._recent[label] for label in labels[~new].tolist()]
+        self.count += int(new.sum())
+        self._recent |= zip(labels[new][-RECENT_LABELS:].tolist(), turns[new][-RECENT_LABELS:].tolist(), strict=True)
         self._recent = dict(list(self._recent.items())[-RECENT_LABELS:])
-        return np.repeat(np.array(turns, np.int32), np.diff(starts, append=len(order)))
+        return np.repeat(turns, np.diff(starts, append=len(order)))
 
     def forget(self, through: int) -> None:
         """Let the labels of turns up to this one start new turns."""
@@ -164,10 +165,12 @@ def _by_repeats(time: Array, pairs: Array, pause: int, settled: int) -> list[int
     beyond = np.full(size, size)
     beyond[earlier[later >= settled]] = later[later >= settled]
     beyond[silent[silent >= settled] - 1] = silent[silent >= settled]
-    stops, sinces, pauses = np.minimum.accumulate(beyond[::-1])[::-1].copy().data, since.data, gaps.tolist()
-    starts = [0]
-    while (stop := stops[starts[-1]]) < size:
-        if pause != NEVER:  # go back to the last long pause, since an agent who missed this turn may open the next
+    stops, sinces, pauses = np.minimum.accumulate(beyond[::-1])[::-1].copy().data, since.data, gaps.data
+    # An agent who missed a turn may open the next, so go back to the last long pause. Mostly that is right here.
+    is_here = ((3 * gaps >= time - time.take(since)) | (pause == NEVER)).data
+    starts, stop = [0], 0
+    while (stop := stops[stop]) < size:
+        if not is_here[stop]:
             long = max(pauses[max(sinces[stop] + 1, settled) : stop + 1]) / 2
             while pauses[stop] < long:
                 stop -= 1

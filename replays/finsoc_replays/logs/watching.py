@@ -21,7 +21,7 @@ from finsoc_replays.files.tables import TextTable
 from finsoc_replays.logs import origin
 from finsoc_replays.logs.importing import PLAIN, recognise
 from finsoc_replays.logs.live import Alarm, LiveLog
-from finsoc_replays.logs.options import FIELD_NAMES, Options
+from finsoc_replays.logs.options import FIELD_NAMES, LogOptions
 from finsoc_replays.logs.tail import Tail
 from finsoc_replays.store import Run, Store
 
@@ -34,7 +34,7 @@ KIND = "watch"
 class LogWatch:
     """Its run exists from the moment it is made, with the start of the file read and checked."""
 
-    def __init__(self, path: Path, store: Store, options: Options) -> None:
+    def __init__(self, path: Path, store: Store, options: LogOptions) -> None:
         self._path, self._store, self._fields = path, store, options.fields()
         if (format := recognise(path)[0]) != PLAIN or path.suffix.lower() == ".parquet":
             kind = "Parquet" if format == PLAIN else format
