@@ -1,40 +1,131 @@
-"""The app itself: themes and the keys that work everywhere."""
+"""The app itself: its themes, the keys that work everywhere, and the runs that it is playing."""
 
-from typing import ClassVar
+import logging
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
 
-from textual.app import App
+from rich.traceback import Traceback
+from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
-from textual.theme import Theme
 
-from finsoc_tui.drawing.palette import DARK, LIGHT, Palette
+from finsoc_replays import Store
+from finsoc_replays.pages import Page, Table
+from finsoc_tui.app.canvas import Canvas
+from finsoc_tui.app.dialogs import Confirm, Reading
+from finsoc_tui.app.running import Running
+from finsoc_tui.app.themes import THEMES
+from finsoc_tui.app.view import View
+from finsoc_tui.text import printable
 
 
-def _theme(name: str, palette: Palette, dark: bool, background: str, panel: str, text: str) -> Theme:
-    return Theme(
-        name,
-        dark=dark,
-        primary=palette.up,
-        accent=palette.down,
-        error=palette.danger,
-        warning=palette.caution,
-        background=background,
-        surface=background,
-        panel=panel,
-        foreground=text,
-    )
+class _Notices(logging.Handler):
+    def __init__(self, app: "FinsocApp") -> None:
+        super().__init__(logging.WARNING)
+        self._app, self._said = app, set[str]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            self._app.tell(message, "warning")
 
 
 class FinsocApp(App[None]):
     TITLE = "finsoc"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "quit", "Quit")]
+    CSS = "ToastRack { margin-bottom: 4; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("question_mark,f1", "help", "help", tooltip="Help: the keys, and what each signal means"),
+        Binding("q,ctrl+c", "quit", "quit", tooltip="Quit"),
+        Binding("T", "switch_theme", show=False, tooltip="Switch between the dark and the light theme"),
+        Binding("B", "blocks", show=False, tooltip="Draw charts in blocks, for a font without braille"),
+        Binding("ctrl+p", "command_palette", show=False, priority=True, tooltip="The command palette"),
+    ]
 
-    def __init__(self, first: Screen[None]) -> None:
+    def __init__(self, store: Store, first: View, scenarios: Path | None = None) -> None:
         super().__init__()
-        self._first = first
-        self.register_theme(_theme("finsoc-dark", DARK, True, "#11151c", "#1c2330", "#d8dee9"))
-        self.register_theme(_theme("finsoc-light", LIGHT, False, "#fbfbf9", "#e8ebf0", "#1f2630"))
-        self.theme = "finsoc-dark"
+        self.store, self.scenarios, self._first = store, scenarios, first
+        self.running = Running(self._run_ended)
+        for theme in THEMES:
+            self.register_theme(theme)
+        self.theme = THEMES[os.environ.get("FINSOC_THEME", "").lower() == "light"].name
+        self.animation_level = "none"
 
-    def get_default_screen(self) -> Screen[None]:
-        return self._first
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return dict(THEMES[0].variables)
+
+    def on_mount(self) -> None:
+        log = logging.getLogger("finsoc")
+        self._handlers, log.handlers = log.handlers, [_Notices(self)]
+        self.push_screen(self._first)
+
+    def on_unmount(self) -> None:
+        logging.getLogger("finsoc").handlers = self._handlers
+
+    def _fatal_error(self) -> None:
+        # Textual's own report prints every local variable, and one of them could hold a key.
+        self.panic(Traceback(width=None))
+
+    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
+        """From any thread."""
+        self.notify(printable(message), severity=severity, markup=False, timeout=12 if severity == "error" else 5)
+
+    def _run_ended(self, run: str, error: BaseException | None) -> None:
+        if error:
+            self.tell(f"{run} stopped. {error}", "error")
+
+    def keys(self, screen: Screen[Any]) -> list[tuple[str, Binding]]:
+        """Each action that applies and has a description, with all its keys."""
+        found: dict[str, list[Binding]] = {}
+        for active in screen.active_bindings.values():
+            if active.binding.tooltip and active.enabled:
+                found.setdefault(active.binding.action, []).append(active.binding)
+
+        def shown(binding: Binding) -> str:
+            return self.get_key_display(binding.with_key(binding.key, None) if binding.show else binding)
+
+        return [(" ".join(map(shown, bindings)), bindings[0]) for bindings in found.values()]
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for keys, binding in self.keys(screen):
+            if binding.action != "command_palette":
+                yield SystemCommand(binding.tooltip, keys, partial(self.simulate_key, binding.key))
+
+    def action_help(self) -> None:
+        if isinstance(screen := self.screen, View):
+            keys = Table("Keys", ("", ""), [(keys, binding.tooltip) for keys, binding in self.keys(screen)])
+            self.push_screen(Reading(Page(f"Help · {screen.titles()[0]}", [*screen.explained(), keys])))
+
+    def action_switch_theme(self) -> None:
+        self.theme = THEMES[self.current_theme.dark].name
+
+    def action_blocks(self) -> None:
+        self.toggle_class("blocks")
+        self.theme_changed_signal.publish(self.current_theme)
+        self.screen.query(Canvas).refresh()
+
+    def action_leave(self) -> None:
+        """Back one screen. Home lies under them all, even where a command opened another."""
+        from finsoc_tui.app.home import HomeScreen
+
+        if len(self.screen_stack) > 2:
+            self.pop_screen()
+        elif not isinstance(self.screen, HomeScreen):
+            self.switch_screen(HomeScreen())
+
+    async def action_quit(self) -> None:
+        def answered(yes: bool | None) -> None:
+            if yes:
+                self.exit()
+
+        if not (unfinished := self.running.unfinished()):
+            self.exit()
+        elif not isinstance(self.screen, Confirm):
+            consequence = (
+                f"Still playing: {', '.join(unfinished)}. Quitting stops that. Everything recorded so far is kept, "
+                f"paid replies too, and `finsoc resume {unfinished[0]}` finishes the run."
+            )
+            self.push_screen(Confirm("Stop and quit?", consequence), answered)

@@ -1,120 +1,149 @@
-"""One episode over a cursor. Live is a cursor that follows the end."""
+"""One episode, live or replayed."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from rich.text import Text
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
-from textual.screen import Screen
-from textual.widgets import Footer, Static
 
-from finsoc_engine.description import Chart
+from finsoc_engine.description import Chart, Description
 from finsoc_replays import Run
-from finsoc_replays.episode import Episode, answers
-from finsoc_replays.store import Reader
+from finsoc_replays.account import account_page
+from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_tui.app.board import Board, EpisodePanels
+from finsoc_tui.app.dialogs import Ask
+from finsoc_tui.app.page_screen import PageScreen
 from finsoc_tui.app.panels.agents import AgentsPanel
-from finsoc_tui.app.panels.alarms import AlarmsPanel
-from finsoc_tui.app.panels.charts import ChartPanel
-from finsoc_tui.app.panels.panel import Cursor, Panel
-from finsoc_tui.text import one_line, printable
+from finsoc_tui.app.panels.calls import CallsPanel
+from finsoc_tui.app.panels.charts import OPINION, STRESS, ChartPanel, SignalsPanel
+from finsoc_tui.app.panels.panel import Panel, joined
+from finsoc_tui.app.panels.spread import MapPanel, RankingPanel
+from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel, MessagesPanel, StoryPanel, beat_sign
+from finsoc_tui.app.player import Player
+from finsoc_tui.app.playhead import Playhead
+from finsoc_tui.app.source import Source
+from finsoc_tui.app.tape import Tape
+from finsoc_tui.app.timed import calls_out
+from finsoc_tui.drawing.cells import Line, clipped, span
 
-FRAMES_A_SECOND = 15
-SECONDS_AN_EPISODE = 12
+
+def chart_panel(chart: Chart, side: int = 0) -> Panel:
+    return (MapPanel if chart.kind == "map" else ChartPanel)(chart, side)
 
 
-class EpisodeScreen(Screen[None]):
-    DEFAULT_CSS = """
-    EpisodeScreen Panel, EpisodeScreen Horizontal, EpisodeScreen Vertical { width: 1fr; height: 1fr; }
-    EpisodeScreen #reasoning { height: 1fr; border: round $foreground 20%; }
-    """
+def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
+    main, *small = map(chart_panel, (*about.charts, OPINION, STRESS))
+    asides: list[Panel] = [calls] if calls else []
+    asides += [RankingPanel(kind) for kind in about.events if kind.ranked]
+    if about.texts and not any(kind.ranked for kind in about.events):
+        asides.append(MessagesPanel("Messages"))
+    return EpisodePanels(
+        main,
+        AgentsPanel("Agents"),
+        AlarmsPanel("Alarms"),
+        DecisionPanel("Decision"),
+        StoryPanel("Story"),
+        SignalsPanel("Signals"),
+        list(small),
+        asides,
+        len(about.agents),
+        any(kind.standing for kind in about.events),
+    )
+
+
+class EpisodeScreen(Player):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("space,p", "play", "Play/pause"),
-        Binding("left,left_square_bracket", "step(-1)", "Back"),
-        Binding("right,right_square_bracket", "step(1)", "Step"),
-        Binding("up", "pick(-1)", "Agent", show=False),
-        Binding("down", "pick(1)", "Agent"),
-        Binding("a", "next_alarm", "Next alarm"),
-        Binding("plus", "speed(2)", "Faster"),
-        Binding("minus", "speed(0.5)", "Slower"),
+        Binding("w", "account", "why", tooltip="Why? A plain account of this episode"),
+        Binding("b", "bookmark", "bookmark", tooltip="Bookmark this turn, with a note"),
+        Binding("n", "neighbour(1)", "next episode", tooltip="The next episode"),
+        Binding("N", "neighbour(-1)", show=False, tooltip="The previous episode"),
     ]
+    offered = "space right w t f enter a down slash n b e"
 
-    def __init__(self, run: Run, episode: int = 0, live: bool = False) -> None:
-        super().__init__()
-        self._run, self._number = run, episode
-        self._reader, self._reading = Reader([run]), ThreadPoolExecutor(1)
-        self._episode: Episode | None = None
-        self._position, self._agent, self._speed, self._playing, self._live = 1.0, 0, 1.0, True, live
-
-    def compose(self) -> ComposeResult:
-        yield Static(id="status")
-        with Horizontal():
-            with Vertical():
-                for chart in self._run.manifest.cell_of(self._number).description.charts:
-                    yield ChartPanel(chart)
-                yield AgentsPanel("Agents")
-            with Vertical():
-                yield ChartPanel(Chart(title="Opinion", series=("diversity", "spread")), (0, 1))
-                yield ChartPanel(Chart(title="Stress", series=("stress",)))
-                yield AlarmsPanel("Alarms")
-                yield Static(id="reasoning")
-        yield Footer()
+    def __init__(self, run: Run, episode: int = 0, playhead: Playhead | None = None, agent: int = 0) -> None:
+        self.tape = Tape(Source(run), episode)
+        super().__init__([self.tape], playhead or Playhead(), agent)
+        self._calls = CallsPanel("Calls in flight")
+        self.panels = panels_for(self.about, self._calls if calls_out(run) else None)
+        self.board = Board(self.panels.every(), self.panels.arranged)
 
     def on_mount(self) -> None:
-        self.run_worker(self._follow())
-        self.set_interval(1 / FRAMES_A_SECOND, self._advance)
+        self.spawn(self._read_bookmarks, "bookmarks")
+        self.follow_calls(self.tape.run)
 
-    async def _read(self, function: Any, *arguments: Any) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._reading, function, *arguments)
+    def reported(self) -> None:
+        self._calls.report(self.tape.run, self.tape.number, self.activity)
 
-    async def _follow(self) -> None:
-        writing = True
-        while writing:
-            writing = await self._read(self._run.has_writer)
-            if await self._read(self._reader.refresh):
-                self._episode = await self._read(Episode, self._run, self._reader, self._number)
-                self._seek(float("inf") if self._live else self._position)
-            await asyncio.sleep(0.1)
+    async def _read_bookmarks(self) -> None:
+        self.tape.bookmarks = await self.tape.source.read(lambda _: bookmarks(self.tape.run))
+        self.moved()
 
-    def _advance(self) -> None:
-        if self._playing and self._episode and self._position < self._episode.turns:
-            pace = (self._episode.description.horizon or self._episode.turns) / SECONDS_AN_EPISODE
-            self._seek(self._position + self._speed * pace / FRAMES_A_SECOND)
+    def titles(self) -> list[str]:
+        manifest, about = self.tape.run.manifest, self.about
+        cell = manifest.cell_of(self.tape.number)
+        mechanism = cell.scenario.mechanism if cell.scenario and cell.scenario.mechanism != "none" else ""
+        return [
+            about.title,
+            f"{about.players} agents",
+            f"episode {self.tape.number} of {manifest.episodes:,}" if manifest.episodes > 1 else "",
+            "" if self.tape.asset is None else about.assets[self.tape.asset],
+            mechanism,
+            *(f"{key} = {value}" for key, value in cell.values.items() if key not in ("mechanism", "model")),
+            self.tape.run.id,
+        ]
 
-    def _seek(self, position: float) -> None:
-        if not self._episode or not self._episode.turns:
+    def draw_caption(self, width: int, height: int) -> list[Line]:
+        """The latest news as of the cursor, or how it all ended."""
+        cursor, palette = self.cursor(), self.palette
+        if cursor is None:
+            return []
+        episode, told = cursor.episode, cursor.reading.account
+        if notes := [one.note for one in cursor.bookmarks if one.turn == cursor.turn]:
+            line = [span("⚑ ", palette.up), span(notes[0])]
+        elif cursor.turn == episode.turns and episode.outcome:
+            won = episode.outcome["valid"] and episode.outcome["success"]
+            line = [span(told.happened, None if won is None else palette.third if won else palette.danger, bold=True)]
+        elif cursor.turn == episode.turns and not self.tape.source.writing:
+            line = [span(f"{told.happened} {self.tape.run.manifest.reason}", palette.caution)]
+        else:
+            latest = max((one.turn for one in told.beats if one.turn <= cursor.turn), default=None)
+            news = [[span(*beat_sign(one, palette)), span(f" {one.text}")] for one in told.beats if one.turn == latest]
+            when = f"{self.about.turn_word.capitalize()} {latest}  " if news else "Quiet so far."
+            line = [span(when, palette.faint), *joined(news)]
+        return [clipped([span(" "), *line], width)]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.tape.run.manifest.episodes > 1 if action == "neighbour" else True
+
+    def open_episode(self, number: int, turn: int | None = None, agent: int | None = None) -> None:
+        """In this screen where the panels are the same, which spares opening the run again."""
+        run, playhead = self.tape.run, Playhead(turn or 1, playing=turn is None, speed=self.playhead.speed)
+        if run.manifest.cell_of(number).description != self.about:
+            self.app.switch_screen(EpisodeScreen(run, number, playhead, agent or 0))
             return
-        self._position = min(max(position, 1), self._episode.turns)
-        cursor = Cursor(self._episode, int(self._position), self._agent)
-        for panel in self.query(Panel):
-            panel.show(cursor)
-        about = self._episode.description
-        status = f"{about.title} · {about.players} agents · {about.turn_word} {cursor.turn} of {self._episode.turns}"
-        self.query_one("#status", Static).update(Text(one_line(status)))
-        self.run_worker(self._explain(cursor), group="reasoning", exclusive=True)
+        self.tape.number, self.playhead, self.agent = number, playhead, self.agent if agent is None else agent
+        self.spawn(lambda: self.load(self.tape), "episode")
 
-    async def _explain(self, cursor: Cursor) -> None:
-        rows = await self._read(answers, self._reader, self._number, cursor.turn, cursor.agent)
-        said = [row["reasoning"] or row["cause"] or cursor.episode.description.rule_note for row in rows]
-        self.query_one("#reasoning", Static).update(Text(printable("\n".join(said))))
+    def action_neighbour(self, step: int) -> None:
+        self.open_episode((self.tape.number + step) % self.tape.run.manifest.episodes)
 
-    def action_play(self) -> None:
-        self._playing, self._live = not self._playing, False
+    def action_account(self) -> None:
+        if reading := self.tape.reading:
+            self.app.push_screen(PageScreen("Account", lambda: account_page(reading.episode, reading.account)))
 
-    def action_step(self, turns: int) -> None:
-        self._playing = self._live = False
-        self._seek(int(self._position) + turns)
+    def action_bookmark(self) -> None:
+        self.go_to(turn := self.playhead.turn)
+        tape = self.tape
+        earlier = [one.note for one in tape.bookmarks if (one.episode, one.turn) == (tape.number, turn)]
 
-    def action_pick(self, step: int) -> None:
-        if self._episode:
-            self._agent = (self._agent + step) % max(1, len(self._episode.description.agents))
-            self._seek(self._position)
+        async def save(note: str) -> None:
+            mark = Bookmark(
+                episode=tape.number, turn=turn, agent=self.agent, note=note or ("" if earlier else "Bookmark")
+            )
+            tape.bookmarks = await tape.source.read(lambda _: set_bookmark(tape.run, mark))
+            self.moved()
 
-    def action_next_alarm(self) -> None:
-        if self._episode and (turn := self._episode.next_alarm(int(self._position))):
-            self.action_step(turn - int(self._position))
+        def answered(note: str | None) -> None:
+            if note is not None:
+                self.spawn(lambda: save(note), "bookmarks")
 
-    def action_speed(self, factor: float) -> None:
-        self._speed = min(max(self._speed * factor, 0.25), 64)
+        question = f"Note for {self.about.turn_word} {turn}" + (" (empty removes it)" if earlier else "")
+        self.app.push_screen(Ask(question, *earlier[:1]), answered)

@@ -3,18 +3,35 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from rich.segment import Segment
-from rich.style import Style
 
 from finsoc_engine.arrays import Array
 from finsoc_replays.pages import Curve, Numbers, Plot
-from finsoc_tui.drawing.palette import Palette
+from finsoc_tui.drawing.cells import Line
+from finsoc_tui.drawing.palette import Palette, ink
 
 GUTTER = 7  # cells left of the plot, for the axis and its labels
 _DOTS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]], np.uint32)
-_REFERENCE = -1
+MARKERS = "●◆■▲▼✚"  # tell curves apart without colour
+_REFERENCE, _FILL = 0, 1  # owners of a cell; the curves follow
+_CODES = np.arange(256)
+_QUADRANTS = sum(((_CODES & dots) > 0) << place for place, dots in enumerate((0x03, 0x18, 0x44, 0xA0)))
+_BLOCKS = np.array([ord(one) for one in " ▘▝▀▖▌▞▛▗▚▐▜▄▙▟█"], "<u4")[_QUADRANTS]
+_BRAILLE = np.where(_CODES > 0, _CODES + 0x2800, 0x20).astype("<u4")
+
+
+@dataclass(frozen=True)
+class Look:
+    """How a chart sits among others that share its cursor."""
+
+    cursor: float | None = None  # what lies past it is drawn faintly
+    until: float | None = None  # what lies past it is not drawn, though it counts for the scale
+    x_axis: bool = True
+    gutter: int = GUTTER
+    fill: Literal["", "under", "between"] = ""  # from the first curve to the first line or floor, or the second curve
 
 
 @dataclass(frozen=True)
@@ -29,9 +46,17 @@ class _Axis:
     def dots(self, scaled: Array, count: int) -> Array:
         return (scaled - self.low) / (self.high - self.low) * (count - 1)
 
-    def label(self, fraction: float) -> str:
-        value = self.low + fraction * (self.high - self.low)
-        return tick(10**value if self.log else 0 if abs(value) < 1e-9 * (self.high - self.low) else value)
+    def ticks(self, count: int, whole: bool = False) -> list[tuple[float, str]]:
+        """About `count` round values, and at least two, each with its label."""
+        rough = (self.high - self.low) / max(2, count)
+        size = 10 ** np.floor(np.log10(rough))
+        step = max(size * next(one for one in (1, 2, 5, 10) if one * size >= rough * 0.999), whole or self.log)
+        values = (np.arange(np.ceil(self.low / step - 1e-9), self.high / step + 1e-9) * step + 0.0).tolist()
+        if len(values) < 2 and not whole:
+            if count < 8 and not self.log:
+                return self.ticks(max(2, count) + 1)
+            values = [self.low, self.high]
+        return [(one, f"{one:.0f}" if whole else tick(10**one if self.log else one)) for one in values]
 
 
 def tick(value: float) -> str:
@@ -39,7 +64,7 @@ def tick(value: float) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
         if abs(value) >= size:
             return f"{value / (1e3 if suffix == 'k' else size):.3g}{suffix}"
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}" if abs(value) >= 1 else f"{round(value, 3):.2g}"
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}" if abs(value) >= 1 else f"{round(value, 4):.3g}"
 
 
 def _scaled(values: Numbers, log: bool) -> Array:
@@ -51,7 +76,7 @@ def _axis(fixed: tuple[float, float] | None, scaled: Callable[[], list[Array]], 
     every = np.concatenate([np.empty(0), *([_scaled(fixed, log)] if fixed else scaled())])
     known = every[np.isfinite(every)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
-    margin = 0 if high > low else abs(low) * 0.05 or 1
+    margin = 0 if high - low > 1e-12 * abs(low) else abs(low) * 0.05 or 1
     return _Axis(low - margin * (low != 0), high + margin, log)
 
 
@@ -96,76 +121,95 @@ def _spans(curve: Curve, across: _Axis, log_y: bool, columns: int) -> list[tuple
     return spans
 
 
-def chart_lines(
-    plot: Plot, width: int, height: int, palette: Palette, cursor: float | None = None, x_axis: bool = True
-) -> list[list[Segment]]:
+def chart_lines(plot: Plot, width: int, height: int, palette: Palette, look: Look | None = None) -> list[Line]:
     """The plot without its title or legend, as `height` lines of `width` cells."""
-    cells, rows = width - GUTTER, height - x_axis
+    look = look or Look()
+    cells, rows = width - look.gutter, height - look.x_axis
     if cells < 2 or rows < 1:
         return [[Segment(" " * width)] for _ in range(height)]
     across = _axis(plot.x_range, lambda: [_scaled(one.x, plot.log_x) for one in plot.curves], plot.log_x)
-    layers = [
-        (place, span)
+    dashes = np.where(np.arange(cells * 2) % 2 == 0, 1.0, np.nan)
+    levels = _scaled([line.value for line in plot.lines], plot.log_y)
+    references = [(_REFERENCE, (level * dashes, level * dashes)) for level in levels]
+    curves = [
+        (_FILL + 1 + place, span)
         for place, curve in enumerate(plot.curves)
         for span in _spans(curve, across, plot.log_y, cells * 2)
     ]
-    dashes = np.where(np.arange(cells * 2) % 4 == 0, 1.0, np.nan)
-    references = [
-        (_REFERENCE, (level, level)) for line in plot.lines for level in [_scaled([line.value], plot.log_y) * dashes]
-    ]
-    layers = references + layers[::-1]  # the first curve ends on top
-    up = _axis(plot.y_range, lambda: [bound for _, span in layers for bound in span], plot.log_y)
+    up = _axis(plot.y_range, lambda: [bound for _, span in references + curves for bound in span], plot.log_y)
+
+    def column(x: float) -> int:
+        return round(float(across.dots(across.scaled([x]), cells * 2)[0]))
+
+    def lit(low: Array, high: Array, ends: bool = True) -> Array:
+        bottom, top = (np.clip(np.rint(up.dots(bound, rows * 4)), 0, rows * 4 - 1) for bound in (low, high))
+        if ends and look.until is not None:
+            top[max(0, column(look.until) + 1) :] = np.nan
+        heights = np.arange(rows * 4)[::-1, None]
+        dots = ((heights >= bottom) & (heights <= top)).reshape(rows, 4, cells, 2)
+        drawn: Array = np.einsum("rycx,yx->rc", dots, _DOTS)
+        return drawn
 
     codes, owner = np.zeros((rows, cells), np.uint32), np.full((rows, cells), _REFERENCE)
-    heights = np.arange(rows * 4)[::-1, None]
-    for place, (low, high) in layers:
-        bottom, top = (np.clip(np.rint(up.dots(bound, rows * 4)), 0, rows * 4 - 1) for bound in (low, high))
-        lit = ((heights >= bottom) & (heights <= top)).reshape(rows, 4, cells, 2)
-        drawn = np.einsum("rycx,yx->rc", lit, _DOTS)
-        codes |= drawn
+    if look.fill and curves and palette.braille:
+        edge = curves[0][1][0]
+        other = curves[-1][1][0] if look.fill == "between" else levels[0] if len(levels) else up.low
+        codes, owner[:] = lit(np.minimum(edge, other), np.maximum(edge, other)), _FILL
+    lines = np.zeros_like(codes)
+    for place, span in references + curves[::-1]:  # the first curve ends on top
+        drawn = lit(*span, ends=place != _REFERENCE)
+        lines |= drawn
         owner[drawn > 0] = place
+    glyphs = (_BRAILLE if palette.braille else _BLOCKS)[np.where(lines > 0, lines, codes)]
 
-    faint = Style(color=palette.faint)
-    styles = {_REFERENCE: faint} | {at: palette.curves[at % len(palette.curves)] for at in range(len(plot.curves))}
-    marked = None if cursor is None else round(float(across.dots(across.scaled([cursor]), cells * 2)[0])) // 2
-    glyphs = np.where(codes > 0, codes + 0x2800, 0x20).astype("<u4")
-    labelled = {0, rows - 1, *range(0, rows - 2, 4)}
-    lines = []
-    for row in range(rows):
-        label = up.label(1 - row / (rows - 1)) if rows > 1 and row in labelled else ""
-        gutter = Segment(f"{label:>{GUTTER - 1}.{GUTTER - 1}}{'┤' if label else '│'}", faint)
-        lines.append([gutter, *_runs(glyphs[row].tobytes().decode("utf-32-le"), owner[row], styles, marked, palette)])
-    if x_axis:
-        lines.append([Segment(" " * GUTTER + _x_labels(across, cells, plot), faint)])
-    return lines
+    colours = [palette.faint, palette.tint(palette.up, 0.28), *map(palette.curve, range(len(plot.curves)))]
+    styles = [ink(one) for one in colours]
+    # A blank cell takes its neighbour's style, which leaves a line with few segments.
+    owner = np.take_along_axis(owner, np.maximum.accumulate((glyphs != 0x20) * np.arange(cells), axis=1), axis=1)
+    if look.cursor is not None and 0 <= (marked := column(look.cursor) // 2) < cells:
+        styles += [ink(palette.tint(one, 0.4) if place else one) for place, one in enumerate(colours)]
+        styles += [ink(one, palette.cursor) for one in colours]
+        owner[:, marked + 1 :] += len(colours)
+        for place, curve in reversed(list(enumerate(plot.curves))):
+            at = int(np.searchsorted(curve.x, look.cursor))
+            if at < len(curve.y) and np.isfinite(level := up.dots(up.scaled([curve.y[at]]), rows * 4)[0]):
+                row = rows - 1 - int(np.clip(round(level), 0, rows * 4 - 1)) // 4
+                glyphs[row, marked], owner[row, marked] = ord(MARKERS[place % len(MARKERS)]), _FILL + 1 + place
+        owner[:, marked] += 2 * len(colours)
+
+    labels = {rows - 1 - round(float(up.dots(np.asarray(at), rows * 4))) // 4: text for at, text in up.ticks(rows // 2)}
+    text, faint, room = glyphs.tobytes().decode("utf-32-le"), ink(palette.faint), look.gutter - 1
+    changes = owner[:, 1:] != owner[:, :-1]
+    drawing = []
+    for row, owners in enumerate(owner.tolist()):
+        label, offset = labels.get(row, ""), row * cells
+        edges = pairwise([0, *(np.flatnonzero(changes[row]) + 1).tolist(), cells])
+        drawing.append(
+            [
+                Segment(f"{label:>{room}.{room}}", faint),
+                Segment("┤" if label else "│", ink(palette.rule)),
+                *(Segment(text[offset + start : offset + end], styles[owners[start]]) for start, end in edges),
+            ]
+        )
+    if look.x_axis:
+        drawing.append([Segment(" " * look.gutter + _x_labels(across, cells, _whole(plot)), faint)])
+    return drawing
 
 
-def _runs(text: str, owner: Array, styles: dict[int, Style], marked: int | None, palette: Palette) -> list[Segment]:
-    cuts = {0, len(text), *(np.flatnonzero(owner[1:] != owner[:-1]) + 1).tolist()}
-    if marked is not None and 0 <= marked < len(text):
-        cuts |= {marked, marked + 1}
-    edges, highlight = sorted(cuts), Style(bgcolor=palette.cursor)
-    return [
-        Segment(text[start:end], styles[owner[start]] + highlight if start == marked else styles[owner[start]])
-        for start, end in pairwise(edges)
-    ]
+def _whole(plot: Plot) -> bool:
+    return not plot.log_x and all(np.asarray(curve.x[:1]).dtype.kind == "i" for curve in plot.curves)
 
 
-def _x_labels(axis: _Axis, cells: int, plot: Plot) -> str:
-    """Round values, each under its own place."""
-    if axis.log:
-        values = np.arange(np.ceil(axis.low), axis.high + 1e-9) if axis.high - axis.low >= 1 else np.empty(0)
-    else:
-        rough = (axis.high - axis.low) / max(2, cells // 10)
-        size = 10 ** np.floor(np.log10(rough))
-        step = size * next(one for one in (1, 2, 5, 10) if one * size >= rough)
-        if plot.x_range and all(isinstance(end, int) for end in plot.x_range):
-            step = max(step, 1)
-        values = np.arange(np.ceil(axis.low / step - 1e-9), axis.high / step + 1e-9) * step
+def turn_labels(first: int, last: int, cells: int) -> str:
+    """The axis of a chart whose turns each take an equal share of the width."""
+    return _x_labels(_Axis(first - 0.5, last + 0.5, False), cells, True)
+
+
+def _x_labels(axis: _Axis, cells: int, whole: bool) -> str:
     line = ""
-    for value in (axis.low, *values, axis.high) if axis.log else values:
-        label = axis.label((value - axis.low) / (axis.high - axis.low))
-        start = min(max(round(float(axis.dots(np.asarray(value), cells))) - len(label) // 2, 0), cells - len(label))
+    for value, label in axis.ticks(cells // 6 if axis.high < 1000 else cells // 10, whole):
+        middle = round(float(axis.dots(np.asarray(value), cells * 2))) // 2
+        start = min(max(middle - len(label) // 2, 0), cells - len(label))
         if start > len(line) or not line:
             line = line.ljust(start) + label
     return line.ljust(cells)[:cells]

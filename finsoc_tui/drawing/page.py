@@ -1,6 +1,5 @@
 """Pages as Rich renderables."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +12,10 @@ from rich.text import Text
 
 from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Plot, Table
 from finsoc_tui.drawing.chart import GUTTER, chart_lines
-from finsoc_tui.drawing.palette import DARK, Palette
+from finsoc_tui.drawing.palette import DARK, Palette, ink
 from finsoc_tui.text import one_line, printable
 
 WIDEST_PLOT, PLOT_HEIGHT = 100, 13
-_NUMERIC = re.compile(r"[-−+$<>≥≤~]?[\d.,/]+(e[-+]?\d+)?[%×]?|unknown|NULL|none|[-–]?")
 _SIGNS = {"line": "━", "dashed": "╌", "points": "┼"}
 
 
@@ -32,10 +30,14 @@ def drawn(page: Page, palette: Palette = DARK) -> RenderableType:
     return Group(*parts)
 
 
+def tone(note: Note, palette: Palette) -> Style:
+    colour = {"faint": palette.faint, "caution": palette.down, "code": palette.third}.get(note.tone)
+    return ink(colour, bold=note.tone == "strong")
+
+
 def _exhibit(exhibit: Exhibit, palette: Palette) -> RenderableType:
     if isinstance(exhibit, Note):
-        tones = {"plain": "", "strong": "bold", "faint": palette.faint, "caution": palette.down}
-        return Text(printable(exhibit.text), tones[exhibit.tone])
+        return Text(printable(exhibit.text), tone(exhibit, palette))
     if isinstance(exhibit, Table):
         body = _table(exhibit, palette)
     else:
@@ -47,8 +49,7 @@ def _table(table: Table, palette: Palette) -> RenderableType:
     grid = RichTable(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style=palette.faint, padding=(0, 1, 0, 0)
     )
-    for at, name in enumerate(table.columns):
-        numeric = all(_NUMERIC.fullmatch(row[at]) for row in table.rows)
+    for name, numeric in zip(table.columns, table.numeric, strict=True):
         grid.add_column(Text(one_line(name)), justify="right" if numeric else "left", overflow="fold")
     for row in table.rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
@@ -57,7 +58,7 @@ def _table(table: Table, palette: Palette) -> RenderableType:
 
 def legend(plot: Plot, palette: Palette) -> Text:
     keys = [
-        Text(f"{_SIGNS[curve.style]} {one_line(curve.label)}", palette.curves[at % len(palette.curves)])
+        Text(f"{_SIGNS[curve.style]} {one_line(curve.label)}", palette.curve(at))
         for at, curve in enumerate(plot.curves)
     ]
     return Text("  ").join(keys + [Text(f"┈ {one_line(line.label)}", palette.faint) for line in plot.lines])

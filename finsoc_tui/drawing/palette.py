@@ -1,9 +1,21 @@
 """Colours by role. Blue and orange stay apart for colour-blind readers."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 
+from rich.color import blend_rgb, parse_rgb_hex
 from rich.style import Style
+
+
+@cache
+def ink(colour: str | None = None, on: str | None = None, bold: bool = False) -> Style:
+    """One object for each style, since Rich keeps a style's hash and escape codes on it."""
+    return Style(color=colour, bgcolor=on, bold=bold or None)
+
+
+@cache
+def _blend(under: str, over: str, strength: float) -> str:
+    return blend_rgb(parse_rgb_hex(under[1:]), parse_rgb_hex(over[1:]), strength).hex
 
 
 @dataclass(frozen=True)
@@ -16,19 +28,28 @@ class Palette:
     caution: str
     faint: str
     cursor: str  # a background
+    rule: str  # borders and axes
+    text: str
+    bar: str  # the background of the top and bottom lines
+    background: str
+    braille: bool = True  # without it, charts are drawn in blocks
 
-    @cached_property
-    def curves(self) -> tuple[Style, ...]:
-        return tuple(
-            Style(color=one) for one in (self.up, self.down, self.third, self.fourth, self.caution, self.danger)
-        )
+    def curve(self, place: int) -> str:
+        return (self.up, self.down, self.third, self.fourth, self.caution, self.danger)[place % 6]
 
-    def level(self, level: str) -> Style:
-        return Style(
-            color={"critical": self.danger, "warning": self.down}.get(level, self.caution),
-            bold=level == "critical",
-        )
+    def level(self, level: str | None) -> str:
+        return {"critical": self.danger, "warning": self.down, "watch": self.caution}.get(level or "", self.faint)
+
+    def tint(self, colour: str, strength: float) -> str:
+        return _blend(self.background, colour, strength)
 
 
-DARK = Palette("#5fb4ff", "#ffa14f", "#5fd7af", "#c79bff", "#ff6b7d", "#e5cf6b", "#7d8799", "#2c3647")
-LIGHT = Palette("#0b63b8", "#b85400", "#0a7d5c", "#7a3fc4", "#c4172f", "#856a00", "#6b7280", "#d9e1ee")
+DARK = Palette(
+    *("#5fb4ff", "#ffa14f", "#5fd7af", "#c79bff", "#ff6b7d", "#e5cf6b"),
+    *("#8490a5", "#2f3b50", "#354055", "#d8dee9", "#1b2230", "#10141b"),
+)
+LIGHT = Palette(
+    *("#0b63b8", "#b85400", "#0a7d5c", "#7a3fc4", "#c4172f", "#856a00"),
+    *("#646c7a", "#d5dfee", "#c3c9d4", "#1f2630", "#e8ebf0", "#fbfbf9"),
+)
+LEVEL_SIGNS = {"watch": "△", "warning": "▲", "critical": "‼"}

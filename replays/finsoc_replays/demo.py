@@ -11,14 +11,28 @@ from finsoc_replays.store import Run, Store
 class Act:
     scenario: str
     seed: int
+    title: str
     caption: str
+    speed: float = 1.0  # against the app's usual pace
 
 
 # The bank and its rescue share a seed, and so the same depositors and the same luck.
 ACTS = (
-    Act("market-misled", 0, "Every trader reads the same false story, and the price leaves its fundamental."),
-    Act("bank-run", 0, "A sound bank. Each withdrawal frightens the depositors who remain."),
-    Act("bank-rescue", 0, "The same depositors and the same luck, but now they can commit to stay."),
+    Act(
+        "market-misled",
+        0,
+        "A market misled",
+        "From round 15 every trader reads the same false story. They turn into one opinion, and the price leaves "
+        "its fundamental.",
+    ),
+    Act(
+        "bank-run",
+        125,
+        "A bank run",
+        "The bank is sound, but each withdrawal frightens the depositors who remain.",
+        1.0,
+    ),
+    Act("bank-rescue", 125, "A rescue", "The same depositors and the same luck, but now they can commit to stay.", 1.5),
 )
 
 

@@ -7,9 +7,9 @@ from typing import Any, get_args
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_engine.description import Description, EventKind, Standing
+from finsoc_engine.description import Description, EventKind, Measure, Standing
 from finsoc_engine.errors import InputError
-from finsoc_engine.monitor import LEVELS
+from finsoc_engine.monitor import LEVELS, SIGNALS
 from finsoc_engine.tables import Reply
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
@@ -17,6 +17,8 @@ from finsoc_replays.store.columns import to_numpy
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
 SILENT, FAILED, MIXED = 2, 3, 4
 """In a grid of stances, beside -1, 0 and +1: not asked; no readable reply; both sides, in different assets."""
+_RANKED = ("agent", "member", "text", "value")
+GRID_TURNS, GRID_AGENTS = 1000, 200  # a larger episode is read a piece at a time
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,24 @@ class Alarm:
 
 @dataclass(frozen=True)
 class Happening:
+    """One kind of event in one turn, with all the agents that it befell."""
+
     turn: int
     kind: EventKind
-    agent: int | None
-    value: float | None
+    agents: Array
     text: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Some turns by some agents."""
+
+    turns: range
+    agents: range
+    stance: Array  # -1, 0, +1, SILENT, FAILED or MIXED
+    conviction: Array  # from 0 to 1, or NaN
+    standing: Array  # indexes into STANDINGS
+    leaves: Array  # by agent: the turn in which it went out, or 0
 
 
 class Episode:
@@ -46,57 +61,106 @@ class Episode:
         self.description: Description = run.manifest.cell_of(number).description
         here = f"episode = {int(number)}"
         own = "asset IS NULL" if asset is None else f"asset = {int(asset)}"
-        within = here if asset is None else f"{here} AND ({own} OR asset IS NULL)"
+        self.within = here if asset is None else f"{here} AND ({own} OR asset IS NULL)"
         self.series: Rows = to_numpy(
             reader.sql(f"SELECT * EXCLUDE (run, episode, asset) FROM raw_turns WHERE {here} AND {own} ORDER BY turn")
         )
         self.turns = len(self.series["turn"])
-        watched = [place for place, phase in enumerate(self.description.phases) if phase.signals] or [-1]
-        self._stances = to_numpy(
+        self._events = to_numpy(
             reader.sql(f"""
-                SELECT turn, agent, CASE WHEN status = {Reply.FAILED:d} THEN {FAILED} ELSE stance END::TINYINT AS code
-                FROM raw_decisions
-                WHERE {within} AND phase = {watched[0]} AND turn <= {self.turns} AND code IS NOT NULL
+                SELECT turn, kind, coalesce(agent, -1) AS agent, coalesce(member, -1) AS member, value,
+                    coalesce(text, -1) AS text
+                FROM raw_events WHERE {here} AND turn <= {self.turns} ORDER BY turn, kind, agent
             """)
         )
-        self._events = reader.sql(f"FROM raw_events WHERE {here} ORDER BY turn, kind, agent")
-        self._alarm_rows = reader.sql(f"FROM raw_alarms WHERE {within} ORDER BY turn, kind").to_pylist()
+        self._alarm_rows = reader.sql(f"FROM raw_alarms WHERE {self.within} ORDER BY turn, kind").to_pylist()
         ending = reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()
         self.outcome: dict[str, Any] | None = ending[0] if ending else None
 
     @cached_property
-    def stances(self) -> Array:
-        """A grid of (turns, agents): -1, 0, +1, SILENT, FAILED or MIXED."""
-        grid = np.full((self.turns, len(self.description.agents)), SILENT, np.int8)
-        turn, agent, code = self._stances["turn"] - 1, self._stances["agent"], self._stances["code"]
-        for stance in (FAILED, 0, -1):
-            grid[turn[code == stance], agent[code == stance]] = stance
-        buying = turn[code == 1], agent[code == 1]
-        grid[buying] = np.where(grid[buying] == -1, MIXED, 1)
-        return grid
+    def measures(self) -> dict[str, Measure]:
+        return {one.name: one for one in (*SIGNALS, *self.description.series)}
+
+    @property
+    def verdict(self) -> str | None:
+        """How it ended, in a word; None until then."""
+        if self.outcome is None:
+            return None
+        return verdict(self.description, self.outcome["valid"], self.outcome["success"])
+
+    def grid(self, reader: Reader, turn: int, agent: int) -> Grid:
+        """The whole episode, or the piece around a turn and an agent."""
+        turns = _around(turn, range(1, self.turns + 1), GRID_TURNS)
+        agents = _around(agent, range(len(self.description.agents)), GRID_AGENTS)
+        watched = [place for place, phase in enumerate(self.description.phases) if phase.signals] or [-1]
+        rows = to_numpy(
+            reader.sql(f"""
+                SELECT turn, agent, CASE WHEN status = {Reply.FAILED:d} THEN {FAILED} ELSE stance END::TINYINT AS code,
+                    coalesce(conviction, probability / 100)::FLOAT AS conviction
+                FROM raw_decisions
+                WHERE {self.within} AND phase = {watched[0]} AND code IS NOT NULL
+                    AND turn BETWEEN {turns.start} AND {turns.stop - 1}
+                    AND agent BETWEEN {agents.start} AND {agents.stop - 1}
+            """)
+        )
+        row, column, code = rows["turn"] - turns.start, rows["agent"] - agents.start, rows["code"]
+        stance = np.full((len(turns), len(agents)), SILENT, np.int8)
+        for one in (FAILED, 0, -1):
+            stance[row[code == one], column[code == one]] = one
+        buying = row[code == 1], column[code == 1]
+        stance[buying] = np.where(stance[buying] == -1, MIXED, 1)
+        conviction = np.full(stance.shape, np.nan, np.float32)
+        conviction[row, column] = rows["conviction"]
+
+        standing, leaves = np.zeros(stance.shape, np.int8), np.zeros(len(agents), np.int64)
+        for happening in self.happenings:
+            if happening.kind.standing:
+                those = happening.agents[(happening.agents >= agents.start) & (happening.agents < agents.stop)]
+                standing[max(0, happening.turn - turns.start) :, those - agents.start] = STANDINGS.index(
+                    happening.kind.standing
+                )
+                if happening.kind.standing == "out":
+                    leaves[those - agents.start] = happening.turn
+        return Grid(turns, agents, stance, conviction, standing, leaves)
+
+    def holds(self, grid: Grid, turn: int, agent: int) -> bool:
+        """Whether a grid still has all that lies near a turn and an agent."""
+        turns = _around(turn, range(1, self.turns + 1), GRID_TURNS // 2)
+        agents = _around(agent, range(len(self.description.agents)), GRID_AGENTS // 2)
+        pairs = ((turns, grid.turns), (agents, grid.agents))
+        return all(held.start <= near.start and near.stop <= held.stop for near, held in pairs)
 
     @cached_property
     def happenings(self) -> list[Happening]:
-        kinds, texts = self.description.events, self.description.texts
+        turn, kind, agent, text = (self._events[name] for name in ("turn", "kind", "agent", "text"))
+        starts = np.flatnonzero(np.diff(turn.astype(np.int64) * 128 + kind, prepend=-1)).tolist()
         return [
             Happening(
-                row["turn"],
-                kinds[row["kind"]],
-                row["agent"],
-                row["value"],
-                None if row["text"] is None else texts[row["text"]],
+                int(turn[start]),
+                self.description.events[kind[start]],
+                agent[start:end][agent[start:end] >= 0],
+                None if text[start] < 0 else self.description.texts[text[start]],
             )
-            for row in self._events.to_pylist()
+            for start, end in zip(starts, [*starts[1:], len(turn)], strict=False)
+            if not self.description.events[kind[start]].ranked
         ]
 
-    @cached_property
-    def standings(self) -> Array:
-        """A grid of (turns, agents): indexes into STANDINGS."""
-        grid = np.zeros((self.turns, len(self.description.agents)), np.int8)
-        for one in self.happenings:
-            if one.kind.standing and one.agent is not None:
-                grid[one.turn - 1 :, one.agent] = STANDINGS.index(one.kind.standing)
-        return grid
+    def latest_text(self, turn: int) -> Happening | None:
+        """The last thing that everyone was told, such as a round's commentary."""
+        told = (one for one in reversed(self.happenings) if one.text and one.turn <= turn and not one.kind.landmark)
+        return next(told, None)
+
+    def leaders(self, kind: EventKind, turn: int) -> list[tuple[str, float]]:
+        """Agents by their value in the latest events of a kind, highest first."""
+        events = self._events
+        rows = np.flatnonzero((events["kind"] == self.description.events.index(kind)) & (events["turn"] <= turn))
+        rows = rows[events["turn"][rows] == events["turn"][rows].max(initial=0)]
+        rows = rows[np.argsort(-events["value"][rows], kind="stable")]
+        about, leaders = self.description, []
+        for agent, member, text, value in zip(*(events[name][rows].tolist() for name in _RANKED), strict=True):
+            unseated = f"{about.texts[text] if text >= 0 else 'member'} {member}"
+            leaders.append((about.agents[agent][0] if agent >= 0 else unseated, value))
+        return leaders
 
     def alarms(self, turn: int | None = None) -> list[Alarm]:
         """The alarms as they stood after a turn, oldest first."""
@@ -112,19 +176,38 @@ class Episode:
                 known[key] = Alarm(earlier.kind, earlier.level, earlier.turn, row["turn"] - 1, earlier.message, asset)
         return list(known.values())
 
-    def next_alarm(self, turn: int, backward: bool = False) -> int | None:
-        """The nearest other turn in which an alarm starts or rises."""
-        turns = [row["turn"] for row in self._alarm_rows if row["level"]]
-        if backward:
-            return max((one for one in turns if one < turn), default=None)
-        return min((one for one in turns if one > turn), default=None)
+    @cached_property
+    def raisings(self) -> list[Alarm]:
+        """Each time that an alarm started or rose, with what it said then."""
+        return [
+            Alarm(row["kind"], LEVELS[row["level"]], row["turn"], None, row["message"], None)
+            for row in self._alarm_rows
+            if row["level"]
+        ]
+
+    @cached_property
+    def alarm_levels(self) -> Array:
+        """The highest level standing in each turn, as an index into LEVELS."""
+        levels = np.zeros(self.turns, np.int8)
+        standing: dict[tuple[str, int | None], tuple[int, int]] = {}
+        ends = [{**row, "turn": self.turns + 1, "level": 0} for row in self._alarm_rows if row["level"]]
+        for row in self._alarm_rows + ends:
+            since, level = standing.pop((row["kind"], row["asset"]), (1, 0))
+            if level:
+                levels[since - 1 : row["turn"] - 1] = np.maximum(levels[since - 1 : row["turn"] - 1], level)
+            standing[row["kind"], row["asset"]] = row["turn"], row["level"]
+        return levels
 
 
-def answers(reader: Reader, episode: int, turn: int, agent: int, table: str = "decisions") -> list[dict[str, Any]]:
-    """One agent's stored rows of `decisions` or `calls` in one turn. Text is read only when it is wanted."""
-    place = f"episode = {int(episode)} AND turn = {int(turn)} AND agent = {int(agent)}"
-    order = "phase, attempt" if table == "calls" else "phase, asset"
-    return reader.sql(f"FROM raw_{table} WHERE {place} ORDER BY {order}").to_pylist()
+def verdict(description: Description, valid: bool | None, success: bool | None) -> str:
+    if valid is False:
+        return "invalid"
+    return description.verdicts[success] if description.verdicts and success is not None else "ended"
+
+
+def _around(middle: int, whole: range, size: int) -> range:
+    start = max(whole.start, min(middle - size // 2, whole.stop - size))
+    return range(start, min(start + size, whole.stop))
 
 
 def require_episode(run: Run, number: int) -> None:

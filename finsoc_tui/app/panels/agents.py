@@ -1,38 +1,182 @@
 """Agents by turns: each one's stance, who is committed, and who left when."""
 
+from itertools import groupby
+
 import numpy as np
-from rich.cells import set_cell_size
+from rich.cells import cell_len
 from rich.segment import Segment
-from rich.style import Style
+from textual.events import Click, MouseEvent
 
-from finsoc_replays.episode import FAILED, MIXED, STANDINGS
-from finsoc_tui.app.panels.panel import Cursor, Panel
-from finsoc_tui.text import one_line
+from finsoc_engine.arrays import Array
+from finsoc_replays.episode import FAILED, MIXED, SILENT, STANDINGS, Grid
+from finsoc_tui.app.panels.panel import Sought, TimePanel, axis, hint, joined
+from finsoc_tui.app.tape import Cursor
+from finsoc_tui.drawing.cells import Line, fitted, length, span
+from finsoc_tui.drawing.palette import Palette, ink
 
-NAME_WIDTH = 13
+COMMITTED, LEAVING, LEFT = 5, 6, 7
 
 
-class AgentsPanel(Panel):
-    def draw(self, cursor: Cursor, width: int, height: int) -> list[list[Segment]]:
-        episode, palette = cursor.episode, self.palette
-        marks = {-1: ("▼", palette.down), 0: ("·", palette.faint), 1: ("▲", palette.up)}
-        marks |= {FAILED: ("!", palette.danger), MIXED: ("◆", palette.fourth)}
-        standing_marks = {"committed": ("■", palette.third), "leaving": ("□", palette.third)}
-        cell = min(4, max(1, (width - NAME_WIDTH) // cursor.last_turn))
-        turns = np.arange(cursor.turn)[-((width - NAME_WIDTH) // cell) :]
-        agents = episode.description.agents
-        first = min(max(0, cursor.agent - height // 2), max(0, len(agents) - height))
-        lines = []
-        for agent, (name, _) in list(enumerate(agents))[first : first + height]:
-            line = [Segment(set_cell_size(one_line(name), NAME_WIDTH), Style(reverse=agent == cursor.agent))]
-            gone = False
-            for turn in turns:
-                standing = STANDINGS[episode.standings[turn, agent]]
-                glyph, colour = standing_marks.get(standing) or marks.get(
-                    episode.stances[turn, agent], (" ", palette.faint)
-                )
-                if standing == "out":
-                    glyph, colour, gone = " " if gone else "✕", palette.danger, True
-                line.append(Segment(glyph.center(cell), Style(color=colour)))
-            lines.append(line)
-        return lines
+def marks(palette: Palette) -> dict[int, tuple[str, str]]:
+    return {
+        1: ("▲", palette.up),
+        0: ("·", palette.faint),
+        -1: ("▼", palette.down),
+        COMMITTED: ("■", palette.third),
+        LEAVING: ("□", palette.third),
+        LEFT: ("✕", palette.danger),
+        MIXED: ("◆", palette.fourth),
+        FAILED: ("!", palette.caution),
+        SILENT: (" ", palette.faint),
+    }
+
+
+def mark_words(cursor: Cursor) -> dict[int, str]:
+    about = cursor.episode.description
+    exits = [one.label for one in about.events if one.standing == "out"] or ["left"]
+    words = {COMMITTED: "committed", LEAVING: "leaving", LEFT: exits[0], MIXED: "both ways", FAILED: "failed reply"}
+    return {stance: about.stances[stance + 1] for stance in (1, 0, -1)} | words
+
+
+def _codes(grid: Grid, turns: Array, agents: slice) -> Array:
+    """The mark of each of some agents in each of some turns."""
+    rows = np.clip(turns - grid.turns.start, 0, len(grid.turns) - 1)
+    codes: Array = grid.stance[rows, agents]
+    standing = grid.standing[rows, agents]
+    codes[standing == STANDINGS.index("committed")] = COMMITTED
+    codes[standing == STANDINGS.index("leaving")] = LEAVING
+    codes[turns[:, None] == grid.leaves[agents]] = LEFT
+    codes[rows != turns - grid.turns.start] = SILENT
+    return codes
+
+
+def short_name(name: str, width: int) -> str:
+    """A name that does not fit keeps its end, which is what tells it from its neighbours."""
+    stem, _, ending = name.rpartition("-")
+    if cell_len(name) > width and ending.isdigit():
+        name = f"{stem[: max(0, width - len(ending) - 1)]}…{ending}"
+    return fitted(name, width)
+
+
+class AgentsPanel(TimePanel):
+    _top, _summed = 0, False
+
+    def _window(self, cursor: Cursor, cells: int) -> tuple[int, int]:
+        """That of the charts, unless the episode is too long to hold whole: then the turns at the cursor."""
+        (first, last), held = cursor.window, cursor.reading.grid.turns
+        if first >= held.start and min(last, cursor.episode.turns) < held.stop:
+            return first, last
+        first = max(1, min(cursor.turn - cells // 2, cursor.episode.turns - cells + 1))
+        return first, first + cells - 1
+
+    def _turns(self, cursor: Cursor, cells: int) -> Array:
+        """The turn that each column shows."""
+        first, last = self._window(cursor, cells)
+        turns: Array = first + ((np.arange(cells) + 0.5) * (last - first + 1) / cells).astype(int)
+        if first <= cursor.turn <= last:
+            turns[int((cursor.turn - first + 0.5) * cells / (last - first + 1))] = cursor.turn
+        return turns
+
+    def _tally(self, cursor: Cursor, worded: bool) -> Line:
+        grid, signs = cursor.reading.grid, marks(self.palette)
+        codes = _codes(grid, np.array([cursor.turn]), slice(None))[0]
+        codes[(grid.leaves > 0) & (grid.leaves <= cursor.turn)] = LEFT
+        parts = [
+            [
+                span(f"{signs[code][0]} {count}", signs[code][1], bold=True),
+                span(f" {word}" * worded, self.palette.faint),
+            ]
+            for code, word in mark_words(cursor).items()
+            if (count := np.count_nonzero(codes == code))
+        ]
+        if len(grid.agents) < len(cursor.episode.description.agents):
+            parts.append([span(f"of these {len(grid.agents)}", self.palette.faint)])
+        return joined(parts)
+
+    def note(self, cursor: Cursor) -> Line:
+        worded = self._tally(cursor, True)
+        return worded if length(worded + self.title_line()) + 8 <= self.size.width else self._tally(cursor, False)
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        agents, grid, palette = cursor.episode.description.agents, cursor.reading.grid, self.palette
+        cells = width - self.gutter_width
+        if not agents or cells < 2:
+            return [hint("Nobody here makes decisions.", palette, width)]
+        self._summed = len(agents) > height > 2
+        rows = min(len(agents), height - self._summed)
+        self._top = max(0, min(max(self._top, cursor.agent - rows + 1), cursor.agent, len(agents) - rows))
+        columns = [(turn, len(list(run))) for turn, run in groupby(self._turns(cursor, cells).tolist())]
+        turns = np.array([turn for turn, _ in columns])
+        listed = range(max(self._top, grid.agents.start), min(self._top + rows, grid.agents.stop))
+        held = slice(listed.start - grid.agents.start, max(0, listed.stop - grid.agents.start))
+        codes = _codes(grid, turns, held)
+        codes[turns > cursor.known] = SILENT
+        convictions = grid.conviction[np.clip(turns - grid.turns.start, 0, len(grid.turns) - 1), held]
+        when = np.sign(turns - cursor.turn).tolist()
+        lines = [
+            self._label(cursor, agent) + self._row(cursor, agent, columns, when, codes[:, at], convictions[:, at])
+            for at, agent in enumerate(listed)
+        ]
+        return [self._sum(cursor, columns)] * self._summed + lines
+
+    def foot(self, cursor: Cursor) -> Line:
+        width = self.size.width - 2
+        return axis(*self._window(cursor, width - self.gutter_width), self.gutter_width, width, self.palette)
+
+    def _sum(self, cursor: Cursor, columns: list[tuple[int, int]]) -> Line:
+        """Everyone in one row, where not all fit: how many left in a turn, or else the commonest mark."""
+        grid, palette, signs = cursor.reading.grid, self.palette, marks(self.palette)
+        codes = _codes(grid, np.array([turn for turn, _ in columns]), slice(None))
+        kinds = np.array([code for code in signs if code != SILENT])
+        counts = (codes[..., None] == kinds).sum(axis=1)
+        picked = np.where((codes == LEFT).any(axis=1), np.flatnonzero(kinds == LEFT)[0], counts.argmax(axis=1))
+        whole = len(grid.agents) == len(cursor.episode.description.agents)
+        line = [span(fitted(f"{'all' if whole else 'these'} {len(grid.agents)}", self.gutter_width), bold=True)]
+        for (turn, size), place, tally in zip(columns, picked.tolist(), counts.tolist(), strict=True):
+            glyph, colour = signs[kinds[place] if tally[place] and turn <= cursor.known else SILENT]
+            text = f"{glyph}{tally[place]}" if glyph != " " and size > len(str(tally[place])) else glyph
+            colour = palette.tint(colour, 0.35) if turn > cursor.turn else colour
+            line.append(span(text.center(size), colour, palette.cursor if turn == cursor.turn else palette.bar, True))
+        return list(Segment.simplify(line))
+
+    def _label(self, cursor: Cursor, agent: int) -> Line:
+        name, palette = short_name(cursor.episode.description.agents[agent][0], self.gutter_width - 1), self.palette
+        if agent == cursor.agent:
+            return [span(name, None, palette.cursor, True), span("▸", palette.up)]
+        return [span(name + " ", palette.faint)]
+
+    def _row(
+        self, cursor: Cursor, agent: int, columns: list[tuple[int, int]], when: list[int], codes: Array, sure: Array
+    ) -> Line:
+        palette, signs = self.palette, marks(self.palette)
+        roomy = min(size for _, size in columns)
+        line: Line = []
+        for (_, size), time, code, conviction in zip(columns, when, codes.tolist(), sure.tolist(), strict=True):
+            glyph, colour = signs[code]
+            if roomy >= 6 and code in (-1, 0, 1) and conviction == conviction:
+                glyph = f"{glyph}{conviction:>4.0%}"
+            strength = 0 if code == SILENT or time > 0 else 0.45 if code == LEFT else 0.07 if code == 0 else 0.16
+            if time == 0 and agent == cursor.agent:
+                style = ink(palette.background, colour if code not in (0, SILENT) else palette.text, True)
+            elif time == 0:
+                style = ink(colour, palette.cursor if code != LEFT else palette.tint(colour, strength), True)
+            else:
+                on = palette.tint(colour, strength) if strength else None
+                style = ink(palette.tint(colour, 0.35) if time > 0 else colour, on)
+            if line and line[-1].style is style:
+                line[-1] = Segment(line[-1].text + glyph.center(size), style)
+            else:
+                line.append(Segment(glyph.center(size), style))
+        return line
+
+    def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
+        turns = self._turns(cursor, max(1, self.size.width - 2 - self.gutter_width))
+        column = event.x - 1 - self.gutter_width
+        turn = cursor.turn if column < 0 else int(turns[min(column, len(turns) - 1)])
+        row = event.y - 1 - self._summed
+        return Sought(turn, self._top + row if row >= 0 and event.y < self.size.height - 1 else None)
+
+    def on_click(self, event: Click) -> None:
+        if self.cursor and event.chain == 2:
+            place = self.sought(self.cursor, event)
+            self.post_message(Sought(place.turn, place.agent, opened=True))

@@ -1,33 +1,91 @@
-"""Series against time."""
+"""Series against time, with their values at the cursor."""
 
-from rich.segment import Segment
+from typing import Literal
+
+import numpy as np
 
 from finsoc_engine.description import Chart
-from finsoc_engine.monitor import SIGNALS
+from finsoc_engine.description import Line as Level
+from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.pages import Curve, Plot, number
-from finsoc_tui.app.panels.panel import Cursor, Panel
-from finsoc_tui.drawing.chart import chart_lines
-from finsoc_tui.drawing.page import legend
-from finsoc_tui.text import one_line
+from finsoc_tui.app.panels.panel import Panel, TimePanel, hint, joined
+from finsoc_tui.app.tape import Cursor
+from finsoc_tui.drawing.cells import Line, clipped, fitted, length, span, sparkline
+from finsoc_tui.drawing.chart import MARKERS, Look, chart_lines
+
+OPINION = Chart(title="Opinion", series=("diversity", "spread"))
+STRESS = Chart(title="Stress", series=("stress",), lines=(Level(label="high", value=HIGH_STRESS),))
 
 
-class ChartPanel(Panel):
-    def __init__(self, chart: Chart, y_range: tuple[float, float] | None = None) -> None:
-        super().__init__(one_line(chart.title))
-        self._chart, self._y_range = chart, y_range
+def _value(cursor: Cursor, name: str) -> str:
+    return number(cursor.episode.series[name][cursor.turn - 1], cursor.episode.measures[name].unit)
 
-    def draw(self, cursor: Cursor, width: int, height: int) -> list[list[Segment]]:
-        series, turn = cursor.episode.series, cursor.turn
-        measures = {one.name: one for one in (*SIGNALS, *cursor.episode.description.series)}
-        curves = [
-            Curve(
-                f"{one.label} {number(series[name][turn - 1], one.unit)}",
-                series["turn"][:turn],
-                series[name][:turn],
-            )
-            for name in self._chart.series
-            for one in [measures[name]]
+
+class ChartPanel(TimePanel):
+    def __init__(self, chart: Chart, side: int = 0) -> None:
+        super().__init__(chart.title, side)
+        self.chart = chart
+
+    def _legend(self, cursor: Cursor) -> list[Line]:
+        readouts = [
+            [
+                span(f"{MARKERS[place % len(MARKERS)]} ", self.palette.curve(place)),
+                span(f"{label} " if label != self.title.lower() else "", self.palette.faint),
+                span(_value(cursor, name), self.palette.curve(place), bold=True),
+            ]
+            for place, name in enumerate(self.chart.series)
+            for label in [cursor.episode.measures[name].label]
         ]
-        plot = Plot("", curves, lines=self._chart.lines, x_range=(1, cursor.last_turn), y_range=self._y_range)
-        key = self.wrapped(legend(plot, self.palette), width)[:1]
-        return key + chart_lines(plot, width, height - 1, self.palette, turn, x_axis=height > 6)
+        return readouts + [[span(f"┈ {one.label}", self.palette.faint)] for one in self.chart.lines]
+
+    def _legend_place(self, cursor: Cursor) -> str:
+        """Judged with room for long values, so that the legend keeps its place as they change."""
+        size = length(joined(self._legend(cursor))) + sum(7 - len(_value(cursor, one)) for one in self.chart.series)
+        if size + length(self.title_line()) + 8 <= self.size.width:
+            return "top"
+        return "bottom" if size <= self.size.width - 3 and self.size.height < 12 else "inside"
+
+    def note(self, cursor: Cursor) -> Line:
+        return joined(self._legend(cursor)) if self._legend_place(cursor) == "top" else []
+
+    def foot(self, cursor: Cursor) -> Line:
+        if self._legend_place(cursor) == "bottom":
+            return [span(" "), *joined(self._legend(cursor)), span(" ")]
+        return super().foot(cursor)
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        series, (first, last) = cursor.episode.series, cursor.window
+        if all(np.isnan(series[name][-1]) and np.isnan(series[name]).all() for name in self.chart.series):
+            return [hint("The record has no values for this.", self.palette, width)]
+        key: list[Line] = []
+        for part in self._legend(cursor) if self._legend_place(cursor) == "inside" else []:
+            if key and length(key[-1] + part) + 2 <= width:
+                key[-1] += [span("  "), *part]
+            elif len(key) < (height + 1) // 3:
+                key.append(clipped([span(" "), *part], width))
+        shown = slice(max(0, first - 2), last + 1)
+        curves = [Curve(name, series["turn"][shown], series[name][shown]) for name in self.chart.series]
+        y_range = (0, 1) if self.chart is OPINION else None
+        plot = Plot("", curves, lines=self.chart.lines, x_range=(first - 0.5, last + 0.5), y_range=y_range)
+        look = Look(cursor.turn, cursor.known, False, self.gutter_width, self._fill())
+        return key + chart_lines(plot, width, height - len(key), self.palette, look)
+
+    def _fill(self) -> Literal["", "under", "between"]:
+        if "fundamental" in self.chart.series[1:2]:
+            return "between"
+        return "under" if self.chart is not STRESS and (self.chart.lines or len(self.chart.series) == 1) else ""
+
+
+class SignalsPanel(Panel):
+    """The monitor's signals in a line each, where there is no room for their charts."""
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        lines, palette = [], self.palette
+        room = width - 19
+        for name, colour, top in (("diversity", palette.up, 1), ("spread", palette.down, 0.5), ("stress", None, 6)):
+            recent = cursor.episode.series[name][max(0, cursor.turn - room) : cursor.turn]
+            colour = colour or (palette.danger if recent[-1] >= HIGH_STRESS else palette.third)
+            value = _value(cursor, name).replace("unknown", "?")
+            trace = sparkline(np.minimum(recent, top), min(room, len(recent)), (0, top * 1.4))  # rows stay apart
+            lines.append([span(f" {fitted(name, 10)}"), span(f"{value:>6} ", colour, bold=True), span(trace, colour)])
+        return lines

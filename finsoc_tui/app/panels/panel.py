@@ -1,63 +1,128 @@
-"""What all panels share."""
+"""What all panels share: a titled frame, a cursor, and a time axis that the mouse can scrub."""
 
+import re
 from dataclasses import dataclass
 
 from rich.segment import Segment
-from rich.text import Text
-from textual.strip import Strip
-from textual.widget import Widget
+from textual.events import MouseDown, MouseEvent, MouseMove, MouseScrollDown, MouseScrollUp, MouseUp
+from textual.message import Message
 
-from finsoc_replays.episode import Episode
-from finsoc_tui.drawing.palette import DARK, LIGHT, Palette
-
-
-@dataclass(frozen=True)
-class Cursor:
-    """Where the user is looking."""
-
-    episode: Episode
-    turn: int
-    agent: int
-
-    @property
-    def last_turn(self) -> int:
-        """The right-hand end of every time axis."""
-        return max(self.episode.description.horizon or 0, self.episode.turns, 2)
+from finsoc_tui.app.canvas import Canvas
+from finsoc_tui.app.tape import Cursor
+from finsoc_tui.drawing.cells import Line, apart, clipped, length, span
+from finsoc_tui.drawing.chart import turn_labels
+from finsoc_tui.drawing.palette import Palette, ink
 
 
-class Panel(Widget):
-    """Draws itself once for each cursor, size and theme, and only when it is on screen."""
+def framed(
+    title: Line, note: Line, lines: list[Line], width: int, height: int, colour: str, foot: Line | None = None
+) -> list[Line]:
+    """Lines inside a border, with a title and a note set into its top, and a foot into its bottom."""
+    rule, inner = ink(colour), width - 2
+    side, gap = Segment("│", rule), [span(" ")]
+    left, right = [Segment("─", rule), *gap, *title, *gap], [*gap, *note, *gap, Segment("─", rule)] if note else []
+    top = apart(left, right if length(left + right) <= inner else [], inner, "─", rule)
+    rows = (lines + [[]] * height)[: height - 2]
+    return [
+        [Segment("╭", rule), *top, Segment("╮", rule)],
+        *([side, *Segment.adjust_line_length(row, inner), side] for row in rows),
+        [Segment("╰", rule), *apart(foot or [], [], inner, "─", rule), Segment("╯", rule)],
+    ]
 
-    DEFAULT_CSS = "Panel { border: round $foreground 20%; border-title-color: $foreground; border-title-style: bold; }"
 
-    def __init__(self, title: str = "", id: str | None = None) -> None:
-        super().__init__(id=id)
-        self.border_title = Text(title) if title else None
+def axis(first: int, last: int, gutter: int, width: int, palette: Palette) -> Line:
+    """Turn numbers for a bottom border."""
+    pieces = re.split(r"( ?\d+ ?)", " " * gutter + turn_labels(first, last, max(2, width - gutter)))
+    return [span(one, palette.faint) if one.strip() else span("─" * len(one), palette.rule) for one in pieces]
+
+
+def joined(parts: list[Line], gap: str = "  ") -> Line:
+    return [one for place, part in enumerate(parts) for one in ([span(gap)] if place else []) + part]
+
+
+def hint(text: str, palette: Palette, width: int) -> Line:
+    return clipped([span(f" {text}", palette.faint)], width)
+
+
+class Panel(Canvas):
+    """Draws one episode at one turn. `side` says which, where a screen compares two."""
+
+    DEFAULT_CSS = "Panel { position: absolute; }"
+
+    def __init__(self, title: str, side: int = 0) -> None:
+        super().__init__()
+        self.title, self.side, self.key = title, side, ""
+        self.gutter_width = 7
         self.cursor: Cursor | None = None
-        self._drawn: tuple[object, list[Strip]] = (None, [])
 
-    @property
-    def palette(self) -> Palette:
-        return DARK if self.app.current_theme.dark else LIGHT
-
-    def show(self, cursor: Cursor) -> None:
+    def show(self, cursor: Cursor | None) -> None:
         if cursor != self.cursor:
             self.cursor = cursor
-            self.refresh()
+            self.redraw()
 
-    def draw(self, cursor: Cursor, width: int, height: int) -> list[list[Segment]]:
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def wrapped(self, text: Text, width: int) -> list[list[Segment]]:
-        return self.app.console.render_lines(text, self.app.console.options.update_width(width), pad=False)
+    def note(self, cursor: Cursor) -> Line:
+        return []
 
-    def render_line(self, y: int) -> Strip:
-        key = (self.cursor, self.size, self.app.theme)
-        if key != self._drawn[0]:
-            lines = self.draw(self.cursor, *self.size) if self.cursor and self.cursor.turn else []
-            self._drawn = (
-                key,
-                [Strip(line).adjust_cell_length(self.size.width).apply_style(self.rich_style) for line in lines],
-            )
-        strips = self._drawn[1]
-        return strips[y] if y < len(strips) else Strip.blank(self.size.width, self.rich_style)
+    def foot(self, cursor: Cursor) -> Line:
+        return []
+
+    def border_colour(self, cursor: Cursor) -> str:
+        return self.palette.rule
+
+    def title_line(self) -> Line:
+        return [*([span(f"{self.key} ", self.palette.up)] if self.key else []), span(self.title, bold=True)]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if width < 8 or height < 3:
+            return []
+        cursor, title = self.cursor, self.title_line()
+        if cursor is None or not cursor.turn:
+            waiting = "Reading…" if cursor is None else f"No {cursor.episode.description.turn_word} is recorded yet."
+            return framed(title, [], [hint(waiting, self.palette, width - 2)], width, height, self.palette.rule)
+        lines = self.content(cursor, width - 2, height - 2)
+        return framed(title, self.note(cursor), lines, width, height, self.border_colour(cursor), self.foot(cursor))
+
+
+@dataclass
+class Sought(Message):
+    turn: int
+    agent: int | None = None
+    opened: bool = False
+
+
+@dataclass
+class Zoomed(Message):
+    factor: float
+
+
+class TimePanel(Panel):
+    """Each turn of the window has an equal share of the width right of the gutter."""
+
+    def foot(self, cursor: Cursor) -> Line:
+        return axis(*cursor.window, self.gutter_width, self.size.width - 2, self.palette)
+
+    def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
+        first, last = cursor.window
+        across = (event.x - 1 - self.gutter_width + 0.5) / max(1, self.size.width - 2 - self.gutter_width)
+        return Sought(min(max(first + int(across * (last - first + 1)), first), last))
+
+    def on_mouse_down(self, event: MouseDown) -> None:
+        if self.cursor:
+            self.capture_mouse()
+            self.post_message(self.sought(self.cursor, event))
+
+    def on_mouse_move(self, event: MouseMove) -> None:
+        if self.cursor and self.app.mouse_captured is self:
+            self.post_message(Sought(self.sought(self.cursor, event).turn))
+
+    def on_mouse_up(self, event: MouseUp) -> None:
+        self.release_mouse()
+
+    def on_mouse_scroll_up(self, event: MouseScrollUp) -> None:
+        self.post_message(Zoomed(0.7))
+
+    def on_mouse_scroll_down(self, event: MouseScrollDown) -> None:
+        self.post_message(Zoomed(1 / 0.7))

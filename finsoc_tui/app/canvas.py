@@ -1,0 +1,61 @@
+"""A widget that draws whole lines of cells, once for each change."""
+
+from collections.abc import Callable
+
+from rich.segment import Segment
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from finsoc_tui.app.themes import palette_of
+from finsoc_tui.drawing.cells import Line
+from finsoc_tui.drawing.palette import Palette
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._strips: list[Strip] = []
+        self._drawn_for: object = None
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.app)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        self._drawn_for = None
+        self.refresh()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """A canvas has no border, padding or scroll bar, so Textual's pass that adds them is skipped."""
+        width, height = self.size
+        if (wanted := (width, height, self.palette)) != self._drawn_for:
+            self._drawn_for, base = wanted, self.rich_style
+            lines = self.draw(width, height)[:height] if width and height else []
+            self._strips = [
+                Strip([Segment(text, base + style) for text, style, _ in line if text]).adjust_cell_length(width, base)
+                for line in lines + [[]] * (height - len(lines))
+            ]
+            for line_filter in self.get_line_filters():
+                self._strips = [strip.apply_filter(line_filter, self.background_colors[1]) for strip in self._strips]
+        return [strip.crop(*crop.column_span) for strip in self._strips[crop.y : crop.bottom]]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(strip.text for strip in self.render_lines(self.size.region))
+
+
+class Sketch(Canvas):
+    """A canvas whose screen does the drawing."""
+
+    def __init__(self, draw: Callable[[int, int], list[Line]], id: str | None = None) -> None:
+        super().__init__(id)
+        self._draw = draw
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return self._draw(width, height)

@@ -1,0 +1,54 @@
+"""What a live run is waiting for, and what it has spent."""
+
+import time
+
+from finsoc_engine.models.activity import Activity, Awaited
+from finsoc_replays import Run
+from finsoc_tui.app.panels.panel import Panel, framed, hint
+from finsoc_tui.drawing.cells import Line, apart, clipped, span
+from finsoc_tui.drawing.palette import Palette
+
+
+def _name(run: Run, one: Awaited) -> str:
+    return run.manifest.cell_of(one.episode).description.agents[one.agent][0]
+
+
+def _wait(one: Awaited) -> str:
+    if one.state == "waiting" and one.until:
+        return f"retry in {max(0, one.until - time.time()):.0f} s"
+    return f"{one.state} {time.time() - one.since:.0f} s" if one.since else one.state
+
+
+def activity_lines(run: Run, activity: Activity, palette: Palette, width: int) -> list[Line]:
+    """Money first, since a narrow window cuts the end off; then trouble, or who has been awaited longest."""
+    *rest, cost = activity.headline().split(" · ")
+    spent = [span(f" {cost}", bold=True), span("".join(f" · {one}" for one in rest), palette.faint)]
+    if troubles := activity.troubles():
+        waiting = [span(f" ‖ {'; '.join(troubles)}", palette.down, bold=True)]
+    else:
+        longest = sorted(activity.awaited, key=lambda one: (one.state == "queued", one.since))[:8]
+        names = ", ".join(f"{_name(run, one)} ({_wait(one)})" for one in longest)
+        waiting = [span(f" awaiting {names or 'nobody'}", palette.faint)]
+    return [clipped(spent, width), clipped(waiting, width)]
+
+
+class CallsPanel(Panel):
+    """Of this moment, and so the same wherever the cursor is."""
+
+    _now: tuple[Run, int, Activity] | None = None
+
+    def report(self, run: Run, episode: int, activity: Activity | None) -> None:
+        self._now = (run, episode, activity) if activity else None
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        palette, lines = self.palette, list[Line]()
+        if self._now:
+            run, episode, activity = self._now
+            for one in sorted(activity.awaited, key=lambda one: one.episode != episode)[:height]:
+                colour = {"in flight": palette.third, "waiting": palette.down}.get(one.state, palette.faint)
+                where = "" if one.episode == episode else f" · episode {one.episode}"
+                again = f" · try {one.attempt}" if one.attempt > 1 else ""
+                left = [span(f" {_name(run, one)}"), span(f"{where}{again} · {one.why or one.model}", palette.faint)]
+                lines.append(apart(left, [span(f" {_wait(one)} ", colour)], width - 2))
+        return framed(self.title_line(), [], lines or [hint("None now.", palette, width)], width, height, palette.rule)

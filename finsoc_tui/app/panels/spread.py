@@ -1,0 +1,70 @@
+"""How far something has spread through each band of a society, and who spreads it most."""
+
+import numpy as np
+from rich.cells import cell_len
+
+from finsoc_engine.description import Chart, EventKind
+from finsoc_replays.pages import number
+from finsoc_tui.app.panels.panel import Panel, TimePanel, hint
+from finsoc_tui.app.tape import Cursor
+from finsoc_tui.drawing.cells import Line, apart, fitted, span
+
+SHADES = " ·░▒▓█"
+_FROM = (0.005, 0.1, 0.25, 0.5, 0.75)
+
+
+class MapPanel(TimePanel):
+    """A row for each series, shaded by its share. Its cost does not depend on the size of the society."""
+
+    def __init__(self, chart: Chart, side: int = 0) -> None:
+        super().__init__(chart.title, side)
+        self.chart = chart
+
+    def note(self, cursor: Cursor) -> Line:
+        palette = self.palette
+        return [
+            part
+            for shade, least in zip(SHADES[2:], _FROM[1:], strict=True)
+            for part in (span(f" {shade}", palette.down), span(f"{least:.0%}", palette.faint))
+        ]
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        episode, palette, (first, last) = cursor.episode, self.palette, cursor.window
+        names = [name for name in self.chart.series if not np.isnan(episode.series[name]).all()]
+        if len(names) > height:
+            names = [names[round(place)] for place in np.linspace(0, len(names) - 1, height)]
+        labels = [episode.measures[name].label for name in names]
+        self.gutter_width = min(max(map(cell_len, labels), default=0) + 7, width // 2)
+        cells = width - self.gutter_width
+        turns = first + ((np.arange(cells) + 0.5) * (last - first + 1) / cells).astype(int)
+        marked = int((cursor.turn - first + 0.5) * cells / (last - first + 1))
+        lines = []
+        for name, label in zip(names, labels, strict=True):
+            shares = np.nan_to_num(episode.series[name][np.minimum(turns, episode.turns) - 1]) * (turns <= cursor.known)
+            shades = [SHADES[place] for place in np.searchsorted(_FROM, shares, "right")]
+            now = number(episode.series[name][cursor.turn - 1], "share").replace("unknown", "?")
+            lines.append(
+                [
+                    span(fitted(f" {label}", self.gutter_width - 6), palette.faint),
+                    span(f"{now:>5} ", bold=True),
+                    span("".join(shades[:marked]), palette.down),
+                    span("".join(shades[marked : marked + 1]), palette.text, palette.cursor),
+                    span("".join(shades[marked + 1 :]), palette.tint(palette.down, 0.35)),
+                ]
+            )
+        return lines
+
+
+class RankingPanel(Panel):
+    def __init__(self, kind: EventKind) -> None:
+        super().__init__(kind.label.capitalize())
+        self._kind = kind
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        leaders, palette = cursor.episode.leaders(self._kind, cursor.turn)[:height], self.palette
+        lines = []
+        for name, value in leaders:
+            bar = "━" * round(max(0, width - 30) * max(0, value) / (leaders[0][1] or 1))
+            left = [span(f" {fitted(name, 20)}"), span(bar, palette.down)]
+            lines.append(apart(left, [span(f" {number(value, 'count' if value % 1 == 0 else 'number')} ")], width))
+        return lines or [hint("Nobody so far.", palette, width)]

@@ -1,0 +1,78 @@
+"""The whole episode in one line, with a mark for each thing worth going to."""
+
+import numpy as np
+from rich.segment import Segment
+from textual.events import MouseEvent
+
+from finsoc_engine.monitor import LEVELS
+from finsoc_tui.app.panels.panel import Sought, TimePanel, joined
+from finsoc_tui.app.panels.words import beat_sign
+from finsoc_tui.app.tape import Cursor
+from finsoc_tui.drawing.cells import Line, apart, length, span
+from finsoc_tui.drawing.palette import Palette
+
+MARGIN = 2
+
+
+def marks(cursor: Cursor, palette: Palette) -> list[tuple[int, str, str, str]]:
+    """Turn, sign, colour and meaning, by rising importance."""
+    order = ("commitment", "watch", "warning", "critical", "landmark")
+    words = {"landmark": "event"}
+    beats = [one for one in cursor.reading.account.beats if (one.level or one.sort) in order]
+    beats.sort(key=lambda one: order.index(one.level or one.sort))
+    found = [(one.turn, *beat_sign(one, palette), one.level or words.get(one.sort, one.sort)) for one in beats]
+    found += [(one.turn, "⚑", palette.up, "bookmark") for one in cursor.bookmarks]
+    if cursor.no_return:
+        found.append((cursor.no_return, "⊘", palette.danger, "point of no return"))
+    if cursor.parting:
+        found.append((cursor.parting, "≠", palette.text, "they part"))
+    return [one for one in found if one[0] <= cursor.known]
+
+
+class Timeline(TimePanel):
+    DEFAULT_CSS = "Timeline { position: relative; height: 2; }"
+
+    extent = 2
+
+    def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
+        return Sought(1 + int((event.x - MARGIN + 0.5) * self.extent / max(1, self.size.width - 2 * MARGIN)))
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        cursor, palette, cells = self.cursor, self.palette, width - 2 * MARGIN
+        if cursor is None or not cursor.turn or cells < 4:
+            return []
+
+        def column(turn: int) -> int:
+            return min(cells - 1, int((turn - 0.5) * cells / self.extent))
+
+        found, signs = marks(cursor, palette), [span(" ")] * cells
+        roomy = cells // self.extent >= 4
+        for turn, sign, colour, _ in found:
+            at = column(turn)
+            if roomy and signs[at].text not in (" ", sign) and at:
+                signs[max(0, at - 2) : at] = signs[max(0, at - 2) + 1 : at + 1]
+            signs[at] = span(sign, colour)
+
+        starts = np.arange(cells) * self.extent // cells
+        levels = np.zeros(self.extent, np.int8)
+        levels[: cursor.known] = cursor.episode.alarm_levels[: cursor.known]
+        knob, (first, last), bar = column(max(cursor.turn, 1)), cursor.window, []
+        for at, (turn, level) in enumerate(
+            zip((starts + 1).tolist(), np.maximum.reduceat(levels, starts), strict=True)
+        ):
+            colour = palette.level(LEVELS[level]) if level else palette.up
+            colour = colour if at <= knob else palette.tint(colour, 0.45) if level else palette.rule
+            zoomed = (first, last) != (1, self.extent) and first <= turn <= last
+            glyph = "●" if at == knob else "━" if turn <= cursor.known else "─" if turn <= cursor.episode.turns else "┄"
+            bar.append(span(glyph, palette.text if at == knob else colour, palette.cursor if zoomed else None))
+
+        margin = span(" " * MARGIN)
+        legend = joined(
+            [
+                [span(sign, colour), span(f" {word}", palette.faint)]
+                for sign, colour, word in dict.fromkeys(one[1:] for one in found)
+            ]
+        )
+        zoom = [span(f"showing {first:,}–{last:,}  ", palette.faint)] if (first, last) != (1, self.extent) else []
+        key = apart([margin, *legend], zoom, width) if length(legend) < width else []
+        return [list(Segment.simplify([margin, *line])) for line in (signs, bar)] + [key]

@@ -1,0 +1,134 @@
+"""The panels that are read: alarms, the story so far, messages and an agent's reasoning."""
+
+from collections.abc import Sequence
+
+from rich.segment import Segment
+
+from finsoc_engine.monitor import LEVELS
+from finsoc_replays.account import Beat
+from finsoc_replays.pages import Note
+from finsoc_tui.app.panels.panel import Panel, hint
+from finsoc_tui.app.tape import Cursor
+from finsoc_tui.drawing.cells import Line, apart, clipped, span, wrapped
+from finsoc_tui.drawing.page import tone
+from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
+
+
+def note_lines(notes: Sequence[Note], palette: Palette, width: int, height: int) -> list[Line]:
+    lines: list[Line] = []
+    for note in notes:
+        if len(lines) < height:
+            lines += [
+                [Segment(f" {one}", tone(note, palette))] for one in wrapped(note.text, width - 2, height - len(lines))
+            ]
+    return lines
+
+
+def beat_sign(beat: Beat, palette: Palette) -> tuple[str, str]:
+    if beat.level:
+        return LEVEL_SIGNS[beat.level], palette.level(beat.level)
+    signs = {"landmark": ("◆", palette.fourth), "exit": ("✕", palette.danger), "commitment": ("■", palette.third)}
+    return signs.get(beat.sort, ("□", palette.third))
+
+
+class AlarmsPanel(Panel):
+    """Standing alarms first, the gravest on top; then those that have ended."""
+
+    def _level(self, cursor: Cursor) -> str | None:
+        level = cursor.episode.alarm_levels[cursor.turn - 1]
+        return LEVELS[level] if level else None
+
+    def border_colour(self, cursor: Cursor) -> str:
+        level = self._level(cursor)
+        return self.palette.level(level) if level in ("warning", "critical") else self.palette.rule
+
+    def note(self, cursor: Cursor) -> Line:
+        alarms = cursor.episode.alarms(cursor.turn)
+        standing = sum(one.end_turn is None for one in alarms)
+        return [span(f"{standing} of {len(alarms)} standing", self.palette.faint)] if alarms else []
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        palette, lines = self.palette, list[Line]()
+        alarms = cursor.episode.alarms(cursor.turn)
+        alarms.sort(key=lambda one: (one.end_turn is None, LEVELS.index(one.level), one.turn), reverse=True)
+        for alarm in alarms[: (height + 1) // 2]:
+            standing, colour = alarm.end_turn is None, palette.level(alarm.level)
+            name = [
+                span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=standing),
+                span(alarm.kind + (f" · {alarm.asset}" if alarm.asset else ""), bold=standing),
+            ]
+            when = f"{alarm.turn}–{alarm.end_turn or ''}" if alarm.end_turn != alarm.turn else str(alarm.turn)
+            lines.append(apart(name, [span(f" {when} ", palette.faint)], width))
+            lines += note_lines(
+                [Note(alarm.message, "plain" if standing else "faint")], palette, width, height - len(lines)
+            )
+        return lines or [hint("None so far.", palette, width)]
+
+
+class StoryPanel(Panel):
+    """What has happened up to the cursor, and the whole account once it reaches the end."""
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        palette, told = self.palette, cursor.reading.account
+        ending: list[Line] = []
+        if cursor.episode.outcome and cursor.turn == cursor.episode.turns:
+            ending = note_lines([Note(told.happened, "strong"), Note(told.turned)], palette, width, height)
+        beats = [one for one in told.beats if one.turn <= cursor.turn]
+        room, digits = max(0, height - len(ending) - bool(ending)), len(str(cursor.episode.turns))
+        lines = [
+            clipped(
+                [
+                    span(f" {beat.turn:>{digits}} ", palette.faint),
+                    span(*beat_sign(beat, palette)),
+                    span(f" {beat.text}", None if beat.turn == cursor.turn else palette.faint),
+                ],
+                width,
+            )
+            for beat in beats[max(0, len(beats) - room) :]
+        ]
+        return lines + [[]] * bool(lines and ending) + ending or [hint("Quiet so far.", palette, width)]
+
+
+class MessagesPanel(Panel):
+    def note(self, cursor: Cursor) -> Line:
+        told = cursor.episode.latest_text(cursor.turn)
+        return [span(f"{cursor.episode.description.turn_word} {told.turn}", self.palette.faint)] if told else []
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        told = cursor.episode.latest_text(cursor.turn)
+        if told is None or not told.text:
+            return [hint("None so far.", self.palette, width)]
+        lines = [
+            [span("   " if place else " › ", self.palette.fourth), span(line)]
+            for item in told.text.split("\n")[:height]
+            for place, line in enumerate(wrapped(item, width - 4, height))
+        ]
+        if len(lines) > height > 1 and self.key:
+            lines[height - 1] = hint(f"  … {self.key} shows all", self.palette, width)
+        return lines
+
+
+class DecisionPanel(Panel):
+    """Its screen reads the text, and hands it over with the agent and turn that it belongs to."""
+
+    _said: tuple[str, str, list[Note]] | None = None
+
+    def say(self, cursor: Cursor, notes: list[Note]) -> None:
+        player = ""
+        if agents := cursor.episode.description.agents:
+            self.title, seats = agents[cursor.agent]
+            player = seats.model or {"log": "from the log"}.get(seats.kind, f"{seats.kind} agent")
+        if (said := (self.title, "" if player == self.title else player, notes)) != self._said:
+            self._said = said
+            self.redraw()
+
+    def show(self, cursor: Cursor | None) -> None:
+        if bool(cursor and cursor.turn) != bool(self.cursor and self.cursor.turn):
+            self.redraw()
+        self.cursor = cursor
+
+    def note(self, cursor: Cursor) -> Line:
+        return [span(self._said[1], self.palette.faint)] if self._said and self._said[1] else []
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        return note_lines(self._said[2], self.palette, width, height) if self._said else []

@@ -1,0 +1,70 @@
+"""Lines of character cells, and the small things drawn in them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+
+from finsoc_replays.pages import Numbers
+from finsoc_tui.drawing.palette import ink
+from finsoc_tui.text import one_line, printable
+
+Line = list[Segment]
+
+_EIGHTHS = np.array(list(" ▁▂▃▄▅▆▇█"))
+_CONSOLE = Console()
+
+
+def span(text: str, colour: str | None = None, on: str | None = None, bold: bool = False) -> Segment:
+    """Any text, made safe, in one style."""
+    return Segment(text if text.isprintable() else one_line(text), ink(colour, on, bold))
+
+
+def length(line: Iterable[Segment]) -> int:
+    return sum(cell_len(one.text) for one in line)
+
+
+def fitted(text: str, width: int) -> str:
+    """Exactly `width` cells, with an ellipsis where it was cut."""
+    text, width = one_line(text[: 4 * width + 8]), max(0, width)
+    return set_cell_size(text, width) if cell_len(text) <= width or not width else set_cell_size(text, width - 1) + "…"
+
+
+def clipped(line: Line, width: int) -> Line:
+    if length(line) <= width:
+        return line
+    cut = Segment.adjust_line_length(line, max(0, width - 1))
+    return [*cut, Segment("…", cut[-1].style)] if cut and width > 0 else []
+
+
+def apart(left: Line, right: Line, width: int, filler: str = " ", style: Style | None = None) -> Line:
+    """One line of `width` cells. Where both do not fit, the left gives way."""
+    right = clipped(right, width)
+    left = clipped(left, width - length(right))
+    return [*left, Segment(filler * (width - length(left) - length(right)), style), *right]
+
+
+@lru_cache(512)
+def wrapped(text: str, width: int, most_lines: int = 60) -> tuple[str, ...]:
+    lines = Text(printable(text[: width * most_lines * 2])).wrap(_CONSOLE, max(2, width), overflow="fold")
+    kept = [line.plain.rstrip() for line in lines]
+    if len(kept) > most_lines > 0:
+        kept[most_lines - 1] = fitted(kept[most_lines - 1] + " …", width)
+    return tuple(kept[:most_lines])
+
+
+def sparkline(values: Numbers, width: int, bounds: tuple[float, float] | None = None) -> str:
+    """Stretched or thinned to `width` cells, and blank where a value is unknown."""
+    numbers = np.asarray(values, float)
+    known = numbers[np.isfinite(numbers)]
+    if not len(known) or width < 1:
+        return " " * width
+    low, high = bounds or (known.min(), known.max())
+    picked = numbers[((np.arange(width) + 0.5) * len(numbers) / width).astype(int)]
+    heights = np.clip((picked - low) / (high - low), 0, 1) if high > low else picked * 0 + 0.5
+    return "".join(_EIGHTHS[np.where(np.isfinite(heights), 1 + np.rint(np.nan_to_num(heights) * 7), 0).astype(int)])
