@@ -1,0 +1,42 @@
+"""Refusing a society that cannot fit in memory, before any of it is built."""
+
+import math
+import os
+import sys
+
+from finsoc_engine.crowd.attacks import ATTACKS
+from finsoc_engine.crowd.params import Cast, SocietyParams
+from finsoc_engine.errors import InputError
+
+MOST_EDGE_ENDS = 2**30  # the kernels count in 32 bits
+# Upper bounds on measured peaks, in bytes.
+_PER_AGENT, _PER_EDGE_END, _PER_COPY, _PER_SPOOFER = 900, 60, 30, 1000
+
+
+def memory_needed(p: SocietyParams) -> float:
+    """The peak of one episode, in bytes."""
+    cast = Cast.of(p)
+    ends = 2 * cast.links * cast.nodes
+    # The share of all links that bots hold, and the mean degree at a link's other end.
+    on_hubs = (p.placement or ATTACKS[p.attack].placement) == "hubs"
+    bots_links = math.sqrt(cast.bots / cast.nodes) if on_hubs else cast.bots / cast.nodes
+    copies = ends * bots_links * p.delivery * p.forwarding * cast.links * math.log(cast.nodes)
+    spoofers = cast.harmful if p.attack == "spoofing" else 0
+    return _PER_AGENT * cast.nodes + _PER_EDGE_END * ends + _PER_COPY * copies + _PER_SPOOFER * spoofers
+
+
+def installed_memory() -> float:
+    return math.inf if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_room(p: SocietyParams, at_once: int = 1) -> None:
+    needed, installed, cast = memory_needed(p) * at_once, installed_memory(), Cast.of(p)
+    subject = f"A society of {p.size:,} agents" + (f" in each of {at_once} workers" if at_once > 1 else "")
+    if needed > installed:
+        fitting = float(f"{0.9 * p.size * installed / needed:.2g}")
+        raise InputError(
+            f"{subject} needs about {needed / 1e9:,.0f} GB of memory, and this machine has {installed / 1e9:,.0f} GB. "
+            f"A size of about {fitting:,.0f} would fit."
+        )
+    if (ends := 2 * cast.links * cast.nodes) > MOST_EDGE_ENDS:
+        raise InputError(f"{subject} has {ends // 2:,} links, and the most is {MOST_EDGE_ENDS // 2:,}.")
