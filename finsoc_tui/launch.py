@@ -21,11 +21,11 @@ LOG_SECONDS = 30.0
 
 def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
     """Play a plan, in the app if `watch` and there is a terminal. A dry run prints its estimate and exits."""
+    plan.check()
     if options.dry_run:
         found = estimate(plan)
         output.show(found, estimate_page(plan, found, with_prompts=True), options.as_json)
         raise typer.Exit
-    plan.check()
     if plan.needs_consent:
         output.console(stderr=True).print(drawn(estimate_page(plan, estimate(plan))))
         if sys.stdin.isatty() and sys.stderr.isatty():

@@ -42,7 +42,7 @@ class Society:
                 groups.append(Group(role, slice(first, first + count), policy))
                 seats.append(Seats(role=role, count=count, kind=group.kind, model=policy.model))
                 first += count
-        return cls(world, description.model_copy(update={"seats": tuple(seats)}), tuple(groups))
+        return cls(world, world.seated(tuple(seats)), tuple(groups))
 
     @classmethod
     def played_by(cls, policy: Policy[Any], world: World[Any], description: Description) -> "Society":

@@ -16,7 +16,6 @@ from finsoc_engine.models.activity import Activity
 from finsoc_engine.models.calls import HaltError
 from finsoc_engine.models.lines import line_key
 from finsoc_engine.models.options import DEFAULT_CONCURRENCY
-from finsoc_engine.models.purse import Amount
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.recording import record
@@ -25,7 +24,7 @@ from finsoc_replays.running import live
 from finsoc_replays.running.admission import Admission
 from finsoc_replays.running.ledger import StoreLedger
 from finsoc_replays.running.plan import Plan, cell_of, model_policies
-from finsoc_replays.running.resuming import Progress, read_progress, resumed_plan, with_stored_caps
+from finsoc_replays.running.resuming import Progress, open_account, read_progress, resumed_plan, with_stored_caps
 from finsoc_replays.store import Run, Store, Writer
 
 __all__ = ["Job", "Plan", "Terms", "cell_of"]
@@ -50,7 +49,7 @@ class Job:
         plan = replace(plan, terms=terms) if terms else plan
         if plan.needs_consent:
             raise InputError("This run may cost money. Cap it with --budget or --token-cap, or confirm it with --yes.")
-        self.plan = plan = replace(plan, terms=with_stored_caps(plan)) if plan.resumes else plan
+        self.plan = plan = replace(plan, terms=with_stored_caps(plan.terms, plan.resumes)) if plan.resumes else plan
         plan.check()
         self._board = Switchboard(plan.seats, plan.lines, plan.terms)
         for society in plan.societies:
@@ -95,20 +94,11 @@ class Job:
         return self.run
 
     def _pick_up(self) -> Progress:
-        plan, board, details = self.plan, self._board, self.run.manifest.details
+        plan, board = self.plan, self._board
         progress = read_progress(plan, self._writer, board) if plan.resumes else Progress(np.zeros(plan.episodes, bool))
         self.episodes_done = int(progress.finished.sum())
         if plan.seats:
-            # Calls that were in flight when a writer was killed left no row, but may have been billed.
-            lost = Amount(*(max(0, one) for one in details.get("lost", ())))
-            if killed := live.last_activity(self.run):
-                lost = lost.plus(Amount(max(0, killed.held_dollars), max(0, killed.held_tokens)))
-            board.purse.spent = board.purse.spent.plus(lost)
-            given = [line for line in plan.lines.values() if line.price and not line.price.listed]
-            prices = {one.model: (one.price.input, one.price.output, one.price.cached) for one in given if one.price}
-            terms = {"budget": plan.terms.budget, "token_cap": plan.terms.token_cap, "prices": prices}
-            self._writer.update(details=details | {"terms": terms, "lost": list(lost)})
-            live.withdraw(self.run.folder)
+            open_account(plan, self._writer, board.purse)
         return progress
 
     async def _play_all(self) -> None:

@@ -10,18 +10,23 @@ from typing import Any
 from finsoc_engine.description import Field, Phase
 from finsoc_engine.models.prompts import wanted
 
-LONGEST_REPLY = 1_000_000
+LONGEST_REPLY = 500_000
 LONGEST_LITERAL = 20_000
 TRUNCATED = ("length", "max_tokens", "model_context_window_exceeded", "pause_turn")
 REFUSED = ("refusal", "content_filter")
 BROKEN_OFF = ("error", "abort", "schema_enforcement_failed")
 UNANSWERED = "unanswered"  # our own stop reason, where the raw text says why no reply came
 
-_TAGS = "think|thinking|thought|reasoning|reflection|scratchpad|analysis"
-_OPENS = re.compile(rf"<(?:{_TAGS})>|\[think\]|<\|channel\|>analysis", re.IGNORECASE)
-_CLOSES = re.compile(rf"</(?:{_TAGS})>|\[/think\]|<\|channel\|>final<\|message\|>", re.IGNORECASE)
-_OBJECT = re.compile(r"""\{\s*["']""")
-_NUMBER = re.compile(r"([+-]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})) ?(%|percent)?", re.IGNORECASE | re.ASCII)
+_TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "analysis")
+_BRACKETS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS}
+_BRACKETS |= {"[think]": "[/think]", "<|channel|>analysis": "<|channel|>final<|message|>"}
+_ANY_CASE = re.IGNORECASE | re.ASCII
+_CLOSING = {opens: re.compile(re.escape(closes), _ANY_CASE) for opens, closes in _BRACKETS.items()}
+_CLOSES = re.compile("|".join(map(re.escape, _BRACKETS.values())), _ANY_CASE)
+_LANDMARK = re.compile(
+    rf"""(?P<opens>{"|".join(map(re.escape, _BRACKETS))})|(?P<closes>{_CLOSES.pattern})|\{{\s*["']""", _ANY_CASE
+)
+_NUMBER = re.compile(r"([+-]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})) ?(%|percent)?", _ANY_CASE)
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -71,35 +76,38 @@ def read_reply(raw: str, stop: str | None, phase: Phase) -> Answer:
 
 def _stated(text: str, names: list[str]) -> tuple[list[tuple[str, Any]], str]:
     """The keys and values that the reply gives outside its thinking, and the prose around them."""
-    objects, prose = [], []
-    text = _after_thinking(text)
-    if not text:
-        raise UnreadableError("empty: the reply holds no answer")
-    at = 0
-    while found := _OBJECT.search(text, at):
-        prose.append(text[at : found.start()])
-        pairs, at = _object_at(text, found.start())
-        objects.append(pairs)
-    prose.append(text[at:])
+    objects, prose = _outside_thinking(text)
     if objects:
-        return [pair for pairs in objects for pair in _flattened(pairs, names)], " ".join(prose)
-    if len(names) == 1 and (lone := re.fullmatch(rf"(?:{names[0]} ?[:=] ?)?([\w.+-]+(?: ?%)?)", _bare(text))):
+        return [pair for pairs in objects for pair in _flattened(pairs, names)], prose
+    if not prose:
+        raise UnreadableError("empty: the reply holds no answer")
+    if len(names) == 1 and (lone := re.fullmatch(rf"(?:{names[0]} ?[:=] ?)?([\w.+-]+(?: ?%)?)", _bare(prose))):
         return [(names[0], lone[1])], ""
     raise UnreadableError("unreadable: no JSON object")
 
 
-def _after_thinking(text: str) -> str:
-    try:
-        _DECODER.decode(text)
-        return text  # tags inside one of its strings are only words
-    except (ValueError, RecursionError):
-        pass
-    *thoughts, rest = _CLOSES.split(text)
-    if _OPENS.search(rest):
-        raise UnreadableError("truncated: the reasoning never ends")
-    # An answer may also come before the thinking; a closing tag alone ends thinking that the prompt opened.
-    opened = _OPENS.search(thoughts[0]) if thoughts else None
-    return (thoughts[0][: opened.start()] + rest if opened else rest).strip()
+def _outside_thinking(text: str) -> tuple[list[_Pairs], str]:
+    """Read from left to right, so that a tag inside a JSON string is only a word."""
+    objects: list[_Pairs] = []
+    prose, at = [], 0
+    while found := _LANDMARK.search(text, at):
+        prose.append(text[at : found.start()])
+        if found["opens"]:
+            closing = _CLOSING[found["opens"].lower()].search(text, found.end())
+            if not closing:
+                raise UnreadableError("truncated: the reasoning never ends")
+            at = closing.end()
+        elif found["closes"]:  # some chat templates open the thinking in the prompt
+            objects, prose, at = [], [], found.end()
+        else:
+            try:
+                pairs, at = _object_at(text, found.start())
+                objects.append(pairs)
+            except UnreadableError:
+                if not (closing := _CLOSES.search(text, found.end())):
+                    raise
+                at = closing.start()
+    return objects, " ".join([*prose, text[at:]]).strip()
 
 
 def _object_at(text: str, start: int) -> tuple[_Pairs, int]:
@@ -122,7 +130,7 @@ def _object_at(text: str, start: int) -> tuple[_Pairs, int]:
 
 def _flattened(pairs: _Pairs, names: list[str]) -> Iterator[tuple[str, Any]]:
     """A lone wrapper, as in {"decision": {...}}, is opened."""
-    if len(pairs) == 1 and isinstance(pairs[0][1], _Pairs) and _bare(pairs[0][0]) not in (*names, *_TAGS.split("|")):
+    if len(pairs) == 1 and isinstance(pairs[0][1], _Pairs) and _bare(pairs[0][0]) not in (*names, *_TAGS):
         pairs = pairs[0][1]
     return ((_bare(name).replace(" ", "_"), value) for name, value in pairs)
 

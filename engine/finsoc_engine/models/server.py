@@ -24,7 +24,7 @@ _PROTOCOLS = {
     "openai": ("AsyncOpenAI", "/chat/completions", protocols.openai_request, protocols.openai_completion),
     "anthropic": ("AsyncAnthropic", "/v1/messages", protocols.anthropic_request, protocols.anthropic_completion),
 }
-_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-length", "content-type"}
 _ABOUT_SCHEMA = re.compile(r"response_format|output_config|schema|structured|grammar", re.IGNORECASE)
 
 
@@ -140,6 +140,7 @@ class Server:
     async def _strip(self, request: Any) -> None:
         """The SDKs add headers from the environment, keys among them, which are meant for the provider alone."""
         headers = {name: value for name, value in request.headers.items() if name in _PLAIN_HEADERS}
+        headers["user-agent"] = "finsoc"
         if self._endpoint.protocol == "anthropic":
             headers |= {"x-api-key": self._key or NO_KEY, "anthropic-version": request.headers["anthropic-version"]}
         else:

@@ -77,6 +77,8 @@ class Plan:
     def check(self) -> None:
         if self.episodes > MOST_EPISODES:
             raise InputError(f"A run holds at most {MOST_EPISODES:,} episodes, and this one has {self.episodes:,}.")
+        if not self.seats and any(scenario.base_url for scenario in self.scenarios):
+            raise InputError("A base URL is given, but no seat holds a model. Name one with --model PROVIDER:NAME.")
         unpriced = sorted({line.model for line in self.lines.values() if line.endpoint and not line.price})
         if self.terms.budget is not None and unpriced:
             raise InputError(
@@ -92,7 +94,8 @@ class Plan:
             for society in self.societies
             for policy in model_policies(society)
         ]
-        return hashlib.sha256(json.dumps(told, sort_keys=True).encode()).hexdigest()[:16]
+        first = [list(demand.prompts.values())[:1] for demands in self.demands for demand in demands]
+        return hashlib.sha256(json.dumps([told, first], sort_keys=True).encode()).hexdigest()[:16]
 
     def manifest(self) -> Manifest:
         values = self.values or [{}] * len(self.scenarios)

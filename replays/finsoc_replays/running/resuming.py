@@ -6,19 +6,45 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field, NonNegativeFloat
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.models.calls import Address, Call
+from finsoc_engine.models.purse import Amount, Purse
 from finsoc_engine.models.server import FIRST_MAX_TOKENS
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.recording import Chunks
+from finsoc_engine.validation import validated
+from finsoc_replays.running import live
 from finsoc_replays.running.plan import Plan, Stage
 from finsoc_replays.scenarios import Catalogue
 from finsoc_replays.store import Reader, Run, Writer
 
 _UNFINISHED = "ANTI JOIN raw_episodes USING (episode)"
+
+
+class Source(Frozen):
+    """A scenario as its file had it when the run began."""
+
+    name: str
+    file: str | None
+    keys: dict[str, Any]
+
+
+class Account(Frozen):
+    """The caps and given prices of a run, and what was in flight when a writer was killed."""
+
+    budget: float | None = None
+    token_cap: int | None = None
+    prices: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    lost: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # dollars and tokens, at most
+
+    @classmethod
+    def of(cls, run: Run) -> "Account":
+        return validated(cls, run.manifest.details.get("account", {}), f"the manifest of run {run.id}")
 
 
 def source_of(catalogue: Catalogue, name: str, file: Path | None) -> dict[str, Any]:
@@ -28,15 +54,15 @@ def source_of(catalogue: Catalogue, name: str, file: Path | None) -> dict[str, A
 
 
 def check_source(run: Run, file: Path | None) -> None:
-    source = run.manifest.details.get("source")
-    if not isinstance(source, dict):
+    if "source" not in run.manifest.details:
         return
-    earlier = Path(str(source.get("file") or ""))
-    catalogue, name = Catalogue(file or (earlier if earlier.is_file() else None)), str(source.get("name"))
+    source = validated(Source, run.manifest.details["source"], f"the manifest of run {run.id}")
+    earlier, name = Path(source.file or ""), source.name
+    catalogue = Catalogue(file or (earlier if earlier.is_file() else None))
     if name not in catalogue.entries:
         return
-    then, now = source.get("keys", {}), source_of(catalogue, name, file)["source"]["keys"]
-    if changed := [key for key in now if now[key] != then.get(key)]:
+    now = source_of(catalogue, name, file)["source"]["keys"]
+    if changed := [key for key in source.keys if source.keys[key] != now.get(key)]:
         raise InputError(
             f"The scenario {name!r} has changed since run {run.id} began ({', '.join(changed)}). Undo the change, "
             "start a new run, or finish this one as it began with --as-stored."
@@ -64,22 +90,33 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
             f"The prompts or model settings of run {run.id} have changed since it began. Resume with the finsoc "
             "that started it, or start a new run."
         )
-    stored = manifest.details.get("terms", {})
     # The run may be a stranger's, so its prices never undercut the listed price of a model that gets a key.
     guarded = {
         line.model for line in plan.lines.values() if line.price and line.endpoint and line.endpoint.key_variable
     }
     given = {line.model for line in plan.lines.values() if line.price and not line.price.listed}
-    prices = {model: tuple(price) for model, price in stored.get("prices", {}).items() if model not in guarded | given}
+    prices = {model: price for model, price in Account.of(run).prices.items() if model not in guarded | given}
     return replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
 
 
-def with_stored_caps(plan: Plan) -> Terms:
-    stored = plan.resumes.manifest.details.get("terms", {}) if plan.resumes else {}
-    kept: dict[str, Any] = {
-        name: stored.get(name) for name in ("budget", "token_cap") if getattr(plan.terms, name) is None
-    }
-    return replace(plan.terms, **kept)
+def with_stored_caps(terms: Terms, run: Run) -> Terms:
+    stored = Account.of(run)
+    budget = stored.budget if terms.budget is None else terms.budget
+    return replace(terms, budget=budget, token_cap=stored.token_cap if terms.token_cap is None else terms.token_cap)
+
+
+def open_account(plan: Plan, writer: Writer, purse: Purse) -> None:
+    """Calls that were in flight when a writer was killed left no row, but may have been billed."""
+    run = writer.run
+    lost = Amount(*Account.of(run).lost)
+    if killed := live.last_activity(run):
+        lost = lost.plus(Amount(max(0, killed.held_dollars), max(0, killed.held_tokens)))
+    purse.spent = purse.spent.plus(lost)
+    given = {line.model: line.price for line in plan.lines.values() if line.price and not line.price.listed}
+    prices = {model: (price.input, price.output, price.cached) for model, price in given.items()}
+    account = Account(budget=plan.terms.budget, token_cap=plan.terms.token_cap, prices=prices, lost=lost)
+    writer.update(details=run.manifest.details | {"account": account.model_dump(mode="json")})
+    live.withdraw(run.folder)
 
 
 @dataclass

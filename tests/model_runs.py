@@ -1,0 +1,36 @@
+"""Small runs against the scripted server."""
+
+from finsoc_engine import Scenario
+from finsoc_engine.models import gate
+from finsoc_replays import Job
+from finsoc_replays.jobs import Terms
+
+BOTH = ("openai", "anthropic")
+
+
+def bank(server, model="openai:m", depositors=5, rounds=2, **keys):
+    params = {"depositors": depositors, "rounds": rounds, "cap": 15}
+    return Scenario(world="bank-run", params=params, model=model, base_url=server.url, **keys)
+
+
+def play(store, what, **terms):
+    return Job(what, store, Terms(**terms)).play()
+
+
+def rows(store, query, run=None):
+    return store.sql(query, [run.id] if run else None).to_pylist()
+
+
+def count(store, view):
+    return rows(store, f"SELECT count(*) AS n FROM {view}")[0]["n"]
+
+
+def states(store, run):
+    """Everything that a run came to, apart from the calls it took."""
+    views = ("turns", "decisions", "events", "alarms", "episodes")
+    return [rows(store, f"SELECT * EXCLUDE (run) FROM {view} WHERE run = ? ORDER BY ALL", run) for view in views]
+
+
+def hurry(monkeypatch):
+    monkeypatch.setattr(gate, "FIRST_WAIT", 0.005)
+    monkeypatch.setattr(gate, "LONGEST_WAIT", 0.05)
