@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint format bench
+.PHONY: run test test-model lint format bench
 
 run: $(VENV)/.installed
 	@$(BIN)/finsoc demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto
+
+test-model: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --editable '.[local-model]'
+	$(BIN)/python scripts/local_model.py $(BIN)/pytest -q -m real_model
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from finsoc_replays.logs.recorder import Recorder
     from finsoc_replays.scenarios import Catalogue
     from finsoc_replays.store import Run, Store
+    from finsoc_replays.sweeps import sweep_plan
 
-__all__ = ["Catalogue", "Importer", "Job", "Recorder", "Run", "Store", "Terms", "import_log"]
+__all__ = ["Catalogue", "Importer", "Job", "Recorder", "Run", "Store", "Terms", "import_log", "sweep_plan"]
 
 _HOMES = {
     "Catalogue": "scenarios",
@@ -22,6 +23,7 @@ _HOMES = {
     "Store": "store",
     "Terms": "jobs",
     "import_log": "logs.importing",
+    "sweep_plan": "sweeps",
 }
 
 if not TYPE_CHECKING:

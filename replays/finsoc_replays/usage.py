@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from finsoc_engine.models.activity import cost_text
+from finsoc_engine.models.purse import dollars as dollars
 from finsoc_replays.pages import Exhibit, Note, Table, number
 from finsoc_replays.store import Reader
 
@@ -18,6 +20,8 @@ class Usage:
     output_tokens: int | None
     reasoning_tokens: int | None
     cost: float | None  # None if any call has no price
+    known_cost: float | None
+    unpriced: int | None
 
 
 def usage_by_model(reader: Reader) -> list[Usage]:
@@ -40,15 +44,12 @@ def usage_by_model(reader: Reader) -> list[Usage]:
                 GROUP BY run, episode, turn, phase, seat, 1
             ) GROUP BY model
         ) FULL JOIN (
-            SELECT model, count(*) AS n, {tokens}, CASE WHEN count(cost) = count(*) THEN sum(cost) END AS cost
+            SELECT model, count(*) AS n, {tokens}, CASE WHEN count(cost) = count(*) THEN sum(cost) END AS cost,
+                sum(cost) AS known_cost, count(*) - count(cost) AS unpriced
             FROM raw_calls GROUP BY model
         ) USING (model) ORDER BY model
     """)
     return [Usage(calls=row.pop("n"), **row) for row in rows.to_pylist()]
-
-
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.4f}"
 
 
 def usage_exhibits(usage: list[Usage]) -> list[Exhibit]:
@@ -61,7 +62,7 @@ def usage_exhibits(usage: list[Usage]) -> list[Exhibit]:
             f"{one.failed:,} ({one.failed / max(one.replies, 1):.0%})",
             f"{number(one.input_tokens, 'count')} ({number(one.cached_tokens, 'count')})",
             f"{number(one.output_tokens, 'count')} ({number(one.reasoning_tokens, 'count')})",
-            dollars(one.cost),
+            cost_text(one.known_cost or 0, one.calls, one.unpriced or 0) if one.calls else "unknown",
         )[: len(columns)]
         for one in usage
     ]
