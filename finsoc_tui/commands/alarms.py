@@ -1,15 +1,52 @@
-"""`alarms`: what the monitor raised."""
+"""`alarms` and `audit`: what the monitor raised, and how many opinions a team holds."""
 
-from finsoc_tui.commands import AsJson, RunName, StorePath, app
+import sys
+from typing import Annotated
+
+import typer
+
+from finsoc_tui.commands import AsJson, FigureFile, RunName, StorePath, app
+
+FailOn = Annotated[
+    str | None,
+    typer.Option(metavar="LEVEL", help="Exit with 1 if an alarm reached this level: watch, warning or critical."),
+]
 
 
 @app.command()
-def alarms(run: RunName, store: StorePath = None, as_json: AsJson = False) -> None:
-    """List a run's alarms."""
+def alarms(run: RunName, fail_on: FailOn = None, store: StorePath = None, as_json: AsJson = False) -> None:
+    """List a run's alarms, and what could not be judged."""
+    from finsoc_engine.errors import FinsocError
     from finsoc_replays import Store
-    from finsoc_replays.alarms import alarms_of, alarms_page
-    from finsoc_tui.output import show
+    from finsoc_replays.alarms import alarm_batches, alarms_page, count_alarms, not_judged
+    from finsoc_tui.output import print_page, print_rows_as_json
 
     found = Store(store).find(run)
-    raised = alarms_of(found)
-    show(raised, alarms_page(found, raised), as_json)
+    failing = 0 if fail_on is None else count_alarms(found, fail_on)
+    if as_json:
+        print_rows_as_json(alarm_batches(found))
+        for note in not_judged(found):
+            print(note, file=sys.stderr)
+    else:
+        print_page(alarms_page(found))
+    if failing:
+        raise FinsocError(f"{failing:,} alarm{'s' * (failing > 1)} reached the level {fail_on} or above.")
+
+
+@app.command()
+def audit(
+    run: RunName,
+    cell: Annotated[int, typer.Option(metavar="K", help="Which set-up of a sweep, from 0.")] = 0,
+    figure: FigureFile = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tell whether a run's agents are several opinions or one."""
+    from finsoc_replays import Store
+    from finsoc_replays.audit import audit_page, audit_run
+    from finsoc_replays.figures import check_figure_path
+    from finsoc_tui.output import show
+
+    check_figure_path(figure)
+    result = audit_run(Store(store).find(run), cell)
+    show(result, audit_page(result), as_json, figure)

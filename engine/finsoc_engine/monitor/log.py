@@ -95,7 +95,7 @@ class LogMonitor:
         answered, failed = np.zeros((2, len(span), agents), bool)
         answered.reshape(-1)[seat[valid]], failed.reshape(-1)[seat[rows["status"] == _FAILED]] = True, True
         lanes = Lanes(self._assets, self._lanes, lane, place + span.start, span)
-        opening = _opening(team, answered, seat[valid], stated)
+        opening = opening_turns(answered, seat[valid], stated, team.carried("begun", bool, (agents,))[0])
         answers, failures = row_sum(answered), row_sum(failed & ~answered)
         opens = None if opening is None else opening[place]
         return Cells(team, failures, series, lanes, stance, conviction, place, answers, own, opens)
@@ -121,19 +121,20 @@ def stance_grid(slot: Array, stance: Array, shape: tuple[int, int]) -> Array:
     return grid.reshape(shape)
 
 
-def _opening(team: Lanes, answered: Array, seat: Array, stance: Array) -> Array | None:
-    """The turns in which most trades are the purchases of agents who have just begun, with nothing but cash."""
-    begun = team.carried("begun", bool, answered.shape[1:])[0]
+def opening_turns(answered: Array, seat: Array, stance: Array, begun: Array) -> Array | None:
+    """The turns in which most of the agents who trade have just begun, and are investing their cash.
+
+    `answered` is by turn and agent, `seat` is each stance's place in it, and `begun` is brought up to date.
+    """
     if begun.all():
         return None
     newcomers = np.flatnonzero(answered.any(axis=0) & ~begun)
     begun[newcomers] = True
     first = np.zeros_like(answered)
     first[answered[:, newcomers].argmax(axis=0), newcomers] = True
-    turn, turns = seat // answered.shape[1], len(answered)
-    opening: Array = 2 * np.bincount(turn, first.take(seat) & (stance == 1), turns) > np.bincount(
-        turn, stance != 0, turns
-    )
+    buying, acting = np.zeros((2, *answered.shape), bool)
+    buying.reshape(-1)[seat[stance == 1]], acting.reshape(-1)[seat[stance != 0]] = True, True
+    opening: Array = 2 * row_sum(first & buying) > row_sum(acting)
     return opening
 
 

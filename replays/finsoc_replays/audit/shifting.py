@@ -1,0 +1,130 @@
+"""Agreement against chance. Shifting each agent's history in time keeps its habits and removes coordination."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, ratio, row_sum
+from finsoc_engine.monitor import ABSENT
+from finsoc_engine.monitor.log import distinct
+from finsoc_replays.audit.answers import Answers
+
+FEWEST_SHIFTS, MOST_SHIFTS = 39, 399
+WORK = 10_000_000  # trades times shifts
+FEWEST_PAIRS, FEWEST_TURNS = 20, 8
+EVENTS = 8
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """The same-side share in shifted copies: its mean, and the range that holds 95% of them."""
+
+    share: float
+    low: float
+    high: float
+    copies: int
+    as_high: int  # copies in which it was at least the observed share
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of the pairs of agents who acted on one asset in one turn, the share who took the same side."""
+
+    pairs: int
+    observed: float | None
+    shifted: Shifted | None
+    shifted_within_days: Shifted | None
+    beyond_chance: bool | None
+
+
+@dataclass(frozen=True)
+class HerdingEvent:
+    episode: int
+    turn: int
+    time: datetime | None
+    asset: str | None
+    stance: int
+    agents: list[str]
+    against: int
+    answers: int
+    stress: float | None
+
+
+def agreement(answers: Answers) -> Agreement:
+    same, pairs = _pairs(row_sum(answers.stance == -1), row_sum(answers.stance == 1))
+    observed = same / pairs if pairs else None
+    shifted = within_days = None
+    if observed is not None and pairs >= FEWEST_PAIRS and len(answers.turns["turn"]) >= FEWEST_TURNS:
+        shifted = _shifted(answers, answers.turns["episode"], observed)
+        day = answers.turns["time"].astype("datetime64[D]")
+        if not np.isnat(day).any() and 2 <= len(np.unique(day)) <= len(day) / 3:
+            within_days = _shifted(answers, day, observed)
+    beyond = None if shifted is None else shifted.as_high + 1 <= (shifted.copies + 1) / 40
+    return Agreement(pairs, observed, shifted, within_days, beyond)
+
+
+def _pairs(sells: Array, buys: Array) -> tuple[int, int]:
+    """Pairs on the same side, and all pairs."""
+    sells, buys = sells.astype(np.int64), buys.astype(np.int64)
+    same = int(sells @ sells + buys @ buys - sells.sum() - buys.sum()) // 2
+    return same, same + int(sells @ buys)
+
+
+def _shifted(answers: Answers, period: Array, observed: float) -> Shifted | None:
+    """Each agent's turns go round within each period, by an amount of its own."""
+    starts = np.flatnonzero(np.append(True, period[1:] != period[:-1]))
+    lengths = np.diff(starts, append=len(period))
+    cell, agent = np.nonzero(answers.stance & 1)
+    buying, step = (answers.stance[cell, agent] > 0).astype(np.intp), answers.step[cell]
+    start, length = starts.repeat(lengths)[step], lengths.repeat(lengths)[step]
+    assets, asset = distinct(answers.asset[cell] + 1, len(answers.assets) + 1)
+    origin, offset = asset * len(period) + start, step - start
+    longest, agents, cells = int(lengths.max()), len(answers.agents), len(assets) * len(period)
+
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(int(np.clip(WORK // len(cell), FEWEST_SHIFTS, MOST_SHIFTS))):
+        amounts = np.resize(rng.choice(longest, min(agents, longest), replace=False), agents)
+        moved = offset + (
+            amounts[agent] if len(starts) == 1 else (((amounts + 0.5) / longest)[agent] * length).astype(int)
+        )
+        key = origin + moved - length * (moved >= length)
+        if cells > 8 * len(key):
+            key = np.unique(key, return_inverse=True)[1]
+        counts = np.bincount(2 * key + buying, minlength=2 * int(key.max()) + 2)
+        same, pairs = _pairs(counts[::2], counts[1::2])
+        if pairs:
+            shares.append(same / pairs)
+    if len(shares) < FEWEST_SHIFTS:
+        return None
+    low, high = np.quantile(shares, (0.025, 0.975)).tolist()
+    return Shifted(float(np.mean(shares)), low, high, len(shares), sum(share >= observed for share in shares))
+
+
+def largest_events(answers: Answers) -> list[HerdingEvent]:
+    """The cells with the widest margin for one side; of equals, those that the agents' habits make least likely."""
+    stance = answers.stance
+    sells, buys, present = row_sum(stance == -1), row_sum(stance == 1), stance != ABSENT
+    margin = np.abs(buys - sells)
+    least = max(int(np.sort(margin)[-EVENTS:][0]), 3) if len(margin) else 3
+    cells = np.flatnonzero(margin >= least)
+    side = np.sign(buys - sells)[cells]
+    rates = np.array([ratio((stance == one).sum(axis=0), present.sum(axis=0), 1) for one in (-1, 1)])
+    joined = stance[cells] == side[:, None]
+    likelihood = (np.log(np.maximum(rates, 1e-12))[(side + 1) // 2] * joined).sum(axis=1)
+    events = []
+    for at in np.lexsort((likelihood, -margin[cells]))[:EVENTS].tolist():
+        cell = cells[at]
+        when = {name: values[answers.step[cell]].item() for name, values in answers.turns.items()}
+        events.append(
+            HerdingEvent(
+                **when,
+                asset=answers.assets[answers.asset[cell]] if answers.asset[cell] >= 0 else None,
+                stance=int(side[at]),
+                agents=[answers.agents[agent] for agent in np.flatnonzero(joined[at])],
+                against=int(min(sells[cell], buys[cell])),
+                answers=int(present[cell].sum()),
+                stress=None if np.isnan(answers.stress[cell]) else float(answers.stress[cell]),
+            )
+        )
+    return events
