@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from finsoc_replays.gate import veto
     from finsoc_replays.jobs import Job, Terms
     from finsoc_replays.logs.importer import Importer
     from finsoc_replays.logs.importing import import_log
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from finsoc_replays.store import Run, Store
     from finsoc_replays.sweeps import sweep_plan
 
-__all__ = ["Catalogue", "Importer", "Job", "Recorder", "Run", "Store", "Terms", "import_log", "sweep_plan"]
+__all__ = ["Catalogue", "Importer", "Job", "Recorder", "Run", "Store", "Terms", "import_log", "sweep_plan", "veto"]
 
 _HOMES = {
     "Catalogue": "scenarios",
@@ -24,6 +25,7 @@ _HOMES = {
     "Terms": "jobs",
     "import_log": "logs.importing",
     "sweep_plan": "sweeps",
+    "veto": "gate",
 }
 
 if not TYPE_CHECKING:

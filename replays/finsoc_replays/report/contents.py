@@ -3,14 +3,20 @@
 import numpy as np
 
 from finsoc_engine.description import Chart, Description, Line
-from finsoc_engine.monitor import LEVELS, SIGNALS
+from finsoc_engine.errors import InputError
+from finsoc_engine.monitor import SIGNALS
+from finsoc_replays.alarms import alarms_page
+from finsoc_replays.audit import audit_page, audit_run
+from finsoc_replays.correlated.panel import analyse_panel
+from finsoc_replays.correlated.panel_page import panel_page
+from finsoc_replays.correlated.stored import has_ground_truth
 from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Page, Plot, Table
 from finsoc_replays.report.recipe import command_for
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.summary import summarise, summary_page
+from finsoc_replays.threshold import threshold, threshold_page
 
-MOST_ALARMS = 40
 MOST_POINTS = 2000
 MOST_CHARTED_CELLS = 6
 MAP_COLUMNS = 16
@@ -22,7 +28,24 @@ SIGNAL_CHARTS = (
 
 def run_pages(run: Run) -> list[Page]:
     with Reader([run]) as reader:
-        return [summary_page(run, summarise(run)), _course(run, reader), _alarms(run, reader), _set_up(run)]
+        course = _course(run, reader)
+    sections = [*_analyses(run), course, alarms_page(run), _set_up(run)]
+    return [summary_page(run, summarise(run)), *(Page(one.title.split(" · ")[0], one.exhibits) for one in sections)]
+
+
+def _analyses(run: Run) -> list[Page]:
+    """What the run was most likely made to find out."""
+    about = run.manifest.cells[0].description
+    try:
+        if run.manifest.world == "panel":
+            return [panel_page(analyse_panel(run))]
+        if any(outcome.name == "early_commitment" for outcome in about.outcomes):
+            return [threshold_page(threshold([run]))]
+        if len(run.manifest.cells) == 1 and (run.manifest.world is None or has_ground_truth(run)):
+            return [audit_page(audit_run(run))]
+    except InputError as error:
+        return [Page("Analysis", [Note(str(error), "caution")])]
+    return []
 
 
 def _set_up(run: Run) -> Page:
@@ -89,18 +112,3 @@ def _as_map(plot: Plot) -> HeatMap:
     values = np.array([np.interp(turns, curve.x, curve.y) for curve in plot.curves])
     labels = [curve.label for curve in plot.curves]
     return HeatMap(plot.title, values, labels, [f"{turn:.0f}" for turn in turns], x_label=plot.x_label)
-
-
-def _alarms(run: Run, reader: Reader) -> Page:
-    rows = reader.sql(f"""
-        SELECT *, count(*) OVER () AS total FROM alarms
-        ORDER BY list_position({list(LEVELS)}, level) DESC, episode, turn, kind LIMIT {MOST_ALARMS}
-    """).to_pylist()
-    if not rows:
-        return Page("Alarms", [Note(f"None was raised. `finsoc alarms {run.id}` says what could not be judged.")])
-    listed = [
-        (str(one["episode"]), f"{one['turn']}–{one['end_turn'] or ''}", one["level"], one["kind"], one["message"])
-        for one in rows
-    ]
-    more = [Note(f"The gravest {len(rows)} of {rows[0]['total']:,}.", "faint")] if rows[0]["total"] > len(rows) else []
-    return Page("Alarms", [*more, Table("", ("episode", "turns", "level", "kind", "evidence"), listed)])
