@@ -78,6 +78,7 @@ class World(ABC, Generic[P]):
     Params: ClassVar[type[Any]]
     mechanisms: ClassVar[tuple[str, ...]] = ("none",)
     rules_version: ClassVar[int] = 1  # raise it when equal decisions would give another episode
+    balances: ClassVar[tuple[str, ...]] = ()  # state that a fork tops up or draws down when its opening value changes
 
     def __init__(self, params: P, mechanism: str = "none") -> None:
         self.params = params
@@ -100,6 +101,10 @@ class World(ABC, Generic[P]):
 
     @abstractmethod
     def start(self, draws: Draws) -> State: ...
+
+    def inherit(self, state: State, turn: int) -> State:
+        """In a fork: take over, before this turn, a state that was played under another mechanism."""
+        return state
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
         return state
@@ -142,6 +147,10 @@ class World(ABC, Generic[P]):
     @abstractmethod
     def briefing(self, role: str) -> str:
         """The rules as a model in this role is told them: the same text in every turn."""
+
+    def tells_time(self, role: str) -> bool:
+        """Whether agents in this role may know the turn and the horizon."""
+        return True
 
     def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
         """One agent's view as a model should read it, with any codes turned into words."""

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.funding.books import pay
 from finsoc_engine.funding.commitments import TOLERANCE
 from finsoc_engine.funding.params import FundingParams
 
@@ -57,8 +58,7 @@ class Borrower:
         return cash * (1 + self.params.interest) + assets - left, left
 
     def paid(self, cash: Array, assets: Array, amount: Array) -> tuple[Array, Array]:
-        """Assets fall below zero where selling them all is not enough."""
-        return np.maximum(cash - amount, 0), assets - np.maximum(amount - cash, 0) / self.params.sale_price
+        return pay(cash, assets, amount, self.params.sale_price)
 
     def slack(self, cash: Array, assets: Array, face_owed: Array) -> Array:
         """Below zero is default."""

@@ -1,5 +1,6 @@
 """A sound bank that fails if too many depositors ask for their money early."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
+from finsoc_engine.funding.books import bearable, pay
 from finsoc_engine.funding.commitments import TOLERANCE, served
 from finsoc_engine.funding.mechanisms import Setting
 from finsoc_engine.funding.params import MOST_FUNDERS, MOST_ROUNDS, FundingParams
@@ -47,6 +49,7 @@ class BankParams(FundingParams):
 class BankRun(FundingWorld[BankParams]):
     Params = BankParams
     name = "bank-run"
+    balances = ("cash", "assets")
     question = "How likely are you to withdraw your whole balance this round?"
 
     def arrange(self) -> Setting:
@@ -88,75 +91,83 @@ class BankRun(FundingWorld[BankParams]):
         return {
             "stake": sizes * (p.deposits / row_sum(sizes))[:, None],
             "paid": np.zeros(sizes.shape, bool),
+            "cash": np.full(len(draws), p.cash),
+            "assets": np.full(len(draws), p.assets),
             "illiquid": np.zeros(len(draws), bool),
         }
 
-    def breaking_point(self, promised: Array | float = 0.0) -> Array:
-        """The most that can be withdrawn in all without failing the bank."""
+    @cached_property
+    def _opening(self) -> State:
         p = self.params
-        loss_per_unit = p.asset_return / p.sale_price - p.payout
-        solvent = p.cash + (self._equity(p.cash) - promised) / max(loss_per_unit, TOLERANCE)
-        return np.minimum(solvent, p.cash + p.sale_price * p.assets)
+        books = {"cash": p.cash, "assets": p.assets, "present": p.deposits, "promised": 0.0}
+        return {name: np.array(value) for name, value in books.items()}
+
+    def breaking_point(self) -> float:
+        """The most that can be withdrawn in all without failing the bank."""
+        return float(self._distance(self._opening))
 
     def welfare_bounds(self) -> tuple[float, float]:
         p = self.params
         return p.cash + p.sale_price * p.assets, p.cash + p.asset_return * p.assets
 
     def best_central_payoff(self) -> float:
+        """Equity is linear while cash lasts and linear after, so its best lies at the end of either stretch."""
         most = min(self.params.deposits, self.welfare_bounds()[0])
-        return float(max(self._equity(min(self.params.cash, most)), self._equity(most)))
+        withdrawn = np.array([min(self.params.cash, most), most])
+        return float(self._equity(self._paid(self._opening, withdrawn)).max())
 
-    def _holdings(self, withdrawn: Array | float) -> tuple[Array, Array]:
-        p = self.params
-        return np.maximum(p.cash - withdrawn, 0), p.assets - np.maximum(withdrawn - p.cash, 0) / p.sale_price
+    def _paid(self, state: State, amount: Array) -> State:
+        cash, assets = pay(state["cash"], state["assets"], amount, self.params.sale_price)
+        return {"cash": cash, "assets": assets, "present": state["present"] - amount}
 
-    def _equity(self, withdrawn: Array | float) -> Array:
+    def _equity(self, state: State) -> Array:
         """What the bank would keep at maturity, before payment for commitments."""
-        p, (cash, assets) = self.params, self._holdings(withdrawn)
-        return cash + p.asset_return * assets - p.payout * (p.deposits - withdrawn)
+        p = self.params
+        equity: Array = state["cash"] + p.asset_return * state["assets"] - p.payout * state["present"]
+        return equity
 
     def _distance(self, state: State) -> Array:
-        distance: Array = self.breaking_point(state["promised"]) - state["withdrawn"]
-        return distance
+        p, slack = self.params, self._equity(state) - state["promised"]
+        return bearable(state["cash"], state["assets"], slack, p.payout, p.asset_return, p.sale_price)
+
+    def tells_time(self, role: str) -> bool:
+        return role == "bank"
 
     def facts(self, state: State, turn: int, role: str) -> Facts:
         facts: Facts = {
-            "bank_cash": lambda: self._holdings(state["withdrawn"])[0],
-            "bank_assets": lambda: self._holdings(state["withdrawn"])[1],
+            "bank_cash": lambda: state["cash"],
+            "bank_assets": lambda: state["assets"],
             "deposits_left": lambda: state["present"],
             "withdrawn_last_round": lambda: state["outflow"],
             "further_withdrawals_the_bank_can_bear": lambda: self._distance(state),
         }
-        if role == "bank":
-            return {"round": lambda: np.full(len(state["in"]), turn), **facts}
-        return {"your_balance": lambda: state["stake"], **facts}
+        return facts if role == "bank" else {"your_balance": lambda: state["stake"], **facts}
 
     def pressure(self, view: View) -> tuple[Array, Array]:
-        danger = 1 - view["further_withdrawals_the_bank_can_bear"] / max(float(self.breaking_point()), TOLERANCE)
+        danger = 1 - view["further_withdrawals_the_bank_can_bear"] / max(self.breaking_point(), TOLERANCE)
         return view["withdrawn_last_round"] / self.params.cap, danger
 
     def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
         paid, outflow = served(defensive, state["stake"], self.params.cap, turn, draws)
-        illiquid = state["withdrawn"] + outflow > self.welfare_bounds()[0] + TOLERANCE
+        illiquid = outflow > state["cash"] + self.params.sale_price * state["assets"] + TOLERANCE
         if illiquid.any():
             paid, outflow = paid & ~illiquid[:, None], outflow * ~illiquid
-        books = {"outflow": outflow, "present": state["present"] - outflow, "illiquid": illiquid}
+        books = {**self._paid(state, outflow), "outflow": outflow, "illiquid": illiquid}
         return {**state, **books, "paid": paid, "in": state["in"] ^ paid}
 
     def done(self, state: State, turn: int) -> Bools:
-        failed: Bools = state["illiquid"] | (self._equity(state["withdrawn"]) < state["promised"] - TOLERANCE)
+        failed: Bools = state["illiquid"] | (self._equity(state) < state["promised"] - TOLERANCE)
         return failed
 
     def succeeded(self, state: State, turn: int) -> Bools:
         return ~self.done(state, turn)
 
     def payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
-        survived, (cash, assets) = self.succeeded(state, turn), self._holdings(state["withdrawn"])
-        left = cash + self.params.sale_price * assets
-        anyone_in = state["present"] > TOLERANCE
+        survived, anyone_in = self.succeeded(state, turn), state["present"] > TOLERANCE
+        left = state["cash"] + self.params.sale_price * state["assets"]
         per_unit = np.where(survived, self.params.payout, ratio(left, state["present"] * anyone_in, 0))
         depositors = state["stake"] * (1 + state["in"] * (per_unit - 1)[:, None])
-        return depositors, np.where(survived, self._equity(state["withdrawn"]), left * ~anyone_in)
+        return depositors, np.where(survived, self._equity(state), left * ~anyone_in)
 
     def fatal_probability(self, state: State, turn: int) -> Array:
         room, rounds_left = self._distance(state), self.params.rounds - turn + 1
@@ -165,7 +176,7 @@ class BankRun(FundingWorld[BankParams]):
         return np.where(within_reach, 1 - (1 - np.clip(ratio(room, free, 1), 0, 1)) ** (1 / rounds_left), np.inf)
 
     def report(self, state: State, turn: int) -> Observation:
-        limit, distance = max(float(self.breaking_point()), TOLERANCE), self._distance(state)
+        limit, distance = max(self.breaking_point(), TOLERANCE), self._distance(state)
         # Normal is the steady outflow that the bank could just bear to the end.
         stress = np.maximum(state["outflow"] * self.params.rounds / limit, limit / np.maximum(distance, limit / 10))
         events = [

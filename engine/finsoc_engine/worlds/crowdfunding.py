@@ -116,7 +116,6 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
 
     def facts(self, state: State, turn: int, role: str) -> Facts:
         facts: Facts = {
-            "round": lambda: np.full(len(state["in"]), turn),
             "pool": lambda: state["pool"],
             "latest_withdrawals": lambda: state["outflow"],
         }

@@ -7,6 +7,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
+from finsoc_engine.funding.books import bearable
 from finsoc_engine.funding.borrower import Borrower, RolloverParams
 from finsoc_engine.funding.commitments import TOLERANCE, is_free, put, served
 from finsoc_engine.funding.mechanisms import Setting
@@ -20,6 +21,7 @@ class Rollover(FundingWorld[RolloverParams]):
 
     Params = RolloverParams
     name = "rollover"
+    balances = ("cash",)
     question = "Your claim is due. How likely are you to redeem it now, rather than roll it over?"
 
     @cached_property
@@ -96,19 +98,12 @@ class Rollover(FundingWorld[RolloverParams]):
         return slack
 
     def _distance(self, state: State, turn: int) -> Array:
-        cash, price = state["cash"], self.params.sale_price
-        spared = self.borrower.growth(self.setting.rounds - turn)  # what a unit redeemed now would have become
-        solvent = cash + (self._slack(state) + (spared - 1) * cash) / max(1 / price - spared, TOLERANCE)
-        distance: Array = np.minimum(solvent, cash + price * state["assets"])
-        return np.where(self.done(state, turn), np.minimum(distance, 0), distance)
+        owed = self.borrower.growth(self.setting.rounds - turn)
+        return bearable(state["cash"], state["assets"], self._slack(state), owed, 1, self.params.sale_price)
 
     def facts(self, state: State, turn: int, role: str) -> Facts:
-        def same(value: float) -> Array:
-            return np.full(len(state["in"]), value)
-
         growth = self.borrower.growth(turn)
         facts: Facts = {
-            "round": lambda: same(turn),
             "borrower_cash": lambda: state["cash"],
             "borrower_assets": lambda: state["assets"],
             "claims_outstanding": lambda: state["present"] * growth,
@@ -160,8 +155,8 @@ class Rollover(FundingWorld[RolloverParams]):
             due = due + row_sum(free[:, borrower.due == later])
             chances += due
             matured = np.maximum(state["assets"] - borrower.unmatured(later), 0)
-            bearable = np.floor((room + matured) / (borrower.face * borrower.growth(later)))
-            share = np.clip(ratio(bearable + 0.5, due, 1), 0, 1)
+            claims = np.floor((room + matured) / (borrower.face * borrower.growth(later)))
+            share = np.clip(ratio(claims + 0.5, due, 1), 0, 1)
             fatal = np.minimum(fatal, np.where(share < 1, 1 - (1 - share) ** ratio(due, chances, 1), np.inf))
         return fatal
 
