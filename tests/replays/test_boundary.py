@@ -57,6 +57,10 @@ def test_an_interval_that_leaves_the_range_is_open_at_that_end(counts):
     assert boundary.describe().endswith("over 3]")
 
 
+def test_a_jump_is_known_only_to_within_a_step_of_the_grid():
+    assert with_counts((1, 2, 4, 8), (0, 0, 10, 10)).boundary().describe() == "3 [2, 4]"
+
+
 def test_invalid_episodes_count_in_no_rate_and_end_the_search():
     table = np.array([[0, 0, np.nan, 0], [np.nan] * 4, [1, np.nan, 1, 1]])
     assert searched((1, 2, 5), table).boundary().value == 3

@@ -15,7 +15,8 @@ BOOTSTRAP_DRAWS = 2000
 class Boundary:
     """Where the rate never crosses one half there is no `value`, and `rate_stays` says on which side it stays.
 
-    An end of the 95% interval is None where it lies beyond the values tried.
+    An end of the 95% interval is None where it lies beyond the values tried. Where the rate jumps from 0 to 1, so
+    that resampling moves nothing, the interval is the step of the grid in which it jumps.
     """
 
     value: float | None
@@ -76,6 +77,11 @@ class Evidence:
         found = values[after] - (values[after] - values[before]) * ratio(far, near + far, 0)
         return np.where(met.any(axis=1), found, np.nan)
 
+    def bracket(self) -> tuple[int, int]:
+        """The nearest places with evidence on either side of the crossing, which must exist."""
+        known, crossing = np.flatnonzero(self.counts), self.crossing()
+        return int(known[self.values[known] <= crossing][-1]), int(known[self.values[known] >= crossing][0])
+
     def boundary(self, draws: int = BOOTSTRAP_DRAWS) -> Boundary:
         searched, episodes = (float(self.values[0]), float(self.values[-1])), int(self.played.sum())
         value, rates = self.crossing(), self.rates[self.counts > 0]
@@ -90,6 +96,8 @@ class Evidence:
         beyond_last = (self._weighted(weights)[1][:, 0] < 0) == rising
         ordered = np.where(lost, np.where(beyond_last, np.inf, -np.inf), resampled)
         ends = np.quantile(ordered, [0.025, 0.975], method="inverted_cdf")
+        if ends[0] == ends[1] and value not in self.values[self.counts > 0]:
+            ends = self.values[list(self.bracket())]
         low, high = (float(end) if np.isfinite(end) else None for end in ends)
         return Boundary(value, low, high, None, searched, episodes, int(lost.sum()))
 
@@ -104,12 +112,3 @@ class Evidence:
 def seed_weights(seeds: int, draws: int) -> Array:
     """How often each seed appears in each resample: the same on every call, so that cells are resampled jointly."""
     return np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), draws).astype(float)
-
-
-def percentiles(draws: Array) -> tuple[float, float] | tuple[None, None]:
-    """The central 95% of the draws that are known."""
-    known = draws[~np.isnan(draws)]
-    if not len(known):
-        return None, None
-    low, high = np.quantile(known, [0.025, 0.975])
-    return float(low), float(high)

@@ -32,11 +32,9 @@ def _wanted(evidence: Evidence, played: Array) -> list[int]:
     last, rates, counts = len(played) - 1, evidence.rates, evidence.counts
     if ends := sorted({end for end in (0, last) if not played[end]}):
         return ends
-    known, crossing = np.flatnonzero(counts), evidence.crossing()
     wanted: set[int] = set()
-    if not np.isnan(crossing):
-        values = evidence.values[known]
-        before, after = int(known[values <= crossing][-1]), int(known[values >= crossing][0])
+    if not np.isnan(evidence.crossing()):
+        before, after = evidence.bracket()
         if between := [place for place in range(before + 1, after) if not played[place]]:
             return [between[len(between) // 2]]
         wanted = {before, after}

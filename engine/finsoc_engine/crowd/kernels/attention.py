@@ -7,21 +7,22 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.crowd.kernels import inlined, kernel
 from finsoc_engine.crowd.kernels.noise import Key, bits, gumbel, normal
-from finsoc_engine.crowd.records import HEARD, INBOX_SIZE, RISK_AVERSE, TRUST, Lists
+from finsoc_engine.crowd.records import HEARD, INBOX_SIZE, RISK_AVERSE, SOCIAL, TRUST, Lists, row
 
 FIRST_TRUST = 0.5
+_CANDIDATE = row("entry sender", "sentiment intensity proof credence")
+
+
+@inlined
+def _at(place: int) -> np.uint64:
+    """An unsigned index spares the check for a negative one."""
+    return np.uint64(place)
 
 
 @inlined
 def _tanh(x: float) -> float:
     """Twice as fast as the C library's, whose care for tiny arguments is not needed."""
     return 1 - 2 / (math.exp(2 * x) + 1)
-
-
-@inlined
-def _trusted(level: float, rate: float, side: int, trend: float) -> float:
-    right = 0.5 if abs(trend) < 0.0005 or side == 0 else (1.0 if side * trend > 0 else 0.0)
-    return min(max(level + rate * min(1.0, 0.2 + 40 * abs(trend)) * (right - level), 0.05), 0.95)
 
 
 @kernel
@@ -44,37 +45,47 @@ def perceive(
     An inbox entry is twice a message's place, plus one for a forwarded copy.
     """
     agents = len(traits)
+    (inbox_starts, inbox), (old_starts, old_bonds), (past_starts, pasts) = inboxes, old_trust, old_heard
     sight = before.copy()
-    trust, trust_starts = np.empty(len(old_trust.items) + len(old_heard.items), TRUST), np.zeros(agents + 1, np.int64)
-    heard, heard_starts = np.empty(len(inboxes.items), HEARD), np.zeros(agents + 1, np.int64)
+    trust, trust_starts = np.empty(1 + len(old_bonds) + len(pasts), TRUST), np.zeros(agents + 1, np.int64)
+    heard, heard_starts = np.empty(len(inbox), HEARD), np.zeros(agents + 1, np.int64)
     # Where a sender last stood in `trust`. Places only grow, so one below an agent's first is someone else's.
-    place_of = np.full(senders, -1, np.int32)
-    entries, waiting = np.empty((3, INBOX_SIZE), np.int32), np.zeros(3, np.int64)
-    salience, levels = np.empty(INBOX_SIZE), np.empty(INBOX_SIZE)
-    trusted = attended = 0
+    place_of = np.zeros(senders, np.uint32)
+    trust[0].sender, trust[0].level = 0, FIRST_TRUST  # stands for every stranger
+    # By asset: how fast trust moves, and towards what for a bearish, neutral and bullish message.
+    pace, verdict = np.minimum(1.0, 0.2 + 40 * np.abs(trend)), np.full((3, 3), 0.5)
+    for asset in range(3):
+        if abs(trend[asset]) >= 0.0005:
+            verdict[asset, 0], verdict[asset, 2] = trend[asset] < 0, trend[asset] > 0
+    waiting, counts, salience = np.empty((3, INBOX_SIZE), _CANDIDATE), np.zeros(3, np.uint32), np.empty(INBOX_SIZE)
+    trusted, attended = 1, 0
     for agent in range(agents):
         own, first = traits[agent], trusted
-        for place in range(old_trust.starts[agent], old_trust.starts[agent + 1]):
-            trust[trusted] = old_trust.items[place]
-            place_of[trust[trusted].sender] = trusted
+        for place in range(old_starts[agent], old_starts[agent + 1]):
+            trust[_at(trusted)] = old_bonds[_at(place)]
+            place_of[_at(old_bonds[_at(place)].sender)] = trusted
             trusted += 1
-        waiting[0] = waiting[1] = waiting[2] = 0
-        for place in range(inboxes.starts[agent], inboxes.starts[agent + 1]):
-            entry = inboxes.items[place]
-            asset = messages[entry >> 1].asset
-            entries[asset, waiting[asset]] = entry
-            waiting[asset] += 1
+        counts[0] = counts[1] = counts[2] = 0
+        for place in range(inbox_starts[agent], inbox_starts[agent + 1]):
+            entry = inbox[_at(place)]
+            message, copy = messages[_at(entry >> 1)], np.float32(entry & 1)
+            new = waiting[_at(message.asset), counts[_at(message.asset)]]
+            counts[_at(message.asset)] += 1
+            new.entry, new.sender, new.sentiment = entry, message.sender, message.sentiment
+            new.intensity, new.proof = message.intensity * (1 - 0.5 * copy), message.proof + 0.25 * copy
+            new.credence = 0.65 + 0.35 * message.confidence if own.style == RISK_AVERSE else 1.0
 
-        recalled = old_heard.starts[agent]
+        recalled, last_recalled = past_starts[agent], past_starts[agent + 1]
         for asset in range(3 if wealth[agent] > 0 else 0):
-            while recalled < old_heard.starts[agent + 1] and old_heard.items[recalled].asset == asset:
-                past = old_heard.items[recalled]
-                if place_of[past.sender] < first:
-                    trust[trusted].sender, trust[trusted].level = past.sender, FIRST_TRUST
-                    place_of[past.sender] = trusted
-                    trusted += 1
-                bond = trust[place_of[past.sender]]
-                bond.level = _trusted(bond.level, own.trust_rate, past.side, trend[asset])
+            rate = own.trust_rate * pace[asset]
+            while recalled < last_recalled and pasts[_at(recalled)].asset == asset:
+                past = pasts[_at(recalled)]
+                known = place_of[_at(past.sender)]
+                level, place = trust[_at(known * (known >= first))].level, known if known >= first else trusted
+                level += rate * (verdict[asset, _at(past.side + 1)] - level)
+                trust[_at(place)].sender, trust[_at(place)].level = past.sender, min(max(level, 0.05), 0.95)
+                place_of[_at(past.sender)] = place
+                trusted += known < first
                 recalled += 1
 
             seen, chance = sight[agent, asset], bits(key, 3 * agent + asset)
@@ -82,42 +93,38 @@ def perceive(
             seen.belief = own.memory * seen.belief + (1 - own.memory) * signal if seen.belief else signal
             seen.gap = seen.belief / price[asset] - 1
 
-            count = waiting[asset]
-            for one in range(count):
-                place = place_of[messages[entries[asset, one] >> 1].sender]
-                levels[one] = trust[place].level if place >= first else FIRST_TRUST
+            count = np.int64(counts[asset])
             if count > own.attention:
                 for one in range(count):
-                    message, copy = messages[entries[asset, one] >> 1], entries[asset, one] & 1
-                    pull = message.intensity * (1 - 0.5 * copy) * (0.35 + levels[one])
-                    pull = pull * (1 + 0.35 * (message.proof + 0.25 * copy)) + 0.08 * gumbel(chance, 1 + one)
-                    salience[one] = pull * (0.65 + 0.35 * message.confidence) if own.style == RISK_AVERSE else pull
-                for one in range(own.attention):
-                    best, highest = one, salience[one]
-                    for other in range(one + 1, count):
-                        best = other if salience[other] > highest else best
-                        highest = max(highest, salience[other])
-                    entries[asset, one], entries[asset, best] = entries[asset, best], entries[asset, one]
-                    levels[one], levels[best] = levels[best], levels[one]
-                    salience[best] = salience[one]
-                count = own.attention
+                    new = waiting[asset, one]
+                    known = place_of[_at(new.sender)]
+                    pull = new.intensity * (0.35 + trust[_at(known * (known >= first))].level) * (1 + 0.35 * new.proof)
+                    salience[one] = (pull + 0.08 * gumbel(chance, 1 + one)) * new.credence
 
-            weights = opinion = proofs = loudest = 0.0
-            seen.source = -1
-            for one in range(count):
-                message, copy = messages[entries[asset, one] >> 1], entries[asset, one] & 1
-                intensity, proof = message.intensity * (1 - 0.5 * copy), message.proof + 0.25 * copy
-                weights += intensity * levels[one]
-                opinion += intensity * levels[one] * message.sentiment
-                proofs += proof
-                if intensity * (1 + proof) > loudest:
-                    loudest = intensity * (1 + proof)
-                    seen.source, seen.source_trust = entries[asset, one], levels[one]
-                note = heard[attended]
-                note.sender, note.asset = message.sender, asset
-                note.side = (message.sentiment >= 0.05) - (message.sentiment <= -0.05)
+            weights = opinion = proofs = loudest = source_trust = 0.0
+            source, reading = -1, min(count, own.attention)
+            for one in range(reading):
+                best = one
+                if count > reading:
+                    best, highest = 0, -np.inf
+                    for other in range(count):
+                        best = other if salience[other] > highest else best
+                        highest = salience[other] if salience[other] > highest else highest
+                    salience[_at(best)] = -np.inf
+                new = waiting[asset, _at(best)]
+                known = place_of[_at(new.sender)]
+                level, loudness = trust[_at(known * (known >= first))].level, new.intensity * (1 + new.proof)
+                weights += new.intensity * level
+                opinion += new.intensity * level * new.sentiment
+                proofs += new.proof
+                if own.style == SOCIAL and loudness > loudest:
+                    loudest, source, source_trust = loudness, new.entry, level
+                note = heard[_at(attended)]
+                note.sender, note.asset = new.sender, asset
+                note.side = (new.sentiment >= 0.05) - (new.sentiment <= -0.05)
                 attended += 1
+            seen.source, seen.source_trust = source, source_trust
             seen.evidence = _tanh(opinion / weights) if count else 0.0
-            seen.popularity = _tanh(proofs / count) if count else 0.0
-        trust_starts[agent + 1], heard_starts[agent + 1] = trusted, attended
-    return sight, trust_starts, trust[:trusted], heard_starts, heard[:attended]
+            seen.popularity = _tanh(proofs / reading) if count else 0.0
+        trust_starts[agent + 1], heard_starts[agent + 1] = trusted - 1, attended
+    return sight, trust_starts, trust[1:trusted], heard_starts, heard[:attended]

@@ -8,7 +8,7 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.crowd.kernels import inlined, kernel
 from finsoc_engine.crowd.kernels.noise import Key, bits, normal, uniform
-from finsoc_engine.crowd.records import AGGRESSIVE, MESSAGE, ORDER, RISK_AVERSE, SOCIAL, TREND, VALUE
+from finsoc_engine.crowd.records import AGGRESSIVE, MESSAGE, NO_SIDE, ORDER, RISK_AVERSE, SOCIAL, TREND, VALUE
 
 # The places of an agent's draws on one asset. Choosing a side takes those before SIZE.
 SIZE, BABBLE, SPEAK, TONE = 4, 5, 6, 7
@@ -107,7 +107,7 @@ def act(
     that is NaN nobody decided, and the agent leaves the target alone.
     """
     agents = len(traits)
-    taken, tally = np.zeros((agents, 3), np.int8), np.zeros((3, 3, 3, 3), np.int64)
+    taken, tally = np.full((agents, 3), NO_SIDE, np.int8), np.zeros((3, 3, 3, 3), np.int64)
     orders, said = np.empty(3 * agents, ORDER), np.zeros(agents, MESSAGE)
     liveliest = int(np.argmax(np.abs(trend)))
     ordered = spoken = seat = 0

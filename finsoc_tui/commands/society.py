@@ -1,0 +1,58 @@
+"""`reproduce society`, and `history` for one member of a stored society."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from finsoc_tui.commands import AsJson, FigureFile, RunName, StorePath, app, reproduce
+
+PARTS_HELP = (
+    "Run only this; repeat for several. boundary, fixed-count, interventions, information and attacks are the "
+    "published study, and the default. calibration, extension and drivers are ours."
+)
+
+
+@reproduce.command()
+def society(
+    part: Annotated[list[str] | None, typer.Option("--part", metavar="PART", help=PARTS_HELP)] = None,
+    seeds: Annotated[int | None, typer.Option(help="Episodes a cell. [default: 12, or 100 with --check]")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    largest: Annotated[int, typer.Option(help="The largest society of extension and drivers.")] = 100_000,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 unless every acceptance figure is met.")] = False,
+    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes. [default: one a core, to 8]")] = None,
+    figure: FigureFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """How many harmful agents collapse a society of each size."""
+    from finsoc_replays.figures import check_figure_path
+    from finsoc_replays.society.exhibits import study_page
+    from finsoc_replays.society.study import reproduce_society
+    from finsoc_tui.output import progress, show
+
+    if figure:
+        check_figure_path(figure)
+    workers = workers or min(os.cpu_count() or 1, 8)
+    with progress("Episodes") as advance:
+        study = reproduce_society(
+            part or (), seeds, seed=seed, largest=largest, check=check, workers=workers, progress=advance
+        )
+    show(study, study_page(study), as_json, figure)
+    raise typer.Exit(0 if all(one.met for one in study.checks) else 1)
+
+
+@app.command()
+def history(
+    run: RunName,
+    member: Annotated[int, typer.Option(help="The member's number, from 0.")],
+    episode: Annotated[int, typer.Option(min=0)] = 0,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recompute what any member of a society heard, did and said, day by day."""
+    from finsoc_replays import Store
+    from finsoc_replays.society import history as member_history
+    from finsoc_tui.output import show
+
+    found = member_history.history(Store(store).find(run), episode, member)
+    show(found, member_history.history_page(found), as_json)

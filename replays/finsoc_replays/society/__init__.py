@@ -1,0 +1,1 @@
+"""The society study, and the history of any member of a stored society."""

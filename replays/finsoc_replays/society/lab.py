@@ -1,0 +1,100 @@
+"""Playing the study's episodes for their outcomes alone, with rule agents and no record."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing import get_context
+from typing import Any, Literal
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.crowd.attacks import COLLAPSE_REACH
+from finsoc_engine.crowd.params import SocietyParams
+from finsoc_engine.draws import Draws
+from finsoc_engine.loop import BATCH_CELLS, Batch, play
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.society import Society
+
+Params = Mapping[str, Any]
+Depth = Literal["whole", "verdict", "graph"]
+"""All thirty days; only as much as settles `collapsed`; or the graph alone, where enough reach counts as collapse."""
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Episodes of one cell. Episode k has the same draws in every cell, as in `finsoc run society`."""
+
+    params: Params
+    episodes: Array
+    depth: Depth = "whole"
+    seed: int = 0
+
+
+class Lab:
+    def __init__(self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]], progress: Progress) -> None:
+        self.seeds, self.episodes = seeds, 0
+        self._seed, self._map, self._progress = seed, mapper, progress
+
+    def cells(self, cells: Sequence[Params], depth: Depth = "whole") -> list[Rows]:
+        return self.play([Trial(params, np.arange(self.seeds), depth) for params in cells])
+
+    def play(self, trials: Sequence[Trial]) -> list[Rows]:
+        """The outcomes of each trial, in the order of its episodes."""
+        owners, batches = [], []
+        for owner, trial in enumerate(trials):
+            size = max(1, BATCH_CELLS // trial.params["size"])
+            for first in range(0, len(trial.episodes), size):
+                owners.append(owner)
+                batches.append(Trial(trial.params, trial.episodes[first : first + size], trial.depth, self._seed))
+        planned = self.episodes + sum(len(trial.episodes) for trial in trials)
+        pieces: list[list[Rows]] = [[] for _ in trials]
+        for owner, rows in zip(owners, self._map(outcomes, batches), strict=True):
+            pieces[owner].append(rows)
+            self.episodes += len(rows["collapsed"])
+            self._progress(self.episodes, planned)
+        return [{name: np.concatenate([rows[name] for rows in some]) for name in some[0]} for some in pieces]
+
+
+@contextmanager
+def open_lab(seeds: int, seed: int = 0, workers: int = 1, progress: Progress = lambda *_: None) -> Iterator[Lab]:
+    if workers == 1:
+        yield Lab(seeds, seed, map, progress)
+        return
+    pool = ProcessPoolExecutor(workers, get_context("spawn"))
+    try:
+        yield Lab(seeds, seed, pool.map, progress)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def outcomes(trial: Trial) -> Rows:
+    if trial.depth == "whole":
+        return asyncio.run(_played(trial, trial.episodes))
+    collapsed = np.ones(len(trial.episodes), bool)
+    params = SocietyParams(**trial.params)
+    if params.attack in ("pump-and-dump", "scalping"):
+        from finsoc_engine.crowd.coverage import final_reach
+
+        collapsed = final_reach(params, Draws.of(trial.seed, trial.episodes)) >= COLLAPSE_REACH
+    if trial.depth == "verdict" and collapsed.any():
+        collapsed[collapsed] = asyncio.run(_played(trial, trial.episodes[collapsed]))["collapsed"]
+    return {"collapsed": collapsed}
+
+
+async def _played(trial: Trial, episodes: Array) -> Rows:
+    unseated = {"sample": 0, "hybrid": "none", "stop_when_settled": trial.depth != "whole"}
+    society = Society.of(Scenario(world="society", params={**trial.params, **unseated}))
+    pieces = []
+    async for turn in play(society, Batch.start(society, trial.seed, episodes)):
+        if turn.ended.any():
+            state = turn.batch.state
+            ended = society.world.outcomes(state, turn.batch.turn)
+            ended |= {"episode": turn.batch.episodes, "collapsed": ~ended["success"], "tally": state["tally"]}
+            pieces.append({name: values[turn.ended] for name, values in ended.items()})
+    order = np.argsort(np.concatenate([rows["episode"] for rows in pieces]))
+    return {name: np.concatenate([rows[name] for rows in pieces])[order] for name in pieces[0]}
