@@ -130,8 +130,8 @@ def labelled(
 
 
 def judge(block: Block, planted: np.ndarray) -> Score:
-    streams, turns, agents = block.stance.shape
-    reading = Monitor(Description(title="Labelled"), streams, agents).read(block)
+    streams, turns, _ = block.stance.shape
+    reading = Monitor(Description(title="Labelled")).read(block)
     alarms, signals = reading.alarms, reading.signals
     level = np.full((streams, turns), -1)
     rows = alarms["kind"] == "convergence"

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from finsoc_engine.errors import unknown
 from finsoc_engine.monitor import LEVELS
-from finsoc_engine.monitor.herding import FEWEST_CELLS
+from finsoc_engine.monitor.herding import FEWEST_CELLS, LEARNING_TURNS
 from finsoc_engine.monitor.independence import FEWEST_TURNS
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 from finsoc_engine.monitor.stress import FEWEST_MOVES, HIGH_STRESS, RECENT_MOVES
@@ -134,8 +134,8 @@ def not_judged(run: Run) -> list[str]:
             )
     if not seen["sure"]:
         notes.append("There are no convictions to compare, so agreement was judged by stance alone.")
-    if trades and turns < FEWEST_CELLS and not about.assets:
-        notes.append(f"Herding could not be judged: it takes {FEWEST_CELLS} {word}s in which two agents act.")
+    if trades and turns < FEWEST_CELLS + LEARNING_TURNS and len(about.assets) < 2:
+        notes.append(f"Herding could not be judged: it takes {FEWEST_CELLS + LEARNING_TURNS} {word}s with trades.")
     if trades and not seen["counted"]:
         notes.append(f"Monoculture could not be judged: it takes {FEWEST_TURNS} {word}s of answers that vary.")
     return notes

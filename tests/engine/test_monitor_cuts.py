@@ -44,7 +44,7 @@ def watch_world(seed, kind, cuts):
     series = {"price": price} | ({"fundamental": price * 0 + 100, "gap": 100 - price} if kind == "market" else {})
     limit = Limit(kind="dear", series="price", message="At {price:.1f}.", watch=101, critical=105)
     description = Description(title="", failing_stance=-1 if kind == "funding" else None, limits=(limit,))
-    monitor, failed = Monitor(description, 3, 5), (stance == ABSENT).sum(axis=2)
+    monitor, failed = Monitor(description), (stance == ABSENT).sum(axis=2)
     readings = [
         monitor.read(
             Block(stance[:, a:b], conviction[:, a:b], failed[:, a:b], {n: s[:, a:b] for n, s in series.items()})

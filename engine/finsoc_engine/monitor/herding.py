@@ -11,21 +11,26 @@ from finsoc_engine.monitor.lanes import WINDOW_STEP
 from finsoc_engine.monitor.sentences import literal, sentences
 from finsoc_engine.monitor.signals import Opinion
 
-WATCH_SCORE, WARNING_SCORE, LINGERING_SCORE = 3.5, 4.5, 2.0  # in standard deviations above chance
+WATCH_SCORE, WARNING_SCORE, LINGERING_SCORE = 3.7, 4.5, 2.0  # in standard deviations above chance
+PLAIN_SCORE = 3.5
 SMALLEST_EXCESS = 0.05  # of the share of pairs on one side
 MOST_FROM_ONE_CELL = 3.0  # in standard deviations, so that no single event is herding
 FEWEST_CELLS = 12
+LEARNING_TURNS = 2  # before which a leaning that all share would pass for herding
+TRUST = 0.7  # habits are estimates, so they are taken to explain only this much of what they seem to
 
 
 def find(cells: Cells, opinion: Opinion, habits: Habits, description: Description) -> Finding:
     sells, buys = opinion.counts[0], opinion.counts[2]
     acting = sells + buys
-    counted = acting > 1 if cells.opening is None else (acting > 1) & ~cells.opening
+    counted = (acting > 1) & (cells.lanes.turn > LEARNING_TURNS)
+    if cells.opening is not None:
+        counted &= ~cells.opening
     acts = (cells.stance & 1).astype(np.float32)
     for_it, against = habits.expected(1), habits.expected(-1)
     lean = (for_it - against) / (for_it + against) * acts
     # Each agent's surprise has mean zero given its past, and so has the product of two, if they are independent.
-    excess, variance = pair_sum(cells.stance * acts - lean), np.maximum(pair_sum(acts - lean * lean), 1e-6)
+    excess, variance = pair_sum(cells.stance * acts - lean), np.maximum(pair_sum(acts - TRUST * lean * lean), 1e-6)
     score = np.minimum(excess / np.sqrt(variance), MOST_FROM_ONE_CELL)
     weight = np.sqrt(variance / np.maximum(acting - 1, 1))
     same = (sells * (sells - 1.0) + buys * (buys - 1.0)) / 2
@@ -37,7 +42,9 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, description: Descriptio
     score = ratio(total, np.sqrt(np.maximum(spread, 0)), 0) * (count >= FEWEST_CELLS)
     # A long log has many windows in which to be unlucky, so the bar rises slowly.
     bar = np.log1p(cells.team.turn // WINDOW_STEP) / 2
-    watch = (score >= WATCH_SCORE + bar) & (observed >= chance + SMALLEST_EXCESS)
+    # The plain count that the sentence gives must stand out too.
+    margin = np.maximum(SMALLEST_EXCESS, PLAIN_SCORE * np.sqrt(ratio(np.abs(chance * (1 - chance)), pairs)))
+    watch = (score >= WATCH_SCORE + bar) & (observed >= chance + margin)
     level = graded(watch, score >= WARNING_SCORE + bar, lingers=score >= LINGERING_SCORE)
 
     def explain(rows: Array, lasted: Array) -> list[str]:

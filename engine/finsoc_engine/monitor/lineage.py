@@ -38,8 +38,10 @@ def lineage(model: str) -> Lineage:
     name = model.strip().lower()
     if tuned := _FINE_TUNE.search(name):
         name = tuned[1]
-    name = _PACKAGING.sub("", _HOST.sub("", _PROVIDER.sub("", name)))
+    name = _HOST.sub("", _PROVIDER.sub("", name))
     maker = next((maker for maker, pattern in _MAKERS.items() if re.search(pattern, name)), None)
+    if maker:
+        name = _PACKAGING.sub("", name)
     if base := _OPEN_BASE.search(name):
         name = "-".join(filter(None, base.groups()))
     return Lineage(maker, re.sub(r"[-_.: ]+", "-", name))

@@ -7,6 +7,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, State, ratio, row_sum
 from finsoc_engine.description import Description
+from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import intervals
 from finsoc_engine.monitor.block import ABSENT, Cells
 from finsoc_engine.monitor.lanes import Lanes
@@ -14,6 +15,7 @@ from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, joined,
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 
 MOST_ANSWERS = 250_000  # cells times agents in hand at once, unless one turn has more
+MOST_HABITS = 10_000_000  # agents times assets
 _UNKNOWN = {"stance": ABSENT, "asset": -1, "conviction": np.nan, "price": np.nan, "stress": np.nan}
 _OK, _FAILED = 0, 1
 
@@ -21,8 +23,8 @@ _OK, _FAILED = 0, 1
 class LogMonitor:
     """Follows one log from its first turn. Its memory is a few numbers per asset and agent."""
 
-    def __init__(self, description: Description | None = None) -> None:
-        self._description = description or Description(title="Log", turn_word="turn")
+    def __init__(self) -> None:
+        self._description = Description(title="Log", turn_word="turn")
         self._team: State = {}
         self._assets: State = {}
         self._next_turn, self._lanes, self._agents = 1, 1, 1
@@ -45,6 +47,9 @@ class LogMonitor:
         if "time" in turns:
             series["clock"] = (turns["time"] - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
+        if "stress" in rows or "stress" in series:
+            self._description = self._description.model_copy(update={"stress_word": "stress"})
+
         found, alarms = [], [{**NO_ALARMS, "asset": np.empty(0, int)}]
         for span, part in self._pieces(rows, whole):
             at = slice(span.start - whole.start, span.stop - whole.start)
@@ -66,6 +71,11 @@ class LogMonitor:
         self._agents = max(self._agents, int(rows["agent"].max(initial=0)) + 1)
         if "asset" in rows:
             self._lanes = max(self._lanes, int(rows["asset"].max(initial=-1)) + 2)
+        if self._lanes * self._agents > MOST_HABITS:
+            raise InputError(
+                f"The log has {self._agents:,} agents and {self._lanes - 1:,} assets, and the monitor follows at most "
+                f"{MOST_HABITS:,} pairs of the two. Check that those columns hold names, not ids of single decisions."
+            )
         for span in spans(whole):
             bounds = np.searchsorted(rows["turn"], np.arange(span.start, span.stop + 1, dtype=rows["turn"].dtype))
             size = np.cumsum(np.clip(np.diff(bounds), 1, self._lanes) * self._agents) // MOST_ANSWERS

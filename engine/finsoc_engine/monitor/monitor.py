@@ -32,7 +32,7 @@ class Assessment:
 
 
 class Monitor:
-    def __init__(self, description: Description, streams: int, agents: int) -> None:
+    def __init__(self, description: Description, streams: int = 0, agents: int = 0) -> None:
         self._description = description
         self._next_turn = 1
         self._memory: State = {}
@@ -107,12 +107,12 @@ def assess(cells: Cells, description: Description) -> Assessment:
 def _stress(cells: Cells, description: Description) -> tuple[Array, Array]:
     """Of the team and of each cell. A stated stress goes before prices; an asset is at least as stressed as all."""
     clock, calm = cells.series.get("clock"), description.calm_volatility
-    overall = cells.series.get("stress")
-    if overall is None:
-        overall = np.full(len(cells.failed), np.nan)
-        if "price" in cells.series:
-            overall = price_stress(cells.team, cells.series["price"], clock, calm)
-    own = cells.own.get("stress")
-    if own is None and "price" in cells.own and "stress" not in cells.series:
-        own = price_stress(cells.lanes, cells.own["price"], None if clock is None else cells.per_cell(clock), calm)
-    return overall, cells.per_cell(overall) if own is None else np.fmax(own, cells.per_cell(overall))
+    overall = cells.series.get("stress", np.full(len(cells.failed), np.nan))
+    stated = np.fmax(cells.per_cell(overall), cells.own.get("stress", np.nan))
+    if "price" in cells.series:
+        overall = np.where(np.isnan(overall), price_stress(cells.team, cells.series["price"], clock, calm), overall)
+    priced = cells.per_cell(overall)
+    if "price" in cells.own:
+        clock = None if clock is None else cells.per_cell(clock)
+        priced = np.fmax(priced, price_stress(cells.lanes, cells.own["price"], clock, calm))
+    return overall, np.where(np.isnan(stated), priced, stated)
