@@ -4,13 +4,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from pathlib import Path
 
 import typer
 
 from finsoc_replays import Job, Run, Store
 from finsoc_replays.running.estimate import estimate, estimate_page
 from finsoc_replays.running.plan import Plan
-from finsoc_replays.summary import summarise, summary_page
+from finsoc_replays.summary import Summary, summarise, summary_page
+from finsoc_replays.sweep_results import sweep_result
 from finsoc_tui import output
 from finsoc_tui.drawing.page import drawn
 from finsoc_tui.run_options import PlayOptions
@@ -41,10 +43,15 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
     return job.run
 
 
-def show_outcome(run: Run, as_json: bool) -> None:
+def show_outcome(run: Run, as_json: bool, figure: Path | None = None) -> None:
     """Print a run's result, and exit with status 1 if it is not complete."""
-    summary = summarise(run)
-    output.show(summary, summary_page(run, summary), as_json)
+    summary: Summary
+    if run.manifest.kind == "sweep":
+        summary, page = sweep_result(run)
+    else:
+        summary = summarise(run)
+        page = summary_page(run, summary)
+    output.show(summary, page, as_json, figure if any(cell.episodes for cell in summary.cells) else None)
     if summary.status != "complete":
         how = "" if "finsoc resume" in summary.reason else f" To go on: finsoc resume {run.id}"
         print(f"finsoc: {one_line(summary.reason)}{how}", file=sys.stderr)

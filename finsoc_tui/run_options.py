@@ -52,6 +52,8 @@ class PlayOptions:
         float | None,
         typer.Option(metavar="SECONDS", help="How long an outage may last. [default: 600; in the app, no limit]"),
     ] = None
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Play rule agents in N processes.")] = None
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Play rule agents on a Dask cluster.")] = None
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show prompts, calls and cost. Call nothing.")] = False
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Start a paid run without a cap, unasked.")] = False
     headless: Headless = False
@@ -86,7 +88,9 @@ class PlayOptions:
         typed = [str(one).removeprefix("python:") for one in models or [] if str(one).startswith("python:")]
         patience = self.patience if self.patience is not None else float("inf") if self.in_app else Terms.patience
         allowed = (*(self.allow_code or []), *typed)
-        return Terms(self.budget, self.token_cap, self.yes, prices, keys, allow_code=allowed, patience=patience)
+        return Terms(
+            self.budget, self.token_cap, self.yes, prices, keys, {}, allowed, patience, self.workers, self.scheduler
+        )
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

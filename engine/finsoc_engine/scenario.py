@@ -13,7 +13,7 @@ class AgentGroup(Frozen):
     model_config = ConfigDict(extra="allow")
 
     kind: str = "rule"
-    count: int | None = Field(None, ge=0)  # left out: the role's remaining seats
+    count: int | None = Field(None, ge=0, strict=True)  # left out: the role's remaining seats
     role: str | None = None  # left out: the world's main role
 
 
@@ -22,8 +22,8 @@ class Scenario(Frozen):
     about: str = ""
     world: str
     mechanism: str = "none"
-    episodes: int = Field(1, ge=1, le=100_000_000)
-    seed: int = Field(0, ge=0)
+    episodes: int = Field(1, ge=1, le=100_000_000, strict=True)
+    seed: int = Field(0, ge=0, le=2**63 - 1, strict=True)
     params: dict[str, Any] = Field(default_factory=dict)
     agents: tuple[AgentGroup, ...] = ()
     model: str | None = None  # fills every seat

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import RunName, ScenarioFile, app
+from finsoc_tui.commands import FigureFile, RunName, ScenarioFile, app
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A name from `finsoc scenarios`.")]
@@ -29,24 +29,32 @@ def run(scenario: ScenarioName, setup: ScenarioOptions, options: PlayOptions) ->
 @grouped
 def sweep(
     scenario: ScenarioName,
-    vary: Annotated[list[str], typer.Option(metavar="KEY=A,B,C", help="A key and its values. Repeat it for a grid.")],
+    vary: Annotated[
+        list[str], typer.Option(metavar="KEY=A,B,C", help="A key and its values, or FIRST:LAST:STEP. Repeat it.")
+    ],
     setup: ScenarioOptions,
     options: PlayOptions,
+    boundary: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Play only what locates the 50% point along this varied key.")
+    ] = None,
+    figure: FigureFile = None,
 ) -> None:
     """Play a scenario for every combination of some values, and compare the cells."""
     from dataclasses import replace
 
     from finsoc_replays import Catalogue
+    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.running.resuming import source_of
     from finsoc_replays.sweeps import parse_grid, sweep_plan
     from finsoc_tui.launch import launch, show_outcome
 
+    check_figure_path(figure)
     catalogue, changes, grid = Catalogue(setup.scenarios), setup.changes(), parse_grid(vary)
     options = replace(options, headless=True)
     terms = options.terms(changes.get("base_url"), [changes.get("model"), *grid.get("model", [])])
-    plan = sweep_plan(catalogue.get(scenario, changes), grid, terms)
-    plan = replace(plan, details=source_of(catalogue, scenario, setup.scenarios))
-    show_outcome(launch(plan, options), options.as_json)
+    plan = sweep_plan(catalogue.get(scenario, changes), grid, terms, boundary)
+    plan = replace(plan, details=plan.details | source_of(catalogue, scenario, setup.scenarios))
+    show_outcome(launch(plan, options), options.as_json, figure)
 
 
 @app.command()
@@ -56,18 +64,21 @@ def resume(
     options: PlayOptions,
     scenarios: ScenarioFile = None,
     as_stored: Annotated[bool, typer.Option("--as-stored", help="Ignore later edits of the scenario file.")] = False,
+    figure: FigureFile = None,
 ) -> None:
     """Finish an interrupted run or sweep. No stored reply is bought again."""
     from dataclasses import replace
 
     from finsoc_replays import Store
+    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.running.resuming import check_source, resumed_plan
     from finsoc_tui.launch import launch, show_outcome
 
+    check_figure_path(figure)
     found = Store(options.store).find(run)
     if found.status() != "complete":
         options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
         if not as_stored:
             check_source(found, scenarios)
         found = launch(resumed_plan(found, options.terms()), options)
-    show_outcome(found, options.as_json)
+    show_outcome(found, options.as_json, figure if found.manifest.kind == "sweep" else None)

@@ -41,7 +41,9 @@ def test_a_thousand_calls_survive_mixed_faults_and_five_kills(finsoc, store):
         return {row["prompt"].split("[user]\n")[1] for row in rows(store, "FROM calls WHERE raw IS NOT NULL")}
 
     with ModelServer(lambda seen: luck.choice(faults) if luck.random() < 0.2 else steady(seen)) as server:
-        command, kept = ("run", "bank-run", "--episodes", 6, "--model", "openai:m", "--base-url", server.url), set()
+        numbered = ("--set", "llm.turn_template=$turn $view")  # so that no two questions read alike
+        command = ("run", "bank-run", "--episodes", 6, "--model", "openai:m", "--base-url", server.url, *numbered)
+        kept = set()
         for _ in range(5):
             first = len(server.seen)
             with impatient(*command) as child:

@@ -24,7 +24,6 @@ class ModelPolicy(Policy[ModelOptions]):
     def __init__(self, options: ModelOptions, world: World[Any], role: str) -> None:
         super().__init__(options, world, role)
         description = world.describe()
-        self._word, self._horizon = description.turn_word, description.horizon
         stable = {"briefing": world.briefing(role), "persona": options.persona, "role": role}
         self.wording = {
             phase.name: {**stable, "question": phase.question, "format": prompts.format_text(phase)}
@@ -39,9 +38,7 @@ class ModelPolicy(Policy[ModelOptions]):
 
     def question(self, request: Request, row: int, seat: int) -> Question:
         (place, schema), view = self._phases[request.phase.name], request.view_of(row, seat)
-        when = f"{self._word} {request.turn}" + (f" of {self._horizon}" if self._horizon else "")
-        values = {**self.wording[request.phase.name], "when": when, "turn": request.turn}
-        values["view"] = prompts.view_text(view)
+        values = {**self.wording[request.phase.name], "turn": request.turn, "view": prompts.view_text(view)}
         templates = self.options.system_template, self.options.turn_template
         prompt = prompts.Prompt(*(prompts.filled(template, values) for template in templates))
         address = Address(int(request.episodes[row]), request.turn, place, request.first_agent + seat)

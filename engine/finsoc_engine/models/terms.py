@@ -1,4 +1,4 @@
-"""What the user allows a run to spend, send and execute. Never read from a scenario or a stored run."""
+"""What the user allows a run to spend, send and execute, and where. Never read from a scenario or a stored run."""
 
 import ipaddress
 import math
@@ -23,6 +23,8 @@ class Terms:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     allow_code: tuple[str, ...] = ()  # "module:function" names that may be imported
     patience: float = 600  # seconds of outage before the run stops
+    workers: int | None = None  # processes on this machine, for cells without models
+    scheduler: str | None = None  # or the address of a Dask cluster
 
     def __post_init__(self) -> None:
         for what, cap in (("budget", self.budget), ("token cap", self.token_cap)):

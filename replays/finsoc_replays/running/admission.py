@@ -41,9 +41,9 @@ class Admission:
                 self._laps += 1
         self._playing += 1
 
-    def leave(self, episode: int, finished: bool) -> None:
+    def leave(self, episode: int) -> None:
         self._playing -= 1
-        if finished:
+        if self._finished[episode]:
             self._funded.discard(episode)
         self._changed.set()
 

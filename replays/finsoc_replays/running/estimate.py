@@ -141,7 +141,9 @@ def estimate_page(plan: Plan, found: Estimate, with_prompts: bool = False) -> Pa
         ]
     else:
         exhibits.append(Note(f"{size}, with no model calls.", "strong"))
-    if found.episodes_per_cell < plan.scenarios[0].episodes:
+    if plan.boundary:
+        exhibits.append(Note("These figures are for the whole grid, of which the search plays a part."))
+    elif found.episodes_per_cell < plan.scenarios[0].episodes:
         each = " a cell" if found.cells > 1 else ""
         exhibits.append(Note(f"The cap buys about {found.episodes_per_cell:,} whole episodes{each}.", "caution"))
     if found.episodes_per_cell and plan.societies[0].description.verdicts:

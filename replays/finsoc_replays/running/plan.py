@@ -70,6 +70,11 @@ class Plan:
         return self.scenarios[0].episodes * len(self.scenarios)
 
     @property
+    def boundary(self) -> str | None:
+        """The swept key along which only the 50% point is sought."""
+        return self.details.get("boundary")
+
+    @property
     def needs_consent(self) -> bool:
         """Whether it may cost money, and the user has neither capped nor confirmed that."""
         return not (self.terms.confirmed or self.terms.capped) and any(line.paid for line in self.lines.values())

@@ -1,14 +1,12 @@
 """Picking up an interrupted run: the checks before, and what the store already holds."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeFloat
 
-from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.models.calls import Address, Call
@@ -16,10 +14,10 @@ from finsoc_engine.models.purse import Amount, Purse
 from finsoc_engine.models.server import FIRST_MAX_TOKENS
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
-from finsoc_engine.recording import Chunks
 from finsoc_engine.validation import validated
 from finsoc_replays.running import live
 from finsoc_replays.running.plan import Plan, Stage
+from finsoc_replays.running.progress import Progress
 from finsoc_replays.scenarios import Catalogue
 from finsoc_replays.store import Reader, Run, Writer
 
@@ -79,7 +77,8 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
         raise InputError(f"Run {run.id} was made by `finsoc {manifest.kind}`, and cannot be resumed on its own.")
     if run.has_writer():
         raise FinsocError(f"Run {run.id} is being written by another process.")
-    plan = Plan(scenarios, terms, [cell.values for cell in manifest.cells], manifest.kind, stage=stage, resumes=run)
+    values = [cell.values for cell in manifest.cells]
+    plan = Plan(scenarios, terms, values, manifest.kind, manifest.details, stage, run)
     for cell, society in zip(manifest.cells, plan.societies, strict=True):
         if society.world.rules_version != cell.rules_version or society.description != cell.description:
             raise InputError(f"The world or the seats of run {run.id} have changed since it began. Start a new run.")
@@ -119,30 +118,9 @@ def open_account(plan: Plan, writer: Writer, purse: Purse) -> None:
     live.withdraw(run.folder)
 
 
-@dataclass
-class Progress:
-    """What a run held when its job began."""
-
-    finished: Bools
-    begun: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # unfinished episodes with turns, in order
-    last_turns: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    calls: dict[Address, list[Call]] = field(default_factory=dict)
-
-    def stored_turns(self, episodes: Array) -> Array:
-        if not len(self.begun):
-            return np.zeros(len(episodes), np.int64)
-        places = np.minimum(np.searchsorted(self.begun, episodes), len(self.begun) - 1)
-        return np.where(self.begun[places] == episodes, self.last_turns[places], 0)
-
-    def new_rows(self, chunks: Chunks, turn: int) -> Chunks:
-        """An unfinished episode is played again from its start, and its stored turns are not written twice."""
-        fresh = [(table, rows, self.stored_turns(rows["episode"]) < turn) for table, rows in chunks]
-        return [(table, {name: one[new] for name, one in rows.items()}) for table, rows, new in fresh if new.any()]
-
-
 def read_progress(plan: Plan, writer: Writer, switchboard: Switchboard) -> Progress:
     """Also brings the writer's digest, and the switchboard's totals and purse, up to what is stored."""
-    progress = Progress(np.zeros(plan.episodes, bool))
+    progress = Progress(plan.episodes)
     with Reader([writer.run]) as reader:
         begun = reader.sql(f"SELECT episode, max(turn) AS last FROM raw_turns {_UNFINISHED} GROUP BY ALL ORDER BY ALL")
         if reader.damaged:
@@ -156,9 +134,10 @@ def read_progress(plan: Plan, writer: Writer, switchboard: Switchboard) -> Progr
         }
         for table, query in held.items():
             for batch in reader.stream(query):
-                writer.digest.add([(table, pa.Table.from_batches([batch]))])
+                rows = pa.Table.from_batches([batch])
+                writer.digest.add([(table, rows)])
                 if table == "episodes":
-                    progress.finished[batch["episode"].to_numpy()] = True
+                    progress.finish_stored(rows)
         if plan.seats:
             _read_calls(plan, reader, switchboard, progress)
     return progress

@@ -57,5 +57,13 @@ class Digest:
         return cast(Totals, {**self._counts, "level": level, "cost": self._cost, "spark": spark})
 
 
+def digestible(commit: Commit) -> Commit:
+    """The little of a commit without calls that a digest reads."""
+    kept = [(table, rows) for table, rows in commit if table == "episodes"]
+    kept += [(table, rows.select(["turn", "onset", "level"])) for table, rows in commit if table == "alarms"]
+    turns = [rows for table, rows in commit if table == "turns"]
+    return kept + [("turns", rows.filter(pc.equal(rows["episode"], pa.scalar(0)))) for rows in turns]
+
+
 def _total(values: Any) -> Any:
     return pc.sum(values).as_py() or 0

@@ -1,5 +1,6 @@
 """The one writer of a run. It commits on a thread of its own, so the engine never waits for the disk."""
 
+import os
 import threading
 import time
 from concurrent.futures import Future
@@ -51,6 +52,7 @@ class Writer:
         self.digest = Digest(run.manifest.cells[0].description)
         self.schema = schema(cell.description for cell in run.manifest.cells)
         self._manifest_lock = threading.Lock()
+        self._parts_lock = threading.Lock()
         self.update(status="running", reason="")
 
         self._part: tuple[Part, BinaryIO] | None = None
@@ -90,6 +92,23 @@ class Writer:
             self._changed.notify_all()
         return done
 
+    def adopt(self, part: bytes, digest: feed.Commit) -> None:
+        """Take in a whole part that a worker wrote. It appears at once or not at all."""
+        draft = self.run.folder / "adopted.tmp"
+        try:
+            with draft.open("wb") as file:
+                file.write(part)
+                file.flush()
+                os.fsync(file.fileno())
+            with self._parts_lock:
+                draft.replace(self._next_part())
+                self.digest.add(digest)
+                self._save_digest()
+        except OSError as error:
+            raise FinsocError(
+                f"Cannot write run {self.run.id}: {error.strerror}. What was committed is kept."
+            ) from None
+
     def update(self, **changes: Any) -> None:
         """Change keys of the manifest."""
         with self._manifest_lock:
@@ -128,7 +147,8 @@ class Writer:
             while not closing:
                 pieces, waiting, closing = self._next_batch()
                 if pieces:
-                    self._store(by_table(pieces))
+                    with self._parts_lock:
+                        self._store(by_table(pieces))
                 while waiting:
                     waiting.pop().set_result(None)
             self._close_part()
@@ -169,13 +189,19 @@ class Writer:
         lifetime = max(PART_SECONDS, (now - self._started) / 20)
         if self._part_bytes > PART_BYTES and now - self._part_opened > lifetime:
             self._close_part()
-        if now - self._manifest_saved > MANIFEST_SECONDS:
+        self._save_digest()
+
+    def _save_digest(self) -> None:
+        if (now := time.monotonic()) - self._manifest_saved > MANIFEST_SECONDS:
             self.update(summary=self.digest.summary())
             self._manifest_saved = now
 
-    def _open_part(self) -> tuple[Part, BinaryIO]:
+    def _next_part(self) -> Path:
         numbers = [int(path.stem.removeprefix("part-")) for path in self.run.parts()]
-        path = self.run.folder / f"part-{max(numbers, default=0) + 1:04}{PART}"
+        return self.run.folder / f"part-{max(numbers, default=0) + 1:04}{PART}"
+
+    def _open_part(self) -> tuple[Part, BinaryIO]:
+        path = self._next_part()
         # The feed comes first and goes last: while it exists, readers keep away from the part.
         live_feed = path.with_suffix(FEED).open("wb")
         self._part = Part(path, self.schema, self.bulk), live_feed

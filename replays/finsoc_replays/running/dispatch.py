@@ -1,0 +1,100 @@
+"""Handing batches to a crew. Only the job adopts a part, and each once, so a lost worker loses and doubles nothing."""
+
+import asyncio
+import shutil
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from itertools import islice
+from math import ceil
+
+from finsoc_engine.errors import FinsocError
+from finsoc_replays.running.crews import Crew, WorkerLostError
+from finsoc_replays.running.progress import Progress
+from finsoc_replays.running.shifts import Piece, Shift, Yield
+from finsoc_replays.store import Writer
+
+SCRATCH = "work"
+SHORTEST_SHIFT, LONGEST_SHIFT = 3.0, 20.0  # seconds; they grow with the run's age, to keep its parts few
+MOST_PIECES = 256
+MOST_LOSSES = 3
+POLL_SECONDS, CENSUS_SECONDS = 0.02, 1.0
+
+
+class Dispatcher:
+    def __init__(self, crew: Crew, writer: Writer, progress: Progress, patience: float) -> None:
+        self._crew, self._writer, self._progress, self._patience = crew, writer, progress, patience
+        self._scratch = writer.run.folder / SCRATCH
+        self._version, self._started = version("finsoc"), time.monotonic()
+        self._losses: Counter[int] = Counter()
+        self.size = crew.size()
+        self._counted = self._manned = self._started
+
+    async def play(self, pieces: Iterator[Piece]) -> None:
+        queue: deque[Piece] = deque()
+        working: list[tuple[Shift, Callable[[], Yield | None]]] = []
+        while True:
+            queue.extend(islice(pieces, max(0, 2 * MOST_PIECES * max(self.size, 1) - len(queue))))
+            if not queue and not working:
+                return
+            while queue and len(working) < self.size:
+                shift = self._shift(queue)
+                working.append((shift, self._crew.start(shift)))
+            await asyncio.sleep(POLL_SECONDS)
+            working = await asyncio.to_thread(self._collect, working, queue)
+
+    def _shift(self, queue: deque[Piece]) -> Shift:
+        """Shifts shrink as the queue does, so that the workers finish together."""
+        count = min(ceil(len(queue) / (1.5 * self.size)), MOST_PIECES)
+        seconds = min(max(SHORTEST_SHIFT, (time.monotonic() - self._started) / 20), LONGEST_SHIFT)
+        if self._crew.local:
+            self._scratch.mkdir(exist_ok=True)
+        scratch = str(self._scratch.resolve()) if self._crew.local else None
+        cells = len(self._writer.run.manifest.cells)
+        return Shift(
+            [queue.popleft() for _ in range(count)], seconds, cells, self._writer.schema, self._version, scratch
+        )
+
+    def _collect(
+        self, working: list[tuple[Shift, Callable[[], Yield | None]]], queue: deque[Piece]
+    ) -> list[tuple[Shift, Callable[[], Yield | None]]]:
+        still = []
+        for shift, poll in working:
+            try:
+                done = poll()
+            except WorkerLostError:
+                self._lost(shift)
+                queue.extendleft(reversed(shift.pieces))
+                continue
+            if done is None:
+                still.append((shift, poll))
+                continue
+            self._writer.adopt(done.part, done.digest)
+            for table, rows in done.digest:
+                if table == "episodes":
+                    self._progress.finish_stored(rows)
+            queue.extendleft(reversed(shift.pieces[done.pieces :]))
+        self._census()
+        return still
+
+    def _lost(self, shift: Shift) -> None:
+        episode = int(shift.pieces[0].episodes[0])
+        self._losses[episode] += 1
+        if self._losses[episode] >= MOST_LOSSES:
+            raise FinsocError(
+                f"Workers died {MOST_LOSSES} times on episode {episode}, perhaps for want of memory. Resume with "
+                "fewer. A Python script that starts workers must do so under `if __name__ == '__main__':`."
+            )
+
+    def _census(self) -> None:
+        if (now := time.monotonic()) - self._counted > CENSUS_SECONDS:
+            self.size, self._counted = self._crew.size(), now
+            self._manned = now if self.size else self._manned
+            if now - self._manned > self._patience:
+                raise FinsocError(
+                    f"The cluster has had no worker for {now - self._manned:,.0f} s. Start some, and resume."
+                )
+
+    def clean_up(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)

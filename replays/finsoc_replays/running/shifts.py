@@ -1,0 +1,112 @@
+"""What a worker does: play some episodes into a part of its own, and hand the file back. It needs no shared disk."""
+
+import asyncio
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.loop import Batch
+from finsoc_engine.recording import record
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.society import Society
+from finsoc_engine.tables import Columns
+from finsoc_replays.running.progress import unstored
+from finsoc_replays.store.columns import to_arrow
+from finsoc_replays.store.digest import digestible
+from finsoc_replays.store.feed import Commit
+from finsoc_replays.store.part import Part, by_table
+
+COMMIT_BYTES = 32_000_000
+LARGE_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One batch of one cell."""
+
+    scenario: str  # as JSON
+    rules_version: int
+    episodes: Array
+    stored_turns: Array
+
+
+@dataclass(frozen=True)
+class Shift:
+    pieces: list[Piece]
+    seconds: float  # after which the remaining pieces are handed back
+    cells: int
+    schema: dict[str, Columns]
+    version: str
+    scratch: str | None
+
+
+@dataclass(frozen=True)
+class Yield:
+    pieces: int  # how many were played, from the first
+    part: bytes
+    digest: Commit
+
+
+def work(shift: Shift) -> Yield:
+    if (own := version("finsoc")) != shift.version:
+        raise FinsocError(f"A worker has finsoc {own}, and this is {shift.version}. Install the same on all.")
+    with tempfile.TemporaryDirectory(dir=shift.scratch) as folder:
+        return asyncio.run(_work(shift, Path(folder) / "part.duckdb"))
+
+
+@lru_cache(maxsize=64)
+def _ready(text: str) -> tuple[int, Society]:
+    scenario = Scenario.model_validate_json(text)
+    return scenario.seed, Society.of(scenario)
+
+
+class _Packer:
+    def __init__(self, path: Path, schema: dict[str, Columns]) -> None:
+        self._path, self._schema = path, schema
+        self._part: Part | None = None
+        self._pending: Commit = []
+        self._bytes = 0
+        self.digest: Commit = []
+
+    def add(self, table: str, rows: pa.Table) -> None:
+        self._pending.append((table, rows))
+        self._bytes += rows.get_total_buffer_size()
+        if self._bytes > COMMIT_BYTES:
+            self._commit()
+
+    def _commit(self) -> Part:
+        self._part = self._part or Part(self._path, self._schema, bulk=self._bytes > LARGE_BYTES)
+        if commit := by_table(self._pending):
+            self._part.commit(commit)
+            self.digest += digestible(commit)
+        self._pending, self._bytes = [], 0
+        return self._part
+
+    def close(self) -> bytes:
+        self._commit().close()
+        return self._path.read_bytes()
+
+
+async def _work(shift: Shift, path: Path) -> Yield:
+    deadline, packer, played = time.monotonic() + shift.seconds, _Packer(path, shift.schema), 0
+    for piece in shift.pieces:
+        seed, society = _ready(piece.scenario)
+        if society.world.rules_version != piece.rules_version:
+            raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
+        turn = 0
+        async for chunks in record(society, Batch.start(society, seed, piece.episodes, piece.episodes // shift.cells)):
+            turn += 1
+            for table, rows in unstored(chunks, turn, piece.episodes, piece.stored_turns):
+                packer.add(table, to_arrow(rows, shift.schema[table]))
+        played += 1
+        if time.monotonic() > deadline:
+            break
+    part = packer.close()
+    return Yield(played, part, packer.digest)
