@@ -27,9 +27,9 @@ class Society:
     groups: tuple[Group, ...]
 
     @classmethod
-    def of(cls, scenario: Scenario) -> "Society":
+    def of(cls, scenario: Scenario, world: World[Any] | None = None) -> "Society":
         """Check every key of the scenario and build it."""
-        world = build_world(scenario)
+        world = world or build_world(scenario)
         description = world.describe()
         where = f"scenario {scenario.name!r}"
         groups, seats = [], []

@@ -35,14 +35,14 @@ def test_a_thousand_calls_survive_mixed_faults_and_five_kills(finsoc, store):
 
     def steady(seen):
         first_ask_spoiled = random.Random(seen.user).random() < 0.05 and "last reply" not in seen.user
-        return Say("Let me get back to you." if first_ask_spoiled else valid_answer(seen, probability=1))
+        return Say("Let me get back to you." if first_ask_spoiled else valid_answer(seen))
 
     def stored():
         return {row["prompt"].split("[user]\n")[1] for row in rows(store, "FROM calls WHERE raw IS NOT NULL")}
 
     with ModelServer(lambda seen: luck.choice(faults) if luck.random() < 0.2 else steady(seen)) as server:
-        numbered = ("--set", "llm.turn_template=$turn $view")  # so that no two questions read alike
-        command = ("run", "bank-run", "--episodes", 6, "--model", "openai:m", "--base-url", server.url, *numbered)
+        size = ("--set", "params={traders=10, rounds=30}")  # in a market, no two questions read alike
+        command = ("run", "market", "--episodes", 6, "--model", "openai:m", "--base-url", server.url, *size)
         kept = set()
         for _ in range(5):
             first = len(server.seen)

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from model_runs import count
 
 from finsoc_engine import Scenario
 from finsoc_replays import Job, sweep_plan
@@ -10,6 +9,7 @@ from finsoc_replays.pages import HeatMap
 from finsoc_replays.store import Writer
 from finsoc_replays.sweep_results import sweep_result
 from finsoc_replays.sweeps import parse_grid
+from model_runs import count
 
 CASH = ("bank-run", "--vary", "params.cash=1:4:0.25", "--episodes", 60, "--json")
 

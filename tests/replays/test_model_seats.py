@@ -67,10 +67,12 @@ def test_a_prompt_holds_only_its_agents_view_after_a_stable_start(store):
 
 def test_templates_can_be_replaced_and_are_checked(store):
     with ModelServer() as server:
-        play(store, bank(server, rounds=1, llm={"turn_template": "Win $5 as a $role in turn $turn"}))
+        play(store, bank(server, rounds=1, llm={"turn_template": "Win $5 as a $role in $when ($turn)"}))
         with pytest.raises(InputError, match=r"Did you mean '\$view'"):
             Society.of(bank(server, llm={"turn_template": "$veiw"}))
-    assert {seen.user for seen in server.seen} == {"Win $5 as a depositor in turn 1"}
+    assert {seen.user for seen in server.seen} == {
+        "Win $5 as a depositor in a new round (?)"
+    }  # time is hidden from them
 
 
 @pytest.mark.parametrize("provider", BOTH)

@@ -7,14 +7,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from model_runs import bank, count
-from model_server import ModelServer
-from processes import eventually, started
 
 from finsoc_engine import FinsocError, InputError, Scenario
 from finsoc_replays import Job, Terms, sweep_plan
 from finsoc_replays.running import crews, dispatch
 from finsoc_replays.verify import verify
+from model_runs import bank, count
+from model_server import ModelServer
+from processes import eventually, started
 
 SCENARIO = Scenario(world="bank-run", episodes=400)
 GRID = {"mechanism": ["none", "coalition"]}
@@ -26,7 +26,14 @@ def many_shifts(monkeypatch):
 
 
 def fingerprint(store, run):
-    views = ("turns", "decisions", "events", "alarms", "episodes")
+    """The forecast is a matrix product, whose last bit depends on the size of its batch."""
+    views = (
+        "(SELECT * REPLACE (round(forecast, 9) AS forecast) FROM turns)",
+        "decisions",
+        "events",
+        "alarms",
+        "episodes",
+    )
     query = "SELECT count(*), sum(hash(t))::VARCHAR FROM (SELECT * EXCLUDE (run) FROM {} WHERE run = ?) t"
     return [store.sql(query.format(view), [run.id]).to_pylist() for view in views], run.manifest.summary
 

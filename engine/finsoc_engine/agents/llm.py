@@ -24,6 +24,8 @@ class ModelPolicy(Policy[ModelOptions]):
     def __init__(self, options: ModelOptions, world: World[Any], role: str) -> None:
         super().__init__(options, world, role)
         description = world.describe()
+        self._word, self._horizon = description.turn_word, description.horizon
+        self._tells_time = world.tells_time(role)
         stable = {"briefing": world.briefing(role), "persona": options.persona, "role": role}
         self.wording = {
             phase.name: {**stable, "question": phase.question, "format": prompts.format_text(phase)}
@@ -38,11 +40,14 @@ class ModelPolicy(Policy[ModelOptions]):
 
     def question(self, request: Request, row: int, seat: int) -> Question:
         (place, schema), view = self._phases[request.phase.name], request.view_of(row, seat)
-        values = {**self.wording[request.phase.name], "turn": request.turn, "view": prompts.view_text(view)}
+        turn = request.turn if self._tells_time else None
+        when = f"{self._word} {turn}" + (f" of {self._horizon}" if self._horizon else "")
+        values = {**self.wording[request.phase.name], "view": prompts.view_text(view)}
+        values |= {"when": when, "turn": str(turn)} if turn else {"when": f"a new {self._word}", "turn": "?"}
         templates = self.options.system_template, self.options.turn_template
         prompt = prompts.Prompt(*(prompts.filled(template, values) for template in templates))
         address = Address(int(request.episodes[row]), request.turn, place, request.first_agent + seat)
-        return Question(address, request.phase, view, prompt, schema)
+        return Question(address, turn, request.phase, view, prompt, schema)
 
     async def decide(self, request: Request) -> Decisions:
         if self.switchboard is None:

@@ -19,9 +19,10 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
-    """All that an agent is told. A user's function gets this, and nothing else."""
+    """All that an agent is told."""
 
     address: Address
+    turn: int | None  # None where the world keeps it from this role
     phase: Phase
     view: dict[str, Any]
     prompt: Prompt

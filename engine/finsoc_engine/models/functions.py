@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,26 @@ from finsoc_engine.models.options import ModelOptions
 from finsoc_engine.models.replies import UNANSWERED
 from finsoc_engine.models.server import SHORTEST_SECRET
 from finsoc_engine.models.terms import Terms
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a user's function is given: no more than a model in its seat would be told."""
+
+    episode: int
+    agent: int
+    role: str
+    phase: str
+    turn: int | None
+    view: dict[str, Any]
+    system: str
+    prompt: str
+    schema: dict[str, Any]
+
+    @classmethod
+    def of(cls, asked: Question) -> "Situation":
+        who = asked.address.episode, asked.address.agent, asked.phase.role, asked.phase.name, asked.turn
+        return cls(*who, asked.view, asked.prompt.system, asked.prompt.user, asked.schema)
 
 
 class Function:
@@ -37,7 +58,7 @@ class Function:
         stop = None
         try:
             async with asyncio.timeout(options.timeout) as limit:
-                reply = await self._called(question)
+                reply = await self._called(Situation.of(question))
             raw = reply if isinstance(reply, str) else json.dumps(to_jsonable_python(reply, fallback=_plain))
         except (Exception, SystemExit) as error:  # whatever the user's code raises is that agent's failure
             late = f"no reply in {options.timeout:g} s"
@@ -46,15 +67,15 @@ class Function:
             raw = raw.replace(secret, "[key]")
         return Completion(raw.encode(errors="replace").decode(), stop)
 
-    async def _called(self, question: Question) -> Any:
+    async def _called(self, situation: Situation) -> Any:
         if inspect.iscoroutinefunction(self._function):
-            return await self._function(question)
+            return await self._function(situation)
         result: Future[Any] = Future()
         result.set_running_or_notify_cancel()
 
         def call() -> None:
             try:
-                result.set_result(self._function(question))
+                result.set_result(self._function(situation))
             except BaseException as error:
                 result.set_exception(RuntimeError(repr(error)) if isinstance(error, StopIteration) else error)
 

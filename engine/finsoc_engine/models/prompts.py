@@ -8,10 +8,10 @@ from typing import Any
 from finsoc_engine.description import Field, Phase
 from finsoc_engine.errors import unknown
 
-# What never changes comes first, so that providers can cache it. The turn is left out, since some worlds hide it.
+# What never changes comes first, so that providers can cache it.
 SYSTEM_TEMPLATE = "$briefing\n\n$persona"
-TURN_TEMPLATE = "What you can see:\n$view\n\n$question\n$format"
-NAMES = ("briefing", "persona", "role", "turn", "view", "question", "format")
+TURN_TEMPLATE = "This is $when. What you can see:\n$view\n\n$question\n$format"
+NAMES = ("briefing", "persona", "role", "when", "turn", "view", "question", "format")
 
 
 @dataclass(frozen=True)
