@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from finsoc_engine.errors import InputError
 from finsoc_replays.files.cells import Column, column_of, lengths
@@ -63,8 +64,8 @@ class JsonLines:
             pa.string(), len(ends), [None, pa.py_buffer(offsets.tobytes()), pa.py_buffer(lines)]
         )
         self._check_nesting(texts)
-        self._learn(texts[:SAMPLED_LINES])
-        self._learn_late_keys(texts, lines)
+        self._learn(texts[: max(1, SAMPLED_LINES - self.rows)])
+        self._learn_late_keys(texts)
         rows = self._extracted(texts)
         wanting = np.zeros(len(rows), bool)
         for group in self._fields.required:
@@ -76,16 +77,19 @@ class JsonLines:
 
     def _check_nesting(self, texts: Column) -> None:
         long = np.flatnonzero(lengths(texts) > 2 * MOST_NESTING)
-        for place, text in zip(long.tolist(), texts.take(long).to_pylist(), strict=True):
-            if text.count("[") + text.count("{") > MOST_NESTING:
-                check_nesting(text, f"{self._where}, line {self.rows + place + 1},")
+        deep = pc.match_substring_regex(texts.take(long), rf"^(?:[^\[{{]*[\[{{]){{{MOST_NESTING + 1}}}")
+        for place in long[np.asarray(deep)].tolist():
+            check_nesting(texts[place].as_py(), f"{self._where}, line {self.rows + place + 1},")
 
-    def _learn_late_keys(self, texts: Column, lines: bytes) -> None:
-        """A field that only a few lines have, such as an error, is found by its own name."""
-        for name in self._fields.names.keys() - self._spellings.keys():
-            key = self._fields.mapped.get(name, name).rpartition(".")[2]
-            if (at := lines.find(f'"{key}"'.encode())) >= 0:
-                self._learn(texts.slice(lines.count(b"\n", 0, at), 1))
+    def _learn_late_keys(self, texts: Column) -> None:
+        """A field that only a few lines have, such as an error, is searched for by name."""
+        while missing := self._fields.names.keys() - self._spellings.keys():
+            mapped, others = self._fields.mapped, self._fields.names
+            names = [one for name in missing for one in (mapped.get(name, name), *others[name])]
+            keys = "|".join(re.escape(name.rpartition(".")[2]) for name in names)
+            naming = texts.filter(pc.match_substring_regex(texts, f'(?i)"(?:{keys})" *:'))
+            if not self._learn(naming[:SAMPLED_LINES]):
+                return
 
     def _learn(self, texts: Column) -> bool:
         known = len(self._pointers)

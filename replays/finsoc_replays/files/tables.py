@@ -21,7 +21,7 @@ from finsoc_replays.files.fields import Fields
 from finsoc_replays.files.json_lines import JsonLines, parse_json
 from finsoc_replays.files.limits import MOST_DOCUMENT_BYTES, MOST_LINE_BYTES, MOST_ROWS, past_limit
 
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 4 << 20
 BATCH_ROWS = 100_000
 _JSON_LINES = re.compile(rb'\s*(?:(?://|#|```)[^\r\n]*\s*){0,20}\{\s*["}]')
 _JSON_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*[{\[\]]")
@@ -81,21 +81,25 @@ class TextTable:
         return self._rest
 
     def feed(self, data: bytes, last: bool = False) -> pa.Table | None:
-        data = self._rest + data + b"\n" * last
+        room = MOST_LINE_BYTES - len(self._rest)
+        if len(data) > room and not re.search(rb"[\r\n]", data[: max(0, room)]):
+            raise past_limit(f"{self._where}, row {self._done + 1},", MOST_LINE_BYTES, "bytes", "Is a quote left open?")
+        data = self._rest + data + b"\n" * (last and not data.endswith(b"\n"))
         # A final CR may be half of a CRLF.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         lines, self._rest = data[:end], data[end:]
         rows = self._read(lines, last) if lines else None
-        done = self.layout.rows if self.layout else 0
-        if len(self._rest) > MOST_LINE_BYTES:
-            raise past_limit(f"{self._where}, row {done + 1},", MOST_LINE_BYTES, "bytes", "Is a quote left open?")
-        if done > MOST_ROWS:
+        if self._done > MOST_ROWS:
             raise past_limit(self._where, MOST_ROWS, "rows")
         return rows
 
+    @property
+    def _done(self) -> int:
+        return self.layout.rows if self.layout else 0
+
     def _read(self, lines: bytes, last: bool) -> pa.Table | None:
         if not lines.isascii():
-            decoded(lines, self._where, self.layout.rows if self.layout else 0)
+            decoded(lines, self._where, self._done)
         if self.layout is None:
             lines = lines.removeprefix(BOM_UTF8)
             if lines.isspace() and not last:

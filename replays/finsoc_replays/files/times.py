@@ -26,7 +26,7 @@ _MONTHS = ("january february march april may june july august september october 
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "hkt": 8, "sgt": 8, "jst": 9, "kst": 9}
 _NOISE = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of)\b|[年月日]")
-_DATE_AND_HOUR = re.compile(r"(.*?)[\s,t_]+(\d\d?):")
+_DATE_AND_HOUR = re.compile(r"(.*?)(?:[\s,_]+|(?<=\d)t)(\d\d?):")
 _AFTER_HOUR = re.compile(
     r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,4})?"
     r" ?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: ?[(\[][\w/ ]+[)\]]| [a-z]{3,4})?"

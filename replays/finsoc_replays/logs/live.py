@@ -1,7 +1,7 @@
 """A log that is still growing: each row is stored at once, and each turn is scored as soon as it is over."""
 
 import logging
-import time
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class LiveLog:
         self.ledger = Ledger(store, name, kind, self._entries, quotes_for(options))
         self._turns: Turns | None = None
         self._recent = np.empty((3, 0), np.int64)  # the turn, pair and time of the latest turns' entries
-        self._last_heard = time.monotonic()
+        self._last_heard = monotonic()
         self._warned: set[str] = set()
         self.standing: dict[tuple[str, int | None], Alarm] = {}
 
@@ -59,7 +59,7 @@ class LiveLog:
         self.ledger.add(rows, turn)
         recent = np.concatenate([self._recent, np.stack([turn, pairs, rows["time"].to_numpy()])], axis=1)
         self._recent = recent[:, recent[0] >= turns.count - EXPECTED_TURNS - 2]
-        self._last_heard = time.monotonic()
+        self._last_heard = monotonic()
 
         # Numbered turns may overlap, when one agent runs ahead of another.
         through = max(self.ledger.scored, turns.count - (2 if self._entries.by_column else 1))
@@ -80,7 +80,7 @@ class LiveLog:
             return []
         turn, _, when = self._recent
         longest = max(int(np.ptp(when[turn == number])) for number in np.unique(turn))
-        silence = (time.monotonic() - self._last_heard) * SECOND
+        silence = (monotonic() - self._last_heard) * SECOND
         return self._scored(self._turns.count) if silence > min(self._turns.pause, max(PATIENCE, 3 * longest)) else []
 
     def start_over(self) -> None:

@@ -49,8 +49,9 @@ class ConfidenceScales:
         misfit = (values < 0) | (values > top)
         if not self._declared:  # 0.8 among whole marks out of 10
             misfit |= (top > 1) & (values > 0) & (values < 1) & ~self._fractions.take(agent)
-        for value, count in zip(*np.unique(values[misfit], return_counts=True), strict=True):
-            self.name_misfit(f"{value:g}", int(count))
+        for kind, form in ((~shares, "g"), (shares, ".0%")):
+            for value, count in zip(*np.unique(values[misfit & kind], return_counts=True), strict=True):
+                self.name_misfit(format(value, form), int(count))
         return np.where(misfit, np.nan, values / top)
 
     def name_misfit(self, text: str, count: int) -> None:

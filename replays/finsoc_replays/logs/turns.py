@@ -179,17 +179,19 @@ def _by_repeats(time: Array, pairs: Array, pause: int, settled: int) -> list[int
 
 
 def _by_window(time: Array, pairs: Array, window: int, settled: int) -> list[int]:
-    """An agent who answers again just before the window ends, after a pause, is early for the next turn."""
-    slack = window // 10
+    """Agents who begin to answer again just before the window ends, after a pause, are early for the next turn."""
+    slack, size = window // 10, len(time)
     earlier, later = _repeats(time, pairs)
-    since = np.full(len(time), -1)
+    since = np.full(size, -1)
     since[later] = earlier
-    since[np.diff(time, prepend=time[0]) <= slack] = -1
-    ends, nearly = (np.searchsorted(time, time + span).data for span in (window, window - slack))
-    starts, sinces = [0], since.data
-    while (early := nearly[start := starts[-1]]) < len(time):
-        stop = early if sinces[early] >= start and early >= settled else max(ends[start], settled)
-        if stop == len(time):
+    paused = (np.diff(time, prepend=time[0]) > slack).data
+    ends, nearly, soon = (np.searchsorted(time, time + span).data for span in (window, window - slack, 2 * slack))
+    starts = [0]
+    while (early := nearly[start := starts[-1]]) < size:
+        stop = max(ends[start], settled)
+        if settled <= early < stop and paused[early] and since[early : soon[early]].max(initial=-1) >= start:
+            stop = early
+        if stop == size:
             break
         starts.append(stop)
     return starts
