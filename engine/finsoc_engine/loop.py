@@ -80,7 +80,7 @@ async def play_turn(society: Society, batch: Batch) -> Turn:
         ask = world.ask(state, turn, phase, batch.draws)
         first = description.first_agent(phase.role)
         request = Request(world, phase, turn, batch.episodes, first, ask.who, ask.view, batch.traits, batch.draws)
-        decisions = await _decide([group for group in society.groups if group.role == phase.role], request)
+        decisions = await decide([group for group in society.groups if group.role == phase.role], request)
         steps.append(Step(phase, state, ask.who, decisions))
         state = world.step(state, turn, phase, decisions, batch.draws)
     state = world.close_turn(state, turn, batch.draws)
@@ -88,7 +88,7 @@ async def play_turn(society: Society, batch: Batch) -> Turn:
     return Turn(replace(batch, state=state, turn=turn), steps, ended)
 
 
-async def _decide(groups: list[Group], request: Request) -> Decisions:
+async def decide(groups: list[Group], request: Request) -> Decisions:
     if not request.who.any():
         return Decisions(request.blank_reply(), request.who)
     if len(groups) == 1:

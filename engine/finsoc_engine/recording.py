@@ -32,7 +32,7 @@ class Scribe:
         self._world, self._description = society.world, society.description
         watched = [phase.role for phase in self._description.phases if phase.signals]
         self._watched_agents = self._world.roles()[watched[0]] if watched else 0
-        self._monitor = Monitor(self._description, episodes, self._watched_agents)
+        self._monitor = Monitor(self._description)
         self._tally = {
             "replies": np.zeros(episodes, np.int64),
             "failed": np.zeros(episodes, np.int64),
