@@ -11,6 +11,7 @@ from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.validation import validated
 from finsoc_engine.worlds import WORLDS
+from finsoc_replays.param_files import inlined
 
 FILE_NAME = "scenarios.toml"
 LARGEST_FILE = 1_000_000
@@ -65,7 +66,7 @@ class Catalogue:
             chain.append(parent)
         keys: dict[str, Any] = {}
         for entry in reversed(chain):
-            for key, value in entry.keys.items():
+            for key, value in inlined(entry.keys, Path(entry.source).parent).items():
                 both_tables = isinstance(value, dict) and isinstance(keys.get(key), dict)
                 keys[key] = keys[key] | value if both_tables else value
         keys.pop("extends", None)
@@ -103,7 +104,7 @@ def with_changes(keys: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, 
             node[int(last) if isinstance(node, list) else last] = value
         except (AttributeError, IndexError, TypeError, ValueError):
             raise InputError(f"Cannot set {dotted!r}: the scenario has no such place.") from None
-    return keys
+    return inlined(keys)
 
 
 def parse_value(text: str) -> Any:

@@ -1,0 +1,66 @@
+"""Parameters that name a file. Its contents take the name's place, so that a stored run needs nothing outside it."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from finsoc_engine.errors import InputError
+
+log = logging.getLogger("finsoc")
+
+LARGEST_POOL = 1_000_000  # bytes
+MOST_SKIPPED = 0.2  # of a price file's rows; more suggests the wrong column, not holidays
+
+
+def inlined(keys: dict[str, Any], folder: Path | None = None) -> dict[str, Any]:
+    """A scenario's keys with its files read. `folder` holds the scenario file, unless the user typed the names."""
+    if not isinstance(keys.get("params"), dict):
+        return keys
+    params = dict(keys["params"])
+    if "prices_file" in params:
+        params["prices"] = _prices(_path(params.pop("prices_file"), folder))
+    if "commentary_file" in params:
+        params["commentary_items"] = _commentary(_path(params.pop("commentary_file"), folder), folder)
+    return keys | {"params": params}
+
+
+def _path(name: object, folder: Path | None) -> Path:
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise InputError(f"{name!r} is not a file's name.")
+    return (folder or Path()) / (Path.home() / name[2:] if name.startswith("~/") else name)
+
+
+def _prices(path: Path) -> list[float]:
+    from finsoc_replays.files.prices import read_prices
+
+    found = read_prices(path)
+    if len(found.series) > 1:
+        some = ", ".join(list(found.series)[:3])
+        raise InputError(f"{path} has prices for {len(found.series)} assets ({some}), and the desk trades one.")
+    ((times, prices),) = found.series.values()
+    if found.skipped:
+        problem = f"no readable time or no price above zero, the first in row {found.first_skipped}"
+        if found.skipped > MOST_SKIPPED * (found.skipped + len(prices)):
+            raise InputError(f"{found.skipped:,} rows of {path} have {problem}. That is too many to skip.")
+        log.warning("Skipping %s of the rows of %s: %s.", f"{found.skipped:,}", path, problem)
+    return list(dict(zip(times.tolist(), prices.tolist(), strict=True)).values())  # a repeated row counts once
+
+
+def _commentary(path: Path, folder: Path | None) -> list[str]:
+    # These lines go into prompts, so someone else's scenario must not be able to name any file that it likes.
+    if folder and not (path.resolve().is_relative_to(folder.resolve()) and path.resolve().suffix.lower() == ".txt"):
+        raise InputError(
+            f"A scenario file may name only a .txt file in or below its own folder, not {path}. "
+            "Move it there, or give it with --set params.commentary_file=FILE."
+        )
+    try:
+        if path.stat().st_size > LARGEST_POOL:
+            raise InputError(f"{path} is over {LARGEST_POOL:,} bytes, the limit for commentary.")
+        items = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not items:
+        raise InputError(f"{path} has no commentary. Write one item on each line.")
+    return items

@@ -1,0 +1,60 @@
+from datetime import date, timedelta
+from pathlib import Path
+
+import pytest
+
+from finsoc_engine.errors import InputError
+from finsoc_replays import Catalogue
+from finsoc_replays.verify import verify
+from playing import stored
+
+PRICES = [100.5 + day * (-1) ** day for day in range(30)]
+ROWS = [f"{date(2025, 3, 1) + timedelta(day)},{price}" for day, price in enumerate(PRICES)]
+
+
+def prices_from(*lines):
+    Path("prices.csv").write_text("\n".join(lines))
+    return Catalogue().get("desk", {"params.prices_file": "prices.csv"}).params["prices"]
+
+
+def test_order_repeats_and_spelling_do_not_matter():
+    assert prices_from("date,close", *ROWS) == PRICES
+    assert prices_from("Date,Close", *reversed(ROWS), ROWS[3]) == PRICES
+    assert prices_from("Export", "", "Date;Price", *(row.replace(",", ";").replace(".", ",") for row in ROWS)) == PRICES
+
+
+def test_gaps_and_zeros_are_skipped_and_named(caplog):
+    assert prices_from("date,close", *ROWS[:5], "2025-03-06,0", "2025-03-07,", *ROWS[7:]) == PRICES[:5] + PRICES[7:]
+    assert "Skipping 2 of the rows" in caplog.text and "row 7" in caplog.text
+    with pytest.raises(InputError, match=r"20 rows .* no price above zero"):
+        prices_from("date,close", *ROWS[:10], *(row.split(",")[0] + ",0" for row in ROWS[10:]))
+
+
+def test_several_assets_are_refused():
+    with pytest.raises(InputError, match="2 assets"):
+        prices_from("date,close,ticker", *(f"{row},{ticker}" for row in ROWS for ticker in "AB"))
+
+
+def test_a_run_verifies_without_its_file(store):
+    prices_from("date,close", *ROWS)
+    run = stored(store, "desk", params__prices_file="prices.csv")
+    Path("prices.csv").unlink()
+    verdict = verify(run)
+    assert verdict.ok and verdict.turns == 10
+
+
+def test_a_scenario_reads_commentary_from_its_own_folder_only():
+    Path("study").mkdir()
+    for name in ("study/pool.txt", "study/.env", "private.txt"):
+        Path(name).write_text("\ufeffOne.\r\n\r\n Two. \r\n", "utf-8")
+
+    def pool(name):
+        Path("study/s.toml").write_text(f'[mine]\nworld = "market"\nparams.commentary_file = "{name}"')
+        return Catalogue(Path("study/s.toml")).get("mine").params["commentary_items"]
+
+    assert pool("pool.txt") == ["One.", "Two."]
+    for name in ("../private.txt", ".env"):
+        with pytest.raises(InputError, match="its own folder"):
+            pool(name)
+    with pytest.raises(InputError, match="Cannot read"):
+        pool("absent.txt")
