@@ -93,6 +93,9 @@ class Panel(World[PanelParams]):
             f"{LARGEST_ORDER} shares at the current price, and have the cash and the shares for either."
         )
 
+    def tells_time(self, role: str) -> bool:
+        return False  # so that every repeat is the same question
+
     def start(self, draws: Draws) -> State:
         return situation(draws.episodes.astype(np.int64))
 

@@ -46,24 +46,33 @@ def capability_regression(matrix: Array, scores: Array, families: Array) -> Capa
     design = design[:, : np.linalg.matrix_rank(design)]
 
     correlation = matrix[one, other]
-    orders = _orders(models)
-    outcomes = matrix[orders[:, one], orders[:, other]]
-    solver = np.linalg.pinv(design)
-    coefficients = outcomes @ solver.T
-    unexplained = ((outcomes - coefficients @ design.T) ** 2).sum(axis=1)
-    if unexplained[0] < TINY:
+    unexplained = (_rest(design, correlation) ** 2).sum()
+    if unexplained < TINY:
         raise InputError("the correlations leave no scatter to test against")
-    variances = np.maximum(unexplained, TINY)[:, None] / (len(kin) - design.shape[1]) * (solver**2).sum(axis=1)
-    t = coefficients / np.sqrt(variances)
-    p = (np.abs(t) >= np.abs(t[0]) - TINY).mean(axis=0)
-    found = np.stack([coefficients[0] / [1, scale, 1][: len(p)], t[0], p], axis=1).tolist()
+    orders = _orders(models)
     return CapabilityRegression(
         sorted(zip(capability.tolist(), correlation.tolist(), kin.tolist(), strict=True)),
-        Effect(*found[1]),
-        Effect(*found[2]) if len(found) > 2 else None,
-        float(1 - unexplained[0] / (correlation.var() * len(kin))),
+        _effect(design, correlation, 1, orders, scale),
+        _effect(design, correlation, 2, orders) if design.shape[1] > 2 else None,
+        float(1 - unexplained / (correlation.var() * len(kin))),
         len(orders),
     )
+
+
+def _rest(design: Array, outcomes: Array) -> Array:
+    rest: Array = outcomes - outcomes @ np.linalg.pinv(design).T @ design.T
+    return rest
+
+
+def _effect(design: Array, correlation: Array, column: int, orders: Array, scale: float = 1) -> Effect:
+    """Only what the other predictors leave unexplained is permuted, or a strong one would lend its significance."""
+    one, other = np.triu_indices(orders.shape[1], 1)
+    rest = np.zeros((orders.shape[1], orders.shape[1]))
+    rest[one, other] = rest[other, one] = _rest(np.delete(design, column, axis=1), correlation)
+    outcomes, weights = rest[orders[:, one], orders[:, other]], np.linalg.pinv(design)[column]
+    variance = np.maximum((_rest(design, outcomes) ** 2).sum(axis=1), TINY) / (len(design) - design.shape[1])
+    t = outcomes @ weights / np.sqrt(variance * (weights @ weights))
+    return Effect(float(correlation @ weights / scale), float(t[0]), float((np.abs(t) >= abs(t[0]) - TINY).mean()))
 
 
 def _orders(models: int) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, ratio, row_sum
 from finsoc_engine.errors import InputError
+from finsoc_engine.monitor import effective_agents
 from finsoc_replays.correlated.estimates import TINY, Estimate, block_sums, jackknifed, t_95
 from finsoc_replays.correlated.fitting import Fit, known_cells
 
@@ -178,7 +179,7 @@ def _shared_risk(residuals: Array, families: Array, notes: list[str]) -> SharedR
     covariance = sums["raw_products"] / sums["pairs"]
     rho = jackknifed(ratio(sums["products"] / sums["pairs"], unit), -1 / (agents - 1), 1)
     floor = jackknifed(covariance, min(covariance[0] - variance[0], 0) / agents).at_least(0)
-    effective = Estimate(*(agents / (1 + (agents - 1) * max(one, 0)) for one in (rho.value, rho.high, rho.low)))
+    effective = Estimate(*effective_agents(np.array(agents), np.array([rho.value, rho.high, rho.low])).tolist())
 
     within = ratio(ratio(sums["kin_products"], sums["kin_pairs"]), unit)
     across = ratio(ratio(sums["products"] - sums["kin_products"], sums["pairs"] - sums["kin_pairs"]), unit)

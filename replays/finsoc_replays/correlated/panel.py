@@ -11,7 +11,6 @@ import numpy as np
 from finsoc_engine.description import Description
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.scenario import Scenario
-from finsoc_engine.society import Society
 from finsoc_engine.worlds.panel import SITUATIONS
 from finsoc_replays.correlated.capability import FEWEST_MODELS, CapabilityRegression, capability_regression
 from finsoc_replays.correlated.decomposition import TRAINING, Decomposition, Fitted, decompose
@@ -23,6 +22,7 @@ from finsoc_replays.correlated.ensembles import (
     least_correlated_team,
     variance_curve,
 )
+from finsoc_replays.correlated.seating import seated
 from finsoc_replays.correlated.stored import has_rule_agents, stored_actions
 from finsoc_replays.scenarios import changed
 from finsoc_replays.store import Reader, Run
@@ -64,11 +64,10 @@ def panel_scenario(base: Scenario, models: Sequence[str] = (), repeats: int | No
     if repeats is not None:
         changes["params.repeats"] = repeats
     if models:
-        changes["agents"] = [{"kind": "llm", "count": 1, "model": model} for model in models]
-    if models or (base.agents and "candidates" not in base.params):
-        seats = [{"count": 1} | group.model_dump(exclude_none=True) for group in base.agents]
-        changes.setdefault("agents", seats)
-        changes["params.candidates"] = len(models) or sum(group["count"] for group in seats)
+        changes |= seated(models, len(models)) | {"params.candidates": len(models)}
+    elif base.agents and "candidates" not in base.params:
+        groups = [{"count": 1} | group.model_dump(exclude_none=True) for group in base.agents]
+        changes |= {"agents": groups, "params.candidates": sum(group["count"] for group in groups)}
     return changed(base, changes)
 
 
@@ -79,9 +78,9 @@ def candidate_names(description: Description) -> list[str]:
     return [name if counts[name] == 1 else f"{name} #{seat}" for seat, name in enumerate(names)]
 
 
-def check_questions(about: Scenario | Description, scores: Mapping[str, float], team: int | None) -> None:
+def check_questions(description: Description, scores: Mapping[str, float], team: int | None) -> None:
     """Call before any model is paid."""
-    names = candidate_names(about if isinstance(about, Description) else Society.of(about).description)
+    names = candidate_names(description)
     if team is not None:
         check_team_size(team, len(names))
     for name, score in scores.items():

@@ -20,7 +20,7 @@ def panel_page(result: PanelResult) -> Page:
     exhibits: list[Exhibit] = [Note(ASSUMED, "caution")] if result.rule_agents else []
     if result.status != "complete":
         asked = f"{result.situations} of {SITUATIONS} situations have an answer"
-        exhibits.append(Note(f"This run is {result.status}: {asked}. `finsoc resume {result.run}` goes on.", "caution"))
+        exhibits.append(Note(f"This run is {result.status}: {asked}.", "caution"))
     rows = [(one.name, one.family, f"{one.replies:,}", f"{one.failed:,}") for one in result.candidates]
     exhibits.append(Table("Candidates", ("candidate", "family", "replies", "failed"), rows))
     if result.decomposition:

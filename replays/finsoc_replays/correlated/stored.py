@@ -8,9 +8,9 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Cohort, Description, Phase
 from finsoc_engine.errors import InputError
+from finsoc_engine.monitor.lineage import lineage
 from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
 from finsoc_replays.correlated.exhibits import ASSUMED, decomposition_exhibits
-from finsoc_replays.correlated.makers import maker
 from finsoc_replays.pages import Exhibit, Note
 from finsoc_replays.store import Reader, Run
 
@@ -49,7 +49,7 @@ def labelled(values: Array, gap: Array, description: Description) -> Actions:
             families.append(cohort.label)
         else:
             models.append(who)
-            families.append(maker(who))
+            families.append(lineage(who).maker or who)
     return Actions(values, gap, [name for name, _ in description.agents], models, families)
 
 

@@ -7,12 +7,14 @@ from itertools import product
 import numpy as np
 
 from finsoc_engine.scenario import Scenario
-from finsoc_engine.society import Society
 from finsoc_replays.correlated.decomposition import Response
 from finsoc_replays.correlated.estimates import Estimate, shown
-from finsoc_replays.correlated.studies.trials import Setup, Source, Trial, seated
-from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Table, number
+from finsoc_replays.correlated.exhibits import banded
+from finsoc_replays.correlated.seating import seated
+from finsoc_replays.correlated.studies.trials import Setup, Source, Trial
+from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Plot, Table, number
 
+SCENARIO, EPISODES = "billing", 200
 RESIDUALS, CORRELATIONS, COUPLINGS = (1.0, 2.0, 4.0, 6.0), (0.0, 0.4, 0.8), (0.0, 0.3, 0.6, 0.9)
 KEYS = ("residual", "side_correlation", "coupling")
 NAMED = {
@@ -48,8 +50,7 @@ class BillingStudy:
 def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
     """Models bring their own residuals, so each gives one point: itself on both sides."""
     if models:
-        seats = Society.of(base).world.roles()["office"]
-        return [Setup.of(base, {"model": model}, {"agents": seated([model], seats)}) for model in models]
+        return [Setup.of(base, {"model": model}, seated([model])) for model in models]
     found = []
     for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
         values = dict(zip(KEYS, point, strict=True))
@@ -88,7 +89,7 @@ def page(study: BillingStudy) -> Page:
     exhibits: list[Exhibit] = [
         Note("After the appendix of arXiv 2609.04373, which gives no numbers: all are ours. Intervals are 95%."),
         study.source.note(),
-        *([] if study.source.run else _maps(study.regimes)),
+        *([_by_model(study.regimes)] if study.source.run else _maps(study.regimes)),
         Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
         Table("Each side judged alone", (kind, "side", "λ", "bias"), alone),
         Note(
@@ -99,6 +100,15 @@ def page(study: BillingStudy) -> Page:
         ),
     ]
     return Page("Billing: the regimes", exhibits)
+
+
+def _by_model(regimes: list[Regime]) -> Plot:
+    points = [
+        banded(f"{one.name}", [one.tracking_error.value], [one.overhead], "points")
+        for one in regimes
+        if one.tracking_error
+    ]
+    return Plot("Overhead against tracking error", points, "tracking error", "overhead")
 
 
 def _maps(regimes: list[Regime]) -> list[HeatMap]:

@@ -8,10 +8,12 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
 from finsoc_replays.correlated.estimates import Estimate, shown
 from finsoc_replays.correlated.exhibits import banded
-from finsoc_replays.correlated.studies.trials import Setup, Source, Trial, seated
+from finsoc_replays.correlated.seating import seated
+from finsoc_replays.correlated.studies.trials import Setup, Source, Trial
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
 from finsoc_replays.scenarios import changed
 
+SCENARIO, EPISODES = "market", 200
 SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 COMMENTARY = ("neutral", "adversarial")
 PUBLISHED = {1.51: 1.33, 1.15: 2.10}  # λ, and tracking error with every trader informed
@@ -69,14 +71,16 @@ class CapabilityStudy:
 def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
     """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
     found, everyone = [], {"params.informed_share": 1.0, "params.commentary": "neutral"}
-    seats = {"agents": [{"kind": "llm", "model": models[0]}]} if models else {}
+    seats = seated(models[:1])
     for kind in COMMENTARY:
         for share in SHARES:
             changes = {"params.commentary": kind, "params.informed_share": share}
-            found.append(Setup.of(base, {"commentary": kind, "informed_share": share}, changes | seats))
+            found.append(
+                Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
+            )
     params = Society.of(changed(base, everyone)).world.params
     if models:
-        mix = {"agents": seated(models, params.traders)}
+        mix = seated(models, params.traders)
         for remedy, changes in REMEDIES.items():
             mixes = "params.families" in changes
             if remedy != NO_REMEDY and (len(models) > 1 or not mixes):

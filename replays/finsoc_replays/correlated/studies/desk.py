@@ -7,9 +7,11 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.worlds.desk import SEATS
 from finsoc_replays.correlated.estimates import Estimate
 from finsoc_replays.correlated.exhibits import banded
-from finsoc_replays.correlated.studies.trials import Setup, Source, Trial, seated
+from finsoc_replays.correlated.seating import seated
+from finsoc_replays.correlated.studies.trials import Setup, Source, Trial
 from finsoc_replays.pages import Note, Page, Plot, Table
 
+SCENARIO, EPISODES = "desk", 4000
 TEAMS = ("one-model", "debate", "mixed")
 
 
@@ -40,11 +42,8 @@ def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
         for team in TEAMS:
             if (team, rule) == ("debate", "veto") or (team == "mixed" and len(models) == 1):
                 continue
-            changes: dict[str, object] = {"mechanism": rule, "params.team": team}
-            if models:
-                changes["agents"] = seated(
-                    models if team == "mixed" else models[:1], 1 if team == "debate" else len(personas)
-                )
+            seats = seated(models, len(personas)) if team == "mixed" else seated(models[:1])
+            changes = {"mechanism": rule, "params.team": team} | seats
             found.append(Setup.of(base, {"team": team, "mechanism": rule}, changes))
     return found
 

@@ -70,12 +70,6 @@ class Source:
         )
 
 
-def seated(models: Sequence[str], seats: int) -> list[dict[str, Any]]:
-    """Groups that share out the seats among the models."""
-    counts = np.bincount(np.arange(seats) % len(models), minlength=len(models)).tolist()
-    return [{"kind": "llm", "model": model, "count": count} for model, count in zip(models, counts, strict=True)]
-
-
 def simulated(setups: Sequence[Setup], progress: Progress = lambda done, total: None) -> list[Trial]:
     societies = [Society.of(setup.scenario) for setup in setups]
     if any(seats.kind != "rule" for society in societies for seats in society.description.seats):

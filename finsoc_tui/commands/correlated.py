@@ -1,0 +1,143 @@
+"""`panel`, and the studies of correlated agents."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from finsoc_tui.commands import FigureFile, ScenarioFile, app, reproduce
+from finsoc_tui.run_options import PlayOptions, grouped
+
+if TYPE_CHECKING:
+    from finsoc_replays import Run
+
+Episodes = Annotated[int | None, typer.Option(metavar="N", help="Episodes for each set-up.")]
+MODEL_EPISODES = 3
+
+
+@dataclass(frozen=True)
+class StudyOptions:
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="PROVIDER:NAME", help="A model in place of rule agents. Repeat it for more."),
+    ] = None
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="The server of every model.")] = None
+    seed: Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")] = None
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as llm.temperature=0.")
+    ] = None
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Report on a stored run. Call nothing.")] = (
+        None
+    )
+    figure: FigureFile = None
+
+    def changes(self) -> dict[str, Any]:
+        from finsoc_replays.scenarios import parse_settings
+
+        given = {"seed": self.seed, "base_url": self.base_url}
+        return parse_settings(self.settings or []) | {key: value for key, value in given.items() if value is not None}
+
+    def stored(self, options: PlayOptions) -> "Run | None":
+        """The run to report on, if one is named. Call it first: it checks what must not fail after the work."""
+        from finsoc_engine.errors import InputError
+        from finsoc_replays import Store
+        from finsoc_replays.figures import check_figure_path
+
+        check_figure_path(self.figure)
+        if self.run and (self.models or self.changes()):
+            raise InputError("--run reports on a run as it was played, so it takes no --model, --seed or --set.")
+        return Store(options.store).find(self.run) if self.run else None
+
+
+def _exit_if_unfinished(run: "Run", command: str) -> None:
+    from finsoc_engine.errors import FinsocError
+
+    if run.status() != "complete":
+        then = f"finsoc resume {run.id}, then finsoc {command} --run {run.id}"
+        raise FinsocError(f"{run.manifest.reason or 'The run is not complete.'} To go on: {then}")
+
+
+@app.command()
+@grouped
+def panel(
+    study: StudyOptions,
+    options: PlayOptions,
+    team: Annotated[int | None, typer.Option(metavar="K", help="The size of the team to choose. [default: 3]")] = None,
+    score: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL=NUMBER", help="A capability score. Give one for each model.")
+    ] = None,
+    repeats: Annotated[int | None, typer.Option(metavar="N", help="Answers to each situation. [default: 5]")] = None,
+    scenario: Annotated[str, typer.Option(metavar="NAME", help="A panel scenario that seats the models.")] = "panel",
+    scenarios: ScenarioFile = None,
+) -> None:
+    """Ask models the same 64 situations, and find how alike their errors are."""
+    from finsoc_replays import Catalogue
+    from finsoc_replays.correlated.panel import analyse_panel, check_questions, panel_scenario, parse_scores
+    from finsoc_replays.correlated.panel_page import panel_page
+    from finsoc_replays.running.plan import Plan
+    from finsoc_tui.launch import launch
+    from finsoc_tui.output import show
+
+    scores, run = parse_scores(score or []), study.stored(options)
+    if run is None:
+        played = panel_scenario(Catalogue(scenarios).get(scenario, study.changes()), study.models or (), repeats)
+        plan = Plan([played], options.terms(study.base_url, study.models), kind="panel")
+        check_questions(plan.societies[0].description, scores, team)
+        run = launch(plan, options, watch=False)
+    result = analyse_panel(run, scores, team)
+    show(result, panel_page(result), options.as_json, study.figure if result.correlation else None)
+    _exit_if_unfinished(run, "panel")
+
+
+def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: PlayOptions) -> None:
+    from finsoc_engine.errors import InputError
+    from finsoc_replays import Catalogue
+    from finsoc_replays.correlated.studies.trials import Source, simulated, stored_trials
+    from finsoc_replays.running.plan import Plan
+    from finsoc_tui.launch import launch
+    from finsoc_tui.output import progress, show
+
+    module, run = import_module(f"finsoc_replays.correlated.studies.{name}"), study.stored(options)
+    if run is None:
+        usual = MODEL_EPISODES if study.models else module.EPISODES
+        changes = {"name": f"{name}-study", "episodes": usual} | study.changes()
+        changes |= {} if episodes is None else {"episodes": episodes}
+        base = Catalogue(built_in_only=True).get(module.SCENARIO, changes)
+        if base.episodes < 2:
+            raise InputError("A study needs 2 episodes or more for each set-up, to give intervals.")
+        setups = module.setups(base, study.models or ())
+        if study.models:
+            terms, values = options.terms(study.base_url, study.models), [setup.values for setup in setups]
+            run = launch(Plan([setup.scenario for setup in setups], terms, values, "study"), options, watch=False)
+        elif options.dry_run:
+            raise InputError("--dry-run needs a --model: with rule agents, a study calls nothing and costs nothing.")
+    if run:
+        result = module.analyse(*stored_trials(run, f"{name}-study"))
+    else:
+        with progress("set-ups") as advance:
+            result = module.analyse(simulated(setups, advance), Source())
+    show(result, module.page(result), options.as_json, study.figure)
+    if run:
+        _exit_if_unfinished(run, f"reproduce {name}")
+
+
+@reproduce.command()
+@grouped
+def capability(study: StudyOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+    """Tracking error against informed share, the floor that stays, and what removes it."""
+    _reproduce("capability", episodes, study, options)
+
+
+@reproduce.command()
+@grouped
+def desk(study: StudyOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+    """One model, a debate and a mixed team, under averaging and under a veto."""
+    _reproduce("desk", episodes, study, options)
+
+
+@reproduce.command()
+@grouped
+def billing(study: StudyOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+    """Where providers and payers that each look sound make an arms race."""
+    _reproduce("billing", episodes, study, options)
