@@ -64,5 +64,5 @@ def import_(
     columns, words = parse_map(maps or [])
     options = LogOptions(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
     with progress("Importing") as advance:
-        summary = import_log(path, Store(store), options, format=format, progress=advance)
+        summary = import_log(path, Store(store), format=format, progress=advance, **vars(options))
     show(summary, log_page(summary), as_json)

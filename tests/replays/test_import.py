@@ -15,7 +15,6 @@ from finsoc_replays import Store
 from finsoc_replays.files import limits, tables
 from finsoc_replays.logs.actions import ActionReader, Verdict
 from finsoc_replays.logs.importing import import_log
-from finsoc_replays.logs.options import LogOptions
 from logs_made import AGENTS, CALM_TURNS, START, as_csv, as_json_lines, stored, team_rows
 
 
@@ -23,7 +22,7 @@ from logs_made import AGENTS, CALM_TURNS, START, as_csv, as_json_lines, stored, 
 def imported(tmp_path, store):
     def run(content, name="log.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return import_log(tmp_path / name, store, LogOptions(**options))
+        return import_log(tmp_path / name, store, **options)
 
     return run
 

@@ -185,6 +185,6 @@ def test_no_recording_fault_reaches_the_host(store, tmp_path):
 
 
 def test_a_program_that_never_closes_its_recorder_loses_nothing(store):
-    code = "from finsoc_replays.logs.recorder import Recorder; Recorder().record('ada', 'buy', 0.8)"
+    code = "from finsoc_replays import Recorder; Recorder().record('ada', 'buy', 0.8)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert (store.find("latest").status(), count(store, "turns")) == ("complete", 1)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,13 +31,16 @@ BULK_FROM_ROWS = 50_000
 def import_log(
     path: str | Path,
     store: Store | None = None,
-    options: LogOptions | None = None,
     *,
     format: str | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
+    **how: Any,
 ) -> LogSummary:
-    """Store and score a log. The same log, read the same way, gives the run that it gave before."""
-    path, store, options = Path(path).expanduser(), store or Store(), options or LogOptions()
+    """Store and score a log. The same log, read the same way, gives the run that it gave before.
+
+    `how` takes the fields of `LogOptions`.
+    """
+    path, store, options = Path(path).expanduser(), store or Store(), LogOptions(**how)
     format, importer, files = recognise(path, format)
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     quotes = quotes_for(options) or _own_quotes(importer, files, path)

@@ -33,7 +33,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 class LogOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # by field
     words: Mapping[str, str] = field(default_factory=dict)  # each with one of MEANINGS
-    prices: Path | None = None
+    prices: str | Path | None = None
     turn_window: str | None = None
     dates: str | None = None
     timezone: str | None = None
@@ -45,6 +45,8 @@ class LogOptions:
         for what, value, known in (("date order", self.dates, DATE_ORDERS), ("decimal mark", self.decimal, MARKS)):
             if value is not None and value not in known:
                 raise unknown(what, value, known)
+        for name in self.columns.keys() - FIELD_NAMES.keys():
+            raise unknown("field", name, FIELD_NAMES)
         for meaning in set(self.words.values()) - set(MEANINGS):
             raise unknown("meaning", meaning, MEANINGS)
         for what, number in (("confidence scale", self.confidence_scale), ("high stress", self.high_stress)):

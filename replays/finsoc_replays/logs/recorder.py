@@ -31,7 +31,7 @@ class Recorder:
     """Logs decisions into a live run, and scores them on a thread of its own.
 
     No fault in recording is raised to the caller: it is logged to the `finsoc` logger and kept in `error`, and
-    `dropped` counts the decisions that it cost.
+    `dropped` counts the decisions that it cost. `how` takes the fields of `LogOptions`.
     """
 
     def __init__(
@@ -39,8 +39,9 @@ class Recorder:
         name: str = "recording",
         store: Store | str | Path | None = None,
         on_alarm: Callable[[Alarm], object] | None = None,
-        options: LogOptions | None = None,
+        **how: Any,
     ) -> None:
+        options = LogOptions(**how)
         self.error: str | None = None
         self.dropped = 0
         self._on_alarm = on_alarm
@@ -52,7 +53,7 @@ class Recorder:
         self._thread = threading.Thread(target=self._work, name="finsoc-recorder", daemon=True)
         try:
             place = store if isinstance(store, Store) else Store(store)
-            self._live = LiveLog(place, storable(name), "record", f"Recorder {name!r}", options or LogOptions())
+            self._live = LiveLog(place, storable(name), "record", f"Recorder {name!r}", options)
             self._open = True
             self._thread.start()
             atexit.register(self.close)

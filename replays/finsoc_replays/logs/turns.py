@@ -180,7 +180,7 @@ def _by_repeats(time: Array, pairs: Array, pause: int, settled: int) -> list[int
 
 def _by_window(time: Array, pairs: Array, window: int, settled: int) -> list[int]:
     """Agents who begin to answer again just before the window ends, after a pause, are early for the next turn."""
-    slack, size = window // 10, len(time)
+    slack, size = window // 5, len(time)
     earlier, later = _repeats(time, pairs)
     since = np.full(size, -1)
     since[later] = earlier
