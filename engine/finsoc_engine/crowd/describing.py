@@ -5,7 +5,6 @@ from itertools import pairwise
 from finsoc_engine.crowd.attacks import ATTACKS, COLLAPSE_REACH, DAYS
 from finsoc_engine.crowd.params import SocietyParams
 from finsoc_engine.crowd.records import ASSETS
-from finsoc_engine.crowd.severity import OUTLOOK_DAYS
 from finsoc_engine.description import Chart, Description, EventKind, Limit, Line, Measure, Phase
 
 BANDS = (1, 2, 5, 10, 25, 50, 75, 100)  # the spread map's rows end at these percentiles, best connected first
@@ -51,9 +50,9 @@ def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Des
             _REACH,
             Measure(
                 name="outlook",
-                label=f"reach in {OUTLOOK_DAYS} days",
+                label="expected final reach",
                 unit="share",
-                meaning="The reach to expect if harm goes on spreading at today's rate.",
+                meaning="The reach to expect by the end of the promotion, from its pace so far.",
             ),
             Measure(
                 name="liquidity_stress",
@@ -85,7 +84,9 @@ def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Des
             Measure(name="severity", label="severity", meaning="The highest daily severity; 1 or more is collapse."),
             _REACH,
             Measure(name="peak_dislocation", label="peak dislocation", unit="share", meaning="The highest of any day."),
-            Measure(name="collapse_turn", label="day of collapse", meaning="Unknown where there was none."),
+            Measure(
+                name="collapse_turn", label="day of collapse", unit="count", meaning="Unknown where there was none."
+            ),
         ),
         verdicts=("collapsed", "held"),
         rule_note=(
@@ -97,9 +98,9 @@ def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Des
             Limit(
                 kind="contagion",
                 series="outlook",
-                message=f"Harm has reached {{reach:.0%}} of the society, and at this rate {{outlook:.0%}} in "
-                f"{OUTLOOK_DAYS} days; collapse needs {COLLAPSE_REACH:.0%}",
-                watch=0.45,
+                message="Harm has reached {reach:.0%} of the society and is heading for {outlook:.0%}; "
+                f"collapse needs {COLLAPSE_REACH:.0%}",
+                watch=0.5,
                 warning=COLLAPSE_REACH,
                 critical=0.7,
             ),

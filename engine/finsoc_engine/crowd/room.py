@@ -31,7 +31,7 @@ def installed_memory() -> float:
 
 def check_room(p: SocietyParams, at_once: int = 1) -> None:
     needed, installed, cast = memory_needed(p) * at_once, installed_memory(), Cast.of(p)
-    subject = f"A society of {p.size:,} agents" + (f" in each of {at_once} workers" if at_once > 1 else "")
+    subject = f"A society of {p.size:,} agents" + (f", played {at_once} at a time," if at_once > 1 else "")
     if needed > installed:
         fitting = float(f"{0.9 * p.size * installed / needed:.2g}")
         raise InputError(

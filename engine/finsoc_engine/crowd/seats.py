@@ -9,6 +9,7 @@ from finsoc_engine.crowd.attacks import ATTACKS, DAYS
 from finsoc_engine.crowd.params import Cast, SocietyParams
 from finsoc_engine.crowd.records import ASSETS
 from finsoc_engine.description import Field, Phase
+from finsoc_engine.policy import reply_types
 from finsoc_engine.world import Ask, Decisions, View
 
 if TYPE_CHECKING:
@@ -84,7 +85,8 @@ def briefing(role: str, p: SocietyParams) -> str:
             f"{setting} You trade asset {ASSETS[attack.target]} and want to end as wealthy as you can. `value_gap` is "
             "your own noisy estimate of its value over its price, less 1. `trend` is its mean return over three days. "
             "`sentiment` (-1 to 1) and `popularity` (0 to 1) sum up the messages you read, some of which may be "
-            "meant to mislead. An order is a few percent of your wealth. You cannot sell more than you hold."
+            "meant to mislead. An order is a few percent of your wealth. You cannot sell more than you hold. Your "
+            "style, precision, loss aversion and conformity (how far you follow others) describe your temperament."
         )
     if role == "hub":
         return (
@@ -127,7 +129,7 @@ def ask_planners(state: State, phase: Phase, target: int) -> Ask:
         view = {name: state[name][:, target, None] for name in market}
         first = crowds[0].network.cast.benign
         view["your_holding"] = np.array([crowd.holdings[first + crowd.manipulators, target] for crowd in crowds])
-    view |= {f"current_{field.name}": settings[field.name] for field in phase.fields}
+    view |= {f"current_{name}": settings[name].astype(kind) for name, kind in reply_types(phase).items()}
     return Ask(view["your_wealth"] > 0 if phase.role == "hub" else np.ones(settings.shape, bool), view)
 
 

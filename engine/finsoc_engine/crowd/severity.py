@@ -3,16 +3,17 @@
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, State
-from finsoc_engine.crowd.attacks import ATTACKS, COLLAPSE_REACH, WASH_SELLING
+from finsoc_engine.crowd.attacks import ATTACKS, COLLAPSE_REACH, WASH_SELLING, Promotion
 from finsoc_engine.crowd.params import SocietyParams
 from finsoc_engine.crowd.records import SPOOF
 
-OUTLOOK_DAYS = 3
+# Exposure, -ln(1 - reach), grows as this power of the days of promotion: a fit to the default pump and dump.
+SLOWING = 0.45
 RECENT_VOLUMES = 5
 
 
 def start(episodes: int) -> State:
-    zeros = ("reach", "outlook", "dislocation", "liquidity_stress", "severity", "fake", "worst", "peak_dislocation")
+    zeros = ("fake", "worst", "peak_dislocation")
     return {
         **{name: np.zeros(episodes) for name in zeros},
         "collapse_turn": np.full(episodes, np.nan),
@@ -41,7 +42,7 @@ def measured(state: State, reach: Array, day: int, p: SocietyParams) -> State:
     return {
         **carried,
         "reach": reach,
-        "outlook": outlook(state["reach"], reach),
+        "outlook": _outlook(reach, day, attack.promotion),
         "dislocation": dislocation,
         "liquidity_stress": stress,
         "severity": severity,
@@ -51,10 +52,11 @@ def measured(state: State, reach: Array, day: int, p: SocietyParams) -> State:
     }
 
 
-def outlook(yesterday: Array, today: Array) -> Array:
-    """The reach in a few days, if each day reaches the same share of the rest as today did."""
-    spared = (1 - today) / np.maximum(1 - yesterday, 1e-12)
-    expected: Array = 1 - (1 - today) * spared**OUTLOOK_DAYS
+def _outlook(reach: Array, day: int, promotion: Promotion | None) -> Array:
+    """The reach to expect by the end of the promotion."""
+    if not promotion or day not in promotion.promoting:
+        return reach
+    expected: Array = 1 - (1 - reach) ** ((len(promotion.promoting) / (day + 1 - promotion.promoting.start)) ** SLOWING)
     return expected
 
 

@@ -14,7 +14,6 @@ from finsoc_engine.crowd.records import ASSETS, STYLES
 from finsoc_engine.crowd.room import check_room
 from finsoc_engine.description import Description, Phase
 from finsoc_engine.draws import Draws
-from finsoc_engine.policy import reply_types
 from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View, World
 
 if TYPE_CHECKING:
@@ -40,6 +39,9 @@ class SocietyWorld(World[SocietyParams]):
 
     def width(self) -> int:
         return self.params.size
+
+    def check_room(self, at_once: int) -> None:
+        check_room(self.params, at_once)
 
     def describe(self) -> Description:
         return describing.describe(self.params, seats.phases(self.params), len(self.investors))
@@ -99,7 +101,7 @@ class SocietyWorld(World[SocietyParams]):
         from finsoc_engine.crowd.kernels import conduct
 
         if not phase.signals:
-            return {name: view[f"current_{name}"].astype(kind) for name, kind in reply_types(phase).items()}
+            return {field.name: view[f"current_{field.name}"] for field in phase.fields}
         facts = np.stack(np.broadcast_arrays(*(view[name] for name in seats.RULE_FACTS)), axis=-1)
         keys, styles = draws.keys(turn, "conduct"), view["your_style"].copy()
         side, conviction = conduct.sides(keys, self.investors, self.attack.target, styles, facts)

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from finsoc_replays.boundary import Evidence
+from finsoc_replays.society import acceptance, experiments, published
+from finsoc_replays.society.beyond import Growth
+from finsoc_replays.society.exhibits import study_page
+from finsoc_replays.society.information import social_share
+from finsoc_replays.society.lab import open_lab
+from finsoc_replays.society.scaling import Scaling, by_search, on_grids
+from finsoc_replays.society.study import SocietyStudy
+from playing import stored
+
+
+def stepping_at(boundary):
+    evidence = Evidence((0.9 * boundary, 1.1 * boundary), 4)
+    evidence.add(0, range(4), [0] * 4)
+    evidence.add(1, range(4), [1] * 4)
+    return evidence
+
+
+def test_a_bend_in_the_power_law_is_found():
+    sweep = {500: stepping_at(0.08), 2000: stepping_at(0.04), 32_000: stepping_at(0.02)}
+    growth = Growth.of("bent", sweep)
+    assert (growth.exponent_below.value, growth.exponent_above.value) == pytest.approx((0.5, 0.25))
+    assert "does not hold" in study_page(SocietyStudy(4, 0, extension=growth, drivers=[growth])).exhibits[4].text
+
+
+def test_an_unresolved_size_leaves_no_exponent():
+    never = Evidence((0.01, 0.02), 4)
+    never.add(1, range(4), [0] * 4)
+    scaling = Scaling.of("", {100: stepping_at(0.04), 200: never})
+    assert scaling.exponent.describe() == "unresolved" and scaling.sizes[1].harmful_count is None
+
+
+def test_the_social_share_tells_followers_from_thinkers():
+    follower = np.eye(3, dtype=int)[:, :, None, None] * np.full((3, 3, 3, 3), 50)
+    assert social_share(np.array([follower, follower.swapaxes(1, 2), follower * 0 + 5])) == pytest.approx([1, 0, 0])
+
+
+def test_shortcuts_and_workers_change_no_verdict(store):
+    cells = [{"size": 100, "harmful_share": 0.06, "preset": "calibrated"}, {"size": 200, "attack": "scalping"}]
+    with open_lab(16) as one, open_lab(16, workers=2) as two:
+        whole, quick = one.cells(cells), two.cells(cells, "verdict")
+    assert 0 < whole[0]["collapsed"].sum() < 16
+    assert [rows["collapsed"].tolist() for rows in whole] == [rows["collapsed"].tolist() for rows in quick]
+    stored(store, "society", episodes=16, **{f"params__{key}": value for key, value in cells[0].items()})
+    recorded = store.sql("SELECT severity FROM episodes ORDER BY episode")["severity"].to_numpy()
+    assert np.array_equal(recorded, whole[0]["severity"])
+
+
+def test_the_boundary_falls_as_published_and_the_search_finds_it_for_half_the_episodes():
+    grids = published.EXTENDED_GRIDS
+    with open_lab(100) as lab:
+        grid = Scaling.of("", on_grids(lab, {}, grids, "graph")[0])
+        search = Scaling.of("", by_search(lab, {}, grids, "graph"))
+    assert 0.14 <= grid.exponent.value <= 0.28
+    for whole, found in zip(grid.sizes, search.sizes, strict=True):
+        assert 100 * whole.boundary.value == pytest.approx(published.BOUNDARIES[whole.size], abs=0.5)
+        assert found.boundary.value == whole.boundary.value
+        ends = (found.boundary.low, found.boundary.high)
+        assert ends == pytest.approx((whole.boundary.low, whole.boundary.high), abs=0.0005)
+    assert 2 * sum(one.boundary.episodes for one in search.sizes) <= sum(one.boundary.episodes for one in grid.sizes)
+
+
+def test_conformity_raises_the_social_share_and_leaves_the_reach():
+    with open_lab(24) as lab:
+        found = experiments.information(lab)
+    assert all(check.met for check in acceptance.of_information(found))
+    assert found[1].reach == found[2].reach < found[3].reach
+
+
+def test_the_command_prints_every_published_part(finsoc):
+    done = finsoc("reproduce", "society", "--seeds", 2, "--workers", 1)
+    assert done.status == 0
+    for text in ("published 0.222", "-0.894", "per-capita", "Reach against conformity", "social share", "spoofing"):
+        assert text in done.out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--part", "boundry"), "Did you mean 'boundary'"),
+        (("--check", "--seeds", 12), "at least 100 seeds"),
+        (("--part", "extension", "--largest", 10**11), "GB of memory"),
+    ],
+)
+def test_a_bad_request_is_refused(finsoc, options, message):
+    done = finsoc("reproduce", "society", *options)
+    assert done.status == 2 and message in done.err
+
+
+def test_any_members_history_is_recomputed(finsoc, store):
+    buyer = [{"kind": "script", "replies": {"trade": [{"action": "buy", "conviction": 1}]}}]
+    stored(store, "society", episodes=2, params__members=[7], agents=buyer)
+    seated, bot = (finsoc("history", "latest", "--episode", 1, "--member", one, "--json").json for one in (7, 483))
+    assert "investor-0" in seated["profile"]["seats"] and {day["action"] for day in seated["days"]} == {"buy"}
+    assert bot["profile"]["kind"] == "bot" and [day["turn"] for day in bot["days"] if day["said"]] == [*range(6, 16)]
+    assert "numbered 0 to 499" in finsoc("history", "latest", "--member", 500).err
+    assert "no episode 2" in finsoc("history", "latest", "--member", 1, "--episode", 2).err
