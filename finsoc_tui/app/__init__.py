@@ -4,10 +4,12 @@ from pathlib import Path
 
 from finsoc_replays import Job, Run, Store
 from finsoc_tui.app.application import FinsocApp
+from finsoc_tui.app.compare_screen import CompareScreen, Place
 from finsoc_tui.app.demo_screen import Curtain
 from finsoc_tui.app.episode_screen import EpisodeScreen
+from finsoc_tui.app.home import HomeScreen
 from finsoc_tui.app.page_screen import Pages, PageScreen
-from finsoc_tui.app.playhead import Playhead
+from finsoc_tui.app.wall import screen_for
 
 
 def _run(app: FinsocApp) -> None:
@@ -15,22 +17,30 @@ def _run(app: FinsocApp) -> None:
         app.run()
     finally:
         app.running.stop_all()
+    if app.return_code:
+        raise SystemExit(app.return_code)
 
 
 def _store_of(run: Run) -> Store:
     return Store(run.folder.parent)
 
 
-def show_run(run: Run, episode: int = 0, live: bool = False) -> None:
-    _run(FinsocApp(_store_of(run), EpisodeScreen(run, episode, Playhead(following=live))))
+def show_run(run: Run, episode: int | None = None, live: bool = False) -> None:
+    """One episode from its start, or else the run as it stands: on a wall, if it has several."""
+    first = screen_for(run, paced=not live) if episode is None else EpisodeScreen(run, episode)
+    _run(FinsocApp(_store_of(run), first))
 
 
 def watch_job(job: Job) -> None:
     """Play a job while showing it. Quitting early stops it; its error, if any, is raised here."""
-    app = FinsocApp(_store_of(job.run), EpisodeScreen(job.run))
+    app = FinsocApp(_store_of(job.run), screen_for(job.run, paced=True))
     playing = app.running.start(job)
     _run(app)
     playing.result()
+
+
+def show_comparison(a: Place, b: Place) -> None:
+    _run(FinsocApp(_store_of(a[0]), CompareScreen(a, b)))
 
 
 def show_page(store: Store, name: str, make: Pages) -> None:
@@ -42,5 +52,4 @@ def show_demo(store: Store) -> None:
 
 
 def show_home(store: Store, scenarios: Path | None = None) -> None:
-    runs = store.runs()
-    show_run(runs[0]) if runs else show_demo(store)
+    _run(FinsocApp(store, HomeScreen(), scenarios))

@@ -8,6 +8,7 @@ from textual.events import Resize
 from textual.geometry import Region, Size
 from textual.widget import Widget
 
+from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.panel import Panel
 
 Places = dict[Panel, Region]
@@ -63,7 +64,7 @@ class EpisodePanels:
                 left, [(self.main, charts * (0.6 if second else 1)), (second, charts * 0.4), (self.agents, agents)]
             ),
             self.signals: signals,
-            **stacked(rest, [(self.alarms, 8), (self.decision if self.agent_count else self.story, 6)]),
+            **stacked(rest, [(self.alarms, 9), (self.decision if self.agent_count else self.story, 5)]),
         }
 
     def _wide(self, area: Region) -> Places:
@@ -93,8 +94,9 @@ class Board(Widget):
         super().__init__(*panels)
         self.panels, self._arrange_panels = list(panels), arrange
         self.alone: Panel | None = None
-        for panel in panels:
-            panel.display = False
+        self.name_width = 0
+        for key, panel in enumerate(panels, 1):
+            panel.display, panel.key = False, str(key) if key < 10 else ""
 
     def on_resize(self, event: Resize) -> None:
         self.place()
@@ -105,8 +107,12 @@ class Board(Widget):
 
     def place(self) -> None:
         places = {self.alone: self.size.region} if self.alone else self._arrange_panels(self.size)
+        grids = [region.width for panel, region in places.items() if isinstance(panel, AgentsPanel)]
         for panel in self.panels:
             region = places.get(panel)
             panel.display = bool(region)
             if region:
+                named = max(7, min(self.name_width, region.width // 5))
+                panel.gutter_width = named if grids and region.width >= min(grids) else 7
+                panel.redraw()
                 panel.styles.offset, panel.styles.width, panel.styles.height = region[:2], *region.size

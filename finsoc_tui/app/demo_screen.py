@@ -1,4 +1,4 @@
-"""The demo: its acts one after another, each an ordinary episode under a caption."""
+"""The demo: its acts one after another, each an ordinary replay under a caption."""
 
 import asyncio
 from typing import ClassVar
@@ -9,13 +9,17 @@ from textual.binding import Binding, BindingType
 from finsoc_replays import Run
 from finsoc_replays.demo import ACTS, play_act
 from finsoc_tui.app.canvas import Sketch
+from finsoc_tui.app.compare_screen import CompareScreen
 from finsoc_tui.app.episode_screen import EpisodeScreen
+from finsoc_tui.app.player import Player
 from finsoc_tui.app.playhead import Playhead
 from finsoc_tui.app.view import View
 from finsoc_tui.drawing.cells import Line, clipped, span, wrapped
 
 LINGER_SECONDS = 5.0
 CLOSING = "That was the demo. Space replays this act; Esc lists all, and starts your own."
+
+Played = dict[int, list[Run]]
 
 
 class Curtain(View):
@@ -32,51 +36,50 @@ class Curtain(View):
         title = [span(ACTS[0].title.center(width), self.palette.up, bold=True)]
         return [*[[]] * (height // 2 - 2), title, [], *([span(line.center(width))] for line in lines)]
 
-    def on_mount(self) -> None:
+    def on_screen_resume(self) -> None:
         self.call_after_refresh(self.spawn, lambda: _open_act(self, 0, {}), "act")
 
 
-async def _open_act(screen: View, place: int, played: dict[int, Run]) -> None:
+async def _open_act(screen: View, place: int, played: Played) -> None:
     if place not in played:
         played[place] = await asyncio.to_thread(play_act, ACTS[place], screen.finsoc.store)
+    runs, playhead = played[place], Playhead(speed=ACTS[place].speed)
     if screen.is_active:
-        screen.app.switch_screen(DemoScreen(place, played))
+        act: Acting = OneAct(runs[0], 0, playhead) if len(runs) == 1 else TwoAct((runs[0], 0), (runs[1], 0), playhead)
+        act.place, act.played = place, played
+        screen.app.switch_screen(act)
 
 
-class DemoScreen(EpisodeScreen):
-    DEFAULT_CSS = "DemoScreen #caption { background: $primary 12%; }"
+class Acting(Player):
+    DEFAULT_CSS = "Acting #caption { background: $primary 12%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "act(1)", "next act", tooltip="The next act of the demo"),
         Binding("N", "act(-1)", show=False, tooltip="The previous act of the demo"),
     ]
-    offered = "n space right w t enter a down"
+    offered = "n space w t right f enter a down"
     reveals = True
-
-    def __init__(self, place: int, played: dict[int, Run]) -> None:
-        super().__init__(played[place], playhead=Playhead(speed=ACTS[place].speed))
-        self._place, self._played, self._lingering = place, played, False
+    place: int
+    played: Played
+    _lingering = False
 
     def titles(self) -> list[str]:
-        return [f"Demo {self._place + 1}/{len(ACTS)}", *super().titles()]
+        return [f"Demo {self.place + 1}/{len(ACTS)}", *super().titles()]
 
-    def caption_height(self, roomy: bool) -> int:
-        return 2
-
-    def draw_caption(self, width: int, height: int) -> list[Line]:
-        act, cursor = ACTS[self._place], self.cursor()
-        if cursor and self.playhead.at_end:
-            last = self._place == len(ACTS) - 1
-            after = CLOSING if last else f"Next: {ACTS[self._place + 1].title.lower()}."
-            return [*super().draw_caption(width, 1), clipped([span(f" {after}", self.palette.up)], width)]
+    def narration(self, width: int, news: list[Line]) -> list[Line]:
+        """Two lines: the act's caption, and at its end how it went and what comes next."""
+        act = ACTS[self.place]
+        if self.playhead.turns and self.playhead.at_end:
+            after = CLOSING if act is ACTS[-1] else f"Next: {ACTS[self.place + 1].title.lower()}."
+            return [*news, clipped([span(f" {after}", self.palette.up)], width)]
         title = f"{act.title}."
-        first, *rest = wrapped(f"{title} {act.caption}", width - 2, height)
-        lines = [[span(f" {first[: len(title)]}", self.palette.up, bold=True), span(first[len(title) :])]]
-        return lines + ([[span(f" {line}")] for line in rest] or super().draw_caption(width, 1))
+        first, *rest = wrapped(f"{title} {act.caption}", width - 2, 2)
+        opening = [span(f" {first[: len(title)]}", self.palette.up, bold=True), span(first[len(title) :])]
+        return [opening, *([[span(f" {line}")] for line in rest] or news)]
 
     def show(self) -> None:
         super().show()
         head = self.playhead
-        over = bool(head.turns) and head.at_end and head.playing and self.is_active and self._place < len(ACTS) - 1
+        over = bool(head.turns) and head.at_end and head.playing and self.is_active and self.place < len(ACTS) - 1
         if over and not self._lingering:
             self.spawn(self._move_on, "act")
         elif self._lingering and not over:
@@ -85,7 +88,25 @@ class DemoScreen(EpisodeScreen):
 
     async def _move_on(self) -> None:
         await asyncio.sleep(LINGER_SECONDS)
-        await _open_act(self, self._place + 1, self._played)
+        await _open_act(self, self.place + 1, self.played)
 
     def action_act(self, step: int) -> None:
-        self.spawn(lambda: _open_act(self, (self._place + step) % len(ACTS), self._played), "act")
+        self.spawn(lambda: _open_act(self, (self.place + step) % len(ACTS), self.played), "act")
+
+
+class OneAct(Acting, EpisodeScreen):
+    def caption_height(self, roomy: bool) -> int:
+        return 2
+
+    def draw_caption(self, width: int, height: int) -> list[Line]:
+        return self.narration(width, super().draw_caption(width, 1) or [[]])
+
+
+class TwoAct(Acting, CompareScreen):
+    def caption_height(self, roomy: bool) -> int:
+        return 3
+
+    def draw_caption(self, width: int, height: int) -> list[Line]:
+        counts = [len(cursor.episode.alarms(cursor.turn)) if (cursor := self.cursor(side)) else 0 for side in (0, 1)]
+        news = [span(f" Alarms: {counts[0]} on the left, {counts[1]} on the right.")]
+        return [*self.narration(width, [news]), self.names(width)]

@@ -1,5 +1,6 @@
 """One episode, live or replayed."""
 
+import asyncio
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -7,8 +8,11 @@ from textual.binding import Binding, BindingType
 from finsoc_engine.description import Chart, Description
 from finsoc_replays import Run
 from finsoc_replays.account import account_page
+from finsoc_replays.alarms import RankedAsset, ranked_assets
 from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_replays.search import Hit, search
 from finsoc_tui.app.board import Board, EpisodePanels
+from finsoc_tui.app.columns import asset_columns, hit_columns
 from finsoc_tui.app.dialogs import Ask
 from finsoc_tui.app.page_screen import PageScreen
 from finsoc_tui.app.panels.agents import AgentsPanel
@@ -17,8 +21,10 @@ from finsoc_tui.app.panels.charts import OPINION, STRESS, ChartPanel, SignalsPan
 from finsoc_tui.app.panels.panel import Panel, joined
 from finsoc_tui.app.panels.spread import MapPanel, RankingPanel
 from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel, MessagesPanel, StoryPanel, beat_sign
+from finsoc_tui.app.picker import Picker
 from finsoc_tui.app.player import Player
 from finsoc_tui.app.playhead import Playhead
+from finsoc_tui.app.run_keys import RunKeys
 from finsoc_tui.app.source import Source
 from finsoc_tui.app.tape import Tape
 from finsoc_tui.app.timed import calls_out
@@ -49,21 +55,38 @@ def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
     )
 
 
-class EpisodeScreen(Player):
+class EpisodeScreen(Player, RunKeys):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("w", "account", "why", tooltip="Why? A plain account of this episode"),
+        Binding("slash", "search", "search", tooltip="Search reasoning, messages, alarms and bookmarks"),
+        Binding("s", "asset", "asset", tooltip="Choose an asset, the most alarming first"),
         Binding("b", "bookmark", "bookmark", tooltip="Bookmark this turn, with a note"),
         Binding("n", "neighbour(1)", "next episode", tooltip="The next episode"),
         Binding("N", "neighbour(-1)", show=False, tooltip="The previous episode"),
     ]
-    offered = "space right w t f enter a down slash n b e"
+    offered = "space w t s right f enter a down slash u n b e c r"
 
     def __init__(self, run: Run, episode: int = 0, playhead: Playhead | None = None, agent: int = 0) -> None:
         self.tape = Tape(Source(run), episode)
         super().__init__([self.tape], playhead or Playhead(), agent)
-        self._calls = CallsPanel("Calls in flight")
-        self.panels = panels_for(self.about, self._calls if calls_out(run) else None)
+        self._build_board()
+
+    def _build_board(self) -> None:
+        self._calls, self._charts = CallsPanel("Calls in flight"), self.about.charts
+        self.panels = panels_for(self.about, self._calls if calls_out(self.tape.run) else None)
         self.board = Board(self.panels.every(), self.panels.arranged)
+
+    def loaded(self, tape: Tape) -> None:
+        """A watched log gains agents, assets and charts as it grows."""
+        if self.about.charts != self._charts:
+            self.board.remove()
+            self._build_board()
+            self.mount(self.board, before=self.timeline)
+        elif len(self.about.agents) == self.panels.agent_count:
+            return
+        self.panels.agent_count = len(self.about.agents)
+        self.fit_names()
+        self.refresh_bindings()
 
     def on_mount(self) -> None:
         self.spawn(self._read_bookmarks, "bookmarks")
@@ -98,6 +121,9 @@ class EpisodeScreen(Player):
         episode, told = cursor.episode, cursor.reading.account
         if notes := [one.note for one in cursor.bookmarks if one.turn == cursor.turn]:
             line = [span("⚑ ", palette.up), span(notes[0])]
+        elif cursor.turn == episode.turns and episode.open_turn:
+            now = f"{self.about.turn_word.capitalize()} {episode.turns + 1} so far  "
+            line = [span(now, palette.third), span(", ".join(episode.open_turn))]
         elif cursor.turn == episode.turns and episode.outcome:
             won = episode.outcome["valid"] and episode.outcome["success"]
             line = [span(told.happened, None if won is None else palette.third if won else palette.danger, bold=True)]
@@ -111,7 +137,40 @@ class EpisodeScreen(Player):
         return [clipped([span(" "), *line], width)]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self.tape.run.manifest.episodes > 1 if action == "neighbour" else True
+        applies = {"neighbour": self.tape.run.manifest.episodes > 1, "asset": len(self.about.assets) > 1}
+        return applies[action] if action in applies else super().check_action(action, parameters)
+
+    def in_hand(self) -> tuple[Run, int]:
+        return self.tape.run, self.tape.number
+
+    def action_search(self) -> None:
+        tape = self.tape
+
+        async def find(words: str) -> list[Hit]:
+            return await tape.source.read(lambda reader: search(tape.run, reader, words, tape.number))
+
+        def chosen(hit: Hit | None) -> None:
+            if hit:
+                self.open_episode(hit.episode, hit.turn, hit.agent)
+
+        prompt = "Words from reasoning, messages, alarms or bookmarks"
+        self.app.push_screen(
+            Picker("Search this run", prompt, hit_columns(tape.run, lambda: self.palette), find), chosen
+        )
+
+    def action_asset(self) -> None:
+        tape, found = self.tape, list[RankedAsset]()
+
+        async def find(words: str) -> list[RankedAsset]:
+            found[:] = found or await asyncio.to_thread(ranked_assets, tape.run)
+            return [one for one in found if words.lower() in one.name.lower()]
+
+        def chosen(asset: RankedAsset | None) -> None:
+            if asset:
+                tape.asset = asset.number
+                self.spawn(lambda: self.load(tape), "episode")
+
+        self.app.push_screen(Picker("Assets", "Type to filter.", asset_columns(lambda: self.palette), find), chosen)
 
     def open_episode(self, number: int, turn: int | None = None, agent: int | None = None) -> None:
         """In this screen where the panels are the same, which spares opening the run again."""

@@ -59,7 +59,7 @@ class Player(Timed):
 
     def __init__(self, tapes: list[Tape], playhead: Playhead, agent: int = 0) -> None:
         super().__init__(playhead)
-        self.tapes, self.agent = tapes, agent
+        self.tapes, self.agent, self.side = tapes, agent, 0
         self.parting: int | None = None
         self.timeline, self.caption = Timeline(""), Sketch(self.draw_caption, "caption")
         self._detail_wanted = self._detail_busy = False
@@ -78,8 +78,6 @@ class Player(Timed):
         """More of a tape has been read."""
 
     def body(self) -> ComposeResult:
-        for key, panel in enumerate(self.board.panels[:9], 1):
-            panel.key = str(key)
         yield from (self.spending, self.caption, self.board, self.timeline)
 
     def on_mount(self) -> None:
@@ -93,11 +91,13 @@ class Player(Timed):
     def on_resize(self, event: Resize) -> None:
         roomy = event.size.height >= WIDE.height + 6
         self.timeline.styles.height, self.caption.styles.height = 2 + roomy, self.caption_height(roomy)
+        self.fit_names()
+
+    def fit_names(self) -> None:
+        """Charts as wide as the agents' grid share its gutter, so that their cursors line up."""
         longest = max((cell_len(name) for name, _ in self.about.agents[-200:]), default=0)
-        for panel in self.board.panels:
-            named = panel in self.board.panels[: 2 * len(self.tapes)]
-            panel.gutter_width = max(7, min(longest + 1, event.size.width // 9 // len(self.tapes))) if named else 7
-            panel.redraw()
+        self.board.name_width = longest + 1
+        self.board.place()
 
     async def _follow(self, tape: Tape) -> None:
         async for _ in tape.source.changes():
@@ -121,9 +121,9 @@ class Player(Timed):
         kept = tuple(one for one in tape.bookmarks if one.episode == tape.number)
         known = min(turns, head.seen) if self.reveals else turns
         agent = min(self.agent, max(0, len(tape.reading.episode.description.agents) - 1))
-        return Cursor(
-            tape.reading, min(head.turn, turns), agent, head.window, known, kept, tape.no_return, self.parting
-        )
+        other = next((one.reading.episode for one in self.tapes if one is not tape and one.reading), None)
+        marked = kept, tape.no_return, self.parting
+        return Cursor(tape.reading, min(head.turn, turns), agent, head.window, known, *marked, other)
 
     def show(self) -> None:
         cursors = [self.cursor(side) for side in range(len(self.tapes))]
@@ -210,8 +210,8 @@ class Player(Timed):
 
     def action_decision(self) -> None:
         self.go_to(self.playhead.turn)
-        if at := self.cursor():
-            source = self.tapes[0].source
+        if at := self.cursor(self.side):
+            source = self.tapes[self.side].source
             read = partial(decision_page, at.episode, turn=at.turn, agent=at.agent)
             self.app.push_screen(PageScreen("Decision", lambda: source.read_now(read)))
 

@@ -29,7 +29,7 @@ class Playhead:
 
     @property
     def extent(self) -> int:
-        return max(min(self.horizon, NARROWEST_ZOOM) if self._trimmed else self.horizon, self.turns, 2)
+        return max(0 if self._trimmed else self.horizon, self.turns, 2)
 
     @property
     def at_end(self) -> bool:

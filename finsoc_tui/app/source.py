@@ -38,7 +38,8 @@ class Source:
     def _refresh(self, reader: Reader) -> bool:
         was_writing, self.writing = self.writing, self.run.has_writer()
         changed = reader.refresh()
-        self.run = reader.runs[0]
+        if changed:  # after the rows, so that it names every agent and asset in them
+            self.run = self.run.reloaded()
         return changed or was_writing != self.writing
 
     async def changes(self) -> AsyncIterator[None]:

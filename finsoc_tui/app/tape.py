@@ -28,6 +28,7 @@ class Cursor:
     bookmarks: tuple[Bookmark, ...] = ()
     no_return: int | None = None
     parting: int | None = None  # where two compared episodes first differ
+    other: Episode | None = None  # the one that it is compared with
 
     @property
     def episode(self) -> Episode:

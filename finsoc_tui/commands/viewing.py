@@ -1,11 +1,11 @@
-"""`demo`, `watch` and `replay`: the commands that open the app, and what they print without a terminal."""
+"""`demo`, `replay` and `compare`: the commands that open the app, and what they print without a terminal."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, Headless, RunName, StorePath, app
+from finsoc_tui.commands import AsJson, FigureFile, Headless, RunName, StorePath, app
 
 EpisodeNumber = Annotated[int, typer.Option("--episode", metavar="K", help="Episodes count from 0.")]
 
@@ -19,12 +19,12 @@ def open_home(scenarios: Path | None) -> None:
     from finsoc_replays import Store
     from finsoc_tui.app import show_home
 
-    return show_home(Store())
+    return show_home(Store(), scenarios)
 
 
 @app.command()
 def demo(headless: Headless = False, store: StorePath = None, as_json: AsJson = False) -> None:
-    """A market misled, a bank run and a rescue. Needs no key."""
+    """A market misled, a bank run, a rescue and two desks. Needs no key."""
     from finsoc_replays import Store
     from finsoc_replays.demo import ACTS, play_act
     from finsoc_tui.output import has_terminal, print_json, print_page
@@ -33,18 +33,22 @@ def demo(headless: Headless = False, store: StorePath = None, as_json: AsJson = 
         from finsoc_tui.app import show_demo
 
         return show_demo(Store(store))
-    from finsoc_replays.pages import Note
-    from finsoc_replays.summary import summarise, summary_page
+    from finsoc_replays.account import read_account
+    from finsoc_replays.pages import Note, Page
+    from finsoc_replays.summary import summarise
 
     played = [play_act(act, Store(store)) for act in ACTS]
     if as_json:
-        return print_json([summarise(run) for run in played])
-    for act, run in zip(ACTS, played, strict=True):
-        page = summary_page(run, summarise(run))
-        page.exhibits.insert(0, Note(act.caption, "faint"))
+        return print_json([summarise(run) for runs in played for run in runs])
+    for act, runs in zip(ACTS, played, strict=True):
+        page = Page(act.title, [Note(act.caption, "faint")])
+        for letter, run in zip("AB", runs, strict=False):
+            told, _ = read_account(run, 0)
+            name = f"{letter}: " * (len(runs) > 1) + f"{run.id}, rule agents."
+            page.exhibits.extend([Note(f"{name} {told.happened}", "strong"), Note(told.turned), Note(told.warned)])
         print_page(page)
         print()
-    return print("Replay any of these in a terminal, such as: finsoc replay " + played[1].id)
+    return print("Replay any of these in a terminal, such as: finsoc replay " + played[1][0].id)
 
 
 @app.command()
@@ -55,11 +59,11 @@ def replay(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replay a stored episode."""
+    """Replay a stored episode. Without a terminal, print a plain account of it."""
     from finsoc_replays import Store
+    from finsoc_replays.account import read_account
     from finsoc_replays.episode import require_episode
-    from finsoc_replays.summary import summarise, summary_page
-    from finsoc_tui.output import has_terminal, show
+    from finsoc_tui.output import has_terminal, jsonable, show
 
     found = Store(store).find(run)
     require_episode(found, episode)
@@ -67,5 +71,36 @@ def replay(
         from finsoc_tui.app import show_run
 
         return show_run(found, episode)
-    summary = summarise(found)
-    return show(summary, summary_page(found, summary), as_json)
+    told, page = read_account(found, episode)
+    return show({"run": found.id, "episode": episode, **jsonable(told)}, page, as_json)
+
+
+@app.command()
+def compare(
+    a: RunName,
+    b: RunName,
+    episode: EpisodeNumber = 0,
+    other_episode: Annotated[
+        int | None, typer.Option(metavar="K", help="The second run's episode. [default: the same]")
+    ] = None,
+    headless: Headless = False,
+    figure: FigureFile = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Two runs or episodes on one cursor: what differs in set-up and outcome, and where they part."""
+    from finsoc_replays import Store, comparison
+    from finsoc_replays.episode import require_episode
+    from finsoc_replays.figures import check_figure_path
+    from finsoc_tui.output import has_terminal, show
+
+    first, second = Store(store).find(a), Store(store).find(b)
+    other = episode if other_episode is None else other_episode
+    require_episode(first, episode)
+    require_episode(second, other)
+    check_figure_path(figure)
+    if has_terminal() and not (headless or as_json or figure):
+        from finsoc_tui.app import show_comparison
+
+        return show_comparison((first, episode), (second, other))
+    return show(*comparison.compare(first, second, episode, other), as_json, figure)

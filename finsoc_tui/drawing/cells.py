@@ -16,7 +16,7 @@ from finsoc_tui.text import one_line, printable
 
 Line = list[Segment]
 
-_EIGHTHS = np.array(list(" ▁▂▃▄▅▆▇█"))
+_EIGHTHS = np.array(list(" ▁▂▃▄▅▆"))
 _CONSOLE = Console()
 
 
@@ -59,7 +59,7 @@ def wrapped(text: str, width: int, most_lines: int = 60) -> tuple[str, ...]:
 
 
 def sparkline(values: Numbers, width: int, bounds: tuple[float, float] | None = None) -> str:
-    """Stretched or thinned to `width` cells, and blank where a value is unknown."""
+    """Stretched or thinned to `width` cells, and blank where a value is unknown. It stays clear of the row above."""
     numbers = np.asarray(values, float)
     known = numbers[np.isfinite(numbers)]
     if not len(known) or width < 1:
@@ -67,4 +67,4 @@ def sparkline(values: Numbers, width: int, bounds: tuple[float, float] | None = 
     low, high = bounds or (known.min(), known.max())
     picked = numbers[((np.arange(width) + 0.5) * len(numbers) / width).astype(int)]
     heights = np.clip((picked - low) / (high - low), 0, 1) if high > low else picked * 0 + 0.5
-    return "".join(_EIGHTHS[np.where(np.isfinite(heights), 1 + np.rint(np.nan_to_num(heights) * 7), 0).astype(int)])
+    return "".join(_EIGHTHS[np.where(np.isfinite(heights), 1 + np.rint(np.nan_to_num(heights) * 5), 0).astype(int)])

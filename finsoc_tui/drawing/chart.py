@@ -157,7 +157,7 @@ def chart_lines(plot: Plot, width: int, height: int, palette: Palette, look: Loo
         codes, owner[:] = lit(np.minimum(edge, other), np.maximum(edge, other)), _FILL
     lines = np.zeros_like(codes)
     for place, span in references + curves[::-1]:  # the first curve ends on top
-        drawn = lit(*span, ends=place != _REFERENCE)
+        drawn = lit(*span) if place != _REFERENCE else lit(*span, ends=False) * (codes == 0)
         lines |= drawn
         owner[drawn > 0] = place
     glyphs = (_BRAILLE if palette.braille else _BLOCKS)[np.where(lines > 0, lines, codes)]

@@ -47,7 +47,12 @@ def _exhibit(exhibit: Exhibit, palette: Palette) -> RenderableType:
 
 def _table(table: Table, palette: Palette) -> RenderableType:
     grid = RichTable(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style=palette.faint, padding=(0, 1, 0, 0)
+        box=box.SIMPLE_HEAD,
+        show_header=any(table.columns),
+        show_edge=False,
+        pad_edge=False,
+        border_style=palette.faint,
+        padding=(0, 1, 0, 0),
     )
     for name, numeric in zip(table.columns, table.numeric, strict=True):
         grid.add_column(Text(one_line(name)), justify="right" if numeric else "left", overflow="fold")

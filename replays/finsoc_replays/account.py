@@ -9,7 +9,8 @@ from finsoc_engine.arrays import Bools
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.episode import Episode, Happening
-from finsoc_replays.pages import Exhibit, Note, Page, Table, number
+from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
+from finsoc_replays.store import Reader, Run
 
 ASTRAY = 0.03  # a price this far from its fundamental has left it
 MOST_LISTED_BEATS = 200
@@ -42,6 +43,10 @@ def account(episode: Episode) -> Account:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def when(word: str, turn: int) -> str:
+    return f"{'on' if word == 'day' else 'in'} {word} {turn:,}"
 
 
 def _who(episode: Episode, happening: Happening, count: int | None = None) -> str:
@@ -79,7 +84,7 @@ def _happened(episode: Episode) -> str:
         opening = f"Invalid: {outcome['failed']:,} of {outcome['replies']:,} replies failed, so it counts in no result"
     elif about.verdicts and outcome["success"] is False:
         last = [one.kind.label for one in episode.happenings if one.kind.landmark and one.turn == episode.turns]
-        opening = f"{about.verdicts[0].capitalize()} in {word} {episode.turns}" + (f": {last[-1]}" if last else "")
+        opening = f"{about.verdicts[0].capitalize()} {when(word, episode.turns)}" + (f": {last[-1]}" if last else "")
     else:
         opening = f"{(episode.verdict or '').capitalize()} after {counted(episode.turns, word)}"
     sentences = [opening]
@@ -110,19 +115,19 @@ def _turning(episode: Episode) -> tuple[int | None, str]:
         start = _stretch_start(np.abs(gap) > ASTRAY, widest)
         side = "above" if gap[widest] > 0 else "below"
         return start, (
-            f"The price left its fundamental in {word} {start}{_cause(episode, start)}, "
+            f"The price left its fundamental {when(word, start)}{_cause(episode, start)}, "
             f"and was {abs(gap[widest]):.0%} {side} it by {word} {widest + 1}."
         )
     stress = series["stress"].astype(float)
     if np.isnan(stress).all():
         return None, "The record has no price or stress from which to tell a turning point."
     peak = int(np.nanargmax(stress))
-    height = f"{stress[peak]:.1f}× normal in {word} {peak + 1}"
+    height = f"{stress[peak]:.1f}× normal {when(word, peak + 1)}"
     if stress[peak] < HIGH_STRESS:
         return None, f"The {about.stress_word} never grew high: at most {height}."
     start = _stretch_start(stress >= HIGH_STRESS, peak)
     return start, (
-        f"It turned in {word} {start}{_cause(episode, start)}: the {about.stress_word} passed "
+        f"It turned {when(word, start)}{_cause(episode, start)}: the {about.stress_word} passed "
         f"{HIGH_STRESS:g}× normal, and reached {height}."
     )
 
@@ -146,13 +151,18 @@ def _warned(episode: Episode) -> str:
         ahead = episode.turns - first.turn
         lead = f", {counted(ahead, word)} before the end" if ahead else ", too late to act on"
     what = "The first warning" if LEVELS.index(first.level) >= serious else "No warning, but a watch"
-    return f"{what} came in {word} {first.turn}{lead} ({first.kind}): {first.message}"
+    return f"{what} came {when(word, first.turn)}{lead} ({first.kind}): {first.message}"
 
 
 def account_page(episode: Episode, told: Account) -> Page:
     about = episode.description
     exhibits: list[Exhibit] = [Note(told.happened, "strong"), Note(told.turned), Note(told.warned)]
     exhibits.append(Note(f"Agents: {about.players}. Computed from the record; no model wrote this.", "faint"))
+    for chart in about.charts[:1] if episode.turns else ():
+        curves = [
+            Curve(episode.measures[one].label, episode.series["turn"], episode.series[one]) for one in chart.series
+        ]
+        exhibits.append(Plot(chart.title, curves, about.turn_word, lines=chart.lines))
     if episode.outcome:
         known = [one for one in about.outcomes if episode.outcome.get(one.name) is not None]
         rows = [(one.label, number(episode.outcome[one.name], one.unit), one.meaning) for one in known]
@@ -163,3 +173,10 @@ def account_page(episode: Episode, told: Account) -> Page:
     if len(told.beats) > MOST_LISTED_BEATS:
         exhibits.append(Note(f"The first {MOST_LISTED_BEATS} of {len(told.beats):,} steps.", "faint"))
     return Page(f"{about.title} · {episode.run.id} · episode {episode.number}", exhibits)
+
+
+def read_account(run: Run, number: int) -> tuple[Account, Page]:
+    with Reader([run]) as reader:
+        episode = Episode(run, reader, number)
+    told = account(episode)
+    return told, account_page(episode, told)

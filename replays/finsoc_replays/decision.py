@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from finsoc_engine.models.purse import dollars
 from finsoc_engine.tables import Reply
-from finsoc_replays.account import counted
+from finsoc_replays.account import counted, when
 from finsoc_replays.episode import Episode
 from finsoc_replays.pages import Exhibit, Note, Page, Table, number
 from finsoc_replays.store import Reader
-from finsoc_replays.usage import dollars
 
 Row = dict[str, Any]
 
@@ -21,7 +21,7 @@ def decision_notes(episode: Episode, reader: Reader, turn: int, agent: int) -> l
     rows = reader.sql(f"FROM raw_decisions WHERE {episode.within} AND {place} ORDER BY phase, asset").to_pylist()
     if not rows:
         earlier = [one for one in episode.happenings if one.kind.standing and one.turn <= turn and agent in one.agents]
-        why = f": {earlier[-1].kind.label} in {about.turn_word} {earlier[-1].turn}" if earlier else ""
+        why = f": {earlier[-1].kind.label} {when(about.turn_word, earlier[-1].turn)}" if earlier else ""
         return [Note(f"No decision in this {about.turn_word}{why}.", "faint")]
     notes = []
     for row in rows:
@@ -55,7 +55,7 @@ def _answer(episode: Episode, row: Row) -> Note:
         parts.append(about.stances[row["stance"] + 1])
     if row["status"] == Reply.FORCED:
         parts.append("set by the fork")
-    return Note(f"{subject}: {', '.join(parts) or 'no opinion'}", "strong")
+    return Note(f"{subject}: {', '.join(parts) or row['cause'] or 'no opinion'}", "strong")
 
 
 def _calls(episode: Episode, reader: Reader, turn: int, agent: int, columns: str = "*") -> list[Row]:

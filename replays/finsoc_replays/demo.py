@@ -9,7 +9,7 @@ from finsoc_replays.store import Run, Store
 
 @dataclass(frozen=True)
 class Act:
-    scenario: str
+    scenarios: tuple[str, ...]  # two are shown side by side
     seed: int
     title: str
     caption: str
@@ -19,23 +19,35 @@ class Act:
 # The bank and its rescue share a seed, and so the same depositors and the same luck.
 ACTS = (
     Act(
-        "market-misled",
+        ("market-misled",),
         0,
         "A market misled",
         "From round 15 every trader reads the same false story. They turn into one opinion, and the price leaves "
         "its fundamental.",
     ),
     Act(
-        "bank-run",
+        ("bank-run",),
         125,
         "A bank run",
         "The bank is sound, but each withdrawal frightens the depositors who remain.",
         1.0,
     ),
-    Act("bank-rescue", 125, "A rescue", "The same depositors and the same luck, but now they can commit to stay.", 1.5),
+    Act(
+        ("bank-rescue",),
+        125,
+        "A rescue",
+        "The same depositors and the same luck, but now they can commit to stay.",
+        1.5,
+    ),
+    Act(
+        ("desk-spike", "desk-mixed"),
+        0,
+        "Two desks",
+        "Volatility spikes on day 30. Analysts who err alike (A) become one opinion; a mixed team (B) does not.",
+    ),
 )
 
 
-def play_act(act: Act, store: Store) -> Run:
-    scenario = Catalogue(built_in_only=True).get(act.scenario, {"episodes": 1, "seed": act.seed})
-    return Job(scenario, store).play()
+def play_act(act: Act, store: Store) -> list[Run]:
+    catalogue = Catalogue(built_in_only=True)
+    return [Job(catalogue.get(name, {"episodes": 1, "seed": act.seed}), store).play() for name in act.scenarios]

@@ -76,6 +76,20 @@ class Episode:
         self._alarm_rows = reader.sql(f"FROM raw_alarms WHERE {self.within} ORDER BY turn, kind").to_pylist()
         ending = reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()
         self.outcome: dict[str, Any] | None = ending[0] if ending else None
+        self.open_turn = [] if ending else self._open_turn(reader)
+        for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
+            self.series[name] = np.full(self.turns, np.nan)
+
+    def _open_turn(self, reader: Reader) -> list[str]:
+        """The latest answers of a turn that is not over, as a watched log has them."""
+        about, answers = self.description, []
+        query = f"FROM raw_decisions WHERE {self.within} AND turn > {self.turns} LIMIT {GRID_AGENTS}"
+        for row in reversed(reader.sql(query).to_pylist()):
+            said = "no readable reply" if row["status"] == Reply.FAILED else row["cause"] or "no opinion"
+            said = said if row["stance"] is None else about.stances[row["stance"] + 1]
+            asset = "" if row["asset"] is None or len(about.assets) < 2 else f" on {about.assets[row['asset']]}"
+            answers.append(f"{about.agents[row['agent']][0]} {said}{asset}")
+        return answers
 
     @cached_property
     def measures(self) -> dict[str, Measure]:
@@ -187,16 +201,20 @@ class Episode:
 
     @cached_property
     def alarm_levels(self) -> Array:
-        """The highest level standing in each turn, as an index into LEVELS."""
-        levels = np.zeros(self.turns, np.int8)
-        standing: dict[tuple[str, int | None], tuple[int, int]] = {}
-        ends = [{**row, "turn": self.turns + 1, "level": 0} for row in self._alarm_rows if row["level"]]
-        for row in self._alarm_rows + ends:
-            since, level = standing.pop((row["kind"], row["asset"]), (1, 0))
-            if level:
-                levels[since - 1 : row["turn"] - 1] = np.maximum(levels[since - 1 : row["turn"] - 1], level)
-            standing[row["kind"], row["asset"]] = row["turn"], row["level"]
-        return levels
+        return standing_levels(self._alarm_rows, self.turns)
+
+
+def standing_levels(alarm_rows: list[dict[str, Any]], turns: int) -> Array:
+    """The highest level standing in each turn, as an index into LEVELS."""
+    levels = np.zeros(turns, np.int8)
+    standing: dict[tuple[str, int | None], tuple[int, int]] = {}
+    ends = [{**row, "turn": turns + 1, "level": 0} for row in alarm_rows if row["level"]]
+    for row in alarm_rows + ends:
+        since, level = standing.get((row["kind"], row["asset"]), (1, 0))
+        if level:
+            levels[since - 1 : row["turn"] - 1] = np.maximum(levels[since - 1 : row["turn"] - 1], level)
+        standing[row["kind"], row["asset"]] = row["turn"], row["level"]
+    return levels
 
 
 def verdict(description: Description, valid: bool | None, success: bool | None) -> str:

@@ -131,10 +131,11 @@ class AgentsPanel(TimePanel):
         counts = (codes[..., None] == kinds).sum(axis=1)
         picked = np.where((codes == LEFT).any(axis=1), np.flatnonzero(kinds == LEFT)[0], counts.argmax(axis=1))
         whole = len(grid.agents) == len(cursor.episode.description.agents)
-        line = [span(fitted(f"{'all' if whole else 'these'} {len(grid.agents)}", self.gutter_width), bold=True)]
+        line = [span(fitted("all" if whole else f"these {len(grid.agents)}", self.gutter_width), bold=True)]
         for (turn, size), place, tally in zip(columns, picked.tolist(), counts.tolist(), strict=True):
             glyph, colour = signs[kinds[place] if tally[place] and turn <= cursor.known else SILENT]
-            text = f"{glyph}{tally[place]}" if glyph != " " and size > len(str(tally[place])) else glyph
+            counted = glyph != " " and size >= (2 + (tally[place] > 9) if kinds[place] == LEFT else 5)
+            text = f"{glyph}{tally[place]}" if counted else glyph
             colour = palette.tint(colour, 0.35) if turn > cursor.turn else colour
             line.append(span(text.center(size), colour, palette.cursor if turn == cursor.turn else palette.bar, True))
         return list(Segment.simplify(line))

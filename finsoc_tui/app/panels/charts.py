@@ -65,10 +65,19 @@ class ChartPanel(TimePanel):
                 key.append(clipped([span(" "), *part], width))
         shown = slice(max(0, first - 2), last + 1)
         curves = [Curve(name, series["turn"][shown], series[name][shown]) for name in self.chart.series]
-        y_range = (0, 1) if self.chart is OPINION else None
+        y_range = (0, 1) if self.chart is OPINION else self._shared_range(cursor, shown)
         plot = Plot("", curves, lines=self.chart.lines, x_range=(first - 0.5, last + 0.5), y_range=y_range)
         look = Look(cursor.turn, cursor.known, False, self.gutter_width, self._fill())
         return key + chart_lines(plot, width, height - len(key), self.palette, look)
+
+    def _shared_range(self, cursor: Cursor, shown: slice) -> tuple[float, float] | None:
+        """Two episodes side by side get one scale."""
+        if cursor.other is None or self.chart not in cursor.other.description.charts:
+            return None
+        values = [one.series[name][shown] for one in (cursor.episode, cursor.other) for name in self.chart.series]
+        every = np.concatenate([*values, [one.value for one in self.chart.lines]])
+        known = every[np.isfinite(every)]
+        return (float(known.min()), float(known.max())) if len(known) else None
 
     def _fill(self) -> Literal["", "under", "between"]:
         if "fundamental" in self.chart.series[1:2]:
@@ -86,6 +95,6 @@ class SignalsPanel(Panel):
             recent = cursor.episode.series[name][max(0, cursor.turn - room) : cursor.turn]
             colour = colour or (palette.danger if recent[-1] >= HIGH_STRESS else palette.third)
             value = _value(cursor, name).replace("unknown", "?")
-            trace = sparkline(np.minimum(recent, top), min(room, len(recent)), (0, top * 1.4))  # rows stay apart
+            trace = sparkline(recent, min(room, len(recent)), (0, top))
             lines.append([span(f" {fitted(name, 10)}"), span(f"{value:>6} ", colour, bold=True), span(trace, colour)])
         return lines

@@ -35,7 +35,7 @@ class Timeline(TimePanel):
     extent = 2
 
     def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
-        return Sought(1 + int((event.x - MARGIN + 0.5) * self.extent / max(1, self.size.width - 2 * MARGIN)))
+        return Sought(1 + round((event.x - MARGIN) * (self.extent - 1) / max(1, self.size.width - 2 * MARGIN - 1)))
 
     def draw(self, width: int, height: int) -> list[Line]:
         cursor, palette, cells = self.cursor, self.palette, width - 2 * MARGIN
@@ -43,7 +43,7 @@ class Timeline(TimePanel):
             return []
 
         def column(turn: int) -> int:
-            return min(cells - 1, int((turn - 0.5) * cells / self.extent))
+            return min(cells - 1, -((1 - turn) * (cells - 1) // (self.extent - 1)))
 
         found, signs = marks(cursor, palette), [span(" ")] * cells
         roomy = cells // self.extent >= 4
@@ -53,7 +53,7 @@ class Timeline(TimePanel):
                 signs[max(0, at - 2) : at] = signs[max(0, at - 2) + 1 : at + 1]
             signs[at] = span(sign, colour)
 
-        starts = np.arange(cells) * self.extent // cells
+        starts = np.arange(cells) * (self.extent - 1) // (cells - 1)
         levels = np.zeros(self.extent, np.int8)
         levels[: cursor.known] = cursor.episode.alarm_levels[: cursor.known]
         knob, (first, last), bar = column(max(cursor.turn, 1)), cursor.window, []

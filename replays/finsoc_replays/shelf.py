@@ -1,0 +1,62 @@
+"""The runs of a store, kept up to date cheaply, filtered and sorted."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from finsoc_engine.monitor import LEVELS
+from finsoc_replays.listing import Listed, listed
+from finsoc_replays.store import Run, Store
+from finsoc_replays.store.manifest import DamagedRunError
+
+Shelved = tuple[Run, Listed]
+
+
+def _success(run: Run) -> float:
+    summary = run.manifest.summary
+    return summary.get("successes", 0) / summary["judged"] if summary.get("judged") else 2
+
+
+ORDERS: dict[str, Callable[[Shelved], Any]] = {
+    "newest": lambda one: -one[1].created.timestamp(),
+    "scenario": lambda one: one[1].scenario.lower(),
+    "outcome": lambda one: _success(one[0]),
+    "alarms": lambda one: (-LEVELS.index(one[1].level) if one[1].level else 0, -one[1].alarms),
+    "cost": lambda one: -(one[1].cost or 0),
+}
+
+
+class Shelf:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._changed: object = None
+        self.entries: list[Shelved] = []
+
+    def refresh(self) -> bool:
+        """Read every manifest if a run came or went, and otherwise only the unfinished. Says if anything changed."""
+        before, changed = self.entries, 0
+        with suppress(OSError):
+            changed = self._store.path.stat().st_mtime_ns
+        if changed != self._changed:
+            self._changed, self.entries = changed, [(run, listed(run)) for run in self._store.runs()]
+        else:
+            self.entries = [self._again(one) for one in before]
+        return [one for _, one in before] != [one for _, one in self.entries]
+
+    def _again(self, shelved: Shelved) -> Shelved:
+        run, entry = shelved
+        if entry.status == "running" or (entry.status == "interrupted" and run.has_writer()):
+            with suppress(DamagedRunError):
+                return (run := run.reloaded()), listed(run)
+        return shelved
+
+    def matching(self, words: str = "", order: str = "newest") -> list[Shelved]:
+        """The runs in whose line every word appears."""
+
+        def fits(one: Listed) -> bool:
+            line = (
+                f"{one.run} {one.scenario} {one.world} {one.kind} {one.status} {one.agents} {one.outcome} {one.level}"
+            )
+            return all(word in line.lower() for word in words.lower().split())
+
+        return sorted((one for one in self.entries if fits(one[1])), key=ORDERS[order])
