@@ -94,16 +94,5 @@ def measure() -> Iterator[Result]:
             what, peer = f"{provider}, 200 ms, 64 in flight", "bare SDK loop"
             yield Result(f"Throughput, {what}", rate, "calls/s", peer, bare_rate, "0.9×", rate >= 0.9 * bare_rate)
             yield Result(f"CPU a call, {what}", cpu, "ms", peer, bare_cpu, "under 1 ms more", cpu - bare_cpu < 1)
-        for episodes in (20, 200):
-            arguments = (
-                "sweep",
-                "bank-run",
-                "--vary",
-                "mechanism=none,paid,agreement,coalition",
-                "--episodes",
-                episodes,
-            )
-            played = seconds(lambda arguments=arguments: command(*arguments, "--store", folder))
-            yield Result(f"`sweep`, 4 cells of {episodes} rule episodes", played, "s")
         seat = ("--model", "openai:gpt-5-mini", "--base-url", quick)
         yield Result("`run --dry-run`", seconds(lambda: command("run", "bank-rescue", *seat, "--dry-run")), "s")

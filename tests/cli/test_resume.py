@@ -41,7 +41,7 @@ def test_a_thousand_calls_survive_mixed_faults_and_five_kills(finsoc, store):
         return {row["prompt"].split("[user]\n")[1] for row in rows(store, "FROM calls WHERE raw IS NOT NULL")}
 
     with ModelServer(lambda seen: luck.choice(faults) if luck.random() < 0.2 else steady(seen)) as server:
-        size = ("--set", "params={traders=10, rounds=30}")  # in a market, no two questions read alike
+        size = ("--set", "params={traders=10, rounds=28, signal_noise=1e6}")  # so that no two questions read alike
         command = ("run", "market", "--episodes", 6, "--model", "openai:m", "--base-url", server.url, *size)
         kept = set()
         for _ in range(5):

@@ -22,7 +22,9 @@ class CapError(HaltError):
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
-    return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}" if amount >= 1e-4 else "<$0.0001"
+    if amount >= 1 or amount == round(amount, 2):
+        return f"${amount:,.2f}"
+    return f"${amount:.4f}" if amount >= 1e-4 else "<$0.0001"
 
 
 class Purse:
