@@ -1,27 +1,99 @@
-"""`threshold`: how much early commitment brings success."""
+"""`threshold` and `fork`: what would have saved an episode."""
 
 from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, FigureFile, StorePath, app
+from finsoc_tui.commands import FigureFile, RunName, app
+from finsoc_tui.run_options import PlayOptions, grouped
+
+Live = Annotated[bool, typer.Option("--live", help="Ask the run's models, and no surrogate. This may cost money.")]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="With --live: the server of every model seat.")]
 
 
 @app.command()
+@grouped
 def threshold(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")],
+    *,
+    episode: Annotated[int | None, typer.Option(metavar="K", help="One episode, and not the whole run.")] = None,
+    target: Annotated[float, typer.Option(metavar="CHANCE", help="The chance of success to reach.")] = 0.8,
+    forks: Annotated[
+        int | None, typer.Option(metavar="N", help="Forks for each round and share. [default: 1000; live, 10]")
+    ] = None,
+    at: Annotated[list[int] | None, typer.Option(metavar="ROUND", help="Only this round. Repeat it for more.")] = None,
+    commit: Annotated[list[float] | None, typer.Option(metavar="SHARE", help="Only this share. Repeat it.")] = None,
     pool: Annotated[bool, typer.Option("--pool", help="Count models and mechanisms together.")] = False,
+    surrogate: Annotated[bool, typer.Option("--surrogate", help="Fit a surrogate even to rule agents.")] = False,
     figure: FigureFile = None,
-    store: StorePath = None,
-    as_json: AsJson = False,
+    live: Live = False,
+    base_url: BaseUrl = None,
+    options: PlayOptions,
 ) -> None:
     """Find how much commitment, by which round, brings success."""
+    from finsoc_engine import FinsocError, InputError
     from finsoc_replays import Store
     from finsoc_replays.figures import check_figure_path
-    from finsoc_replays.threshold import threshold as measure
-    from finsoc_replays.threshold import threshold_page
+    from finsoc_replays.threshold import Question, causal, measuring, threshold_page
+    from finsoc_replays.threshold import live as asking
+    from finsoc_tui.output import progress, show
+
+    check_figure_path(figure)
+    forks = (asking.FORKS if live else causal.FORKS) if forks is None else forks
+    question = Question(episode, target, forks, at or (), commit or (), surrogate)
+    found = [Store(options.store).find(name) for name in runs]
+    if live:
+        from finsoc_tui.launch import launch
+
+        if len(found) > 1 or surrogate:
+            raise InputError("--live takes one run, and no --surrogate.")
+        found = [launch(asking.live_plan(found[0], question, options.terms(base_url), base_url), options, watch=False)]
+    elif options.dry_run:
+        raise InputError("--dry-run goes with --live. Without that, no model is called.")
+    with progress("Rolling out") as advance:
+        for result in measuring(found, question, pool):
+            advance(*result.progress)
+    show(result, threshold_page(result), options.as_json, figure)
+    if live and found[0].manifest.status != "complete":
+        raise FinsocError(found[0].manifest.reason)
+
+
+@app.command()
+@grouped
+def fork(
+    run: RunName,
+    *,
+    at: Annotated[int, typer.Option(metavar="ROUND", help="The first round that is played anew.")],
+    episode: Annotated[int, typer.Option(metavar="K", help="The episode to branch.")] = 0,
+    commit: Annotated[float | None, typer.Option(metavar="SHARE", help="Lock this share of the funding.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change `mechanism` or `params.NAME`.")
+    ] = None,
+    force: Annotated[
+        list[str] | None, typer.Option(metavar="AGENT=ANSWER", help="Force an answer in that round, such as 3=100.")
+    ] = None,
+    figure: FigureFile = None,
+    live: Live = False,
+    base_url: BaseUrl = None,
+    options: PlayOptions,
+) -> None:
+    """Branch a stored episode with a change, and show it beside the original."""
+    from finsoc_engine import FinsocError, InputError
+    from finsoc_replays import Store
+    from finsoc_replays.figures import check_figure_path
+    from finsoc_replays.forks import fork_outcome, fork_page, fork_plan
+    from finsoc_replays.scenarios import parse_settings
+    from finsoc_tui.launch import launch
     from finsoc_tui.output import show
 
     check_figure_path(figure)
-    result = measure([Store(store).find(name) for name in runs], pool)
-    show(result, threshold_page(result), as_json, figure)
+    if bad := [one for one in force or [] if "=" not in one]:
+        raise InputError(f"--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join, not {bad[0]!r}.")
+    answers = {who.strip(): answer for who, _, answer in (one.partition("=") for one in force or [])}
+    original, terms = Store(options.store).find(run), options.terms(base_url) if live else None
+    plan = fork_plan(original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url)
+    branch = launch(plan, options, watch=False)
+    outcome = fork_outcome(original, branch)
+    show(outcome, fork_page(branch, outcome), options.as_json, figure)
+    if branch.manifest.status != "complete":
+        raise FinsocError(branch.manifest.reason)

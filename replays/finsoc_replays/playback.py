@@ -1,5 +1,10 @@
 """Feeding a run's recorded decisions back through its world."""
 
+import asyncio
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
@@ -10,24 +15,31 @@ from finsoc_engine.policy import Policy, Request, reply_types
 from finsoc_engine.society import Society, build_world
 from finsoc_engine.tables import Reply
 from finsoc_engine.world import Decisions
+from finsoc_replays.lineage import Lineage
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
+
+T = TypeVar("T")
+TEXTS = ("reasoning", "cause")
 
 
 class Recorded(Policy[Frozen]):
     """Answers as the record says. Where it holds no answer, nobody decided."""
 
     def __init__(self, description: Description, decisions: Rows) -> None:
-        self._phases = description.phases
+        self._phases = [phase.name for phase in description.phases]
         self._rows = decisions
         self._steps = decisions["turn"].astype(np.int64) * len(self._phases) + decisions["phase"]
 
     async def decide(self, request: Request) -> Decisions:
-        step = request.turn * len(self._phases) + self._phases.index(request.phase)
+        step = request.turn * len(self._phases) + self._phases.index(request.phase.name)
         found = np.arange(*np.searchsorted(self._steps, [step, step + 1]))
         episode, seat = self._rows["episode"][found], self._rows["agent"][found] - request.first_agent
         row = np.minimum(np.searchsorted(request.episodes, episode), len(request.episodes) - 1)
         usable = (request.episodes[row] == episode) & (seat >= 0) & (seat < request.who.shape[1])
+        texts = {name: np.full(request.who.shape, None) for name in TEXTS if name in self._rows}
+        for name, text in texts.items():
+            text[row[usable], seat[usable]] = self._rows[name][found[usable]]
         usable &= self._rows["status"][found] != Reply.FAILED
         found, cells = found[usable], (row[usable], seat[usable])
 
@@ -35,7 +47,7 @@ class Recorded(Policy[Frozen]):
         ok[cells], forced[cells] = True, self._rows["status"][found] == Reply.FORCED
         for name, column in values.items():
             column[cells] = np.nan_to_num(self._rows[name][found].astype(float))
-        return Decisions(values, ok & request.who, forced=forced & request.who if forced.any() else None)
+        return Decisions(values, ok & request.who, forced=forced & request.who if forced.any() else None, **texts)
 
 
 def among(episodes: Array, cells: int) -> str:
@@ -44,12 +56,13 @@ def among(episodes: Array, cells: int) -> str:
     return f"episode BETWEEN {first} AND {last} AND episode % {cells} = {first % cells}"
 
 
-def played_back(run: Run, reader: Reader, episodes: Array) -> tuple[Society, Batch]:
+def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> tuple[Society, Batch]:
     """Some episodes of one cell, in rising order, at their start and with the record in every seat."""
     cell, cells = run.manifest.cell_of(int(episodes[0])), len(run.manifest.cells)
     if cell.scenario is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to play them in.")
-    world = build_world(cell.scenario)
+    lineage = Lineage.of(run)
+    world = lineage.staged(lineage.branch_of(int(episodes[0])))[1] if lineage else build_world(cell.scenario)
     if world.rules_version != cell.rules_version:
         raise FinsocError(
             f"Run {run.id} was played under version {cell.rules_version} of the {cell.scenario.world} rules, and "
@@ -57,7 +70,16 @@ def played_back(run: Run, reader: Reader, episodes: Array) -> tuple[Society, Bat
         )
     description = world.seated(cell.description.seats)
     fields = "".join({f', "{name}"' for phase in description.phases for name in reply_types(phase)})
+    fields += "".join(f", {name}" for name in TEXTS if with_texts)
     query = f"SELECT episode, turn, phase, agent, status{fields} FROM raw_decisions WHERE {among(episodes, cells)}"
     decisions = to_numpy(reader.sql(f"{query} ORDER BY turn, phase"))
     society = Society.played_by(Recorded(description, decisions), world, description)
+    if lineage:
+        return society, lineage.start(world, episodes)
     return society, Batch.start(society, cell.scenario.seed, episodes, episodes // cells)
+
+
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    """Run on a thread of its own, since a notebook's thread has a loop already."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()

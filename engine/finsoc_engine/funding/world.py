@@ -219,7 +219,8 @@ class FundingWorld(World[P]):
         ended = self.done(state, turn) | (turn == self.setting.rounds)
         chance = self._forecast(self.features(state, turn, own.series["distance"]))
         series = {one.name: state[one.name] for one in measures.SERIES}
-        series["forecast"] = np.where(ended, ~self.succeeded(state, turn), chance)
+        # Rounded, as the last bit of a matrix product depends on the size of the batch.
+        series["forecast"] = np.where(ended, ~self.succeeded(state, turn), chance.round(4))
         events = self.mechanism.observe(state, turn)
         if (released := state["free_from"] == turn).any():
             events.insert(0, Event("released", released))

@@ -1,7 +1,7 @@
 """Sorting stored episodes into groups that may be counted together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows, take
 from finsoc_engine.errors import InputError
 from finsoc_engine.scenario import Scenario
+from finsoc_replays.episode import require_episode
 from finsoc_replays.store import Cell, Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
@@ -37,11 +38,6 @@ class Group:
     parts: list[Part] = field(default_factory=list)
 
     @property
-    def label(self) -> str:
-        settings = "".join(f", {key} = {value}" for key, value in self.settings.items())
-        return f"{self.world}, mechanism {self.mechanism}, agents: {self.agents}{settings}"
-
-    @property
     def invalid(self) -> int:
         return sum(part.invalid for part in self.parts)
 
@@ -49,9 +45,13 @@ class Group:
         return np.concatenate([part.outcomes[name] for part in self.parts])
 
 
-def groups_of(runs: Sequence[Run], pool: bool = False, episode: int | None = None) -> list[Group]:
+def label_of(world: str, mechanism: str, agents: str, settings: dict[str, Any]) -> str:
+    return f"{world}, mechanism {mechanism}, agents: {agents}" + "".join(f", {k} = {v}" for k, v in settings.items())
+
+
+def groups_of(runs: Sequence[Run], pool: bool = False) -> list[Group]:
     """One group for each world, set of parameters, kind of agent and mechanism; with `pool`, for each world."""
-    parts = [part for run in {run.id: run for run in runs}.values() for part in _parts(run, episode)]
+    parts = _distinct([part for run in {run.id: run for run in runs}.values() for part in _parts(run)])
     if not any(len(part.episodes) for part in parts):
         invalid = sum(part.invalid for part in parts)
         why = f"too many replies failed in all {invalid}" if invalid else "none has finished"
@@ -74,12 +74,37 @@ def groups_of(runs: Sequence[Run], pool: bool = False, episode: int | None = Non
     ]
 
 
+def group_with(run: Run, episode: int) -> tuple[Group, Part]:
+    """The group of one episode's run that holds it."""
+    require_episode(run, episode)
+    for group in groups_of([run]):
+        for part in group.parts:
+            if episode in part.episodes:
+                return group, part
+    raise InputError(f"Episode {episode} of run {run.id} is unfinished, or invalid because too many replies failed.")
+
+
+def _distinct(parts: list[Part]) -> list[Part]:
+    """Rule and script agents play a seed's episodes alike every time, so a repeat is no new evidence."""
+    played: dict[str, Array] = {}
+    kept = []
+    for part in parts:
+        if all(seats.kind in ("rule", "script") for seats in part.cell.description.seats):
+            key = part.scenario.model_dump_json(exclude={"name", "about", "episodes"})
+            drawn, before = part.episodes // len(part.run.manifest.cells), played.get(key, part.episodes[:0])
+            played[key] = np.concatenate([before, drawn])
+            part = replace(part, outcomes=take(part.outcomes, np.flatnonzero(~np.isin(drawn, before))))
+        if len(part.episodes) or part.invalid:
+            kept.append(part)
+    return kept
+
+
 def _setting_apart(scenario: Scenario, others: list[Scenario]) -> dict[str, Any]:
     same_world = [other.params for other in others if other.world == scenario.world]
     return {key: value for key, value in scenario.params.items() if any(one.get(key) != value for one in same_world)}
 
 
-def _parts(run: Run, episode: int | None) -> list[Part]:
+def _parts(run: Run) -> list[Part]:
     cells = run.manifest.cells
     for cell in cells:
         if cell.scenario is None or "early_commitment" not in {one.name for one in cell.description.outcomes}:
@@ -88,12 +113,11 @@ def _parts(run: Run, episode: int | None) -> list[Part]:
                 f"Run {run.id} has no threshold: {what} has no commitments. "
                 "Thresholds are for bank-run, rollover and crowdfunding."
             )
-    chosen = "" if episode is None else f"WHERE episode = {episode:d}"
+    if lineage := run.manifest.details.get("fork"):
+        raise InputError(f"Run {run.id} is a fork. Measure the run that it came from, {lineage.get('run')}.")
     with Reader([run]) as reader:
-        query = f"SELECT episode, turns, valid, success, early_commitment FROM raw_episodes {chosen} ORDER BY episode"
+        query = "SELECT episode, turns, valid, success, early_commitment FROM raw_episodes ORDER BY episode"
         rows = to_numpy(reader.sql(query))
-    if episode is not None and not len(rows["episode"]):
-        raise InputError(f"Run {run.id} has no finished episode {episode}. Episodes count from 0.")
     parts = []
     for place, cell in enumerate(cells):
         mine = rows["episode"] % len(cells) == place

@@ -1,23 +1,24 @@
 """Playing forks to their end without recording them."""
 
-import asyncio
-from typing import Any, cast
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from finsoc_engine.arrays import Bools
-from finsoc_engine.funding.world import FundingWorld
-from finsoc_engine.loop import Batch, play_turn
+from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.description import Frozen
+from finsoc_engine.funding.rules import LEAVING
+from finsoc_engine.loop import Batch, batch_size, play_turn
+from finsoc_engine.policy import Policy, Request
 from finsoc_engine.society import Society
-
-
-def funding_world(society: Society) -> FundingWorld[Any]:
-    return cast(FundingWorld[Any], society.world)
+from finsoc_engine.world import Decisions
+from finsoc_replays.playback import finish
+from finsoc_replays.threshold.sample import Sample, funding_world
 
 
 def successes(society: Society, batch: Batch) -> Bools:
     """Whether each row of the batch ends in success."""
-    return asyncio.run(_successes(society, batch))
+    return finish(_successes(society, batch))
 
 
 async def _successes(society: Society, batch: Batch) -> Bools:
@@ -30,3 +31,47 @@ async def _successes(society: Society, batch: Batch) -> Bools:
             going_on = np.flatnonzero(~turn.ended)
             batch, rows = batch.take(going_on), rows[going_on]
     return won
+
+
+def chances(sample: Sample, societies: Sequence[Society], turn: int, shares: Array, forks: Array) -> Array:
+    """Each episode's chance of success with each share locked from `turn`, over its number of `forks`.
+
+    An episode that has ended by then keeps its outcome. Every share meets the same replicates.
+    """
+    wins = np.zeros((len(sample), len(shares)))
+    for track, society in zip(sample.tracks, societies, strict=True):
+        if turn <= len(track.starts):
+            finish(_count_wins(society, track.starts[turn - 1], shares, forks, wins))
+    return np.where((sample.turns < turn)[:, None], sample.success[:, None], wins / np.maximum(forks, 1)[:, None])
+
+
+async def _count_wins(society: Society, start: Batch, shares: Array, forks: Array, wins: Array) -> None:
+    world, turn, size = funding_world(society), start.turn + 1, batch_size(society)
+    ends = np.cumsum(forks[start.episodes])
+    total = int(ends[-1]) * len(shares)
+    for first in range(0, total, size):
+        fork, share = np.divmod(np.arange(first, min(first + size, total)), len(shares))
+        row = np.searchsorted(ends, fork, side="right")
+        batch = start.take(row)
+        draws = batch.draws.redrawn(ends[row] - fork, turn)
+        batch = replace(batch, draws=draws, state=world.lock(batch.state, turn, shares[share], draws))
+        np.add.at(wins, (batch.episodes, share), await _successes(society, batch))
+
+
+class Panic(Policy[Frozen]):
+    """The worst case: every funder who can asks for its money at once, gives notice, and commits nothing."""
+
+    def __init__(self, society: Society) -> None:
+        self._world = funding_world(society)
+
+    async def decide(self, request: Request) -> Decisions:
+        values = request.blank_reply()
+        if request.phase.signals:
+            values["probability"][:] = self._world.defensive(np.array(100))
+        else:
+            values["action"][:] = request.phase.name in (*LEAVING, "launch")
+        return Decisions(values, request.who)
+
+
+def in_panic(society: Society) -> Society:
+    return Society.played_by(Panic(society), society.world, society.description)

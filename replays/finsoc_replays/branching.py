@@ -1,0 +1,99 @@
+"""Playing forks as a run: the record up to the fork, and the agents from there on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Frozen
+from finsoc_engine.loop import Batch, decide
+from finsoc_engine.models.terms import Terms
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.society import Society
+from finsoc_engine.world import Decisions
+from finsoc_replays.lineage import Forced, Lineage
+from finsoc_replays.playback import played_back
+from finsoc_replays.running.plan import Plan
+from finsoc_replays.store import Reader, Run
+
+Recast = Callable[[Society], Society]
+"""Puts other policies in a society's seats."""
+
+
+class Resumed(Policy[Frozen]):
+    """Every seat of one forked episode."""
+
+    def __init__(
+        self, record: Society, source: int, society: Society, at: int, forced: dict[int, list[Forced]]
+    ) -> None:
+        self._record, self._source = record.groups[0].policy, np.array([source])
+        self._groups, self._at, self._forced = society.groups, at, forced
+
+    async def decide(self, request: Request) -> Decisions:
+        if request.turn < self._at:
+            return await self._record.decide(replace(request, episodes=self._source))
+        orders = {
+            one.agent - request.first_agent: one.values
+            for one in self._forced.get(request.turn, ())
+            if one.phase == request.phase.name and request.who[0, one.agent - request.first_agent]
+        }
+        forced = np.zeros_like(request.who)
+        forced[:, list(orders)] = True
+        groups = [group for group in self._groups if group.role == request.phase.role]
+        own = await decide(groups, replace(request, who=request.who & ~forced))
+        if not orders:
+            return own
+        values = {name: np.array(np.broadcast_to(column, forced.shape)) for name, column in own.values.items()}
+        for seat, order in orders.items():
+            for name, value in order.items():
+                values[name][:, seat] = value
+        return replace(own, values=values, ok=own.ok | forced, forced=forced)
+
+
+@dataclass(frozen=True)
+class ForkPlan(Plan):
+    lineage: Lineage | None = None
+    recast: Recast | None = None
+
+    @cached_property
+    def societies(self) -> list[Society]:
+        assert self.lineage
+        staged = [self.lineage.staged(branch) for branch in self.lineage.branches]
+        societies = [Society.of(scenario, world) for scenario, (_, world) in zip(self.scenarios, staged, strict=True)]
+        return [self.recast(society) for society in societies] if self.recast else societies
+
+    def check(self) -> None:
+        if not self.recast:  # which leaves the scenario's models and their server unused
+            super().check()
+
+
+def plan_of(
+    run: Run,
+    lineage: Lineage,
+    turns: Sequence[int],
+    terms: Terms | None = None,
+    recast: Recast | None = None,
+    base_url: str | None = None,
+) -> ForkPlan:
+    """`turns` says, for each branch, where the record gives way to the agents."""
+    with Reader([run]) as reader:
+        episodes = {source.episode for source in lineage.sources}
+        records = {one: played_back(run, reader, np.array([one]), with_texts=True)[0] for one in episodes}
+
+    def stage(society: Society, episodes: Array) -> tuple[Society, Batch]:
+        [episode] = episodes.tolist()
+        source, forced = lineage.source_of(episode).episode, dict[int, list[Forced]]()
+        for change in lineage.branch_of(episode).changes:
+            forced.setdefault(change.at, []).extend(change.forced)
+        policy = Resumed(records[source], source, society, turns[episode % len(turns)], forced)
+        return Society.played_by(policy, society.world, society.description), lineage.start(society.world, episodes)
+
+    named = {"name": f"{lineage.scenario.name}-fork", "episodes": len(lineage.sources)}
+    named |= {"base_url": base_url} if base_url else {}
+    scenarios = [lineage.staged(branch)[0].model_copy(update=named) for branch in lineage.branches]
+    last = [branch.changes[-1] for branch in lineage.branches]
+    values = [{"at": one.at, "commit": one.commit} for one in last] if len(last) > 1 else []
+    details = {"fork": lineage.model_dump(mode="json")}
+    return ForkPlan(scenarios, terms or Terms(), values, "fork", details, stage, lineage=lineage, recast=recast)

@@ -1,0 +1,100 @@
+"""A fork beside its original."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from finsoc_engine.arrays import Rows
+from finsoc_engine.errors import InputError
+from finsoc_replays.lineage import Change, Lineage
+from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
+from finsoc_replays.store import Reader, Run, Store
+from finsoc_replays.store.columns import to_numpy
+
+
+@dataclass(frozen=True)
+class Side:
+    run: str
+    episode: int
+    agents: str
+    turns: int
+    valid: bool | None
+    success: bool | None
+    outcomes: dict[str, Any]
+    series: dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class ForkOutcome:
+    run: str
+    changes: tuple[Change, ...]
+    original: Side
+    branch: Side
+
+
+def origin_of(run: Run, episode: int = 0) -> tuple[Run, int] | None:
+    """The run and episode that a fork branched from, if it is a fork and that run is still in its store."""
+    lineage = Lineage.of(run)
+    if lineage is None:
+        return None
+    try:
+        return Store(run.folder.parent).find(lineage.run), lineage.source_of(episode).episode
+    except InputError:
+        return None
+
+
+def fork_outcome(original: Run, branch: Run) -> ForkOutcome:
+    lineage = Lineage.of(branch)
+    if lineage is None:
+        raise InputError(f"Run {branch.id} is not a fork.")
+    changes = lineage.branches[0].changes
+    return ForkOutcome(branch.id, changes, _side(original, lineage.sources[0].episode), _side(branch, 0))
+
+
+def _side(run: Run, episode: int) -> Side:
+    about = run.manifest.cell_of(episode).description
+    with Reader([run]) as reader:
+        turns: Rows = to_numpy(
+            reader.sql("FROM raw_turns WHERE episode = ? AND asset IS NULL ORDER BY turn", [episode])
+        )
+        [end] = reader.sql("FROM raw_episodes WHERE episode = ?", [episode]).to_pylist() or [{}]
+    outcomes = {one.name: end.get(one.name) for one in about.outcomes}
+    series = {one.name: turns[one.name].tolist() for one in about.series}
+    played = len(turns["turn"])
+    return Side(run.id, episode, about.players, played, end.get("valid"), end.get("success"), outcomes, series)
+
+
+def fork_page(branch: Run, outcome: ForkOutcome) -> Page:
+    about = branch.manifest.cells[0].description
+    sides, word = {"original": outcome.original, "branch": outcome.branch}, about.turn_word
+
+    def verdict(side: Side) -> str:
+        if side.valid is None or not side.valid:
+            return "unfinished" if side.valid is None else "invalid"
+        return about.verdicts[bool(side.success)] if about.verdicts else "complete"
+
+    rows = [
+        ("agents", *(side.agents for side in sides.values())),
+        ("outcome", *map(verdict, sides.values())),
+        (f"{word}s", *(str(side.turns) for side in sides.values())),
+    ]
+    rows += [
+        (one.label, *(number(side.outcomes.get(one.name), one.unit) for side in sides.values()))
+        for one in about.outcomes
+    ]
+    exhibits: list[Exhibit] = [Note(f"From {word} {change.at}: {change}.", "strong") for change in outcome.changes]
+    exhibits.append(Table("", ("", *sides), rows))
+    for chart in about.charts[:1]:
+        name = chart.series[0]
+        curves = [
+            Curve(label, range(1, side.turns + 1), side.series[name], style="dashed" if label == "original" else "line")
+            for label, side in sides.items()
+            if name in side.series and side.turns
+        ]
+        exhibits.append(Plot(chart.title, curves, word, name, chart.lines))
+    exhibits.append(
+        Note(
+            f"Both share their random draws, so this is one outcome and no rate. See: finsoc replay {branch.id}",
+            "faint",
+        )
+    )
+    return Page(f"Fork of {outcome.original.run}, episode {outcome.original.episode} · {branch.id}", exhibits)

@@ -1,0 +1,117 @@
+"""From what the user asks of a fork to a checked plan. Nothing is stored until all of it holds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from finsoc_engine.errors import InputError
+from finsoc_engine.loop import play
+from finsoc_engine.models.terms import Terms
+from finsoc_engine.society import Society
+from finsoc_replays.branching import ForkPlan, plan_of
+from finsoc_replays.episode import require_episode
+from finsoc_replays.forks.forcing import forced_decision
+from finsoc_replays.lineage import Branch, Change, Lineage, Source
+from finsoc_replays.playback import finish
+from finsoc_replays.running.plan import Plan
+from finsoc_replays.store import Reader, Run
+from finsoc_replays.threshold.standing_in import surrogate_for_fork
+
+NEVER = 2**31
+
+
+def fork_plan(
+    run: Run,
+    episode: int,
+    at: int,
+    commit: float | None = None,
+    changes: Mapping[str, Any] | None = None,
+    force: Mapping[str, str] | None = None,
+    live: Terms | None = None,
+    base_url: str | None = None,
+) -> Plan:
+    """With `live`, model seats are asked under those terms; without, a surrogate takes them."""
+    finished = _check_place(run, episode, at)
+    if commit is not None and not 0 <= commit <= 1:
+        raise InputError(f"A committed share lies between 0 and 1, such as 0.4 for 40%, and {commit:g} does not.")
+    for key in changes or {}:
+        if key != "mechanism" and not key.startswith("params."):
+            raise InputError(f"A fork can set `mechanism` or `params.NAME`, but not {key!r}.")
+    change = Change(at=at, settings=dict(changes or {}), commit=commit)
+    lineage = _extended(run, episode, change)
+    scenario, world = lineage.staged(lineage.branches[0])
+    world.check(lineage.start(world, np.array([0])).draws)
+    society = Society.of(scenario, world)
+    if force:
+        forced = tuple(forced_decision(society.description, str(who), str(said)) for who, said in force.items())
+        change = change.model_copy(update={"forced": forced})
+        lineage = _extended(run, episode, change)
+    if society.batched or (live and not change.is_empty):
+        plan = plan_of(run, lineage, [at], live, base_url=base_url)
+    elif change.is_empty and finished:  # a model would not answer twice alike, so the record stands throughout
+        plan = plan_of(run, lineage, [NEVER], recast=_unasked)
+    else:
+        plan = plan_of(run, lineage, [at], recast=surrogate_for_fork(run, episode, change, society))
+    if change.forced:
+        finish(_check_asked(plan, change))
+    return plan
+
+
+def _check_place(run: Run, episode: int, at: int) -> bool:
+    """Whether the episode is finished."""
+    if run.manifest.world is None:
+        raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to fork.")
+    if any(seats.kind == "surrogate" for seats in run.manifest.cells[0].description.seats):
+        raise InputError(f"A surrogate played part of run {run.id}. Fork the run that it came from instead.")
+    require_episode(run, episode)
+    with Reader([run]) as reader:
+        last = reader.sql("SELECT max(turn) FROM raw_turns WHERE episode = ?", [episode])[0][0].as_py() or 0
+        finished = len(reader.sql("SELECT 1 FROM raw_episodes WHERE episode = ?", [episode])) > 0
+    word = run.manifest.cell_of(episode).description.turn_word
+    if not 1 <= at <= last:
+        span = f"has {word}s 1 to {last}" if last else "was never begun"
+        raise InputError(f"Cannot fork at {word} {at}: episode {episode} of run {run.id} {span}.")
+    return finished
+
+
+def _extended(run: Run, episode: int, change: Change) -> Lineage:
+    if earlier := Lineage.of(run):
+        source, branch = earlier.source_of(episode), earlier.branch_of(episode)
+        changes = tuple(sorted((*branch.changes, change), key=lambda one: one.at))
+        sources, branches = (
+            [source.model_copy(update={"episode": episode})],
+            [branch.model_copy(update={"changes": changes})],
+        )
+        return Lineage(run=run.id, scenario=earlier.scenario, sources=tuple(sources), branches=tuple(branches))
+    scenario = run.manifest.cell_of(episode).scenario
+    assert scenario
+    source = Source(episode=episode, drawn_as=episode // len(run.manifest.cells))
+    return Lineage(run=run.id, scenario=scenario, sources=(source,), branches=(Branch(changes=(change,)),))
+
+
+def _unasked(society: Society) -> Society:
+    return replace(society, groups=())
+
+
+async def _check_asked(plan: ForkPlan, change: Change) -> None:
+    """Rehearse up to the fork's turn, with rule agents for any model, to see that the forced agents have a choice."""
+    assert plan.stage
+    real = plan.societies[0]
+    rules = Society.of(plan.scenarios[0].model_copy(update={"model": "rule"}), real.world)
+    society, batch = plan.stage(real if real.batched else rules, np.array([0]))
+    asked = set()
+    async for turn in play(society, batch):
+        if turn.batch.turn == change.at:
+            for step in turn.steps:
+                first = society.description.first_agent(step.phase.role)
+                asked |= {(step.phase.name, first + seat) for seat in np.flatnonzero(step.asked[0]).tolist()}
+            break
+    for one in change.forced:
+        if (one.phase, one.agent) not in asked:
+            word = society.description.turn_word
+            raise InputError(
+                f"Cannot force {one.text}: it has no such choice in {word} {change.at}. It may have left, be "
+                "committed, or not be due."
+            )

@@ -1,0 +1,39 @@
+"""The surrogate in a single fork."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from finsoc_engine.errors import InputError
+from finsoc_engine.society import Society
+from finsoc_replays.lineage import Change
+from finsoc_replays.store import Run
+from finsoc_replays.threshold.groups import group_with
+from finsoc_replays.threshold.sample import funding_world, sample_of
+from finsoc_replays.threshold.surrogate import ASK_THEM, MOST_EPISODES, Surrogate
+
+
+def surrogate_for_fork(run: Run, episode: int, change: Change, forked: Society) -> Callable[[Society], Society]:
+    """What puts a surrogate in the model seats, and names it there. Declines what the record cannot support."""
+    if "early_commitment" not in {one.name for one in forked.description.outcomes} or run.manifest.kind == "fork":
+        raise InputError(f"Models played run {run.id}, and no surrogate can be fitted to it. {ASK_THEM}")
+    if change.settings:
+        raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
+    sample = sample_of(group_with(run, episode)[0], MOST_EPISODES, episode, with_answers=True)
+    surrogate = Surrogate(sample)
+    if reason := surrogate.too_few() or surrogate.unfit(for_commitment=bool(change.commit)):
+        raise InputError(f"{reason} {ASK_THEM}")
+    fits, world = surrogate.fitted(np.ones(len(sample))), funding_world(sample.tracks[0].society)
+    beyond = (change.commit or 0) > surrogate.check.most_commitment_seen + 1e-9
+    label = f", then a surrogate from round {change.at}" + (" (outside the recorded range)" if beyond else "")
+
+    def recast(society: Society) -> Society:
+        seats = tuple(
+            one.model_copy(update={"kind": "surrogate", "model": one.model + label}) if one.model else one
+            for one in society.description.seats
+        )
+        society = surrogate.cast(society, fits, world, sample.place_of(episode))
+        return replace(society, description=society.world.seated(seats))
+
+    return recast

@@ -1,0 +1,107 @@
+import re
+
+import pytest
+
+from finsoc_replays.statistics import wilson
+from model_server import ModelServer, Say, valid_answer
+
+
+def reassured(seen):
+    """Runs unless it sees a fifth of the funding committed."""
+    share = re.search(r"committed share: ([\d.]+)", seen.user)
+    return Say(valid_answer(seen, probability=0 if share and float(share[1]) >= 0.2 else 90))
+
+
+@pytest.fixture
+def played_by_a_model(finsoc):
+    with ModelServer(reassured) as server:
+
+        def play(episodes):
+            model = ("--model", "openai:m", "--base-url", server.url, "--set", "params.balance_spread=0")
+            return finsoc("run", "bank-run", "--episodes", episodes, *model, "--yes", "--json").json["run"], server
+
+        yield play
+
+
+def test_threshold_gives_both_curves_and_a_figure(finsoc, tmp_path):
+    finsoc("run", "bank-rescue", "--episodes", 30)
+    found = finsoc("threshold", "latest", "--forks", 30, "--json").json
+    assert sum(one["episodes"] for one in found["observed"][0]["bins"]) == 30
+    assert [one["round"] for one in found["causal"]] == list(range(1, 13))
+    shown = finsoc("threshold", "latest", "--forks", 30, "--at", 1, "--figure", tmp_path / "map.svg").out
+    assert "Observed" in shown and "Causal" in shown and (tmp_path / "map.csv").exists()
+
+
+def test_fork_shows_both_sides(finsoc):
+    finsoc("run", "bank-run", "--episodes", 1, "--set", 'agents=[{kind="script",probabilities=[100]}]')
+    found = finsoc("fork", "latest", "--episode", 0, "--at", 2, "--commit", 0.5, "--json").json
+    assert (found["original"]["success"], found["branch"]["success"]) == (False, True)
+    assert finsoc("verify", found["run"]).status == 0
+    refused = finsoc("fork", found["original"]["run"], "--at", 40)
+    assert refused.status == 2 and "Cannot fork at round 40" in refused.err
+
+
+def test_too_few_model_episodes_give_no_number_and_make_no_call(finsoc, played_by_a_model):
+    run, server = played_by_a_model(1)
+    calls = len(server.seen)
+    found = finsoc("threshold", run, "--json").json
+    assert found["causal"] == [] and "needs 5 valid episodes" in found["experiments"][0]["caveats"][0]
+    assert finsoc("fork", run, "--at", 1, "--commit", 0.3).status == 2
+    same = finsoc("fork", run, "--at", 1, "--json").json
+    assert same["branch"]["series"] == same["original"]["series"] and len(server.seen) == calls
+
+
+def test_only_invalid_episodes_are_explained(finsoc):
+    with ModelServer(lambda seen: Say("no idea")) as server:
+        model = ("--model", "openai:m", "--base-url", server.url, "--set", "params.rounds=1")
+        finsoc("run", "bank-run", "--episodes", 1, *model, "--yes")
+    refused = finsoc("threshold", "latest")
+    assert refused.status == 2 and "no valid episode" in refused.err
+
+
+def test_live_forks_ask_the_models_and_are_kept(finsoc, played_by_a_model):
+    run, _ = played_by_a_model(1)
+    cells = ("--at", 2, "--commit", 0, "--commit", 0.2, "--forks", 1)
+    found = finsoc("threshold", run, "--live", *cells, "--token-cap", 10**6, "--json").json
+    assert found["experiments"][0]["chance"] == [[0, 1]]
+    assert (found["causal"][0]["share"], found["causal"][0]["method"]) == (0.2, "live")
+    assert finsoc("threshold", "latest", "--json").json == found
+    assert finsoc("verify", "latest").status == 0
+    first_call = "SELECT min(turn) AS turn FROM calls WHERE run LIKE '%fork%'"
+    assert finsoc("sql", first_call, "--json").json == [{"turn": 2}]
+
+
+def test_a_live_fork_stops_at_its_cap(finsoc, played_by_a_model):
+    run, server = played_by_a_model(1)
+    calls = len(server.seen)
+    assert finsoc("fork", run, "--at", 2, "--commit", 0.2, "--live", "--token-cap", 5000).status != 0
+    assert (len(server.seen) - calls) * 450 <= 5000
+
+
+def test_a_surrogate_in_a_fork_is_named(finsoc, played_by_a_model):
+    run, _ = played_by_a_model(5)
+    assert "ever saw a commitment" in finsoc("fork", run, "--at", 2, "--commit", 0.2).err
+    found = finsoc("fork", run, "--at", 1, "--force", "0=0", "--json")
+    assert "surrogate" in found.json["branch"]["agents"] and finsoc("verify", found.json["run"]).status == 0
+
+
+def test_fragility_is_a_fit_in_which_every_mechanism_helps(finsoc):
+    found = finsoc("reproduce", "fragility", "--episodes", 400, "--json").json
+    assert len(found["cells"]) == 12 and found["fitted"]
+    for first in (0, 4, 8):
+        alone, *helped = found["cells"][first : first + 4]
+        low, high = wilson(alone["published"]["successes"], 35)
+        assert low < alone["success"]["rate"] < high
+        assert all(cell["success"]["rate"] > alone["success"]["rate"] for cell in helped)
+    assert "This is a fit" in finsoc("scorecard", "latest", "--published").out
+
+
+def test_trajectories_carry_an_ended_episode_forward(finsoc):
+    panic = 'agents=[{kind="script",probabilities=[0,100]}]'
+    finsoc("run", "bank-run", "--episodes", 2, "--set", panic, "--set", "params.balance_spread=0")
+    [cell] = finsoc("scorecard", "latest", "--json").json["cells"]
+    assert cell["trajectory"] == {
+        "intent": [0] + [1] * 11,
+        "withdrawn": [0, 3, 6] + [9] * 9,
+        "committed": [0] * 4 + [None] * 8,
+    }

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from finsoc_engine import InputError
+from finsoc_replays.statistics import wilson
+from finsoc_replays.threshold import Question, measuring, point_of_no_return, threshold
+from playing import stored
+
+PANIC = {"kind": "script", "probabilities": [100]}
+CALM = {"kind": "script", "probabilities": [0]}
+
+
+def bank(store, *agents, **keys):
+    return stored(store, "bank-run", agents=list(agents), params__balance_spread=0, **keys)
+
+
+def test_wilson_intervals_of_five():
+    wanted = [(0, 0.43), (0.04, 0.62), (0.12, 0.77), (0.23, 0.88), (0.38, 0.96), (0.57, 1)]
+    assert [tuple(np.round(wilson(wins, 5), 2)) for wins in range(6)] == wanted
+
+
+def test_a_bank_in_panic_needs_seven_fifteenths_and_that_is_arithmetic(store):
+    run = bank(store, PANIC, episodes=1)
+    found = threshold(run, Question(episode=0, forks=50))
+    for one in found.causal:
+        assert (one.share, one.low, one.high, one.guaranteed) == pytest.approx([7 / 15] * 4) and one.arithmetic
+    assert [one.round for one in found.causal] == [1, 2, 3]
+    assert found.experiments[0].point_of_no_return == point_of_no_return(run, 0) == 3
+
+
+def test_across_a_run_failed_episodes_stay_failed(store):
+    found = threshold(bank(store, PANIC, episodes=4), Question(forks=40))
+    assert [one.share for one in found.causal] == [7 / 15] * 3 + [None] * 9
+    assert (found.experiments[0].chance[3:] == 0).all()
+
+
+def test_temperament_inflates_the_observed_curve_and_not_the_causal_one(store):
+    """The calm commit a fifth and stay; the nervous commit nothing and run. A fifth changes nothing for either."""
+    joining = {**CALM, "count": 3, "replies": {"join": [{"action": "join"}]}}
+    runs = [bank(store, *agents, mechanism="coalition", episodes=10) for agents in ([joining, CALM], [PANIC])]
+    assert len(threshold(runs, Question(forks=20, rounds=[1])).observed) == 2
+    pooled = threshold(runs, Question(forks=40, rounds=[1], shares=[0, 0.2]), pool=True)
+    assert [one.rate for one in pooled.observed[0].bins[:2]] == [0, 1]
+    assert pooled.experiments[0].chance.tolist() == [[0.5, 0.5]]
+
+
+def test_rule_agents_who_commit_are_also_the_ones_who_stay(store):
+    found = threshold(stored(store, "bank-rescue", episodes=600), Question(forks=600, rounds=[1], shares=[0, 0.2]))
+    lowest, _, middle, *_ = found.observed[0].bins
+    alone, locked = found.experiments[0].chance[0]
+    assert lowest.high < 0.3 < 0.6 < alone < locked < middle.low
+
+
+def test_intervals_resample_episodes_so_more_forks_do_not_close_them(store):
+    [needed] = threshold(stored(store, "bank-run", episodes=4), Question(forks=2000, rounds=[1])).causal
+    assert needed.low < needed.high and needed.low <= needed.share <= needed.high
+
+
+def test_a_repeated_seed_is_counted_once(store):
+    runs = [stored(store, "bank-run", episodes=count) for count in (5, 8)]
+    assert threshold(runs, Question(forks=8, rounds=[1])).observed[0].success.episodes == 8
+
+
+@pytest.mark.parametrize(("world", "guaranteed"), [("crowdfunding", 14 / 15), ("rollover", 7 / 8)])
+def test_what_locking_guarantees_in_the_other_worlds(store, world, guaranteed):
+    [needed] = threshold(stored(store, world, episodes=3), Question(forks=30, rounds=[1])).causal
+    assert needed.guaranteed == pytest.approx(guaranteed)
+
+
+def test_the_map_fills_a_round_at_a_time(store):
+    known = [
+        int((~np.isnan(one.experiments[0].chance[:, 0])).sum())
+        for one in measuring([bank(store, PANIC, episodes=1)], Question(episode=0, forks=5))
+    ]
+    assert known == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("mechanism", ["paid", "coalition"])
+def test_a_surrogate_of_rule_agents_comes_within_one_depositor(store, mechanism):
+    run = stored(store, "bank-run", mechanism=mechanism, episodes=30, seed=5)
+    true, fitted = (threshold(run, Question(target=0.9, forks=300, rounds=[1, 2], surrogate=s)) for s in (False, True))
+    check = fitted.experiments[0].surrogate
+    assert fitted.experiments[0].method == "surrogate" and check.error < check.error_of_the_mean / 2
+    for one, other in zip(true.causal, fitted.causal, strict=True):
+        assert one.share > 0 and abs(one.share - other.share) <= 1 / 15 + 1e-9
+
+
+def test_a_surrogate_that_never_saw_a_commitment_reports_only_the_guarantee(store):
+    found = threshold(stored(store, "bank-run", episodes=6), Question(rounds=[1], surrogate=True))
+    [needed] = found.causal
+    assert (needed.method, needed.share, needed.guaranteed) == ("locking", None, 7 / 15)
+    assert np.isnan(found.experiments[0].chance).all()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "keys", "reason"),
+    [
+        ("market", {}, "no commitments"),
+        ("bank-run", {"shares": [1.5]}, "between 0 and 1"),
+        ("bank-run", {"rounds": [13]}, "rounds 1 to 12"),
+        ("bank-run", {"episode": 9}, "episode"),
+        ("bank-run", {"target": 80}, "such as 0.8"),
+    ],
+)
+def test_a_bad_question_is_explained(store, scenario, keys, reason):
+    with pytest.raises(InputError, match=reason):
+        threshold(stored(store, scenario, episodes=1), Question(**keys))
