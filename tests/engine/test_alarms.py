@@ -194,7 +194,7 @@ def test_fifteen_depositors_at_thirty_percent_raise_convergence_before_their_ban
 
 def test_sentences_read_as_format_would_write_them():
     values = np.array([0.126, -3.0, 1234.5678, 1e12, np.inf])
-    for facts in (values, values[:3]):
+    for facts in (values, values.repeat(4), np.random.default_rng(0).random(300)):
         template = "{{a}} {x:.0%}, {x:,.2f} and {x:.3g}."
         assert sentences(template, {"x": facts}, len(facts)) == [template.format(x=x) for x in facts]
     assert sentences("At {x:.1f}.", {"x": np.array([np.nan])}, 1) == ["At unknown."]

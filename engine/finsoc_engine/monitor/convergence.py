@@ -14,10 +14,12 @@ from finsoc_engine.monitor.signals import FEWEST_ANSWERS, Opinion
 from finsoc_engine.monitor.stress import HIGH_STRESS
 
 SHARED = 0.75  # the part of the answers that one stance must hold
+PLAINLY_SHARED = 0.8  # and the part that raises `watch` with no other evidence
 LOW_SPREAD = 0.15
 FOLLOWING = 0.9  # in a converged team, the chance that an agent drops its habit for the shared stance
 BEYOND_CHANCE = 7.0  # log likelihood ratio: about 1,000 to 1
 NARROWING = 1.0  # the further evidence of a turn in which the spread is under half of the usual
+CALM_AGAIN = 1.25  # stress below which evidence is dropped; a lull above it only pauses the sum
 MOST_FROM_ONE_ASSET = 2.0
 OFF_FUNDAMENTAL = 0.03
 CALM_TURNS = 5  # needed to say what spread is usual
@@ -25,7 +27,7 @@ UNIT = 1024  # evidence and spreads are summed as whole numbers of this fraction
 
 
 def find(cells: Cells, opinion: Opinion, habits: Habits, stress: Array, description: Description) -> Finding:
-    stressed, calm, spread = stress >= HIGH_STRESS, stress < HIGH_STRESS, opinion.spread
+    stressed, calm, spread = stress >= HIGH_STRESS, stress < CALM_AGAIN, opinion.spread
     judged = stressed & (opinion.answers >= FEWEST_ANSWERS)
     if cells.opening is not None:
         judged &= ~cells.opening
@@ -58,16 +60,17 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, stress: Array, descript
         if cells.place is not None:
             beyond |= _beyond_chance_together(cells, rows, shared, alike, calm)
     majority = judged & (2 * agreeing > opinion.answers)
-    level = graded(alike, beyond, _harmful(side, cells, description), lingers=beyond & majority)
+    watch = alike & (beyond | (agreeing >= PLAINLY_SHARED * opinion.answers))
+    level = graded(watch, beyond, _harmful(side, cells, description), lingers=beyond & majority)
 
     def explain(rows: Array, lasted: Array) -> list[str]:
         facts = {"agreeing": agreeing, "answers": opinion.answers, "spread": spread, "usual": usual, "stress": stress}
         stated = np.isfinite(spread[rows]) * (1 + np.isfinite(usual[rows]))
         form = ((level[rows] * 2 + (side[rows] > 0)) * 2 + (lasted > 1)) * 3 + stated
-        messages = np.empty(len(rows), object)
+        messages, words = np.empty(len(rows), object), _words(description)
         for one in np.flatnonzero(np.bincount(form)).tolist():
             these = np.flatnonzero(form == one)
-            template = _template(_words(description), one // 12, one // 6 % 2, one // 3 % 2, one % 3)
+            template = _template(words, one // 12, one // 6 % 2, one // 3 % 2, one % 3)
             chosen = {name: values[rows[these]] for name, values in facts.items()}
             messages[these] = sentences(template, {**chosen, "lasted": lasted[these]}, len(these))
         worded: list[str] = messages.tolist()

@@ -38,7 +38,7 @@ def changes(finding: Finding) -> Rows | None:
     """A row for each turn in which an alarm starts, rises or ends. Only raised rows are looked at."""
     lanes = finding.lanes
     peaks, onsets = lanes.carried(f"{finding.kind} peak", np.int8), lanes.carried(f"{finding.kind} onset", np.int32)
-    standing, raised = np.flatnonzero(peaks), np.flatnonzero(finding.level)
+    standing, raised = (peaks != 0).nonzero()[0], (finding.level != 0).nonzero()[0]
     if not len(standing) and not len(raised):
         return None
     # A standing alarm goes in as a row of the turn before the block.

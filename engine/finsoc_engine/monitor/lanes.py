@@ -43,7 +43,7 @@ class Lanes:
 
     @cached_property
     def present(self) -> Array | slice:
-        return slice(None) if self.whole else self.lane[self.first]
+        return slice(None) if self.whole else self.lane if self.single else self.lane[self.first]
 
     def only(self, rows: Array) -> "Lanes":
         return Lanes(self._memory, self.count, self.lane[rows], self.turn[rows], self.span)

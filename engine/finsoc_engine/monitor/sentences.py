@@ -1,8 +1,8 @@
-"""Wording thousands of alarms at once: each rounded fact is formatted only the first time it is met."""
+"""Wording thousands of alarms at once: each rounded fact is formatted once, and then looked up."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache, lru_cache
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import repeat
 from string import Formatter
 
@@ -10,39 +10,54 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 
+FEWEST_TO_LOOK_UP = 8
+TABLE_SIZE = 2048  # rounded values from 0 up
 _FIXED_POINT = re.compile(r".*\.(\d)([f%])")
-_UNKNOWN = np.iinfo(np.int64).min
 
 
 def sentences(template: str, facts: Mapping[str, Array], count: int) -> list[str]:
     """`template.format` for each row of the facts. NaN reads "unknown"."""
-    parts: list[Iterable[str]] = []
-    for lead, name, spec, _ in Formatter().parse(template):
-        if name is None:
-            parts.append(repeat(lead, count))
-            continue
-        values, scale = facts[name], 0
-        if values.dtype.kind == "f" and (digits := _FIXED_POINT.fullmatch(spec or "")):
-            scale = 10 ** (int(digits[1]) + 2 * (digits[2] == "%"))
-            if np.all(np.abs(values) < 1e9, where=~np.isnan(values)):
-                values = np.where(np.isnan(values), _UNKNOWN, np.rint(values * scale)).astype(np.int64)
-            else:
-                scale = 0
-        parts.append(map(_worder(lead, spec or "", scale), values.tolist()))
+    parts = [
+        repeat(part, count) if isinstance(part, str) else part.worded(facts[part.name]) for part in _parts(template)
+    ]
     return list(map("".join, zip(*parts, strict=True)))
-
-
-@cache
-def _worder(lead: str, spec: str, scale: int) -> Callable[[object], str]:
-    @lru_cache(maxsize=4096)
-    def word(value: float) -> str:
-        if value == _UNKNOWN or value != value:
-            return f"{lead}unknown"
-        return lead + format(value / scale if scale else value, spec)
-
-    return word
 
 
 def literal(words: str) -> str:
     """Words that go into a template as they are."""
     return words.replace("{", "{{").replace("}", "}}")
+
+
+class _Field:
+    """A fact in a template, with the words before it."""
+
+    def __init__(self, lead: str, name: str, spec: str) -> None:
+        self.name, self._lead, self._spec = name, lead, spec
+        digits = _FIXED_POINT.fullmatch(spec)
+        self._scale = 10 ** (int(digits[1]) + 2 * (digits[2] == "%")) if digits else None
+        self._words, self._known = np.empty(TABLE_SIZE, object), np.zeros(TABLE_SIZE, bool)
+
+    def worded(self, values: Array) -> Iterable[str]:
+        # Rounding comes first either way, so that a sentence does not depend on how many are worded with it.
+        steps = values if self._scale is None else np.rint(values * self._scale)
+        whole = self._scale or values.dtype.kind == "i"
+        if len(values) < FEWEST_TO_LOOK_UP or not (whole and steps.min() >= 0 and steps.max() < TABLE_SIZE):
+            return map(self._word, steps.tolist())
+        steps = steps.astype(np.intp)
+        for step in set(steps[~self._known.take(steps)].tolist()):
+            self._words[step] = self._word(step)
+            self._known[step] = True
+        words: list[str] = self._words.take(steps).tolist()
+        return words
+
+    def _word(self, step: float) -> str:
+        if step != step:
+            return f"{self._lead}unknown"
+        return self._lead + format(step if self._scale is None else step / self._scale + 0.0, self._spec)
+
+
+@lru_cache(maxsize=256)
+def _parts(template: str) -> list[str | _Field]:
+    return [
+        lead if name is None else _Field(lead, name, spec or "") for lead, name, spec, _ in Formatter().parse(template)
+    ]

@@ -57,6 +57,10 @@ def _against_baseline(lanes: Lanes, size: Array, scaled: Array, calm: float | No
 def _with_history(lanes: Lanes, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
     """Each lane's last `kept` values followed by its new ones, in one array, and where the new ones lie."""
     history = lanes.carried(name, np.float32, (kept,), fill)
+    if lanes.single:
+        rows = np.concatenate([history[lanes.present], values[:, None]], axis=1, dtype=np.float32)
+        history[lanes.present] = rows[:, 1:]
+        return rows.ravel(), np.arange(kept, rows.size, kept + 1)
     joined = np.empty(len(values) + kept * len(lanes.first), np.float32)
     at = np.arange(len(values)) + kept * lanes.opens.cumsum()
     windows = sliding_window_view(joined, kept, writeable=True)
