@@ -61,9 +61,9 @@ class CompareScreen(Player):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("d", "parting", "where they part", tooltip="Jump to the first turn in which they differ"),
         Binding("w,r", "differences", "differences", tooltip="Every difference in set-up and outcome, with intervals"),
-        Binding("tab", "side", "side", priority=True, tooltip="Switch the side whose decision Enter opens"),
+        Binding("s", "side", "side", tooltip="Switch the side whose decision Enter opens"),
     ]
-    offered = "space right d w a down enter tab"
+    offered = "space right d w a down enter s"
 
     def __init__(self, a: Place, b: Place, playhead: Playhead | None = None) -> None:
         super().__init__([Tape(Source(run), number) for run, number in (a, b)], playhead or Playhead())

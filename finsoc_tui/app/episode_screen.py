@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from finsoc_engine.description import Chart, Description
 from finsoc_replays import Run
 from finsoc_replays.account import account_page
-from finsoc_replays.alarms import RankedAsset, ranked_assets
+from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.search import Hit, search
 from finsoc_tui.app.board import Board, EpisodePanels
@@ -36,7 +36,8 @@ def chart_panel(chart: Chart, side: int = 0) -> Panel:
 
 
 def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
-    main, *small = map(chart_panel, (*about.charts, OPINION, STRESS))
+    main, *small = (chart_panel(one) for one in (*about.charts, OPINION, STRESS) if one.kind == "lines")
+    spread = next((chart_panel(one) for one in about.charts if one.kind == "map"), None)
     asides: list[Panel] = [calls] if calls else []
     asides += [RankingPanel(kind) for kind in about.events if kind.ranked]
     if about.texts and not any(kind.ranked for kind in about.events):
@@ -51,7 +52,9 @@ def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
         list(small),
         asides,
         len(about.agents),
-        any(kind.standing for kind in about.events),
+        cascades=any(kind.standing for kind in about.events),
+        wordy=any(seats.kind not in ("rule", "script") for seats in about.seats),
+        spread=spread,
     )
 
 
@@ -78,6 +81,8 @@ class EpisodeScreen(Player, RunKeys):
 
     def loaded(self, tape: Tape) -> None:
         """A watched log gains agents, assets and charts as it grows."""
+        if self.tape.run.manifest.world is None and not tape.source.writing:
+            self.spawn(self._read_unjudged, "unjudged")
         if self.about.charts != self._charts:
             self.board.remove()
             self._build_board()
@@ -91,6 +96,10 @@ class EpisodeScreen(Player, RunKeys):
     def on_mount(self) -> None:
         self.spawn(self._read_bookmarks, "bookmarks")
         self.follow_calls(self.tape.run)
+
+    async def _read_unjudged(self) -> None:
+        self.panels.alarms.unjudged = await asyncio.to_thread(not_judged, self.tape.run)
+        self.panels.alarms.redraw()
 
     def reported(self) -> None:
         self._calls.report(self.tape.run, self.tape.number, self.activity)
@@ -163,11 +172,12 @@ class EpisodeScreen(Player, RunKeys):
 
         async def find(words: str) -> list[RankedAsset]:
             found[:] = found or await asyncio.to_thread(ranked_assets, tape.run)
-            return [one for one in found if words.lower() in one.name.lower()]
+            whole = [] if tape.asset is None else [RankedAsset(-1, "all assets", None, 0, 0, 0, 0)]
+            return [one for one in whole + found if words.lower() in one.name.lower()]
 
         def chosen(asset: RankedAsset | None) -> None:
             if asset:
-                tape.asset = asset.number
+                tape.asset = None if asset.number < 0 else asset.number
                 self.spawn(lambda: self.load(tape), "episode")
 
         self.app.push_screen(Picker("Assets", "Type to filter.", asset_columns(lambda: self.palette), find), chosen)

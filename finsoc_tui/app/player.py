@@ -52,6 +52,8 @@ class Player(Timed):
         Binding("enter", "decision", "decision", tooltip="Open this decision: prompt, raw reply, retries and cost"),
         *(Binding(str(key), f"maximise({key})", show=False) for key in range(1, 10)),
         Binding("0", "maximise(0)", show=False, key_display="1–9, 0", tooltip="Show one panel alone, or all again"),
+        Binding("tab", "cycle(1)", show=False, priority=True, tooltip="Show the next panel alone, hidden ones too"),
+        Binding("shift+tab", "cycle(-1)", show=False, priority=True),
         Binding("escape", "back", "back", tooltip="Go back one screen"),
     ]
     board: Board
@@ -217,6 +219,10 @@ class Player(Timed):
 
     def action_maximise(self, key: int) -> None:
         self.board.maximise(self.board.panels[key - 1] if 0 < key <= len(self.board.panels) else None)
+
+    def action_cycle(self, step: int) -> None:
+        views = [None, *self.board.panels]
+        self.board.maximise(views[(views.index(self.board.alone) + step) % len(views)])
 
     def action_back(self) -> None:
         if self.board.alone:

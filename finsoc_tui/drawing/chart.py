@@ -31,7 +31,7 @@ class Look:
     until: float | None = None  # what lies past it is not drawn, though it counts for the scale
     x_axis: bool = True
     gutter: int = GUTTER
-    fill: Literal["", "under", "between"] = ""  # from the first curve to the first line or floor, or the second curve
+    fill: Literal["", "under", "between"] = ""  # from the first curve to the floor or a line at 0, or the second curve
 
 
 @dataclass(frozen=True)
@@ -153,11 +153,11 @@ def chart_lines(plot: Plot, width: int, height: int, palette: Palette, look: Loo
     codes, owner = np.zeros((rows, cells), np.uint32), np.full((rows, cells), _REFERENCE)
     if look.fill and curves and palette.braille:
         edge = curves[0][1][0]
-        other = curves[-1][1][0] if look.fill == "between" else levels[0] if len(levels) else up.low
+        other = curves[-1][1][0] if look.fill == "between" else 0 if 0 in levels else up.low
         codes, owner[:] = lit(np.minimum(edge, other), np.maximum(edge, other)), _FILL
     lines = np.zeros_like(codes)
     for place, span in references + curves[::-1]:  # the first curve ends on top
-        drawn = lit(*span) if place != _REFERENCE else lit(*span, ends=False) * (codes == 0)
+        drawn = lit(*span, ends=place != _REFERENCE)
         lines |= drawn
         owner[drawn > 0] = place
     glyphs = (_BRAILLE if palette.braille else _BLOCKS)[np.where(lines > 0, lines, codes)]

@@ -60,12 +60,15 @@ class Episode:
         self.run, self.number, self.asset = run, number, asset
         self.description: Description = run.manifest.cell_of(number).description
         here = f"episode = {int(number)}"
-        own = "asset IS NULL" if asset is None else f"asset = {int(asset)}"
-        self.within = here if asset is None else f"{here} AND ({own} OR asset IS NULL)"
-        self.series: Rows = to_numpy(
-            reader.sql(f"SELECT * EXCLUDE (run, episode, asset) FROM raw_turns WHERE {here} AND {own} ORDER BY turn")
-        )
+        self.within = here if asset is None else f"{here} AND (asset = {int(asset)} OR asset IS NULL)"
+        turns = f"SELECT * EXCLUDE (run, episode, asset) FROM raw_turns WHERE {here} AND asset"
+        self.series: Rows = to_numpy(reader.sql(f"{turns} IS NULL ORDER BY turn"))
         self.turns = len(self.series["turn"])
+        for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
+            self.series[name] = np.full(self.turns, np.nan)
+        self.borrowed: set[str] = set()  # series of the whole log, which stand in where the asset has none
+        if asset is not None:
+            self._narrow(to_numpy(reader.sql(f"{turns} = {int(asset)} AND turn <= {self.turns}")))
         self._events = to_numpy(
             reader.sql(f"""
                 SELECT turn, kind, coalesce(agent, -1) AS agent, coalesce(member, -1) AS member, value,
@@ -77,8 +80,15 @@ class Episode:
         ending = reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()
         self.outcome: dict[str, Any] | None = ending[0] if ending else None
         self.open_turn = [] if ending else self._open_turn(reader)
-        for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
-            self.series[name] = np.full(self.turns, np.nan)
+
+    def _narrow(self, own: Rows) -> None:
+        """An asset has rows only for the turns in which it came up."""
+        for name in self.measures.keys() & own.keys():
+            if name in (one.name for one in self.description.series) and np.isnan(own[name]).all():
+                self.borrowed.add(name)
+            else:
+                self.series[name] = np.full(self.turns, np.nan)
+                self.series[name][own["turn"] - 1] = own[name]
 
     def _open_turn(self, reader: Reader) -> list[str]:
         """The latest answers of a turn that is not over, as a watched log has them."""

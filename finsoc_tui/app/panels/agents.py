@@ -155,7 +155,7 @@ class AgentsPanel(TimePanel):
         for (_, size), time, code, conviction in zip(columns, when, codes.tolist(), sure.tolist(), strict=True):
             glyph, colour = signs[code]
             if roomy >= 6 and code in (-1, 0, 1) and conviction == conviction:
-                glyph = f"{glyph}{conviction:>4.0%}"
+                glyph = f"{glyph} {conviction:<3.0%}"
             strength = 0 if code == SILENT or time > 0 else 0.45 if code == LEFT else 0.07 if code == 0 else 0.16
             if time == 0 and agent == cursor.agent:
                 style = ink(palette.background, colour if code not in (0, SILENT) else palette.text, True)

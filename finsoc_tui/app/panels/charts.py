@@ -34,7 +34,7 @@ class ChartPanel(TimePanel):
                 span(_value(cursor, name), self.palette.curve(place), bold=True),
             ]
             for place, name in enumerate(self.chart.series)
-            for label in [cursor.episode.measures[name].label]
+            for label in [cursor.episode.measures[name].label + " of the whole log" * (name in cursor.episode.borrowed)]
         ]
         return readouts + [[span(f"┈ {one.label}", self.palette.faint)] for one in self.chart.lines]
 
@@ -82,7 +82,7 @@ class ChartPanel(TimePanel):
     def _fill(self) -> Literal["", "under", "between"]:
         if "fundamental" in self.chart.series[1:2]:
             return "between"
-        return "under" if self.chart is not STRESS and (self.chart.lines or len(self.chart.series) == 1) else ""
+        return "under" if len(self.chart.series) == 1 or any(not one.value for one in self.chart.lines) else ""
 
 
 class SignalsPanel(Panel):

@@ -34,6 +34,8 @@ def beat_sign(beat: Beat, palette: Palette) -> tuple[str, str]:
 class AlarmsPanel(Panel):
     """Standing alarms first, the gravest on top; then those that have ended."""
 
+    unjudged: Sequence[str] = ()  # so that no alarm is not taken for no danger
+
     def _level(self, cursor: Cursor) -> str | None:
         level = cursor.episode.alarm_levels[cursor.turn - 1]
         return LEVELS[level] if level else None
@@ -62,7 +64,8 @@ class AlarmsPanel(Panel):
             lines += note_lines(
                 [Note(alarm.message, "plain" if standing else "faint")], palette, width, height - len(lines)
             )
-        return lines or [hint("None so far.", palette, width)]
+        quiet = ["None." if cursor.turn == cursor.episode.turns and cursor.episode.outcome else "None so far."]
+        return lines or note_lines([Note(one, "faint") for one in (*quiet, *self.unjudged)], palette, width, height)
 
 
 class StoryPanel(Panel):
