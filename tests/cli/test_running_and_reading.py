@@ -63,6 +63,7 @@ def test_the_seed_decides_a_run(finsoc, store):
         (("run", "bank-run", "--set", "agents=[{kind='script', probabilities=[101]}]"), "101"),
         (("run", "market", "--set", "params.informed_share=1.5"), "less than or equal to 1"),
         (("run", "market", "--episodes", 0), "episodes = 0"),
+        (("run", "market", "--seed", 2**70), "seed"),
         (("run", "market", "--scenarios", "absent.toml"), "absent.toml"),
         (("verify", "nothing"), "no run 'nothing'"),
         (("sql", "SELEC 1"), "syntax error"),

@@ -2,9 +2,10 @@
 
 import pytest
 
+from finsoc_engine import FinsocError
 from finsoc_engine.worlds import WORLDS
-from finsoc_replays.verify import verify
-from playing import played, stored
+from finsoc_replays.conformance import check_world
+from playing import played
 
 CASES = [(world, mechanism) for world in WORLDS.names() for mechanism in WORLDS.load(world).mechanisms]
 
@@ -24,6 +25,21 @@ def test_an_episode_is_the_same_alone_and_in_a_batch(world, mechanism):
 
 
 @pytest.mark.parametrize(("world", "mechanism"), CASES)
-def test_a_stored_run_verifies(store, world, mechanism):
-    verdict = verify(stored(store, world, mechanism=mechanism, episodes=2))
-    assert verdict.differences == [] and verdict.episodes == 2
+def test_built_in_worlds_conform(world, mechanism):
+    check_world(world, mechanism)
+
+
+def changes_its_input(state):
+    state["stake"] *= 0.99
+    return state
+
+
+def leaks_across_episodes(state):
+    return {**state, "outflow": state["outflow"] + len(state["outflow"])}
+
+
+@pytest.mark.parametrize(("fault", "said"), [(changes_its_input, "in place"), (leaks_across_episodes, "the batch")])
+def test_a_faulty_world_is_caught(monkeypatch, fault, said):
+    monkeypatch.setattr(WORLDS.load("bank-run"), "close_turn", lambda self, state, turn, draws: fault(state))
+    with pytest.raises(FinsocError, match=said):
+        check_world("bank-run")

@@ -87,8 +87,8 @@ def test_ctrl_c_leaves_an_interrupted_run_that_verifies(store):
     with started("run", "bank-run", "--episodes", 50_000_000) as process:
         eventually(lambda: len(store.sql("FROM turns LIMIT 1")))
         process.send_signal(signal.SIGINT)
-        out, _ = process.communicate()
-    assert process.returncode == 1 and "Interrupted" in out
+        out, err = process.communicate()
+    assert process.returncode == 1 and "Interrupted" in out and "Traceback" not in err
     run = store.find("latest")
     assert run.status() == "interrupted" and verify(run).ok
 

@@ -1,0 +1,52 @@
+"""What every world must do, built in or not."""
+
+import asyncio
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.loop import Batch, play_turn
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.society import Society
+from finsoc_replays.jobs import Job
+from finsoc_replays.store import Store
+from finsoc_replays.verify import verify
+
+
+def check_world(world: str, mechanism: str = "none") -> None:
+    """Raise unless the registered world is pure, ends, plays alike in any batch, and verifies from its record."""
+    scenario = Scenario(name=world, world=world, mechanism=mechanism, episodes=2)
+    society = Society.of(scenario)
+    _require(society.description.horizon is not None, "its description has no horizon")
+    asyncio.run(_check_steps(society))
+    with TemporaryDirectory() as folder:
+        verdict = verify(Job(scenario, Store(folder)).play())
+    _require(verdict.ok and verdict.episodes == 2, f"its record does not verify: {verdict.differences}")
+
+
+async def _check_steps(society: Society) -> None:
+    world, described = society.world, {series.name for series in society.description.series}
+    together, alone = Batch.start(society, 0, np.array([0, 1, 2])), Batch.start(society, 0, np.array([1]))
+    ended = False
+    while not ended:
+        before = {name: values.copy() for name, values in together.state.items()}
+        first, second = await play_turn(society, together), await play_turn(society, alone)
+        for name, values in together.state.items():
+            _require(len(values) == len(together), f"state {name!r} does not have the episode as its first axis")
+            _require(values.tobytes() == before[name].tobytes(), f"a turn changed state {name!r} in place")
+
+        row, ended = int(np.flatnonzero(together.episodes == 1)[0]), bool(second.ended[0])
+        turn = first.batch.turn
+        seen, seen_alone = (world.observe(one.batch.state, turn).series for one in (first, second))
+        _require(described <= seen.keys(), f"it does not observe {sorted(described - seen.keys())}")
+        for name, values in seen.items():
+            same = np.allclose(values[row], seen_alone[name][0], rtol=1e-9, atol=1e-9, equal_nan=True)
+            _require(same, f"{name!r} in turn {turn} depends on the batch")
+        _require(first.ended[row] == ended, "when an episode ends depends on the batch")
+        together, alone = first.batch.take(np.flatnonzero(~first.ended)), second.batch
+
+
+def _require(holds: bool | np.bool_, otherwise: str) -> None:
+    if not holds:
+        raise FinsocError(f"The world does not conform: {otherwise}.")
