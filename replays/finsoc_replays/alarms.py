@@ -113,11 +113,11 @@ def not_judged(run: Run) -> list[str]:
     if not turns:
         return [f"Nothing was judged: no {word} is complete."]
     notes = [] if run.status() == "complete" else [f"The run is {run.status()}: only {turns:,} {word}s were judged."]
+    enough = f"{FEWEST_ANSWERS} agents take a stance{' on one asset' * (len(about.assets) > 1)}"
     if not seen["answered"]:
-        why = f"in no {word} did {FEWEST_ANSWERS} agents take a stance{' on one asset' * bool(about.assets)}"
-        return [*notes, f"Convergence could not be judged: {why}."]
+        return [*notes, f"Convergence could not be judged: in no {word} did {enough}."]
     if thin := turns - seen["answered"]:
-        notes.append(f"{thin:,} of {turns:,} {word}s give no signal: fewer than {FEWEST_ANSWERS} agents answered.")
+        notes.append(f"{thin:,} of {turns:,} {word}s give no signal: fewer than {enough}.")
     if not seen["gauged"]:
         notes.append(
             f"Convergence could not be judged: stress is unknown. It takes a stress column, or "

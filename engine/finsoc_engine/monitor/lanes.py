@@ -78,9 +78,8 @@ class Lanes:
         carried = self.carried(name, values.dtype, values.shape[1:], fill)
         if self.single or not len(values):
             earlier: Array = carried[self.present].copy()
-            carried[self.present] = (
-                earlier + known * (values - earlier) if fill == 0 else np.where(known, values, earlier)
-            )
+            whole = values.dtype.kind == "i"  # for these, arithmetic is several times faster than a choice
+            carried[self.present] = earlier + known * (values - earlier) if whole else np.where(known, values, earlier)
             return earlier
         earlier, usable = np.roll(values, 1, axis=0), np.roll(known, 1, axis=0)
         earlier[self.first], usable[self.first] = carried[self.present], True

@@ -32,7 +32,7 @@ class Assessment:
 
 
 class Monitor:
-    def __init__(self, description: Description, streams: int = 0, agents: int = 0) -> None:
+    def __init__(self, description: Description) -> None:
         self._description = description
         self._next_turn = 1
         self._memory: State = {}

@@ -110,7 +110,7 @@ def _heat_map(audit: Audit, matrix: Matrix, spell: str, agents: Array) -> HeatMa
         np.where(others, kappa, 1),
         [f"{name} {place}" for place, name in enumerate(short, 1)],
         [str(place) for place in range(1, len(agents) + 1)],
-        value_label=f"kappa: 0 is chance, 1 is always; {shared} shared answers",
+        value_label=f"kappa (0 is chance), over {shared} answers",
         value_range=(-1, 1),
     )
 
