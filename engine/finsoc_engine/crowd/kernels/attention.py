@@ -6,17 +6,13 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.crowd.kernels import inlined, kernel
+from finsoc_engine.crowd.kernels.memory import at, prefetch
 from finsoc_engine.crowd.kernels.noise import Key, bits, gumbel, normal
 from finsoc_engine.crowd.records import HEARD, INBOX_SIZE, RISK_AVERSE, SOCIAL, TRUST, Lists, row
 
 FIRST_TRUST = 0.5
+AHEAD = 24  # entries: a few agents' worth
 _CANDIDATE = row("entry sender", "sentiment intensity proof credence")
-
-
-@inlined
-def _at(place: int) -> np.uint64:
-    """An unsigned index spares the check for a negative one."""
-    return np.uint64(place)
 
 
 @inlined
@@ -62,15 +58,18 @@ def perceive(
     for agent in range(agents):
         own, first = traits[agent], trusted
         for place in range(old_starts[agent], old_starts[agent + 1]):
-            trust[_at(trusted)] = old_bonds[_at(place)]
-            place_of[_at(old_bonds[_at(place)].sender)] = trusted
+            prefetch(place_of, old_bonds[at(min(place + AHEAD, len(old_bonds) - 1))].sender)
+            trust[at(trusted)] = old_bonds[at(place)]
+            place_of[at(old_bonds[at(place)].sender)] = trusted
             trusted += 1
         counts[0] = counts[1] = counts[2] = 0
         for place in range(inbox_starts[agent], inbox_starts[agent + 1]):
-            entry = inbox[_at(place)]
-            message, copy = messages[_at(entry >> 1)], np.float32(entry & 1)
-            new = waiting[_at(message.asset), counts[_at(message.asset)]]
-            counts[_at(message.asset)] += 1
+            prefetch(messages, inbox[at(min(place + AHEAD, len(inbox) - 1))] >> 1)
+            entry = inbox[at(place)]
+            message, copy = messages[at(entry >> 1)], np.float32(entry & 1)
+            new = waiting[at(message.asset), counts[at(message.asset)]]
+            counts[at(message.asset)] += 1
+            prefetch(place_of, message.sender)
             new.entry, new.sender, new.sentiment = entry, message.sender, message.sentiment
             new.intensity, new.proof = message.intensity * (1 - 0.5 * copy), message.proof + 0.25 * copy
             new.credence = 0.65 + 0.35 * message.confidence if own.style == RISK_AVERSE else 1.0
@@ -78,13 +77,13 @@ def perceive(
         recalled, last_recalled = past_starts[agent], past_starts[agent + 1]
         for asset in range(3 if wealth[agent] > 0 else 0):
             rate = own.trust_rate * pace[asset]
-            while recalled < last_recalled and pasts[_at(recalled)].asset == asset:
-                past = pasts[_at(recalled)]
-                known = place_of[_at(past.sender)]
-                level, place = trust[_at(known * (known >= first))].level, known if known >= first else trusted
-                level += rate * (verdict[asset, _at(past.side + 1)] - level)
-                trust[_at(place)].sender, trust[_at(place)].level = past.sender, min(max(level, 0.05), 0.95)
-                place_of[_at(past.sender)] = place
+            while recalled < last_recalled and pasts[at(recalled)].asset == asset:
+                past = pasts[at(recalled)]
+                known = place_of[at(past.sender)]
+                level, place = trust[at(known * (known >= first))].level, known if known >= first else trusted
+                level += rate * (verdict[asset, at(past.side + 1)] - level)
+                trust[at(place)].sender, trust[at(place)].level = past.sender, min(max(level, 0.05), 0.95)
+                place_of[at(past.sender)] = place
                 trusted += known < first
                 recalled += 1
 
@@ -97,8 +96,8 @@ def perceive(
             if count > own.attention:
                 for one in range(count):
                     new = waiting[asset, one]
-                    known = place_of[_at(new.sender)]
-                    pull = new.intensity * (0.35 + trust[_at(known * (known >= first))].level) * (1 + 0.35 * new.proof)
+                    known = place_of[at(new.sender)]
+                    pull = new.intensity * (0.35 + trust[at(known * (known >= first))].level) * (1 + 0.35 * new.proof)
                     salience[one] = (pull + 0.08 * gumbel(chance, 1 + one)) * new.credence
 
             weights = opinion = proofs = loudest = source_trust = 0.0
@@ -110,16 +109,16 @@ def perceive(
                     for other in range(count):
                         best = other if salience[other] > highest else best
                         highest = salience[other] if salience[other] > highest else highest
-                    salience[_at(best)] = -np.inf
-                new = waiting[asset, _at(best)]
-                known = place_of[_at(new.sender)]
-                level, loudness = trust[_at(known * (known >= first))].level, new.intensity * (1 + new.proof)
+                    salience[at(best)] = -np.inf
+                new = waiting[asset, at(best)]
+                known = place_of[at(new.sender)]
+                level, loudness = trust[at(known * (known >= first))].level, new.intensity * (1 + new.proof)
                 weights += new.intensity * level
                 opinion += new.intensity * level * new.sentiment
                 proofs += new.proof
                 if own.style == SOCIAL and loudness > loudest:
                     loudest, source, source_trust = loudness, new.entry, level
-                note = heard[_at(attended)]
+                note = heard[at(attended)]
                 note.sender, note.asset = new.sender, asset
                 note.side = (new.sentiment >= 0.05) - (new.sentiment <= -0.05)
                 attended += 1
