@@ -66,10 +66,14 @@ class EpisodePanels:
         second = self.small[0] if len(self.small) > 2 and not self.cascades else None
         if self.spread:
             places = stacked(left, [(self.main, 6), (second, 5), (self.spread, 8)])
-            return places | stacked(right, [(self.alarms, 7), *((one, 6) for one in self.asides[:1]), (self.decision, 6)])
+            return places | stacked(
+                right, [(self.alarms, 7), *((one, 6) for one in self.asides[:1]), (self.decision, 6)]
+            )
         agents = min(self.agent_count + 2, left.height * (3 if second else 6) // 10) if self.agent_count else 0
         charts = left.height - agents
-        places = stacked(left, [(self.main, charts * (0.6 if second else 1)), (second, charts * 0.4), (self.agents, agents)])
+        places = stacked(
+            left, [(self.main, charts * (0.6 if second else 1)), (second, charts * 0.4), (self.agents, agents)]
+        )
         places[self.signals], rest = right.split_horizontal(5)
         return places | stacked(rest, [(self.alarms, 9), (self.decision, 9 if self.wordy else 5)])
 

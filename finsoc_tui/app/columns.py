@@ -129,6 +129,14 @@ def asset_columns(palette: Colours) -> list[Column[RankedAsset]]:
     return [
         Column("asset", 12, lambda one, _: [span(one.name, bold=True)], grows=1),
         Column("alarms", 6, lambda one, _: alarm_cell(one.level, one.alarms, palette()), right=True),
-        Column("decisions", 9, lambda one, _: [span(f"{one.decisions:,}")] if one.decisions else [], right=True, keep=2),
-        Column("herded turns", 12, lambda one, _: [span(f"{one.herded:,} of {one.turns:,}")] if one.turns else [], right=True, keep=1),
+        Column(
+            "decisions", 9, lambda one, _: [span(f"{one.decisions:,}")] if one.decisions else [], right=True, keep=2
+        ),
+        Column(
+            "herded turns",
+            12,
+            lambda one, _: [span(f"{one.herded:,} of {one.turns:,}")] if one.turns else [],
+            right=True,
+            keep=1,
+        ),
     ]

@@ -135,6 +135,13 @@ def test_moves_are_scaled_by_the_time_they_took():
     assert stress_of(prices, seconds)[-1] < 1
 
 
+@pytest.mark.parametrize("timed", [slice(0), slice(0, 30), slice(0, None, 5)])
+def test_turns_without_a_time_count_as_equally_long(timed):
+    prices, times = [*zigzag(40, 0.005), 80], np.full(41, "NaT", "datetime64[s]")
+    times[timed] = (np.arange(41) * 3600)[timed]
+    np.testing.assert_allclose(stress_of(prices, times), stress_of(prices), rtol=1e-5)
+
+
 def test_a_daily_price_holds_for_that_days_turns():
     assert (stress_of(np.repeat([*zigzag(20, 0.005), 92], 4), np.arange(84) * 6 * 3600)[-4:] > 4).all()
 

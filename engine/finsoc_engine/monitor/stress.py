@@ -16,14 +16,18 @@ LONGEST_QUOTE = 86_400.0  # seconds for which a repeated price can still be the 
 
 
 def price_stress(lanes: Lanes, price: Array, clock: Array | None, calm: float | None) -> Array:
-    """Stress per row, NaN while it is unknown. `clock` is in seconds; without one, turns are equally long."""
-    now = lanes.turn.astype(float) if clock is None else clock
-    known = (price > 0) & np.isfinite(price + now)
+    """Stress per row, NaN while it is unknown. `clock` is in seconds; where it is unknown, turns are equally long."""
+    known = (price > 0) & np.isfinite(price)
     before = lanes.previous("price", price, known)
     # A closed market repeats its price, which says nothing of volatility.
     fresh = known & (price != before)
-    elapsed = now - lanes.previous("priced at", now, fresh)
-    moved = fresh & ~np.isnan(before)
+    moved, turn = fresh & ~np.isnan(before), lanes.turn.astype(float)
+    elapsed = turn - lanes.previous("priced in", turn, fresh)
+    if clock is not None:
+        seconds = clock - lanes.previous("priced at", clock, fresh)
+        timed = ~np.isnan(seconds)
+        pace = lanes.previous("seconds a turn", seconds / elapsed, moved & timed, 1)
+        elapsed = np.where(timed, seconds, elapsed * pace)
     rows = np.flatnonzero(moved)
     size = np.abs(np.log(price[rows] / before[rows]))
     stress = np.full(len(price), np.nan)
