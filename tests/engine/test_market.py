@@ -141,3 +141,9 @@ def test_unequal_portfolios_keep_their_total():
 def test_residual_shares_above_one_are_refused():
     with pytest.raises(InputError, match="exceed 1"):
         first_views(population_residual=0.9, family_residual=0.2)
+
+
+def test_monoculture_needs_errors_that_are_mostly_shared():
+    alike = {"signal_noise": 0.5, "population_residual": 0.7, "family_residual": 0.2}
+    assert levels(played(world="market", params=alike), "monoculture")
+    assert not levels(played(range(10), world="market"), "monoculture")
