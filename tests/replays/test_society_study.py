@@ -98,3 +98,14 @@ def test_any_members_history_is_recomputed(finsoc, store):
     assert bot["profile"]["kind"] == "bot" and [day["turn"] for day in bot["days"] if day["said"]] == [*range(6, 16)]
     assert "numbered 0 to 499" in finsoc("history", "latest", "--member", 500).err
     assert "no episode 2" in finsoc("history", "latest", "--member", 1, "--episode", 2).err
+
+
+def test_a_fork_silences_the_top_spreader_and_cannot_reshape_the_society(finsoc, store):
+    original = stored(store, "society").id
+    top = store.sql("SELECT member FROM events WHERE turn = 6 AND member IS NOT NULL ORDER BY value DESC")["member"][0]
+    fork = ("fork", original, "--episode", 0, "--at", 7, "--set")
+    assert finsoc(*fork, "params.remove_spreaders=1").status == 0
+    assert [
+        day["turn"] for day in finsoc("history", "latest", "--member", top, "--json").json["days"] if day["said"]
+    ] == [6]
+    assert "only at day 1" in finsoc(*fork, "params.mean_degree=4").err

@@ -1,6 +1,5 @@
 """Any member's history, recomputed from the seed and the seats' recorded decisions."""
 
-import asyncio
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.loop import play
 from finsoc_engine.worlds.society import SocietyWorld
 from finsoc_replays.pages import Note, Page, Table, number
-from finsoc_replays.playback import played_back
+from finsoc_replays.playback import finish, played_back
 from finsoc_replays.store import Reader, Run
 
 
@@ -30,8 +29,7 @@ def history(run: Run, episode: int, member: int) -> History:
         if last is None:
             raise InputError(f"Run {run.id} has no episode {episode}. Episodes count from 0.")
         society, batch = played_back(run, reader, np.array([episode]))
-    world = society.world
-    assert isinstance(world, SocietyWorld)
+    world = SocietyWorld(society.world.params)  # a fork's own world is several in a row
     if not 0 <= member < world.cast.traders:
         raise InputError(f"This society's members are numbered 0 to {world.cast.traders - 1}, so none is {member}.")
 
@@ -43,7 +41,7 @@ def history(run: Run, episode: int, member: int) -> History:
                 break
         return History(run.id, episode, profile_of(member, turn.batch.state["crowd"][0], world.investors), days)
 
-    return asyncio.run(follow())
+    return finish(follow())
 
 
 def history_page(found: History) -> Page:

@@ -1,6 +1,5 @@
 """Playing the study's episodes for their outcomes alone, with rule agents and no record."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from finsoc_engine.draws import Draws
 from finsoc_engine.loop import BATCH_CELLS, Batch, play
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
+from finsoc_replays.playback import finish
 
 Params = Mapping[str, Any]
 Depth = Literal["whole", "verdict", "graph"]
@@ -74,7 +74,7 @@ def open_lab(seeds: int, seed: int = 0, workers: int = 1, progress: Progress = l
 
 def outcomes(trial: Trial) -> Rows:
     if trial.depth == "whole":
-        return asyncio.run(_played(trial, trial.episodes))
+        return finish(_played(trial, trial.episodes))
     collapsed = np.ones(len(trial.episodes), bool)
     params = SocietyParams(**trial.params)
     if params.attack in ("pump-and-dump", "scalping"):
@@ -82,7 +82,7 @@ def outcomes(trial: Trial) -> Rows:
 
         collapsed = final_reach(params, Draws.of(trial.seed, trial.episodes)) >= COLLAPSE_REACH
     if trial.depth == "verdict" and collapsed.any():
-        collapsed[collapsed] = asyncio.run(_played(trial, trial.episodes[collapsed]))["collapsed"]
+        collapsed[collapsed] = finish(_played(trial, trial.episodes[collapsed]))["collapsed"]
     return {"collapsed": collapsed}
 
 
