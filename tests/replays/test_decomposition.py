@@ -67,6 +67,18 @@ def test_intervals_cover_at_about_their_rate(rows, agents, missing):
     assert np.mean(hits, axis=0) == pytest.approx(0.95, abs=0.04)
 
 
+def test_lambda_is_covered_where_a_few_shocks_hold_all_the_evidence():
+    hits = []
+    for seed in range(300):
+        actions = planted(seed, rows=100, agents=3)
+        shocks = np.zeros(100)
+        shocks[32:40], shocks[65:73] = 20 * 0.7 ** np.arange(8), -30 * 0.7 ** np.arange(8)
+        actions.values[:, 0] += 1.5 * (shocks - 0.8 * actions.gap)
+        actions.gap[:] = shocks + 0.2 * actions.gap
+        hits.append(covers(decompose(actions).agents[0].responsiveness, 1.5))
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.04)
+
+
 def test_independent_agents_show_no_floor_even_with_a_shared_bias():
     results = [decompose(planted(seed, population=0, family=0, bias=10)).shared for seed in range(100)]
     assert sum(one.floor.low > 0 for one in results) <= 6

@@ -9,8 +9,9 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, ratio, row_sum
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import effective_agents
-from finsoc_replays.correlated.estimates import TINY, Estimate, block_sums, jackknifed, t_95
+from finsoc_replays.correlated.estimates import TINY, Estimate, block_sums, jackknifed
 from finsoc_replays.correlated.fitting import Fit, known_cells
+from finsoc_replays.statistics import student
 
 FEWEST_ROWS = 8  # in each half
 TRAINING, TEST = slice(0, None, 2), slice(1, None, 2)
@@ -144,7 +145,9 @@ def _responses(fit: Fit, labels: Sequence[str]) -> list[Response]:
     stacked = np.vstack([np.ones(len(labels)), fit.slope, fit.bias, fit.slope_influence, fit.bias_influence])
     sums = _summed_by(labels, stacked)
     means, blocks = sums[1:] / sums[0], len(fit.slope_influence)
-    reaches = t_95(blocks) * np.sqrt((means[2:].reshape(2, blocks, -1) ** 2).sum(axis=1))
+    reaches = np.array([[student(fit.slope_freedom)], [student(blocks - 1)]]) * np.sqrt(
+        (means[2:].reshape(2, blocks, -1) ** 2).sum(axis=1)
+    )
     bounds = np.stack([means[:2], means[:2] - reaches, means[:2] + reaches]).T
     return [
         Response(name, round(size), Estimate(*slope), Estimate(*bias))

@@ -7,6 +7,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_replays.pages import interval, number
+from finsoc_replays.statistics import student
 
 MOST_BLOCKS = 40
 TINY = 1e-9
@@ -35,18 +36,12 @@ def block_sums(rows: Array) -> Array:
     return sums
 
 
-def t_95(samples: int) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(samples - 1, 0.975))
-
-
 def mean_of(values: Array) -> Estimate | None:
     """The mean of independent values, such as episodes' outcomes. It takes two to give an interval."""
     known = values[np.isfinite(values)]
     if len(known) < 2:
         return None
-    mean, reach = float(known.mean()), t_95(len(known)) * float(known.std(ddof=1)) / len(known) ** 0.5
+    mean, reach = float(known.mean()), student(len(known) - 1) * float(known.std(ddof=1)) / len(known) ** 0.5
     return Estimate(mean, mean - reach, mean + reach)
 
 
@@ -56,7 +51,7 @@ def jackknifed(values: Array, least: float = -np.inf, most: float = np.inf) -> E
     Variances and correlations are skewed near their bounds, so the interval is drawn on a log or logit scale.
     """
     value, others = float(values[0]), values[1:][np.isfinite(values[1:])]
-    reach = t_95(len(others)) * float(others.std()) * (len(others) - 1) ** 0.5
+    reach = student(max(len(others) - 1, 1)) * float(others.std()) * (len(others) - 1) ** 0.5
     above, below = value - least, most - value
     if np.isinf(above) or reach == 0 or min(above, below) < TINY * reach:
         low, high = max(value - reach, least), min(value + reach, most)

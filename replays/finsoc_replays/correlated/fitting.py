@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_replays.correlated.estimates import TINY, block_sums
+from finsoc_replays.correlated.estimates import block_sums
+
+SMALLEST_SCALE = 0.01
 
 
 def known_cells(actions: Array) -> Bools:
@@ -22,6 +24,7 @@ class Fit:
     bias: Array
     slope_influence: Array
     bias_influence: Array
+    slope_freedom: int  # degrees of freedom
     rows: Array
     mean_gap: Array
     gap_squares: Array
@@ -37,11 +40,15 @@ class Fit:
         filled = actions if known.all() else np.where(known, actions, 0)
         slope = np.einsum("ti,ti->i", filled, centred, dtype=float) / squares
         bias = filled.sum(axis=0, dtype=float) / rows - slope * mean_gap
-        # Each error as it would be, had its row been left out of the fit.
         errors = _errors(filled, gap, slope, bias)
-        errors *= known / np.maximum(1 - 1 / rows - centred**2 / squares, TINY)
-        on_slope = block_sums(errors * centred) / squares
-        return cls(slope, bias, on_slope, block_sums(errors) / rows - mean_gap * on_slope, rows, mean_gap, squares)
+        errors *= known
+        # A fit bends toward the few blocks with large gaps: their errors look too small, and they are all the evidence.
+        weight = block_sums(centred**2) / squares
+        scale = np.maximum(1 - weight - block_sums(known.astype(float)) / rows, SMALLEST_SCALE) ** -0.5
+        on_slope = block_sums(errors * centred) * (scale / squares)
+        on_bias = block_sums(errors) * (scale / rows) - mean_gap * on_slope
+        freedom = max(1, round(float(np.mean(1 / (weight**2).sum(axis=0)))))
+        return cls(slope, bias, on_slope, on_bias, freedom, rows, mean_gap, squares)
 
     def residuals(self, actions: Array, gap: Array) -> Array:
         """On rows that the fit never saw, scaled so that the fit's own error does not pass for the agent's."""
