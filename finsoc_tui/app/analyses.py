@@ -17,6 +17,11 @@ def results(run: Run) -> Page:
     """What the command that made the run printed."""
     run = run.reloaded()
     manifest = run.manifest
+    if manifest.name == "fragility":
+        from finsoc_replays.fragility.measures import fragility
+        from finsoc_replays.fragility.page import fragility_page
+
+        return fragility_page(fragility([run]))
     if manifest.kind == "sweep":
         from finsoc_replays.sweep_results import sweep_result
 
@@ -49,6 +54,12 @@ def has_commitments(run: Run) -> bool:
 
 
 def threshold(run: Run, episode: int | None) -> Iterator[Page]:
-    from finsoc_replays.threshold import threshold, threshold_page
+    from finsoc_replays.threshold import threshold_pages
 
-    yield threshold_page(threshold([run.reloaded()], False))
+    return threshold_pages(run.reloaded(), episode)
+
+
+def no_return(run: Run, episode: int) -> int | None:
+    from finsoc_replays.threshold import point_of_no_return
+
+    return point_of_no_return(run, episode)

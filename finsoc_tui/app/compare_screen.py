@@ -9,12 +9,13 @@ from textual.geometry import Size
 
 from finsoc_replays import Run
 from finsoc_replays.comparison import Comparison, compare, outcome_sentence, setup_sentence
+from finsoc_replays.episode import deciders
 from finsoc_replays.pages import Page
 from finsoc_replays.shelf import Shelf, Shelved
 from finsoc_tui.app.board import Board, Places, across, stacked
 from finsoc_tui.app.columns import run_columns, verdict_cell
 from finsoc_tui.app.dialogs import Ask
-from finsoc_tui.app.episode_screen import chart_panel
+from finsoc_tui.app.episode_panels import chart_panel
 from finsoc_tui.app.page_screen import PageScreen
 from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.charts import OPINION
@@ -82,7 +83,7 @@ class CompareScreen(Player):
         self.board = Board([panel for pair in zip(*self._columns, strict=True) for panel in pair], self._arranged)
 
     def _arranged(self, size: Size) -> Places:
-        agents = min(len(self.about.agents) + 2, size.height * 3 // 8)
+        agents = min(deciders(self.about) + 2, size.height * 3 // 8)
         alarms, decision = (0, 0) if size.height < 14 else (4, 0) if size.height < 30 else (7, 5)
         heights = (size.height - agents - alarms - decision, agents, alarms, decision)
         places: Places = {}

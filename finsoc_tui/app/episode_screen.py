@@ -5,22 +5,21 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from finsoc_engine.description import Chart, Description
 from finsoc_replays import Run
 from finsoc_replays.account import account_page
 from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_replays.episode import deciders
 from finsoc_replays.search import Hit, search
-from finsoc_tui.app.board import Board, EpisodePanels
+from finsoc_tui.app.analyses import has_commitments, no_return
+from finsoc_tui.app.board import Board
 from finsoc_tui.app.columns import asset_columns, hit_columns
 from finsoc_tui.app.dialogs import Ask
+from finsoc_tui.app.episode_panels import panels_for
 from finsoc_tui.app.page_screen import PageScreen
-from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.calls import CallsPanel
-from finsoc_tui.app.panels.charts import OPINION, STRESS, ChartPanel, SignalsPanel
-from finsoc_tui.app.panels.panel import Panel, joined
-from finsoc_tui.app.panels.spread import MapPanel, RankingPanel
-from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel, MessagesPanel, StoryPanel, beat_sign
+from finsoc_tui.app.panels.panel import joined
+from finsoc_tui.app.panels.words import beat_sign
 from finsoc_tui.app.picker import Picker
 from finsoc_tui.app.player import Player
 from finsoc_tui.app.playhead import Playhead
@@ -30,32 +29,7 @@ from finsoc_tui.app.tape import Tape
 from finsoc_tui.app.timed import calls_out
 from finsoc_tui.drawing.cells import Line, clipped, span
 
-
-def chart_panel(chart: Chart, side: int = 0) -> Panel:
-    return (MapPanel if chart.kind == "map" else ChartPanel)(chart, side)
-
-
-def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
-    main, *small = (chart_panel(one) for one in (*about.charts, OPINION, STRESS) if one.kind == "lines")
-    spread = next((chart_panel(one) for one in about.charts if one.kind == "map"), None)
-    asides: list[Panel] = [calls] if calls else []
-    asides += [RankingPanel(kind) for kind in about.events if kind.ranked]
-    if about.texts and not any(kind.ranked for kind in about.events):
-        asides.append(MessagesPanel("Messages"))
-    return EpisodePanels(
-        main,
-        AgentsPanel("Agents"),
-        AlarmsPanel("Alarms"),
-        DecisionPanel("Decision"),
-        StoryPanel("Story"),
-        SignalsPanel("Signals"),
-        list(small),
-        asides,
-        len(about.agents),
-        cascades=any(kind.standing for kind in about.events),
-        wordy=any(seats.kind not in ("rule", "script") for seats in about.seats),
-        spread=spread,
-    )
+SETTLE_SECONDS = 0.3  # so that the first frames, and leafing through episodes, wait for no rollouts
 
 
 class EpisodeScreen(Player, RunKeys):
@@ -63,6 +37,7 @@ class EpisodeScreen(Player, RunKeys):
         Binding("w", "account", "why", tooltip="Why? A plain account of this episode"),
         Binding("slash", "search", "search", tooltip="Search reasoning, messages, alarms and bookmarks"),
         Binding("s", "asset", "asset", tooltip="Choose an asset, the most alarming first"),
+        Binding("f", "fork", "fork", tooltip="Fork from this turn with a change, and see both side by side"),
         Binding("b", "bookmark", "bookmark", tooltip="Bookmark this turn, with a note"),
         Binding("n", "neighbour(1)", "next episode", tooltip="The next episode"),
         Binding("N", "neighbour(-1)", show=False, tooltip="The previous episode"),
@@ -72,6 +47,7 @@ class EpisodeScreen(Player, RunKeys):
     def __init__(self, run: Run, episode: int = 0, playhead: Playhead | None = None, agent: int = 0) -> None:
         self.tape = Tape(Source(run), episode)
         super().__init__([self.tape], playhead or Playhead(), agent)
+        self._judged: int | None = None  # the episode whose point of no return was looked for
         self._build_board()
 
     def _build_board(self) -> None:
@@ -81,21 +57,30 @@ class EpisodeScreen(Player, RunKeys):
 
     def loaded(self, tape: Tape) -> None:
         """A watched log gains agents, assets and charts as it grows."""
+        outcome = tape.reading and tape.reading.episode.outcome
+        if outcome and outcome["success"] is False and has_commitments(tape.run) and self._judged != tape.number:
+            self._judged = tape.number
+            self.spawn(self._find_no_return, "no return")
         if self.tape.run.manifest.world is None and not tape.source.writing:
             self.spawn(self._read_unjudged, "unjudged")
         if self.about.charts != self._charts:
             self.board.remove()
             self._build_board()
             self.mount(self.board, before=self.timeline)
-        elif len(self.about.agents) == self.panels.agent_count:
+        elif deciders(self.about) == self.panels.agent_count:
             return
-        self.panels.agent_count = len(self.about.agents)
+        self.panels.agent_count = deciders(self.about)
         self.fit_names()
         self.refresh_bindings()
 
     def on_mount(self) -> None:
         self.spawn(self._read_bookmarks, "bookmarks")
         self.follow_calls(self.tape.run)
+
+    async def _find_no_return(self) -> None:
+        await asyncio.sleep(SETTLE_SECONDS)
+        self.tape.no_return = await asyncio.to_thread(no_return, self.tape.run, self.tape.number)
+        self.moved()
 
     async def _read_unjudged(self) -> None:
         self.panels.alarms.unjudged = await asyncio.to_thread(not_judged, self.tape.run)
@@ -147,10 +132,17 @@ class EpisodeScreen(Player, RunKeys):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         applies = {"neighbour": self.tape.run.manifest.episodes > 1, "asset": len(self.about.assets) > 1}
+        applies["fork"] = self.tape.run.manifest.world is not None
         return applies[action] if action in applies else super().check_action(action, parameters)
 
     def in_hand(self) -> tuple[Run, int]:
         return self.tape.run, self.tape.number
+
+    def action_fork(self) -> None:
+        from finsoc_tui.app.fork_form import ForkForm
+
+        self.go_to(self.playhead.turn)
+        self.app.push_screen(ForkForm(self.tape.run, self.tape.number, max(1, self.playhead.turn), self.agent))
 
     def action_search(self) -> None:
         tape = self.tape
@@ -188,6 +180,9 @@ class EpisodeScreen(Player, RunKeys):
         if run.manifest.cell_of(number).description != self.about:
             self.app.switch_screen(EpisodeScreen(run, number, playhead, agent or 0))
             return
+        if number != self.tape.number:
+            self.workers.cancel_group(self, "no return")
+            self.tape.no_return = self._judged = None
         self.tape.number, self.playhead, self.agent = number, playhead, self.agent if agent is None else agent
         self.spawn(lambda: self.load(self.tape), "episode")
 
@@ -196,7 +191,9 @@ class EpisodeScreen(Player, RunKeys):
 
     def action_account(self) -> None:
         if reading := self.tape.reading:
-            self.app.push_screen(PageScreen("Account", lambda: account_page(reading.episode, reading.account)))
+            self.app.push_screen(
+                PageScreen("Account", lambda: account_page(reading.episode, reading.account, self.tape.no_return))
+            )
 
     def action_bookmark(self) -> None:
         self.go_to(turn := self.playhead.turn)

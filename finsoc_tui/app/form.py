@@ -1,7 +1,8 @@
 """A screen of labelled fields, checked as they are typed, with what would happen written under them."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
@@ -11,7 +12,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Input, Label, Select, Static
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_replays.pages import Exhibit, Note, Page
+from finsoc_replays.pages import Exhibit, Note, Page, Table
 from finsoc_tui.app.view import View
 from finsoc_tui.drawing.page import drawn
 from finsoc_tui.text import one_line
@@ -26,6 +27,17 @@ def numeric(values: dict[str, str], name: str, kind: Callable[[str], N]) -> N | 
         return kind(values[name].lstrip("$")) if values.get(name) else None
     except ValueError:
         raise InputError(f"The {name} must be a {'whole ' * (kind is int)}number, not {values[name]!r}.") from None
+
+
+def split_settings(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"Cannot read the settings: {str(error).lower()}.") from None
+
+
+def settings_table(params: Mapping[str, object]) -> Table:
+    return Table("Settings of this world", ("", ""), [(f"params.{key}", str(value)) for key, value in params.items()])
 
 
 def options(names: Sequence[str]) -> list[tuple[Text, str]]:

@@ -3,11 +3,10 @@
 import asyncio
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.events import Resize
-from textual.widgets import Input, Static
+from textual.widgets import Input
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.models.purse import dollars
@@ -22,11 +21,11 @@ from finsoc_tui.app.demo_screen import Curtain
 from finsoc_tui.app.dialogs import Confirm
 from finsoc_tui.app.listing import MOVE_KEYS, Listing
 from finsoc_tui.app.run_keys import RunKeys
+from finsoc_tui.app.sheet import Sheet
 from finsoc_tui.app.wall import screen_for
 from finsoc_tui.app.welcome import welcome_lines
-from finsoc_tui.drawing.cells import Line, clipped, span
-from finsoc_tui.drawing.page import drawn
-from finsoc_tui.text import one_line
+from finsoc_tui.drawing.cells import Line, apart, span
+from finsoc_tui.drawing.palette import ink
 
 POLL_SECONDS, PREVIEW_SECONDS, PREVIEW_FROM = 1.0, 0.12, 32
 
@@ -38,9 +37,6 @@ class HomeScreen(RunKeys):
     HomeScreen Listing { margin-top: 1; }
     HomeScreen #welcome { height: 1fr; display: none; }
     HomeScreen #about { height: 2; }
-    HomeScreen #preview {
-        height: 50%; padding: 0 1; border: round $rule; border-title-color: $foreground; border-title-style: bold;
-    }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         *MOVE_KEYS,
@@ -63,7 +59,7 @@ class HomeScreen(RunKeys):
         self.listing = Listing(run_columns(lambda: self.palette))
         self._filter = Input(placeholder="scenario, model, outcome, status…", compact=True, id="filter")
         self._welcome = Sketch(lambda width, height: welcome_lines(self.palette, width, height), "welcome")
-        self._about, self.preview = Sketch(self._draw_about, "about"), Static(id="preview")
+        self._about, self.preview = Sketch(self._draw_about, "about"), Sheet(id="preview")
 
     def body(self) -> ComposeResult:
         self._shelf = Shelf(self.finsoc.store)
@@ -96,9 +92,6 @@ class HomeScreen(RunKeys):
             "clear": self._filter.display,
         }
         return applies[action] if action in applies else super().check_action(action, parameters)
-
-    def on_mount(self) -> None:
-        self.app.theme_changed_signal.subscribe(self, lambda _: self._preview(again=True))
 
     def on_screen_resume(self) -> None:
         self.spawn(self._follow, "watching")
@@ -136,7 +129,7 @@ class HomeScreen(RunKeys):
         empty, tall = self._loaded and not self._shelf.entries, self.size.height >= PREVIEW_FROM
         self._welcome.display, self.listing.display = empty, not empty
         self.preview.display, self._about.display = tall and not empty, not empty
-        self.preview.styles.height = max(self.size.height // 2, self.size.height - len(self._shelf.entries) - 8)
+        self.preview.styles.height = max(self.size.height // 2, self.size.height - len(self._shelf.entries) - 7)
         self._preview()
 
     def _draw_about(self, width: int, height: int) -> list[Line]:
@@ -145,28 +138,28 @@ class HomeScreen(RunKeys):
         manifest, palette = held[0].manifest, self.palette
         about = manifest.cells[0].scenario.about if manifest.cells[0].scenario else ""
         words = span(manifest.reason, palette.caution) if manifest.reason else span(about, palette.faint)
-        return [[], clipped([span(f"  {held[0].id}  "), words], width)]
+        line = [span("─ ", palette.rule), span(f"{held[0].id} ", bold=True), span(" "), words, span(" ")]
+        return [[], apart(line, [], width, "─", ink(palette.rule))]
 
     def on_highlighted(self) -> None:
         self.refresh_bindings()
         self._about.redraw()
         self._preview()
 
-    def _preview(self, again: bool = False) -> None:
+    def _preview(self) -> None:
         async def fill(run: Run) -> None:
             await asyncio.sleep(PREVIEW_SECONDS)
             try:
                 page = await asyncio.to_thread(analyses.glance, run)
             except FinsocError as error:
                 page = Page("", [Note(str(error), "caution")])
-            self.preview.border_title = Text(one_line(page.title))
-            self.preview.update(drawn(Page("", page.exhibits), self.palette))
+            self.preview.show(Page("", page.exhibits))
 
         selected = self.listing.selected if self.preview.display else None
         shown = selected and (selected[1].run, selected[1].status)
-        if again or shown != self._previewed:
-            self._previewed, self.preview.border_title = shown, None
-            self.preview.update("")
+        if shown != self._previewed:
+            self._previewed = shown
+            self.preview.show(None)
             self.workers.cancel_group(self, "preview")
             if selected:
                 self.spawn(lambda: fill(selected[0]), "preview")

@@ -9,11 +9,11 @@ from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Catalogue
 from finsoc_replays.jobs import Plan
-from finsoc_replays.pages import Exhibit, Note, Table
+from finsoc_replays.pages import Exhibit, Note
 from finsoc_replays.running.estimate import estimate, estimate_page
 from finsoc_replays.running.resuming import source_of
 from finsoc_replays.scenarios import parse_settings
-from finsoc_tui.app.form import Form, numeric, options
+from finsoc_tui.app.form import Form, numeric, options, settings_table, split_settings
 from finsoc_tui.app.starting import start, terms
 from finsoc_tui.app.wall import screen_for
 
@@ -26,13 +26,6 @@ _FLAGS = {
     "budget": "budget",
     "price": "price",
 }
-
-
-def split_settings(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise InputError(f"Cannot read the settings: {str(error).lower()}.") from None
 
 
 class NewRun(Form[Plan]):
@@ -85,12 +78,11 @@ class NewRun(Form[Plan]):
         ]
         words += ["--scenarios", str(file)] if file else []
         society = plan.societies[0]
-        params = society.world.params.model_dump(mode="json")
         return plan, [
             Note(f"✓ {scenario.about or society.description.title}, with {society.description.players} agents."),
             Note(f"$ {shlex.join(words)}", "code"),
             *estimate_page(plan, estimate(plan)).exhibits,
-            Table("Settings of this world", ("", ""), [(f"params.{key}", str(value)) for key, value in params.items()]),
+            settings_table(society.world.params.model_dump(mode="json")),
         ]
 
     async def submit(self, checked: Plan) -> None:

@@ -11,6 +11,7 @@ from textual.events import Resize
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import SIGNALS
 from finsoc_replays.decision import decision_notes, decision_page
+from finsoc_replays.episode import deciders
 from finsoc_replays.pages import Exhibit, Table
 from finsoc_tui.app.board import WIDE, Board
 from finsoc_tui.app.canvas import Sketch
@@ -64,7 +65,7 @@ class Player(Timed):
         self.tapes, self.agent, self.side = tapes, agent, 0
         self.parting: int | None = None
         self.timeline, self.caption = Timeline(""), Sketch(self.draw_caption, "caption")
-        self._detail_wanted = self._detail_busy = False
+        self._detail_wanted = self.reading_detail = False
 
     @property
     def about(self) -> Description:
@@ -122,7 +123,7 @@ class Player(Timed):
         turns = tape.reading.episode.turns
         kept = tuple(one for one in tape.bookmarks if one.episode == tape.number)
         known = min(turns, head.seen) if self.reveals else turns
-        agent = min(self.agent, max(0, len(tape.reading.episode.description.agents) - 1))
+        agent = min(self.agent, max(0, deciders(tape.reading.episode.description) - 1))
         other = next((one.reading.episode for one in self.tapes if one is not tape and one.reading), None)
         marked = kept, tape.no_return, self.parting
         return Cursor(tape.reading, min(head.turn, turns), agent, head.window, known, *marked, other)
@@ -132,11 +133,13 @@ class Player(Timed):
         for panel in self.board.panels:
             panel.show(cursors[panel.side])
         self.timeline.extent = self.playhead.extent
-        self.timeline.show(max(filter(None, cursors), key=lambda one: one.episode.turns, default=None))
+        by_length = sorted(filter(None, cursors), key=lambda one: one.episode.turns)
+        self.timeline.others, self.timeline.cursor = by_length[:-1], by_length[-1] if by_length else None
+        self.timeline.redraw()
         self.caption.redraw()
         self._detail_wanted = True
-        if not self._detail_busy:
-            self._detail_busy = True
+        if not self.reading_detail:
+            self.reading_detail = True
             self.spawn(self._read_detail, "detail")
 
     async def _read_detail(self) -> None:
@@ -152,7 +155,7 @@ class Player(Timed):
                         read = partial(decision_notes, at.episode, turn=at.turn, agent=at.agent)
                         panel.say(at, await self.tapes[panel.side].source.read(read))
         finally:
-            self._detail_busy = False
+            self.reading_detail = False
 
     def status(self) -> Line:
         head, cursor = self.playhead, self.cursor()
@@ -166,7 +169,7 @@ class Player(Timed):
         return [Table("Signals", ("", ""), measures), Table("Signs", ("", ""), SIGNS)]
 
     def on_sought(self, message: Sought) -> None:
-        if message.agent is not None and message.agent < len(self.about.agents):
+        if message.agent is not None and message.agent < deciders(self.about):
             self.agent = message.agent
         self.go_to(message.turn)
         if message.opened:
@@ -184,7 +187,7 @@ class Player(Timed):
         self.action_step(direction * max(1, (last - first + 1) // 10))
 
     def action_pick(self, step: int) -> None:
-        self.agent = (self.agent + step) % max(1, len(self.about.agents))
+        self.agent = (self.agent + step) % max(1, deciders(self.about))
         self.moved()
 
     def _jump(self, turns: list[int], direction: int, what: str) -> None:

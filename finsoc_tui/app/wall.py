@@ -13,6 +13,7 @@ from finsoc_replays.pages import Exhibit, Note
 from finsoc_tui.app import analyses
 from finsoc_tui.app.canvas import Sketch
 from finsoc_tui.app.columns import cell_label, verdict_cell
+from finsoc_tui.app.compare_screen import CompareScreen
 from finsoc_tui.app.episode_screen import EpisodeScreen
 from finsoc_tui.app.page_screen import PageScreen
 from finsoc_tui.app.panels.panel import joined
@@ -28,6 +29,11 @@ from finsoc_tui.drawing.cells import Line, apart, length, span
 def screen_for(run: Run, paced: bool = False) -> View:
     """A run as it stands now, or `paced` from its start, as suits one that rule agents finish at once."""
     live = run.manifest.status == "running" and (calls_out(run) or not paced)
+    if run.manifest.kind == "fork" and run.manifest.episodes == 1:
+        from finsoc_replays.forks import origin_of
+
+        if origin := origin_of(run):
+            return CompareScreen(origin, (run, 0))
     if run.manifest.episodes == 1:
         return EpisodeScreen(run, playhead=Playhead(following=live))
     if run.manifest.cells[0].description.horizon == 1 and run.manifest.status == "complete":

@@ -1,5 +1,6 @@
 """Line charts in braille. Each column keeps its lowest and highest point, so a spike always shows."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -162,6 +163,23 @@ def chart_lines(plot: Plot, width: int, height: int, palette: Palette, look: Loo
         owner[drawn > 0] = place
     glyphs = (_BRAILLE if palette.braille else _BLOCKS)[np.where(lines > 0, lines, codes)]
 
+    def mark(place: int, at: int) -> None:
+        curve = plot.curves[place]
+        level, cell = up.dots(up.scaled([curve.y[at]]), rows * 4)[0], column(curve.x[at]) // 2
+        if np.isfinite(level) and 0 <= cell < cells:
+            row = rows - 1 - int(np.clip(round(level), 0, rows * 4 - 1)) // 4
+            glyphs[row, cell], owner[row, cell] = ord(MARKERS[place % len(MARKERS)]), _FILL + 1 + place
+
+    for place, curve in reversed(list(enumerate(plot.curves))):
+        if look.cursor is not None:
+            if (at := bisect_left(curve.x, look.cursor)) < len(curve.x):
+                mark(place, at)
+        elif len(plot.curves) > 1 and len(curve.x):
+            # Each curve is marked at a place of its own, since curves often end together.
+            at = round((len(curve.x) - 1) * (1 - place / (len(plot.curves) + 2)))
+            if np.isfinite(across.scaled([curve.x[at]])[0]):
+                mark(place, at)
+
     colours = [palette.faint, palette.tint(palette.up, 0.28), *map(palette.curve, range(len(plot.curves)))]
     styles = [ink(one) for one in colours]
     # A blank cell takes its neighbour's style, which leaves a line with few segments.
@@ -170,11 +188,6 @@ def chart_lines(plot: Plot, width: int, height: int, palette: Palette, look: Loo
         styles += [ink(palette.tint(one, 0.4) if place else one) for place, one in enumerate(colours)]
         styles += [ink(one, palette.cursor) for one in colours]
         owner[:, marked + 1 :] += len(colours)
-        for place, curve in reversed(list(enumerate(plot.curves))):
-            at = int(np.searchsorted(curve.x, look.cursor))
-            if at < len(curve.y) and np.isfinite(level := up.dots(up.scaled([curve.y[at]]), rows * 4)[0]):
-                row = rows - 1 - int(np.clip(round(level), 0, rows * 4 - 1)) // 4
-                glyphs[row, marked], owner[row, marked] = ord(MARKERS[place % len(MARKERS)]), _FILL + 1 + place
         owner[:, marked] += 2 * len(colours)
 
     labels = {rows - 1 - round(float(up.dots(np.asarray(at), rows * 4))) // 4: text for at, text in up.ticks(rows // 2)}

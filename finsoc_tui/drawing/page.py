@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from rich import box
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.segment import SegmentLines
@@ -11,7 +10,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Plot, Table
-from finsoc_tui.drawing.chart import GUTTER, chart_lines
+from finsoc_tui.drawing.chart import GUTTER, MARKERS, chart_lines
+from finsoc_tui.drawing.heat import heat_lines
 from finsoc_tui.drawing.palette import DARK, Palette, ink
 from finsoc_tui.text import one_line, printable
 
@@ -41,7 +41,7 @@ def _exhibit(exhibit: Exhibit, palette: Palette) -> RenderableType:
     if isinstance(exhibit, Table):
         body = _table(exhibit, palette)
     else:
-        body = _Chart(exhibit, palette) if isinstance(exhibit, Plot) else _heat_map(exhibit, palette)
+        body = _Chart(exhibit, palette) if isinstance(exhibit, Plot) else _Heat(exhibit, palette)
     return Group(Text(one_line(exhibit.title), "bold"), body) if exhibit.title else body
 
 
@@ -63,7 +63,10 @@ def _table(table: Table, palette: Palette) -> RenderableType:
 
 def legend(plot: Plot, palette: Palette) -> Text:
     keys = [
-        Text(f"{_SIGNS[curve.style]} {one_line(curve.label)}", palette.curve(at))
+        Text(
+            f"{_SIGNS[curve.style]}{MARKERS[at % len(MARKERS)] * (len(plot.curves) > 1)} {one_line(curve.label)}",
+            palette.curve(at),
+        )
         for at, curve in enumerate(plot.curves)
     ]
     return Text("  ").join(keys + [Text(f"┈ {one_line(line.label)}", palette.faint) for line in plot.lines])
@@ -83,27 +86,13 @@ class _Chart:
         yield legend(self.plot, self.palette)
 
 
-def _heat_map(heat: HeatMap, palette: Palette) -> RenderableType:
-    """Every cell holds its number, so that colour is never the only sign."""
-    low, high = heat.value_range
-    grid = RichTable(box=None, padding=0, header_style=palette.faint)
-    grid.add_column(Text(one_line(heat.y_label) + " "), justify="right", style=palette.faint, no_wrap=True)
-    for name in heat.columns:
-        grid.add_column(Text(f" {one_line(name)} "), justify="right", overflow="fold")
-    for row, name in enumerate(heat.rows):
-        cells = []
-        for column, value in enumerate(heat.values[row].tolist()):
-            mark = " " if heat.marks is None else str(heat.marks[row, column]) or " "
-            text = "?" if value != value else f"{value:.0%}" if (low, high) == (0, 1) else f"{value:.2f}"
-            shade = Style() if value != value else _shade((value - low) / (high - low or 1))
-            cells.append(Text(f"{text:>4}{mark}", shade))
-        grid.add_row(Text(one_line(name) + " "), *cells)
-    caption = " · ".join(one for one in (heat.x_label and f"across: {heat.x_label}", heat.value_label) if one)
-    return Group(grid, Text(one_line(caption), palette.faint))
+@dataclass(frozen=True)
+class _Heat:
+    heat: HeatMap
+    palette: Palette
 
-
-def _shade(fraction: float) -> Style:
-    """Orange through slate to blue, all dark enough for white figures."""
-    stops = ((178, 84, 10), (66, 72, 88), (20, 105, 190))
-    red, green, blue = (round(np.interp(fraction, (0, 0.5, 1), channel)) for channel in zip(*stops, strict=True))
-    return Style(color="#ffffff", bgcolor=f"#{red:02x}{green:02x}{blue:02x}")
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        heat = self.heat
+        yield SegmentLines(heat_lines(heat, options.max_width, self.palette), new_lines=True)
+        caption = " · ".join(one for one in (heat.x_label and f"across: {heat.x_label}", heat.value_label) if one)
+        yield Text(one_line(caption), self.palette.faint)

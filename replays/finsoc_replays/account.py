@@ -76,15 +76,24 @@ def _beats(episode: Episode) -> list[Beat]:
     return sorted(beats, key=lambda beat: beat.turn)
 
 
+def _cut_short(episode: Episode) -> bool:
+    """Whether it failed in its last turn, as a bank does, and not somewhere on the way."""
+    outcome = episode.outcome
+    ends_it = any(one.kind.landmark and one.turn == episode.turns for one in episode.happenings)
+    failed = bool(outcome and outcome["valid"] and outcome["success"] is False)
+    return failed and (ends_it or episode.turns != episode.description.horizon)
+
+
 def _happened(episode: Episode) -> str:
     about, outcome, word = episode.description, episode.outcome, episode.description.turn_word
     if outcome is None:
         opening = f"Unfinished after {counted(episode.turns, word)}"
     elif outcome["valid"] is False:
         opening = f"Invalid: {outcome['failed']:,} of {outcome['replies']:,} replies failed, so it counts in no result"
-    elif about.verdicts and outcome["success"] is False:
+    elif about.verdicts and _cut_short(episode):
         last = [one.kind.label for one in episode.happenings if one.kind.landmark and one.turn == episode.turns]
-        opening = f"{about.verdicts[0].capitalize()} {when(word, episode.turns)}" + (f": {last[-1]}" if last else "")
+        opening = f"{about.verdicts[0].capitalize()} {when(word, episode.turns)}"
+        opening += f": {last[-1]}" if last and about.verdicts[0] not in last[-1] else ""
     else:
         opening = f"{(episode.verdict or '').capitalize()} after {counted(episode.turns, word)}"
     sentences = [opening]
@@ -109,15 +118,21 @@ def _turning(episode: Episode) -> tuple[int | None, str]:
     if {"price", "fundamental"} <= episode.measures.keys():
         with np.errstate(divide="ignore", invalid="ignore"):
             gap = np.nan_to_num(series["price"] / series["fundamental"] - 1, posinf=0, neginf=0)
+        price, worth = (episode.measures[name].label for name in ("price", "fundamental"))
         widest = int(np.abs(gap).argmax())
         if abs(gap[widest]) <= ASTRAY:
-            return None, f"The price stayed within {ASTRAY:.0%} of its fundamental."
-        start = _stretch_start(np.abs(gap) > ASTRAY, widest)
-        side = "above" if gap[widest] > 0 else "below"
-        return start, (
-            f"The price left its fundamental {when(word, start)}{_cause(episode, start)}, "
-            f"and was {abs(gap[widest]):.0%} {side} it by {word} {widest + 1}."
+            return None, f"The {price} stayed within {ASTRAY:.0%} of the {worth}."
+        start, side = _stretch_start(np.abs(gap) > ASTRAY, widest), "above" if gap[widest] > 0 else "below"
+        back = np.flatnonzero(np.abs(gap[widest:]) <= ASTRAY)
+        since = (
+            f"It was back within {ASTRAY:.0%} {when(word, widest + back[0] + 1)}."
+            if len(back)
+            else "It never came back."
         )
+        return start, (
+            f"The {price} left the {worth} {when(word, start)}{_cause(episode, start)}, and was furthest "
+            f"{when(word, widest + 1)}: {abs(gap[widest]):.0%} {side}. {since if len(back) or episode.outcome else ''}"
+        ).strip()
     stress = series["stress"].astype(float)
     if np.isnan(stress).all():
         return None, "The record has no price or stress from which to tell a turning point."
@@ -147,16 +162,21 @@ def _warned(episode: Episode) -> str:
     word, serious = episode.description.turn_word, LEVELS.index("warning")
     first = next((one for one in episode.raisings if LEVELS.index(one.level) >= serious), episode.raisings[0])
     lead = ""
-    if episode.outcome and episode.outcome["success"] is False and episode.outcome["valid"]:
+    if _cut_short(episode):
         ahead = episode.turns - first.turn
         lead = f", {counted(ahead, word)} before the end" if ahead else ", too late to act on"
     what = "The first warning" if LEVELS.index(first.level) >= serious else "No warning, but a watch"
     return f"{what} came {when(word, first.turn)}{lead} ({first.kind}): {first.message}"
 
 
-def account_page(episode: Episode, told: Account) -> Page:
+def account_page(episode: Episode, told: Account, no_return: int | None = None) -> Page:
     about = episode.description
     exhibits: list[Exhibit] = [Note(told.happened, "strong"), Note(told.turned), Note(told.warned)]
+    if no_return:
+        last = f"{about.turn_word} {no_return}"
+        exhibits.append(
+            Note(f"The point of no return, found by forks, was {last}: the last in which commitment could save it.")
+        )
     exhibits.append(Note(f"Agents: {about.players}. Computed from the record; no model wrote this.", "faint"))
     for chart in about.charts[:1] if episode.turns else ():
         curves = [

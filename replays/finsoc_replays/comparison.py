@@ -10,6 +10,7 @@ from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Measure
 from finsoc_replays.account import when
 from finsoc_replays.episode import Episode, require_episode
+from finsoc_replays.lineage import Lineage
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
 from finsoc_replays.statistics import student, wilson
 from finsoc_replays.store import Reader, Run
@@ -107,6 +108,9 @@ def _setup(episode: Episode) -> dict[str, Any]:
         for place, group in enumerate(scenario.agents)
         for name, value in group.model_dump(mode="json", exclude_defaults=True).items()
     }
+    if lineage := Lineage.of(episode.run):
+        changes = lineage.branch_of(episode.number).changes
+        keys["fork"] = ", then ".join(f"{one} from {episode.description.turn_word} {one.at}" for one in changes)
     return plain | keys | params | groups
 
 
@@ -186,7 +190,9 @@ def _student(a: Array, b: Array, paired: bool) -> tuple[float, float]:
 
 def setup_sentence(found: Comparison) -> str:
     changes = [
-        f"{key} {a if a is not None else 'unset'} → {b if b is not None else 'unset'}"
+        f"{'AB'[a is None]} is a fork, with {a or b}"
+        if key == "fork" and None in (a, b)
+        else f"{key} {'none' if a is None else a} → {'none' if b is None else b}"
         for key, (a, b) in found.setup.items()
     ]
     return f"Set-up: {'; '.join(changes)}." if changes else "The set-up is the same."

@@ -115,7 +115,7 @@ class Episode:
     def grid(self, reader: Reader, turn: int, agent: int) -> Grid:
         """The whole episode, or the piece around a turn and an agent."""
         turns = _around(turn, range(1, self.turns + 1), GRID_TURNS)
-        agents = _around(agent, range(len(self.description.agents)), GRID_AGENTS)
+        agents = _around(agent, range(deciders(self.description)), GRID_AGENTS)
         watched = [place for place, phase in enumerate(self.description.phases) if phase.signals] or [-1]
         rows = to_numpy(
             reader.sql(f"""
@@ -150,7 +150,7 @@ class Episode:
     def holds(self, grid: Grid, turn: int, agent: int) -> bool:
         """Whether a grid still has all that lies near a turn and an agent."""
         turns = _around(turn, range(1, self.turns + 1), GRID_TURNS // 2)
-        agents = _around(agent, range(len(self.description.agents)), GRID_AGENTS // 2)
+        agents = _around(agent, range(deciders(self.description)), GRID_AGENTS // 2)
         pairs = ((turns, grid.turns), (agents, grid.agents))
         return all(held.start <= near.start and near.stop <= held.stop for near, held in pairs)
 
@@ -225,6 +225,14 @@ def standing_levels(alarm_rows: list[dict[str, Any]], turns: int) -> Array:
             levels[since - 1 : row["turn"] - 1] = np.maximum(levels[since - 1 : row["turn"] - 1], level)
         standing[row["kind"], row["asset"]] = row["turn"], row["level"]
     return levels
+
+
+def deciders(description: Description) -> int:
+    """The number of agents, less any at the end whose role is never asked anything."""
+    asked, seats = {phase.role for phase in description.phases}, list(description.seats)
+    while seats and seats[-1].role not in asked:
+        seats.pop()
+    return sum(one.count for one in seats)
 
 
 def verdict(description: Description, valid: bool | None, success: bool | None) -> str:

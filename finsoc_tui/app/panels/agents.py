@@ -8,7 +8,7 @@ from rich.segment import Segment
 from textual.events import Click, MouseEvent
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.episode import FAILED, MIXED, SILENT, STANDINGS, Grid
+from finsoc_replays.episode import FAILED, MIXED, SILENT, STANDINGS, Grid, deciders
 from finsoc_tui.app.panels.panel import Sought, TimePanel, axis, hint, joined
 from finsoc_tui.app.tape import Cursor
 from finsoc_tui.drawing.cells import Line, fitted, length, span
@@ -89,7 +89,7 @@ class AgentsPanel(TimePanel):
             for code, word in mark_words(cursor).items()
             if (count := np.count_nonzero(codes == code))
         ]
-        if len(grid.agents) < len(cursor.episode.description.agents):
+        if len(grid.agents) < deciders(cursor.episode.description):
             parts.append([span(f"of these {len(grid.agents)}", self.palette.faint)])
         return joined(parts)
 
@@ -98,13 +98,13 @@ class AgentsPanel(TimePanel):
         return worded if length(worded + self.title_line()) + 8 <= self.size.width else self._tally(cursor, False)
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
-        agents, grid, palette = cursor.episode.description.agents, cursor.reading.grid, self.palette
+        count, grid, palette = deciders(cursor.episode.description), cursor.reading.grid, self.palette
         cells = width - self.gutter_width
-        if not agents or cells < 2:
+        if not count or cells < 2:
             return [hint("Nobody here makes decisions.", palette, width)]
-        self._summed = len(agents) > height > 2
-        rows = min(len(agents), height - self._summed)
-        self._top = max(0, min(max(self._top, cursor.agent - rows + 1), cursor.agent, len(agents) - rows))
+        self._summed = count > height > 2
+        rows = min(count, height - self._summed)
+        self._top = max(0, min(max(self._top, cursor.agent - rows + 1), cursor.agent, count - rows))
         columns = [(turn, len(list(run))) for turn, run in groupby(self._turns(cursor, cells).tolist())]
         turns = np.array([turn for turn, _ in columns])
         listed = range(max(self._top, grid.agents.start), min(self._top + rows, grid.agents.stop))
@@ -130,7 +130,7 @@ class AgentsPanel(TimePanel):
         kinds = np.array([code for code in signs if code != SILENT])
         counts = (codes[..., None] == kinds).sum(axis=1)
         picked = np.where((codes == LEFT).any(axis=1), np.flatnonzero(kinds == LEFT)[0], counts.argmax(axis=1))
-        whole = len(grid.agents) == len(cursor.episode.description.agents)
+        whole = len(grid.agents) == deciders(cursor.episode.description)
         line = [span(fitted("all" if whole else f"these {len(grid.agents)}", self.gutter_width), bold=True)]
         for (turn, size), place, tally in zip(columns, picked.tolist(), counts.tolist(), strict=True):
             glyph, colour = signs[kinds[place] if tally[place] and turn <= cursor.known else SILENT]

@@ -97,4 +97,6 @@ class SignalsPanel(Panel):
             value = _value(cursor, name).replace("unknown", "?")
             trace = sparkline(recent, min(room, len(recent)), (0, top))
             lines.append([span(f" {fitted(name, 10)}"), span(f"{value:>6} ", colour, bold=True), span(trace, colour)])
+        if height > 4 and np.isfinite(cursor.episode.series["effective_agents"][cursor.turn - 1]):
+            lines += [[], [span(" effective agents "), span(_value(cursor, "effective_agents"), bold=True)]]
         return lines

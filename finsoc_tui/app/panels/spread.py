@@ -49,7 +49,7 @@ class MapPanel(TimePanel):
                     span(f"{now:>5} ", bold=True),
                     span("".join(shades[:marked]), palette.down),
                     span("".join(shades[marked : marked + 1]), palette.text, palette.cursor),
-                    span("".join(shades[marked + 1 :]), palette.tint(palette.down, 0.35)),
+                    span("".join(shades[marked + 1 :]), palette.tint(palette.down, 0.22)),
                 ]
             )
         return lines
@@ -62,9 +62,9 @@ class RankingPanel(Panel):
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         leaders, palette = cursor.episode.leaders(self._kind, cursor.turn)[:height], self.palette
-        lines = []
+        lines, room = [], min(max((cell_len(name) for name, _ in leaders), default=0) + 2, width // 2)
         for name, value in leaders:
-            bar = "━" * round(max(0, width - 30) * max(0, value) / (leaders[0][1] or 1))
-            left = [span(f" {fitted(name, 20)}"), span(bar, palette.down)]
+            bar = "━" * round(max(0, width - room - 9) * max(0, value) / (leaders[0][1] or 1))
+            left = [span(f" {fitted(name, room)}"), span(bar, palette.down)]
             lines.append(apart(left, [span(f" {number(value, 'count' if value % 1 == 0 else 'number')} ")], width))
         return lines or [hint("Nobody so far.", palette, width)]

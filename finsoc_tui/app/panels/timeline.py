@@ -1,5 +1,7 @@
 """The whole episode in one line, with a mark for each thing worth going to."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from rich.segment import Segment
 from textual.events import MouseEvent
@@ -33,6 +35,7 @@ class Timeline(TimePanel):
     DEFAULT_CSS = "Timeline { position: relative; height: 2; }"
 
     extent = 2
+    others: Sequence[Cursor] = ()  # of an episode that is compared with this one
 
     def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
         return Sought(1 + round((event.x - MARGIN) * (self.extent - 1) / max(1, self.size.width - 2 * MARGIN - 1)))
@@ -45,17 +48,20 @@ class Timeline(TimePanel):
         def column(turn: int) -> int:
             return min(cells - 1, -((1 - turn) * (cells - 1) // (self.extent - 1)))
 
-        found, signs = marks(cursor, palette), [span(" ")] * cells
+        found, signs = [mark for one in (*self.others, cursor) for mark in marks(one, palette)], [span(" ")] * cells
         roomy = cells // self.extent >= 4
         for turn, sign, colour, _ in found:
             at = column(turn)
-            if roomy and signs[at].text not in (" ", sign) and at:
-                signs[max(0, at - 2) : at] = signs[max(0, at - 2) + 1 : at + 1]
+            if roomy and signs[at].text not in (" ", sign):  # marks of one turn stand side by side
+                near = [one for one in (at - 1, at + 1, at - 2, at + 2) if 0 <= one < cells]
+                at = next((one for one in near if signs[one].text in (" ", sign)), at)
             signs[at] = span(sign, colour)
 
         starts = np.arange(cells) * (self.extent - 1) // (cells - 1)
         levels = np.zeros(self.extent, np.int8)
         levels[: cursor.known] = cursor.episode.alarm_levels[: cursor.known]
+        for other in self.others:
+            levels[: other.known] = np.maximum(levels[: other.known], other.episode.alarm_levels[: other.known])
         knob, (first, last), bar = column(max(cursor.turn, 1)), cursor.window, []
         for at, (turn, level) in enumerate(
             zip((starts + 1).tolist(), np.maximum.reduceat(levels, starts), strict=True)
