@@ -24,4 +24,5 @@ def test_overhead_needs_residuals_that_are_large_correlated_and_coupled():
     overhead = mean("overhead", **race)
     for relief in ({"residual": 1}, {"side_correlation": 0}, {"coupling": 0}):
         assert mean("overhead", **race | relief) < overhead / 2
+    assert all(mean(cost, **race) > 2 * mean(cost, **race | {"coupling": 0}) for cost in ("bills", "denials"))
     assert mean("tracking_error", **race) < 1.3 * mean("tracking_error", **race | {"coupling": 0})

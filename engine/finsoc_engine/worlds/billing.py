@@ -71,7 +71,7 @@ class Billing(TrackingWorld[BillingParams]):
             "stances": ("pushing down", "keeping", "pushing up"),
             "rule_note": (
                 "Rule agents write no reasons. Each corrects the gap that it sees, adds noise that its side partly "
-                f"shares, and pushes back against {self.params.coupling:.0%} of the other side's last residual."
+                f"shares, and pushes back {self.params.coupling:.0%} of the other side's last residual, if hostile."
             ),
         }
         return shared.model_copy(update=own)
@@ -130,8 +130,11 @@ class Billing(TrackingWorld[BillingParams]):
     def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
         p = self.params
         corrective = p.responsiveness * (view["appropriate_level_signal"] - view["recent_intensities"][..., -1])
-        provocation = view["other_sides_last_push"] - p.responsiveness * view["last_audited_gap"]
-        return order_reply(corrective - p.coupling * provocation + self._residual.draw(draws, turn))
+        own_way = 1 - 2 * view["your_side"]
+        # Only a residual against its interest provokes a side: nobody answers a favour.
+        others = view["other_sides_last_push"] - p.responsiveness * view["last_audited_gap"]
+        answer = own_way * p.coupling * np.maximum(-own_way * others, 0)
+        return order_reply(corrective + answer + self._residual.draw(draws, turn))
 
 
 WORLD = Billing

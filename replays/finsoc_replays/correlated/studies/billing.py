@@ -91,11 +91,11 @@ def page(study: BillingStudy) -> Page:
         study.source.note(),
         *([_by_model(study.regimes)] if study.source.run else _maps(study.regimes)),
         Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
-        Table("Each side judged alone", (kind, "side", "λ", "bias"), alone),
+        Table("Each side by itself", (kind, "side", "λ", "bias"), alone),
         Note(
-            "Overhead is the two sides' gross push less their net. It cancels before it reaches the intensity, so "
-            "tracking error hardly shows it. A side looks sound if it corrects the gap and has no bias. Coupling even "
-            "raises its measured λ, since its answer lines up with the gap that the other side's error opened.",
+            "Overhead is the two sides' gross push less their net. A side with nobody to answer, as where residuals "
+            "are uncoupled, is judged alone: it is sound if it corrects the gap and has no bias. An arms race shows as "
+            "opposite biases, which cancel before they reach the intensity, so that tracking error hides it.",
             "faint",
         ),
     ]
