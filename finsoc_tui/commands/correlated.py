@@ -86,7 +86,12 @@ def panel(
         check_questions(plan.societies[0].description, scores, team)
         run = launch(plan, options, watch=False)
     result = analyse_panel(run, scores, team)
-    show(result, panel_page(result), options.as_json, study.figure if result.correlation else None)
+    show(
+        result,
+        panel_page(result),
+        options.as_json,
+        study.figure if result.correlation or result.status == "complete" else None,
+    )
     _exit_if_unfinished(run, "panel")
 
 

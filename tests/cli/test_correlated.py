@@ -92,6 +92,11 @@ def test_the_capability_study_finds_the_floor_and_what_each_remedy_removes(finso
     assert "published" in Path("study.csv").read_text("utf-8")
 
 
+def test_a_study_too_short_to_measure_says_so(finsoc):
+    done = finsoc("reproduce", "capability", "--episodes", 2, "--set", "params.rounds=2", "--figure", "short.svg")
+    assert done.status == 0 and "too few rounds" in done.out and clean(done.out)
+
+
 def test_the_desk_and_billing_studies_state_their_assumptions(finsoc):
     rows = {
         (one["team"], one["rule"]): one for one in finsoc("reproduce", "desk", "--episodes", 400, "--json").json["rows"]

@@ -218,6 +218,8 @@ def _floors(study: CapabilityStudy) -> list[Exhibit]:
 
 def _floor_plots(points: list[FloorPoint], plain: list[FloorPoint]) -> list[Exhibit]:
     known = [one for one in plain if one.variance_of_mean and one.independent]
+    if not known:
+        return [Note("The floor is unknown: the market has too few rounds, or no residual.", "caution")]
     sizes = [one.traders for one in known]
     variances = [
         Curve("measured", sizes, [one.variance_of_mean or 0 for one in known]),

@@ -82,7 +82,10 @@ def page(study: DeskStudy) -> Page:
             Table("Calls", ("team", "rule", "directional accuracy", "trades", "vetoed"), calls),
             Table("Money", ("team", "rule", "return", "worst drawdown"), money),
             *([Plot("Accuracy against drawdown", points, "worst drawdown", "directional accuracy")] if points else []),
-            Note(f"Means over up to {episodes:,} episodes on the same prices, with 95% intervals.", "faint"),
+            Note(
+                f"Means over up to {episodes:,} episodes, with 95% intervals. All teams meet the same prices.", "faint"
+            ),
+            Note("On your own prices, episodes differ only in the agents, and the intervals leave luck out.", "faint"),
             Note(
                 "Tradewink's account of such a desk cites 66.7% for mixed models against 50% for one model in several "
                 "roles. Those figures are from another study: context, not a target.",
