@@ -4,10 +4,10 @@ import math
 
 import mesa
 
-from finsoc_engine.worlds.bank_run import RULE, BankParams, BankRun
+from finsoc_engine.worlds.bank_run import BankParams, BankRun
 
-PARAMS = BankParams()
-BREAKING_POINT = BankRun(PARAMS).breaking_point()
+PARAMS = BankParams.model_validate({})
+RULE, BREAKING_POINT = BankRun(PARAMS).weights, BankRun(PARAMS).breaking_point()
 
 
 class Depositor(mesa.Agent):

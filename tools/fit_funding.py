@@ -23,9 +23,10 @@ from finsoc_replays.fragility.published import EPISODES, PUBLISHED
 from finsoc_replays.threshold.rollouts import successes
 
 SEED = 1_000_003  # tests and benchmarks judge the fit on other seeds
-RULE_EPISODES, FORECAST_EPISODES = 4_000, 16_000
+RULE_EPISODES, FORECAST_EPISODES = 4_000, 60_000
 LOCKED_EPISODES = 0.2  # so that the forecast also knows forks that commit
-UNITS, DECAY, ITERATIONS = 12, 2e-6, 500
+MOST_EXAMPLES = 120_000  # few rounds of many episodes teach more than many of few
+UNITS, DECAY, ITERATIONS = 12, 1e-6, 400
 
 
 def seated(world: str, mechanism: str, rule: dict[str, float]) -> Society:
@@ -63,10 +64,14 @@ async def examples(society: Society) -> tuple[Array, Array]:
         turn = await play_turn(society, batch)
         failed[batch.episodes] = ~world.succeeded(turn.batch.state, turn.batch.turn)
         batch = turn.batch.take(np.flatnonzero(~turn.ended))
-        distance = world.report(batch.state, batch.turn).series["distance"]
-        features.append(world.features(batch.state, batch.turn, distance))
-        episodes.append(batch.episodes)
-    return np.concatenate(features, axis=1).T, failed[np.concatenate(episodes)]
+        # A round before its episode's lock would teach a rescue that no feature shows.
+        shown = batch.take(np.flatnonzero(((shares == 0) | (lock_in <= batch.turn))[batch.episodes]))
+        distance = world.report(shown.state, shown.turn).series["distance"]
+        features.append(world.features(shown.state, shown.turn, distance))
+        episodes.append(shown.episodes)
+    labels = failed[np.concatenate(episodes)]
+    kept = chance.permutation(len(labels))[:MOST_EXAMPLES]
+    return np.concatenate(features, axis=1).T[kept], labels[kept]
 
 
 def fit_forecast(features: Array, failed: Array) -> dict[str, list]:

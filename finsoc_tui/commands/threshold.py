@@ -93,6 +93,10 @@ def fork(
     original, terms = Store(options.store).find(run), options.terms(base_url) if live else None
     plan = fork_plan(original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url)
     branch = launch(plan, options, watch=False)
+    if options.in_app:
+        from finsoc_tui.app import show_comparison
+
+        show_comparison((original, episode), (branch, 0))
     outcome = fork_outcome(original, branch)
     show(outcome, fork_page(branch, outcome), options.as_json, figure)
     if branch.manifest.status != "complete":

@@ -15,8 +15,8 @@ from finsoc_engine.society import Society
 from finsoc_engine.world import Decisions
 from finsoc_replays.lineage import Forced, Lineage
 from finsoc_replays.playback import played_back
-from finsoc_replays.running.plan import Plan
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.running.plan import Plan, Stage
+from finsoc_replays.store import Reader, Run, Store
 
 Recast = Callable[[Society], Society]
 """Puts other policies in a society's seats."""
@@ -78,22 +78,34 @@ def plan_of(
     base_url: str | None = None,
 ) -> ForkPlan:
     """`turns` says, for each branch, where the record gives way to the agents."""
-    with Reader([run]) as reader:
-        episodes = {source.episode for source in lineage.sources}
-        records = {one: played_back(run, reader, np.array([one]), with_texts=True)[0] for one in episodes}
-
-    def stage(society: Society, episodes: Array) -> tuple[Society, Batch]:
-        [episode] = episodes.tolist()
-        source, forced = lineage.source_of(episode).episode, dict[int, list[Forced]]()
-        for change in lineage.branch_of(episode).changes:
-            forced.setdefault(change.at, []).extend(change.forced)
-        policy = Resumed(records[source], source, society, turns[episode % len(turns)], forced)
-        return Society.played_by(policy, society.world, society.description), lineage.start(society.world, episodes)
-
     named = {"name": f"{lineage.scenario.name}-fork", "episodes": len(lineage.sources)}
     named |= {"base_url": base_url} if base_url else {}
     scenarios = [lineage.staged(branch)[0].model_copy(update=named) for branch in lineage.branches]
     last = [branch.changes[-1] for branch in lineage.branches]
     values = [{"at": one.at, "commit": one.commit} for one in last] if len(last) > 1 else []
-    details = {"fork": lineage.model_dump(mode="json")}
+    details = {"fork": lineage.model_dump(mode="json"), "resumes_at": None if recast else list(turns)}
+    stage = _stage(run, lineage, turns)
     return ForkPlan(scenarios, terms or Terms(), values, "fork", details, stage, lineage=lineage, recast=recast)
+
+
+def resumed_stage(run: Run) -> Stage | None:
+    """What an interrupted fork run plays, unless a surrogate or the record alone held its model seats."""
+    lineage, turns = Lineage.of(run), run.manifest.details.get("resumes_at")
+    return _stage(Store(run.folder.parent).find(lineage.run), lineage, turns) if lineage and turns else None
+
+
+def _stage(run: Run, lineage: Lineage, turns: Sequence[int]) -> Stage:
+    with Reader([run]) as reader:
+        sources = {source.episode for source in lineage.sources}
+        records = {one: played_back(run, reader, np.array([one]), with_texts=True)[0] for one in sources}
+    worlds = [lineage.staged(branch)[1] for branch in lineage.branches]
+
+    def stage(society: Society, episodes: Array) -> tuple[Society, Batch]:
+        [episode] = episodes.tolist()
+        source, cell, forced = lineage.source_of(episode).episode, episode % len(worlds), dict[int, list[Forced]]()
+        for change in lineage.branches[cell].changes:
+            forced.setdefault(change.at, []).extend(change.forced)
+        policy = Resumed(records[source], source, society, turns[cell], forced)
+        return Society.played_by(policy, worlds[cell], society.description), lineage.start(worlds[cell], episodes)
+
+    return stage

@@ -158,3 +158,15 @@ def test_fifteen_depositors_at_thirty_percent_raise_convergence_before_the_end()
     for end in tables["episodes"]:
         alarms = [one for one in tables["alarms"] if (one["episode"], one["kind"]) == (end["episode"], "convergence")]
         assert not end["success"] and alarms[0]["turn"] < end["turns"]
+
+
+@pytest.mark.parametrize("size", [1, 3, 200])
+@pytest.mark.parametrize(
+    ("world", "key"), [("bank-run", "depositors"), ("rollover", "creditors"), ("crowdfunding", "backers")]
+)
+def test_changing_the_size_alone_gives_a_world_that_can_be_won_and_lost(world, key, size):
+    def success(probability):
+        agents = [{"kind": "script", "probabilities": [probability]}]
+        return played(world=world, mechanism="coalition", params={key: size}, agents=agents)["episodes"][0]["success"]
+
+    assert success(0) != success(100)

@@ -1,5 +1,6 @@
 """The borrower's books in the rollover world, and the best that it could do with them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, ClassVar
 
@@ -24,7 +25,11 @@ class RolloverParams(FundingParams):
     cash: float = Field(ge=0)
     interest: float = Field(0.005, ge=0, le=1)
     sale_price: float = Field(0.7, gt=0, lt=1)
-    cap: float = Field(2.5, gt=0)
+    cap: float = Field(gt=0)
+
+    @classmethod
+    def sized(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
+        return {"cap": size("debt") * max(2.5 / 8, 1.25 / size("creditors"))}
 
     @model_validator(mode="after")
     def _sound_at_first(self) -> "RolloverParams":

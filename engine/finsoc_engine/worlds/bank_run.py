@@ -1,5 +1,6 @@
 """A sound bank that fails if too many depositors ask for their money early."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import ClassVar
 
@@ -28,12 +29,18 @@ class BankParams(FundingParams):
     deposits: float = Field(15.0, gt=0)
     balance_spread: float = Field(0.15, ge=0, le=1)
     cash: float = Field(ge=0)
-    assets: float = Field(15.075, gt=0)
+    assets: float = Field(gt=0)
     asset_return: float = Field(gt=0)
     sale_price: float = Field(gt=0, le=1)
     payout: float = Field(1.114, ge=1)
-    cap: float = Field(3.75, gt=0)
+    cap: float = Field(gt=0)
     rounds: int = Field(12, ge=1, le=MOST_ROUNDS)
+
+    @classmethod
+    def sized(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
+        scale = size("deposits") / 15
+        cap = size("deposits") * max(1 / 4, 2 / size("depositors"))
+        return {"cash": regime["cash"] * scale, "assets": 15.075 * scale, "cap": cap}
 
     @model_validator(mode="after")
     def _sound_at_first(self) -> "BankParams":

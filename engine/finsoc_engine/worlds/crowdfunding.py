@@ -1,5 +1,6 @@
 """A good project that never launches if each backer waits for the others."""
 
+from collections.abc import Callable
 from math import ceil
 from typing import ClassVar
 
@@ -30,8 +31,12 @@ class CrowdfundingParams(FundingParams):
     reward: float = Field(gt=1)
     margin: float = Field(0.05, ge=0)
     interest: float = Field(ge=0, le=0.5)
-    cap: float = Field(3.75, ge=0)
+    cap: float = Field(ge=0)
     rounds: int = Field(9, ge=1, le=MOST_ROUNDS)
+
+    @classmethod
+    def sized(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
+        return {"goal": regime["goal"] * size("backers") / 15, "cap": max(size("backers") / 4, 1)}
 
     @model_validator(mode="after")
     def _worth_backing(self) -> "CrowdfundingParams":

@@ -85,7 +85,7 @@ class Experiment:
     chance: Array
     needed: list[Needed] = field(default_factory=list)
     point_of_no_return: int | None = None  # the last round from which some share reaches the target; 0: none
-    lost_alone_from: int | None = None  # from here on, with nothing locked, failure is as likely as the target
+    lost_alone_from: int | None = None  # from here on, left alone, the episode was as likely to fail as the target
     surrogate: Check | None = None
     caveats: list[str] = field(default_factory=list)
 
@@ -233,7 +233,7 @@ class Study:
             result.point_of_no_return = max(saved, default=0)
         hopeful = np.flatnonzero(result.chance[:, 0] > 1 - result.target + 1e-9)
         lost = int(hopeful[-1]) + 1 if len(hopeful) else 0
-        result.lost_alone_from = result.rounds[lost] if lost < len(result.rounds) else None
+        result.lost_alone_from = result.rounds[lost] if failed and lost < len(result.rounds) else None
 
 
 def _mean(each: Array, trials: Array, counts: Array) -> Array:

@@ -73,7 +73,10 @@ class Paid(Mechanism):
         facts: Facts = {"total_promised": lambda: state["promised"], "disclosed_deals": deals}
         if phase.name == "accept":
             facts["payment_offered"] = lambda: private(state["offer_amount"])
-            facts["rounds_you_would_be_bound"] = lambda: private(state["offer_until"] - turn + 1)
+            # A count of rounds to the end would tell a depositor the horizon.
+            term = np.where(state["offer_until"] < self.setting.rounds, state["offer_until"] - turn + 1, np.nan)
+            facts["rounds_you_would_be_bound"] = lambda: private(term)
+            facts["you_would_be_bound_to_the_end"] = lambda: self._offered(state) & np.isnan(term)[:, None]
         return facts
 
     def central_facts(self, state: State, turn: int) -> Facts:
