@@ -93,7 +93,7 @@ def fork(
     original, terms = Store(options.store).find(run), options.terms(base_url) if live else None
     plan = fork_plan(original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url)
     branch = launch(plan, options, watch=False)
-    if options.in_app:
+    if options.in_app and not figure:
         from finsoc_tui.app import show_comparison
 
         show_comparison((original, episode), (branch, 0))

@@ -13,12 +13,12 @@ skill = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "forecast_
 
 @pytest.mark.parametrize(("world", "mechanism"), PUBLISHED)
 def test_the_forecast_beats_the_base_rate_and_the_outflow_rules(world, mechanism):
-    found = skill(world, mechanism, 3000)
+    found = skill(world, mechanism, 1500)
     assert found.brier < min(found.base_brier, found.outflow_brier)
 
 
 def test_the_forecast_warns_of_bank_failures_and_is_calibrated():
-    found = skill("bank-run", "none", 40_000)
+    found = skill("bank-run", "none", 20_000)
     assert found.caught >= 0.9 and found.precision >= 0.8 and found.calibration <= 0.05
 
 

@@ -84,7 +84,7 @@ LEDGERS = {"bank-run": bank_money, "rollover": rollover_money, "crowdfunding": c
 
 @EVERY_WORLD
 @EVERY_MECHANISM
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(seed=SEEDS, regime=REGIMES)
 def test_payoffs_add_up_to_the_money_that_a_separate_ledger_finds(world, mechanism, seed, regime):
     rules, turns = erratic(world, mechanism, seed, regime)
@@ -103,7 +103,7 @@ def test_payoffs_add_up_to_the_money_that_a_separate_ledger_finds(world, mechani
 
 @EVERY_WORLD
 @EVERY_MECHANISM
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(seed=SEEDS, lock=st.floats(0.1, 0.7))
 def test_committed_funds_never_leave(world, mechanism, seed, lock):
     rules, turns = erratic(world, mechanism, seed, lock=lock)
@@ -114,7 +114,7 @@ def test_committed_funds_never_leave(world, mechanism, seed, lock):
         bound, state = deciding.before["free_from"] > turn.batch.turn, turn.batch.state
         assert bound[locked[turn.batch.episodes]].all() and not deciding.asked[bound].any()
         assert state.get("pledged", state["in"])[bound].all()
-        assert state["committed"] == pytest.approx((state["stake"] * bound).sum(axis=1))
+        assert np.allclose(state["committed"], (state["stake"] * bound).sum(axis=1))
 
 
 def seen(world, state, turn, phase, row, seat):

@@ -22,6 +22,8 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
         rows = [(str(one.round), str(one.running), _share(one.guaranteed)) for one in found.needed if one.running]
         title = "What locking alone guarantees, even if all who can ask to leave"
         return [*exhibits, Table(title, ("from round", "running", "guaranteed share"), rows)]
+    if said := conclusions(found):
+        exhibits.append(Note(" ".join(said), "strong"))
     subject = f"{found.episodes:,} episodes" if found.episode is None else f"episode {found.episode}"
     exhibits.append(
         Note(
@@ -70,12 +72,22 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
         exhibits.append(
             Plot(f"Causal threshold ({found.mechanism}, {found.agents})", curves, "round", "share", y_range=(0, 1))
         )
-    return exhibits + [Note(sentence, "strong") for sentence in conclusions(found)]
+    return exhibits
 
 
 def conclusions(found: Experiment) -> list[str]:
     said = []
     needing = [one for one in found.needed if one.share]
+    if needing:
+        first, last = needing[0], needing[-1]
+        later = f"; from round {last.round} it takes {_share(last.share)}" if last.share != first.share else ""
+        said.append(
+            f"Locking {_share(first.share)} of the funding from round {first.round} brings the chance of success "
+            f"to {found.target:.0%} or more{later}."
+        )
+        said += [f"Locking alone guarantees it at {_share(first.guaranteed)}."] if first.guaranteed else []
+    elif len(found.needed) == len(found.rounds) and all(one.share == 0 for one in found.needed):
+        said.append(f"The chance of success is {found.target:.0%} or more with nothing locked.")
     if needing and all(one.arithmetic for one in needing):
         said.append(
             "The threshold is no more than arithmetic: it works by locking money in, and not by calming anyone."
