@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-model lint format bench
+.PHONY: run test test-model soak lint format bench
 
 run: $(VENV)/.installed
 	@$(BIN)/finsoc demo
@@ -13,6 +13,9 @@ test: $(VENV)/.dev
 test-model: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet --editable '.[local-model]'
 	$(BIN)/python scripts/local_model.py $(BIN)/pytest -q -m real_model
+
+soak: $(VENV)/.dev
+	$(BIN)/pytest -q -m soak
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

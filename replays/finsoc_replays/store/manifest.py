@@ -82,7 +82,8 @@ class Manifest(Frozen):
     def save(self, folder: Path) -> None:
         """Replace the file in one step, so that a crash leaves the old one or the new."""
         draft = folder / f"{FILE_NAME}.tmp"
-        with draft.open("w", encoding="utf-8") as file:
+        draft.unlink(missing_ok=True)  # never write through a link in a stranger's folder
+        with draft.open("x", encoding="utf-8") as file:
             file.write(self.model_dump_json())
             file.flush()
             os.fsync(file.fileno())

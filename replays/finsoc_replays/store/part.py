@@ -33,8 +33,8 @@ class Part:
         self._db = connect(threads=1, checkpoint_threshold="64MB", memory_limit=MEMORY, temp_directory=spill)
         # Made under another name, so that a crash never leaves a part without its tables.
         draft = path.resolve().with_suffix(".tmp")
-        for stale in path.parent.glob(f"{draft.name}*"):
-            stale.unlink()
+        for stale in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
+            stale.unlink(missing_ok=True)
         options = f"STORAGE_VERSION {literal(STORAGE_VERSION)}, BLOCK_SIZE {LARGE_BLOCKS if bulk else SMALL_BLOCKS}"
         tables = "".join(f"CREATE TABLE part.{table} (episode INTEGER); " for table in schema)
         self._db.execute(
