@@ -102,7 +102,7 @@ def watching(folder: Path, turns: int) -> Iterator[Result]:
     waits = []
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as app, file.open("a", 1) as log:
         try:
-            wait_for(f"{turns}/{turns}", 30)
+            wait_for(f"{turns:,}/{turns:,}", 30)
             for turn in range(turns + 1, turns + 11):
                 when = datetime(2020, 1, 13) + timedelta(minutes=5 * (turn - 1))
                 lines = [f"{when},analyst-{n // 3},buy,0.5,{('SPY', 'GLD', 'TLT')[n % 3]},100,\n" for n in range(21)]
@@ -110,7 +110,7 @@ def watching(folder: Path, turns: int) -> Iterator[Result]:
                 wait_for("nothing: only let the screen settle", 0.6)
                 start = time.perf_counter()
                 log.write(lines[-1])
-                wait_for(f"{turn}/{turn}", 10)
+                wait_for(f"{turn:,}/{turn:,}", 10)
                 waits.append((time.perf_counter() - start) * 1000)
         finally:
             app.kill()

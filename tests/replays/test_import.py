@@ -3,6 +3,7 @@
 import json
 import random
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from finsoc_engine import InputError
 from finsoc_replays import Store
 from finsoc_replays.files import limits, tables
+from finsoc_replays.logs import staging
 from finsoc_replays.logs.actions import ActionReader, Verdict
 from finsoc_replays.logs.importing import import_log
 from logs_made import AGENTS, CALM_TURNS, START, as_csv, as_json_lines, stored, team_rows
@@ -86,9 +88,10 @@ def test_a_file_as_people_save_it_gives_the_same_result(way, imported, store, cl
     assert stored(store, imported(SAVED[way]).run) == clean
 
 
-@pytest.mark.parametrize("way", ["windows", "json lines", "out of order"])
+@pytest.mark.parametrize("way", ["windows", "json lines", "out of order", "turn labels"])
 def test_the_size_of_a_chunk_does_not_matter(way, imported, store, clean, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_BYTES", 1777)
+    monkeypatch.setattr(staging, "BUCKET_BYTES", 3000)
     assert stored(store, imported(SAVED[way]).run) == clean
 
 
@@ -126,6 +129,21 @@ def test_failure_silence_and_unknown_words_stay_apart_and_none_is_hold(imported,
     ]
     assert summary.unread == {"verkaufen": 1}
     assert [(one.reason, one.first) for one in summary.unusable] == [("not valid JSON", "row 5")]
+
+
+def test_parquet_columns_of_any_type(imported, store):
+    columns = {
+        "time": pa.array(["13/03/2026"] * 2, pa.large_string()),
+        "agent": pa.array(["a", "b"]).dictionary_encode(),
+        "action": pa.array([[], [1]]),
+        "confidence": pa.array([Decimal("0.5"), None]),
+        "stress": pa.array([True, False]),
+        "asset": pa.nulls(2),
+    }
+    pyarrow.parquet.write_table(pa.table(columns), "typed.parquet")
+    summary = import_log("typed.parquet", store)
+    assert (summary.no_opinion_causes, summary.unread) == ({"no orders": 1}, {"[1]": 1})
+    assert store.sql("FROM decisions ORDER BY agent")["conviction"].to_pylist() == [0.5, None]
 
 
 def test_a_key_that_only_a_late_line_has_is_read(imported):

@@ -21,11 +21,14 @@ class UndecidedError(InputError):
 
 
 def column_of(rows: pa.Table, name: str) -> Column:
-    """The column as one plain array, all null if the table lacks it."""
+    """The column as one array of numbers, times or text, all null if the table lacks it."""
     if name not in rows.column_names:
         return pa.nulls(len(rows), pa.string())
     column: Column = rows[name].chunk(0) if rows[name].num_chunks == 1 else rows[name].combine_chunks()
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    typed = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_timestamp, pa.types.is_date)
+    return column if any(is_kind(column.type) for is_kind in typed) else as_text(column)
 
 
 def as_text(column: Column) -> Column:

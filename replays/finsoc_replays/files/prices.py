@@ -60,7 +60,7 @@ def prices_of(
     skipped = skipped[~blank(rows.take(skipped))]
     if not usable.any():
         first = rows.slice(skipped[0] if len(skipped) else 0, 1).to_pylist()[0]
-        cells = f"{quoted(first['time'])} and {quoted(first['price'])}"
+        cells = f"{quoted(first['time'] or '')} and {quoted(first['price'] or '')}"
         raise InputError(f"{where} has no row with a readable time and a positive price. One has {cells}.")
 
     texts, asset = distinct(column_of(rows, "asset"))

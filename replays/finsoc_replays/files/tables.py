@@ -22,7 +22,7 @@ from finsoc_replays.files.json_lines import JsonLines, parse_json
 from finsoc_replays.files.limits import MOST_DOCUMENT_BYTES, MOST_LINE_BYTES, MOST_ROWS, past_limit
 
 CHUNK_BYTES = 4 << 20
-BATCH_ROWS = 100_000
+BATCH_ROWS = 50_000
 _JSON_LINES = re.compile(rb'\s*(?:(?://|#|```)[^\r\n]*\s*){0,20}\{\s*["}]')
 _JSON_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*[{\[\]]")
 

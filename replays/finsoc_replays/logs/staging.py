@@ -1,28 +1,47 @@
 """Holding a whole log's entries on disk, to give them back in order with little memory."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
+from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.files.tables import BATCH_ROWS
-from finsoc_replays.store.columns import connect
 
-SORT_MEMORY = "256MB"
+BUCKET_BYTES = 16 << 20
+MOST_BUCKETS = 128  # each is an open file
+
+
+@contextmanager
+def _room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FinsocError(f"Cannot hold the log in {gettempdir()}: {error}. Set TMPDIR to a roomier folder.") from None
+
+
+class _Spill:
+    def __init__(self, path: Path, schema: pa.Schema, owner: ExitStack) -> None:
+        self._path, self._file = path, owner.enter_context(pa.OSFile(str(path), "w"))
+        self.write = pa.ipc.new_stream(self._file, schema).write_table
+
+    def read(self) -> Iterator[pa.Table]:
+        self._file.close()
+        with pa.OSFile(str(self._path), "r") as file:
+            for batch in pa.ipc.open_stream(file):
+                yield pa.Table.from_batches([batch])
 
 
 class Stage(ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self.rows = 0
-        self._folder = Path(self.enter_context(TemporaryDirectory(prefix="finsoc-import-")))
-        self._file = self._folder / "entries.arrow"
-        self._writer: pa.ipc.RecordBatchStreamWriter | None = None
+        self.rows = self._bytes = 0
+        with _room():
+            self._folder = Path(self.enter_context(TemporaryDirectory(prefix="finsoc-import-")))
+        self._spill: _Spill | None = None
         self._last = {"time": -np.inf, "step": -np.inf}  # NaN once the column has stepped back
 
     def add(self, entries: pa.Table) -> None:
@@ -32,31 +51,52 @@ class Stage(ExitStack):
             values = entries[name].to_numpy()
             rising = values[0] >= last and bool((values[1:] >= values[:-1]).all())
             self._last[name] = values[-1] if rising else np.nan
-        entries = entries.append_column("place", pa.array(np.arange(self.rows, self.rows + len(entries), dtype="i4")))
         self.rows += len(entries)
-        try:
-            if self._writer is None:
-                self._writer = pa.ipc.new_stream(self.enter_context(pa.OSFile(str(self._file), "w")), entries.schema)
-            self._writer.write_table(entries)
-        except OSError as error:
-            raise self._no_room(error) from None
+        self._bytes += entries.nbytes
+        with _room():
+            self._spill = self._spill or _Spill(self._folder / "entries", entries.schema, self)
+            self._spill.write(entries)
 
     def ordered(self, by: str, by_first_time: bool) -> Iterator[pa.Table]:
         """In order of a column, or with equal values together, in order of their first time."""
-        assert self._writer
-        self._writer.close()
-        batches = pa.ipc.open_stream(self.enter_context(pa.OSFile(str(self._file), "r")))
-        try:
+        assert self._spill
+        with _room():
             if by_first_time or np.isnan(self._last[by]):
-                db = self.enter_context(connect(memory_limit=SORT_MEMORY, temp_directory=str(self._folder), threads=2))
-                db.register("entries", batches)
-                first = f"min(time) OVER (PARTITION BY {by}), " * by_first_time
-                batches = db.sql(f"FROM entries ORDER BY {first}{by}, place").to_arrow_reader(BATCH_ROWS)
-            for batch in batches:
-                yield pa.Table.from_batches([batch])
-        except (OSError, duckdb.Error) as error:
-            raise self._no_room(error) from None
+                yield from self._sorted(self._spill, self._ranks(self._spill, by, by_first_time))
+            else:
+                yield from self._spill.read()
 
-    def _no_room(self, error: Exception) -> FinsocError:
-        cause = str(error).splitlines()[0]
-        return FinsocError(f"Cannot hold the log in {self._folder.parent}: {cause}. Set TMPDIR to a roomier folder.")
+    def _ranks(self, spill: _Spill, by: str, by_first_time: bool) -> Array:
+        def column(name: str) -> Array:
+            return np.concatenate([rows[name].to_numpy().copy() for rows in spill.read()])
+
+        key = column(by)
+        if by_first_time:
+            values = np.unique(key)
+            key, first = np.searchsorted(values, key), np.full(len(values), np.iinfo(np.int64).max)
+            np.minimum.at(first, key, column("time"))
+            key = np.argsort(np.argsort(first, kind="stable")).astype(np.int32).take(key)
+        ranks = np.empty(self.rows, np.int32)
+        ranks[np.argsort(key, kind="stable")] = np.arange(self.rows, dtype=np.int32)
+        return ranks
+
+    def _sorted(self, spill: _Spill, ranks: Array) -> Iterator[pa.Table]:
+        """Deal the rows into files by rank, and sort each file in memory.
+
+        DuckDB's own sort runs out of memory under a tight limit when rows hold pages of reasoning.
+        """
+        size = -(-self.rows // min(MOST_BUCKETS, self._bytes // BUCKET_BYTES + 1))
+        buckets: dict[int, _Spill] = {}
+        for rows in spill.read():
+            own, ranks = ranks[: len(rows)], ranks[len(rows) :]
+            places = (own // size).astype(np.uint8)
+            rows = rows.append_column("rank", pa.array(own)).take(np.argsort(places, kind="stable"))
+            counts = np.bincount(places)
+            for place, (end, count) in enumerate(zip(counts.cumsum().tolist(), counts.tolist(), strict=True)):
+                if count:
+                    if place not in buckets:
+                        buckets[place] = _Spill(self._folder / str(place), rows.schema, self)
+                    buckets[place].write(rows.slice(end - count, count))
+        for place in sorted(buckets):
+            rows = pa.concat_tables(buckets[place].read())
+            yield rows.take(np.argsort(rows["rank"].to_numpy()))
