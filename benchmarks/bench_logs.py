@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from benchmarks.harness import FINSOC, Result
-from finsoc_replays import Recorder
+from benchmarks.harness import FINSOC, Result, cpu_seconds
+from finsoc_replays import Recorder, Store, import_log
 
 MILLION = 1_000_000
 LOAD = "import duckdb, sys; duckdb.connect().execute(f\"CREATE TABLE log AS FROM '{sys.argv[1]}'\")"
@@ -67,6 +67,17 @@ def against_duckdb(what: str, file: Path, judged: bool = True, repeats: int = 3)
         peak = pairs[0][0][2]
         yield Result(f"`import`, {what}", peak, "MB", "DuckDB, load only", pairs[0][1][2], "under 1 GB", peak < 1000)
     file.unlink()
+
+
+def from_python(file: Path, rows: int) -> Result:
+    """Without the start of a process on either side."""
+
+    def ours() -> None:
+        with TemporaryDirectory() as store:
+            import_log(file, Store(store))
+
+    theirs = cpu_seconds(lambda: duckdb.connect().execute(f"CREATE TABLE log AS FROM '{file}'").close())
+    return Result(f"`import_log`, {rows:,} decisions, CSV", cpu_seconds(ours), "CPU s", "DuckDB, load only", theirs)
 
 
 def recording(folder: Path, decisions: int) -> Iterator[Result]:
@@ -127,6 +138,8 @@ def measure() -> Iterator[Result]:
             yield from against_duckdb(f"a million, {kind}", write_log(folder / f"log.{suffix}", MILLION))
         yield from against_duckdb("a million, CSV out of order", write_log(folder / "mixed.csv", MILLION, True))
         yield from against_duckdb("ten million, CSV", write_log(folder / "big.csv", 10 * MILLION), repeats=1)
+        for rows in (MILLION // 10, MILLION):
+            yield from_python(write_log(folder / "python.csv", rows), rows)
         for decisions in (10_000, 100_000):
             yield from recording(folder, decisions)
         for turns in (500, 5000):
