@@ -1,5 +1,7 @@
 """The entry point. Each module of `commands` adds its own commands, and imports the libraries only to run."""
 
+import atexit
+import gc
 import logging
 import os
 import pkgutil
@@ -26,6 +28,10 @@ class _Warnings(logging.Handler):
 def main(arguments: list[str] | None = None) -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if arguments is None:
+        # The process is ours: most objects are imports that live to its end, so collecting them is time lost.
+        gc.set_threshold(200_000, 50, 100)
+        atexit.register(gc.freeze)
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     logging.getLogger("finsoc").handlers = [_Warnings()]
