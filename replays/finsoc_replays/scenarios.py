@@ -51,6 +51,8 @@ class Catalogue:
             raise unknown("scenario", name, self.entries)
         source = self.entries[name].source
         keys = with_changes({**self._resolved(name), "name": name}, changes or {})
+        if "mechanism" not in keys and keys.get("world") in WORLDS.names():
+            keys["mechanism"] = WORLDS.load(keys["world"]).mechanisms[0]
         return validated(Scenario, keys, f"scenario {name!r}" + ("" if source == BUILT_IN else f" of {source}"))
 
     def _resolved(self, name: str) -> dict[str, Any]:

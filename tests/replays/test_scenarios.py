@@ -82,3 +82,8 @@ def test_any_setting_is_either_taken_or_refused_as_bad_input(world, data):
     changes = data.draw(st.dictionaries(keys, VALUES, min_size=1, max_size=2))
     with suppress(InputError):
         assert Society.of(Catalogue().get(world, changes)).description.title
+
+
+def test_a_scenario_without_a_mechanism_gets_its_worlds_first(tmp_path):
+    (tmp_path / "scenarios.toml").write_text('[mine]\nworld = "desk"')
+    assert Catalogue().get("mine").mechanism == "average"
