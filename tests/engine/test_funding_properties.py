@@ -14,6 +14,7 @@ from finsoc_engine.loop import Batch, play
 from finsoc_engine.policy import Request
 from finsoc_engine.society import Society
 from finsoc_engine.world import Decisions
+from finsoc_replays.playback import finish
 
 EVERY_WORLD = pytest.mark.parametrize("world", ["bank-run", "rollover", "crowdfunding"])
 EVERY_MECHANISM = pytest.mark.parametrize("mechanism", MECHANISMS)
@@ -50,7 +51,7 @@ def erratic(world, mechanism, seed, regime="stable", episodes=24, lock=0.0):
     async def turns():
         return [turn async for turn in play(society, batch)]
 
-    return society.world, asyncio.run(turns())
+    return society.world, finish(turns())
 
 
 def bank_money(p, flows, won):

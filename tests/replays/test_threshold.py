@@ -105,3 +105,9 @@ def test_a_surrogate_that_never_saw_a_commitment_reports_only_the_guarantee(stor
 def test_a_bad_question_is_explained(store, scenario, keys, reason):
     with pytest.raises(InputError, match=reason):
         threshold(stored(store, scenario, episodes=1), Question(**keys))
+
+
+def test_crowdfunding_bins_give_the_launch_round(store):
+    run = stored(store, "crowdfunding", episodes=2, agents=[{"kind": "script", "probabilities": [0, 100]}])
+    bins = threshold(run, Question(forks=2, rounds=[1])).observed[0].bins
+    assert [one.launch_round for one in bins] == [2, None, None, None, None]

@@ -16,7 +16,7 @@ UNTIL_NOTICE = np.int16(32_766)
 
 def row_dot(amounts: Array, counted: Bools) -> Array:
     """Each episode's sum of the counted amounts."""
-    total: Array = np.einsum("ij,ij->i", amounts, counted.astype(amounts.dtype))
+    total: Array = np.einsum("ij,ij->i", amounts, counted.view(np.uint8).astype(amounts.dtype))
     return total
 
 

@@ -64,9 +64,12 @@ def funder_reply(
         return {"probability": np.rint(100 * logistic(weights.base + fear)).astype(np.int8)}
     if phase.name == "accept":
         # Only one funder holds an offer, so one draw serves the episode.
-        rate = view["payment_offered"].astype(np.float32) * (setting.funders / setting.funding)
-        chance = logistic(weights.joining - fear + weights.payment * rate)
-        return {"action": (draws.uniform(turn, phase.name).astype(np.float32) < chance).view(np.int8)}
+        offers, action = view["payment_offered"], np.zeros(fear.shape, np.int8)
+        cells = np.flatnonzero(offers >= 0)
+        rate = offers.take(cells) * (setting.funders / setting.funding)
+        chance = logistic(weights.joining - fear.take(cells) + weights.payment * rate)
+        action.put(cells, draws.uniform(turn, phase.name).take(cells // setting.funders) < chance)
+        return {"action": action}
     luck = draws.uniform(turn, phase.name, setting.funders)
     if phase.name in JOINING:
         return {"action": (luck < logistic(weights.joining - fear)).view(np.int8)}
@@ -84,9 +87,10 @@ def central_reply(phase: Phase, view: View, urgency: Array, turn: int, setting: 
     reply = {"action": np.ones(share.shape, np.int8)}
     if phase.name == "offer":
         # Going round the seats keeps it from asking the same refuser every round.
-        in_turn = np.roll(np.linspace(2, 1, setting.funders, endpoint=False), turn - 1)
+        seats = np.arange(setting.funders)
+        order = np.lexsort(((seats - turn + 1) % setting.funders, -urgency))
         reply |= {
-            "funder": (view["may_be_offered"] * (urgency + in_turn).astype(np.float32)).argmax(axis=2),
+            "funder": order.take(view["may_be_offered"].take(order, axis=2).argmax(axis=2)),
             "amount": np.full(share.shape, PAYMENT * setting.funding / setting.funders),
             "lock_until": np.full(share.shape, setting.rounds),
             "disclose": np.ones(share.shape, bool),

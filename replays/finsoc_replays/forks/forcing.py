@@ -8,9 +8,12 @@ from finsoc_replays.scenarios import parse_settings, parse_value
 
 
 def forced_decision(description: Description, who: str, answer: str) -> Forced:
-    """`who` is a name or a number. `answer` is a probability, an action, or `ACTION,FIELD=VALUE,...`."""
+    """`who` is a name, a number, or a role with one seat. `answer` is a probability or `ACTION,FIELD=VALUE,...`."""
     names = [name for name, _ in description.agents]
-    if who.isdecimal() and int(who) < len(names):
+    holders = [name for name, seats in description.agents if seats.role == who.lower()]
+    if len(holders) == 1:
+        who = holders[0]
+    elif who.isdecimal() and int(who) < len(names):
         who = names[int(who)]
     if who.lower() not in names:
         raise unknown("agent", who, names[:30], "this episode")

@@ -88,6 +88,8 @@ def _pieces(run: Run) -> list[_Piece]:
     cells = run.manifest.cells
     if not all(cell.scenario and (cell.scenario.world, cell.scenario.mechanism) in PUBLISHED for cell in cells):
         raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
+    if run.manifest.kind == "fork":
+        raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
     with Reader([run]) as reader:
         ends = to_numpy(reader.sql("SELECT * EXCLUDE (run) FROM raw_episodes"))
         # Each value holds from its round until the episode's next, so sums of changes give the carried totals.

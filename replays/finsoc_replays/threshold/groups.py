@@ -116,8 +116,8 @@ def _parts(run: Run) -> list[Part]:
     if lineage := run.manifest.details.get("fork"):
         raise InputError(f"Run {run.id} is a fork. Measure the run that it came from, {lineage.get('run')}.")
     with Reader([run]) as reader:
-        query = "SELECT episode, turns, valid, success, early_commitment FROM raw_episodes ORDER BY episode"
-        rows = to_numpy(reader.sql(query))
+        columns = "COLUMNS('^(episode|turns|valid|success|early_commitment|launch_round)$')"
+        rows = to_numpy(reader.sql(f"SELECT {columns} FROM raw_episodes ORDER BY episode"))
     parts = []
     for place, cell in enumerate(cells):
         mine = rows["episode"] % len(cells) == place

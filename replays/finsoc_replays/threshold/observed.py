@@ -23,6 +23,7 @@ class Bin:
     rate: float | None
     low: float | None
     high: float | None
+    launch_round: float | None  # in crowdfunding: the mean, with no launch counted as the settling round
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ def observe(group: Group) -> Observed:
     bins = []
     for index in range(BINS):
         rate = Rate.of(int(success[place == index].sum()), int((place == index).sum()))
-        bins.append(
-            Bin(index / BINS, (index + 1) / BINS, rate.episodes, rate.successes, rate.rate, rate.low, rate.high)
-        )
+        timed = group.world == "crowdfunding" and rate.episodes
+        launch = float(group.column("launch_round")[place == index].mean()) if timed else None
+        counts = rate.episodes, rate.successes, rate.rate, rate.low, rate.high
+        bins.append(Bin(index / BINS, (index + 1) / BINS, *counts, launch))
     overall = Rate.of(int(success.sum()), len(success), group.invalid)
     return Observed(group.world, group.agents, group.mechanism, group.settings, overall, bins)
 
@@ -71,4 +73,8 @@ def observed_exhibits(observed: Observed) -> list[Exhibit]:
         curve = Curve("observed", [(one.start + one.end) / 2 for one in filled], rate, low, high, "points")
         title = f"Observed success ({observed.mechanism}, {observed.agents})"
         exhibits.append(Plot(title, [curve], "early commitment", "success", x_range=(0, 1), y_range=(0, 1)))
+        if filled[0].launch_round is not None:
+            curve = Curve("observed", curve.x, [one.launch_round or np.nan for one in filled], style="points")
+            title = f"Observed launch round; none counts as the last + 1 ({observed.mechanism}, {observed.agents})"
+            exhibits.append(Plot(title, [curve], "early commitment", "mean launch round", x_range=(0, 1)))
     return exhibits

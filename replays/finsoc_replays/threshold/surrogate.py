@@ -148,7 +148,16 @@ class Surrogate:
         ]
 
     def fitted(self, counts: Array) -> dict[Key, Fit]:
-        return {key: fit(one, counts, self._seats, key[2] == "probability") for key, one in self.answers.items()}
+        """A few yes-or-no choices say little of an episode's temperament, so they also lean on its reports' level."""
+        reports = {key: one for key, one in self.answers.items() if key[2] == "probability"}
+        fits = {key: fit(one, counts, self._seats, True) for key, one in reports.items()}
+        nerves = sum((one.levels.mean(axis=1) for one in fits.values()), np.zeros(len(counts)))
+        for key in self.answers.keys() - reports.keys():
+            one = self.answers[key]
+            features = np.column_stack([one.features, nerves[one.episode]])
+            found = fit(replace(one, features=features), counts, self._seats, False)
+            fits[key] = Fit(found.slopes[:-1], found.levels + found.slopes[-1] * nerves[:, None])
+        return fits
 
     def cast(
         self, society: Society, fits: dict[Key, Fit], world: FundingWorld[Any], place: int | None = None

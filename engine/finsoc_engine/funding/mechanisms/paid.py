@@ -4,7 +4,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Field, Phase
-from finsoc_engine.funding.commitments import TOLERANCE, bound, is_free, row_dot
+from finsoc_engine.funding.commitments import LOCKED, TOLERANCE, is_free, row_dot
 from finsoc_engine.funding.mechanisms.base import Mechanism, Setting
 from finsoc_engine.funding.views import Facts, listing
 from finsoc_engine.world import Decisions, Event
@@ -55,11 +55,17 @@ class Paid(Mechanism):
         return deals
 
     def _offered(self, state: State) -> Bools:
-        offered: Bools = state["offer_to"][:, None] == np.arange(self.setting.funders)
-        return offered
+        return self._to_offeree(state, np.ones(len(state["in"]), bool), False)
+
+    def _to_offeree(self, state: State, values: Array, elsewhere: float) -> Array:
+        """Each episode's value in the seat that holds its offer."""
+        rows = np.flatnonzero(state["offer_to"] >= 0)
+        spread = np.full(state["in"].shape, elsewhere)
+        spread.put(rows * self.setting.funders + state["offer_to"].take(rows), values.take(rows))
+        return spread
 
     def known_commitment(self, state: State, turn: int) -> Array:
-        known = row_dot(state["stake"], self._open_deals(state, turn) | (state["free_from"] > self.setting.rounds + 1))
+        known = row_dot(state["stake"], self._open_deals(state, turn) | (state["free_from"] == LOCKED))
         return np.where(known > 0, known, np.nan)
 
     def funder_facts(self, state: State, turn: int, phase: Phase) -> Facts:
@@ -67,16 +73,13 @@ class Paid(Mechanism):
             everyone = np.ones((len(state["in"]), 1), bool)
             return listing(everyone, self._open_deals(state, turn), position=state["stake"], payment=state["owed"])
 
-        def private(values: Array) -> Array:
-            return np.where(self._offered(state), values[:, None], np.nan)
-
         facts: Facts = {"total_promised": lambda: state["promised"], "disclosed_deals": deals}
         if phase.name == "accept":
-            facts["payment_offered"] = lambda: private(state["offer_amount"])
+            facts["payment_offered"] = lambda: self._to_offeree(state, state["offer_amount"], np.nan)
             # A count of rounds to the end would tell a depositor the horizon.
             term = np.where(state["offer_until"] < self.setting.rounds, state["offer_until"] - turn + 1, np.nan)
-            facts["rounds_you_would_be_bound"] = lambda: private(term)
-            facts["you_would_be_bound_to_the_end"] = lambda: self._offered(state) & np.isnan(term)[:, None]
+            facts["rounds_you_would_be_bound"] = lambda: self._to_offeree(state, term, np.nan)
+            facts["you_would_be_bound_to_the_end"] = lambda: self._to_offeree(state, np.isnan(term), False)
         return facts
 
     def central_facts(self, state: State, turn: int) -> Facts:
@@ -100,7 +103,11 @@ class Paid(Mechanism):
             terms = {name: values[:, 0] for name, values in decisions.values.items()}
             seat = terms["funder"].astype(np.int64) * acts[:, 0]
             # An offer to a funder who has left or is bound, or for a term that has passed, is void.
-            stands = acts[:, 0] & is_free(state, turn)[np.arange(len(seat)), seat] & (terms["lock_until"] >= turn)
+            stands = (
+                acts[:, 0]
+                & is_free(state, turn).take(np.arange(len(seat)) * self.setting.funders + seat)
+                & (terms["lock_until"] >= turn)
+            )
             offer = {
                 "offer_to": np.where(stands, seat, -1),
                 "offer_amount": terms["amount"],
@@ -116,7 +123,8 @@ class Paid(Mechanism):
         changed["deal_open"].put(cells, state["offer_open"][rows])
         changed["promised"][rows] += state["offer_amount"][rows]
         changed["offer_taken"] = np.bincount(rows, minlength=len(acts)) > 0
-        return bound({**state, **changed}, turn, changed["free_from"])
+        changed["committed"] = state["committed"] + np.bincount(rows, state["stake"].take(cells), len(acts))
+        return {**state, **changed}
 
     def observe(self, state: State, turn: int) -> list[Event]:
         offered, amount = self._offered(state), state["offer_amount"][:, None]
