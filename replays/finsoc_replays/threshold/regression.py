@@ -12,6 +12,7 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.funding.rules import logistic
 
 EPISODE_SPREAD, AGENT_SPREAD, SLOPE_SPREAD = 1.5, 0.5, 10.0  # prior standard deviations, in log odds
+CHOICE_SPREAD = 0.4  # an episode's, in yes-or-no choices, beyond what its reports explain
 LEAST_DISPERSION = 1e-3
 STEPS = 8
 
@@ -44,7 +45,7 @@ def fit(answers: Answers, counts: Array, seats: int, reported: bool) -> Fit:
     episodes, width = len(counts), answers.features.shape[1]
     agent, counted = answers.episode * seats + answers.seat, counts[answers.episode]
     chance = 0.01 + 0.98 * answers.value if reported else np.full(len(agent), 0.5)
-    dispersion = 0.1 if reported else 1.0
+    dispersion, spread = (0.1, EPISODE_SPREAD) if reported else (1.0, CHOICE_SPREAD)
     for _ in range(STEPS):
         weight = chance * (1 - chance)
         target = np.log(chance / (1 - chance)) + np.clip((answers.value - chance) / weight, -4, 4)
@@ -53,7 +54,7 @@ def fit(answers: Answers, counts: Array, seats: int, reported: bool) -> Fit:
         # The levels are eliminated from the normal equations: first the agents', then the episodes'.
         sums = np.stack([np.bincount(agent, one, episodes * seats) for one in weighted.T], axis=1)
         sums = sums.reshape(episodes, seats, -1)
-        agent_prior, episode_prior = dispersion / AGENT_SPREAD**2, dispersion / EPISODE_SPREAD**2
+        agent_prior, episode_prior = dispersion / AGENT_SPREAD**2, dispersion / spread**2
         agent_means = sums / (sums[..., :1] + agent_prior)
         left = agent_prior * agent_means.sum(axis=1)
         episode_means = left / (left[:, :1] + episode_prior)

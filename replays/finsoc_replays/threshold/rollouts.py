@@ -16,6 +16,9 @@ from finsoc_replays.playback import finish
 from finsoc_replays.threshold.sample import Sample, funding_world
 
 
+WARM_BYTES = 30_000_000  # once glibc has freed a block this large, it stops handing each batch's memory back
+
+
 def successes(society: Society, batch: Batch) -> Bools:
     """Whether each row of the batch ends in success."""
     return finish(_successes(society, batch))
@@ -38,6 +41,7 @@ def chances(sample: Sample, societies: Sequence[Society], turn: int, shares: Arr
 
     An episode that has ended by then keeps its outcome. Every share meets the same replicates.
     """
+    np.empty(WARM_BYTES, np.uint8)
     wins = np.zeros((len(sample), len(shares)))
     for track, society in zip(sample.tracks, societies, strict=True):
         if turn <= len(track.starts):
