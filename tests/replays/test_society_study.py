@@ -1,14 +1,19 @@
 import numpy as np
 import pytest
 
+from finsoc_engine import Scenario
+from finsoc_engine.crowd.records import STYLES
+from finsoc_replays import Job, Terms
 from finsoc_replays.boundary import Evidence
 from finsoc_replays.society import acceptance, experiments, published
 from finsoc_replays.society.beyond import Growth
 from finsoc_replays.society.exhibits import study_page
+from finsoc_replays.society.history import history
 from finsoc_replays.society.information import social_share
 from finsoc_replays.society.lab import open_lab
 from finsoc_replays.society.scaling import Scaling, by_search, on_grids
 from finsoc_replays.society.study import SocietyStudy
+from finsoc_replays.verify import verify
 from playing import stored
 
 
@@ -109,3 +114,16 @@ def test_a_fork_silences_the_top_spreader_and_cannot_reshape_the_society(finsoc,
         day["turn"] for day in finsoc("history", "latest", "--member", top, "--json").json["days"] if day["said"]
     ] == [6]
     assert "only at day 1" in finsoc(*fork, "params.mean_degree=4").err
+
+
+def test_a_users_own_agent_takes_a_seat_and_a_failed_reply_trades_nothing(store):
+    def own(situation):
+        assert "fundamental" not in situation.view and situation.view["your_style"] in STYLES
+        return "no idea" if situation.turn == 3 else {"action": "buy", "conviction": 0}
+
+    agents = [{"kind": "python", "function": "own", "count": 1}, {"kind": "rule"}]
+    scenario = Scenario(world="society", params={"size": 100, "members": [5, 6, 7, 8]}, agents=agents)
+    run = Job(scenario, store, Terms(functions={"own": own})).play()
+    days = history(run, 0, 5).days[1:4]
+    assert [(day.action, day.traded > 0) for day in days] == [("buy", True), (None, False), ("buy", True)]
+    assert verify(run).ok
