@@ -1,7 +1,8 @@
 """Playing the study's episodes for their outcomes alone, with rule agents and no record."""
 
+import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
@@ -13,6 +14,7 @@ from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.crowd.attacks import COLLAPSE_REACH
 from finsoc_engine.crowd.params import SocietyParams
 from finsoc_engine.draws import Draws
+from finsoc_engine.errors import FinsocError
 from finsoc_engine.loop import BATCH_CELLS, Batch, play
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
@@ -65,9 +67,11 @@ def open_lab(seeds: int, seed: int = 0, workers: int = 1, progress: Progress = l
     if workers == 1:
         yield Lab(seeds, seed, map, progress)
         return
-    pool = ProcessPoolExecutor(workers, get_context("spawn"))
+    pool = ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
     try:
         yield Lab(seeds, seed, pool.map, progress)
+    except BrokenExecutor:
+        raise FinsocError("A worker of the study died, perhaps for lack of memory. Try fewer workers.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
