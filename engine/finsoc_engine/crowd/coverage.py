@@ -1,6 +1,6 @@
 """The spread of harm over the graph alone, with no market and no benign agent.
 
-No benign message is ever harmful, so this is exactly the reach of the whole episode, for a fiftieth of its cost.
+No benign message is ever harmful, so this is exactly the reach of the whole episode, for a small part of its cost.
 """
 
 import numpy as np
