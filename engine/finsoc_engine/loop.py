@@ -13,7 +13,7 @@ from finsoc_engine.policy import Request
 from finsoc_engine.society import Group, Society
 from finsoc_engine.world import Decisions
 
-BATCH_CELLS = 60_000  # keeps a batch's arrays in the processor's cache
+BATCH_CELLS = 240_000  # enough to hide each call's fixed cost, and few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)

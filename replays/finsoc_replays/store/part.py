@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from finsoc_engine.tables import Columns
 from finsoc_replays.store import feed
@@ -11,7 +12,13 @@ from finsoc_replays.store.columns import connect, literal, sql_type
 STORAGE_VERSION = "v2.0.0"
 SMALL_BLOCKS, LARGE_BLOCKS = 16_384, 262_144  # small ones keep a small run small; large ones pack a bulk run
 
-MEMORY = "160MB"  # DuckDB would otherwise keep in memory all that it has written
+ZERO_WHEN_NULL = ("phase", "status")  # columns of decisions that many runs never need
+SETTINGS = {
+    "threads": 1,
+    "checkpoint_threshold": "64MB",
+    "memory_limit": "160MB",  # DuckDB would otherwise keep in memory all that it has written
+    "max_vacuum_tasks": 0,  # nothing is ever deleted, so merging row groups would only write them twice
+}
 
 # Left to choose, DuckDB spends longer trying out encodings than the engine spends on the episodes.
 _DECISION_ENCODINGS = {
@@ -30,7 +37,7 @@ class Part:
         self._columns = {table: ["episode"] for table in schema}
         self._empty = set(schema)
         spill = str(path.resolve().with_suffix(".spill"))
-        self._db = connect(threads=1, checkpoint_threshold="64MB", memory_limit=MEMORY, temp_directory=spill)
+        self._db = connect(**SETTINGS, temp_directory=spill)
         # Made under another name, so that a crash never leaves a part without its tables.
         draft = path.resolve().with_suffix(".tmp")
         for stale in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
@@ -45,6 +52,7 @@ class Part:
 
     def commit(self, commit: feed.Commit) -> None:
         """Store all of it, or none."""
+        commit = [(table, _without_zeros(rows) if table == "decisions" else rows) for table, rows in commit]
         for table, rows in commit:
             self._widen(table, rows)
         self._db.execute("BEGIN")
@@ -77,6 +85,11 @@ class Part:
 
     def close(self) -> None:
         self._db.close()
+
+
+def _without_zeros(decisions: pa.Table) -> pa.Table:
+    present = [name for name in ZERO_WHEN_NULL if name in decisions.column_names]
+    return decisions.drop_columns([name for name in present if not pc.max(decisions[name]).as_py()])
 
 
 def by_table(pieces: feed.Commit) -> feed.Commit:

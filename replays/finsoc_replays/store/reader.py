@@ -17,6 +17,7 @@ from finsoc_replays.store import views
 from finsoc_replays.store.attach import Attachments
 from finsoc_replays.store.columns import connect, literal, sql_type
 from finsoc_replays.store.feed import FeedReader
+from finsoc_replays.store.part import ZERO_WHEN_NULL
 from finsoc_replays.store.run import FEED, Run
 
 MOST_ATTACHED = 100  # well under any system's limit of open files
@@ -153,7 +154,11 @@ class Reader:
                 if (rows := feed.table(table)) is not None:
                     self._db.register(f"feed_{table}_{place}", rows)
                     selects.append(f"SELECT {literal(part.parent.name)} AS run, * FROM feed_{table}_{place}")
-            self._db.execute(f"CREATE OR REPLACE TEMP VIEW raw_{table} AS {UNION.join(selects)}")
+            rows_sql = UNION.join(selects)
+            if table == "decisions":
+                filled = ", ".join(f"coalesce({name}, 0::TINYINT) AS {name}" for name in ZERO_WHEN_NULL)
+                rows_sql = f"SELECT * REPLACE ({filled}) FROM ({rows_sql})"
+            self._db.execute(f"CREATE OR REPLACE TEMP VIEW raw_{table} AS {rows_sql}")
 
     def _copy(self, parts: list[Path], tables: list[str]) -> dict[str, list[str]]:
         """The smallest parts are copied, a group at a time, so that few files are open at once."""
