@@ -55,7 +55,16 @@ class Society:
         return all(group.policy.batched for group in self.groups)
 
 
+def with_mechanism(scenario: Scenario) -> Scenario:
+    """A scenario that names no mechanism gets its world's first."""
+    if "mechanism" in scenario.model_fields_set:
+        return scenario
+    first = WORLDS.load(scenario.world, f"scenario {scenario.name!r}").mechanisms[0]
+    return scenario.model_copy(update={"mechanism": first})
+
+
 def build_world(scenario: Scenario) -> World[Any]:
+    scenario = with_mechanism(scenario)
     where = f"scenario {scenario.name!r}"
     world_type = WORLDS.load(scenario.world, where)
     if scenario.mechanism not in world_type.mechanisms:

@@ -36,7 +36,9 @@ def sweep_result(run: Run) -> tuple[Sweep, Page]:
     page, grid = summary_page(run, summary), _grid(summary.cells)
     searched = run.manifest.details.get("boundary")
     along = [
-        key for key, values in grid.items() if numeric(values) and (key == searched or len(values) >= LEAST_VALUES)
+        key
+        for key, values in grid.items()
+        if key != "seed" and numeric(values) and (key == searched or len(values) >= LEAST_VALUES)
     ]
     key = str(searched) if searched in along else along[-1] if along else None
     seeds = run.manifest.episodes // len(summary.cells)

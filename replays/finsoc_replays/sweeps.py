@@ -10,6 +10,7 @@ from typing import Any
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.scenario import Scenario
+from finsoc_engine.society import with_mechanism
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.scenarios import changed, parse_value
 
@@ -64,7 +65,7 @@ def sweep_plan(
         raise InputError(f"This grid has {size:,} cells, and a sweep holds at most {MOST_CELLS:,}.")
     cells = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     details = {"boundary": boundary} if boundary else {}
-    plan = Plan([changed(scenario, cell) for cell in cells], terms or Terms(), cells, "sweep", details)
+    plan = Plan([changed(with_mechanism(scenario), cell) for cell in cells], terms or Terms(), cells, "sweep", details)
     if boundary and boundary not in grid:
         raise unknown("key", boundary, grid, "--boundary, which takes one of the varied keys")
     if boundary and not (numeric(grid[boundary]) and len(grid[boundary]) > 1):

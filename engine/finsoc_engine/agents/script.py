@@ -35,7 +35,7 @@ class ScriptPolicy(Policy[Script]):
                 raise InputError(f"A script agent needs `probabilities`, or `replies.{phase.name}`.")
         for name in scripts.keys() - phases.keys():
             raise unknown("phase", name, phases, "a script's replies")
-        self._scripts = {name: [_coded(phases[name], one) for one in many] for name, many in scripts.items()}
+        self._scripts = {name: [coded_answer(phases[name], one) for one in many] for name, many in scripts.items()}
 
     async def decide(self, request: Request) -> Decisions:
         values = request.blank_reply()
@@ -49,7 +49,7 @@ def _coded_defaults(phase: Phase) -> dict[str, float]:
     return {item.name: item.low for item in phase.fields}
 
 
-def _coded(phase: Phase, answer: Answer) -> dict[str, float]:
+def coded_answer(phase: Phase, answer: Answer) -> dict[str, float]:
     where = f"a script's reply to {phase.name!r}"
     fields = {item.name: item for item in phase.fields}
     coded = _coded_defaults(phase)

@@ -11,6 +11,7 @@ from finsoc_engine.models import protocols
 from finsoc_engine.models.calls import Completion, Question
 from finsoc_engine.models.faults import FaultError, Kind, kind_of, retry_after
 from finsoc_engine.models.options import ModelOptions
+from finsoc_engine.models.providers import PROVIDERS
 from finsoc_engine.models.replies import TRUNCATED
 from finsoc_engine.models.terms import Endpoint
 
@@ -33,7 +34,8 @@ class Server:
         self._endpoint, self._key = endpoint, endpoint.key()
         self._client_name, self._path, self._request, self._completion = _PROTOCOLS[endpoint.protocol]
         # OpenAI's reasoning models refuse the older key, and some compatible servers ignore the newer.
-        self._dialect = protocols.Dialect(True, "max_completion_tokens" if endpoint.official else "max_tokens")
+        at_openai = endpoint.url == PROVIDERS["openai"].url
+        self._dialect = protocols.Dialect(True, "max_completion_tokens" if at_openai else "max_tokens")
         self._length_key_changed = False
         self._max_tokens = FIRST_MAX_TOKENS
         self._sdk: Any = None

@@ -1,6 +1,6 @@
 """Reading a forced decision as the user types it."""
 
-from finsoc_engine.agents.script import _coded
+from finsoc_engine.agents.script import coded_answer
 from finsoc_engine.description import Description
 from finsoc_engine.errors import InputError, unknown
 from finsoc_replays.lineage import Forced
@@ -29,7 +29,7 @@ def forced_decision(description: Description, who: str, answer: str) -> Forced:
         else:
             continue
         try:
-            values = _coded(phase, given)
+            values = coded_answer(phase, given)
         except InputError as error:
             raise InputError(str(error).replace("a script's", "the forced")) from None
         return Forced(agent=agent, phase=phase.name, values=values, text=f"{names[agent]} = {answer}")

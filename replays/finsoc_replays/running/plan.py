@@ -15,7 +15,7 @@ from finsoc_engine.models.lines import Line, LineKey, line_key
 from finsoc_engine.models.options import ModelOptions
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.scenario import Scenario
-from finsoc_engine.society import Society
+from finsoc_engine.society import Society, with_mechanism
 from finsoc_replays.running.rehearsal import Demand, rehearse
 from finsoc_replays.store import Cell, Manifest, Run
 
@@ -27,7 +27,7 @@ Stage = Callable[[Society, Array], tuple[Society, Batch]]
 
 def cell_of(scenario: Scenario, society: Society, values: dict[str, Any] | None = None) -> Cell:
     """Every parameter is written out, so that a later change of defaults cannot alter a stored run."""
-    resolved = scenario.model_copy(update={"params": society.world.params.model_dump(mode="json")})
+    resolved = with_mechanism(scenario).model_copy(update={"params": society.world.params.model_dump(mode="json")})
     version = society.world.rules_version
     return Cell(description=society.description, scenario=resolved, rules_version=version, values=values or {})
 
@@ -82,6 +82,8 @@ class Plan:
     def check(self) -> None:
         if self.episodes > MOST_EPISODES:
             raise InputError(f"A run holds at most {MOST_EPISODES:,} episodes, and this one has {self.episodes:,}.")
+        if self.boundary and not all(isinstance(cell.get(str(self.boundary)), int | float) for cell in self.values):
+            raise InputError(f"A boundary lies between numbers, and not every cell has one for {self.boundary!r}.")
         if not self.seats and any(scenario.base_url for scenario in self.scenarios):
             raise InputError("A base URL is given, but no seat holds a model. Name one with --model PROVIDER:NAME.")
         unpriced = sorted({line.model for line in self.lines.values() if line.endpoint and not line.price})

@@ -14,6 +14,7 @@ from finsoc_engine.models.lines import line_key
 from finsoc_engine.models.options import DEFAULT_CONCURRENCY
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.recording import record
+from finsoc_engine.society import with_mechanism
 from finsoc_replays.running.admission import Admission
 from finsoc_replays.running.dispatch import Dispatcher
 from finsoc_replays.running.ledger import StoreLedger
@@ -94,7 +95,7 @@ class Player:
             return
         due = plan.episodes - self._progress.done if self._wanted is None else int(self._wanted.sum())
         largest = max(1, due // (PIECES_A_WORKER * max(self._dispatcher.size, 1)))
-        texts = {cell: plan.scenarios[cell].model_dump_json() for cell in cells}
+        texts = {cell: with_mechanism(plan.scenarios[cell]).model_dump_json() for cell in cells}
         await self._dispatcher.play(
             Piece(texts[cell], plan.societies[cell].world.rules_version, some, self._progress.stored_turns(some))
             for cell, some in self._in_turn(cells, largest)
