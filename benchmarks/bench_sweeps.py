@@ -18,7 +18,7 @@ def measure() -> Iterator[Result]:
             taken = seconds(partial(sweep, *MECHANISMS, "--episodes", episodes))
             yield Result(f"`sweep`, 4 cells of {episodes} bank runs", taken, "s")
         sweep(*SOCIETY, "--episodes", 1)  # compiles the kernels
-        for name, grid, cells, episodes in (("bank runs", MECHANISMS, 4, 100_000), ("societies", SOCIETY, 13, 40)):
+        for name, grid, cells, episodes in (("bank runs", MECHANISMS, 4, 50_000), ("societies", SOCIETY, 13, 30)):
             one, two = (
                 cells * episodes / seconds(partial(sweep, *grid, "--episodes", episodes, "--workers", workers), 1)
                 for workers in (1, 2)

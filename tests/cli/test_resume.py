@@ -41,7 +41,7 @@ def test_a_thousand_calls_survive_mixed_faults_and_five_kills(finsoc, store):
         return {row["prompt"].split("[user]\n")[1] for row in rows(store, "FROM calls WHERE raw IS NOT NULL")}
 
     with ModelServer(lambda seen: luck.choice(faults) if luck.random() < 0.2 else steady(seen)) as server:
-        size = ("--set", "params={traders=10, rounds=28, signal_noise=1e6}")  # so that no two questions read alike
+        size = ("--set", "params={traders=10, rounds=28, signal_noise=1000}")  # so that no two questions read alike
         command = ("run", "market", "--episodes", 6, "--model", "openai:m", "--base-url", server.url, *size)
         kept = set()
         for _ in range(5):
@@ -116,3 +116,18 @@ def test_resume_refuses_changed_prompts_before_it_buys_anything(finsoc, store, m
         refused = finsoc("resume", "latest")
     assert (refused.status, server.seen) == (2, [])
     assert "changed" in refused.err
+
+
+def test_resume_follows_no_planted_link_and_names_a_store_that_it_cannot_write(finsoc, store):
+    with ModelServer(lambda seen: Fail(401)) as server:
+        folder = play(store, bank(server)).folder
+        server.script = None
+        (folder / "stuck.feed").mkdir()
+        refused = finsoc("resume", "latest")
+        assert (refused.status, "Cannot write to the store" in refused.err) == (2, True)
+        (folder / "stuck.feed").rmdir()
+        Path("mine.txt").write_text("mine")
+        (folder / "activity.json.tmp").symlink_to(Path("mine.txt").resolve())
+        server.delay = 0.1
+        assert finsoc("resume", "latest").status == 0
+    assert Path("mine.txt").read_text() == "mine"

@@ -86,3 +86,9 @@ def test_what_cannot_be_swept_is_refused(finsoc, store, arguments, cause):
     refused = finsoc("sweep", *arguments)
     assert (refused.status, store.runs()) == (2, [])
     assert cause in refused.err
+
+
+def test_a_scenario_without_a_mechanism_gets_its_worlds_first(store):
+    desk = Scenario(world="desk")
+    for run in (Job(desk, store).play(), Job(sweep_plan(desk, {"seed": [1, 2]}), store).play()):
+        assert run.manifest.cells[0].scenario.mechanism == "average"

@@ -26,9 +26,8 @@ def many_shifts(monkeypatch):
 
 
 def fingerprint(store, run):
-    """The forecast is a matrix product, whose last bit depends on the size of its batch."""
     views = (
-        "(SELECT * REPLACE (round(forecast, 9) AS forecast) FROM turns)",
+        "turns",
         "decisions",
         "events",
         "alarms",

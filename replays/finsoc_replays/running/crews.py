@@ -102,7 +102,7 @@ class Cluster:
         try:
             dask = import_module("distributed")
         except ImportError:
-            raise InputError("--scheduler needs Dask. Install it with: pip install 'finsoc[cluster]'") from None
+            raise InputError("--scheduler needs Dask. Install it with: pip install distributed") from None
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         self._address = address
         self._killed = dask.KilledWorker

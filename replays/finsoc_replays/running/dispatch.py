@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from finsoc_replays.running.progress import Progress
 from finsoc_replays.running.shifts import Piece, Shift, Yield
 from finsoc_replays.store import Writer
 
-SCRATCH = "work"
+SCRATCH = "work-"
 SHORTEST_SHIFT, LONGEST_SHIFT = 3.0, 20.0  # seconds; they grow with the run's age, to keep its parts few
 MOST_PIECES = 256
 MOST_LOSSES = 3
@@ -25,7 +26,7 @@ POLL_SECONDS, CENSUS_SECONDS = 0.02, 1.0
 class Dispatcher:
     def __init__(self, crew: Crew, writer: Writer, progress: Progress, patience: float) -> None:
         self._crew, self._writer, self._progress, self._patience = crew, writer, progress, patience
-        self._scratch = writer.run.folder / SCRATCH
+        self._scratch = tempfile.mkdtemp(prefix=SCRATCH, dir=writer.run.folder.resolve()) if crew.local else None
         self._version, self._started = version("finsoc"), time.monotonic()
         self._losses: Counter[int] = Counter()
         self.size = crew.size()
@@ -48,12 +49,9 @@ class Dispatcher:
         """Shifts shrink as the queue does, so that the workers finish together."""
         count = min(ceil(len(queue) / (1.5 * self.size)), MOST_PIECES)
         seconds = min(max(SHORTEST_SHIFT, (time.monotonic() - self._started) / 20), LONGEST_SHIFT)
-        if self._crew.local:
-            self._scratch.mkdir(exist_ok=True)
-        scratch = str(self._scratch.resolve()) if self._crew.local else None
         cells = len(self._writer.run.manifest.cells)
         return Shift(
-            [queue.popleft() for _ in range(count)], seconds, cells, self._writer.schema, self._version, scratch
+            [queue.popleft() for _ in range(count)], seconds, cells, self._writer.schema, self._version, self._scratch
         )
 
     def _collect(
@@ -97,4 +95,5 @@ class Dispatcher:
                 )
 
     def clean_up(self) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        for folder in self._writer.run.folder.glob(f"{SCRATCH}*"):  # those of a killed job too
+            shutil.rmtree(folder, ignore_errors=True)

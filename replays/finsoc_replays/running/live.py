@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from stat import S_ISREG
 
 from pydantic import TypeAdapter
 
@@ -10,6 +11,7 @@ from finsoc_engine.models.activity import Activity
 from finsoc_replays.store import Run
 
 FILE_NAME = "activity.json"
+LARGEST_FILE = 10_000_000
 
 
 @cache
@@ -20,7 +22,9 @@ def _adapter() -> TypeAdapter[Activity]:
 def publish(folder: Path, activity: Activity) -> None:
     with suppress(OSError):  # a watcher's convenience must never stop a run
         draft = folder / f"{FILE_NAME}.tmp"
-        draft.write_bytes(_adapter().dump_json(activity))
+        draft.unlink(missing_ok=True)  # a link in a stranger's run must not lead the write elsewhere
+        with draft.open("xb") as file:
+            file.write(_adapter().dump_json(activity))
         draft.replace(folder / FILE_NAME)
 
 
@@ -31,8 +35,11 @@ def withdraw(folder: Path) -> None:
 
 def last_activity(run: Run) -> Activity | None:
     """What the writer last published, even if it has died since."""
+    file = run.folder / FILE_NAME
     try:
-        return _adapter().validate_json((run.folder / FILE_NAME).read_bytes())
+        about = file.lstat()
+        usable = S_ISREG(about.st_mode) and about.st_size <= LARGEST_FILE
+        return _adapter().validate_json(file.read_bytes()) if usable else None
     except (OSError, ValueError):
         return None
 

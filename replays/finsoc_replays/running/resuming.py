@@ -15,6 +15,7 @@ from finsoc_engine.models.server import FIRST_MAX_TOKENS
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.validation import validated
+from finsoc_replays.branching import resumed_stage
 from finsoc_replays.running import live
 from finsoc_replays.running.plan import Plan, Stage
 from finsoc_replays.running.progress import Progress
@@ -73,6 +74,7 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
     scenarios = [cell.scenario for cell in manifest.cells if cell.scenario]
     if not scenarios:
         raise InputError(f"Run {run.id} is an imported log, with no episodes to play. Import it again instead.")
+    stage = stage or resumed_stage(run)
     if manifest.details.get("staged") and not stage:
         raise InputError(f"Run {run.id} was made by `finsoc {manifest.kind}`, and cannot be resumed on its own.")
     if run.has_writer():

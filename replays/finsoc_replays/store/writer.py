@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
 from finsoc_engine.arrays import Rows
-from finsoc_engine.errors import FinsocError
+from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.tables import schema
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.digest import Digest
-from finsoc_replays.store.manifest import Status
+from finsoc_replays.store.manifest import FILE_NAME, Status
 from finsoc_replays.store.part import Part, by_table
 from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
 
@@ -43,17 +43,11 @@ class Writer:
             max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES
         )  # a bulk run feeds only the episodes below this
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
-        try:
-            self._lock.acquire(timeout=0.5)
-        except Timeout:
-            raise FinsocError(f"Run {run.id} is being written by another process.") from None
-        for stale in run.folder.glob(f"*{FEED}"):
-            stale.unlink()
         self.digest = Digest(run.manifest.cells[0].description)
         self.schema = schema(cell.description for cell in run.manifest.cells)
         self._manifest_lock = threading.Lock()
         self._parts_lock = threading.Lock()
-        self.update(status="running", reason="")
+        self._take_over()
 
         self._part: tuple[Part, BinaryIO] | None = None
         self._started = self._part_opened = self._manifest_saved = time.monotonic()
@@ -66,6 +60,20 @@ class Writer:
         self._failure: FinsocError | None = None
         self._thread = threading.Thread(target=self._keep_committing, name="finsoc-writer", daemon=True)
         self._thread.start()
+
+    def _take_over(self) -> None:
+        try:
+            self._lock.acquire(timeout=0.5)
+            for stale in self.run.folder.glob(f"*{FEED}"):
+                stale.unlink()
+            self.update(status="running", reason="")
+        except Timeout:
+            raise FinsocError(f"Run {self.run.id} is being written by another process.") from None
+        except OSError as error:
+            self._lock.release()
+            if not (self.run.folder / FILE_NAME).exists():
+                raise  # the store removes a run that it could not begin
+            raise InputError(f"Cannot write to the store {self.run.folder.parent}: {error.strerror}.") from None
 
     def write(self, chunks: list[tuple[str, Rows]] | feed.Commit) -> None:
         """Queue rows, as numpy columns or Arrow tables, that will be committed together."""
@@ -96,7 +104,8 @@ class Writer:
         """Take in a whole part that a worker wrote. It appears at once or not at all."""
         draft = self.run.folder / "adopted.tmp"
         try:
-            with draft.open("wb") as file:
+            draft.unlink(missing_ok=True)
+            with draft.open("xb") as file:
                 file.write(part)
                 file.flush()
                 os.fsync(file.fileno())
