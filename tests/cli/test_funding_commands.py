@@ -71,11 +71,14 @@ def test_live_forks_ask_the_models_and_are_kept(finsoc, played_by_a_model):
     assert finsoc("sql", first_call, "--json").json == [{"turn": 2}]
 
 
-def test_a_live_fork_stops_at_its_cap(finsoc, played_by_a_model):
+def test_a_live_fork_stops_at_its_cap_and_resumes(finsoc, played_by_a_model):
     run, server = played_by_a_model(1)
     calls = len(server.seen)
     assert finsoc("fork", run, "--at", 2, "--commit", 0.2, "--live", "--token-cap", 5000).status != 0
     assert (len(server.seen) - calls) * 450 <= 5000
+    assert finsoc("resume", "latest", "--token-cap", 10**6).status == 0
+    assert finsoc("sql", "SELECT success FROM episodes WHERE run LIKE '%fork%'", "--json").json == [{"success": True}]
+    assert finsoc("verify", "latest").status == 0
 
 
 def test_a_surrogate_in_a_fork_is_named(finsoc, played_by_a_model):

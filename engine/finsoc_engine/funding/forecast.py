@@ -10,6 +10,7 @@ from finsoc_engine.description import Limit, Measure
 from finsoc_engine.funding.rules import logistic
 
 WATCH, WARNING, CRITICAL = 0.7, 0.85, 0.97
+SUREST = 0.99  # only an episode that has failed shows 100%
 
 
 class Forecast:

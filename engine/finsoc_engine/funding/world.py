@@ -220,7 +220,7 @@ class FundingWorld(World[P]):
         chance = self._forecast(self.features(state, turn, own.series["distance"]))
         series = {one.name: state[one.name] for one in measures.SERIES}
         # Rounded, as the last bit of a matrix product depends on the size of the batch.
-        series["forecast"] = np.where(ended, ~self.succeeded(state, turn), chance.round(4))
+        series["forecast"] = np.where(ended, ~self.succeeded(state, turn), np.minimum(chance, forecast.SUREST).round(4))
         events = self.mechanism.observe(state, turn)
         if (released := state["free_from"] == turn).any():
             events.insert(0, Event("released", released))

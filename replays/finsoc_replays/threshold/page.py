@@ -42,10 +42,11 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
         exhibits.append(
             Note(f"{fitted}{tested}The most commitment that an agent saw is {check.most_commitment_seen:.0%}.")
         )
-    legend = f"{THRESHOLD} reaches {found.target:.0%} first   {GUARANTEE} guaranteed by locking alone"
+    # The key goes with the map, so that a saved figure has it too.
+    key = f"{THRESHOLD} threshold, {GUARANTEE} guaranteed" + (f", {OUTSIDE} outside the record" if check else "")
     exhibits += [
         HeatMap(
-            "Causal: the chance of success",
+            f"Causal{', by a surrogate' if check else ''}: {key}",
             found.chance.T[::-1],
             [f"{share:.0%}" for share in found.shares[::-1]],
             [str(turn) for turn in found.rounds],
@@ -54,7 +55,6 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
             "chance of success",
             marks=_marks(found).T[::-1],
         ),
-        Note(legend + (f"   {OUTSIDE} outside the recorded range" if found.surrogate else ""), "faint"),
     ]
     rows_needed = [
         (str(one.round), f"{one.running:,}", _share(one.share), _interval(one), _share(one.guaranteed), _remark(one))

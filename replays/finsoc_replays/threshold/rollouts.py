@@ -15,7 +15,6 @@ from finsoc_engine.world import Decisions
 from finsoc_replays.playback import finish
 from finsoc_replays.threshold.sample import Sample, funding_world
 
-
 WARM_BYTES = 30_000_000  # once glibc has freed a block this large, it stops handing each batch's memory back
 
 
