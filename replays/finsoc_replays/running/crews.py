@@ -8,12 +8,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, Protocol
 
 from finsoc_engine.errors import FinsocError, InputError
@@ -39,60 +40,75 @@ class Crew(Protocol):
 
 
 class Processes:
+    """A pipe to each worker. ProcessPoolExecutor would wait for ever on one that dies while sending its result."""
+
     local = True
 
     def __init__(self, workers: int) -> None:
         if not 1 <= workers <= MOST_WORKERS:
             raise InputError(f"--workers takes a number from 1 to {MOST_WORKERS:,}, not {workers}.")
         self._workers = workers
-        self._context = multiprocessing.get_context("spawn")
-        self._lifeline, self._held = self._context.Pipe(duplex=False)
-        self._idle: list[ProcessPoolExecutor] = []
-        self._all: list[ProcessPoolExecutor] = []
+        self._idle: list[Connection] = []
+        self._processes: list[BaseProcess] = []
+        self._threads = ThreadPoolExecutor(workers)
 
     def size(self) -> int:
         return self._workers
 
     def start(self, shift: Shift) -> Callable[[], Yield | None]:
-        # A pool for each worker, since a pool breaks whole when one of its processes dies.
-        if not self._idle:
-            self._all.append(ProcessPoolExecutor(1, self._context, _live_while_held, (self._lifeline,)))
-            self._idle.append(self._all[-1])
-        pool = self._idle.pop()
-        if sys.platform != "win32":  # a new process inherits this, and so starts up deaf to Ctrl-C
+        pipe = self._idle.pop() if self._idle else self._spawn()
+        future = self._threads.submit(self._exchange, pipe, shift)
+        return lambda: future.result() if future.done() else None
+
+    def _spawn(self) -> Connection:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        if sys.platform != "win32":  # a new process inherits this mask, and so starts up deaf to Ctrl-C
+            resource_tracker.ensure_running()  # its own start would lift the mask
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        process.start()
+        theirs.close()
+        self._processes.append(process)
+        return ours
+
+    def _exchange(self, pipe: Connection, shift: Shift) -> Yield:
         try:
-            future = pool.submit(work, shift)
-        except BrokenProcessPool:
-            return self.start(shift)
-
-        def poll() -> Yield | None:
-            if not future.done():
-                return None
-            if isinstance(future.exception(), BrokenProcessPool):
-                raise WorkerLostError
-            self._idle.append(pool)
-            return future.result()
-
-        return poll
+            pipe.send(shift)
+            result: Yield | Exception = pipe.recv()
+        except (EOFError, OSError):
+            pipe.close()
+            raise WorkerLostError from None
+        self._idle.append(pipe)
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     def close(self) -> None:
-        self._held.close()
-        for pool in self._all:
-            pool.shutdown(cancel_futures=True)
-        self._lifeline.close()
+        for process in self._processes:
+            process.kill()
+            process.join()
+        self._threads.shutdown()
+        for pipe in self._idle:
+            pipe.close()
 
 
-def _live_while_held(lifeline: Connection) -> None:
-    """A worker ends when its job lets go of the pipe, even by being killed. Ctrl-C is the job's to handle."""
+def _serve(pipe: Connection) -> None:
+    """A worker ends with its job, even one that is killed. Ctrl-C is the job's to handle."""
 
     def watch() -> None:
-        with suppress(EOFError, OSError):
-            lifeline.recv()
+        if parent := multiprocessing.parent_process():
+            parent.join()
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    with suppress(EOFError, OSError):
+        while shift := pipe.recv():
+            try:
+                pipe.send(work(shift))
+            except Exception as error:
+                pipe.send(error)
 
 
 class Cluster:
