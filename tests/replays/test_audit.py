@@ -72,6 +72,13 @@ def test_four_prompts_on_one_model_fail(store):
     assert audit.effective_agents.high == pytest.approx(1)
 
 
+def test_two_agents_who_are_a_little_alike_are_not_one_opinion(store):
+    stance = scattered(600, 1, 2)
+    stance[::5, :, 1] = stance[::5, :, 0]
+    audit = audit_run(imported(store, stance))
+    assert (audit.effective_agents.high < 2, answered(audit)[4]) == (True, "unknown")
+
+
 def test_agreement_under_stress_is_told_from_agreement_in_calm(store):
     audit = audit_run(converging(store, model=lambda turn, asset, agent: MODELS[agent], confidence=lambda *_: 0.7))
     assert np.nanmin(audit.pairwise["stress"].kappa) == pytest.approx(1)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from finsoc_engine import InputError
 from finsoc_replays import Store
+from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.files import limits, tables
 from finsoc_replays.logs import staging
 from finsoc_replays.logs.actions import ActionReader, Verdict
@@ -77,6 +78,7 @@ SAVED = {
     "out of ten": as_csv(changed(confidence=lambda one: round(one * 10))),
     "turn column": as_csv([{**row, "turn": place // 5 * 10} for place, row in enumerate(team_rows())][::-1]),
     "turn labels": as_csv([{**row, "turn": f"t{place // 5}"} for place, row in enumerate(team_rows())]),
+    "turns counted afresh": as_csv([{**row, "turn": place // 5 % 4} for place, row in enumerate(team_rows())][::-1]),
     "json lines": as_json_lines(team_rows()),
     "json list": json.dumps(team_rows(), indent=1),
     "parquet": parquet(changed(time=datetime.fromisoformat)),
@@ -232,6 +234,49 @@ def test_importing_again_makes_no_duplicate(imported, store):
     assert {run.id for run in store.runs()} == {reread.run, rotated.run}
 
 
+def test_bookmarks_follow_a_log_to_the_run_that_replaces_it(imported, store):
+    rows = team_rows(10)
+    first = store.find(imported(as_csv(rows)).run)
+    for turn in (5, 6):
+        set_bookmark(first, Bookmark(episode=0, turn=turn, agent=1, note=f"look at {turn}"))
+    text = as_csv([*rows, {**rows[0], "agent": "abe", "time": "2026-03-12T09:30:00"}])
+    assert imported(text).replaced == [first.id]
+    assert [(one.turn, one.agent) for one in bookmarks(store.find("latest"))] == [(6, 2), (7, 2)]
+    imported(text, turn_window="1h")
+    (run,) = store.runs()
+    assert [(one.turn, one.note) for one in bookmarks(run)] == [(3, "look at 5; look at 6")]
+
+
+def test_a_run_that_holds_more_than_the_log_is_not_replaced(imported, store):
+    first = store.find(imported(as_csv(team_rows(4))).run)
+    assert imported(as_csv(team_rows(4)), "copy.csv", turn_window="1h").replaced == []
+    (first.folder / "my notes.txt").touch()
+    assert (imported(as_csv(team_rows(5))).replaced, len(store.runs())) == ([], 3)
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_turn_numbers_that_start_again_are_new_turns(dated, imported):
+    rows = [
+        {"date" if dated else "session": f"2026-03-{day}", "turn": turn, "agent": agent, "action": "buy"}
+        for day in (13, 14, 15)
+        for turn in (1, 2, 3)
+        for agent in AGENTS
+    ]
+    assert imported(as_csv(rows)).agents_per_turn == {5: 9}
+
+
+def test_shuffled_rows_that_repeat_an_agent_keep_their_turns(imported):
+    rows = [{"turn": turn, "agent": agent, "action": "buy"} for turn in range(20) for agent in AGENTS * 2]
+    assert imported(as_csv(random.Random(2).sample(rows, 200))).agents_per_turn == {5: 20}
+
+
+def test_the_summary_points_at_what_may_have_been_misread(imported):
+    rows = [{**row, "confidence": 4, "stock": stock} for row in team_rows(3) for stock in "XY"]
+    summary = imported(as_csv(rows))
+    said = " ".join(summary.cautions + summary.notes)
+    assert all(hint in said for hint in ("--map asset=", "not read: 'stock'.", "--confidence-scale 5"))
+
+
 def test_map_names_columns_nested_keys_and_words(finsoc, tmp_path):
     rows = [{"wann": "2026-03-13", "bot": bot, "out": {"do": word}} for bot, word in enumerate(["Kaufen", "卖出", "x"])]
     (tmp_path / "log.jsonl").write_text(as_json_lines(rows))
@@ -258,7 +303,10 @@ HEADER = "time,agent,action\n"
         ("time,bot,action\n2026-03-13,a,buy\n", [], "--map agent=COLUMN"),
         ('{"time":1773412200,"agent":"a"}\n', [], "--map action=COLUMN"),
         (HEADER + "01/02/2026,a,buy\n", [], "--dates dmy"),
+        (HEADER + "01.02.2026,a,buy\n", [], "--dates mdy"),
+        (HEADER + "26/02/01,a,buy\n26/02/02,a,buy\n", [], "--dates ymd"),
         (HEADER + "1,a,buy\n", [], "--map turn="),
+        ("round,agent,action\n1,a,buy\n", [], "--map turn="),
         ("time;agent;action;price\n2026-03-13;a;buy;1.234\n", [], "--decimal comma"),
         (HEADER + '2026-03-13,a,buy\n2026-03-13,b,"buy\n2026-03-13,c,"sell"\n', [], "row 3: a quote"),
         ((HEADER + "2026-03-13,é,buy\n").encode("cp1252"), [], "line 2, is not UTF-8"),

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.logs import live
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.options import LogOptions
@@ -97,6 +98,31 @@ def test_watching_again_replaces_the_earlier_watch(store, tmp_path):
         with watching(file, store) as (run, _):
             until(lambda: [one.id for one in store.runs()] == [run])
     assert count(store) == 15
+
+
+def test_a_killed_watch_is_replaced_too_and_its_bookmarks_kept(store, tmp_path):
+    file = tmp_path / "log.csv"
+    file.write_text(as_csv(team_rows(3)))
+    with subprocess.Popen([sys.executable, "-m", "finsoc_tui", "watch", file], stderr=subprocess.DEVNULL) as process:
+        try:
+            until(lambda: count(store, "raw_turns") == 3)
+        finally:
+            process.kill()
+    set_bookmark(store.find("latest"), mark := Bookmark(episode=0, turn=2, note="odd"))
+    file.write_text(as_csv(team_rows(4)))
+    with watching(file, store) as (run, _):
+        until(lambda: [one.id for one in store.runs()] == [run])
+    assert (count(store), bookmarks(store.find(run))) == (20, [mark])
+
+
+@pytest.mark.parametrize("flush_every", [5, 35, 1000])
+def test_a_recorder_whose_turns_start_again(flush_every, store):
+    with Recorder(store=store) as recorder:
+        for place, row in enumerate(team_rows(12), 1):
+            recorder.record(**row, turn=(place - 1) // 5 % 4)
+            if place % flush_every == 0:
+                recorder.flush()
+    assert store.sql("FROM turns")["answers"].to_pylist() == [5] * 12
 
 
 def test_a_missing_agent_is_waited_for_only_so_long(store, tmp_path, monkeypatch):

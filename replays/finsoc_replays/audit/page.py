@@ -104,7 +104,8 @@ def _heat_map(audit: Audit, matrix: Matrix, spell: str, agents: Array) -> HeatMa
     short = [name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…" for name in names]
     kappa, overlap = (values[np.ix_(agents, agents)] for values in (matrix.kappa, matrix.overlap))
     others = ~np.eye(len(agents), dtype=bool)
-    shared = interval(overlap[others].min(), overlap[others].max(), "count")
+    least, most = overlap[others].min(), overlap[others].max()
+    shared = interval(least, most, "count") if least < most else f"{most:,}"
     return HeatMap(
         f"Agreement beyond chance {spell}",
         np.where(others, kappa, 1),

@@ -165,6 +165,7 @@ def _worth(effective: Effective | None) -> Reply:
         f"{effective.agents:,} agents amount to {effective.value:.1f} independent ones "
         f"({effective.low:.1f} to {effective.high:.1f})"
     )
-    if effective.high < ONE_OPINION:
+    # Two agents never amount to more than two.
+    if effective.high < min(ONE_OPINION, (1 + effective.agents) / 2):
         return "fail", f"{worth}: hardly more than one opinion.", "Replace the most redundant agent, or its inputs."
     return "unknown", f"{worth}, but the record holds no single model to compare with.", compare

@@ -30,7 +30,7 @@ class Delimited:
             raise past_limit(where, MOST_COLUMNS, "columns")
         self.columns = fields.choose(headers, where)
         self._places = {name: headers.index(header) for name, header in self.columns.items()}
-        self._width = len(headers)
+        self.headers, self._width = headers, len(headers)
         # A quote opens a cell only at the cell's start. One that spans lines must close at the cell's end.
         edge, cell = re.escape(self.separator.encode()) + rb"\r\n", rb'"(?:[^"]++|"")*+"'
         opening = rb"(?<![^%b])" % edge

@@ -20,7 +20,8 @@ class Fields:
     names: Mapping[str, tuple[str, ...]]
     required: tuple[tuple[str, ...], ...]
     mapped: Mapping[str, str] = field(default_factory=dict)
-    advice: str = "Rename the column that holds it to {field}."
+    advice: str = "Rename the column that holds it to {}."
+    remedy: str = "{}"  # what goes into the advice, for each field that would do
 
     def spellings(self, headers: Iterable[str]) -> dict[str, list[str]]:
         """For each field that is there, the headers that spell its best name."""
@@ -55,5 +56,5 @@ class Fields:
         for group in self.required:
             if not found.keys() & set(group):
                 listed = ", ".join(quoted(header, 30) for header in headers[:20]) or "none"
-                advice = self.advice.format(field=group[0])
-                raise InputError(f"{where} has no column for {group[0]}. Its columns are: {listed}. {advice}")
+                advice = self.advice.format(" or ".join(map(self.remedy.format, group)))
+                raise InputError(f"{where} has no column for {' or '.join(group)}. Its columns are: {listed}. {advice}")

@@ -52,8 +52,12 @@ class JsonLines:
     def columns(self) -> dict[str, str]:
         return {name: alike[0] for name, alike in self._spellings.items()}
 
+    @property
+    def headers(self) -> list[str]:
+        return list(self._pointers)
+
     def require_fields(self) -> None:
-        self._fields.require(self._spellings, list(self._pointers), self._where)
+        self._fields.require(self._spellings, self.headers, self._where)
 
     def read(self, lines: bytes, last: bool) -> tuple[pa.Table, bytes]:
         if b"\r" in lines:

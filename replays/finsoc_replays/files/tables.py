@@ -118,10 +118,11 @@ class TextTable:
 
 
 class Table:
-    """After the first batch, `columns` has the header of each field."""
+    """After the first batch, `headers` has every header, and `columns` that of each field."""
 
     def __init__(self, path: Path, fields: Fields) -> None:
         self.path, self._fields = path, fields
+        self.headers: list[str] = []
         self.columns: dict[str, str] = {}
 
     def batches(self) -> Iterator[pa.Table]:
@@ -144,7 +145,7 @@ class Table:
             if text.layout and rows is not None:
                 if isinstance(text.layout, JsonLines):
                     text.layout.require_fields()
-                self.columns = text.layout.columns
+                self.headers, self.columns = text.layout.headers, text.layout.columns
                 yield rows
 
     def _parquet(self, file: BinaryIO) -> Iterator[pa.Table]:
@@ -154,7 +155,8 @@ class Table:
             source = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
             if source.metadata.num_rows > MOST_ROWS:
                 raise past_limit(str(self.path), MOST_ROWS, "rows")
-            self.columns = self._fields.choose(_flat(source.schema_arrow.empty_table()).column_names, str(self.path))
+            self.headers = _flat(source.schema_arrow.empty_table()).column_names
+            self.columns = self._fields.choose(self.headers, str(self.path))
             done = 0
             for batch in source.iter_batches(BATCH_ROWS, columns=list(set(self.columns.values())), use_threads=False):
                 batch.validate(full=True)

@@ -53,12 +53,13 @@ class TimeReader:
 
     def learn(self, column: Column) -> None:
         if self.order is None and pa.types.is_string(column.type):
-            for text in distinct(_halves(column)[0])[0]:
-                parts = _date_parts(_date_and_hour(text)[0])
-                if _needs_order(parts) and (days := [int(part) > 12 for part in parts[:2]]).count(True) == 1:
-                    order = "dmy" if days[0] else "mdy"
+            days = dict.fromkeys(_date_and_hour(text)[0] for text in distinct(_halves(column)[0])[0])
+            dates = list(filter(_needs_order, map(_date_parts, days)))
+            for parts in dates:
+                if (over := [int(part) > 12 for part in parts[:2]]).count(True) == 1:
+                    order = "dmy" if over[0] else "mdy"
                     if _day(parts, order) is not None:
-                        self.order = order
+                        self.order = None if over[0] and _may_be_year_first(dates) else order
                         return
 
     def read(self, column: Column, where: str) -> Array:
@@ -136,9 +137,11 @@ class TimeReader:
             return NO_TIME if counted is None else int(counted[0]), 0, 0, 1
         parts, order = _date_parts(day), self.order
         if _needs_order(parts):
-            order = order or ("dmy" if "." in day or int(parts[0]) == int(parts[1]) else None)
+            order = order or ("dmy" if int(parts[0]) == int(parts[1]) else None)
             if order is None and _day(parts, "dmy") is not None:
-                raise UndecidedError(f"In {where}, {quoted(day)} may have the day or the month first. {self._advice}")
+                other = "year" if int(parts[0]) > 12 else "month"
+                advice = self._advice.format(other="ymd" if other == "year" else "mdy")
+                raise UndecidedError(f"In {where}, {quoted(day)} may have the day or the {other} first. {advice}")
             if order:
                 self._ways[{"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]] = None
         start = _day(parts, order)
@@ -173,6 +176,12 @@ def _date_parts(text: str) -> list[str]:
 
 def _needs_order(parts: list[str]) -> bool:
     return len(parts) == 3 and all(map(str.isdecimal, parts)) and len(parts[0]) <= 2
+
+
+def _may_be_year_first(dates: list[list[str]]) -> bool:
+    """Whether dates such as 26/01/05 lie closer together with the year first than with the day first."""
+    by_day, by_year = ([day for parts in dates if (day := _day(parts, order)) is not None] for order in ("dmy", "ymd"))
+    return len(by_year) >= len(by_day) and max(by_year) - min(by_year) < max(by_day) - min(by_day)
 
 
 def _day(parts: list[str], order: str | None) -> int | None:

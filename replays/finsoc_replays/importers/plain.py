@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from finsoc_replays.files.cells import quoted
 from finsoc_replays.files.fields import plain_name
 from finsoc_replays.files.tables import Table
 from finsoc_replays.logs.importer import Importer, Row
 from finsoc_replays.logs.options import LogOptions
+
+MOST_NAMED = 15
 
 
 class Plain(Importer):
@@ -23,6 +26,10 @@ class Plain(Importer):
         yield from table.batches()
         renamed = [f"{name} from {header!r}" for name, header in table.columns.items() if plain_name(header) != name]
         self.notes = (f"Columns: {', '.join(sorted(renamed))}.",) if renamed else ()
+        read = {plain_name(part) for header in table.columns.values() for part in (header, header.partition(".")[0])}
+        if unread := [quoted(one, 30) for one in table.headers if plain_name(one) not in {"", *read}]:
+            listed = ", ".join(unread[:MOST_NAMED]) + ", …" * (len(unread) > MOST_NAMED)
+            self.notes += (f"Columns not read: {listed}. To use one, add --map FIELD=COLUMN.",)
 
 
 IMPORTER = Plain

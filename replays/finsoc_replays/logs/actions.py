@@ -25,8 +25,10 @@ FAILURES = frozenset({"error", "failed", "fail", "failure", "timeout", "timed ou
 MOST_CHARACTERS = 100_000
 
 _WORDS = {
-    **dict.fromkeys(("buy", "strong buy", "long", "go long", "bullish", "overweight", "accumulate"), Verdict.BUY),
-    **dict.fromkeys(("sell", "strong sell", "short", "go short", "bearish", "underweight"), Verdict.SELL),
+    **dict.fromkeys(
+        ("buy", "bought", "strong buy", "long", "go long", "bullish", "overweight", "accumulate"), Verdict.BUY
+    ),
+    **dict.fromkeys(("sell", "sold", "strong sell", "short", "go short", "bearish", "underweight"), Verdict.SELL),
     **dict.fromkeys(("hold", "neutral"), Verdict.HOLD),
     **dict.fromkeys((*NOTHING, "[]", "{}", "no trade", "no opinion", "abstain"), Verdict.NONE),
     **dict.fromkeys(FAILURES, Verdict.FAILED),

@@ -16,7 +16,9 @@ from finsoc_replays.files.times import NO_TIME, with_date
 from finsoc_replays.logs.actions import FAILURES, ActionReader, Verdict, plain_word
 from finsoc_replays.logs.names import Names, name_key
 from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.recount import Recount
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
+from finsoc_replays.logs.turns import pair
 
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
 MOST_WORDS = 1000
@@ -46,6 +48,7 @@ class Entries:
         self._actions = ActionReader(options.words)
         self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
         self.labels: dict[str, float] = {}
+        self.recount = Recount()
         self.priced = False
         self.skipped: dict[str, Skipped] = {}
         self.unread: Counter[str] = Counter()
@@ -70,6 +73,8 @@ class Entries:
         asset = self.assets.number(*distinct(column_of(rows, "asset")), used, self.where)
         if len(self.agents) * len(self.assets) > MOST_PAIRS:
             raise past_limit(self.where, MOST_PAIRS, "pairs of an agent and an asset")
+        if self.by_column:
+            self.recount.learn(pair(agent, asset), time[used], step[used])
         kept = rows if used.all() else rows.filter(pa.array(used))
 
         for name, read in numbers.items():

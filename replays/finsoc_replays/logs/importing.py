@@ -21,7 +21,7 @@ from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.quotes import Quotes
 from finsoc_replays.logs.report import STORED, LogSummary, summarise_log
 from finsoc_replays.logs.staging import Stage
-from finsoc_replays.logs.turns import ByLabel, ByTime, Turns, pair
+from finsoc_replays.logs.turns import ByChange, ByLabel, ByTime, Turns, pair
 from finsoc_replays.store import Store
 
 PLAIN = "plain"
@@ -45,11 +45,9 @@ def import_log(
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     quotes = quotes_for(options) or _own_quotes(importer, files, path)
     contents, reading = [origin.content(file) for file in files], origin.reading(format, options, quotes)
+    if run := origin.imported_before(store, contents, reading):
+        return replace(STORED.validate_python(run.manifest.details["summary"]), run=run.id, already_imported=True)
     earlier = origin.outdated(store, "import", files, contents)
-    for run in earlier:
-        details = run.manifest.details
-        if run.status() == "complete" and origin.same_bytes(run, contents) and details.get("reading") == reading:
-            return replace(STORED.validate_python(details["summary"]), run=run.id, already_imported=True)
 
     entries = Entries(str(path), options)
     with Stage() as stage:
@@ -73,9 +71,7 @@ def import_log(
         except BaseException:
             store.delete(ledger.writer.run)
             raise
-    for run in earlier:
-        store.delete(run)
-    return replace(summary, replaced=[run.id for run in earlier])
+    return replace(summary, replaced=origin.supersede(store, earlier, ledger.writer.run))
 
 
 def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, list[Path]]:
@@ -108,7 +104,9 @@ def quotes_for(options: LogOptions) -> Quotes:
 
 
 def turns_for(entries: Entries, options: LogOptions, rule: str = Importer.turn_rule) -> Turns:
-    return ByLabel(rule) if entries.by_column else ByTime(options.window(), entries.where)
+    if entries.by_column:
+        return ByChange() if entries.recount.found else ByLabel(rule)
+    return ByTime(options.window(), entries.where)
 
 
 def _own_quotes(importer: Importer, files: list[Path], path: Path) -> Quotes:
@@ -140,14 +138,16 @@ def _nothing_usable(entries: Entries) -> InputError:
     if not entries.skipped:
         return InputError(f"{entries.where} has no decisions.")
     worst = max(entries.skipped.values(), key=lambda one: one.rows)
-    advice = " If that column counts turns, use --map turn=COLUMN." * ("time" in worst.reason)
+    advice = " A time needs a date. If that column only tells turns apart, use --map turn=COLUMN."
+    advice *= "time" in worst.reason
     return InputError(f"No row of {entries.where} can be used: {worst.reason} ({worst.first}).{advice}")
 
 
 def _fill(ledger: Ledger, stage: Stage, turns: Turns, agents: Array, assets: Array) -> Iterator[int]:
     """Store and score batch after batch, and yield how many entries are done."""
     by, done = "step" if ledger.entries.by_column else "time", 0
-    for rows in _cut_at_pauses(stage.ordered(by, bool(ledger.entries.labels))):
+    batches = stage.by_time() if isinstance(turns, ByChange) else stage.ordered(by, bool(ledger.entries.labels))
+    for rows in _cut_at_pauses(batches):
         agent, asset = agents.take(rows["agent"].to_numpy()), assets.take(rows["asset"].to_numpy())
         rows = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), "agent": agent, "asset": asset})
         ledger.add(rows, turns.number(rows[by].to_numpy(), pair(agent, asset)))

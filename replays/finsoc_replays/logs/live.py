@@ -14,8 +14,9 @@ from finsoc_replays.logs.entries import Entries
 from finsoc_replays.logs.importing import PLAIN, quotes_for, turns_for
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.recount import in_time
 from finsoc_replays.logs.report import STORED, summarise_log
-from finsoc_replays.logs.turns import ByLabel, Turns, pair
+from finsoc_replays.logs.turns import ByChange, ByLabel, Turns, pair
 from finsoc_replays.store import Run, Store
 
 log = logging.getLogger("finsoc")
@@ -51,9 +52,14 @@ class LiveLog:
     def add(self, rows: pa.Table) -> list[Alarm]:
         if not len(rows):
             return []
-        self._turns = turns = self._turns or turns_for(self._entries, self._options)
-        by = "step" if self._entries.by_column else "time"
-        rows = rows.take(np.argsort(rows[by].to_numpy(), kind="stable"))
+        turns = self._turns or turns_for(self._entries, self._options)
+        if self._entries.recount.found and isinstance(turns, ByLabel):
+            turns = ByChange(turns)
+        self._turns, by = turns, "step" if self._entries.by_column else "time"
+        if isinstance(turns, ByChange):
+            rows = rows.take(in_time(rows["time"].to_numpy(), rows["step"].to_numpy()))
+        else:
+            rows = rows.take(np.argsort(rows[by].to_numpy(), kind="stable"))
         pairs = pair(rows["agent"].to_numpy(), rows["asset"].to_numpy())
         turn = turns.number(rows[by].to_numpy(), pairs)
         self.ledger.add(rows, turn)
@@ -85,10 +91,11 @@ class LiveLog:
 
     def start_over(self) -> None:
         """The source has begun again, and may count its turns from the start."""
+        self._entries.recount.forget()
         if isinstance(self._turns, ByLabel):
             self._turns.forget(min(self.ledger.scored, self._turns.count - 1))
 
-    def close(self, reason: str = "", **details: Any) -> list[Alarm]:
+    def close(self, reason: str = "") -> list[Alarm]:
         """Score what is left and end the run. One that never had a decision is removed."""
         writer = self.ledger.writer
         if self._turns is None:
@@ -99,7 +106,7 @@ class LiveLog:
             alarms = self._scored(self._turns.count)
             self.ledger.end()
             summary = STORED.dump_python(summarise_log(self.ledger, PLAIN, self._turns.explained()), mode="json")
-            writer.update(details={**details, "summary": summary})
+            writer.update(details={**writer.run.manifest.details, "summary": summary})
         finally:
             writer.close("interrupted" if reason else "complete", reason)
         return alarms

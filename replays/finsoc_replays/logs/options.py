@@ -19,7 +19,7 @@ FIELD_NAMES = {
     "turn": (),
     "confidence": ("conviction",),
     "asset": ASSET_NAMES,
-    "price": (),
+    "price": ("close",),
     "model": (),
     "reasoning": ("rationale", "reason"),
     "stress": (),
@@ -58,11 +58,11 @@ class LogOptions:
         return duration(self.turn_window.strip()) if self.turn_window else None
 
     def fields(self) -> Fields:
-        advice = "Name the one that holds it with --map {field}=COLUMN."
-        return Fields(FIELD_NAMES, (("agent",), ("action",), ("time", "turn")), self.columns, advice)
+        advice = "A log has one row for each decision. Name the column with {}.", "--map {}=COLUMN"
+        return Fields(FIELD_NAMES, (("agent",), ("action",), ("time", "turn")), self.columns, *advice)
 
     def times(self) -> TimeReader:
-        return TimeReader(self.dates, self.timezone, "Say which with --dates dmy or --dates mdy.")
+        return TimeReader(self.dates, self.timezone, "Say which with --dates dmy or --dates {other}.")
 
     def numbers(self) -> NumberReader:
         return NumberReader(self.decimal, "Name the decimal mark with --decimal comma or --decimal point.")

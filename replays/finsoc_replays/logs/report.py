@@ -112,6 +112,10 @@ def _cautions(ledger: Ledger) -> list[str]:
             f"Rows that repeat an agent and asset within a turn: {ledger.repeats:,}. All are stored; in the signals "
             "a trade outweighs a hold, and a buy with a sell is no stance."
         )
+    if not len(entries.assets) and 3 * ledger.repeats > ledger.verdicts.sum():
+        said.append("If those rows are about different assets, name their column with --map asset=COLUMN.")
+    if entries.confidence.may_be_out_of_five():
+        said.append("No confidence is above 5. If they are marks out of 5, add --confidence-scale 5.")
     if ledger.late:
         said.append(f"Rows that came after their turn was scored, and count in no signal: {ledger.late:,}.")
     if 2 * sum(turns for size, turns in ledger.turn_sizes.items() if size < 3) > ledger.scored:

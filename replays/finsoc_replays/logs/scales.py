@@ -20,7 +20,7 @@ class ConfidenceScales:
         self._counts = np.zeros((MOST_AGENTS, len(TOPS)), np.int64)
         self._fractions = np.zeros(MOST_AGENTS, bool)  # whether it writes values such as 7.5
         self._bare = np.zeros(MOST_AGENTS, bool)
-        self._with_own_scale = False
+        self._with_own_scale, self._highest = False, 0.0
         self.misfits: Counter[str] = Counter()
 
     def learn(self, agent: Array, values: Array, shares: Bools) -> None:
@@ -28,6 +28,7 @@ class ConfidenceScales:
         bare = ~shares & ~np.isnan(values)
         agent, values = agent[bare], values[bare]
         self._bare[agent] = True
+        self._highest = values.max(initial=self._highest)
         telling = (values > 0) & (values != 1) & (values <= TOPS[-1])
         cells = agent * len(TOPS) + (values > TOPS[0]) + (values > TOPS[1])
         self._counts += np.bincount(cells[telling], minlength=self._counts.size).reshape(self._counts.shape)
@@ -54,6 +55,9 @@ class ConfidenceScales:
                 self.name_misfit(format(value, form), int(count))
         return np.where(misfit, np.nan, values / top)
 
+    def may_be_out_of_five(self) -> bool:
+        return not self._declared and self._highest <= 5 and bool((self._tops() == 10).any())
+
     def name_misfit(self, text: str, count: int) -> None:
         self.misfits[text if text in self.misfits or len(self.misfits) < 100 else "others"] += count
 
@@ -68,7 +72,7 @@ class ConfidenceScales:
         ]
         if self._with_own_scale:
             ways.append("percentages and fractions as written")
-        return "; ".join(ways) or "none given, so agreement is judged by stance alone"
+        return "; ".join(ways) or f"none {'read' if self.misfits else 'given'}, so agreement is judged by stance alone"
 
 
 class StressScale:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError
+from finsoc_replays.logs.recount import in_time
 
 BUCKET_BYTES = 16 << 20
 MOST_BUCKETS = 128  # each is an open file
@@ -33,6 +34,9 @@ class _Spill:
         with pa.OSFile(str(self._path), "r") as file:
             for batch in pa.ipc.open_stream(file):
                 yield pa.Table.from_batches([batch])
+
+    def column(self, name: str) -> Array:
+        return np.concatenate([rows[name].to_numpy().copy() for rows in self.read()])
 
 
 class Stage(ExitStack):
@@ -62,22 +66,28 @@ class Stage(ExitStack):
         assert self._spill
         with _room():
             if by_first_time or np.isnan(self._last[by]):
-                yield from self._sorted(self._spill, self._ranks(self._spill, by, by_first_time))
+                yield from self._sorted(self._spill, self._ranks(self._order(self._spill, by, by_first_time)))
             else:
                 yield from self._spill.read()
 
-    def _ranks(self, spill: _Spill, by: str, by_first_time: bool) -> Array:
-        def column(name: str) -> Array:
-            return np.concatenate([rows[name].to_numpy().copy() for rows in spill.read()])
+    def by_time(self) -> Iterator[pa.Table]:
+        """In the order of `in_time`."""
+        assert self._spill
+        with _room():
+            yield from self._sorted(self._spill, self._ranks(in_time(*map(self._spill.column, ("time", "step")))))
 
-        key = column(by)
+    def _order(self, spill: _Spill, by: str, by_first_time: bool) -> Array:
+        key = spill.column(by)
         if by_first_time:
             values = np.unique(key)
             key, first = np.searchsorted(values, key), np.full(len(values), np.iinfo(np.int64).max)
-            np.minimum.at(first, key, column("time"))
+            np.minimum.at(first, key, spill.column("time"))
             key = np.argsort(np.argsort(first, kind="stable")).astype(np.int32).take(key)
+        return np.argsort(key, kind="stable")
+
+    def _ranks(self, order: Array) -> Array:
         ranks = np.empty(self.rows, np.int32)
-        ranks[np.argsort(key, kind="stable")] = np.arange(self.rows, dtype=np.int32)
+        ranks[order] = np.arange(self.rows, dtype=np.int32)
         return ranks
 
     def _sorted(self, spill: _Spill, ranks: Array) -> Iterator[pa.Table]:

@@ -45,12 +45,31 @@ class ByLabel:
         self._recent = dict(list(self._recent.items())[-RECENT_LABELS:])
         return np.repeat(turns, np.diff(starts, append=len(order)))
 
+    def latest(self) -> float:
+        return next(reversed(self._recent), np.nan)
+
     def forget(self, through: int) -> None:
         """Let the labels of turns up to this one start new turns."""
         self._recent = {label: turn for label, turn in self._recent.items() if turn > through}
 
     def explained(self) -> str:
         return self._rule
+
+
+class ByChange:
+    """For a turn column that counts afresh. Entries come in order of time."""
+
+    def __init__(self, so_far: ByLabel | None = None) -> None:
+        self.count, self.pause = so_far.count if so_far else 0, NEVER
+        self._label = so_far.latest() if so_far else np.nan
+
+    def number(self, order: Array, pairs: Array) -> Array:
+        turns: Array = self.count + (np.diff(order, prepend=self._label) != 0).cumsum(dtype=np.int32)
+        self.count, self._label = int(turns[-1]), order[-1]
+        return turns
+
+    def explained(self) -> str:
+        return "the turn column, which starts again from its first value: a turn ends whenever the value changes"
 
 
 class ByTime:

@@ -90,7 +90,11 @@ class LogWatch:
         if not data:
             return None
         rows = self._rows(self._decoder.decode(data).encode())
-        return [] if rows is None else self._live.add(self._live.read(self._unseen(rows)))
+        if rows is None:
+            return []
+        # Noted before the rows are stored, so that it holds however the process ends.
+        self._live.ledger.writer.update(details={"contents": [self._tail.content()] * self._whole})
+        return self._live.add(self._live.read(self._unseen(rows)))
 
     def _rows(self, data: bytes) -> pa.Table | None:
         before = self._text.unfinished
@@ -126,12 +130,13 @@ class LogWatch:
 
     def _replace_earlier(self) -> None:
         """Once the file is read, this run takes the place of earlier watches that held no more than it."""
-        contents = [self._tail.content()]
-        if self._whole and not self._replaced and contents[0][1]:
-            self._replaced = True
-            for run in origin.outdated(self._store, KIND, [self._path], contents):
-                self._store.delete(run)
+        if self._replaced or not (self._whole and self._live.ledger.scored):
+            return
+        self._replaced = True
+        if earlier := origin.outdated(self._store, KIND, [self._path], [self._tail.content()]):
+            self._live.ledger.writer.commit().result()
+            origin.supersede(self._store, earlier, self.run)
 
     def _close(self, reason: str = "") -> list[Alarm]:
         self._tail.close()
-        return self._live.close(reason, contents=[self._tail.content()] if self._whole else [])
+        return self._live.close(reason)
