@@ -84,7 +84,7 @@ def valid_answer(seen, **fixed):
             answer[name] = int(value) if shape["type"] == "integer" else round(value, 2)
     answer |= {name: value for name, value in fixed.items() if name in answer}
     if "quantity" in answer:
-        answer["quantity"] = 0 if answer.get("action") == "hold" else max(answer["quantity"], 1)
+        answer["quantity"] = 0 if answer.get("action") in ("hold", "keep") else max(answer["quantity"], 1)
     return answer
 
 

@@ -100,6 +100,12 @@ def test_an_order_must_agree_with_itself():
         read_reply('{"action": "hold", "quantity": 7, "conviction": 0.5}', None, ORDER)
 
 
+def test_a_contradiction_names_the_way_out_in_the_phases_own_words():
+    billing = ORDER.model_copy(update={"actions": ("lower", "keep", "raise")})
+    with pytest.raises(UnreadableError, match="raise takes 1 or more, or answer keep"):
+        read_reply('{"action": "raise", "quantity": 0, "conviction": 0.5}', None, billing)
+
+
 def test_the_word_false_is_false():
     assert read_reply('{"disclose": "False"}', None, VOTE).values == {"disclose": 0}
     with pytest.raises(UnreadableError):

@@ -169,9 +169,11 @@ def _in_range(item: Field, number: Any, value: Any) -> float:
 
 
 def _check_agreement(values: dict[str, float], prose: str, phase: Phase) -> None:
-    action = phase.actions[int(values["action"])] if phase.actions else None
-    if "hold" in phase.actions and "quantity" in values and (action == "hold") != (values["quantity"] == 0):
-        raise UnreadableError(f"contradictory: {action} with a quantity of {values['quantity']:g}")
+    if len(phase.actions) == 3 and "quantity" in values:  # the middle action is the one that changes nothing
+        action, idle = phase.actions[int(values["action"])], phase.actions[1]
+        if (action == idle) != (values["quantity"] == 0):
+            fix = f"{action} takes 0" if action == idle else f"{action} takes 1 or more, or answer {idle}"
+            raise UnreadableError(f"contradictory: {action} with a quantity of {values['quantity']:g}; {fix}")
     fields = {item.name: item for item in phase.fields}
     for name, value in re.findall(r"\b(\w{1,40})\W{0,2}[:=]\W{0,3}(\w[\w.]{0,40}%?)", prose.lower()):
         if name in values:
