@@ -1,5 +1,7 @@
 """The Textual app. These functions are its doors, and each returns when the user quits."""
 
+import gc
+import sys
 from pathlib import Path
 
 from finsoc_replays import Job, Run, Store
@@ -13,6 +15,8 @@ from finsoc_tui.app.wall import screen_for
 
 
 def _run(app: FinsocApp) -> None:
+    gc.freeze()  # a full collection would otherwise walk every imported module, and drop frames
+    sys.setswitchinterval(0.0005)  # a job on another thread holds a key up this long at each turn it takes
     try:
         app.run()
     finally:

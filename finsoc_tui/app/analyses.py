@@ -13,6 +13,11 @@ def _summary(run: Run) -> Page:
     return summary_page(run, summarise(run))
 
 
+def is_survey(run: Run) -> bool:
+    """Its episodes are questions, with no course of events to watch."""
+    return run.manifest.world == "panel"
+
+
 def results(run: Run) -> Page:
     """What the command that made the run printed."""
     run = run.reloaded()
@@ -26,7 +31,7 @@ def results(run: Run) -> Page:
         from finsoc_replays.sweep_results import sweep_result
 
         return sweep_result(run)[1]
-    if manifest.world == "panel":
+    if is_survey(run):
         from finsoc_replays.correlated.panel import analyse_panel
         from finsoc_replays.correlated.panel_page import panel_page
 

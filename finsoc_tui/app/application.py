@@ -126,6 +126,6 @@ class FinsocApp(App[None]):
         elif not isinstance(self.screen, Confirm):
             consequence = (
                 f"Still playing: {', '.join(unfinished)}. Quitting stops that. Everything recorded so far is kept, "
-                f"paid replies too, and `finsoc resume {unfinished[0]}` finishes the run."
+                f"paid replies too. To finish the run later:\n\nfinsoc resume {unfinished[0]}"
             )
             self.push_screen(Confirm("Stop and quit?", consequence), answered)

@@ -41,7 +41,7 @@ class Canvas(Widget):
                 Strip([Segment(text, base + style) for text, style, _ in line if text]).adjust_cell_length(width, base)
                 for line in lines + [[]] * (height - len(lines))
             ]
-            for line_filter in self.get_line_filters():
+            for line_filter in self.get_line_filters() if self.app.no_color else ():
                 self._strips = [strip.apply_filter(line_filter, self.background_colors[1]) for strip in self._strips]
         return [strip.crop(*crop.column_span) for strip in self._strips[crop.y : crop.bottom]]
 

@@ -48,8 +48,11 @@ class EpisodeList(RunKeys):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action != "episodes" and super().check_action(action, parameters)
 
-    def on_mount(self) -> None:
+    def on_screen_resume(self) -> None:
         self.spawn(self._follow, "list")
+
+    def on_screen_suspend(self) -> None:
+        self.workers.cancel_group(self, "list")
 
     def on_unmount(self) -> None:
         self._source.close()
@@ -73,4 +76,4 @@ class EpisodeList(RunKeys):
 
     def action_open(self) -> None:
         if row := self.listing.selected:
-            self.app.push_screen(EpisodeScreen(self._source.run, row["episode"]))
+            self.app.push_screen(EpisodeScreen(self._source, row["episode"]))

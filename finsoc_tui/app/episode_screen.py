@@ -6,11 +6,13 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
-from finsoc_replays.account import account_page
+from finsoc_replays.account import account, account_page
 from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
-from finsoc_replays.episode import deciders
+from finsoc_replays.episode import Episode, deciders
+from finsoc_replays.pages import Page
 from finsoc_replays.search import Hit, search
+from finsoc_replays.store import Reader
 from finsoc_tui.app.analyses import has_commitments, no_return
 from finsoc_tui.app.board import Board
 from finsoc_tui.app.columns import asset_columns, hit_columns
@@ -44,8 +46,8 @@ class EpisodeScreen(Player, RunKeys):
     ]
     offered = "space w t s right f enter a down slash u n b e c r"
 
-    def __init__(self, run: Run, episode: int = 0, playhead: Playhead | None = None, agent: int = 0) -> None:
-        self.tape = Tape(Source(run), episode)
+    def __init__(self, run: Run | Source, episode: int = 0, playhead: Playhead | None = None, agent: int = 0) -> None:
+        self.tape = Tape(run.shared() if isinstance(run, Source) else Source(run), episode)
         super().__init__([self.tape], playhead or Playhead(), agent)
         self._judged: int | None = None  # the episode whose point of no return was looked for
         self._build_board()
@@ -61,7 +63,7 @@ class EpisodeScreen(Player, RunKeys):
         if outcome and outcome["success"] is False and has_commitments(tape.run) and self._judged != tape.number:
             self._judged = tape.number
             self.spawn(self._find_no_return, "no return")
-        if self.tape.run.manifest.world is None and not tape.source.writing:
+        if tape.run.manifest.world is None and (tape.whole or not tape.source.writing):
             self.spawn(self._read_unjudged, "unjudged")
         if self.about.charts != self._charts:
             self.board.remove()
@@ -115,9 +117,14 @@ class EpisodeScreen(Player, RunKeys):
         episode, told = cursor.episode, cursor.reading.account
         if notes := [one.note for one in cursor.bookmarks if one.turn == cursor.turn]:
             line = [span("⚑ ", palette.up), span(notes[0])]
-        elif cursor.turn == episode.turns and episode.open_turn:
-            now = f"{self.about.turn_word.capitalize()} {episode.turns + 1} so far  "
-            line = [span(now, palette.third), span(", ".join(episode.open_turn))]
+        elif cursor.turn == episode.turns and episode.open_turns:
+            word = self.about.turn_word.capitalize()
+            line = joined(
+                [
+                    [span(f"{word} {turn} so far  ", palette.third), span(", ".join(said))]
+                    for turn, said in episode.open_turns.items()
+                ]
+            )
         elif cursor.turn == episode.turns and episode.outcome:
             won = episode.outcome["valid"] and episode.outcome["success"]
             line = [span(told.happened, None if won is None else palette.third if won else palette.danger, bold=True)]
@@ -170,7 +177,7 @@ class EpisodeScreen(Player, RunKeys):
         def chosen(asset: RankedAsset | None) -> None:
             if asset:
                 tape.asset = None if asset.number < 0 else asset.number
-                self.spawn(lambda: self.load(tape), "episode")
+                self._reread()
 
         self.app.push_screen(Picker("Assets", "Type to filter.", asset_columns(lambda: self.palette), find), chosen)
 
@@ -178,22 +185,32 @@ class EpisodeScreen(Player, RunKeys):
         """In this screen where the panels are the same, which spares opening the run again."""
         run, playhead = self.tape.run, Playhead(turn or 1, playing=turn is None, speed=self.playhead.speed)
         if run.manifest.cell_of(number).description != self.about:
-            self.app.switch_screen(EpisodeScreen(run, number, playhead, agent or 0))
+            self.app.switch_screen(EpisodeScreen(self.tape.source, number, playhead, agent or 0))
             return
         if number != self.tape.number:
             self.workers.cancel_group(self, "no return")
             self.tape.no_return = self._judged = None
         self.tape.number, self.playhead, self.agent = number, playhead, self.agent if agent is None else agent
-        self.spawn(lambda: self.load(self.tape), "episode")
+        self._reread()
+
+    def _reread(self) -> None:
+        async def reread() -> None:
+            await self.load(self.tape)
+            self.follow()
+
+        self.spawn(reread, "episode")
 
     def action_neighbour(self, step: int) -> None:
         self.open_episode((self.tape.number + step) % self.tape.run.manifest.episodes)
 
     def action_account(self) -> None:
-        if reading := self.tape.reading:
-            self.app.push_screen(
-                PageScreen("Account", lambda: account_page(reading.episode, reading.account, self.tape.no_return))
-            )
+        tape = self.tape
+
+        def page(reader: Reader) -> Page:
+            episode = Episode(tape.run, reader, tape.number, tape.asset)
+            return account_page(episode, account(episode), tape.no_return)
+
+        self.app.push_screen(PageScreen("Account", lambda: tape.source.read_now(page)))
 
     def action_bookmark(self) -> None:
         self.go_to(turn := self.playhead.turn)

@@ -83,9 +83,18 @@ class Player(Timed):
     def body(self) -> ComposeResult:
         yield from (self.spending, self.caption, self.board, self.timeline)
 
-    def on_mount(self) -> None:
+    def on_compose(self) -> None:
+        self.follow()
+
+    def on_screen_resume(self) -> None:
+        self.follow()
+
+    def follow(self) -> None:
+        """Read each unfinished episode, and go on reading while it grows."""
+        busy = {one.group for one in self.workers if one.node is self and not one.is_finished}
         for side, tape in enumerate(self.tapes):
-            self.spawn(partial(self._follow, tape), f"tape {side}")
+            if not tape.whole and f"tape {side}" not in busy:
+                self.spawn(partial(self._follow, tape), f"tape {side}")
 
     def on_unmount(self) -> None:
         for tape in self.tapes:
@@ -105,6 +114,8 @@ class Player(Timed):
     async def _follow(self, tape: Tape) -> None:
         async for _ in tape.source.changes():
             await self.load(tape)
+            if tape.whole or not (self.is_current or self.playhead.turns == 0):
+                return
 
     async def load(self, tape: Tape) -> None:
         await tape.load(10**9 if self.playhead.following else int(self.playhead.position), self.agent)

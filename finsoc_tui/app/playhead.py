@@ -72,6 +72,8 @@ class Playhead:
     def badge(self, palette: Palette) -> Line:
         if self.playing and self.at_end and self.growing:
             return [span("● live", palette.third, bold=True)]
+        if not self.turns:
+            return []
         if self.playing and not self.at_end:
             return [span(f"▶ {self.speed:g}×", palette.up, bold=True)]
         if self.at_end and not self.growing:

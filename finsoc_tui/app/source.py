@@ -20,6 +20,13 @@ class Source:
         self.writing = False
         self._thread = ThreadPoolExecutor(1, "finsoc-reader")
         self._reader: Reader | None = None
+        self._users = 1
+        self._submit(lambda _: None)  # the reader opens while the screen is being built
+
+    def shared(self) -> "Source":
+        """For a further screen, which spares it opening the run again. Each closes its own share."""
+        self._users += 1
+        return self
 
     def _submit(self, work: Callable[[Reader], T]) -> Future[T]:
         def with_reader() -> T:
@@ -38,7 +45,7 @@ class Source:
     def _refresh(self, reader: Reader) -> bool:
         was_writing, self.writing = self.writing, self.run.has_writer()
         changed = reader.refresh()
-        if changed:  # after the rows, so that it names every agent and asset in them
+        if changed or was_writing != self.writing:  # after the rows, so that it names every agent and asset in them
             self.run = self.run.reloaded()
         return changed or was_writing != self.writing
 
@@ -56,5 +63,8 @@ class Source:
             changed = await self.read(self._refresh)
 
     def close(self) -> None:
+        self._users -= 1
+        if self._users:
+            return
         self._thread.submit(lambda: self._reader.close() if self._reader else None)
         self._thread.shutdown(wait=False)

@@ -48,6 +48,11 @@ class Tape:
     def run(self) -> Run:
         return self.source.run
 
+    @property
+    def whole(self) -> bool:
+        held = self.reading and self.reading.episode
+        return bool(held and held.outcome and (held.number, held.asset) == (self.number, self.asset))
+
     async def load(self, turn: int, agent: int) -> None:
         wanted = self.number, self.asset
 

@@ -112,7 +112,7 @@ class Timed(View):
 
     def action_end(self) -> None:
         self.playhead.seek(self.playhead.turns)
-        self.playhead.playing = self.playhead.following = self.playhead.growing
+        self.playhead.playing = self.playhead.following = True
         self.moved()
 
     def action_speed(self, factor: float) -> None:

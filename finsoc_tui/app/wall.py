@@ -36,8 +36,8 @@ def screen_for(run: Run, paced: bool = False) -> View:
             return CompareScreen(origin, (run, 0))
     if run.manifest.episodes == 1:
         return EpisodeScreen(run, playhead=Playhead(following=live))
-    if run.manifest.cells[0].description.horizon == 1 and run.manifest.status == "complete":
-        return PageScreen("Results", lambda: analyses.results(run))  # there is no course of events to draw
+    if analyses.is_survey(run) and run.manifest.status == "complete":
+        return PageScreen("Results", lambda: analyses.results(run))
     return WallScreen(run, Playhead(following=live or not paced))
 
 
@@ -84,8 +84,13 @@ class WallScreen(Timed, RunKeys):
         return self._source.run, None
 
     def on_mount(self) -> None:
-        self.spawn(self._follow, "wall")
         self.follow_calls(self._source.run)
+
+    def on_screen_resume(self) -> None:
+        self.spawn(self._follow, "wall")
+
+    def on_screen_suspend(self) -> None:
+        self.workers.cancel_group(self, "wall")
 
     def on_resize(self, event: Resize) -> None:
         self.call_after_refresh(self.tally.redraw)
@@ -147,4 +152,4 @@ class WallScreen(Timed, RunKeys):
             self._chosen = tile.episode
             start = 1 if tile.over(head.turn) else max(1, head.turn)
             inside = Playhead(start, following=head.following and tile.verdict is None)
-            self.app.push_screen(EpisodeScreen(self._source.run, tile.episode, inside))
+            self.app.push_screen(EpisodeScreen(self._source, tile.episode, inside))

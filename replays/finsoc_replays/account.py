@@ -94,6 +94,8 @@ def _happened(episode: Episode) -> str:
         last = [one.kind.label for one in episode.happenings if one.kind.landmark and one.turn == episode.turns]
         opening = f"{about.verdicts[0].capitalize()} {when(word, episode.turns)}"
         opening += f": {last[-1]}" if last and about.verdicts[0] not in last[-1] else ""
+    elif about.verdicts and outcome["success"] is False:
+        opening = about.verdicts[0].capitalize()
     else:
         opening = f"{(episode.verdict or '').capitalize()} after {counted(episode.turns, word)}"
     sentences = [opening]

@@ -161,14 +161,18 @@ def _difference(measure: Measure, rows_a: Rows, rows_b: Rows, paired: bool) -> D
     a, b = a[~np.isnan(a)], b[~np.isnan(b)]
     if not len(a) or not len(b):
         return None
-    reach = (_newcombe if measure.name == "success" else _student)(a, b, paired) if min(len(a), len(b)) > 1 else None
+    reach = (
+        (proportions_reach if measure.name == "success" else _student)(a, b, paired)
+        if min(len(a), len(b)) > 1
+        else None
+    )
     change = float(b.mean() - a.mean())
     low, high = (change - reach[0], change + reach[1]) if reach else (None, None)
     return Difference(measure.name, measure.label, measure.unit, float(a.mean()), float(b.mean()), change, low, high)
 
 
-def _newcombe(a: Array, b: Array, paired: bool) -> tuple[float, float]:
-    """How far the interval of a difference of proportions reaches down and up, from the two Wilson intervals."""
+def proportions_reach(a: Array, b: Array, paired: bool) -> tuple[float, float]:
+    """How far the interval of a difference of proportions reaches down and up, by Newcombe's method."""
     (low_a, high_a), (low_b, high_b) = wilson(a.sum(), len(a)), wilson(b.sum(), len(b))
     phi = 0.0
     if paired and a.std() and b.std():

@@ -18,7 +18,8 @@ STANDINGS: tuple[Standing, ...] = get_args(Standing)
 SILENT, FAILED, MIXED = 2, 3, 4
 """In a grid of stances, beside -1, 0 and +1: not asked; no readable reply; both sides, in different assets."""
 _RANKED = ("agent", "member", "text", "value")
-GRID_TURNS, GRID_AGENTS = 1000, 200  # a larger episode is read a piece at a time
+# A larger episode is read a piece at a time, and fewer turns of a crowd, since every agent's rows are scanned.
+GRID_TURNS, CROWD_TURNS, GRID_AGENTS, CROWD = 1000, 240, 200, 2000
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Episode:
         self.turns = len(self.series["turn"])
         for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
             self.series[name] = np.full(self.turns, np.nan)
+        self._grid_turns = GRID_TURNS if deciders(self.description) < CROWD else CROWD_TURNS
         self.borrowed: set[str] = set()  # series of the whole log, which stand in where the asset has none
         if asset is not None:
             self._narrow(to_numpy(reader.sql(f"{turns} = {int(asset)} AND turn <= {self.turns}")))
@@ -79,7 +81,7 @@ class Episode:
         self._alarm_rows = reader.sql(f"FROM raw_alarms WHERE {self.within} ORDER BY turn, kind").to_pylist()
         ending = reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()
         self.outcome: dict[str, Any] | None = ending[0] if ending else None
-        self.open_turn = [] if ending else self._open_turn(reader)
+        self.open_turns = {} if ending else self._open_turns(reader)
 
     def _narrow(self, own: Rows) -> None:
         """An asset has rows only for the turns in which it came up."""
@@ -90,15 +92,16 @@ class Episode:
                 self.series[name] = np.full(self.turns, np.nan)
                 self.series[name][own["turn"] - 1] = own[name]
 
-    def _open_turn(self, reader: Reader) -> list[str]:
-        """The latest answers of a turn that is not over, as a watched log has them."""
-        about, answers = self.description, []
-        query = f"FROM raw_decisions WHERE {self.within} AND turn > {self.turns} LIMIT {GRID_AGENTS}"
-        for row in reversed(reader.sql(query).to_pylist()):
+    def _open_turns(self, reader: Reader) -> dict[int, list[str]]:
+        """The answers in turns that are not over, as a watched log has them, newest first."""
+        about, answers = self.description, dict[int, list[str]]()
+        columns = "turn, agent, asset, status, stance, cause"
+        rows = reader.sql(f"SELECT {columns} FROM raw_decisions WHERE {self.within} AND turn > {self.turns}")
+        for row in reversed(rows.slice(max(0, len(rows) - 30)).to_pylist()):
             said = "no readable reply" if row["status"] == Reply.FAILED else row["cause"] or "no opinion"
             said = said if row["stance"] is None else about.stances[row["stance"] + 1]
             asset = "" if row["asset"] is None or len(about.assets) < 2 else f" on {about.assets[row['asset']]}"
-            answers.append(f"{about.agents[row['agent']][0]} {said}{asset}")
+            answers.setdefault(row["turn"], []).append(f"{about.agents[row['agent']][0]} {said}{asset}")
         return answers
 
     @cached_property
@@ -114,7 +117,7 @@ class Episode:
 
     def grid(self, reader: Reader, turn: int, agent: int) -> Grid:
         """The whole episode, or the piece around a turn and an agent."""
-        turns = _around(turn, range(1, self.turns + 1), GRID_TURNS)
+        turns = _around(turn, range(1, self.turns + 1), self._grid_turns)
         agents = _around(agent, range(deciders(self.description)), GRID_AGENTS)
         watched = [place for place, phase in enumerate(self.description.phases) if phase.signals] or [-1]
         rows = to_numpy(
@@ -149,7 +152,7 @@ class Episode:
 
     def holds(self, grid: Grid, turn: int, agent: int) -> bool:
         """Whether a grid still has all that lies near a turn and an agent."""
-        turns = _around(turn, range(1, self.turns + 1), GRID_TURNS // 2)
+        turns = _around(turn, range(1, self.turns + 1), self._grid_turns // 2)
         agents = _around(agent, range(deciders(self.description)), GRID_AGENTS // 2)
         pairs = ((turns, grid.turns), (agents, grid.agents))
         return all(held.start <= near.start and near.stop <= held.stop for near, held in pairs)

@@ -80,7 +80,7 @@ class Panel(Canvas):
             return []
         cursor, title = self.cursor, self.title_line()
         if cursor is None or not cursor.turn:
-            waiting = "Reading…" if cursor is None else f"No {cursor.episode.description.turn_word} is recorded yet."
+            waiting = "Reading…" if cursor is None else f"No {cursor.episode.description.turn_word} is complete yet."
             return framed(title, [], [hint(waiting, self.palette, width - 2)], width, height, self.palette.rule)
         lines = self.content(cursor, width - 2, height - 2)
         return framed(title, self.note(cursor), lines, width, height, self.border_colour(cursor), self.foot(cursor))

@@ -1,0 +1,37 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from finsoc_replays.pages import Curve, HeatMap, Plot
+from finsoc_tui.drawing.cells import length
+from finsoc_tui.drawing.chart import Look, chart_lines
+from finsoc_tui.drawing.heat import heat_lines
+from finsoc_tui.drawing.palette import DARK
+
+VALUES = st.lists(st.floats(-1e12, 1e12, allow_subnormal=False) | st.sampled_from([np.nan, np.inf]), max_size=40)
+
+
+def text(lines):
+    return ["".join(part.text for part in line) for line in lines]
+
+
+def test_one_spike_in_a_million_points_shows():
+    y = np.zeros(10**6)
+    y[500_001] = 9
+    rows = text(chart_lines(Plot("", [Curve("", np.arange(len(y)), y)]), 107, 10, DARK))
+    assert [place for place, glyph in enumerate(rows[0]) if "\u2800" < glyph <= "\u28ff"] == [57]
+
+
+@given(VALUES, VALUES, st.integers(1, 90), st.integers(1, 20), st.booleans(), st.sampled_from([None, 0, 3]))
+def test_a_chart_fills_its_room_exactly(first, second, width, height, log, cursor):
+    curves = [Curve("", np.arange(len(one)), np.array(one)) for one in (first, second)]
+    lines = chart_lines(Plot("", curves, log_y=log), width, height, DARK, Look(cursor, fill="under"))
+    assert [length(line) for line in lines] == [width] * height
+    assert not any("nan" in line or "inf" in line for line in text(lines))
+
+
+def test_a_heat_map_too_wide_goes_on_below_with_every_number():
+    values = np.arange(40).reshape(2, 20) / 100
+    rows = text(heat_lines(HeatMap("", values, ["a", "b"], [f"c{at}" for at in range(20)]), 40, DARK))
+    assert max(map(len, rows)) <= 40
+    assert sorted(int(word[:-1]) for row in rows for word in row.split() if word.endswith("%")) == list(range(40))

@@ -1,0 +1,78 @@
+from finsoc_tui.app import demo_screen
+from finsoc_tui.app.home import HomeScreen
+from finsoc_tui.app.wall import screen_for
+from piloting import WIDE, using
+from playing import stored
+
+
+async def test_an_empty_store_offers_the_demo_which_plays_its_acts(store, monkeypatch):
+    monkeypatch.setattr(demo_screen, "LINGER_SECONDS", 0.5)
+    async with using(store, HomeScreen(), then="Watch the demo") as user:
+        await user.press("enter", then=["Demo 1/4", "A market misled", "rule agents", "Price against"])
+        await user.press("a", then=["critical convergence", "30 of 30 agents bearish"])
+        await user.press(*"++++", then="Demo 2/4")
+        monkeypatch.setattr(demo_screen, "LINGER_SECONDS", 600)
+        await user.press("home", then="Distance to insolvency")
+        await user.press("end", then="Failed in round")
+        await user.press("n", then="Demo 3/4")
+        await user.press("end", then="Survived after 12 rounds")
+        await user.press("n", then=["Demo 4/4", "desk-mixed"])
+        await user.press("end", then=["1 on the left, 0 on the right", "That was the demo"])
+        await user.press("escape", then=["5 runs", "✕ failed", "✓ survived"])
+
+
+async def test_filter_sort_compare_and_delete(store):
+    bank, rescue = stored(store, "bank-run"), stored(store, "bank-rescue")
+    stored(store, "market")
+    async with using(store, HomeScreen(), WIDE, then=["3 runs by newest", "Tracking error"]) as user:
+        await user.press("s", "s", then="by outcome")
+        assert [run.id for run, _ in user.screen.listing.rows][:2] == [bank.id, rescue.id]
+        await user.press("c", then="Compare bank-run")
+        await user.press("enter", then=["mechanism none → coalition", "Survived over 20 and 20 episodes"])
+        await user.press("escape", "slash", *"resc", "enter", then="1 of 3")
+        await user.press("D", "enter", "n", then="1 of 3")
+        assert len(store.runs()) == 3
+        await user.press("D", then=f"Delete {rescue.id}?")
+        await user.press("y", then="No run matches")
+        await user.press("escape", then="2 runs")
+    assert not rescue.folder.exists()
+
+
+async def test_the_form_checks_gives_the_command_and_starts(store):
+    async with using(store, HomeScreen(), then="Start a run") as user:
+        await user.press("n", then=["$ finsoc run bank-run", "no model calls"])
+        await user.fill(settings="params.csh=2")
+        await user.press("ctrl+s", then="Did you mean")
+        await user.fill(settings="params.cash=2", episodes="many")
+        await user.sees("must be a whole number")
+        assert not store.runs()
+        await user.fill(episodes="3", mechanism="paid")
+        await user.sees("--set params.cash=2 --set mechanism=paid --episodes 3")
+        await user.press("ctrl+s", then=["3 episodes", "#0", "#2"])
+    [run] = store.runs()
+    scenario = run.manifest.cells[0].scenario
+    assert (scenario.mechanism, scenario.params["cash"], run.manifest.episodes) == ("paid", 2, 3)
+
+
+async def test_the_wall_ranks_by_danger_and_zooms_in(store):
+    run = stored(store, "bank-run")
+    turn = store.sql("FROM turns JOIN episodes USING (episode) WHERE turn = 2 AND turns > 2").to_pylist()
+    worst = max(turn, key=lambda row: row["forecast"])
+    async with using(store, screen_for(run), WIDE, then=["✕ 17 failed", "✓ 3 survived"]) as user:
+        await user.press("home", "]", then=["round 2/12", f"{len(turn)} in play"])
+        tiles = user.screen.tiles.tiles
+        assert worst["episode"] in [one.episode for one in tiles[:4]] and tiles[-1].gauge[1] < 0.1
+        await user.press("right", "enter", then=f"episode {tiles[1].episode} of 20")
+        await user.press("e", "s", then="by outcome")
+        await user.until(lambda: [row["success"] for row in user.screen.listing.rows] == [False] * 17 + [True] * 3)
+        last = user.screen.listing.rows[-1]["episode"]
+        await user.press("end", "enter", then=f"episode {last} of 20")
+        await user.press("r", then="3 of 20 (15%")
+
+
+async def test_sweeps_and_panels_open_as_pages(store, finsoc):
+    finsoc("sweep", "bank-run", "--vary", "mechanism=none,paid", "--episodes", 5)
+    stored(store, "panel")
+    async with using(store, HomeScreen(), WIDE, then="2 runs") as user:
+        await user.press("enter", then=["Results", "correlat"])
+        await user.press("escape", "down", "r", then=["Results", "mechanism", "paid"])

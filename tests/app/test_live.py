@@ -1,0 +1,74 @@
+from finsoc_replays import Job
+from finsoc_replays.logs.recorder import Recorder
+from finsoc_tui.app.home import HomeScreen
+from finsoc_tui.app.wall import screen_for
+from logs_made import as_csv, team_rows
+from model_runs import bank, count, hurry
+from model_server import HANG, Fail, ModelServer, Say
+from piloting import WIDE, using
+
+
+async def test_calls_in_flight_show_and_quitting_asks_and_keeps_what_was_paid(store, monkeypatch):
+    hurry(monkeypatch)
+    monkeypatch.setattr("finsoc_replays.jobs.STOP_GRACE", 0.05)
+
+    def script(seen):
+        if seen.number == 1:
+            return Fail(429, "slow down")
+        return HANG if seen.number == 3 else Say({"probability": 0, "reasoning": "[b]calm"})
+
+    with ModelServer(script) as server:
+        job = Job(bank(server, depositors=1), store)
+        async with using(store, screen_for(job.run), WIDE) as user:
+            user.app.running.start(job)
+            await user.sees("● live", "1 in flight", "awaiting depositor-0", "Calls in flight", "[b]calm", "2 calls")
+            await user.press("enter", then=["slow down", "[system]", "How likely are you", '"probability": 0'])
+            await user.press("escape", "q", then=["Stop and quit?", f"finsoc resume {job.run.id}"])
+            await user.press("n")
+            assert user.app.running.unfinished() and user.app.return_code is None
+            await user.press("q", "y")
+        assert job.run.status() == "interrupted" and count(store, "decisions") == 1
+
+        async with using(store, HomeScreen(), then=["‖ interrupted", "R resume"]) as user:
+            await user.press("R", then="Survived after 2 rounds")
+    assert job.run.reloaded().status() == "complete"
+
+
+async def test_a_paid_run_shows_its_cost_and_asks_first(store, monkeypatch):
+    with ModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+        async with using(store, HomeScreen(), WIDE, then="Start a run") as user:
+            await user.press("n", then="no model calls")
+            await user.fill(model="openai:m", price="1,2")
+            await user.sees("Estimated cost: $", "--model openai:m --price 1,2")
+            await user.press("ctrl+s", then=["Start a paid run?", "No budget caps it"])
+            await user.press("n", then="New run")
+    assert not store.runs()
+
+
+async def test_a_growing_log_shows_each_line_and_gains_its_chart(store):
+    with Recorder("desk", store=store.path) as recorder:
+        recorder.record("ada", "buy", turn=1)
+        recorder.flush()
+        async with using(store, screen_for(recorder.run), WIDE, then="● live") as user:
+            recorder.record("bo", "sell", turn=2, price=10)
+            await user.sees("Turn 2 so far  bo bearish")
+            recorder.record("cy", "hold", turn=3, price=11)
+            recorder.record("cy", "hold", turn=4, price=12)
+            await user.sees("Turn 4 so far", "1 Price", "cy", "turn 2/")
+            await user.press("home", "l", then="● 10.00")
+            recorder.record("cy", "hold", turn=5, price=12)
+            await user.sees("paused +1 new")
+
+
+async def test_a_log_has_an_audit_and_an_asset_picker(store, finsoc, tmp_path):
+    rows = [{**row, "asset": "HOT"} for row in team_rows()]
+    rows += [{**row, "asset": "CALM", "price": 5} for row in team_rows()[50:75]]
+    (tmp_path / "log.csv").write_text(as_csv(rows))
+    run = store.find(finsoc("import", "log.csv", "--json").json["run"])
+    async with using(store, screen_for(run), WIDE, then="s asset") as user:
+        await user.press("s", then=["HOT", "CALM"])
+        assert user.screen.listing.rows[0].name == "HOT"
+        await user.press("down", "enter", "g", "1", "2", "enter", then=["· CALM", "turn 12/38", "● 5.00"])
+        await user.press("u", then=["Audit", "same side"])

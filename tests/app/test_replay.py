@@ -1,0 +1,163 @@
+import pytest
+
+from finsoc_engine.worlds import WORLDS
+from finsoc_replays.bookmarks import bookmarks
+from finsoc_tui.app.episode_screen import EpisodeScreen
+from finsoc_tui.app.playhead import Playhead
+from handmade import run_with_reasons
+from piloting import SMALL, WIDE, using
+from playing import stored
+
+
+def paused(run, episode=0):
+    return EpisodeScreen(run, episode, Playhead(playing=False))
+
+
+@pytest.fixture
+def bank(store):
+    """It turns in round 8, converges in round 9 and fails in round 11."""
+    return stored(store, "bank-run", seed=125, episodes=2)
+
+
+def raised(store):
+    turns = store.sql("SELECT DISTINCT turn FROM raw_alarms WHERE episode = 0 AND level > 0 ORDER BY turn")["turn"]
+    return [f"round {turn}/12" for turn in turns]
+
+
+async def test_replay_keys_move_one_cursor(store, bank):
+    async with using(store, paused(bank), then="round 1/12") as user:
+        await user.press("right", "l", "]", "left", then="round 3/12")
+        await user.press("home", "a", "a", "a", then=raised(store)[2])
+        await user.press("A", then=raised(store)[1])
+        await user.press("g", "9", "enter", then=["round 9/12", "critical convergence", "9 of 9 agents defensive"])
+        assert {one.cursor.turn for one in user.screen.board.panels} == {9}
+        await user.press("end", then="Failed in round 11: the bank became insolvent")
+        await user.press("home", then=["round 1/12", "None so far"])
+        await user.press(*"+++++", then="■ end")
+        await user.press("n", then="episode 1 of 2")
+
+
+async def test_the_screen_shows_the_stored_values(store, bank):
+    [turn] = store.sql("FROM turns WHERE episode = 0 AND turn = 8").to_pylist()
+    gone = store.sql("SELECT seat FROM events WHERE episode = 0 AND kind = 'withdrew' AND turn <= 8")["seat"]
+    async with using(store, paused(bank), WIDE, then="round 1/12") as user:
+        await user.press("g", "8", "enter", then=[f"● {turn['distance']:.2f}", f"✕ {len(gone)} withdrew"])
+        await user.sees(f"bias diversity {turn['diversity']:.2f}", f"{turn['stress']:.1f}×", "point of no return")
+        await user.press(*["down"] * 9, then="No decision in this round: withdrew in round 2")
+        await user.press("down", then=["rule agent", "Rule agents write no reasons"])
+
+
+async def test_the_mouse_scrubs_and_opens_a_cell(store, bank):
+    async with using(store, paused(bank), WIDE, then="depositor-14") as user:
+        screen = user.screen
+        await user.pilot.mouse_down(screen.timeline, (3, 1))
+        await user.pilot.hover(screen.timeline, (80, 1))
+        await user.sees("round 6/12")
+        await user.pilot.mouse_up(screen.timeline, (80, 1))
+        grid = screen.panels.agents
+        await user.pilot.click(grid, (grid.gutter_width + 13, 4), times=2)
+        await user.sees("depositor-3 · rule agent · round 2")
+
+
+async def test_zoom_narrows_every_axis_and_panels_open_alone(store):
+    async with using(store, paused(stored(store, "market-misled")), WIDE, then="Net order flow") as user:
+        await user.press("g", "5", "0", "enter", "z", "z", then="showing 38–62")
+        await user.press("6", then="Messages")
+        await user.until(lambda: "Net order flow" not in user.text and user.text.count("›") == 8)
+        await user.press("escape", "x", "x", then="Net order flow")
+        assert user.screen.playhead.window == (1, 100)
+
+
+async def test_a_bookmark_outlasts_the_app_and_search_finds_it(store, bank):
+    async with using(store, paused(bank), then="round 1/12") as user:
+        await user.press("right", "right", "b", *"odd", "enter", then="⚑ odd")
+    async with using(store, paused(bank, 1), then="episode 1") as user:
+        await user.press("slash", *"OD", "enter", then=["episode 0", "round 3/12", "⚑ odd"])
+        await user.press("b", "backspace", "enter")
+        await user.until(lambda: not bookmarks(bank))
+
+
+async def test_why_then_what_would_have_saved_it_then_a_fork(store, bank):
+    async with using(store, paused(bank), then=["w why", "t what saves it"]) as user:
+        await user.press("w", then=["It turned in round 8", "The first warning came in round"])
+        await user.press("escape", "t", then="chance of success")
+        await user.press("escape", "g", "5", "enter", "f", then="--at 5 --commit 0.5")
+        await user.fill(round="99")
+        await user.sees("✕ ")
+        await user.fill(round="5")
+        await user.press("enter", then=["B is a fork", "They part in round 5", "A failed; B survived"])
+        await user.press("d", then="round 5/12")
+        await user.press("w", then="B − A")
+    assert len(store.runs()) == 2
+
+
+async def test_text_stays_text_in_every_pane(store):
+    reasons = ["trim [/tech] and watch [bold", "\x1b[2Jwiped \u202edrawkcab", "结论：清仓卖出" * 30, "מכור הכול " * 30]
+    run = run_with_reasons(store, reasons, name="[red]")
+    async with using(store, paused(run), then=["[red]", "trim [/tech] and watch [bold"]) as user:
+        await user.press("enter", then=["Decision", "[red] · [red]", "trim [/tech] and watch [bold"])
+        await user.press("escape", "slash", *"[/t", then="trim [/tech]")
+        await user.press("escape")
+        for shown in ("␛[2Jwiped", "结论", "מכור"):
+            await user.press("right", then=shown)
+            assert "\x1b" not in user.text and "\u202e" not in user.text
+            assert {strip.cell_length for strip in user.strips} == {80}
+            assert all(line[-1] in "│╮╯" for line in user.text.splitlines()[2:-3])
+        await user.press("escape", then=["Runs", "[red]"])
+
+
+async def test_any_window_size_is_survived(store, bank):
+    async with using(store, paused(bank), (60, 15), then="Distance to insolvency") as user:
+        await user.pilot.resize_terminal(20, 5)
+        await user.sees("finsoc needs 40×12")
+        for size in ((1, 1), (40, 12), (41, 60), (300, 13), (70, 18), (120, 35)):
+            await user.pilot.resize_terminal(*size)
+            await user.press("right")
+        await user.pilot.resize_terminal(120, 40)
+        await user.sees("Opinion", "Story", "round 7/12")
+
+
+@pytest.mark.parametrize("world", WORLDS.names())
+async def test_every_world_is_drawn_from_its_description(store, world):
+    run = stored(store, world, episodes=1)
+    about = run.manifest.cells[0].description
+    async with using(store, paused(run), WIDE, then=[about.title, *(one.title for one in about.charts)]) as user:
+        await user.press("end", then="■ end")
+        await user.pilot.resize_terminal(*SMALL)
+        await user.sees("Alarms")
+        for panel in user.screen.board.panels:
+            user.screen.board.maximise(panel)
+            await user.until(lambda panel=panel: panel.size.width == 80)
+            assert panel.title[:20] in panel.text and "nan" not in panel.text.lower().split()
+
+
+async def test_help_palette_themes_and_blocks(store, bank):
+    async with using(store, paused(bank), WIDE, then="round 1/12") as user:
+        await user.press("question_mark", then=["bias diversity", "Entropy of the stances"])
+        await user.press("escape", "ctrl+p", *"next al", then="Jump to the next alarm")
+        await user.press("enter", then=raised(store)[0])
+        await user.press("T")
+        assert user.screen.board.panels[0].palette.background == "#fbfbf9"
+        await user.press("B")
+        await user.until(lambda: not any("\u2800" < one <= "\u28ff" for one in user.text) and "▄" in user.text)
+
+
+async def test_no_color_leaves_only_greys(store, bank, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with using(store, paused(bank), then="round 1/12") as user:
+        await user.press("end", then=["‼ critical", "✕"])
+        styles = {part.style for strip in user.strips for part in strip if part.style}
+        colours = {one.triplet for style in styles for one in (style.color, style.bgcolor) if one and one.triplet}
+        assert colours and all(len(set(one)) == 1 for one in colours)
+
+
+async def test_a_long_episode_is_read_a_piece_at_a_time(store, monkeypatch):
+    monkeypatch.setattr("finsoc_replays.episode.GRID_TURNS", 20)
+    monkeypatch.setattr("finsoc_replays.episode.GRID_AGENTS", 16)
+    run = stored(store, "market")
+    [stance] = store.sql("SELECT stance FROM decisions WHERE turn = 100 AND seat = 29")["stance"].to_pylist()
+    async with using(store, paused(run), WIDE, then="of these 16") as user:
+        await user.press("end", "up")
+        await user.until(lambda: (grid := user.screen.tape.reading.grid).turns[-1] == 100 and grid.agents[-1] == 29)
+        row = next(line for line in user.text.splitlines() if "trader-29▸" in line)
+        assert row.split("│")[1].rstrip()[-1] == "▼·▲"[stance + 1]

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from finsoc_replays.comparison import compare, proportions_reach
+from finsoc_replays.search import search
+from finsoc_replays.store import Reader
+from playing import stored
+
+
+def test_the_demo_tells_its_story_without_a_terminal(finsoc):
+    done = finsoc("demo")
+    told = " ".join(done.out.split())
+    assert done.status == 0
+    for words in ("after false commentary began", "the bank became insolvent", "Survived after 12", "more than chance"):
+        assert words in told
+    assert told.split("B: desk-mixed")[1].count("No alarm was raised") == 1
+
+
+def test_the_account_agrees_with_the_record(finsoc, store):
+    stored(store, "bank-run", seed=125, episodes=1)
+    told = finsoc("replay", "latest", "--json").json
+    [turns] = store.sql("SELECT turns FROM episodes")["turns"].to_pylist()
+    left = len(store.sql("FROM events WHERE kind = 'withdrew'"))
+    [turned] = store.sql("SELECT min(turn) AS t FROM turns WHERE stress >= 2")["t"].to_pylist()
+    assert told["happened"] == f"Failed in round {turns}: the bank became insolvent. {left} of 15 depositors withdrew."
+    assert told["turning_turn"] == turned
+    [warned] = store.sql("SELECT min(turn) AS t FROM raw_alarms WHERE level >= 2")["t"].to_pylist()
+    assert f"in round {warned}, {turns - warned} rounds before the end" in told["warned"]
+
+
+def test_a_society_that_plays_on_is_not_said_to_collapse_on_its_last_day(finsoc, store):
+    stored(store, "society")
+    [day] = store.sql("SELECT turn FROM events WHERE kind = 'collapse'")["turn"].to_pylist()
+    happened = finsoc("replay", "latest", "--json").json["happened"]
+    assert day < 30 and happened.startswith("Collapsed") and "30" not in happened
+
+
+def test_compare_gives_the_set_up_the_parting_and_a_paired_interval(finsoc, store):
+    a, b = stored(store, "market", episodes=6), stored(store, "market-misled", episodes=6)
+    found = finsoc("compare", a.id, b.id, "--json").json
+    assert found["setup"]["params.commentary"] == ["neutral", "adversarial"]
+    assert found["parting_turn"] == 15 and found["paired"]
+    errors = [store.sql("FROM episodes WHERE run = ? ORDER BY episode", [one.id])["tracking_error"] for one in (a, b)]
+    change = errors[1].to_numpy() - errors[0].to_numpy()
+    reach = 2.571 * change.std(ddof=1) / np.sqrt(6)
+    assert [found["outcomes"][0][key] for key in ("low", "high")] == pytest.approx(change.mean() + reach * np.r_[-1, 1])
+
+
+def test_equal_runs_never_part_and_single_episodes_have_no_interval(store):
+    a, b, other = (stored(store, "bank-run", seed=seed) for seed in (0, 0, 1))
+    same, _ = compare(a, b)
+    assert (same.setup, same.parting_turn, same.outcomes[0].difference) == ({}, None, 0)
+    assert not compare(a, other)[0].paired
+    within, _ = compare(a, a, 0, 4)
+    assert within.a.valid_episodes == 1 and within.outcomes[0].difference == 1 and within.outcomes[0].low is None
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_interval_of_a_difference_of_rates_covers_the_truth(paired):
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(400):
+        luck = random.random(30)
+        a, b = (luck < 0.3) * 1.0, ((luck if paired else random.random(30)) < 0.6) * 1.0
+        down, up = proportions_reach(a, b, paired)
+        covered += -down <= 0.3 - (b.mean() - a.mean()) <= up
+    assert 0.92 <= covered / 400 <= 0.995
+
+
+def test_compare_names_an_episode_that_is_not_there(finsoc, store):
+    stored(store, "market")
+    done = finsoc("compare", "latest", "latest", "--other-episode", 3)
+    assert done.status == 2 and "no episode 3" in done.err
+
+
+def test_search_reads_messages_and_alarms_and_takes_its_words_as_text(store):
+    run = stored(store, "market-misled")
+    with Reader([run]) as reader:
+        assert min(hit.turn for hit in search(run, reader, "WHISTLE-blower")) >= 15
+        assert {hit.source for hit in search(run, reader, "more than chance")} == {"alarm"}
+        assert search(run, reader, "%' OR 1=1 --") == []
