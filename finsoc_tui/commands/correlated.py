@@ -38,15 +38,15 @@ class StudyOptions:
         given = {"seed": self.seed, "base_url": self.base_url}
         return parse_settings(self.settings or []) | {key: value for key, value in given.items() if value is not None}
 
-    def stored(self, options: PlayOptions) -> "Run | None":
+    def stored(self, options: PlayOptions, size: int | None) -> "Run | None":
         """The run to report on, if one is named. Call it first: it checks what must not fail after the work."""
         from finsoc_engine.errors import InputError
         from finsoc_replays import Store
         from finsoc_replays.figures import check_figure_path
 
         check_figure_path(self.figure)
-        if self.run and (self.models or self.changes()):
-            raise InputError("--run reports on a run as it was played, so it takes no --model, --seed or --set.")
+        if self.run and (self.models or self.changes() or size is not None):
+            raise InputError("--run reports on a run as it was played, so it takes nothing that would change the play.")
         return Store(options.store).find(self.run) if self.run else None
 
 
@@ -54,8 +54,9 @@ def _exit_if_unfinished(run: "Run", command: str) -> None:
     from finsoc_engine.errors import FinsocError
 
     if run.status() != "complete":
-        then = f"finsoc resume {run.id}, then finsoc {command} --run {run.id}"
-        raise FinsocError(f"{run.manifest.reason or 'The run is not complete.'} To go on: {then}")
+        reason = run.manifest.reason or "The run is not complete."
+        resume = "" if "finsoc resume" in reason else f" To go on: finsoc resume {run.id}"
+        raise FinsocError(f"{reason}{resume}, then finsoc {command} --run {run.id}")
 
 
 @app.command()
@@ -79,7 +80,7 @@ def panel(
     from finsoc_tui.launch import launch
     from finsoc_tui.output import show
 
-    scores, run = parse_scores(score or []), study.stored(options)
+    scores, run = parse_scores(score or []), study.stored(options, repeats)
     if run is None:
         played = panel_scenario(Catalogue(scenarios).get(scenario, study.changes()), study.models or (), repeats)
         plan = Plan([played], options.terms(study.base_url, study.models), kind="panel")
@@ -103,7 +104,7 @@ def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: Pl
     from finsoc_tui.launch import launch
     from finsoc_tui.output import progress, show
 
-    module, run = import_module(f"finsoc_replays.correlated.studies.{name}"), study.stored(options)
+    module, run = import_module(f"finsoc_replays.correlated.studies.{name}"), study.stored(options, episodes)
     if run is None:
         usual = MODEL_EPISODES if study.models else module.EPISODES
         changes = {"name": f"{name}-study", "episodes": usual} | study.changes()

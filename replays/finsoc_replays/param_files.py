@@ -4,12 +4,17 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 
 log = logging.getLogger("finsoc")
 
 LARGEST_POOL = 1_000_000  # bytes
 MOST_SKIPPED = 0.2  # of a price file's rows; more suggests the wrong column, not holidays
+LONGEST_CLOSURE, HOLE = 14, 5  # a gap is a hole when it is over this many days, and this many usual steps
+LARGEST_JUMP = 50  # from one price to the next; a lost decimal point gives 100
 
 
 def inlined(keys: dict[str, Any], folder: Path | None = None) -> dict[str, Any]:
@@ -43,7 +48,29 @@ def _prices(path: Path) -> list[float]:
         if found.skipped > MOST_SKIPPED * (found.skipped + len(prices)):
             raise InputError(f"{found.skipped:,} rows of {path} have {problem}. That is too many to skip.")
         log.warning("Skipping %s of the rows of %s: %s.", f"{found.skipped:,}", path, problem)
-    return list(dict(zip(times.tolist(), prices.tolist(), strict=True)).values())  # a repeated row counts once
+    times, once = np.unique(times, return_index=True)  # a repeated row counts once
+    _check_steps(path, times.astype("datetime64[us]"), prices[once])
+    return list(prices[once].tolist())
+
+
+def _check_steps(path: Path, times: Array, prices: Array) -> None:
+    """The desk trades each step from row to row as one day, so a hole or a slip would pass for a day's gain."""
+    if len(times) < 2:
+        return
+    days, moves = np.diff(times) / np.timedelta64(1, "D"), np.abs(np.diff(np.log(prices)))
+    when = np.datetime_as_string(times, "auto")
+    if days.max() > max(LONGEST_CLOSURE, HOLE * np.median(days)):
+        at = days.argmax()
+        raise InputError(
+            f"{path} has no price for the {days[at]:,.0f} days from {when[at]} to {when[at + 1]}, which the desk "
+            "would trade as a single step. Fill the gap, or keep the rows on one side of it."
+        )
+    if moves.max() > np.log(LARGEST_JUMP):
+        at = moves.argmax()
+        raise InputError(
+            f"In {path}, the price goes from {prices[at]:g} at {when[at]} to {prices[at + 1]:g} at {when[at + 1]}, "
+            f"a factor of over {LARGEST_JUMP}. Check those two rows."
+        )
 
 
 def _commentary(path: Path, folder: Path | None) -> list[str]:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from finsoc_replays import Catalogue
+from finsoc_replays.correlated.studies import capability
 from model_server import ModelServer, Say
 
 LAMBDAS = {"claude-a": 1.0, "claude-b": 1.5, "gpt-a": 2.0, "qwen-a": 0.5}
@@ -29,7 +31,7 @@ def test_a_panel_stops_at_its_budget_resumes_and_finds_what_was_planted(finsoc):
         paid = ("--base-url", server.url, "--price", "1,1", "--repeats", 1)
         assert finsoc("panel", *MODELS, *paid, "--dry-run").status == 0 and not server.seen
         stopped = finsoc("panel", *MODELS, *paid, "--budget", 0.03)
-        assert stopped.status == 1 and "finsoc resume" in stopped.err and clean(stopped.out)
+        assert stopped.status == 1 and stopped.err.count("finsoc resume") == 1 and clean(stopped.out)
         assert 0 < len(server.seen) * 450e-6 <= 0.03
         assert finsoc("resume", "latest", "--price", "1,1", "--budget", 5).status == 0
         assert len({(one.model, one.user) for one in server.seen}) == len(server.seen) == 4 * 64
@@ -53,6 +55,7 @@ def test_failing_and_constant_models_are_named_and_never_count_as_holding(finsoc
         done = finsoc("panel", *MODELS[2:6], "--base-url", server.url, "--repeats", 1)
     assert re.search(r"Left out .*gpt-a", done.out) and re.search(r"No residual .*claude-b", done.out)
     assert re.search(r"gpt-a +\w+ +64 +64", done.out) and "floor are unknown" in done.out and clean(done.out)
+    assert re.search(r"100% of the replies of openai:gpt-a failed.*no JSON", done.out)
 
 
 def test_a_rule_panel_says_what_it_is(finsoc):
@@ -69,6 +72,8 @@ def test_a_rule_panel_says_what_it_is(finsoc):
         (("panel", "--score", "rule-0=1"), "no score for rule-1"),
         (("panel", "--score", "rule-0=high"), "MODEL=NUMBER"),
         (("panel", "--score", "rule0=1"), "Did you mean 'rule-0'"),
+        (("panel", "--score", "rule-0=1", "--score", "rule-0=2"), "rule-0 twice"),
+        (("panel", "--run", "latest", "--repeats", 2), "as it was played"),
         (("panel", "--scenario", "market"), "no panel"),
         (("panel", "--figure", "x.gif"), "x.gif"),
         (("reproduce", "desk", "--episodes", 1), "2 episodes"),
@@ -106,7 +111,26 @@ def test_the_desk_and_billing_studies_state_their_assumptions(finsoc):
         done = finsoc(
             "reproduce", study, "--episodes", 3, "--set", f"params.{'days' if study == 'desk' else 'rounds'}=9"
         )
-        assert "follows from the stated assumptions" in done.out and clean(done.out)
+        assert "follows from the stated assumptions" in done.out and "(rule agents)" in done.out and clean(done.out)
+
+
+def test_rule_agents_in_a_stored_study_are_no_models(finsoc):
+    done = finsoc("reproduce", "desk", "--model", "rule", "--set", "params.days=3")
+    assert done.status == 0 and re.search(r"not\s+models", done.out)
+
+
+def test_replaying_the_same_prices_does_not_narrow_the_accuracy(finsoc):
+    prices = [round(100 + random.Random(day).gauss(), 2) for day in range(60)]
+    study = finsoc("reproduce", "desk", "--episodes", 500, "--set", f"params.prices={prices}", "--json").json
+    assert all(one["accuracy"]["high"] - one["accuracy"]["low"] > 0.2 for one in study["rows"])
+
+
+@pytest.mark.parametrize("kind", ["neutral", "adversarial"])
+def test_own_commentary_stands_for_one_kind_in_the_study(kind):
+    base = Catalogue().get("market", {"params.commentary": kind, "params.commentary_items": ["Mine."]})
+    for setup in capability.setups(base):
+        params = setup.scenario.params
+        assert bool(params["commentary_items"]) == (params["commentary"] == kind)
 
 
 @pytest.mark.parametrize(

@@ -92,3 +92,11 @@ def test_what_a_desk_cannot_play_is_refused():
         desk(mechanism="veto", team="debate")
     with pytest.raises(InputError, match="has 20 prices and needs 21"):
         desk(prices=WALK[:20])
+
+
+def test_one_model_in_every_seat_is_no_mixed_team():
+    keys = {"world": "desk", "mechanism": "average", "params": {"team": "mixed"}, "base_url": "http://127.0.0.1:9/v1"}
+    with pytest.raises(InputError, match="every seat has openai:a"):
+        Society.of(Scenario(**keys, model="openai:a"))
+    pair = [{"kind": "llm", "count": 2, "model": f"openai:{name}"} for name in "ab"]
+    assert Society.of(Scenario(**keys, agents=pair)).description.players == "2 openai:a + 2 openai:b"

@@ -143,7 +143,7 @@ def test_copies_mirrors_and_gaps_never_give_nan(seed, rows, agents, missing, cop
     except InputError as error:
         assert "Too few valid answers" in str(error)
     else:
-        assert "nan" not in repr(result) + repr(decomposition_exhibits(result)) and "inf" not in repr(result)
+        assert "nan" not in repr(result) + repr(decomposition_exhibits(result, "model")) and "inf" not in repr(result)
 
 
 def test_a_stored_market_gives_back_its_parameters(store):

@@ -30,6 +30,19 @@ def test_gaps_and_zeros_are_skipped_and_named(caplog):
         prices_from("date,close", *ROWS[:10], *(row.split(",")[0] + ",0" for row in ROWS[10:]))
 
 
+def test_a_long_hole_is_refused_while_holidays_and_monthly_prices_pass():
+    assert prices_from("date,close", *ROWS[:5], *ROWS[14:]) == PRICES[:5] + PRICES[14:]
+    assert prices_from("date,close", *(f"2025-{month:02}-01,{month}" for month in range(1, 13))) == [*range(1, 13)]
+    with pytest.raises(InputError, match="21 days from 2025-03-05 to 2025-03-26"):
+        prices_from("date,close", *ROWS[:5], *ROWS[25:])
+
+
+@pytest.mark.parametrize("slip", ["9550", "1e-300"])
+def test_a_slipped_price_is_refused_with_its_date(slip):
+    with pytest.raises(InputError, match="2025-03-06"):
+        prices_from("date,close", *ROWS[:5], f"2025-03-06,{slip}", *ROWS[6:])
+
+
 def test_several_assets_are_refused():
     with pytest.raises(InputError, match="2 assets"):
         prices_from("date,close,ticker", *(f"{row},{ticker}" for row in ROWS for ticker in "AB"))

@@ -13,8 +13,10 @@ LARGEST_ORDER = 50
 CONVICTION = Field(name="conviction", meaning="how sure you are", kind="number")
 
 
-def order_fields(quantity: str) -> tuple[Field, ...]:
-    return Field(name="quantity", meaning=quantity, high=LARGEST_ORDER), CONVICTION
+def order_fields(size: str, idle: str) -> tuple[Field, ...]:
+    """A schema cannot tie the quantity to the action, so the wording must. A weak model copies the first number."""
+    meaning = f'{size}: at least 1, unless your action is "{idle}", which takes 0'
+    return Field(name="quantity", meaning=meaning, high=LARGEST_ORDER), CONVICTION
 
 
 def signed_orders(decisions: Decisions) -> Array:

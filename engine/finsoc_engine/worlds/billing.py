@@ -20,7 +20,7 @@ ADJUST = Phase(
     role="office",
     question="How do you push billing intensity in this round?",
     actions=("lower", "keep", "raise"),
-    fields=order_fields("how hard you push, 0 when keeping"),
+    fields=order_fields("how hard you push", "keep"),
     signals=True,
 )
 

@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 
 from finsoc_engine.arrays import Array, State, ratio, row_sum
-from finsoc_engine.description import Chart, Cohort, Description, EventKind, Frozen, Measure, Phase
+from finsoc_engine.description import Chart, Cohort, Description, EventKind, Frozen, Measure, Phase, Seats
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError
 from finsoc_engine.markets.desk_prices import HISTORY, PERSONAS, GeneratedPrices, GivenPrices
@@ -132,6 +132,14 @@ class Desk(World[DeskParams]):
             habits=(0.36, 0.28, 0.36),
             calm_volatility=None if self.params.prices else self.params.calm_volatility,
         )
+
+    def seated(self, seats: tuple[Seats, ...]) -> Description:
+        if self.params.team == "mixed" and {(one.kind, one.model) for one in seats} == {("llm", seats[0].model)}:
+            raise InputError(
+                f'params.team = "mixed" takes two models or more, and every seat has {seats[0].model}. Give each '
+                'its own group under `agents`, or set params.team = "one-model".'
+            )
+        return super().seated(seats)
 
     def briefing(self, role: str) -> str:
         decision = "only if every agent has the same bias" if self._veto else "on the mean of bias times conviction"

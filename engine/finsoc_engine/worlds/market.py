@@ -29,7 +29,7 @@ TRADE = Phase(
     role="trader",
     question="What is your order for this round?",
     actions=("sell", "hold", "buy"),
-    fields=order_fields("shares to trade, 0 when holding"),
+    fields=order_fields("shares to buy or sell", "hold"),
     signals=True,
 )
 

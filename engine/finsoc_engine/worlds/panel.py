@@ -1,4 +1,4 @@
-"""The panel: every agent answers the same situations. An episode is a situation, and a turn one repeat of it."""
+"""The panel: every agent answers the same situations. An episode is a situation, and a round one repeat of it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -34,7 +34,7 @@ ANSWER = Phase(
     role="candidate",
     question="What is your order?",
     actions=("sell", "hold", "buy"),
-    fields=order_fields("shares to trade, 0 when holding"),
+    fields=order_fields("shares to buy or sell", "hold"),
 )
 
 
@@ -68,7 +68,6 @@ class Panel(World[PanelParams]):
     def describe(self) -> Description:
         return Description(
             title="Panel",
-            turn_word="repeat",
             horizon=self.params.repeats,
             phases=(ANSWER,),
             cohorts=self._residual.cohorts,

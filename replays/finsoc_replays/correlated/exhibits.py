@@ -19,8 +19,9 @@ def banded(
     return Curve(label, x, y, low, high, style)
 
 
-def decomposition_exhibits(result: Decomposition) -> list[Exhibit]:
-    exhibits: list[Exhibit] = [_responses("model", result.models)]
+def decomposition_exhibits(result: Decomposition, kind: str) -> list[Exhibit]:
+    """`kind` is the word for what `result.models` lists, since rule agents are no models."""
+    exhibits: list[Exhibit] = [_responses(kind, result.models)]
     if len(result.models) < len(result.agents) <= MOST_AGENTS_LISTED:
         exhibits.append(_responses("agent", result.agents))
     if result.shared:

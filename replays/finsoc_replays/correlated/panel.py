@@ -36,6 +36,7 @@ class Candidate:
     family: str
     replies: int
     failed: int
+    usual_cause: str | None  # of its failures
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,13 @@ def check_questions(description: Description, scores: Mapping[str, float], team:
 
 
 def parse_scores(settings: Sequence[str]) -> dict[str, float]:
-    scores = {}
+    scores: dict[str, float] = {}
     for setting in settings:
-        name, _, score = setting.rpartition("=")
+        name, _, score = (part.strip() for part in setting.rpartition("="))
+        if name in scores:
+            raise InputError(f"--score names {name} twice.")
         try:
-            scores[name.strip()] = float(score.strip().removesuffix("%"))
+            scores[name] = float(score.removesuffix("%"))
         except ValueError:
             raise InputError(f"--score takes MODEL=NUMBER, such as openai:qwen3=71.5, not {setting!r}.") from None
     return scores
@@ -114,9 +117,13 @@ def analyse_panel(run: Run, scores: Mapping[str, float] | None = None, team: int
     names = candidate_names(description)
     with Reader([run]) as reader:
         actions = replace(stored_actions(reader, run), names=names, models=names)
-        counted = reader.sql("SELECT agent, count(*), count(*) FILTER (status != 0) FROM raw_decisions GROUP BY ALL")
+        counted = reader.sql(
+            "SELECT agent, count(*), count(*) FILTER (status != 0), mode(cause) FROM raw_decisions GROUP BY ALL"
+        )
     counts = {agent: rest for agent, *rest in (row.values() for row in counted.to_pylist())}
-    candidates = [Candidate(name, actions.families[seat], *counts.get(seat, (0, 0))) for seat, name in enumerate(names)]
+    candidates = [
+        Candidate(name, actions.families[seat], *counts.get(seat, (0, 0, None))) for seat, name in enumerate(names)
+    ]
     answered = int(np.isfinite(actions.values).any(axis=1).sum())
     result = PanelResult(run.id, run.status(), has_rule_agents(description), answered, candidates, [])
     try:

@@ -7,9 +7,10 @@ from finsoc_engine.worlds.panel import SITUATIONS
 from finsoc_replays.correlated.capability import CapabilityRegression
 from finsoc_replays.correlated.ensembles import EnsembleVariance, Team
 from finsoc_replays.correlated.exhibits import ASSUMED, banded, decomposition_exhibits
-from finsoc_replays.correlated.panel import PanelResult
+from finsoc_replays.correlated.panel import Candidate, PanelResult
 from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Page, Plot, Table, number
 
+MANY_FAILED = 0.1
 PUBLISHED = (
     "Published, on seven models and another scale of action (arXiv 2609.04373): σ² 0.021 and floor 0.010, or 48% of "
     "it; capability t = 3.94 (Elo, R² 0.475) and 4.88 (MMLU-Pro, R² 0.580); same provider not significant."
@@ -23,8 +24,9 @@ def panel_page(result: PanelResult) -> Page:
         exhibits.append(Note(f"This run is {result.status}: {asked}.", "caution"))
     rows = [(one.name, one.family, f"{one.replies:,}", f"{one.failed:,}") for one in result.candidates]
     exhibits.append(Table("Candidates", ("candidate", "family", "replies", "failed"), rows))
+    exhibits += [_unreliable(one) for one in result.candidates if one.failed > MANY_FAILED * one.replies]
     if result.decomposition:
-        exhibits += decomposition_exhibits(result.decomposition)
+        exhibits += decomposition_exhibits(result.decomposition, "candidate")
     if result.correlated and result.correlation:
         names = [f"{name} [{place}]" for place, name in enumerate(result.correlated)]
         places = [f"[{place}]" for place in range(len(names))]
@@ -38,6 +40,14 @@ def panel_page(result: PanelResult) -> Page:
         exhibits += _regression(result.regression)
     exhibits += [Note(note, "caution") for note in result.notes]
     return Page(f"Panel · {result.run}", [*exhibits, Note(PUBLISHED, "faint")])
+
+
+def _unreliable(one: Candidate) -> Note:
+    return Note(
+        f"{one.failed / one.replies:.0%} of the replies of {one.name} failed, most often as: {one.usual_cause}. "
+        "The rest may not be typical of it.",
+        "caution",
+    )
 
 
 def _variance_plot(curve: list[EnsembleVariance], floor: float) -> Plot:

@@ -49,7 +49,7 @@ def labelled(values: Array, gap: Array, description: Description) -> Actions:
             families.append(cohort.label)
         else:
             models.append(who)
-            families.append(lineage(who).maker or who)
+            families.append(lineage(who).maker or lineage(who).weights)
     return Actions(values, gap, [name for name, _ in description.agents], models, families)
 
 
@@ -116,5 +116,8 @@ def run_exhibits(results: list[RunDecomposition]) -> list[Exhibit]:
     for one in results:
         setting = "".join(f", {key} = {value}" for key, value in one.values.items())
         exhibits.append(Note(f"Corrective and non-corrective action{setting}", "strong"))
-        exhibits += decomposition_exhibits(one.decomposition) if one.decomposition else [Note(f"{one.problem}")]
+        if one.decomposition:
+            exhibits += decomposition_exhibits(one.decomposition, "group" if one.rule_agents else "model")
+        else:
+            exhibits.append(Note(f"{one.problem}"))
     return exhibits + [Note(ASSUMED, "faint")] * any(one.rule_agents for one in results)

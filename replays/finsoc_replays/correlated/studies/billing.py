@@ -88,18 +88,22 @@ def page(study: BillingStudy) -> Page:
     kind = "model" if study.source.run else "residuals"
     exhibits: list[Exhibit] = [
         Note("After the appendix of arXiv 2609.04373, which gives no numbers: all are ours. Intervals are 95%."),
-        study.source.note(),
         *([_by_model(study.regimes)] if study.source.run else _maps(study.regimes)),
         Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
-        Table("Each side by itself", (kind, "side", "λ", "bias"), alone),
+        Table("Each side's response to the gap", (kind, "side", "λ", "bias"), alone),
         Note(
-            "Overhead is the two sides' gross push less their net. A side with nobody to answer, as where residuals "
-            "are uncoupled, is judged alone: it is sound if it corrects the gap and has no bias. An arms race shows as "
-            "opposite biases, which cancel before they reach the intensity, so that tracking error hides it.",
+            "Overhead is the two sides' gross push less their net. A side is sound if it corrects the gap and has no "
+            "bias. An arms race shows as opposite biases, which cancel before they reach the intensity, so that "
+            "tracking error hides it."
+            + (
+                ""
+                if study.source.run
+                else " The uncoupled rows are the same agents judged alone, with nobody to answer."
+            ),
             "faint",
         ),
     ]
-    return Page("Billing: the regimes", exhibits)
+    return study.source.page("Billing: the regimes", exhibits)
 
 
 def _by_model(regimes: list[Regime]) -> Plot:
@@ -118,7 +122,7 @@ def _maps(regimes: list[Regime]) -> list[HeatMap]:
     scale = (0.0, float(np.nan_to_num(grid).max()))
     return [
         HeatMap(
-            f"Overhead where a side shares {correlation:.0%} of its residual",
+            f"Overhead, residuals {correlation:.0%} shared",
             grid[:, place],
             rows,
             columns,

@@ -68,13 +68,19 @@ class CapabilityStudy:
     floors: list[FloorPoint]
 
 
+def _reading(base: Scenario, kind: str) -> dict[str, Any]:
+    """A user's own pool stands for the kind of commentary that the scenario names, and not for the other too."""
+    own = kind == base.params.get("commentary", "neutral")
+    return {"params.commentary": kind} | ({} if own else {"params.commentary_items": []})
+
+
 def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
     """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
-    found, everyone = [], {"params.informed_share": 1.0, "params.commentary": "neutral"}
+    found, everyone = [], {"params.informed_share": 1.0} | _reading(base, "neutral")
     seats = seated(models[:1])
     for kind in COMMENTARY:
         for share in SHARES:
-            changes = {"params.commentary": kind, "params.informed_share": share}
+            changes = {"params.informed_share": share} | _reading(base, kind)
             found.append(
                 Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
             )
@@ -138,8 +144,7 @@ def _floor(trial: Trial, plain: Trial) -> FloorPoint:
 
 def page(study: CapabilityStudy) -> Page:
     intro = Note("Modelled on arXiv 2609.04373, whose full parameters are not public. Intervals are 95%.")
-    exhibits = [intro, study.source.note(), *_by_share(study), *_floors(study)]
-    return Page("The capability paradox", exhibits)
+    return study.source.page("The capability paradox", [intro, *_by_share(study), *_floors(study)])
 
 
 def _by_share(study: CapabilityStudy) -> list[Exhibit]:

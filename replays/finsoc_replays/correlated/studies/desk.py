@@ -1,7 +1,7 @@
 """Desk teams and decision rules, compared on the same prices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.worlds.desk import SEATS
@@ -10,9 +10,14 @@ from finsoc_replays.correlated.exhibits import banded
 from finsoc_replays.correlated.seating import seated
 from finsoc_replays.correlated.studies.trials import Setup, Source, Trial
 from finsoc_replays.pages import Note, Page, Plot, Table
+from finsoc_replays.statistics import wilson
 
 SCENARIO, EPISODES = "desk", 4000
 TEAMS = ("one-model", "debate", "mixed")
+ONE_HISTORY = (
+    "Your prices are one history. Accuracy's interval counts the trades of one episode; those of return and drawdown "
+    "cover only how the agents vary on these prices, not what other prices would bring."
+)
 
 
 @dataclass(frozen=True)
@@ -33,29 +38,38 @@ class DeskRow:
 class DeskStudy:
     source: Source
     rows: list[DeskRow]
+    own_prices: bool
 
 
 def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
     """A debate is one call, so it cannot veto itself; a mixed team takes two models or more."""
-    found = []
+    found, prices = [], {"prices": "own"} if base.params.get("prices") else {}
     for rule, personas in SEATS.items():
         for team in TEAMS:
             if (team, rule) == ("debate", "veto") or (team == "mixed" and len(models) == 1):
                 continue
             seats = seated(models, len(personas)) if team == "mixed" else seated(models[:1])
             changes = {"mechanism": rule, "params.team": team} | seats
-            found.append(Setup.of(base, {"team": team, "mechanism": rule}, changes))
+            found.append(Setup.of(base, {"team": team, "mechanism": rule} | prices, changes))
     return found
 
 
 def analyse(trials: list[Trial], source: Source) -> DeskStudy:
-    return DeskStudy(
-        source, [DeskRow(one.values["team"], one.values["mechanism"], one.episodes, **one.outcomes) for one in trials]
-    )
+    rows = [DeskRow(one.values["team"], one.values["mechanism"], one.episodes, **one.outcomes) for one in trials]
+    own_prices = "prices" in trials[0].values
+    return DeskStudy(source, [_of_one_history(row) for row in rows] if own_prices else rows, own_prices)
+
+
+def _of_one_history(row: DeskRow) -> DeskRow:
+    """Playing the same prices again adds no evidence about the next day, so only one episode's trades count."""
+    if row.accuracy is None or row.trades is None:
+        return row
+    accuracy, trades = row.accuracy.value, row.trades.value
+    return replace(row, accuracy=Estimate(accuracy, *wilson(accuracy * trades, trades)))
 
 
 def _percent(estimate: Estimate | None) -> str:
-    return f"{estimate.value:.1%} ({estimate.low:.1%} to {estimate.high:.1%})" if estimate else "unknown"
+    return f"{estimate.value:z.1%} ({estimate.low:z.1%} to {estimate.high:z.1%})" if estimate else "unknown"
 
 
 def page(study: DeskStudy) -> Page:
@@ -75,17 +89,16 @@ def page(study: DeskStudy) -> Page:
         if row.drawdown and row.accuracy
     ]
     episodes = max(row.episodes for row in study.rows)
-    return Page(
+    return study.source.page(
         "The desk: teams and decision rules",
         [
-            study.source.note(),
             Table("Calls", ("team", "rule", "directional accuracy", "trades", "vetoed"), calls),
             Table("Money", ("team", "rule", "return", "worst drawdown"), money),
             *([Plot("Accuracy against drawdown", points, "worst drawdown", "directional accuracy")] if points else []),
             Note(
                 f"Means over up to {episodes:,} episodes, with 95% intervals. All teams meet the same prices.", "faint"
             ),
-            Note("On your own prices, episodes differ only in the agents, and the intervals leave luck out.", "faint"),
+            *([Note(ONE_HISTORY, "caution")] if study.own_prices else []),
             Note(
                 "Tradewink's account of such a desk cites 66.7% for mixed models against 50% for one model in several "
                 "roles. Those figures are from another study: context, not a target.",

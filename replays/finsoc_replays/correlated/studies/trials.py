@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from finsoc_engine.society import Society
 from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
 from finsoc_replays.correlated.estimates import Estimate, mean_of
 from finsoc_replays.correlated.exhibits import ASSUMED
-from finsoc_replays.correlated.stored import has_ground_truth, labelled, stored_actions
-from finsoc_replays.pages import Note
+from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, labelled, stored_actions
+from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Plot
 from finsoc_replays.scenarios import changed
 from finsoc_replays.store import Reader, Run
 
@@ -59,15 +59,24 @@ class Source:
     invalid_episodes: int = 0
     replies: int = 0
     failed_replies: int = 0
+    rule_agents: bool = True  # in any seat
 
     def note(self) -> Note:
         if self.run is None:
             return Note(ASSUMED, "caution")
         return Note(
             f"Played by {self.agents} in run {self.run} ({self.status}). {self.failed_replies:,} of {self.replies:,} "
-            f"replies failed, and {self.invalid_episodes:,} invalid episodes are left out of the outcomes.",
+            f"replies failed, and {self.invalid_episodes:,} invalid episodes are left out of the outcomes."
+            + f" {ASSUMED}"
+            * self.rule_agents,
             "plain" if self.status == "complete" and not self.invalid_episodes else "caution",
         )
+
+    def page(self, title: str, exhibits: Sequence[Exhibit]) -> Page:
+        """A saved figure travels without the notes, so each says for itself that rule agents played."""
+        mark = " (rule agents)" * self.rule_agents
+        marked = [replace(one, title=one.title + mark) if isinstance(one, Plot | HeatMap) else one for one in exhibits]
+        return Page(title, [self.note(), *marked])
 
 
 def simulated(setups: Sequence[Setup], progress: Progress = lambda done, total: None) -> list[Trial]:
@@ -121,4 +130,5 @@ def stored_trials(run: Run, study: str) -> tuple[list[Trial], Source]:
             trials.append(_trial(cell.values, int(good.sum()), int(bad.sum()), outcomes, actions))
     models = dict.fromkeys(seats.model or seats.kind for cell in cells for seats in cell.description.seats)
     replies, failed = (int(episodes[name].to_numpy().sum()) for name in ("replies", "failed"))
-    return trials, Source(", ".join(models), run.id, run.status(), int((~valid).sum()), replies, failed)
+    ruled = any(has_rule_agents(cell.description) for cell in cells)
+    return trials, Source(", ".join(models), run.id, run.status(), int((~valid).sum()), replies, failed, ruled)
