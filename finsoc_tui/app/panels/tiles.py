@@ -65,7 +65,8 @@ def _tile(
         gauge = next(one for one in (*tile.about.series, *SIGNALS) if one.name == tile.gauge_name)
         words = f"{tile.about.turn_word} {turn}"
         if not tile.over(turn) and np.isfinite(tile.gauge[turn - 1]):
-            words = f"{number(tile.gauge[turn - 1], gauge.unit)} {gauge.label}"
+            label_words = gauge.label if len(gauge.label) + 10 <= width else gauge.label.split()[0]
+            words = f"{number(tile.gauge[turn - 1], gauge.unit)} {label_words}"
         foot = clipped([span(f" {label or words} ", palette.faint)], width - 3)
     name = f"#{tile.episode}"
     title = [span(f"▸{name}", palette.background, palette.text, True) if chosen else span(name, bold=True)]
