@@ -1,10 +1,16 @@
 """The society's compiled loops, on cases small enough to work out by hand."""
 
+import os
+import shutil
+import subprocess
+import sys
 from math import exp, log, tanh
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import finsoc_engine
 from finsoc_engine.crowd import records
 from finsoc_engine.crowd.kernels import attention, conduct, delivery, market
 from finsoc_engine.crowd.network import Network
@@ -12,6 +18,7 @@ from finsoc_engine.crowd.params import Cast, SocietyParams
 from finsoc_engine.crowd.records import HEARD, MESSAGE, ORDER, SIGHT, SPOOF, TRAITS, TRUST, Lists
 
 KEY, ONES = np.uint64(7), np.ones(3)
+NO_CACHES = shutil.ignore_patterns("__pycache__")
 
 
 def rows(kind, count, **columns):
@@ -140,3 +147,24 @@ def test_a_doubter_posts_or_challenges_as_often_as_specified():
     shares = [(said["intensity"] < 0.3).sum() / agents, (said["intensity"] == np.float32(0.35)).sum() / agents]
     assert shares == pytest.approx(np.array([post, challenge]) / (0.7 + post + challenge), abs=0.01)
     assert not len(orders) and set(said["sentiment"]) == {-1}
+
+
+def test_kernels_follow_a_change_in_their_helpers_and_need_no_cache_folder(tmp_path):
+    package = shutil.copytree(Path(finsoc_engine.__file__).parent, tmp_path / "finsoc_engine", ignore=NO_CACHES)
+    kernels = package / "crowd" / "kernels"
+    (kernels / "probe.py").write_text(
+        "from finsoc_engine.crowd.kernels import kernel\nfrom finsoc_engine.crowd.records import INBOX_SIZE\n"
+        "print(kernel(lambda: INBOX_SIZE)())"
+    )
+
+    def compiled():
+        homeless = {"HOME": os.devnull, "PYTHONPATH": str(tmp_path), "OPENBLAS_NUM_THREADS": "1"}
+        return int(subprocess.check_output([sys.executable, "-m", "finsoc_engine.crowd.kernels.probe"], env=homeless))
+
+    assert compiled() == 96 and list(kernels.glob("__pycache__/*.nbi"))
+    with (kernels.parent / "records.py").open("a") as source:
+        source.write("INBOX_SIZE = 5\n")
+    assert compiled() == 5
+    shutil.rmtree(kernels / "__pycache__")
+    (kernels / "__pycache__").touch()
+    assert compiled() == 5
