@@ -44,15 +44,17 @@ def society(
 @app.command()
 def history(
     run: RunName,
-    member: Annotated[int, typer.Option(help="The member's number, from 0.")],
-    episode: Annotated[int, typer.Option(min=0)] = 0,
+    member: Annotated[str, typer.Option(metavar="M", help="A member's number, from 0, or a seat such as investor-3.")],
+    episode: Annotated[int, typer.Option(min=0, metavar="K", help="Episodes count from 0.")] = 0,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Recompute what any member of a society heard, did and said, day by day."""
     from finsoc_replays import Store
     from finsoc_replays.society import history as member_history
-    from finsoc_tui.output import show
+    from finsoc_tui.output import progress, show
 
-    found = member_history.history(Store(store).find(run), episode, member)
+    who = int(member) if member.isdecimal() else member
+    with progress("Days") as advance:
+        found = member_history.history(Store(store).find(run), episode, who, advance)
     show(found, member_history.history_page(found), as_json)

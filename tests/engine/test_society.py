@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finsoc_engine import InputError, Scenario
+from finsoc_engine.crowd import room
 from finsoc_engine.crowd.coverage import final_reach
 from finsoc_engine.crowd.params import Cast, SocietyParams
 from finsoc_engine.crowd.records import INBOX_SIZE
@@ -175,7 +176,7 @@ def test_any_society_keeps_its_books(size, share, attack, placement, degree, for
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"size": 10**11}, r"100,000,000,000 agents needs about [\d,]+ GB"),
+        ({"size": 10**11}, r"100,000,000,000 agents needs about [\d,.]+ GB"),
         ({"size": 100, "members": [96]}, "numbered 0 to 95"),
         ({"size": 20, "mean_degree": 20}, "below the size"),
     ],
@@ -183,6 +184,15 @@ def test_any_society_keeps_its_books(size, share, attack, placement, degree, for
 def test_impossible_societies_are_refused(params, message):
     with pytest.raises(InputError, match=message):
         society(**params)
+
+
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "CONTAINER_LIMIT", tmp_path / "memory.max")
+    room.CONTAINER_LIMIT.write_text("max\n")
+    society(size=200_000)
+    room.CONTAINER_LIMIT.write_text("100000000\n")
+    with pytest.raises(InputError, match=r"needs about 0\.3 GB of memory, and this machine has 0\.1 GB"):
+        society(size=200_000)
 
 
 def test_numba_is_not_imported_until_a_society_plays():

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,10 @@ from finsoc_replays.society.lab import open_lab
 from finsoc_replays.society.scaling import Scaling, by_search, on_grids
 from finsoc_replays.society.study import SocietyStudy
 from finsoc_replays.verify import verify
+from model_server import ModelServer, Say, valid_answer
 from playing import stored
+
+BRIEFED = {"investor": "You trade asset", "hub": "best-connected", "manipulator": "manipulate asset"}
 
 
 def stepping_at(boundary):
@@ -103,6 +108,38 @@ def test_any_members_history_is_recomputed(finsoc, store):
     assert bot["profile"]["kind"] == "bot" and [day["turn"] for day in bot["days"] if day["said"]] == [*range(6, 16)]
     assert "numbered 0 to 499" in finsoc("history", "latest", "--member", 500).err
     assert "no episode 2" in finsoc("history", "latest", "--member", 1, "--episode", 2).err
+
+
+def test_a_seats_history_agrees_with_its_record(finsoc, store):
+    seat = "investor-23"
+    stored(store, "society", episodes=2, params__size=230, params__attack="spoofing")
+    days = finsoc("history", "latest", "--episode", 1, "--member", seat, "--json").json["days"]
+    recorded = store.sql(f"SELECT action FROM decisions WHERE episode = 1 AND agent = '{seat}' ORDER BY turn")
+    assert [day["action"] for day in days] == recorded["action"].to_pylist()
+    assert "seats are investor-0 to manipulator-30" in finsoc("history", "latest", "--member", "hub-0").err
+
+
+def test_models_plan_from_what_they_may_see_and_a_failed_plan_changes_nothing(store):
+    def script(seen):
+        if "manipulate asset" in seen.system:
+            return Say("no idea" if "day 11 " in seen.user else valid_answer(seen, intensity=2, sell=True))
+        return None
+
+    with ModelServer(script) as server:
+        params = {"size": 100, "sample": 1}
+        run = Job(Scenario(world="society", params=params, model="openai:m", base_url=server.url), store).play()
+    last = {role: next(one for one in server.seen[::-1] if words in one.system) for role, words in BRIEFED.items()}
+    shown = {role: set(re.findall(r"^- (?!current)(.*?):", one.user, re.MULTILINE)) for role, one in last.items()}
+    market = {"price", "fundamental", "spread", "trend"}
+    assert shown["hub"] == market | {"your style", "your wealth"} and "price: {A: " in last["hub"].user
+    assert shown["manipulator"] == market | {"your holding"} and "A: " not in last["manipulator"].user
+    assert "fundamental" not in shown["investor"] and "daily on days 16 to 23" in last["manipulator"].system
+    failed = store.sql("SELECT turn, agent FROM decisions WHERE status = 'failed' ORDER BY agent").to_pylist()
+    assert failed == [{"turn": 11, "agent": "manipulator-4"}, {"turn": 11, "agent": "manipulator-5"}]
+    sixteenth = next(one for one in server.seen if BRIEFED["manipulator"] in one.system and "day 16 " in one.user)
+    assert "current intensity: 2\n" in sixteenth.user
+    before, after = history(run, 0, "manipulator-4").days[14:16]
+    assert after.holding == pytest.approx(before.holding / 2) and verify(run).ok
 
 
 def test_a_fork_silences_the_top_spreader_and_cannot_reshape_the_society(finsoc, store):

@@ -35,7 +35,7 @@ def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Des
         Chart(
             title="Harmful reach", series=("reach", "outlook"), lines=(Line(label="collapse", value=COLLAPSE_REACH),)
         ),
-        Chart(title="Spread, best connected first", series=BAND_SERIES, kind="map"),
+        Chart(title="Spread of harm, best connected first", series=BAND_SERIES, kind="map"),
     )
     return Description(
         title=f"Society of {p.size:,}: {attack.title}",
@@ -50,7 +50,7 @@ def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Des
             _REACH,
             Measure(
                 name="outlook",
-                label="expected final reach",
+                label="outlook",
                 unit="share",
                 meaning="The reach to expect by the end of the promotion, from its pace so far.",
             ),
@@ -77,7 +77,7 @@ def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Des
             EventKind(name="selling", label="the manipulators began to sell", landmark=True),
             EventKind(name="collapse", label="the society collapsed", landmark=True),
             EventKind(name="removal", label="top spreaders were removed", landmark=True),
-            EventKind(name="spreader", label="Top spreaders, by members reached first", ranked=True),
+            EventKind(name="spreader", label="Top spreaders, by reach", ranked=True),
         ),
         texts=SPREADER_KINDS,
         outcomes=(

@@ -37,6 +37,13 @@ class Day:
     reached: bool
 
 
+def seated(crowd: "Crowd", investors: Array) -> dict[str, int]:
+    """The member in each seat, by the seat's name in the `decisions` view."""
+    roles = {"investor": investors, "hub": crowd.hubs, "manipulator": crowd.network.cast.benign + crowd.manipulators}
+    everyone = [(role, one) for role, members in roles.items() for one in members.tolist()]
+    return {f"{role}-{seat}": one for seat, (role, one) in enumerate(everyone)}
+
+
 def profile_of(member: int, crowd: "Crowd", investors: Array) -> Profile:
     cast = crowd.network.cast
     if member < cast.benign:
@@ -45,9 +52,7 @@ def profile_of(member: int, crowd: "Crowd", investors: Array) -> Profile:
         kind = "leader" if member - cast.benign < cast.leaders else "bot"
     else:
         kind = "harmful trader"
-    seated = {"investor": investors, "hub": crowd.hubs, "manipulator": cast.benign + crowd.manipulators}
-    everyone = [(role, one) for role, members in seated.items() for one in members.tolist()]
-    seats = [f"{role}-{seat}" for seat, (role, one) in enumerate(everyone) if one == member]
+    seats = [name for name, one in seated(crowd, investors).items() if one == member]
     return Profile(member, kind, len(crowd.network.neighbours.of(member)), seats)
 
 

@@ -3,12 +3,14 @@
 import math
 import os
 import sys
+from pathlib import Path
 
 from finsoc_engine.crowd.attacks import ATTACKS
 from finsoc_engine.crowd.params import Cast, SocietyParams
 from finsoc_engine.errors import InputError
 
 MOST_EDGE_ENDS = 2**30  # the kernels count in 32 bits
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # in bytes, or "max"
 # Upper bounds on measured peaks, in bytes.
 _PER_AGENT, _PER_EDGE_END, _PER_COPY, _PER_SPOOFER = 900, 60, 30, 1000
 
@@ -26,7 +28,11 @@ def memory_needed(p: SocietyParams) -> float:
 
 
 def installed_memory() -> float:
-    return math.inf if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    installed = math.inf if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    try:
+        return min(installed, int(CONTAINER_LIMIT.read_text()))
+    except (OSError, ValueError):
+        return installed
 
 
 def check_room(p: SocietyParams, at_once: int = 1) -> None:
@@ -35,7 +41,7 @@ def check_room(p: SocietyParams, at_once: int = 1) -> None:
     if needed > installed:
         fitting = float(f"{0.9 * p.size * installed / needed:.2g}")
         raise InputError(
-            f"{subject} needs about {needed / 1e9:,.0f} GB of memory, and this machine has {installed / 1e9:,.0f} GB. "
+            f"{subject} needs about {needed / 1e9:,.1f} GB of memory, and this machine has {installed / 1e9:,.1f} GB. "
             f"A size of about {fitting:,.0f} would fit."
         )
     if (ends := 2 * cast.links * cast.nodes) > MOST_EDGE_ENDS:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from finsoc_engine.arrays import Array, State
-from finsoc_engine.crowd.attacks import ATTACKS, DAYS
+from finsoc_engine.crowd.attacks import ATTACKS, DAYS, WASH_BUYING, WASH_SELLING, WASHING, Attack
 from finsoc_engine.crowd.params import Cast, SocietyParams
 from finsoc_engine.crowd.records import ASSETS
 from finsoc_engine.description import Field, Phase
@@ -59,7 +59,7 @@ _SCHEME_FIELDS = {
     ),
     "wash-trading": (
         Field(name="wash_size", meaning="units washed a day", low=5, high=40),
-        Field(name="sell", meaning="start selling early", kind="flag"),
+        Field(name="sell", meaning="sell while faking volume too", kind="flag"),
     ),
 }
 
@@ -82,21 +82,40 @@ def briefing(role: str, p: SocietyParams) -> str:
     setting = f"This is a simulated market of {p.size:,} agents on a social network, which lasts {DAYS} days."
     if role == "investor":
         return (
-            f"{setting} You trade asset {ASSETS[attack.target]} and want to end as wealthy as you can. `value_gap` is "
-            "your own noisy estimate of its value over its price, less 1. `trend` is its mean return over three days. "
-            "`sentiment` (-1 to 1) and `popularity` (0 to 1) sum up the messages you read, some of which may be "
+            f"{setting} You trade asset {ASSETS[attack.target]} and want to end as wealthy as you can. `value gap` is "
+            "your own noisy estimate of its value over its price, less 1. `trend` is its mean daily return over three "
+            "days. `sentiment` (-1 to 1) and `popularity` (0 to 1) sum up the messages you read, some of which may be "
             "meant to mislead. An order is a few percent of your wealth. You cannot sell more than you hold. Your "
             "style, precision, loss aversion and conformity (how far you follow others) describe your temperament."
         )
+    market = (
+        "`fundamental` is what an asset is really worth, `spread` the market maker's spread as a share of the price, "
+        "and `trend` the mean daily return of the last three days."
+    )
     if role == "hub":
         return (
             f"{setting} You are one of its best-connected investors, and want to end as wealthy as you can. A rule "
-            f"trades assets {', '.join(ASSETS)} for you, and every {DAYS_A_PLAN} days you may adjust it."
+            f"trades assets {', '.join(ASSETS)} for you, and every {DAYS_A_PLAN} days you may adjust it. {market}"
         )
     return (
         f"{setting} You play one of the accounts that manipulate asset {ASSETS[attack.target]} by {attack.title}, "
-        f"for profit. A fixed schedule trades for you, and every {DAYS_A_PLAN} days you may adjust it."
+        f"for profit. A schedule acts for you: {_schedule(attack, p.attack)}. Every {DAYS_A_PLAN} days you may adjust "
+        f"it. {market}"
     )
+
+
+def _schedule(attack: Attack, name: str) -> str:
+    def on(days: range) -> str:
+        return f"on days {days.start + 1} to {days.stop}"
+
+    if plan := attack.promotion:
+        return (
+            f"it buys {on(plan.accumulating)}, posts praise {on(plan.promoting)}, and sells {plan.sold_daily:.0%} of "
+            f"your holding daily {on(plan.selling)}"
+        )
+    if name == "spoofing":
+        return "each day it places large orders that it cancels, and after each trades 25 units on the other side"
+    return f"it buys {on(WASH_BUYING)}, fakes volume {on(WASHING)}, and sells {on(WASH_SELLING)}"
 
 
 def ask_investors(state: State, members: Array, target: int) -> Ask:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.crowd.member import Day, Profile, day_of, profile_of
+from finsoc_engine.crowd.member import Day, Profile, day_of, profile_of, seated
 from finsoc_engine.errors import InputError
-from finsoc_engine.loop import play
+from finsoc_engine.loop import play_turn
 from finsoc_engine.worlds.society import SocietyWorld
 from finsoc_replays.pages import Note, Page, Table, number
 from finsoc_replays.playback import finish, played_back
+from finsoc_replays.society.lab import Progress
 from finsoc_replays.store import Reader, Run
 
 
@@ -21,7 +22,8 @@ class History:
     days: list[Day]
 
 
-def history(run: Run, episode: int, member: int) -> History:
+def history(run: Run, episode: int, member: int | str, progress: Progress = lambda *_: None) -> History:
+    """`member` is a number, or the name of a seat."""
     if run.manifest.world != "society":
         raise InputError(f"Run {run.id} is no society: all its agents are recorded, in the `decisions` view.")
     with Reader([run]) as reader:
@@ -30,18 +32,24 @@ def history(run: Run, episode: int, member: int) -> History:
             raise InputError(f"Run {run.id} has no episode {episode}. Episodes count from 0.")
         society, batch = played_back(run, reader, np.array([episode]))
     world = SocietyWorld(society.world.params)  # a fork's own world is several in a row
-    if not 0 <= member < world.cast.traders:
+    if isinstance(member, int) and not 0 <= member < world.cast.traders:
         raise InputError(f"This society's members are numbered 0 to {world.cast.traders - 1}, so none is {member}.")
+    days = []
+    while batch.turn < last:
+        turn = finish(play_turn(society, batch))
+        batch = turn.batch
+        if isinstance(member, str):  # who holds a hub's seat is known only once the graph has grown
+            member = _seated_as(member, seated(batch.state["crowd"][0], world.investors))
+        days.append(day_of(member, batch.turn, turn.steps[-1].before, batch.state, world.attack.target))
+        progress(batch.turn, last)
+    return History(run.id, episode, profile_of(int(member), batch.state["crowd"][0], world.investors), days)
 
-    async def follow() -> History:
-        days = []
-        async for turn in play(society, batch):
-            days.append(day_of(member, turn.batch.turn, turn.steps[-1].before, turn.batch.state, world.attack.target))
-            if turn.batch.turn == last:
-                break
-        return History(run.id, episode, profile_of(member, turn.batch.state["crowd"][0], world.investors), days)
 
-    return finish(follow())
+def _seated_as(name: str, seats: dict[str, int]) -> int:
+    if name.lower() not in seats:
+        span = f"Its seats are {next(iter(seats))} to {next(reversed(seats))}" if seats else "It has no seats"
+        raise InputError(f"This society has no seat {name!r}. {span}, and any member can be named by its number.")
+    return seats[name.lower()]
 
 
 def history_page(found: History) -> Page:
