@@ -90,10 +90,11 @@ def test_a_file_as_people_save_it_gives_the_same_result(way, imported, store, cl
     assert stored(store, imported(SAVED[way]).run) == clean
 
 
-@pytest.mark.parametrize("way", ["windows", "json lines", "out of order", "turn labels"])
+@pytest.mark.parametrize("way", ["windows", "json lines", "out of order", "turn labels", "turns counted afresh"])
 def test_the_size_of_a_chunk_does_not_matter(way, imported, store, clean, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_BYTES", 1777)
     monkeypatch.setattr(staging, "BUCKET_BYTES", 3000)
+    monkeypatch.setattr(staging, "HELD_BYTES", 5000)
     assert stored(store, imported(SAVED[way]).run) == clean
 
 

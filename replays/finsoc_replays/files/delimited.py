@@ -56,6 +56,12 @@ class Delimited:
         return self._records(lines), rest
 
     def _well_quoted(self, lines: bytes) -> int:
+        text = np.frombuffer(lines, np.uint8)
+        quotes, edges = np.flatnonzero(text == ord('"')), np.zeros(256, bool)
+        edges[list(f'{self.separator}"\r\n'.encode())] = True
+        # Mostly each pair of quotes stands at a cell's edges, which is far quicker to see than to parse.
+        if len(quotes) % 2 == 0 and edges[text[quotes[::2] - 1]].all() and edges[text[quotes[1::2] + 1]].all():
+            return len(lines)
         found = self._whole.match(lines)
         return found.end() if found else 0
 

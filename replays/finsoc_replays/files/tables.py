@@ -85,8 +85,8 @@ class TextTable:
         if len(data) > room and not re.search(rb"[\r\n]", data[: max(0, room)]):
             raise past_limit(f"{self._where}, row {self._done + 1},", MOST_LINE_BYTES, "bytes", "Is a quote left open?")
         data = self._rest + data + b"\n" * (last and not data.endswith(b"\n"))
-        # A final CR may be half of a CRLF.
-        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        end = data.rfind(b"\n") + 1
+        end = max(end, data.rfind(b"\r", end, -1) + 1)  # a final CR may be half of a CRLF
         lines, self._rest = data[:end], data[end:]
         rows = self._read(lines, last) if lines else None
         if self._done > MOST_ROWS:
