@@ -1,9 +1,10 @@
+import multiprocessing
 import re
 
 import numpy as np
 import pytest
 
-from finsoc_engine import Scenario
+from finsoc_engine import FinsocError, Scenario
 from finsoc_engine.crowd.records import STYLES
 from finsoc_replays import Job, Terms
 from finsoc_replays.boundary import Evidence
@@ -57,6 +58,17 @@ def test_shortcuts_and_workers_change_no_verdict(store):
     stored(store, "society", episodes=16, **{f"params__{key}": value for key, value in cells[0].items()})
     recorded = store.sql("SELECT severity FROM episodes ORDER BY episode")["severity"].to_numpy()
     assert np.array_equal(recorded, whole[0]["severity"])
+
+
+def test_a_dead_worker_ends_the_study_with_a_message():
+    def kill(*_):
+        for worker in multiprocessing.active_children():
+            worker.kill()
+
+    with pytest.raises(FinsocError, match="A worker of the study died"), open_lab(2, 0, 2, kill) as lab:
+        for _ in range(2):
+            lab.cells([{"size": 100, "attack": "none"}], "graph")
+    assert multiprocessing.active_children() == []
 
 
 def test_the_boundary_falls_as_published_and_the_search_finds_it_for_half_the_episodes():

@@ -2,30 +2,18 @@
 
 import asyncio
 import logging
-import multiprocessing
-import os
-import signal
-import sys
-import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
-from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from typing import Any, Protocol
 
 from finsoc_engine.errors import FinsocError, InputError
+from finsoc_replays.running.processes import Pool, WorkerLostError
 from finsoc_replays.running.shifts import Shift, Yield, work
 
-MOST_WORKERS = 1024
 CONNECT_SECONDS = 5
-
-
-class WorkerLostError(Exception):
-    """A shift was not finished, and can be given out again."""
 
 
 class Crew(Protocol):
@@ -39,76 +27,15 @@ class Crew(Protocol):
     def close(self) -> None: ...
 
 
-class Processes:
-    """A pipe to each worker. ProcessPoolExecutor would wait for ever on one that dies while sending its result."""
-
+class Processes(Pool):
     local = True
 
-    def __init__(self, workers: int) -> None:
-        if not 1 <= workers <= MOST_WORKERS:
-            raise InputError(f"--workers takes a number from 1 to {MOST_WORKERS:,}, not {workers}.")
-        self._workers = workers
-        self._idle: list[Connection] = []
-        self._processes: list[BaseProcess] = []
-        self._threads = ThreadPoolExecutor(workers)
-
     def size(self) -> int:
-        return self._workers
+        return self.workers
 
     def start(self, shift: Shift) -> Callable[[], Yield | None]:
-        pipe = self._idle.pop() if self._idle else self._spawn()
-        future = self._threads.submit(self._exchange, pipe, shift)
+        future = self.submit(work, shift)
         return lambda: future.result() if future.done() else None
-
-    def _spawn(self) -> Connection:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        if sys.platform != "win32":  # a new process inherits this mask, and so starts up deaf to Ctrl-C
-            resource_tracker.ensure_running()  # its own start would lift the mask
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        process.start()
-        theirs.close()
-        self._processes.append(process)
-        return ours
-
-    def _exchange(self, pipe: Connection, shift: Shift) -> Yield:
-        try:
-            pipe.send(shift)
-            result: Yield | Exception = pipe.recv()
-        except (EOFError, OSError):
-            pipe.close()
-            raise WorkerLostError from None
-        self._idle.append(pipe)
-        if isinstance(result, Exception):
-            raise result
-        return result
-
-    def close(self) -> None:
-        for process in self._processes:
-            process.kill()
-            process.join()
-        self._threads.shutdown()
-        for pipe in self._idle:
-            pipe.close()
-
-
-def _serve(pipe: Connection) -> None:
-    """A worker ends with its job, even one that is killed. Ctrl-C is the job's to handle."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-    with suppress(EOFError, OSError):
-        while shift := pipe.recv():
-            try:
-                pipe.send(work(shift))
-            except Exception as error:
-                pipe.send(error)
 
 
 class Cluster:

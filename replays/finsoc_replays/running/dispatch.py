@@ -11,7 +11,8 @@ from itertools import islice
 from math import ceil
 
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.running.crews import Crew, WorkerLostError
+from finsoc_replays.running.crews import Crew
+from finsoc_replays.running.processes import WorkerLostError
 from finsoc_replays.running.progress import Progress
 from finsoc_replays.running.shifts import Piece, Shift, Yield
 from finsoc_replays.store import Writer

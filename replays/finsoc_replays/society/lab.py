@@ -1,11 +1,8 @@
 """Playing the study's episodes for their outcomes alone, with rule agents and no record."""
 
-import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from multiprocessing import get_context
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +16,7 @@ from finsoc_engine.loop import BATCH_CELLS, Batch, play
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
 from finsoc_replays.playback import finish
+from finsoc_replays.running.processes import Pool, WorkerLostError
 
 Params = Mapping[str, Any]
 Depth = Literal["whole", "verdict", "graph"]
@@ -67,13 +65,14 @@ def open_lab(seeds: int, seed: int = 0, workers: int = 1, progress: Progress = l
     if workers == 1:
         yield Lab(seeds, seed, map, progress)
         return
-    pool = ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
     try:
-        yield Lab(seeds, seed, pool.map, progress)
-    except BrokenExecutor:
-        raise FinsocError("A worker of the study died, perhaps for lack of memory. Try fewer workers.") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+        with closing(Pool(workers)) as pool:
+            yield Lab(seeds, seed, pool.map, progress)
+    except WorkerLostError:
+        raise FinsocError(
+            "A worker of the study died, perhaps for want of memory. Try fewer. A Python script that starts workers "
+            "must do so under `if __name__ == '__main__':`."
+        ) from None
 
 
 def outcomes(trial: Trial) -> Rows:
