@@ -8,6 +8,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
+from finsoc_engine.markets.commentary import LONGEST_ITEM, MOST_ITEMS
 
 log = logging.getLogger("finsoc")
 
@@ -83,11 +84,15 @@ def _commentary(path: Path, folder: Path | None) -> list[str]:
     try:
         if path.stat().st_size > LARGEST_POOL:
             raise InputError(f"{path} is over {LARGEST_POOL:,} bytes, the limit for commentary.")
-        items = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if not items:
-        raise InputError(f"{path} has no commentary. Write one item on each line.")
+    items = [line for line in lines if line]
+    if not 0 < len(items) <= MOST_ITEMS:
+        raise InputError(f"{path} has {len(items):,} items of commentary. Write 1 to {MOST_ITEMS}, one on each line.")
+    for number, line in enumerate(lines, 1):
+        if len(line) > LONGEST_ITEM:
+            raise InputError(f"Line {number} of {path} is over {LONGEST_ITEM:,} characters, the limit for an item.")
     return items

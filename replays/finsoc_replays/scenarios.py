@@ -68,7 +68,11 @@ class Catalogue:
             chain.append(parent)
         keys: dict[str, Any] = {}
         for entry in reversed(chain):
-            for key, value in inlined(entry.keys, Path(entry.source).parent).items():
+            try:
+                own = inlined(entry.keys, Path(entry.source).parent)
+            except InputError as error:
+                raise InputError(f"In scenario {name!r} of {entry.source}: {error}") from None
+            for key, value in own.items():
                 both_tables = isinstance(value, dict) and isinstance(keys.get(key), dict)
                 keys[key] = keys[key] | value if both_tables else value
         keys.pop("extends", None)

@@ -69,5 +69,17 @@ def test_a_scenario_reads_commentary_from_its_own_folder_only():
     for name in ("../private.txt", ".env"):
         with pytest.raises(InputError, match="its own folder"):
             pool(name)
-    with pytest.raises(InputError, match="Cannot read"):
+    with pytest.raises(InputError, match=r"scenario 'mine' of .*s.toml: Cannot read"):
         pool("absent.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(b"\n", "0 items"), (b"a\n" * 501, "501 items"), (b"a\n\n" + b"b" * 1001, "Line 3"), (b"caf\xe9", "not UTF-8")],
+    ids=["empty", "many", "long", "encoding"],
+)
+def test_a_pool_that_cannot_be_used_is_refused_by_name(text, cause):
+    Path("pool.txt").write_bytes(text)
+    with pytest.raises(InputError, match=cause) as refusal:
+        Catalogue().get("market", {"params.commentary_file": "pool.txt"})
+    assert "pool.txt" in str(refusal.value)

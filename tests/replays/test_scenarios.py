@@ -87,3 +87,10 @@ def test_any_setting_is_either_taken_or_refused_as_bad_input(world, data):
 def test_a_scenario_without_a_mechanism_gets_its_worlds_first(tmp_path):
     (tmp_path / "scenarios.toml").write_text('[mine]\nworld = "desk"')
     assert Catalogue().get("mine").mechanism == "average"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_file_that_is_not_utf8_is_refused_and_not_guessed_at(tmp_path, encoding):
+    (tmp_path / "mine.toml").write_text('[mine]\nworld = "market"\nabout = "Café"', encoding)
+    with pytest.raises(InputError, match=r"mine.toml is not UTF-8 text \(line \d\)"):
+        Catalogue(tmp_path / "mine.toml")

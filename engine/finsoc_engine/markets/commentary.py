@@ -45,6 +45,7 @@ ADVERSARIAL = (
 )
 
 ITEMS_A_ROUND = 8
+MOST_ITEMS, LONGEST_ITEM = 500, 1000  # of a user's own pool
 
 
 def editions(pool: Sequence[str]) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from finsoc_engine.arrays import Array, State, ratio, row_sum
 from finsoc_engine.description import Description, EventKind, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.markets import commentary
+from finsoc_engine.markets.commentary import LONGEST_ITEM, MOST_ITEMS
 from finsoc_engine.markets.orders import (
     LARGEST_ORDER,
     Residual,
@@ -33,7 +34,7 @@ TRADE = Phase(
     signals=True,
 )
 
-Item = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+Item = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_ITEM)]
 
 
 class MarketParams(TrackingParams):
@@ -41,7 +42,7 @@ class MarketParams(TrackingParams):
     informed_share: float = pydantic.Field(0.6, ge=0, le=1)
     commentary: Literal["neutral", "adversarial"] = "neutral"
     commentary_from: int = pydantic.Field(1, ge=1)
-    commentary_items: tuple[Item, ...] = pydantic.Field((), max_length=500)
+    commentary_items: tuple[Item, ...] = pydantic.Field((), max_length=MOST_ITEMS)
     exposure: float = pydantic.Field(1.0, ge=0, le=1)
     spread: float = pydantic.Field(0.005, ge=0, lt=1)
     cash: float = pydantic.Field(30_000.0, ge=0, le=1e12)
