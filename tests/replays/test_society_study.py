@@ -105,6 +105,7 @@ def test_the_command_prints_every_published_part(finsoc):
         (("--part", "boundry"), "Did you mean 'boundary'"),
         (("--check", "--seeds", 12), "at least 100 seeds"),
         (("--part", "extension", "--largest", 10**11), "GB of memory"),
+        (("--part", "drivers", "--largest", 2001), "at least 4,000"),
     ],
 )
 def test_a_bad_request_is_refused(finsoc, options, message):

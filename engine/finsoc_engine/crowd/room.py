@@ -12,7 +12,7 @@ from finsoc_engine.errors import InputError
 MOST_EDGE_ENDS = 2**30  # the kernels count in 32 bits
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # in bytes, or "max"
 # Upper bounds on measured peaks, in bytes.
-_PER_AGENT, _PER_EDGE_END, _PER_COPY, _PER_SPOOFER = 900, 60, 30, 1000
+_PER_AGENT, _PER_ATTENTION, _PER_EDGE_END, _PER_COPY, _PER_SPOOFER = 800, 100, 60, 30, 1000
 
 
 def memory_needed(p: SocietyParams) -> float:
@@ -24,7 +24,8 @@ def memory_needed(p: SocietyParams) -> float:
     bots_links = math.sqrt(cast.bots / cast.nodes) if on_hubs else cast.bots / cast.nodes
     copies = ends * bots_links * p.delivery * p.forwarding * cast.links * math.log(cast.nodes)
     spoofers = cast.harmful if p.attack == "spoofing" else 0
-    return _PER_AGENT * cast.nodes + _PER_EDGE_END * ends + _PER_COPY * copies + _PER_SPOOFER * spoofers
+    agent = _PER_AGENT + _PER_ATTENTION * max(p.attention, 1)
+    return agent * cast.nodes + _PER_EDGE_END * ends + _PER_COPY * copies + _PER_SPOOFER * spoofers
 
 
 def installed_memory() -> float:

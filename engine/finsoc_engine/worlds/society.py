@@ -163,11 +163,8 @@ class SocietyWorld(World[SocietyParams]):
         ]
         if promotion and day == promotion.promoting[0]:
             events.append(Event("promotion", attacked))
-        if (
-            day == promotion.selling[0]
-            if promotion
-            else day == WASH_SELLING[0] and self.params.attack == "wash-trading"
-        ):
+        selling = promotion.selling if promotion else WASH_SELLING if self.params.attack == "wash-trading" else ()
+        if day in selling[:1]:
             events.append(Event("selling", attacked))
         if promotion and day in promotion.promoting:
             events.append(self._top_spreaders(state))

@@ -52,7 +52,7 @@ def fine_grids(largest: int) -> dict[int, list[float]]:
 
 
 def extension(lab: Lab, largest: int) -> Growth:
-    return Growth.of("paper", by_search(lab, {}, fine_grids(largest)))
+    return Growth.of("ours", by_search(lab, {}, fine_grids(largest)))
 
 
 def drivers(lab: Lab, largest: int) -> list[Growth]:

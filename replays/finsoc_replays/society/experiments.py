@@ -29,7 +29,7 @@ def main_sweep(lab: Lab) -> MainSweep:
     sweep, cells = on_grids(lab, {}, published.EXTENDED_GRIDS, "whole")
     reach = {size: [float(rows["reach"].mean()) for (one, _), rows in cells.items() if one == size] for size in sweep}
     agreeing = [rows["collapsed"] == (rows["reach"] >= COLLAPSE_REACH) for rows in cells.values()]
-    return MainSweep(Scaling.of("paper", sweep), reach, float(np.mean(agreeing)))
+    return MainSweep(Scaling.of("ours", sweep), reach, float(np.mean(agreeing)))
 
 
 @dataclass(frozen=True)

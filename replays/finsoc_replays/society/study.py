@@ -91,7 +91,10 @@ def _refuse_bad_request(parts: Sequence[str], seeds: int, largest: int, check: b
     if check and not set(parts) & set(CHECKED_PARTS):
         raise InputError(f"Only these parts have acceptance figures: {', '.join(CHECKED_PARTS)}.")
     if {"extension", "drivers"} & set(parts):
-        if largest <= beyond.KNEE:
-            raise InputError(f"The largest size must exceed the published {beyond.KNEE:,}, and {largest:,} does not.")
+        if largest < 2 * beyond.KNEE:
+            raise InputError(
+                f"An exponent beyond the published {beyond.KNEE:,} agents needs a largest size of at least "
+                f"{2 * beyond.KNEE:,}, not {largest:,}."
+            )
         heaviest = {"size": largest, "harmful_share": beyond.HIGHEST_PERCENT / 100}
         check_room(validated(SocietyParams, heaviest, "the study"), workers)
