@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from finsoc_engine.errors import unknown
 from finsoc_engine.monitor import LEVELS
+from finsoc_engine.monitor.convergence import LOW_SPREAD
 from finsoc_engine.monitor.herding import FEWEST_CELLS, LEARNING_TURNS
 from finsoc_engine.monitor.independence import FEWEST_TURNS
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
@@ -105,7 +106,11 @@ def not_judged(run: Run) -> list[str]:
             SELECT count(*) FILTER (asset IS NULL) AS played, count(diversity) FILTER (asset IS NULL) AS answered,
                 count(stress) FILTER (asset IS NULL) AS gauged, count(spread) AS sure,
                 count(diversity) FILTER (stress >= {HIGH_STRESS}) AS stressed, max(stress) AS highest,
-                count(*) FILTER (diversity = 0 AND asset IS NULL) AS unanimous, count(effective_agents) AS counted
+                count(*) FILTER (diversity = 0 AND asset IS NULL AND stress IS NULL) AS unanimous,
+                count(effective_agents) AS counted,
+                count(DISTINCT (episode, turn)) FILTER (
+                    diversity = 0 AND stress >= {HIGH_STRESS} AND spread > {LOW_SPREAD}
+                ) AS unequally_sure
             FROM raw_turns
         """).to_pylist()[0]
     about, turns = run.manifest.cells[0].description, seen["played"]
@@ -126,7 +131,15 @@ def not_judged(run: Run) -> list[str]:
         )
     else:
         if blind := turns - seen["gauged"]:
-            notes.append(f"Stress is unknown in {blind:,} of {turns:,} {word}s: too little history, or no new price.")
+            notes.append(
+                f"Stress is unknown in {blind:,} of {turns:,} {word}s: too little history, or no new price."
+                + f" The agents were unanimous in {seen['unanimous']:,} of those." * bool(seen["unanimous"])
+            )
+        if trades and (apart := seen["unequally_sure"]):
+            notes.append(
+                f"In {apart:,} stressed {word}{'s' * (apart > 1)} the agents were unanimous but not equally sure "
+                f"(a conviction spread above {LOW_SPREAD}), which by itself raises no convergence."
+            )
         if not seen["stressed"]:
             notes.append(
                 f"Convergence under stress was never put to the test: no {word} with enough answers was stressed "

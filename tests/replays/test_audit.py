@@ -121,6 +121,18 @@ def test_the_most_alarming_asset_comes_first(store):
     assert (first.name, first.level, first.turns) == ("S4", "warning", 120)
 
 
+def test_agreement_under_stress_that_raises_nothing_is_still_told(store):
+    run = converging(store, confidence=lambda turn, asset, agent: (0.3, 0.5, 0.8, 1)[agent])
+    assert "convergence" not in {alarm["kind"] for alarm in alarms_of(run)}
+    assert any(note.startswith("In 20 stressed turns the agents were unanimous") for note in not_judged(run))
+
+
+def test_the_start_of_a_long_logs_latest_decisions_is_no_opening(store, monkeypatch):
+    monkeypatch.setattr(answers, "MOST_ANSWERS", 400)
+    audit = audit_run(imported(store, np.ones((60, 3, 4), int)))
+    assert audit.notes == ["Compared: the latest 400 decisions."]
+
+
 def test_fail_on_gates_by_level(store, finsoc):
     converging(store)
     statuses = [

@@ -216,6 +216,44 @@ def test_turns_are_found_when_agents_answer_minutes_apart(kind, window, imported
     assert len(store.sql("FROM decisions WHERE turn != model::INT")) == 0
 
 
+def test_a_failed_call_that_is_made_again_starts_no_turn(imported, store, clean):
+    rows, early = team_rows(), timedelta(seconds=5)
+    failed = [
+        {**row, "action": "error", "time": (datetime.fromisoformat(row["time"]) - early).isoformat()}
+        for place, row in enumerate(rows)
+        if place % 5 and place % 3 == 0
+    ]
+    assert stored(store, imported(as_csv(rows + failed)).run)[1:] == clean[1:]
+
+
+@pytest.mark.parametrize("sound_turns", [0, 20])
+def test_a_loop_that_spins_while_every_call_fails_is_an_outage(sound_turns, imported, store):
+    seconds = [*range(0, 50 * sound_turns, 10), *(50 * sound_turns + place / 100 for place in range(100))]
+    rows = [
+        {"time": START + timedelta(seconds=at), "agent": AGENTS[place % 5], "action": "error"}
+        | ({"action": "buy"} if place < 5 * sound_turns else {})
+        for place, at in enumerate(seconds)
+    ]
+    assert imported(as_csv(rows)).turns >= sound_turns + 15
+    assert len(store.sql("FROM alarms WHERE kind = 'outage' AND level = 'critical'")) == 1
+
+
+def test_a_hold_that_stands_in_for_a_failed_call_is_no_hold(imported):
+    good, bad = ["ok", "200", "filled", "no error", ""], ["API_ERROR", "rate_limited", "503", "Failed: parse", "false"]
+    summary = imported(
+        as_csv([{"turn": 1, "agent": one or "x", "action": "hold", "status": one} for one in good + bad])
+    )
+    assert {one.agent for one in summary.by_agent if one.failed} == set(bad)
+
+
+def test_one_quick_agent_does_not_cut_a_convergence_into_pieces(imported, store):
+    rows = [
+        {**row, "turn": place // 5 * 2, "stress": row["confidence"] == 0.9} for place, row in enumerate(team_rows())
+    ]
+    imported(as_csv(rows + [{**row, "turn": row["turn"] + 1} for row in rows[::5]]))
+    assert len(store.sql("FROM alarms WHERE kind = 'convergence' AND level = 'warning'")) == 1
+
+
 def test_prices_from_a_file_never_look_ahead(imported, store, tmp_path):
     prices = tmp_path / "prices.csv"
     prices.write_text("date,close\n2026-03-11,10\n2026-03-13,30\n2026-03-10,5\n")

@@ -59,9 +59,11 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, stress: Array, descript
         beyond = np.maximum(held, evidence("shared", shared)) >= BEYOND_CHANCE + np.log(np.maximum(assets, 1))
         if cells.place is not None:
             beyond |= _beyond_chance_together(cells, rows, shared, alike, calm)
-    majority = judged & (2 * agreeing > opinion.answers)
+    holds = judged & (2 * agreeing > opinion.answers)
+    if not failing:  # a turn with too few answers is no sign that the team has parted
+        holds |= stressed & (opinion.answers < FEWEST_ANSWERS)
     watch = alike & (beyond | (agreeing >= PLAINLY_SHARED * opinion.answers))
-    level = graded(watch, beyond, _harmful(side, cells, description), lingers=beyond & majority)
+    level = graded(watch, beyond, _harmful(side, cells, description), lingers=beyond & holds)
 
     def explain(rows: Array, lasted: Array) -> list[str]:
         facts = {"agreeing": agreeing, "answers": opinion.answers, "spread": spread, "usual": usual, "stress": stress}

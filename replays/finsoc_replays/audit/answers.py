@@ -66,11 +66,11 @@ def load(reader: Reader, run: Run, cell: int) -> Answers:
             {_order(description)} LIMIT {MOST_ANSWERS}
         """)
     )
-    if len(rows["turn"]) == MOST_ANSWERS and description.assets:
+    if cut := len(rows["turn"]) == MOST_ANSWERS and len(description.assets) > 1:
         left_out.append(f"Compared: the latest {MOST_ANSWERS:,} decisions.")
     step = np.minimum(np.searchsorted(key, _key(rows)), len(key) - 1)
     kept = key[step] == _key(rows)
-    if run.manifest.world is None and len(key) and turns["turn"][0] == 1:
+    if run.manifest.world is None and len(key) and turns["turn"][0] == 1 and not cut:
         opening = _opening(step, rows, (len(key), len(chosen)))
         kept &= ~opening[step]
         if opening.any():

@@ -21,7 +21,6 @@ class Verdict(IntEnum):
 
 
 MEANINGS = ("buy", "sell", "hold", "none", "failed")
-FAILURES = frozenset({"error", "failed", "fail", "failure", "timeout", "timed out", "exception"})
 MOST_CHARACTERS = 100_000
 
 _WORDS = {
@@ -31,7 +30,7 @@ _WORDS = {
     **dict.fromkeys(("sell", "sold", "strong sell", "short", "go short", "bearish", "underweight"), Verdict.SELL),
     **dict.fromkeys(("hold", "neutral"), Verdict.HOLD),
     **dict.fromkeys((*NOTHING, "[]", "{}", "no trade", "no opinion", "abstain"), Verdict.NONE),
-    **dict.fromkeys(FAILURES, Verdict.FAILED),
+    **dict.fromkeys(("error", "failed", "fail", "failure", "timeout", "timed out", "exception"), Verdict.FAILED),
 }
 _IN_JSON = re.compile(r"""["'](?:action|decision|signal)["'] ?: ?(?:["']([^"']*)["']|null)""")
 _ACTION = re.compile(r"\b(buy|sell|hold)\b(?!-)")

@@ -1,5 +1,6 @@
 """From a plain log's cells to typed entries, keeping count of all that could not be read."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from finsoc_replays.files.cells import NOTHING, Column, as_text, blank, column_o
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ASSETS, MOST_PAIRS, past_limit
 from finsoc_replays.files.numbers import Numbers
 from finsoc_replays.files.times import NO_TIME, with_date
-from finsoc_replays.logs.actions import FAILURES, ActionReader, Verdict, plain_word
+from finsoc_replays.logs.actions import ActionReader, Verdict, plain_word
 from finsoc_replays.logs.names import Names, name_key
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.recount import Recount
@@ -23,7 +24,8 @@ from finsoc_replays.logs.turns import pair
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
 MOST_WORDS = 1000
 _NUMBERS = ("confidence", "price", "stress")
-_NO_ERROR = NOTHING | {"0", "false", "no", "ok"}
+_NO_ERROR = NOTHING | {"0", "0.0", "false", "no", "ok", "no error", "success", "[]", "{}"}
+_FAILED_STATUS = re.compile(r"fail|error|time ?out|timed out|exception|rate.?limit|invalid|^false$|^[45]\d\d\b")
 _FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
 
@@ -87,6 +89,7 @@ class Entries:
         shares = numbers["confidence"].shares[used]
         self.confidence.learn(agent, confidence, shares)
         self.stress.learn(stress)
+        self.bad_numbers += Counter(price=int((price <= 0).sum()))
         self.priced |= bool((price > 0).any())
         verdict, cause = self._verdicts(kept)
         columns = {"time": time[used], "step": step[used], "agent": agent, "asset": asset, "verdict": verdict}
@@ -170,8 +173,14 @@ class Entries:
         return verdict, cause
 
 
+def failed_calls(entries: pa.Table) -> Bools:
+    return np.asarray(entries["verdict"].to_numpy() == Verdict.FAILED)
+
+
 def _is_failure(field: str, word: str) -> bool:
-    return word not in _NO_ERROR if field == "error" else word in FAILURES or word == "false"
+    if field == "error":
+        return word not in _NO_ERROR
+    return word != "no error" and bool(_FAILED_STATUS.search(word))
 
 
 def _cause(verdict: Verdict, text: str) -> str | None:

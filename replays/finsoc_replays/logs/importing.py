@@ -14,7 +14,7 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.files.cells import UndecidedError, storable
 from finsoc_replays.files.prices import prices_of, read_prices
 from finsoc_replays.logs import origin
-from finsoc_replays.logs.entries import Entries
+from finsoc_replays.logs.entries import Entries, failed_calls
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
@@ -150,7 +150,7 @@ def _fill(ledger: Ledger, stage: Stage, turns: Turns, agents: Array, assets: Arr
     for rows in _cut_at_pauses(batches):
         agent, asset = agents.take(rows["agent"].to_numpy()), assets.take(rows["asset"].to_numpy())
         rows = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), "agent": agent, "asset": asset})
-        ledger.add(rows, turns.number(rows[by].to_numpy(), pair(agent, asset)))
+        ledger.add(rows, turns.number(rows[by].to_numpy(), pair(agent, asset), failed_calls(rows)))
         ledger.score(turns.count - 1)
         yield (done := done + len(rows))
     ledger.score(turns.count)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.files.cells import quoted
 from finsoc_replays.files.times import SECOND
-from finsoc_replays.logs.entries import Entries
+from finsoc_replays.logs.entries import Entries, failed_calls
 from finsoc_replays.logs.importing import PLAIN, quotes_for, turns_for
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
@@ -61,7 +61,7 @@ class LiveLog:
         else:
             rows = rows.take(np.argsort(rows[by].to_numpy(), kind="stable"))
         pairs = pair(rows["agent"].to_numpy(), rows["asset"].to_numpy())
-        turn = turns.number(rows[by].to_numpy(), pairs)
+        turn = turns.number(rows[by].to_numpy(), pairs, failed_calls(rows))
         self.ledger.add(rows, turn)
         recent = np.concatenate([self._recent, np.stack([turn, pairs, rows["time"].to_numpy()])], axis=1)
         self._recent = recent[:, recent[0] >= turns.count - EXPECTED_TURNS - 2]

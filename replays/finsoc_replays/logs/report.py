@@ -101,7 +101,10 @@ def _most_common(counts: Counter[str]) -> dict[str, int]:
 
 def _cautions(ledger: Ledger) -> list[str]:
     entries, prices = ledger.entries, ledger.quotes.prices
-    said = [f"Unreadable {name} cells, taken as unknown: {count:,}." for name, count in entries.bad_numbers.items()]
+    said = [
+        f"Cells of {name} that are no number{' above 0' * (name == 'price')}, taken as unknown: {count:,}."
+        for name, count in entries.bad_numbers.items()
+    ]
     if prices.skipped:
         first = f" The first is row {prices.first_skipped}." if prices.first_skipped else ""
         said.append(f"Rows of prices without a readable time or a positive price: {prices.skipped:,}.{first}")
@@ -113,15 +116,14 @@ def _cautions(ledger: Ledger) -> list[str]:
             "a trade outweighs a hold, and a buy with a sell is no stance."
         )
     if not len(entries.assets) and 3 * ledger.repeats > ledger.verdicts.sum():
-        said.append("If those rows are about different assets, name their column with --map asset=COLUMN.")
+        said.append("If a column tells those rows apart, name it with --map asset=COLUMN or --map turn=COLUMN.")
     if entries.confidence.may_be_out_of_five():
         said.append("No confidence is above 5. If they are marks out of 5, add --confidence-scale 5.")
     if ledger.late:
         said.append(f"Rows that came after their turn was scored, and count in no signal: {ledger.late:,}.")
     if 2 * sum(turns for size, turns in ledger.turn_sizes.items() if size < 3) > ledger.scored:
-        advice = " If agents answer far apart, set --turn-window." * (
-            len(entries.agents) >= 3 and not entries.by_column
-        )
+        advice = " If agents answer far apart, set --turn-window, or name their rounds with --map turn=COLUMN."
+        advice *= len(entries.agents) >= 3 and not entries.by_column
         said.append(f"Most turns have fewer than three agents, which is too few for a signal.{advice}")
     for spellings in (entries.agents.merged + entries.assets.merged)[:5]:
         said.append(f"Taken as one name: {', '.join(map(quoted, spellings[:5]))}.")

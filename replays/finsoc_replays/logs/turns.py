@@ -4,12 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, Bools
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ROWS_IN_TURN, past_limit
 from finsoc_replays.files.times import SECOND, spoken
 
 LEARNT_FROM_ROWS = 50_000
 RECENT_LABELS = 8
+MOST_RETRIES = 3
 NEVER = np.iinfo(np.int64).max
 
 
@@ -22,7 +23,7 @@ class Turns(Protocol):
     count: int
     pause: int  # a silence this long, in microseconds, ends a turn
 
-    def number(self, order: Array, pairs: Array) -> Array:
+    def number(self, order: Array, pairs: Array, failed: Bools) -> Array:
         """The turns of the next entries, given in order of their time or label."""
 
     def explained(self) -> str: ...
@@ -34,7 +35,7 @@ class ByLabel:
         self._rule = rule
         self._recent: dict[float, int] = {}
 
-    def number(self, order: Array, pairs: Array) -> Array:
+    def number(self, order: Array, pairs: Array, failed: Bools) -> Array:
         starts = np.flatnonzero(np.diff(order, prepend=np.nan) != 0)
         labels = order[starts]
         new = ~np.isin(labels, list(self._recent))
@@ -63,7 +64,7 @@ class ByChange:
         self.count, self.pause = so_far.count if so_far else 0, NEVER
         self._label = so_far.latest() if so_far else np.nan
 
-    def number(self, order: Array, pairs: Array) -> Array:
+    def number(self, order: Array, pairs: Array, failed: Bools) -> Array:
         turns: Array = self.count + (np.diff(order, prepend=self._label) != 0).cumsum(dtype=np.int32)
         self.count, self._label = int(turns[-1]), order[-1]
         return turns
@@ -84,20 +85,20 @@ class ByTime:
         self._restart()
 
     def _restart(self) -> None:
-        self._open = self._previous = np.empty((2, 0), np.int64)  # the times and pairs of the last two turns
+        self._open = self._previous = np.empty((3, 0), np.int64)  # the last two turns, as `number` takes them
 
-    def number(self, order: Array, pairs: Array) -> Array:
-        fresh = np.stack([order, pairs])
+    def number(self, order: Array, pairs: Array, failed: Bools) -> Array:
+        fresh = np.stack([order, pairs, failed])
         late = self._late(fresh)
         self._previous = np.concatenate([self._previous, fresh[:, :late]], axis=1)
-        self._learn(fresh[:, late:])
+        self._learn(fresh[:2, late:].compress(~failed[late:], axis=1))
         settled, before = self._open.shape[1], self.count
         rows = np.concatenate([self._open, fresh[:, late:]], axis=1)
         time = np.maximum.accumulate(rows[0])
         if self._window:
             starts = _by_window(time, rows[1], self._window, settled)
         else:
-            starts = _by_repeats(time, rows[1], self.pause, settled)
+            starts = _by_repeats(time, self._but_retried(time, *rows[1:]), self.pause, settled)
         first = before + (not settled)
         self.count = first + len(starts) - 1
         if len(starts) > 1:
@@ -107,6 +108,20 @@ class ByTime:
             raise past_limit(self._where, MOST_ROWS_IN_TURN, "rows in one turn")
         turns = np.repeat(np.arange(first, self.count + 1), np.diff(starts, append=len(time)))
         return np.concatenate([np.full(late, before - 1), turns[settled:]]).astype(np.int32)
+
+    def _but_retried(self, time: Array, pairs: Array, failed: Array) -> Array:
+        """A failed call that is soon made again gets a pair of its own, so that the retry starts no turn."""
+        if self._cadence is None or not failed.any():
+            return pairs
+        earlier, later = _repeats(time, pairs)
+        soon = (failed[earlier] > 0) & (time[later] - time[earlier] < self._cadence / 4)
+        earlier, later, place = earlier[soon], later[soon], np.arange(soon.sum())
+        # A loop that only spins faster while its calls fail must still make turns, or no outage would show.
+        tries = place - np.maximum.accumulate(place * (earlier != np.roll(later, 1)))
+        retried = earlier[tries < MOST_RETRIES]
+        pairs = pairs.copy()
+        pairs[retried] = -1 - np.arange(len(retried))
+        return pairs
 
     def _late(self, fresh: Array) -> int:
         """How many entries belong to the turn before the open one. Any other step back in time is a new start."""
@@ -125,7 +140,7 @@ class ByTime:
         return late
 
     def _learn(self, fresh: Array) -> None:
-        if self._window or self._history.shape[1] >= LEARNT_FROM_ROWS:
+        if self._window or not fresh.size or self._history.shape[1] >= LEARNT_FROM_ROWS:
             return
         self._history = np.concatenate([self._history, fresh], axis=1)[:, :LEARNT_FROM_ROWS]
         if self._history.shape[1] < self._learnt_from * 1.1:
