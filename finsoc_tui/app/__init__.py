@@ -1,8 +1,12 @@
 """The Textual app. These functions are its doors, and each returns when the user quits."""
 
 import gc
+import os
 import sys
 from pathlib import Path
+
+# Read when Textual is imported. At its usual 60, every key waits a sixtieth of a second for its frame.
+os.environ.setdefault("TEXTUAL_FPS", "250")
 
 from finsoc_replays import Job, Run, Store
 from finsoc_tui.app.application import FinsocApp

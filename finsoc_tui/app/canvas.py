@@ -19,10 +19,11 @@ class Canvas(Widget):
         super().__init__(id=id)
         self._strips: list[Strip] = []
         self._drawn_for: object = None
+        self._drawing_in: Palette | None = None
 
     @property
     def palette(self) -> Palette:
-        return palette_of(self.app)
+        return self._drawing_in or palette_of(self.app)
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -36,7 +37,9 @@ class Canvas(Widget):
         width, height = self.size
         if (wanted := (width, height, self.palette)) != self._drawn_for:
             self._drawn_for, base = wanted, self.rich_style
+            self._drawing_in = wanted[2]
             lines = self.draw(width, height)[:height] if width and height else []
+            self._drawing_in = None
             self._strips = [
                 Strip([Segment(text, base + style) for text, style, _ in line if text]).adjust_cell_length(width, base)
                 for line in lines + [[]] * (height - len(lines))

@@ -49,7 +49,7 @@ class EpisodePanels:
             return places | stacked(
                 right, [(self.alarms, 7), *((one, 6) for one in self.asides[:1]), (self.decision, 6)]
             )
-        agents = min(self.agent_count + 2, left.height * (3 if second else 6) // 10) if self.agent_count else 0
+        agents = min(self.agent_count + 2, left.height * (1 if second else 2) * 16 // 50) if self.agent_count else 0
         charts = left.height - agents
         places = stacked(
             left, [(self.main, charts * (0.6 if second else 1)), (second, charts * 0.4), (self.agents, agents)]

@@ -63,7 +63,7 @@ class ForkForm(Form[tuple[Plan, int]]):
             else ""
         )
         return (plan, at), [
-            Note(f"✓ Enter plays it anew with the same luck, and shows both. No model is called.{stand_in}"),
+            Note(f"✓ Enter replays it with the same luck, and shows both. It calls no model.{stand_in}"),
             Note(f"$ {shlex.join(words)}", "code"),
             settings_table(self._cell.scenario.params if self._cell.scenario else {}),
         ]

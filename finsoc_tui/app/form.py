@@ -37,7 +37,11 @@ def split_settings(text: str) -> list[str]:
 
 
 def settings_table(params: Mapping[str, object]) -> Table:
-    return Table("Settings of this world", ("", ""), [(f"params.{key}", str(value)) for key, value in params.items()])
+    return Table(
+        "Settings of this world",
+        ("", ""),
+        [(f"params.{key}", "unset" if value is None else str(value)[:200]) for key, value in params.items()],
+    )
 
 
 def options(names: Sequence[str]) -> list[tuple[Text, str]]:

@@ -9,6 +9,7 @@ from textual.timer import Timer
 
 from finsoc_engine.models.activity import Activity
 from finsoc_replays import Run
+from finsoc_replays.overview import has_slow_agents
 from finsoc_replays.running.live import read_activity
 from finsoc_tui.app.canvas import Sketch
 from finsoc_tui.app.panels.calls import activity_lines
@@ -21,9 +22,7 @@ ACTIVITY_SECONDS = 0.25
 
 
 def calls_out(run: Run) -> bool:
-    """Whether the run is being played by agents whose answers take time."""
-    kinds = {seats.kind for cell in run.manifest.cells for seats in cell.description.seats}
-    return bool(kinds & {"llm", "python"}) and run.manifest.status == "running"
+    return run.manifest.status == "running" and has_slow_agents(run)
 
 
 class Timed(View):

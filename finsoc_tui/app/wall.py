@@ -101,7 +101,7 @@ class WallScreen(Timed, RunKeys):
     async def _follow(self) -> None:
         source = self._source
         async for _ in source.changes():
-            self._read = await source.read(lambda reader: wall(source.run, reader))
+            self._read = await source.read(lambda reader: wall(source.run, reader, self._read or ()))
             self.playhead.recorded(
                 max((one.turns for one in self._read), default=0), self._about.horizon, source.writing
             )

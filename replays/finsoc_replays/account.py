@@ -95,7 +95,8 @@ def _happened(episode: Episode) -> str:
         opening = f"{about.verdicts[0].capitalize()} {when(word, episode.turns)}"
         opening += f": {last[-1]}" if last and about.verdicts[0] not in last[-1] else ""
     elif about.verdicts and outcome["success"] is False:
-        opening = about.verdicts[0].capitalize()
+        marked = [one.turn for one in episode.happenings if one.kind.landmark and about.verdicts[0] in one.kind.label]
+        opening = about.verdicts[0].capitalize() + (f" {when(word, marked[0])}" if marked else "")
     else:
         opening = f"{(episode.verdict or '').capitalize()} after {counted(episode.turns, word)}"
     sentences = [opening]
@@ -125,12 +126,8 @@ def _turning(episode: Episode) -> tuple[int | None, str]:
         if abs(gap[widest]) <= ASTRAY:
             return None, f"The {price} stayed within {ASTRAY:.0%} of the {worth}."
         start, side = _stretch_start(np.abs(gap) > ASTRAY, widest), "above" if gap[widest] > 0 else "below"
-        back = np.flatnonzero(np.abs(gap[widest:]) <= ASTRAY)
-        since = (
-            f"It was back within {ASTRAY:.0%} {when(word, widest + back[0] + 1)}."
-            if len(back)
-            else "It never came back."
-        )
+        back = np.flatnonzero(gap[widest:] * np.sign(gap[widest]) <= ASTRAY)
+        since = f"That gap had closed {when(word, widest + back[0] + 1)}." if len(back) else "It never came back."
         return start, (
             f"The {price} left the {worth} {when(word, start)}{_cause(episode, start)}, and was furthest "
             f"{when(word, widest + 1)}: {abs(gap[widest]):.0%} {side}. {since if len(back) or episode.outcome else ''}"

@@ -1,5 +1,6 @@
 """A run's episodes at a glance: a wall ranked by danger, and a list to sort."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,20 +58,28 @@ class Tile:
         return (0.5 if self.over(turn) else 2, level, np.nan_to_num(self.gauge[at]))
 
 
+def has_slow_agents(run: Run) -> bool:
+    """Whether answers take time, so that episodes stay in play long enough to watch."""
+    return any(seats.kind in ("llm", "python") for cell in run.manifest.cells for seats in cell.description.seats)
+
+
 def ranked(tiles: list[Tile], turn: int) -> list[Tile]:
     return sorted(tiles, key=lambda one: one.danger(turn), reverse=True)
 
 
-def wall(run: Run, reader: Reader) -> list[Tile]:
-    """Every episode in play, and as many of the first as there is room for."""
+def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:
+    """Every episode in play, and as many of the first as there is room for. Ended ones are not read twice."""
     manifest = run.manifest
     chosen = list(range(min(manifest.episodes, MOST_TILES)))
-    if manifest.episodes > MOST_TILES and manifest.status != "complete":
+    if manifest.episodes > MOST_TILES and manifest.status != "complete" and has_slow_agents(run):
         playing = reader.sql(f"""
             SELECT DISTINCT episode FROM raw_turns ANTI JOIN raw_episodes USING (episode)
             WHERE turn = 1 ORDER BY episode LIMIT {MOST_TILES}
         """)
         chosen = list(dict.fromkeys([*playing["episode"].to_numpy().tolist(), *chosen]))[:MOST_TILES]
+    kept = [one for one in earlier if one.verdict and one.episode in chosen]
+    if not (chosen := sorted(set(chosen) - {one.episode for one in kept})):
+        return kept
     here = f"episode <= {max(chosen)} AND episode IN ({', '.join(map(str, chosen))})"
     turns = to_numpy(reader.sql(f"SELECT * EXCLUDE (run) FROM raw_turns WHERE {here} AND asset IS NULL ORDER BY ALL"))
     endings = {row["episode"]: row for row in reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()}
@@ -79,8 +88,9 @@ def wall(run: Run, reader: Reader) -> list[Tile]:
         f"SELECT episode, turn, kind, asset, level FROM raw_alarms WHERE {here} ORDER BY turn"
     ).to_pylist():
         alarms.setdefault(row["episode"], []).append(row)
-    tiles = (_tile(run, one, turns, endings.get(one), alarms.get(one, [])) for one in sorted(chosen))
-    return [one for one in tiles if one.turns or manifest.episodes <= MOST_TILES]
+    tiles = (_tile(run, one, turns, endings.get(one), alarms.get(one, [])) for one in chosen)
+    fresh = [one for one in tiles if one.turns or manifest.episodes <= MOST_TILES]
+    return sorted(kept + fresh, key=lambda one: one.episode)
 
 
 def _tile(run: Run, episode: int, turns: Rows, ending: dict[str, Any] | None, alarms: list[dict[str, Any]]) -> Tile:

@@ -33,7 +33,7 @@ def search(run: Run, reader: Reader, words: str, first_episode: int = 0) -> list
         code * len(cells) + place
         for place, cell in enumerate(cells)
         for code, text in enumerate(cell.description.texts)
-        if words in text.lower()
+        if words in text.lower() and not any(kind.ranked for kind in cell.description.events)  # those texts are names
     ]
     rows = reader.sql(
         f"""

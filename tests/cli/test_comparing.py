@@ -32,7 +32,7 @@ def test_a_society_that_plays_on_is_not_said_to_collapse_on_its_last_day(finsoc,
     stored(store, "society")
     [day] = store.sql("SELECT turn FROM events WHERE kind = 'collapse'")["turn"].to_pylist()
     happened = finsoc("replay", "latest", "--json").json["happened"]
-    assert day < 30 and happened.startswith("Collapsed") and "30" not in happened
+    assert day < 30 and happened == f"Collapsed on day {day}."
 
 
 def test_compare_gives_the_set_up_the_parting_and_a_paired_interval(finsoc, store):

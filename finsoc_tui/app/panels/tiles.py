@@ -48,7 +48,10 @@ def _tile(
     level = LEVELS[tile.levels[turn - 1]] if turn and tile.levels[turn - 1] else None
     colour = palette.level(level) if level else palette.up
     note = [span(f"{LEVEL_SIGNS[level]} {level}", colour)] if level else []
-    if tile.over(turn):
+    if tile.over(turn) and tile.verdict == "ended" and (worst := tile.levels.max(initial=0)):
+        colour = palette.level(LEVELS[worst])
+        note = [span(f"had {LEVEL_SIGNS[LEVELS[worst]]} {LEVELS[worst]}", colour)]
+    elif tile.over(turn):
         note = verdict_cell(tile.verdict or "", tile.success, palette)
         colour = {True: palette.third, False: palette.danger, None: palette.up}[tile.success]
     lines, foot = [hint("not begun", palette, width - 2)], []
