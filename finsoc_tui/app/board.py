@@ -43,7 +43,7 @@ class Board(Widget):
         self.alone: Panel | None = None
         self.name_width = 0
         for key, panel in enumerate(panels, 1):
-            panel.display, panel.key = False, str(key) if key < 10 else ""
+            panel.display, panel.key = False, str(key) if key < 10 else "tab"
 
     def on_resize(self, event: Resize) -> None:
         self.place()

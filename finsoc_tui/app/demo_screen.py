@@ -81,14 +81,14 @@ class Acting(Player):
         head = self.playhead
         over = bool(head.turns) and head.at_end and head.playing and self.is_active and self.place < len(ACTS) - 1
         if over and not self._lingering:
-            self.spawn(self._move_on, "act")
+            self.spawn(self._move_on, "linger")
         elif self._lingering and not over:
-            self.workers.cancel_group(self, "act")
+            self.workers.cancel_group(self, "linger")
         self._lingering = over
 
     async def _move_on(self) -> None:
         await asyncio.sleep(LINGER_SECONDS)
-        await _open_act(self, self.place + 1, self.played)
+        self.action_act(1)
 
     def action_act(self, step: int) -> None:
         self.spawn(lambda: _open_act(self, (self.place + step) % len(ACTS), self.played), "act")

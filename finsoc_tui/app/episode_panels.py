@@ -73,7 +73,7 @@ class EpisodePanels:
         for strip, panels in zip(strips, rows, strict=True):
             widths = [2 if one is self.agents else 1 for one in panels]
             places |= dict(zip(panels, across(strip, *widths), strict=True))
-        asides = [(one, 9 if one is beside else 11) for one in [*self.asides, beside][: 1 + (area.height > 50)]]
+        asides = [(one, 9 if one is beside else 11) for one in [*self.asides[: 1 + (area.height > 50)], beside]]
         decision = (self.decision, 18 if self.wordy else 10)
         return places | stacked(
             right, [(self.alarms, 12), (self.story, 12 if self.cascades else 10), decision, *asides]

@@ -53,10 +53,11 @@ class _Axis:
         size = 10 ** np.floor(np.log10(rough))
         step = max(size * next(one for one in (1, 2, 5, 10) if one * size >= rough * 0.999), whole or self.log)
         values = (np.arange(np.ceil(self.low / step - 1e-9), self.high / step + 1e-9) * step + 0.0).tolist()
-        if len(values) < 2 and not whole:
-            if count < 8 and not self.log:
-                return self.ticks(max(2, count) + 1)
-            values = [self.low, self.high]
+        if len(values) < 2 and self.log:  # under two whole powers of ten
+            plain = _Axis(10**self.low, 10**self.high, False).ticks(count)
+            return [(float(np.log10(one)), label) for one, label in plain if one > 0]
+        if len(values) < 2 and not whole and count < 8:
+            return self.ticks(max(2, count) + 1)
         return [(one, f"{one:.0f}" if whole else tick(10**one if self.log else one)) for one in values]
 
 

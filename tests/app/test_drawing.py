@@ -35,3 +35,8 @@ def test_a_heat_map_too_wide_goes_on_below_with_every_number():
     rows = text(heat_lines(HeatMap("", values, ["a", "b"], [f"c{at}" for at in range(20)]), 40, DARK))
     assert max(map(len, rows)) <= 40
     assert sorted(int(word[:-1]) for row in rows for word in row.split() if word.endswith("%")) == list(range(40))
+
+
+def test_a_log_axis_within_one_decade_has_numbers():
+    rows = text(chart_lines(Plot("", [Curve("", [1.0, 2.0], [2.0, 5.0])], log_y=True), 60, 13, DARK))
+    assert [row.split("┤")[0].strip() for row in rows if "┤" in row] == ["5", "4.5", "4", "3.5", "3", "2.5", "2"]

@@ -51,18 +51,28 @@ class ChartPanel(TimePanel):
     def foot(self, cursor: Cursor) -> Line:
         if self._legend_place(cursor) == "bottom":
             return [span(" "), *joined(self._legend(cursor)), span(" ")]
-        return super().foot(cursor)
+        spilt = self._key(cursor)[self._key_room :]
+        return [*spilt[0], span(" ")] if spilt else super().foot(cursor)
+
+    @property
+    def _key_room(self) -> int:
+        return (self.size.height - 1) // 3
+
+    def _key(self, cursor: Cursor) -> list[Line]:
+        """The legend in rows, where it fits in neither border."""
+        rows: list[Line] = []
+        for part in self._legend(cursor) if self._legend_place(cursor) == "inside" else []:
+            if rows and length(rows[-1] + part) + 4 <= self.size.width:
+                rows[-1] += [span("  "), *part]
+            else:
+                rows.append(clipped([span(" "), *part], self.size.width - 2))
+        return rows
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         series, (first, last) = cursor.episode.series, cursor.window
         if all(np.isnan(series[name][-1]) and np.isnan(series[name]).all() for name in self.chart.series):
             return [hint("The record has no values for this.", self.palette, width)]
-        key: list[Line] = []
-        for part in self._legend(cursor) if self._legend_place(cursor) == "inside" else []:
-            if key and length(key[-1] + part) + 2 <= width:
-                key[-1] += [span("  "), *part]
-            elif len(key) < (height + 1) // 3:
-                key.append(clipped([span(" "), *part], width))
+        key = self._key(cursor)[: self._key_room]
         shown = slice(max(0, first - 2), last + 1)
         curves = [Curve(name, series["turn"][shown], series[name][shown]) for name in self.chart.series]
         y_range = (0, 1) if self.chart is OPINION else self._shared_range(cursor, shown)
