@@ -16,6 +16,9 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
+import finsoc_tui.app  # noqa: F401  It sets the frame rate, and so comes before Textual.
+
+# isort: split
 import numpy as np
 from textual.app import App, ComposeResult
 from textual.widget import Widget
