@@ -293,6 +293,20 @@ def test_a_run_that_holds_more_than_the_log_is_not_replaced(imported, store):
     assert (imported(as_csv(team_rows(5))).replaced, len(store.runs())) == ([], 3)
 
 
+def test_a_run_whose_prices_are_gone_is_not_replaced(imported, tmp_path):
+    prices, log = tmp_path / "prices.csv", HEADER + "2026-03-13,a,buy\n2026-03-14,a,buy\n"
+    runs = []
+    for days in ([13], [13, 14], [14]):
+        prices.write_text("date,close\n" + "".join(f"2026-03-{day},{day}\n" for day in days))
+        runs.append(imported(log, prices=prices))
+    assert [one.replaced for one in runs] == [[], [runs[0].run], []]
+
+
+def test_agents_named_by_their_model_have_that_model(imported, store):
+    imported("turn,Model,action\n1,gpt-5,buy\n", columns={"agent": "model"})
+    assert store.sql("SELECT agent, model FROM decisions").to_pylist() == [{"agent": "gpt-5", "model": "gpt-5"}]
+
+
 @pytest.mark.parametrize("dated", [True, False])
 def test_turn_numbers_that_start_again_are_new_turns(dated, imported):
     rows = [

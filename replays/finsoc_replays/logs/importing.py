@@ -21,6 +21,7 @@ from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.quotes import Quotes
 from finsoc_replays.logs.report import STORED, LogSummary, summarise_log
 from finsoc_replays.logs.staging import Stage
+from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.turns import ByChange, ByLabel, ByTime, Turns, pair
 from finsoc_replays.store import Store
 
@@ -71,7 +72,7 @@ def import_log(
         except BaseException:
             store.delete(ledger.writer.run)
             raise
-    return replace(summary, replaced=origin.supersede(store, earlier, ledger.writer.run))
+    return replace(summary, replaced=supersede(store, earlier, ledger.writer.run))
 
 
 def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, list[Path]]:

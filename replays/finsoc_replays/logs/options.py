@@ -59,7 +59,9 @@ class LogOptions:
 
     def fields(self) -> Fields:
         advice = "A log has one row for each decision. Name the column with {}.", "--map {}=COLUMN"
-        return Fields(FIELD_NAMES, (("agent",), ("action",), ("time", "turn")), self.columns, *advice)
+        # A column that is mapped is taken, but agents who go by their models' names run on those too.
+        model = {"model": "model"} if self.columns.get("agent", "").lower() == "model" else {}
+        return Fields(FIELD_NAMES, (("agent",), ("action",), ("time", "turn")), {**model, **self.columns}, *advice)
 
     def times(self) -> TimeReader:
         return TimeReader(self.dates, self.timezone, "Say which with --dates dmy or --dates {other}.")

@@ -22,6 +22,7 @@ from finsoc_replays.logs import origin
 from finsoc_replays.logs.importing import PLAIN, recognise
 from finsoc_replays.logs.live import Alarm, LiveLog
 from finsoc_replays.logs.options import FIELD_NAMES, LogOptions
+from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.tail import Tail
 from finsoc_replays.store import Run, Store
 
@@ -135,7 +136,7 @@ class LogWatch:
         self._replaced = True
         if earlier := origin.outdated(self._store, KIND, [self._path], [self._tail.content()]):
             self._live.ledger.writer.commit().result()
-            origin.supersede(self._store, earlier, self.run)
+            supersede(self._store, earlier, self.run)
 
     def _close(self, reason: str = "") -> list[Alarm]:
         self._tail.close()
