@@ -15,7 +15,7 @@ from finsoc_engine import InputError
 from finsoc_replays import Store
 from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.files import limits, tables
-from finsoc_replays.logs import staging
+from finsoc_replays.logs import origin, staging
 from finsoc_replays.logs.actions import ActionReader, Verdict
 from finsoc_replays.logs.importing import import_log
 from logs_made import AGENTS, CALM_TURNS, START, as_csv, as_json_lines, stored, team_rows
@@ -271,6 +271,12 @@ def test_importing_again_makes_no_duplicate(imported, store):
     assert (grown.replaced, reread.replaced, reread.turns) == ([first.run], [grown.run], 3)
     rotated = imported(as_csv(team_rows(30)[60:]))
     assert {run.id for run in store.runs()} == {reread.run, rotated.run}
+
+
+def test_a_newer_finsoc_reads_a_log_afresh(imported, monkeypatch):
+    first = imported(as_csv(team_rows(3)))
+    monkeypatch.setattr(origin, "version", lambda name: "99")
+    assert imported(as_csv(team_rows(3))).replaced == [first.run]
 
 
 def test_bookmarks_follow_a_log_to_the_run_that_replaces_it(imported, store):

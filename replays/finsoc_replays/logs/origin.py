@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def content(file: Path, size: int | None = None) -> list[Any]:
 
 def reading(format: str, options: LogOptions, quotes: Quotes) -> dict[str, Any]:
     """All that decides the result, beside the files."""
-    return {**asdict(options), "format": format, "prices": quotes.digest()}
+    return {**asdict(options), "format": format, "prices": quotes.digest(), "finsoc": version("finsoc")}
 
 
 def imported_before(store: Store, contents: Contents, how: dict[str, Any]) -> Run | None:
