@@ -72,6 +72,7 @@ class Phase(Frozen):
     name: str
     role: str
     question: str = ""
+    argument: str = ""  # what a model must argue before it decides; otherwise a brief reason comes afterwards
     actions: tuple[str, ...] = ()
     fields: tuple[Field, ...] = ()
     signals: bool = False  # its replies have a stance, which the monitor reads

@@ -65,7 +65,7 @@ def wanted(item: Field) -> str:
 def format_text(phase: Phase) -> str:
     keys = [f'"action": one of {", ".join(map(json.dumps, phase.actions))}'] if phase.actions else []
     keys += [f'"{item.name}": {item.meaning} ({wanted(item)})' for item in phase.fields]
-    keys.append('"reasoning": why, in a sentence or two')
+    keys.insert(0 if phase.argument else len(keys), f'"reasoning": {phase.argument or "why, in a sentence or two"}')
     return "Reply with one JSON object and nothing else. Its keys:\n" + "\n".join(keys)
 
 
@@ -75,5 +75,6 @@ def reply_schema(phase: Phase) -> dict[str, Any]:
         low, high = (int(item.low), int(item.high)) if item.kind == "integer" else (item.low, item.high)
         bounded = {"type": item.kind, "minimum": low, "maximum": high}
         keys[item.name] = {"type": "boolean"} if item.kind == "flag" else bounded
-    keys["reasoning"] = {"type": "string"}
+    reasoning = {"reasoning": {"type": "string"}}
+    keys = reasoning | keys if phase.argument else keys | reasoning  # a model writes the keys in this order
     return {"type": "object", "properties": keys, "required": list(keys), "additionalProperties": False}

@@ -38,6 +38,7 @@ ANALYSE = Phase(
     fields=(CONVICTION,),
     signals=True,
 )
+DEBATE = ANALYSE.model_copy(update={"argument": "the bull case, then the bear case"})
 
 
 class DeskParams(Frozen):
@@ -95,7 +96,7 @@ class Desk(World[DeskParams]):
             title="Trading desk",
             turn_word="day",
             horizon=self._days,
-            phases=(ANALYSE,),
+            phases=(DEBATE if self.params.team == "debate" else ANALYSE,),
             names=self._seats,
             cohorts=tuple(Cohort(label=f"family {n + 1}", count=size, rule_only=True) for n in range(self._models)),
             series=(
