@@ -69,7 +69,7 @@ def draw(plots: list[Plot | HeatMap], target: Path | BinaryIO, file_format: str)
 
 
 def _draw_plot(axes: "Axes", plot: Plot) -> None:
-    from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
     for place, curve in enumerate(plot.curves):
         colour, x = COLOURS[place % len(COLOURS)], np.asarray(curve.x, float)
@@ -91,6 +91,9 @@ def _draw_plot(axes: "Axes", plot: Plot) -> None:
     ):
         if log:
             scale("log")
+            first, last = ends or axis.get_data_interval()
+            if last < 100 * first:  # too short for powers of ten alone
+                axis.set_major_locator(MaxNLocator(5) if last < 10 * first else LogLocator(subs=(1, 2, 5)))
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axis.set_minor_formatter(NullFormatter())
         if ends:

@@ -84,7 +84,7 @@ def number(value: float | None, unit: str = "number") -> str:
     if value is None or value != value:
         return "unknown"
     if unit == "share":
-        return f"{value:.0%}"
+        return f"{value:z.0%}"
     if unit == "ratio":
         return f"{value:.1f}×"
     if unit == "count" or abs(value) >= 1000:

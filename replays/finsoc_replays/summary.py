@@ -66,7 +66,8 @@ def summarise(run: Run) -> Summary:
         alarms = reader.sql("""
             SELECT kind, level, count(*) AS count, unnest(min({episode: episode, turn: turn, message: message}))
             FROM (
-                SELECT kind, episode, onset AS turn, max(level) AS level, arg_max(message, level) AS message
+                SELECT kind, episode, arg_max(turn, level) AS turn, max(level) AS level,
+                    arg_max(message, level) AS message
                 FROM raw_alarms GROUP BY kind, episode, asset, onset
             ) GROUP BY kind, level ORDER BY level DESC, kind
         """).to_pylist()
@@ -126,7 +127,9 @@ def _one_cell(cell: CellSummary, about: Description) -> list[Exhibit]:
     elif cell.success and about.verdicts:
         exhibits.append(Note(f"{about.verdicts[1].capitalize()}: {cell.success}", "strong"))
     elif cell.invalid:
-        exhibits.append(Note(f"{cell.invalid:,} of {cell.episodes:,} episodes are invalid, and left out.", "caution"))
+        exhibits.append(
+            Note(f"{cell.invalid:,} of {cell.episodes:,} episodes are invalid, and in no mean here.", "caution")
+        )
     bounded = any(mean.low is not None for mean in cell.outcomes.values())
     columns = ("measure", "mean" if valid > 1 else "value", "95% interval")[: 2 + bounded]
     rows = [

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from finsoc_engine.models.activity import cost_text
-from finsoc_engine.models.purse import dollars as dollars
 from finsoc_replays.pages import Exhibit, Note, Table, number
 from finsoc_replays.store import Reader
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.errors import InputError
+from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.recording import record
 from finsoc_engine.tables import Columns, schema
 from finsoc_replays.playback import among, played_back
@@ -76,6 +76,12 @@ def _missing(run: Run, reader: Reader, with_turns: int) -> list[str]:
 async def _check(run: Run, reader: Reader, episodes: Array, last: Array, verdict: Verdict) -> None:
     society, batch = played_back(run, reader, episodes)
     columns, pieces = schema([society.description]), []
+    recorded_columns = schema([run.manifest.cell_of(int(episodes[0])).description])
+    if added := [name for table in columns for name in columns[table] if name not in recorded_columns[table]]:
+        raise FinsocError(
+            f"The {run.manifest.world} world has changed since run {run.id} was played: it now gives {added[0]!r}. "
+            "The run still replays, but cannot be played again."
+        )
     turn = 0
     async for chunks in record(society, batch):
         turn += 1

@@ -149,3 +149,10 @@ def test_a_run_has_one_writer_and_cannot_be_deleted_under_it(store):
             store.delete(run)
     store.delete(run)
     assert list(store.path.iterdir()) == []
+
+
+def test_a_world_that_has_gained_a_series_says_why_it_cannot_verify(store, finsoc):
+    run = stored(store, "market", params__rounds=2)
+    edit_manifest(run, lambda keys: keys["cells"][0]["description"]["series"].pop())
+    refused = finsoc("verify", run.id)
+    assert refused.status == 1 and "has changed" in refused.err

@@ -7,14 +7,12 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import SIGNALS
 from finsoc_replays.alarms import alarms_page
 from finsoc_replays.audit import audit_page, audit_run
-from finsoc_replays.correlated.panel import analyse_panel
-from finsoc_replays.correlated.panel_page import panel_page
 from finsoc_replays.correlated.stored import has_ground_truth
 from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Page, Plot, Table
 from finsoc_replays.report.recipe import command_for
+from finsoc_replays.results import has_commitments, is_survey, results
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
-from finsoc_replays.summary import summarise, summary_page
 from finsoc_replays.threshold import threshold, threshold_page
 
 MOST_POINTS = 2000
@@ -30,18 +28,17 @@ def run_pages(run: Run) -> list[Page]:
     with Reader([run]) as reader:
         course = _course(run, reader)
     sections = [*_analyses(run), course, alarms_page(run), _set_up(run)]
-    return [summary_page(run, summarise(run)), *(Page(one.title.split(" · ")[0], one.exhibits) for one in sections)]
+    return [results(run), *(Page(one.title.split(" · ")[0], one.exhibits) for one in sections)]
 
 
 def _analyses(run: Run) -> list[Page]:
-    """What the run was most likely made to find out."""
-    about = run.manifest.cells[0].description
+    """What a plain run was most likely made to find out. A sweep's or a panel's own result says that already."""
+    if len(run.manifest.cells) > 1 or is_survey(run):
+        return []
     try:
-        if run.manifest.world == "panel":
-            return [panel_page(analyse_panel(run))]
-        if any(outcome.name == "early_commitment" for outcome in about.outcomes):
+        if has_commitments(run):
             return [threshold_page(threshold([run]))]
-        if len(run.manifest.cells) == 1 and (run.manifest.world is None or has_ground_truth(run)):
+        if run.manifest.world is None or has_ground_truth(run):
             return [audit_page(audit_run(run))]
     except InputError as error:
         return [Page("Analysis", [Note(str(error), "caution")])]

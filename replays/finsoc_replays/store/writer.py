@@ -39,9 +39,8 @@ class Writer:
         self.run = run
         self.bulk = False
         seats = sum(one.count for one in run.manifest.cells[0].description.seats)
-        self.sampled = min(
-            max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES
-        )  # a bulk run feeds only the episodes below this
+        # A bulk run feeds only the episodes below this.
+        self.sampled = min(max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES)
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
         self.digest = Digest(run.manifest.cells[0].description)
         self.schema = schema(cell.description for cell in run.manifest.cells)

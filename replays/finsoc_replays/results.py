@@ -1,0 +1,39 @@
+"""Which page shows a run's result. Each analysis is imported only when it is asked for."""
+
+from finsoc_replays.pages import Page
+from finsoc_replays.store import Run
+from finsoc_replays.summary import summarise, summary_page
+
+
+def has_commitments(run: Run) -> bool:
+    return any(one.name == "early_commitment" for one in run.manifest.cells[0].description.outcomes)
+
+
+def is_survey(run: Run) -> bool:
+    """Its episodes are questions, with no course of events to watch."""
+    return run.manifest.world == "panel"
+
+
+def results(run: Run) -> Page:
+    """What the command that made the run printed."""
+    run = run.reloaded()
+    manifest = run.manifest
+    if manifest.name == "fragility":
+        from finsoc_replays.fragility.measures import fragility
+        from finsoc_replays.fragility.page import fragility_page
+
+        return fragility_page(fragility([run]))
+    if manifest.kind == "sweep":
+        from finsoc_replays.sweep_results import sweep_result
+
+        return sweep_result(run)[1]
+    if is_survey(run):
+        from finsoc_replays.correlated.panel import analyse_panel
+        from finsoc_replays.correlated.panel_page import panel_page
+
+        return panel_page(analyse_panel(run))
+    if manifest.world is None and "summary" in manifest.details:
+        from finsoc_replays.logs.report import STORED, log_page
+
+        return log_page(STORED.validate_python(manifest.details["summary"]))
+    return summary_page(run, summarise(run))
