@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-model soak lint format bench
+.PHONY: run test test-model soak lint format bench pictures
 
 run: $(VENV)/.installed
 	@$(BIN)/finsoc demo
@@ -26,6 +26,9 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+pictures: $(VENV)/.installed
+	$(BIN)/python scripts/pictures.py
 
 # The peers bring pandas, which slows DuckDB's and Arrow's start, so they get an environment of their own.
 bench: $(VENV)/.dev $(VENV)-bench/.installed
