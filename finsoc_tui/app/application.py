@@ -36,7 +36,7 @@ class _Notices(logging.Handler):
 
 class FinsocApp(App[None]):
     TITLE = "finsoc"
-    CSS = "ToastRack { margin-bottom: 4; }"
+    CSS = "ToastRack { margin-bottom: 4; } Toast { max-width: 90%; padding: 0 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark,f1", "help", "help", tooltip="Help: the keys, and what each signal means"),
         Binding("q,ctrl+c", "quit", "quit", tooltip="Quit"),

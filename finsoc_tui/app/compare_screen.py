@@ -121,7 +121,7 @@ class CompareScreen(Player):
                 won = cursor.episode.outcome["success"] if cursor.episode.outcome["valid"] else None
                 ending = verdict_cell(f"{cursor.episode.verdict} ", won, palette) if self.about.verdicts else []
             name = [span(" "), letter, span(f" {tape.run.manifest.name}", bold=True), span(episode, palette.faint)]
-            line += apart(name, ending, area.width)
+            line += apart(name, [span(" "), *ending], area.width)
         return line
 
     def draw_caption(self, width: int, height: int) -> list[Line]:

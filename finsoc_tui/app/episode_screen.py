@@ -1,6 +1,7 @@
 """One episode, live or replayed."""
 
 import asyncio
+from collections.abc import Iterator
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -12,13 +13,12 @@ from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.episode import Episode, deciders
 from finsoc_replays.pages import Page
 from finsoc_replays.search import Hit, search
-from finsoc_replays.store import Reader
 from finsoc_tui.app.analyses import has_commitments, no_return
 from finsoc_tui.app.board import Board
 from finsoc_tui.app.columns import asset_columns, hit_columns
 from finsoc_tui.app.dialogs import Ask
 from finsoc_tui.app.episode_panels import panels_for
-from finsoc_tui.app.page_screen import PageScreen
+from finsoc_tui.app.page_screen import Pages, PageScreen
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.panel import joined
 from finsoc_tui.app.panels.words import beat_sign
@@ -32,6 +32,24 @@ from finsoc_tui.app.timed import calls_out
 from finsoc_tui.drawing.cells import Line, clipped, span
 
 SETTLE_SECONDS = 0.3  # so that the first frames, and leafing through episodes, wait for no rollouts
+
+
+def _could_be_saved(episode: Episode) -> bool:
+    """Whether it failed in a world with commitments, and so may have a point of no return."""
+    return episode.outcome is not None and episode.outcome["success"] is False and has_commitments(episode.run)
+
+
+class AccountScreen(PageScreen, RunKeys):
+    """From why it happened, one key leads on to what would have saved it."""
+
+    offered = "down t u r"
+
+    def __init__(self, place: tuple[Run, int], make: Pages) -> None:
+        super().__init__("Account", make)
+        self._place = place
+
+    def in_hand(self) -> tuple[Run, int]:
+        return self._place
 
 
 class EpisodeScreen(Player, RunKeys):
@@ -59,8 +77,7 @@ class EpisodeScreen(Player, RunKeys):
 
     def loaded(self, tape: Tape) -> None:
         """A watched log gains agents, assets and charts as it grows."""
-        outcome = tape.reading and tape.reading.episode.outcome
-        if outcome and outcome["success"] is False and has_commitments(tape.run) and self._judged != tape.number:
+        if tape.reading and _could_be_saved(tape.reading.episode) and self._judged != tape.number:
             self._judged = tape.number
             self.spawn(self._find_no_return, "no return")
         if tape.run.manifest.world is None and (tape.whole or not tape.source.writing):
@@ -100,10 +117,9 @@ class EpisodeScreen(Player, RunKeys):
         cell = manifest.cell_of(self.tape.number)
         mechanism = cell.scenario.mechanism if cell.scenario and cell.scenario.mechanism != "none" else ""
         return [
-            about.title,
+            about.title if self.tape.asset is None else f"{about.assets[self.tape.asset]} · {about.title}",
             f"{about.players} agents",
             f"episode {self.tape.number} of {manifest.episodes:,}" if manifest.episodes > 1 else "",
-            "" if self.tape.asset is None else about.assets[self.tape.asset],
             mechanism,
             *(f"{key} = {value}" for key, value in cell.values.items() if key not in ("mechanism", "model")),
             self.tape.run.id,
@@ -130,6 +146,8 @@ class EpisodeScreen(Player, RunKeys):
             line = [span(told.happened, None if won is None else palette.third if won else palette.danger, bold=True)]
         elif cursor.turn == episode.turns and not self.tape.source.writing:
             line = [span(f"{told.happened} {self.tape.run.manifest.reason}", palette.caution)]
+        elif not episode.turns:
+            line = [span(f"Waiting for the first {self.about.turn_word}…", palette.faint)]
         else:
             latest = max((one.turn for one in told.beats if one.turn <= cursor.turn), default=None)
             news = [[span(*beat_sign(one, palette)), span(f" {one.text}")] for one in told.beats if one.turn == latest]
@@ -155,7 +173,7 @@ class EpisodeScreen(Player, RunKeys):
         tape = self.tape
 
         async def find(words: str) -> list[Hit]:
-            return await tape.source.read(lambda reader: search(tape.run, reader, words, tape.number))
+            return await tape.source.read(lambda reader: search(tape.run, reader, words, tape.number, tape.bookmarks))
 
         def chosen(hit: Hit | None) -> None:
             if hit:
@@ -206,11 +224,14 @@ class EpisodeScreen(Player, RunKeys):
     def action_account(self) -> None:
         tape = self.tape
 
-        def page(reader: Reader) -> Page:
-            episode = Episode(tape.run, reader, tape.number, tape.asset)
-            return account_page(episode, account(episode), tape.no_return)
+        def pages() -> Iterator[Page]:
+            episode = tape.source.read_now(lambda reader: Episode(tape.run, reader, tape.number, tape.asset))
+            told, known = account(episode), tape.no_return
+            yield account_page(episode, told, known)
+            if known is None and _could_be_saved(episode):  # asked for before the timeline had it
+                yield account_page(episode, told, no_return(episode.run, episode.number))
 
-        self.app.push_screen(PageScreen("Account", lambda: tape.source.read_now(page)))
+        self.app.push_screen(AccountScreen(self.in_hand(), pages))
 
     def action_bookmark(self) -> None:
         self.go_to(turn := self.playhead.turn)

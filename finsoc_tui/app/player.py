@@ -28,7 +28,7 @@ from finsoc_tui.drawing.cells import Line, span
 SIGNS = (
     ("▲ · ▼", "An agent's stance, with its conviction or stated probability where there is room."),
     ("■ □ ✕", "Committed; still bound, but has given notice; left."),
-    ("! ◆", "In the grid: a reply that could not be read, and so no decision; both sides, in different assets."),
+    ("! ○ ◆", "In the grid: an unread reply, so no decision; an answer with no stance; both sides, in two assets."),
     ("△ ▲ ‼", "An alarm: watch, warning, critical."),
     ("◆ ⚑ ⊘", "On the timeline: an event; a bookmark; the point of no return."),
 )

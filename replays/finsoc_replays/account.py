@@ -138,7 +138,9 @@ def _turning(episode: Episode) -> tuple[int | None, str]:
     peak = int(np.nanargmax(stress))
     height = f"{stress[peak]:.1f}× normal {when(word, peak + 1)}"
     if stress[peak] < HIGH_STRESS:
-        return None, f"The {about.stress_word} never grew high: at most {height}."
+        unknown = int(np.isnan(stress).sum())
+        blind = f" It is unknown in {unknown:,} of {counted(episode.turns, word)}." if unknown else ""
+        return None, f"The {about.stress_word} was never seen to grow high: at most {height}.{blind}"
     start = _stretch_start(stress >= HIGH_STRESS, peak)
     return start, (
         f"It turned {when(word, start)}{_cause(episode, start)}: the {about.stress_word} passed "
@@ -165,7 +167,9 @@ def _warned(episode: Episode) -> str:
         ahead = episode.turns - first.turn
         lead = f", {counted(ahead, word)} before the end" if ahead else ", too late to act on"
     what = "The first warning" if LEVELS.index(first.level) >= serious else "No warning, but a watch"
-    return f"{what} came {when(word, first.turn)}{lead} ({first.kind}): {first.message}"
+    earliest = episode.raisings[0]
+    watch = f" A watch had been raised {when(word, earliest.turn)}." if earliest.turn < first.turn else ""
+    return f"{what} came {when(word, first.turn)}{lead} ({first.kind}): {first.message.rstrip('.')}.{watch}"
 
 
 def account_page(episode: Episode, told: Account, no_return: int | None = None) -> Page:

@@ -18,9 +18,13 @@ class Bookmark(Frozen):
 
 def bookmarks(run: Run) -> list[Bookmark]:
     file = run.folder / FILE_NAME
-    if file.is_symlink() or not file.is_file():
-        return []
     try:
+        if file.is_symlink():  # a run from someone else must not lead out of its folder
+            raise FinsocError(f"{file} is a link, which is not followed. Put the file itself there, or remove it.")
+        if not file.exists():
+            return []
+        if not file.is_file():
+            raise FinsocError(f"{file} is not a file. Remove it.")
         return TypeAdapter(list[Bookmark]).validate_json(file.read_bytes())
     except OSError as error:
         raise FinsocError(f"Cannot read {file}: {error.strerror}.") from None

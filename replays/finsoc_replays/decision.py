@@ -78,15 +78,17 @@ def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Pa
         exhibits.append(Table("What this role is asked", ("phase", "question"), asked))
     prompt = None
     for call in calls:
-        attempt = f"{about.phases[call['phase']].name}, try {call['attempt']}"
+        attempt = about.phases[call["phase"]].name + ("" if call["attempt"] is None else f", try {call['attempt']}")
         if call["prompt"] and call["prompt"] != prompt:
             exhibits += [Note(""), Note(f"Prompt · {attempt}", "strong"), Note(prompt := call["prompt"])]
         exhibits += [Note(""), Note(f"Raw reply · {attempt}", "strong")]
-        exhibits.append(Note(call["raw"]) if call["raw"] else Note(call["error"] or "Empty.", "caution"))
+        missing = call["error"] or ("Not recorded." if call["raw"] is None else "Empty.")
+        exhibits.append(Note(call["raw"]) if call["raw"] else Note(missing, "caution"))
     return Page(f"{name} · {seats.model or f'{seats.kind} agent'} · {about.turn_word} {turn}", exhibits)
 
 
 def _call_row(episode: Episode, call: Row) -> list[str]:
     tokens = [number(call[f"{name}_tokens"], "count") for name in ("input", "cached", "output", "reasoning")]
     phase = episode.description.phases[call["phase"]].name
-    return [phase, str(call["attempt"]), number(call["latency"]), *tokens, dollars(call["cost"]), call["error"] or "ok"]
+    attempt = "?" if call["attempt"] is None else str(call["attempt"])
+    return [phase, attempt, number(call["latency"]), *tokens, dollars(call["cost"]), call["error"] or "ok"]

@@ -15,8 +15,8 @@ from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
-SILENT, FAILED, MIXED = 2, 3, 4
-"""In a grid of stances, beside -1, 0 and +1: not asked; no readable reply; both sides, in different assets."""
+SILENT, FAILED, MIXED, ANSWERED = 2, 3, 4, 5
+"""In a grid, beside the stances: not asked; no readable reply; both sides, in different assets; no stance."""
 _RANKED = ("agent", "member", "text", "value")
 # A larger episode is read a piece at a time, and fewer turns of a crowd, since every agent's rows are scanned.
 GRID_TURNS, CROWD_TURNS, GRID_AGENTS, CROWD = 1000, 240, 200, 2000
@@ -48,7 +48,7 @@ class Grid:
 
     turns: range
     agents: range
-    stance: Array  # -1, 0, +1, SILENT, FAILED or MIXED
+    stance: Array  # -1, 0, +1, SILENT, FAILED, MIXED or ANSWERED
     conviction: Array  # from 0 to 1, or NaN
     standing: Array  # indexes into STANDINGS
     leaves: Array  # by agent: the turn in which it went out, or 0
@@ -119,20 +119,21 @@ class Episode:
         """The whole episode, or the piece around a turn and an agent."""
         turns = _around(turn, range(1, self.turns + 1), self._grid_turns)
         agents = _around(agent, range(deciders(self.description)), GRID_AGENTS)
-        watched = [place for place, phase in enumerate(self.description.phases) if phase.signals] or [-1]
+        watched = [place for place, phase in enumerate(self.description.phases) if phase.signals] or [0]
         rows = to_numpy(
             reader.sql(f"""
-                SELECT turn, agent, CASE WHEN status = {Reply.FAILED:d} THEN {FAILED} ELSE stance END::TINYINT AS code,
+                SELECT turn, agent,
+                    if(status = {Reply.FAILED:d}, {FAILED}, coalesce(stance, {ANSWERED}))::TINYINT AS code,
                     coalesce(conviction, probability / 100)::FLOAT AS conviction
                 FROM raw_decisions
-                WHERE {self.within} AND phase = {watched[0]} AND code IS NOT NULL
+                WHERE {self.within} AND phase = {watched[0]}
                     AND turn BETWEEN {turns.start} AND {turns.stop - 1}
                     AND agent BETWEEN {agents.start} AND {agents.stop - 1}
             """)
         )
         row, column, code = rows["turn"] - turns.start, rows["agent"] - agents.start, rows["code"]
         stance = np.full((len(turns), len(agents)), SILENT, np.int8)
-        for one in (FAILED, 0, -1):
+        for one in (ANSWERED, FAILED, 0, -1):
             stance[row[code == one], column[code == one]] = one
         buying = row[code == 1], column[code == 1]
         stance[buying] = np.where(stance[buying] == -1, MIXED, 1)

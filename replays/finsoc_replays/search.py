@@ -1,8 +1,9 @@
 """Finding words in a run's reasoning, messages, alarms and bookmarks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from finsoc_replays.bookmarks import bookmarks
+from finsoc_replays.bookmarks import Bookmark
 from finsoc_replays.store import Reader, Run
 
 MOST_HITS = 200
@@ -18,13 +19,13 @@ class Hit:
     text: str
 
 
-def search(run: Run, reader: Reader, words: str, first_episode: int = 0) -> list[Hit]:
+def search(
+    run: Run, reader: Reader, words: str, first_episode: int = 0, bookmarks: Iterable[Bookmark] = ()
+) -> list[Hit]:
     """Matches in any letter case, those of `first_episode` first. With no words, the bookmarks."""
     words = words.strip().lower()
     hits = [
-        Hit(one.episode, one.turn, one.agent, "bookmark", one.note)
-        for one in bookmarks(run)
-        if words in one.note.lower()
+        Hit(one.episode, one.turn, one.agent, "bookmark", one.note) for one in bookmarks if words in one.note.lower()
     ]
     if not words:
         return hits

@@ -70,5 +70,5 @@ async def test_a_log_has_an_audit_and_an_asset_picker(store, finsoc, tmp_path):
     async with using(store, screen_for(run), WIDE, then="s asset") as user:
         await user.press("s", then=["HOT", "CALM"])
         assert user.screen.listing.rows[0].name == "HOT"
-        await user.press("down", "enter", "g", "1", "2", "enter", then=["· CALM", "turn 12/38", "● 5.00"])
+        await user.press("down", "enter", "g", "1", "2", "enter", then=["CALM · log", "turn 12/38", "● 5.00"])
         await user.press("u", then=["Audit", "same side"])

@@ -1,7 +1,8 @@
 import pytest
 
+from finsoc_engine.errors import FinsocError
 from finsoc_engine.worlds import WORLDS
-from finsoc_replays.bookmarks import bookmarks
+from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_tui.app.episode_screen import EpisodeScreen
 from finsoc_tui.app.playhead import Playhead
 from handmade import run_with_reasons
@@ -161,3 +162,58 @@ async def test_a_long_episode_is_read_a_piece_at_a_time(store, monkeypatch):
         await user.until(lambda: (grid := user.screen.tape.reading.grid).turns[-1] == 100 and grid.agents[-1] == 29)
         row = next(line for line in user.text.splitlines() if "trader-29▸" in line)
         assert row.split("│")[1].rstrip()[-1] == "▼·▲"[stance + 1]
+
+
+async def test_an_alarm_next_to_a_shock_keeps_its_mark(store):
+    async with using(store, paused(stored(store, "market")), then="round 1/100") as user:
+        await user.press("end", then="round 100/100")
+        assert user.text.splitlines()[-3].split() == ["◆▲", "◆▲"]
+
+
+async def test_answers_without_a_stance_fill_the_grid(store):
+    async with using(store, paused(stored(store, "panel", episodes=1)), then="○ 6 no stance") as user:
+        await user.press("end", then="round 5/5")
+        assert user.text.count("○") == 6 * 5 + 1
+
+
+async def test_the_account_names_an_earlier_watch_and_leads_to_the_threshold(store, bank):
+    async with using(store, paused(bank), then="round 1/12") as user:
+        await user.press("w", then=["A watch had been raised in round 2.", "point of no return", "t what saves it"])
+        await user.press("t", then="chance of success")
+
+
+@pytest.mark.parametrize("fault", ["is damaged", "is a link", "is not a file"])
+async def test_unreadable_bookmarks_are_left_alone_and_search_still_works(store, bank, tmp_path, fault):
+    file, elsewhere = bank.folder / "bookmarks.json", tmp_path / "notes.json"
+    elsewhere.write_text("[]")
+    spoil = {"is damaged": lambda: file.write_text("{oops"), "is a link": lambda: file.symlink_to(elsewhere)}
+    spoil.get(fault, file.mkdir)()
+    before = file.lstat()
+    with pytest.raises(FinsocError, match=fault):
+        set_bookmark(bank, Bookmark(episode=0, turn=1, note="odd"))
+    assert (file.lstat().st_ino, file.lstat().st_size, elsewhere.read_text()) == (before.st_ino, before.st_size, "[]")
+    async with using(store, paused(bank), WIDE, then="round 1/12") as user:
+        await user.until(lambda: any(fault in one.message for one in user.app._notifications))
+        await user.press("slash", *"converg", "enter", then="round 9/12")
+
+
+async def test_a_log_with_several_assets_says_which_is_shown_and_what_it_lacks(store, tmp_path, finsoc):
+    log = tmp_path / "a-log-with-a-long-name.csv"
+    rows = [
+        f"2026-01-05 10:{turn:02},{agent},{asset},buy,{price + turn % 2},0.01"
+        for turn in range(30)
+        for agent in "abc"
+        for asset, price in (("[red]", 100), ("股票", 500))
+    ]
+    log.write_text("\n".join(["time,agent,asset,action,price,cost", *rows]), "utf-8")
+    finsoc("import", str(log))
+    async with using(store, paused(store.find("latest")), then="s picks an asset") as user:
+        await user.press("s", *"red", "enter", then=["[red] · a-log", "100.00"])
+        await user.press("w", then="It is unknown in")
+
+
+async def test_a_logged_call_shows_what_is_unknown_as_unknown(store, shared_data, finsoc):
+    finsoc("import", str(shared_data / "llm_trading_lab"))
+    async with using(store, paused(store.find("latest")), (160, 150), then="turn 1/53") as user:
+        await user.press("end", "enter", then=["Raw reply · decide", "Not recorded."])
+        assert "None" not in user.text

@@ -8,13 +8,13 @@ from rich.segment import Segment
 from textual.events import Click, MouseEvent
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.episode import FAILED, MIXED, SILENT, STANDINGS, Grid, deciders
+from finsoc_replays.episode import ANSWERED, FAILED, MIXED, SILENT, STANDINGS, Grid, deciders
 from finsoc_tui.app.panels.panel import Sought, TimePanel, axis, hint, joined
 from finsoc_tui.app.tape import Cursor
 from finsoc_tui.drawing.cells import Line, fitted, length, span
 from finsoc_tui.drawing.palette import Palette, ink
 
-COMMITTED, LEAVING, LEFT = 5, 6, 7
+COMMITTED, LEAVING, LEFT = 6, 7, 8
 
 
 def marks(palette: Palette) -> dict[int, tuple[str, str]]:
@@ -27,6 +27,7 @@ def marks(palette: Palette) -> dict[int, tuple[str, str]]:
         LEFT: ("✕", palette.danger),
         MIXED: ("◆", palette.fourth),
         FAILED: ("!", palette.caution),
+        ANSWERED: ("○", palette.faint),
         SILENT: (" ", palette.faint),
     }
 
@@ -35,7 +36,7 @@ def mark_words(cursor: Cursor) -> dict[int, str]:
     about = cursor.episode.description
     exits = [one.label for one in about.events if one.standing == "out"] or ["left"]
     words = {COMMITTED: "committed", LEAVING: "leaving", LEFT: exits[0], MIXED: "both ways", FAILED: "failed reply"}
-    return {stance: about.stances[stance + 1] for stance in (1, 0, -1)} | words
+    return {stance: about.stances[stance + 1] for stance in (1, 0, -1)} | words | {ANSWERED: "no stance"}
 
 
 def _codes(grid: Grid, turns: Array, agents: slice) -> Array:

@@ -71,7 +71,9 @@ class ChartPanel(TimePanel):
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         series, (first, last) = cursor.episode.series, cursor.window
         if all(np.isnan(series[name][-1]) and np.isnan(series[name]).all() for name in self.chart.series):
-            return [hint("The record has no values for this.", self.palette, width)]
+            whole = cursor.episode.asset is None and len(cursor.episode.description.assets) > 1
+            missing = "None for the whole log. s picks an asset." if whole else "The record has no values for this."
+            return [hint(missing, self.palette, width)]
         key = self._key(cursor)[: self._key_room]
         shown = slice(max(0, first - 2), last + 1)
         curves = [Curve(name, series["turn"][shown], series[name][shown]) for name in self.chart.series]

@@ -49,13 +49,13 @@ class Timeline(TimePanel):
             return min(cells - 1, -((1 - turn) * (cells - 1) // (self.extent - 1)))
 
         found, signs = [mark for one in (*self.others, cursor) for mark in marks(one, palette)], [span(" ")] * cells
-        roomy = cells // self.extent >= 4
+        held: dict[int, int] = {}  # the turn of the mark in each column
         for turn, sign, colour, _ in found:
             at = column(turn)
-            if roomy and signs[at].text not in (" ", sign):  # marks of one turn stand side by side
-                near = [one for one in (at - 1, at + 1, at - 2, at + 2) if 0 <= one < cells]
-                at = next((one for one in near if signs[one].text in (" ", sign)), at)
-            signs[at] = span(sign, colour)
+            side = 1 if turn > held.get(at, turn) else -1  # marks that meet stand side by side, in their order
+            near = [at + side * step for step in (0, 1, -1, 2, -2) if 0 <= at + side * step < cells]
+            at = next((one for one in near if signs[one].text in (" ", sign)), at)
+            signs[at], held[at] = span(sign, colour), turn
 
         starts = np.arange(cells) * (self.extent - 1) // (cells - 1)
         levels = np.zeros(self.extent, np.int8)
