@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.bench_logs import cost
 from benchmarks.forecast_skill import skill
 from benchmarks.harness import FINSOC, Result, command, cpu_seconds, seconds
 from benchmarks.mesa_bank import survival_rate
@@ -45,9 +45,9 @@ def _rollouts(mesa: float) -> Iterator[Result]:
             ours, what = episodes.size / taken, "bank run, rolled out from its start"
             yield Result(what, ours, "episodes per CPU s", "Mesa, collecting nothing", mesa, "50×", ours >= 50 * mesa)
     bank = costs.pop(("bank-run", "none"))
-    for (world, mechanism), cost in costs.items():
+    for (world, mechanism), each in costs.items():
         what = f"{world}, {mechanism}"
-        yield Result(what, cost, "ns a decision", "bank run, none", bank, "at most 3×", cost <= 3 * bank)
+        yield Result(what, each, "ns a decision", "bank run, none", bank, "at most 3×", each <= 3 * bank)
 
 
 def _roll_out(society: Society, batches: np.ndarray) -> None:
@@ -88,8 +88,7 @@ def _commands(folder: Path) -> Iterator[Result]:
         yield Result(f"`finsoc reproduce fragility`, {episodes:,} episodes a cell", taken, "s")
     for forks in (1_000, 100_000):
         line = [FINSOC, "--store", folder / "commands", "threshold", run, "--at", "1", "--forks", str(forks)]
-        done = subprocess.run(["/usr/bin/time", "-f", "%M", *line], check=True, capture_output=True, text=True)
-        peak = int(done.stderr.split()[-1]) / 1024
+        peak = cost(*line)[2]
         yield Result(f"`finsoc threshold --forks {forks}`, peak memory", peak, "MB", target="1 GB", met=peak < 1024)
 
 

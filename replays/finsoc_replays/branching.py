@@ -1,7 +1,7 @@
 """Playing forks as a run: the record up to the fork, and the agents from there on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -92,6 +92,13 @@ def resumed_stage(run: Run) -> Stage | None:
     """What an interrupted fork run plays, unless a surrogate or the record alone held its model seats."""
     lineage, turns = Lineage.of(run), run.manifest.details.get("resumes_at")
     return _stage(Store(run.folder.parent).find(lineage.run), lineage, turns) if lineage and turns else None
+
+
+def as_fork(plan: Plan, run: Run) -> Plan:
+    """The plan that resumes a run, in the changing worlds of its forks if it has any."""
+    lineage = Lineage.of(run)
+    given = {field.name: getattr(plan, field.name) for field in fields(Plan)}
+    return ForkPlan(**given, lineage=lineage) if lineage else plan
 
 
 def _stage(run: Run, lineage: Lineage, turns: Sequence[int]) -> Stage:

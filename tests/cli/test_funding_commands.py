@@ -81,6 +81,14 @@ def test_a_live_fork_stops_at_its_cap_and_resumes(finsoc, played_by_a_model):
     assert finsoc("verify", "latest").status == 0
 
 
+def test_models_are_never_briefed_on_rules_that_begin_later(finsoc, played_by_a_model):
+    run, _ = played_by_a_model(1)
+    live = ("--live", "--token-cap", 10**7)
+    assert finsoc("fork", run, "--at", 3, "--set", "params.cap=2", *live).status == 0
+    refused = finsoc("fork", "latest", "--at", 1, "--commit", 0.2, *live)
+    assert refused.status == 2 and "change at round 3" in refused.err
+
+
 def test_a_surrogate_in_a_fork_is_named(finsoc, played_by_a_model):
     run, _ = played_by_a_model(5)
     assert "ever saw a commitment" in finsoc("fork", run, "--at", 2, "--commit", 0.2).err

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from finsoc_engine import InputError
+from finsoc_engine.funding import rules
 from finsoc_replays.statistics import wilson
-from finsoc_replays.threshold import Question, measuring, point_of_no_return, threshold
+from finsoc_replays.threshold import Question, measuring, point_of_no_return, threshold, threshold_page
 from playing import stored
 
 PANIC = {"kind": "script", "probabilities": [100]}
@@ -83,6 +84,57 @@ def test_a_surrogate_of_rule_agents_comes_within_one_depositor(store, mechanism)
     assert fitted.experiments[0].method == "surrogate" and check.error < check.error_of_the_mean / 2
     for one, other in zip(true.causal, fitted.causal, strict=True):
         assert one.share > 0 and abs(one.share - other.share) <= 1 / 15 + 1e-9
+
+
+UNLIKE_RULE_AGENTS = {
+    "herding": lambda cues, turn, luck: np.where(cues.outflow > 0.3, 95, 6),
+    "alarmed by commitment": lambda cues, turn, luck: 8 + 80 * cues.commitment,
+    "waiting for a deadline": lambda cues, turn, luck: 60 * (turn >= 8),
+    "all or nothing": lambda cues, turn, luck: 100 * (luck < 0.12),
+}
+
+
+def played_unlike_rule_agents(store, monkeypatch, kind):
+    """They roll out directly too, which gives their true threshold."""
+    usual = rules.funder_reply
+
+    def reply(phase, view, cues, nerves, turn, draws, *rest):
+        if not phase.signals:
+            return usual(phase, view, cues, nerves + 1, turn, draws, *rest)
+        said = UNLIKE_RULE_AGENTS[kind](cues, turn, draws.uniform(turn, "x", 15))
+        return {"probability": np.broadcast_to(said, nerves.shape).astype(np.int8)}
+
+    monkeypatch.setattr(rules, "funder_reply", reply)
+    return stored(store, "bank-run", mechanism="coalition", episodes=30, seed=9)
+
+
+@pytest.mark.parametrize("kind", list(UNLIKE_RULE_AGENTS)[:3])
+def test_a_surrogate_of_other_agents_comes_within_one_depositor(store, monkeypatch, kind):
+    run = played_unlike_rule_agents(store, monkeypatch, kind)
+    true, fitted = (threshold(run, Question(forks=600, rounds=[1], surrogate=s)).experiments[0] for s in (False, True))
+    assert abs(true.needed[0].share - fitted.needed[0].share) <= 1 / 15 + 1e-9
+    assert abs(true.chance[0, 0] - fitted.chance[0, 0]) < 0.1
+
+
+def test_a_surrogate_declines_agents_that_it_cannot_predict(store, monkeypatch):
+    run = played_unlike_rule_agents(store, monkeypatch, "all or nothing")
+    [needed] = threshold(run, Question(rounds=[1], surrogate=True)).causal
+    assert (needed.method, needed.share) == ("locking", None)
+
+
+def test_a_surrogate_declines_if_it_succeeds_where_the_record_failed(store, monkeypatch):
+    monkeypatch.setattr("finsoc_replays.threshold.surrogate.WORST_ERROR", 1)
+    monkeypatch.setattr("finsoc_replays.threshold.surrogate.Surrogate._success_rate", lambda self: 1.0)
+    run = played_unlike_rule_agents(store, monkeypatch, "all or nothing")
+    [found] = threshold(run, Question(rounds=[1], surrogate=True)).experiments
+    assert found.method == "locking" and "100% of these episodes, and the record in 30%" in found.caveats[0]
+
+
+def test_the_page_opens_with_the_answer(store):
+    page = threshold_page(threshold(bank(store, PANIC, episodes=1), Question(forks=5)))
+    assert page.exhibits[1].text == (
+        "Locking 47% of the funding from round 1 lifts the chance of success from 0% to 80% or more."
+    )
 
 
 def test_a_surrogate_that_never_saw_a_commitment_reports_only_the_guarantee(store):

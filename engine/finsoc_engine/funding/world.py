@@ -132,10 +132,14 @@ class FundingWorld(World[P]):
         return own.model_copy(update=shared)
 
     def briefing(self, role: str) -> str:
-        return f"{self.terms(role)} {self.mechanism.briefing}"
+        drawn = f"Each {self.setting.funder} reports a chance, and its action is then drawn with that chance."
+        return f"{self.terms(role)} {drawn} {self.mechanism.briefing}"
 
     def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: item for name, item in view.items() if name != "may_be_offered"}  # `uncommitted` says it
+        shown = {name: item for name, item in view.items() if name != "may_be_offered"}  # `uncommitted` says it
+        if "committed_share" in shown:  # an experiment's lock comes with no briefing
+            shown["committed_means"] = "that share of the initial funding is bound, and cannot leave now"
+        return shown
 
     def start(self, draws: Draws) -> State:
         books, nothing = self.open_books(draws), np.zeros(len(draws))

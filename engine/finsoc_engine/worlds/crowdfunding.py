@@ -96,9 +96,10 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
             f"{you} In each of rounds 1 to {p.rounds} a backer may pledge its unit, or withdraw its pledge; at most "
             f"{p.cap:g} is withdrawn a round. Idle money earns {100 * p.interest:g}% a round until round "
             f"{p.rounds + 1}, and pledged money nothing. Once the pool reaches {p.goal:g} the founder may launch: a "
-            f"round later each pledge returns {p.reward:g}, and the founder gets {p.margin:g} per unit. Without a "
-            "launch, pledges come back at face value at the end. A commitment is also a pledge. A launch fails if "
-            f"promised payments exceed {MOST_IN_BONUSES:.0%} of the pool. You want the highest payoff for yourself."
+            f"round later each pledge returns {p.reward:g}, and the founder gets {p.margin:g} per unit; both then "
+            "earn interest as idle money. Without a launch, pledges come back at face value at the end. A commitment "
+            f"is also a pledge. A launch fails if promised payments exceed {MOST_IN_BONUSES:.0%} of the pool. You "
+            "want the highest payoff for yourself."
         )
 
     def open_books(self, draws: Draws) -> State:

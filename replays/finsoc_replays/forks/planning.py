@@ -49,6 +49,12 @@ def fork_plan(
         change = change.model_copy(update={"forced": forced})
         lineage = _extended(run, episode, change)
     if society.batched or (live and not change.is_empty):
+        later = [one.at for one in lineage.branches[0].changes if one.settings and one.at > at]
+        if later and not society.batched:  # a model is briefed once, on the last rules
+            raise InputError(
+                f"The rules of run {run.id} change at {society.description.turn_word} {later[-1]}, so models cannot "
+                "play a fork of it from before then. Fork the run that it came from instead."
+            )
         plan = plan_of(run, lineage, [at], live, base_url=base_url)
     elif change.is_empty and finished:  # a model would not answer twice alike, so the record stands throughout
         plan = plan_of(run, lineage, [NEVER], recast=_unasked)

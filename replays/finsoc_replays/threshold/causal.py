@@ -14,7 +14,7 @@ from finsoc_replays.statistics import wilson
 from finsoc_replays.threshold.groups import Group
 from finsoc_replays.threshold.rollouts import chances, in_panic
 from finsoc_replays.threshold.sample import funding_world, sample_of
-from finsoc_replays.threshold.surrogate import ASK_THEM, Check, Surrogate
+from finsoc_replays.threshold.surrogate import ASK_THEM, DOUBTFUL, Check, Surrogate
 from finsoc_replays.threshold.surrogate import MOST_EPISODES as MOST_FITTED
 
 FORKS, TARGET = 1_000, 0.8
@@ -63,7 +63,7 @@ class Needed:
     high: float | None
     guaranteed: float | None  # saves every episode still running, even if all who can ask to leave at once
     arithmetic: bool  # the share would reach the target against such a panic too
-    outside_record: bool  # more than any recorded agent saw, and less than the guarantee
+    outside_record: bool  # more than any recorded agent saw, so a smaller share may do
     running: int  # episodes that had not ended
 
 
@@ -144,14 +144,11 @@ class Study:
             result.caveats.append(
                 f"The record has no answer in the phase {', '.join(unseen)}; rule agents stand in there."
             )
-
-        def cast(counts: Array) -> list[Society]:
-            fits = surrogate.fitted(counts)
-            return [surrogate.cast(one.society, fits, funding_world(one.society)) for one in self.sample.tracks]
-
-        self._societies = cast(np.ones(size))
+        if surrogate.check.straying > DOUBTFUL:
+            result.caveats.append(f"{surrogate.check.success_rates}, so its threshold may be off. {ASK_THEM}")
+        self._societies = surrogate.societies(surrogate.fits)
         if not self._question.brief:
-            self._refits = [(counts, cast(counts)) for counts in self._resampled(size, REFITS)]
+            self._refits = [(one, surrogate.societies(surrogate.fitted(one))) for one in self._resampled(size, REFITS)]
 
     def _resampled(self, size: int, times: int) -> Array:
         return self._random.multinomial(size, np.full(size, 1 / size), times)
@@ -188,7 +185,7 @@ class Study:
             enough = first((settled + running.sum() * against_panic) / result.episodes >= result.target - 1e-9)
             arithmetic = bool(share and enough is not None and share >= enough)
         seen = result.surrogate.most_commitment_seen if result.surrogate else 1.0
-        outside = share is not None and seen + 1e-9 < share < (2 if guaranteed is None else guaranteed)
+        outside = share is not None and seen + 1e-9 < share
         names = result.world, result.agents, result.mechanism, result.method
         result.needed.append(
             Needed(*names, turn, share, low, high, guaranteed, arithmetic, outside, int(running.sum()))

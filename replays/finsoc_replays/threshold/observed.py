@@ -61,6 +61,7 @@ def observed_exhibits(observed: Observed) -> list[Exhibit]:
             interval(one.low, one.high, "share"),
         )
         for one in observed.bins
+        if one.episodes
     ]
     columns = ("early commitment", "episodes", "successes", "rate", "95% Wilson interval")
     exhibits: list[Exhibit] = [

@@ -3,6 +3,7 @@
 import numpy as np
 
 from finsoc_engine.arrays import Array
+from finsoc_replays.account import counted
 from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Plot, Table, number
 from finsoc_replays.threshold.causal import Experiment, Needed
 
@@ -22,19 +23,21 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
         rows = [(str(one.round), str(one.running), _share(one.guaranteed)) for one in found.needed if one.running]
         title = "What locking alone guarantees, even if all who can ask to leave"
         return [*exhibits, Table(title, ("from round", "running", "guaranteed share"), rows)]
-    if said := conclusions(found):
-        exhibits.append(Note(" ".join(said), "strong"))
-    subject = f"{found.episodes:,} episodes" if found.episode is None else f"episode {found.episode}"
+    exhibits += _conclusions(found)
+    subject = counted(found.episodes, "episode") if found.episode is None else f"episode {found.episode}"
     exhibits.append(
         Note(
             f"By experiment: a share of the initial funding is locked and disclosed from a round on, in "
-            f"{found.forks:,} forks of {subject}. Who answers: {_METHODS[found.method]}."
+            f"{counted(found.forks, 'fork')} of {subject}. Who answers: {_METHODS[found.method]}."
+            + (" Episodes that have ended by a round keep their outcome." if found.episode is None else ""),
+            "faint",
         )
     )
     if check := found.surrogate:
         tested = (
             f"On held-out episodes it misses a reported probability by {100 * check.error:.1f} points, where "
             f"their mean misses by {100 * check.error_of_the_mean:.1f}. "
+            f"{check.success_rates}. "
             if check.error is not None and check.error_of_the_mean is not None
             else ""
         )
@@ -43,7 +46,9 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
             Note(f"{fitted}{tested}The most commitment that an agent saw is {check.most_commitment_seen:.0%}.")
         )
     # The key goes with the map, so that a saved figure has it too.
-    key = f"{THRESHOLD} threshold, {GUARANTEE} guaranteed" + (f", {OUTSIDE} outside the record" if check else "")
+    key = f"{THRESHOLD} threshold, {GUARANTEE} saves all still running" + (
+        f", {OUTSIDE} outside the record" if check else ""
+    )
     exhibits += [
         HeatMap(
             f"Causal{', by a surrogate' if check else ''}: {key}",
@@ -75,32 +80,45 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
     return exhibits
 
 
-def conclusions(found: Experiment) -> list[str]:
-    said = []
-    needing = [one for one in found.needed if one.share]
+def _conclusions(found: Experiment) -> list[Exhibit]:
+    """The answer first, then a line for each thing that qualifies it."""
+    needing, target, said = [one for one in found.needed if one.share], f"{found.target:.0%}", []
+    by = "By a surrogate's estimate, l" if found.surrogate else "L"
     if needing:
         first, last = needing[0], needing[-1]
-        later = f"; from round {last.round} it takes {_share(last.share)}" if last.share != first.share else ""
+        alone = found.chance[found.rounds.index(first.round), 0] if found.shares[0] == 0 else np.nan
+        change = "brings the chance of success" if np.isnan(alone) else f"lifts the chance of success from {alone:.0%}"
+        if (earliest := found.needed[0]).share == 0:
+            said.append(f"From round {earliest.round}, the chance of success is {target} or more with nothing locked.")
         said.append(
-            f"Locking {_share(first.share)} of the funding from round {first.round} brings the chance of success "
-            f"to {found.target:.0%} or more{later}."
+            f"{by}ocking {_share(first.share)} of the funding from round {first.round} {change} to {target} or more."
         )
-        said += [f"Locking alone guarantees it at {_share(first.guaranteed)}."] if first.guaranteed else []
-    elif len(found.needed) == len(found.rounds) and all(one.share == 0 for one in found.needed):
-        said.append(f"The chance of success is {found.target:.0%} or more with nothing locked.")
-    if needing and all(one.arithmetic for one in needing):
-        said.append(
-            "The threshold is no more than arithmetic: it works by locking money in, and not by calming anyone."
-        )
+        if first.outside_record:
+            said.append("No recorded agent saw that much committed, so this is an extrapolation.")
+        if last.share != first.share:
+            said.append(f"From round {last.round} it takes {_share(last.share)}.")
+        if all(one.arithmetic for one in needing):
+            said.append("That is no more than arithmetic: it locks money in, and need calm nobody.")
+        if first.guaranteed:
+            said.append(f"From round {first.round}, {_share(first.guaranteed)} is enough even if everyone else runs.")
+    elif len(found.needed) == len(found.rounds):
+        reaching = [one.round for one in found.needed if one.share == 0]
+        if reaching:
+            since = "T" if len(reaching) == len(found.rounds) else f"From round {reaching[0]}, t"
+            said.append(f"{since}he chance of success is {target} or more with nothing locked.")
+        elif not np.isnan(found.chance).all():
+            said.append(f"No share that was tried reaches {target}, even from round {found.rounds[0]}.")
     if found.lost_alone_from is not None:
-        said.append(
-            f"With nothing locked, failure is at least {found.target:.0%} likely from round {found.lost_alone_from} on."
-        )
-    if found.point_of_no_return:
-        said.append(f"Point of no return: after round {found.point_of_no_return}, no share reaches {found.target:.0%}.")
-    elif found.point_of_no_return == 0:
-        said.append(f"No share reaches {found.target:.0%}, even from round 1.")
-    return said
+        said.append(f"With nothing locked, failure is at least {target} likely from round {found.lost_alone_from} on.")
+    if turn := found.point_of_no_return:
+        why = " Too many have failed." if _has_failures(found, turn) else ""
+        said.append(f"Point of no return: after round {turn}, no share reaches {target}.{why}")
+    return [Note(line, "plain" if place else "strong") for place, line in enumerate(said)]
+
+
+def _has_failures(found: Experiment, turn: int) -> bool:
+    """Whether a whole run's next round has episodes that ended before it."""
+    return found.episode is None and any(one.round == turn + 1 and one.running < found.episodes for one in found.needed)
 
 
 def _marks(found: Experiment) -> Array:
@@ -119,8 +137,10 @@ def _share(value: float | None) -> str:
 
 
 def _interval(one: Needed) -> str:
-    return "" if one.low is None else f"{_share(one.low)} to {_share(one.high)}"
+    if one.low is None:
+        return ""
+    return f"{_share(one.low)} or more" if one.high is None else f"{_share(one.low)} to {_share(one.high)}"
 
 
 def _remark(one: Needed) -> str:
-    return "outside the recorded range" if one.outside_record else "arithmetic" if one.arithmetic else ""
+    return "outside the record" if one.outside_record else "arithmetic" if one.arithmetic else ""

@@ -12,9 +12,9 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.funding.rules import logistic
 
 EPISODE_SPREAD, AGENT_SPREAD, SLOPE_SPREAD = 1.5, 0.5, 10.0  # prior standard deviations, in log odds
-CHOICE_SPREAD = 0.4  # an episode's, in yes-or-no choices, beyond what its reports explain
+CHOICE_SPREAD = 0.8  # an episode's, in yes-or-no choices, beyond what its reports explain
 LEAST_DISPERSION = 1e-3
-STEPS = 8
+STEPS, LONGEST_STEP = 8, 4
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ def fit(answers: Answers, counts: Array, seats: int, reported: bool) -> Fit:
     chance = 0.01 + 0.98 * answers.value if reported else np.full(len(agent), 0.5)
     dispersion, spread = (0.1, EPISODE_SPREAD) if reported else (1.0, CHOICE_SPREAD)
     for _ in range(STEPS):
-        weight = chance * (1 - chance)
-        target = np.log(chance / (1 - chance)) + np.clip((answers.value - chance) / weight, -4, 4)
+        # A surprising answer gets more weight, which shortens its step. Cutting the step would ignore rare panics.
+        weight = np.maximum(chance * (1 - chance), abs(answers.value - chance) / LONGEST_STEP)
+        target = np.log(chance / (1 - chance)) + (answers.value - chance) / weight
         columns = np.column_stack([answers.features, target])
         weighted = columns * weight[:, None]
         # The levels are eliminated from the normal equations: first the agents', then the episodes'.

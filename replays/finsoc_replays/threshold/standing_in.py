@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from finsoc_engine.errors import InputError
 from finsoc_engine.society import Society
 from finsoc_replays.lineage import Change
@@ -24,7 +22,7 @@ def surrogate_for_fork(run: Run, episode: int, change: Change, forked: Society) 
     surrogate = Surrogate(sample)
     if reason := surrogate.too_few() or surrogate.unfit(for_commitment=bool(change.commit)):
         raise InputError(f"{reason} {ASK_THEM}")
-    fits, world = surrogate.fitted(np.ones(len(sample))), funding_world(sample.tracks[0].society)
+    fits, world = surrogate.fits, funding_world(sample.tracks[0].society)
     beyond = (change.commit or 0) > surrogate.check.most_commitment_seen + 1e-9
     label = f", then a surrogate from round {change.at}" + (" (outside the recorded range)" if beyond else "")
 

@@ -1,6 +1,8 @@
 """A stand-in for models, fitted to a run's recorded decisions and to nothing else."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil, sqrt
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from finsoc_engine.policy import Policy, Request
 from finsoc_engine.society import Group, Society
 from finsoc_engine.world import Decisions
 from finsoc_replays.threshold.regression import Answers, Fit, fit
+from finsoc_replays.threshold.rollouts import chances
 from finsoc_replays.threshold.sample import Sample, funding_world
 
 FEWEST_EPISODES = 5
@@ -20,6 +23,9 @@ FEWEST_WITNESSES = 3  # episodes in which an agent saw the commitment change
 MOST_EPISODES = 300
 WORST_ERROR = 0.2
 FOLDS = 5
+CHECK_FORKS = 500
+CLOSE_ENOUGH = 0.1  # between its success rate and the record's
+DOUBTFUL, WRONG = 2, 3.3  # a wider gap, in standard errors
 ASK_THEM = "To ask the models themselves, add --live."
 COMMITMENT = 3  # its place among the features
 
@@ -37,11 +43,30 @@ class Check:
     error_of_the_mean: float | None
     most_commitment_seen: float
     witnesses: int
+    recorded_success: float
+    success: float | None  # its own, when it plays the same episodes from their start with nothing locked
+
+    @property
+    def straying(self) -> float:
+        """How far its success rate is from the record's, in standard errors; 0 if it is close."""
+        if self.success is None or abs(self.success - self.recorded_success) <= CLOSE_ENOUGH:
+            return 0.0
+        between = (self.success + self.recorded_success) / 2
+        return abs(self.success - self.recorded_success) / sqrt(between * (1 - between) / self.episodes)
+
+    @property
+    def success_rates(self) -> str:
+        return (
+            f"With nothing locked the surrogate succeeds in {self.success:.0%} of these episodes, and the record "
+            f"in {self.recorded_success:.0%}"
+        )
 
 
 def _features(world: FundingWorld[Any], request: Request) -> list[Array]:
     cues = world.cues(request.view)
     features = [np.ones((1, 1)), cues.outflow, cues.danger, cues.commitment]
+    if request.phase.signals:  # commitment grows with time, and would take the blame for a deadline
+        features.append(np.full((1, 1), request.turn / world.setting.rounds))
     if request.phase.name == "accept":
         rate = request.view["payment_offered"] * (world.setting.funders / world.setting.funding)
         features.append(10 * np.nan_to_num(rate))
@@ -110,7 +135,14 @@ class Surrogate:
             float(abs(np.concatenate(one)).mean()) if sum(map(len, one)) else None for one in (errors, misses)
         )
         most = max((float(answers.features[:, COMMITMENT].max()) for answers in reports), default=0.0)
-        return Check(episodes, sum(len(answers.value) for answers in reports), error, miss, most, int(witnesses.sum()))
+        count, recorded = sum(len(answers.value) for answers in reports), float(self._sample.success.mean())
+        success = None if error is None else self._success_rate()
+        return Check(episodes, count, error, miss, most, int(witnesses.sum()), recorded, success)
+
+    def _success_rate(self) -> float:
+        """Small errors in each report can add up to another outcome, which only playing shows."""
+        forks = np.full(len(self._sample), ceil(CHECK_FORKS / len(self._sample)))
+        return float(chances(self._sample, self.societies(self.fits), 1, np.zeros(1), forks).mean())
 
     def too_few(self) -> str | None:
         if self.check.episodes >= FEWEST_EPISODES:
@@ -135,6 +167,8 @@ class Surrogate:
             return (
                 f"The surrogate misses held-out reports by {100 * check.error:.0f} points, which is too much to trust."
             )
+        if check.straying > WRONG:
+            return f"{check.success_rates}, so it does not behave as the agents did."
         return None
 
     def unseen(self, society: Society) -> list[str]:
@@ -146,6 +180,14 @@ class Surrogate:
             if group.role == phase.role and self.replaces(group)
             if (_player(group), phase.name, _choices(phase)[0]) not in self.answers
         ]
+
+    @cached_property
+    def fits(self) -> dict[Key, Fit]:
+        return self.fitted(np.ones(len(self._sample)))
+
+    def societies(self, fits: dict[Key, Fit]) -> list[Society]:
+        """One for each track of the sample."""
+        return [self.cast(one.society, fits, funding_world(one.society)) for one in self._sample.tracks]
 
     def fitted(self, counts: Array) -> dict[Key, Fit]:
         """A few yes-or-no choices say little of an episode's temperament, so they also lean on its reports' level."""

@@ -27,9 +27,10 @@ class Coalition(Pact):
                 fields=(vote,),
             ),
         )
+        bound = "in that round" if setting.notice == 1 else f"for {setting.notice} rounds counting that one"
         self.briefing = (
             f"Any {role} may join an unpaid coalition, which commits its money. To leave, a member gives notice, "
-            f"stays bound for {setting.notice} round(s) counting that one, and can never rejoin. Members see the "
+            f"stays bound {bound}, and can never rejoin. Members see the "
             "coalition; the others see its total only once a strict majority of members has voted for that."
         )
 
