@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench_logs import cost
 from benchmarks.forecast_skill import skill
-from benchmarks.harness import FINSOC, Result, command, cpu_seconds, seconds
+from benchmarks.harness import FINSOC, Result, command, cost, cpu_seconds, seconds
 from benchmarks.mesa_bank import survival_rate
 from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch, batch_size, play

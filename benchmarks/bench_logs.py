@@ -15,18 +15,11 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from benchmarks.harness import FINSOC, Result, cpu_seconds
+from benchmarks.harness import FINSOC, Result, cost, cpu_seconds
 from finsoc_replays import Recorder, Store, import_log
 
 MILLION = 1_000_000
 LOAD = "import duckdb, sys; duckdb.connect().execute(f\"CREATE TABLE log AS FROM '{sys.argv[1]}'\")"
-# The peak memory that the system reports for a child includes its parent's, so a small process starts it.
-MEASURE = (
-    "import resource, subprocess, sys, time; start = time.perf_counter();"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
-    "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)"
-)
 
 
 def write_log(file: Path, rows: int, shuffled: bool = False) -> Path:
@@ -43,13 +36,6 @@ def write_log(file: Path, rows: int, shuffled: bool = False) -> Path:
         ) TO '{file}' (FORMAT {file.suffix[1:].removesuffix("l")})
     """)
     return file
-
-
-def cost(*command: object) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes of a process."""
-    printed = subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)])
-    wall, cpu, peak = map(float, printed.split())
-    return wall, cpu, peak / (1 << (20 if sys.platform == "darwin" else 10))
 
 
 def importing(file: Path) -> tuple[float, float, float]:

@@ -10,6 +10,13 @@ from pathlib import Path
 from statistics import median
 
 FINSOC = os.environ.get("FINSOC_COMMAND") or str(Path(sys.executable).with_name("finsoc"))
+# The peak memory that the system reports for a child includes its parent's, so a small process starts it.
+MEASURE = (
+    "import resource, subprocess, sys, time; start = time.perf_counter();"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+    "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)"
+)
 
 
 @dataclass(frozen=True)
@@ -53,3 +60,10 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
 def command(*arguments: object) -> str:
     """Run `finsoc` as a user would, and give what it printed."""
     return subprocess.run([FINSOC, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+
+
+def cost(*line: object) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and peak megabytes of a process."""
+    printed = subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, line)])
+    wall, cpu, peak = map(float, printed.split())
+    return wall, cpu, peak / (1 << (20 if sys.platform == "darwin" else 10))

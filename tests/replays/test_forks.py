@@ -59,7 +59,8 @@ def test_a_change_keeps_the_past_alters_the_future_and_verifies(store, scenario,
     run = stored(store, scenario, episodes=1)
     branch = fork(store, run, 0, 3, changes=changes)
     assert same(rows(branch, "turns", where="turn < 3"), rows(run, "turns", where="turn < 3"))
-    assert not same(rows(branch, "turns"), rows(run, "turns"))
+    # An offer that is declined shows in the events alone.
+    assert not all(same(rows(branch, table), rows(run, table)) for table in ("turns", "events"))
     assert verify(branch).differences == []
 
 
