@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 
 from finsoc_replays import Job, Run, Store
+from finsoc_replays.results import is_survey
 from finsoc_replays.running.estimate import estimate, estimate_page
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.summary import Summary, summarise, summary_page
@@ -56,6 +57,8 @@ def show_outcome(run: Run, as_json: bool, figure: Path | None = None) -> None:
         how = "" if "finsoc resume" in summary.reason else f" To go on: finsoc resume {run.id}"
         print(f"finsoc: {one_line(summary.reason)}{how}", file=sys.stderr)
         raise typer.Exit(1)
+    if is_survey(run) and len(run.manifest.cells) == 1:
+        print(f"For the panel's report: finsoc panel --run {run.id}", file=sys.stderr)
 
 
 def _play_headless(job: Job) -> None:

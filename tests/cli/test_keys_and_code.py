@@ -90,3 +90,20 @@ def test_code_runs_only_when_the_user_names_it(finsoc, store, monkeypatch):
     assert finsoc("run", "sent", *SMALL, "--allow-code", "their_agent:decide").status == 0
     assert finsoc("run", "bank-run", *SMALL, "--model", "python:their_agent:decide").status == 0
     assert count(store, "decisions WHERE status = 'ok'") == 4
+
+
+def test_a_scenario_cannot_send_a_gateways_key_to_the_provider(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    assert Endpoint.of(ModelOptions(model="openai:m", base_url="https://api.openai.com/v1"), Terms()).key() is None
+
+
+@pytest.mark.parametrize(("price", "cap"), [("0,0", ()), ("0.000001,0.000001", ("--budget", 1))])
+def test_a_stored_price_cannot_spend_the_users_key(finsoc, monkeypatch, price, cap):
+    with ModelServer(lambda seen: Fail(401)) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        assert finsoc("run", "bank-run", *SMALL, "--model", "openai:m", "--price", price, "--yes").status == 1
+        server.seen.clear()
+        server.script = None
+        assert (finsoc("resume", "latest", *cap).status, server.seen) == (2, [])
+        assert finsoc("resume", "latest", "--price", "1,2", "--budget", 1).status == 0

@@ -131,3 +131,10 @@ def test_resume_follows_no_planted_link_and_names_a_store_that_it_cannot_write(f
         server.delay = 0.1
         assert finsoc("resume", "latest").status == 0
     assert Path("mine.txt").read_text() == "mine"
+
+
+def test_a_panel_points_to_its_report(finsoc, store):
+    played = finsoc("run", "panel", "--episodes", 3)
+    pointer = f"finsoc panel --run {store.find('latest').id}"
+    assert pointer in played.err
+    assert pointer in finsoc("resume", "latest").err

@@ -50,6 +50,9 @@ def test_what_models_really_send_is_read(raw):
     [
         ("", "stop", "empty"),
         ('<think>{"probability": 5}</think>', "stop", "empty"),
+        ('◁think▷{"probability": 5}◁/think▷ I cannot say.', "stop", "unreadable"),
+        ('<seed:think>{"probability": 5}</seed:think>', "stop", "empty"),
+        ('<|begin_of_thought|>{"probability": 5} or', "stop", "truncated"),
         ("Let me get back to you.", "stop", "unreadable"),
         ("Between 20 and 40, say.", "stop", "unreadable"),
         ('{"reasoning": "about 35"}', "stop", "unreadable"),

@@ -17,9 +17,10 @@ REFUSED = ("refusal", "content_filter")
 BROKEN_OFF = ("error", "abort", "schema_enforcement_failed")
 UNANSWERED = "unanswered"  # our own stop reason, where the raw text says why no reply came
 
-_TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "analysis")
+_TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "analysis", "seed:think")
 _BRACKETS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS}
 _BRACKETS |= {"[think]": "[/think]", "<|channel|>analysis": "<|channel|>final<|message|>"}
+_BRACKETS |= {"◁think▷": "◁/think▷", "<|begin_of_thought|>": "<|end_of_thought|>"}
 _ANY_CASE = re.IGNORECASE | re.ASCII
 _CLOSING = {opens: re.compile(re.escape(closes), _ANY_CASE) for opens, closes in _BRACKETS.items()}
 _CLOSES = re.compile("|".join(map(re.escape, _BRACKETS.values())), _ANY_CASE)

@@ -59,7 +59,7 @@ class Endpoint:
 
         home = plain_url(os.environ.get(provider.url_variable or "") or provider.url)
         url = options.base_url or home
-        official = root(url) in (root(home), root(provider.url))
+        official = root(url) == root(home)
         named = {root(address): variable for address, variable in terms.keys.items()}
         variable = named.get(root(url), provider.key_variable if official else None)
         # Anthropic's SDK adds /v1 itself, so one URL can serve both protocols.

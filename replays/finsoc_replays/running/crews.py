@@ -52,7 +52,7 @@ class Cluster:
         try:
             self._client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError):
-            advice = "Start one with `dask scheduler`, and give its address, such as tcp://10.0.0.5:8786."
+            advice = "Start one with `dask scheduler`, and give its address, such as tcp://HOST:8786."
             raise InputError(f"No Dask scheduler answers at {address}. {advice}") from None
         try:
             self._check_workers(dask)

@@ -15,7 +15,7 @@ from finsoc_engine.models.server import FIRST_MAX_TOKENS
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.validation import validated
-from finsoc_replays.branching import resumed_stage
+from finsoc_replays.branching import as_fork, resumed_stage
 from finsoc_replays.running import live
 from finsoc_replays.running.plan import Plan, Stage
 from finsoc_replays.running.progress import Progress
@@ -80,7 +80,7 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
     if run.has_writer():
         raise FinsocError(f"Run {run.id} is being written by another process.")
     values = [cell.values for cell in manifest.cells]
-    plan = Plan(scenarios, terms, values, manifest.kind, manifest.details, stage, run)
+    plan = as_fork(Plan(scenarios, terms, values, manifest.kind, manifest.details, stage, run), run)
     for cell, society in zip(manifest.cells, plan.societies, strict=True):
         if society.world.rules_version != cell.rules_version or society.description != cell.description:
             raise InputError(f"The world or the seats of run {run.id} have changed since it began. Start a new run.")
@@ -91,10 +91,8 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
             f"The prompts or model settings of run {run.id} have changed since it began. Resume with the finsoc "
             "that started it, or start a new run."
         )
-    # The run may be a stranger's, so its prices never undercut the listed price of a model that gets a key.
-    guarded = {
-        line.model for line in plan.lines.values() if line.price and line.endpoint and line.endpoint.key_variable
-    }
+    # The run may be a stranger's, so it cannot call a model free or cheap if that model gets the user's key.
+    guarded = {line.model for line in plan.lines.values() if line.endpoint and line.endpoint.key_variable}
     given = {line.model for line in plan.lines.values() if line.price and not line.price.listed}
     prices = {model: price for model, price in Account.of(run).prices.items() if model not in guarded | given}
     return replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
