@@ -71,14 +71,25 @@ def test_live_forks_ask_the_models_and_are_kept(finsoc, played_by_a_model):
     assert finsoc("sql", first_call, "--json").json == [{"turn": 2}]
 
 
-def test_a_live_fork_stops_at_its_cap_and_resumes(finsoc, played_by_a_model):
+@pytest.mark.parametrize("change", [(), ("--set", "mechanism=coalition")])
+def test_a_live_fork_stops_at_its_cap_and_resumes(finsoc, played_by_a_model, change):
     run, server = played_by_a_model(1)
     calls = len(server.seen)
-    assert finsoc("fork", run, "--at", 2, "--commit", 0.2, "--live", "--token-cap", 5000).status != 0
+    assert finsoc("fork", run, "--at", 2, "--commit", 0.2, *change, "--live", "--token-cap", 5000).status != 0
     assert (len(server.seen) - calls) * 450 <= 5000
     assert finsoc("resume", "latest", "--token-cap", 10**6).status == 0
     assert finsoc("sql", "SELECT success FROM episodes WHERE run LIKE '%fork%'", "--json").json == [{"success": True}]
     assert finsoc("verify", "latest").status == 0
+
+
+def test_an_interrupted_episode_forks_live_only(finsoc):
+    with ModelServer() as server:
+        model = ("--model", "openai:m", "--base-url", server.url, "--set", "params.rounds=4")
+        finsoc("run", "bank-run", "--episodes", 1, *model, "--token-cap", 20_000)
+        refused = finsoc("fork", "latest", "--at", 1)
+        assert refused.status == 2 and "--live" in refused.err
+        found = finsoc("fork", "latest", "--at", 1, "--live", "--yes", "--json").json
+    assert (found["original"]["valid"], found["branch"]["valid"]) == (None, True)
 
 
 def test_models_are_never_briefed_on_rules_that_begin_later(finsoc, played_by_a_model):

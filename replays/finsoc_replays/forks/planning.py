@@ -48,7 +48,7 @@ def fork_plan(
         forced = tuple(forced_decision(society.description, str(who), str(said)) for who, said in force.items())
         change = change.model_copy(update={"forced": forced})
         lineage = _extended(run, episode, change)
-    if society.batched or (live and not change.is_empty):
+    if society.batched or (live and not (change.is_empty and finished)):
         later = [one.at for one in lineage.branches[0].changes if one.settings and one.at > at]
         if later and not society.batched:  # a model is briefed once, on the last rules
             raise InputError(

@@ -110,7 +110,9 @@ def _conclusions(found: Experiment) -> list[Exhibit]:
             said.append(f"No share that was tried reaches {target}, even from round {found.rounds[0]}.")
     if found.lost_alone_from is not None:
         said.append(f"With nothing locked, failure is at least {target} likely from round {found.lost_alone_from} on.")
-    if turn := found.point_of_no_return:
+    if (turn := found.point_of_no_return) == found.rounds[-1]:
+        said.append(f"Point of no return: round {turn}, in which the episode failed. Until then it could be saved.")
+    elif turn:
         why = " Too many have failed." if _has_failures(found, turn) else ""
         said.append(f"Point of no return: after round {turn}, no share reaches {target}.{why}")
     return [Note(line, "plain" if place else "strong") for place, line in enumerate(said)]

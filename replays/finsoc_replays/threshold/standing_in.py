@@ -18,7 +18,13 @@ def surrogate_for_fork(run: Run, episode: int, change: Change, forked: Society) 
         raise InputError(f"Models played run {run.id}, and no surrogate can be fitted to it. {ASK_THEM}")
     if change.settings:
         raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
-    sample = sample_of(group_with(run, episode)[0], MOST_EPISODES, episode, with_answers=True)
+    try:
+        group = group_with(run, episode)[0]
+    except InputError:
+        raise InputError(
+            f"Episode {episode} of run {run.id} is unfinished or invalid, so no surrogate can play on. {ASK_THEM}"
+        ) from None
+    sample = sample_of(group, MOST_EPISODES, episode, with_answers=True)
     surrogate = Surrogate(sample)
     if reason := surrogate.too_few() or surrogate.unfit(for_commitment=bool(change.commit)):
         raise InputError(f"{reason} {ASK_THEM}")
