@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Protocol, runtime_checkable
 
 from finsoc_engine.errors import InputError
@@ -13,6 +14,7 @@ from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.running import live
+from finsoc_replays.running.ceiling import Ceiling
 from finsoc_replays.running.crews import crew_for
 from finsoc_replays.running.dispatch import Dispatcher
 from finsoc_replays.running.plan import Plan, cell_of, model_policies
@@ -66,6 +68,8 @@ class Job:
         crew = None if plan.stage else crew_for(plan.terms.workers, plan.terms.scheduler)
         if crew:
             opened.callback(crew.close)
+        ceiling = Ceiling()
+        opened.callback(ceiling.close)  # after the writer's last commit
         self._writer = Writer(plan.resumes.reloaded()) if plan.resumes else store.create(plan.manifest())
         opened.enter_context(self._writer)
         seats = plan.scenarios[0].episodes * sum(society.world.width() for society in plan.societies)
@@ -73,6 +77,7 @@ class Job:
         self._progress = read_progress(plan, self._writer, self._board) if plan.resumes else Progress(plan.episodes)
         if plan.seats:
             open_account(plan, self._writer, self._board.purse)
+            self._board.purse.note_ceiling = partial(ceiling.note, self.run.folder)
         self._dispatcher = Dispatcher(crew, self._writer, self._progress, plan.terms.patience) if crew else None
         if crew and self._dispatcher:
             opened.callback(self._dispatcher.clean_up)

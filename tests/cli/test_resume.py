@@ -138,3 +138,19 @@ def test_a_panel_points_to_its_report(finsoc, store):
     pointer = f"finsoc panel --run {store.find('latest').id}"
     assert pointer in played.err
     assert pointer in finsoc("resume", "latest").err
+
+
+def test_calls_that_set_out_just_before_a_kill_count_against_the_cap(finsoc, store):
+    with ModelServer(lambda seen: HANG if seen.number > 6 else Say(valid_answer(seen, probability=0))) as server:
+        size = ("--episodes", 1, "--set", "params.depositors=6", "--set", "params.rounds=2")
+        with impatient("run", "bank-run", *size, "--model", "openai:m", "--base-url", server.url) as child:
+            wait_for(lambda: len(server.seen) == 12, child)
+        folder = store.find("latest").folder
+        (folder / "activity.json").unlink(missing_ok=True)  # as if killed before its first report
+        server.script = None
+        stopped = finsoc("resume", "latest", "--token-cap", 6 * 1524)  # under the worst case of the six lost calls
+        assert (stopped.status, len(server.seen)) == (1, 12)
+        lost = store.find("latest").manifest.details["account"]["lost"]
+        assert finsoc("resume", "latest", "--token-cap", 10**6).status == 0
+    assert store.find("latest").manifest.details["account"]["lost"] == lost
+    assert not (folder / "ceiling.bin").exists()

@@ -66,8 +66,6 @@ class Activity:
     episodes: int = 0
     budget: float | None = None
     token_cap: int | None = None
-    held_dollars: float = 0.0  # the most that the calls in flight can cost
-    held_tokens: float = 0.0
     models: list[ModelActivity] = field(default_factory=list)
     awaited: list[Awaited] = field(default_factory=list)  # those in flight first; a long queue is cut short
 

@@ -1,6 +1,7 @@
 """The hard cap. A call sets out only when the most that it could cost still fits, beside those in flight."""
 
 import asyncio
+from collections.abc import Callable
 from typing import NamedTuple
 
 from finsoc_engine.models.calls import HaltError
@@ -33,6 +34,7 @@ class Purse:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
         self.spent = self.held = Amount()
+        self.note_ceiling: Callable[[Amount], None] = lambda most: None
         self._holders = 0
         self._spent_out: CapError | None = None
         self._settled = asyncio.Event()
@@ -56,6 +58,7 @@ class Purse:
                     raise refusal
                 self._settled.clear()
                 await self._settled.wait()
+            self.note_ceiling(self.spent.plus(self.held).plus(most))
             self._holders += 1
             self.held = self.held.plus(most)
 

@@ -218,7 +218,7 @@ class Switchboard:
                 model.state, model.why = "paused" if gate.paused else "waiting", gate.trouble or "rate limit"
         shown = nsmallest(MOST_SHOWN, self._awaited.values(), key=lambda one: (one.state == "queued", one.since))
         caps = self._terms.budget, self._terms.token_cap
-        return Activity(0, 0, *caps, *self.purse.held, list(models.values()), [replace(one) for one in shown])
+        return Activity(0, 0, *caps, list(models.values()), [replace(one) for one in shown])
 
 
 def _faulted(circuit: Circuit, fault: FaultError, started: float, last_try: bool) -> Completion | None:

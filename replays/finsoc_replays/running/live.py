@@ -33,18 +33,12 @@ def withdraw(folder: Path) -> None:
         (folder / FILE_NAME).unlink()
 
 
-def last_activity(run: Run) -> Activity | None:
-    """What the writer last published, even if it has died since."""
+def read_activity(run: Run) -> Activity | None:
+    """None unless a living process is playing models into this run."""
     file = run.folder / FILE_NAME
     try:
         about = file.lstat()
-        usable = S_ISREG(about.st_mode) and about.st_size <= LARGEST_FILE
+        usable = S_ISREG(about.st_mode) and about.st_size <= LARGEST_FILE and run.has_writer()
         return _adapter().validate_json(file.read_bytes()) if usable else None
     except (OSError, ValueError):
         return None
-
-
-def read_activity(run: Run) -> Activity | None:
-    """None unless a living process is playing models into this run."""
-    activity = last_activity(run)
-    return activity if activity and run.has_writer() else None

@@ -17,6 +17,7 @@ from finsoc_engine.models.terms import Terms
 from finsoc_engine.validation import validated
 from finsoc_replays.branching import as_fork, resumed_stage
 from finsoc_replays.running import live
+from finsoc_replays.running.ceiling import left_by_kill
 from finsoc_replays.running.plan import Plan, Stage
 from finsoc_replays.running.progress import Progress
 from finsoc_replays.scenarios import Catalogue
@@ -107,9 +108,7 @@ def with_stored_caps(terms: Terms, run: Run) -> Terms:
 def open_account(plan: Plan, writer: Writer, purse: Purse) -> None:
     """Calls that were in flight when a writer was killed left no row, but may have been billed."""
     run = writer.run
-    lost = Amount(*Account.of(run).lost)
-    if killed := live.last_activity(run):
-        lost = lost.plus(Amount(max(0, killed.held_dollars), max(0, killed.held_tokens)))
+    lost = Amount(*map(max, Account.of(run).lost, left_by_kill(run.folder).plus(purse.spent, -1)))
     purse.spent = purse.spent.plus(lost)
     given = {line.model: line.price for line in plan.lines.values() if line.price and not line.price.listed}
     prices = {model: (price.input, price.output, price.cached) for model, price in given.items()}

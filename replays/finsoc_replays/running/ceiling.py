@@ -1,0 +1,44 @@
+"""The most that a live run can have cost, noted before each call sets out, so that a kill hides no spending."""
+
+import math
+import struct
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.models.purse import Amount
+
+FILE_NAME = "ceiling.bin"
+_RECORD = struct.Struct("<dd")
+
+
+def left_by_kill(folder: Path) -> Amount:
+    file = folder / FILE_NAME
+    with suppress(OSError, struct.error):
+        if file.lstat().st_size == _RECORD.size and file.is_file():
+            return Amount(*(one if math.isfinite(one) else 0.0 for one in _RECORD.unpack(file.read_bytes())))
+    return Amount()
+
+
+class Ceiling:
+    """One record, overwritten in place: replacing a file at every call would cost more than the call's own CPU."""
+
+    def __init__(self) -> None:
+        self._file: FileIO | None = None
+
+    def note(self, folder: Path, most: Amount) -> None:
+        try:
+            if self._file is None:
+                (folder / FILE_NAME).unlink(missing_ok=True)  # a planted link must not lead the write elsewhere
+                self._file = FileIO(folder / FILE_NAME, "x")
+            self._file.seek(0)
+            self._file.write(_RECORD.pack(*most))
+        except OSError as error:
+            raise FinsocError(f"Cannot note the run's spending in {folder}: {error.strerror}.") from None
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            with suppress(OSError):
+                Path(str(self._file.name)).unlink()
