@@ -1,11 +1,16 @@
 """`import`: storing and scoring a log that finsoc did not write."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from finsoc_tui.commands import AsJson, StorePath, app
+from finsoc_tui.run_options import grouped
+
+if TYPE_CHECKING:
+    from finsoc_replays.logs.options import LogOptions
 
 Maps = Annotated[
     list[str] | None,
@@ -36,17 +41,31 @@ HighStress = Annotated[
 ]
 
 
+@dataclass(frozen=True)
+class LogReading:
+    """How to read a log: the options that `import` and `watch` share."""
+
+    maps: Maps = None
+    prices: PriceFile = None
+    turn_window: TurnWindow = None
+    dates: DateOrder = None
+    timezone: TimeZone = None
+    decimal: DecimalMark = None
+    confidence_scale: ConfidenceScale = None
+    high_stress: HighStress = None
+
+    def options(self) -> "LogOptions":
+        from finsoc_replays.logs.options import LogOptions, parse_map
+
+        given = dict(vars(self))
+        return LogOptions(*parse_map(given.pop("maps") or []), **given)
+
+
 @app.command("import")
+@grouped
 def import_(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A CSV, JSON Lines or Parquet log, or a folder.")],
-    maps: Maps = None,
-    prices: PriceFile = None,
-    turn_window: TurnWindow = None,
-    dates: DateOrder = None,
-    timezone: TimeZone = None,
-    decimal: DecimalMark = None,
-    confidence_scale: ConfidenceScale = None,
-    high_stress: HighStress = None,
+    reading: LogReading,
     format: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="plain, llm-trading-lab, ai-trader or tradingagents. [default: by shape]"),
@@ -57,12 +76,9 @@ def import_(
     """Import your own agents' log, and score it."""
     from finsoc_replays import Store
     from finsoc_replays.logs.importing import import_log
-    from finsoc_replays.logs.options import LogOptions, parse_map
     from finsoc_replays.logs.report import log_page
     from finsoc_tui.output import progress, show
 
-    columns, words = parse_map(maps or [])
-    options = LogOptions(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
     with progress("Importing") as advance:
-        summary = import_log(path, Store(store), format=format, progress=advance, **vars(options))
+        summary = import_log(path, Store(store), format=format, progress=advance, **vars(reading.options()))
     show(summary, log_page(summary), as_json)

@@ -10,20 +10,14 @@ from typing import Annotated, Any
 import typer
 
 from finsoc_tui.commands import Headless, StorePath, app
-from finsoc_tui.commands.importing import (
-    ConfidenceScale,
-    DateOrder,
-    DecimalMark,
-    HighStress,
-    Maps,
-    PriceFile,
-    TimeZone,
-    TurnWindow,
-)
+from finsoc_tui.commands.importing import LogReading
+from finsoc_tui.run_options import grouped
 
 
 @app.command()
+@grouped
 def watch(
+    reading: LogReading,
     target: Annotated[
         str, typer.Argument(metavar="[RUN | LOG]", help="A run's id or a prefix of it, or a CSV or JSON Lines file.")
     ] = "latest",
@@ -32,14 +26,6 @@ def watch(
         typer.Option(metavar="COMMAND", help="Run this for each alarm, with the alarm as JSON on its standard input."),
     ] = None,
     headless: Headless = False,
-    maps: Maps = None,
-    prices: PriceFile = None,
-    turn_window: TurnWindow = None,
-    dates: DateOrder = None,
-    timezone: TimeZone = None,
-    decimal: DecimalMark = None,
-    confidence_scale: ConfidenceScale = None,
-    high_stress: HighStress = None,
     store: StorePath = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --headless.")] = False,
 ) -> None:
@@ -50,12 +36,11 @@ def watch(
     from finsoc_replays import Store
     from finsoc_replays.alarms import follow_alarms
     from finsoc_replays.hooks import AlarmCommand
-    from finsoc_replays.logs.options import LogOptions, parse_map
+    from finsoc_replays.logs.options import LogOptions
     from finsoc_replays.logs.watching import LogWatch
     from finsoc_tui.output import has_terminal, print_json
 
-    columns, words = parse_map(maps or [])
-    options = LogOptions(columns, words, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress)
+    options = reading.options()
     in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
     if is_log := Path(target).is_file() or Path(target).name != target or "." in target:
         log = LogWatch(Path(target), Store(store), options)

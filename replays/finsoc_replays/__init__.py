@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from finsoc_replays.gate import veto
     from finsoc_replays.jobs import Job, Terms
-    from finsoc_replays.logs.importer import Importer
     from finsoc_replays.logs.importing import import_log
     from finsoc_replays.logs.recorder import Recorder
     from finsoc_replays.scenarios import Catalogue
     from finsoc_replays.store import Run, Store
     from finsoc_replays.sweeps import sweep_plan
 
-__all__ = ["Catalogue", "Importer", "Job", "Recorder", "Run", "Store", "Terms", "import_log", "sweep_plan", "veto"]
+__all__ = ["Catalogue", "Job", "Recorder", "Run", "Store", "Terms", "import_log", "sweep_plan", "veto"]
 
 _HOMES = {
     "Catalogue": "scenarios",
-    "Importer": "logs.importer",
     "Job": "jobs",
     "Recorder": "logs.recorder",
     "Run": "store",

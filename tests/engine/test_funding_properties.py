@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from finsoc_engine import Policy, Scenario
+from finsoc_engine import Scenario
 from finsoc_engine.funding.mechanisms import MECHANISMS
 from finsoc_engine.loop import Batch, play
-from finsoc_engine.policy import Request
+from finsoc_engine.policy import Policy, Request
 from finsoc_engine.society import Society
 from finsoc_engine.world import Decisions
 from finsoc_replays.playback import finish

@@ -7,7 +7,7 @@ from finsoc_replays.logs.importing import import_log, recognise
 from logs_made import as_csv, team_rows
 
 PLUGIN = """
-from finsoc_replays import Importer
+from finsoc_replays.logs.importer import Importer
 
 class Votes(Importer):
     def files(self, path):

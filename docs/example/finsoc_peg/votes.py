@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from finsoc_replays import Importer
+from finsoc_replays.logs.importer import Importer
 
 ACTIONS = {"+": "buy", "-": "sell", ".": "hold"}
 

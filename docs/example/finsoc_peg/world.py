@@ -3,11 +3,10 @@
 import numpy as np
 from pydantic import Field
 
-from finsoc_engine import World
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import Chart, Description, Frozen, Limit, Line, Measure, Phase
 from finsoc_engine.draws import Draws
-from finsoc_engine.world import Ask, Decisions, Observation, Reply, View
+from finsoc_engine.world import Ask, Decisions, Observation, Reply, View, World
 
 BROKEN = 0.8
 
