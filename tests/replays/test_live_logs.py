@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -188,6 +189,18 @@ def test_a_tight_loop_needs_neither_turns_nor_times(store):
             for agent in AGENTS:
                 recorder.record(agent, "buy")
     assert store.sql("SELECT answers, count(*) AS n FROM turns GROUP BY ALL").to_pylist() == [{"answers": 5, "n": 500}]
+
+
+@pytest.mark.parametrize("held_up", AGENTS[1:])
+def test_a_hiccup_of_the_machine_splits_no_turn(store, held_up):
+    now = datetime(2026, 1, 5)
+    with Recorder(store=store) as recorder:
+        for turn in range(200):
+            now += timedelta(microseconds=20)
+            for agent in AGENTS:
+                now += timedelta(microseconds=50_000 if (turn, agent) == (100, held_up) else 1)
+                recorder.record(agent, "buy", time=now)
+    assert store.sql("SELECT answers, count(*) AS n FROM turns GROUP BY ALL").to_pylist() == [{"answers": 5, "n": 200}]
 
 
 def test_no_recording_fault_reaches_the_host(store, tmp_path):

@@ -206,7 +206,8 @@ def _by_repeats(time: Array, pairs: Array, pause: int, settled: int) -> list[int
     while (stop := stops[stop]) < size:
         if not is_here[stop]:
             long = max(pauses[max(sinces[stop] + 1, settled) : stop + 1]) / 2
-            while pauses[stop] < long:
+            # A pause under a second may be no more than a hiccup of the machine.
+            while pauses[stop] < long and 2 * long >= SECOND:
                 stop -= 1
         starts.append(stop)
     return starts
