@@ -130,7 +130,8 @@ class Job:
             player.ledger.flush()
             live.withdraw(self.run.folder)
         if player.halts:
-            raise StoppedError(f"{'. '.join(player.halts)}, then: finsoc resume {self.run.id}")
+            used = f"Used so far: {self._board.purse.used()}. " if self.plan.terms.capped else ""
+            raise StoppedError(f"{used}{'. '.join(player.halts)}, then: finsoc resume {self.run.id}")
 
     def _report(self) -> None:
         self.activity = replace(self._board.activity(), episodes_done=self.episodes_done, episodes=self.plan.episodes)

@@ -1,6 +1,7 @@
 import pytest
 
 from finsoc_engine.models.prices import Usage, list_price
+from finsoc_engine.models.purse import dollars
 from model_runs import count, hurry, rows
 from model_server import DROP, ModelServer, Say, valid_answer
 
@@ -110,3 +111,9 @@ def test_a_bad_sweep_is_refused_whole(finsoc, store, options, cause):
     refused = finsoc("sweep", "bank-run", *options)
     assert (refused.status, store.runs()) == (2, [])
     assert cause in refused.err
+
+
+def test_a_stopped_sweep_says_what_it_used_in_the_end(finsoc, server, store):
+    grid = ("--vary", "mechanism=none,coalition", "--episodes", 50, "--set", "llm.concurrency=2")
+    stopped = finsoc("sweep", *SMALL, *server.seat, *PRICE, *grid, "--budget", 2)
+    assert f"Used so far: {dollars(len(server.seen) * 0.005)}. The budget" in stopped.err

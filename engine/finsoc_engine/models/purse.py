@@ -43,12 +43,15 @@ class Purse:
     def refusal(self, more: Amount, what: str) -> CapError | None:
         terms, total = self._terms, self.spent.plus(more)
         if terms.budget is not None and total.dollars > terms.budget:
-            used = f"The budget of {dollars(terms.budget)} cannot cover {what} ({dollars(self.spent.dollars)} used)"
-            return CapError(f"{used}. Choose a larger --budget")
+            return CapError(f"The budget of {dollars(terms.budget)} cannot cover {what}. Choose a larger --budget")
         if terms.token_cap is not None and total.tokens > terms.token_cap:
-            used = f"The cap of {terms.token_cap:,} tokens cannot cover {what} ({self.spent.tokens:,.0f} used)"
-            return CapError(f"{used}. Choose a larger --token-cap")
+            return CapError(f"The cap of {terms.token_cap:,} tokens cannot cover {what}. Choose a larger --token-cap")
         return None
+
+    def used(self) -> str:
+        terms = self._terms
+        amounts = [dollars(self.spent.dollars)] if terms.budget is not None else []
+        return " and ".join(amounts + ([f"{self.spent.tokens:,.0f} tokens"] if terms.token_cap is not None else []))
 
     async def hold(self, most: Amount) -> None:
         async with self._queue:
