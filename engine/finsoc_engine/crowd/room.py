@@ -1,13 +1,12 @@
 """Refusing a society that cannot fit in memory, before any of it is built."""
 
 import math
-import os
-import sys
 from pathlib import Path
 
 from finsoc_engine.crowd.attacks import ATTACKS
 from finsoc_engine.crowd.params import Cast, SocietyParams
 from finsoc_engine.errors import InputError
+from finsoc_engine.posix import physical_memory
 
 MOST_EDGE_ENDS = 2**30  # the kernels count in 32 bits
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # in bytes, or "max"
@@ -29,7 +28,7 @@ def memory_needed(p: SocietyParams) -> float:
 
 
 def installed_memory() -> float:
-    installed = math.inf if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    installed = physical_memory()
     try:
         return min(installed, int(CONTAINER_LIMIT.read_text()))
     except (OSError, ValueError):

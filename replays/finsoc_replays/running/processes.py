@@ -3,18 +3,17 @@
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import TypeVar
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.posix import deafen_to_ctrl_c
 
 MOST_WORKERS = 1024
 
@@ -64,9 +63,7 @@ class Pool:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        if sys.platform != "win32":  # a new process inherits this thread's mask, and so starts up deaf to Ctrl-C
-            resource_tracker.ensure_running()  # its own start would lift the mask
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        deafen_to_ctrl_c()
         process.start()
         theirs.close()
         self._processes.append(process)
