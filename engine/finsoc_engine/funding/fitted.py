@@ -1,4 +1,4 @@
-"""The coefficients that tools/fit_funding.py fits: the rule agents' and the forecast's."""
+"""The coefficients that scripts/fit_funding.py fits: the rule agents' and the forecast's."""
 
 import json
 from functools import cache

@@ -1,6 +1,6 @@
 """Fit the funding worlds' rule agents and forecast, and write engine/finsoc_engine/funding/fitted.json.
 
-Run `python tools/fit_funding.py` after any change to a funding world or its rule agents. The forecast is
+Run `python scripts/fit_funding.py` after any change to a funding world or its rule agents. The forecast is
 recorded and `finsoc verify` recomputes it, so a release with a new fit raises the worlds' `rules_version`.
 """
 
