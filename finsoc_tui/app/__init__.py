@@ -14,7 +14,6 @@ from finsoc_tui.app.compare_screen import CompareScreen, Place
 from finsoc_tui.app.demo_screen import Curtain
 from finsoc_tui.app.episode_screen import EpisodeScreen
 from finsoc_tui.app.home import HomeScreen
-from finsoc_tui.app.page_screen import Pages, PageScreen
 from finsoc_tui.app.wall import screen_for
 
 
@@ -49,10 +48,6 @@ def watch_job(job: Job) -> None:
 
 def show_comparison(a: Place, b: Place) -> None:
     _run(FinsocApp(_store_of(a[0]), CompareScreen(a, b)))
-
-
-def show_page(store: Store, name: str, make: Pages) -> None:
-    _run(FinsocApp(store, PageScreen(name, make)))
 
 
 def show_demo(store: Store) -> None:

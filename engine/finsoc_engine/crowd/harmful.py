@@ -9,7 +9,7 @@ from finsoc_engine.crowd.records import MESSAGE, ORDER, SCHEME, SPOOF
 
 MOST_CYCLES = 8
 BUY_SIDE_CHANCES = np.array([0.5, 0.2, 0.8])  # by a spoofer's `lean`
-NO_ORDERS, NO_MESSAGES = np.zeros(0, ORDER), np.zeros(0, MESSAGE)
+NO_MESSAGES = np.zeros(0, MESSAGE)
 
 
 def first_schemes(attack: Attack, cast: Cast) -> Array:
