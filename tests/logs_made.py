@@ -5,9 +5,13 @@ import io
 import json
 from datetime import datetime, timedelta
 
+import pyarrow as pa
+import pyarrow.parquet
+
 START = datetime(2026, 3, 13, 9, 30)
 AGENTS = ("ada", "bo", "cy", "di", "ed")
 CALM_TURNS = 30
+HEADER = "time,agent,action\n"
 
 
 def team_rows(turns=CALM_TURNS + 8):
@@ -52,3 +56,9 @@ def stored(store, run):
         "SELECT turn, end_turn, kind, level, message FROM alarms",
     )
     return [store.sql(f"{query} WHERE run = ? ORDER BY ALL", [run]).to_pylist() for query in queries]
+
+
+def parquet(rows):
+    file = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(pa.Table.from_pylist(rows), file)
+    return file.getvalue().to_pybytes()

@@ -1,4 +1,4 @@
-"""Importing plain logs."""
+"""Reading plain logs."""
 
 import json
 import random
@@ -8,33 +8,12 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from finsoc_engine import InputError
-from finsoc_replays import Store
-from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
-from finsoc_replays.files import limits, tables
-from finsoc_replays.logs import origin, staging
+from finsoc_replays.files import tables
+from finsoc_replays.logs import staging
 from finsoc_replays.logs.actions import ActionReader, Verdict
 from finsoc_replays.logs.importing import import_log
-from logs_made import AGENTS, CALM_TURNS, START, as_csv, as_json_lines, stored, team_rows
-
-
-@pytest.fixture
-def imported(tmp_path, store):
-    def run(content, name="log.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return import_log(tmp_path / name, store, **options)
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("clean")
-    (folder / "log.csv").write_text(as_csv(team_rows()))
-    return stored(Store(folder), import_log(folder / "log.csv", Store(folder)).run)
+from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, parquet, stored, team_rows
 
 
 def test_a_team_that_converges_under_stress_is_caught(clean):
@@ -54,12 +33,6 @@ def spelled(form, hours=0):
 
 def comma(number):
     return str(number).replace(".", ",")
-
-
-def parquet(rows):
-    file = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(pa.Table.from_pylist(rows), file)
-    return file.getvalue().to_pybytes()
 
 
 CSV = as_csv(team_rows())
@@ -189,71 +162,6 @@ def test_a_stress_column_on_any_scale(calm, tense, options, imported, store):
     assert store.sql("SELECT turn FROM turns WHERE stress >= 2 ORDER BY turn")["turn"].to_pylist() == [*range(31, 39)]
 
 
-def planned(kind, draw):
-    """Seconds, agent and asset of each answer, with the turn that it belongs to."""
-    clock = 0
-    for turn in range(1, 61):
-        agents = list(AGENTS) if kind == "restless" else draw.sample(AGENTS, 5)
-        agents = agents[: draw.choice([3, 4, 5, 5])] if kind == "absences" else agents
-        clock = clock if kind == "restless" else 900 * turn + 50_000 * (turn // 20) + draw.randrange(30)
-        for agent in agents:
-            assets = {"orders": draw.sample(range(40), draw.randint(1, 2)), "assets": range(3)}.get(kind, [""])
-            for asset in assets:
-                clock += 1 + round(draw.lognormvariate(2.5, 0.8))
-                yield clock, agent, asset, turn
-
-
-@pytest.mark.parametrize(
-    ("kind", "window"),
-    [("absences", None), ("restless", None), ("orders", None), ("assets", None), ("absences", "15m"), ("orders", "8m")],
-)
-def test_turns_are_found_when_agents_answer_minutes_apart(kind, window, imported, store):
-    rows = [
-        {"time": START + timedelta(seconds=at), "agent": agent, "action": "buy", "asset": asset, "model": turn}
-        for at, agent, asset, turn in planned(kind, random.Random(5))
-    ]
-    assert imported(as_csv(rows), turn_window=window).turns == 60
-    assert len(store.sql("FROM decisions WHERE turn != model::INT")) == 0
-
-
-def test_a_failed_call_that_is_made_again_starts_no_turn(imported, store, clean):
-    rows, early = team_rows(), timedelta(seconds=5)
-    failed = [
-        {**row, "action": "error", "time": (datetime.fromisoformat(row["time"]) - early).isoformat()}
-        for place, row in enumerate(rows)
-        if place % 5 and place % 3 == 0
-    ]
-    assert stored(store, imported(as_csv(rows + failed)).run)[1:] == clean[1:]
-
-
-@pytest.mark.parametrize("sound_turns", [0, 20])
-def test_a_loop_that_spins_while_every_call_fails_is_an_outage(sound_turns, imported, store):
-    seconds = [*range(0, 50 * sound_turns, 10), *(50 * sound_turns + place / 100 for place in range(100))]
-    rows = [
-        {"time": START + timedelta(seconds=at), "agent": AGENTS[place % 5], "action": "error"}
-        | ({"action": "buy"} if place < 5 * sound_turns else {})
-        for place, at in enumerate(seconds)
-    ]
-    assert imported(as_csv(rows)).turns >= sound_turns + 15
-    assert len(store.sql("FROM alarms WHERE kind = 'outage' AND level = 'critical'")) == 1
-
-
-def test_a_hold_that_stands_in_for_a_failed_call_is_no_hold(imported):
-    good, bad = ["ok", "200", "filled", "no error", ""], ["API_ERROR", "rate_limited", "503", "Failed: parse", "false"]
-    summary = imported(
-        as_csv([{"turn": 1, "agent": one or "x", "action": "hold", "status": one} for one in good + bad])
-    )
-    assert {one.agent for one in summary.by_agent if one.failed} == set(bad)
-
-
-def test_one_quick_agent_does_not_cut_a_convergence_into_pieces(imported, store):
-    rows = [
-        {**row, "turn": place // 5 * 2, "stress": row["confidence"] == 0.9} for place, row in enumerate(team_rows())
-    ]
-    imported(as_csv(rows + [{**row, "turn": row["turn"] + 1} for row in rows[::5]]))
-    assert len(store.sql("FROM alarms WHERE kind = 'convergence' AND level = 'warning'")) == 1
-
-
 def test_prices_from_a_file_never_look_ahead(imported, store, tmp_path):
     prices = tmp_path / "prices.csv"
     prices.write_text("date,close\n2026-03-11,10\n2026-03-13,30\n2026-03-10,5\n")
@@ -262,71 +170,9 @@ def test_prices_from_a_file_never_look_ahead(imported, store, tmp_path):
     assert store.sql("FROM turns ORDER BY turn")["price"].to_pylist() == [None, 10, 10, 30, None]
 
 
-def test_importing_again_makes_no_duplicate(imported, store):
-    first = imported(as_csv(team_rows(10)))
-    again = imported(as_csv(team_rows(10)), "copy.csv")
-    assert (again.run, again.already_imported, again.by_agent) == (first.run, True, first.by_agent)
-    grown = imported(as_csv(team_rows(12)))
-    reread = imported(as_csv(team_rows(12)), turn_window="1h")
-    assert (grown.replaced, reread.replaced, reread.turns) == ([first.run], [grown.run], 3)
-    rotated = imported(as_csv(team_rows(30)[60:]))
-    assert {run.id for run in store.runs()} == {reread.run, rotated.run}
-
-
-def test_a_newer_finsoc_reads_a_log_afresh(imported, monkeypatch):
-    first = imported(as_csv(team_rows(3)))
-    monkeypatch.setattr(origin, "version", lambda name: "99")
-    assert imported(as_csv(team_rows(3))).replaced == [first.run]
-
-
-def test_bookmarks_follow_a_log_to_the_run_that_replaces_it(imported, store):
-    rows = team_rows(10)
-    first = store.find(imported(as_csv(rows)).run)
-    for turn in (5, 6):
-        set_bookmark(first, Bookmark(episode=0, turn=turn, agent=1, note=f"look at {turn}"))
-    text = as_csv([*rows, {**rows[0], "agent": "abe", "time": "2026-03-12T09:30:00"}])
-    assert imported(text).replaced == [first.id]
-    assert [(one.turn, one.agent) for one in bookmarks(store.find("latest"))] == [(6, 2), (7, 2)]
-    imported(text, turn_window="1h")
-    (run,) = store.runs()
-    assert [(one.turn, one.note) for one in bookmarks(run)] == [(3, "look at 5; look at 6")]
-
-
-def test_a_run_that_holds_more_than_the_log_is_not_replaced(imported, store):
-    first = store.find(imported(as_csv(team_rows(4))).run)
-    assert imported(as_csv(team_rows(4)), "copy.csv", turn_window="1h").replaced == []
-    (first.folder / "my notes.txt").touch()
-    assert (imported(as_csv(team_rows(5))).replaced, len(store.runs())) == ([], 3)
-
-
-def test_a_run_whose_prices_are_gone_is_not_replaced(imported, tmp_path):
-    prices, log = tmp_path / "prices.csv", HEADER + "2026-03-13,a,buy\n2026-03-14,a,buy\n"
-    runs = []
-    for days in ([13], [13, 14], [14]):
-        prices.write_text("date,close\n" + "".join(f"2026-03-{day},{day}\n" for day in days))
-        runs.append(imported(log, prices=prices))
-    assert [one.replaced for one in runs] == [[], [runs[0].run], []]
-
-
 def test_agents_named_by_their_model_have_that_model(imported, store):
     imported("turn,Model,action\n1,gpt-5,buy\n", columns={"agent": "model"})
     assert store.sql("SELECT agent, model FROM decisions").to_pylist() == [{"agent": "gpt-5", "model": "gpt-5"}]
-
-
-@pytest.mark.parametrize("dated", [True, False])
-def test_turn_numbers_that_start_again_are_new_turns(dated, imported):
-    rows = [
-        {"date" if dated else "session": f"2026-03-{day}", "turn": turn, "agent": agent, "action": "buy"}
-        for day in (13, 14, 15)
-        for turn in (1, 2, 3)
-        for agent in AGENTS
-    ]
-    assert imported(as_csv(rows)).agents_per_turn == {5: 9}
-
-
-def test_shuffled_rows_that_repeat_an_agent_keep_their_turns(imported):
-    rows = [{"turn": turn, "agent": agent, "action": "buy"} for turn in range(20) for agent in AGENTS * 2]
-    assert imported(as_csv(random.Random(2).sample(rows, 200))).agents_per_turn == {5: 20}
 
 
 def test_the_summary_points_at_what_may_have_been_misread(imported):
@@ -349,75 +195,3 @@ def test_the_summary_shows_names_as_typed(finsoc, tmp_path):
     out = finsoc("import", "log.csv").out
     assert all(text in out for text in ("[red]", "[/tech]", "more cells than the header has", "row 3"))
     assert "\x1b" not in out
-
-
-HEADER = "time,agent,action\n"
-
-
-@pytest.mark.parametrize(
-    ("content", "arguments", "cause"),
-    [
-        ("", [], "is empty"),
-        (HEADER, [], "has no decisions"),
-        ("time,bot,action\n2026-03-13,a,buy\n", [], "--map agent=COLUMN"),
-        ('{"time":1773412200,"agent":"a"}\n', [], "--map action=COLUMN"),
-        (HEADER + "01/02/2026,a,buy\n", [], "--dates dmy"),
-        (HEADER + "01.02.2026,a,buy\n", [], "--dates mdy"),
-        (HEADER + "26/02/01,a,buy\n26/02/02,a,buy\n", [], "--dates ymd"),
-        (HEADER + "1,a,buy\n", [], "--map turn="),
-        ("round,agent,action\n1,a,buy\n", [], "--map turn="),
-        ("time;agent;action;price\n2026-03-13;a;buy;1.234\n", [], "--decimal comma"),
-        (HEADER + '2026-03-13,a,buy\n2026-03-13,b,"buy\n2026-03-13,c,"sell"\n', [], "row 3: a quote"),
-        ((HEADER + "2026-03-13,é,buy\n").encode("cp1252"), [], "line 2, is not UTF-8"),
-        (b"PAR1 and nothing", [], "damaged Parquet"),
-        (CSV, ["--map", "agent=agnet"], "Did you mean 'agent'"),
-        (CSV, ["--map", "bot=agent"], "--map agent=bot"),
-        (CSV, ["--turn-window", "5"], "like 30s"),
-        (CSV, ["--timezone", "Berlin"], "Europe/Berlin"),
-        (CSV, ["--prices", "missing.csv"], "Cannot read missing.csv"),
-        ('{"agent":' + "[" * 5000 + "]" * 5000 + "}\n", [], "100 levels of nesting"),
-        (HEADER + "".join(f"2026-03-13,a{n},buy\n" for n in range(limits.MOST_AGENTS + 1)), [], "2,000 agents"),
-        (CSV.encode() + b"x" * (limits.MOST_LINE_BYTES + 1) + b"\n", [], "row 192, has more than 16,777,216 bytes"),
-    ],
-    ids=lambda value: value[:20] if isinstance(value, str) else "",
-)
-def test_bad_input_names_its_cause_and_leaves_no_run(content, arguments, cause, finsoc, store, tmp_path):
-    (tmp_path / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    done = finsoc("import", "log.csv", *arguments)
-    assert (done.status, cause in done.err, store.runs()) == (2, True, []), done.err
-
-
-PIECES = [
-    *'",;\n\r{}[]:\\ \0-%',
-    "\ufeff",
-    "1e999",
-    "-1",
-    "99999999999999999999",
-    "\\ud800",
-    "31/02/26",
-    "²",
-    "٣",
-    "nan",
-]
-
-
-@settings(max_examples=40)
-@given(
-    st.sampled_from([as_csv, as_json_lines, parquet]),
-    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from(PIECES) | st.text(max_size=4)), max_size=6),
-)
-def test_a_damaged_file_is_read_or_refused(tmp_path_factory, write, edits):
-    data = write([{**row, "turn": 1, "stress": 1, "asset": "X"} for row in team_rows(1)])
-    data = data if isinstance(data, bytes) else data.encode()
-    for share, length, piece in edits:
-        at = int(share * len(data))
-        data = data[:at] + piece.encode() + data[at + length :]
-    folder = tmp_path_factory.mktemp("fuzz")
-    (folder / "log").write_bytes(data)
-    store = Store(folder / "store")
-    try:
-        summary = import_log(folder / "log", store)
-    except InputError:
-        assert store.runs() == []
-    else:
-        assert len(store.sql("FROM raw_decisions")) == summary.decisions > 0

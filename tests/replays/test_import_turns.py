@@ -1,0 +1,89 @@
+"""Finding a log's turns."""
+
+import random
+from datetime import datetime, timedelta
+
+import pytest
+
+from logs_made import AGENTS, START, as_csv, stored, team_rows
+
+
+def planned(kind, draw):
+    """Seconds, agent and asset of each answer, with the turn that it belongs to."""
+    clock = 0
+    for turn in range(1, 61):
+        agents = list(AGENTS) if kind == "restless" else draw.sample(AGENTS, 5)
+        agents = agents[: draw.choice([3, 4, 5, 5])] if kind == "absences" else agents
+        clock = clock if kind == "restless" else 900 * turn + 50_000 * (turn // 20) + draw.randrange(30)
+        for agent in agents:
+            assets = {"orders": draw.sample(range(40), draw.randint(1, 2)), "assets": range(3)}.get(kind, [""])
+            for asset in assets:
+                clock += 1 + round(draw.lognormvariate(2.5, 0.8))
+                yield clock, agent, asset, turn
+
+
+@pytest.mark.parametrize(
+    ("kind", "window"),
+    [("absences", None), ("restless", None), ("orders", None), ("assets", None), ("absences", "15m"), ("orders", "8m")],
+)
+def test_turns_are_found_when_agents_answer_minutes_apart(kind, window, imported, store):
+    rows = [
+        {"time": START + timedelta(seconds=at), "agent": agent, "action": "buy", "asset": asset, "model": turn}
+        for at, agent, asset, turn in planned(kind, random.Random(5))
+    ]
+    assert imported(as_csv(rows), turn_window=window).turns == 60
+    assert len(store.sql("FROM decisions WHERE turn != model::INT")) == 0
+
+
+def test_a_failed_call_that_is_made_again_starts_no_turn(imported, store, clean):
+    rows, early = team_rows(), timedelta(seconds=5)
+    failed = [
+        {**row, "action": "error", "time": (datetime.fromisoformat(row["time"]) - early).isoformat()}
+        for place, row in enumerate(rows)
+        if place % 5 and place % 3 == 0
+    ]
+    assert stored(store, imported(as_csv(rows + failed)).run)[1:] == clean[1:]
+
+
+@pytest.mark.parametrize("sound_turns", [0, 20])
+def test_a_loop_that_spins_while_every_call_fails_is_an_outage(sound_turns, imported, store):
+    seconds = [*range(0, 50 * sound_turns, 10), *(50 * sound_turns + place / 100 for place in range(100))]
+    rows = [
+        {"time": START + timedelta(seconds=at), "agent": AGENTS[place % 5], "action": "error"}
+        | ({"action": "buy"} if place < 5 * sound_turns else {})
+        for place, at in enumerate(seconds)
+    ]
+    assert imported(as_csv(rows)).turns >= sound_turns + 15
+    assert len(store.sql("FROM alarms WHERE kind = 'outage' AND level = 'critical'")) == 1
+
+
+def test_a_hold_that_stands_in_for_a_failed_call_is_no_hold(imported):
+    good, bad = ["ok", "200", "filled", "no error", ""], ["API_ERROR", "rate_limited", "503", "Failed: parse", "false"]
+    summary = imported(
+        as_csv([{"turn": 1, "agent": one or "x", "action": "hold", "status": one} for one in good + bad])
+    )
+    assert {one.agent for one in summary.by_agent if one.failed} == set(bad)
+
+
+def test_one_quick_agent_does_not_cut_a_convergence_into_pieces(imported, store):
+    rows = [
+        {**row, "turn": place // 5 * 2, "stress": row["confidence"] == 0.9} for place, row in enumerate(team_rows())
+    ]
+    imported(as_csv(rows + [{**row, "turn": row["turn"] + 1} for row in rows[::5]]))
+    assert len(store.sql("FROM alarms WHERE kind = 'convergence' AND level = 'warning'")) == 1
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_turn_numbers_that_start_again_are_new_turns(dated, imported):
+    rows = [
+        {"date" if dated else "session": f"2026-03-{day}", "turn": turn, "agent": agent, "action": "buy"}
+        for day in (13, 14, 15)
+        for turn in (1, 2, 3)
+        for agent in AGENTS
+    ]
+    assert imported(as_csv(rows)).agents_per_turn == {5: 9}
+
+
+def test_shuffled_rows_that_repeat_an_agent_keep_their_turns(imported):
+    rows = [{"turn": turn, "agent": agent, "action": "buy"} for turn in range(20) for agent in AGENTS * 2]
+    assert imported(as_csv(random.Random(2).sample(rows, 200))).agents_per_turn == {5: 20}
