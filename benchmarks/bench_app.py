@@ -28,11 +28,11 @@ from benchmarks.harness import FINSOC, Result, command, seconds
 from finsoc_replays import Catalogue, Job, Run, Store
 from finsoc_replays.pages import Curve, Plot
 from finsoc_tui.app.application import FinsocApp
-from finsoc_tui.app.canvas import Canvas, Sketch
-from finsoc_tui.app.episode_screen import EpisodeScreen
-from finsoc_tui.app.home import HomeScreen
-from finsoc_tui.app.playhead import Playhead
-from finsoc_tui.app.wall import screen_for
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.home import HomeScreen
+from finsoc_tui.app.screens.wall import screen_for
+from finsoc_tui.app.widgets.canvas import Canvas, Sketch
 from finsoc_tui.drawing.chart import chart_lines
 from finsoc_tui.drawing.palette import DARK
 

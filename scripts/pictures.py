@@ -22,11 +22,11 @@ from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Catalogue, Job, Run, Store
 from finsoc_replays.demo import ACTS, play_act
 from finsoc_tui.app.application import FinsocApp
-from finsoc_tui.app.episode_screen import EpisodeScreen
-from finsoc_tui.app.home import HomeScreen
-from finsoc_tui.app.playhead import Playhead
-from finsoc_tui.app.view import View
-from finsoc_tui.app.wall import screen_for
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.home import HomeScreen
+from finsoc_tui.app.screens.view import View
+from finsoc_tui.app.screens.wall import screen_for
 
 WIDE, TALL = 12, 23  # pixels of a cell, at which the font's box lines join
 BRAILLE_BITS = ((0, 3), (1, 4), (2, 5), (6, 7))

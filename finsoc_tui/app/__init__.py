@@ -10,11 +10,11 @@ os.environ.setdefault("TEXTUAL_FPS", "250")
 
 from finsoc_replays import Job, Run, Store
 from finsoc_tui.app.application import FinsocApp
-from finsoc_tui.app.compare_screen import CompareScreen, Place
-from finsoc_tui.app.demo_screen import Curtain
-from finsoc_tui.app.episode_screen import EpisodeScreen
-from finsoc_tui.app.home import HomeScreen
-from finsoc_tui.app.wall import screen_for
+from finsoc_tui.app.screens.compare import CompareScreen, Place
+from finsoc_tui.app.screens.demo import Curtain
+from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.home import HomeScreen
+from finsoc_tui.app.screens.wall import screen_for
 
 
 def _run(app: FinsocApp) -> None:

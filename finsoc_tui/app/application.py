@@ -15,11 +15,11 @@ from textual.screen import Screen
 
 from finsoc_replays import Store
 from finsoc_replays.pages import Page, Table
-from finsoc_tui.app.canvas import Canvas
-from finsoc_tui.app.dialogs import Confirm, Reading
 from finsoc_tui.app.running import Running
+from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.themes import THEMES
-from finsoc_tui.app.view import View
+from finsoc_tui.app.widgets.canvas import Canvas
+from finsoc_tui.app.widgets.dialogs import Confirm, Reading
 from finsoc_tui.text import printable
 
 
@@ -109,7 +109,7 @@ class FinsocApp(App[None]):
 
     def action_leave(self) -> None:
         """Back one screen. Home lies under them all, even where a command opened another."""
-        from finsoc_tui.app.home import HomeScreen
+        from finsoc_tui.app.screens.home import HomeScreen
 
         if len(self.screen_stack) > 2:
             self.pop_screen()

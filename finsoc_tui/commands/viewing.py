@@ -33,8 +33,8 @@ def demo(headless: Headless = False, store: StorePath = None, as_json: AsJson = 
         from finsoc_tui.app import show_demo
 
         return show_demo(Store(store))
-    from finsoc_replays.account import read_account
     from finsoc_replays.pages import Note, Page
+    from finsoc_replays.replay.account import read_account
     from finsoc_replays.summary import summarise
 
     played = [play_act(act, Store(store)) for act in ACTS]
@@ -61,8 +61,8 @@ def replay(
 ) -> None:
     """Replay a stored episode. Without a terminal, print a plain account of it."""
     from finsoc_replays import Store
-    from finsoc_replays.account import read_account
-    from finsoc_replays.episode import require_episode
+    from finsoc_replays.replay.account import read_account
+    from finsoc_replays.replay.episode import require_episode
     from finsoc_tui.output import has_terminal, jsonable, show
 
     found = Store(store).find(run)
@@ -89,9 +89,10 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Two runs or episodes on one cursor: what differs in set-up and outcome, and where they part."""
-    from finsoc_replays import Store, comparison
-    from finsoc_replays.episode import require_episode
+    from finsoc_replays import Store
     from finsoc_replays.figures import check_figure_path
+    from finsoc_replays.replay import comparison
+    from finsoc_replays.replay.episode import require_episode
     from finsoc_tui.output import has_terminal, show
 
     first, second = Store(store).find(a), Store(store).find(b)

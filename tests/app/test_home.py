@@ -1,17 +1,17 @@
-from finsoc_tui.app import demo_screen
-from finsoc_tui.app.home import HomeScreen
-from finsoc_tui.app.wall import screen_for
+from finsoc_tui.app.screens import demo
+from finsoc_tui.app.screens.home import HomeScreen
+from finsoc_tui.app.screens.wall import screen_for
 from piloting import WIDE, using
 from playing import stored
 
 
 async def test_an_empty_store_offers_the_demo_which_plays_its_acts(store, monkeypatch):
-    monkeypatch.setattr(demo_screen, "LINGER_SECONDS", 0.5)
+    monkeypatch.setattr(demo, "LINGER_SECONDS", 0.5)
     async with using(store, HomeScreen(), then="Watch the demo") as user:
         await user.press("enter", then=["Demo 1/4", "A market misled", "rule agents", "Price against"])
         await user.press("a", then=["critical convergence", "30 of 30 agents bearish"])
         await user.press(*"++++", then="Demo 2/4")
-        monkeypatch.setattr(demo_screen, "LINGER_SECONDS", 600)
+        monkeypatch.setattr(demo, "LINGER_SECONDS", 600)
         await user.press("home", then="Distance to insolvency")
         await user.press("end", then="Failed in round")
         await user.press("n", then="Demo 3/4")

@@ -1,7 +1,7 @@
 from finsoc_replays import Job
 from finsoc_replays.logs.recorder import Recorder
-from finsoc_tui.app.home import HomeScreen
-from finsoc_tui.app.wall import screen_for
+from finsoc_tui.app.screens.home import HomeScreen
+from finsoc_tui.app.screens.wall import screen_for
 from logs_made import as_csv, team_rows
 from model_runs import bank, count, hurry
 from model_server import HANG, Fail, ModelServer, Say

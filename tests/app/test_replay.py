@@ -2,9 +2,9 @@ import pytest
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.worlds import WORLDS
-from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
-from finsoc_tui.app.episode_screen import EpisodeScreen
-from finsoc_tui.app.playhead import Playhead
+from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.screens.episode import EpisodeScreen
 from handmade import run_with_reasons
 from piloting import SMALL, WIDE, using
 from playing import stored
@@ -153,8 +153,8 @@ async def test_no_color_leaves_only_greys(store, bank, monkeypatch):
 
 
 async def test_a_long_episode_is_read_a_piece_at_a_time(store, monkeypatch):
-    monkeypatch.setattr("finsoc_replays.episode.GRID_TURNS", 20)
-    monkeypatch.setattr("finsoc_replays.episode.GRID_AGENTS", 16)
+    monkeypatch.setattr("finsoc_replays.replay.episode.GRID_TURNS", 20)
+    monkeypatch.setattr("finsoc_replays.replay.episode.GRID_AGENTS", 16)
     run = stored(store, "market")
     [stance] = store.sql("SELECT stance FROM decisions WHERE turn = 100 AND seat = 29")["stance"].to_pylist()
     async with using(store, paused(run), WIDE, then="of these 16") as user:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from finsoc_replays.comparison import compare, proportions_reach
-from finsoc_replays.search import search
+from finsoc_replays.replay.comparison import compare, proportions_reach
+from finsoc_replays.replay.search import search
 from finsoc_replays.store import Reader
 from playing import stored
 

@@ -12,12 +12,12 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from finsoc_replays.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.logs import live
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.recorder import Recorder
 from finsoc_replays.logs.watching import LogWatch
+from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
 from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, stored, team_rows
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from finsoc_replays.episode import Episode
 from finsoc_replays.logs.importing import import_log
+from finsoc_replays.replay.episode import Episode
 from finsoc_replays.store import Reader
 
 

@@ -8,9 +8,9 @@ from rich.segment import Segment
 from textual.events import Click, MouseEvent
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.episode import ANSWERED, FAILED, MIXED, SILENT, STANDINGS, Grid, deciders
+from finsoc_replays.replay.episode import ANSWERED, FAILED, MIXED, SILENT, STANDINGS, Grid, deciders
 from finsoc_tui.app.panels.panel import Sought, TimePanel, axis, hint, joined
-from finsoc_tui.app.tape import Cursor
+from finsoc_tui.app.playback.tape import Cursor
 from finsoc_tui.drawing.cells import Line, fitted, length, span
 from finsoc_tui.drawing.palette import Palette, ink
 

@@ -9,7 +9,7 @@ from finsoc_engine.description import Line as Level
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.pages import Curve, Plot, number
 from finsoc_tui.app.panels.panel import Panel, TimePanel, hint, joined
-from finsoc_tui.app.tape import Cursor
+from finsoc_tui.app.playback.tape import Cursor
 from finsoc_tui.drawing.cells import Line, clipped, fitted, length, span, sparkline
 from finsoc_tui.drawing.chart import MARKERS, Look, chart_lines
 

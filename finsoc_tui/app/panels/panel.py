@@ -7,8 +7,8 @@ from rich.segment import Segment
 from textual.events import MouseDown, MouseEvent, MouseMove, MouseScrollDown, MouseScrollUp, MouseUp
 from textual.message import Message
 
-from finsoc_tui.app.canvas import Canvas
-from finsoc_tui.app.tape import Cursor
+from finsoc_tui.app.playback.tape import Cursor
+from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.drawing.cells import Line, apart, clipped, length, span
 from finsoc_tui.drawing.chart import turn_labels
 from finsoc_tui.drawing.palette import Palette, ink

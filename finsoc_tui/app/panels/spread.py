@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from finsoc_engine.description import Chart, EventKind
 from finsoc_replays.pages import number
 from finsoc_tui.app.panels.panel import Panel, TimePanel, hint
-from finsoc_tui.app.tape import Cursor
+from finsoc_tui.app.playback.tape import Cursor
 from finsoc_tui.drawing.cells import Line, apart, fitted, span
 
 SHADES = " ·░▒▓█"

@@ -8,11 +8,11 @@ from textual.events import Click, MouseScrollDown, MouseScrollUp
 from textual.message import Message
 
 from finsoc_engine.monitor import LEVELS, SIGNALS
-from finsoc_replays.overview import Tile
 from finsoc_replays.pages import Curve, Plot, number
-from finsoc_tui.app.canvas import Canvas
-from finsoc_tui.app.columns import verdict_cell
+from finsoc_replays.replay.overview import Tile
 from finsoc_tui.app.panels.panel import framed, hint
+from finsoc_tui.app.widgets.canvas import Canvas
+from finsoc_tui.app.widgets.columns import verdict_cell
 from finsoc_tui.drawing.cells import Line, clipped, span
 from finsoc_tui.drawing.chart import Look, chart_lines
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette

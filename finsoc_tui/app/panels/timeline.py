@@ -9,7 +9,7 @@ from textual.events import MouseEvent
 from finsoc_engine.monitor import LEVELS
 from finsoc_tui.app.panels.panel import Sought, TimePanel, joined
 from finsoc_tui.app.panels.words import beat_sign
-from finsoc_tui.app.tape import Cursor
+from finsoc_tui.app.playback.tape import Cursor
 from finsoc_tui.drawing.cells import Line, apart, length, span
 from finsoc_tui.drawing.palette import Palette
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rich.segment import Segment
 
 from finsoc_engine.monitor import LEVELS
-from finsoc_replays.account import Beat
 from finsoc_replays.pages import Note
+from finsoc_replays.replay.account import Beat
 from finsoc_tui.app.panels.panel import Panel, hint
-from finsoc_tui.app.tape import Cursor
+from finsoc_tui.app.playback.tape import Cursor
 from finsoc_tui.drawing.cells import Line, apart, clipped, span, wrapped
 from finsoc_tui.drawing.page import tone
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette

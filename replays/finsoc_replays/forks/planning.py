@@ -11,10 +11,10 @@ from finsoc_engine.loop import play
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.society import Society
 from finsoc_replays.branching import ForkPlan, plan_of
-from finsoc_replays.episode import require_episode
 from finsoc_replays.forks.forcing import forced_decision
 from finsoc_replays.lineage import Branch, Change, Lineage, Source
 from finsoc_replays.playback import finish
+from finsoc_replays.replay.episode import require_episode
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.threshold.standing_in import surrogate_for_fork

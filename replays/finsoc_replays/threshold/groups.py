@@ -9,7 +9,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows, take
 from finsoc_engine.errors import InputError
 from finsoc_engine.scenario import Scenario
-from finsoc_replays.episode import require_episode
+from finsoc_replays.replay.episode import require_episode
 from finsoc_replays.store import Cell, Reader, Run
 from finsoc_replays.store.columns import to_numpy
 

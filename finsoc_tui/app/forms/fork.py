@@ -1,0 +1,74 @@
+"""The form that branches an episode, and then shows the branch beside it."""
+
+import shlex
+
+from finsoc_engine.errors import InputError
+from finsoc_engine.worlds import WORLDS
+from finsoc_replays import Run
+from finsoc_replays.forks import fork_plan
+from finsoc_replays.jobs import Plan
+from finsoc_replays.pages import Exhibit, Note
+from finsoc_replays.scenarios import parse_settings
+from finsoc_tui.app.forms.form import Form, numeric, settings_table, split_settings
+from finsoc_tui.app.forms.starting import start
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.screens.analyses import has_commitments
+from finsoc_tui.app.screens.compare import CompareScreen
+
+UNCHANGED = "unchanged"
+
+
+def _share(text: str) -> float | None:
+    try:
+        return (float(text[:-1]) / 100 if text.endswith("%") else float(text)) if text else None
+    except ValueError:
+        raise InputError(f"The share to commit must be such as 50% or 0.5, not {text!r}.") from None
+
+
+class ForkForm(Form[tuple[Plan, int]]):
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, run: Run, episode: int, turn: int, agent: int) -> None:
+        super().__init__()
+        self._run, self._episode, self._cell = run, episode, run.manifest.cell_of(episode)
+        about = self._cell.description
+        self.add_text(about.turn_word, "the first that is played anew", str(turn))
+        if has_commitments(run):
+            self.add_text("commit", "lock this share of the funding, such as 50%", "50%")
+        if self._cell.scenario and len(mechanisms := WORLDS.load(self._cell.scenario.world).mechanisms) > 1:
+            self.add_choice("mechanism", [UNCHANGED, *mechanisms], UNCHANGED)
+        self.add_text("settings", "params.NAME=VALUE, from the list below")
+        answer = next((one.actions[0] for one in about.phases if one.signals and one.actions), "100")
+        self.add_text("force", f"an answer in that {about.turn_word}, such as {agent}={answer} for agent {agent}")
+
+    def titles(self) -> list[str]:
+        return ["Fork", f"episode {self._episode}", self._run.id]
+
+    def checked(self, values: dict[str, str]) -> tuple[tuple[Plan, int], list[Exhibit]]:
+        word, commit = self._cell.description.turn_word, _share(values.get("commit", ""))
+        if (at := numeric(values, word, int)) is None:
+            raise InputError(f"Give the {word} from which to play anew.")
+        settings, forced = split_settings(values["settings"]), split_settings(values["force"])
+        settings += [f"mechanism={values['mechanism']}"] if values.get("mechanism", UNCHANGED) != UNCHANGED else []
+        answers = {who: str(answer) for who, answer in parse_settings(forced, "force").items()}
+        plan = fork_plan(self._run, self._episode, at, commit, parse_settings(settings), answers)
+        words = ["finsoc", "fork", self._run.id, "--episode", str(self._episode), "--at", str(at)]
+        words += [] if commit is None else ["--commit", f"{commit:g}"]
+        words += [
+            part for flag, given in (("--set", settings), ("--force", forced)) for one in given for part in (flag, one)
+        ]
+        stand_in = (
+            " A surrogate fitted to the run takes the models' seats."
+            if any(one.model for one in self._cell.description.seats)
+            else ""
+        )
+        return (plan, at), [
+            Note(f"✓ Enter replays it with the same luck, and shows both. It calls no model.{stand_in}"),
+            Note(f"$ {shlex.join(words)}", "code"),
+            settings_table(self._cell.scenario.params if self._cell.scenario else {}),
+        ]
+
+    async def submit(self, checked: tuple[Plan, int]) -> None:
+        plan, at = checked
+        if branch := await start(self, plan):
+            self.app.switch_screen(CompareScreen((self._run, self._episode), (branch, 0), Playhead(max(1, at - 1))))

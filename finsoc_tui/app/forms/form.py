@@ -1,0 +1,134 @@
+"""A screen of labelled fields, checked as they are typed, with what would happen written under them."""
+
+import asyncio
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Generic, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.widgets import Input, Label, Select, Static
+
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_replays.pages import Exhibit, Note, Page, Table
+from finsoc_tui.app.screens.view import View
+from finsoc_tui.drawing.page import drawn
+from finsoc_tui.text import one_line
+
+T = TypeVar("T")
+N = TypeVar("N", int, float)
+TYPING_SECONDS = 0.15
+
+
+def numeric(values: dict[str, str], name: str, kind: Callable[[str], N]) -> N | None:
+    try:
+        return kind(values[name].lstrip("$")) if values.get(name) else None
+    except ValueError:
+        raise InputError(f"The {name} must be a {'whole ' * (kind is int)}number, not {values[name]!r}.") from None
+
+
+def split_settings(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"Cannot read the settings: {str(error).lower()}.") from None
+
+
+def settings_table(params: Mapping[str, object]) -> Table:
+    return Table(
+        "Settings of this world",
+        ("", ""),
+        [(f"params.{key}", "unset" if value is None else str(value)[:200]) for key, value in params.items()],
+    )
+
+
+def options(names: Sequence[str]) -> list[tuple[Text, str]]:
+    return [(Text(one_line(name)), name) for name in names]
+
+
+class Form(View, Generic[T]):
+    AUTO_FOCUS = "Select, Input"
+    DEFAULT_CSS = """
+    Form VerticalScroll { padding: 1 2 0 2; scrollbar-size-vertical: 1; }
+    Form .field { height: 1; max-width: 100; }
+    Form .field Label { width: 12; color: $faint; }
+    Form .field:focus-within Label { color: $primary; text-style: bold; }
+    Form .field Input, Form .field Select { width: 1fr; }
+    Form .field Input, Form .field SelectCurrent { background: $panel; }
+    Form .field Input:focus, Form .field Select:focus > SelectCurrent { background: $primary 25%; }
+    Form #verdict { margin-top: 1; max-width: 130; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "submit", "start", tooltip="Start; Enter in a text field does too"),
+        Binding("tab", "app.focus_next", "next field", tooltip="The next field"),
+        Binding("down", "app.focus_next", show=False),
+        Binding("up", "app.focus_previous", show=False),
+    ]
+    offered = "ctrl+s"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fields: dict[str, Input | Select[str]] = {}
+        self.verdict = Static(id="verdict")
+        self.page = Page("")
+
+    def add_text(self, name: str, hint: str, value: str = "") -> None:
+        self.fields[name] = Input(value, hint, compact=True)
+
+    def add_choice(self, name: str, choices: Sequence[str], value: str) -> None:
+        self.fields[name] = Select(options(choices), value=value, allow_blank=False, compact=True)
+
+    def checked(self, values: dict[str, str]) -> tuple[T, list[Exhibit]]:
+        """On a thread: what the values come to and what to say about it, or a FinsocError."""
+        raise NotImplementedError
+
+    async def submit(self, checked: T) -> None:
+        raise NotImplementedError
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll(can_focus=False):
+            for name, field in self.fields.items():
+                yield Horizontal(Label(name), field, classes="field")
+            yield self.verdict
+
+    def on_mount(self) -> None:
+        self.changed()
+
+    def on_input_changed(self) -> None:
+        self.changed()
+
+    def on_select_changed(self) -> None:
+        self.changed()
+
+    def on_input_submitted(self) -> None:
+        self.action_submit()
+
+    def _say(self, exhibits: list[Exhibit]) -> None:
+        self.page = Page("", exhibits)
+        self.verdict.update(drawn(self.page, self.palette))
+
+    def failed(self, error: FinsocError) -> None:
+        self._say([Note(f"✕ {error}", "caution")])
+
+    async def _check(self, wait: float = 0) -> T:
+        await asyncio.sleep(wait)
+        values = {name: str(field.value).strip() for name, field in self.fields.items()}
+        result, exhibits = await asyncio.to_thread(self.checked, values)
+        self._say(exhibits)
+        return result
+
+    def changed(self) -> None:
+        async def check() -> None:
+            await self._check(TYPING_SECONDS)
+
+        self.spawn(check, "check")
+
+    def action_submit(self) -> None:
+        async def submit() -> None:
+            await self.submit(await self._check())
+
+        if not any(one.group == "submit" and not one.is_finished for one in self.workers):
+            self.workers.cancel_group(self, "check")
+            self.spawn(submit, "submit")

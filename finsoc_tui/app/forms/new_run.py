@@ -1,0 +1,90 @@
+"""The form that starts a run."""
+
+import shlex
+
+from textual.app import ComposeResult
+from textual.widgets import Select
+
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_engine.worlds import WORLDS
+from finsoc_replays import Catalogue
+from finsoc_replays.jobs import Plan
+from finsoc_replays.pages import Exhibit, Note
+from finsoc_replays.running.estimate import estimate, estimate_page
+from finsoc_replays.running.resuming import source_of
+from finsoc_replays.scenarios import parse_settings
+from finsoc_tui.app.forms.form import Form, numeric, options, settings_table, split_settings
+from finsoc_tui.app.forms.starting import start, terms
+from finsoc_tui.app.screens.wall import screen_for
+
+AS_GIVEN = "as in the scenario"
+_FLAGS = {
+    "episodes": "episodes",
+    "seed": "seed",
+    "model": "model",
+    "server": "base-url",
+    "budget": "budget",
+    "price": "price",
+}
+
+
+class NewRun(Form[Plan]):
+    def titles(self) -> list[str]:
+        return ["New run"]
+
+    def body(self) -> ComposeResult:
+        try:
+            self._catalogue = Catalogue(self.finsoc.scenarios)
+        except InputError as error:
+            self._catalogue = Catalogue(built_in_only=True)
+            self.finsoc.tell(f"{error} Only the built-in scenarios are offered.", "error")
+        self.add_choice("scenario", list(self._catalogue.entries), "bank-run")
+        self.add_choice("mechanism", [AS_GIVEN], AS_GIVEN)
+        self.add_text("episodes", AS_GIVEN)
+        self.add_text("seed", AS_GIVEN)
+        self.add_text("settings", "such as params.cash=2 params.rounds=20")
+        self.add_text("model", "anthropic:NAME or openai:NAME, for every deciding seat")
+        self.add_text("server", "such as http://localhost:8080/v1, if not the provider's")
+        self.add_text("budget", "a hard cap, in US dollars")
+        self.add_text("price", "IN,OUT in dollars per million tokens, if it is not listed")
+        yield from super().body()
+
+    def on_select_changed(self, event: Select.Changed | None = None) -> None:
+        mechanism = self.fields["mechanism"]
+        if event and event.select is self.fields["scenario"] and isinstance(mechanism, Select):
+            try:
+                known = WORLDS.load(self._catalogue.get(str(event.value)).world).mechanisms
+            except FinsocError:  # the check says what is wrong
+                known = ()
+            mechanism.set_options(options([AS_GIVEN, *known]))
+
+    def checked(self, values: dict[str, str]) -> tuple[Plan, list[Exhibit]]:
+        name, file, settings = values["scenario"], self.finsoc.scenarios, split_settings(values["settings"])
+        settings += [f"mechanism={values['mechanism']}"] * (values["mechanism"] != AS_GIVEN)
+        given = {key: numeric(values, key, int) for key in ("episodes", "seed")}
+        changes = parse_settings(settings)
+        changes |= {key: value for key, value in given.items() if value is not None}
+        changes |= {key: values[field] for key, field in (("model", "model"), ("base_url", "server")) if values[field]}
+        scenario = self._catalogue.get(name, changes)
+        allowed = terms(
+            numeric(values, "budget", float), values["price"], changes.get("base_url"), changes.get("model")
+        )
+        plan = Plan([scenario], allowed, details=source_of(self._catalogue, name, file))
+        plan.check()
+
+        words = ["finsoc", "run", name, *(word for one in settings for word in ("--set", one))]
+        words += [
+            word for key, flag in _FLAGS.items() if values[key] for word in (f"--{flag}", values[key].lstrip("$"))
+        ]
+        words += ["--scenarios", str(file)] if file else []
+        society = plan.societies[0]
+        return plan, [
+            Note(f"✓ {scenario.about or society.description.title}, with {society.description.players} agents."),
+            Note(f"$ {shlex.join(words)}", "code"),
+            *estimate_page(plan, estimate(plan)).exhibits,
+            settings_table(society.world.params.model_dump(mode="json")),
+        ]
+
+    async def submit(self, checked: Plan) -> None:
+        if run := await start(self, checked):
+            self.app.switch_screen(screen_for(run, paced=True))

@@ -1,0 +1,107 @@
+"""Which panels an episode gets, from its description alone, and where they go."""
+
+from dataclasses import dataclass, field
+
+from textual.geometry import Region, Size
+
+from finsoc_engine.description import Chart, Description
+from finsoc_replays.replay.episode import deciders
+from finsoc_tui.app.panels.agents import AgentsPanel
+from finsoc_tui.app.panels.board import NARROW, WIDE, Places, across, down, stacked
+from finsoc_tui.app.panels.charts import OPINION, STRESS, ChartPanel, SignalsPanel
+from finsoc_tui.app.panels.panel import Panel
+from finsoc_tui.app.panels.spread import MapPanel, RankingPanel
+from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel, MessagesPanel, StoryPanel
+
+
+@dataclass
+class EpisodePanels:
+    main: Panel
+    agents: Panel
+    alarms: AlarmsPanel
+    decision: Panel
+    story: Panel
+    signals: Panel
+    small: list[Panel] = field(default_factory=list)  # further charts
+    asides: list[Panel] = field(default_factory=list)  # what only some runs have: calls, messages, rankings
+    agent_count: int = 0
+    cascades: bool = False  # agents commit and leave, so their grid tells the story
+    wordy: bool = False  # agents give reasons
+    spread: Panel | None = None
+
+    def every(self) -> list[Panel]:
+        spread = [self.spread] if self.spread else []
+        first = [self.main, self.agents, self.alarms, self.story, self.decision]
+        return [*first, *spread, *self.asides, *self.small, self.signals]
+
+    def arranged(self, size: Size) -> Places:
+        if size.width >= WIDE.width and size.height >= WIDE.height:
+            return self._wide(size.region)
+        if size.width >= NARROW.width and size.height >= NARROW.height:
+            return self._narrow(size.region)
+        return stacked(size.region, [(self.main, 3), (self.alarms, 2 if size.height >= 10 else 0)])
+
+    def _narrow(self, area: Region) -> Places:
+        left, right = across(area, 23, 17)
+        second = self.small[0] if len(self.small) > 2 and not self.cascades else None
+        if self.spread:
+            places = stacked(left, [(self.main, 6), (second, 5), (self.spread, 8)])
+            return places | stacked(
+                right, [(self.alarms, 7), *((one, 6) for one in self.asides[:1]), (self.decision, 6)]
+            )
+        agents = min(self.agent_count + 2, left.height * (1 if second else 2) * 16 // 50) if self.agent_count else 0
+        charts = left.height - agents
+        places = stacked(
+            left, [(self.main, charts * (0.6 if second else 1)), (second, charts * 0.4), (self.agents, agents)]
+        )
+        places[self.signals], rest = right.split_horizontal(5)
+        return places | stacked(rest, [(self.alarms, 9), (self.decision, 9 if self.wordy else 5)])
+
+    def _wide(self, area: Region) -> Places:
+        left, right = across(area, 2, 1)
+        rows = [[self.agents, self.signals] if self.spread else self.small[-2:]]
+        beside = self.small[0] if self.cascades and len(self.small) > 2 else None  # leaves the grid its height
+        if len(self.small) > 2 and not beside and (area.height >= 36 or self.spread):
+            rows.insert(0, self.small[:-2][:3])
+        heights = [8] if len(rows) == 1 else [7, 7] if self.agent_count > 8 and not self.spread else [10, 8]
+        heights = heights if area.height >= 36 else [7] * len(rows)
+        room = area.height - sum(heights)
+        wanted = 10 if self.spread else self.agent_count + 2 if self.agent_count else 0
+        second = wanted if wanted <= room - 11 else room * 4 // 9
+        main, grid, *strips = down(left, room - second, second, *heights)
+        places = {self.main: main, self.spread or self.agents: grid}
+        for strip, panels in zip(strips, rows, strict=True):
+            widths = [2 if one is self.agents else 1 for one in panels]
+            places |= dict(zip(panels, across(strip, *widths), strict=True))
+        asides = [(one, 9 if one is beside else 11) for one in [*self.asides[: 1 + (area.height > 50)], beside]]
+        decision = (self.decision, 18 if self.wordy else 10)
+        return places | stacked(
+            right, [(self.alarms, 12), (self.story, 12 if self.cascades else 10), decision, *asides]
+        )
+
+
+def chart_panel(chart: Chart, side: int = 0) -> Panel:
+    return (MapPanel if chart.kind == "map" else ChartPanel)(chart, side)
+
+
+def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
+    main, *small = (chart_panel(one) for one in (*about.charts, OPINION, STRESS) if one.kind == "lines")
+    spread = next((chart_panel(one) for one in about.charts if one.kind == "map"), None)
+    asides: list[Panel] = [calls] if calls else []
+    asides += [RankingPanel(kind) for kind in about.events if kind.ranked]
+    if about.texts and not any(kind.ranked for kind in about.events):
+        asides.append(MessagesPanel("Messages"))
+    return EpisodePanels(
+        main,
+        AgentsPanel("Agents"),
+        AlarmsPanel("Alarms"),
+        DecisionPanel("Decision"),
+        StoryPanel("Story"),
+        SignalsPanel("Signals"),
+        list(small),
+        asides,
+        deciders(about),
+        cascades=any(kind.standing for kind in about.events),
+        wordy=any(seats.kind not in ("rule", "script") for seats in about.seats),
+        spread=spread,
+    )

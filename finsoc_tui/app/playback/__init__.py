@@ -1,0 +1,1 @@
+"""From a run's reader to the cursor that every panel draws."""

@@ -1,0 +1,75 @@
+"""One episode as a screen holds it: what has been read so far."""
+
+from dataclasses import dataclass, field
+
+from finsoc_replays.replay.account import Account, account
+from finsoc_replays.replay.bookmarks import Bookmark
+from finsoc_replays.replay.episode import Episode, Grid
+from finsoc_replays.store import Reader, Run
+from finsoc_tui.app.playback.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    episode: Episode
+    account: Account
+    grid: Grid
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """Where the user is looking. Every panel draws from this alone."""
+
+    reading: Reading
+    turn: int
+    agent: int
+    window: tuple[int, int]  # the turns on every time axis
+    known: int  # nothing past this turn is drawn
+    bookmarks: tuple[Bookmark, ...] = ()
+    no_return: int | None = None
+    parting: int | None = None  # where two compared episodes first differ
+    other: Episode | None = None  # the one that it is compared with
+
+    @property
+    def episode(self) -> Episode:
+        return self.reading.episode
+
+
+@dataclass
+class Tape:
+    source: Source
+    number: int
+    asset: int | None = None
+    reading: Reading | None = None
+    bookmarks: list[Bookmark] = field(default_factory=list)
+    no_return: int | None = None
+
+    @property
+    def run(self) -> Run:
+        return self.source.run
+
+    @property
+    def whole(self) -> bool:
+        held = self.reading and self.reading.episode
+        return bool(held and held.outcome and (held.number, held.asset) == (self.number, self.asset))
+
+    async def load(self, turn: int, agent: int) -> None:
+        wanted = self.number, self.asset
+
+        def read(reader: Reader) -> Reading:
+            episode = Episode(self.run, reader, *wanted)
+            return Reading(episode, account(episode), episode.grid(reader, turn, agent))
+
+        reading = await self.source.read(read)
+        if wanted == (self.number, self.asset):
+            self.reading = reading
+
+    async def cover(self, turn: int, agent: int) -> bool:
+        """Read another piece of a large episode if this place needs it, and say whether it did."""
+        held = self.reading
+        if held is None or held.episode.holds(held.grid, turn, agent):
+            return False
+        grid = await self.source.read(lambda reader: held.episode.grid(reader, turn, agent))
+        if self.reading is held:
+            self.reading = Reading(held.episode, held.account, grid)
+        return True

@@ -1,0 +1,1 @@
+"""The full screens, and the keys that they share."""

@@ -1,0 +1,79 @@
+"""A run's episodes as a list to sort."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from finsoc_replays import Run
+from finsoc_replays.replay.overview import MOST_LISTED, ORDERS, episode_rows
+from finsoc_tui.app.playback.source import Source
+from finsoc_tui.app.screens.analyses import has_commitments
+from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.run_keys import RunKeys
+from finsoc_tui.app.widgets.columns import episode_columns
+from finsoc_tui.app.widgets.listing import MOVE_KEYS, Listing
+from finsoc_tui.drawing.cells import Line, span
+
+
+class EpisodeList(RunKeys):
+    DEFAULT_CSS = "EpisodeList Listing { margin-top: 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *MOVE_KEYS,
+        Binding("enter", "open", "replay", tooltip="Replay this episode"),
+        Binding("s", "sort", "sort", tooltip="Sort by outcome, early commitment, alarm or number"),
+    ]
+    offered = "enter s t c r"
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._source = Source(run)
+        self._orders = [one for one in ORDERS if has_commitments(run) or one != "early commitment"]
+        self.listing = Listing(episode_columns(run, lambda: self.palette))
+
+    def body(self) -> ComposeResult:
+        yield self.listing
+
+    def titles(self) -> list[str]:
+        episodes = self._source.run.manifest.episodes
+        shown = f"the first {MOST_LISTED:,} of {episodes:,}" if episodes > MOST_LISTED else f"{episodes:,}"
+        return ["Episodes", shown, self._source.run.id]
+
+    def status(self) -> Line:
+        return [span("by ", self.palette.faint), span(self._orders[0], bold=True)]
+
+    def in_hand(self) -> tuple[Run, int | None]:
+        return self._source.run, self.listing.selected["episode"] if self.listing.selected else None
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "episodes" and super().check_action(action, parameters)
+
+    def on_screen_resume(self) -> None:
+        self.spawn(self._follow, "list")
+
+    def on_screen_suspend(self) -> None:
+        self.workers.cancel_group(self, "list")
+
+    def on_unmount(self) -> None:
+        self._source.close()
+
+    async def _follow(self) -> None:
+        async for _ in self._source.changes():
+            rows = await self._source.read(lambda reader: episode_rows(self._source.run, reader, self._orders[0]))
+            self.listing.fill(rows, "No episode has begun.", self.listing.place)
+
+    def action_move(self, rows: int) -> None:
+        self.listing.move(rows)
+
+    def action_sort(self) -> None:
+        self._orders.append(self._orders.pop(0))
+        self.listing.place = 0
+        self.heading.redraw()
+        self.spawn(self._follow, "list")
+
+    def on_chosen(self) -> None:
+        self.action_open()
+
+    def action_open(self) -> None:
+        if row := self.listing.selected:
+            self.app.push_screen(EpisodeScreen(self._source, row["episode"]))

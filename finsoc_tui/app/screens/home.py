@@ -1,0 +1,223 @@
+"""Stored and running runs."""
+
+import asyncio
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.events import Resize
+from textual.widgets import Input
+
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.models.purse import dollars
+from finsoc_replays import Run
+from finsoc_replays.pages import Exhibit, Note, Page
+from finsoc_replays.replay.account import counted
+from finsoc_replays.replay.shelf import ORDERS, Shelf
+from finsoc_tui.app.screens import analyses
+from finsoc_tui.app.screens.demo import Curtain
+from finsoc_tui.app.screens.run_keys import RunKeys
+from finsoc_tui.app.screens.wall import screen_for
+from finsoc_tui.app.screens.welcome import welcome_lines
+from finsoc_tui.app.widgets.canvas import Sketch
+from finsoc_tui.app.widgets.columns import run_columns
+from finsoc_tui.app.widgets.dialogs import Confirm
+from finsoc_tui.app.widgets.listing import MOVE_KEYS, Listing
+from finsoc_tui.app.widgets.sheet import Sheet
+from finsoc_tui.drawing.cells import Line, apart, span
+from finsoc_tui.drawing.palette import ink
+
+POLL_SECONDS, PREVIEW_SECONDS, PREVIEW_FROM = 1.0, 0.12, 32
+
+
+class HomeScreen(RunKeys):
+    AUTO_FOCUS = ""
+    DEFAULT_CSS = """
+    HomeScreen #filter { margin: 1 2 0 2; display: none; background: $panel; }
+    HomeScreen Listing { margin-top: 1; }
+    HomeScreen #welcome { height: 1fr; display: none; }
+    HomeScreen #about { height: 2; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *MOVE_KEYS,
+        Binding("enter", "open", "open", tooltip="Open this run"),
+        Binding("n", "new", "new run", tooltip="Start a run of any scenario"),
+        Binding("d", "demo", "demo", tooltip="Play the demo"),
+        Binding("slash", "filter", "filter", tooltip="Filter the runs"),
+        Binding("s", "sort", "sort", tooltip="Sort by scenario, outcome, alarms, cost or age"),
+        Binding("R", "resume", "resume", tooltip="Resume this interrupted run"),
+        Binding("S", "stop", "stop", tooltip="Stop this run; it can be resumed"),
+        Binding("D,delete", "delete", "delete", tooltip="Delete this run"),
+        Binding("escape", "clear", "clear filter", tooltip="Clear the filter"),
+    ]
+    offered = "enter R S n slash c t r s d D"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._orders, self._loaded = list(ORDERS), False
+        self._previewed: object = None
+        self.listing = Listing(run_columns(lambda: self.palette))
+        self._filter = Input(placeholder="scenario, model, outcome, status…", compact=True, id="filter")
+        self._welcome = Sketch(lambda width, height: welcome_lines(self.palette, width, height), "welcome")
+        self._about, self.preview = Sketch(self._draw_about, "about"), Sheet(id="preview")
+
+    def body(self) -> ComposeResult:
+        self._shelf = Shelf(self.finsoc.store)
+        yield from (self._filter, self.listing, self._welcome, self._about, self.preview)
+
+    def titles(self) -> list[str]:
+        return ["Runs", str(self.finsoc.store.path)]
+
+    def status(self) -> Line:
+        shown, stored = len(self.listing.rows), len(self._shelf.entries)
+        count = counted(stored, "run") if shown == stored else f"{shown:,} of {stored:,}"
+        return [span(f"{count} by ", self.palette.faint), span(self._orders[0], bold=True)] if stored else []
+
+    def explained(self) -> list[Exhibit]:
+        return [Note("Open a run, then an episode. There, `w` says what happened, and `t` what would have saved it.")]
+
+    def in_hand(self) -> tuple[Run, None] | None:
+        return (self.listing.selected[0], None) if self.listing.selected else None
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        run, entry = self.listing.selected or (None, None)
+        status = entry.status if entry else None
+        applies = {
+            "resume": status == "interrupted" and bool(run and run.manifest.world),
+            "stop": bool(run and self.finsoc.running.job(run.id)),
+            "delete": status not in (None, "running"),
+            "open": bool(run) or not self._shelf.entries,
+            "filter": bool(self._shelf.entries),
+            "sort": bool(run),
+            "clear": self._filter.display,
+        }
+        return applies[action] if action in applies else super().check_action(action, parameters)
+
+    def on_screen_resume(self) -> None:
+        self.spawn(self._follow, "watching")
+
+    def on_screen_suspend(self) -> None:
+        self.workers.cancel_group(self, "watching")
+
+    async def _follow(self) -> None:
+        await asyncio.to_thread(self._shelf.refresh)
+        self._loaded = True
+        while True:
+            self._fill()
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                if await asyncio.to_thread(self._shelf.refresh):
+                    break
+
+    def failed(self, error: FinsocError) -> None:
+        if not self._loaded:
+            self.listing.fill([], str(error))
+        super().failed(error)
+
+    def _fill(self, keep: bool = True) -> None:
+        rows = self._shelf.matching(self._filter.value, self._orders[0])
+        held = self.listing.selected[0].id if self.listing.selected and keep else None
+        place = next((at for at, (run, _) in enumerate(rows) if run.id == held), self.listing.place * keep)
+        self.listing.fill(rows, "No run matches. Esc clears the filter.", place)
+        self._lay_out()
+        self.heading.redraw()
+
+    def on_resize(self, event: Resize) -> None:
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        empty, tall = self._loaded and not self._shelf.entries, self.size.height >= PREVIEW_FROM
+        self._welcome.display, self.listing.display = empty, not empty
+        self.preview.display, self._about.display = tall and not empty, not empty
+        self.preview.styles.height = max(self.size.height // 2, self.size.height - len(self._shelf.entries) - 7)
+        self._preview()
+
+    def _draw_about(self, width: int, height: int) -> list[Line]:
+        if not (held := self.in_hand()):
+            return []
+        manifest, palette = held[0].manifest, self.palette
+        about = manifest.cells[0].scenario.about if manifest.cells[0].scenario else ""
+        words = span(manifest.reason, palette.caution) if manifest.reason else span(about, palette.faint)
+        line = [span("─ ", palette.rule), span(f"{held[0].id} ", bold=True), span(" "), words, span(" ")]
+        return [[], apart(line, [], width, "─", ink(palette.rule))]
+
+    def on_highlighted(self) -> None:
+        self.refresh_bindings()
+        self._about.redraw()
+        self._preview()
+
+    def _preview(self) -> None:
+        async def fill(run: Run) -> None:
+            await asyncio.sleep(PREVIEW_SECONDS)
+            try:
+                page = await asyncio.to_thread(analyses.glance, run)
+            except FinsocError as error:
+                page = Page("", [Note(str(error), "caution")])
+            self.preview.show(Page("", page.exhibits))
+
+        selected = self.listing.selected if self.preview.display else None
+        shown = selected and (selected[1].run, selected[1].status)
+        if shown != self._previewed:
+            self._previewed = shown
+            self.preview.show(None)
+            self.workers.cancel_group(self, "preview")
+            if selected:
+                self.spawn(lambda: fill(selected[0]), "preview")
+
+    def action_move(self, rows: int) -> None:
+        self.listing.move(rows)
+
+    def on_chosen(self) -> None:
+        self.action_open()
+
+    def action_open(self) -> None:
+        if held := self.in_hand():
+            self.app.push_screen(screen_for(held[0]))
+        elif self._loaded:
+            self.action_demo()
+
+    def action_demo(self) -> None:
+        self.app.push_screen(Curtain())
+
+    def action_new(self) -> None:
+        from finsoc_tui.app.forms.new_run import NewRun
+
+        self.app.push_screen(NewRun())
+
+    def action_filter(self) -> None:
+        self._filter.display = True
+        self._filter.focus()
+
+    def on_input_changed(self) -> None:
+        self._fill(keep=False)
+
+    def on_input_submitted(self) -> None:
+        self.set_focus(None)
+
+    def action_clear(self) -> None:
+        self._filter.value, self._filter.display = "", False
+        self.set_focus(None)
+
+    def action_sort(self) -> None:
+        self._orders.append(self._orders.pop(0))
+        self._fill(keep=False)
+
+    def action_resume(self) -> None:
+        from finsoc_tui.app.forms.starting import resume
+
+        if held := self.in_hand():
+            self.spawn(lambda: resume(self, held[0]), "start")
+
+    def action_stop(self) -> None:
+        if (held := self.in_hand()) and (job := self.finsoc.running.job(held[0].id)):
+            job.stop()
+
+    def action_delete(self) -> None:
+        async def delete(run: Run, cost: float | None) -> None:
+            paid = f" Its model calls cost {dollars(cost)}." if cost else ""
+            if await self.app.push_screen_wait(Confirm(f"Delete {run.id}?", f"Its record is gone for good.{paid}")):
+                await asyncio.to_thread(self.finsoc.store.delete, run)
+                self.spawn(self._follow, "watching")
+
+        if selected := self.listing.selected:
+            self.spawn(lambda: delete(selected[0], selected[1].cost), "delete")

@@ -1,0 +1,63 @@
+"""The result of any analysis, worked out on a thread and shown as it fills in."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from finsoc_engine.errors import FinsocError
+from finsoc_replays.pages import Note, Page
+from finsoc_tui.app.screens.view import View
+from finsoc_tui.app.widgets.listing import MOVE_KEYS
+from finsoc_tui.app.widgets.sheet import Sheet
+from finsoc_tui.drawing.cells import Line, span
+
+Pages = Callable[[], Page | Iterable[Page]]
+
+
+class PageScreen(View):
+    """`make` gives a page, or ever fuller ones. Leaving the screen stops it at the next."""
+
+    DEFAULT_CSS = "PageScreen Sheet { margin-top: 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *MOVE_KEYS[2:],
+        Binding("down,j", "move(1)", "scroll", key_display="↑↓", tooltip="Scroll down"),
+        Binding("up,k", "move(-1)", show=False, tooltip="Scroll up"),
+        Binding("space", "move(15)", show=False),
+    ]
+
+    def __init__(self, name: str, make: Pages) -> None:
+        super().__init__()
+        self._name_shown, self._make = name, make
+        self.working = True
+        self.sheet = Sheet("Working…")
+
+    def body(self) -> ComposeResult:
+        yield self.sheet
+
+    def titles(self) -> list[str]:
+        return [self._name_shown]
+
+    def status(self) -> Line:
+        return [span("working…", self.palette.caution)] if self.working else []
+
+    def on_mount(self) -> None:
+        self.spawn(self._fill, "page")
+
+    async def _fill(self) -> None:
+        try:
+            made = await asyncio.to_thread(self._make)
+            pages = iter([made] if isinstance(made, Page) else made)
+            while page := await asyncio.to_thread(next, pages, None):
+                self.sheet.show(page)
+        finally:
+            self.working = False
+            self.heading.redraw()
+
+    def failed(self, error: FinsocError) -> None:
+        self.sheet.show(Page("", [Note(f"✕ {error}", "caution")]))
+
+    def action_move(self, lines: int) -> None:
+        self.sheet.move(lines)

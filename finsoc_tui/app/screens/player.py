@@ -1,0 +1,245 @@
+"""Panels over one cursor, for one episode or for two side by side."""
+
+from functools import partial
+from typing import ClassVar
+
+from rich.cells import cell_len
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.events import Resize
+
+from finsoc_engine.description import Description
+from finsoc_engine.monitor import SIGNALS
+from finsoc_replays.pages import Exhibit, Table
+from finsoc_replays.replay.decision import decision_notes, decision_page
+from finsoc_replays.replay.episode import deciders
+from finsoc_tui.app.panels.board import WIDE, Board
+from finsoc_tui.app.panels.panel import Sought, Zoomed
+from finsoc_tui.app.panels.timeline import Timeline, marks
+from finsoc_tui.app.panels.words import DecisionPanel
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.playback.tape import Cursor, Tape
+from finsoc_tui.app.screens.page import PageScreen
+from finsoc_tui.app.screens.timed import Timed
+from finsoc_tui.app.widgets.canvas import Sketch
+from finsoc_tui.app.widgets.dialogs import Ask
+from finsoc_tui.drawing.cells import Line, span
+
+SIGNS = (
+    ("▲ · ▼", "An agent's stance, with its conviction or stated probability where there is room."),
+    ("■ □ ✕", "Committed; still bound, but has given notice; left."),
+    ("! ○ ◆", "In the grid: an unread reply, so no decision; an answer with no stance; both sides, in two assets."),
+    ("△ ▲ ‼", "An alarm: watch, warning, critical."),
+    ("◆ ⚑ ⊘", "On the timeline: an event; a bookmark; the point of no return."),
+)
+
+
+class Player(Timed):
+    DEFAULT_CSS = "Player #caption { height: 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h", "step(-1)", show=False, tooltip="One turn back"),
+        Binding("right,l", "step(1)", "step", key_display="←→", tooltip="One turn on"),
+        Binding("up,k", "pick(-1)", show=False, tooltip="The agent above"),
+        Binding("down,j", "pick(1)", "agent", key_display="↑↓", tooltip="The agent below"),
+        Binding("a", "alarm(1)", "alarm", tooltip="Jump to the next alarm"),
+        Binding("A", "alarm(-1)", show=False, tooltip="Jump to the previous alarm"),
+        Binding("m", "mark(1)", show=False, tooltip="Jump to the next mark on the timeline"),
+        Binding("M", "mark(-1)", show=False, tooltip="Jump to the previous mark on the timeline"),
+        Binding("pageup,shift+left", "leap(-1)", show=False, tooltip="Seek back a tenth"),
+        Binding("pagedown,shift+right", "leap(1)", show=False, tooltip="Seek on a tenth"),
+        Binding("g", "ask_turn", show=False, tooltip="Go to a turn by number"),
+        Binding("z", "zoom(0.5)", show=False, tooltip="Zoom in on the cursor"),
+        Binding("x,Z", "zoom(2)", show=False, tooltip="Zoom out"),
+        Binding("enter", "decision", "decision", tooltip="Open this decision: prompt, raw reply, retries and cost"),
+        *(Binding(str(key), f"maximise({key})", show=False) for key in range(1, 10)),
+        Binding("0", "maximise(0)", show=False, key_display="1–9, 0", tooltip="Show one panel alone, or all again"),
+        Binding("tab", "cycle(1)", show=False, priority=True, tooltip="Show the next panel alone, hidden ones too"),
+        Binding("shift+tab", "cycle(-1)", show=False, priority=True),
+        Binding("escape", "back", "back", tooltip="Go back one screen"),
+    ]
+    board: Board
+    reveals = False  # draws nothing that the playhead has not reached
+
+    def __init__(self, tapes: list[Tape], playhead: Playhead, agent: int = 0) -> None:
+        super().__init__(playhead)
+        self.tapes, self.agent, self.side = tapes, agent, 0
+        self.parting: int | None = None
+        self.timeline, self.caption = Timeline(""), Sketch(self.draw_caption, "caption")
+        self._detail_wanted = self.reading_detail = False
+
+    @property
+    def about(self) -> Description:
+        return self.tapes[0].run.manifest.cell_of(self.tapes[0].number).description
+
+    def draw_caption(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def caption_height(self, roomy: bool) -> int:
+        return 1
+
+    def loaded(self, tape: Tape) -> None:
+        """More of a tape has been read."""
+
+    def body(self) -> ComposeResult:
+        yield from (self.spending, self.caption, self.board, self.timeline)
+
+    def on_compose(self) -> None:
+        self.follow()
+
+    def on_screen_resume(self) -> None:
+        self.follow()
+
+    def follow(self) -> None:
+        """Read each unfinished episode, and go on reading while it grows."""
+        busy = {one.group for one in self.workers if one.node is self and not one.is_finished}
+        for side, tape in enumerate(self.tapes):
+            if not tape.whole and f"tape {side}" not in busy:
+                self.spawn(partial(self._follow, tape), f"tape {side}")
+
+    def on_unmount(self) -> None:
+        for tape in self.tapes:
+            tape.source.close()
+
+    def on_resize(self, event: Resize) -> None:
+        roomy = event.size.height >= WIDE.height + 6
+        self.timeline.styles.height, self.caption.styles.height = 2 + roomy, self.caption_height(roomy)
+        self.fit_names()
+
+    def fit_names(self) -> None:
+        """Charts as wide as the agents' grid share its gutter, so that their cursors line up."""
+        longest = max((cell_len(name) for name, _ in self.about.agents[-200:]), default=0)
+        self.board.name_width = longest + 1
+        self.board.place()
+
+    async def _follow(self, tape: Tape) -> None:
+        async for _ in tape.source.changes():
+            await self.load(tape)
+            if tape.whole or not (self.is_current or self.playhead.turns == 0):
+                return
+
+    async def load(self, tape: Tape) -> None:
+        await tape.load(10**9 if self.playhead.following else int(self.playhead.position), self.agent)
+        episodes = [one.reading.episode for one in self.tapes if one.reading]
+        growing = tape.source.writing and any(one.outcome is None for one in episodes)
+        # An episode that ended early fills the width, unless its end is still to be revealed.
+        over = all(one.outcome for one in episodes) and not self.reveals and not self.playhead.growing
+        self.playhead.recorded(max((one.turns for one in episodes), default=0), self.about.horizon, growing, over)
+        self.loaded(tape)
+        self.moved()
+
+    def cursor(self, side: int = 0) -> Cursor | None:
+        tape, head = self.tapes[side], self.playhead
+        if tape.reading is None:
+            return None
+        turns = tape.reading.episode.turns
+        kept = tuple(one for one in tape.bookmarks if one.episode == tape.number)
+        known = min(turns, head.seen) if self.reveals else turns
+        agent = min(self.agent, max(0, deciders(tape.reading.episode.description) - 1))
+        other = next((one.reading.episode for one in self.tapes if one is not tape and one.reading), None)
+        marked = kept, tape.no_return, self.parting
+        return Cursor(tape.reading, min(head.turn, turns), agent, head.window, known, *marked, other)
+
+    def show(self) -> None:
+        cursors = [self.cursor(side) for side in range(len(self.tapes))]
+        for panel in self.board.panels:
+            panel.show(cursors[panel.side])
+        self.timeline.extent = self.playhead.extent
+        by_length = sorted(filter(None, cursors), key=lambda one: one.episode.turns)
+        self.timeline.others, self.timeline.cursor = by_length[:-1], by_length[-1] if by_length else None
+        self.timeline.redraw()
+        self.caption.redraw()
+        self._detail_wanted = True
+        if not self.reading_detail:
+            self.reading_detail = True
+            self.spawn(self._read_detail, "detail")
+
+    async def _read_detail(self) -> None:
+        """One reading at a time, always of the latest place, however fast the cursor moves."""
+        try:
+            while self._detail_wanted:
+                self._detail_wanted = False
+                for tape in self.tapes:
+                    if await tape.cover(self.playhead.turn, self.agent):
+                        self.show()
+                for panel in self.board.panels:
+                    if isinstance(panel, DecisionPanel) and (at := self.cursor(panel.side)) and at.turn:
+                        read = partial(decision_notes, at.episode, turn=at.turn, agent=at.agent)
+                        panel.say(at, await self.tapes[panel.side].source.read(read))
+        finally:
+            self.reading_detail = False
+
+    def status(self) -> Line:
+        head, cursor = self.playhead, self.cursor()
+        place = f"  {self.about.turn_word} {head.turn:,}/{self.about.horizon or head.turns:,}"
+        if cursor and cursor.turn and (time := str(cursor.episode.series["time"][cursor.turn - 1])) != "NaT":
+            place += f"  {time[:16].replace('T', ' ')}"
+        return [*head.badge(self.palette), span(place, bold=True)]
+
+    def explained(self) -> list[Exhibit]:
+        measures = [(one.label, one.meaning) for one in (*SIGNALS[2:], *self.about.series) if one.meaning]
+        return [Table("Signals", ("", ""), measures), Table("Signs", ("", ""), SIGNS)]
+
+    def on_sought(self, message: Sought) -> None:
+        if message.agent is not None and message.agent < deciders(self.about):
+            self.agent = message.agent
+        self.go_to(message.turn)
+        if message.opened:
+            self.action_decision()
+
+    def on_zoomed(self, message: Zoomed) -> None:
+        self.action_zoom(message.factor)
+
+    def action_zoom(self, factor: float) -> None:
+        self.playhead.zoom(factor)
+        self.moved()
+
+    def action_leap(self, direction: int) -> None:
+        first, last = self.playhead.window
+        self.action_step(direction * max(1, (last - first + 1) // 10))
+
+    def action_pick(self, step: int) -> None:
+        self.agent = (self.agent + step) % max(1, deciders(self.about))
+        self.moved()
+
+    def _jump(self, turns: list[int], direction: int, what: str) -> None:
+        """To the nearest of some turns, going round at either end."""
+        if not turns:
+            return self.finsoc.tell(f"This episode has no {what}.")
+        ahead = [one for one in turns if (one - self.playhead.turn) * direction > 0] or turns
+        return self.go_to(min(ahead) if direction > 0 else max(ahead))
+
+    def action_alarm(self, direction: int) -> None:
+        turns = [one.turn for tape in self.tapes if tape.reading for one in tape.reading.episode.raisings]
+        self._jump(turns, direction, "alarms")
+
+    def action_mark(self, direction: int) -> None:
+        cursors = filter(None, map(self.cursor, range(len(self.tapes))))
+        self._jump([mark[0] for cursor in cursors for mark in marks(cursor, self.palette)], direction, "marks")
+
+    def action_ask_turn(self) -> None:
+        def go(answer: str | None) -> None:
+            if answer:
+                self.go_to(int(answer))
+
+        question = f"Go to which {self.about.turn_word}? 1 to {self.playhead.turns:,}"
+        self.app.push_screen(Ask(question, restrict=r"[0-9]{0,10}"), go)
+
+    def action_decision(self) -> None:
+        self.go_to(self.playhead.turn)
+        if at := self.cursor(self.side):
+            source = self.tapes[self.side].source
+            read = partial(decision_page, at.episode, turn=at.turn, agent=at.agent)
+            self.app.push_screen(PageScreen("Decision", lambda: source.read_now(read)))
+
+    def action_maximise(self, key: int) -> None:
+        self.board.maximise(self.board.panels[key - 1] if 0 < key <= len(self.board.panels) else None)
+
+    def action_cycle(self, step: int) -> None:
+        views = [None, *self.board.panels]
+        self.board.maximise(views[(views.index(self.board.alone) + step) % len(views)])
+
+    def action_back(self) -> None:
+        if self.board.alone:
+            self.board.maximise(None)
+        else:
+            self.finsoc.action_leave()

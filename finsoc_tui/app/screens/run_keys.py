@@ -1,0 +1,56 @@
+"""The keys that open a run's analyses, on every screen that has a run in hand."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from finsoc_replays import Run
+from finsoc_tui.app.screens import analyses
+from finsoc_tui.app.screens.page import PageScreen
+from finsoc_tui.app.screens.view import View
+
+
+class RunKeys(View):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "results", "results", tooltip="The run's results, with intervals"),
+        Binding("t", "threshold", "what saves it", tooltip="What would have saved it: the commitment threshold"),
+        Binding("u", "audit", "audit", tooltip="Audit the agents: how many opinions do they amount to?"),
+        Binding("e", "episodes", "episodes", tooltip="List the run's episodes"),
+        Binding("c", "compare", "compare", tooltip="Compare with another run or episode"),
+    ]
+
+    def in_hand(self) -> tuple[Run, int | None] | None:
+        """The run, and the episode if there is one."""
+        raise NotImplementedError
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action not in ("results", "episodes", "compare", "threshold", "audit"):
+            return True
+        held = self.in_hand()
+        if held and action == "threshold":
+            return analyses.has_commitments(held[0])
+        return held is not None and (action != "episodes" or held[0].manifest.episodes > 1)
+
+    def action_threshold(self) -> None:
+        if held := self.in_hand():
+            self.app.push_screen(PageScreen("Threshold", lambda: analyses.threshold(*held)))
+
+    def action_audit(self) -> None:
+        if held := self.in_hand():
+            self.app.push_screen(PageScreen("Audit", lambda: analyses.audit(held[0], held[1] or 0)))
+
+    def action_results(self) -> None:
+        if held := self.in_hand():
+            self.app.push_screen(PageScreen("Results", lambda: analyses.results(held[0])))
+
+    def action_episodes(self) -> None:
+        from finsoc_tui.app.screens.episode_list import EpisodeList
+
+        if held := self.in_hand():
+            self.app.push_screen(EpisodeList(held[0]))
+
+    def action_compare(self) -> None:
+        from finsoc_tui.app.screens.compare import choose_other
+
+        if held := self.in_hand():
+            choose_other(self, held[0], held[1] or 0)

@@ -1,0 +1,95 @@
+"""What every full screen has: a heading, a footer of keys, help, and a notice when the window is too small."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.events import Resize
+from textual.screen import Screen
+
+from finsoc_engine.errors import FinsocError
+from finsoc_replays.pages import Exhibit
+from finsoc_tui.app.themes import palette_of
+from finsoc_tui.app.widgets.canvas import Sketch
+from finsoc_tui.app.widgets.key_bar import KeyBar
+from finsoc_tui.drawing.cells import Line, apart, span, wrapped
+from finsoc_tui.drawing.palette import Palette
+
+if TYPE_CHECKING:
+    from finsoc_tui.app.application import FinsocApp
+
+SMALLEST = 40, 12
+
+
+class View(Screen[None]):
+    DEFAULT_CSS = """
+    View { layers: body notice; overflow: hidden; }
+    View > #heading { dock: top; height: 1; background: $panel; }
+    View > #notice { layer: notice; dock: top; width: 100%; height: 100%; background: $background; display: none; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.leave", "back", tooltip="Go back one screen")]
+    offered = ""  # the footer's keys, by falling importance
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.heading = Sketch(self._draw_heading, "heading")
+        self._notice = Sketch(self._draw_notice, "notice")
+
+    @property
+    def finsoc(self) -> "FinsocApp":
+        return cast("FinsocApp", self.app)
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.app)
+
+    def compose(self) -> ComposeResult:
+        yield self.heading
+        yield from self.body()
+        yield KeyBar(self.offered.split())
+        yield self._notice
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def titles(self) -> list[str]:
+        """The screen's name, then details by falling importance."""
+        raise NotImplementedError
+
+    def status(self) -> Line:
+        return []
+
+    def explained(self) -> list[Exhibit]:
+        """What help says about this screen, beside its keys."""
+        return []
+
+    def spawn(self, work: Callable[[], Awaitable[None]], group: str) -> None:
+        """Run in the background, in place of the group's earlier work. A failure is shown, and the app goes on."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except FinsocError as error:
+                self.failed(error)
+
+        self.run_worker(cast(Any, guarded), group=group, exclusive=True)
+
+    def failed(self, error: FinsocError) -> None:
+        self.finsoc.tell(str(error), "error")
+
+    def on_resize(self, event: Resize) -> None:
+        self._notice.display = event.size.width < SMALLEST[0] or event.size.height < SMALLEST[1]
+
+    def _draw_heading(self, width: int, height: int) -> list[Line]:
+        palette, (name, *details), status = self.palette, self.titles(), [span(" "), *self.status(), span(" ")]
+        left = [span(" finsoc ", palette.background, palette.up, True), span(f" {name}", bold=True)]
+        for detail in filter(None, details):
+            more = [*left, span(" · ", palette.faint), span(detail, palette.faint)]
+            if sum(one.cell_length for one in more + status) <= width:
+                left = more
+        return [apart(left, status, width)]
+
+    def _draw_notice(self, width: int, height: int) -> list[Line]:
+        lines = wrapped(f"finsoc needs {SMALLEST[0]}×{SMALLEST[1]}. This window is {width}×{height}.", width)
+        return [[]] * ((height - len(lines)) // 2) + [[span(line.center(width))] for line in lines]

@@ -1,0 +1,155 @@
+"""Many episodes at once, the most endangered first."""
+
+from collections import Counter
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.events import Resize
+
+from finsoc_replays import Run
+from finsoc_replays.pages import Exhibit, Note
+from finsoc_replays.replay.overview import MOST_TILES, Tile, ranked, wall
+from finsoc_tui.app.panels.panel import joined
+from finsoc_tui.app.panels.tiles import Scale, TilePicked, Tiles
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.playback.source import Source
+from finsoc_tui.app.screens import analyses
+from finsoc_tui.app.screens.compare import CompareScreen
+from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.page import PageScreen
+from finsoc_tui.app.screens.run_keys import RunKeys
+from finsoc_tui.app.screens.timed import Timed, calls_out
+from finsoc_tui.app.screens.view import View
+from finsoc_tui.app.widgets.canvas import Sketch
+from finsoc_tui.app.widgets.columns import cell_label, verdict_cell
+from finsoc_tui.drawing.cells import Line, apart, length, span
+
+
+def screen_for(run: Run, paced: bool = False) -> View:
+    """A run as it stands now, or `paced` from its start, as suits one that rule agents finish at once."""
+    live = run.manifest.status == "running" and (calls_out(run) or not paced)
+    if run.manifest.kind == "fork" and run.manifest.episodes == 1:
+        from finsoc_replays.forks import origin_of
+
+        if origin := origin_of(run):
+            return CompareScreen(origin, (run, 0))
+    if run.manifest.episodes == 1:
+        return EpisodeScreen(run, playhead=Playhead(following=live))
+    if analyses.is_survey(run) and run.manifest.status == "complete":
+        return PageScreen("Results", lambda: analyses.results(run))
+    return WallScreen(run, Playhead(following=live or not paced))
+
+
+class WallScreen(Timed, RunKeys):
+    DEFAULT_CSS = "WallScreen #tally { height: 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "zoom in", tooltip="Zoom in on this episode"),
+        Binding("left,h", "move(-1, 0)", show=False, tooltip="The tile to the left"),
+        Binding("right,l", "move(1, 0)", "choose", key_display="←↑↓→", tooltip="The tile to the right"),
+        Binding("up,k", "move(0, -1)", show=False, tooltip="The tile above"),
+        Binding("down,j", "move(0, 1)", show=False, tooltip="The tile below"),
+    ]
+    offered = "enter space e t r right c"
+
+    def __init__(self, run: Run, playhead: Playhead) -> None:
+        super().__init__(playhead)
+        self._source, self._about = Source(run), run.manifest.cells[0].description
+        self._read: list[Tile] | None = None
+        self._chosen: int | None = None  # until the user chooses, the most endangered
+        self.tiles, self.tally = Tiles(), Sketch(self._draw_tally, "tally")
+
+    def body(self) -> ComposeResult:
+        yield from (self.spending, self.tally, self.tiles)
+
+    def titles(self) -> list[str]:
+        manifest = self._source.run.manifest
+        players = ", ".join(dict.fromkeys(cell.description.players for cell in manifest.cells))
+        return [self._about.title, f"{players} agents", f"{manifest.episodes:,} episodes", self._source.run.id]
+
+    def status(self) -> Line:
+        head = self.playhead
+        return [*head.badge(self.palette), span(f"  {self._about.turn_word} {head.turn:,}/{head.extent:,}", bold=True)]
+
+    def explained(self) -> list[Exhibit]:
+        what = self._about.charts[0].title.lower() if self._about.charts else "bias diversity"
+        text = (
+            f"Each tile is one episode: {what}, on axes that all share. Those in play come first, by their gravest "
+            f"alarm and then by the figure at their foot; then the failed; then the rest. The wall holds {MOST_TILES} "
+            "episodes, and always those in play."
+        )
+        return [Note(text)]
+
+    def in_hand(self) -> tuple[Run, int | None]:
+        return self._source.run, None
+
+    def on_mount(self) -> None:
+        self.follow_calls(self._source.run)
+
+    def on_screen_resume(self) -> None:
+        self.spawn(self._follow, "wall")
+
+    def on_screen_suspend(self) -> None:
+        self.workers.cancel_group(self, "wall")
+
+    def on_resize(self, event: Resize) -> None:
+        self.call_after_refresh(self.tally.redraw)
+
+    def on_unmount(self) -> None:
+        self._source.close()
+
+    async def _follow(self) -> None:
+        source = self._source
+        async for _ in source.changes():
+            self._read = await source.read(lambda reader: wall(source.run, reader, self._read or ()))
+            self.playhead.recorded(
+                max((one.turns for one in self._read), default=0), self._about.horizon, source.writing
+            )
+            self.tiles.scale = Scale.of(self._read, self.playhead.extent)
+            self.tiles.labels = {one.episode: cell_label(source.run, one.episode) for one in self._read}
+            self.moved()
+
+    def show(self) -> None:
+        if self._read is not None:
+            self.tiles.turn = self.playhead.turn
+            self.tiles.tiles = tiles = ranked(self._read, self.playhead.turn)
+            self.tiles.place = next((at for at, one in enumerate(tiles) if one.episode == self._chosen), 0)
+        self.tiles.redraw()
+        self.tally.redraw()
+
+    def _draw_tally(self, width: int, height: int) -> list[Line]:
+        palette, tiles, manifest = self.palette, self._read or [], self._source.run.manifest
+        ended = Counter((one.verdict, one.success) for one in tiles if one.over(self.playhead.turn))
+        going = "unfinished" if self.playhead.at_end and not self._source.writing else "in play"
+        parts = [verdict_cell(f"{count} {word}", won, palette) for (word, won), count in sorted(ended.items(), key=str)]
+        if left := len(tiles) - ended.total():
+            parts.insert(0, [span(f"{left} {going}", bold=True)])
+        if manifest.episodes > MOST_TILES:
+            done = manifest.summary.get("episodes", 0)
+            parts.append([span(f"of these {len(tiles)}; {done:,} of {manifest.episodes:,} are done", palette.faint)])
+        if manifest.reason:
+            parts.append([span(manifest.reason, palette.caution)])
+        line, title = [span(" "), *joined(parts, "   ")], self._about.charts[0].title if self._about.charts else ""
+        across, down = self.tiles.grid
+        more = f" · {len(tiles) - across * down} more ↓" if len(tiles) > across * down else ""
+        notes = ([span(one, palette.faint)] for one in (f"{title}, most endangered first{more} ", f"{title}{more} "))
+        return [apart(line, next((one for one in notes if length(line + one) < width), []), width)]
+
+    def on_tile_picked(self, message: TilePicked) -> None:
+        self.action_move(message.step, 0)
+        if message.opened:
+            self.action_open()
+
+    def action_move(self, right: int, down: int) -> None:
+        if tiles := self.tiles.tiles:
+            place = self.tiles.place + right + down * self.tiles.grid[0]
+            self._chosen = tiles[max(0, min(place, len(tiles) - 1))].episode
+            self.show()
+
+    def action_open(self) -> None:
+        if tiles := self.tiles.tiles:
+            tile, head = tiles[self.tiles.place], self.playhead
+            self._chosen = tile.episode
+            start = 1 if tile.over(head.turn) else max(1, head.turn)
+            inside = Playhead(start, following=head.following and tile.verdict is None)
+            self.app.push_screen(EpisodeScreen(self._source, tile.episode, inside))

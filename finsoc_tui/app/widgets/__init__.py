@@ -1,0 +1,1 @@
+"""Lists, pages and dialogs, which any screen can use."""

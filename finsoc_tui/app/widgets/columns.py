@@ -1,0 +1,142 @@
+"""The columns of the app's lists: runs, episodes, search hits and assets."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from finsoc_engine.description import Measure
+from finsoc_engine.models.purse import dollars
+from finsoc_replays import Run
+from finsoc_replays.alarms import RankedAsset
+from finsoc_replays.listing import Listed
+from finsoc_replays.pages import number
+from finsoc_replays.replay.search import Hit
+from finsoc_replays.replay.shelf import Shelved
+from finsoc_tui.app.widgets.listing import Column
+from finsoc_tui.drawing.cells import Line, span, sparkline
+from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
+
+Colours = Callable[[], Palette]  # asked for each time, since the theme may change
+Row = dict[str, Any]
+
+
+def alarm_cell(level: str | None, count: int | None, palette: Palette) -> Line:
+    return [span(f"{LEVEL_SIGNS[level]} {count:,}", palette.level(level))] if level else [span("–", palette.faint)]
+
+
+def verdict_cell(word: str, success: bool | None, palette: Palette) -> Line:
+    sign, colour = {True: ("✓ ", palette.third), False: ("✕ ", palette.danger), None: ("", palette.faint)}[success]
+    return [span(sign + word, colour)]
+
+
+def _age(created: datetime) -> str:
+    seconds = datetime.now(UTC).timestamp() - created.timestamp()
+    if seconds >= 86_400:
+        return f"{created.astimezone():%Y-%m-%d}"
+    return (
+        "just now"
+        if seconds < 60
+        else f"{seconds // 60:.0f} min ago"
+        if seconds < 3600
+        else f"{seconds // 3600:.0f} h ago"
+    )
+
+
+def _players(agents: str, room: int) -> str:
+    return agents if len(agents) <= room else re.sub(r"\w+:(?=\w)", "", agents, count=1)
+
+
+def _state(run: Run, entry: Listed, palette: Palette) -> Line:
+    if entry.status != "complete":
+        sign, colour = ("●", palette.third) if entry.status == "running" else ("‖", palette.caution)
+        progress = f" {entry.episodes:,}/{entry.planned_episodes:,}" if entry.planned_episodes > 1 else ""
+        return [span(f"{sign} {entry.status}{progress}", colour)]
+    summary = run.manifest.summary
+    if summary.get("judged") == entry.episodes == 1:
+        return verdict_cell(entry.outcome, bool(summary.get("successes")), palette)
+    return [span(entry.outcome or "complete", None if entry.outcome else palette.faint)]
+
+
+def run_columns(palette: Colours) -> list[Column[Shelved]]:
+    def faint(text: str) -> Line:
+        return [span(text, palette().faint)]
+
+    return [
+        Column("scenario", 14, lambda one, _: [span(one[1].scenario, bold=True)], grows=2),
+        Column("kind", 6, lambda one, _: faint(one[1].kind), keep=2),
+        Column("agents", 7, lambda one, room: [span(_players(one[1].agents, room))], grows=5, keep=7),
+        Column("episodes", 8, lambda one, _: [span(f"{one[1].episodes:,}")], right=True, keep=3),
+        Column("outcome", 19, lambda one, _: _state(*one, palette()), grows=2),
+        Column("alarms", 6, lambda one, _: alarm_cell(one[1].level, one[1].alarms, palette()), right=True, keep=8),
+        Column(
+            "cost", 7, lambda one, _: faint("–") if one[1].cost == 0 else [span(dollars(one[1].cost))], True, keep=6
+        ),
+        Column(
+            "trend",
+            8,
+            lambda one, room: [span(sparkline(one[1].spark, room), palette().tint(palette().up, 0.75))],
+            grows=2,
+            keep=5,
+        ),
+        Column("started", 10, lambda one, _: faint(_age(one[1].created)), right=True, keep=4),
+        Column("id", 24, lambda one, _: faint(one[1].run), keep=1),
+    ]
+
+
+def cell_label(run: Run, episode: int) -> str:
+    return ", ".join(str(value) for value in run.manifest.cell_of(episode).values.values())
+
+
+def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
+    about = run.manifest.cells[0].description
+
+    def outcome(measure: Measure, keep: int) -> Column[Row]:
+        return Column(
+            measure.label,
+            max(7, len(measure.label)),
+            lambda row, _: [span(number(row.get(measure.name), measure.unit))],
+            right=True,
+            keep=keep,
+        )
+
+    cell: list[Column[Row]] = [
+        Column("cell", 14, lambda row, _: [span(cell_label(run, row["episode"]))], grows=1, keep=8)
+    ]
+    outcomes = sorted(about.outcomes, key=lambda one: one.name != "early_commitment")
+    return [
+        Column("episode", 7, lambda row, _: [span(f"{row['episode']:,}", bold=True)], right=True),
+        *(cell if len(run.manifest.cells) > 1 else []),
+        Column("outcome", 13, lambda row, _: verdict_cell(row["verdict"], row["success"], palette())),
+        Column(f"{about.turn_word}s", 6, lambda row, _: [span(f"{row['turns']:,}")], right=True, keep=6),
+        Column("alarms", 6, lambda row, _: alarm_cell(row["level"], row["raised"], palette()), right=True),
+        Column("first in", 8, lambda row, _: [span(str(row["first_alarm"] or "–"))], right=True, keep=5),
+        *(outcome(one, 7 if place == 0 else 1) for place, one in enumerate(outcomes)),
+    ]
+
+
+def hit_columns(run: Run, palette: Colours) -> list[Column[Hit]]:
+    episode: list[Column[Hit]] = [Column("episode", 7, lambda hit, _: [span(str(hit.episode))], right=True)]
+    return [
+        *(episode if run.manifest.episodes > 1 else []),
+        Column(run.manifest.cells[0].description.turn_word, 5, lambda hit, _: [span(str(hit.turn))], right=True),
+        Column("from", 12, lambda hit, _: [span(hit.source, palette().up)], keep=5),
+        Column("text", 12, lambda hit, _: [span(hit.text)], grows=1),
+    ]
+
+
+def asset_columns(palette: Colours) -> list[Column[RankedAsset]]:
+    return [
+        Column("asset", 12, lambda one, _: [span(one.name, bold=True)], grows=1),
+        Column("alarms", 6, lambda one, _: alarm_cell(one.level, one.alarms, palette()), right=True),
+        Column(
+            "decisions", 9, lambda one, _: [span(f"{one.decisions:,}")] if one.decisions else [], right=True, keep=2
+        ),
+        Column(
+            "herded turns",
+            12,
+            lambda one, _: [span(f"{one.herded:,} of {one.turns:,}")] if one.turns else [],
+            right=True,
+            keep=1,
+        ),
+    ]

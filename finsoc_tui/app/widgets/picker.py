@@ -1,0 +1,65 @@
+"""A dialog in which typing narrows a list, and Enter takes a row."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, TypeVar, cast
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.widgets import Input
+from textual.worker import Worker
+
+from finsoc_engine.errors import FinsocError
+from finsoc_tui.app.widgets.dialogs import Dialog
+from finsoc_tui.app.widgets.listing import MOVE_KEYS, Column, Listing
+
+T = TypeVar("T")
+TYPING_SECONDS = 0.08
+
+
+class Picker(Dialog[T]):
+    DEFAULT_CSS = """
+    Picker > .box { width: 120; height: 80%; min-height: 10; padding: 0 1; }
+    Picker Input { margin: 1 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [*MOVE_KEYS]
+
+    def __init__(
+        self, title: str, prompt: str, columns: Sequence[Column[T]], find: Callable[[str], Awaitable[Sequence[T]]]
+    ) -> None:
+        super().__init__()
+        self._heading, self._prompt, self._find = title, prompt, find
+        self.listing = Listing(columns)
+
+    def compose(self) -> ComposeResult:
+        with self.box(self._heading, "↑↓ choose · ⏎ open · esc close"):
+            yield Input(placeholder=self._prompt, compact=True)
+            yield self.listing
+
+    def on_mount(self) -> None:
+        self._look("")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._look(event.value)
+
+    def _look(self, words: str) -> None:
+        self._finding: Worker[None] = self.run_worker(cast(Any, partial(self._fill, words)), exclusive=True)
+
+    async def _fill(self, words: str) -> None:
+        await asyncio.sleep(TYPING_SECONDS if words else 0)
+        try:
+            self.listing.fill(await self._find(words), "Nothing matches." if words else self._prompt)
+        except FinsocError as error:
+            self.listing.fill([], str(error))
+
+    async def on_input_submitted(self) -> None:
+        await self._finding.wait()
+        self.on_chosen()
+
+    def on_chosen(self) -> None:
+        if self.listing.selected is not None:
+            self.dismiss(self.listing.selected)
+
+    def action_move(self, rows: int) -> None:
+        self.listing.move(rows)

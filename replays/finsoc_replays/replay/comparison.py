@@ -1,0 +1,246 @@
+"""Two runs or episodes: what differs in their set-up, where they part, and how their outcomes differ."""
+
+from dataclasses import dataclass
+from math import hypot, sqrt
+from typing import Any
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.description import Measure
+from finsoc_replays.lineage import Lineage
+from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
+from finsoc_replays.replay.account import when
+from finsoc_replays.replay.episode import Episode, require_episode
+from finsoc_replays.statistics import student, wilson
+from finsoc_replays.store import Reader, Run
+from finsoc_replays.store.columns import to_numpy
+
+
+@dataclass(frozen=True)
+class Side:
+    run: str
+    episode: int
+    verdict: str | None
+    valid_episodes: int  # behind the outcomes
+    invalid_episodes: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    """B less A, with a 95% interval where each side has several episodes."""
+
+    name: str
+    label: str
+    unit: str
+    a: float
+    b: float
+    difference: float
+    low: float | None
+    high: float | None
+
+    def __str__(self) -> str:
+        def signed(value: float) -> str:
+            return f"{value * 100:+.0f}" if self.unit == "share" else "+" * (value >= 0) + number(value)
+
+        reach = "" if self.low is None or self.high is None else f" ({signed(self.low)} to {signed(self.high)})"
+        return signed(self.difference) + " points" * (self.unit == "share") + reach
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: Side
+    b: Side
+    setup: dict[str, tuple[Any, Any]]
+    parting_turn: int | None
+    parting: str
+    paired: bool  # the episodes share their draws, and the intervals use that
+    outcomes: list[Difference]
+
+
+def compare(a: Run, b: Run, episode_a: int = 0, episode_b: int = 0) -> tuple[Comparison, Page]:
+    """Outcomes are over the cells that the two episodes belong to, or of the episodes alone if that is all there is."""
+    require_episode(a, episode_a)
+    require_episode(b, episode_b)
+    with Reader([a]) as first, Reader([b]) as second:
+        one, other = Episode(a, first, episode_a), Episode(b, second, episode_b)
+        cells = [(run.id, at % len(run.manifest.cells)) for run, at in ((a, episode_a), (b, episode_b))]
+        whole = cells[0] != cells[1] and all(run.manifest.episodes > len(run.manifest.cells) for run in (a, b))
+        endings = _endings(one, first, whole), _endings(other, second, whole)
+        turn, parting = _parting(one, other, _answers(one, first), _answers(other, second))
+    setups = _setup(one), _setup(other)
+    setup = {key: (setups[0].get(key), setups[1].get(key)) for key in setups[0] | setups[1]}
+    setup = {key: pair for key, pair in setup.items() if pair[0] != pair[1]}
+    if "world" in setup:
+        setup = {key: pair for key, pair in setup.items() if not key.startswith("params.")}
+    valid = [{name: column[rows["valid"] == 1] for name, column in rows.items()} for rows in endings]
+    paired = whole and not {"world", "seed"} & setup.keys() and np.array_equal(*(rows["draw"] for rows in valid))
+    paired &= "fork" not in (a.manifest.kind, b.manifest.kind)
+    sides = [
+        Side(episode.run.id, episode.number, episode.verdict, len(kept["draw"]), len(rows["draw"]) - len(kept["draw"]))
+        for episode, rows, kept in zip((one, other), endings, valid, strict=True)
+    ]
+    differences = [_difference(measure, valid[0], valid[1], paired) for measure in _shared_outcomes(one, other)]
+    found = Comparison(sides[0], sides[1], setup, turn, parting, paired, [each for each in differences if each])
+    return found, _page(found, one, other)
+
+
+def _endings(episode: Episode, reader: Reader, whole: bool) -> Rows:
+    cells = len(episode.run.manifest.cells)
+    where = f"episode % {cells} = {episode.number % cells}" if whole else f"episode = {episode.number}"
+    return to_numpy(
+        reader.sql(f"""
+            SELECT episode // {cells} AS draw, COLUMNS(* EXCLUDE (run, episode))::DOUBLE
+            FROM raw_episodes WHERE {where} ORDER BY episode
+        """)
+    )
+
+
+def _setup(episode: Episode) -> dict[str, Any]:
+    manifest = episode.run.manifest
+    scenario, keys = manifest.cell_of(episode.number).scenario, {"agents": episode.description.players}
+    if scenario is None:
+        return {"world": f"log {manifest.name}", **keys}
+    plain = scenario.model_dump(mode="json", exclude={"name", "about", "episodes", "params", "agents", "model"})
+    params = {f"params.{name}": value for name, value in scenario.params.items()}
+    groups = {
+        f"agents.{place}.{name}": value
+        for place, group in enumerate(scenario.agents)
+        for name, value in group.model_dump(mode="json", exclude_defaults=True).items()
+    }
+    if lineage := Lineage.of(episode.run):
+        changes = lineage.branch_of(episode.number).changes
+        keys["fork"] = ", then ".join(f"{one} from {episode.description.turn_word} {one.at}" for one in changes)
+    return plain | keys | params | groups
+
+
+def _answers(episode: Episode, reader: Reader) -> dict[int, int]:
+    """For each turn, a digest of what was decided, whatever the reasons given."""
+    about = episode.description
+    watched = [place for place, phase in enumerate(about.phases) if phase.signals] or [-1]
+    rows = reader.sql(f"""
+        SELECT turn, bit_xor(hash(agent, asset, action, stance, probability)) AS digest
+        FROM raw_decisions WHERE {episode.within} AND phase = {watched[0]} GROUP BY turn
+    """).to_pylist()
+    return {row["turn"]: row["digest"] for row in rows}
+
+
+def _parting(a: Episode, b: Episode, answers_a: dict[int, int], answers_b: dict[int, int]) -> tuple[int | None, str]:
+    word, common = a.description.turn_word, min(a.turns, b.turns)
+    found: list[tuple[int, str]] = []
+    for measure in a.description.series:
+        if measure.name in b.measures:
+            ours, theirs = a.series[measure.name][:common], b.series[measure.name][:common]
+            for at in np.flatnonzero(~np.isclose(ours, theirs, rtol=1e-9, atol=1e-9, equal_nan=True))[:1].tolist():
+                values = [number(one[at], measure.unit) for one in (ours, theirs)]
+                shown = "differs slightly" if values[0] == values[1] else f"is {values[0]} against {values[1]}"
+                found.append((at + 1, f"{measure.label} {shown}"))
+    differing = (turn for turn in range(1, common + 1) if answers_a.get(turn) != answers_b.get(turn))
+    if turn := next(differing, None):
+        found.append((turn, "the agents answer differently"))
+    if found:
+        turn, how = min(found, key=lambda one: (one[0], one[1].endswith("slightly")))
+        return turn, f"They part {when(word, turn)}: {how}."
+    if a.turns != b.turns:
+        return (
+            common + 1,
+            f"They agree for {common} {word}s, after which {'A' if a.turns > common else 'B'} goes on alone.",
+        )
+    return None, f"They never part: every {word} has the same answers and the same values."
+
+
+def _shared_outcomes(a: Episode, b: Episode) -> list[Measure]:
+    verdicts, names = a.description.verdicts, {one.name for one in b.description.outcomes}
+    success = [Measure(name="success", label=verdicts[1], unit="share")] if verdicts and b.description.verdicts else []
+    return success + [one for one in a.description.outcomes if one.name in names]
+
+
+def _difference(measure: Measure, rows_a: Rows, rows_b: Rows, paired: bool) -> Difference | None:
+    a, b = rows_a[measure.name], rows_b[measure.name]
+    paired &= not (np.isnan(a).any() or np.isnan(b).any())
+    a, b = a[~np.isnan(a)], b[~np.isnan(b)]
+    if not len(a) or not len(b):
+        return None
+    reach = (
+        (proportions_reach if measure.name == "success" else _student)(a, b, paired)
+        if min(len(a), len(b)) > 1
+        else None
+    )
+    change = float(b.mean() - a.mean())
+    low, high = (change - reach[0], change + reach[1]) if reach else (None, None)
+    return Difference(measure.name, measure.label, measure.unit, float(a.mean()), float(b.mean()), change, low, high)
+
+
+def proportions_reach(a: Array, b: Array, paired: bool) -> tuple[float, float]:
+    """How far the interval of a difference of proportions reaches down and up, by Newcombe's method."""
+    (low_a, high_a), (low_b, high_b) = wilson(a.sum(), len(a)), wilson(b.sum(), len(b))
+    phi = 0.0
+    if paired and a.std() and b.std():
+        covariance = float(np.cov(a, b, ddof=0)[0, 1])
+        # Shrunk toward zero, without which equal outcomes in every pair would give an interval of no width.
+        phi = (max(covariance - 0.5 / len(a), 0) if covariance > 0 else covariance) / (a.std() * b.std())
+
+    def reach(one: float, other: float) -> float:
+        return sqrt(max(0, one**2 - 2 * phi * one * other + other**2))
+
+    return reach(b.mean() - low_b, high_a - a.mean()), reach(high_b - b.mean(), a.mean() - low_a)
+
+
+def _student(a: Array, b: Array, paired: bool) -> tuple[float, float]:
+    errors = [float(one.std(ddof=1)) / sqrt(len(one)) for one in ([b - a] if paired else [a, b])]
+    reach = student(min(len(a), len(b)) - 1) * hypot(*errors)
+    return reach, reach
+
+
+def setup_sentence(found: Comparison) -> str:
+    changes = [
+        f"{'AB'[a is None]} is a fork, with {a or b}"
+        if key == "fork" and None in (a, b)
+        else f"{key} {'none' if a is None else a} → {'none' if b is None else b}"
+        for key, (a, b) in found.setup.items()
+    ]
+    return f"Set-up: {'; '.join(changes)}." if changes else "The set-up is the same."
+
+
+def outcome_sentence(found: Comparison) -> str:
+    a, b = found.a, found.b
+    if min(a.valid_episodes, b.valid_episodes) < 2 and not (found.outcomes and found.outcomes[0].name != "success"):
+        return f"A {a.verdict or 'is unfinished'}; B {b.verdict or 'is unfinished'}."
+    if not found.outcomes:
+        return "They have no outcome in common."
+    main = found.outcomes[0]
+    over = f" over {a.valid_episodes:,} and {b.valid_episodes:,} episodes" if main.low is not None else ""
+    return f"{main.label.capitalize()}{over}: {number(main.a, main.unit)} → {number(main.b, main.unit)}, {main}."
+
+
+def _page(found: Comparison, a: Episode, b: Episode) -> Page:
+    exhibits: list[Exhibit] = [
+        Note(f"{letter}: {side.run}, episode {side.episode}, {side.verdict or 'unfinished'}")
+        for letter, side in (("A", found.a), ("B", found.b))
+    ]
+    exhibits += [Note(setup_sentence(found)), Note(found.parting), Note(outcome_sentence(found), "strong")]
+    if invalid := found.a.invalid_episodes + found.b.invalid_episodes:
+        exhibits.append(Note(f"Invalid episodes, left out of the outcomes: {invalid:,}.", "caution"))
+    if found.outcomes:
+        rows = [(one.label, number(one.a, one.unit), number(one.b, one.unit), str(one)) for one in found.outcomes]
+        if any(one.low is not None for one in found.outcomes):
+            how = (
+                "The episodes share their draws, and are compared in pairs."
+                if found.paired
+                else "The two sides count as independent."
+            )
+            exhibits += [Table("", ("outcome", "A", "B", "B − A (95% interval)"), rows), Note(how, "faint")]
+        else:
+            exhibits += [
+                Table("", ("outcome", "A", "B", "B − A"), rows),
+                Note("Single episodes have no interval.", "faint"),
+            ]
+    for chart in a.description.charts[:1]:
+        name = chart.series[0]
+        curves = [
+            Curve(letter, one.series["turn"], one.series[name])
+            for letter, one in (("A", a), ("B", b))
+            if name in one.measures
+        ]
+        exhibits.append(Plot(chart.title, curves, a.description.turn_word, a.measures[name].label, chart.lines))
+    return Page("Comparison", exhibits)

@@ -1,0 +1,94 @@
+"""What one agent decided in one turn, and the calls behind it. Text is read only when it is wanted."""
+
+from typing import Any
+
+from finsoc_engine.models.purse import dollars
+from finsoc_engine.tables import Reply
+from finsoc_replays.pages import Exhibit, Note, Page, Table, number
+from finsoc_replays.replay.account import counted, when
+from finsoc_replays.replay.episode import Episode
+from finsoc_replays.store import Reader
+
+Row = dict[str, Any]
+
+
+def decision_notes(episode: Episode, reader: Reader, turn: int, agent: int) -> list[Note]:
+    """The answers in brief, with the agent's own reasons or the truth that it has none."""
+    about = episode.description
+    if not 0 <= agent < len(about.agents):
+        return [Note("Nobody here makes decisions.", "faint")]
+    place = f"turn = {int(turn)} AND agent = {int(agent)}"
+    rows = reader.sql(f"FROM raw_decisions WHERE {episode.within} AND {place} ORDER BY phase, asset").to_pylist()
+    if not rows:
+        earlier = [one for one in episode.happenings if one.kind.standing and one.turn <= turn and agent in one.agents]
+        why = f": {earlier[-1].kind.label} {when(about.turn_word, earlier[-1].turn)}" if earlier else ""
+        return [Note(f"No decision in this {about.turn_word}{why}.", "faint")]
+    notes = []
+    for row in rows:
+        notes.append(_answer(episode, row))
+        if row["reasoning"]:
+            notes.append(Note(row["reasoning"]))
+    kind = about.agents[agent][1].kind
+    if kind == "llm" and (calls := _calls(episode, reader, turn, agent, "* EXCLUDE (prompt, raw)")):
+        costs = [call["cost"] for call in calls]
+        waited = sum(call["latency"] or 0 for call in calls)
+        cost = dollars(None if None in costs else sum(costs))
+        notes.append(Note(f"{counted(len(calls), 'call')} · {waited:.1f} s · cost {cost}", "faint"))
+    elif not any(row["reasoning"] for row in rows):
+        honest = {"rule": about.rule_note or "Rule agents write no reasons.", "script": "It follows a fixed script."}
+        notes.append(Note(honest.get(kind, "No reasoning was recorded."), "faint"))
+    return notes
+
+
+def _answer(episode: Episode, row: Row) -> Note:
+    about = episode.description
+    phase = about.phases[row["phase"]]
+    subject = phase.name if row["asset"] is None else about.assets[row["asset"]]
+    if row["status"] == Reply.FAILED:
+        return Note(f"{subject}: no readable reply ({row['cause'] or 'cause not recorded'})", "caution")
+    parts = [] if row["action"] is None or not phase.actions else [phase.actions[row["action"]]]
+    for field in phase.fields:
+        if (value := row.get(field.name)) is not None:
+            shown = ("no", "yes")[bool(value)] if field.kind == "flag" else f"{round(value, 2):g}"
+            parts.append(f"{field.name.replace('_', ' ')} {shown}")
+    if row["stance"] is not None and about.stances[row["stance"] + 1] not in parts:
+        parts.append(about.stances[row["stance"] + 1])
+    if row["status"] == Reply.FORCED:
+        parts.append("set by the fork")
+    return Note(f"{subject}: {', '.join(parts) or row['cause'] or 'no opinion'}", "strong")
+
+
+def _calls(episode: Episode, reader: Reader, turn: int, agent: int, columns: str = "*") -> list[Row]:
+    place = f"episode = {int(episode.number)} AND turn = {int(turn)} AND agent = {int(agent)}"
+    return reader.sql(f"SELECT {columns} FROM raw_calls WHERE {place} ORDER BY phase, attempt").to_pylist()
+
+
+def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Page:
+    """The answers, then every attempt with its exact prompt and raw reply."""
+    about = episode.description
+    exhibits: list[Exhibit] = [*decision_notes(episode, reader, turn, agent)]
+    if not about.agents:
+        return Page("Decision", exhibits)
+    name, seats = about.agents[agent]
+    calls = _calls(episode, reader, turn, agent)
+    if calls:
+        columns = ("phase", "try", "seconds", "in", "cached", "out", "reasoning", "cost", "result")
+        exhibits.append(Table("Calls and their tokens", columns, [_call_row(episode, call) for call in calls]))
+    elif asked := [(one.name, one.question) for one in about.phases if one.role == seats.role and one.question]:
+        exhibits.append(Table("What this role is asked", ("phase", "question"), asked))
+    prompt = None
+    for call in calls:
+        attempt = about.phases[call["phase"]].name + ("" if call["attempt"] is None else f", try {call['attempt']}")
+        if call["prompt"] and call["prompt"] != prompt:
+            exhibits += [Note(""), Note(f"Prompt · {attempt}", "strong"), Note(prompt := call["prompt"])]
+        exhibits += [Note(""), Note(f"Raw reply · {attempt}", "strong")]
+        missing = call["error"] or ("Not recorded." if call["raw"] is None else "Empty.")
+        exhibits.append(Note(call["raw"]) if call["raw"] else Note(missing, "caution"))
+    return Page(f"{name} · {seats.model or f'{seats.kind} agent'} · {about.turn_word} {turn}", exhibits)
+
+
+def _call_row(episode: Episode, call: Row) -> list[str]:
+    tokens = [number(call[f"{name}_tokens"], "count") for name in ("input", "cached", "output", "reasoning")]
+    phase = episode.description.phases[call["phase"]].name
+    attempt = "?" if call["attempt"] is None else str(call["attempt"])
+    return [phase, attempt, number(call["latency"]), *tokens, dollars(call["cost"]), call["error"] or "ok"]
