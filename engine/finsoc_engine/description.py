@@ -137,11 +137,15 @@ class Description(Frozen):
 
     @model_validator(mode="after")
     def _hangs_together(self) -> "Description":
-        if sum(seats.count for seats in self.seats) > MOST_AGENTS:
+        if self.seat_count > MOST_AGENTS:
             raise ValueError(f"there are over {MOST_AGENTS:,} seats")
         if any(seats.names and len(seats.names) != seats.count for seats in self.seats):
             raise ValueError("named seats need one name each")
         return self
+
+    @property
+    def seat_count(self) -> int:
+        return sum(seats.count for seats in self.seats)
 
     @cached_property
     def agents(self) -> tuple[tuple[str, Seats], ...]:

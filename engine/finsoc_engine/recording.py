@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, row_sum, take
+from finsoc_engine.arrays import Array, Bools, Rows, row_sum, take
 from finsoc_engine.loop import Batch, Step, Turn, play
 from finsoc_engine.monitor import ABSENT, Block, Monitor
 from finsoc_engine.society import Society
@@ -84,38 +84,32 @@ class Scribe:
         return failures
 
     def _decisions(self, episodes: Array, step: Step, values: dict[str, Array]) -> Rows:
-        cells = np.flatnonzero(step.asked)
-        row, seat = _places(cells, step.asked.shape[1])
-        failed = ~step.decisions.ok.take(cells)
+        asked, decisions = _Marked(step.asked), step.decisions
+        failed = np.zeros(asked.count, bool) if decisions.ok is step.asked else ~asked.pick(decisions.ok)
         rows: Rows = {
-            "episode": episodes.take(row),
-            "phase": np.full(len(cells), self._description.phases.index(step.phase), np.int8),
-            "agent": seat + self._description.first_agent(step.phase.role),
-            "status": failed.astype(np.int8),
+            "episode": asked.episodes(episodes),
+            "phase": np.full(asked.count, self._description.phases.index(step.phase), np.int8),
+            "agent": asked.seats(self._description.first_agent(step.phase.role)),
+            "status": failed.view(np.int8),
         }
-        if step.decisions.forced is not None:
-            rows["status"][step.decisions.forced.take(cells)] = Reply.FORCED
+        if decisions.forced is not None:
+            rows["status"] = np.where(asked.pick(decisions.forced), np.int8(Reply.FORCED), rows["status"])
         for name, column in values.items():
-            rows[name] = np.ma.array(column.take(cells), mask=failed) if failed.any() else column.take(cells)
-        for name, text in (("reasoning", step.decisions.reasoning), ("cause", step.decisions.cause)):
+            rows[name] = np.ma.array(asked.pick(column), mask=failed) if failed.any() else asked.pick(column)
+        for name, text in (("reasoning", decisions.reasoning), ("cause", decisions.cause)):
             if text is not None:
-                rows[name] = text.take(cells)
+                rows[name] = asked.pick(text)
         return rows
 
     def _events(self, episodes: Array, event: Event) -> Rows:
-        cells = np.flatnonzero(event.happened)
+        happened = _Marked(event.happened)
         kind = [kind.name for kind in self._description.events].index(event.kind)
-        rows: Rows = {"kind": np.full(len(cells), kind, np.int8)}
-        if event.happened.ndim == 2:
-            row, seat = _places(cells, event.happened.shape[1])
-            rows["episode"] = episodes.take(row)
-            if event.member is None:
-                rows["agent"] = seat + event.first_agent
-        else:
-            rows["episode"] = episodes.take(cells)
+        rows: Rows = {"kind": np.full(happened.count, kind, np.int8), "episode": happened.episodes(episodes)}
+        if event.happened.ndim == 2 and event.member is None:
+            rows["agent"] = happened.seats(event.first_agent)
         for name, column in (("value", event.value), ("text", event.text), ("member", event.member)):
             if column is not None:
-                rows[name] = np.broadcast_to(column, event.happened.shape).take(cells)
+                rows[name] = happened.pick(column)
         return rows
 
     def _ending(self, batch: Batch, ended: Array) -> Rows:
@@ -126,7 +120,23 @@ class Scribe:
         return {"episode": batch.episodes[ended].astype(np.int32), "turns": turns, **tally, **outcomes}
 
 
-def _places(cells: Array, width: int) -> tuple[Array, Array]:
-    cells = cells.astype(np.int32)
-    row = cells // np.int32(width)
-    return row, cells - row * np.int32(width)
+class _Marked:
+    """The true cells of a mask, shaped (episodes,) or (episodes, seats), as rows in the order of episode and seat."""
+
+    def __init__(self, mask: Bools) -> None:
+        self._shape, self._width = mask.shape, mask[0].size
+        self._cells = None if mask.all() else np.flatnonzero(mask)
+        self.count = mask.size if self._cells is None else len(self._cells)
+
+    def pick(self, values: Array) -> Array:
+        every = values if values.shape == self._shape else np.broadcast_to(values, self._shape)
+        return every.flatten() if self._cells is None else every.take(self._cells)
+
+    def episodes(self, numbers: Array) -> Array:
+        return numbers.repeat(self._width) if self._cells is None else numbers.take(self._cells // self._width)
+
+    def seats(self, first: int) -> Array:
+        if self._cells is None:
+            return np.tile(np.arange(first, first + self._width, dtype=np.int32), self._shape[0])
+        cells, width = self._cells.astype(np.int32), np.int32(self._width)
+        return cells - (cells // width * width - np.int32(first))  # several times faster than a remainder

@@ -25,7 +25,6 @@ from finsoc_replays.store import Run, Store, Writer
 
 __all__ = ["Job", "Plan", "Terms", "cell_of"]
 
-BULK_FROM = 200_000  # seats over all episodes
 TICK_SECONDS = 0.05
 TICKS_A_REPORT = 4
 STOP_GRACE, HALT_GRACE = 2.0, 10.0  # seconds for the calls in flight to land
@@ -72,8 +71,7 @@ class Job:
         opened.callback(ceiling.close)  # after the writer's last commit
         self._writer = Writer(plan.resumes.reloaded()) if plan.resumes else store.create(plan.manifest())
         opened.enter_context(self._writer)
-        seats = plan.scenarios[0].episodes * sum(society.world.width() for society in plan.societies)
-        self._writer.bulk = seats > BULK_FROM and all(society.batched for society in plan.societies)
+        self._writer.bulk = plan.is_bulk
         self._progress = read_progress(plan, self._writer, self._board) if plan.resumes else Progress(plan.episodes)
         if plan.seats:
             open_account(plan, self._writer, self._board.purse)

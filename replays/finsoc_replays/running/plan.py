@@ -20,6 +20,7 @@ from finsoc_replays.running.rehearsal import Demand, rehearse
 from finsoc_replays.store import Cell, Manifest, Run
 
 MOST_EPISODES = 2**31 - 1
+BULK_FROM = 2_400_000  # seats × turns, over all episodes
 
 Stage = Callable[[Society, Array], tuple[Society, Batch]]
 """Given a cell's society and some episodes of the new run: what to play instead, from its first turn."""
@@ -68,6 +69,12 @@ class Plan:
     @property
     def episodes(self) -> int:
         return self.scenarios[0].episodes * len(self.scenarios)
+
+    @property
+    def is_bulk(self) -> bool:
+        """Whether rule agents fill the run faster than anyone could watch all of it."""
+        seat_turns = sum(one.description.seat_count * (one.description.horizon or 1) for one in self.societies)
+        return self.scenarios[0].episodes * seat_turns > BULK_FROM and all(one.batched for one in self.societies)
 
     @property
     def boundary(self) -> str | None:

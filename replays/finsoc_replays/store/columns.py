@@ -5,6 +5,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.tables import Columns
@@ -47,6 +48,10 @@ def _array(values: Array, kind: np.dtype[Any]) -> Any:
         except UnicodeEncodeError:  # a lone surrogate, which JSON allows and UTF-8 does not
             return pa.array([text and text.encode(errors="replace").decode() for text in values], pa.string())
     return pa.array(values.astype(kind, copy=False), from_pandas=True)
+
+
+def episodes_below(rows: pa.Table, limit: int) -> pa.Table:
+    return rows.filter(pc.less(rows["episode"], pa.scalar(limit, pa.int32())))  # a wider type would cast every row
 
 
 def to_numpy(table: pa.Table) -> Rows:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import LEVELS
+from finsoc_replays.store.columns import episodes_below
 from finsoc_replays.store.feed import Commit
 from finsoc_replays.store.manifest import Totals
 
@@ -38,7 +39,7 @@ class Digest:
                 self._counts["unpriced"] += len(rows) - len(priced)
                 self._cost += _total(priced)
             elif table == "turns" and self._series in rows.column_names and len(self._trace) < MOST_TRACE_POINTS:
-                first = rows.filter(pc.equal(rows["episode"], pa.scalar(0)))
+                first = episodes_below(rows, 1)
                 whole = first.filter(first["asset"].is_null()) if "asset" in rows.column_names else first
                 self._trace += whole[self._series].drop_null()[:MOST_TRACE_POINTS].to_numpy().tolist()
 
@@ -62,7 +63,7 @@ def digestible(commit: Commit) -> Commit:
     kept = [(table, rows) for table, rows in commit if table == "episodes"]
     kept += [(table, rows.select(["turn", "onset", "level"])) for table, rows in commit if table == "alarms"]
     turns = [rows for table, rows in commit if table == "turns"]
-    return kept + [("turns", rows.filter(pc.equal(rows["episode"], pa.scalar(0)))) for rows in turns]
+    return kept + [("turns", episodes_below(rows, 1)) for rows in turns]
 
 
 def _total(values: Any) -> Any:

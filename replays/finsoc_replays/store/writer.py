@@ -10,14 +10,13 @@ from typing import Any, BinaryIO
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
 from finsoc_engine.arrays import Rows
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.tables import schema
 from finsoc_replays.store import feed
-from finsoc_replays.store.columns import to_arrow
+from finsoc_replays.store.columns import episodes_below, to_arrow
 from finsoc_replays.store.digest import Digest
 from finsoc_replays.store.manifest import FILE_NAME, Status
 from finsoc_replays.store.part import Part, by_table
@@ -38,7 +37,7 @@ class Writer:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.bulk = False
-        seats = sum(one.count for one in run.manifest.cells[0].description.seats)
+        seats = run.manifest.cells[0].description.seat_count
         # A bulk run feeds only the episodes below this.
         self.sampled = min(max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES)
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
@@ -188,7 +187,7 @@ class Writer:
         self.digest.add(commit)
         self._part_bytes += sum(rows.get_total_buffer_size() for _, rows in commit)
         if self.bulk:
-            commit = [(table, rows.filter(pc.less(rows["episode"], pa.scalar(self.sampled)))) for table, rows in commit]
+            commit = [(table, episodes_below(rows, self.sampled)) for table, rows in commit]
         live_feed.write(feed.encode([(table, rows) for table, rows in commit if len(rows)]))
         live_feed.flush()
 
