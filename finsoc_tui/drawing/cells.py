@@ -42,6 +42,10 @@ def clipped(line: Line, width: int) -> Line:
     return [*cut, Segment("…", cut[-1].style)] if cut and width > 0 else []
 
 
+def joined(parts: list[Line], gap: str = "  ") -> Line:
+    return [one for place, part in enumerate(parts) for one in ([span(gap)] if place else []) + part]
+
+
 def apart(left: Line, right: Line, width: int, filler: str = " ", style: Style | None = None) -> Line:
     """One line of `width` cells. Where both do not fit, the left gives way."""
     right = clipped(right, width)
@@ -49,22 +53,33 @@ def apart(left: Line, right: Line, width: int, filler: str = " ", style: Style |
     return [*left, Segment(filler * (width - length(left) - length(right)), style), *right]
 
 
+def folded(text: str, width: int) -> list[str]:
+    """Printable text in lines, broken between words where it can be."""
+    if "\n" not in text and cell_len(text) <= width:
+        return [text.rstrip()]
+    return [line.plain.rstrip() for line in Text(text).wrap(_CONSOLE, max(2, width), overflow="fold")]
+
+
 @lru_cache(512)
 def wrapped(text: str, width: int, most_lines: int = 60) -> tuple[str, ...]:
-    lines = Text(printable(text[: width * most_lines * 2])).wrap(_CONSOLE, max(2, width), overflow="fold")
-    kept = [line.plain.rstrip() for line in lines]
+    kept = folded(printable(text[: width * most_lines * 2]), width)
     if len(kept) > most_lines > 0:
         kept[most_lines - 1] = fitted(kept[most_lines - 1] + " …", width)
     return tuple(kept[:most_lines])
 
 
+def finite_range(*arrays: Numbers) -> tuple[float, float] | None:
+    every = np.concatenate([np.empty(0), *arrays])
+    known = every[np.isfinite(every)]
+    return (float(known.min()), float(known.max())) if len(known) else None
+
+
 def sparkline(values: Numbers, width: int, bounds: tuple[float, float] | None = None) -> str:
     """Stretched or thinned to `width` cells, and blank where a value is unknown. It stays clear of the row above."""
     numbers = np.asarray(values, float)
-    known = numbers[np.isfinite(numbers)]
-    if not len(known) or width < 1:
+    if not (known := finite_range(numbers)) or width < 1:
         return " " * width
-    low, high = bounds or (known.min(), known.max())
+    low, high = bounds or known
     picked = numbers[((np.arange(width) + 0.5) * len(numbers) / width).astype(int)]
     heights = np.clip((picked - low) / (high - low), 0, 1) if high > low else picked * 0 + 0.5
     return "".join(_EIGHTHS[np.where(np.isfinite(heights), 1 + np.rint(np.nan_to_num(heights) * 5), 0).astype(int)])

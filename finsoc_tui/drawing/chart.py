@@ -11,7 +11,7 @@ from rich.segment import Segment
 
 from finsoc_engine.arrays import Array
 from finsoc_replays.pages import Curve, Numbers, Plot
-from finsoc_tui.drawing.cells import Line
+from finsoc_tui.drawing.cells import Line, finite_range
 from finsoc_tui.drawing.palette import Palette, ink
 
 GUTTER = 7  # cells left of the plot, for the axis and its labels
@@ -75,9 +75,7 @@ def _scaled(values: Numbers, log: bool) -> Array:
 
 
 def _axis(fixed: tuple[float, float] | None, scaled: Callable[[], list[Array]], log: bool) -> _Axis:
-    every = np.concatenate([np.empty(0), *([_scaled(fixed, log)] if fixed else scaled())])
-    known = every[np.isfinite(every)]
-    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
+    low, high = finite_range(*([_scaled(fixed, log)] if fixed else scaled())) or (0.0, 1.0)
     margin = 0 if high - low > 1e-12 * abs(low) else abs(low) * 0.05 or 1
     return _Axis(low - margin * (low != 0), high + margin, log)
 

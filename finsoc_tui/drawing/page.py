@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-from rich import box
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.segment import SegmentLines
 from rich.style import Style
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Plot, Table
 from finsoc_tui.drawing.chart import GUTTER, MARKERS, chart_lines
 from finsoc_tui.drawing.heat import heat_lines
 from finsoc_tui.drawing.palette import DARK, Palette, ink
+from finsoc_tui.drawing.table import table_lines
 from finsoc_tui.text import one_line, printable
 
 WIDEST_PLOT, PLOT_HEIGHT = 100, 13
@@ -39,29 +38,22 @@ def _exhibit(exhibit: Exhibit, palette: Palette) -> RenderableType:
     if isinstance(exhibit, Note):
         return Text(printable(exhibit.text), tone(exhibit, palette))
     if isinstance(exhibit, Table):
-        body = _table(exhibit, palette)
+        body: RenderableType = _Table(exhibit, palette)
     else:
         body = _Chart(exhibit, palette) if isinstance(exhibit, Plot) else _Heat(exhibit, palette)
     return Group(Text(one_line(exhibit.title), "bold"), body) if exhibit.title else body
 
 
-def _table(table: Table, palette: Palette) -> RenderableType:
-    grid = RichTable(
-        box=box.SIMPLE_HEAD,
-        show_header=any(table.columns),
-        show_edge=False,
-        pad_edge=False,
-        border_style=palette.faint,
-        padding=(0, 1, 0, 0),
-    )
-    for name, numeric in zip(table.columns, table.numeric, strict=True):
-        grid.add_column(Text(one_line(name)), justify="right" if numeric else "left", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
-    return grid
+@dataclass(frozen=True)
+class _Table:
+    table: Table
+    palette: Palette
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield SegmentLines(table_lines(self.table, options.max_width, self.palette), new_lines=True)
 
 
-def legend(plot: Plot, palette: Palette) -> Text:
+def _legend(plot: Plot, palette: Palette) -> Text:
     keys = [
         Text(
             f"{_SIGNS[curve.style]}{MARKERS[at % len(MARKERS)] * (len(plot.curves) > 1)} {one_line(curve.label)}",
@@ -83,7 +75,7 @@ class _Chart:
             yield Text(one_line(self.plot.y_label), self.palette.faint)
         yield SegmentLines(chart_lines(self.plot, width, PLOT_HEIGHT, self.palette), new_lines=True)
         yield Text(" " * GUTTER + one_line(self.plot.x_label).center(width - GUTTER).rstrip(), self.palette.faint)
-        yield legend(self.plot, self.palette)
+        yield _legend(self.plot, self.palette)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from finsoc_replays.pages import Curve, HeatMap, Plot
+from finsoc_replays.pages import Curve, HeatMap, Plot, Table
 from finsoc_tui.drawing.cells import length
 from finsoc_tui.drawing.chart import Look, chart_lines
 from finsoc_tui.drawing.heat import heat_lines
 from finsoc_tui.drawing.palette import DARK
+from finsoc_tui.drawing.table import table_lines
 
 VALUES = st.lists(st.floats(-1e12, 1e12, allow_subnormal=False) | st.sampled_from([np.nan, np.inf]), max_size=40)
 
@@ -35,6 +36,19 @@ def test_a_heat_map_too_wide_goes_on_below_with_every_number():
     rows = text(heat_lines(HeatMap("", values, ["a", "b"], [f"c{at}" for at in range(20)]), 40, DARK))
     assert max(map(len, rows)) <= 40
     assert sorted(int(word[:-1]) for row in rows for word in row.split() if word.endswith("%")) == list(range(40))
+
+
+@given(st.integers(1, 30), st.integers(20, 160), st.lists(st.text("x结 \n", max_size=60), min_size=1, max_size=30))
+def test_a_table_keeps_to_its_width_and_loses_no_letter(columns, width, cells):
+    row = ["first", *(cells * 30)[:columns]]
+    lines = list(table_lines(Table("", ["h"] * len(row), [row]), width, DARK))
+    assert max(map(length, lines)) <= width
+    assert all("".join(text(lines)).count(letter) == "".join(row).count(letter) for letter in "x结")
+
+
+def test_a_table_aligns_numbers_right_and_shows_escape_codes():
+    table = Table("", ("name", "n"), [("\x1b[2J", "5"), ("b", "1,000")])
+    assert text(table_lines(table, 40, DARK)) == ["name      n", "─" * 11, "␛[2J      5", "b     1,000"]
 
 
 def test_a_log_axis_within_one_decade_has_numbers():

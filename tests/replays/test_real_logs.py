@@ -36,7 +36,7 @@ def test_the_six_model_log_has_its_known_counts_and_replays(shared_data, store):
         episode = Episode(run, reader, 0)
     assert episode.turns == 53
     assert episode.series["price"][-1] == pytest.approx(693.98, abs=0.01)
-    assert "convergence" not in {alarm.kind for alarm in episode.alarms()}
+    assert "convergence" not in {alarm.kind for alarm in episode.raisings}
 
 
 def test_cadence_alone_finds_the_six_model_logs_turns(shared_data, store, tmp_path):

@@ -8,10 +8,10 @@ from rich.segment import Segment
 from textual.events import Click, MouseEvent
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.replay.episode import ANSWERED, FAILED, MIXED, SILENT, STANDINGS, Grid, deciders
-from finsoc_tui.app.panels.panel import Sought, TimePanel, axis, hint, joined
+from finsoc_replays.replay.episode import ANSWERED, FAILED, MIXED, SILENT, STANDINGS, Grid
+from finsoc_tui.app.panels.panel import Sought, TimePanel, axis, column_turns, hint, turn_column
 from finsoc_tui.app.playback.tape import Cursor
-from finsoc_tui.drawing.cells import Line, fitted, length, span
+from finsoc_tui.drawing.cells import Line, fitted, joined, length, span
 from finsoc_tui.drawing.palette import Palette, ink
 
 COMMITTED, LEAVING, LEFT = 6, 7, 8
@@ -71,11 +71,10 @@ class AgentsPanel(TimePanel):
         return first, first + cells - 1
 
     def _turns(self, cursor: Cursor, cells: int) -> Array:
-        """The turn that each column shows."""
         first, last = self._window(cursor, cells)
-        turns: Array = first + ((np.arange(cells) + 0.5) * (last - first + 1) / cells).astype(int)
+        turns = column_turns(first, last, cells)
         if first <= cursor.turn <= last:
-            turns[int((cursor.turn - first + 0.5) * cells / (last - first + 1))] = cursor.turn
+            turns[turn_column(cursor.turn, first, last, cells)] = cursor.turn
         return turns
 
     def _tally(self, cursor: Cursor, worded: bool) -> Line:
@@ -90,7 +89,7 @@ class AgentsPanel(TimePanel):
             for code, word in mark_words(cursor).items()
             if (count := np.count_nonzero(codes == code))
         ]
-        if len(grid.agents) < deciders(cursor.episode.description):
+        if len(grid.agents) < cursor.episode.deciders:
             parts.append([span(f"of these {len(grid.agents)}", self.palette.faint)])
         return joined(parts)
 
@@ -99,7 +98,7 @@ class AgentsPanel(TimePanel):
         return worded if length(worded + self.title_line()) + 8 <= self.size.width else self._tally(cursor, False)
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
-        count, grid, palette = deciders(cursor.episode.description), cursor.reading.grid, self.palette
+        count, grid, palette = cursor.episode.deciders, cursor.reading.grid, self.palette
         cells = width - self.gutter_width
         if not count or cells < 2:
             return [hint("Nobody here makes decisions.", palette, width)]
@@ -131,7 +130,7 @@ class AgentsPanel(TimePanel):
         kinds = np.array([code for code in signs if code != SILENT])
         counts = (codes[..., None] == kinds).sum(axis=1)
         picked = np.where((codes == LEFT).any(axis=1), np.flatnonzero(kinds == LEFT)[0], counts.argmax(axis=1))
-        whole = len(grid.agents) == deciders(cursor.episode.description)
+        whole = len(grid.agents) == cursor.episode.deciders
         line = [span(fitted("all" if whole else f"these {len(grid.agents)}", self.gutter_width), bold=True)]
         for (turn, size), place, tally in zip(columns, picked.tolist(), counts.tolist(), strict=True):
             glyph, colour = signs[kinds[place] if tally[place] and turn <= cursor.known else SILENT]

@@ -8,9 +8,9 @@ from finsoc_engine.description import Chart
 from finsoc_engine.description import Line as Level
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.pages import Curve, Plot, number
-from finsoc_tui.app.panels.panel import Panel, TimePanel, hint, joined
+from finsoc_tui.app.panels.panel import Panel, TimePanel, hint
 from finsoc_tui.app.playback.tape import Cursor
-from finsoc_tui.drawing.cells import Line, clipped, fitted, length, span, sparkline
+from finsoc_tui.drawing.cells import Line, clipped, finite_range, fitted, joined, length, span, sparkline
 from finsoc_tui.drawing.chart import MARKERS, Look, chart_lines
 
 OPINION = Chart(title="Opinion", series=("diversity", "spread"))
@@ -87,9 +87,7 @@ class ChartPanel(TimePanel):
         if cursor.other is None or self.chart not in cursor.other.description.charts:
             return None
         values = [one.series[name][shown] for one in (cursor.episode, cursor.other) for name in self.chart.series]
-        every = np.concatenate([*values, [one.value for one in self.chart.lines]])
-        known = every[np.isfinite(every)]
-        return (float(known.min()), float(known.max())) if len(known) else None
+        return finite_range(*values, [one.value for one in self.chart.lines])
 
     def _fill(self) -> Literal["", "under", "between"]:
         if "fundamental" in self.chart.series[1:2]:

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 from rich.segment import Segment
 from textual.events import MouseDown, MouseEvent, MouseMove, MouseScrollDown, MouseScrollUp, MouseUp
 from textual.message import Message
 
+from finsoc_engine.arrays import Array
 from finsoc_tui.app.playback.tape import Cursor
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.drawing.cells import Line, apart, clipped, length, span
@@ -34,10 +36,6 @@ def axis(first: int, last: int, gutter: int, width: int, palette: Palette) -> Li
     """Turn numbers for a bottom border."""
     pieces = re.split(r"( ?\d+ ?)", " " * gutter + turn_labels(first, last, max(2, width - gutter)))
     return [span(one, palette.faint) if one.strip() else span("─" * len(one), palette.rule) for one in pieces]
-
-
-def joined(parts: list[Line], gap: str = "  ") -> Line:
-    return [one for place, part in enumerate(parts) for one in ([span(gap)] if place else []) + part]
 
 
 def hint(text: str, palette: Palette, width: int) -> Line:
@@ -96,6 +94,16 @@ class Sought(Message):
 @dataclass
 class Zoomed(Message):
     factor: float
+
+
+def column_turns(first: int, last: int, cells: int) -> Array:
+    """The turn that each column shows."""
+    turns: Array = first + ((np.arange(cells) + 0.5) * (last - first + 1) / cells).astype(int)
+    return turns
+
+
+def turn_column(turn: int, first: int, last: int, cells: int) -> int:
+    return int((turn - first + 0.5) * cells / (last - first + 1))
 
 
 class TimePanel(Panel):

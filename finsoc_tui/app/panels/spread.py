@@ -5,7 +5,7 @@ from rich.cells import cell_len
 
 from finsoc_engine.description import Chart, EventKind
 from finsoc_replays.pages import number
-from finsoc_tui.app.panels.panel import Panel, TimePanel, hint
+from finsoc_tui.app.panels.panel import Panel, TimePanel, column_turns, hint, turn_column
 from finsoc_tui.app.playback.tape import Cursor
 from finsoc_tui.drawing.cells import Line, apart, fitted, span
 
@@ -36,8 +36,7 @@ class MapPanel(TimePanel):
         labels = [episode.measures[name].label for name in names]
         self.gutter_width = min(max(map(cell_len, labels), default=0) + 7, width // 2)
         cells = width - self.gutter_width
-        turns = first + ((np.arange(cells) + 0.5) * (last - first + 1) / cells).astype(int)
-        marked = int((cursor.turn - first + 0.5) * cells / (last - first + 1))
+        turns, marked = column_turns(first, last, cells), turn_column(cursor.turn, first, last, cells)
         lines = []
         for name, label in zip(names, labels, strict=True):
             shares = np.nan_to_num(episode.series[name][np.minimum(turns, episode.turns) - 1]) * (turns <= cursor.known)

@@ -13,7 +13,7 @@ from finsoc_replays.replay.overview import Tile
 from finsoc_tui.app.panels.panel import framed, hint
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.app.widgets.columns import verdict_cell
-from finsoc_tui.drawing.cells import Line, clipped, span
+from finsoc_tui.drawing.cells import Line, clipped, finite_range, span
 from finsoc_tui.drawing.chart import Look, chart_lines
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
 
@@ -36,9 +36,7 @@ class Scale:
     @classmethod
     def of(cls, tiles: list[Tile], turns: int) -> "Scale":
         levels = [line.value for one in tiles[:1] for chart in one.about.charts[:1] for line in chart.lines]
-        every = np.concatenate([levels, *(one.trace for one in tiles)])
-        known = every[np.isfinite(every)]
-        return cls(turns, (float(known.min()), float(known.max())) if len(known) else None)
+        return cls(turns, finite_range(levels, *(one.trace for one in tiles)))
 
 
 @lru_cache(256)

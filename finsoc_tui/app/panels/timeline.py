@@ -6,29 +6,29 @@ import numpy as np
 from rich.segment import Segment
 from textual.events import MouseEvent
 
+from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import LEVELS
-from finsoc_tui.app.panels.panel import Sought, TimePanel, joined
-from finsoc_tui.app.panels.words import beat_sign
+from finsoc_tui.app.panels.panel import Sought, TimePanel
+from finsoc_tui.app.panels.words import sort_sign
 from finsoc_tui.app.playback.tape import Cursor
-from finsoc_tui.drawing.cells import Line, apart, length, span
+from finsoc_tui.drawing.cells import Line, apart, joined, length, span
 from finsoc_tui.drawing.palette import Palette
 
 MARGIN = 2
 
 
-def marks(cursor: Cursor, palette: Palette) -> list[tuple[int, str, str, str]]:
-    """Turn, sign, colour and meaning, by rising importance."""
-    order = ("commitment", "watch", "warning", "critical", "landmark")
-    words = {"landmark": "event"}
-    beats = [one for one in cursor.reading.account.beats if (one.level or one.sort) in order]
-    beats.sort(key=lambda one: order.index(one.level or one.sort))
-    found = [(one.turn, *beat_sign(one, palette), one.level or words.get(one.sort, one.sort)) for one in beats]
-    found += [(one.turn, "⚑", palette.up, "bookmark") for one in cursor.bookmarks]
-    if cursor.no_return:
-        found.append((cursor.no_return, "⊘", palette.danger, "point of no return"))
-    if cursor.parting:
-        found.append((cursor.parting, "≠", palette.text, "they part"))
-    return [one for one in found if one[0] <= cursor.known]
+def marks(cursor: Cursor, palette: Palette) -> list[tuple[Array, str, str, str]]:
+    """For each kind of mark, by rising importance: its turns in order, sign, colour and meaning."""
+    beats = cursor.reading.account.turns
+    words = {"commitment": "commitment", **{level: level for level in LEVELS[1:]}, "landmark": "event"}
+    kinds = [(beats[sort], *sort_sign(sort, palette), word) for sort, word in words.items() if sort in beats]
+    own: tuple[tuple[list[int | None], str, str, str], ...] = (
+        ([one.turn for one in cursor.bookmarks], "⚑", palette.up, "bookmark"),
+        ([cursor.no_return], "⊘", palette.danger, "point of no return"),
+        ([cursor.parting], "≠", palette.text, "they part"),
+    )
+    kinds += [(np.array(sorted(filter(None, turns))), sign, colour, word) for turns, sign, colour, word in own]
+    return [(known, *kind[1:]) for kind in kinds if len(known := kind[0][kind[0] <= cursor.known])]
 
 
 class Timeline(TimePanel):
@@ -45,24 +45,26 @@ class Timeline(TimePanel):
         if cursor is None or not cursor.turn or cells < 4:
             return []
 
-        def column(turn: int) -> int:
-            return min(cells - 1, -((1 - turn) * (cells - 1) // (self.extent - 1)))
+        def column(turns: Array) -> Array:
+            return (-((1 - turns.astype(np.int64)) * (cells - 1) // (self.extent - 1))).clip(0, cells - 1)
 
         found, signs = [mark for one in (*self.others, cursor) for mark in marks(one, palette)], [span(" ")] * cells
         held: dict[int, int] = {}  # the turn of the mark in each column
-        for turn, sign, colour, _ in found:
-            at = column(turn)
-            side = 1 if turn > held.get(at, turn) else -1  # marks that meet stand side by side, in their order
-            near = [at + side * step for step in (0, 1, -1, 2, -2) if 0 <= at + side * step < cells]
-            at = next((one for one in near if signs[one].text in (" ", sign)), at)
-            signs[at], held[at] = span(sign, colour), turn
+        for turns, sign, colour, _ in found:
+            columns = column(turns)
+            firsts = np.flatnonzero(np.diff(columns, prepend=-1))
+            for turn, at in zip(turns[firsts].tolist(), columns[firsts].tolist(), strict=True):
+                side = 1 if turn > held.get(at, turn) else -1  # marks that meet stand side by side, in their order
+                near = [at + side * step for step in (0, 1, -1, 2, -2) if 0 <= at + side * step < cells]
+                at = next((one for one in near if signs[one].text in (" ", sign)), at)
+                signs[at], held[at] = span(sign, colour), turn
 
         starts = np.arange(cells) * (self.extent - 1) // (cells - 1)
         levels = np.zeros(self.extent, np.int8)
         levels[: cursor.known] = cursor.episode.alarm_levels[: cursor.known]
         for other in self.others:
             levels[: other.known] = np.maximum(levels[: other.known], other.episode.alarm_levels[: other.known])
-        knob, (first, last), bar = column(max(cursor.turn, 1)), cursor.window, []
+        knob, (first, last), bar = column(np.array(cursor.turn)), cursor.window, []
         for at, (turn, level) in enumerate(
             zip((starts + 1).tolist(), np.maximum.reduceat(levels, starts), strict=True)
         ):

@@ -24,11 +24,16 @@ def note_lines(notes: Sequence[Note], palette: Palette, width: int, height: int)
     return lines
 
 
-def beat_sign(beat: Beat, palette: Palette) -> tuple[str, str]:
-    if beat.level:
-        return LEVEL_SIGNS[beat.level], palette.level(beat.level)
+def sort_sign(sort: str, palette: Palette) -> tuple[str, str]:
+    """The sign and colour for a level of alarm, or for another sort of beat."""
+    if sort in LEVEL_SIGNS:
+        return LEVEL_SIGNS[sort], palette.level(sort)
     signs = {"landmark": ("◆", palette.fourth), "exit": ("✕", palette.danger), "commitment": ("■", palette.third)}
-    return signs.get(beat.sort, ("□", palette.third))
+    return signs.get(sort, ("□", palette.third))
+
+
+def beat_line(beat: Beat, palette: Palette, colour: str | None = None) -> Line:
+    return [span(*sort_sign(beat.level or beat.sort, palette)), span(f" {beat.text}", colour)]
 
 
 class AlarmsPanel(Panel):
@@ -45,15 +50,12 @@ class AlarmsPanel(Panel):
         return self.palette.level(level) if level in ("warning", "critical") else self.palette.rule
 
     def note(self, cursor: Cursor) -> Line:
-        alarms = cursor.episode.alarms(cursor.turn)
-        standing = sum(one.end_turn is None for one in alarms)
-        return [span(f"{standing} of {len(alarms)} standing", self.palette.faint)] if alarms else []
+        standing, raised = cursor.episode.raisings.counts(cursor.turn)
+        return [span(f"{standing:,} of {raised:,} standing", self.palette.faint)] if raised else []
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         palette, lines = self.palette, list[Line]()
-        alarms = cursor.episode.alarms(cursor.turn)
-        alarms.sort(key=lambda one: (one.end_turn is None, LEVELS.index(one.level), one.turn), reverse=True)
-        for alarm in alarms[: (height + 1) // 2]:
+        for alarm in cursor.episode.raisings.gravest(cursor.turn, (height + 1) // 2):
             standing, colour = alarm.end_turn is None, palette.level(alarm.level)
             name = [
                 span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=standing),
@@ -76,18 +78,16 @@ class StoryPanel(Panel):
         ending: list[Line] = []
         if cursor.episode.outcome and cursor.turn == cursor.episode.turns:
             ending = note_lines([Note(told.happened, "strong"), Note(told.turned)], palette, width, height)
-        beats = [one for one in told.beats if one.turn <= cursor.turn]
         room, digits = max(0, height - len(ending) - bool(ending)), len(str(cursor.episode.turns))
         lines = [
             clipped(
                 [
                     span(f" {beat.turn:>{digits}} ", palette.faint),
-                    span(*beat_sign(beat, palette)),
-                    span(f" {beat.text}", None if beat.turn == cursor.turn else palette.faint),
+                    *beat_line(beat, palette, None if beat.turn == cursor.turn else palette.faint),
                 ],
                 width,
             )
-            for beat in beats[max(0, len(beats) - room) :]
+            for beat in told.recent(cursor.turn, room)
         ]
         return lines + [[]] * bool(lines and ending) + ending or [hint("Quiet so far.", palette, width)]
 
@@ -107,7 +107,7 @@ class MessagesPanel(Panel):
             for place, line in enumerate(wrapped(item, width - 4, height))
         ]
         if len(lines) > height > 1 and self.key:
-            lines[height - 1] = hint(f"  … {self.key} shows all", self.palette, width)
+            lines[height - 1] = hint(f"  … press {self.key} for all", self.palette, width)
         return lines
 
 

@@ -53,15 +53,19 @@ class Tape:
         held = self.reading and self.reading.episode
         return bool(held and held.outcome and (held.number, held.asset) == (self.number, self.asset))
 
-    async def load(self, turn: int, agent: int) -> None:
-        wanted = self.number, self.asset
+    def told(self, reader: Reader) -> tuple[Episode, Account]:
+        held = self.reading
+        if held and self.whole:
+            return held.episode, held.account
+        return (episode := Episode(self.run, reader, self.number, self.asset)), account(episode)
 
+    async def load(self, turn: int, agent: int) -> None:
         def read(reader: Reader) -> Reading:
-            episode = Episode(self.run, reader, *wanted)
-            return Reading(episode, account(episode), episode.grid(reader, turn, agent))
+            episode, told = self.told(reader)
+            return Reading(episode, told, episode.grid(reader, turn, agent))
 
         reading = await self.source.read(read)
-        if wanted == (self.number, self.asset):
+        if (reading.episode.number, reading.episode.asset) == (self.number, self.asset):
             self.reading = reading
 
     async def cover(self, turn: int, agent: int) -> bool:

@@ -118,8 +118,11 @@ class CompareScreen(Player):
             episode = f" · episode {tape.number}" if tape.run.manifest.episodes > 1 else ""
             ending: Line = []
             if (cursor := self.cursor(side)) and cursor.episode.outcome and cursor.known == cursor.episode.turns:
-                won = cursor.episode.outcome["success"] if cursor.episode.outcome["valid"] else None
-                ending = verdict_cell(f"{cursor.episode.verdict} ", won, palette) if self.about.verdicts else []
+                ending = (
+                    verdict_cell(f"{cursor.episode.verdict} ", cursor.episode.success, palette)
+                    if self.about.verdicts
+                    else []
+                )
             name = [span(" "), letter, span(f" {tape.run.manifest.name}", bold=True), span(episode, palette.faint)]
             line += apart(name, [span(" "), *ending], area.width)
         return line

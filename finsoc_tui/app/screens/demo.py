@@ -107,6 +107,6 @@ class TwoAct(Acting, CompareScreen):
         return 3
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
-        counts = [len(cursor.episode.alarms(cursor.turn)) if (cursor := self.cursor(side)) else 0 for side in (0, 1)]
+        counts = [at.episode.raisings.counts(at.turn)[1] if (at := self.cursor(side)) else 0 for side in (0, 1)]
         news = [span(f" Alarms: {counts[0]} on the left, {counts[1]} on the right.")]
         return [*self.narration(width, [news]), self.names(width)]

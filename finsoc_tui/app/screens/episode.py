@@ -9,15 +9,14 @@ from textual.binding import Binding, BindingType
 from finsoc_replays import Run
 from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.pages import Page
-from finsoc_replays.replay.account import account, account_page
+from finsoc_replays.replay.account import account_page
 from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.replay.episode import Episode, deciders
 from finsoc_replays.replay.search import Hit, search
 from finsoc_tui.app.panels.board import Board
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.layout import panels_for
-from finsoc_tui.app.panels.panel import joined
-from finsoc_tui.app.panels.words import beat_sign
+from finsoc_tui.app.panels.words import beat_line
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.source import Source
 from finsoc_tui.app.playback.tape import Tape
@@ -29,14 +28,14 @@ from finsoc_tui.app.screens.timed import calls_out
 from finsoc_tui.app.widgets.columns import asset_columns, hit_columns
 from finsoc_tui.app.widgets.dialogs import Ask
 from finsoc_tui.app.widgets.picker import Picker
-from finsoc_tui.drawing.cells import Line, clipped, span
+from finsoc_tui.drawing.cells import Line, clipped, joined, span
 
 SETTLE_SECONDS = 0.3  # so that the first frames, and leafing through episodes, wait for no rollouts
 
 
 def _could_be_saved(episode: Episode) -> bool:
     """Whether it failed in a world with commitments, and so may have a point of no return."""
-    return episode.outcome is not None and episode.outcome["success"] is False and has_commitments(episode.run)
+    return episode.success is False and has_commitments(episode.run)
 
 
 class AccountScreen(PageScreen, RunKeys):
@@ -149,10 +148,9 @@ class EpisodeScreen(Player, RunKeys):
         elif not episode.turns:
             line = [span(f"Waiting for the first {self.about.turn_word}…", palette.faint)]
         else:
-            latest = max((one.turn for one in told.beats if one.turn <= cursor.turn), default=None)
-            news = [[span(*beat_sign(one, palette)), span(f" {one.text}")] for one in told.beats if one.turn == latest]
-            when = f"{self.about.turn_word.capitalize()} {latest}  " if news else "Quiet so far."
-            line = [span(when, palette.faint), *joined(news)]
+            news = told.news(cursor.turn, width // 12)
+            when = f"{self.about.turn_word.capitalize()} {news[0].turn:,}  " if news else "Quiet so far."
+            line = [span(when, palette.faint), *joined([beat_line(one, palette) for one in news])]
         return [clipped([span(" "), *line], width)]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -225,8 +223,8 @@ class EpisodeScreen(Player, RunKeys):
         tape = self.tape
 
         def pages() -> Iterator[Page]:
-            episode = tape.source.read_now(lambda reader: Episode(tape.run, reader, tape.number, tape.asset))
-            told, known = account(episode), tape.no_return
+            episode, told = tape.source.read_now(tape.told)
+            known = tape.no_return
             yield account_page(episode, told, known)
             if known is None and _could_be_saved(episode):  # asked for before the timeline had it
                 yield account_page(episode, told, no_return(episode.run, episode.number))

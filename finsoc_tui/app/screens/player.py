@@ -3,11 +3,13 @@
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
 from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.events import Resize
 
+from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import SIGNALS
 from finsoc_replays.pages import Exhibit, Table
@@ -134,10 +136,13 @@ class Player(Timed):
         turns = tape.reading.episode.turns
         kept = tuple(one for one in tape.bookmarks if one.episode == tape.number)
         known = min(turns, head.seen) if self.reveals else turns
-        agent = min(self.agent, max(0, deciders(tape.reading.episode.description) - 1))
+        agent = min(self.agent, max(0, tape.reading.episode.deciders - 1))
         other = next((one.reading.episode for one in self.tapes if one is not tape and one.reading), None)
         marked = kept, tape.no_return, self.parting
         return Cursor(tape.reading, min(head.turn, turns), agent, head.window, known, *marked, other)
+
+    def cursors(self) -> list[Cursor]:
+        return [cursor for side in range(len(self.tapes)) if (cursor := self.cursor(side))]
 
     def show(self) -> None:
         cursors = [self.cursor(side) for side in range(len(self.tapes))]
@@ -201,20 +206,19 @@ class Player(Timed):
         self.agent = (self.agent + step) % max(1, deciders(self.about))
         self.moved()
 
-    def _jump(self, turns: list[int], direction: int, what: str) -> None:
+    def _jump(self, groups: list[Array], direction: int, what: str) -> None:
         """To the nearest of some turns, going round at either end."""
-        if not turns:
+        turns = np.concatenate([np.empty(0, int), *groups])
+        if not len(turns):
             return self.finsoc.tell(f"This episode has no {what}.")
-        ahead = [one for one in turns if (one - self.playhead.turn) * direction > 0] or turns
-        return self.go_to(min(ahead) if direction > 0 else max(ahead))
+        ahead = turns[(turns - self.playhead.turn) * direction > 0]
+        return self.go_to(int((np.min if direction > 0 else np.max)(ahead if len(ahead) else turns)))
 
     def action_alarm(self, direction: int) -> None:
-        turns = [one.turn for tape in self.tapes if tape.reading for one in tape.reading.episode.raisings]
-        self._jump(turns, direction, "alarms")
+        self._jump([one.episode.raisings.turns for one in self.cursors()], direction, "alarms")
 
     def action_mark(self, direction: int) -> None:
-        cursors = filter(None, map(self.cursor, range(len(self.tapes))))
-        self._jump([mark[0] for cursor in cursors for mark in marks(cursor, self.palette)], direction, "marks")
+        self._jump([mark[0] for one in self.cursors() for mark in marks(one, self.palette)], direction, "marks")
 
     def action_ask_turn(self) -> None:
         def go(answer: str | None) -> None:

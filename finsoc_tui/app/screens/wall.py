@@ -10,7 +10,6 @@ from textual.events import Resize
 from finsoc_replays import Run
 from finsoc_replays.pages import Exhibit, Note
 from finsoc_replays.replay.overview import MOST_TILES, Tile, ranked, wall
-from finsoc_tui.app.panels.panel import joined
 from finsoc_tui.app.panels.tiles import Scale, TilePicked, Tiles
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.source import Source
@@ -23,7 +22,7 @@ from finsoc_tui.app.screens.timed import Timed, calls_out
 from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.widgets.canvas import Sketch
 from finsoc_tui.app.widgets.columns import cell_label, verdict_cell
-from finsoc_tui.drawing.cells import Line, apart, length, span
+from finsoc_tui.drawing.cells import Line, apart, joined, length, span
 
 
 def screen_for(run: Run, paced: bool = False) -> View:

@@ -1,11 +1,14 @@
 """A plain account of an episode, computed from its record and never by a model."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
 
-from finsoc_engine.arrays import Bools
+from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
@@ -19,7 +22,10 @@ Sort = Literal["landmark", "exit", "commitment", "change", "alarm"]
 _SORTS: dict[str | None, Sort] = {"out": "exit", "committed": "commitment"}
 
 
-@dataclass(frozen=True)
+_TURN = attrgetter("turn")
+
+
+@dataclass(slots=True)
 class Beat:
     turn: int
     sort: Sort
@@ -34,6 +40,23 @@ class Account:
     turning_turn: int | None
     warned: str
     beats: list[Beat]
+
+    def recent(self, turn: int, most: int) -> list[Beat]:
+        end = bisect_right(self.beats, turn, key=_TURN)
+        return self.beats[max(0, end - most) : end]
+
+    def news(self, turn: int, most: int) -> list[Beat]:
+        """The first beats of the latest turn that had any."""
+        start = bisect_left(self.beats, last[0].turn, key=_TURN) if (last := self.recent(turn, 1)) else len(self.beats)
+        return [one for one in self.beats[start : start + most] if one.turn <= turn]
+
+    @cached_property
+    def turns(self) -> dict[str, Array]:
+        """For each level of alarm and each other sort of beat, when it came."""
+        turns: dict[str, list[int]] = {}
+        for beat in self.beats:
+            turns.setdefault(beat.level or beat.sort, []).append(beat.turn)
+        return {sort: np.array(those) for sort, those in turns.items()}
 
 
 def account(episode: Episode) -> Account:
@@ -67,21 +90,23 @@ def _beats(episode: Episode) -> list[Beat]:
         for one in episode.happenings
         if one.kind.standing and len(one.agents)
     ]
-    beats += [Beat(one.turn, "alarm", f"{one.level} alarm: {one.kind}", one.level) for one in episode.raisings]
+    raised = episode.raisings
+    beats += [
+        Beat(turn, "alarm", f"{LEVELS[level]} alarm: {name}", LEVELS[level])
+        for turn, level, name in zip(raised.turns.tolist(), raised.levels.tolist(), raised.names(), strict=True)
+    ]
     beats += [
         Beat(one.turn, "landmark", _who(episode, one) if len(one.agents) else one.kind.label)
-        for one in episode.happenings
-        if one.kind.landmark and not (one.kind.standing and len(one.agents))
+        for one in episode.landmarks
+        if not (one.kind.standing and len(one.agents))
     ]
-    return sorted(beats, key=lambda beat: beat.turn)
+    return sorted(beats, key=_TURN)
 
 
 def _cut_short(episode: Episode) -> bool:
     """Whether it failed in its last turn, as a bank does, and not somewhere on the way."""
-    outcome = episode.outcome
-    ends_it = any(one.kind.landmark and one.turn == episode.turns for one in episode.happenings)
-    failed = bool(outcome and outcome["valid"] and outcome["success"] is False)
-    return failed and (ends_it or episode.turns != episode.description.horizon)
+    ends_it = any(one.turn == episode.turns for one in episode.landmarks)
+    return episode.success is False and (ends_it or episode.turns != episode.description.horizon)
 
 
 def _happened(episode: Episode) -> str:
@@ -91,18 +116,17 @@ def _happened(episode: Episode) -> str:
     elif outcome["valid"] is False:
         opening = f"Invalid: {outcome['failed']:,} of {outcome['replies']:,} replies failed, so it counts in no result"
     elif about.verdicts and _cut_short(episode):
-        last = [one.kind.label for one in episode.happenings if one.kind.landmark and one.turn == episode.turns]
+        last = [one.kind.label for one in episode.landmarks if one.turn == episode.turns]
         opening = f"{about.verdicts[0].capitalize()} {when(word, episode.turns)}"
         opening += f": {last[-1]}" if last and about.verdicts[0] not in last[-1] else ""
     elif about.verdicts and outcome["success"] is False:
-        marked = [one.turn for one in episode.happenings if one.kind.landmark and about.verdicts[0] in one.kind.label]
+        marked = [one.turn for one in episode.landmarks if about.verdicts[0] in one.kind.label]
         opening = about.verdicts[0].capitalize() + (f" {when(word, marked[0])}" if marked else "")
     else:
         opening = f"{(episode.verdict or '').capitalize()} after {counted(episode.turns, word)}"
     sentences = [opening]
-    for kind in about.events:
-        those = [one for one in episode.happenings if one.kind == kind and len(one.agents)]
-        if kind.standing in ("committed", "out") and those:
+    for kind in (one for one in about.events if one.standing in ("committed", "out")):
+        if those := [one for one in episode.happenings if one.kind is kind and len(one.agents)]:
             sentences.append(_who(episode, those[0], len(np.unique(np.concatenate([one.agents for one in those])))))
     if outcome and not about.verdicts:
         known = [one for one in about.outcomes if outcome.get(one.name) is not None][:1]
@@ -150,7 +174,7 @@ def _turning(episode: Episode) -> tuple[int | None, str]:
 
 def _cause(episode: Episode, turn: int) -> str:
     """What the record shows just then. It says "after" and "as", since order is not cause."""
-    near = [one for one in episode.happenings if one.kind.landmark and turn - 3 <= one.turn <= turn]
+    near = [one for one in episode.landmarks if turn - 3 <= one.turn <= turn]
     if near and near[-1].turn < episode.turns:
         return f", after {near[-1].kind.label}"
     exits = [one for one in episode.happenings if one.turn == turn and one.kind.standing == "out" and len(one.agents)]
@@ -161,7 +185,7 @@ def _warned(episode: Episode) -> str:
     if not episode.raisings:
         return "No alarm was raised."
     word, serious = episode.description.turn_word, LEVELS.index("warning")
-    first = next((one for one in episode.raisings if LEVELS.index(one.level) >= serious), episode.raisings[0])
+    first = episode.raisings[int(np.argmax(episode.raisings.levels >= serious))]
     lead = ""
     if _cut_short(episode):
         ahead = episode.turns - first.turn

@@ -10,7 +10,7 @@ from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Measure
 from finsoc_replays.lineage import Lineage
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
-from finsoc_replays.replay.account import when
+from finsoc_replays.replay.account import counted, when
 from finsoc_replays.replay.episode import Episode, require_episode
 from finsoc_replays.statistics import student, wilson
 from finsoc_replays.store import Reader, Run
@@ -41,7 +41,9 @@ class Difference:
 
     def __str__(self) -> str:
         def signed(value: float) -> str:
-            return f"{value * 100:+.0f}" if self.unit == "share" else "+" * (value >= 0) + number(value)
+            if self.unit == "share":
+                return f"{value * 100:+z.0f}"
+            return f"{value:+z,.0f}" if value % 1 == 0 else "+" * (value > 0) + number(value)
 
         reach = "" if self.low is None or self.high is None else f" ({signed(self.low)} to {signed(self.high)})"
         return signed(self.difference) + " points" * (self.unit == "share") + reach
@@ -67,7 +69,7 @@ def compare(a: Run, b: Run, episode_a: int = 0, episode_b: int = 0) -> tuple[Com
         cells = [(run.id, at % len(run.manifest.cells)) for run, at in ((a, episode_a), (b, episode_b))]
         whole = cells[0] != cells[1] and all(run.manifest.episodes > len(run.manifest.cells) for run in (a, b))
         endings = _endings(one, first, whole), _endings(other, second, whole)
-        turn, parting = _parting(one, other, _answers(one, first), _answers(other, second))
+        turn, parting = _parting(one, other, first, second)
     setups = _setup(one), _setup(other)
     setup = {key: (setups[0].get(key), setups[1].get(key)) for key in setups[0] | setups[1]}
     setup = {key: pair for key, pair in setup.items() if pair[0] != pair[1]}
@@ -114,18 +116,18 @@ def _setup(episode: Episode) -> dict[str, Any]:
     return plain | keys | params | groups
 
 
-def _answers(episode: Episode, reader: Reader) -> dict[int, int]:
-    """For each turn, a digest of what was decided, whatever the reasons given."""
-    about = episode.description
-    watched = [place for place, phase in enumerate(about.phases) if phase.signals] or [-1]
+def _answers(episode: Episode, reader: Reader, turns: int) -> Array:
+    """For each of the first turns, a digest of what was decided, whatever the reasons given."""
     rows = reader.sql(f"""
         SELECT turn, bit_xor(hash(agent, asset, action, stance, probability)) AS digest
-        FROM raw_decisions WHERE {episode.within} AND phase = {watched[0]} GROUP BY turn
-    """).to_pylist()
-    return {row["turn"]: row["digest"] for row in rows}
+        FROM raw_decisions WHERE {episode.answers} AND turn <= {turns} GROUP BY turn
+    """)
+    digests = np.zeros(turns, np.uint64)
+    digests[rows["turn"].to_numpy() - 1] = rows["digest"].to_numpy()
+    return digests
 
 
-def _parting(a: Episode, b: Episode, answers_a: dict[int, int], answers_b: dict[int, int]) -> tuple[int | None, str]:
+def _parting(a: Episode, b: Episode, reader_a: Reader, reader_b: Reader) -> tuple[int | None, str]:
     word, common = a.description.turn_word, min(a.turns, b.turns)
     found: list[tuple[int, str]] = []
     for measure in a.description.series:
@@ -135,16 +137,16 @@ def _parting(a: Episode, b: Episode, answers_a: dict[int, int], answers_b: dict[
                 values = [number(one[at], measure.unit) for one in (ours, theirs)]
                 shown = "differs slightly" if values[0] == values[1] else f"is {values[0]} against {values[1]}"
                 found.append((at + 1, f"{measure.label} {shown}"))
-    differing = (turn for turn in range(1, common + 1) if answers_a.get(turn) != answers_b.get(turn))
-    if turn := next(differing, None):
-        found.append((turn, "the agents answer differently"))
+    until = min((turn for turn, _ in found), default=common)
+    for at in np.flatnonzero(_answers(a, reader_a, until) != _answers(b, reader_b, until))[:1].tolist():
+        found.append((at + 1, "the agents answer differently"))
     if found:
         turn, how = min(found, key=lambda one: (one[0], one[1].endswith("slightly")))
         return turn, f"They part {when(word, turn)}: {how}."
     if a.turns != b.turns:
         return (
             common + 1,
-            f"They agree for {common} {word}s, after which {'A' if a.turns > common else 'B'} goes on alone.",
+            f"They agree for {counted(common, word)}, after which {'A' if a.turns > common else 'B'} goes on alone.",
         )
     return None, f"They never part: every {word} has the same answers and the same values."
 
@@ -222,7 +224,13 @@ def _page(found: Comparison, a: Episode, b: Episode) -> Page:
     if invalid := found.a.invalid_episodes + found.b.invalid_episodes:
         exhibits.append(Note(f"Invalid episodes, left out of the outcomes: {invalid:,}.", "caution"))
     if found.outcomes:
-        rows = [(one.label, number(one.a, one.unit), number(one.b, one.unit), str(one)) for one in found.outcomes]
+        several = max(found.a.valid_episodes, found.b.valid_episodes) > 1
+        rows = [
+            (one.label, number(one.a, one.unit), number(one.b, one.unit), str(one))
+            if several or one.name != "success"
+            else (one.label, "yes" if one.a else "no", "yes" if one.b else "no", "")
+            for one in found.outcomes
+        ]
         if any(one.low is not None for one in found.outcomes):
             how = (
                 "The episodes share their draws, and are compared in pairs."

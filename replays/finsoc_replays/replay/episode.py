@@ -9,8 +9,9 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Description, EventKind, Measure, Standing
 from finsoc_engine.errors import InputError
-from finsoc_engine.monitor import LEVELS, SIGNALS
+from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.tables import Reply
+from finsoc_replays.replay.raisings import Raisings, raising_rows
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
@@ -18,18 +19,8 @@ STANDINGS: tuple[Standing, ...] = get_args(Standing)
 SILENT, FAILED, MIXED, ANSWERED = 2, 3, 4, 5
 """In a grid, beside the stances: not asked; no readable reply; both sides, in different assets; no stance."""
 _RANKED = ("agent", "member", "text", "value")
-# A larger episode is read a piece at a time, and fewer turns of a crowd, since every agent's rows are scanned.
+# A larger episode is read a piece at a time, and fewer turns of a crowd, since all of a turn's rows are scanned.
 GRID_TURNS, CROWD_TURNS, GRID_AGENTS, CROWD = 1000, 240, 200, 2000
-
-
-@dataclass(frozen=True)
-class Alarm:
-    kind: str
-    level: str
-    turn: int
-    end_turn: int | None  # None while it stands
-    message: str
-    asset: str | None
 
 
 @dataclass(frozen=True)
@@ -62,12 +53,16 @@ class Episode:
         self.description: Description = run.manifest.cell_of(number).description
         here = f"episode = {int(number)}"
         self.within = here if asset is None else f"{here} AND (asset = {int(asset)} OR asset IS NULL)"
+        watched = next((place for place, phase in enumerate(self.description.phases) if phase.signals), 0)
+        self.answers = f"{self.within} AND phase = {watched}"  # those with a stance, if any have one
         turns = f"SELECT * EXCLUDE (run, episode, asset) FROM raw_turns WHERE {here} AND asset"
         self.series: Rows = to_numpy(reader.sql(f"{turns} IS NULL ORDER BY turn"))
         self.turns = len(self.series["turn"])
         for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
             self.series[name] = np.full(self.turns, np.nan)
-        self._grid_turns = GRID_TURNS if deciders(self.description) < CROWD else CROWD_TURNS
+        self.deciders = deciders(self.description)
+        each_turn = self.deciders * (1 if asset is not None else max(1, len(self.description.assets)))
+        self._grid_turns = GRID_TURNS if each_turn < CROWD else CROWD_TURNS
         self.borrowed: set[str] = set()  # series of the whole log, which stand in where the asset has none
         if asset is not None:
             self._narrow(to_numpy(reader.sql(f"{turns} = {int(asset)} AND turn <= {self.turns}")))
@@ -78,7 +73,8 @@ class Episode:
                 FROM raw_events WHERE {here} AND turn <= {self.turns} ORDER BY turn, kind, agent
             """)
         )
-        self._alarm_rows = reader.sql(f"FROM raw_alarms WHERE {self.within} ORDER BY turn, kind").to_pylist()
+        self.raisings = Raisings(raising_rows(reader, self.within), self.description.assets)
+        self.alarm_levels = self.raisings.standing_levels(self.turns)
         ending = reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()
         self.outcome: dict[str, Any] | None = ending[0] if ending else None
         self.open_turns = {} if ending else self._open_turns(reader)
@@ -115,18 +111,22 @@ class Episode:
             return None
         return verdict(self.description, self.outcome["valid"], self.outcome["success"])
 
+    @property
+    def success(self) -> bool | None:
+        """None until it ends, and where it is invalid or cannot fail."""
+        return self.outcome["success"] if self.outcome and self.outcome["valid"] else None
+
     def grid(self, reader: Reader, turn: int, agent: int) -> Grid:
         """The whole episode, or the piece around a turn and an agent."""
         turns = _around(turn, range(1, self.turns + 1), self._grid_turns)
-        agents = _around(agent, range(deciders(self.description)), GRID_AGENTS)
-        watched = [place for place, phase in enumerate(self.description.phases) if phase.signals] or [0]
+        agents = _around(agent, range(self.deciders), GRID_AGENTS)
         rows = to_numpy(
             reader.sql(f"""
                 SELECT turn, agent,
                     if(status = {Reply.FAILED:d}, {FAILED}, coalesce(stance, {ANSWERED}))::TINYINT AS code,
                     coalesce(conviction, probability / 100)::FLOAT AS conviction
                 FROM raw_decisions
-                WHERE {self.within} AND phase = {watched[0]}
+                WHERE {self.answers}
                     AND turn BETWEEN {turns.start} AND {turns.stop - 1}
                     AND agent BETWEEN {agents.start} AND {agents.stop - 1}
             """)
@@ -154,7 +154,7 @@ class Episode:
     def holds(self, grid: Grid, turn: int, agent: int) -> bool:
         """Whether a grid still has all that lies near a turn and an agent."""
         turns = _around(turn, range(1, self.turns + 1), self._grid_turns // 2)
-        agents = _around(agent, range(deciders(self.description)), GRID_AGENTS // 2)
+        agents = _around(agent, range(self.deciders), GRID_AGENTS // 2)
         pairs = ((turns, grid.turns), (agents, grid.agents))
         return all(held.start <= near.start and near.stop <= held.stop for near, held in pairs)
 
@@ -173,6 +173,10 @@ class Episode:
             if not self.description.events[kind[start]].ranked
         ]
 
+    @cached_property
+    def landmarks(self) -> list[Happening]:
+        return [one for one in self.happenings if one.kind.landmark]
+
     def latest_text(self, turn: int) -> Happening | None:
         """The last thing that everyone was told, such as a round's commentary."""
         told = (one for one in reversed(self.happenings) if one.text and one.turn <= turn and not one.kind.landmark)
@@ -189,46 +193,6 @@ class Episode:
             unseated = f"{about.texts[text] if text >= 0 else 'member'} {member}"
             leaders.append((about.agents[agent][0] if agent >= 0 else unseated, value))
         return leaders
-
-    def alarms(self, turn: int | None = None) -> list[Alarm]:
-        """The alarms as they stood after a turn, oldest first."""
-        known: dict[tuple[str, int | None, int], Alarm] = {}
-        for row in self._alarm_rows:
-            if turn is not None and row["turn"] > turn:
-                break
-            key = row["kind"], row["asset"], row["onset"]
-            asset = None if row["asset"] is None else self.description.assets[row["asset"]]
-            if row["level"]:
-                known[key] = Alarm(row["kind"], LEVELS[row["level"]], row["onset"], None, row["message"], asset)
-            elif earlier := known.get(key):
-                known[key] = Alarm(earlier.kind, earlier.level, earlier.turn, row["turn"] - 1, earlier.message, asset)
-        return list(known.values())
-
-    @cached_property
-    def raisings(self) -> list[Alarm]:
-        """Each time that an alarm started or rose, with what it said then."""
-        return [
-            Alarm(row["kind"], LEVELS[row["level"]], row["turn"], None, row["message"], None)
-            for row in self._alarm_rows
-            if row["level"]
-        ]
-
-    @cached_property
-    def alarm_levels(self) -> Array:
-        return standing_levels(self._alarm_rows, self.turns)
-
-
-def standing_levels(alarm_rows: list[dict[str, Any]], turns: int) -> Array:
-    """The highest level standing in each turn, as an index into LEVELS."""
-    levels = np.zeros(turns, np.int8)
-    standing: dict[tuple[str, int | None], tuple[int, int]] = {}
-    ends = [{**row, "turn": turns + 1, "level": 0} for row in alarm_rows if row["level"]]
-    for row in alarm_rows + ends:
-        since, level = standing.get((row["kind"], row["asset"]), (1, 0))
-        if level:
-            levels[since - 1 : row["turn"] - 1] = np.maximum(levels[since - 1 : row["turn"] - 1], level)
-        standing[row["kind"], row["asset"]] = row["turn"], row["level"]
-    return levels
 
 
 def deciders(description: Description) -> int:

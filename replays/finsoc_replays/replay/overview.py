@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Description, Limit
 from finsoc_engine.monitor import LEVELS
-from finsoc_replays.replay.episode import standing_levels, verdict
+from finsoc_replays.replay.episode import verdict
+from finsoc_replays.replay.raisings import Raisings, raising_rows
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
@@ -83,24 +85,21 @@ def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:
     here = f"episode <= {max(chosen)} AND episode IN ({', '.join(map(str, chosen))})"
     turns = to_numpy(reader.sql(f"SELECT * EXCLUDE (run) FROM raw_turns WHERE {here} AND asset IS NULL ORDER BY ALL"))
     endings = {row["episode"]: row for row in reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()}
-    alarms: dict[int, list[dict[str, Any]]] = {}
-    for row in reader.sql(
-        f"SELECT episode, turn, kind, asset, level FROM raw_alarms WHERE {here} ORDER BY turn"
-    ).to_pylist():
-        alarms.setdefault(row["episode"], []).append(row)
-    tiles = (_tile(run, one, turns, endings.get(one), alarms.get(one, [])) for one in chosen)
+    alarms = raising_rows(reader, here)
+    tiles = (_tile(run, one, turns, endings.get(one), alarms) for one in chosen)
     fresh = [one for one in tiles if one.turns or manifest.episodes <= MOST_TILES]
     return sorted(kept + fresh, key=lambda one: one.episode)
 
 
-def _tile(run: Run, episode: int, turns: Rows, ending: dict[str, Any] | None, alarms: list[dict[str, Any]]) -> Tile:
+def _tile(run: Run, episode: int, turns: Rows, ending: dict[str, Any] | None, alarms: pa.Table) -> Tile:
     about = run.manifest.cell_of(episode).description
     rows, limit = slice(*np.searchsorted(turns["episode"], [episode, episode + 1])), _gauge(about)
     trace = turns[about.charts[0].series[0] if about.charts else "diversity"][rows]
     gauge = turns[limit.series if limit else "stress"][rows]
     word = verdict(about, ending["valid"], ending["success"]) if ending else None
     success = ending["success"] if ending and ending["valid"] else None
-    return Tile(episode, about, trace, gauge, standing_levels(alarms, len(trace)), word, success)
+    first, last = np.searchsorted(alarms["episode"].to_numpy(), [episode, episode + 1])
+    return Tile(episode, about, trace, gauge, Raisings(alarms[first:last]).standing_levels(len(trace)), word, success)
 
 
 def episode_rows(run: Run, reader: Reader, order: str = "episode") -> list[dict[str, Any]]:

@@ -1,0 +1,59 @@
+"""Tables as lines of text. Rich's own table takes twenty times as long, which shows from a few hundred rows."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from rich.cells import cell_len
+from rich.segment import Segment
+
+from finsoc_replays.pages import Table
+from finsoc_tui.drawing.cells import Line, folded
+from finsoc_tui.drawing.palette import Palette, ink
+from finsoc_tui.text import one_line, printable
+
+GAP = "  "
+NARROWEST = 8  # rather than squeeze columns below this, a table goes on in a further block
+
+
+def _size(text: str) -> int:
+    return max(map(cell_len, text.split("\n"))) if "\n" in text else cell_len(text)
+
+
+def _shrunk(widths: list[int], room: int) -> list[int]:
+    """The narrow columns keep their width, and the wide ones share what is left."""
+    shrunk = list(widths)
+    for done, at in enumerate(sorted(range(len(widths)), key=widths.__getitem__)):
+        shrunk[at] = min(widths[at], max(2, room // (len(widths) - done)))
+        room -= shrunk[at]
+    return shrunk
+
+
+def _laid(row: Sequence[str], columns: list[tuple[int, int, bool]], order: int = 1) -> Iterator[str]:
+    """A column is its place, its width and whether it aligns to the right. At order -1, cells stand on one foot."""
+    cells = [folded(row[at], room)[::order] for at, room, _ in columns]
+    for parts in list(zip_longest(*cells, fillvalue=""))[::order]:
+        yield GAP.join(
+            spare + text if right else text + spare
+            for text, (_, room, right) in zip(parts, columns, strict=True)
+            for spare in [" " * (room - cell_len(text))]
+        ).rstrip()
+
+
+def table_lines(table: Table, width: int, palette: Palette) -> Iterator[Line]:
+    """Columns that do not fit go on below, beside the first one again."""
+    head, numeric = [one_line(name) for name in table.columns], table.numeric
+    rows = [[cell if cell.isprintable() else printable(cell) for cell in row] for row in table.rows]
+    sizes = [max(map(_size, column)) for column in zip(head, *rows, strict=True)]
+    blocks = [[0]] if head else []
+    for at in range(1, len(head)):
+        if len(blocks[-1]) > 1 and sum(min(sizes[one], NARROWEST) + len(GAP) for one in (*blocks[-1], at)) > width:
+            blocks.append([0])
+        blocks[-1].append(at)
+    for place, block in enumerate(blocks):
+        widths = _shrunk([sizes[at] for at in block], width - len(GAP) * (len(block) - 1))
+        columns = [(at, room, numeric[at]) for at, room in zip(block, widths, strict=True)]
+        yield from [[]] * (place > 0)
+        if any(head):
+            yield from ([Segment(line, ink(bold=True))] for line in _laid(head, columns, order=-1))
+            yield [Segment("─" * (sum(widths) + len(GAP) * (len(block) - 1)), ink(palette.faint))]
+        yield from ([Segment(line, ink())] for row in rows for line in _laid(row, columns))
