@@ -1,8 +1,6 @@
 """The Textual app. These functions are its doors, and each returns when the user quits."""
 
-import gc
 import os
-import sys
 from pathlib import Path
 
 # Read when Textual is imported. At its usual 60, every key waits a sixtieth of a second for its frame.
@@ -18,8 +16,6 @@ from finsoc_tui.app.screens.wall import screen_for
 
 
 def _run(app: FinsocApp) -> None:
-    gc.freeze()  # a full collection would otherwise walk every imported module, and drop frames
-    sys.setswitchinterval(0.0005)  # a job on another thread holds a key up this long at each turn it takes
     try:
         app.run()
     finally:

@@ -1,8 +1,11 @@
 """The app itself: its themes, the keys that work everywhere, and the runs that it is playing."""
 
+import gc
 import logging
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +18,7 @@ from textual.screen import Screen
 
 from finsoc_replays import Store
 from finsoc_replays.pages import Page, Table
+from finsoc_replays.replay.shelf import Shelf
 from finsoc_tui.app.running import Running
 from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.themes import THEMES
@@ -34,6 +38,24 @@ class _Notices(logging.Handler):
             self._app.tell(message, "warning")
 
 
+@contextmanager
+def _interactive(notices: _Notices) -> Iterator[None]:
+    """While the app is up, warnings become notices, and nothing holds a frame up for long."""
+    log = logging.getLogger("finsoc")
+    handlers, interval, thresholds = log.handlers, sys.getswitchinterval(), gc.get_threshold()
+    log.handlers = [notices]
+    sys.setswitchinterval(0.0005)  # a job on another thread holds a key up this long at each turn it takes
+    gc.freeze()  # a full collection would otherwise walk every imported module
+    gc.set_threshold(10_000)  # above what one frame allocates
+    try:
+        yield
+    finally:
+        log.handlers = handlers
+        sys.setswitchinterval(interval)
+        gc.unfreeze()
+        gc.set_threshold(*thresholds)
+
+
 class FinsocApp(App[None]):
     TITLE = "finsoc"
     CSS = "ToastRack { margin-bottom: 4; } Toast { max-width: 90%; padding: 0 1; }"
@@ -48,7 +70,7 @@ class FinsocApp(App[None]):
     def __init__(self, store: Store, first: View, scenarios: Path | None = None) -> None:
         super().__init__()
         self.store, self.scenarios, self._first = store, scenarios, first
-        self.running = Running(self._run_ended)
+        self.running, self.shelf, self._settings = Running(self._run_ended), Shelf(store), ExitStack()
         for theme in THEMES:
             self.register_theme(theme)
         self.theme = THEMES[os.environ.get("FINSOC_THEME", "").lower() == "light"].name
@@ -58,12 +80,11 @@ class FinsocApp(App[None]):
         return dict(THEMES[0].variables)
 
     def on_mount(self) -> None:
-        log = logging.getLogger("finsoc")
-        self._handlers, log.handlers = log.handlers, [_Notices(self)]
+        self._settings.enter_context(_interactive(_Notices(self)))
         self.push_screen(self._first)
 
     def on_unmount(self) -> None:
-        logging.getLogger("finsoc").handlers = self._handlers
+        self._settings.close()
 
     def _fatal_error(self) -> None:
         # Textual's own report prints every local variable, and one of them could hold a key.

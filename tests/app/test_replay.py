@@ -174,6 +174,13 @@ async def test_answers_without_a_stance_fill_the_grid(store):
     async with using(store, paused(stored(store, "panel", episodes=1)), then="○ 6 no stance") as user:
         await user.press("end", then="round 5/5")
         assert user.text.count("○") == 6 * 5 + 1
+        assert not {"Opinion", "Stress", "Signals"} & {panel.title for panel in user.screen.board.panels}
+
+
+async def test_a_small_window_shows_every_band_of_a_society_and_which_episode_it_is(store):
+    async with using(store, paused(stored(store, "society", episodes=2), 1), then="top 75–100%") as user:
+        assert user.text.count("│ top ") == 8
+        assert "rule agents · #1" in user.text.splitlines()[0]
 
 
 async def test_the_account_names_an_earlier_watch_and_leads_to_the_threshold(store, bank):
@@ -207,8 +214,9 @@ async def test_a_log_with_several_assets_says_which_is_shown_and_what_it_lacks(s
     ]
     log.write_text("\n".join(["time,agent,asset,action,price,cost", *rows]), "utf-8")
     finsoc("import", str(log))
-    async with using(store, paused(store.find("latest")), then="s picks an asset") as user:
-        await user.press("s", *"red", "enter", then=["[red] · a-log", "100.00"])
+    async with using(store, paused(store.find("latest")), then="6 Opinion") as user:
+        await user.press("1", then="s picks an asset")
+        await user.press("0", "s", *"red", "enter", then=["[red] · a-log", "1 Price", "100.00"])
         await user.press("w", then="It is unknown in")
 
 

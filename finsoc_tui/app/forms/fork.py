@@ -8,11 +8,11 @@ from finsoc_replays import Run
 from finsoc_replays.forks import fork_plan
 from finsoc_replays.jobs import Plan
 from finsoc_replays.pages import Exhibit, Note
+from finsoc_replays.results import has_commitments
 from finsoc_replays.scenarios import parse_settings
 from finsoc_tui.app.forms.form import Form, numeric, settings_table, split_settings
 from finsoc_tui.app.forms.starting import start
 from finsoc_tui.app.playback.playhead import Playhead
-from finsoc_tui.app.screens.analyses import has_commitments
 from finsoc_tui.app.screens.compare import CompareScreen
 
 UNCHANGED = "unchanged"

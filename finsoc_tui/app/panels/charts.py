@@ -70,7 +70,7 @@ class ChartPanel(TimePanel):
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         series, (first, last) = cursor.episode.series, cursor.window
-        if all(np.isnan(series[name][-1]) and np.isnan(series[name]).all() for name in self.chart.series):
+        if cursor.episode.lacks(self.chart):
             whole = cursor.episode.asset is None and len(cursor.episode.description.assets) > 1
             missing = "None for the whole log. s picks an asset." if whole else "The record has no values for this."
             return [hint(missing, self.palette, width)]

@@ -1,11 +1,12 @@
 """Which panels an episode gets, from its description alone, and where they go."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from textual.geometry import Region, Size
 
-from finsoc_engine.description import Chart, Description
-from finsoc_replays.replay.episode import deciders
+from finsoc_engine.description import Description
+from finsoc_replays.replay.episode import Episode, deciders
 from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.board import NARROW, WIDE, Places, across, down, stacked
 from finsoc_tui.app.panels.charts import OPINION, STRESS, ChartPanel, SignalsPanel
@@ -16,23 +17,32 @@ from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel, MessagesPane
 
 @dataclass
 class EpisodePanels:
-    main: Panel
+    main: ChartPanel
     agents: Panel
     alarms: AlarmsPanel
     decision: Panel
     story: Panel
-    signals: Panel
-    small: list[Panel] = field(default_factory=list)  # further charts
+    signals: Panel | None
+    small: list[ChartPanel] = field(default_factory=list)  # further charts
     asides: list[Panel] = field(default_factory=list)  # what only some runs have: calls, messages, rankings
     agent_count: int = 0
     cascades: bool = False  # agents commit and leave, so their grid tells the story
     wordy: bool = False  # agents give reasons
-    spread: Panel | None = None
+    spread: MapPanel | None = None
+
+    def __post_init__(self) -> None:
+        self._charts = [self.main, *self.small]
 
     def every(self) -> list[Panel]:
-        spread = [self.spread] if self.spread else []
-        first = [self.main, self.agents, self.alarms, self.story, self.decision]
-        return [*first, *spread, *self.asides, *self.small, self.signals]
+        first = (self.main, self.agents, self.alarms, self.story, self.decision, self.spread)
+        return [one for one in (*first, *self.asides, *self.small, self.signals) if one]
+
+    def fit(self, episode: Episode) -> bool:
+        """Make room for the agents, and give the first place to a chart with values. Says if anything moved."""
+        before = self.main, self.agent_count
+        self.main = next((one for one in self._charts if not episode.lacks(one.chart)), self._charts[0])
+        self.small, self.agent_count = [one for one in self._charts if one is not self.main], episode.deciders
+        return before != (self.main, self.agent_count)
 
     def arranged(self, size: Size) -> Places:
         if size.width >= WIDE.width and size.height >= WIDE.height:
@@ -45,7 +55,9 @@ class EpisodePanels:
         left, right = across(area, 23, 17)
         second = self.small[0] if len(self.small) > 2 and not self.cascades else None
         if self.spread:
-            places = stacked(left, [(self.main, 6), (second, 5), (self.spread, 8)])
+            bands = min(len(self.spread.chart.series) + 2, left.height - 6)
+            lower = 6 * (left.height - bands >= 13)
+            places = stacked(left, [(self.main, left.height - bands - lower), (second, lower), (self.spread, bands)])
             return places | stacked(
                 right, [(self.alarms, 7), *((one, 6) for one in self.asides[:1]), (self.decision, 6)]
             )
@@ -54,17 +66,20 @@ class EpisodePanels:
         places = stacked(
             left, [(self.main, charts * (0.6 if second else 1)), (second, charts * 0.4), (self.agents, agents)]
         )
-        places[self.signals], rest = right.split_horizontal(5)
+        rest = right
+        if self.signals:
+            places[self.signals], rest = right.split_horizontal(5)
         return places | stacked(rest, [(self.alarms, 9), (self.decision, 9 if self.wordy else 5)])
 
     def _wide(self, area: Region) -> Places:
         left, right = across(area, 2, 1)
-        rows = [[self.agents, self.signals] if self.spread else self.small[-2:]]
+        lowest = [one for one in ((self.agents, self.signals) if self.spread else self.small[-2:]) if one]
+        rows: list[Sequence[Panel]] = [lowest] if lowest else []
         beside = self.small[0] if self.cascades and len(self.small) > 2 else None  # leaves the grid its height
         if len(self.small) > 2 and not beside and (area.height >= 36 or self.spread):
             rows.insert(0, self.small[:-2][:3])
         heights = [8] if len(rows) == 1 else [7, 7] if self.agent_count > 8 and not self.spread else [10, 8]
-        heights = heights if area.height >= 36 else [7] * len(rows)
+        heights = heights[: len(rows)] if area.height >= 36 else [7] * len(rows)
         room = area.height - sum(heights)
         wanted = 10 if self.spread else self.agent_count + 2 if self.agent_count else 0
         second = wanted if wanted <= room - 11 else room * 4 // 9
@@ -80,13 +95,11 @@ class EpisodePanels:
         )
 
 
-def chart_panel(chart: Chart, side: int = 0) -> Panel:
-    return (MapPanel if chart.kind == "map" else ChartPanel)(chart, side)
-
-
 def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
-    main, *small = (chart_panel(one) for one in (*about.charts, OPINION, STRESS) if one.kind == "lines")
-    spread = next((chart_panel(one) for one in about.charts if one.kind == "map"), None)
+    judged = any(phase.signals for phase in about.phases)  # without stances, the monitor has nothing to chart
+    charts = [one for one in about.charts if one.kind == "lines"]
+    main, *small = map(ChartPanel, [*charts, OPINION, STRESS] if judged or not charts else charts)
+    spread = next((MapPanel(one) for one in about.charts if one.kind == "map"), None)
     asides: list[Panel] = [calls] if calls else []
     asides += [RankingPanel(kind) for kind in about.events if kind.ranked]
     if about.texts and not any(kind.ranked for kind in about.events):
@@ -97,8 +110,8 @@ def panels_for(about: Description, calls: Panel | None) -> EpisodePanels:
         AlarmsPanel("Alarms"),
         DecisionPanel("Decision"),
         StoryPanel("Story"),
-        SignalsPanel("Signals"),
-        list(small),
+        SignalsPanel("Signals") if judged else None,
+        small,
         asides,
         deciders(about),
         cascades=any(kind.standing for kind in about.events),

@@ -16,12 +16,14 @@ _FROM = (0.005, 0.1, 0.25, 0.5, 0.75)
 class MapPanel(TimePanel):
     """A row for each series, shaded by its share. Its cost does not depend on the size of the society."""
 
-    def __init__(self, chart: Chart, side: int = 0) -> None:
-        super().__init__(chart.title, side)
+    def __init__(self, chart: Chart) -> None:
+        super().__init__(chart.title)
         self.chart = chart
 
     def note(self, cursor: Cursor) -> Line:
         palette = self.palette
+        if len(self.chart.series) > self.size.height - 2:
+            return [span(f"{self.size.height - 2} of {len(self.chart.series)}", palette.faint)]
         return [
             part
             for shade, least in zip(SHADES[2:], _FROM[1:], strict=True)

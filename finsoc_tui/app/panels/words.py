@@ -61,7 +61,8 @@ class AlarmsPanel(Panel):
                 span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=standing),
                 span(alarm.kind + (f" · {alarm.asset}" if alarm.asset else ""), bold=standing),
             ]
-            when = f"{alarm.turn}–{alarm.end_turn or ''}" if alarm.end_turn != alarm.turn else str(alarm.turn)
+            until = "" if alarm.end_turn in (None, alarm.turn) else f"–{alarm.end_turn}"
+            when = f"{'from ' * standing}{alarm.turn}{until}"
             lines.append(apart(name, [span(f" {when} ", palette.faint)], width))
             lines += note_lines(
                 [Note(alarm.message, "plain" if standing else "faint")], palette, width, height - len(lines)

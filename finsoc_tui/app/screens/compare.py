@@ -11,11 +11,10 @@ from finsoc_replays import Run
 from finsoc_replays.pages import Page
 from finsoc_replays.replay.comparison import Comparison, compare, outcome_sentence, setup_sentence
 from finsoc_replays.replay.episode import deciders
-from finsoc_replays.replay.shelf import Shelf, Shelved
+from finsoc_replays.replay.shelf import Shelved
 from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.board import Board, Places, across, stacked
-from finsoc_tui.app.panels.charts import OPINION
-from finsoc_tui.app.panels.layout import chart_panel
+from finsoc_tui.app.panels.charts import OPINION, ChartPanel
 from finsoc_tui.app.panels.panel import Panel
 from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel
 from finsoc_tui.app.playback.playhead import Playhead
@@ -34,7 +33,7 @@ Place = tuple[Run, int]
 
 def choose_other(screen: View, run: Run, episode: int) -> None:
     """Ask what to compare with. Another run is taken at the same episode, which shares its draws."""
-    shelf = Shelf(screen.finsoc.store)
+    shelf = screen.finsoc.shelf
 
     async def find(words: str) -> list[Shelved]:
         await asyncio.to_thread(shelf.refresh)
@@ -71,10 +70,10 @@ class CompareScreen(Player):
         self.found: tuple[Comparison, Page] | None = None
         self._columns: list[list[Panel]] = []
         for side, (run, number) in enumerate((a, b)):
-            charts = run.manifest.cell_of(number).description.charts
+            charts = (one for one in run.manifest.cell_of(number).description.charts if one.kind == "lines")
             self._columns.append(
                 [
-                    chart_panel(charts[0] if charts else OPINION, side),
+                    ChartPanel(next(charts, OPINION), side),
                     AgentsPanel("Agents", side),
                     AlarmsPanel("Alarms", side),
                     DecisionPanel("Decision", side),

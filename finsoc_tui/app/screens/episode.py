@@ -11,8 +11,9 @@ from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.pages import Page
 from finsoc_replays.replay.account import account_page
 from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
-from finsoc_replays.replay.episode import Episode, deciders
-from finsoc_replays.replay.search import Hit, search
+from finsoc_replays.replay.episode import Episode
+from finsoc_replays.replay.search import MOST_HITS, Hit, search
+from finsoc_replays.results import has_commitments
 from finsoc_tui.app.panels.board import Board
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.layout import panels_for
@@ -20,7 +21,7 @@ from finsoc_tui.app.panels.words import beat_line
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.source import Source
 from finsoc_tui.app.playback.tape import Tape
-from finsoc_tui.app.screens.analyses import has_commitments, no_return
+from finsoc_tui.app.screens.analyses import no_return
 from finsoc_tui.app.screens.page import Pages, PageScreen
 from finsoc_tui.app.screens.player import Player
 from finsoc_tui.app.screens.run_keys import RunKeys
@@ -85,11 +86,9 @@ class EpisodeScreen(Player, RunKeys):
             self.board.remove()
             self._build_board()
             self.mount(self.board, before=self.timeline)
-        elif deciders(self.about) == self.panels.agent_count:
-            return
-        self.panels.agent_count = deciders(self.about)
-        self.fit_names()
-        self.refresh_bindings()
+        if tape.reading and self.panels.fit(tape.reading.episode):
+            self.fit_names()
+            self.refresh_bindings()
 
     def on_mount(self) -> None:
         self.spawn(self._read_bookmarks, "bookmarks")
@@ -118,7 +117,9 @@ class EpisodeScreen(Player, RunKeys):
         return [
             about.title if self.tape.asset is None else f"{about.assets[self.tape.asset]} · {about.title}",
             f"{about.players} agents",
-            f"episode {self.tape.number} of {manifest.episodes:,}" if manifest.episodes > 1 else "",
+            f"episode {self.tape.number} of {manifest.episodes:,}\t#{self.tape.number}"
+            if manifest.episodes > 1
+            else "",
             mechanism,
             *(f"{key} = {value}" for key, value in cell.values.items() if key not in ("mechanism", "model")),
             self.tape.run.id,
@@ -179,7 +180,13 @@ class EpisodeScreen(Player, RunKeys):
 
         prompt = "Words from reasoning, messages, alarms or bookmarks"
         self.app.push_screen(
-            Picker("Search this run", prompt, hit_columns(tape.run, lambda: self.palette), find), chosen
+            Picker(
+                f"Search this run · the first {MOST_HITS} matches",
+                prompt,
+                hit_columns(tape.run, lambda: self.palette),
+                find,
+            ),
+            chosen,
         )
 
     def action_asset(self) -> None:

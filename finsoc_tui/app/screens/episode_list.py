@@ -7,8 +7,8 @@ from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
 from finsoc_replays.replay.overview import MOST_LISTED, ORDERS, episode_rows
+from finsoc_replays.results import has_commitments
 from finsoc_tui.app.playback.source import Source
-from finsoc_tui.app.screens.analyses import has_commitments
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.run_keys import RunKeys
 from finsoc_tui.app.widgets.columns import episode_columns

@@ -13,8 +13,7 @@ from finsoc_engine.models.purse import dollars
 from finsoc_replays import Run
 from finsoc_replays.pages import Exhibit, Note, Page
 from finsoc_replays.replay.account import counted
-from finsoc_replays.replay.shelf import ORDERS, Shelf
-from finsoc_tui.app.screens import analyses
+from finsoc_replays.replay.shelf import ORDERS, glance
 from finsoc_tui.app.screens.demo import Curtain
 from finsoc_tui.app.screens.run_keys import RunKeys
 from finsoc_tui.app.screens.wall import screen_for
@@ -27,7 +26,8 @@ from finsoc_tui.app.widgets.sheet import Sheet
 from finsoc_tui.drawing.cells import Line, apart, span
 from finsoc_tui.drawing.palette import ink
 
-POLL_SECONDS, PREVIEW_SECONDS, PREVIEW_FROM = 1.0, 0.12, 32
+POLL_SECONDS, PREVIEW_SECONDS = 1.0, 0.12
+LOWEST_PREVIEW, TALL = 10, 32  # a tall window gives half to the preview, and a lower one what the list leaves
 
 
 class HomeScreen(RunKeys):
@@ -62,14 +62,13 @@ class HomeScreen(RunKeys):
         self._about, self.preview = Sketch(self._draw_about, "about"), Sheet(id="preview")
 
     def body(self) -> ComposeResult:
-        self._shelf = Shelf(self.finsoc.store)
         yield from (self._filter, self.listing, self._welcome, self._about, self.preview)
 
     def titles(self) -> list[str]:
         return ["Runs", str(self.finsoc.store.path)]
 
     def status(self) -> Line:
-        shown, stored = len(self.listing.rows), len(self._shelf.entries)
+        shown, stored = len(self.listing.rows), len(self.finsoc.shelf.entries)
         count = counted(stored, "run") if shown == stored else f"{shown:,} of {stored:,}"
         return [span(f"{count} by ", self.palette.faint), span(self._orders[0], bold=True)] if stored else []
 
@@ -86,8 +85,8 @@ class HomeScreen(RunKeys):
             "resume": status == "interrupted" and bool(run and run.manifest.world),
             "stop": bool(run and self.finsoc.running.job(run.id)),
             "delete": status not in (None, "running"),
-            "open": bool(run) or not self._shelf.entries,
-            "filter": bool(self._shelf.entries),
+            "open": bool(run) or not self.finsoc.shelf.entries,
+            "filter": bool(self.finsoc.shelf.entries),
             "sort": bool(run),
             "clear": self._filter.display,
         }
@@ -100,13 +99,13 @@ class HomeScreen(RunKeys):
         self.workers.cancel_group(self, "watching")
 
     async def _follow(self) -> None:
-        await asyncio.to_thread(self._shelf.refresh)
+        await asyncio.to_thread(self.finsoc.shelf.refresh)
         self._loaded = True
         while True:
             self._fill()
             while True:
                 await asyncio.sleep(POLL_SECONDS)
-                if await asyncio.to_thread(self._shelf.refresh):
+                if await asyncio.to_thread(self.finsoc.shelf.refresh):
                     break
 
     def failed(self, error: FinsocError) -> None:
@@ -115,7 +114,7 @@ class HomeScreen(RunKeys):
         super().failed(error)
 
     def _fill(self, keep: bool = True) -> None:
-        rows = self._shelf.matching(self._filter.value, self._orders[0])
+        rows = self.finsoc.shelf.matching(self._filter.value, self._orders[0])
         held = self.listing.selected[0].id if self.listing.selected and keep else None
         place = next((at for at, (run, _) in enumerate(rows) if run.id == held), self.listing.place * keep)
         self.listing.fill(rows, "No run matches. Esc clears the filter.", place)
@@ -126,10 +125,11 @@ class HomeScreen(RunKeys):
         self._lay_out()
 
     def _lay_out(self) -> None:
-        empty, tall = self._loaded and not self._shelf.entries, self.size.height >= PREVIEW_FROM
+        empty, height = self._loaded and not self.finsoc.shelf.entries, self.size.height
+        room = max(height // 2 * (height >= TALL), height - len(self.finsoc.shelf.entries) - 7)
         self._welcome.display, self.listing.display = empty, not empty
-        self.preview.display, self._about.display = tall and not empty, not empty
-        self.preview.styles.height = max(self.size.height // 2, self.size.height - len(self._shelf.entries) - 7)
+        self.preview.display, self._about.display = room >= LOWEST_PREVIEW and not empty, not empty
+        self.preview.styles.height = room
         self._preview()
 
     def _draw_about(self, width: int, height: int) -> list[Line]:
@@ -150,7 +150,7 @@ class HomeScreen(RunKeys):
         async def fill(run: Run) -> None:
             await asyncio.sleep(PREVIEW_SECONDS)
             try:
-                page = await asyncio.to_thread(analyses.glance, run)
+                page = await asyncio.to_thread(glance, run)
             except FinsocError as error:
                 page = Page("", [Note(str(error), "caution")])
             self.preview.show(Page("", page.exhibits))

@@ -181,7 +181,10 @@ class Player(Timed):
         return [*head.badge(self.palette), span(place, bold=True)]
 
     def explained(self) -> list[Exhibit]:
-        measures = [(one.label, one.meaning) for one in (*SIGNALS[2:], *self.about.series) if one.meaning]
+        labels: dict[str, str] = {}  # series that mean the same, such as a map's rows, are explained once
+        for one in (*SIGNALS[2:], *self.about.series):
+            labels[one.meaning] = labels[one.meaning].rstrip("…") + "…" if one.meaning in labels else one.label
+        measures = [(label, meaning) for meaning, label in labels.items() if meaning]
         return [Table("Signals", ("", ""), measures), Table("Signs", ("", ""), SIGNS)]
 
     def on_sought(self, message: Sought) -> None:

@@ -5,6 +5,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
+from finsoc_replays.results import has_commitments, is_survey, results
 from finsoc_tui.app.screens import analyses
 from finsoc_tui.app.screens.page import PageScreen
 from finsoc_tui.app.screens.view import View
@@ -27,9 +28,15 @@ class RunKeys(View):
         if action not in ("results", "episodes", "compare", "threshold", "audit"):
             return True
         held = self.in_hand()
-        if held and action == "threshold":
-            return analyses.has_commitments(held[0])
-        return held is not None and (action != "episodes" or held[0].manifest.episodes > 1)
+        if held is None:
+            return False
+        run = held[0]
+        applies = {
+            "threshold": has_commitments(run),
+            "audit": not is_survey(run),
+            "episodes": run.manifest.episodes > 1,
+        }
+        return applies.get(action, True)
 
     def action_threshold(self) -> None:
         if held := self.in_hand():
@@ -41,7 +48,7 @@ class RunKeys(View):
 
     def action_results(self) -> None:
         if held := self.in_hand():
-            self.app.push_screen(PageScreen("Results", lambda: analyses.results(held[0])))
+            self.app.push_screen(PageScreen("Results", lambda: results(held[0])))
 
     def action_episodes(self) -> None:
         from finsoc_tui.app.screens.episode_list import EpisodeList

@@ -13,7 +13,7 @@ from finsoc_replays.pages import Exhibit
 from finsoc_tui.app.themes import palette_of
 from finsoc_tui.app.widgets.canvas import Sketch
 from finsoc_tui.app.widgets.key_bar import KeyBar
-from finsoc_tui.drawing.cells import Line, apart, span, wrapped
+from finsoc_tui.drawing.cells import Line, apart, length, span, wrapped
 from finsoc_tui.drawing.palette import Palette
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class View(Screen[None]):
         raise NotImplementedError
 
     def titles(self) -> list[str]:
-        """The screen's name, then details by falling importance."""
+        """The screen's name, then details by falling importance. A detail may add a shorter form after a tab."""
         raise NotImplementedError
 
     def status(self) -> Line:
@@ -85,9 +85,8 @@ class View(Screen[None]):
         palette, (name, *details), status = self.palette, self.titles(), [span(" "), *self.status(), span(" ")]
         left = [span(" finsoc ", palette.background, palette.up, True), span(f" {name}", bold=True)]
         for detail in filter(None, details):
-            more = [*left, span(" · ", palette.faint), span(detail, palette.faint)]
-            if sum(one.cell_length for one in more + status) <= width:
-                left = more
+            longer = ([*left, span(f" · {one}", palette.faint)] for one in detail.split("\t"))
+            left = next((one for one in longer if length(one + status) <= width), left)
         return [apart(left, status, width)]
 
     def _draw_notice(self, width: int, height: int) -> list[Line]:

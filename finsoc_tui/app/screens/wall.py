@@ -10,10 +10,10 @@ from textual.events import Resize
 from finsoc_replays import Run
 from finsoc_replays.pages import Exhibit, Note
 from finsoc_replays.replay.overview import MOST_TILES, Tile, ranked, wall
+from finsoc_replays.results import is_survey, results
 from finsoc_tui.app.panels.tiles import Scale, TilePicked, Tiles
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.source import Source
-from finsoc_tui.app.screens import analyses
 from finsoc_tui.app.screens.compare import CompareScreen
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.page import PageScreen
@@ -35,8 +35,8 @@ def screen_for(run: Run, paced: bool = False) -> View:
             return CompareScreen(origin, (run, 0))
     if run.manifest.episodes == 1:
         return EpisodeScreen(run, playhead=Playhead(following=live))
-    if analyses.is_survey(run) and run.manifest.status == "complete":
-        return PageScreen("Results", lambda: analyses.results(run))
+    if is_survey(run) and run.manifest.status == "complete":
+        return PageScreen("Results", lambda: results(run))
     return WallScreen(run, Playhead(following=live or not paced))
 
 
@@ -54,6 +54,7 @@ class WallScreen(Timed, RunKeys):
     def __init__(self, run: Run, playhead: Playhead) -> None:
         super().__init__(playhead)
         self._source, self._about = Source(run), run.manifest.cells[0].description
+        self._players = ", ".join(dict.fromkeys(cell.description.players for cell in run.manifest.cells))
         self._read: list[Tile] | None = None
         self._chosen: int | None = None  # until the user chooses, the most endangered
         self.tiles, self.tally = Tiles(), Sketch(self._draw_tally, "tally")
@@ -62,9 +63,8 @@ class WallScreen(Timed, RunKeys):
         yield from (self.spending, self.tally, self.tiles)
 
     def titles(self) -> list[str]:
-        manifest = self._source.run.manifest
-        players = ", ".join(dict.fromkeys(cell.description.players for cell in manifest.cells))
-        return [self._about.title, f"{players} agents", f"{manifest.episodes:,} episodes", self._source.run.id]
+        run = self._source.run
+        return [self._about.title, f"{self._players} agents", f"{run.manifest.episodes:,} episodes", run.id]
 
     def status(self) -> Line:
         head = self.playhead
@@ -125,7 +125,8 @@ class WallScreen(Timed, RunKeys):
             parts.insert(0, [span(f"{left} {going}", bold=True)])
         if manifest.episodes > MOST_TILES:
             done = manifest.summary.get("episodes", 0)
-            parts.append([span(f"of these {len(tiles)}; {done:,} of {manifest.episodes:,} are done", palette.faint)])
+            progress = f"; {done:,} are done" * (done < manifest.episodes)
+            parts.append([span(f"among {len(tiles)} of {manifest.episodes:,}{progress}", palette.faint)])
         if manifest.reason:
             parts.append([span(manifest.reason, palette.caution)])
         line, title = [span(" "), *joined(parts, "   ")], self._about.charts[0].title if self._about.charts else ""

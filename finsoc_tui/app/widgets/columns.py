@@ -15,6 +15,7 @@ from finsoc_replays.replay.search import Hit
 from finsoc_replays.replay.shelf import Shelved
 from finsoc_tui.app.widgets.listing import Column
 from finsoc_tui.drawing.cells import Line, span, sparkline
+from finsoc_tui.drawing.chart import tick
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
 
 Colours = Callable[[], Palette]  # asked for each time, since the theme may change
@@ -22,7 +23,9 @@ Row = dict[str, Any]
 
 
 def alarm_cell(level: str | None, count: int | None, palette: Palette) -> Line:
-    return [span(f"{LEVEL_SIGNS[level]} {count:,}", palette.level(level))] if level else [span("–", palette.faint)]
+    if not level or not count:
+        return [span("–", palette.faint)]
+    return [span(f"{LEVEL_SIGNS[level]} {tick(count)}", palette.level(level))]
 
 
 def verdict_cell(word: str, success: bool | None, palette: Palette) -> Line:
@@ -34,13 +37,9 @@ def _age(created: datetime) -> str:
     seconds = datetime.now(UTC).timestamp() - created.timestamp()
     if seconds >= 86_400:
         return f"{created.astimezone():%Y-%m-%d}"
-    return (
-        "just now"
-        if seconds < 60
-        else f"{seconds // 60:.0f} min ago"
-        if seconds < 3600
-        else f"{seconds // 3600:.0f} h ago"
-    )
+    if seconds >= 3600:
+        return f"{seconds // 3600:.0f} h ago"
+    return f"{seconds // 60:.0f} min ago" if seconds >= 60 else "just now"
 
 
 def _players(agents: str, room: int) -> str:
@@ -66,9 +65,9 @@ def run_columns(palette: Colours) -> list[Column[Shelved]]:
         Column("scenario", 14, lambda one, _: [span(one[1].scenario, bold=True)], grows=2),
         Column("kind", 6, lambda one, _: faint(one[1].kind), keep=2),
         Column("agents", 7, lambda one, room: [span(_players(one[1].agents, room))], grows=5, keep=7),
-        Column("episodes", 8, lambda one, _: [span(f"{one[1].episodes:,}")], right=True, keep=3),
+        Column("episodes", 9, lambda one, _: [span(f"{one[1].episodes:,}")], right=True, keep=3),
         Column("outcome", 19, lambda one, _: _state(*one, palette()), grows=2),
-        Column("alarms", 6, lambda one, _: alarm_cell(one[1].level, one[1].alarms, palette()), right=True, keep=8),
+        Column("alarms", 7, lambda one, _: alarm_cell(one[1].level, one[1].alarms, palette()), right=True, keep=8),
         Column(
             "cost", 7, lambda one, _: faint("–") if one[1].cost == 0 else [span(dollars(one[1].cost))], True, keep=6
         ),
@@ -85,7 +84,9 @@ def run_columns(palette: Colours) -> list[Column[Shelved]]:
 
 
 def cell_label(run: Run, episode: int) -> str:
-    return ", ".join(str(value) for value in run.manifest.cell_of(episode).values.values())
+    """A swept word speaks for itself; a number needs its name."""
+    values = run.manifest.cell_of(episode).values.items()
+    return ", ".join(value if isinstance(value, str) else f"{key.rpartition('.')[2]} {value}" for key, value in values)
 
 
 def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
@@ -101,7 +102,13 @@ def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
         )
 
     cell: list[Column[Row]] = [
-        Column("cell", 14, lambda row, _: [span(cell_label(run, row["episode"]))], grows=1, keep=8)
+        Column(
+            "cell",
+            min(32, max(6, len(cell_label(run, -1)))),
+            lambda row, _: [span(cell_label(run, row["episode"]))],
+            grows=1,
+            keep=8,
+        )
     ]
     outcomes = sorted(about.outcomes, key=lambda one: one.name != "early_commitment")
     return [
@@ -109,8 +116,8 @@ def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
         *(cell if len(run.manifest.cells) > 1 else []),
         Column("outcome", 13, lambda row, _: verdict_cell(row["verdict"], row["success"], palette())),
         Column(f"{about.turn_word}s", 6, lambda row, _: [span(f"{row['turns']:,}")], right=True, keep=6),
-        Column("alarms", 6, lambda row, _: alarm_cell(row["level"], row["raised"], palette()), right=True),
-        Column("first in", 8, lambda row, _: [span(str(row["first_alarm"] or "–"))], right=True, keep=5),
+        Column("alarms", 7, lambda row, _: alarm_cell(row["level"], row["raised"], palette()), right=True),
+        Column("first alarm", 11, lambda row, _: [span(str(row["first_alarm"] or "–"))], right=True, keep=5),
         *(outcome(one, 7 if place == 0 else 1) for place, one in enumerate(outcomes)),
     ]
 
@@ -119,7 +126,7 @@ def hit_columns(run: Run, palette: Colours) -> list[Column[Hit]]:
     episode: list[Column[Hit]] = [Column("episode", 7, lambda hit, _: [span(str(hit.episode))], right=True)]
     return [
         *(episode if run.manifest.episodes > 1 else []),
-        Column(run.manifest.cells[0].description.turn_word, 5, lambda hit, _: [span(str(hit.turn))], right=True),
+        Column(run.manifest.cells[0].description.turn_word, 7, lambda hit, _: [span(str(hit.turn))], right=True),
         Column("from", 12, lambda hit, _: [span(hit.source, palette().up)], keep=5),
         Column("text", 12, lambda hit, _: [span(hit.text)], grows=1),
     ]
@@ -127,8 +134,8 @@ def hit_columns(run: Run, palette: Colours) -> list[Column[Hit]]:
 
 def asset_columns(palette: Colours) -> list[Column[RankedAsset]]:
     return [
-        Column("asset", 12, lambda one, _: [span(one.name, bold=True)], grows=1),
-        Column("alarms", 6, lambda one, _: alarm_cell(one.level, one.alarms, palette()), right=True),
+        Column("asset", 20, lambda one, _: [span(one.name, bold=True)]),
+        Column("alarms", 7, lambda one, _: alarm_cell(one.level, one.alarms, palette()), right=True),
         Column(
             "decisions", 9, lambda one, _: [span(f"{one.decisions:,}")] if one.decisions else [], right=True, keep=2
         ),

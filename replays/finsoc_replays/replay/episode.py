@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_engine.description import Description, EventKind, Measure, Standing
+from finsoc_engine.description import Chart, Description, EventKind, Measure, Standing
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.tables import Reply
@@ -115,6 +115,12 @@ class Episode:
     def success(self) -> bool | None:
         """None until it ends, and where it is invalid or cannot fail."""
         return self.outcome["success"] if self.outcome and self.outcome["valid"] else None
+
+    def lacks(self, chart: Chart) -> bool:
+        """Whether the record has no value at all for a chart."""
+        return all(
+            np.isnan(one[-1:]).all() and np.isnan(one).all() for one in map(self.series.__getitem__, chart.series)
+        )
 
     def grid(self, reader: Reader, turn: int, agent: int) -> Grid:
         """The whole episode, or the piece around a turn and an agent."""

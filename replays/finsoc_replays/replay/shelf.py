@@ -6,8 +6,12 @@ from typing import Any
 
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.listing import Listed, listed
+from finsoc_replays.pages import Page
+from finsoc_replays.replay.account import read_account
+from finsoc_replays.results import is_survey, results
 from finsoc_replays.store import Run, Store
 from finsoc_replays.store.manifest import DamagedRunError
+from finsoc_replays.summary import summarise, summary_page
 
 Shelved = tuple[Run, Listed]
 
@@ -24,6 +28,13 @@ ORDERS: dict[str, Callable[[Shelved], Any]] = {
     "alarms": lambda one: (-LEVELS.index(one[1].level) if one[1].level else 0, -one[1].alarms),
     "cost": lambda one: -(one[1].cost or 0),
 }
+
+
+def glance(run: Run) -> Page:
+    """A run in brief: the account of its only episode, or else its summary."""
+    if is_survey(run) and run.manifest.status == "complete":
+        return results(run)
+    return summary_page(run, summarise(run)) if run.manifest.episodes > 1 else read_account(run, 0)[1]
 
 
 class Shelf:
