@@ -46,6 +46,17 @@ def joined(parts: list[Line], gap: str = "  ") -> Line:
     return [one for place, part in enumerate(parts) for one in ([span(gap)] if place else []) + part]
 
 
+def packed(parts: list[Line], width: int) -> list[Line]:
+    """As many parts to a line as fit."""
+    lines: list[Line] = []
+    for part in parts:
+        if lines and length(longer := joined([lines[-1], part])) <= width:
+            lines[-1] = longer
+        else:
+            lines.append(clipped(part, width))
+    return lines
+
+
 def apart(left: Line, right: Line, width: int, filler: str = " ", style: Style | None = None) -> Line:
     """One line of `width` cells. Where both do not fit, the left gives way."""
     right = clipped(right, width)
@@ -55,7 +66,9 @@ def apart(left: Line, right: Line, width: int, filler: str = " ", style: Style |
 
 def folded(text: str, width: int) -> list[str]:
     """Printable text in lines, broken between words where it can be."""
-    if "\n" not in text and cell_len(text) <= width:
+    if "\n" in text:
+        return [line for paragraph in text.split("\n") for line in folded(paragraph, width)]
+    if cell_len(text) <= width:
         return [text.rstrip()]
     return [line.plain.rstrip() for line in Text(text).wrap(_CONSOLE, max(2, width), overflow="fold")]
 

@@ -10,7 +10,7 @@ from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.pages import Curve, Plot, number
 from finsoc_tui.app.panels.panel import Panel, TimePanel, hint
 from finsoc_tui.app.playback.tape import Cursor
-from finsoc_tui.drawing.cells import Line, clipped, finite_range, fitted, joined, length, span, sparkline
+from finsoc_tui.drawing.cells import Line, finite_range, fitted, joined, length, packed, span, sparkline
 from finsoc_tui.drawing.chart import MARKERS, Look, chart_lines
 
 OPINION = Chart(title="Opinion", series=("diversity", "spread"))
@@ -60,13 +60,8 @@ class ChartPanel(TimePanel):
 
     def _key(self, cursor: Cursor) -> list[Line]:
         """The legend in rows, where it fits in neither border."""
-        rows: list[Line] = []
-        for part in self._legend(cursor) if self._legend_place(cursor) == "inside" else []:
-            if rows and length(rows[-1] + part) + 4 <= self.size.width:
-                rows[-1] += [span("  "), *part]
-            else:
-                rows.append(clipped([span(" "), *part], self.size.width - 2))
-        return rows
+        inside = self._legend(cursor) if self._legend_place(cursor) == "inside" else []
+        return [[span(" "), *row] for row in packed(inside, self.size.width - 3)]
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         series, (first, last) = cursor.episode.series, cursor.window

@@ -3,20 +3,15 @@
 import asyncio
 from typing import Any, cast
 
-from rich.console import Console
 from textual.events import MouseScrollDown, MouseScrollUp
 
 from finsoc_replays.pages import Page
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.drawing.cells import Line, apart, span
-from finsoc_tui.drawing.page import drawn
+from finsoc_tui.drawing.page import page_lines
 from finsoc_tui.drawing.palette import Palette
 
 MARGIN, WIDEST = 2, 140
-
-
-def _laid_out(page: Page, width: int, palette: Palette) -> list[Line]:
-    return Console(width=width, height=1).render_lines(drawn(page, palette), pad=False)
 
 
 class Sheet(Canvas):
@@ -41,7 +36,7 @@ class Sheet(Canvas):
     async def _lay_out(self) -> None:
         try:
             while (page := self.page) and (wanted := self._wanted()) != self._laid_for:
-                lines = await asyncio.to_thread(_laid_out, page, *wanted[1:])
+                lines = await asyncio.to_thread(page_lines, page, *wanted[1:])
                 # Holding the page keeps its id from being reused.
                 self.lines, self._laid_for, self._held = lines if self.page else [], wanted, page
                 self.redraw()
