@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
+from itertools import accumulate
+from tempfile import TemporaryFile, gettempdir
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,42 +27,46 @@ def _room() -> Iterator[None]:
 
 
 class _Spill:
-    """Tables in the order written. They go to a file once they are more than `room` bytes."""
+    """Tables in the order written. Past `room` bytes they go to a file with no name, which not even a kill leaves."""
 
-    def __init__(self, path: Path, owner: ExitStack, room: int = 0) -> None:
-        self._path, self._owner, self._room = path, owner, room
+    def __init__(self, owner: ExitStack, room: int) -> None:
+        self._owner, self._room = owner, room
         self._held: list[pa.Table] = []
-        self._file: pa.OSFile | None = None
+        self._file: Any = None
 
     def write(self, rows: pa.Table) -> None:
         self._held.append(rows)
         self._room -= rows.nbytes
         if self._room < 0:
             if self._file is None:
-                self._file = self._owner.enter_context(pa.OSFile(str(self._path), "w"))
+                self._file = self._owner.enter_context(TemporaryFile())  # noqa: SIM115
                 self._stream = pa.ipc.new_stream(self._file, rows.schema)
             while self._held:
                 self._stream.write_table(self._held.pop(0))
 
-    def read(self) -> Iterator[pa.Table]:
+    def _tables(self) -> Iterator[pa.Table]:
         yield from self._held
         if self._file is not None:
+            self._file.seek(0)
+            yield from (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(self._file))
+
+    def drain(self) -> Iterator[pa.Table]:
+        """Give the tables for the last time, and free their room."""
+        while self._held:
+            yield self._held.pop(0)
+        yield from self._tables()
+        if self._file is not None:
             self._file.close()
-            with pa.OSFile(str(self._path), "r") as file:
-                for batch in pa.ipc.open_stream(file):
-                    yield pa.Table.from_batches([batch])
 
     def column(self, name: str) -> Array:
-        return np.concatenate([rows[name].to_numpy().copy() for rows in self.read()])
+        return np.concatenate([rows[name].to_numpy().copy() for rows in self._tables()])
 
 
 class Stage(ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self.rows = self._bytes = 0
-        with _room():
-            self._folder = Path(self.enter_context(TemporaryDirectory(prefix="finsoc-import-")))
-        self._spill = _Spill(self._folder / "entries", self, HELD_BYTES)
+        self.rows = self.bytes = 0
+        self._spill = _Spill(self, HELD_BYTES)
         self._last = {"time": -np.inf, "step": -np.inf}  # NaN once the column has stepped back
 
     def add(self, entries: pa.Table) -> None:
@@ -72,7 +77,7 @@ class Stage(ExitStack):
             rising = values[0] >= last and bool((values[1:] >= values[:-1]).all())
             self._last[name] = values[-1] if rising else np.nan
         self.rows += len(entries)
-        self._bytes += entries.nbytes
+        self.bytes += entries.nbytes
         with _room():
             self._spill.write(entries)
 
@@ -80,14 +85,14 @@ class Stage(ExitStack):
         """In order of a column, or with equal values together, in order of their first time."""
         with _room():
             if by_first_time or np.isnan(self._last[by]):
-                yield from self._sorted(self._ranks(self._order(by, by_first_time)))
+                yield from self._sorted(_inverse(self._order(by, by_first_time)))
             else:
-                yield from self._spill.read()
+                yield from self._spill.drain()
 
     def by_time(self) -> Iterator[pa.Table]:
         """In the order of `in_time`."""
         with _room():
-            yield from self._sorted(self._ranks(in_time(*map(self._spill.column, ("time", "step")))))
+            yield from self._sorted(_inverse(in_time(*map(self._spill.column, ("time", "step")))))
 
     def _order(self, by: str, by_first_time: bool) -> Array:
         key = self._spill.column(by)
@@ -95,31 +100,33 @@ class Stage(ExitStack):
             values = np.unique(key)
             key, first = np.searchsorted(values, key), np.full(len(values), np.iinfo(np.int64).max)
             np.minimum.at(first, key, self._spill.column("time"))
-            key = np.argsort(np.argsort(first, kind="stable")).astype(np.int32).take(key)
+            key = _inverse(np.argsort(first, kind="stable")).take(key)
         return np.argsort(key, kind="stable")
 
-    def _ranks(self, order: Array) -> Array:
-        ranks = np.empty(self.rows, np.int32)
-        ranks[order] = np.arange(self.rows, dtype=np.int32)
-        return ranks
-
     def _sorted(self, ranks: Array) -> Iterator[pa.Table]:
-        """Deal the rows into files by rank, and sort each file in memory.
+        """Deal the rows into buckets by rank, and sort each in memory.
 
         DuckDB's own sort runs out of memory under a tight limit when rows hold pages of reasoning.
         """
-        size = -(-self.rows // min(MOST_BUCKETS, self._bytes // BUCKET_BYTES + 1))
-        buckets: dict[int, _Spill] = {}
-        for rows in self._spill.read():
+        size = -(-self.rows // min(MOST_BUCKETS, self.bytes // BUCKET_BYTES + 1))
+        room = 0 if self.bytes > HELD_BYTES else 2 * HELD_BYTES
+        buckets = [_Spill(self, room) for _ in range(0, self.rows, size)]
+        for rows in self._spill.drain():
             own, ranks = ranks[: len(rows)], ranks[len(rows) :]
             places = (own // size).astype(np.uint8)
             rows = rows.append_column("rank", pa.array(own)).take(np.argsort(places, kind="stable"))
-            counts = np.bincount(places)
-            for place, (end, count) in enumerate(zip(counts.cumsum().tolist(), counts.tolist(), strict=True)):
+            counts = np.bincount(places).tolist()
+            for bucket, end, count in zip(buckets, accumulate(counts), counts, strict=False):
                 if count:
-                    if place not in buckets:
-                        buckets[place] = _Spill(self._folder / str(place), self)
-                    buckets[place].write(rows.slice(end - count, count))
-        for place in sorted(buckets):
-            rows = pa.concat_tables(buckets[place].read())
-            yield rows.take(np.argsort(rows["rank"].to_numpy()))
+                    bucket.write(rows.slice(end - count, count))
+        for bucket in buckets:
+            rows = pa.concat_tables(bucket.drain())
+            rank = rows["rank"].to_numpy()
+            yield rows.take(_inverse(rank - rank.min()))
+
+
+def _inverse(order: Array) -> Array:
+    """Where each of 0, 1, 2 and so on stands."""
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order), dtype=np.int32)
+    return places
