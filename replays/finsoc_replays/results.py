@@ -33,7 +33,7 @@ def results(run: Run) -> Page:
 
         return panel_page(analyse_panel(run))
     if manifest.world is None and "summary" in manifest.details:
-        from finsoc_replays.logs.report import STORED, log_page
+        from finsoc_replays.logs.report import log_page, stored_summary
 
-        return log_page(STORED.validate_python(manifest.details["summary"]))
+        return log_page(stored_summary(run))
     return summary_page(run, summarise(run))

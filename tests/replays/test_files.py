@@ -36,6 +36,7 @@ def times(*texts, **how):
         "2026年3月13日 14:30",
         "20260313T143000Z",
         "20260313143000",
+        "20260313-1430Z",
         "1773412200",
         "1773412200000",
         " 1773412200.0 ",
@@ -50,6 +51,14 @@ def test_every_spelling_is_the_same_instant(text):
 @pytest.mark.parametrize("text", ["2026-02-30", "14:30", "7", "2026-03-13 25:00", "2026-03-13 14:30 IST", "13/13/26"])
 def test_what_is_no_time_is_not_guessed(text):
     assert times(text) == [None]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["13.03.2026 14:30:07,25", "3/13/2026 2:30:07.2500000 PM", "20260313T153007.25+0100", "2026-03-13T14:30:07.25"],
+)
+def test_a_fraction_of_a_second_is_kept(text):
+    assert times(text, "N/A") == ["2026-03-13 14:30:07.250000", None]
 
 
 def test_midnight_and_noon():

@@ -1,7 +1,10 @@
 """Reading plain logs."""
 
 import json
+import os
 import random
+import subprocess
+import sys
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -71,6 +74,20 @@ def test_the_size_of_a_chunk_does_not_matter(way, imported, store, clean, monkey
     assert stored(store, imported(SAVED[way]).run) == clean
 
 
+def test_a_killed_import_leaves_none_of_the_log_in_the_temporary_folder(tmp_path):
+    (tmp_path / "log.csv").write_text(SAVED["out of order"])
+    (scratch := tmp_path / "scratch").mkdir()
+    code = """
+import os
+from finsoc_replays import import_log
+from finsoc_replays.logs import staging
+staging.HELD_BYTES = 0
+import_log("log.csv", progress=lambda done, total: os._exit(9))
+"""
+    killed = subprocess.run([sys.executable, "-c", code], env={**os.environ, "TMPDIR": str(scratch)}, check=False)
+    assert (killed.returncode, list(scratch.iterdir())) == (9, [])
+
+
 def test_a_late_row_settles_the_order_of_dates(imported, store, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_BYTES", 60)
     imported("time,agent,action\n" + "".join(f"{day:02}/02/2026,a,buy\n" for day in range(1, 14)))
@@ -122,8 +139,9 @@ def test_parquet_columns_of_any_type(imported, store):
     assert store.sql("FROM decisions ORDER BY agent")["conviction"].to_pylist() == [0.5, None]
 
 
-def test_a_key_that_only_a_late_line_has_is_read(imported):
-    rows = team_rows()
+@pytest.mark.parametrize("others", [{}, {"usage": {"error": None}}])
+def test_a_key_that_only_a_late_line_has_is_read(others, imported):
+    rows = [row | others for row in team_rows()]
     rows[150]["Error"] = "timed out"
     assert imported(as_json_lines(rows)).failed == 1
 

@@ -1,6 +1,7 @@
 """Helpers for columns of cells. Slow work is done once for each distinct value."""
 
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,26 @@ def as_text(column: Column) -> Column:
         return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
 
 
+def cast_or_none(column: Column, kind: pa.DataType, exact: bool = False) -> Column | None:
+    """The quick way for a column whose cells are all plainly of one type, or say that they have nothing."""
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        _without_nothing(column[:20]).cast(kind, safe=exact)  # failing on every cell is slow
+        with suppress(pa.ArrowInvalid):
+            return column.cast(kind, safe=exact)
+        return _without_nothing(column).cast(kind, safe=exact)
+    return None
+
+
+def _without_nothing(column: Column) -> Column:
+    if not pa.types.is_string(column.type):
+        return column
+    return pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(list(NOTHING))), pa.scalar(None, pa.string()), column)
+
+
 def distinct(column: Column) -> tuple[list[str], Array]:
     """The different texts, with "" for null, and each cell's place among them."""
+    if 0 < len(column) == column.null_count:
+        return [""], np.zeros(len(column), np.int32)
     coded = pc.dictionary_encode(column, null_encoding="encode")
     return [text or "" for text in as_text(coded.dictionary).to_pylist()], coded.indices.to_numpy()
 

@@ -60,7 +60,9 @@ class Delimited:
         quotes, edges = np.flatnonzero(text == ord('"')), np.zeros(256, bool)
         edges[list(f'{self.separator}"\r\n'.encode())] = True
         # Mostly each pair of quotes stands at a cell's edges, which is far quicker to see than to parse.
-        if len(quotes) % 2 == 0 and edges[text[quotes[::2] - 1]].all() and edges[text[quotes[1::2] + 1]].all():
+        quotes[::2] -= 1
+        quotes[1::2] += 1
+        if len(quotes) % 2 == 0 and edges.take(text.take(quotes)).all():
             return len(lines)
         found = self._whole.match(lines)
         return found.end() if found else 0

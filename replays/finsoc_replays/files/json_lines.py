@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -17,12 +18,15 @@ from finsoc_replays.files.limits import MOST_COLUMNS, MOST_NESTING, past_limit
 from finsoc_replays.store.columns import connect, literal
 
 SAMPLED_LINES = 30
+MOST_SHAPES = 1000
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
 
 def check_nesting(text: str, where: str) -> None:
+    if text.count("[") + text.count("{") <= MOST_NESTING:
+        return
     steps = _STEPS[np.frombuffer(_STRING.sub("", text).encode(), np.uint8)]
     if steps[steps != 0].cumsum().max(initial=0) > MOST_NESTING:
         raise past_limit(where, MOST_NESTING, "levels of nesting")
@@ -43,7 +47,7 @@ class JsonLines:
 
     def __init__(self, fields: Fields, where: str) -> None:
         self._fields, self._where = fields, where
-        self._db = connect(threads=1)
+        self._db, self._pool = connect(threads=1), ThreadPoolExecutor(1)
         self._pointers: dict[str, str] = {}
         self._spellings: dict[str, list[str]] = {}
         self.rows = 0
@@ -64,17 +68,15 @@ class JsonLines:
             lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1
         offsets = np.concatenate([[0], ends]).astype(np.int32)
-        texts = pa.Array.from_buffers(
-            pa.string(), len(ends), [None, pa.py_buffer(offsets.tobytes()), pa.py_buffer(lines)]
-        )
+        texts = pa.Array.from_buffers(pa.string(), len(ends), [None, pa.py_buffer(offsets.data), pa.py_buffer(lines)])
         self._check_nesting(texts)
         self._learn(texts[: max(1, SAMPLED_LINES - self.rows)])
-        self._learn_late_keys(texts)
+        naming = self._pool.submit(pc.match_substring_regex, texts, self._missing_keys())
         rows = self._extracted(texts)
-        wanting = np.zeros(len(rows), bool)
+        odd = naming.result().to_numpy(False)
         for group in self._fields.required:
-            wanting |= np.all([column_of(rows, name).is_null().to_numpy(False) for name in group], axis=0)
-        if self._learn(texts.take(np.flatnonzero(wanting)[:SAMPLED_LINES])):
+            odd |= np.all([column_of(rows, name).is_null().to_numpy(False) for name in group], axis=0)
+        if odd.any() and self._learn(self._one_of_each_shape(texts.filter(odd))):
             rows = self._extracted(texts)
         self.rows += len(rows)
         return rows.append_column("row", pa.array(np.arange(self.rows - len(rows), self.rows) + 1)), b""
@@ -85,15 +87,22 @@ class JsonLines:
         for place in long[np.asarray(deep)].tolist():
             check_nesting(texts[place].as_py(), f"{self._where}, line {self.rows + place + 1},")
 
-    def _learn_late_keys(self, texts: Column) -> None:
+    def _missing_keys(self) -> str:
         """A field that only a few lines have, such as an error, is searched for by name."""
-        while missing := self._fields.names.keys() - self._spellings.keys():
-            mapped, others = self._fields.mapped, self._fields.names
-            names = [one for name in missing for one in (mapped.get(name, name), *others[name])]
-            keys = "|".join(re.escape(name.rpartition(".")[2]) for name in names)
-            naming = texts.filter(pc.match_substring_regex(texts, f'(?i)"(?:{keys})" *:'))
-            if not self._learn(naming[:SAMPLED_LINES]):
-                return
+        mapped, others = self._fields.mapped, self._fields.names
+        names = [
+            one for name in others.keys() - self._spellings.keys() for one in (mapped.get(name, name), *others[name])
+        ]
+        return f'(?i)"(?:{"|".join(re.escape(name.rpartition(".")[2]) for name in names)})" *:'
+
+    def _one_of_each_shape(self, texts: Column) -> Column:
+        query = f"SELECT first(line) AS line FROM lines GROUP BY try(json_structure(line)) LIMIT {MOST_SHAPES}"
+        return self._over(texts, query)["line"]
+
+    def _over(self, texts: Column, query: str) -> pa.Table:
+        self._db.register("lines", pa.table({"line": texts}))
+        rows: pa.Table = self._db.sql(query).to_arrow_table()
+        return rows
 
     def _learn(self, texts: Column) -> bool:
         known = len(self._pointers)
@@ -115,13 +124,12 @@ class JsonLines:
             f'coalesce({", ".join(f"cells[{keys.index(key) + 1}]" for key in alike)}) AS "{name}", '
             for name, alike in self._spellings.items()
         ]
-        self._db.register("lines", pa.table({"line": texts}))
-        rows: pa.Table = self._db.sql(f"""
+        query = f"""
             SELECT {"".join(cells)}
                 CASE WHEN cells IS NULL AND regexp_matches(line, '\\S') THEN 'not valid JSON' END AS problem
             FROM (SELECT line, try(json_extract_string(line, [{pointers}])) AS cells FROM lines)
-        """).to_arrow_table()
-        return rows
+        """
+        return self._over(texts, query)
 
 
 def _keys(value: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str]]:

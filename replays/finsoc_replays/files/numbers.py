@@ -1,7 +1,6 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, 80% and 8/10."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_replays.files.cells import NOTHING, Column, UndecidedError, distinct, quoted, tidy
+from finsoc_replays.files.cells import NOTHING, Column, UndecidedError, cast_or_none, distinct, quoted, tidy
 
 MARKS = {"point": ".", "comma": ","}
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩]|[A-Z]{3})"
@@ -54,7 +53,8 @@ class NumberReader:
     def read(self, column: Column, where: str) -> Numbers:
         if (plain := self._plain(column)) is not None:
             endless = np.isinf(plain)
-            return Numbers(np.where(endless, np.nan, plain), np.zeros(len(plain), bool), endless)
+            values = np.where(endless, np.nan, plain) if endless.any() else plain
+            return Numbers(values, np.zeros(len(plain), bool), endless)
         self.learn(column)
         texts, codes = distinct(column)
         read = np.array([self._one(text, where) for text in texts], float).reshape(-1, 2)
@@ -62,18 +62,17 @@ class NumberReader:
         return Numbers(np.where(unreadable, np.nan, read[:, 0])[codes], (read[:, 1] > 0)[codes], unreadable[codes])
 
     def _plain(self, column: Column) -> Array | None:
+        if column.null_count == len(column):
+            return np.full(len(column), np.nan)
         if pa.types.is_string(column.type):
             if self.mark == "," and not pc.any(pc.match_substring(column, ".")).as_py():
                 column = pc.replace_substring(column, ",", ".")
             elif self.mark == "," or not (self.mark or self._point_is_likely):
                 return None
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            column[:20].cast(pa.float64(), safe=False)  # failing on every cell is slow
-            values: Array = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            if self.mark is None:
-                self.learn(column[:200])
-            return values
-        return None
+        if (cast := cast_or_none(column, pa.float64())) is None:
+            return None
+        self.learn(column[:200])
+        return np.asarray(cast)
 
     def _one(self, text: str, where: str) -> tuple[float, bool]:
         if not (found := _matched(text)):

@@ -84,11 +84,14 @@ class TextTable:
         room = MOST_LINE_BYTES - len(self._rest)
         if len(data) > room and not re.search(rb"[\r\n]", data[: max(0, room)]):
             raise past_limit(f"{self._where}, row {self._done + 1},", MOST_LINE_BYTES, "bytes", "Is a quote left open?")
-        data = self._rest + data + b"\n" * (last and not data.endswith(b"\n"))
+        data += b"\n" * (last and not data.endswith(b"\n"))
         end = data.rfind(b"\n") + 1
         end = max(end, data.rfind(b"\r", end, -1) + 1)  # a final CR may be half of a CRLF
-        lines, self._rest = data[:end], data[end:]
-        rows = self._read(lines, last) if lines else None
+        if not end and not (data and self._rest.endswith(b"\r")):
+            self._rest += data
+            return None
+        lines, self._rest = self._rest + memoryview(data)[:end], data[end:]
+        rows = self._read(lines, last)
         if self._done > MOST_ROWS:
             raise past_limit(self._where, MOST_ROWS, "rows")
         return rows

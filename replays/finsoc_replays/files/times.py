@@ -1,12 +1,12 @@
 """Times as people write them, read into UTC microseconds.
 
-A spelling that is not ISO 8601 is cut at its first colon. Both halves repeat a great deal, so each distinct
-half is read once.
+Arrow reads ISO 8601. Any other spelling is cut at its first colon: both halves repeat a great deal, so each
+distinct half is read once. General date parsers do not serve, since they guess at what a cell leaves open.
 """
 
 import re
-from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError, unknown
-from finsoc_replays.files.cells import Column, UndecidedError, as_text, distinct, quoted, tidy
+from finsoc_replays.files.cells import Column, UndecidedError, as_text, cast_or_none, distinct, quoted, tidy
 
 NO_TIME = np.iinfo(np.int64).min  # numpy's NaT
 SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6
@@ -28,11 +28,12 @@ _ZONES |= {"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "hkt": 8, "sgt": 
 _NOISE = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of)\b|[年月日]")
 _DATE_AND_HOUR = re.compile(r"(.*?)(?:[\s,_]+|(?<=\d)t)(\d\d?):")
 _AFTER_HOUR = re.compile(
-    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,4})?"
+    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)?)? ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,4})?"
     r" ?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: ?[(\[][\w/ ]+[)\]]| [a-z]{3,4})?"
 )
 _joined: Any = pc.binary_join_element_wise  # the last argument goes between the others
-_COMPACT = re.compile(r"(\d{8})[t _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?(z|[-+]\d{4})?")
+_COMPACT = r"(?i)^\s*(\d{8})[t _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?(z|[-+]\d{4})?\s*$"
+_FRACTION = r"^(?P<whole>\d\d:\d\d)[.,](?P<digits>\d{1,6})\d*(?P<rest>.*)"
 
 
 class TimeReader:
@@ -53,7 +54,11 @@ class TimeReader:
 
     def learn(self, column: Column) -> None:
         if self.order is None and pa.types.is_string(column.type):
-            days = dict.fromkeys(_date_and_hour(text)[0] for text in distinct(_halves(column)[0])[0])
+            self._learn(distinct(_halves(column)[0])[0])
+
+    def _learn(self, heads: list[str]) -> None:
+        if self.order is None:
+            days = dict.fromkeys(_date_and_hour(text)[0] for text in heads)
             dates = list(filter(_needs_order, map(_date_parts, days)))
             for parts in dates:
                 if (over := [int(part) > 12 for part in parts[:2]]).count(True) == 1:
@@ -77,13 +82,9 @@ class TimeReader:
             zone = getattr(kind, "tz", None)
             return self._in_utc(_micros(column.cast(pa.timestamp("us", zone), safe=False)), bool(zone))
         for form in (pa.timestamp("us", "UTC"), pa.timestamp("us"), pa.float64()):
-            if pa.types.is_string(kind) or pa.types.is_floating(form):
-                with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                    column[:20].cast(form, safe=False)  # failing on every cell is slow
-                    cast = column.cast(form, safe=False)
-                    if pa.types.is_floating(form):
-                        return self._counted(cast.to_numpy(zero_copy_only=False))
-                    return self._in_utc(_micros(cast), bool(cast.type.tz))
+            counts = pa.types.is_floating(form)
+            if (counts or pa.types.is_string(kind)) and (cast := cast_or_none(column, form)) is not None:
+                return self._counted(np.asarray(cast)) if counts else self._in_utc(_micros(cast), bool(cast.type.tz))
         return None
 
     def _counted(self, values: Array) -> Array | None:
@@ -115,26 +116,25 @@ class TimeReader:
         return times
 
     def _spelled(self, column: Column, where: str) -> Array:
-        self.learn(column)
-        (heads, head), (tails, tail) = map(distinct, _halves(column))
-        day, hour, compact, compact_zoned = np.array([self._head(text, where) for text in heads], np.int64).T
+        before, after = _halves(column)
+        after, fraction = _fractions(after)
+        (heads, head), (tails, tail) = distinct(before), distinct(after)
+        self._learn(heads)
+        dates, hour = zip(*map(_date_and_hour, heads), strict=True)
+        days = {text: self._date(text, where) for text in dict.fromkeys(dates)}
+        day, counted = np.array([days[text] for text in dates], np.int64).T
         rest, half, zoned = np.array([_tail(text) for text in tails], np.int64).T
-        hours, halves = hour[head], half[tail]
-        known = (day != NO_TIME)[head] & (rest != NO_TIME)[tail] & ((halves < 0) | (hours <= 12))
+        hours, halves = np.take(hour, head), half[tail]
+        known = (day != NO_TIME)[head] & (rest != NO_TIME)[tail] & (hours <= np.where(halves < 0, 23, 12))
         hours = np.where(halves < 0, hours, hours % 12 + halves)
-        times = np.where(known, (day + compact)[head] + hours * HOUR + rest[tail], NO_TIME)
-        return self._in_utc(times, (zoned[tail] | compact_zoned[head]) > 0)
+        times = np.where(known, day[head] + hours * HOUR + rest[tail] + fraction, NO_TIME)
+        return self._in_utc(times, (zoned[tail] | counted[head]) > 0)
 
-    def _head(self, text: str, where: str) -> tuple[int, int, int, int]:
-        """The day, the hour, and the rest of a time that is written without colons, with whether it has a zone."""
-        rest, zoned = 0, 0
-        day, hour = _date_and_hour(text)
-        if found := _COMPACT.fullmatch(day):
-            day, hour = found[1], int(found[2])
-            rest, _, zoned = _tail(f"{found[3]}:{found[4] or '00'}{found[5] or ''}")
-        elif re.fullmatch(r"\d{5}(\.\d+)?|\d{9,19}(\.\d+)?", day, re.ASCII):
+    def _date(self, day: str, where: str) -> tuple[int, bool]:
+        """When a day starts, and whether it is a count, which is in UTC already."""
+        if re.fullmatch(r"\d{5}(\.\d+)?|\d{9,19}(\.\d+)?", day, re.ASCII):
             counted = self._counted(np.array([float(day)]))
-            return NO_TIME if counted is None else int(counted[0]), 0, 0, 1
+            return NO_TIME if counted is None else int(counted[0]), True
         parts, order = _date_parts(day), self.order
         if _needs_order(parts):
             order = order or ("dmy" if int(parts[0]) == int(parts[1]) else None)
@@ -145,7 +145,7 @@ class TimeReader:
             if order:
                 self._ways[{"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]] = None
         start = _day(parts, order)
-        return (NO_TIME, 0, 0, 0) if start is None or hour > 23 or rest == NO_TIME else (start, hour, rest, zoned)
+        return NO_TIME if start is None else start, False
 
 
 def _micros(times: Column) -> Array:
@@ -156,10 +156,22 @@ def _micros(times: Column) -> Array:
 def _halves(column: Column) -> tuple[Column, Column]:
     """What stands before the first colon, with that colon if there is one, and what follows it."""
     text = column.fill_null("")
+    if pc.any(pc.match_substring_regex(text, _COMPACT)).as_py():
+        text = pc.replace_substring_regex(text, _COMPACT, r"\1 \2:\3:\4\5")
     cut: Column = pc.split_pattern(_joined(text, "", ":"), ":", max_splits=1)
     head, tail = pc.list_element(cut, 0), pc.list_element(cut, 1)
     timed = pc.greater(pc.binary_length(tail), pa.scalar(0))
     return pc.if_else(timed, _joined(head, "", ":"), head), tail
+
+
+def _fractions(tails: Column) -> tuple[Column, Array]:
+    """Fractions of a second hardly ever repeat, so they are taken out, as microseconds."""
+    coded = pc.dictionary_encode(tails)
+    cut: Column = pc.extract_regex(coded.dictionary, _FRACTION)
+    whole, digits, rest = cut.flatten()
+    micros = pc.ascii_rpad(digits.fill_null(""), 6, "0").cast(pa.int64())
+    without = pc.coalesce(_joined(whole, rest, ""), coded.dictionary)
+    return without.take(coded.indices), micros.take(coded.indices).to_numpy()
 
 
 def _date_and_hour(head: str) -> tuple[str, int]:
@@ -201,6 +213,7 @@ def _day(parts: list[str], order: str | None) -> int | None:
         return None
 
 
+@lru_cache(1 << 14)
 def _tail(text: str) -> tuple[int, int, int]:
     """Microseconds after the hour, in UTC; 0 for a.m., 12 for p.m. or -1; and whether a zone is named."""
     if not text:
@@ -211,8 +224,8 @@ def _tail(text: str) -> tuple[int, int, int]:
     ahead = _ZONES[found["zone"] or "z"] * 60
     if found["sign"]:
         ahead = (int(found["hours"]) * 60 + int(found["minutes"] or 0)) * (1 if found["sign"] == "+" else -1)
-    seconds = (int(found["minute"]) - ahead) * 60 + float((found["second"] or "0").replace(",", "."))
-    return round(seconds * SECOND), {"a": 0, "p": 12}.get(found["half"], -1), bool(found["zone"] or found["sign"])
+    seconds = (int(found["minute"]) - ahead) * 60 + int(found["second"] or 0)
+    return seconds * SECOND, {"a": 0, "p": 12}.get(found["half"], -1), bool(found["zone"] or found["sign"])
 
 
 def with_date(rows: pa.Table) -> pa.Table:

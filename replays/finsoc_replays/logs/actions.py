@@ -34,6 +34,8 @@ _WORDS = {
 }
 _IN_JSON = re.compile(r"""["'](?:action|decision|signal)["'] ?: ?(?:["']([^"']*)["']|null)""")
 _ACTION = re.compile(r"\b(buy|sell|hold)\b(?!-)")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_CLAUSE_END = re.compile(r"[,;—]| - |\bbut\b")
 _UNSURE = re.compile(r"\?|\b(?:if|unless|when|once|until|maybe|perhaps|might|could|may|whether)\b")
 _NEGATED = re.compile(r"n['’]t\b|\b(?:not|no|never|dont|cannot|avoid|neither|nor|against|rather than|instead of)\b")
 _STATED = re.compile(
@@ -56,28 +58,32 @@ class ActionReader:
             return Verdict.UNREAD
         if (known := self._words.get(plain_word(text))) is not None:
             return known
-        answer = text.casefold().rpartition("</think>")[2]
+        _, thought, answer = text.casefold().rpartition("</think>")
         if "<think>" in answer:
             return Verdict.TRUNCATED
         if not answer.strip():
             return Verdict.UNREAD
         if stated := {self._phrase(word) for word in _IN_JSON.findall(tidy(answer))}:
             return stated.pop() if len(stated) == 1 else Verdict.AMBIGUOUS
-        return self._phrase(answer)
+        return self._phrase(answer) if thought else _prose(answer)
 
     def _phrase(self, text: str) -> Verdict:
-        if (known := self._words.get(plain_word(text))) is not None:
-            return known
-        stated, mentioned = set(), set()
-        for sentence in re.split(r"(?<=[.!?])\s+|\n", text):
-            clauses = [] if _UNSURE.search(sentence) else re.split(r"[,;—]| - |\bbut\b", sentence)
-            for clause in clauses:
-                if not _NEGATED.search(clause):
-                    mentioned.update(_ACTION.findall(clause))
-                    if found := _STATED.fullmatch(plain_word(clause.replace("*", ""))):
-                        stated.add(found[1])
-                elif len(clause.split()) == 1 and stated:  # "Buy, no, ..." takes it back
-                    return Verdict.AMBIGUOUS
-        if len(mentioned) > 1:
-            return Verdict.AMBIGUOUS
-        return Verdict[stated.pop().upper()] if stated else Verdict.UNREAD
+        known = self._words.get(plain_word(text))
+        return _prose(text) if known is None else known
+
+
+def _prose(text: str) -> Verdict:
+    stated: set[str] = set()
+    mentioned: set[str] = set()
+    for sentence in _SENTENCE_END.split(text):
+        matters = stated or "buy" in sentence or "sell" in sentence or "hold" in sentence
+        for clause in _CLAUSE_END.split(sentence) if matters and not _UNSURE.search(sentence) else ():
+            if not _NEGATED.search(clause):
+                mentioned.update(_ACTION.findall(clause))
+                if found := _STATED.fullmatch(plain_word(clause.replace("*", ""))):
+                    stated.add(found[1])
+            elif len(clause.split()) == 1 and stated:  # "Buy, no, ..." takes it back
+                return Verdict.AMBIGUOUS
+    if len(mentioned) > 1:
+        return Verdict.AMBIGUOUS
+    return Verdict[stated.pop().upper()] if stated else Verdict.UNREAD

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_replays.files.cells import NOTHING, Column, as_text, blank, column_of, distinct, quoted
+from finsoc_replays.files.cells import NOTHING, Column, as_text, blank, cast_or_none, column_of, distinct, quoted
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ASSETS, MOST_PAIRS, past_limit
 from finsoc_replays.files.numbers import Numbers
 from finsoc_replays.files.times import NO_TIME, with_date
@@ -69,18 +68,19 @@ class Entries:
         time = self.times.read(column_of(rows, "time"), self.where)
         numbers = {name: self._numbers(rows, name) for name in _NUMBERS}
         step = self._steps(column_of(rows, "turn"))
-        agents = distinct(column_of(rows, "agent"))
-        used = self._usable(rows, time, step, np.array([bool(name_key(text)) for text in agents[0]], bool)[agents[1]])
-        agent = self.agents.number(*agents, used, self.where)
-        asset = self.assets.number(*distinct(column_of(rows, "asset")), used, self.where)
+        agents, places = distinct(column_of(rows, "agent"))
+        usable = self._usable(rows, time, step, np.array([bool(name_key(text)) for text in agents], bool).take(places))
+        kept, used = (rows, slice(None)) if usable.all() else (rows.filter(pa.array(usable)), usable)
+        agent = self.agents.number(agents, places[used], self.where)
+        asset = self.assets.number(*distinct(column_of(kept, "asset")), self.where)
         if len(self.agents) * len(self.assets) > MOST_PAIRS:
             raise past_limit(self.where, MOST_PAIRS, "pairs of an agent and an asset")
         if self.by_column:
             self.recount.learn(pair(agent, asset), time[used], step[used])
-        kept = rows if used.all() else rows.filter(pa.array(used))
 
         for name, read in numbers.items():
-            for text in column_of(rows, name).filter(pa.array(read.unreadable & used)).value_counts().to_pylist():
+            unreadable = column_of(rows, name).take(np.flatnonzero(read.unreadable & usable))
+            for text in unreadable.value_counts().to_pylist():
                 if name == "confidence":
                     self.confidence.name_misfit(quoted(text["values"], 20), text["counts"])
                 else:
@@ -111,9 +111,8 @@ class Entries:
         """A number for each turn label, NaN where there is none."""
         if self.by_column is False or column.null_count == len(column):
             return np.full(len(column), np.nan)
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            column[:20].cast(pa.uint32())  # failing on every cell is slow
-            return np.asarray(column.cast(pa.uint32()).cast(pa.float64()))
+        if (whole := cast_or_none(column, pa.uint32(), exact=True)) is not None:
+            return np.asarray(whole.cast(pa.float64()))
         texts, places = distinct(column)
         return np.array([self._step(text) for text in texts])[places]
 
@@ -154,10 +153,10 @@ class Entries:
         texts, places = distinct(column_of(rows, "action"))
         read = [self._actions.read(text) for text in texts]
         verdict = np.array(read, np.int8).take(places)
-        cause: Column = pa.array(list(map(_cause, read, texts)), pa.string()).take(places)
-        cause = pc.if_else(
-            pa.array(verdict >= Verdict.NONE), pc.coalesce(as_text(column_of(rows, "cause")), cause), cause
-        )
+        cause = column_of(rows, "cause")
+        if max(read, default=0) >= Verdict.NONE or cause.null_count < len(rows):
+            own: Column = pa.array(list(map(_cause, read, texts)), pa.string()).take(places)
+            cause = pc.if_else(pa.array(verdict >= Verdict.NONE), pc.coalesce(as_text(cause), own), own)
         for name in ("status", "error"):
             if (column := column_of(rows, name)).null_count < len(rows):
                 words, at = distinct(column)
@@ -168,7 +167,7 @@ class Entries:
         for place, count in enumerate(np.bincount(places[verdict > Verdict.FAILED]).tolist()):
             if count and ((word := texts[place].strip()[:200]) in self.unread or len(self.unread) < MOST_WORDS):
                 self.unread[word] += count
-        for silence in cause.filter(pa.array(verdict == Verdict.NONE)).value_counts().to_pylist():
+        for silence in cause.take(np.flatnonzero(verdict == Verdict.NONE)).value_counts().to_pylist():
             self.silences[silence["values"]] += silence["counts"]
         return verdict, cause
 

@@ -19,14 +19,14 @@ from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.quotes import Quotes
-from finsoc_replays.logs.report import STORED, LogSummary, summarise_log
+from finsoc_replays.logs.report import LogSummary, store_summary, stored_summary
 from finsoc_replays.logs.staging import Stage
 from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.turns import ByChange, ByLabel, ByTime, Turns, pair
 from finsoc_replays.store import Store
 
 PLAIN = "plain"
-BULK_FROM_ROWS = 50_000
+BULK_FROM_BYTES = 4 << 20
 
 
 def import_log(
@@ -45,17 +45,19 @@ def import_log(
     format, importer, files = recognise(path, format)
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     quotes = quotes_for(options) or _own_quotes(importer, files, path)
-    contents, reading = [origin.content(file) for file in files], origin.reading(format, options, quotes)
-    if run := origin.imported_before(store, contents, reading):
-        return replace(STORED.validate_python(run.manifest.details["summary"]), run=run.id, already_imported=True)
-    earlier = origin.outdated(store, "import", files, contents)
-
-    entries = Entries(str(path), options)
-    with Stage() as stage:
+    entries, reading = Entries(str(path), options), origin.reading(format, options, quotes)
+    # Sizes come first, so that a run never claims more of a growing file than it has read.
+    sizes = list(map(_size, files))
+    with ThreadPoolExecutor(1) as pool, Stage() as stage:
+        hashing = pool.submit(lambda: list(map(origin.content, files, sizes)))
+        if run := origin.imported_before(store, sizes, hashing.result, reading):
+            return replace(stored_summary(run), run=run.id, already_imported=True)
         for rows in _ahead(importer.tables(files, options)):
             stage.add(_read(rows, entries, lambda: importer.tables(files, options)))
         if not stage.rows:
             raise _nothing_usable(entries)
+        contents = hashing.result()
+        earlier = origin.outdated(store, "import", files, contents)
         turns = turns_for(entries, options, importer.turn_rule)
         renumbered = entries.agents.sort(), entries.assets.sort()
         entries.confidence.renumber(renumbered[0][:-1])
@@ -63,12 +65,10 @@ def import_log(
         ledger = Ledger(store, storable(name), "import", entries, quotes, contents=contents, reading=reading)
         try:
             with ledger.writer as writer:
-                writer.bulk, writer.sampled = stage.rows > BULK_FROM_ROWS, 0
+                writer.bulk, writer.sampled = stage.bytes > BULK_FROM_BYTES, 0
                 for done in _fill(ledger, stage, turns, *renumbered):
                     progress(done, stage.rows)
-                summary = summarise_log(ledger, format, turns.explained(), importer.notes)
-                stored = STORED.dump_python(summary, mode="json")
-                writer.update(details={**writer.run.manifest.details, "summary": stored})
+                summary = store_summary(ledger, format, turns.explained(), importer.notes)
         except BaseException:
             store.delete(ledger.writer.run)
             raise
@@ -77,10 +77,7 @@ def import_log(
 
 def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, list[Path]]:
     """The format that claims a path, with its files. The plain log takes any file that no other claims."""
-    try:
-        path.stat()
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    _size(path)
     names = [format] if format else [name for name in IMPORTERS.names() if name != PLAIN]
     importers = {name: IMPORTERS.load(name)() for name in names}
     claims = [(name, one, files) for name, one in importers.items() if (files := one.files(path))]
@@ -108,6 +105,13 @@ def turns_for(entries: Entries, options: LogOptions, rule: str = Importer.turn_r
     if entries.by_column:
         return ByChange() if entries.recount.found else ByLabel(rule)
     return ByTime(options.window(), entries.where)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
 
 
 def _own_quotes(importer: Importer, files: list[Path], path: Path) -> Quotes:

@@ -15,7 +15,7 @@ from finsoc_replays.logs.importing import PLAIN, quotes_for, turns_for
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.recount import in_time
-from finsoc_replays.logs.report import STORED, summarise_log
+from finsoc_replays.logs.report import store_summary
 from finsoc_replays.logs.turns import ByChange, ByLabel, Turns, pair
 from finsoc_replays.store import Run, Store
 
@@ -105,8 +105,7 @@ class LiveLog:
         try:
             alarms = self._scored(self._turns.count)
             self.ledger.end()
-            summary = STORED.dump_python(summarise_log(self.ledger, PLAIN, self._turns.explained()), mode="json")
-            writer.update(details={**writer.run.manifest.details, "summary": summary})
+            store_summary(self.ledger, PLAIN, self._turns.explained())
         finally:
             writer.close("interrupted" if reason else "complete", reason)
         return alarms

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.arrays import Array
 from finsoc_replays.files.cells import tidy
 from finsoc_replays.files.limits import past_limit
 
@@ -34,9 +34,8 @@ class Names:
     def merged(self) -> list[list[str]]:
         return [sorted(counts) for counts in self._spellings if len(counts) > 1]
 
-    def number(self, texts: list[str], places: Array, used: Bools, where: str) -> Array:
-        """The number of each used cell, or -1 for an empty one."""
-        places = places[used]
+    def number(self, texts: list[str], places: Array, where: str) -> Array:
+        """The number of each cell, or -1 for an empty one."""
         numbers = np.full(len(texts), -1, np.int32)
         for place, count in enumerate(np.bincount(places, minlength=len(texts)).tolist()):
             if count and (key := name_key(texts[place])):

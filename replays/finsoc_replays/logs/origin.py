@@ -1,6 +1,8 @@
 """Where a log's run came from, so that reading the log again makes no duplicate."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -18,11 +20,11 @@ Contents = list[list[Any]]
 """Each file's name, size and SHA-256."""
 
 
-def content(file: Path, size: int | None = None) -> list[Any]:
-    """Of the file's first `size` bytes, or of all."""
+def content(file: Path, size: int) -> list[Any]:
+    """Of the file's first `size` bytes."""
     digest, done = hashlib.sha256(), 0
     with opened(file) as stream:
-        while piece := stream.read(1 << 20 if size is None else min(1 << 20, size - done)):
+        while piece := stream.read(min(1 << 20, size - done)):
             digest.update(piece)
             done += len(piece)
     return [storable(file.name), done, digest.hexdigest()]
@@ -33,25 +35,29 @@ def reading(format: str, options: LogOptions, quotes: Quotes) -> dict[str, Any]:
     return {**asdict(options), "format": format, "prices": quotes.digest(), "finsoc": version("finsoc")}
 
 
-def imported_before(store: Store, contents: Contents, how: dict[str, Any]) -> Run | None:
-    """The run made from the same bytes, under any name, read the same way."""
+def imported_before(
+    store: Store, sizes: list[int], contents: Callable[[], Contents], how: dict[str, Any]
+) -> Run | None:
+    """The run made from the same bytes, under any name, read the same way. Only equal sizes wait for `contents`."""
     for run in store.runs():
         details = run.manifest.details
         if run.manifest.kind == "import" and run.manifest.status == "complete" and details.get("reading") == how:
-            with suppress(TypeError):
-                if sorted(one[1:] for one in details.get("contents", ())) == sorted(one[1:] for one in contents):
+            with suppress(TypeError, IndexError):
+                had = sorted(one[1:] for one in details.get("contents", ()))
+                if [one[0] for one in had] == sorted(sizes) and had == sorted(one[1:] for one in contents()):
                     return run
     return None
 
 
 def outdated(store: Store, kind: str, files: list[Path], contents: Contents) -> list[Run]:
     """Finished runs of this kind that hold nothing but what files of the same names still begin with."""
+    unchanged, named = set(map(tuple, contents)), defaultdict(list)
+    for file, (name, size, _) in zip(files, contents, strict=True):
+        named[name].append((file, size))
 
     def is_kept(name: str, size: int, digest: str) -> bool:
-        return any(
-            name == now[0] and (digest == now[2] or (size < now[1] and content(file, size)[2] == digest))
-            for file, now in zip(files, contents, strict=True)
-        )
+        grown = (file for file, now in named[name] if now > size)
+        return (name, size, digest) in unchanged or any(content(file, size)[2] == digest for file in grown)
 
     runs = []
     for run in store.runs():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from pydantic import TypeAdapter
 
@@ -12,6 +12,7 @@ from finsoc_replays.logs.actions import Verdict
 from finsoc_replays.logs.entries import Skipped
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.pages import Exhibit, Note, Page, Table
+from finsoc_replays.store import Run
 
 MOST_LISTED = 20
 
@@ -52,10 +53,12 @@ class LogSummary(Counts):
     replaced: list[str] = field(default_factory=list)
 
 
-STORED = TypeAdapter(LogSummary)
+def stored_summary(run: Run) -> LogSummary:
+    return TypeAdapter(LogSummary).validate_python(run.manifest.details["summary"])
 
 
-def summarise_log(ledger: Ledger, format: str, turn_rule: str, notes: tuple[str, ...] = ()) -> LogSummary:
+def store_summary(ledger: Ledger, format: str, turn_rule: str, notes: tuple[str, ...] = ()) -> LogSummary:
+    """Sum up a finished log, and keep that in its run's manifest."""
     entries, names = ledger.entries, ledger.entries.agents.listed
     how = {"turns": turn_rule, "times": str(entries.times)}
     if ledger.span:
@@ -67,7 +70,7 @@ def summarise_log(ledger: Ledger, format: str, turn_rule: str, notes: tuple[str,
     how["stress"] = entries.stress.explained() or ("from the prices" if ledger.priced_turns else unknown)
     if entries.numbers.mark == ",":
         how["numbers"] = "with a decimal comma"
-    return LogSummary(
+    summary = LogSummary(
         *_counts(ledger.verdicts.sum(axis=0).tolist()),
         run=ledger.writer.run.id,
         format=format,
@@ -88,6 +91,8 @@ def summarise_log(ledger: Ledger, format: str, turn_rule: str, notes: tuple[str,
         cautions=_cautions(ledger),
         notes=list(notes),
     )
+    ledger.writer.update(details={**ledger.writer.run.manifest.details, "summary": asdict(summary)})
+    return summary
 
 
 def _counts(verdicts: list[int]) -> tuple[int, int, int, int, int]:

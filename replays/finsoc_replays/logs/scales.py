@@ -26,12 +26,13 @@ class ConfidenceScales:
     def learn(self, agent: Array, values: Array, shares: Bools) -> None:
         self._with_own_scale |= bool(shares.any())
         bare = ~shares & ~np.isnan(values)
-        agent, values = agent[bare], values[bare]
-        self._bare[agent] = True
+        if not bare.all():
+            agent, values = agent[bare], values[bare]
+        self._bare[np.flatnonzero(np.bincount(agent))] = True
         self._highest = values.max(initial=self._highest)
         telling = (values > 0) & (values != 1) & (values <= TOPS[-1])
         cells = agent * len(TOPS) + (values > TOPS[0]) + (values > TOPS[1])
-        self._counts += np.bincount(cells[telling], minlength=self._counts.size).reshape(self._counts.shape)
+        self._counts += np.bincount(cells.compress(telling), minlength=self._counts.size).reshape(-1, len(TOPS))
         self._fractions[agent[(values > 1) & (values != np.floor(values))]] = True
 
     def renumber(self, new: Array) -> None:
