@@ -4,10 +4,11 @@ The store, the monitor and the app work from a description alone, and a run keep
 replays without the world's code.
 """
 
+from bisect import bisect_right
 from collections import Counter
-from functools import cached_property
-from itertools import takewhile
-from typing import Annotated, Literal
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, takewhile
+from typing import Annotated, Literal, overload
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 from pydantic import Field as Bounds
@@ -147,15 +148,9 @@ class Description(Frozen):
     def seat_count(self) -> int:
         return sum(seats.count for seats in self.seats)
 
-    @cached_property
-    def agents(self) -> tuple[tuple[str, Seats], ...]:
-        """Each agent's name and seats, by agent number."""
-        listed = [(seats, place) for seats in self.seats for place in range(seats.count)]
-        own = dict(enumerate(self.names))
-        return tuple(
-            (seats.names[place] if seats.names else own.get(number) or f"{seats.role}-{number}", seats)
-            for number, (seats, place) in enumerate(listed)
-        )
+    @property
+    def agents(self) -> "Agents":
+        return Agents(self.seats, self.names)
 
     @property
     def players(self) -> str:
@@ -172,3 +167,32 @@ class Description(Frozen):
     def first_agent(self, role: str) -> int:
         """The number of the first agent with this role."""
         return sum(seats.count for seats in takewhile(lambda seats: seats.role != role, self.seats))
+
+
+class Agents(Sequence[tuple[str, Seats]]):
+    """Each agent's name and seats, by agent number. There may be a million, so each is named when asked for."""
+
+    def __init__(self, seats: tuple[Seats, ...], names: tuple[str, ...]) -> None:
+        self._seats, self._names = seats, names
+        self._firsts = list(accumulate((one.count for one in seats), initial=0))
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __iter__(self) -> Iterator[tuple[str, Seats]]:
+        return map(self._agent, range(len(self)))
+
+    @overload
+    def __getitem__(self, at: int) -> tuple[str, Seats]: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[tuple[str, Seats]]: ...
+    def __getitem__(self, at: int | slice) -> tuple[str, Seats] | list[tuple[str, Seats]]:
+        numbers = range(len(self))
+        return list(map(self._agent, numbers[at])) if isinstance(at, slice) else self._agent(numbers[at])
+
+    def _agent(self, number: int) -> tuple[str, Seats]:
+        group = bisect_right(self._firsts, number) - 1
+        seats = self._seats[group]
+        if seats.names:
+            return seats.names[number - self._firsts[group]], seats
+        return (self._names[number] if number < len(self._names) else "") or f"{seats.role}-{number}", seats

@@ -1,8 +1,10 @@
 """The asyncio loop that plays a batch of episodes, turn by turn."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from finsoc_engine.society import Group, Society
 from finsoc_engine.world import Decisions
 
 BATCH_CELLS = 240_000  # enough to hide each call's fixed cost, and few enough to stay in the processor's cache
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,12 @@ class Turn:
 
 def batch_size(society: Society) -> int:
     return max(1, BATCH_CELLS // max(1, society.world.width())) if society.batched else 1
+
+
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but also from a notebook or an app, whose thread has a loop already."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
 
 
 async def play(society: Society, batch: Batch) -> AsyncIterator[Turn]:

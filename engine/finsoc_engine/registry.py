@@ -2,6 +2,7 @@
 
 import pkgutil
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Generic, TypeVar
@@ -20,16 +21,17 @@ class Registry(Generic[T]):
     attribute: str
     group: str
 
+    @cached_property
     def _built_in(self) -> dict[str, str]:
         modules = pkgutil.iter_modules(import_module(self.package).__path__)
         return {module.name.replace("_", "-"): f"{self.package}.{module.name}" for module in modules}
 
     def names(self) -> list[str]:
-        return sorted({*self._built_in(), *entry_points(group=self.group).names})
+        return sorted({*self._built_in, *entry_points(group=self.group).names})
 
     def load(self, name: str, where: str = "") -> T:
         found: T
-        if module := self._built_in().get(name):
+        if module := self._built_in.get(name):
             found = getattr(import_module(module), self.attribute)
         elif name in (plugins := entry_points(group=self.group)).names:
             found = plugins[name].load()

@@ -1,12 +1,11 @@
 """What every world must do, built in or not."""
 
-import asyncio
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.loop import Batch, play_turn
+from finsoc_engine.loop import Batch, finish, play_turn
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
 from finsoc_replays.jobs import Job
@@ -19,7 +18,7 @@ def check_world(world: str, mechanism: str = "none") -> None:
     scenario = Scenario(name=world, world=world, mechanism=mechanism, episodes=2)
     society = Society.of(scenario)
     _require(society.description.horizon is not None, "its description has no horizon")
-    asyncio.run(_check_steps(society))
+    finish(_check_steps(society))
     with TemporaryDirectory() as folder:
         verdict = verify(Job(scenario, Store(folder)).play())
     _require(verdict.ok and verdict.episodes == 2, f"its record does not verify: {verdict.differences}")

@@ -92,5 +92,9 @@ def number(value: float | None, unit: str = "number") -> str:
     return f"{value:.2f}" if abs(value) >= 0.1 or value == 0 else f"{value:.2g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def interval(low: float | None, high: float | None, unit: str = "number") -> str:
     return "unknown" if low is None or high is None else f"{number(low, unit)} to {number(high, unit)}"

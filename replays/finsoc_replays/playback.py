@@ -1,9 +1,6 @@
 """Feeding a run's recorded decisions back through its world."""
 
-import asyncio
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +11,11 @@ from finsoc_engine.loop import Batch
 from finsoc_engine.policy import Policy, Request, reply_types
 from finsoc_engine.society import Society, build_world
 from finsoc_engine.tables import Reply
-from finsoc_engine.world import Decisions
+from finsoc_engine.world import Decisions, World
 from finsoc_replays.lineage import Lineage
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
-T = TypeVar("T")
 TEXTS = ("reasoning", "cause")
 
 
@@ -56,18 +52,25 @@ def among(episodes: Array, cells: int) -> str:
     return f"episode BETWEEN {first} AND {last} AND episode % {cells} = {first % cells}"
 
 
-def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> tuple[Society, Batch]:
-    """Some episodes of one cell, in rising order, at their start and with the record in every seat."""
-    cell, cells = run.manifest.cell_of(int(episodes[0])), len(run.manifest.cells)
+def playable_world(run: Run, episode: int) -> World[Any]:
+    """The world in which an episode was played, if this finsoc still has its rules."""
+    cell, lineage = run.manifest.cell_of(episode), Lineage.of(run)
     if cell.scenario is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to play them in.")
-    lineage = Lineage.of(run)
-    world = lineage.staged(lineage.branch_of(int(episodes[0])))[1] if lineage else build_world(cell.scenario)
+    world = lineage.staged(lineage.branch_of(episode))[1] if lineage else build_world(cell.scenario)
     if world.rules_version != cell.rules_version:
         raise FinsocError(
             f"Run {run.id} was played under version {cell.rules_version} of the {cell.scenario.world} rules, and "
             f"this finsoc has version {world.rules_version}. It still replays, but cannot be played again."
         )
+    return world
+
+
+def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> tuple[Society, Batch]:
+    """Some episodes of one cell, in rising order, at their start and with the record in every seat."""
+    cell, cells = run.manifest.cell_of(int(episodes[0])), len(run.manifest.cells)
+    world, lineage = playable_world(run, int(episodes[0])), Lineage.of(run)
+    assert cell.scenario
     description = world.seated(cell.description.seats)
     fields = "".join({f', "{name}"' for phase in description.phases for name in reply_types(phase)})
     fields += "".join(f", {name}" for name in TEXTS if with_texts)
@@ -77,9 +80,3 @@ def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = Fa
     if lineage:
         return society, lineage.start(world, episodes)
     return society, Batch.start(society, cell.scenario.seed, episodes, episodes // cells)
-
-
-def finish(work: Coroutine[Any, Any, T]) -> T:
-    """Run on a thread of its own, since a notebook's thread has a loop already."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()

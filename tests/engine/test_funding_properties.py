@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 from finsoc_engine import Scenario
 from finsoc_engine.funding.mechanisms import MECHANISMS
-from finsoc_engine.loop import Batch, play
+from finsoc_engine.loop import Batch, finish, play
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.society import Society
 from finsoc_engine.world import Decisions
-from finsoc_replays.playback import finish
 
 EVERY_WORLD = pytest.mark.parametrize("world", ["bank-run", "rollover", "crowdfunding"])
 EVERY_MECHANISM = pytest.mark.parametrize("mechanism", MECHANISMS)

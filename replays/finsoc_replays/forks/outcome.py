@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from finsoc_engine.arrays import Rows
+from finsoc_engine.description import Measure
 from finsoc_engine.errors import InputError
 from finsoc_replays.lineage import Change, Lineage
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
@@ -63,6 +64,12 @@ def _side(run: Run, episode: int) -> Side:
     return Side(run.id, episode, about.players, played, end.get("valid"), end.get("success"), outcomes, series)
 
 
+def _measured(side: Side, measure: Measure) -> str:
+    """A finished episode lacks an outcome only where there was no such thing, as with the day of a collapse."""
+    value = side.outcomes.get(measure.name)
+    return "none" if value is None and side.valid is not None else number(value, measure.unit)
+
+
 def fork_page(branch: Run, outcome: ForkOutcome) -> Page:
     about = branch.manifest.cells[0].description
     sides, word = {"original": outcome.original, "branch": outcome.branch}, about.turn_word
@@ -77,10 +84,7 @@ def fork_page(branch: Run, outcome: ForkOutcome) -> Page:
         ("outcome", *map(verdict, sides.values())),
         (f"{word}s", *(str(side.turns) for side in sides.values())),
     ]
-    rows += [
-        (one.label, *(number(side.outcomes.get(one.name), one.unit) for side in sides.values()))
-        for one in about.outcomes
-    ]
+    rows += [(one.label, *(_measured(side, one) for side in sides.values())) for one in about.outcomes]
     exhibits: list[Exhibit] = [Note(f"From {word} {change.at}: {change}.", "strong") for change in outcome.changes]
     exhibits.append(Table("", ("", *sides), rows))
     for chart in about.charts[:1]:

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.loop import play
+from finsoc_engine.loop import finish, play
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.society import Society
-from finsoc_replays.branching import ForkPlan, plan_of
 from finsoc_replays.forks.forcing import forced_decision
 from finsoc_replays.lineage import Branch, Change, Lineage, Source
-from finsoc_replays.playback import finish
-from finsoc_replays.replay.episode import require_episode
+from finsoc_replays.running.branching import ForkPlan, plan_of
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.threshold.standing_in import surrogate_for_fork
@@ -71,7 +69,7 @@ def _check_place(run: Run, episode: int, at: int) -> bool:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to fork.")
     if any(seats.kind == "surrogate" for seats in run.manifest.cells[0].description.seats):
         raise InputError(f"A surrogate played part of run {run.id}. Fork the run that it came from instead.")
-    require_episode(run, episode)
+    run.require_episode(episode)
     with Reader([run]) as reader:
         last = reader.sql("SELECT max(turn) FROM raw_turns WHERE episode = ?", [episode])[0][0].as_py() or 0
         finished = len(reader.sql("SELECT 1 FROM raw_episodes WHERE episode = ?", [episode])) > 0

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.models.purse import Amount
+from finsoc_replays.store.files import read_file
 
 FILE_NAME = "ceiling.bin"
 _RECORD = struct.Struct("<dd")
 
 
 def left_by_kill(folder: Path) -> Amount:
-    file = folder / FILE_NAME
     with suppress(OSError, struct.error):
-        if file.lstat().st_size == _RECORD.size and file.is_file():
-            return Amount(*(one if math.isfinite(one) else 0.0 for one in _RECORD.unpack(file.read_bytes())))
+        noted = _RECORD.unpack(read_file(folder / FILE_NAME, _RECORD.size))
+        return Amount(*(one if math.isfinite(one) else 0.0 for one in noted))
     return Amount()
 
 

@@ -7,7 +7,7 @@ from finsoc_engine.models.lines import Line, line_key
 from finsoc_engine.models.prices import Usage
 from finsoc_engine.models.purse import Amount, dollars
 from finsoc_engine.models.server import FIRST_MAX_TOKENS
-from finsoc_replays.pages import Exhibit, Note, Page, Table
+from finsoc_replays.pages import Exhibit, Note, Page, Table, counted
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.running.rehearsal import Demand
 from finsoc_replays.statistics import wilson
@@ -109,10 +109,6 @@ def estimate(plan: Plan) -> Estimate:
     )
 
 
-def _episodes(count: int) -> str:
-    return f"{count:,} episode{'' if count == 1 else 's'}"
-
-
 def _price_text(line: Line) -> str:
     if line.price is None:
         return "unknown"
@@ -123,7 +119,7 @@ def estimate_page(plan: Plan, found: Estimate, with_prompts: bool = False) -> Pa
     exhibits: list[Exhibit] = []
     for prompt in found.prompts if with_prompts else []:
         exhibits += [Note(f"A prompt of the phase {prompt['phase']!r}", "strong"), Note(prompt["prompt"] + "\n")]
-    size = _episodes(found.episodes) + (f" in {found.cells:,} cells" if found.cells > 1 else "")
+    size = counted(found.episodes, "episode") + (f" in {found.cells:,} cells" if found.cells > 1 else "")
     if found.models:
         rows = [
             (one.model, one.url or "", "yes" if one.key else "no", one.price, f"{one.calls:,}", dollars(one.cost))
@@ -149,10 +145,10 @@ def estimate_page(plan: Plan, found: Estimate, with_prompts: bool = False) -> Pa
         exhibits.append(Note("These figures are for the whole grid, of which the search plays a part."))
     elif found.episodes_per_cell < plan.scenarios[0].episodes:
         each = " a cell" if found.cells > 1 else ""
-        exhibits.append(Note(f"The cap buys about {_episodes(found.episodes_per_cell)}{each}.", "caution"))
+        exhibits.append(Note(f"The cap buys about {counted(found.episodes_per_cell, 'episode')}{each}.", "caution"))
     if found.episodes_per_cell and plan.societies[0].description.verdicts:
         reach = f"±{found.interval_width * 50:.2g} points"
         exhibits.append(
-            Note(f"With {_episodes(found.episodes_per_cell)}, a success rate's 95% interval is up to {reach}.")
+            Note(f"With {counted(found.episodes_per_cell, 'episode')}, a success rate's 95% interval is up to {reach}.")
         )
     return Page(f"Estimate · {found.scenario}", exhibits)

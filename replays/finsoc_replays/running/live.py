@@ -3,12 +3,12 @@
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from stat import S_ISREG
 
 from pydantic import TypeAdapter
 
 from finsoc_engine.models.activity import Activity
 from finsoc_replays.store import Run
+from finsoc_replays.store.files import read_file, replace_file
 
 FILE_NAME = "activity.json"
 LARGEST_FILE = 10_000_000
@@ -21,11 +21,7 @@ def _adapter() -> TypeAdapter[Activity]:
 
 def publish(folder: Path, activity: Activity) -> None:
     with suppress(OSError):  # a watcher's convenience must never stop a run
-        draft = folder / f"{FILE_NAME}.tmp"
-        draft.unlink(missing_ok=True)  # a link in a stranger's run must not lead the write elsewhere
-        with draft.open("xb") as file:
-            file.write(_adapter().dump_json(activity))
-        draft.replace(folder / FILE_NAME)
+        replace_file(folder / FILE_NAME, _adapter().dump_json(activity), durable=False)
 
 
 def withdraw(folder: Path) -> None:
@@ -35,10 +31,8 @@ def withdraw(folder: Path) -> None:
 
 def read_activity(run: Run) -> Activity | None:
     """None unless a living process is playing models into this run."""
-    file = run.folder / FILE_NAME
     try:
-        about = file.lstat()
-        usable = S_ISREG(about.st_mode) and about.st_size <= LARGEST_FILE and run.has_writer()
-        return _adapter().validate_json(file.read_bytes()) if usable else None
+        content = read_file(run.folder / FILE_NAME, LARGEST_FILE)
+        return _adapter().validate_json(content) if run.has_writer() else None
     except (OSError, ValueError):
         return None

@@ -1,7 +1,5 @@
 """Playing a few episodes with rule agents in the models' seats, to learn what the models would be asked."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from finsoc_engine.agents.llm import ModelPolicy
 from finsoc_engine.agents.rule import RulePolicy
 from finsoc_engine.description import Frozen
-from finsoc_engine.loop import BATCH_CELLS, Batch, play
+from finsoc_engine.loop import BATCH_CELLS, Batch, finish, play
 from finsoc_engine.models.options import ModelOptions
 from finsoc_engine.policy import Request
 from finsoc_engine.society import Society
@@ -63,8 +61,7 @@ def rehearse(society: Society, seed: int) -> list[Demand]:
     async def turns_played() -> int:
         return sum([1 async for _ in play(cast, Batch.start(cast, seed, np.arange(episodes)))])
 
-    with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
-        played = thread.submit(lambda: asyncio.run(turns_played())).result()
+    played = finish(turns_played())
     horizon = society.description.horizon or played
     for one in stand_ins:
         one.demand.typical /= episodes

@@ -15,8 +15,8 @@ from finsoc_engine.models.server import FIRST_MAX_TOKENS
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.validation import validated
-from finsoc_replays.branching import as_fork, resumed_stage
 from finsoc_replays.running import live
+from finsoc_replays.running.branching import as_fork, resumed_stage
 from finsoc_replays.running.ceiling import left_by_kill
 from finsoc_replays.running.plan import Plan, Stage
 from finsoc_replays.running.progress import Progress

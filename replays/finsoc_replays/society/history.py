@@ -6,10 +6,10 @@ import numpy as np
 
 from finsoc_engine.crowd.member import Day, Profile, day_of, profile_of, seated
 from finsoc_engine.errors import InputError
-from finsoc_engine.loop import play_turn
+from finsoc_engine.loop import finish, play_turn
 from finsoc_engine.worlds.society import SocietyWorld
 from finsoc_replays.pages import Note, Page, Table, number
-from finsoc_replays.playback import finish, played_back
+from finsoc_replays.playback import played_back
 from finsoc_replays.society.lab import Progress
 from finsoc_replays.store import Reader, Run
 

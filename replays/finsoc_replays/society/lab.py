@@ -12,10 +12,9 @@ from finsoc_engine.crowd.attacks import COLLAPSE_REACH
 from finsoc_engine.crowd.params import SocietyParams
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.loop import BATCH_CELLS, Batch, play
+from finsoc_engine.loop import BATCH_CELLS, Batch, finish, play
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
-from finsoc_replays.playback import finish
 from finsoc_replays.running.processes import Pool, WorkerLostError
 
 Params = Mapping[str, Any]

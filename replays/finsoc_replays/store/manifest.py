@@ -1,26 +1,30 @@
 """A run's manifest: all that a list of runs needs, and all that names the numbers in its parts."""
 
 import json
-import os
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from stat import S_ISREG
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.scenario import Scenario
+from finsoc_replays.store.files import read_file, replace_file
 
 FORMAT = 1
 FILE_NAME = "manifest.json"
 LARGEST_FILE = 200_000_000
 
 Status = Literal["running", "complete", "interrupted"]
+
+_DESCRIPTIONS: WeakValueDictionary[bytes, Description] = WeakValueDictionary()
 
 
 class DamagedRunError(FinsocError):
@@ -49,6 +53,15 @@ class Cell(Frozen):
     scenario: Scenario | None = None  # an imported log has none
     rules_version: int | None = None
     values: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("description", mode="wrap")
+    @classmethod
+    def _shared(cls, given: object, validate: Callable[[object], Description]) -> Description:
+        """Most of a manifest is its descriptions, and most of those in a store are alike."""
+        if isinstance(given, Description):
+            return given
+        text = to_json(given)
+        return _DESCRIPTIONS.get(text) or _DESCRIPTIONS.setdefault(text, validate(given))
 
 
 @cache
@@ -80,23 +93,12 @@ class Manifest(Frozen):
         return scenario.world if scenario else None
 
     def save(self, folder: Path) -> None:
-        """Replace the file in one step, so that a crash leaves the old one or the new."""
-        draft = folder / f"{FILE_NAME}.tmp"
-        draft.unlink(missing_ok=True)  # never write through a link in a stranger's folder
-        with draft.open("x", encoding="utf-8") as file:
-            file.write(self.model_dump_json())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(folder / FILE_NAME)
+        replace_file(folder / FILE_NAME, self.model_dump_json().encode())
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
-        file = folder / FILE_NAME
         try:
-            about = file.lstat()
-            if not S_ISREG(about.st_mode) or about.st_size > LARGEST_FILE:
-                raise ValueError(f"it is a link, a special file or over {LARGEST_FILE:,} bytes")
-            keys = json.loads(file.read_bytes())
+            keys = json.loads(read_file(folder / FILE_NAME, LARGEST_FILE))
             if keys["format"] > FORMAT:
                 raise DamagedRunError(
                     f"Run {folder.name} has store format {keys['format']}, and this finsoc reads up to "

@@ -1,11 +1,12 @@
 """One run's folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from finsoc_replays.store.manifest import Manifest, Status
+from finsoc_engine.errors import InputError
+from finsoc_replays.store.manifest import FILE_NAME, Manifest, Status
 
 LOCK_NAME = "writer.lock"
 PART, FEED = ".duckdb", ".feed"
@@ -17,17 +18,23 @@ class Run:
 
     folder: Path
     manifest: Manifest
+    stamp: object = field(default=None, compare=False, repr=False)  # of the manifest's file
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        return cls(folder, Manifest.load(folder))
+        stamp = _stamp(folder)
+        return cls(folder, Manifest.load(folder), stamp)
 
     @property
     def id(self) -> str:
         return self.folder.name
 
     def reloaded(self) -> "Run":
-        return Run.open(self.folder)
+        return self if self.stamp and self.stamp == _stamp(self.folder) else Run.open(self.folder)
+
+    def require_episode(self, number: int) -> None:
+        if not 0 <= number < self.manifest.episodes:
+            raise InputError(f"Run {self.id} has no episode {number}: they go from 0 to {self.manifest.episodes - 1}.")
 
     def has_writer(self) -> bool:
         """Whether a living process holds the run. The operating system frees a dead one's lock."""
@@ -46,8 +53,16 @@ class Run:
     def status(self) -> Status:
         if self.manifest.status != "running" or self.has_writer():
             return self.manifest.status
-        latest = Manifest.load(self.folder).status
+        latest = self.reloaded().manifest.status
         return "interrupted" if latest == "running" else latest
 
     def parts(self) -> list[Path]:
         return sorted(self.folder.glob(f"part-[0-9]*[0-9]{PART}"))
+
+
+def _stamp(folder: Path) -> object:
+    try:
+        about = (folder / FILE_NAME).lstat()
+    except OSError:
+        return None
+    return about.st_ino, about.st_mtime_ns, about.st_size

@@ -24,6 +24,7 @@ class Store:
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path or os.environ.get("FINSOC_STORE") or "finsoc-runs").expanduser()
+        self._listed: dict[str, Run] = {}  # so that listing again reads only the manifests that changed
 
     def _ids(self) -> list[str]:
         try:
@@ -36,12 +37,13 @@ class Store:
 
     def runs(self) -> list[Run]:
         """Every readable run, newest first. A damaged one is named in the log and skipped."""
-        runs = []
+        runs, known = [], self._listed
         for name in self._ids():
             try:
-                runs.append(Run.open(self.path / name))
+                runs.append(known[name].reloaded() if name in known else Run.open(self.path / name))
             except DamagedRunError as error:
                 log.warning("%s Skipping it.", error)
+        self._listed = {run.id: run for run in runs}
         return sorted(runs, key=lambda run: run.manifest.created.timestamp(), reverse=True)
 
     def find(self, name: str) -> Run:

@@ -1,6 +1,5 @@
 """The one writer of a run. It commits on a thread of its own, so the engine never waits for the disk."""
 
-import os
 import threading
 import time
 from concurrent.futures import Future
@@ -18,6 +17,7 @@ from finsoc_engine.tables import schema
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import episodes_below, to_arrow
 from finsoc_replays.store.digest import Digest
+from finsoc_replays.store.files import replace_file
 from finsoc_replays.store.manifest import FILE_NAME, Status
 from finsoc_replays.store.part import Part, by_table
 from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
@@ -100,15 +100,9 @@ class Writer:
 
     def adopt(self, part: bytes, digest: feed.Commit) -> None:
         """Take in a whole part that a worker wrote. It appears at once or not at all."""
-        draft = self.run.folder / "adopted.tmp"
         try:
-            draft.unlink(missing_ok=True)
-            with draft.open("xb") as file:
-                file.write(part)
-                file.flush()
-                os.fsync(file.fileno())
             with self._parts_lock:
-                draft.replace(self._next_part())
+                replace_file(self._next_part(), part)
                 self.digest.add(digest)
                 self._save_digest()
         except OSError as error:

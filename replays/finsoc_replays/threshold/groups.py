@@ -9,7 +9,6 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows, take
 from finsoc_engine.errors import InputError
 from finsoc_engine.scenario import Scenario
-from finsoc_replays.replay.episode import require_episode
 from finsoc_replays.store import Cell, Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
@@ -76,7 +75,7 @@ def groups_of(runs: Sequence[Run], pool: bool = False) -> list[Group]:
 
 def group_with(run: Run, episode: int) -> tuple[Group, Part]:
     """The group of one episode's run that holds it."""
-    require_episode(run, episode)
+    run.require_episode(episode)
     for group in groups_of([run]):
         for part in group.parts:
             if episode in part.episodes:

@@ -8,8 +8,8 @@ from finsoc_engine.arrays import ratio
 from finsoc_engine.errors import InputError
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.society import Society
-from finsoc_replays.branching import plan_of
 from finsoc_replays.lineage import Branch, Change, Lineage, Source
+from finsoc_replays.running.branching import plan_of
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store.columns import to_numpy

@@ -3,8 +3,7 @@
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Plot, Table, number
-from finsoc_replays.replay.account import counted
+from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Plot, Table, counted, number
 from finsoc_replays.threshold.causal import Experiment, Needed
 
 _METHODS = {

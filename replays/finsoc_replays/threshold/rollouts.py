@@ -8,11 +8,10 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.description import Frozen
 from finsoc_engine.funding.rules import LEAVING
-from finsoc_engine.loop import Batch, batch_size, play_turn
+from finsoc_engine.loop import Batch, batch_size, finish, play_turn
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.society import Society
 from finsoc_engine.world import Decisions
-from finsoc_replays.playback import finish
 from finsoc_replays.threshold.sample import Sample, funding_world
 
 WARM_BYTES = 30_000_000  # once glibc has freed a block this large, it stops handing each batch's memory back

@@ -9,11 +9,11 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.description import Frozen
 from finsoc_engine.funding.world import FundingWorld
-from finsoc_engine.loop import Batch, play
+from finsoc_engine.loop import Batch, finish, play
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.society import Society
 from finsoc_engine.world import Decisions
-from finsoc_replays.playback import finish, played_back
+from finsoc_replays.playback import played_back
 from finsoc_replays.store import Reader
 from finsoc_replays.threshold.groups import Group, Part
 

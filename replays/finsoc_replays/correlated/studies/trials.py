@@ -1,6 +1,5 @@
 """A study's set-ups, and what came of each: played in memory with rule agents, or read from a stored run."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
-from finsoc_engine.loop import Batch, batch_size, play
+from finsoc_engine.loop import Batch, batch_size, finish, play
 from finsoc_engine.markets.orders import signed_orders
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
@@ -86,7 +85,7 @@ def simulated(setups: Sequence[Setup], progress: Progress = lambda done, total: 
     trials = []
     for done, (setup, society) in enumerate(zip(setups, societies, strict=True)):
         progress(done, len(setups))
-        trials.append(asyncio.run(_simulate(setup, society)))
+        trials.append(finish(_simulate(setup, society)))
     return trials
 
 

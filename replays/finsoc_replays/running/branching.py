@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from finsoc_engine.policy import Policy, Request
 from finsoc_engine.society import Society
 from finsoc_engine.world import Decisions
 from finsoc_replays.lineage import Forced, Lineage
-from finsoc_replays.playback import played_back
+from finsoc_replays.playback import playable_world, played_back
 from finsoc_replays.running.plan import Plan, Stage
 from finsoc_replays.store import Reader, Run, Store
 
@@ -102,9 +102,12 @@ def as_fork(plan: Plan, run: Run) -> Plan:
 
 
 def _stage(run: Run, lineage: Lineage, turns: Sequence[int]) -> Stage:
-    with Reader([run]) as reader:
-        sources = {source.episode for source in lineage.sources}
-        records = {one: played_back(run, reader, np.array([one]), with_texts=True)[0] for one in sources}
+    @cache
+    def record_of(episode: int) -> Society:
+        with Reader([run]) as reader:
+            return played_back(run, reader, np.array([episode]), with_texts=True)[0]
+
+    playable_world(run, lineage.sources[0].episode)  # a refusal must come before anything is stored
     worlds = [lineage.staged(branch)[1] for branch in lineage.branches]
 
     def stage(society: Society, episodes: Array) -> tuple[Society, Batch]:
@@ -112,7 +115,7 @@ def _stage(run: Run, lineage: Lineage, turns: Sequence[int]) -> Stage:
         source, cell, forced = lineage.source_of(episode).episode, episode % len(worlds), dict[int, list[Forced]]()
         for change in lineage.branches[cell].changes:
             forced.setdefault(change.at, []).extend(change.forced)
-        policy = Resumed(records[source], source, society, turns[cell], forced)
+        policy = Resumed(record_of(source), source, society, turns[cell], forced)
         return Society.played_by(policy, worlds[cell], society.description), lineage.start(worlds[cell], episodes)
 
     return stage

@@ -1,0 +1,26 @@
+"""The small files of a run's folder, which may be a stranger's: no link in it is ever followed."""
+
+import errno
+import os
+from pathlib import Path
+from stat import S_ISREG
+
+
+def read_file(path: Path, largest: int) -> bytes:
+    """Raises OSError unless it is a plain file of at most `largest` bytes."""
+    about = path.lstat()
+    if not S_ISREG(about.st_mode) or about.st_size > largest:
+        raise OSError(errno.EINVAL, f"it is a link, a special file or over {largest:,} bytes")
+    return path.read_bytes()
+
+
+def replace_file(path: Path, content: bytes, durable: bool = True) -> None:
+    """In one step, so that a crash leaves the old file or the new."""
+    draft = path.with_name(f"{path.name}.tmp")
+    draft.unlink(missing_ok=True)
+    with draft.open("xb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(path)
