@@ -14,7 +14,7 @@ from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.part import by_table
 
 
-def played(episodes=(0,), **keys):
+def played(episodes=(0,), turn_by_turn=False, **keys):
     """The rows of each table, as lists of dicts in the order of episode and turn."""
     scenario = Scenario(**keys)
     society = Society.of(scenario)
@@ -22,10 +22,15 @@ def played(episodes=(0,), **keys):
 
     async def collect():
         batch = Batch.start(society, scenario.seed, np.array(episodes))
-        return [(name, to_arrow(rows, columns[name])) async for turn in record(society, batch) for name, rows in turn]
+        turns = record(society, batch, turn_by_turn)
+        return [(name, to_arrow(rows, columns[name])) async for chunks in turns for name, rows in chunks]
 
     tables = {name: rows.to_pylist() for name, rows in by_table(asyncio.run(collect()))}
-    return {name: sorted(tables.get(name, []), key=lambda row: (row["episode"], row.get("turn"))) for name in columns}
+    return {name: sorted(tables.get(name, []), key=place) for name in columns}
+
+
+def place(row):
+    return [row.get(key) or 0 for key in ("episode", "turn", "phase")] + [str(row.get("kind"))]
 
 
 def stored(store, name, **changes):

@@ -1,5 +1,6 @@
 """Names for the arrays that flow through the engine."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,17 @@ Rows = dict[str, Array]
 
 def take(state: State, rows: Array) -> State:
     return {name: values.take(rows, axis=0) for name, values in state.items()}
+
+
+def grouped(keys: Array) -> dict[int, Array]:
+    """For each of some whole numbers from 0 up, in rising order: the places where it stands."""
+    order = np.argsort(keys, kind="stable")
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    return dict(zip(keys[order[firsts]].tolist(), np.split(order, firsts)[1:], strict=True))
+
+
+def stacked(states: Sequence[State]) -> State:
+    return {name: np.concatenate([state[name] for state in states]) for name in states[0]}
 
 
 def row_sum(values: Array) -> Array:

@@ -1,14 +1,14 @@
 """The asyncio loop that plays a batch of episodes, turn by turn."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, State, take
+from finsoc_engine.arrays import Array, Bools, State, stacked, take
 from finsoc_engine.description import Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.policy import Request
@@ -35,6 +35,14 @@ class Batch:
         """`drawn_as` lets episodes with different numbers share their draws, as a sweep's cells do."""
         draws = Draws.of(seed, episodes if drawn_as is None else drawn_as)
         return cls(episodes, draws, society.world.start(draws), society.world.temperament(draws))
+
+    @classmethod
+    def together(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Batches of one world at one turn, whose draws are the original ones."""
+        keys = np.concatenate([one.draws.past for one in batches])
+        draws = Draws(np.concatenate([one.draws.episodes for one in batches]), keys, keys)
+        state, traits = stacked([one.state for one in batches]), stacked([one.traits for one in batches])
+        return cls(np.concatenate([one.episodes for one in batches]), draws, state, traits, batches[0].turn)
 
     def __len__(self) -> int:
         return len(self.episodes)

@@ -1,28 +1,49 @@
 """Turning played turns into rows, with the monitor's signals and alarms beside them."""
 
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, Rows, row_sum, take
+from finsoc_engine.arrays import Array, Rows, row_sum, take
 from finsoc_engine.loop import Batch, Step, Turn, play
 from finsoc_engine.monitor import ABSENT, Block, Monitor
+from finsoc_engine.rows import Chunks, decision_rows, end_to_end, event_rows, joined
 from finsoc_engine.society import Society
-from finsoc_engine.tables import Reply
-from finsoc_engine.world import Event
 
 # An episode is invalid when more than one reply in so many fails.
 ONE_IN_EPISODE, ONE_IN_STEP = 10, 3
+# Scoring and storing a few rows costs as much as a few thousand, so a small batch gathers some turns first.
+GATHERED_CELLS, GATHERED_TURNS = 30_000, 256
 
-Chunks = list[tuple[str, Rows]]
-"""Rows by table, to be stored together or not at all. A table may appear more than once."""
 
-
-async def record(society: Society, batch: Batch) -> AsyncIterator[Chunks]:
-    """Play a batch to its end, yielding the rows of each turn."""
-    scribe = Scribe(society, len(batch))
+async def record(society: Society, batch: Batch, turn_by_turn: bool = False) -> AsyncIterator[Chunks]:
+    """Play a batch to its end, yielding the rows of whole turns: of each by itself, where replies take time."""
+    most_turns = 1 if turn_by_turn or not society.batched else GATHERED_TURNS
+    scribe, turns, cells = Scribe(society, len(batch)), 0, 0
     async for turn in play(society, batch):
-        yield scribe.rows(turn)
+        scribe.note(turn)
+        turns, cells = turns + 1, cells + len(turn.batch) * society.world.width()
+        if turns == most_turns or cells >= GATHERED_CELLS or turn.ended.all():
+            yield scribe.rows()
+            turns = cells = 0
+
+
+@dataclass(frozen=True)
+class _Noted:
+    """What the monitor will read of one turn, for the episodes that played it."""
+
+    turn: int
+    episodes: Array
+    streams: Array  # their places among those that the monitor follows
+    series: Rows
+    stance: Array
+    conviction: Array | None
+    failed: Array
+
+    def of(self, name: str) -> Array:
+        """A fork's new rules may bring a series that its earlier turns lack."""
+        return self.series[name] if name in self.series else np.full(len(self.streams), np.nan)
 
 
 class Scribe:
@@ -33,84 +54,89 @@ class Scribe:
         watched = [phase.role for phase in self._description.phases if phase.signals]
         self._watched_agents = self._world.roles()[watched[0]] if watched else 0
         self._monitor = Monitor(self._description)
+        self._streams = np.arange(episodes)
         self._tally = {
             "replies": np.zeros(episodes, np.int64),
             "failed": np.zeros(episodes, np.int64),
             "valid": np.ones(episodes, bool),
         }
+        self._noted: list[_Noted] = []
+        self._chunks: Chunks = []
 
-    def rows(self, turn: Turn) -> Chunks:
-        batch = turn.batch
+    def note(self, turn: Turn) -> None:
+        batch, about = turn.batch, self._description
         episodes = batch.episodes.astype(np.int32)
-        seen = self._world.observe(batch.state, batch.turn)
         stance = np.full((len(batch), self._watched_agents), ABSENT, np.int8)
         conviction, failed = None, np.zeros(len(batch), np.int32)
-        chunks: Chunks = []
         for step in turn.steps:
-            failures = self._count(step)
-            values = step.decisions.values
+            failures, values = self._count(step), step.decisions.values
             if step.phase.signals:
                 stances = self._world.stance(step.before, batch.turn, values).astype(np.int8)
-                stance = np.where(step.decisions.own, stances, stance)
+                stance = ABSENT + step.decisions.own * (stances - ABSENT)
                 conviction = values["probability"] / 100 if "probability" in values else values.get("conviction")
                 failed, values = failures, {**values, "stance": stances}
-            chunks.append(("decisions", self._decisions(episodes, step, values)))
-        chunks += [("events", self._events(episodes, event)) for event in seen.events]
-
-        series = {name: values[:, None] for name, values in seen.series.items()}
-        convictions = None if conviction is None else conviction[:, None]
-        reading = self._monitor.read(Block(stance[:, None], convictions, failed[:, None], series))
-        signals = {name: values[:, 0] for name, values in reading.signals.items()}
-        chunks.append(("turns", {"episode": episodes, **seen.series, **signals}))
-        alarms = dict(reading.alarms)
-        chunks.append(("alarms", {"episode": episodes[alarms.pop("stream")], **alarms}))
-
-        chunks = [(table, rows) for table, rows in chunks if len(rows["episode"])]
-        for _, rows in chunks:
-            rows["turn"] = np.full(len(rows["episode"]), batch.turn, np.int32)
+            if step.asked.any():
+                self._chunks.append(("decisions", decision_rows(about, episodes, batch.turn, step, values)))
+        seen = self._world.observe(batch.state, batch.turn)
+        happened = (event for event in seen.events if event.happened.any())
+        self._chunks += [("events", event_rows(about, episodes, batch.turn, event)) for event in happened]
+        self._noted.append(_Noted(batch.turn, episodes, self._streams, seen.series, stance, conviction, failed))
         if turn.ended.any():
-            chunks.append(("episodes", self._ending(batch, np.flatnonzero(turn.ended))))
+            self._chunks.append(("episodes", self._ending(batch, np.flatnonzero(turn.ended))))
             going_on = np.flatnonzero(~turn.ended)
-            self._monitor.keep(going_on)
-            self._tally = take(self._tally, going_on)
+            self._streams, self._tally = self._streams[going_on], take(self._tally, going_on)
+
+    def rows(self) -> Chunks:
+        """Of the turns noted since the last call."""
+        chunks = self._chunks if len(self._noted) == 1 else joined(self._chunks)
+        chunks += [(table, rows) for table, rows in self._monitored(self._noted) if len(rows["episode"])]
+        if len(self._streams) < len(self._noted[0].streams):
+            self._monitor.keep(self._streams)
+        self._noted, self._chunks, self._streams = [], [], np.arange(len(self._streams))
         return chunks
+
+    def _monitored(self, noted: list[_Noted]) -> Chunks:
+        """The monitor reads a full grid, so episodes that end early are padded, and cut again afterwards."""
+        first = noted[0]
+        streams = end_to_end([one.streams for one in noted])
+        later = np.arange(len(noted), dtype=np.int32).repeat([len(one.streams) for one in noted])
+
+        def grid(column: Array, padding: float) -> Array:
+            if len(noted) == 1:
+                return column[:, None]
+            padded = np.full((len(first.streams), len(noted), *column.shape[1:]), padding, column.dtype)
+            padded[streams, later] = column
+            return padded
+
+        names = dict.fromkeys(name for one in noted for name in one.series)
+        series = {name: end_to_end([one.of(name) for one in noted]) for name in names}
+        convictions = [one.conviction for one in noted if one.conviction is not None]
+        reading = self._monitor.read(
+            Block(
+                grid(end_to_end([one.stance for one in noted]), ABSENT),
+                grid(end_to_end(convictions), 0) if convictions else None,
+                grid(end_to_end([one.failed for one in noted]), 0),
+                {name: grid(column, 0) for name, column in series.items()},
+            )
+        )
+        played = (slice(None), 0) if len(noted) == 1 else (streams, later)
+        signals = {name: values[played] for name, values in reading.signals.items()}
+        turns = {"episode": first.episodes.take(streams), "turn": later + np.int32(first.turn), **series, **signals}
+        alarms = dict(reading.alarms)
+        if len(noted[-1].streams) < len(first.streams):
+            lengths = np.bincount(streams)
+            alarms = take(alarms, np.flatnonzero(alarms["turn"] < first.turn + lengths[alarms["stream"]]))
+        return [("turns", turns), ("alarms", {"episode": first.episodes[alarms.pop("stream")], **alarms})]
 
     def _count(self, step: Step) -> Array:
         replies = row_sum(step.asked)
-        failures: Array = replies - row_sum(step.decisions.ok)
         self._tally["replies"] += replies
+        if step.decisions.ok is step.asked:
+            return np.zeros_like(replies)
+        failures: Array = replies - row_sum(step.decisions.ok)
         self._tally["failed"] += failures
         self._tally["valid"] &= failures * ONE_IN_STEP <= replies
         return failures
-
-    def _decisions(self, episodes: Array, step: Step, values: dict[str, Array]) -> Rows:
-        asked, decisions = _Marked(step.asked), step.decisions
-        failed = np.zeros(asked.count, bool) if decisions.ok is step.asked else ~asked.pick(decisions.ok)
-        rows: Rows = {
-            "episode": asked.episodes(episodes),
-            "phase": np.full(asked.count, self._description.phases.index(step.phase), np.int8),
-            "agent": asked.seats(self._description.first_agent(step.phase.role)),
-            "status": failed.view(np.int8),
-        }
-        if decisions.forced is not None:
-            rows["status"] = np.where(asked.pick(decisions.forced), np.int8(Reply.FORCED), rows["status"])
-        for name, column in values.items():
-            rows[name] = np.ma.array(asked.pick(column), mask=failed) if failed.any() else asked.pick(column)
-        for name, text in (("reasoning", decisions.reasoning), ("cause", decisions.cause)):
-            if text is not None:
-                rows[name] = asked.pick(text)
-        return rows
-
-    def _events(self, episodes: Array, event: Event) -> Rows:
-        happened = _Marked(event.happened)
-        kind = [kind.name for kind in self._description.events].index(event.kind)
-        rows: Rows = {"kind": np.full(happened.count, kind, np.int8), "episode": happened.episodes(episodes)}
-        if event.happened.ndim == 2 and event.member is None:
-            rows["agent"] = happened.seats(event.first_agent)
-        for name, column in (("value", event.value), ("text", event.text), ("member", event.member)):
-            if column is not None:
-                rows[name] = happened.pick(column)
-        return rows
 
     def _ending(self, batch: Batch, ended: Array) -> Rows:
         tally = take(self._tally, ended)
@@ -118,25 +144,3 @@ class Scribe:
         outcomes = self._world.outcomes(take(batch.state, ended), batch.turn)
         turns = np.full(len(ended), batch.turn, np.int32)
         return {"episode": batch.episodes[ended].astype(np.int32), "turns": turns, **tally, **outcomes}
-
-
-class _Marked:
-    """The true cells of a mask, shaped (episodes,) or (episodes, seats), as rows in the order of episode and seat."""
-
-    def __init__(self, mask: Bools) -> None:
-        self._shape, self._width = mask.shape, mask[0].size
-        self._cells = None if mask.all() else np.flatnonzero(mask)
-        self.count = mask.size if self._cells is None else len(self._cells)
-
-    def pick(self, values: Array) -> Array:
-        every = values if values.shape == self._shape else np.broadcast_to(values, self._shape)
-        return every.flatten() if self._cells is None else every.take(self._cells)
-
-    def episodes(self, numbers: Array) -> Array:
-        return numbers.repeat(self._width) if self._cells is None else numbers.take(self._cells // self._width)
-
-    def seats(self, first: int) -> Array:
-        if self._cells is None:
-            return np.tile(np.arange(first, first + self._width, dtype=np.int32), self._shape[0])
-        cells, width = self._cells.astype(np.int32), np.int32(self._width)
-        return cells - (cells // width * width - np.int32(first))  # several times faster than a remainder

@@ -1,21 +1,23 @@
 """Feeding a run's recorded decisions back through its world."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.arrays import Array, Rows, grouped, take
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.loop import Batch
 from finsoc_engine.policy import Policy, Request, reply_types
 from finsoc_engine.society import Society, build_world
-from finsoc_engine.tables import Reply
+from finsoc_engine.tables import Reply, schema
 from finsoc_engine.world import Decisions, World
 from finsoc_replays.lineage import Lineage
 from finsoc_replays.store import Reader, Run
-from finsoc_replays.store.columns import to_numpy
+from finsoc_replays.store.columns import sql_type, to_numpy
 
+SEAT_TURNS_AT_ONCE = 1_500_000
 TEXTS = ("reasoning", "cause")
 
 
@@ -24,32 +26,44 @@ class Recorded(Policy[Frozen]):
 
     def __init__(self, description: Description, decisions: Rows) -> None:
         self._phases = [phase.name for phase in description.phases]
-        self._rows = decisions
-        self._steps = decisions["turn"].astype(np.int64) * len(self._phases) + decisions["phase"]
+        steps = decisions["turn"].astype(np.int64) * len(self._phases) + decisions["phase"]
+        order = np.argsort(steps, kind="stable")
+        self._rows, self._order, self._steps = decisions, order, steps[order]
 
     async def decide(self, request: Request) -> Decisions:
         step = request.turn * len(self._phases) + self._phases.index(request.phase.name)
-        found = np.arange(*np.searchsorted(self._steps, [step, step + 1]))
-        episode, seat = self._rows["episode"][found], self._rows["agent"][found] - request.first_agent
-        row = np.minimum(np.searchsorted(request.episodes, episode), len(request.episodes) - 1)
-        usable = (request.episodes[row] == episode) & (seat >= 0) & (seat < request.who.shape[1])
-        texts = {name: np.full(request.who.shape, None) for name in TEXTS if name in self._rows}
-        for name, text in texts.items():
-            text[row[usable], seat[usable]] = self._rows[name][found[usable]]
-        usable &= self._rows["status"][found] != Reply.FAILED
-        found, cells = found[usable], (row[usable], seat[usable])
+        found = self._order[slice(*self._steps.searchsorted([step, step + 1]))]
+        episode, seat = self._rows["episode"].take(found), self._rows["agent"].take(found) - request.first_agent
+        row, width = request.episodes.searchsorted(episode), request.who.shape[1]
+        usable = (request.episodes.take(row, mode="clip") == episode) & (seat >= 0) & (seat < width)
+        found, cells = found[usable], (row * width + seat)[usable]
 
-        values, ok, forced = request.blank_reply(), np.zeros_like(request.who), np.zeros_like(request.who)
-        ok[cells], forced[cells] = True, self._rows["status"][found] == Reply.FORCED
-        for name, column in values.items():
-            column[cells] = np.nan_to_num(self._rows[name][found].astype(float))
-        return Decisions(values, ok & request.who, forced=forced & request.who if forced.any() else None, **texts)
+        def laid_out(name: str, blank: Array) -> Array:
+            blank.reshape(-1)[cells] = self._rows[name].take(found)
+            return blank
+
+        status = laid_out("status", np.full(request.who.shape, Reply.FAILED, np.int8))
+        ok, forced = request.who & (status != Reply.FAILED), request.who & (status == Reply.FORCED)
+        values = {name: laid_out(name, blank) for name, blank in request.blank_reply().items()}
+        texts = {name: laid_out(name, np.full(ok.shape, None)) for name in TEXTS if name in self._rows}
+        return Decisions(values, ok, forced=forced if forced.any() else None, **texts)
 
 
 def among(episodes: Array, cells: int) -> str:
-    """SQL that picks consecutive episodes of one cell."""
-    first, last = int(episodes[0]), int(episodes[-1])
-    return f"episode BETWEEN {first} AND {last} AND episode % {cells} = {first % cells}"
+    """SQL that picks the least rectangle of laps and cells that holds these episodes."""
+    places = episodes % cells
+    laps = f"episode BETWEEN {episodes.min()} AND {episodes.max()}"
+    return laps if cells == 1 else f"{laps} AND episode % {cells} BETWEEN {places.min()} AND {places.max()}"
+
+
+def in_bundles(run: Run, episodes: Array) -> Iterator[Array]:
+    """Places among these rising episodes, in rectangles of laps and cells that are cheap to read back at once."""
+    cells = run.manifest.cells
+    largest = max(cell.description.seat_count * (cell.description.horizon or 1) for cell in cells)
+    room = max(1, SEAT_TURNS_AT_ONCE // max(largest, 1))
+    laps = min(room, int(episodes.max(initial=0)) // len(cells) + 1)
+    lap, place = np.divmod(episodes.astype(np.int64), len(cells))
+    yield from grouped(lap // laps * len(cells) + place // (room // laps)).values()
 
 
 def playable_world(run: Run, episode: int) -> World[Any]:
@@ -66,17 +80,29 @@ def playable_world(run: Run, episode: int) -> World[Any]:
     return world
 
 
-def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> tuple[Society, Batch]:
-    """Some episodes of one cell, in rising order, at their start and with the record in every seat."""
-    cell, cells = run.manifest.cell_of(int(episodes[0])), len(run.manifest.cells)
-    world, lineage = playable_world(run, int(episodes[0])), Lineage.of(run)
-    assert cell.scenario
-    description = world.seated(cell.description.seats)
-    fields = "".join({f', "{name}"' for phase in description.phases for name in reply_types(phase)})
+def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> list[tuple[Society, Batch]]:
+    """Some episodes, in rising order, at their start and with the record in every seat: a batch for each cell."""
+    cells, lineage = run.manifest.cells, Lineage.of(run)
+    batches = [episodes[rows] for rows in grouped(episodes % len(cells)).values()]
+    worlds = [playable_world(run, int(some[0])) for some in batches]
+    described = [run.manifest.cell_of(int(some[0])).description for some in batches]
+    kinds = schema(described)["decisions"]
+    names = {name for about in described for phase in about.phases for name in reply_types(phase)}
+    # Gaps would turn a column of small numbers into floats or objects.
+    fields = "".join(f', coalesce("{name}", 0)::{sql_type(kinds[name])} AS "{name}"' for name in names)
     fields += "".join(f", {name}" for name in TEXTS if with_texts)
-    query = f"SELECT episode, turn, phase, agent, status{fields} FROM raw_decisions WHERE {among(episodes, cells)}"
-    decisions = to_numpy(reader.sql(f"{query} ORDER BY turn, phase"))
-    society = Society.played_by(Recorded(description, decisions), world, description)
-    if lineage:
-        return society, lineage.start(world, episodes)
-    return society, Batch.start(society, cell.scenario.seed, episodes, episodes // cells)
+    query = f"SELECT episode, turn, phase, agent, status{fields} FROM raw_decisions WHERE {among(episodes, len(cells))}"
+    decisions = to_numpy(reader.sql(query))
+    whose = grouped(decisions["episode"] % len(cells)) if len(batches) > 1 else None
+    played = []
+    for some, world in zip(batches, worlds, strict=True):
+        cell = run.manifest.cell_of(int(some[0]))
+        assert cell.scenario
+        own = decisions if whose is None else take(decisions, whose.get(some[0] % len(cells), some[:0]))
+        description = world.seated(cell.description.seats)
+        society = Society.played_by(Recorded(description, own), world, description)
+        if lineage:
+            played.append((society, lineage.start(world, some)))
+        else:
+            played.append((society, Batch.start(society, cell.scenario.seed, some, some // len(cells))))
+    return played

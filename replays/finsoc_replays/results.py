@@ -1,12 +1,13 @@
 """Which page shows a run's result. Each analysis is imported only when it is asked for."""
 
+from finsoc_engine.funding import measures
 from finsoc_replays.pages import Page
 from finsoc_replays.store import Run
 from finsoc_replays.summary import summarise, summary_page
 
 
 def has_commitments(run: Run) -> bool:
-    return any(one.name == "early_commitment" for one in run.manifest.cells[0].description.outcomes)
+    return measures.has_commitments(run.manifest.cells[0].description)
 
 
 def is_survey(run: Run) -> bool:
@@ -18,7 +19,7 @@ def results(run: Run) -> Page:
     """What the command that made the run printed."""
     run = run.reloaded()
     manifest = run.manifest
-    if manifest.name == "fragility":
+    if manifest.name == "fragility" and has_commitments(run):
         from finsoc_replays.fragility.measures import fragility
         from finsoc_replays.fragility.page import fragility_page
 

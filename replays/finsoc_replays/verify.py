@@ -1,6 +1,5 @@
 """Checking a record: its decisions, fed back through the world, must give every turn again."""
 
-import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,15 +9,16 @@ import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError, InputError
+from finsoc_engine.loop import finish
 from finsoc_engine.recording import record
+from finsoc_engine.rows import Chunks, joined, turn_of
 from finsoc_engine.tables import Columns, schema
-from finsoc_replays.playback import among, played_back
+from finsoc_replays.playback import among, in_bundles, played_back
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.part import by_table
 
 TOLERANCE = 1e-9  # the last bits of a float differ between processors
-SEATS_AT_ONCE = 120_000
 MOST_DIFFERENCES = 10
 
 _KEYS = {
@@ -48,18 +48,13 @@ def verify(run: Run) -> Verdict:
     """Discrete values must match exactly, floats to 1e-9. An unfinished episode is checked as far as it got."""
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
-    verdict, cells = Verdict(run.id), len(run.manifest.cells)
+    verdict = Verdict(run.id)
     with Reader([run]) as reader:
         stored = reader.sql("SELECT episode, max(turn) AS last FROM raw_turns GROUP BY ALL ORDER BY ALL")
         episodes, last = stored["episode"].to_numpy(), stored["last"].to_numpy()
-        for place, cell in enumerate(run.manifest.cells):
-            rows = np.flatnonzero(episodes % cells == place)
-            cost = len(cell.description.agents) * max(1, (cell.description.horizon or 1) // 12)
-            size = max(1, SEATS_AT_ONCE // max(cost, 1))
-            for first in range(0, len(rows), size):
-                some = rows[first : first + size]
-                if len(verdict.differences) < MOST_DIFFERENCES:
-                    asyncio.run(_check(run, reader, episodes[some], last[some], verdict))
+        for rows in in_bundles(run, episodes):
+            if len(verdict.differences) < MOST_DIFFERENCES:
+                _compare(run, reader, episodes[rows], finish(_played(run, reader, episodes[rows], last[rows])), verdict)
         verdict.differences += [f"the part {name} is damaged" for name in reader.damaged]
         verdict.differences += _missing(run, reader, len(episodes))
     return verdict
@@ -73,35 +68,54 @@ def _missing(run: Run, reader: Reader, with_turns: int) -> list[str]:
     return []
 
 
-async def _check(run: Run, reader: Reader, episodes: Array, last: Array, verdict: Verdict) -> None:
-    society, batch = played_back(run, reader, episodes)
-    columns, pieces = schema([society.description]), []
-    recorded_columns = schema([run.manifest.cell_of(int(episodes[0])).description])
-    if added := [name for table in columns for name in columns[table] if name not in recorded_columns[table]]:
-        raise FinsocError(
-            f"The {run.manifest.world} world has changed since run {run.id} was played: it now gives {added[0]!r}. "
-            "The run still replays, but cannot be played again."
-        )
-    turn = 0
-    async for chunks in record(society, batch):
-        turn += 1
-        for table, rows in chunks:
-            recorded = last[np.searchsorted(episodes, rows["episode"])] >= turn
-            pieces.append((table, to_arrow(rows, columns[table]).filter(pa.array(recorded))))
-        if turn >= last.max():
-            break
-    played = dict(by_table(pieces))
+async def _played(run: Run, reader: Reader, episodes: Array, last: Array) -> dict[str, pa.Table]:
+    """What the world makes of the recorded decisions, up to each episode's last stored turn."""
+    columns, chunks = _columns(run, episodes), Chunks()
+    for society, batch in played_back(run, reader, episodes):
+        now = schema([society.description])
+        if added := [name for table in now for name in now[table] if name not in columns[table]]:
+            raise FinsocError(
+                f"The {run.manifest.world} world has changed since run {run.id} was played: it now gives "
+                f"{added[0]!r}. The run still replays, but cannot be played again."
+            )
+        final = last[np.searchsorted(episodes, batch.episodes)].max()
+        async for some in record(society, batch):
+            chunks += some
+            if max(turn_of(rows).max() for _, rows in some) >= final:
+                break
+    limit = np.zeros(episodes[-1] + 1 - episodes[0], np.int32)
+    limit[episodes - episodes[0]] = last
+    pieces = []
+    for table, rows in joined(chunks):
+        stored = turn_of(rows) <= limit.take(rows["episode"] - episodes[0])
+        arrow = to_arrow({name: one for name, one in rows.items() if name not in _NOT_PLAYED}, columns[table])
+        pieces.append((table, arrow if stored.all() else arrow.filter(pa.array(stored))))
+    return dict(by_table(pieces))
+
+
+def _columns(run: Run, episodes: Array) -> dict[str, Columns]:
+    cells = run.manifest.cells
+    return schema(cells[place].description for place in np.unique(episodes % len(cells)))
+
+
+def _compare(run: Run, reader: Reader, episodes: Array, played: dict[str, pa.Table], verdict: Verdict) -> None:
     verdict.episodes += len(episodes)
+    columns = _columns(run, episodes)
     for table, keys in _KEYS.items():
         compared = {name: kind for name, kind in columns[table].items() if name not in _NOT_PLAYED}
         listed = ", ".join(f'"{name}"' for name in compared)
-        stored = reader.sql(f"SELECT {listed} FROM raw_{table} WHERE {among(episodes, len(run.manifest.cells))}")
-        again = pa.concat_tables([stored[:0], played.get(table, stored[:0])], promote_options="permissive")
-        order: Any = [(key, "ascending") for key in keys]
-        if difference := _first_difference(table, stored.sort_by(order), again.sort_by(order), compared):
-            verdict.differences.append(difference)
-        verdict.turns += len(stored) * (table == "turns")
-        verdict.decisions += len(stored) * (table == "decisions")
+        query = f"SELECT {listed} FROM raw_{table} WHERE {among(episodes, len(run.manifest.cells))}"
+        again = reader.sql(f"{query} LIMIT 0")
+        again = pa.concat_tables([again, played.get(table, again)], promote_options="permissive")
+        # Equal sums of hashes spare the sorting, which is needed only to allow for last bits and to name a place.
+        digest = f"SELECT count(*) AS rows, sum(hash(hash({listed}))) FROM"
+        [found] = reader.sql(f"{digest} ({query})").to_pylist()
+        if [found] != reader.sql(f"{digest} again", again=again).to_pylist():
+            order: Any = [(key, "ascending") for key in keys]
+            difference = _first_difference(table, reader.sql(query).sort_by(order), again.sort_by(order), compared)
+            verdict.differences += [difference] if difference else []
+        verdict.turns += found["rows"] * (table == "turns")
+        verdict.decisions += found["rows"] * (table == "decisions")
 
 
 def _first_difference(table: str, stored: pa.Table, played: pa.Table, columns: Columns) -> str | None:

@@ -77,7 +77,7 @@ def test_after_three_of_six_replies_only_the_other_three_are_asked_for(finsoc, s
 
 
 def test_rule_runs_resume_in_the_middle_of_a_batch(store, monkeypatch):
-    scenario = Scenario(world="bank-run", mechanism="coalition", episodes=50)
+    scenario = Scenario(world="bank-run", mechanism="coalition", episodes=1000)
     unbroken, write, turns = Job(scenario, store).play(), Writer.write, iter(range(4))
 
     def failing(writer, chunks):
@@ -88,7 +88,7 @@ def test_rule_runs_resume_in_the_middle_of_a_batch(store, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(Writer, "write", failing)
         Job(scenario, store).play()
-    assert 0 < store.find("latest").manifest.summary["episodes"] < 50
+    assert 0 < store.find("latest").manifest.summary["episodes"] < 1000
     resumed = Job.resume(store.find("latest")).play()
     assert states(store, resumed) == states(store, unbroken)
     assert resumed.manifest.summary == unbroken.manifest.summary

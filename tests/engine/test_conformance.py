@@ -43,3 +43,25 @@ def test_a_faulty_world_is_caught(monkeypatch, fault, said):
     monkeypatch.setattr(WORLDS.load("bank-run"), "close_turn", lambda self, state, turn, draws: fault(state))
     with pytest.raises(FinsocError, match=said):
         check_world("bank-run")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *({"world": world} for world in WORLDS.names()),
+        {"world": "bank-run", "mechanism": "coalition"},
+        {"world": "rollover", "mechanism": "paid"},
+        {"world": "bank-run", "params": {"rounds": 70, "depositors": 60}},
+        {"world": "market", "params": {"rounds": 300, "traders": 8, "commentary": "adversarial"}},
+        {"world": "society", "params": {"size": 200, "harmful_share": 0.05, "stop_when_settled": True}},
+    ],
+    ids=str,
+)
+def test_gathering_turns_changes_no_row(keys):
+    gathered, singly = (played(range(12), turn_by_turn, seed=5, **keys) for turn_by_turn in (False, True))
+    for table, rows in singly.items():
+        assert sorted(map(filled, gathered[table])) == sorted(map(filled, rows)), table
+
+
+def filled(row):
+    return repr(sorted((name, value) for name, value in row.items() if value is not None))

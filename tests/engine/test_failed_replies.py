@@ -27,7 +27,7 @@ async def tables(failures):
     ruled = Society.of(Scenario(world="bank-run"))
     society = Society.played_by(Failing(failures), ruled.world, ruled.description)
     found = {}
-    async for turn in record(society, Batch.start(society, 0, np.arange(1))):
+    async for turn in record(society, Batch.start(society, 0, np.arange(1)), turn_by_turn=True):
         for table, rows in turn:
             found.setdefault(table, []).append(rows)
     return found

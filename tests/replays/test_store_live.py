@@ -31,7 +31,7 @@ async def main():
     cell = Cell(description=society.description, scenario=scenario, rules_version=society.world.rules_version)
     with Store().create(Manifest(name="stepped", episodes=1, cells=(cell,))) as writer:
         turn = 0
-        async for chunks in record(society, Batch.start(society, 0, np.arange(1))):
+        async for chunks in record(society, Batch.start(society, 0, np.arange(1)), turn_by_turn=True):
             sys.stdin.readline()
             writer.write(chunks)
             writer.commit().result()

@@ -1,6 +1,6 @@
 """What every funding world says about itself."""
 
-from finsoc_engine.description import Chart, EventKind, Measure
+from finsoc_engine.description import Chart, Description, EventKind, Measure
 
 EARLY_ROUNDS = 3
 PARTICIPATION_ROUNDS = 2
@@ -56,3 +56,7 @@ OUTCOMES = (
         meaning="What the bank, borrower or founder keeps, between nothing (0) and the most it could (1).",
     ),
 )
+
+
+def has_commitments(description: Description) -> bool:
+    return any(one.name == "early_commitment" for one in description.outcomes)

@@ -105,7 +105,8 @@ def _stage(run: Run, lineage: Lineage, turns: Sequence[int]) -> Stage:
     @cache
     def record_of(episode: int) -> Society:
         with Reader([run]) as reader:
-            return played_back(run, reader, np.array([episode]), with_texts=True)[0]
+            [(society, _)] = played_back(run, reader, np.array([episode]), with_texts=True)
+        return society
 
     playable_world(run, lineage.sources[0].episode)  # a refusal must come before anything is stored
     worlds = [lineage.staged(branch)[1] for branch in lineage.branches]

@@ -2,12 +2,11 @@
 
 import asyncio
 
-import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.models.calls import Address, Call
-from finsoc_engine.recording import Chunks
+from finsoc_engine.rows import Chunks, joined
 from finsoc_replays.store import Writer
 
 GATHER_SECONDS = 0.1  # a commit costs as much as several calls do
@@ -59,24 +58,10 @@ class StoreLedger:
                 columns = map(pa.array, zip(*calls, strict=True), self._types)
                 self._writer.write([("calls", pa.table(list(columns), names=list(Call._fields)))])
             if chunks:
-                self._writer.write(_joined(chunks))
+                self._writer.write(joined(chunks))
             if calls:
                 self._commit = asyncio.wrap_future(self._writer.commit())
                 self._commit.add_done_callback(lambda done: done.cancelled() or done.exception())
         except FinsocError as error:
             self._failure = error
         flushed.set()
-
-
-def _joined(chunks: Chunks) -> Chunks:
-    """Pieces with the same columns become one, since each piece has a price however short it is."""
-    alike: dict[tuple[str, ...], Chunks] = {}
-    for table, rows in chunks:
-        masked = any(isinstance(column, np.ma.MaskedArray) for column in rows.values())
-        alike.setdefault((table, str(id(rows)) if masked else "", *rows), []).append((table, rows))
-    return [
-        (key[0], {name: np.concatenate([rows[name] for _, rows in some]) for name in key[2:]})
-        if len(some) > 1
-        else some[0]
-        for key, some in alike.items()
-    ]

@@ -121,15 +121,15 @@ class Player:
 
     async def _play_batch(self, cell: int, episodes: Array) -> None:
         plan, society = self._plan, self._plan.societies[cell]
-        write = self._writer.write if society.batched else self.ledger.write
+        slow = not society.batched
+        write = self.ledger.write if slow else self._writer.write
         if plan.stage:
             society, batch = plan.stage(society, episodes)
         else:
             batch = Batch.start(society, plan.scenarios[cell].seed, episodes, episodes // len(plan.scenarios))
-        turn, stored = batch.turn, self._progress.stored_turns(episodes)
-        async for chunks in record(society, batch):
-            turn += 1
-            write(unstored(chunks, turn, episodes, stored))
+        stored = self._progress.stored_turns(episodes)
+        async for chunks in record(society, batch, turn_by_turn=slow):
+            write(unstored(chunks, episodes, stored))
             for rows in (rows for table, rows in chunks if table == "episodes"):
                 self._progress.finish(rows["episode"], rows["valid"], rows.get("success"))
             await asyncio.sleep(0)  # rule agents never wait, so give a stop its chance

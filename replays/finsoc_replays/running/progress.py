@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, take
 from finsoc_engine.models.calls import Address, Call
-from finsoc_engine.recording import Chunks
+from finsoc_engine.rows import Chunks, turn_of
 
 INVALID = -1
 
@@ -35,9 +35,12 @@ class Progress:
         return np.where(self.begun[places] == episodes, self.last_turns[places], 0)
 
 
-def unstored(chunks: Chunks, turn: int, episodes: Array, stored_turns: Array) -> Chunks:
+def unstored(chunks: Chunks, episodes: Array, stored_turns: Array) -> Chunks:
     """An unfinished episode is played again from its start, and its stored turns are not written twice."""
-    if turn > stored_turns.max():
+    if not stored_turns.any():
         return chunks
-    fresh = [(table, rows, stored_turns[np.searchsorted(episodes, rows["episode"])] < turn) for table, rows in chunks]
-    return [(table, {name: one[new] for name, one in rows.items()}) for table, rows, new in fresh if new.any()]
+    fresh = [
+        (table, take(rows, np.flatnonzero(turn_of(rows) > stored_turns[np.searchsorted(episodes, rows["episode"])])))
+        for table, rows in chunks
+    ]
+    return [(table, rows) for table, rows in fresh if len(rows["episode"])]

@@ -100,10 +100,8 @@ async def _work(shift: Shift, path: Path) -> Yield:
         seed, society = _ready(piece.scenario)
         if society.world.rules_version != piece.rules_version:
             raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
-        turn = 0
         async for chunks in record(society, Batch.start(society, seed, piece.episodes, piece.episodes // shift.cells)):
-            turn += 1
-            for table, rows in unstored(chunks, turn, piece.episodes, piece.stored_turns):
+            for table, rows in unstored(chunks, piece.episodes, piece.stored_turns):
                 packer.add(table, to_arrow(rows, shift.schema[table]))
         played += 1
         if time.monotonic() > deadline:

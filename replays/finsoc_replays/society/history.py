@@ -30,7 +30,7 @@ def history(run: Run, episode: int, member: int | str, progress: Progress = lamb
         last = reader.sql(f"SELECT max(turn) AS last FROM raw_turns WHERE episode = {episode:d}")["last"][0].as_py()
         if last is None:
             raise InputError(f"Run {run.id} has no episode {episode}. Episodes count from 0.")
-        society, batch = played_back(run, reader, np.array([episode]))
+        [(society, batch)] = played_back(run, reader, np.array([episode]))
     world = SocietyWorld(society.world.params)  # a fork's own world is several in a row
     if isinstance(member, int) and not 0 <= member < world.cast.traders:
         raise InputError(f"This society's members are numbered 0 to {world.cast.traders - 1}, so none is {member}.")

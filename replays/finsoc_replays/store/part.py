@@ -21,11 +21,15 @@ SETTINGS = {
 }
 
 # Left to choose, DuckDB spends longer trying out encodings than the engine spends on the episodes.
-_DECISION_ENCODINGS = {
-    **dict.fromkeys(("episode", "turn", "phase", "status"), "rle"),
-    **dict.fromkeys(("stance", "probability", "action", "quantity"), "uncompressed"),
-    "agent": "bitpacking",
-    "conviction": "alp",
+_ENCODINGS = {
+    "decisions": {
+        **dict.fromkeys(("episode", "turn", "phase", "status"), "rle"),
+        **dict.fromkeys(("stance", "probability", "action", "quantity"), "uncompressed"),
+        "agent": "bitpacking",
+        "conviction": "alp",
+        "reasoning": "zstd",
+    },
+    "calls": dict.fromkeys(("prompt", "raw"), "zstd"),
 }
 
 
@@ -78,7 +82,7 @@ class Part:
             self._empty.discard(table)
 
     def _definition(self, table: str, name: str) -> str:
-        encoding = _DECISION_ENCODINGS.get(name) if table == "decisions" else None
+        encoding = _ENCODINGS.get(table, {}).get(name)
         return f'"{name}" {sql_type(self._schema[table][name])}' + (
             f" USING COMPRESSION {encoding}" if encoding else ""
         )

@@ -80,7 +80,10 @@ class Reader:
         """The parts that were skipped so far."""
         return list(self._attachments.damaged.values())
 
-    def sql(self, query: str, parameters: list[Any] | None = None) -> pa.Table:
+    def sql(self, query: str, parameters: list[Any] | None = None, **tables: pa.Table) -> pa.Table:
+        """`tables` are the caller's own, for the query to name."""
+        for name, table in tables.items():
+            self._db.register(name, table)
         rows: pa.Table | None = self._attempt(query, parameters, lambda result: result.to_arrow_table())
         return pa.table({}) if rows is None else rows
 

@@ -100,7 +100,9 @@ class Study:
 
     def __init__(self, group: Group, question: Question, live: bool = False) -> None:
         self._question = question
-        slow = not live and any(not Society.of(part.scenario).batched for part in group.parts)
+        slow = not live and any(
+            not Society.of(one).batched for one in {p.set_up: p.scenario for p in group.parts}.values()
+        )
         fitting, one = slow or question.surrogate, question.episode
         most = MOST_FITTED if fitting else min(question.forks, MOST_EPISODES) if one is None else 0
         self.sample = sample = sample_of(group, most, one, with_answers=fitting)

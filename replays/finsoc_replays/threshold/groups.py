@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, take
+from finsoc_engine.arrays import Array, Rows, grouped, take
 from finsoc_engine.errors import InputError
+from finsoc_engine.funding.measures import has_commitments
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.store import Cell, Reader, Run
 from finsoc_replays.store.columns import to_numpy
@@ -26,6 +28,11 @@ class Part:
     @property
     def episodes(self) -> Array:
         return self.outcomes["episode"]
+
+    @cached_property
+    def set_up(self) -> str:
+        """All that decides how an episode goes, but for its draws."""
+        return self.scenario.model_dump_json(exclude={"name", "about", "episodes", "seed"})
 
 
 @dataclass(frozen=True)
@@ -85,11 +92,11 @@ def group_with(run: Run, episode: int) -> tuple[Group, Part]:
 
 def _distinct(parts: list[Part]) -> list[Part]:
     """Rule and script agents play a seed's episodes alike every time, so a repeat is no new evidence."""
-    played: dict[str, Array] = {}
+    played: dict[tuple[str, int], Array] = {}
     kept = []
     for part in parts:
         if all(seats.kind in ("rule", "script") for seats in part.cell.description.seats):
-            key = part.scenario.model_dump_json(exclude={"name", "about", "episodes"})
+            key = part.set_up, part.scenario.seed
             drawn, before = part.episodes // len(part.run.manifest.cells), played.get(key, part.episodes[:0])
             played[key] = np.concatenate([before, drawn])
             part = replace(part, outcomes=take(part.outcomes, np.flatnonzero(~np.isin(drawn, before))))
@@ -106,7 +113,7 @@ def _setting_apart(scenario: Scenario, others: list[Scenario]) -> dict[str, Any]
 def _parts(run: Run) -> list[Part]:
     cells = run.manifest.cells
     for cell in cells:
-        if cell.scenario is None or "early_commitment" not in {one.name for one in cell.description.outcomes}:
+        if cell.scenario is None or not has_commitments(cell.description):
             what = f"the {cell.scenario.world} world" if cell.scenario else "an imported log"
             raise InputError(
                 f"Run {run.id} has no threshold: {what} has no commitments. "
@@ -118,9 +125,8 @@ def _parts(run: Run) -> list[Part]:
         columns = "COLUMNS('^(episode|turns|valid|success|early_commitment|launch_round)$')"
         rows = to_numpy(reader.sql(f"SELECT {columns} FROM raw_episodes ORDER BY episode"))
     parts = []
-    for place, cell in enumerate(cells):
-        mine = rows["episode"] % len(cells) == place
-        if cell.scenario and mine.any():
-            valid = take(rows, np.flatnonzero(mine & rows["valid"]))
-            parts.append(Part(run, cell, cell.scenario, valid, int(mine.sum()) - len(valid["episode"])))
+    for place, mine in grouped(rows["episode"] % len(cells)).items():
+        if scenario := cells[place].scenario:
+            valid = take(rows, mine[rows["valid"][mine]])
+            parts.append(Part(run, cells[place], scenario, valid, len(mine) - len(valid["episode"])))
     return parts

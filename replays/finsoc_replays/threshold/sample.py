@@ -1,12 +1,13 @@
 """Stored episodes played back, and kept as they stood before each round."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import groupby, zip_longest
 from math import ceil
 from typing import Any, cast
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.arrays import Array, Bools, take
 from finsoc_engine.description import Frozen
 from finsoc_engine.funding.world import FundingWorld
 from finsoc_engine.loop import Batch, finish, play
@@ -26,19 +27,17 @@ def funding_world(society: Society) -> FundingWorld[Any]:
 
 @dataclass(frozen=True)
 class Track:
-    """Episodes of one part. Within a sample, batches and requests number episodes by their place in it."""
+    """Episodes of one set-up, whatever their seeds. Batches and requests number them by their place in the sample."""
 
-    part: Part
     society: Society
-    episodes: Array  # their numbers in the run
-    first: int  # the place of the first
-    starts: list[Batch] = field(default_factory=list)  # those still running, before round 1, 2, ...
-    answers: list[tuple[Request, Decisions]] = field(default_factory=list)
+    starts: list[Batch]  # those still running, before round 1, 2, ...
+    answers: list[tuple[Request, Decisions]]
 
 
 @dataclass(frozen=True)
 class Sample:
     tracks: list[Track]
+    episodes: Array  # their numbers in their runs
     success: Bools
     turns: Array
 
@@ -46,46 +45,69 @@ class Sample:
         return len(self.success)
 
     def place_of(self, episode: int) -> int:
-        track = next(one for one in self.tracks if episode in one.episodes)
-        return track.first + int(np.searchsorted(track.episodes, episode))
+        return int(np.flatnonzero(self.episodes == episode)[0])
 
 
 def sample_of(group: Group, most: int, including: int | None = None, with_answers: bool = False) -> Sample:
     """The first episodes of each part, in proportion: they are as random as any others."""
-    total, tracks, success, turns = len(group.column("episode")), list[Track](), [], []
+    total, societies, parts = len(group.column("episode")), dict[str, Society](), list[Part]()
     for part in group.parts:
-        society = Society.of(part.scenario)
-        setting = funding_world(society).setting
+        if part.set_up not in societies:
+            societies[part.set_up] = Society.of(part.scenario)
+        setting = funding_world(societies[part.set_up]).setting
         room = min(most, ceil(MOST_CELLS / (setting.funders * setting.rounds)))
         rows = np.arange(len(part.episodes))
         rows = rows[(rows < ceil(len(rows) * room / total)) | (part.episodes == including)]
         if len(rows):
-            tracks.append(Track(part, society, part.episodes[rows], sum(len(one.episodes) for one in tracks)))
-            finish(_play_back(tracks[-1], with_answers))
-            success.append(part.outcomes["success"][rows].astype(bool))
-            turns.append(part.outcomes["turns"][rows])
-    return Sample(tracks, np.concatenate(success), np.concatenate(turns))
+            parts.append(replace(part, outcomes=take(part.outcomes, rows)))
+    alike: dict[str, list[Track]] = {}
+    for part, track in zip(parts, finish(_played_back(parts, with_answers)), strict=True):
+        alike.setdefault(part.set_up, []).append(track)
+    chosen = replace(group, parts=parts)
+    tracks = [_merged(societies[set_up], some) for set_up, some in alike.items()]
+    return Sample(tracks, chosen.column("episode"), chosen.column("success").astype(bool), chosen.column("turns"))
 
 
+def _merged(society: Society, tracks: list[Track]) -> Track:
+    rounds = zip_longest(*(track.starts for track in tracks))
+    starts = [Batch.together([batch for batch in batches if batch is not None]) for batches in rounds]
+    return Track(society, starts, [answer for track in tracks for answer in track.answers])
+
+
+async def _played_back(parts: list[Part], with_answers: bool) -> list[Track]:
+    """A track for each part. The parts of one run stand together, in the order of their cells."""
+    tracks, first = [], 0
+    for run, some in groupby(parts, lambda part: part.run):
+        with Reader([run]) as reader:
+            played = played_back(run, reader, np.sort(np.concatenate([part.episodes for part in some])))
+        for society, batch in played:
+            tracks.append(await _track(society, batch, first, with_answers))
+            first += len(batch)
+    return tracks
+
+
+async def _track(society: Society, batch: Batch, first: int, with_answers: bool) -> Track:
+    def places(episodes: Array) -> Array:
+        found: Array = first + np.searchsorted(batch.episodes, episodes)
+        return found
+
+    heard = _Overheard(society.groups[0].policy, [])
+    if with_answers:
+        society = Society.played_by(heard, society.world, society.description)
+    starts = [batch] + [turn.batch.take(np.flatnonzero(~turn.ended)) async for turn in play(society, batch)]
+    return Track(
+        society,
+        [replace(one, episodes=places(one.episodes)) for one in starts[:-1]],
+        [(replace(request, episodes=places(request.episodes)), decisions) for request, decisions in heard.answers],
+    )
+
+
+@dataclass
 class _Overheard(Policy[Frozen]):
-    def __init__(self, record: Policy[Any], track: Track) -> None:
-        self._record, self._track = record, track
+    record: Policy[Any]
+    answers: list[tuple[Request, Decisions]]
 
     async def decide(self, request: Request) -> Decisions:
-        decisions = await self._record.decide(request)
-        self._track.answers.append((replace(request, episodes=_places(self._track, request.episodes)), decisions))
+        decisions = await self.record.decide(request)
+        self.answers.append((request, decisions))
         return decisions
-
-
-def _places(track: Track, episodes: Array) -> Array:
-    places: Array = track.first + np.searchsorted(track.episodes, episodes)
-    return places
-
-
-async def _play_back(track: Track, with_answers: bool) -> None:
-    with Reader([track.part.run]) as reader:
-        society, batch = played_back(track.part.run, reader, track.episodes)
-    if with_answers:
-        society = Society.played_by(_Overheard(society.groups[0].policy, track), society.world, society.description)
-    starts = [batch] + [turn.batch.take(np.flatnonzero(~turn.ended)) async for turn in play(society, batch)]
-    track.starts.extend(replace(one, episodes=_places(track, one.episodes)) for one in starts[:-1])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.funding.measures import has_commitments
 from finsoc_engine.society import Society
 from finsoc_replays.lineage import Change
 from finsoc_replays.store import Run
@@ -14,7 +15,7 @@ from finsoc_replays.threshold.surrogate import ASK_THEM, MOST_EPISODES, Surrogat
 
 def surrogate_for_fork(run: Run, episode: int, change: Change, forked: Society) -> Callable[[Society], Society]:
     """What puts a surrogate in the model seats, and names it there. Declines what the record cannot support."""
-    if "early_commitment" not in {one.name for one in forked.description.outcomes} or run.manifest.kind == "fork":
+    if not has_commitments(forked.description) or run.manifest.kind == "fork":
         raise InputError(f"Models played run {run.id}, and no surrogate can be fitted to it. {ASK_THEM}")
     if change.settings:
         raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")

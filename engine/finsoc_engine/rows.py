@@ -1,0 +1,95 @@
+"""Decisions and events as rows of their tables."""
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools, Rows
+from finsoc_engine.description import Description
+from finsoc_engine.loop import Step
+from finsoc_engine.tables import Reply
+from finsoc_engine.world import Event
+
+Chunks = list[tuple[str, Rows]]
+"""Rows by table, to be stored together or not at all. A table may appear more than once."""
+
+
+def decision_rows(description: Description, episodes: Array, turn: int, step: Step, values: dict[str, Array]) -> Rows:
+    asked, decisions = _Marked(step.asked), step.decisions
+    failed = np.zeros(asked.count, bool) if decisions.ok is step.asked else ~asked.pick(decisions.ok)
+    rows: Rows = {
+        "episode": asked.episodes(episodes),
+        "turn": np.full(asked.count, turn, np.int32),
+        "phase": np.full(asked.count, description.phases.index(step.phase), np.int8),
+        "agent": asked.seats(description.first_agent(step.phase.role)),
+        "status": failed.view(np.int8),
+    }
+    if decisions.forced is not None:
+        rows["status"] = np.where(asked.pick(decisions.forced), np.int8(Reply.FORCED), rows["status"])
+    masked = failed.any()
+    for name, column in values.items():
+        rows[name] = np.ma.array(asked.pick(column), mask=failed) if masked else asked.pick(column)
+    for name, text in (("reasoning", decisions.reasoning), ("cause", decisions.cause)):
+        if text is not None:
+            rows[name] = asked.pick(text)
+    return rows
+
+
+def event_rows(description: Description, episodes: Array, turn: int, event: Event) -> Rows:
+    happened = _Marked(event.happened)
+    rows: Rows = {
+        "episode": happened.episodes(episodes),
+        "turn": np.full(happened.count, turn, np.int32),
+        "kind": np.full(happened.count, [kind.name for kind in description.events].index(event.kind), np.int8),
+    }
+    if event.happened.ndim == 2 and event.member is None:
+        rows["agent"] = happened.seats(event.first_agent)
+    for name, column in (("value", event.value), ("text", event.text), ("member", event.member)):
+        if column is not None:
+            rows[name] = happened.pick(column)
+    return rows
+
+
+def turn_of(rows: Rows) -> Array:
+    """An episode's outcome belongs to its last turn."""
+    return rows["turn"] if "turn" in rows else rows["turns"]
+
+
+def joined(chunks: Chunks) -> Chunks:
+    """Pieces with the same columns become one, since each piece has a price however short it is."""
+    alike: dict[tuple[str, ...], list[Rows]] = {}
+    for table, rows in chunks:
+        alike.setdefault((table, *rows), []).append(rows)
+    return [
+        (table, {name: end_to_end([rows[name] for rows in some]) for name in names})
+        for (table, *names), some in alike.items()
+    ]
+
+
+def end_to_end(columns: list[Array]) -> Array:
+    if len(columns) == 1:
+        return columns[0]
+    whole = np.concatenate(columns)
+    if type(whole) is np.ndarray:
+        return whole
+    return np.ma.array(whole.data, mask=np.concatenate(list(map(np.ma.getmaskarray, columns))))
+
+
+class _Marked:
+    """The true cells of a mask, shaped (episodes,) or (episodes, seats), as rows in the order of episode and seat."""
+
+    def __init__(self, mask: Bools) -> None:
+        self._shape, self._width = mask.shape, mask[0].size
+        self.count = np.count_nonzero(mask)
+        self._cells = None if self.count == mask.size else np.flatnonzero(mask)
+
+    def pick(self, values: Array) -> Array:
+        every = values if values.shape == self._shape else np.broadcast_to(values, self._shape)
+        return every.flatten() if self._cells is None else every.take(self._cells)
+
+    def episodes(self, numbers: Array) -> Array:
+        return numbers.repeat(self._width) if self._cells is None else numbers.take(self._cells // self._width)
+
+    def seats(self, first: int) -> Array:
+        if self._cells is None:
+            return np.arange(first, first + self._width, dtype=np.int32)[None].repeat(self._shape[0], axis=0).ravel()
+        cells, width = self._cells.astype(np.int32), np.int32(self._width)
+        return cells - (cells // width * width - np.int32(first))  # several times faster than a remainder
