@@ -55,15 +55,15 @@ def watch_world(seed, kind, cuts):
     return signals, as_rows([one.alarms for one in readings], "stream", "turn", "kind")
 
 
-def watch_log(seed, cuts):
+def watch_log(seed, cuts, spacing=1):
     rng = np.random.default_rng(seed)
     stance, conviction, price = eventful(rng, 3, 5)
     listed = np.repeat(rng.random((3, TURNS, 1)) < 0.9, 5, axis=2)
     listed[2, :40], listed[:, :25, 4], listed[:, 140] = False, False, False
     turn, asset, agent = np.nonzero(listed.transpose(1, 0, 2))
     at = asset, turn, agent
-    decisions = {"turn": turn + 1, "agent": agent, "asset": asset, "status": stance[at] == ABSENT, "stance": stance[at]}
-    decisions |= {"conviction": conviction[at], "price": price[asset, turn]}
+    decisions = {"turn": turn + 1, "agent": agent * spacing, "asset": asset, "status": stance[at] == ABSENT}
+    decisions |= {"stance": stance[at], "conviction": conviction[at], "price": price[asset, turn]}
     turns = {"turn": np.arange(TURNS) + 1, "time": rng.integers(50, 90, TURNS).cumsum().astype("datetime64[s]")}
     monitor = LogMonitor()
     parts = [
@@ -108,6 +108,12 @@ def test_a_live_world_raises_what_its_replay_does(kind):
 @given(st.integers(0, 999), CUTS)
 def test_a_log_reads_the_same_however_it_is_cut(seed, cuts):
     for got, expected in zip(watch_log(seed, cuts), watch_log(seed, [0, TURNS]), strict=True):
+        assert_same_rows(got, expected)
+
+
+@given(st.integers(0, 999), CUTS, st.sampled_from([2, 40]))
+def test_agents_who_never_answer_change_nothing(seed, cuts, spacing):
+    for got, expected in zip(watch_log(seed, cuts, spacing), watch_log(seed, [0, TURNS]), strict=True):
         assert_same_rows(got, expected)
 
 

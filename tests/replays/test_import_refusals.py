@@ -35,7 +35,7 @@ CSV = as_csv(team_rows())
         (CSV, ["--timezone", "Berlin"], "Europe/Berlin"),
         (CSV, ["--prices", "missing.csv"], "Cannot read missing.csv"),
         ('{"agent":' + "[" * 5000 + "]" * 5000 + "}\n", [], "100 levels of nesting"),
-        (HEADER + "".join(f"2026-03-13,a{n},buy\n" for n in range(limits.MOST_AGENTS + 1)), [], "2,000 agents"),
+        (HEADER + "".join(f"2026-03-13,a{n},buy\n" for n in range(limits.MOST_AGENTS + 1)), [], "20,000 agents"),
         (CSV.encode() + b"x" * (limits.MOST_LINE_BYTES + 1) + b"\n", [], "row 192, has more than 16,777,216 bytes"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",

@@ -23,6 +23,16 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Packing:
+    """Whose answers a grid holds, when its columns are not agents. In the order of pair, then turn."""
+
+    agents: int
+    place: Array  # in the flattened grid
+    pair: Array  # lane times agents, plus agent
+    turn: Array
+
+
+@dataclass(frozen=True)
 class Cells:
     """A block as the detectors see it. A cell holds the answers about one asset in one turn.
 
@@ -39,6 +49,7 @@ class Cells:
     answers: Array | None = None
     own: Mapping[str, Array] = field(default_factory=dict)  # per cell: its asset's `price` and `stress`
     opening: Array | None = None  # per cell: the agents are only investing their cash
+    packing: Packing | None = None
 
     def pooled(self, values: Array) -> Array:
         """Per turn of a team, the sum over its cells."""

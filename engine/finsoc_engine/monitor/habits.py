@@ -6,7 +6,8 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
-from finsoc_engine.monitor.block import Cells
+from finsoc_engine.monitor.block import ABSENT, Cells
+from finsoc_engine.monitor.lanes import Lanes
 from finsoc_engine.monitor.signals import Opinion
 
 PRIOR_WEIGHT = 2.0  # the prior counts as this many answers of an agent
@@ -40,13 +41,29 @@ class Habits:
 
 
 def learn(cells: Cells, opinion: Opinion, description: Description) -> Habits:
-    lanes, stance = cells.lanes, cells.stance
+    lanes, packing = cells.lanes, cells.packing
+    if packing is None:
+        counts = _earlier(lanes, cells.stance, opinion.present)
+    else:
+        # Each pair of an asset and an agent is a lane of one agent, over the same memory.
+        memory = {
+            "habits": lanes.carried("habits", np.int64, (packing.agents, 3)).reshape(-1, 1, 3),
+            "stance": lanes.carried("stance", np.int8, (packing.agents,)).reshape(-1, 1),
+        }
+        pairs = Lanes(memory, lanes.count * packing.agents, packing.pair, packing.turn, lanes.span)
+        stance, counts = cells.stance.take(packing.place[:, None]), np.zeros(cells.stance.shape, np.int64)
+        counts.put(packing.place, _earlier(pairs, stance, stance != ABSENT))
+    return Habits(counts[..., None].view(np.uint16), _prior(cells, opinion, description))
+
+
+def _earlier(lanes: Lanes, stance: Array, present: Array) -> Array:
+    """The counts that held before each answer, which is then added to them."""
     table = lanes.carried("habits", np.int64, (stance.shape[1], 3))
-    before = lanes.previous("stance", stance, opinion.present, 0)
+    before = lanes.previous("stance", stance, present, 0)
     slot = np.arange(1, 3 * stance.size + 1, 3).reshape(stance.shape) + before
     answer = _ONE.take(stance + 1)
     if lanes.single and lanes.whole:
-        earlier = table.take(slot)
+        earlier: Array = table.take(slot)
         table.reshape(-1)[slot] = np.add(answer, earlier, out=answer)
     else:
         answers = np.zeros((*stance.shape, 3), np.int64)
@@ -56,7 +73,7 @@ def learn(cells: Cells, opinion: Opinion, description: Description) -> Habits:
         counts = table[..., None].view(np.uint16)
         counts >>= 1
         counts[..., 3] = counts[..., :3].sum(axis=-1)
-    return Habits(earlier[..., None].view(np.uint16), _prior(cells, opinion, description))
+    return earlier
 
 
 def _prior(cells: Cells, opinion: Opinion, description: Description) -> Array:

@@ -1,21 +1,20 @@
 """The monitor over a log: decisions in long form, about any number of assets, from agents who come and go."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, State, ratio, row_sum
+from finsoc_engine.arrays import Array, Rows, State, ratio
 from finsoc_engine.description import Description
-from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import intervals
-from finsoc_engine.monitor.block import ABSENT, Cells
+from finsoc_engine.monitor.block import ABSENT, Cells, Packing
 from finsoc_engine.monitor.lanes import Lanes
+from finsoc_engine.monitor.layout import distinct, heads, opening_turns, stable_order, stance_grid
 from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, joined, spans
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 
-MOST_ANSWERS = 250_000  # cells times agents in hand at once, unless one turn has more
-MOST_HABITS = 10_000_000  # agents times assets
+MOST_ANSWERS = 250_000  # places of the grid in hand at once, unless one turn has more
+SPARSE = 3  # answers are packed where even the fullest cell holds under a third of the agents
 _UNKNOWN = {"stance": ABSENT, "asset": -1, "conviction": np.nan, "price": np.nan, "stress": np.nan}
 _OK, _FAILED = 0, 1
 
@@ -46,19 +45,20 @@ class LogMonitor:
         }
         if "time" in turns:
             series["clock"] = (turns["time"] - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-
+        self._agents = max(self._agents, int(rows["agent"].max(initial=0)) + 1)
+        if "asset" in rows:
+            self._lanes = max(self._lanes, int(rows["asset"].max(initial=-1)) + 2)
         if "stress" in rows or "stress" in series:
             self._description = self._description.model_copy(update={"stress_word": "stress"})
 
         found, alarms = [], [{**NO_ALARMS, "asset": np.empty(0, int)}]
-        for span, part in self._pieces(rows, whole):
-            at = slice(span.start - whole.start, span.stop - whole.start)
-            cells = self._cells(span, part, {name: values[at] for name, values in series.items()})
-            assessment = assess(cells, self._description)
-            found += _turn_rows(cells, assessment, "price" in series or "price" in rows)
-            for finding in assessment.findings:
-                if changed := intervals.changes(finding):
-                    alarms.append({**changed, "asset": changed["stream"] - 1})
+        for span in spans(whole):
+            own = _sliced(series, slice(span.start - whole.start, span.stop - whole.start))
+            for cells in self._pieces(span, rows, own):
+                assessment = assess(cells, self._description)
+                found += _turn_rows(cells, assessment, "price" in series or "price" in rows)
+                changes = filter(None, map(intervals.changes, assessment.findings))
+                alarms += [{**changed, "asset": changed["stream"] - 1} for changed in changes]
         signals = joined(found) if found else {"turn": np.empty(0, int), "asset": np.empty(0, int)}
         if "time" in turns:
             signals["time"] = turns["time"][signals["turn"] - whole.start]
@@ -67,32 +67,31 @@ class LogMonitor:
         raised = {name: values[order] for name, values in raised.items() if name != "stream"}
         return {"turns": _storable(signals), "alarms": _storable(raised)}
 
-    def _pieces(self, rows: Rows, whole: range) -> Iterator[tuple[range, Rows]]:
-        self._agents = max(self._agents, int(rows["agent"].max(initial=0)) + 1)
-        if "asset" in rows:
-            self._lanes = max(self._lanes, int(rows["asset"].max(initial=-1)) + 2)
-        if self._lanes * self._agents > MOST_HABITS:
-            raise InputError(
-                f"The log has {self._agents:,} agents and {self._lanes - 1:,} assets, and the monitor follows at most "
-                f"{MOST_HABITS:,} pairs of the two. Check that those columns hold names, not ids of single decisions."
-            )
-        for span in spans(whole):
-            bounds = np.searchsorted(rows["turn"], np.arange(span.start, span.stop + 1, dtype=rows["turn"].dtype))
-            size = np.cumsum(np.clip(np.diff(bounds), 1, self._lanes) * self._agents) // MOST_ANSWERS
-            cuts = [0, *(np.flatnonzero(np.diff(size)) + 1).tolist(), len(span)]
-            for start, stop in pairwise(cuts):
-                yield span[start:stop], {name: values[bounds[start] : bounds[stop]] for name, values in rows.items()}
-
-    def _cells(self, span: range, rows: Rows, series: Rows) -> Cells:
-        team, agents = Lanes.dense(self._team, 1, span), self._agents
+    def _pieces(self, span: range, rows: Rows, series: Rows) -> Iterator[Cells]:
+        """The span's cells, halved until they are few enough."""
+        edges = np.array([span.start, span.stop], rows["turn"].dtype)
+        rows = _sliced(rows, slice(*np.searchsorted(rows["turn"], edges)))
         at = rows["turn"].astype(np.intp) - span.start
         key = (rows["asset"].astype(np.intp) + 1) * len(span) + at if "asset" in rows else at
         keys, cell = distinct(key, self._lanes * len(span))
+        fullest = int(np.bincount(cell).max(initial=1))
+        width = fullest if SPARSE * fullest < self._agents else self._agents
+        if len(keys) * width > MOST_ANSWERS and (half := len(span) // 2):
+            for part in slice(half), slice(half, None):
+                yield from self._pieces(span[part], rows, _sliced(series, part))
+        else:
+            yield self._cells(span, rows, series, keys, cell, width)
+
+    def _cells(self, span: range, rows: Rows, series: Rows, keys: Array, cell: Array, width: int) -> Cells:
+        team, agents = Lanes.dense(self._team, 1, span), self._agents
         lane, place = np.divmod(keys, len(span))
+        lanes, at = Lanes(self._assets, self._lanes, lane, place + span.start, span), place.take(cell)
         valid = (rows["status"] == _OK) & (rows["stance"] != ABSENT)
-        slot, seat = (cell * agents + rows["agent"])[valid], at * agents + rows["agent"]
+        slot, packing = (cell * agents + rows["agent"])[valid], None
+        if width < agents:
+            slot, packing = _packed(slot, lanes, agents, width)
         stated = rows["stance"][valid].astype(np.int8)
-        stance, conviction = stance_grid(slot, stated, (len(keys), agents)), None
+        stance, conviction = stance_grid(slot, stated, (len(keys), width)), None
         if "conviction" in rows:
             conviction = np.full(stance.shape, np.nan)
             stands = stance.take(slot) == stated
@@ -102,50 +101,28 @@ class LogMonitor:
             known = ~np.isnan(rows[name])
             values[cell[known]] = rows[name][known]
 
-        answered, failed = np.zeros((2, len(span), agents), bool)
-        answered.reshape(-1)[seat[valid]], failed.reshape(-1)[seat[rows["status"] == _FAILED]] = True, True
-        lanes = Lanes(self._assets, self._lanes, lane, place + span.start, span)
-        opening = opening_turns(answered, seat[valid], stated, team.carried("begun", bool, (agents,))[0])
-        answers, failures = row_sum(answered), row_sum(failed & ~answered)
+        who, shape, failed = (at[valid], rows["agent"][valid]), (len(span), agents), rows["status"] == _FAILED
+        answers = replies = heads(*who, shape)
+        if failed.any():
+            replies = heads(at[valid | failed], rows["agent"][valid | failed], shape)
+        opening = opening_turns(*who, stated, len(span), team.carried("begun", bool, (agents,))[0])
         opens = None if opening is None else opening[place]
-        return Cells(team, failures, series, lanes, stance, conviction, place, answers, own, opens)
+        return Cells(team, replies - answers, series, lanes, stance, conviction, place, answers, own, opens, packing)
 
 
-def distinct(key: Array, bound: int) -> tuple[Array, Array]:
-    """The distinct keys below a bound, in order, and each key's place among them."""
-    if bound > 8 * len(key):
-        return np.unique(key, return_inverse=True)
-    used = np.zeros(bound, bool)
-    used[key] = True
-    return np.flatnonzero(used), (used.cumsum() - 1).take(key)
+def _sliced(rows: Rows, part: slice) -> Rows:
+    return {name: values[part] for name, values in rows.items()}
 
 
-def stance_grid(slot: Array, stance: Array, shape: tuple[int, int]) -> Array:
-    """Stances laid out by cell and agent. Of two in one place a trade beats a hold, and both sides are no stance."""
-    grid = np.full(shape[0] * shape[1], ABSENT, np.int8)
-    grid[slot] = stance
-    if (grid.take(slot) != stance).any():
-        sells, buys = slot[stance == -1], slot[stance == 1]
-        grid[sells] = -1
-        grid[buys] = np.where(grid[buys] == -1, ABSENT, 1)
-    return grid.reshape(shape)
-
-
-def opening_turns(answered: Array, seat: Array, stance: Array, begun: Array) -> Array | None:
-    """The turns in which most of the agents who trade have just begun, and are investing their cash.
-
-    `answered` is by turn and agent, `seat` is each stance's place in it, and `begun` is brought up to date.
-    """
-    if begun.all():
-        return None
-    newcomers = np.flatnonzero(answered.any(axis=0) & ~begun)
-    begun[newcomers] = True
-    first = np.zeros_like(answered)
-    first[answered[:, newcomers].argmax(axis=0), newcomers] = True
-    buying, acting = np.zeros((2, *answered.shape), bool)
-    buying.reshape(-1)[seat[stance == 1]], acting.reshape(-1)[seat[stance != 0]] = True, True
-    opening: Array = 2 * row_sum(first & buying) > row_sum(acting)
-    return opening
+def _packed(slot: Array, lanes: Lanes, agents: int, width: int) -> tuple[Array, Packing]:
+    """Move each cell's answers to the left of a narrower grid. Gives their new slots."""
+    slots, which = distinct(slot, len(lanes.lane) * agents)
+    cell, agent = np.divmod(slots, agents)
+    count = np.bincount(cell)
+    places = cell * width + np.arange(len(cell)) - (count.cumsum() - count).take(cell)
+    pair = lanes.lane.take(cell) * agents + agent
+    order = stable_order(pair)
+    return places.take(which), Packing(agents, places.take(order), pair.take(order), lanes.turn.take(cell.take(order)))
 
 
 def _turn_rows(cells: Cells, found: Assessment, priced: bool) -> list[Rows]:

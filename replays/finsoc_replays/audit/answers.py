@@ -7,7 +7,7 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import ABSENT
-from finsoc_engine.monitor.log import distinct, opening_turns, stance_grid
+from finsoc_engine.monitor.layout import distinct, opening_turns, stance_grid
 from finsoc_engine.tables import Reply
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
@@ -71,9 +71,9 @@ def load(reader: Reader, run: Run, cell: int) -> Answers:
     step = np.minimum(np.searchsorted(key, _key(rows)), len(key) - 1)
     kept = key[step] == _key(rows)
     if run.manifest.world is None and len(key) and turns["turn"][0] == 1 and not cut:
-        opening = _opening(step, rows, (len(key), len(chosen)))
-        kept &= ~opening[step]
-        if opening.any():
+        opening = opening_turns(step, rows["agent"], rows["stance"], len(key), np.zeros(len(chosen), bool))
+        if opening is not None and opening.any():
+            kept &= ~opening[step]
             listed = ", ".join(map(str, turns["turn"][opening][:5].tolist()))
             left_out.append(f"Left out: turn {listed}, in which agents who had just begun were investing their cash.")
     step, rows = step[kept], {name: values[kept] for name, values in rows.items()}
@@ -129,13 +129,6 @@ def _among(turns: dict[str, Array]) -> str:
 def _order(description: Description) -> str:
     """Only with several assets can the turns chosen hold too many decisions."""
     return "ORDER BY turn DESC" if len(description.assets) > 1 else ""
-
-
-def _opening(step: Array, rows: dict[str, Array], shape: tuple[int, int]) -> Array:
-    answered, seat = np.zeros(shape, bool), step * shape[1] + rows["agent"]
-    answered.reshape(-1)[seat] = True
-    opening = opening_turns(answered, seat, rows["stance"], np.zeros(shape[1], bool))
-    return np.zeros(shape[0], bool) if opening is None else opening
 
 
 def _own_stress(reader: Reader, turns: dict[str, Array], keys: Array, width: int, stress: Array) -> None:

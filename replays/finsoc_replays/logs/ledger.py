@@ -46,8 +46,8 @@ class Ledger:
             series=(_PRICE,),
             charts=(Chart(title="Price", series=("price",)),) if priced else (),
             phases=(_PHASE,),
-            seats=(Seats(role="agent", count=agents, kind="logged", names=self.entries.agents.listed),),
-            assets=self.entries.assets.listed,
+            seats=(Seats(role="agent", count=agents, kind="logged", names=tuple(self.entries.agents.listed)),),
+            assets=tuple(self.entries.assets.listed),
         )
         return (Cell(description=description),)
 
@@ -80,8 +80,7 @@ class Ledger:
             commit.append(("calls", self._calls(rows, who, lean["status"])))
         self.writer.write(commit)
 
-        cells = np.bincount(agent * len(Verdict) + verdict, minlength=self.verdicts.size)
-        self.verdicts += cells.reshape(self.verdicts.shape)
+        np.add.at(self.verdicts.reshape(-1), agent * len(Verdict) + verdict, 1)
         if late := int((turn <= self.scored).sum()):
             self.late += late
             lean = take(lean, np.flatnonzero(turn > self.scored))
@@ -136,7 +135,7 @@ class Ledger:
         self.repeats += int((np.diff(cells) == 0).sum())
         seats = cells // (MOST_ASSETS + 1)
         turn, agent = np.divmod(seats[np.diff(seats, prepend=-1) != 0], MOST_AGENTS)
-        self.agent_turns += np.bincount(agent, minlength=MOST_AGENTS)
+        np.add.at(self.agent_turns, agent, 1)
         self.turn_sizes.update({size: int(n) for size, n in enumerate(np.bincount(np.bincount(turn))) if n})
         priced = np.logical_or.reduceat(rows["price"] > 0, starts) | (turns.get("price", 0) > 0)
         self.priced_turns += int(priced.sum())

@@ -114,7 +114,6 @@ class LiveLog:
         raised = []
         rows = self.ledger.score(through)
         self.ledger.writer.commit()
-        assets = self._entries.assets.listed if rows else ()
         for row in rows:
             if not row["level"]:
                 self.standing.pop((row["kind"], row["asset"]), None)
@@ -127,7 +126,7 @@ class LiveLog:
                 "kind": row["kind"],
                 "level": LEVELS[row["level"]],
                 "peak_turn": row["turn"],
-                "asset": None if row["asset"] is None else assets[row["asset"]],
+                "asset": None if row["asset"] is None else self._entries.assets.listed[row["asset"]],
                 "message": row["message"],
             }
             raised.append(alarm)

@@ -21,14 +21,10 @@ class Names:
         self._what, self._most = what, most
         self._numbers: dict[str, int] = {}
         self._spellings: list[Counter[str]] = []
+        self.listed: list[str] = []  # each in its most common spelling
 
     def __len__(self) -> int:
         return len(self._numbers)
-
-    @property
-    def listed(self) -> tuple[str, ...]:
-        """Each in its most common spelling."""
-        return tuple(max(sorted(counts), key=counts.__getitem__) for counts in self._spellings)
 
     @property
     def merged(self) -> list[list[str]]:
@@ -44,8 +40,12 @@ class Names:
                         raise past_limit(where, self._most, f"{self._what}s", f"Is the {self._what} column right?")
                     self._numbers[key] = len(self)
                     self._spellings.append(Counter())
-                numbers[place] = self._numbers[key]
-                self._spellings[numbers[place]][tidy(texts[place])[:LONGEST_NAME]] += count
+                    self.listed.append("")
+                numbers[place] = number = self._numbers[key]
+                counts = self._spellings[number]
+                counts[spelling := tidy(texts[place])[:LONGEST_NAME]] += count
+                if spelling != (best := self.listed[number]):
+                    self.listed[number] = min(best, spelling, key=lambda one: (-counts[one], one))
         return numbers.take(places)
 
     def sort(self) -> Array:
@@ -53,4 +53,5 @@ class Names:
         old = [self._numbers[key] for key in sorted(self._numbers)]
         self._numbers = {key: number for number, key in enumerate(sorted(self._numbers))}
         self._spellings = [self._spellings[number] for number in old]
+        self.listed = [self.listed[number] for number in old]
         return np.append(np.argsort(old), -1).astype(np.int32)

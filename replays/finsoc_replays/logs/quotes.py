@@ -25,7 +25,7 @@ class Quotes:
             digest.update(name.encode() + time.tobytes() + price.tobytes())
         return digest.hexdigest()
 
-    def fill(self, rows: Rows, turns: Rows, ended: Array, assets: tuple[str, ...]) -> None:
+    def fill(self, rows: Rows, turns: Rows, ended: Array, assets: list[str]) -> None:
         """Give turns the market's price and rows their asset's. A lone series stands for the market."""
         market = next(iter(self._series)) if len(self._series) == 1 else ""
         if market in self._series:

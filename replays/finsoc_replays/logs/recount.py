@@ -28,7 +28,8 @@ class Recount:
         if not len(pairs) or len(self._step) >= MOST_FOLLOWED:
             return
         if self._pair is None:
-            self._pair = int(np.bincount(pairs[:MOST_FOLLOWED] - pairs.min()).argmax() + pairs.min())
+            seen, counts = np.unique(pairs[:MOST_FOLLOWED], return_counts=True)
+            self._pair = int(seen[counts.argmax()])
         if not (own := pairs == self._pair).any():
             return
         self._time, self._step = np.append(self._time, time[own]), np.append(self._step, step[own])

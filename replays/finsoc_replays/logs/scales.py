@@ -16,7 +16,7 @@ class ConfidenceScales:
     """One scale for each agent: out of 1, 10 or 100, wherever most of its values lie."""
 
     def __init__(self, declared: float | None) -> None:
-        self._declared = declared
+        self._declared, self._agents = declared, 0
         self._counts = np.zeros((MOST_AGENTS, len(TOPS)), np.int64)
         self._fractions = np.zeros(MOST_AGENTS, bool)  # whether it writes values such as 7.5
         self._bare = np.zeros(MOST_AGENTS, bool)
@@ -24,6 +24,7 @@ class ConfidenceScales:
         self.misfits: Counter[str] = Counter()
 
     def learn(self, agent: Array, values: Array, shares: Bools) -> None:
+        self._agents = max(self._agents, int(agent.max(initial=-1)) + 1)
         self._with_own_scale |= bool(shares.any())
         bare = ~shares & ~np.isnan(values)
         if not bare.all():
@@ -32,7 +33,7 @@ class ConfidenceScales:
         self._highest = values.max(initial=self._highest)
         telling = (values > 0) & (values != 1) & (values <= TOPS[-1])
         cells = agent * len(TOPS) + (values > TOPS[0]) + (values > TOPS[1])
-        self._counts += np.bincount(cells.compress(telling), minlength=self._counts.size).reshape(-1, len(TOPS))
+        np.add.at(self._counts.reshape(-1), cells.compress(telling), 1)
         self._fractions[agent[(values > 1) & (values != np.floor(values))]] = True
 
     def renumber(self, new: Array) -> None:
@@ -41,8 +42,9 @@ class ConfidenceScales:
 
     def _tops(self) -> Array:
         if self._declared:
-            return np.full(MOST_AGENTS, self._declared)
-        counts = np.where(self._counts.any(axis=1, keepdims=True), self._counts, self._counts.sum(axis=0))
+            return np.full(self._agents, self._declared)
+        own = self._counts[: self._agents]
+        counts = np.where(own.any(axis=1, keepdims=True), own, own.sum(axis=0))
         return np.where(counts.any(axis=1), TOPS[::-1][counts[:, ::-1].argmax(axis=1)], 1.0)
 
     def convictions(self, agent: Array, values: Array, shares: Bools) -> Array:
@@ -62,7 +64,7 @@ class ConfidenceScales:
     def name_misfit(self, text: str, count: int) -> None:
         self.misfits[text if text in self.misfits or len(self.misfits) < 100 else "others"] += count
 
-    def explained(self, agents: tuple[str, ...]) -> str:
+    def explained(self, agents: list[str]) -> str:
         by_top: dict[float, list[str]] = {}
         for name, top, bare in zip(agents, self._tops().tolist(), self._bare, strict=False):
             if bare:

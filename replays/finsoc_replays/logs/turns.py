@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.monitor.layout import stable_order
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ROWS_IN_TURN, past_limit
 from finsoc_replays.files.times import SECOND, spoken
 
@@ -181,9 +182,8 @@ def _fullness(starts: Array, size: int) -> int:
 
 def _repeats(time: Array, pairs: Array) -> tuple[Array, Array]:
     """Each answer that its agent later repeats for the same asset, and the place of that repeat."""
-    low = pairs.min()
-    order = np.argsort((pairs - low).astype(np.min_scalar_type(pairs.max() - low)), kind="stable")
-    again = (np.diff(pairs[order]) == 0) & (np.diff(time[order]) > 0)
+    order = stable_order(pairs)
+    again = (np.diff(pairs.take(order)) == 0) & (np.diff(time.take(order)) > 0)
     return order[:-1][again], order[1:][again]
 
 
