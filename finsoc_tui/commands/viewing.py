@@ -62,11 +62,10 @@ def replay(
     """Replay a stored episode. Without a terminal, print a plain account of it."""
     from finsoc_replays import Store
     from finsoc_replays.replay.account import read_account
-    from finsoc_replays.replay.episode import require_episode
     from finsoc_tui.output import has_terminal, jsonable, show
 
     found = Store(store).find(run)
-    require_episode(found, episode)
+    found.require_episode(episode)
     if has_terminal() and not (headless or as_json):
         from finsoc_tui.app import show_run
 
@@ -92,13 +91,12 @@ def compare(
     from finsoc_replays import Store
     from finsoc_replays.figures import check_figure_path
     from finsoc_replays.replay import comparison
-    from finsoc_replays.replay.episode import require_episode
     from finsoc_tui.output import has_terminal, show
 
     first, second = Store(store).find(a), Store(store).find(b)
     other = episode if other_episode is None else other_episode
-    require_episode(first, episode)
-    require_episode(second, other)
+    first.require_episode(episode)
+    second.require_episode(other)
     check_figure_path(figure)
     if has_terminal() and not (headless or as_json or figure):
         from finsoc_tui.app import show_comparison

@@ -56,7 +56,8 @@ def _exhibit(exhibit: Exhibit, width: int, palette: Palette) -> Iterator[Line]:
 
 
 def _plot(plot: Plot, width: int, palette: Palette) -> Iterator[Line]:
-    yield from _label(plot.y_label, width, ink(palette.faint))
+    if plot.y_label.lower() != plot.title.lower():
+        yield from _label(plot.y_label, width, ink(palette.faint))
     yield from chart_lines(plot, width, PLOT_HEIGHT, palette)
     yield from _label((" " * GUTTER + plot.x_label.center(width - GUTTER)).rstrip(), width, ink(palette.faint))
     several = len(plot.curves) > 1

@@ -31,6 +31,8 @@ async def test_calls_in_flight_show_and_quitting_asks_and_keeps_what_was_paid(st
 
         async with using(store, HomeScreen(), then=["‖ interrupted", "R resume"]) as user:
             await user.press("R", then="Survived after 2 rounds")
+            await user.until(lambda: not user.app.running.unfinished())
+            await user.press("escape", then="✓ survived")
     assert job.run.reloaded().status() == "complete"
 
 

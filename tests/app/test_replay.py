@@ -189,7 +189,7 @@ async def test_the_account_names_an_earlier_watch_and_leads_to_the_threshold(sto
         await user.press("t", then="chance of success")
 
 
-@pytest.mark.parametrize("fault", ["is damaged", "is a link", "is not a file"])
+@pytest.mark.parametrize("fault", ["is damaged", "is a link", "a special file"])
 async def test_unreadable_bookmarks_are_left_alone_and_search_still_works(store, bank, tmp_path, fault):
     file, elsewhere = bank.folder / "bookmarks.json", tmp_path / "notes.json"
     elsewhere.write_text("[]")

@@ -11,8 +11,7 @@ from textual.widgets import Input
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.models.purse import dollars
 from finsoc_replays import Run
-from finsoc_replays.pages import Exhibit, Note, Page
-from finsoc_replays.replay.account import counted
+from finsoc_replays.pages import Exhibit, Note, Page, counted
 from finsoc_replays.replay.shelf import ORDERS, glance
 from finsoc_tui.app.screens.demo import Curtain
 from finsoc_tui.app.screens.run_keys import RunKeys

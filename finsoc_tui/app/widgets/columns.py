@@ -92,11 +92,15 @@ def cell_label(run: Run, episode: int) -> str:
 def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
     about = run.manifest.cells[0].description
 
+    def measured(row: Row, measure: Measure) -> str:
+        value = row.get(measure.name)
+        return "none" if value is None and row["status"] == "complete" else number(value, measure.unit)
+
     def outcome(measure: Measure, keep: int) -> Column[Row]:
         return Column(
             measure.label,
             max(7, len(measure.label)),
-            lambda row, _: [span(number(row.get(measure.name), measure.unit))],
+            lambda row, _: [span(measured(row, measure))],
             right=True,
             keep=keep,
         )

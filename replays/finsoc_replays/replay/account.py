@@ -11,7 +11,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
+from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, counted, number
 from finsoc_replays.replay.episode import Episode, Happening
 from finsoc_replays.store import Reader, Run
 
@@ -62,10 +62,6 @@ class Account:
 def account(episode: Episode) -> Account:
     turning_turn, turned = _turning(episode) if episode.turns else (None, "Nothing has been recorded yet.")
     return Account(_happened(episode), turned, turning_turn, _warned(episode), _beats(episode))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def when(word: str, turn: int) -> str:

@@ -5,8 +5,10 @@ from pydantic import TypeAdapter, ValidationError
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.store import Run
+from finsoc_replays.store.files import read_file, replace_file
 
 FILE_NAME = "bookmarks.json"
+LARGEST_FILE = 20_000_000
 
 
 class Bookmark(Frozen):
@@ -19,13 +21,9 @@ class Bookmark(Frozen):
 def bookmarks(run: Run) -> list[Bookmark]:
     file = run.folder / FILE_NAME
     try:
-        if file.is_symlink():  # a run from someone else must not lead out of its folder
-            raise FinsocError(f"{file} is a link, which is not followed. Put the file itself there, or remove it.")
-        if not file.exists():
-            return []
-        if not file.is_file():
-            raise FinsocError(f"{file} is not a file. Remove it.")
-        return TypeAdapter(list[Bookmark]).validate_json(file.read_bytes())
+        return TypeAdapter(list[Bookmark]).validate_json(read_file(file, LARGEST_FILE))
+    except FileNotFoundError:
+        return []
     except OSError as error:
         raise FinsocError(f"Cannot read {file}: {error.strerror}.") from None
     except ValidationError as error:
@@ -36,11 +34,8 @@ def set_bookmark(run: Run, mark: Bookmark) -> list[Bookmark]:
     """A turn holds one bookmark, and an empty note removes it."""
     kept = [one for one in bookmarks(run) if (one.episode, one.turn) != (mark.episode, mark.turn)]
     kept = sorted([*kept, mark] if mark.note else kept, key=lambda one: (one.episode, one.turn))
-    draft = run.folder / f"{FILE_NAME}.tmp"
     try:
-        draft.unlink(missing_ok=True)
-        draft.write_bytes(TypeAdapter(list[Bookmark]).dump_json(kept, indent=1))
-        draft.replace(run.folder / FILE_NAME)
+        replace_file(run.folder / FILE_NAME, TypeAdapter(list[Bookmark]).dump_json(kept, indent=1))
     except OSError as error:
         raise FinsocError(f"Cannot save the bookmark in {run.folder}: {error.strerror}.") from None
     return kept

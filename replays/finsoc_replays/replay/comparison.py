@@ -9,9 +9,9 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Measure
 from finsoc_replays.lineage import Lineage
-from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
-from finsoc_replays.replay.account import counted, when
-from finsoc_replays.replay.episode import Episode, require_episode
+from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, counted, number
+from finsoc_replays.replay.account import when
+from finsoc_replays.replay.episode import Episode
 from finsoc_replays.statistics import student, wilson
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
@@ -62,8 +62,8 @@ class Comparison:
 
 def compare(a: Run, b: Run, episode_a: int = 0, episode_b: int = 0) -> tuple[Comparison, Page]:
     """Outcomes are over the cells that the two episodes belong to, or of the episodes alone if that is all there is."""
-    require_episode(a, episode_a)
-    require_episode(b, episode_b)
+    a.require_episode(episode_a)
+    b.require_episode(episode_b)
     with Reader([a]) as first, Reader([b]) as second:
         one, other = Episode(a, first, episode_a), Episode(b, second, episode_b)
         cells = [(run.id, at % len(run.manifest.cells)) for run, at in ((a, episode_a), (b, episode_b))]
@@ -223,14 +223,9 @@ def _page(found: Comparison, a: Episode, b: Episode) -> Page:
     exhibits += [Note(setup_sentence(found)), Note(found.parting), Note(outcome_sentence(found), "strong")]
     if invalid := found.a.invalid_episodes + found.b.invalid_episodes:
         exhibits.append(Note(f"Invalid episodes, left out of the outcomes: {invalid:,}.", "caution"))
-    if found.outcomes:
-        several = max(found.a.valid_episodes, found.b.valid_episodes) > 1
-        rows = [
-            (one.label, number(one.a, one.unit), number(one.b, one.unit), str(one))
-            if several or one.name != "success"
-            else (one.label, "yes" if one.a else "no", "yes" if one.b else "no", "")
-            for one in found.outcomes
-        ]
+    several = max(found.a.valid_episodes, found.b.valid_episodes) > 1  # otherwise the verdicts say it
+    if outcomes := [one for one in found.outcomes if several or one.name != "success"]:
+        rows = [(one.label, number(one.a, one.unit), number(one.b, one.unit), str(one)) for one in outcomes]
         if any(one.low is not None for one in found.outcomes):
             how = (
                 "The episodes share their draws, and are compared in pairs."

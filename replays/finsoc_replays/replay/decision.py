@@ -4,8 +4,8 @@ from typing import Any
 
 from finsoc_engine.models.purse import dollars
 from finsoc_engine.tables import Reply
-from finsoc_replays.pages import Exhibit, Note, Page, Table, number
-from finsoc_replays.replay.account import counted, when
+from finsoc_replays.pages import Exhibit, Note, Page, Table, counted, number
+from finsoc_replays.replay.account import when
 from finsoc_replays.replay.episode import Episode
 from finsoc_replays.store import Reader
 

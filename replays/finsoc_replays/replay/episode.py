@@ -8,7 +8,6 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Chart, Description, EventKind, Measure, Standing
-from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.tables import Reply
 from finsoc_replays.replay.raisings import Raisings, raising_rows
@@ -218,8 +217,3 @@ def verdict(description: Description, valid: bool | None, success: bool | None) 
 def _around(middle: int, whole: range, size: int) -> range:
     start = max(whole.start, min(middle - size // 2, whole.stop - size))
     return range(start, min(start + size, whole.stop))
-
-
-def require_episode(run: Run, number: int) -> None:
-    if not 0 <= number < run.manifest.episodes:
-        raise InputError(f"Run {run.id} has no episode {number}: they go from 0 to {run.manifest.episodes - 1}.")

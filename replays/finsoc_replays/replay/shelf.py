@@ -1,5 +1,6 @@
 """The runs of a store, kept up to date cheaply, filtered and sorted."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ from finsoc_replays.store.manifest import DamagedRunError
 from finsoc_replays.summary import summarise, summary_page
 
 Shelved = tuple[Run, Listed]
+SETTLE_SECONDS = 3  # a new run's folder comes a moment before its manifest
 
 
 def _success(run: Run) -> float:
@@ -37,37 +39,45 @@ def glance(run: Run) -> Page:
     return summary_page(run, summarise(run)) if run.manifest.episodes > 1 else read_account(run, 0)[1]
 
 
+def _again(shelved: Shelved) -> Shelved:
+    run, entry = shelved
+    if entry.status != "complete":
+        with suppress(DamagedRunError):
+            return (run := run.reloaded()), listed(run)
+    return shelved
+
+
 class Shelf:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._changed: object = None
+        self._settled: float | None = None  # when the store's folder last changed, if that is long enough ago
         self.entries: list[Shelved] = []
 
     def refresh(self) -> bool:
-        """Read every manifest if a run came or went, and otherwise only the unfinished. Says if anything changed."""
-        before, changed = self.entries, 0
+        """List the store if a run came or went, and otherwise look only at the unfinished. Says if anything changed."""
+        before, changed = self.entries, 0.0
         with suppress(OSError):
-            changed = self._store.path.stat().st_mtime_ns
-        if changed != self._changed:
-            self._changed, self.entries = changed, [(run, listed(run)) for run in self._store.runs()]
+            changed = self._store.path.stat().st_mtime
+        if changed == self._settled:
+            self.entries = [_again(one) for one in before]
         else:
-            self.entries = [self._again(one) for one in before]
-        return [one for _, one in before] != [one for _, one in self.entries]
-
-    def _again(self, shelved: Shelved) -> Shelved:
-        run, entry = shelved
-        if entry.status == "running" or (entry.status == "interrupted" and run.has_writer()):
-            with suppress(DamagedRunError):
-                return (run := run.reloaded()), listed(run)
-        return shelved
+            settled = changed if abs(time.time() - changed) > SETTLE_SECONDS else None
+            known = {one[1].run: one for one in before}
+            self.entries = [
+                _again(held) if (held := known.get(run.id)) and held[0] is run else (run, listed(run))
+                for run in self._store.runs()
+            ]
+            self._settled = settled
+        return before != self.entries
 
     def matching(self, words: str = "", order: str = "newest") -> list[Shelved]:
         """The runs in whose line every word appears."""
 
-        def fits(one: Listed) -> bool:
-            line = (
-                f"{one.run} {one.scenario} {one.world} {one.kind} {one.status} {one.agents} {one.outcome} {one.level}"
-            )
-            return all(word in line.lower() for word in words.lower().split())
+        wanted = words.lower().split()
 
-        return sorted((one for one in self.entries if fits(one[1])), key=ORDERS[order])
+        def fits(one: Listed) -> bool:
+            line = f"{one.run} {one.scenario} {one.world or ''} {one.kind} {one.status} {one.agents} {one.outcome}"
+            line = f"{line} {one.level or ''}".lower()
+            return all(word in line for word in wanted)
+
+        return sorted((one for one in self.entries if not wanted or fits(one[1])), key=ORDERS[order])
