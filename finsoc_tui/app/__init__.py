@@ -2,17 +2,21 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 # Read when Textual is imported. At its usual 60, every key waits a sixtieth of a second for its frame.
 os.environ.setdefault("TEXTUAL_FPS", "250")
 
-from finsoc_replays import Job, Run, Store
+from finsoc_replays import Run, Store
 from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.screens.compare import CompareScreen, Place
 from finsoc_tui.app.screens.demo import Curtain
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.wall import screen_for
+
+if TYPE_CHECKING:
+    from finsoc_replays import Job
 
 
 def _run(app: FinsocApp) -> None:
@@ -34,7 +38,7 @@ def show_run(run: Run, episode: int | None = None, live: bool = False) -> None:
     _run(FinsocApp(_store_of(run), first))
 
 
-def watch_job(job: Job) -> None:
+def watch_job(job: "Job") -> None:
     """Play a job while showing it. Quitting early stops it; its error, if any, is raised here."""
     app = FinsocApp(_store_of(job.run), screen_for(job.run, paced=True))
     playing = app.running.start(job)

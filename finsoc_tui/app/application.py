@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rich.traceback import Traceback
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
@@ -88,6 +87,8 @@ class FinsocApp(App[None]):
 
     def _fatal_error(self) -> None:
         # Textual's own report prints every local variable, and one of them could hold a key.
+        from rich.traceback import Traceback
+
         self.panic(Traceback(width=None))
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:

@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING
 
-from finsoc_replays import Job, Run
+from finsoc_replays import Run
+
+if TYPE_CHECKING:
+    from finsoc_replays import Job
 
 
 class Running:
@@ -11,7 +15,7 @@ class Running:
         self._ended = ended
         self._jobs: dict[str, tuple[Job, Future[Run]]] = {}
 
-    def start(self, job: Job) -> Future[Run]:
+    def start(self, job: "Job") -> Future[Run]:
         thread = ThreadPoolExecutor(1, "finsoc-job")
         playing = thread.submit(job.play)
         thread.shutdown(wait=False)
@@ -19,7 +23,7 @@ class Running:
         playing.add_done_callback(lambda done: self._ended(job.run.id, done.exception()))
         return playing
 
-    def job(self, run: str) -> Job | None:
+    def job(self, run: str) -> "Job | None":
         return self._jobs[run][0] if run in self.unfinished() else None
 
     def unfinished(self) -> list[str]:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from finsoc_replays.jobs import Job
-from finsoc_replays.scenarios import Catalogue
 from finsoc_replays.store import Run, Store
 
 
@@ -30,7 +28,6 @@ ACTS = (
         125,
         "A bank run",
         "The bank is sound, but each withdrawal frightens the depositors who remain.",
-        1.0,
     ),
     Act(
         ("bank-rescue",),
@@ -49,5 +46,7 @@ ACTS = (
 
 
 def play_act(act: Act, store: Store) -> list[Run]:
+    from finsoc_replays import Catalogue, Job  # so that the first caption is up before the engine loads
+
     catalogue = Catalogue(built_in_only=True)
     return [Job(catalogue.get(name, {"episodes": 1, "seed": act.seed}), store).play() for name in act.scenarios]

@@ -129,7 +129,8 @@ async def test_every_world_is_drawn_from_its_description(store, world):
         for panel in user.screen.board.panels:
             user.screen.board.maximise(panel)
             await user.until(lambda panel=panel: panel.size.width == 80)
-            assert panel.title[:20] in panel.text and "nan" not in panel.text.lower().split()
+            await user.sees(panel.title[:20])
+            assert "nan" not in user.text.lower().split()
 
 
 async def test_help_palette_themes_and_blocks(store, bank):

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
@@ -72,7 +73,7 @@ class Form(View, Generic[T]):
         super().__init__()
         self.fields: dict[str, Input | Select[str]] = {}
         self.verdict = Static(id="verdict")
-        self.page = Page("")
+        self._seen: dict[str, str] | None = None  # the values that were last checked
 
     def add_text(self, name: str, hint: str, value: str = "") -> None:
         self.fields[name] = Input(value, hint, compact=True)
@@ -106,24 +107,27 @@ class Form(View, Generic[T]):
         self.action_submit()
 
     def _say(self, exhibits: list[Exhibit]) -> None:
-        self.page = Page("", exhibits)
-        self.verdict.update(drawn(self.page, self.palette))
+        self.verdict.update(drawn(Page("", exhibits), self.palette))
 
     def failed(self, error: FinsocError) -> None:
         self._say([Note(f"✕ {error}", "caution")])
 
-    async def _check(self, wait: float = 0) -> T:
-        await asyncio.sleep(wait)
-        values = {name: str(field.value).strip() for name, field in self.fields.items()}
-        result, exhibits = await asyncio.to_thread(self.checked, values)
+    def _values(self) -> dict[str, str]:
+        return {name: str(field.value).strip() for name, field in self.fields.items()}
+
+    async def _check(self) -> T:
+        result, exhibits = await asyncio.to_thread(self.checked, self._values())
         self._say(exhibits)
         return result
 
     def changed(self) -> None:
-        async def check() -> None:
-            await self._check(TYPING_SECONDS)
+        async def check(wait: float) -> None:
+            await asyncio.sleep(wait)
+            await self._check()
 
-        self.spawn(check, "check")
+        if (values := self._values()) != self._seen:
+            self.spawn(partial(check, TYPING_SECONDS if self._seen else 0), "check")
+            self._seen = values
 
     def action_submit(self) -> None:
         async def submit() -> None:

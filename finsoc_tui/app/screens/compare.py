@@ -9,8 +9,8 @@ from textual.geometry import Size
 
 from finsoc_replays import Run
 from finsoc_replays.pages import Page
-from finsoc_replays.replay.comparison import Comparison, compare, outcome_sentence, setup_sentence
-from finsoc_replays.replay.episode import deciders
+from finsoc_replays.replay.comparison import Comparison, compare_read, outcome_sentence, setup_sentence
+from finsoc_replays.replay.episode import Episode, deciders
 from finsoc_replays.replay.shelf import Shelved
 from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.board import Board, Places, across, stacked
@@ -95,12 +95,12 @@ class CompareScreen(Player):
         return ["Compare", self.about.title, f"{' and '.join(players)} agents"]
 
     def loaded(self, tape: Tape) -> None:
-        if all(one.reading for one in self.tapes):
-            self.spawn(self._compare, "compare")
+        if len(cursors := self.cursors()) == 2:
+            self.spawn(partial(self._compare, *(one.episode for one in cursors)), "compare")
 
-    async def _compare(self) -> None:
-        a, b = self.tapes
-        self.found = await asyncio.to_thread(compare, a.run, b.run, a.number, b.number)
+    async def _compare(self, a: Episode, b: Episode) -> None:
+        first, second = (tape.source.sql_now for tape in self.tapes)
+        self.found = await asyncio.to_thread(compare_read, a, b, first, second)
         self.parting = self.found[0].parting_turn
         self.moved()
 

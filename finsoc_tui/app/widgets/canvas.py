@@ -48,10 +48,6 @@ class Canvas(Widget):
                 self._strips = [strip.apply_filter(line_filter, self.background_colors[1]) for strip in self._strips]
         return [strip.crop(*crop.column_span) for strip in self._strips[crop.y : crop.bottom]]
 
-    @property
-    def text(self) -> str:
-        return "\n".join(strip.text for strip in self.render_lines(self.size.region))
-
 
 class Sketch(Canvas):
     """A canvas whose screen does the drawing."""

@@ -1,20 +1,23 @@
 """Two runs or episodes: what differs in their set-up, where they part, and how their outcomes differ."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import hypot, sqrt
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Measure
-from finsoc_replays.lineage import Lineage
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, counted, number
 from finsoc_replays.replay.account import when
 from finsoc_replays.replay.episode import Episode
 from finsoc_replays.statistics import student, wilson
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
+
+Query = Callable[[str], pa.Table]  # on one side's run
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,19 @@ class Comparison:
 
 
 def compare(a: Run, b: Run, episode_a: int = 0, episode_b: int = 0) -> tuple[Comparison, Page]:
-    """Outcomes are over the cells that the two episodes belong to, or of the episodes alone if that is all there is."""
     a.require_episode(episode_a)
     b.require_episode(episode_b)
     with Reader([a]) as first, Reader([b]) as second:
-        one, other = Episode(a, first, episode_a), Episode(b, second, episode_b)
-        cells = [(run.id, at % len(run.manifest.cells)) for run, at in ((a, episode_a), (b, episode_b))]
-        whole = cells[0] != cells[1] and all(run.manifest.episodes > len(run.manifest.cells) for run in (a, b))
-        endings = _endings(one, first, whole), _endings(other, second, whole)
-        turn, parting = _parting(one, other, first, second)
+        return compare_read(Episode(a, first, episode_a), Episode(b, second, episode_b), first.sql, second.sql)
+
+
+def compare_read(one: Episode, other: Episode, first: Query, second: Query) -> tuple[Comparison, Page]:
+    """Outcomes are over the cells that the two episodes belong to, or of the episodes alone if that is all there is."""
+    a, b = one.run, other.run
+    cells = [(each.run.id, each.number % len(each.run.manifest.cells)) for each in (one, other)]
+    whole = cells[0] != cells[1] and all(run.manifest.episodes > len(run.manifest.cells) for run in (a, b))
+    endings = _endings(one, first, whole), _endings(other, second, whole)
+    turn, parting = _parting(one, other, first, second)
     setups = _setup(one), _setup(other)
     setup = {key: (setups[0].get(key), setups[1].get(key)) for key in setups[0] | setups[1]}
     setup = {key: pair for key, pair in setup.items() if pair[0] != pair[1]}
@@ -87,11 +94,11 @@ def compare(a: Run, b: Run, episode_a: int = 0, episode_b: int = 0) -> tuple[Com
     return found, _page(found, one, other)
 
 
-def _endings(episode: Episode, reader: Reader, whole: bool) -> Rows:
+def _endings(episode: Episode, query: Query, whole: bool) -> Rows:
     cells = len(episode.run.manifest.cells)
     where = f"episode % {cells} = {episode.number % cells}" if whole else f"episode = {episode.number}"
     return to_numpy(
-        reader.sql(f"""
+        query(f"""
             SELECT episode // {cells} AS draw, COLUMNS(* EXCLUDE (run, episode))::DOUBLE
             FROM raw_episodes WHERE {where} ORDER BY episode
         """)
@@ -110,15 +117,17 @@ def _setup(episode: Episode) -> dict[str, Any]:
         for place, group in enumerate(scenario.agents)
         for name, value in group.model_dump(mode="json", exclude_defaults=True).items()
     }
-    if lineage := Lineage.of(episode.run):
-        changes = lineage.branch_of(episode.number).changes
+    if manifest.kind == "fork":
+        from finsoc_replays.lineage import Lineage  # it loads the engine, which no other replay needs
+
+        changes = lineage.branch_of(episode.number).changes if (lineage := Lineage.of(episode.run)) else ()
         keys["fork"] = ", then ".join(f"{one} from {episode.description.turn_word} {one.at}" for one in changes)
     return plain | keys | params | groups
 
 
-def _answers(episode: Episode, reader: Reader, turns: int) -> Array:
+def _answers(episode: Episode, query: Query, turns: int) -> Array:
     """For each of the first turns, a digest of what was decided, whatever the reasons given."""
-    rows = reader.sql(f"""
+    rows = query(f"""
         SELECT turn, bit_xor(hash(agent, asset, action, stance, probability)) AS digest
         FROM raw_decisions WHERE {episode.answers} AND turn <= {turns} GROUP BY turn
     """)
@@ -127,7 +136,7 @@ def _answers(episode: Episode, reader: Reader, turns: int) -> Array:
     return digests
 
 
-def _parting(a: Episode, b: Episode, reader_a: Reader, reader_b: Reader) -> tuple[int | None, str]:
+def _parting(a: Episode, b: Episode, query_a: Query, query_b: Query) -> tuple[int | None, str]:
     word, common = a.description.turn_word, min(a.turns, b.turns)
     found: list[tuple[int, str]] = []
     for measure in a.description.series:
@@ -138,7 +147,7 @@ def _parting(a: Episode, b: Episode, reader_a: Reader, reader_b: Reader) -> tupl
                 shown = "differs slightly" if values[0] == values[1] else f"is {values[0]} against {values[1]}"
                 found.append((at + 1, f"{measure.label} {shown}"))
     until = min((turn for turn, _ in found), default=common)
-    for at in np.flatnonzero(_answers(a, reader_a, until) != _answers(b, reader_b, until))[:1].tolist():
+    for at in np.flatnonzero(_answers(a, query_a, until) != _answers(b, query_b, until))[:1].tolist():
         found.append((at + 1, "the agents answer differently"))
     if found:
         turn, how = min(found, key=lambda one: (one[0], one[1].endswith("slightly")))
