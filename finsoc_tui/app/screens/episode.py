@@ -7,6 +7,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
+from finsoc_replays.abandoning import waiting
 from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.pages import Page
 from finsoc_replays.replay.account import account_page
@@ -96,7 +97,8 @@ class EpisodeScreen(Player, RunKeys):
 
     async def _find_no_return(self) -> None:
         await asyncio.sleep(SETTLE_SECONDS)
-        self.tape.no_return = await asyncio.to_thread(no_return, self.tape.run, self.tape.number)
+        with waiting():
+            self.tape.no_return = await asyncio.to_thread(no_return, self.tape.run, self.tape.number)
         self.moved()
 
     async def _read_unjudged(self) -> None:

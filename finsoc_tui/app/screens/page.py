@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from finsoc_engine.errors import FinsocError
+from finsoc_replays.abandoning import waiting
 from finsoc_replays.pages import Note, Page
 from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.widgets.listing import MOVE_KEYS
@@ -18,7 +19,7 @@ Pages = Callable[[], Page | Iterable[Page]]
 
 
 class PageScreen(View):
-    """`make` gives a page, or ever fuller ones. Leaving the screen stops it at the next."""
+    """`make` gives a page, or ever fuller ones. Leaving the screen abandons it."""
 
     DEFAULT_CSS = "PageScreen Sheet { margin-top: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -48,10 +49,11 @@ class PageScreen(View):
 
     async def _fill(self) -> None:
         try:
-            made = await asyncio.to_thread(self._make)
-            pages = iter([made] if isinstance(made, Page) else made)
-            while page := await asyncio.to_thread(next, pages, None):
-                self.sheet.show(page)
+            with waiting():
+                made = await asyncio.to_thread(self._make)
+                pages = iter([made] if isinstance(made, Page) else made)
+                while page := await asyncio.to_thread(next, pages, None):
+                    self.sheet.show(page)
         finally:
             self.working = False
             self.heading.redraw()
