@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.errors import unknown
@@ -34,39 +35,34 @@ class RankedAsset:
     decisions: int
 
 
-def rank_of(level: str) -> int:
-    if level.lower() not in LEVELS[1:]:
-        raise unknown("level", level, LEVELS[1:])
-    return LEVELS.index(level.lower())
-
-
 def alarm_batches(run: Run) -> Iterator[pa.RecordBatch]:
     with Reader([run]) as reader:
         yield from reader.stream(_QUERY)
 
 
-def alarms_of(run: Run) -> list[dict[str, Any]]:
-    return [alarm for batch in alarm_batches(run) for alarm in batch.to_pylist()]
-
-
-def count_alarms(run: Run, level: str = "watch") -> int:
+def count_alarms(run: Run, level: str) -> int:
     """How many reached at least this level."""
-    alarms = f"SELECT DISTINCT episode, kind, asset, onset FROM raw_alarms WHERE level >= {rank_of(level)}"
+    if level.lower() not in LEVELS[1:]:
+        raise unknown("level", level, LEVELS[1:])
+    rank = LEVELS.index(level.lower())
+    alarms = f"SELECT DISTINCT episode, kind, asset, onset FROM raw_alarms WHERE level >= {rank}"
     with Reader([run]) as reader:
         return int(reader.sql(f"SELECT count(*) AS n FROM ({alarms})").to_pylist()[0]["n"])
 
 
 def follow_alarms(run: Run) -> Iterator[dict[str, Any]]:
     """Each alarm when it starts and when it rises, until the run's writer is gone."""
-    seen = set()
+    seen = np.empty(0, np.uint64)
+    query = f"SELECT *, hash(episode, turn, kind, asset, level) AS key {_QUERY}"
     with Reader([run]) as reader:
         writing = True
         while writing:
             writing = run.has_writer()
-            for alarm in reader.sql(_QUERY).to_pylist() if reader.refresh() else ():
-                if (key := tuple(alarm[name] for name in ("episode", "turn", "kind", "asset", "level"))) not in seen:
-                    seen.add(key)
-                    yield alarm
+            if reader.refresh():
+                alarms = reader.sql(query)
+                new = alarms.filter(pa.array(~np.isin(alarms["key"].to_numpy(), seen)))
+                seen = np.append(seen, new["key"].to_numpy())
+                yield from new.drop_columns("key").to_pylist()
             time.sleep(POLL_SECONDS * writing)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from finsoc_engine.monitor import LogMonitor
-from finsoc_replays.alarms import alarms_of, not_judged, ranked_assets
+from finsoc_replays.alarms import follow_alarms, not_judged, ranked_assets
 from finsoc_replays.audit import answers, audit_run
 from finsoc_replays.gate import veto
 from finsoc_replays.logs.importing import import_log
@@ -123,7 +123,7 @@ def test_the_most_alarming_asset_comes_first(store):
 
 def test_agreement_under_stress_that_raises_nothing_is_still_told(store):
     run = converging(store, confidence=lambda turn, asset, agent: (0.3, 0.5, 0.8, 1)[agent])
-    assert "convergence" not in {alarm["kind"] for alarm in alarms_of(run)}
+    assert "convergence" not in {alarm["kind"] for alarm in follow_alarms(run)}
     assert any(note.startswith("In 20 stressed turns the agents were unanimous") for note in not_judged(run))
 
 
@@ -159,7 +159,7 @@ def test_the_real_logs_herd_and_shifted_copies_do_not(store, shared_data, name, 
     run = store.find(import_log(shared_data / name, store).run)
     agreement = audit_run(run).agreement
     assert (agreement.observed, agreement.shifted.share) == pytest.approx((observed, shifted), abs=0.015)
-    assert {(alarm["kind"], alarm["level"]) for alarm in alarms_of(run)} == {("herding", "warning")}
+    assert {(alarm["kind"], alarm["level"]) for alarm in follow_alarms(run)} == {("herding", "warning")}
 
     with Reader([run]) as reader:
         columns = "turn, agent, status, coalesce(stance, 2) AS stance, coalesce(asset, -1) AS asset"

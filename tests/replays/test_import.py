@@ -13,7 +13,7 @@ import pyarrow.parquet
 import pytest
 
 from finsoc_replays.files import tables
-from finsoc_replays.logs import staging
+from finsoc_replays.logs import scales, staging
 from finsoc_replays.logs.actions import ActionReader, Verdict
 from finsoc_replays.logs.importing import import_log
 from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, parquet, stored, team_rows
@@ -178,6 +178,13 @@ def test_a_stress_column_on_any_scale(calm, tense, options, imported, store):
         **options,
     )
     assert store.sql("SELECT turn FROM turns WHERE stress >= 2 ORDER BY turn")["turn"].to_pylist() == [*range(31, 39)]
+
+
+def test_the_usual_stress_of_a_long_log_is_that_of_all_its_rows(imported, monkeypatch):
+    monkeypatch.setattr(tables, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(scales, "STRESS_SAMPLE", 100)
+    rows = [{"turn": turn, "agent": "a", "action": "buy", "stress": 15 if turn < 800 else 60} for turn in range(1000)]
+    assert imported(as_csv(rows)).how_read["stress"].endswith("a median of 15: high from 30")
 
 
 def test_prices_from_a_file_never_look_ahead(imported, store, tmp_path):

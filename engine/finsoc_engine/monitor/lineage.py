@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 # The first match wins, so bases that others fine-tune come before those who fine-tune them.
 _MAKERS = {
@@ -34,6 +35,7 @@ class Lineage:
     weights: str  # the same for one model under two aliases or hosts, and for fine-tunes of one base
 
 
+@lru_cache(4096)
 def lineage(model: str) -> Lineage:
     name = model.strip().lower()
     if tuned := _FINE_TUNE.search(name):

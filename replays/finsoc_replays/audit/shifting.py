@@ -66,33 +66,41 @@ def agreement(answers: Answers) -> Agreement:
 
 def _pairs(sells: Array, buys: Array) -> tuple[int, int]:
     """Pairs on the same side, and all pairs."""
-    sells, buys = sells.astype(np.int64), buys.astype(np.int64)
+    sells, buys = sells.astype(np.int64, copy=False), buys.astype(np.int64, copy=False)
     same = int(sells @ sells + buys @ buys - sells.sum() - buys.sum()) // 2
     return same, same + int(sells @ buys)
+
+
+def _pairs_among(keys: Array, cells: int) -> tuple[int, int]:
+    if cells > 2 * len(keys):  # most cells are empty, so number only those with a trade
+        keys = np.sort(keys)
+        keys = 2 * np.cumsum(np.diff(keys >> 1, prepend=keys[0] >> 1) != 0) + (keys & 1)
+        cells = int(keys[-1]) // 2 + 1
+    counts = np.bincount(keys, minlength=2 * cells)
+    return _pairs(counts[::2], counts[1::2])
 
 
 def _shifted(answers: Answers, period: Array, observed: float) -> Shifted | None:
     """Each agent's turns go round within each period, by an amount of its own."""
     starts = np.flatnonzero(np.append(True, period[1:] != period[:-1]))
     lengths = np.diff(starts, append=len(period))
-    cell, agent = np.nonzero(answers.stance & 1)
-    buying, step = (answers.stance[cell, agent] > 0).astype(np.intp), answers.step[cell]
-    start, length = starts.repeat(lengths)[step], lengths.repeat(lengths)[step]
+    agent, cell = np.nonzero(answers.stance.T & 1)
+    step, trades = answers.step[cell], np.bincount(agent, minlength=len(answers.agents))
     assets, asset = distinct(answers.asset[cell] + 1, len(answers.assets) + 1)
-    origin, offset = asset * len(period) + start, step - start
-    longest, agents, cells = int(lengths.max()), len(answers.agents), len(assets) * len(period)
+    longest, cells = int(lengths.max()), len(assets) * len(period)
+    # A trade's key is twice its cell, plus one if it buys.
+    keys = (2 * (asset * len(period) + step) + (answers.stance[cell, agent] > 0)).astype(np.min_scalar_type(-4 * cells))
+    length = lengths.repeat(lengths)[step].astype(keys.dtype)
+    left = ((starts + lengths).repeat(lengths)[step] - step).astype(keys.dtype)  # turns until its period ends
 
     rng, shares = np.random.default_rng(0), []
     for _ in range(int(np.clip(WORK // len(cell), FEWEST_SHIFTS, MOST_SHIFTS))):
-        amounts = np.resize(rng.choice(longest, min(agents, longest), replace=False), agents)
-        moved = offset + (
-            amounts[agent] if len(starts) == 1 else (((amounts + 0.5) / longest)[agent] * length).astype(int)
-        )
-        key = origin + moved - length * (moved >= length)
-        if cells > 8 * len(key):
-            key = np.unique(key, return_inverse=True)[1]
-        counts = np.bincount(2 * key + buying, minlength=2 * int(key.max()) + 2)
-        same, pairs = _pairs(counts[::2], counts[1::2])
+        amounts = np.resize(rng.choice(longest, min(len(trades), longest), replace=False), len(trades))
+        if lengths.min() == longest:
+            shift = amounts.astype(keys.dtype).repeat(trades)
+        else:
+            shift = (((amounts + 0.5) / longest).repeat(trades) * length).astype(keys.dtype)
+        same, pairs = _pairs_among(keys + 2 * (shift - length * (shift >= left)), cells)
         if pairs:
             shares.append(same / pairs)
     if len(shares) < FEWEST_SHIFTS:

@@ -30,7 +30,7 @@ class TradingAgents(Importer):
         return found(path, "full_states_log*.json")
 
     def rows(self, files: list[Path]) -> Iterator[Row]:
-        steps: dict[str, dict[str, Any]] = {}
+        steps: dict[str, list[Row]] = {}
         for file in files:
             document = json_document(file)
             several = isinstance(document, dict) and "trade_date" not in document
@@ -40,16 +40,20 @@ class TradingAgents(Importer):
                     continue
                 if (step := f"{state['trade_date']} {state['company_of_interest']}") in steps:
                     yield {"row": f"{file.name}: {step}", "problem": "a state that another file repeats"}
-                steps[step] = state
-        for step, state in sorted(steps.items()):
-            shared = {"time": state["trade_date"], "turn": step, "asset": state["company_of_interest"]}
-            for voice, keys in VOICES.items():
-                report = str(next(filter(None, map(state.get, keys)), "")).strip()
-                row = {**shared, "agent": voice, "reasoning": report or None}
-                if proposals := _PROPOSAL.findall(report):
-                    yield {**row, "action": proposals[-1]}
-                else:
-                    yield {**row, "cause": "no proposal" if report else "empty report"}
+                steps[step] = list(_voices(state, step))
+        for step in sorted(steps):
+            yield from steps.pop(step)
+
+
+def _voices(state: dict[str, Any], step: str) -> Iterator[Row]:
+    shared = {"time": state["trade_date"], "turn": step, "asset": state["company_of_interest"]}
+    for voice, keys in VOICES.items():
+        report = str(next(filter(None, map(state.get, keys)), "")).strip()
+        row = {**shared, "agent": voice, "reasoning": report or None}
+        if proposals := _PROPOSAL.findall(report):
+            yield {**row, "action": proposals[-1]}
+        else:
+            yield {**row, "cause": "no proposal" if report else "empty report"}
 
 
 IMPORTER = TradingAgents

@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from finsoc_engine.registry import Registry
 from finsoc_replays.files.cells import storable
-from finsoc_replays.files.tables import BATCH_ROWS, json_objects
+from finsoc_replays.files.tables import json_objects
 from finsoc_replays.logs.options import LogOptions
 
 Row = Mapping[str, Any]
 SEARCH_DEPTH = 5
+BATCH_ROWS = 10_000
 
 
 class Importer(ABC):
@@ -49,13 +50,15 @@ IMPORTERS: Registry[type[Importer]] = Registry("format", "finsoc_replays.importe
 
 def table_of(rows: Sequence[Row]) -> pa.Table:
     """Values of any type, as the text that a file would hold."""
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = dict.fromkeys(chain.from_iterable(rows))
     return pa.table({name: pa.array([_text(row.get(name)) for row in rows], pa.string()) for name in names})
 
 
 def _text(value: object) -> str | None:
-    if value is None:
-        return None
+    if value is None or (type(value) is str and value.isascii()):
+        return value
+    if type(value) is float or type(value) is int:
+        return str(value)
     if isinstance(value, BaseException):
         value = repr(value)  # a time-out has no text
     if isinstance(value, list | dict):

@@ -1,6 +1,7 @@
 """A log that is still growing: each row is stored at once, and each turn is scored as soon as it is over."""
 
 import logging
+from itertools import islice
 from time import monotonic
 from typing import Any
 
@@ -76,9 +77,9 @@ class LiveLog:
     def _is_full(self, number: int) -> bool:
         turn, pairs, _ = self._recent
         here, expected = pairs[turn == number], pairs[(turn >= number - EXPECTED_TURNS) & (turn != number)]
-        if len(np.unique(turn << 32 | pairs)) < len(turn):  # agents answer several times a turn, so more may come
+        if not (len(expected) and np.isin(expected, here).all()):
             return False
-        return bool(len(expected)) and bool(np.isin(expected, here).all())
+        return len(np.unique(turn << 32 | pairs)) == len(turn)  # if agents answer several times a turn, more may come
 
     def wait(self) -> list[Alarm]:
         """Call while nothing comes: after a long silence, turns are scored without the agents who are missing."""
@@ -136,9 +137,8 @@ class LiveLog:
         """Say once what an import's summary would say, since a watch may never end."""
         where = self._entries.where
         said = [f"{where}: leaving out rows: {one.reason} ({one.first})." for one in self._entries.skipped.values()]
-        said += [
-            f"{where}: the action {quoted(text)} is not read, and counts as failed." for text in self._entries.unread
-        ]
+        unread = islice(self._entries.unread, MOST_WARNINGS)
+        said += [f"{where}: the action {quoted(text)} is not read, and counts as failed." for text in unread]
         if self.ledger.late:
             said.append(f"{where}: some rows come after their turn is scored, and count in no signal.")
         for message in said:

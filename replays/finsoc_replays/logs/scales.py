@@ -5,11 +5,12 @@ from collections import Counter
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.files.limits import MOST_AGENTS
 
 TOPS = np.array([1.0, 10.0, 100.0])
-HIGH = 2.0  # the multiple of normal from which the monitor counts stress as high
 STRESS_SAMPLE = 200_000
+THINNING = 11  # a prime, so that a sample seldom falls in step with the agents or the assets
 
 
 class ConfidenceScales:
@@ -83,27 +84,29 @@ class StressScale:
 
     def __init__(self, high: float | None) -> None:
         self._high = high
-        self._sample = np.empty(0)
-        self._largest = 0.0
+        self._sample = np.empty(0)  # every so many of all the values
+        self._seen, self._stride = 0, 1
+        self._lowest, self._highest = np.inf, -np.inf
 
     def learn(self, values: Array) -> None:
         if len(known := values[~np.isnan(values)]):
-            self._largest = max(self._largest, known.max())
-            self._sample = np.concatenate([self._sample, known])
-            if len(self._sample) > STRESS_SAMPLE:
-                self._sample = self._sample[::2]
+            self._lowest, self._highest = known.min(initial=self._lowest), known.max(initial=self._highest)
+            self._sample = np.concatenate([self._sample, known[-self._seen % self._stride :: self._stride]])
+            self._seen += len(known)
+            while len(self._sample) > STRESS_SAMPLE:
+                self._sample, self._stride = self._sample[::THINNING], self._stride * THINNING
 
     def _reading(self) -> tuple[float, str]:
         if self._high:
             return self._high, "as you set it"
-        if self._largest <= 1 and self._sample.min() < 1:
+        if self._highest <= 1 and self._lowest < 1:
             return 0.5, "a flag or a share"
         if (median := float(np.median(self._sample))) >= 5:
-            return HIGH * median, f"an index with a median of {median:.3g}"
-        return HIGH, "a multiple of normal"
+            return HIGH_STRESS * median, f"an index with a median of {median:.3g}"
+        return HIGH_STRESS, "a multiple of normal"
 
     def multiples(self, values: Array) -> Array:
-        return values * (HIGH / self._reading()[0]) if len(self._sample) else values
+        return values * (HIGH_STRESS / self._reading()[0]) if len(self._sample) else values
 
     def explained(self) -> str | None:
         if not len(self._sample):
