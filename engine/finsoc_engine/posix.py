@@ -4,11 +4,28 @@ import math
 import os
 import signal
 import sys
+from contextlib import suppress
 
 
 def physical_memory() -> float:
     """In bytes; without limit where the system does not say."""
     return math.inf if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def allow_open_files(wanted: int) -> int:
+    """Raise this process's limit if that is needed and allowed. Gives how many of the wanted files fit."""
+    if sys.platform == "win32":
+        return wanted
+    import resource
+
+    now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if now == resource.RLIM_INFINITY or wanted <= now:
+        return wanted
+    with suppress(OSError, ValueError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (wanted if most == resource.RLIM_INFINITY else min(wanted, most), most)
+        )
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def deafen_to_ctrl_c() -> None:

@@ -1,15 +1,24 @@
 """Writing a run's views to files that other tools read."""
 
+import errno
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
+import duckdb
+import numpy as np
 import pyarrow as pa
 
+from finsoc_engine.arrays import grouped
 from finsoc_engine.errors import InputError, unknown
 from finsoc_replays.store import Reader, Run
-from finsoc_replays.store.columns import literal
+from finsoc_replays.store.columns import connect, literal, to_numpy
 from finsoc_replays.store.views import VIEWS
 
 FORMATS = {"parquet": "FORMAT parquet", "csv": "FORMAT csv", "jsonl": "FORMAT json"}
+SORTED_ROWS = 250_000
+_LONG = ("turns", "decisions", "calls", "events")
 _ORDER = ("episode", "turn", "phase", "kind", "seat", "asset", "attempt")
 
 
@@ -31,9 +40,7 @@ def export(run: Run, path: Path, view: str | None = None, file_format: str | Non
                 file.parent.mkdir(parents=True, exist_ok=True)
                 draft.touch()
                 try:
-                    reader.sql(
-                        f"COPY ({_query(reader, name, chosen)}) TO {literal(draft.resolve())} ({FORMATS[chosen]})"
-                    )
+                    _write(reader, name, chosen, draft)
                     draft.replace(file)
                 finally:
                     draft.unlink(missing_ok=True)
@@ -42,14 +49,60 @@ def export(run: Run, path: Path, view: str | None = None, file_format: str | Non
     return files
 
 
-def _query(reader: Reader, view: str, file_format: str) -> str:
+def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:
     columns = reader.sql(f"FROM {view} LIMIT 0").schema
     selected = [
-        # A spreadsheet runs a cell that starts with one of these signs; after an apostrophe it is text.
-        rf"""regexp_replace("{one.name}", '^(\s*[-=+@]|[\t\r])', '''\1') AS "{one.name}" """
-        if file_format == "csv" and pa.types.is_string(one.type)
-        else f'"{one.name}"'
+        _as_text(one.name) if file_format == "csv" and pa.types.is_string(one.type) else f'"{one.name}"'
         for one in columns
     ]
-    order = [name for name in _ORDER if name in columns.names] if view != "runs" else ["run"]
-    return f"SELECT {', '.join(selected)} FROM {view} ORDER BY {', '.join(order)}"
+    phases = dict.fromkeys(
+        literal(one.name) for cell in reader.runs[0].manifest.cells for one in cell.description.phases
+    )
+    keys = {name: name for name in _ORDER} | {"phase": f"list_position([{', '.join(phases)}], phase)"}
+    order = ", ".join(key for name, key in keys.items() if name in columns.names) or "run"
+    queries = [
+        f"SELECT {', '.join(selected)} FROM {view} WHERE {rows} ORDER BY {order}" for rows in _slices(reader, view)
+    ]
+    copy = f"TO {literal(file.resolve())} ({FORMATS[file_format]})"
+    if len(queries) == 1:
+        reader.sql(f"COPY ({queries[0]}) {copy}")
+        return
+    with connect(threads=1) as db, ThreadPoolExecutor(1) as thread:  # more would hold what they cannot yet write
+        batches = (batch for rows in _one_ahead(thread, reader.sql, queries) for batch in rows.to_batches())
+        db.register("sorted", pa.RecordBatchReader.from_batches(columns, batches))
+        try:
+            db.execute(f"COPY sorted {copy}")
+        except duckdb.Error as error:
+            raise OSError(errno.EIO, str(error).splitlines()[0]) from None
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet runs a cell that starts with one of these signs, which all come before "A"."""
+    guarded = rf"""regexp_replace("{name}", '^(\s*[-=+@]|[\t\r])', '''\1')"""
+    return f"""CASE WHEN "{name}" < 'A' THEN {guarded} ELSE "{name}" END AS "{name}" """
+
+
+def _one_ahead(thread: ThreadPoolExecutor, read: Callable[[str], pa.Table], queries: list[str]) -> Iterator[pa.Table]:
+    """The next piece is sorted while this one is written."""
+    coming = thread.submit(read, queries[0])
+    for query in queries[1:]:
+        rows, coming = coming.result(), thread.submit(read, query)
+        yield rows
+    yield coming.result()
+
+
+def _slices(reader: Reader, view: str) -> list[str]:
+    """Conditions that cut a long view into consecutive pieces, each small enough to sort in memory."""
+    if view not in _LONG:
+        return ["true"]
+    found = to_numpy(
+        reader.sql(f"SELECT episode, count(*) AS n, max(turn) AS last FROM raw_{view} GROUP BY 1 ORDER BY 1")
+    )
+    slices = []
+    for rows in grouped((found["n"].cumsum() - found["n"]) // SORTED_ROWS).values():
+        episodes, last = found["episode"][rows], int(found["last"][rows[-1]])
+        pieces = min(found["n"][rows[-1]] // SORTED_ROWS, last)  # only the last episode of a piece can be long
+        slices.append(f"episode BETWEEN {episodes[0]} AND {episodes[-1] - (pieces > 1)}")
+        cuts = np.linspace(-1, last, pieces + 1).astype(int) if pieces > 1 else ()
+        slices += [f"episode = {episodes[-1]} AND turn > {start} AND turn <= {end}" for start, end in pairwise(cuts)]
+    return slices if len(slices) > 1 else ["true"]

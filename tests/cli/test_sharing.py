@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from finsoc_engine import InputError
+from finsoc_replays import export
 from finsoc_replays.figures import save_figure
 from finsoc_replays.pages import Curve, HeatMap, Note, Page, Plot
 from handmade import run_with_reasons
@@ -37,6 +38,27 @@ def test_other_formats_keep_text_exactly(store, finsoc):
     finsoc("export", "latest", "-o", "OUT.JSONL")
     assert pq.read_table("out.parquet")["reasoning"].to_pylist() == REASONS
     assert [json.loads(line)["reasoning"] for line in Path("OUT.JSONL").read_text("utf-8").splitlines()] == REASONS
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+@pytest.mark.parametrize("rows", [7, 100, 700])
+def test_a_view_too_long_to_sort_at_once_comes_out_the_same(store, finsoc, monkeypatch, name, rows):
+    stored(store, "bank-run", mechanism="coalition", episodes=5)
+    read = (lambda path: pq.read_table(path).to_pylist()) if name.endswith("parquet") else Path.read_text
+    assert finsoc("export", "latest", "-o", name).status == 0
+    whole = read(Path(name))
+    monkeypatch.setattr(export, "SORTED_ROWS", rows)
+    assert finsoc("export", "latest", "-o", name).status == 0
+    assert read(Path(name)) == whole
+
+
+def test_decisions_are_exported_in_the_order_of_play(store, finsoc):
+    stored(store, "bank-run", mechanism="coalition", episodes=5)
+    finsoc("export", "latest", "-o", "out.csv")
+    phases = ["join", "membership", "decide"]
+    rows = read_csv("out.csv")
+    places = [(int(row["episode"]), int(row["turn"]), phases.index(row["phase"]), int(row["seat"])) for row in rows]
+    assert places == sorted(places) and {place[2] for place in places} == {0, 1, 2}
 
 
 def test_a_folder_gets_every_view_of_that_run_alone(store, finsoc):

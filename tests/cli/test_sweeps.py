@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def test_the_search_finds_the_grids_boundary_with_under_half_its_episodes(finsoc
 
 def test_a_resumed_search_ends_as_an_unbroken_one(finsoc, store, monkeypatch):
     whole = finsoc("sweep", *CASH, "--boundary", "params.cash").json
-    write, turns = Writer.write, iter(range(50))
+    write, turns = Writer.write, iter(range(5))
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
 
         def failing(writer, chunks):
@@ -92,3 +93,12 @@ def test_a_scenario_without_a_mechanism_gets_its_worlds_first(store):
     desk = Scenario(world="desk")
     for run in (Job(desk, store).play(), Job(sweep_plan(desk, {"seed": [1, 2]}), store).play()):
         assert run.manifest.cells[0].scenario.mechanism == "average"
+
+
+def test_cells_that_name_their_numbers_differently_keep_their_own_names(store, finsoc):
+    grid = "--vary", "world=bank-run,rollover", "--vary", "mechanism=paid,coalition"
+    swept = finsoc("sweep", "bank-run", *grid, "--episodes", 2, "--json").json["run"]
+    query = "SELECT DISTINCT phase, agent, action FROM decisions WHERE run = ? AND episode % ? = ? ORDER BY ALL"
+    for cell, (world, mechanism) in enumerate(product(("bank-run", "rollover"), ("paid", "coalition"))):
+        alone = finsoc("run", world, "--set", f"mechanism={mechanism}", "--episodes", 2, "--json").json["run"]
+        assert store.sql(query, [swept, 4, cell]) == store.sql(query, [alone, 1, 0])

@@ -12,15 +12,18 @@ import duckdb
 import pyarrow as pa
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.posix import allow_open_files
 from finsoc_engine.tables import TABLES, schema
 from finsoc_replays.store import views
 from finsoc_replays.store.attach import Attachments
 from finsoc_replays.store.columns import connect, literal, sql_type
 from finsoc_replays.store.feed import FeedReader
+from finsoc_replays.store.lookups import NAMES, Lookups
 from finsoc_replays.store.part import ZERO_WHEN_NULL
 from finsoc_replays.store.run import FEED, Run
 
-MOST_ATTACHED = 100  # well under any system's limit of open files
+MOST_ATTACHED = 2000
+FILES_A_PART = 4  # so that the rest of the program, and other readers, can open files too
 UNION = " UNION ALL BY NAME "
 STREAMED_ROWS = 100_000
 
@@ -35,7 +38,7 @@ class Source:
 
 
 class Reader:
-    """SQL over some runs. `raw_<table>` holds the stored rows with a `run` column; the views name them.
+    """SQL over some runs. `raw_<table>` holds the stored rows with their `run` and `wording`; the views name them.
 
     Only what a query mentions is built. One thread at a time may use a reader. It can reach no file outside
     the runs' folders, unless `own_files` says that the queries are the user's own.
@@ -43,6 +46,7 @@ class Reader:
 
     def __init__(self, runs: Sequence[Run], own_files: bool = False) -> None:
         self.runs = list(runs)
+        self._lookups = Lookups(self.runs)
         self._db = connect()
         if not own_files:
             folders = ", ".join(literal(f"{run.folder.resolve()}{os.sep}") for run in self.runs)
@@ -72,6 +76,7 @@ class Reader:
         self._survey()
         if progress() == before:
             return False
+        self._lookups = Lookups(self.runs)
         self._built.clear()
         return True
 
@@ -116,11 +121,11 @@ class Reader:
         words = _words(query)
         if words & {"tables", "information_schema", "duckdb_views"}:
             words |= set(views.VIEWS)
-        definitions = {name: views.VIEWS[name](self.runs) for name in (words - self._built) & views.VIEWS.keys()}
+        definitions = {name: views.VIEWS[name](self._lookups) for name in (words - self._built) & views.VIEWS.keys()}
         needed = words.union(*map(_words, definitions.values())) - self._built
-        lookups, tables = needed & views.LOOKUPS.keys(), [table for table in TABLES if f"raw_{table}" in needed]
+        lookups, tables = needed & set(NAMES), [table for table in TABLES if f"raw_{table}" in needed]
         for name in lookups:
-            self._db.register(name, views.LOOKUPS[name](self.runs))
+            self._db.register(name, self._lookups.table(name))
         if tables:
             self._build_raw(tables)
         for name, definition in definitions.items():
@@ -147,31 +152,38 @@ class Reader:
     def _build_raw(self, tables: list[str]) -> None:
         sources = self._survey() if self._sources is None else self._sources
         closed = sorted((one.part for one in sources if not one.live), key=lambda part: -part.lstat().st_size)
-        copies = self._copy(closed[MOST_ATTACHED:], tables)
-        attached = self._attachments.attach(closed[:MOST_ATTACHED])
-        columns = schema(cell.description for run in self.runs for cell in run.manifest.cells)
+        room = allow_open_files(min(len(closed), MOST_ATTACHED) * FILES_A_PART) // FILES_A_PART
+        origins = {
+            run.folder: f"{literal(run.id)} AS run, {self._lookups.wording(run)} AS wording"
+            for run in self._lookups.runs
+        }
+        copies = self._copy(closed[room:], tables, origins, max(1, room // 2))
+        attached = self._attachments.attach(closed[:room])
+        columns = schema(self._lookups.descriptions)
         for table in tables:
             empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns[table].items())
-            selects = [f"SELECT NULL::VARCHAR AS run, {empty} WHERE false", *_selects(attached, table), *copies[table]]
+            selects = [f"SELECT NULL::VARCHAR AS run, NULL::BIGINT AS wording, {empty} WHERE false"]
+            selects += [*_selects(attached, table, origins), *copies[table]]
             for place, (part, feed) in enumerate(self._feeds.items()):
                 if (rows := feed.table(table)) is not None:
                     self._db.register(f"feed_{table}_{place}", rows)
-                    selects.append(f"SELECT {literal(part.parent.name)} AS run, * FROM feed_{table}_{place}")
+                    selects.append(f"SELECT {origins[part.parent]}, * FROM feed_{table}_{place}")
             rows_sql = UNION.join(selects)
             if table == "decisions":
                 filled = ", ".join(f"coalesce({name}, 0::TINYINT) AS {name}" for name in ZERO_WHEN_NULL)
                 rows_sql = f"SELECT * REPLACE ({filled}) FROM ({rows_sql})"
             self._db.execute(f"CREATE OR REPLACE TEMP VIEW raw_{table} AS {rows_sql}")
 
-    def _copy(self, parts: list[Path], tables: list[str]) -> dict[str, list[str]]:
-        """The smallest parts are copied, a group at a time, so that few files are open at once."""
+    def _copy(self, parts: list[Path], tables: list[str], origins: dict[Path, str], size: int) -> dict[str, list[str]]:
+        """Parts that cannot stay open, which are the smallest, are copied a group at a time."""
         copies: dict[str, list[str]] = {table: [] for table in tables}
-        size = MOST_ATTACHED // 2
         for first in range(0, len(parts), size):
             attached = self._attachments.attach(parts[first : first + size])
             for table in tables if attached else ():
                 name = f"copy_{table}_{first}"
-                self._db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {UNION.join(_selects(attached, table))}")
+                self._db.execute(
+                    f"CREATE OR REPLACE TEMP TABLE {name} AS {UNION.join(_selects(attached, table, origins))}"
+                )
                 copies[table].append(f"FROM {name}")
             for part in attached:
                 self._attachments.detach(part)
@@ -182,5 +194,5 @@ def _words(sql: str) -> set[str]:
     return set(re.findall(r"\w+", sql.lower()))
 
 
-def _selects(attached: dict[Path, str], table: str) -> list[str]:
-    return [f"SELECT {literal(part.parent.name)} AS run, * FROM {name}.main.{table}" for part, name in attached.items()]
+def _selects(attached: dict[Path, str], table: str, origins: dict[Path, str]) -> list[str]:
+    return [f"SELECT {origins[part.parent]}, * FROM {name}.main.{table}" for part, name in attached.items()]

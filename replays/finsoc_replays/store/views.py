@@ -1,123 +1,39 @@
 """The SQL views that users query: stored rows, with their numbers turned back into names."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
-
-import pyarrow as pa
 
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.tables import Reply, schema
-from finsoc_replays.store.manifest import Cell
-from finsoc_replays.store.run import Run
-
-Runs = Sequence[Run]
+from finsoc_replays.store.lookups import ACTIONS, Lookups
 
 # Columns that scripts may count on, whichever worlds the store happens to hold.
 _ALWAYS = {
     "episodes": ("welfare", "welfare_realization", "early_commitment", "tracking_error", "severity"),
     "turns": ("price", "fundamental"),
 }
-_TEXT, _WHOLE = pa.string(), pa.int64()
 
 
-def _table(rows: list[tuple[Any, ...]], **types: pa.DataType) -> pa.Table:
-    return pa.table({name: pa.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(types.items())})
-
-
-def _cells(runs: Runs) -> Iterator[tuple[str, int, Cell]]:
-    return ((run.id, place, cell) for run in runs for place, cell in enumerate(run.manifest.cells))
-
-
-def _lookup_runs(runs: Runs) -> pa.Table:
-    rows = [
-        (
-            run.id,
-            m.name,
-            m.world,
-            run.status(),
-            m.kind,
-            m.created.replace(tzinfo=None),
-            m.episodes,
-            len(m.cells),
-            m.reason,
-        )
-        for run in runs
-        for m in [run.manifest]
-    ]
-    names = dict.fromkeys(("run", "scenario", "world", "status", "kind"), _TEXT)
-    return _table(rows, **names, created=pa.timestamp("us"), episodes=_WHOLE, cells=pa.int32(), reason=_TEXT)
-
-
-def _lookup_cells(runs: Runs) -> pa.Table:
-    rows = [
-        (
-            run,
-            place,
-            scenario and scenario.mechanism,
-            cell.description.players,
-            scenario and scenario.seed,
-            json.dumps(cell.values),
-        )
-        for run, place, cell in _cells(runs)
-        for scenario in [cell.scenario]
-    ]
-    return _table(rows, run=_TEXT, cell=pa.int32(), mechanism=_TEXT, model=_TEXT, seed=pa.uint64(), swept=_TEXT)
-
-
-def _lookup_agents(runs: Runs) -> pa.Table:
-    rows = [
-        (run, place, number, name, seats.kind, seats.model)
-        for run, place, cell in _cells(runs)
-        for number, (name, seats) in enumerate(cell.description.agents)
-    ]
-    return _table(rows, run=_TEXT, cell=pa.int32(), code=pa.int32(), name=_TEXT, kind=_TEXT, model=_TEXT)
-
-
-def _lookup_words(words: Callable[[Cell], Sequence[tuple[int, str]]]) -> Callable[[Runs], pa.Table]:
-    def lookup(runs: Runs) -> pa.Table:
-        rows = [(run, place, code, word) for run, place, cell in _cells(runs) for code, word in words(cell)]
-        return _table(rows, run=_TEXT, cell=pa.int32(), code=pa.int32(), name=_TEXT)
-
-    return lookup
-
-
-def _actions(cell: Cell) -> list[tuple[int, str]]:
-    phases = enumerate(cell.description.phases)
-    return [(place * 128 + code, word) for place, phase in phases for code, word in enumerate(phase.actions)]
-
-
-LOOKUPS: dict[str, Callable[[Runs], pa.Table]] = {
-    "lookup_runs": _lookup_runs,
-    "lookup_cells": _lookup_cells,
-    "lookup_agents": _lookup_agents,
-    "lookup_actions": _lookup_words(_actions),
-    "lookup_phases": _lookup_words(lambda cell: list(enumerate(one.name for one in cell.description.phases))),
-    "lookup_events": _lookup_words(lambda cell: list(enumerate(one.name for one in cell.description.events))),
-    "lookup_assets": _lookup_words(lambda cell: list(enumerate(cell.description.assets))),
-    "lookup_texts": _lookup_words(lambda cell: list(enumerate(cell.description.texts))),
-}
-
-
-def _named(table: str, **lookups: str) -> str:
-    """A table `t` joined to lookups, each given the expression that holds its code."""
-    joins = "".join(
-        f" LEFT JOIN lookup_{name} n_{name} ON n_{name}.run = t.run AND n_{name}.cell = t.episode % r.cells"
-        f" AND n_{name}.code = {code}"
-        for name, code in lookups.items()
+def _named(lookups: Lookups, table: str, **codes: str) -> str:
+    """A table `t` with a name `n_<lookup>.name` for each code. A join costs on every row, so none is made in vain."""
+    joins = (
+        f" LEFT JOIN lookup_{name} n_{name} ON n_{name}.code = t.wording + ({code})"
+        if lookups.has_words(name)
+        else f" CROSS JOIN (SELECT NULL::VARCHAR AS name) n_{name}"
+        for name, code in codes.items()
     )
-    return f"FROM {table} t JOIN lookup_runs r ON r.run = t.run{joins}"
+    return f"FROM {table} t{''.join(joins)}"
 
 
-def _missing(runs: Runs, table: str) -> str:
-    stored = schema(cell.description for _, _, cell in _cells(runs))[table]
+def _missing(lookups: Lookups, table: str) -> str:
+    stored = schema(lookups.descriptions)[table]
     return "".join(f", NULL::DOUBLE AS {name}" for name in _ALWAYS[table] if name not in stored)
 
 
-def _swept(runs: Runs) -> str:
+def _swept(lookups: Lookups) -> str:
     """A column for each swept key, such as "params.cash", beside the JSON that holds them all."""
     values: dict[str, list[Any]] = {}
-    for _, _, cell in _cells(runs):
+    for _, _, cell in lookups.cells():
         for key, value in cell.values.items():
             values.setdefault(key, []).append(value)
     columns = []
@@ -138,71 +54,74 @@ _UNFINISHED = """
 """
 
 
-def _episodes(runs: Runs) -> str:
-    finished = all(run.manifest.status == "complete" for run in runs)
+def _episodes(lookups: Lookups) -> str:
+    finished = all(run.manifest.status == "complete" for run in lookups.runs)
     return f"""
         WITH t AS (FROM raw_episodes {"" if finished else _UNFINISHED})
         SELECT t.run, t.episode,
             CASE WHEN t.valid THEN 'complete' WHEN NOT t.valid THEN 'invalid'
                 WHEN r.status = 'running' THEN 'running' ELSE 'interrupted' END AS status,
             CASE WHEN t.valid THEN t.success END AS success,
-            c.cell, c.mechanism, c.model, c.seed, c.swept::JSON AS swept {_swept(runs)},
-            t.* EXCLUDE (run, episode, valid, success) {_missing(runs, "episodes")}
-        {_named("t")} JOIN lookup_cells c ON c.run = t.run AND c.cell = t.episode % r.cells
+            c.cell, c.mechanism, c.model, c.seed, c.swept::JSON AS swept {_swept(lookups)},
+            t.* EXCLUDE (run, wording, episode, valid, success) {_missing(lookups, "episodes")}
+        FROM t JOIN lookup_runs r ON r.run = t.run
+        JOIN lookup_cells c ON c.run = t.run AND c.cell = t.episode % r.cells
     """
 
 
-def _turns(runs: Runs) -> str:
+def _turns(lookups: Lookups) -> str:
     return f"""
-        SELECT t.* REPLACE (n_assets.name AS asset) {_missing(runs, "turns")}
-        {_named("raw_turns", assets="t.asset")}
+        SELECT t.* EXCLUDE (wording) REPLACE (n_assets.name AS asset) {_missing(lookups, "turns")}
+        {_named(lookups, "raw_turns", assets="t.asset")}
     """
 
 
-def _decisions(runs: Runs) -> str:
+def _decisions(lookups: Lookups) -> str:
     statuses = [status.name.lower() for status in Reply]
-    action = "t.phase::INTEGER * 128 + t.action"
+    action = f"t.phase::INTEGER * {ACTIONS} + t.action"
     return f"""
-        SELECT t.* REPLACE (
+        SELECT t.* EXCLUDE (wording) REPLACE (
             n_phases.name AS phase, n_agents.name AS agent, n_assets.name AS asset, n_actions.name AS action,
             {statuses}[t.status + 1] AS status, t.probability::INTEGER AS probability, t.stance::INTEGER AS stance,
             coalesce(t.conviction, t.probability / 100) AS conviction, coalesce(t.model, n_agents.model) AS model
         ), t.agent AS seat, n_agents.kind AS agent_kind
-        {_named("raw_decisions", phases="t.phase", agents="t.agent", assets="t.asset", actions=action)}
+        {_named(lookups, "raw_decisions", phases="t.phase", agents="t.agent", assets="t.asset", actions=action)}
     """
 
 
-def _calls(runs: Runs) -> str:
+def _calls(lookups: Lookups) -> str:
     return f"""
-        SELECT t.* REPLACE (n_phases.name AS phase, n_agents.name AS agent),
+        SELECT t.* EXCLUDE (wording) REPLACE (n_phases.name AS phase, n_agents.name AS agent),
             t.agent AS seat, t.input_tokens + t.output_tokens AS tokens
-        {_named("raw_calls", phases="t.phase", agents="t.agent")}
+        {_named(lookups, "raw_calls", phases="t.phase", agents="t.agent")}
     """
 
 
-def _events(runs: Runs) -> str:
+def _events(lookups: Lookups) -> str:
     return f"""
-        SELECT t.* REPLACE (n_events.name AS kind, n_agents.name AS agent, n_texts.name AS text), t.agent AS seat
-        {_named("raw_events", events="t.kind", agents="t.agent", texts="t.text")}
+        SELECT t.* EXCLUDE (wording) REPLACE (n_events.name AS kind, n_agents.name AS agent, n_texts.name AS text),
+            t.agent AS seat
+        {_named(lookups, "raw_events", events="t.kind", agents="t.agent", texts="t.text")}
     """
 
 
-def _alarms(runs: Runs) -> str:
+def _alarms(lookups: Lookups) -> str:
     """An alarm still standing when its episode ends, ends with it; in an unfinished one it has no end."""
     return f"""
         WITH t AS (
-            SELECT run, episode, kind, asset, onset, max(level) AS level, arg_max(message, level) AS message,
+            SELECT run, wording, episode, kind, asset, onset, max(level) AS level, arg_max(message, level) AS message,
                 arg_max(turn, level) AS peak_turn, min(turn - 1) FILTER (level = 0) AS end_turn
             FROM raw_alarms GROUP BY ALL
         )
         SELECT t.run, t.episode, t.onset AS turn, coalesce(t.end_turn, e."turns") AS end_turn, t.kind,
             {list(LEVELS)}[t.level + 1] AS level, t.peak_turn, n_assets.name AS asset, t.message
-        {_named("t", assets="t.asset")} LEFT JOIN raw_episodes e ON e.run = t.run AND e.episode = t.episode
+        {_named(lookups, "t", assets="t.asset")}
+        LEFT JOIN raw_episodes e ON e.run = t.run AND e.episode = t.episode
     """
 
 
-VIEWS: dict[str, Callable[[Runs], str]] = {
-    "runs": lambda runs: "FROM lookup_runs",
+VIEWS: dict[str, Callable[[Lookups], str]] = {
+    "runs": lambda lookups: "FROM lookup_runs",
     "episodes": _episodes,
     "turns": _turns,
     "decisions": _decisions,
