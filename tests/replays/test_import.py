@@ -44,6 +44,7 @@ SAVED = {
     "windows": "\ufeff" + CSV.replace("\n", "\r\n"),
     "old mac": CSV.replace("\n", "\r"),
     "title": "Agent decisions, March\n\n" + CSV + "\n,,,,,\n   \nTotal,,,,3800\n",
+    "header again": as_csv(team_rows()[:50]) + "\ufeff" + as_csv(team_rows()[50:]),
     "tabs": as_csv(team_rows(), "\t").rstrip(),
     "padded": CSV.replace(", and", "\0").replace(",", ", ").replace("\0", ", and"),
     "case": as_csv([{name.upper(): value for name, value in row.items()} for row in changed(action=str.title)]),
@@ -56,6 +57,10 @@ SAVED = {
     "turn labels": as_csv([{**row, "turn": f"t{place // 5}"} for place, row in enumerate(team_rows())]),
     "turns counted afresh": as_csv([{**row, "turn": place // 5 % 4} for place, row in enumerate(team_rows())][::-1]),
     "json lines": as_json_lines(team_rows()),
+    "json lines under a title": "INFO starting\n\n" + as_json_lines(team_rows()),
+    "half an emoji": as_json_lines([{**row, "note": "😀 \\ud83d \ud83d"} for row in team_rows()]),
+    "keys renamed half way": as_json_lines(team_rows()[:99])
+    + as_json_lines(team_rows()[99:]).replace("price", "Price"),
     "json list": json.dumps(team_rows(), indent=1),
     "parquet": parquet(changed(time=datetime.fromisoformat)),
 }
@@ -86,6 +91,12 @@ import_log("log.csv", progress=lambda done, total: os._exit(9))
 """
     killed = subprocess.run([sys.executable, "-c", code], env={**os.environ, "TMPDIR": str(scratch)}, check=False)
     assert (killed.returncode, list(scratch.iterdir())) == (9, [])
+
+
+def test_each_column_may_have_its_own_decimal_mark(imported, store):
+    imported("turn;agent;action;confidence;price\n1;a;buy;0,5;101.525\n2;a;buy;0,75;101.5\n")
+    assert store.sql("FROM turns ORDER BY turn")["price"].to_pylist() == [101.525, 101.5]
+    assert store.sql("FROM decisions ORDER BY turn")["conviction"].to_pylist() == [0.5, 0.75]
 
 
 def test_a_late_row_settles_the_order_of_dates(imported, store, monkeypatch):

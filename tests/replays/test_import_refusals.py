@@ -28,6 +28,8 @@ CSV = as_csv(team_rows())
         ("time;agent;action;price\n2026-03-13;a;buy;1.234\n", [], "--decimal comma"),
         (HEADER + '2026-03-13,a,buy\n2026-03-13,b,"buy\n2026-03-13,c,"sell"\n', [], "row 3: a quote"),
         ((HEADER + "2026-03-13,é,buy\n").encode("cp1252"), [], "line 2, is not UTF-8"),
+        (HEADER + "2026-03-13,a,buy\ntime,action,agent\n", [], "row 3, is a header in another order"),
+        ('{\n "decisions": [\n ]\n}\n', [], "no line that is a whole JSON object"),
         (b"PAR1 and nothing", [], "damaged Parquet"),
         (CSV, ["--map", "agent=agnet"], "Did you mean 'agent'"),
         (CSV, ["--map", "bot=agent"], "--map agent=bot"),

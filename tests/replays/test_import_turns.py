@@ -58,7 +58,10 @@ def test_a_loop_that_spins_while_every_call_fails_is_an_outage(sound_turns, impo
 
 
 def test_a_hold_that_stands_in_for_a_failed_call_is_no_hold(imported):
-    good, bad = ["ok", "200", "filled", "no error", ""], ["API_ERROR", "rate_limited", "503", "Failed: parse", "false"]
+    good, bad = (
+        ["ok", "200", "filled", "no error", "No errors", ""],
+        ["API_ERROR", "rate_limited", "503", "Failed: parse", "false"],
+    )
     summary = imported(
         as_csv([{"turn": 1, "agent": one or "x", "action": "hold", "status": one} for one in good + bad])
     )
@@ -82,6 +85,17 @@ def test_turn_numbers_that_start_again_are_new_turns(dated, imported):
         for agent in AGENTS
     ]
     assert imported(as_csv(rows)).agents_per_turn == {5: 9}
+
+
+@pytest.mark.parametrize("turns", [["0.5", "1", "1.5", "2"], ["999", "1,000"], ["1", "2", "close"]])
+def test_without_times_numbers_among_labels_keep_the_files_order(turns, imported, store):
+    imported(as_csv([{"turn": turn, "agent": "a", "action": "buy", "model": turn} for turn in turns]))
+    assert store.sql("FROM decisions ORDER BY turn")["model"].to_pylist() == turns
+
+
+def test_a_header_that_is_written_again_is_no_agent_and_no_turn(imported):
+    summary = imported("turn,agent,action\n2,a,buy\nturn,agent,action\n1,a,buy\n")
+    assert (summary.agents, summary.turns, summary.unusable) == (1, 2, [])
 
 
 def test_shuffled_rows_that_repeat_an_agent_keep_their_turns(imported):

@@ -8,6 +8,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.layout import distinct
+from finsoc_replays.abandoning import stop_if_abandoned
 from finsoc_replays.audit.answers import Answers
 
 FEWEST_SHIFTS, MOST_SHIFTS = 39, 399
@@ -95,6 +96,7 @@ def _shifted(answers: Answers, period: Array, observed: float) -> Shifted | None
 
     rng, shares = np.random.default_rng(0), []
     for _ in range(int(np.clip(WORK // len(cell), FEWEST_SHIFTS, MOST_SHIFTS))):
+        stop_if_abandoned()
         amounts = np.resize(rng.choice(longest, min(len(trades), longest), replace=False), len(trades))
         if lengths.min() == longest:
             shift = amounts.astype(keys.dtype).repeat(trades)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from finsoc_engine.errors import InputError
@@ -111,7 +112,21 @@ class Delimited:
             rows = rows.take(np.argsort(places))
         self.rows += count
         rows = rows.append_column("row", pa.array(np.arange(self.rows - count, self.rows) + 1))
-        return rows.replace_schema_metadata({"separator": self.separator})
+        return self._without_headers(rows).replace_schema_metadata({"separator": self.separator})
+
+    def _without_headers(self, rows: pa.Table) -> pa.Table:
+        """A program that starts again writes its header again, and so do files that are joined."""
+        names = {lead + header: header for header in self.headers if header for lead in ("", " ", "\ufeff")}
+        again, known = np.arange(len(rows)), pa.array(list(names))
+        for name in self._places:
+            cells = rows[name] if len(again) == len(rows) else rows[name].take(again)
+            again = again[np.asarray(pc.is_in(cells, known))]
+        for row in rows.take(again).to_pylist():
+            if any(names[row[name]] != header for name, header in self.columns.items()):
+                raise InputError(
+                    f"{self._where}, row {row['row']}, is a header in another order. Split the file there."
+                )
+        return rows.take(np.delete(np.arange(len(rows)), again)) if len(again) else rows
 
     def _evened(self, records: list[str]) -> pa.Table:
         """Missing cells at a row's end are empty. Extra ones mean that the others may have shifted."""

@@ -20,6 +20,8 @@ from finsoc_replays.store.columns import connect, literal
 SAMPLED_LINES = 30
 MOST_SHAPES = 1000
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+# Text that was cut in the middle of an emoji has half a surrogate pair, which writers allow and DuckDB does not.
+_WITHOUT_HALVES = r"regexp_replace(line, '(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..', '\1', 'gi')"
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
@@ -61,6 +63,8 @@ class JsonLines:
         return list(self._pointers)
 
     def require_fields(self) -> None:
+        if not self._pointers:
+            raise InputError(f"{self._where} has no line that is a whole JSON object. Write one a line, or one list.")
         self._fields.require(self._spellings, self.headers, self._where)
 
     def read(self, lines: bytes, last: bool) -> tuple[pa.Table, bytes]:
@@ -70,7 +74,7 @@ class JsonLines:
         offsets = np.concatenate([[0], ends]).astype(np.int32)
         texts = pa.Array.from_buffers(pa.string(), len(ends), [None, pa.py_buffer(offsets.data), pa.py_buffer(lines)])
         self._check_nesting(texts)
-        self._learn(texts[: max(1, SAMPLED_LINES - self.rows)])
+        self._learn(pa.concat_arrays([texts[: max(1, SAMPLED_LINES - self.rows)], texts[-1:]]))
         naming = self._pool.submit(pc.match_substring_regex, texts, self._missing_keys())
         rows = self._extracted(texts)
         odd = naming.result().to_numpy(False)
@@ -124,10 +128,14 @@ class JsonLines:
             f'coalesce({", ".join(f"cells[{keys.index(key) + 1}]" for key in alike)}) AS "{name}", '
             for name, alike in self._spellings.items()
         ]
+
+        def extract(line: str) -> str:
+            return f"try(json_extract_string({line}, [{pointers}]))"
+
         query = f"""
             SELECT {"".join(cells)}
                 CASE WHEN cells IS NULL AND regexp_matches(line, '\\S') THEN 'not valid JSON' END AS problem
-            FROM (SELECT line, try(json_extract_string(line, [{pointers}])) AS cells FROM lines)
+            FROM (SELECT line, coalesce({extract("line")}, {extract(_WITHOUT_HALVES)}) AS cells FROM lines)
         """
         return self._over(texts, query)
 

@@ -30,10 +30,14 @@ class Numbers:
 
 
 class NumberReader:
-    """Learns a file's decimal mark from the numbers that can be read in only one way."""
+    """Learns a column's decimal mark from its numbers that read only one way, or else from another column's.
+
+    Columns are told apart by `where`, their name in messages.
+    """
 
     def __init__(self, decimal: str | None = None, advice: str = "") -> None:
-        self.mark = MARKS[decimal] if decimal else None
+        self.mark = self._given = MARKS[decimal] if decimal else None
+        self._own: dict[str, str] = {}
         self._point_is_likely = True
         self._advice = advice or "Write the numbers without a thousands mark."
 
@@ -41,38 +45,37 @@ class NumberReader:
         """In a file with semicolons, 1.234 may well be over a thousand."""
         self._point_is_likely = (rows.schema.metadata or {}).get(b"separator") != b";"
 
-    def learn(self, column: Column) -> None:
-        if self.mark is None and pa.types.is_string(column.type):
+    def learn(self, column: Column, where: str) -> None:
+        if not self._given and where not in self._own and pa.types.is_string(column.type):
             for text in distinct(column)[0]:
                 if (found := _matched(text)) and not _EITHER.fullmatch(digits := found["digits"]):
                     marks = [mark for mark, form in _GROUPED.items() if form.fullmatch(digits)]
                     if len(marks) == 1:
-                        self.mark = marks[0]
+                        self._own[where], self.mark = marks[0], self.mark or marks[0]
                         return
 
     def read(self, column: Column, where: str) -> Numbers:
-        if (plain := self._plain(column)) is not None:
+        self.learn(column[:200], where)
+        if (plain := self._plain(column, self._own.get(where, self.mark))) is not None:
             endless = np.isinf(plain)
             values = np.where(endless, np.nan, plain) if endless.any() else plain
             return Numbers(values, np.zeros(len(plain), bool), endless)
-        self.learn(column)
+        self.learn(column, where)
         texts, codes = distinct(column)
         read = np.array([self._one(text, where) for text in texts], float).reshape(-1, 2)
         unreadable = ~np.isfinite(read[:, 0]) & np.array([tidy(text).lower() not in NOTHING for text in texts], bool)
         return Numbers(np.where(unreadable, np.nan, read[:, 0])[codes], (read[:, 1] > 0)[codes], unreadable[codes])
 
-    def _plain(self, column: Column) -> Array | None:
+    def _plain(self, column: Column, mark: str | None) -> Array | None:
         if column.null_count == len(column):
             return np.full(len(column), np.nan)
         if pa.types.is_string(column.type):
-            if self.mark == "," and not pc.any(pc.match_substring(column, ".")).as_py():
+            if mark == "," and not pc.any(pc.match_substring(column, ".")).as_py():
                 column = pc.replace_substring(column, ",", ".")
-            elif self.mark == "," or not (self.mark or self._point_is_likely):
+            elif mark == "," or not (mark or self._point_is_likely):
                 return None
-        if (cast := cast_or_none(column, pa.float64())) is None:
-            return None
-        self.learn(column[:200])
-        return np.asarray(cast)
+        cast = cast_or_none(column, pa.float64())
+        return None if cast is None else np.asarray(cast)
 
     def _one(self, text: str, where: str) -> tuple[float, bool]:
         if not (found := _matched(text)):
@@ -82,7 +85,7 @@ class NumberReader:
             raise UndecidedError(
                 f"In {where}, {quoted(text)} may have a decimal mark or a thousands mark. {self._advice}"
             )
-        for mark in ",." if self.mark == "," else ".,":
+        for mark in ",." if self._own.get(where, self.mark) == "," else ".,":
             if _GROUPED[mark].fullmatch(digits):
                 bare = re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".")
                 value = float(found["sign"].replace("−", "-") + bare + (found["power"] or ""))

@@ -23,7 +23,7 @@ from finsoc_replays.files.limits import MOST_DOCUMENT_BYTES, MOST_LINE_BYTES, MO
 
 CHUNK_BYTES = 4 << 20
 BATCH_ROWS = 50_000
-_JSON_LINES = re.compile(rb'\s*(?:(?://|#|```)[^\r\n]*\s*){0,20}\{\s*["}]')
+_JSON_LINES = re.compile(rb'\s*+\{\s*["}]|(?:[^\r\n]*+\s++){1,20}?\{ *"[^"\r\n]+" *:')  # perhaps under a title
 _JSON_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*[{\[\]]")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,14 +17,14 @@ from finsoc_replays.files.times import NO_TIME, with_date
 from finsoc_replays.logs.actions import ActionReader, Verdict, plain_word
 from finsoc_replays.logs.names import Names, name_key
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.recount import Recount
+from finsoc_replays.logs.recount import Recount, in_time
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
-from finsoc_replays.logs.turns import pair
+from finsoc_replays.logs.turns import by_first_time, pair
 
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
 MOST_WORDS = 1000
 _NUMBERS = ("confidence", "price", "stress")
-_NO_ERROR = NOTHING | {"0", "0.0", "false", "no", "ok", "no error", "success", "[]", "{}"}
+_NO_ERROR = NOTHING | {"0", "0.0", "false", "no", "ok", "success", "[]", "{}"}
 _FAILED_STATUS = re.compile(r"fail|error|time ?out|timed out|exception|rate.?limit|invalid|^false$|^[45]\d\d\b")
 _FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
@@ -48,7 +49,8 @@ class Entries:
         self.confidence, self.stress = ConfidenceScales(options.confidence_scale), StressScale(options.high_stress)
         self._actions = ActionReader(options.words)
         self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
-        self.labels: dict[str, float] = {}
+        self._labels: dict[str, float] = {}
+        self._labelled = False  # whether a row in use has a turn that is no whole number
         self.recount = Recount()
         self.priced = False
         self.skipped: dict[str, Skipped] = {}
@@ -56,11 +58,20 @@ class Entries:
         self.silences: Counter[str] = Counter()
         self.bad_numbers: Counter[str] = Counter()
 
+    @property
+    def by(self) -> str:
+        """The column of entries that turns are found from."""
+        return "step" if self.by_column else "time"
+
+    def order(self) -> Callable[[Array, Array], Array] | None:
+        """What puts entries in order of their turns, given their times and steps, where sorting by `by` does not."""
+        return in_time if self.recount.found else by_first_time if self._labelled else None
+
     def learn(self, rows: pa.Table) -> None:
         """Look ahead for a cell that settles the order of dates or the decimal mark."""
         self.times.learn(column_of(with_date(rows), "time"))
         for name in _NUMBERS:
-            self.numbers.learn(column_of(rows, name))
+            self.numbers.learn(column_of(rows, name), self._place(name))
 
     def read(self, rows: pa.Table) -> pa.Table:
         self.numbers.expect(rows)
@@ -77,6 +88,7 @@ class Entries:
             raise past_limit(self.where, MOST_PAIRS, "pairs of an agent and an asset")
         if self.by_column:
             self.recount.learn(pair(agent, asset), time[used], step[used])
+            self._labelled |= bool((step[used] < 0).any())
 
         for name, read in numbers.items():
             unreadable = column_of(rows, name).take(np.flatnonzero(read.unreadable & usable))
@@ -97,7 +109,7 @@ class Entries:
         columns |= {name: as_text(column_of(kept, name)) for name in ("model", "reasoning")}
         if "call" in rows.column_names:
             columns["call"] = column_of(kept, "call").is_valid()
-            columns |= {name: self.numbers.read(column_of(kept, name), self.where).values for name in CALL_FIELDS}
+            columns |= {name: self._numbers(kept, name).values for name in CALL_FIELDS}
         return pa.table(columns)
 
     def _numbers(self, rows: pa.Table, name: str) -> Numbers:
@@ -105,7 +117,10 @@ class Entries:
         if name == "stress" and pa.types.is_string(column.type) and column.null_count < len(column):
             flags = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(column)), pa.array(list(_FLAGS)))
             column = pc.coalesce(pa.array(list(_FLAGS.values())).take(flags), column)
-        return self.numbers.read(column, f"the {name} column of {self.where}")
+        return self.numbers.read(column, self._place(name))
+
+    def _place(self, name: str) -> str:
+        return f"the {name} column of {self.where}"
 
     def _steps(self, column: Column) -> Array:
         """A number for each turn label, NaN where there is none."""
@@ -121,7 +136,7 @@ class Entries:
             return float(text)
         if (label := name_key(text)) in NOTHING:
             return np.nan
-        return self.labels.setdefault(label, _FIRST_LABEL + len(self.labels))
+        return self._labels.setdefault(label, _FIRST_LABEL + len(self._labels))
 
     def _usable(self, rows: pa.Table, time: Array, step: Array, named: Bools) -> Bools:
         if self.by_column is None and named.any():
@@ -177,9 +192,9 @@ def failed_calls(entries: pa.Table) -> Bools:
 
 
 def _is_failure(field: str, word: str) -> bool:
-    if field == "error":
-        return word not in _NO_ERROR
-    return word != "no error" and bool(_FAILED_STATUS.search(word))
+    if word in ("no error", "no errors"):
+        return False
+    return word not in _NO_ERROR if field == "error" else bool(_FAILED_STATUS.search(word))
 
 
 def _cause(verdict: Verdict, text: str) -> str | None:

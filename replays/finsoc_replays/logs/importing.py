@@ -150,9 +150,8 @@ def _nothing_usable(entries: Entries) -> InputError:
 
 def _fill(ledger: Ledger, stage: Stage, turns: Turns, agents: Array, assets: Array) -> Iterator[int]:
     """Store and score batch after batch, and yield how many entries are done."""
-    by, done = "step" if ledger.entries.by_column else "time", 0
-    batches = stage.by_time() if isinstance(turns, ByChange) else stage.ordered(by, bool(ledger.entries.labels))
-    for rows in _cut_at_pauses(batches):
+    by, done = ledger.entries.by, 0
+    for rows in _cut_at_pauses(stage.ordered(by, ledger.entries.order())):
         agent, asset = agents.take(rows["agent"].to_numpy()), assets.take(rows["asset"].to_numpy())
         rows = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), "agent": agent, "asset": asset})
         ledger.add(rows, turns.number(rows[by].to_numpy(), pair(agent, asset), failed_calls(rows)))

@@ -15,7 +15,6 @@ from finsoc_replays.logs.entries import Entries, failed_calls
 from finsoc_replays.logs.importing import PLAIN, quotes_for, turns_for
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.recount import in_time
 from finsoc_replays.logs.report import store_summary
 from finsoc_replays.logs.turns import ByChange, ByLabel, Turns, pair
 from finsoc_replays.store import Run, Store
@@ -56,9 +55,9 @@ class LiveLog:
         turns = self._turns or turns_for(self._entries, self._options)
         if self._entries.recount.found and isinstance(turns, ByLabel):
             turns = ByChange(turns)
-        self._turns, by = turns, "step" if self._entries.by_column else "time"
-        if isinstance(turns, ByChange):
-            rows = rows.take(in_time(rows["time"].to_numpy(), rows["step"].to_numpy()))
+        self._turns, by = turns, self._entries.by
+        if order := self._entries.order():
+            rows = rows.take(order(rows["time"].to_numpy(), rows["step"].to_numpy()))
         else:
             rows = rows.take(np.argsort(rows[by].to_numpy(), kind="stable"))
         pairs = pair(rows["agent"].to_numpy(), rows["asset"].to_numpy())

@@ -1,6 +1,6 @@
 """Holding a whole log's entries, on disk if they are many, to give them back in order with little memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 from tempfile import TemporaryFile, gettempdir
@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.logs.recount import in_time
 
 HELD_BYTES = 160 << 20
 BUCKET_BYTES = 16 << 20
@@ -81,27 +80,15 @@ class Stage(ExitStack):
         with _room():
             self._spill.write(entries)
 
-    def ordered(self, by: str, by_first_time: bool) -> Iterator[pa.Table]:
-        """In order of a column, or with equal values together, in order of their first time."""
+    def ordered(self, by: str, order: Callable[[Array, Array], Array] | None) -> Iterator[pa.Table]:
+        """In the order that a function of times and steps gives, or else in order of a column."""
         with _room():
-            if by_first_time or np.isnan(self._last[by]):
-                yield from self._sorted(_inverse(self._order(by, by_first_time)))
+            if order:
+                yield from self._sorted(_inverse(order(self._spill.column("time"), self._spill.column("step"))))
+            elif np.isnan(self._last[by]):
+                yield from self._sorted(_inverse(np.argsort(self._spill.column(by), kind="stable")))
             else:
                 yield from self._spill.drain()
-
-    def by_time(self) -> Iterator[pa.Table]:
-        """In the order of `in_time`."""
-        with _room():
-            yield from self._sorted(_inverse(in_time(*map(self._spill.column, ("time", "step")))))
-
-    def _order(self, by: str, by_first_time: bool) -> Array:
-        key = self._spill.column(by)
-        if by_first_time:
-            values = np.unique(key)
-            key, first = np.searchsorted(values, key), np.full(len(values), np.iinfo(np.int64).max)
-            np.minimum.at(first, key, self._spill.column("time"))
-            key = _inverse(np.argsort(first, kind="stable")).take(key)
-        return np.argsort(key, kind="stable")
 
     def _sorted(self, ranks: Array) -> Iterator[pa.Table]:
         """Deal the rows into buckets by rank, and sort each in memory.

@@ -7,7 +7,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.monitor.layout import stable_order
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ROWS_IN_TURN, past_limit
-from finsoc_replays.files.times import SECOND, spoken
+from finsoc_replays.files.times import NO_TIME, SECOND, spoken
 
 LEARNT_FROM_ROWS = 50_000
 RECENT_LABELS = 8
@@ -18,6 +18,14 @@ NEVER = np.iinfo(np.int64).max
 def pair(agent: Array, asset: Array) -> Array:
     """One number for an agent and an asset."""
     return np.asarray((asset + 1) * MOST_AGENTS + agent)
+
+
+def by_first_time(time: Array, step: Array) -> Array:
+    """The order of rows with equal steps together, by their first time. Without times, by their first row."""
+    values = np.unique(step)
+    key, first = np.searchsorted(values, step), np.full(len(values), NEVER)
+    np.minimum.at(first, key, np.arange(len(time)) if time[0] == NO_TIME else time)
+    return stable_order(np.argsort(np.argsort(first, kind="stable")).take(key))
 
 
 class Turns(Protocol):
