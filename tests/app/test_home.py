@@ -1,3 +1,4 @@
+from finsoc_replays.replay.shelf import Shelf
 from finsoc_tui.app.screens import demo
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.wall import screen_for
@@ -76,3 +77,20 @@ async def test_sweeps_and_panels_open_as_pages(store, finsoc):
     async with using(store, HomeScreen(), WIDE, then="2 runs") as user:
         await user.press("enter", then=["Results", "correlat"])
         await user.press("escape", "down", "r", then=["Results", "mechanism", "paid"])
+
+
+def test_the_shelf_finds_a_run_whose_manifest_comes_after_its_folder(store):
+    manifest, shelf = stored(store, "bank-run", episodes=1).folder / "manifest.json", Shelf(store)
+    late = manifest.rename(manifest.with_suffix(".late"))
+    assert not shelf.refresh()
+    late.rename(manifest)
+    assert shelf.refresh() and len(shelf.entries) == 1
+    assert not shelf.refresh()
+
+
+async def test_a_sweep_names_its_numbers_and_a_held_society_has_no_day_of_collapse(store, finsoc):
+    finsoc("sweep", "society", "--vary", "params.harmful_share=0,0.04", "--episodes", 1)
+    async with using(store, HomeScreen(), WIDE, then="1 run") as user:
+        await user.press("e", then="harmful_share 0.04")
+        [held] = [line for line in user.text.splitlines() if "✓ held" in line]
+        assert held.split()[-1] == "none"
