@@ -1,6 +1,6 @@
 """Bookmarks with notes. They live in the run's folder, and so travel with it."""
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError
@@ -13,7 +13,7 @@ LARGEST_FILE = 20_000_000
 
 class Bookmark(Frozen):
     episode: int
-    turn: int
+    turn: int = Field(ge=0, lt=2**31)
     agent: int = 0
     note: str = ""
 
@@ -27,7 +27,9 @@ def bookmarks(run: Run) -> list[Bookmark]:
     except OSError as error:
         raise FinsocError(f"Cannot read {file}: {error.strerror}.") from None
     except ValidationError as error:
-        raise FinsocError(f"{file} is damaged ({error.errors()[0]['msg']}). Mend or remove it.") from None
+        fault = error.errors()[0]
+        place = f"{'.'.join(map(str, fault['loc']))}: " * bool(fault["loc"])
+        raise FinsocError(f"{file} is damaged ({place}{fault['msg']}). Mend or remove it.") from None
 
 
 def set_bookmark(run: Run, mark: Bookmark) -> list[Bookmark]:
