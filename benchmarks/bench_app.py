@@ -1,18 +1,10 @@
 """The app at 160x48: charts against textual-plot, whole frames, keys, opening, home, idling and a long watch."""
 
 import asyncio
-import os
-import pty
-import resource
-import select
 import shutil
-import subprocess
 import sys
-import termios
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
@@ -24,7 +16,9 @@ from textual.app import App, ComposeResult
 from textual.widget import Widget
 from textual_plot import HiResMode, PlotWidget
 
-from benchmarks.harness import FINSOC, Result, command, seconds
+from benchmarks.harness import FINSOC, SEED
+from benchmarks.results import Result
+from benchmarks.terminal import SIZE, Terminal
 from finsoc_replays import Catalogue, Job, Run, Store
 from finsoc_replays.pages import Curve, Plot
 from finsoc_tui.app.application import FinsocApp
@@ -36,11 +30,10 @@ from finsoc_tui.app.widgets.canvas import Canvas, Sketch
 from finsoc_tui.drawing.chart import chart_lines
 from finsoc_tui.drawing.palette import DARK
 
-SIZE = 160, 48
-
 
 def _played(store: Store, name: str, **changes: object) -> Run:
-    return Job(Catalogue().get(name, {key.replace("__", "."): one for key, one in changes.items()}), store).play()
+    keys = {key.replace("__", "."): one for key, one in changes.items()}
+    return Job(Catalogue().get(name, keys | {"seed": SEED}), store).play()
 
 
 def _paint(app: App[Any]) -> None:
@@ -65,7 +58,7 @@ class _Alone(App[None]):
 
 async def _chart_seconds(points: int, ours: bool) -> float:
     """CPU time from new data to a painted screen that holds one chart of a random walk."""
-    x, walks = np.arange(points, dtype=float), np.random.default_rng(points).normal(size=(2, points)).cumsum(axis=1)
+    x, walks = np.arange(points, dtype=float), np.random.default_rng(SEED).normal(size=(2, points)).cumsum(axis=1)
     shown = [walks[0]]
     sketch = Sketch(lambda width, height: chart_lines(Plot("", [Curve("", x, shown[0])]), width, height, DARK))
     peer, times = PlotWidget(), []
@@ -89,7 +82,7 @@ def _charts() -> Iterator[Result]:
     for points, share, target in ((200, 0.5, "at most half"), (5000, 0.1, "at most a tenth"), (10**6, 1, "no slower")):
         ours, theirs = (asyncio.run(_chart_seconds(points, side)) * 1000 for side in (True, False))
         yield Result(
-            f"chart of {points:,} points, CPU", ours, "ms", "textual-plot", theirs, target, ours <= share * theirs
+            f"chart of {points:,} points, CPU", ours, "ms", "textual-plot", theirs, target, most=share * theirs
         )
 
 
@@ -139,7 +132,7 @@ async def _seek(app: FinsocApp) -> float:
     screen: Any = app.screen
     await _until(lambda: screen.playhead.turns)
     times = []
-    for turn in np.random.default_rng(0).integers(1, screen.playhead.turns + 1, 9).tolist():
+    for turn in np.random.default_rng(SEED).integers(1, screen.playhead.turns + 1, 9).tolist():
         await asyncio.sleep(0.1)
         start = time.perf_counter()
         screen.go_to(turn)
@@ -157,54 +150,7 @@ async def _home(app: FinsocApp) -> float:
     return time.perf_counter() - start
 
 
-class _Terminal:
-    """`finsoc` in a real pseudo-terminal."""
-
-    def __init__(self, *arguments: object) -> None:
-        self._pipe, theirs = pty.openpty()
-        termios.tcsetwinsize(theirs, SIZE[::-1])
-        environment = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
-        self.process = subprocess.Popen(
-            [FINSOC, *map(str, arguments)], stdin=theirs, stdout=theirs, stderr=theirs, env=environment
-        )
-        os.close(theirs)
-
-    def wait_for(self, text: str, patience: float = 30) -> float:
-        start, seen = time.perf_counter(), b""
-        while text.encode() not in seen:
-            if not select.select([self._pipe], [], [], patience)[0]:
-                raise TimeoutError(f"{text!r} never showed")
-            seen = seen[-200:] + os.read(self._pipe, 1 << 16)
-        return time.perf_counter() - start
-
-    def drain(self, duration: float) -> None:
-        end = time.perf_counter() + duration
-        while (left := end - time.perf_counter()) > 0:
-            if select.select([self._pipe], [], [], left)[0]:
-                os.read(self._pipe, 1 << 16)
-
-    def press(self, keys: str) -> None:
-        os.write(self._pipe, keys.encode())
-
-    def usage(self) -> tuple[float, float]:
-        """CPU seconds and resident megabytes, as Linux reports them."""
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), int(
-            fields[21]
-        ) * resource.getpagesize() / 1e6
-
-
-@contextmanager
-def _terminal(*arguments: object) -> Iterator[_Terminal]:
-    terminal = _Terminal(*arguments)
-    try:
-        yield terminal
-    finally:
-        terminal.process.kill()
-        terminal.process.wait()
-
-
-def _key_times(terminal: _Terminal) -> list[float]:
+def _key_times(terminal: Terminal) -> list[float]:
     """From a key to the heading that names the new round."""
     terminal.press("\x1b[H")
     terminal.drain(0.5)
@@ -218,43 +164,39 @@ def _key_times(terminal: _Terminal) -> list[float]:
 
 def _in_terminal(market: Run) -> Iterator[Result]:
     def first_frame() -> float:
-        with _terminal("demo") as terminal:
+        with Terminal(FINSOC, "demo") as terminal:
             return terminal.wait_for("A market misled")
 
     took = median(first_frame() for _ in range(3))
-    yield Result("`finsoc demo` to its first frame", took, "s", target="1 s", met=took <= 1)
-    with _terminal("replay", market.id) as terminal:
+    yield Result("`finsoc demo` to its first frame", took, "s", target="1 s", most=1)
+    with Terminal(FINSOC, "replay", market.id) as terminal:
         terminal.wait_for("round 2/")
         took = quantiles(_key_times(terminal), n=10)[-1]
-        yield Result("a key, nine times in ten", took, "ms", target="50 ms", met=took <= 50)
+        yield Result("a key, nine times in ten", took, "ms", target="50 ms", most=50)
         for name, keys in (("a paused replay", ""), ("home", "\x1b")):
             terminal.press(keys)
             terminal.drain(2)
-            before = terminal.usage()[0]
+            before = terminal.cpu_seconds()
             terminal.drain(4)
-            share = (terminal.usage()[0] - before) / 4 * 100
-            yield Result(f"idle CPU, {name}", share, "%", target="2%", met=share < 2)
-    with _terminal("run", "market", "--episodes", 1_000_000) as terminal:
+            share = (terminal.cpu_seconds() - before) / 4 * 100
+            yield Result(f"idle CPU, {name}", share, "%", target="2%", most=2)
+    with Terminal(FINSOC, "run", "market", "--episodes", 1_000_000) as terminal:
         terminal.wait_for("#0")
         terminal.press("\r")
         terminal.wait_for("Alarms")
         took = quantiles(_key_times(terminal), n=10)[-1]
-        yield Result(
-            "a key while the app plays a run at full speed, nine in ten", took, "ms", target="50 ms", met=took <= 50
-        )
-    with _terminal("run", "market", "--episodes", 1_000_000, "--headless") as writer:
+        yield Result("a key while the app plays a run at full speed, nine in ten", took, "ms", target="50 ms", most=50)
+    with Terminal(FINSOC, "run", "market", "--episodes", 1_000_000, "--headless") as writer:
         writer.wait_for("episodes")
-        with _terminal("watch") as terminal:
+        with Terminal(FINSOC, "watch") as terminal:
             terminal.wait_for("#0")
             sizes = []
             for _ in range(40):
                 terminal.drain(0.9)
                 writer.drain(0.1)
-                sizes.append(terminal.usage()[1])
+                sizes.append(terminal.megabytes())
     early, late = max(sizes[:15]), max(sizes[25:])
-    yield Result(
-        "`finsoc watch` on such a run, after 40 s", late, "MB", "after 15 s", early, "flat", late <= 1.1 * early
-    )
+    yield Result("`finsoc watch` on such a run, after 40 s", late, "MB", "after 15 s", early, "flat", most=1.1 * early)
 
 
 def measure() -> Iterator[Result]:
@@ -263,7 +205,7 @@ def measure() -> Iterator[Result]:
     market, bank = _played(store, "market-misled"), _played(store, "bank-run")
     for name, first in (("an episode", lambda: EpisodeScreen(market)), ("a wall of 20", lambda: screen_for(bank))):
         took = _in_app(store, first, _frame) * 1000
-        yield Result(f"a whole frame of {name}, CPU", took, "ms", target="33 ms", met=took <= 33)
+        yield Result(f"a whole frame of {name}, CPU", took, "ms", target="33 ms", most=33)
 
     many = _played(store, "market", episodes=3400)
     one = _played(store, "market", params__traders=17_000, params__rounds=1000)
@@ -271,15 +213,13 @@ def measure() -> Iterator[Result]:
         opening = _in_app(store, lambda: EpisodeScreen(market, 0, Playhead(playing=False)), _opening(run, episode))
         seeking = _in_app(store, lambda: EpisodeScreen(run, episode, Playhead(playing=False)), _seek)  # noqa: B023
         for what, took in (("opening", opening * 1000), ("seeking", seeking * 1000)):
-            yield Result(f"{what} in ten million decisions, as {name}", took, "ms", target="100 ms", met=took <= 100)
-    yield Result("`finsoc compare`, 20 episodes a side", seconds(lambda: command("compare", bank.id, bank.id)), "s")
-    yield Result("`finsoc compare`, 3,400 episodes a side", seconds(lambda: command("compare", many.id, many.id)), "s")
+            yield Result(f"{what} in ten million decisions, as {name}", took, "ms", target="100 ms", most=100)
 
     crowded = Store(store.path / ".crowded")
     for number in range(1000):
         (folder := crowded.path / f"bank-{number}").mkdir(parents=True)
         shutil.copy(bank.folder / "manifest.json", folder)
     took = _in_app(crowded, lambda: EpisodeScreen(market, 0, Playhead(playing=False)), _home)
-    yield Result("home with 1,000 runs", took, "s", target="1 s", met=took <= 1)
+    yield Result("home with 1,000 runs", took, "s", target="1 s", most=1)
     if sys.platform == "linux":
         yield from _in_terminal(market)

@@ -1,13 +1,13 @@
-"""The market against Mesa, the decomposition against a full matrix, and the panel and studies as users call them."""
+"""The market against Mesa, the decomposition against a full matrix, and the studies' targets."""
 
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import Result, command, cpu_seconds, seconds
-from benchmarks.mesa_market import tracking_error
+from benchmarks.harness import SEED, command, cpu_seconds, scratch, seconds
+from benchmarks.peers.mesa_market import tracking_error
+from benchmarks.results import Result
 from finsoc_replays import Catalogue, Job, Store
 from finsoc_replays.correlated.decomposition import Actions, decompose
 from finsoc_replays.correlated.stored import decompose_run
@@ -17,22 +17,17 @@ ROUNDS = 100
 
 
 def measure() -> Iterator[Result]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield from _against_mesa(Store(folder), traders=50, episodes=2400, mesa_episodes=60, target=20)
-        yield from _against_mesa(Store(folder), traders=10_000, episodes=12, mesa_episodes=1, target=30)
-        for agents in (1000, 10_000):
-            yield _against_a_matrix(agents)
-        finsoc = partial(command, "--store", folder)
-        for study in ("capability", "desk", "billing"):
-            taken = seconds(partial(finsoc, "reproduce", study), 1)
-            yield Result(f"`finsoc reproduce {study}`", taken, "s", target="30 s", met=taken <= 30)
-        for candidates in (6, 60):
-            taken = seconds(partial(finsoc, "panel", "--set", f"params.candidates={candidates}"), 1)
-            yield Result(f"`finsoc panel`, {candidates} rule candidates", taken, "s")
+    yield from _against_mesa(Store(scratch()), traders=50, episodes=2400, mesa_episodes=60, target=20)
+    yield from _against_mesa(Store(scratch()), traders=10_000, episodes=12, mesa_episodes=1, target=30)
+    for agents in (1000, 10_000):
+        yield _against_a_matrix(agents)
+    for study in ("capability", "desk", "billing"):
+        taken = seconds(partial(command, "reproduce", study, "--seed", SEED), 1)
+        yield Result(f"`finsoc reproduce {study}`", taken, "s", target="30 s", most=30)
 
 
 def _against_mesa(store: Store, traders: int, episodes: int, mesa_episodes: int, target: int) -> Iterator[Result]:
-    changes = {"episodes": episodes, "seed": 2027, "params.traders": traders, "params.informed_share": 1}
+    changes = {"episodes": episodes, "seed": SEED, "params.traders": traders, "params.informed_share": 1}
     scenario = Catalogue().get("market", changes)
     ours = simulated([Setup({}, scenario)])[0].outcomes["tracking_error"].value
     assert abs(tracking_error(mesa_episodes, traders, collect=False) / ours - 1) < 0.15, "the peer is another model"
@@ -43,13 +38,13 @@ def _against_mesa(store: Store, traders: int, episodes: int, mesa_episodes: int,
         mesa = mesa_episodes * traders * ROUNDS / cpu_seconds(partial(tracking_error, mesa_episodes, traders, collect))
         speed = episodes * traders * ROUNDS / cpu_seconds(work)
         what = f"market of {traders:,} traders, {what}"
-        yield Result(what, speed, "agent-steps per CPU s", peer, mesa, f"{target}×", speed >= target * mesa)
+        yield Result(what, speed, "agent-steps per CPU s", peer, mesa, f"{target}×", least=target * mesa)
     taken = seconds(lambda: decompose_run(store.find("latest")), 1)
     yield Result(f"`decompose_run()`, ten million decisions of {traders:,} traders", taken, "s")
 
 
 def _against_a_matrix(agents: int) -> Result:
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(SEED)
     gap = rng.normal(0, 4, 400)
     values = 1.5 * gap[:, None] + rng.normal(size=(400, 1)) + rng.normal(size=(400, agents))
     labels = [f"model {agent % 5}" for agent in range(agents)]

@@ -1,45 +1,38 @@
-"""Timing, and the rows that every benchmark reports."""
+"""The run's seed, and timing."""
 
 import os
+import secrets
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from tempfile import mkdtemp
+from typing import NamedTuple
 
+SEED = int(os.environ.get("BENCH_SEED") or secrets.randbelow(1_000_000))
 FINSOC = os.environ.get("FINSOC_COMMAND") or str(Path(sys.executable).with_name("finsoc"))
+# Without pandas, which would slow DuckDB's start.
+PLAIN_PYTHON = str(Path(FINSOC).with_name("python"))
 # The peak memory that the system reports for a child includes its parent's, so a small process starts it.
 MEASURE = (
     "import resource, subprocess, sys, time; start = time.perf_counter();"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL);"
     "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
-    "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)"
+    "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss); sys.exit(status)"
 )
 
 
-@dataclass(frozen=True)
-class Result:
-    """`ours` and `theirs` are in the same unit. `target` is in words, and `met` is judged from this run."""
-
-    what: str
-    ours: float
-    unit: str
-    peer: str = ""
-    theirs: float | None = None
-    target: str = ""
-    met: bool | None = None
-
-    def row(self) -> str:
-        peer = f"{self.peer}: {_figure(self.theirs)}" if self.theirs else ""
-        ratio = f"{_figure(self.ours / self.theirs)}×" if self.theirs else ""
-        verdict = {True: ": met", False: ": **missed**", None: ""}[self.met]
-        return f"| {self.what} | {_figure(self.ours)} {self.unit} | {peer} | {ratio} | {self.target}{verdict} |"
+class Cost(NamedTuple):
+    wall: float
+    cpu: float | None = None
+    megabytes: float | None = None
 
 
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def scratch() -> Path:
+    """An empty folder, which lasts until the benchmarks end."""
+    return Path(mkdtemp())
 
 
 def seconds(work: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter) -> float:
@@ -57,13 +50,19 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return seconds(work, repeats, time.process_time)
 
 
+def _output(line: list[object]) -> str:
+    done = subprocess.run(list(map(str, line)), capture_output=True, text=True)
+    if done.returncode:
+        raise ChildProcessError(done.stderr.strip()[-500:])
+    return done.stdout
+
+
 def command(*arguments: object) -> str:
     """Run `finsoc` as a user would, and give what it printed."""
-    return subprocess.run([FINSOC, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+    return _output([FINSOC, *arguments])
 
 
-def cost(*line: object) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes of a process."""
-    printed = subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, line)])
-    wall, cpu, peak = map(float, printed.split())
-    return wall, cpu, peak / (1 << (20 if sys.platform == "darwin" else 10))
+def cost(*line: object) -> Cost:
+    """Of a process, from its start."""
+    wall, cpu, peak = map(float, _output([sys.executable, "-c", MEASURE, *line]).split())
+    return Cost(wall, cpu, peak / (1 << (20 if sys.platform == "darwin" else 10)))

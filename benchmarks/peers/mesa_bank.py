@@ -4,6 +4,7 @@ import math
 
 import mesa
 
+from benchmarks.harness import SEED
 from finsoc_engine.worlds.bank_run import BankParams, BankRun
 
 PARAMS = BankParams.model_validate({})
@@ -56,7 +57,7 @@ class Bank(mesa.Model):
 def survival_rate(episodes: int, collect: bool) -> float:
     """With `collect`, every decision goes to a DataCollector, in memory."""
     survived = 0
-    for seed in range(episodes):
+    for seed in range(SEED, SEED + episodes):
         bank = Bank(seed, collect)
         bank.run_model()
         survived += not bank.failed

@@ -5,6 +5,7 @@ from statistics import fmean
 
 import mesa
 
+from benchmarks.harness import SEED
 from finsoc_engine.markets.orders import LARGEST_ORDER
 from finsoc_engine.markets.tracking import LOWEST_LEVEL, truth
 from finsoc_engine.worlds.market import MarketParams
@@ -33,9 +34,9 @@ class Trader(mesa.Agent):
 
 
 class Market(mesa.Model):
-    def __init__(self, seed: int, traders: int, collect: bool) -> None:
+    def __init__(self, seed: int, traders: int, collect: bool, rounds: int) -> None:
         super().__init__(rng=seed)
-        self.price, self.error = truth(1), 0.0
+        self.price, self.error, self.rounds = truth(1), 0.0, rounds
         Trader.create_agents(self, traders)
         series = {name: name for name in ("price", "fundamental", "flow")}
         self.collector = mesa.DataCollector(series, {"order": "order", "conviction": "conviction"}) if collect else None
@@ -49,14 +50,14 @@ class Market(mesa.Model):
             self.collector.collect(self)
         self.error += abs(self.price - self.fundamental)
         self.price = max(self.price + PARAMS.impact * self.flow / len(self.agents), LOWEST_LEVEL)
-        self.running = self.steps < PARAMS.rounds
+        self.running = self.steps < self.rounds
 
 
-def tracking_error(episodes: int, traders: int, collect: bool) -> float:
+def tracking_error(episodes: int, traders: int, collect: bool, rounds: int = PARAMS.rounds) -> float:
     """With `collect`, every decision goes to a DataCollector, in memory."""
     errors = []
-    for seed in range(episodes):
-        market = Market(seed, traders, collect)
+    for seed in range(SEED, SEED + episodes):
+        market = Market(seed, traders, collect, rounds)
         market.run_model()
-        errors.append(market.error / PARAMS.rounds)
+        errors.append(market.error / rounds)
     return fmean(errors)

@@ -1,0 +1,174 @@
+"""Every public Python call, in a process that has already imported it."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import product
+from pathlib import Path
+from random import Random
+from statistics import median
+from threading import Thread
+from typing import NamedTuple
+
+from benchmarks import inputs as on
+from benchmarks import peers
+from benchmarks.harness import SEED, Cost, scratch, seconds
+from benchmarks.inputs import Sample, Shape
+from benchmarks.peers import Peer, duckdb
+from benchmarks.results import Timing
+from finsoc_engine import Scenario
+from finsoc_replays import Catalogue, Job, Recorder, Store, Terms, import_log, sweep_plan, veto
+
+Work = Callable[[], object]
+REPEATS, ENOUGH_SECONDS = 3, 1.0
+AVERAGE = "SELECT turn, avg(conviction) FROM decisions GROUP BY turn"
+OF_ONE_RUN = "SELECT avg(welfare) FROM episodes WHERE run = '{run}'"
+SCENARIOS, DECISIONS, SEATS = Shape("{} scenarios", 20), Shape("{} decisions", 10_000), Shape("{} seats", 15)
+_OPENED = ExitStack()  # closed after each row
+
+
+class Call(NamedTuple):
+    """`prepare` is not timed, and gives the work that is."""
+
+    names: str
+    shape: Shape
+    prepare: Callable[[Sample], Work]
+    peer: Peer | None = None
+    note: str = ""
+
+    def cost(self, sample: Sample) -> Cost:
+        times: list[float] = []
+        while len(times) < REPEATS and sum(times) < ENOUGH_SECONDS:
+            times.append(seconds(self.prepare(sample), 1))
+        return Cost(median(times))
+
+
+def _banks(episodes: int) -> Scenario:
+    return Catalogue().get("bank-run", {"episodes": episodes, "seed": SEED})
+
+
+def _grid(sample: Sample) -> dict[str, list[object]]:
+    return {"mechanism": ["none", "paid", "coalition"], "params.cash": [1 + k / 1000 for k in range(sample.n // 3)]}
+
+
+def _scenario_file(sample: Sample) -> Path:
+    entries = (
+        f'[s{k}]\nextends = "{f"s{k - 1}" if k % 10 else "market"}"\nseed = {SEED + k}\n' for k in range(sample.n)
+    )
+    (file := scratch() / "scenarios.toml").write_text("".join(entries))
+    return file
+
+
+def _status(store: Store, name: str) -> str:
+    return store.find(name).status()
+
+
+def _deleting(sample: Sample) -> Work:
+    store = sample.copy()
+    return partial(store.delete, store.find("latest"))
+
+
+def _stopping(sample: Sample) -> Work:
+    """Until `play` has returned, a quarter of a second into the run."""
+    job = Job(_banks(sample.n), Store(scratch()))
+    playing = Thread(target=job.play)
+    playing.start()
+    time.sleep(0.25)
+    return lambda: (job.stop(), playing.join())
+
+
+def _decisions(count: int) -> list[dict[str, object]]:
+    draw = Random(SEED)
+    return [
+        {
+            "agent": f"a{agent}",
+            "action": draw.choice(("buy", "sell", "hold")),
+            "confidence": draw.random(),
+            "turn": turn,
+        }
+        for turn, agent in product(range(count // 5), range(5))
+    ]
+
+
+def _recording(sample: Sample) -> Work:
+    def work() -> None:
+        with Recorder(store=scratch()) as recorder:
+            for one in decisions:
+                recorder.record(**one)
+
+    decisions = _decisions(sample.n)
+    return work
+
+
+def _json_lines(sample: Sample) -> Work:
+    decisions = _decisions(sample.n)
+    return lambda: (scratch() / "log.jsonl").write_text("\n".join(map(json.dumps, decisions)))
+
+
+def _flushing(sample: Sample) -> Work:
+    recorder, decisions = _OPENED.enter_context(Recorder(store=scratch())), _decisions(sample.n)
+    for one in decisions[:-5]:
+        recorder.record(**one)
+    recorder.flush()
+    for one in decisions[-5:]:
+        recorder.record(**one)
+    return recorder.flush
+
+
+CALLS = [
+    Call("Store Store.runs", on.RUNS, lambda one: Store(one.store.path).runs, duckdb("FROM runs")),
+    Call("Store.find", on.RUNS, lambda one: partial(one.store.find, "latest"), note=", `latest`"),
+    Call("Store.find", on.RUNS, lambda one: partial(one.store.find, "copy-17-"), note=", a prefix"),
+    *(
+        Call("Store.sql", shape, lambda one: partial(one.store.sql, AVERAGE), duckdb(AVERAGE))
+        for shape in (on.BANKS, on.TRADERS, on.RUNS)
+    ),
+    Call(
+        "Store.sql",
+        on.RUNS,
+        lambda one: partial(one.store.sql, one.filled(OF_ONE_RUN)),
+        duckdb(OF_ONE_RUN),
+        " on one run",
+    ),
+    Call("Store.delete", on.BANKS, _deleting),
+    Call("Run Run.status", on.CELLS, lambda one: partial(_status, one.store, one.run.id), note=" after `find`"),
+    Call("Catalogue", SCENARIOS, lambda one: partial(Catalogue, _scenario_file(one))),
+    Call("Catalogue.get", SCENARIOS, lambda one: partial(Catalogue(_scenario_file(one)).get, "s19", {"episodes": 2})),
+    Call("Scenario", SEATS, lambda one: partial(Scenario, world="market", agents=[{"kind": "rule"}] * one.n)),
+    Call("Terms", on.NOTHING, lambda _: partial(Terms, budget=5, prices={"*": (1, 5)})),
+    Call("sweep_plan", Shape("{} cells", 30), lambda one: partial(sweep_plan, _banks(5), _grid(one))),
+    Call("Job Job.play", on.BANKS, lambda one: lambda: Job(_banks(one.n), Store(scratch())).play(), peers.SAME_BANKS),
+    Call("Job.stop", Shape("{} bank runs", 100_000), _stopping),
+    Call(
+        "Job.resume",
+        on.STOPPED,
+        lambda one: Job.resume(one.copy().find("latest")).play,
+        peers.SAME_BANKS,
+        ", and its `play`",
+    ),
+    *(
+        Call("import_log", shape, lambda one: partial(import_log, one.log, Store(scratch())), peers.LOAD)
+        for shape in (on.LOG, on.ASSETS)
+    ),
+    Call(
+        "Recorder Recorder.record Recorder.close",
+        DECISIONS,
+        _recording,
+        Peer("JSON Lines, unscored", "json", _json_lines),
+    ),
+    Call("Recorder.flush", DECISIONS, _flushing, note=" of one more turn"),
+    Call("veto", Shape("{} verdicts", 3), lambda one: partial(veto, {f"a{k}": "Buy now." for k in range(one.n)})),
+]
+
+
+def measure() -> Iterator[Timing]:
+    for one in CALLS:
+        samples = one.shape.samples()
+        with _OPENED:
+            one.prepare(samples[0])()  # pays for lazy imports
+            ours = [one.cost(sample) for sample in samples]
+        theirs = [one.peer.warm_seconds(sample) for sample in samples if one.peer]
+        names = ", ".join(f"`{name}`" for name in one.names.split())
+        yield Timing(f"{names}{one.note}", str(one.shape), ours, one.peer and one.peer.name, theirs)

@@ -1,0 +1,113 @@
+"""Every screen and dialog in a real terminal, from a command or a key until its content shows."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import inputs as on
+from benchmarks.harness import FINSOC, Cost
+from benchmarks.inputs import Sample, Shape
+from benchmarks.results import Timing
+from benchmarks.terminal import Terminal
+
+BARE_APP = Path(__file__).with_name("peers") / "textual_app.py"
+THINKING_SECONDS = 0.5  # before each key
+
+# A way through the app: a command and what then shows, and after it keys and what then shows. The last is timed.
+Way = tuple[str, ...]
+HOME = "", r"▸ \w"
+WALL = "watch {run}", r"#\d"
+EPISODE = "replay {run}", r"● \w"
+COMPARE = "compare {run} {run}", "They never part"
+DEMO = "demo", "Price against"
+FORK = *EPISODE, "f", "same luck"
+ENTER, SUBMIT = "\r", "\x13"
+SETTLED = " {138}"  # a heading that no longer ends in "working…"
+
+
+class Bare(NamedTuple):
+    """The peer. See peers/textual_app.py."""
+
+    kind: str
+    query: str = ""
+
+    @property
+    def name(self) -> str:
+        return {"table": "Textual's DataTable", "plot": "textual-plot, one chart"}.get(self.kind, "bare Textual")
+
+    def seconds(self, sample: Sample, by_key: bool) -> float:
+        database = sample.database if self.query else ""
+        line = sys.executable, BARE_APP, self.kind, database, self.query, "key" if by_key else "start"
+        return _walk(line, ("ready", "o", "shown") if by_key else ("shown",)).wall
+
+
+class Screen(NamedTuple):
+    what: str
+    classes: str
+    way: Way
+    shape: Shape
+    peer: Bare | None = None
+
+    def cost(self, sample: Sample) -> Cost:
+        line, *steps = self.way
+        store = sample.copy() if SUBMIT in steps or line == "demo" else sample.store
+        return _walk((FINSOC, "--store", store.path, *sample.words(line)), steps)
+
+
+def _walk(line: tuple[object, ...], steps: Way | list[str]) -> Cost:
+    with Terminal(*line) as terminal:
+        took = terminal.wait_for(steps[0])
+        for keys, shown in zip(steps[1::2], steps[2::2], strict=True):
+            terminal.drain(THINKING_SECONDS)
+            terminal.press(keys)
+            took = terminal.wait_for(shown)
+        return Cost(took, megabytes=terminal.megabytes("VmHWM"))
+
+
+RUN_TABLE, DIALOG, FORM = Bare("table", "FROM runs"), Bare("dialog"), Bare("form")
+CHART = Bare("plot", "SELECT turn, coalesce(stress, 0) FROM turns WHERE episode = 0 AND asset IS NULL")
+EPISODE_TABLE = Bare("table", "SELECT episode, success, turns, welfare FROM episodes ORDER BY success LIMIT 2000")
+ASSET_TABLE = Bare("table", "SELECT asset, count(*), avg(stress) FROM turns GROUP BY asset")
+
+SCREENS = [
+    Screen("`finsoc`: home", "HomeScreen", HOME, on.RUNS, RUN_TABLE),
+    Screen("`finsoc demo`: its first act", "Curtain OneAct", DEMO, on.NOTHING),
+    Screen("the demo's last act", "TwoAct", (*DEMO, "N", "on the left"), on.NOTHING),
+    *(Screen("`finsoc watch`: the wall", "WallScreen", WALL, shape) for shape in (on.BANKS, on.CELLS)),
+    Screen("`finsoc watch` on a log", "EpisodeScreen", ("watch {log} --store {out}", r"(\d[\d,]+)/\1\b"), on.LOG),
+    *(
+        Screen("`finsoc replay`: an episode", "EpisodeScreen", EPISODE, shape, CHART)
+        for shape in (on.TURNS, on.TRADERS, on.SOCIETY, on.ASSETS)
+    ),
+    Screen("an episode, from the wall", "EpisodeScreen", (*WALL, ENTER, r"● \w"), on.CROWD, CHART),
+    Screen("`finsoc compare`", "CompareScreen", COMPARE, on.TURNS, CHART),
+    Screen("the differences", "PageScreen", (*COMPARE, "w", "Comparison"), on.BANKS),
+    *(
+        Screen("the episode list", "EpisodeList", (*WALL, "e", r"▸ +\d"), one, EPISODE_TABLE)
+        for one in (on.BANKS, on.CELLS)
+    ),
+    *(Screen("results", "PageScreen", (*WALL, "r", r"\d%"), shape) for shape in (on.BANKS, on.CELLS)),
+    Screen("an audit", "PageScreen", (*EPISODE, "u", "same side"), on.AGENTS),
+    Screen("an episode's threshold", "PageScreen", (*EPISODE, "t", f"Threshold{SETTLED}"), on.CROWD),
+    Screen("an account", "AccountScreen", (*EPISODE, "w", "no model wrote"), on.TRADERS),
+    Screen("a decision", "PageScreen", (*EPISODE, ENTER, "Prompt ·"), on.MODELS),
+    Screen("search", "Picker", (*EPISODE, "/", "Search this run", "4217", r"▸"), on.MODELS),
+    Screen("search", "Picker", (*EPISODE, "/", "Search this run", "4217", r"▸"), on.ESSAYS),
+    Screen("the choice of an asset", "Picker", (*EPISODE, "s", r"▸ S\d"), on.ASSETS, ASSET_TABLE),
+    Screen("the choice of a run", "Picker", (*HOME, "c", r"(?s)Type to filter.*▸ \w"), on.RUNS, RUN_TABLE),
+    Screen("the form for a new run", "NewRun", (*HOME, "n", r"\$ finsoc run"), on.RUNS, FORM),
+    Screen("the form for a fork", "ForkForm", FORK, on.CROWD, FORM),
+    Screen("a fork beside its original", "CompareScreen", (*FORK, SUBMIT, "Set-up:"), on.CROWD),
+    Screen("a bookmark's note", "Ask", (*EPISODE, "b", "Note for"), on.TURNS, DIALOG),
+    Screen("confirming a deletion", "Confirm", (*HOME, "D", "gone for good"), on.RUNS, DIALOG),
+    Screen("help", "Reading", (*EPISODE, "?", "Signals"), on.TURNS, DIALOG),
+]
+
+
+def measure() -> Iterator[Timing]:
+    for one in SCREENS:
+        samples = one.shape.samples()
+        ours = [one.cost(sample) for sample in samples]
+        theirs = [one.peer.seconds(sample, by_key=len(one.way) > 2) for sample in samples if one.peer]
+        yield Timing(one.what, str(one.shape), ours, one.peer and one.peer.name, theirs)

@@ -1,0 +1,91 @@
+"""Whatever users can wait for has a benchmark. Nothing is timed here."""
+
+import inspect
+import pkgutil
+import re
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from textual.screen import Screen
+from typer.main import get_command
+
+import finsoc_engine
+import finsoc_replays
+import finsoc_tui.app
+from finsoc_tui import commands
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    return lambda name: import_module(f"benchmarks.{name}")
+
+
+def modules_of(package):
+    return [import_module(one.name) for one in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
+
+
+def test_every_command_has_a_benchmark(bench):
+    def names(group):
+        for name, command in group.commands.items():
+            yield from (f"{name} {inner}" for inner in names(command)) if hasattr(command, "commands") else [name]
+
+    modules_of(commands)
+    assert {one.name for one in bench("bench_commands").COMMANDS} == set(names(get_command(commands.app)))
+
+
+def test_every_screen_has_a_benchmark(bench):
+    screens = {
+        name: kind
+        for module in modules_of(finsoc_tui.app)
+        for name, kind in inspect.getmembers(module, inspect.isclass)
+        if issubclass(kind, Screen) and kind.__module__ == module.__name__
+    }
+    timed = [screens[name] for one in bench("bench_screens").SCREENS for name in one.classes.split()]
+    assert [name for name, kind in screens.items() if not any(issubclass(one, kind) for one in timed)] == []
+
+
+def test_every_public_call_has_a_benchmark(bench):
+    """Public are the exported names, and those of their methods that the manual shows."""
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "live.md"))
+    public = set()
+    for package in (finsoc_engine, finsoc_replays):
+        for name in package.__all__:
+            kind = getattr(package, name)
+            if not (inspect.isclass(kind) and issubclass(kind, Exception)):
+                public |= {name, *(f"{name}.{one}" for one in vars(kind) if re.search(rf"[`.]{one}\(", manual))}
+    assert {name for one in bench("bench_python").CALLS for name in one.names.split()} == public
+
+
+def test_rewriting_the_page_changes_only_the_tables(bench):
+    main = bench("__main__")
+    page = main.PAGE.read_text()
+    for name in (*main.AREAS, "gaps"):
+        page = main.rewritten(page, name, f"| {name} |")
+        assert f"<!-- {name} -->\n\n| {name} |\n\n<!-- end -->" in page
+    tables = re.compile(r"(?s)<!-- \w+ -->.*?<!-- end -->")
+    assert tables.split(page) == tables.split(main.PAGE.read_text())
+
+
+def test_gaps_are_ranked_worst_first(bench):
+    results, cost = bench("results"), bench("harness").Cost
+    rows = [
+        results.Result("met", 1, "s", most=2),
+        results.Result("near", 3, "s", most=2),
+        results.Result("far", 10, "a second", least=40),
+        results.Timing("linear", "rows", [cost(1), cost(10)], "peer", [4, 40]),
+        results.Timing("square", "rows", [cost(0.05), cost(5)], "peer", [1, 1]),
+        results.Timing("unnoticed", "rows", [cost(1e-6), cost(1e-3)], "peer", [1e-9, 1e-9]),
+    ]
+    assert bench("gaps").ranking(rows).splitlines()[2:] == [
+        "| target missed by | 4× | far, in a second |",
+        "| target missed by | 1.5× | near, in s |",
+        "| time against the peer | 5× | square, rows |",
+        "| growth in time | 100× | square, rows |",
+        "| growth in time | 10× | linear, rows |",
+        "| longest wait | 10 s | linear, rows |",
+        "| longest wait | 5 s | square, rows |",
+    ]
