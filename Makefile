@@ -32,7 +32,8 @@ pictures: $(VENV)/.installed
 
 # The peers bring pandas, which slows DuckDB's and Arrow's start, so they get an environment of their own.
 bench: $(VENV)/.dev $(VENV)-bench/.installed
-	FINSOC_COMMAND=$(abspath $(BIN))/finsoc $(VENV)-bench/bin/python -m benchmarks $(ONLY)
+	FINSOC_COMMAND=$(abspath $(BIN))/finsoc $(VENV)-bench/bin/python -m benchmarks $(ONLY) \
+		$(if $(SEED),--seed $(SEED)) $(if $(WRITE),--write)
 
 $(VENV)-bench/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)-bench

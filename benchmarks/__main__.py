@@ -1,18 +1,30 @@
 """Runs `measure()` of each bench_AREA module, prints its table, and ranks the gaps."""
 
 import argparse
+import compileall
 import os
 import pkgutil
 import platform
 import re
+import sys
 import tempfile
 import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
-HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "performance.md"
-AREAS = [one.name.removeprefix("bench_") for one in pkgutil.iter_modules([str(HERE)]) if one.name.startswith("bench_")]
+import benchmarks
+from benchmarks import harness
+from benchmarks.gaps import ranking
+from benchmarks.results import Result, Timing, line, table
+
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs" / "performance.md"
+AREAS = [
+    one.name.removeprefix("bench_")
+    for one in pkgutil.iter_modules(benchmarks.__path__)
+    if one.name.startswith("bench_")
+]
 
 
 def rewritten(page: str, name: str, text: str) -> str:
@@ -29,45 +41,60 @@ def _isolate(folder: str) -> None:
     tempfile.tempdir = folder
 
 
-def _run(areas: list[str], write: bool) -> None:
-    from benchmarks.gaps import ranking
-    from benchmarks.harness import SEED
-    from benchmarks.results import heading, line
+def _compile() -> None:
+    """As an install does, and so as the peers are."""
+    for package in ("engine", "replays", "finsoc_tui"):
+        compileall.compile_dir(ROOT / package, quiet=1)
 
-    def publish(name: str, text: str) -> None:
-        if write:
-            PAGE.write_text(rewritten(PAGE.read_text(), name, text))
 
-    print(f"Seed {SEED}")
-    every, start = [], time.monotonic()
+def _measured(area: str) -> list[Result | Timing]:
+    print(f"\n## {area}\n")
+    rows = []
+    for row in import_module(f"benchmarks.bench_{area}").measure():
+        print(line(row.cells()) if rows else table([row]), flush=True)
+        rows.append(row)
+    return rows
+
+
+def _write(name: str, text: str) -> None:
+    PAGE.write_text(rewritten(PAGE.read_text(), name, text))
+
+
+def _run(areas: list[str], write: bool) -> list[str]:
+    """Gives the areas that failed. The others go on, since a whole run is long."""
+    print(f"Seed {harness.SEED}")
+    every, failed, start = [], [], time.monotonic()
     for area in areas:
-        print(f"\n## {area}\n")
-        table: list[str] = []
-        for row in import_module(f"benchmarks.bench_{area}").measure():
-            table.append(f"{'' if table else heading(row.COLUMNS) + os.linesep}{line(row.cells())}")
-            print(table[-1], flush=True)
-            every.append(row)
-        publish(area, "\n".join(table))
+        try:
+            every += (rows := _measured(area))
+        except Exception:
+            traceback.print_exc()
+            failed.append(area)
+        else:
+            if write:
+                _write(area, table(rows))
     machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
-    gaps = f"{ranking(every)}\n\nSeed {SEED}, {machine}, {(time.monotonic() - start) / 60:.0f} minutes."
+    gaps = f"{ranking(every)}\n\nSeed {harness.SEED}, {machine}, {(time.monotonic() - start) / 60:.0f} minutes."
     print(f"\n## gaps\n\n{gaps}")
-    if areas == AREAS:
-        publish("gaps", gaps)
+    if write and areas == AREAS and not failed:
+        _write("gaps", gaps)
+    return failed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"{', '.join(AREAS)}; all by default")
-    parser.add_argument("--seed", type=int, help="repeat an earlier run's inputs")
+    parser.add_argument("--seed", type=int, default=harness.SEED, help="repeat an earlier run's inputs")
     parser.add_argument("--write", action="store_true", help=f"rewrite the tables of {PAGE.name}")
     options = parser.parse_args()
     if unknown := set(options.areas) - set(AREAS):
         parser.error(f"there is no area {unknown.pop()!r}; choose from {', '.join(AREAS)}")
-    if options.seed is not None:
-        os.environ["BENCH_SEED"] = str(options.seed)
+    harness.SEED = options.seed  # before the areas import it
+    _compile()
     with tempfile.TemporaryDirectory() as folder:
         _isolate(folder)
-        _run(options.areas or AREAS, options.write)
+        if failed := _run(options.areas or AREAS, options.write):
+            sys.exit(f"These areas failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

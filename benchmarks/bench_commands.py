@@ -1,6 +1,7 @@
 """Every command, from the start of its process to its end."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from benchmarks import inputs as on
@@ -79,7 +80,7 @@ COMMANDS = [
     *_each("report {run} -o {out}/report.html", on.BANKS, on.CROWD, on.MODELS, on.LOG, peer=peers.REPORT),
     Command("scorecard {run}", on.CELLS, duckdb(BY_MECHANISM)),
     Command("scorecard {tenth}", on.RUNS, note=" of a tenth of them"),
-    *_each("threshold {run}", on.BANKS, on.CROWD, on.ROUNDS, on.CELLS, on.MODELS),
+    *_each("threshold {run}", on.BANKS, on.CROWD, on.ROUNDS, replace(on.CELLS, usual=3), on.MODELS),
     Command(
         "threshold {run} --episode 0 --at 1 --forks {n}",
         on.played("16 shares × {} forks", 100, "run bank-run"),
@@ -90,7 +91,7 @@ COMMANDS = [
     Command("fork {run} --at 50 --set params.impact=0.1", on.TURNS, peers.SAME_TURNS),
     Command("history {run} --member 7", on.SOCIETY),
     _study("fragility --episodes {n}", "{} episodes a cell", 1000),
-    _study("capability --episodes {n}", "{} episodes a set-up", 10),
+    _study("capability --episodes {n}", "{} episodes a set-up", 20),
     _study("desk --episodes {n}", "{} episodes a set-up", 100),
     _study("billing --episodes {n}", "{} episodes a set-up", 20),
     _study("society --part boundary --seeds {n}", "its main part, {} seeds", 3),

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,9 +38,13 @@ class Bare(NamedTuple):
         return {"table": "Textual's DataTable", "plot": "textual-plot, one chart"}.get(self.kind, "bare Textual")
 
     def seconds(self, sample: Sample, by_key: bool) -> float:
-        database = sample.database if self.query else ""
-        line = sys.executable, BARE_APP, self.kind, database, self.query, "key" if by_key else "start"
-        return _walk(line, ("ready", "o", "shown") if by_key else ("shown",)).wall
+        return _bare_seconds(self, sample.database if self.query else None, by_key)
+
+
+@cache
+def _bare_seconds(bare: Bare, database: Path | None, by_key: bool) -> float:
+    line = sys.executable, BARE_APP, bare.kind, database, bare.query, "key" if by_key else "start"
+    return _walk(line, ("ready", "o", "shown") if by_key else ("shown",)).wall
 
 
 class Screen(NamedTuple):

@@ -11,7 +11,7 @@ from statistics import median
 from tempfile import mkdtemp
 from typing import NamedTuple
 
-SEED = int(os.environ.get("BENCH_SEED") or secrets.randbelow(1_000_000))
+SEED = secrets.randbelow(1_000_000)
 FINSOC = os.environ.get("FINSOC_COMMAND") or str(Path(sys.executable).with_name("finsoc"))
 # Without pandas, which would slow DuckDB's start.
 PLAIN_PYTHON = str(Path(FINSOC).with_name("python"))

@@ -87,3 +87,7 @@ class Timing:
             f"{self.peer}: {' → '.join(map(duration, self.theirs))}" if self.theirs else "none",
             " → ".join(f"{float(f'{one:.2g}'):,g}×" for one in self.ratios),
         )
+
+
+def table(rows: list[Result | Timing]) -> str:
+    return "\n".join([heading(rows[0].COLUMNS), *(line(row.cells()) for row in rows)])
