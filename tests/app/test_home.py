@@ -1,4 +1,6 @@
+from finsoc_replays.replay.overview import wall
 from finsoc_replays.replay.shelf import Shelf
+from finsoc_replays.store import Reader
 from finsoc_tui.app.screens import demo
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.wall import screen_for
@@ -94,3 +96,12 @@ async def test_a_sweep_names_its_numbers_and_a_held_society_has_no_day_of_collap
         await user.press("e", then="harmful_share 0.04")
         [held] = [line for line in user.text.splitlines() if "✓ held" in line]
         assert held.split()[-1] == "none"
+
+
+def test_each_tile_of_a_sweep_holds_its_own_episode(store, finsoc):
+    finsoc("sweep", "bank-run", "--vary", "params.depositors=10,15,20", "--episodes", 3)
+    run = store.find("latest")
+    with Reader([run]) as reader:
+        traces = [tile.trace.tolist() for tile in wall(run, reader)]
+    recorded = store.sql("SELECT list(distance ORDER BY turn) AS trace FROM turns GROUP BY episode ORDER BY episode")
+    assert traces == recorded["trace"].to_pylist()

@@ -83,7 +83,9 @@ def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:
     if not (chosen := sorted(set(chosen) - {one.episode for one in kept})):
         return kept
     here = f"episode <= {max(chosen)} AND episode IN ({', '.join(map(str, chosen))})"
-    turns = to_numpy(reader.sql(f"SELECT * EXCLUDE (run) FROM raw_turns WHERE {here} AND asset IS NULL ORDER BY ALL"))
+    turns = to_numpy(
+        reader.sql(f"SELECT * EXCLUDE (run) FROM raw_turns WHERE {here} AND asset IS NULL ORDER BY episode, turn")
+    )
     endings = {row["episode"]: row for row in reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()}
     alarms = raising_rows(reader, here)
     tiles = (_tile(run, one, turns, endings.get(one), alarms) for one in chosen)
