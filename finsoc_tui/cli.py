@@ -7,6 +7,7 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 from finsoc_tui import commands
 from finsoc_tui.text import printable
@@ -32,6 +33,8 @@ def main(arguments: list[str] | None = None) -> None:
         # The process is ours: most objects are imports that live to its end, so collecting them is time lost.
         gc.set_threshold(200_000, 50, 100)
         atexit.register(gc.freeze)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console takes Unicode
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     logging.getLogger("finsoc").handlers = [_Warnings()]

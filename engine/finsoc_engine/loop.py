@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from finsoc_engine.abandoning import stop_if_abandoned, waiting
 from finsoc_engine.arrays import Array, Bools, State, stacked, take
 from finsoc_engine.description import Phase
 from finsoc_engine.draws import Draws
@@ -77,9 +79,9 @@ def batch_size(society: Society) -> int:
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but also from a notebook or an app, whose thread has a loop already."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
+    """Like `asyncio.run`, on a thread of its own: a notebook's has a loop already. Ctrl-C ends it within a turn."""
+    with ThreadPoolExecutor(1) as thread, waiting():
+        return thread.submit(copy_context().run, lambda: asyncio.run(work)).result()
 
 
 async def play(society: Society, batch: Batch) -> AsyncIterator[Turn]:
@@ -91,6 +93,7 @@ async def play(society: Society, batch: Batch) -> AsyncIterator[Turn]:
 
 
 async def play_turn(society: Society, batch: Batch) -> Turn:
+    stop_if_abandoned()
     world, description, turn = society.world, society.description, batch.turn + 1
     state = world.open_turn(batch.state, turn, batch.draws)
     steps = []

@@ -19,7 +19,7 @@ def threshold(
     episode: Annotated[int | None, typer.Option(metavar="K", help="One episode, and not the whole run.")] = None,
     target: Annotated[float, typer.Option(metavar="CHANCE", help="The chance of success to reach.")] = 0.8,
     forks: Annotated[
-        int | None, typer.Option(metavar="N", help="Forks for each round and share. [default: 1000; live, 10]")
+        int | None, typer.Option(metavar="N", help="Forks for each round and share. [default: up to 1000; live, 10]")
     ] = None,
     at: Annotated[list[int] | None, typer.Option(metavar="ROUND", help="Only this round. Repeat it for more.")] = None,
     commit: Annotated[list[float] | None, typer.Option(metavar="SHARE", help="Only this share. Repeat it.")] = None,
@@ -34,12 +34,11 @@ def threshold(
     from finsoc_engine import FinsocError, InputError
     from finsoc_replays import Store
     from finsoc_replays.figures import check_figure_path
-    from finsoc_replays.threshold import Question, causal, measuring, threshold_page
+    from finsoc_replays.threshold import Question, measuring, threshold_page
     from finsoc_replays.threshold import live as asking
     from finsoc_tui.output import progress, show
 
     check_figure_path(figure)
-    forks = (asking.FORKS if live else causal.FORKS) if forks is None else forks
     question = Question(episode, target, forks, at or (), commit or (), surrogate)
     found = [Store(options.store).find(name) for name in runs]
     if live:

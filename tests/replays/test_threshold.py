@@ -3,8 +3,9 @@ import pytest
 
 from finsoc_engine import InputError
 from finsoc_engine.funding import rules
+from finsoc_replays import Job, sweep_plan
 from finsoc_replays.statistics import wilson
-from finsoc_replays.threshold import Question, measuring, point_of_no_return, threshold, threshold_page
+from finsoc_replays.threshold import Question, effort, measuring, point_of_no_return, threshold, threshold_page
 from playing import stored
 
 PANIC = {"kind": "script", "probabilities": [100]}
@@ -66,6 +67,27 @@ def test_a_repeated_seed_is_counted_once(store):
 def test_what_locking_guarantees_in_the_other_worlds(store, world, guaranteed):
     [needed] = threshold(stored(store, world, episodes=3), Question(forks=30, rounds=[1])).causal
     assert needed.guaranteed == pytest.approx(guaranteed)
+
+
+def test_a_long_world_skips_rounds_but_finds_the_same_point_of_no_return(store, monkeypatch):
+    run = stored(store, "bank-run", episodes=40, params__rounds=20)
+    question = Question(target=0.4, forks=40, brief=True)
+    [whole] = threshold(run, question).experiments
+    monkeypatch.setattr(effort, "MOST_ROUNDS", 3)
+    [thinned] = threshold(run, question).experiments
+    assert whole.point_of_no_return not in (None, *effort.usual_rounds(20))
+    assert thinned.point_of_no_return == whole.point_of_no_return and len(thinned.rounds) < 10
+    assert thinned.needed == [one for one in whole.needed if one.round in thinned.rounds]
+    assert thinned.chance.tolist() == whole.chance[np.array(thinned.rounds) - 1].tolist()
+
+
+def test_seeds_of_one_set_up_are_measured_together_as_they_are_apart(store):
+    runs = [stored(store, "bank-run", episodes=4, seed=seed) for seed in (1, 2, 3)]
+    swept = Job(sweep_plan(runs[0].manifest.cells[0].scenario, {"seed": [1, 2, 3]}), store).play()
+    apart = [threshold(run, Question(forks=40, rounds=[1, 4])).experiments[0].chance for run in runs]
+    for together in (runs, swept):
+        [found] = threshold(together, Question(forks=120, rounds=[1, 4])).experiments
+        assert found.chance == pytest.approx(np.mean(apart, axis=0))
 
 
 def test_the_map_fills_a_round_at_a_time(store):

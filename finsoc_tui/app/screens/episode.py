@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
+from finsoc_engine.abandoning import waiting
 from finsoc_replays import Run
-from finsoc_replays.abandoning import waiting
 from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.pages import Page
 from finsoc_replays.replay.account import account_page

@@ -7,8 +7,8 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from finsoc_engine.abandoning import waiting
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.abandoning import waiting
 from finsoc_replays.pages import Note, Page
 from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.widgets.listing import MOVE_KEYS

@@ -14,6 +14,7 @@ from finsoc_replays.results import has_commitments, is_survey, results
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold import threshold, threshold_page
+from finsoc_replays.threshold.effort import is_quick
 
 MOST_POINTS = 2000
 MOST_CHARTED_CELLS = 6
@@ -37,12 +38,19 @@ def _analyses(run: Run) -> list[Page]:
         return []
     try:
         if has_commitments(run):
-            return [threshold_page(threshold([run]))]
+            return [_threshold(run)]
         if run.manifest.world is None or has_ground_truth(run):
             return [audit_page(audit_run(run))]
     except InputError as error:
         return [Page("Analysis", [Note(str(error), "caution")])]
     return []
+
+
+def _threshold(run: Run) -> Page:
+    if is_quick(run.manifest.cells[0].description):
+        return threshold_page(threshold([run]))
+    later = "With so many funders or rounds, the threshold takes too long for a report. To measure it:"
+    return Page("Early commitment and success", [Note(later), Note(f"finsoc threshold {run.id}", "code")])
 
 
 def _set_up(run: Run) -> Page:

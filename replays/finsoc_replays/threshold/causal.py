@@ -7,22 +7,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, ratio
+from finsoc_engine.arrays import Array, Bools, ratio
 from finsoc_engine.errors import InputError
 from finsoc_engine.society import Society
 from finsoc_replays.statistics import wilson
+from finsoc_replays.threshold import effort
 from finsoc_replays.threshold.groups import Group
 from finsoc_replays.threshold.rollouts import chances, in_panic
 from finsoc_replays.threshold.sample import funding_world, sample_of
 from finsoc_replays.threshold.surrogate import ASK_THEM, DOUBTFUL, Check, Surrogate
 from finsoc_replays.threshold.surrogate import MOST_EPISODES as MOST_FITTED
 
-FORKS, TARGET = 1_000, 0.8
+TARGET = 0.8
 MOST_FORKS = 100_000_000
 MOST_EPISODES = 2_000
 PANIC_FORKS = 200
 RESAMPLES, REFITS = 400, 40
-FINEST_GRID, USUAL_GRID = 20, 15  # up to 20 funders, shares go one funder at a time
 
 Method = Literal["direct", "surrogate", "live", "locking", "declined"]
 
@@ -31,7 +31,7 @@ Method = Literal["direct", "surrogate", "live", "locking", "declined"]
 class Question:
     episode: int | None = None
     target: float = TARGET
-    forks: int = FORKS
+    forks: int | None = None  # for each round and share; left out, 1,000 or what takes a few seconds
     rounds: Sequence[int] = ()
     shares: Sequence[float] = ()
     surrogate: bool = False  # fit one even to rule agents, to see how well that works
@@ -40,7 +40,7 @@ class Question:
     def __post_init__(self) -> None:
         if not 0 < self.target <= 1:
             raise InputError(f"The target is a chance above 0 and up to 1, such as 0.8, and {self.target:g} is not.")
-        if not 1 <= self.forks <= MOST_FORKS:
+        if self.forks is not None and not 1 <= self.forks <= MOST_FORKS:
             raise InputError(f"The number of forks must be from 1 to {MOST_FORKS:,}.")
         for share in self.shares:
             if not 0 <= share <= 1:
@@ -104,12 +104,13 @@ class Study:
             not Society.of(one).batched for one in {p.set_up: p.scenario for p in group.parts}.values()
         )
         fitting, one = slow or question.surrogate, question.episode
-        most = MOST_FITTED if fitting else min(question.forks, MOST_EPISODES) if one is None else 0
+        self._wanted = question.forks or min(effort.usual_forks(part.cell.description) for part in group.parts)
+        most = MOST_FITTED if fitting else min(self._wanted, MOST_EPISODES) if one is None else 0
         self.sample = sample = sample_of(group, most, one, with_answers=fitting)
         self.subjects = np.ones(len(sample), bool) if one is None else np.arange(len(sample)) == sample.place_of(one)
         subjects = int(self.subjects.sum())
-        self._forks = self.subjects * ceil(question.forks / subjects)
         rounds, shares = self._grid()
+        self._forks = self.subjects * ceil(self._wanted / subjects)
         self.result = Experiment(
             *(group.world, group.agents, group.mechanism, group.settings, "live" if live else "direct", one, subjects),
             *(int(self._forks.sum()), question.target, rounds, shares, np.full((len(rounds), len(shares)), np.nan)),
@@ -122,15 +123,16 @@ class Study:
 
     def _grid(self) -> tuple[list[int], Array]:
         settings = [funding_world(track.society).setting for track in self.sample.tracks]
-        last, funders = max(one.rounds for one in settings), settings[0].funders
+        last = max(one.rounds for one in settings)
         if self._question.episode is not None:
             last = int(self.sample.turns[self.subjects][0])
         for turn in self._question.rounds:
             if not 1 <= turn <= last:
                 raise InputError(f"Cannot fork at round {turn}: there are rounds 1 to {last}.")
-        steps = 1 if self._question.brief else funders if funders <= FINEST_GRID else USUAL_GRID
-        shares = np.unique(self._question.shares) if self._question.shares else np.arange(steps + 1) / steps
-        return sorted(set(self._question.rounds or range(1, last + 1))), shares
+        asked, funders = self._question, settings[0].funders
+        rounds = sorted(set(asked.rounds)) or effort.usual_rounds(last)
+        shares = np.unique(asked.shares) if asked.shares else effort.usual_shares(1 if asked.brief else funders)
+        return rounds, shares
 
     def _stand_in(self, group: Group, surrogate: Surrogate) -> None:
         result, size = self.result, len(self.sample)
@@ -156,15 +158,24 @@ class Study:
         return self._random.multinomial(size, np.full(size, 1 / size), times)
 
     def fill(self) -> Iterator[None]:
-        """Roll out each round in turn."""
+        """Roll out each round in turn. Where rounds were skipped, close in on the point of no return."""
         result = self.result
-        for turn in result.rounds:
-            if result.method == "locking":
-                self.add(turn, None)
-            else:
-                each = chances(self.sample, self._societies, turn, result.shares, self._forks)[self.subjects]
-                self.add(turn, each, np.broadcast_to(self._forks[self.subjects, None], each.shape))
+        for turn in list(result.rounds):
+            self._roll_out(turn)
             yield
+        while (last := result.point_of_no_return) and last != result.rounds[-1] and last + 1 not in result.rounds:
+            place = result.rounds.index(last) + 1
+            result.rounds.insert(place, (last + result.rounds[place]) // 2)
+            result.chance = np.insert(result.chance, place, np.nan, axis=0)
+            self._roll_out(result.rounds[place])
+            yield
+
+    def _roll_out(self, turn: int) -> None:
+        if self.result.method == "locking":
+            self.add(turn, None)
+        else:
+            each = chances(self.sample, self._societies, turn, self.result.shares, self._forks)[self.subjects]
+            self.add(turn, each, np.broadcast_to(self._forks[self.subjects, None], each.shape))
 
     def add(self, turn: int, each: Array | None, trials: Array | None = None) -> None:
         """Take a round's chances and numbers of forks, both shaped (episodes, shares)."""
@@ -181,7 +192,7 @@ class Study:
         if each is not None and trials is not None:
             chance = _mean(each, trials, np.ones(len(each)))
             result.chance[result.rounds.index(turn)] = chance
-            least, most = self._bounds(turn, chance, each, trials)
+            least, most = self._bounds(turn, chance, each, trials, against_panic < 1)
             share, low, high = (first(one >= result.target - 1e-9) for one in (chance, most, least))
             settled = self.sample.success[self.subjects & ~running].sum()
             enough = first((settled + running.sum() * against_panic) / result.episodes >= result.target - 1e-9)
@@ -189,9 +200,8 @@ class Study:
         seen = result.surrogate.most_commitment_seen if result.surrogate else 1.0
         outside = share is not None and seen + 1e-9 < share
         names = result.world, result.agents, result.mechanism, result.method
-        result.needed.append(
-            Needed(*names, turn, share, low, high, guaranteed, arithmetic, outside, int(running.sum()))
-        )
+        needed = Needed(*names, turn, share, low, high, guaranteed, arithmetic, outside, int(running.sum()))
+        result.needed.insert(result.rounds.index(turn), needed)
         if len(result.needed) == len(result.rounds) and each is not None:
             self._conclude()
 
@@ -204,10 +214,10 @@ class Study:
         mean: Array = chances(self.sample, societies, turn, self.result.shares, forks)[chosen].mean(axis=0)
         return mean
 
-    def _bounds(self, turn: int, chance: Array, each: Array, trials: Array) -> tuple[Array, Array]:
+    def _bounds(self, turn: int, chance: Array, each: Array, trials: Array, unsure: Bools) -> tuple[Array, Array]:
         """The 95% interval from resampled episodes, never narrower than the number of forks allows."""
         if self._refits:
-            again = np.array([self._refitted(turn, *refit) for refit in self._refits])
+            again = np.array([self._refitted(turn, each, unsure, *refit) for refit in self._refits])
             again += chance - again.mean(axis=0)  # refits share their few forks, and so one error
         else:
             again = _mean(each, trials, self._resampled(len(each), RESAMPLES))
@@ -216,10 +226,12 @@ class Study:
         low, high = np.quantile(np.where(np.isnan(again), chance, again), [0.025, 0.975], axis=0)
         return np.fmin(least, low), np.fmax(most, high)
 
-    def _refitted(self, turn: int, counts: Array, societies: list[Society]) -> Array:
+    def _refitted(self, turn: int, each: Array, unsure: Bools, counts: Array, societies: list[Society]) -> Array:
+        """No refit is played for a share that holds even against a panic."""
         weights = counts if self._question.episode is None else self.subjects
-        forks = (weights > 0) * ceil(self._question.forks / 10 / np.count_nonzero(weights))
-        chance: Array = weights @ chances(self.sample, societies, turn, self.result.shares, forks) / weights.sum()
+        forks, again = (weights > 0) * ceil(self._wanted / 10 / np.count_nonzero(weights)), each.copy()
+        again[:, unsure] = chances(self.sample, societies, turn, self.result.shares[unsure], forks)[self.subjects]
+        chance: Array = weights[self.subjects] @ again / weights.sum()
         return chance
 
     def _conclude(self) -> None:

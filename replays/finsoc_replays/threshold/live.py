@@ -22,7 +22,8 @@ ROUNDS, SHARES = (1, 2, 3), (0.0, 0.2, 0.4, 0.6)
 
 def live_plan(run: Run, question: Question, terms: Terms, base_url: str | None = None) -> Plan:
     """Cells take turns, so a spent budget leaves them with equally many forks."""
-    if question.forks > MOST_FORKS:
+    forks = question.forks or FORKS
+    if forks > MOST_FORKS:
         raise InputError(f"--live plays at most {MOST_FORKS:,} forks for each round and share.")
     if question.episode is None:
         parts = [part for group in groups_of([run]) for part in group.parts]
@@ -40,7 +41,7 @@ def live_plan(run: Run, question: Question, terms: Terms, base_url: str | None =
             f"Cannot fork at round {rounds[0] if rounds[0] < 1 else rounds[-1]}: there are rounds 1 to {last}."
         )
     changes = [Change(at=turn, commit=share) for turn in rounds for share in sorted(set(question.shares or SHARES))]
-    places = [divmod(fork, len(episodes)) for fork in range(question.forks)]
+    places = [divmod(fork, len(episodes)) for fork in range(forks)]
     cells = len(run.manifest.cells)
     lineage = Lineage(
         run=run.id,

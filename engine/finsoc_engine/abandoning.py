@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Event
 
-_left: ContextVar[Event | None] = ContextVar("left", default=None)
+_left: ContextVar[tuple[Event, ...]] = ContextVar("left", default=())
 
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    """Work that `asyncio.to_thread` begins in this block is abandoned when the block is left."""
-    token = _left.set(left := Event())
+    """Work that this block hands to a thread, along with its context, is abandoned when the block is left."""
+    token = _left.set((*_left.get(), left := Event()))
     try:
         yield
     finally:
@@ -21,5 +21,5 @@ def waiting() -> Iterator[None]:
 
 
 def stop_if_abandoned() -> None:
-    if (left := _left.get()) and left.is_set():
+    if any(left.is_set() for left in _left.get()):
         raise CancelledError
