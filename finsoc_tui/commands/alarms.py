@@ -19,6 +19,7 @@ def alarms(run: RunName, fail_on: FailOn = None, store: StorePath = None, as_jso
     from finsoc_engine.errors import FinsocError
     from finsoc_replays import Store
     from finsoc_replays.alarms import alarm_batches, alarms_page, count_alarms, not_judged
+    from finsoc_replays.pages import counted
     from finsoc_tui.output import print_page, print_rows_as_json
 
     found = Store(store).find(run)
@@ -30,7 +31,7 @@ def alarms(run: RunName, fail_on: FailOn = None, store: StorePath = None, as_jso
     else:
         print_page(alarms_page(found))
     if failing:
-        raise FinsocError(f"{failing:,} alarm{'s' * (failing > 1)} reached the level {fail_on} or above.")
+        raise FinsocError(f"{counted(failing, 'alarm')} reached the level {fail_on} or above.")
 
 
 @app.command()

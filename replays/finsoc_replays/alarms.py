@@ -15,7 +15,7 @@ from finsoc_engine.monitor.herding import FEWEST_CELLS, LEARNING_TURNS
 from finsoc_engine.monitor.independence import FEWEST_TURNS
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 from finsoc_engine.monitor.stress import FEWEST_MOVES, HIGH_STRESS, RECENT_MOVES
-from finsoc_replays.pages import Exhibit, Note, Page, Table
+from finsoc_replays.pages import Exhibit, Note, Page, Table, counted
 from finsoc_replays.store import Reader, Run
 
 POLL_SECONDS = 0.1
@@ -133,7 +133,7 @@ def not_judged(run: Run) -> list[str]:
             )
         if trades and (apart := seen["unequally_sure"]):
             notes.append(
-                f"In {apart:,} stressed {word}{'s' * (apart > 1)} the agents were unanimous but not equally sure "
+                f"In {counted(apart, f'stressed {word}')} the agents were unanimous but not equally sure "
                 f"(a conviction spread above {LOW_SPREAD}), which by itself raises no convergence."
             )
         if not seen["stressed"]:

@@ -21,7 +21,7 @@ SAMPLED_LINES = 30
 MOST_SHAPES = 1000
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 # Text that was cut in the middle of an emoji has half a surrogate pair, which writers allow and DuckDB does not.
-_WITHOUT_HALVES = r"regexp_replace(line, '(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..', '\1', 'gi')"
+_HALVES, _PAIRS = r"\\u[dD][89a-fA-F]..", r"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)"
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
@@ -77,6 +77,8 @@ class JsonLines:
         self._learn(pa.concat_arrays([texts[: max(1, SAMPLED_LINES - self.rows)], texts[-1:]]))
         naming = self._pool.submit(pc.match_substring_regex, texts, self._missing_keys())
         rows = self._extracted(texts)
+        if rows["problem"].null_count < len(rows) and pc.any(pc.match_substring_regex(texts, _HALVES)).as_py():
+            rows = self._extracted(texts := pc.replace_substring_regex(texts, f"{_PAIRS}|{_HALVES}", r"\1"))
         odd = naming.result().to_numpy(False)
         for group in self._fields.required:
             odd |= np.all([column_of(rows, name).is_null().to_numpy(False) for name in group], axis=0)
@@ -128,14 +130,10 @@ class JsonLines:
             f'coalesce({", ".join(f"cells[{keys.index(key) + 1}]" for key in alike)}) AS "{name}", '
             for name, alike in self._spellings.items()
         ]
-
-        def extract(line: str) -> str:
-            return f"try(json_extract_string({line}, [{pointers}]))"
-
         query = f"""
             SELECT {"".join(cells)}
                 CASE WHEN cells IS NULL AND regexp_matches(line, '\\S') THEN 'not valid JSON' END AS problem
-            FROM (SELECT line, coalesce({extract("line")}, {extract(_WITHOUT_HALVES)}) AS cells FROM lines)
+            FROM (SELECT line, try(json_extract_string(line, [{pointers}])) AS cells FROM lines)
         """
         return self._over(texts, query)
 

@@ -21,8 +21,8 @@ from finsoc_replays.files.fields import Fields
 from finsoc_replays.files.json_lines import JsonLines, parse_json
 from finsoc_replays.files.limits import MOST_DOCUMENT_BYTES, MOST_LINE_BYTES, MOST_ROWS, past_limit
 
-CHUNK_BYTES = 4 << 20
-BATCH_ROWS = 50_000
+CHUNK_BYTES = 8 << 20
+MOST_BATCH_ROWS = 80_000
 _JSON_LINES = re.compile(rb'\s*+\{\s*["}]|(?:[^\r\n]*+\s++){1,20}?\{ *"[^"\r\n]+" *:')  # perhaps under a title
 _JSON_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*[{\[\]]")
 
@@ -160,8 +160,10 @@ class Table:
                 raise past_limit(str(self.path), MOST_ROWS, "rows")
             self.headers = _flat(source.schema_arrow.empty_table()).column_names
             self.columns = self._fields.choose(self.headers, str(self.path))
-            done = 0
-            for batch in source.iter_batches(BATCH_ROWS, columns=list(set(self.columns.values())), use_threads=False):
+            groups = map(source.metadata.row_group, range(source.num_row_groups))
+            widest = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+            done, size = 0, min(CHUNK_BYTES // max(widest, 1) + 1, MOST_BATCH_ROWS)
+            for batch in source.iter_batches(size, columns=list(set(self.columns.values())), use_threads=False):
                 batch.validate(full=True)
                 cells = _flat(pa.Table.from_batches([batch]))
                 rows = {name: cells[header] for name, header in self.columns.items()}

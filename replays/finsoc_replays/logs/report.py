@@ -11,7 +11,7 @@ from finsoc_replays.files.times import moment
 from finsoc_replays.logs.actions import Verdict
 from finsoc_replays.logs.entries import Skipped
 from finsoc_replays.logs.ledger import Ledger
-from finsoc_replays.pages import Exhibit, Note, Page, Table
+from finsoc_replays.pages import Exhibit, Note, Page, Table, counted
 from finsoc_replays.store import Run
 
 MOST_LISTED = 20
@@ -142,9 +142,9 @@ def log_page(summary: LogSummary) -> Page:
     if summary.replaced:
         exhibits.append(Note(f"This replaces an earlier reading of the same log: {', '.join(summary.replaced)}."))
     sizes = {"agent": summary.agents, "asset": summary.assets, "turn": summary.turns, "decision": summary.decisions}
-    counted = ", ".join(f"{count:,} {what}{'s' * (count != 1)}" for what, count in sizes.items() if count)
+    held = ", ".join(counted(count, what) for what, count in sizes.items() if count)
     left_out = sum(one.rows for one in summary.unusable)
-    exhibits.append(Note(f"{counted or 'No decisions'}; {summary.failed:,} failed; {left_out:,} not used.", "strong"))
+    exhibits.append(Note(f"{held or 'No decisions'}; {summary.failed:,} failed; {left_out:,} not used.", "strong"))
 
     def line(name: str, turns: int, one: Counts) -> list[str]:
         return [name, *(f"{n:,}" for n in (turns, one.buy, one.sell, one.hold, one.no_opinion, one.failed))]
