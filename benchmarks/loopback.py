@@ -6,6 +6,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from benchmarks.harness import SEED
+
 SCRIPTS = {
     "calm": "Say({'probability': 0, 'reasoning': 'It looks sound.'})",  # so every episode is played in full
     "wordy": "Say(valid_answer(seen, reasoning=' '.join(map(str, random.sample(range(10**5), 170)))))",
@@ -13,6 +15,7 @@ SCRIPTS = {
 SERVER = """
 import random, sys
 from model_server import ModelServer, Say, valid_answer
+random.seed({seed})
 with ModelServer(lambda seen: {script}, {latency}) as server:
     print(server.url, flush=True)
     sys.stdin.read()
@@ -22,7 +25,10 @@ with ModelServer(lambda seen: {script}, {latency}) as server:
 @cache
 def served(script: str, latency: float = 0) -> str:
     """The URL of a server that lasts until the benchmarks end."""
-    line, pipe = [sys.executable, "-c", SERVER.format(script=SCRIPTS[script], latency=latency)], subprocess.PIPE
+    line, pipe = (
+        [sys.executable, "-c", SERVER.format(script=SCRIPTS[script], latency=latency, seed=SEED)],
+        subprocess.PIPE,
+    )
     server = subprocess.Popen(line, cwd=Path(__file__).parents[1] / "tests", stdin=pipe, stdout=pipe, text=True)
     atexit.register(server.communicate)
     return server.stdout.readline().strip()

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 SIZE = 160, 48
-ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-PATIENCE = 120  # seconds
+ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+PATIENCE_SECONDS, KEPT_BYTES = 120, 20_000
 
 
 class Terminal:
@@ -39,10 +39,10 @@ class Terminal:
     def wait_for(self, pattern: str) -> float:
         """The seconds until the program writes text that fits a regular expression."""
         start, seen = time.perf_counter(), b""
-        while not re.search(pattern, ESCAPES.sub("", seen.decode(errors="ignore"))):
-            if (more := self._read(start + PATIENCE)) is None:
+        while not re.search(pattern.encode(), seen):
+            if (more := self._read(start + PATIENCE_SECONDS)) is None:
                 raise TimeoutError(f"{pattern!r} never showed")
-            seen = seen[-4000:] + more
+            seen = ESCAPES.sub(b"", seen[-KEPT_BYTES:] + more)
         return time.perf_counter() - start
 
     def drain(self, duration: float) -> None:
