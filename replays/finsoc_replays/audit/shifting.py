@@ -5,10 +5,10 @@ from datetime import datetime
 
 import numpy as np
 
+from finsoc_engine.abandoning import stop_if_abandoned
 from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.layout import distinct
-from finsoc_replays.abandoning import stop_if_abandoned
 from finsoc_replays.audit.answers import Answers
 
 FEWEST_SHIFTS, MOST_SHIFTS = 39, 399
