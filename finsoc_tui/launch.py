@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from finsoc_engine import FinsocError
 from finsoc_replays import Job, Run, Store
 from finsoc_replays.results import is_survey
 from finsoc_replays.running.estimate import estimate, estimate_page
@@ -53,12 +54,17 @@ def show_outcome(run: Run, as_json: bool, figure: Path | None = None) -> None:
         summary = summarise(run)
         page = summary_page(run, summary)
     output.show(summary, page, as_json, figure if any(cell.episodes for cell in summary.cells) else None)
-    if summary.status != "complete":
-        how = "" if "finsoc resume" in summary.reason else f" To go on: finsoc resume {run.id}"
-        print(f"finsoc: {one_line(summary.reason)}{how}", file=sys.stderr)
-        raise typer.Exit(1)
+    require_complete(run)
     if is_survey(run) and len(run.manifest.cells) == 1:
         print(f"For the panel's report: finsoc panel --run {run.id}", file=sys.stderr)
+
+
+def require_complete(run: Run, then: str = "") -> None:
+    """Say why a run stopped short, and how to go on."""
+    if run.status() != "complete":
+        reason = one_line(run.manifest.reason) or "The run is not complete."
+        resume = "" if "finsoc resume" in reason else f" To go on: finsoc resume {run.id}"
+        raise FinsocError(reason + resume + f", then {then}" * bool(then))
 
 
 def _play_headless(job: Job) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from finsoc_tui.commands import AsJson, Headless, ScenarioFile, StorePath
+from finsoc_tui.commands import AsJson, Headless, ScenarioFile, Seed, StorePath
 
 if TYPE_CHECKING:
     from finsoc_engine.models.terms import Terms
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ScenarioOptions:
     episodes: Annotated[int | None, typer.Option(metavar="N", help="How many episodes to play, in each cell.")] = None
-    seed: Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")] = None
+    seed: Seed = None
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as params.cash=2.")
     ] = None

@@ -16,6 +16,13 @@ class AgentGroup(Frozen):
     count: int | None = Field(None, ge=0, strict=True)  # left out: the role's remaining seats
     role: str | None = None  # left out: the world's main role
 
+    @classmethod
+    def of_model(cls, model: str, **keys: Any) -> "AgentGroup":
+        """`model` is PROVIDER:NAME, python:MODULE:FUNCTION or "rule"."""
+        provider, _, name = model.partition(":")
+        named = {"kind": "python", "function": name} if provider == "python" else {"kind": "llm", "model": model}
+        return cls.model_validate(keys if model == "rule" else keys | named)
+
 
 class Scenario(Frozen):
     name: str = "scenario"

@@ -110,15 +110,14 @@ def _counts(groups: list[AgentGroup], role: str, size: int, where: str) -> list[
 def _with_defaults(group: AgentGroup, scenario: Scenario) -> AgentGroup:
     """The scenario's `model` and `base_url` replace a group's own; its `llm` table fills what a group leaves out."""
     kind, own = group.kind, dict(group.model_extra or {})
-    if scenario.model == "rule":
-        return AgentGroup(count=group.count, role=group.role)
     if scenario.model:
-        provider, _, name = scenario.model.partition(":")
+        named = AgentGroup.of_model(scenario.model, count=group.count, role=group.role)
+        if named.kind == "rule":
+            return named
         kept = own if kind == "llm" else {key: own[key] for key in own.keys() & {"persona"}}
         # A group's address belongs to the model that it named.
         kept = {key: value for key, value in kept.items() if key != "base_url" or own.get("model") == scenario.model}
-        kind, own = ("python", {"function": name}) if provider == "python" else ("llm", {"model": scenario.model})
-        own = _fitting(kind, kept) | own
+        kind, own = named.kind, _fitting(named.kind, kept) | (named.model_extra or {})
     if kind == "llm" and scenario.base_url:
         own["base_url"] = scenario.base_url
     if kind not in ("llm", "python"):

@@ -2,18 +2,43 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+SECTIONS = {
+    "Play": ("demo", "scenarios", "run", "sweep", "resume"),
+    "Look": ("runs", "watch", "replay", "compare", "history", "sql"),
+    "Your own agents": ("import", "alarms", "audit", "panel"),
+    "Experiment": ("threshold", "fork", "scorecard", "reproduce"),
+    "Share": ("report", "export", "verify"),
+}
+
+
+class _Sectioned(TyperGroup):
+    """Lists the commands by what they are for, each with its whole first sentence."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        rest = dict(self.commands)
+        sections = {title: [rest.pop(name) for name in names if name in rest] for title, names in SECTIONS.items()}
+        for title, commands in (sections | {"Commands": list(rest.values())}).items():
+            if commands:
+                with formatter.section(title):
+                    formatter.write_dl([(f"{one.name:10}", one.get_short_help_str(200)) for one in commands])
+
 
 app = typer.Typer(
+    cls=_Sectioned,
     help="A flight recorder for societies of AI agents that handle money. With no command, opens the app.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-reproduce = typer.Typer(help="Rerun a published study, and print our figures beside its own.", no_args_is_help=True)
+reproduce = typer.Typer(
+    cls=_Sectioned, help="Rerun a published study, and print our figures beside its own.", no_args_is_help=True
+)
 app.add_typer(reproduce, name="reproduce")
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `latest`.")]
@@ -32,9 +57,27 @@ ScenarioFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
 Headless = Annotated[bool, typer.Option("--headless", help="Print the result and do not open the app.")]
+Seed = Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")]
+RunNames = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")]
+
+
+def _savable(figure: Path | None) -> Path | None:
+    """Checked before any work, so that a wrong name costs nothing."""
+    if figure:
+        from finsoc_replays.figures import check_figure_path
+
+        check_figure_path(figure)
+    return figure
+
+
 FigureFile = Annotated[
     Path | None,
-    typer.Option("--figure", metavar="FILE", help="Save the plots as PDF, SVG or PNG, with their numbers as CSV."),
+    typer.Option(
+        "--figure",
+        metavar="FILE",
+        callback=_savable,
+        help="Save the plots as PDF, SVG or PNG, with their numbers as CSV.",
+    ),
 ]
 
 

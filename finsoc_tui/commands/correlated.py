@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from finsoc_tui.commands import FigureFile, ScenarioFile, app, reproduce
-from finsoc_tui.run_options import PlayOptions, grouped
+from finsoc_tui.commands import FigureFile, ScenarioFile, Seed, app, reproduce
+from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
@@ -23,7 +23,7 @@ class StudyOptions:
         typer.Option("--model", metavar="PROVIDER:NAME", help="A model in place of rule agents. Repeat it for more."),
     ] = None
     base_url: Annotated[str | None, typer.Option(metavar="URL", help="The server of every model.")] = None
-    seed: Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")] = None
+    seed: Seed = None
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as llm.temperature=0.")
     ] = None
@@ -33,30 +33,16 @@ class StudyOptions:
     figure: FigureFile = None
 
     def changes(self) -> dict[str, Any]:
-        from finsoc_replays.scenarios import parse_settings
-
-        given = {"seed": self.seed, "base_url": self.base_url}
-        return parse_settings(self.settings or []) | {key: value for key, value in given.items() if value is not None}
+        return ScenarioOptions(seed=self.seed, settings=self.settings, base_url=self.base_url).changes()
 
     def stored(self, options: PlayOptions, size: int | None) -> "Run | None":
-        """The run to report on, if one is named. Call it first: it checks what must not fail after the work."""
+        """The run to report on, if one is named."""
         from finsoc_engine.errors import InputError
         from finsoc_replays import Store
-        from finsoc_replays.figures import check_figure_path
 
-        check_figure_path(self.figure)
         if self.run and (self.models or self.changes() or size is not None):
             raise InputError("--run reports on a run as it was played, so it takes nothing that would change the play.")
         return Store(options.store).find(self.run) if self.run else None
-
-
-def _exit_if_unfinished(run: "Run", command: str) -> None:
-    from finsoc_engine.errors import FinsocError
-
-    if run.status() != "complete":
-        reason = run.manifest.reason or "The run is not complete."
-        resume = "" if "finsoc resume" in reason else f" To go on: finsoc resume {run.id}"
-        raise FinsocError(f"{reason}{resume}, then finsoc {command} --run {run.id}")
 
 
 @app.command()
@@ -77,7 +63,7 @@ def panel(
     from finsoc_replays.correlated.panel import analyse_panel, check_questions, panel_scenario, parse_scores
     from finsoc_replays.correlated.panel_page import panel_page
     from finsoc_replays.running.plan import Plan
-    from finsoc_tui.launch import launch
+    from finsoc_tui.launch import launch, require_complete
     from finsoc_tui.output import show
 
     scores, run = parse_scores(score or []), study.stored(options, repeats)
@@ -93,7 +79,7 @@ def panel(
         options.as_json,
         study.figure if result.correlation or result.status == "complete" else None,
     )
-    _exit_if_unfinished(run, "panel")
+    require_complete(run, then=f"finsoc panel --run {run.id}")
 
 
 def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: PlayOptions) -> None:
@@ -101,7 +87,7 @@ def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: Pl
     from finsoc_replays import Catalogue
     from finsoc_replays.correlated.studies.trials import Source, simulated, stored_trials
     from finsoc_replays.running.plan import Plan
-    from finsoc_tui.launch import launch
+    from finsoc_tui.launch import launch, require_complete
     from finsoc_tui.output import progress, show
 
     module, run = import_module(f"finsoc_replays.correlated.studies.{name}"), study.stored(options, episodes)
@@ -125,7 +111,7 @@ def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: Pl
             result = module.analyse(simulated(setups, advance), Source())
     show(result, module.page(result), options.as_json, study.figure)
     if run:
-        _exit_if_unfinished(run, f"reproduce {name}")
+        require_complete(run, then=f"finsoc reproduce {name} --run {run.id}")
 
 
 @reproduce.command()

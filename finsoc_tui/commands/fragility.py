@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, FigureFile, StorePath, app, reproduce
-from finsoc_tui.run_options import PlayOptions, grouped
+from finsoc_tui.commands import AsJson, FigureFile, RunNames, Seed, StorePath, app, reproduce
+from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 
 @reproduce.command()
@@ -18,7 +18,7 @@ def fragility(
     episodes: Annotated[
         int | None, typer.Option(metavar="N", help="In each cell, per model. [default: 1000; models share 35]")
     ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")] = None,
+    seed: Seed = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as params.regime=contraction.")
     ] = None,
@@ -27,14 +27,11 @@ def fragility(
     options: PlayOptions,
 ) -> None:
     """Play three funding worlds under four mechanisms, and print the published table beside ours."""
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.fragility import fragility_plan, measures
     from finsoc_replays.fragility.page import fragility_page
     from finsoc_tui.launch import launch, show_outcome
     from finsoc_tui.output import show
-    from finsoc_tui.run_options import ScenarioOptions
 
-    check_figure_path(figure)
     changes = ScenarioOptions(episodes, seed, settings, base_url=base_url).changes()
     run = launch(fragility_plan(model or [], changes, options.terms(base_url, model)), options, watch=False)
     if run.manifest.status != "complete":
@@ -45,7 +42,7 @@ def fragility(
 
 @app.command()
 def scorecard(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")],
+    runs: RunNames,
     published: Annotated[bool, typer.Option("--published", help="Print the published figures beside ours.")] = False,
     figure: FigureFile = None,
     store: StorePath = None,
@@ -53,11 +50,9 @@ def scorecard(
 ) -> None:
     """Score the mechanisms in stored runs of the funding worlds."""
     from finsoc_replays import Store
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.fragility import measures
     from finsoc_replays.fragility.page import fragility_page
     from finsoc_tui.output import show
 
-    check_figure_path(figure)
     found = measures.fragility([Store(store).find(name) for name in runs])
     show(found, fragility_page(found, published), as_json, figure)

@@ -43,12 +43,10 @@ def sweep(
     from dataclasses import replace
 
     from finsoc_replays import Catalogue
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.running.resuming import source_of
     from finsoc_replays.sweeps import parse_grid, sweep_plan
     from finsoc_tui.launch import launch, show_outcome
 
-    check_figure_path(figure)
     catalogue, changes, grid = Catalogue(setup.scenarios), setup.changes(), parse_grid(vary)
     options = replace(options, headless=True)
     terms = options.terms(changes.get("base_url"), [changes.get("model"), *grid.get("model", [])])
@@ -70,11 +68,9 @@ def resume(
     from dataclasses import replace
 
     from finsoc_replays import Store
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.running.resuming import check_source, resumed_plan
     from finsoc_tui.launch import launch, show_outcome
 
-    check_figure_path(figure)
     found = Store(options.store).find(run)
     if found.status() != "complete":
         options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, RunName, StorePath, app
+from finsoc_tui.commands import AsJson, RunName, RunNames, StorePath, app
 
 
 @app.command()
 def report(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")],
+    runs: RunNames,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The HTML file to write.")],
     store: StorePath = None,
     as_json: AsJson = False,

@@ -25,13 +25,10 @@ def society(
     as_json: AsJson = False,
 ) -> None:
     """How many harmful agents collapse a society of each size."""
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.society.exhibits import study_page
     from finsoc_replays.society.study import reproduce_society
     from finsoc_tui.output import progress, show
 
-    if figure:
-        check_figure_path(figure)
     workers = workers or min(os.cpu_count() or 1, 8)
     with progress("Episodes") as advance:
         study = reproduce_society(

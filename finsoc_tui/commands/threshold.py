@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import FigureFile, RunName, app
+from finsoc_tui.commands import FigureFile, RunName, RunNames, app
 from finsoc_tui.run_options import PlayOptions, grouped
 
 Live = Annotated[bool, typer.Option("--live", help="Ask the run's models, and no surrogate. This may cost money.")]
@@ -14,7 +14,7 @@ BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="With --live: t
 @app.command()
 @grouped
 def threshold(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")],
+    runs: RunNames,
     *,
     episode: Annotated[int | None, typer.Option(metavar="K", help="One episode, and not the whole run.")] = None,
     target: Annotated[float, typer.Option(metavar="CHANCE", help="The chance of success to reach.")] = 0.8,
@@ -31,18 +31,16 @@ def threshold(
     options: PlayOptions,
 ) -> None:
     """Find how much commitment, by which round, brings success."""
-    from finsoc_engine import FinsocError, InputError
+    from finsoc_engine import InputError
     from finsoc_replays import Store
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.threshold import Question, measuring, threshold_page
     from finsoc_replays.threshold import live as asking
     from finsoc_tui.output import progress, show
 
-    check_figure_path(figure)
     question = Question(episode, target, forks, at or (), commit or (), surrogate)
     found = [Store(options.store).find(name) for name in runs]
     if live:
-        from finsoc_tui.launch import launch
+        from finsoc_tui.launch import launch, require_complete
 
         if len(found) > 1 or surrogate:
             raise InputError("--live takes one run, and no --surrogate.")
@@ -53,8 +51,8 @@ def threshold(
         for result in measuring(found, question, pool):
             advance(*result.progress)
     show(result, threshold_page(result), options.as_json, figure)
-    if live and found[0].manifest.status != "complete":
-        raise FinsocError(found[0].manifest.reason)
+    if live:
+        require_complete(found[0], then=f"finsoc threshold {found[0].id}")
 
 
 @app.command()
@@ -77,15 +75,13 @@ def fork(
     options: PlayOptions,
 ) -> None:
     """Branch a stored episode with a change, and show it beside the original."""
-    from finsoc_engine import FinsocError, InputError
+    from finsoc_engine import InputError
     from finsoc_replays import Store
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.forks import fork_outcome, fork_page, fork_plan
     from finsoc_replays.scenarios import parse_settings
-    from finsoc_tui.launch import launch
+    from finsoc_tui.launch import launch, require_complete
     from finsoc_tui.output import show
 
-    check_figure_path(figure)
     if bad := [one for one in force or [] if "=" not in one]:
         raise InputError(f"--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join, not {bad[0]!r}.")
     answers = {who.strip(): answer for who, _, answer in (one.partition("=") for one in force or [])}
@@ -98,5 +94,4 @@ def fork(
         show_comparison((original, episode), (branch, 0))
     outcome = fork_outcome(original, branch)
     show(outcome, fork_page(branch, outcome), options.as_json, figure)
-    if branch.manifest.status != "complete":
-        raise FinsocError(branch.manifest.reason)
+    require_complete(branch)

@@ -32,7 +32,6 @@ STYLE: dict[Any, Any] = {
 
 
 def check_figure_path(path: Path | None) -> None:
-    """Call before long work, so that a wrong name costs nothing."""
     if path and path.suffix.lower() not in FORMATS:
         raise InputError(f"Cannot save a figure as {path.name!r}: end the name with {', '.join(FORMATS)}.")
     if path and not path.parent.is_dir():

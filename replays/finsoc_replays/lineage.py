@@ -15,7 +15,7 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import build_world
 from finsoc_engine.validation import validated
 from finsoc_engine.world import World
-from finsoc_replays.scenarios import changed
+from finsoc_replays.scenarios import changed, without_defaults
 from finsoc_replays.store import Run
 
 
@@ -85,7 +85,7 @@ class Lineage(Frozen):
         eras = [Era(1, world, scenario.mechanism)]
         for change in branch.changes:
             if change.settings:
-                scenario = changed(_without_defaults(scenario, world), change.settings)
+                scenario = changed(without_defaults(scenario), change.settings)
                 world = build_world(scenario)
             eras.append(Era(change.at, world, scenario.mechanism, change.commit))
         return scenario, Forked(eras)
@@ -97,16 +97,3 @@ class Lineage(Frozen):
         replicates = np.array([source.replicate for source in sources])
         draws = draws.redrawn(replicates, self.branch_of(int(episodes[0])).redrawn_from)
         return Batch(episodes, draws, world.start(draws), world.temperament(draws))
-
-
-def _without_defaults(scenario: Scenario, world: World[Any]) -> Scenario:
-    """A run stores every parameter, which would pin those that a new regime or preset is meant to move."""
-    params = dict(scenario.params)
-    for key in scenario.params:
-        fewer = {name: value for name, value in params.items() if name != key}
-        try:
-            if world.Params.model_validate(fewer) == world.params:
-                params = fewer
-        except ValueError:
-            continue
-    return scenario.model_copy(update={"params": params})

@@ -98,6 +98,22 @@ def changed(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
     return validated(Scenario, keys, f"scenario {scenario.name!r}")
 
 
+def without_defaults(scenario: Scenario) -> Scenario:
+    """A run stores every parameter. This keeps those without which the world would differ, or all if it cannot say."""
+
+    def resolved(params: dict[str, Any]) -> object:
+        try:
+            return validated(WORLDS.load(scenario.world).Params, params, "")
+        except InputError:
+            return None
+
+    kept, wanted = dict(scenario.params), resolved(scenario.params)
+    for name in scenario.params if wanted else ():
+        if resolved(fewer := {key: value for key, value in kept.items() if key != name}) == wanted:
+            kept = fewer
+    return scenario.model_copy(update={"params": kept})
+
+
 def with_changes(keys: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A copy with dotted keys set. A number picks from a list, as in `agents.0.count`."""
     keys = deepcopy(keys)

@@ -88,7 +88,7 @@ def summarise(run: Run) -> Summary:
 
 def _mean(row: dict[str, Any], measure: Measure) -> Mean:
     name = measure.name
-    mean, deviation = row.get(f"avg {name}"), row.get(f"stddev_samp {name}")
+    mean, deviation = (_steady(row.get(f"{moment} {name}")) for moment in ("avg", "stddev_samp"))
     if mean is not None and deviation is None and (trials := row.get(f"avg {measure.out_of}")):
         return Mean(mean, *wilson(round(mean * trials), trials))
     if mean is None or deviation is None:
@@ -98,6 +98,11 @@ def _mean(row: dict[str, Any], measure: Measure) -> Mean:
     if measure.unit == "share" and 0 <= row[f"min {name}"] <= row[f"max {name}"] <= 1:
         return Mean(mean, max(mean - reach, 0), min(mean + reach, 1))
     return Mean(mean, mean - reach, mean + reach)
+
+
+def _steady(value: float | None) -> float | None:
+    """The last digits of a sum depend on the order of its terms, and so on how the run was split."""
+    return None if value is None else float(f"{value:.11g}")
 
 
 def summary_page(run: Run, summary: Summary) -> Page:

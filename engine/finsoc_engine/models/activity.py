@@ -75,11 +75,15 @@ class Activity:
         def total(name: str) -> int:
             return sum(getattr(model, name) for model in self.models)
 
+        def of_which(kind: str) -> str:
+            """Many servers do not report these, so a total of 0 may be no count at all."""
+            return f" ({count:,} {kind})" if (count := total(f"{kind}_tokens")) else ""
+
         cost = cost_text(total("cost"), total("calls"), total("unpriced"))
         parts = [
             f"{total('calls'):,} calls, {total('in_flight')} in flight",
-            f"{total('input_tokens'):,} tokens in ({total('cached_tokens'):,} cached)",
-            f"{total('output_tokens'):,} out ({total('reasoning_tokens'):,} reasoning)",
+            f"{total('input_tokens'):,} tokens in{of_which('cached')}",
+            f"{total('output_tokens'):,} out{of_which('reasoning')}",
             f"cost {cost}" + (f" of {dollars(self.budget)}" if self.budget is not None else ""),
         ]
         return " · ".join(parts)

@@ -12,6 +12,7 @@ from finsoc_engine.models.providers import PROVIDERS
 
 FUNCTION = "python"  # stands where a provider would, for a user's own function
 DEFAULT_CONCURRENCY = 16
+FIRST_MAX_TOKENS = 1024
 
 
 class SeatOptions(Frozen):
@@ -54,6 +55,10 @@ class ModelOptions(SeatOptions):
     @classmethod
     def _plain_url(cls, url: str | None) -> str | None:
         return url and plain_url(url)
+
+    def reply_limit(self, room: int = FIRST_MAX_TOKENS) -> int:
+        """In tokens. Unless the user has set it, it is some room beside the thinking."""
+        return self.max_tokens or room + (self.thinking_tokens or 0)
 
     @property
     def provider(self) -> str:

@@ -10,12 +10,11 @@ from typing import Any
 from finsoc_engine.models import protocols
 from finsoc_engine.models.calls import Completion, Question
 from finsoc_engine.models.faults import FaultError, Kind, kind_of, retry_after
-from finsoc_engine.models.options import ModelOptions
+from finsoc_engine.models.options import FIRST_MAX_TOKENS, ModelOptions
 from finsoc_engine.models.providers import PROVIDERS
 from finsoc_engine.models.replies import TRUNCATED
 from finsoc_engine.models.terms import Endpoint
 
-FIRST_MAX_TOKENS = 1024
 LAST_MAX_TOKENS = 16_384
 CONNECT_SECONDS = 10
 NO_KEY = "no-key"  # given nothing, the SDKs would take the environment's key
@@ -44,7 +43,7 @@ class Server:
         self._tls: Any = None
 
     def max_tokens(self, options: ModelOptions) -> int:
-        return options.max_tokens or self._max_tokens + (options.thinking_tokens or 0)
+        return options.reply_limit(self._max_tokens)
 
     async def complete(self, question: Question, options: ModelOptions, max_tokens: int) -> Completion:
         """One request. Raises FaultError where no reply comes."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, ratio, take
+from finsoc_engine.arrays import Array, Rows, grouped, ratio, take
 from finsoc_engine.errors import InputError
 from finsoc_replays.fragility.published import PUBLISHED, Published
 from finsoc_replays.statistics import Rate
@@ -91,7 +91,7 @@ def _pieces(run: Run) -> list[_Piece]:
     if run.manifest.kind == "fork":
         raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
     with Reader([run]) as reader:
-        ends = to_numpy(reader.sql("SELECT * EXCLUDE (run) FROM raw_episodes"))
+        ends = to_numpy(reader.sql("SELECT * EXCLUDE (run, wording) FROM raw_episodes"))
         # Each value holds from its round until the episode's next, so sums of changes give the carried totals.
         steps = to_numpy(
             reader.sql(f"""
@@ -105,13 +105,14 @@ def _pieces(run: Run) -> list[_Piece]:
                 ) GROUP BY ALL
             """)
         )
-    pieces = []
+    pieces, none = [], np.zeros(0, int)
+    steps_of, ends_of = grouped(steps["cell"]), grouped(ends["episode"] % len(cells))
     for place, cell in enumerate(cells):
         assert cell.scenario and cell.description.horizon
-        mine, sums = steps["cell"] == place, np.zeros((cell.description.horizon, 5))
+        mine, sums = steps_of.get(place, none), np.zeros((cell.description.horizon, 5))
         columns = [steps[name][mine] for name in ("intent", "intents", "withdrawn", "committed", "running")]
         sums[steps["turn"][mine] - 1] = np.nan_to_num(np.column_stack(columns))
-        own = take(ends, np.flatnonzero(ends["episode"] % len(cells) == place))
+        own = take(ends, ends_of.get(place, none))
         pieces.append(_Piece(cell, cell.scenario.world, cell.scenario.mechanism, own, sums))
     return pieces
 

@@ -4,10 +4,7 @@ import json
 import shlex
 from typing import Any
 
-from finsoc_engine.errors import InputError
-from finsoc_engine.scenario import Scenario
-from finsoc_engine.validation import validated
-from finsoc_engine.worlds import WORLDS
+from finsoc_replays.scenarios import without_defaults
 from finsoc_replays.store import Manifest
 
 
@@ -22,7 +19,7 @@ def command_for(manifest: Manifest) -> str | None:
             swept.setdefault(key, []).append(_typed(value))
     keys = scenario.model_dump(mode="json", exclude_defaults=True, exclude={"name", "about", "world", "params"})
     keys.pop("episodes", None)
-    keys |= {f"params.{name}": value for name, value in changed_params(scenario).items()}
+    keys |= {f"params.{name}": value for name, value in without_defaults(scenario).params.items()}
     words = ["finsoc", "sweep" if swept else "run", scenario.world, "--episodes", str(scenario.episodes)]
     for key, value in keys.items():
         if key not in swept:
@@ -30,19 +27,6 @@ def command_for(manifest: Manifest) -> str | None:
     for key, values in swept.items():
         words += ["--vary", f"{key}={','.join(dict.fromkeys(values))}"]
     return shlex.join(words)
-
-
-def changed_params(scenario: Scenario) -> dict[str, Any]:
-    """The parameters without which the world would differ; all of them, if the world cannot say."""
-    kept = dict(scenario.params)
-    for name in reversed(scenario.params):
-        fewer = {key: value for key, value in kept.items() if key != name}
-        try:
-            if validated(WORLDS.load(scenario.world).Params, fewer, "").model_dump(mode="json") == scenario.params:
-                kept = fewer
-        except InputError:
-            continue
-    return kept
 
 
 def _typed(value: Any) -> str:

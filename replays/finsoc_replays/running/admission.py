@@ -6,7 +6,7 @@ from finsoc_engine.arrays import Bools
 from finsoc_engine.models.lines import line_key
 from finsoc_engine.models.purse import Amount
 from finsoc_engine.models.switchboard import Switchboard
-from finsoc_replays.running.estimate import max_tokens, typical_call
+from finsoc_replays.running.estimate import typical_call
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.running.rehearsal import Demand
 
@@ -58,7 +58,7 @@ class Admission:
             for demand in demands:
                 needed = needed.plus(self._per_question(demand), share * demand.most)
                 line = self._plan.lines[line_key(demand.options)]
-                headroom = max(headroom, line.most(demand.longest_prompt, max_tokens(demand)))
+                headroom = max(headroom, line.most(demand.longest_prompt, demand.options.reply_limit()))
         return needed.plus(headroom)
 
     def _per_question(self, demand: Demand) -> Amount:

@@ -6,7 +6,6 @@ from math import ceil, floor, inf
 from finsoc_engine.models.lines import Line, line_key
 from finsoc_engine.models.prices import Usage
 from finsoc_engine.models.purse import Amount, dollars
-from finsoc_engine.models.server import FIRST_MAX_TOKENS
 from finsoc_replays.pages import Exhibit, Note, Page, Table, counted
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.running.rehearsal import Demand
@@ -45,14 +44,10 @@ class Estimate:
     prompts: list[dict[str, str]]
 
 
-def max_tokens(demand: Demand) -> int:
-    return demand.options.max_tokens or FIRST_MAX_TOKENS + (demand.options.thinking_tokens or 0)
-
-
 def typical_call(demand: Demand, line: Line) -> Amount:
     if line.endpoint is None:
         return Amount()
-    reply = min(REPLY_TOKENS + (demand.options.thinking_tokens or 0), max_tokens(demand))
+    reply = min(REPLY_TOKENS + (demand.options.thinking_tokens or 0), demand.options.reply_limit())
     return line.amount(Usage(ceil(len(demand.longest_prompt) / CHARACTERS_A_TOKEN), reply))
 
 
@@ -66,7 +61,7 @@ def estimate(plan: Plan) -> Estimate:
     for demand in (demand for demands in plan.demands for demand in demands):
         key = line_key(demand.options)
         line = plan.lines[key]
-        call, worst = typical_call(demand, line), line.most(demand.longest_prompt, max_tokens(demand))
+        call, worst = typical_call(demand, line), line.most(demand.longest_prompt, demand.options.reply_limit())
         calls[key] += demand.typical * laps
         amounts[key] = amounts[key].plus(call, demand.typical * laps)
         lap, full_lap = lap.plus(call, demand.typical), full_lap.plus(call, demand.most)

@@ -11,7 +11,6 @@ from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.models.calls import Address, Call
 from finsoc_engine.models.purse import Amount, Purse
-from finsoc_engine.models.server import FIRST_MAX_TOKENS
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.validation import validated
@@ -144,7 +143,7 @@ def read_progress(plan: Plan, writer: Writer, switchboard: Switchboard) -> Progr
 
 def _read_calls(plan: Plan, reader: Reader, switchboard: Switchboard, progress: Progress) -> None:
     lines, purse = {line.model: line for line in plan.lines.values()}, switchboard.purse
-    limits = {one.model: one.max_tokens or FIRST_MAX_TOKENS + (one.thinking_tokens or 0) for one in plan.seats}
+    limits = {one.model: one.reply_limit() for one in plan.seats}
     listed = ", ".join(f'"{name}"' for name in Call._fields)
     for batch in reader.stream(f"SELECT {listed} FROM raw_calls"):
         for first in range(0, len(batch), 1000):
