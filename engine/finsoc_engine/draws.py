@@ -13,15 +13,19 @@ import numpy as np
 from finsoc_engine.arrays import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# As arrays, which numpy takes faster than numbers: in a small batch that is most of the cost.
+_30, _27, _31, _FIRST, _SECOND = (
+    np.array(one, np.uint64) for one in (30, 27, 31, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
 
 
 def _mix(x: Array) -> Array:
     """SplitMix64's finaliser, in place."""
-    x ^= x >> np.uint64(30)
-    x *= np.uint64(0xBF58476D1CE4E5B9)
-    x ^= x >> np.uint64(27)
-    x *= np.uint64(0x94D049BB133111EB)
-    x ^= x >> np.uint64(31)
+    x ^= x >> _30
+    x *= _FIRST
+    x ^= x >> _27
+    x *= _SECOND
+    x ^= x >> _31
     return x
 
 
@@ -29,6 +33,11 @@ def _mix(x: Array) -> Array:
 def _label(*parts: int | str) -> np.uint64:
     digest = blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
     return np.uint64(int.from_bytes(digest, "little"))
+
+
+@lru_cache(maxsize=32)
+def _offsets(agents: int) -> Array:
+    return np.arange(1, agents + 1, dtype=np.uint64) * _GOLDEN
 
 
 @cache
@@ -68,7 +77,7 @@ class Draws:
         return _mix((self.future if turn >= self.future_from else self.past) ^ _label(turn, purpose))
 
     def bits(self, turn: int, purpose: str, agents: int) -> Array:
-        return _mix(self.keys(turn, purpose)[:, None] + np.arange(1, agents + 1, dtype=np.uint64) * _GOLDEN)
+        return _mix(self.keys(turn, purpose)[:, None] + _offsets(agents))
 
     def uniform(self, turn: int, purpose: str, agents: int = 1) -> Array:
         """Values in [0, 1), shaped (episodes, agents)."""

@@ -13,6 +13,8 @@ from finsoc_engine.description import Description
 from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.policy import reply_types
 
+MONITOR_VERSION = "1"  # raise it when equal decisions would give other signals or alarms
+
 Columns = dict[str, np.dtype[Any]]
 
 

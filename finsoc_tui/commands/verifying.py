@@ -19,5 +19,7 @@ def verify(run: RunName, store: StorePath = None, as_json: AsJson = False) -> No
         f"{verdict.run} matches its world: {counts}." if verdict.ok else f"{verdict.run} does not match its world:"
     )
     page = Page("", [Note(heading, "strong"), *(Note(one, "caution") for one in verdict.differences)])
+    if not verdict.signals_checked:
+        page.exhibits.append(Note("Another version of the monitor scored it, so its signals and alarms are unchecked."))
     show({**jsonable(verdict), "ok": verdict.ok}, page, as_json)
     raise typer.Exit(0 if verdict.ok else 1)

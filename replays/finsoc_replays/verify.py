@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.loop import finish
+from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.recording import record
 from finsoc_engine.rows import Chunks, joined, turn_of
-from finsoc_engine.tables import Columns, schema
+from finsoc_engine.tables import MONITOR_VERSION, Columns, schema
 from finsoc_replays.playback import among, in_bundles, played_back
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_arrow
@@ -38,6 +39,7 @@ class Verdict:
     turns: int = 0
     decisions: int = 0
     differences: list[str] = field(default_factory=list)
+    signals_checked: bool = True  # false where another version of the monitor scored the run
 
     @property
     def ok(self) -> bool:
@@ -48,7 +50,7 @@ def verify(run: Run) -> Verdict:
     """Discrete values must match exactly, floats to 1e-9. An unfinished episode is checked as far as it got."""
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
-    verdict = Verdict(run.id)
+    verdict = Verdict(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
     with Reader([run]) as reader:
         stored = reader.sql("SELECT episode, max(turn) AS last FROM raw_turns GROUP BY ALL ORDER BY ALL")
         episodes, last = stored["episode"].to_numpy(), stored["last"].to_numpy()
@@ -101,8 +103,11 @@ def _columns(run: Run, episodes: Array) -> dict[str, Columns]:
 def _compare(run: Run, reader: Reader, episodes: Array, played: dict[str, pa.Table], verdict: Verdict) -> None:
     verdict.episodes += len(episodes)
     columns = _columns(run, episodes)
+    skipped = _NOT_PLAYED if verdict.signals_checked else {*_NOT_PLAYED, *(signal.name for signal in SIGNALS)}
     for table, keys in _KEYS.items():
-        compared = {name: kind for name, kind in columns[table].items() if name not in _NOT_PLAYED}
+        if table == "alarms" and not verdict.signals_checked:
+            continue
+        compared = {name: kind for name, kind in columns[table].items() if name not in skipped}
         listed = ", ".join(f'"{name}"' for name in compared)
         query = f"SELECT {listed} FROM raw_{table} WHERE {among(episodes, len(run.manifest.cells))}"
         again = reader.sql(f"{query} LIMIT 0")

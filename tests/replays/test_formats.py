@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from finsoc_engine.monitor import convergence
+from finsoc_replays import verify
 from finsoc_replays.store.manifest import FORMAT
+from playing import stored
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -28,3 +31,12 @@ def test_every_run_replays_and_verifies_or_says_why_not(store, counts, finsoc):
         assert replayed.status == 0 and run in replayed.out
         verified = finsoc("verify", run)
         assert verified.status == 0 or "still replays" in verified.err or "imported log" in verified.err
+
+
+def test_a_changed_monitor_does_not_fail_old_runs(store, finsoc, monkeypatch):
+    stored(store, "bank-run", episodes=20)
+    monkeypatch.setattr(convergence, "BEYOND_CHANCE", 0.5)
+    assert finsoc("verify", "latest").status == 1
+    monkeypatch.setattr(verify, "MONITOR_VERSION", "later")
+    verified = finsoc("verify", "latest")
+    assert verified.status == 0 and "signals and alarms are unchecked" in verified.out

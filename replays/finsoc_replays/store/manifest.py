@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.scenario import Scenario
+from finsoc_engine.tables import MONITOR_VERSION
 from finsoc_replays.store.files import read_file, replace_file
 
 FORMAT = 1
@@ -66,7 +67,7 @@ class Cell(Frozen):
 
 @cache
 def _versions() -> dict[str, str]:
-    return {name: version(name) for name in ("finsoc", "duckdb", "numpy")}
+    return {name: version(name) for name in ("finsoc", "duckdb", "numpy")} | {"monitor": MONITOR_VERSION}
 
 
 class Manifest(Frozen):
