@@ -45,9 +45,7 @@ def audit(
     """Tell whether a run's agents are several opinions or one."""
     from finsoc_replays import Store
     from finsoc_replays.audit import audit_page, audit_run
-    from finsoc_replays.figures import check_figure_path
     from finsoc_tui.output import show
 
-    check_figure_path(figure)
     result = audit_run(Store(store).find(run), cell)
     show(result, audit_page(result), as_json, figure)

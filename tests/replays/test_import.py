@@ -45,6 +45,9 @@ SAVED = {
     "old mac": CSV.replace("\n", "\r"),
     "title": "Agent decisions, March\n\n" + CSV + "\n,,,,,\n   \nTotal,,,,3800\n",
     "header again": as_csv(team_rows()[:50]) + "\ufeff" + as_csv(team_rows()[50:]),
+    "a comma after each row": CSV.replace('on"\n', 'on",\n'),
+    "rows that stop early": CSV.replace("reasoning", "reasoning,error").replace('on"\n', 'on",\n', 3),
+    "a space before each quote": CSV.replace(',"Turn', ', "Turn'),
     "tabs": as_csv(team_rows(), "\t").rstrip(),
     "padded": CSV.replace(", and", "\0").replace(",", ", ").replace("\0", ", and"),
     "case": as_csv([{name.upper(): value for name, value in row.items()} for row in changed(action=str.title)]),
@@ -71,7 +74,9 @@ def test_a_file_as_people_save_it_gives_the_same_result(way, imported, store, cl
     assert stored(store, imported(SAVED[way]).run) == clean
 
 
-@pytest.mark.parametrize("way", ["windows", "json lines", "out of order", "turn labels", "turns counted afresh"])
+@pytest.mark.parametrize(
+    "way", ["windows", "rows that stop early", "json lines", "out of order", "turn labels", "turns counted afresh"]
+)
 def test_the_size_of_a_chunk_does_not_matter(way, imported, store, clean, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_BYTES", 1777)
     monkeypatch.setattr(staging, "BUCKET_BYTES", 3000)
@@ -133,6 +138,19 @@ def test_failure_silence_and_unknown_words_stay_apart_and_none_is_hold(imported,
     ]
     assert summary.unread == {"verkaufen": 1}
     assert [(one.reason, one.first) for one in summary.unusable] == [("not valid JSON", "row 5")]
+
+
+def test_a_late_nested_key_is_read_when_mapped(imported):
+    rows = [row | {"call": {"id": 1}} for row in team_rows()]
+    rows[150]["call"] = {"fault": "timed out"}
+    assert imported(as_json_lines(rows), columns={"error": "call.fault"}).failed == 1
+
+
+def test_only_rows_with_text_beyond_the_header_are_left_out(imported):
+    ends = ["", ",", ",x", ", ,", ",,x", "," * 500 + "x", ",", ","]
+    summary = imported("turn,agent,action\n" + "".join(f"1,a{n},buy{end}\n" for n, end in enumerate(ends)))
+    assert [one.agent for one in summary.by_agent] == ["a0", "a1", "a3", "a6", "a7"]
+    assert [(one.rows, one.first) for one in summary.unusable] == [(3, "row 4")]
 
 
 def test_parquet_columns_of_any_type(imported, store):

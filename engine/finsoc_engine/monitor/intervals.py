@@ -10,7 +10,6 @@ from finsoc_engine.monitor.lanes import Lanes
 
 LEVELS = ("ended", "watch", "warning", "critical")
 WATCH, WARNING, CRITICAL = 1, 2, 3
-LINGERS = -1  # not enough to raise an alarm, but enough to keep one standing
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Finding:
 
     kind: str
     lanes: Lanes
-    level: Array  # per row of the lanes: 0, LINGERS or an index into LEVELS
+    level: Array  # per row of the lanes: an index into LEVELS, or -1 for enough to keep an alarm but not to raise one
     explain: Callable[[Array, Array], list[str]]  # given rows, and the turns since their alarms began
 
 

@@ -11,12 +11,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from finsoc_engine.errors import InputError
+from finsoc_replays.files.cells import blank
 from finsoc_replays.files.fields import Fields
 from finsoc_replays.files.limits import MOST_COLUMNS, past_limit
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_LINES = 100
 MOST_HEADER_BYTES = 1 << 17
+MOST_EXTRA_CELLS = 100  # a row with more is not even looked at
+_SHIFTED = "more cells than the header has"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 
@@ -31,12 +34,13 @@ class Delimited:
             raise past_limit(where, MOST_COLUMNS, "columns")
         self.columns = fields.choose(headers, where)
         self._places = {name: headers.index(header) for name, header in self.columns.items()}
-        self.headers, self._width = headers, len(headers)
+        self.headers, self._usual, self._widest = headers, len(headers), len(headers) + MOST_EXTRA_CELLS
         # A quote opens a cell only at the cell's start. One that spans lines must close at the cell's end.
         edge, cell = re.escape(self.separator.encode()) + rb"\r\n", rb'"(?:[^"]++|"")*+"'
         opening = rb"(?<![^%b])" % edge
         self._padding = re.compile(rb"%b +(?:(%b) *)?|%b(%b)" % (opening, cell, opening, cell))
         self._padded = bool(line) and f"{self.separator} ".encode() in head[: self.start]
+        self._padded_quote = re.compile(f'{re.escape(self.separator)} +"[^"]')
         self._whole = re.compile(
             rb'(?:[^"]++|%b(?:%b(?= *[%b])|"(?:[^"\r\n]++|"")*+")|(?<=[^%b])")*+' % (opening, cell, edge, edge)
         )
@@ -75,41 +79,19 @@ class Delimited:
                 return start
 
     def _records(self, lines: bytes) -> pa.Table:
-        ragged: dict[int, str] = {}
-
-        def set_aside(row: Any) -> Literal["skip"]:
-            ragged[row.number - 1] = row.text
-            return "skip"
-
-        wanted = sorted({str(place) for place in self._places.values()})
-        cells = pa.schema(dict.fromkeys(wanted, pa.string())).empty_table()
-        if lines:
-            source: Any = pa.BufferReader(lines)
-            cells = pyarrow.csv.read_csv(
-                source,
-                pyarrow.csv.ReadOptions(
-                    column_names=list(map(str, range(self._width))), use_threads=False, block_size=len(lines) + 1
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=set_aside,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=cells.schema,
-                    include_columns=wanted,
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-        rows = pa.table({name: cells[str(place)] for name, place in self._places.items()})
-        count = len(rows) + len(ragged)
+        rows, ragged = self._cells(lines, self._usual)
+        texts = (text for records in ragged.values() for text in records.values())
+        if not self._padded and any(map(self._padded_quote.search, texts)):  # its separators were taken for real ones
+            self._padded = True
+            return self._records(self._padding.sub(rb"\1\2", lines))
+        count = len(rows) + sum(map(len, ragged.values()))
         if ragged:
-            places = np.concatenate([np.delete(np.arange(count), list(ragged)), list(ragged)])
-            rows = pa.concat_tables([rows, self._evened(list(ragged.values()))], promote_options="default")
-            rows = rows.take(np.argsort(places))
+            aside = [place for records in ragged.values() for place in records]
+            parts = [self._uneven(list(records.values()), width) for width, records in ragged.items()]
+            if len(ragged[most := max(ragged, key=lambda width: len(ragged[width]))]) > len(rows):
+                self._usual = min(most, self._widest)
+            order = np.argsort(np.concatenate([np.delete(np.arange(count), aside), aside]))
+            rows = pa.concat_tables([rows, *parts], promote_options="default").take(order)
         self.rows += count
         rows = rows.append_column("row", pa.array(np.arange(self.rows - count, self.rows) + 1))
         return self._without_headers(rows).replace_schema_metadata({"separator": self.separator})
@@ -128,16 +110,52 @@ class Delimited:
                 )
         return rows.take(np.delete(np.arange(len(rows)), again)) if len(again) else rows
 
-    def _evened(self, records: list[str]) -> pa.Table:
-        """Missing cells at a row's end are empty. Extra ones mean that the others may have shifted."""
-        columns: dict[str, list[str | None]] = {name: [] for name in (*self._places, "problem")}
-        for record in records:
-            cells = _split(record, self.separator)
-            for name, place in self._places.items():
-                columns[name].append(cells[place] or None if place < len(cells) else None)
-            extra = not cells or any(cell.strip() for cell in cells[self._width :])
-            columns["problem"].append("more cells than the header has" if extra else None)
-        return pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()})
+    def _uneven(self, records: list[str], width: int) -> pa.Table:
+        if width > self._widest:
+            return pa.table({"problem": [_SHIFTED] * len(records)})
+        return self._cells("\n".join([*records, ""]).encode(), width)[0]
+
+    def _cells(self, lines: bytes, width: int) -> tuple[pa.Table, dict[int, dict[int, str]]]:
+        """The records of this many cells, and the text of the others by their width and place.
+
+        Missing cells at a row's end are empty. Extra ones mean that the others may have shifted.
+        """
+        ragged: dict[int, dict[int, str]] = {}
+
+        def set_aside(row: Any) -> Literal["skip"]:
+            ragged.setdefault(row.actual_columns, {})[row.number - 1] = row.text
+            return "skip"
+
+        extra = range(len(self.headers), width)
+        wanted = [str(place) for place in sorted({*self._places.values(), *extra})]
+        cells = pa.schema(dict.fromkeys(wanted, pa.string())).empty_table()
+        if lines:
+            source: Any = pa.BufferReader(lines)
+            cells = pyarrow.csv.read_csv(
+                source,
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(width))), use_threads=False, block_size=len(lines) + 1
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=cells.schema,
+                    include_columns=wanted,
+                    include_missing_columns=True,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        rows = pa.table({name: cells[str(place)] for name, place in self._places.items()})
+        if extra:
+            even: Any = pa.array(blank(cells.select(list(map(str, extra)))))
+            rows = rows.append_column("problem", pc.if_else(even, pa.scalar(None, pa.string()), pa.scalar(_SHIFTED)))
+        return rows, ragged
 
 
 def _split(record: str, separator: str) -> list[str]:

@@ -102,7 +102,11 @@ class JsonLines:
         return f'(?i)"(?:{"|".join(re.escape(name.rpartition(".")[2]) for name in names)})" *:'
 
     def _one_of_each_shape(self, texts: Column) -> Column:
-        query = f"SELECT first(line) AS line FROM lines GROUP BY try(json_structure(line)) LIMIT {MOST_SHAPES}"
+        # Only --map names a nested key, and a line's top keys are far quicker to list.
+        shape = "json_structure" if self._fields.mapped.keys() - self._spellings.keys() else "json_keys"
+        query = (
+            f"SELECT first(line) AS line FROM lines WHERE json_valid(line) GROUP BY {shape}(line) LIMIT {MOST_SHAPES}"
+        )
         return self._over(texts, query)["line"]
 
     def _over(self, texts: Column, query: str) -> pa.Table:
@@ -133,7 +137,7 @@ class JsonLines:
         query = f"""
             SELECT {"".join(cells)}
                 CASE WHEN cells IS NULL AND regexp_matches(line, '\\S') THEN 'not valid JSON' END AS problem
-            FROM (SELECT line, try(json_extract_string(line, [{pointers}])) AS cells FROM lines)
+            FROM (SELECT line, if(json_valid(line), json_extract_string(line, [{pointers}]), NULL) AS cells FROM lines)
         """
         return self._over(texts, query)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, grouped
 from finsoc_engine.errors import InputError
 from finsoc_replays.files.cells import blank, column_of, distinct, quoted, tidy
 from finsoc_replays.files.fields import Fields
@@ -65,10 +65,9 @@ def prices_of(
 
     texts, asset = distinct(column_of(rows, "asset"))
     names, same = np.unique([tidy(text).upper() for text in texts], return_inverse=True)
-    asset, time, price = same[asset][usable], time[usable], price[usable]
-    order = np.lexsort((time, asset))
-    groups = np.split(order, np.flatnonzero(np.diff(asset[order])) + 1)
-    series = {str(names[asset[group[0]]]): (time[group], price[group]) for group in groups}
+    order = np.flatnonzero(usable)[np.argsort(time[usable], kind="stable")]
+    groups = {str(names[number]): order[places] for number, places in grouped(same[asset][order]).items()}
+    series = {name: (time[group], price[group]) for name, group in groups.items()}
     for name, (when, values) in series.items():
         if (twice := np.flatnonzero((np.diff(when) == 0) & (np.diff(values) != 0))).size:
             at = when[twice[0]].astype("datetime64[us]").item()

@@ -1,6 +1,5 @@
 """From a plain log's cells to typed entries, keeping count of all that could not be read."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,18 +13,15 @@ from finsoc_replays.files.cells import NOTHING, Column, as_text, blank, cast_or_
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ASSETS, MOST_PAIRS, past_limit
 from finsoc_replays.files.numbers import Numbers
 from finsoc_replays.files.times import NO_TIME, with_date
-from finsoc_replays.logs.actions import ActionReader, Verdict, plain_word
 from finsoc_replays.logs.names import Names, name_key
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.recount import Recount, in_time
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
 from finsoc_replays.logs.turns import by_first_time, pair
+from finsoc_replays.logs.verdicts import Verdicts
 
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
-MOST_WORDS = 1000
 _NUMBERS = ("confidence", "price", "stress")
-_NO_ERROR = NOTHING | {"0", "0.0", "false", "no", "ok", "success", "[]", "{}"}
-_FAILED_STATUS = re.compile(r"fail|error|time ?out|timed out|exception|rate.?limit|invalid|^false$|^[45]\d\d\b")
 _FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
 
@@ -47,15 +43,13 @@ class Entries:
         self.times, self.numbers = options.times(), options.numbers()
         self.agents, self.assets = Names("agent", MOST_AGENTS), Names("asset", MOST_ASSETS)
         self.confidence, self.stress = ConfidenceScales(options.confidence_scale), StressScale(options.high_stress)
-        self._actions = ActionReader(options.words)
+        self.verdicts = Verdicts(options.words)
         self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
         self._labels: dict[str, float] = {}
         self._labelled = False  # whether a row in use has a turn that is no whole number
         self.recount = Recount()
         self.priced = False
         self.skipped: dict[str, Skipped] = {}
-        self.unread: Counter[str] = Counter()
-        self.silences: Counter[str] = Counter()
         self.bad_numbers: Counter[str] = Counter()
 
     @property
@@ -103,7 +97,7 @@ class Entries:
         self.stress.learn(stress)
         self.bad_numbers += Counter(price=int((price <= 0).sum()))
         self.priced |= bool((price > 0).any())
-        verdict, cause = self._verdicts(kept)
+        verdict, cause = self.verdicts.read(kept)
         columns = {"time": time[used], "step": step[used], "agent": agent, "asset": asset, "verdict": verdict}
         columns |= {"confidence": confidence, "shares": shares, "price": price, "stress": stress, "cause": cause}
         columns |= {name: as_text(column_of(kept, name)) for name in ("model", "reasoning")}
@@ -162,44 +156,3 @@ class Entries:
                 cell = f": {quoted(as_text(column_of(row, field))[0].as_py() or '')}" if field else ""
                 self.skipped.setdefault(reason, Skipped(reason, 0, first + cell)).rows += len(places)
         return used
-
-    def _verdicts(self, rows: pa.Table) -> tuple[Array, Column]:
-        """Each row's verdict, and for those without a stance, why."""
-        texts, places = distinct(column_of(rows, "action"))
-        read = [self._actions.read(text) for text in texts]
-        verdict = np.array(read, np.int8).take(places)
-        cause = column_of(rows, "cause")
-        if max(read, default=0) >= Verdict.NONE or cause.null_count < len(rows):
-            own: Column = pa.array(list(map(_cause, read, texts)), pa.string()).take(places)
-            cause = pc.if_else(pa.array(verdict >= Verdict.NONE), pc.coalesce(as_text(cause), own), own)
-        for name in ("status", "error"):
-            if (column := column_of(rows, name)).null_count < len(rows):
-                words, at = distinct(column)
-                failed = np.array([_is_failure(name, plain_word(word)) for word in words])[at]
-                verdict[failed] = Verdict.FAILED
-                said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
-                cause = pc.if_else(pa.array(failed), said, cause)
-        for place, count in enumerate(np.bincount(places[verdict > Verdict.FAILED]).tolist()):
-            if count and ((word := texts[place].strip()[:200]) in self.unread or len(self.unread) < MOST_WORDS):
-                self.unread[word] += count
-        for silence in cause.take(np.flatnonzero(verdict == Verdict.NONE)).value_counts().to_pylist():
-            self.silences[silence["values"]] += silence["counts"]
-        return verdict, cause
-
-
-def failed_calls(entries: pa.Table) -> Bools:
-    return np.asarray(entries["verdict"].to_numpy() == Verdict.FAILED)
-
-
-def _is_failure(field: str, word: str) -> bool:
-    if word in ("no error", "no errors"):
-        return False
-    return word not in _NO_ERROR if field == "error" else bool(_FAILED_STATUS.search(word))
-
-
-def _cause(verdict: Verdict, text: str) -> str | None:
-    if verdict == Verdict.NONE:
-        return "no orders" if text.strip() == "[]" else "no opinion"
-    if verdict == Verdict.FAILED:
-        return f"failed call: {text.strip()}"
-    return f"{verdict.name.lower()}: {text.strip()[:500]}" if verdict > Verdict.FAILED else None

@@ -14,7 +14,7 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.files.cells import UndecidedError, storable
 from finsoc_replays.files.prices import prices_of, read_prices
 from finsoc_replays.logs import origin
-from finsoc_replays.logs.entries import Entries, failed_calls
+from finsoc_replays.logs.entries import Entries
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
@@ -23,6 +23,7 @@ from finsoc_replays.logs.report import LogSummary, store_summary, stored_summary
 from finsoc_replays.logs.staging import Stage
 from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.turns import ByChange, ByLabel, ByTime, Turns, pair
+from finsoc_replays.logs.verdicts import failed_calls
 from finsoc_replays.store import Store
 
 PLAIN = "plain"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from finsoc_engine.arrays import Array, Rows, take
+from finsoc_engine.arrays import Array, Rows, stacked, take
 from finsoc_engine.description import Chart, Description, Measure, Phase, Seats
 from finsoc_engine.monitor import ABSENT, LogMonitor
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ASSETS
@@ -101,7 +101,7 @@ class Ledger:
         """Score the turns up to this one, and give their rows of `alarms`."""
         if through <= self.scored:
             return []
-        rows = {name: np.concatenate([one[name] for one in self._waiting]) for name in self._waiting[0]}
+        rows = stacked(self._waiting)
         if (np.diff(rows["turn"]) < 0).any():
             rows = take(rows, np.argsort(rows["turn"], kind="stable"))
         end = np.searchsorted(rows["turn"], through, "right")

@@ -11,12 +11,13 @@ import pyarrow as pa
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.files.cells import quoted
 from finsoc_replays.files.times import SECOND
-from finsoc_replays.logs.entries import Entries, failed_calls
+from finsoc_replays.logs.entries import Entries
 from finsoc_replays.logs.importing import PLAIN, quotes_for, turns_for
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.report import store_summary
 from finsoc_replays.logs.turns import ByChange, ByLabel, Turns, pair
+from finsoc_replays.logs.verdicts import failed_calls
 from finsoc_replays.store import Run, Store
 
 log = logging.getLogger("finsoc")
@@ -136,7 +137,7 @@ class LiveLog:
         """Say once what an import's summary would say, since a watch may never end."""
         where = self._entries.where
         said = [f"{where}: leaving out rows: {one.reason} ({one.first})." for one in self._entries.skipped.values()]
-        unread = islice(self._entries.unread, MOST_WARNINGS)
+        unread = islice(self._entries.verdicts.unread, MOST_WARNINGS)
         said += [f"{where}: the action {quoted(text)} is not read, and counts as failed." for text in unread]
         if self.ledger.late:
             said.append(f"{where}: some rows come after their turn is scored, and count in no signal.")

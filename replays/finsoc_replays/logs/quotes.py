@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.arrays import Array, Rows, grouped
 from finsoc_replays.files.prices import Prices
 from finsoc_replays.logs.names import name_key
 
@@ -31,10 +31,8 @@ class Quotes:
         if market in self._series:
             turns["price"] = self._at(market, ended)
         time = ended[rows["turn"] - turns["turn"][0]]
-        order = np.argsort(rows["asset"], kind="stable")
-        for group in np.split(order, np.flatnonzero(np.diff(rows["asset"][order])) + 1):
-            asset = rows["asset"][group[0]]
-            if asset >= 0 and (name := name_key(assets[asset])) in self._series:
+        for lane, group in grouped(rows["asset"] + 1).items():
+            if lane and (name := name_key(assets[lane - 1])) in self._series:
                 rows["price"][group] = self._at(name, time[group])
 
     def _at(self, name: str, when: Array) -> Array:

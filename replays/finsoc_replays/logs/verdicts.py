@@ -1,0 +1,65 @@
+"""What became of each call in a log: a stance, no opinion or a failure, and why."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.files.cells import NOTHING, Column, as_text, column_of, distinct
+from finsoc_replays.logs.actions import ActionReader, Verdict, plain_word
+
+MOST_WORDS = 1000
+_NO_ERROR = NOTHING | {"0", "0.0", "false", "no", "ok", "success", "[]", "{}"}
+_FAILED_STATUS = re.compile(r"fail|error|time ?out|timed out|exception|rate.?limit|invalid|^false$|^[45]\d\d\b")
+
+
+class Verdicts:
+    def __init__(self, words: Mapping[str, str]) -> None:
+        self._actions = ActionReader(words)
+        self.unread: Counter[str] = Counter()
+        self.silences: Counter[str] = Counter()
+
+    def read(self, rows: pa.Table) -> tuple[Array, Column]:
+        """Each row's verdict, and for those without a stance, why."""
+        texts, places = distinct(column_of(rows, "action"))
+        read = [self._actions.read(text) for text in texts]
+        verdict = np.array(read, np.int8).take(places)
+        cause = column_of(rows, "cause")
+        if max(read, default=0) >= Verdict.NONE or cause.null_count < len(rows):
+            own: Column = pa.array(list(map(_cause, read, texts)), pa.string()).take(places)
+            cause = pc.if_else(pa.array(verdict >= Verdict.NONE), pc.coalesce(as_text(cause), own), own)
+        for name in ("status", "error"):
+            if (column := column_of(rows, name)).null_count < len(rows):
+                words, at = distinct(column)
+                failed = np.array([_is_failure(name, plain_word(word)) for word in words])[at]
+                verdict[failed] = Verdict.FAILED
+                said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
+                cause = pc.if_else(pa.array(failed), said, cause)
+        for place, count in enumerate(np.bincount(places[verdict > Verdict.FAILED]).tolist()):
+            if count and ((word := texts[place].strip()[:200]) in self.unread or len(self.unread) < MOST_WORDS):
+                self.unread[word] += count
+        for silence in cause.take(np.flatnonzero(verdict == Verdict.NONE)).value_counts().to_pylist():
+            self.silences[silence["values"]] += silence["counts"]
+        return verdict, cause
+
+
+def failed_calls(entries: pa.Table) -> Bools:
+    return np.asarray(entries["verdict"].to_numpy() == Verdict.FAILED)
+
+
+def _is_failure(field: str, word: str) -> bool:
+    if word in ("no error", "no errors"):
+        return False
+    return word not in _NO_ERROR if field == "error" else bool(_FAILED_STATUS.search(word))
+
+
+def _cause(verdict: Verdict, text: str) -> str | None:
+    if verdict == Verdict.NONE:
+        return "no orders" if text.strip() == "[]" else "no opinion"
+    if verdict == Verdict.FAILED:
+        return f"failed call: {text.strip()}"
+    return f"{verdict.name.lower()}: {text.strip()[:500]}" if verdict > Verdict.FAILED else None
