@@ -112,7 +112,8 @@ async def manual(store: Store, folder: Path) -> None:
 async def every(store: Store, folder: Path) -> None:
     steps = (
         ">home enter >opened escape e >episodes enter g 3 enter >episode ? >help escape enter >decision escape "
-        "w >account escape / a >search escape u >audit escape r >results escape f >fork escape c enter 1 enter >compare"
+        "w >account escape / a >search escape r >results escape f >fork escape c enter 1 enter >compare "
+        "escape u >audit"
     )
     for world in WORLDS.names():
         run = played(store, world, episodes=8)
