@@ -7,13 +7,11 @@ from typing import NamedTuple
 from benchmarks import inputs as on
 from benchmarks import peers
 from benchmarks.harness import FINSOC, Cost, cost
-from benchmarks.inputs import PAID, Sample, Shape
+from benchmarks.inputs import AVERAGE, OF_ONE_RUN, PAID, Sample, Shape
 from benchmarks.peers import Peer, duckdb, mesa_banks
 from benchmarks.results import Timing
 
 WRITERS = "run", "sweep", "resume", "fork", "demo", "reproduce"
-AVERAGE = "SELECT turn, avg(conviction) FROM decisions GROUP BY turn"
-OF_ONE_RUN = "SELECT count(*) FROM decisions WHERE run = '{run}'"
 BY_MECHANISM = "SELECT mechanism, avg(success::INT), avg(welfare), stddev(welfare) FROM episodes GROUP BY ALL"
 COPY = "COPY decisions TO '{out}/rows.%s'"
 

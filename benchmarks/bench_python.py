@@ -15,7 +15,7 @@ from typing import NamedTuple
 from benchmarks import inputs as on
 from benchmarks import peers
 from benchmarks.harness import SEED, Cost, scratch, seconds
-from benchmarks.inputs import Sample, Shape
+from benchmarks.inputs import AVERAGE, OF_ONE_RUN, Sample, Shape
 from benchmarks.peers import Peer, duckdb
 from benchmarks.results import Timing
 from finsoc_engine import Scenario
@@ -23,8 +23,6 @@ from finsoc_replays import Catalogue, Job, Recorder, Store, Terms, import_log, s
 
 Work = Callable[[], object]
 REPEATS, ENOUGH_SECONDS = 3, 1.0
-AVERAGE = "SELECT turn, avg(conviction) FROM decisions GROUP BY turn"
-OF_ONE_RUN = "SELECT avg(welfare) FROM episodes WHERE run = '{run}'"
 SCENARIOS, DECISIONS, SEATS = Shape("{} scenarios", 20), Shape("{} decisions", 10_000), Shape("{} seats", 15)
 _OPENED = ExitStack()  # closed after each row
 

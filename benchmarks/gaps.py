@@ -16,7 +16,7 @@ def ranking(rows: list[Result | Timing]) -> str:
 def _gaps(rows: list[Result | Timing]) -> Iterator[tuple[str, str, str]]:
     missed = [one for one in rows if isinstance(one, Result) and not one.met]
     for one in sorted(missed, key=lambda one: -one.shortfall):
-        size = f"{figure(one.shortfall)}×" if one.shortfall < math.inf else "all"
+        size = f"{figure(one.shortfall)}×" if one.shortfall < math.inf else "all of it"
         yield "target missed by", size, f"{one.what}, in {one.unit}"
     waits = [one for one in rows if isinstance(one, Timing) and one.ours[-1].wall >= NOTICED_SECONDS]
     for gap, size_of, floor, shown in (

@@ -1,5 +1,6 @@
 """The run's seed, and timing."""
 
+import gc
 import os
 import secrets
 import subprocess
@@ -39,6 +40,8 @@ def seconds(work: Callable[[], object], repeats: int = 3, clock: Callable[[], fl
     """The median of several runs."""
     times = []
     for _ in range(repeats):
+        gc.collect()
+        gc.freeze()  # or each side would pay to walk what earlier benchmarks left
         start = clock()
         work()
         times.append(clock() - start)

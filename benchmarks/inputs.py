@@ -15,6 +15,8 @@ from finsoc_replays import Catalogue, Job, Run, Store
 from finsoc_replays.jobs import Plan
 
 PAID = "--price 1,5 --budget 1000"
+AVERAGE = "SELECT turn, avg(conviction) FROM decisions GROUP BY turn"
+OF_ONE_RUN = "SELECT count(*) FROM decisions WHERE run = '{run}'"
 
 
 def write_log(file: Path, rows: int, agents: int = 7, assets: int = 3, words: int = 1, shuffled: bool = False) -> Path:
