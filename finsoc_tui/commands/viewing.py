@@ -89,7 +89,6 @@ def compare(
 ) -> None:
     """Two runs or episodes on one cursor: what differs in set-up and outcome, and where they part."""
     from finsoc_replays import Store
-    from finsoc_replays.figures import check_figure_path
     from finsoc_replays.replay import comparison
     from finsoc_tui.output import has_terminal, show
 
@@ -97,7 +96,6 @@ def compare(
     other = episode if other_episode is None else other_episode
     first.require_episode(episode)
     second.require_episode(other)
-    check_figure_path(figure)
     if has_terminal() and not (headless or as_json or figure):
         from finsoc_tui.app import show_comparison
 

@@ -1,12 +1,16 @@
+import threading
+
 import pytest
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_replays.threshold import causal
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.wall import screen_for
 from handmade import run_with_reasons
-from piloting import SMALL, WIDE, using
+from piloting import PATIENCE, SMALL, WIDE, using
 from playing import stored
 
 
@@ -226,3 +230,27 @@ async def test_a_logged_call_shows_what_is_unknown_as_unknown(store, shared_data
     async with using(store, paused(store.find("latest")), (160, 150), then="turn 1/53") as user:
         await user.press("end", "enter", then=["Raw reply · decide", "Not recorded."])
         assert "None" not in user.text
+
+
+async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
+    chances, left, states = causal.chances, threading.Event(), []
+
+    def held_up(*arguments):
+        states.append("begun")
+        left.wait(PATIENCE)
+        try:
+            chances(*arguments)
+            states.append("finished")
+        except BaseException:
+            states.append("stopped")
+            raise
+
+    monkeypatch.setattr(causal, "chances", held_up)
+    async with using(store, screen_for(bank), then="#0") as user:
+        await user.press("t")
+        await user.until(lambda: states)
+        await user.press("escape")
+        await user.until(lambda: not any(one.group == "page" for one in user.app.workers))
+        left.set()
+        await user.until(lambda: len(states) > 1)
+    assert states == ["begun", "stopped"]
