@@ -53,9 +53,16 @@ def print_rows_as_json(batches: Iterable[pa.RecordBatch]) -> None:
     opening = "["
     for batch in batches:
         if len(batch):
-            sys.stdout.write(opening + json.dumps(jsonable(batch.to_pylist()), allow_nan=False)[1:-1])
+            names = batch.schema.names
+            rows = [dict(zip(names, row, strict=True)) for row in zip(*map(_plain, batch.columns), strict=True)]
+            sys.stdout.write(opening + json.dumps(rows, allow_nan=False)[1:-1])
             opening = ", "
     print("[]" if opening == "[" else "]", flush=True)
+
+
+def _plain(column: "pa.Array[Any]") -> list[Any]:
+    as_it_is = any(check(column.type) for check in (pa.types.is_integer, pa.types.is_string, pa.types.is_boolean))
+    return column.to_pylist() if as_it_is else list(map(jsonable, column.to_pylist()))
 
 
 def jsonable(value: Any) -> Any:

@@ -40,6 +40,9 @@ def runs(store: StorePath = None, as_json: AsJson = False) -> None:
 @app.command()
 def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL.")],
+    run: Annotated[
+        list[str] | None, typer.Option("--run", metavar="RUN", help="Open only this run. Repeat it for more.")
+    ] = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -49,7 +52,8 @@ def sql(
     from finsoc_replays.store import Reader
     from finsoc_tui.output import print_page, print_rows_as_json
 
-    with Reader(Store(store).runs(), own_files=True) as reader:
+    shelf = Store(store)
+    with Reader([shelf.find(name) for name in run] if run else shelf.runs(), own_files=True) as reader:
         batches = reader.stream(query)
         if as_json:
             print_rows_as_json(batches)

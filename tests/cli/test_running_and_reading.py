@@ -126,6 +126,16 @@ def test_verify_allows_for_the_last_bits_of_a_float(finsoc, store):
     assert finsoc("verify", run.id).status == 0
 
 
+def test_sql_can_open_only_some_runs(finsoc, store):
+    runs = [stored(store, "bank-run", episodes=count) for count in (1, 2, 4)]
+    query = "SELECT count(*) AS n FROM episodes"
+    assert finsoc("sql", query, "--run", runs[0].id, "--run", "latest", "--run", runs[2].id, "--json").json == [
+        {"n": 5}
+    ]
+    assert store.sql(query, runs=runs[1:2]).to_pylist() == [{"n": 2}]
+    assert finsoc("sql", query, "--run", "nothing").status == 2
+
+
 def test_stored_text_cannot_drive_the_terminal(finsoc, store):
     run_with_reasons(store, ["trim [/tech] and watch [bold \x1b[2J :smile:", "half \ud800 a pair"], name="[red]")
     printed = finsoc("sql", "SELECT agent, reasoning FROM decisions").out

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows, grouped, ratio, take
 from finsoc_engine.errors import InputError
@@ -71,7 +72,7 @@ class _Piece:
 
 
 def fragility(runs: Sequence[Run]) -> Fragility:
-    pieces = [piece for run in {run.id: run for run in runs}.values() for piece in _pieces(run)]
+    pieces = _pieces(runs)
     keys = dict.fromkeys((piece.world, piece.mechanism) for piece in pieces)
     cells = [_measured([piece for piece in pieces if (piece.world, piece.mechanism) == key]) for key in keys]
     scorecard = [_score(name, cells, pieces) for name in dict.fromkeys(cell.mechanism for cell in cells)]
@@ -84,29 +85,37 @@ def _funders(cell: Cell) -> str:
     return " + ".join(dict.fromkeys(one.model or one.kind for one in seats if one.role == seats[0].role))
 
 
-def _pieces(run: Run) -> list[_Piece]:
-    cells = run.manifest.cells
-    if not all(cell.scenario and (cell.scenario.world, cell.scenario.mechanism) in PUBLISHED for cell in cells):
-        raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
-    if run.manifest.kind == "fork":
-        raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
-    with Reader([run]) as reader:
-        ends = to_numpy(reader.sql("SELECT * EXCLUDE (run, wording) FROM raw_episodes"))
+def _pieces(runs: Sequence[Run]) -> list[_Piece]:
+    """One for each cell of each run."""
+    for run in runs:
+        if not all(
+            one.scenario and (one.scenario.world, one.scenario.mechanism) in PUBLISHED for one in run.manifest.cells
+        ):
+            raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
+        if run.manifest.kind == "fork":
+            raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
+    with Reader(runs) as reader:
+        cells = [cell for run in reader.runs for cell in run.manifest.cells]
+        counts = np.array([len(run.manifest.cells) for run in reader.runs])
+        places = pa.table({"run": [run.id for run in reader.runs], "cells": counts, "first": counts.cumsum() - counts})
+        placed = "SELECT first + episode % cells AS cell, * EXCLUDE (run) FROM raw_episodes JOIN places USING (run)"
+        ends = to_numpy(reader.sql(placed, places=places))
         # Each value holds from its round until the episode's next, so sums of changes give the carried totals.
         steps = to_numpy(
-            reader.sql(f"""
+            reader.sql("""
                 SELECT cell, turn, sum(intent - earlier_intent) AS intent, count(*) FILTER (first_intent) AS intents,
                     sum(outflow) AS withdrawn, sum(committed) AS committed, count(*) AS running
                 FROM (
-                    SELECT episode % {len(cells)} AS cell, turn, intent, outflow, committed,
-                        lag(intent IGNORE NULLS) OVER (PARTITION BY episode ORDER BY turn) AS before,
+                    SELECT first + episode % cells AS cell, turn, intent, outflow, committed,
+                        lag(intent IGNORE NULLS) OVER (PARTITION BY first, episode ORDER BY turn) AS before,
                         coalesce(before, 0) AS earlier_intent, intent IS NOT NULL AND before IS NULL AS first_intent
-                    FROM raw_turns SEMI JOIN (FROM raw_episodes WHERE valid) USING (episode)
+                    FROM raw_turns SEMI JOIN (FROM raw_episodes WHERE valid) USING (run, episode)
+                    JOIN places USING (run)
                 ) GROUP BY ALL
             """)
         )
     pieces, none = [], np.zeros(0, int)
-    steps_of, ends_of = grouped(steps["cell"]), grouped(ends["episode"] % len(cells))
+    steps_of, ends_of = grouped(steps["cell"]), grouped(ends["cell"])
     for place, cell in enumerate(cells):
         assert cell.scenario and cell.description.horizon
         mine, sums = steps_of.get(place, none), np.zeros((cell.description.horizon, 5))

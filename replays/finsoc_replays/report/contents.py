@@ -13,8 +13,8 @@ from finsoc_replays.report.recipe import command_for
 from finsoc_replays.results import has_commitments, is_survey, results
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
-from finsoc_replays.threshold import threshold, threshold_page
-from finsoc_replays.threshold.effort import is_quick
+from finsoc_replays.threshold import Question, threshold, threshold_page
+from finsoc_replays.threshold.effort import quick_forks
 
 MOST_POINTS = 2000
 MOST_CHARTED_CELLS = 6
@@ -47,8 +47,8 @@ def _analyses(run: Run) -> list[Page]:
 
 
 def _threshold(run: Run) -> Page:
-    if is_quick(run.manifest.cells[0].description):
-        return threshold_page(threshold([run]))
+    if forks := quick_forks(run.manifest.cells[0].description):
+        return threshold_page(threshold([run], Question(forks=forks)))
     later = "With so many funders or rounds, the threshold takes too long for a report. To measure it:"
     return Page("Early commitment and success", [Note(later), Note(f"finsoc threshold {run.id}", "code")])
 

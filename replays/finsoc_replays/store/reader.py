@@ -45,7 +45,7 @@ class Reader:
     """
 
     def __init__(self, runs: Sequence[Run], own_files: bool = False) -> None:
-        self.runs = list(runs)
+        self.runs = list({run.id: run for run in runs}.values())
         self._lookups = Lookups(self.runs)
         self._db = connect()
         if not own_files:

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,9 @@ class Store:
             raise unknown("run", name, ids[:20], f"the store {self.path}")
         return Run.open(self.path / matches[0])
 
-    def sql(self, query: str, parameters: list[Any] | None = None) -> pa.Table:
-        """Query the views across all runs."""
-        with Reader(self.runs(), own_files=True) as reader:
+    def sql(self, query: str, parameters: list[Any] | None = None, runs: Sequence[Run] | None = None) -> pa.Table:
+        """Query the views across all runs, or open only those given."""
+        with Reader(self.runs() if runs is None else runs, own_files=True) as reader:
             return reader.sql(query, parameters)
 
     def delete(self, run: Run) -> None:

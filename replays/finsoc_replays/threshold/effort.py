@@ -29,8 +29,10 @@ def usual_forks(about: Description) -> int:
     return min(max(_affordable_forks(about), FEWEST_FORKS), FORKS)
 
 
-def is_quick(about: Description) -> bool:
-    return _affordable_forks(about) >= FEWEST_FORKS
+def quick_forks(about: Description) -> int | None:
+    """For a map that is not the main thing asked for. None where even a rough one would take seconds."""
+    forks = _affordable_forks(about) // 4
+    return min(forks, FORKS) if forks >= FEWEST_FORKS else None
 
 
 def _affordable_forks(about: Description) -> int:
