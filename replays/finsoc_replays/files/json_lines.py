@@ -49,7 +49,7 @@ class JsonLines:
 
     def __init__(self, fields: Fields, where: str) -> None:
         self._fields, self._where = fields, where
-        self._db, self._pool = connect(threads=1), ThreadPoolExecutor(1)
+        self._db, self._pool = connect(threads=2), ThreadPoolExecutor(1)
         self._pointers: dict[str, str] = {}
         self._spellings: dict[str, list[str]] = {}
         self.rows = 0
@@ -110,7 +110,9 @@ class JsonLines:
         return self._over(texts, query)["line"]
 
     def _over(self, texts: Column, query: str) -> pa.Table:
-        self._db.register("lines", pa.table({"line": texts}))
+        # DuckDB gives each batch to one thread, and keeps their order.
+        lines = pa.table({"line": texts})
+        self._db.register("lines", pa.Table.from_batches(lines.to_batches(len(texts) // 4 + 1), lines.schema))
         rows: pa.Table = self._db.sql(query).to_arrow_table()
         return rows
 
