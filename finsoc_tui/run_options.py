@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from finsoc_tui.commands import AsJson, Headless, ScenarioFile, Seed, StorePath
+from finsoc_tui.options import AsJson, Headless, ScenarioFile, Seed, StorePath
 
 if TYPE_CHECKING:
     from finsoc_engine.models.terms import Terms

@@ -1,11 +1,12 @@
-"""The command group, and the options that commands share."""
+"""The command group. Each module here adds its own commands."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
+
+from finsoc_tui.options import ScenarioFile, StorePath
 
 SECTIONS = {
     "Play": ("demo", "scenarios", "run", "sweep", "resume"),
@@ -40,45 +41,6 @@ reproduce = typer.Typer(
     cls=_Sectioned, help="Rerun a published study, and print our figures beside its own.", no_args_is_help=True
 )
 app.add_typer(reproduce, name="reproduce")
-
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `latest`.")]
-StorePath = Annotated[
-    Path | None,
-    typer.Option("--store", metavar="FOLDER", help="Where runs are kept. [default: $FINSOC_STORE or ./finsoc-runs]"),
-]
-ScenarioFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--scenarios",
-        metavar="FILE",
-        envvar="FINSOC_SCENARIOS",
-        help="Your scenarios. [default: ./scenarios.toml]",
-    ),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
-Headless = Annotated[bool, typer.Option("--headless", help="Print the result and do not open the app.")]
-Seed = Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")]
-RunNames = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")]
-
-
-def _savable(figure: Path | None) -> Path | None:
-    """Checked before any work, so that a wrong name costs nothing."""
-    if figure:
-        from finsoc_replays.figures import check_figure_path
-
-        check_figure_path(figure)
-    return figure
-
-
-FigureFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--figure",
-        metavar="FILE",
-        callback=_savable,
-        help="Save the plots as PDF, SVG or PNG, with their numbers as CSV.",
-    ),
-]
 
 
 @app.callback(invoke_without_command=True)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, FigureFile, RunName, StorePath, app
+from finsoc_tui.commands import app
+from finsoc_tui.options import AsJson, FigureFile, RunName, StorePath
 
 FailOn = Annotated[
     str | None,

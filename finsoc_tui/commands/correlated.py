@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from finsoc_tui.commands import FigureFile, ScenarioFile, Seed, app, reproduce
+from finsoc_tui.commands import app, reproduce
+from finsoc_tui.options import FigureFile, ScenarioFile, Seed
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, FigureFile, RunNames, Seed, StorePath, app, reproduce
+from finsoc_tui.commands import app, reproduce
+from finsoc_tui.options import AsJson, FigureFile, RunNames, Seed, StorePath
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, StorePath, app
+from finsoc_tui.commands import app
+from finsoc_tui.options import AsJson, StorePath
 from finsoc_tui.run_options import grouped
 
 if TYPE_CHECKING:

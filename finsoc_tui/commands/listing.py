@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, ScenarioFile, StorePath, app
+from finsoc_tui.commands import app
+from finsoc_tui.options import AsJson, ScenarioFile, StorePath
 
 MOST_PRINTED_ROWS = 200
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import FigureFile, RunName, ScenarioFile, app
+from finsoc_tui.commands import app
+from finsoc_tui.options import FigureFile, RunName, ScenarioFile
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A name from `finsoc scenarios`.")]

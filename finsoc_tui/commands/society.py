@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, FigureFile, RunName, StorePath, app, reproduce
+from finsoc_tui.commands import app, reproduce
+from finsoc_tui.options import AsJson, FigureFile, RunName, StorePath
 
 PARTS_HELP = (
     "Run only this; repeat for several. boundary, fixed-count, interventions, information and attacks are the "

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import FigureFile, RunName, RunNames, app
+from finsoc_tui.commands import app
+from finsoc_tui.options import FigureFile, RunName, RunNames
 from finsoc_tui.run_options import PlayOptions, grouped
 
 Live = Annotated[bool, typer.Option("--live", help="Ask the run's models, and no surrogate. This may cost money.")]

@@ -2,7 +2,8 @@
 
 import typer
 
-from finsoc_tui.commands import AsJson, RunName, StorePath, app
+from finsoc_tui.commands import app
+from finsoc_tui.options import AsJson, RunName, StorePath
 
 
 @app.command()

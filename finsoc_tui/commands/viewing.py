@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import AsJson, FigureFile, Headless, RunName, StorePath, app
+from finsoc_tui.commands import app
+from finsoc_tui.options import AsJson, FigureFile, Headless, RunName, StorePath
 
 EpisodeNumber = Annotated[int, typer.Option("--episode", metavar="K", help="Episodes count from 0.")]
 

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from finsoc_tui.commands import Headless, StorePath, app
+from finsoc_tui.commands import app
 from finsoc_tui.commands.importing import LogReading
+from finsoc_tui.options import Headless, StorePath
 from finsoc_tui.run_options import grouped
 
 

@@ -31,10 +31,10 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def check_figure_path(path: Path | None) -> None:
-    if path and path.suffix.lower() not in FORMATS:
+def check_figure_path(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
         raise InputError(f"Cannot save a figure as {path.name!r}: end the name with {', '.join(FORMATS)}.")
-    if path and not path.parent.is_dir():
+    if not path.parent.is_dir():
         raise InputError(f"Cannot save {path}: there is no folder {path.parent}.")
 
 

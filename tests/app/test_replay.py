@@ -4,7 +4,7 @@ import pytest
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.worlds import WORLDS
-from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.threshold import causal
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.episode import EpisodeScreen

@@ -1,7 +1,7 @@
 """Importing a log that the store already holds."""
 
 from finsoc_replays.logs import origin
-from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from logs_made import HEADER, as_csv, team_rows
 
 

@@ -17,7 +17,7 @@ from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.recorder import Recorder
 from finsoc_replays.logs.watching import LogWatch
-from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, stored, team_rows
 
 

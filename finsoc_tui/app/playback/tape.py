@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from finsoc_replays.replay.account import Account, account
-from finsoc_replays.replay.bookmarks import Bookmark
 from finsoc_replays.replay.episode import Episode, Grid
 from finsoc_replays.store import Reader, Run
+from finsoc_replays.store.bookmarks import Bookmark
 from finsoc_tui.app.playback.source import Source
 
 

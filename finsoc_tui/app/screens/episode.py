@@ -11,10 +11,10 @@ from finsoc_replays import Run
 from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
 from finsoc_replays.pages import Page
 from finsoc_replays.replay.account import account_page
-from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.replay.episode import Episode
 from finsoc_replays.replay.search import MOST_HITS, Hit, search
 from finsoc_replays.results import has_commitments
+from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_tui.app.panels.board import Board
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.layout import panels_for

@@ -7,9 +7,9 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.files.times import NO_TIME
-from finsoc_replays.replay.bookmarks import FILE_NAME as BOOKMARKS
-from finsoc_replays.replay.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.store import Reader, Run, Store
+from finsoc_replays.store.bookmarks import FILE_NAME as BOOKMARKS
+from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.store.manifest import FILE_NAME as MANIFEST
 from finsoc_replays.store.run import LOCK_NAME

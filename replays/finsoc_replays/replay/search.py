@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from finsoc_replays.replay.bookmarks import Bookmark
 from finsoc_replays.store import Reader, Run
+from finsoc_replays.store.bookmarks import Bookmark
 
 MOST_HITS = 200
 LEAD_IN = 24  # characters shown before the match

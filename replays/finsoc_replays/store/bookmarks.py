@@ -4,8 +4,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.store import Run
 from finsoc_replays.store.files import read_file, replace_file
+from finsoc_replays.store.run import Run
 
 FILE_NAME = "bookmarks.json"
 LARGEST_FILE = 20_000_000
