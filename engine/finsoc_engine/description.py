@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
-from typing import Annotated, Literal, overload
+from typing import Annotated, Literal, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 from pydantic import Field as Bounds
@@ -196,3 +196,20 @@ class Agents(Sequence[tuple[str, Seats]]):
         if seats.names:
             return seats.names[number - self._firsts[group]], seats
         return (self._names[number] if number < len(self._names) else "") or f"{seats.role}-{number}", seats
+
+
+Named = TypeVar("Named", Phase, Measure, EventKind)
+
+
+def merged(lists: Sequence[Sequence[Named]]) -> tuple[Named, ...]:
+    """Each name once, as its last list has it, in an order that keeps every list's own."""
+    names: list[str] = []
+    for items in lists:
+        place = len(names)
+        for item in reversed(items):
+            if item.name in names:
+                place = names.index(item.name)
+            else:
+                names.insert(place, item.name)
+    latest = {item.name: item for items in lists for item in items}
+    return tuple(latest[name] for name in names)

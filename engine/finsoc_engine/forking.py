@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, State
-from finsoc_engine.description import Description, EventKind, Measure, Phase, Seats
+from finsoc_engine.description import Description, Phase, Seats, merged
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError
 from finsoc_engine.funding.world import FundingWorld
@@ -66,10 +66,10 @@ class Forked(World[Any]):
     def seated(self, seats: tuple[Seats, ...]) -> Description:
         each = [era.world.seated(seats) for era in self._eras]
         together = {
-            "phases": _merged([one.phases for one in each]),
-            "series": _merged([one.series for one in each]),
-            "events": _merged([one.events for one in each]),
-            "outcomes": _merged([one.outcomes for one in each]),
+            "phases": merged([one.phases for one in each]),
+            "series": merged([one.series for one in each]),
+            "events": merged([one.events for one in each]),
+            "outcomes": merged([one.outcomes for one in each]),
             "texts": self._texts,
         }
         return each[-1].model_copy(update=together)
@@ -146,20 +146,3 @@ def _handed_over(state: State, before: Era, era: Era, draws: Draws) -> State:
     for key in era.world.balances:
         state[key] = np.maximum(state[key] + (opening[key] - before.world.start(draws)[key]), 0)
     return state if era.mechanism == before.mechanism else era.world.inherit(state, era.first_turn)
-
-
-Named = TypeVar("Named", Phase, Measure, EventKind)
-
-
-def _merged(lists: Sequence[Sequence[Named]]) -> tuple[Named, ...]:
-    """Each name once, as its last list has it, in an order that keeps every list's own."""
-    names: list[str] = []
-    for items in lists:
-        place = len(names)
-        for item in reversed(items):
-            if item.name in names:
-                place = names.index(item.name)
-            else:
-                names.insert(place, item.name)
-    latest = {item.name: item for items in lists for item in items}
-    return tuple(latest[name] for name in names)

@@ -6,6 +6,7 @@ from typing import Any
 from finsoc_engine.agents import POLICIES
 from finsoc_engine.description import Description, Seats
 from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.flaws import flaws_in_play
 from finsoc_engine.policy import Policy
 from finsoc_engine.scenario import AgentGroup, Scenario
 from finsoc_engine.validation import validated
@@ -42,7 +43,10 @@ class Society:
                 groups.append(Group(role, slice(first, first + count), policy))
                 seats.append(Seats(role=role, count=count, kind=group.kind, model=policy.model))
                 first += count
-        return cls(world, world.seated(tuple(seats)), tuple(groups))
+        description = world.seated(tuple(seats))
+        if flaw := next(flaws_in_play(description), None):
+            raise InputError(f"The {scenario.world} world cannot be played: {flaw}.")
+        return cls(world, description, tuple(groups))
 
     @classmethod
     def played_by(cls, policy: Policy[Any], world: World[Any], description: Description) -> "Society":

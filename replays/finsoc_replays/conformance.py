@@ -4,8 +4,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from finsoc_engine.arrays import take
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.loop import Batch, finish, play_turn
+from finsoc_engine.loop import Batch, Turn, finish, play_turn
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society
 from finsoc_replays.jobs import Job
@@ -39,11 +40,27 @@ async def _check_steps(society: Society) -> None:
         turn = first.batch.turn
         seen, seen_alone = (world.observe(one.batch.state, turn).series for one in (first, second))
         _require(described <= seen.keys(), f"it does not observe {sorted(described - seen.keys())}")
+        _check_names(society, first)
         for name, values in seen.items():
             same = np.allclose(values[row], seen_alone[name][0], rtol=1e-9, atol=1e-9, equal_nan=True)
             _require(same, f"{name!r} in turn {turn} depends on the batch")
         _require(first.ended[row] == ended, "when an episode ends depends on the batch")
         together, alone = first.batch.take(np.flatnonzero(~first.ended)), second.batch
+
+
+def _check_names(society: Society, turn: Turn) -> None:
+    world, about, state, number = society.world, society.description, turn.batch.state, turn.batch.turn
+    strange = {event.kind for event in world.observe(state, number).events} - {kind.name for kind in about.events}
+    _require(not strange, f"it does not describe the events {sorted(strange)}")
+    for step in turn.steps:
+        if step.phase.signals:
+            stances = world.stance(step.before, number, step.decisions.values)[step.decisions.ok]
+            _require(np.isin(stances, (-1, 0, 1)).all(), f"`stance` must give -1, 0 or +1 in {step.phase.name!r}")
+    if turn.ended.any():
+        given = set(world.outcomes(take(state, np.flatnonzero(turn.ended)), number))
+        described = {one.name for one in about.outcomes} | ({"success"} if about.verdicts else set())
+        _require(described <= given, f"its outcomes lack {sorted(described - given)}")
+        _require(given <= {*described, "success"}, f"it does not describe the outcomes {sorted(given - described)}")
 
 
 def _require(holds: bool | np.bool_, otherwise: str) -> None:

@@ -1,6 +1,5 @@
 """Writing a run's views to files that other tools read."""
 
-import errno
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -11,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import grouped
+from finsoc_engine.description import merged
 from finsoc_engine.errors import InputError, unknown
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import connect, literal, to_numpy
+from finsoc_replays.store.files import why_unwritten
 from finsoc_replays.store.views import VIEWS
 
 FORMATS = {"parquet": "FORMAT parquet", "csv": "FORMAT csv", "jsonl": "FORMAT json"}
@@ -44,8 +45,8 @@ def export(run: Run, path: Path, view: str | None = None, file_format: str | Non
                     draft.replace(file)
                 finally:
                     draft.unlink(missing_ok=True)
-            except OSError as error:
-                raise InputError(f"Cannot write {file}: {error.strerror}.") from None
+            except (OSError, duckdb.Error, InputError) as error:
+                raise InputError(f"Cannot write {file}: {why_unwritten(error)}.") from None
     return files
 
 
@@ -55,25 +56,20 @@ def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:
         _as_text(one.name) if file_format == "csv" and pa.types.is_string(one.type) else f'"{one.name}"'
         for one in columns
     ]
-    phases = dict.fromkeys(
-        literal(one.name) for cell in reader.runs[0].manifest.cells for one in cell.description.phases
-    )
+    phases = [literal(one.name) for one in merged([cell.description.phases for cell in reader.runs[0].manifest.cells])]
     keys = {name: name for name in _ORDER} | {"phase": f"list_position([{', '.join(phases)}], phase)"}
     order = ", ".join(key for name, key in keys.items() if name in columns.names) or "run"
     queries = [
         f"SELECT {', '.join(selected)} FROM {view} WHERE {rows} ORDER BY {order}" for rows in _slices(reader, view)
     ]
-    copy = f"TO {literal(file.resolve())} ({FORMATS[file_format]})"
+    copy = f"TO {literal(file.resolve())} ({FORMATS[file_format]}, USE_TMP_FILE false)"
     if len(queries) == 1:
         reader.sql(f"COPY ({queries[0]}) {copy}")
         return
     with connect(threads=1) as db, ThreadPoolExecutor(1) as thread:  # more would hold what they cannot yet write
         batches = (batch for rows in _one_ahead(thread, reader.sql, queries) for batch in rows.to_batches())
         db.register("sorted", pa.RecordBatchReader.from_batches(columns, batches))
-        try:
-            db.execute(f"COPY sorted {copy}")
-        except duckdb.Error as error:
-            raise OSError(errno.EIO, str(error).splitlines()[0]) from None
+        db.execute(f"COPY sorted {copy}")
 
 
 def _as_text(name: str) -> str:

@@ -66,8 +66,8 @@ def in_bundles(run: Run, episodes: Array) -> Iterator[Array]:
     yield from grouped(lap // laps * len(cells) + place // (room // laps)).values()
 
 
-def playable_world(run: Run, episode: int) -> World[Any]:
-    """The world in which an episode was played, if this finsoc still has its rules."""
+def playable_world(run: Run, episode: int) -> tuple[World[Any], Description]:
+    """The world in which an episode was played, with its seats, if this finsoc still has its rules."""
     cell, lineage = run.manifest.cell_of(episode), Lineage.of(run)
     if cell.scenario is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to play them in.")
@@ -77,7 +77,24 @@ def playable_world(run: Run, episode: int) -> World[Any]:
             f"Run {run.id} was played under version {cell.rules_version} of the {cell.scenario.world} rules, and "
             f"this finsoc has version {world.rules_version}. It still replays, but cannot be played again."
         )
-    return world
+    description, stored = world.seated(cell.description.seats), _numbering(cell.description)
+    now = _numbering(description) | {"seats": sum(world.roles().values())}
+    if changed := [name for name in now if now[name] != stored[name]]:
+        raise FinsocError(
+            f"The {cell.scenario.world} world has other {changed[0]} than the manifest of run {run.id} says. "
+            "The run still replays, but cannot be played again."
+        )
+    return world, description
+
+
+def _numbering(about: Description) -> dict[str, object]:
+    """What gives the stored numbers their meaning."""
+    return {
+        "phases": [(one.name, one.actions, [field.name for field in one.fields]) for one in about.phases],
+        "events": [kind.name for kind in about.events],
+        "seats": about.seat_count,
+        "rounds": about.horizon,
+    }
 
 
 def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> list[tuple[Society, Batch]]:
@@ -85,7 +102,7 @@ def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = Fa
     cells, lineage = run.manifest.cells, Lineage.of(run)
     batches = [episodes[rows] for rows in grouped(episodes % len(cells)).values()]
     worlds = [playable_world(run, int(some[0])) for some in batches]
-    described = [run.manifest.cell_of(int(some[0])).description for some in batches]
+    described = [description for _, description in worlds]
     kinds = schema(described)["decisions"]
     names = {name for about in described for phase in about.phases for name in reply_types(phase)}
     # Gaps would turn a column of small numbers into floats or objects.
@@ -95,11 +112,10 @@ def played_back(run: Run, reader: Reader, episodes: Array, with_texts: bool = Fa
     decisions = to_numpy(reader.sql(query))
     whose = grouped(decisions["episode"] % len(cells)) if len(batches) > 1 else None
     played = []
-    for some, world in zip(batches, worlds, strict=True):
+    for some, (world, description) in zip(batches, worlds, strict=True):
         cell = run.manifest.cell_of(int(some[0]))
         assert cell.scenario
         own = decisions if whose is None else take(decisions, whose.get(some[0] % len(cells), some[:0]))
-        description = world.seated(cell.description.seats)
         society = Society.played_by(Recorded(description, own), world, description)
         if lineage:
             played.append((society, lineage.start(world, some)))

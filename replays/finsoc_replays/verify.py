@@ -1,5 +1,7 @@
 """Checking a record: its decisions, fed back through the world, must give every turn again."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,22 +54,40 @@ def verify(run: Run) -> Verdict:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
     verdict = Verdict(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
     with Reader([run]) as reader:
-        stored = reader.sql("SELECT episode, max(turn) AS last FROM raw_turns GROUP BY ALL ORDER BY ALL")
+        stored = reader.sql(f"""
+            SELECT episode, coalesce(max(turn), 0) AS last FROM raw_turns
+            WHERE episode >= 0 AND episode < {run.manifest.episodes} GROUP BY ALL ORDER BY ALL
+        """)
         episodes, last = stored["episode"].to_numpy(), stored["last"].to_numpy()
+        checked: Counter[str] = Counter()
         for rows in in_bundles(run, episodes):
-            if len(verdict.differences) < MOST_DIFFERENCES:
-                _compare(run, reader, episodes[rows], finish(_played(run, reader, episodes[rows], last[rows])), verdict)
-        verdict.differences += [f"the part {name} is damaged" for name in reader.damaged]
-        verdict.differences += _missing(run, reader, len(episodes))
+            played = finish(_played(run, reader, episodes[rows], last[rows]))
+            checked.update(_compare(run, reader, episodes[rows], played, verdict))
+            if len(verdict.differences) >= MOST_DIFFERENCES:
+                break
+        else:
+            verdict.differences += _unaccounted(run, reader, len(episodes), checked, verdict.signals_checked)
+        verdict.turns, verdict.decisions = checked["turns"], checked["decisions"]
+        verdict.differences[:0] = [f"the part {name} is damaged" for name in reader.damaged]
     return verdict
 
 
-def _missing(run: Run, reader: Reader, with_turns: int) -> list[str]:
-    finished = reader.sql("SELECT count(*) AS n FROM raw_episodes")["n"][0].as_py()
-    counted = run.manifest.summary.get("episodes", 0)
-    if run.manifest.status == "complete" and not counted == finished == with_turns:
-        return [f"the manifest counts {counted} episodes, but {finished} have an outcome and {with_turns} have turns"]
-    return []
+def _unaccounted(run: Run, reader: Reader, with_turns: int, checked: Counter[str], alarms: bool) -> Iterator[str]:
+    """Rows that no episode accounts for, and totals in the manifest that the rows do not bear out."""
+    tables = [table for table in _KEYS if alarms or table != "alarms"]
+    counts = "".join(f', (SELECT count(*) FROM raw_{table}) AS "{table}"' for table in tables)
+    outcomes = "count(*) FILTER (NOT valid) AS invalid, count(*) FILTER (valid AND success) AS successes"
+    [held] = reader.sql(f"SELECT {outcomes}{counts} FROM raw_episodes").to_pylist()
+    for table in tables:
+        if stray := held[table] - checked[table]:
+            yield f"{stray:,} rows of {table} belong to no episode that the run played"
+    if run.manifest.status == "complete":
+        said: dict[str, Any] = dict(run.manifest.summary)
+        for name in ("episodes", "invalid", "successes"):
+            if said.get(name, 0) != held[name]:
+                yield f"the manifest counts {said.get(name, 0)} {name}, but the record holds {held[name]}"
+        if held["episodes"] != with_turns:
+            yield f"{held['episodes']} episodes have an outcome, but {with_turns} have turns"
 
 
 async def _played(run: Run, reader: Reader, episodes: Array, last: Array) -> dict[str, pa.Table]:
@@ -100,9 +120,12 @@ def _columns(run: Run, episodes: Array) -> dict[str, Columns]:
     return schema(cells[place].description for place in np.unique(episodes % len(cells)))
 
 
-def _compare(run: Run, reader: Reader, episodes: Array, played: dict[str, pa.Table], verdict: Verdict) -> None:
+def _compare(
+    run: Run, reader: Reader, episodes: Array, played: dict[str, pa.Table], verdict: Verdict
+) -> dict[str, int]:
+    """Gives how many stored rows of each table it compared."""
     verdict.episodes += len(episodes)
-    columns = _columns(run, episodes)
+    columns, checked = _columns(run, episodes), {}
     skipped = _NOT_PLAYED if verdict.signals_checked else {*_NOT_PLAYED, *(signal.name for signal in SIGNALS)}
     for table, keys in _KEYS.items():
         if table == "alarms" and not verdict.signals_checked:
@@ -119,8 +142,8 @@ def _compare(run: Run, reader: Reader, episodes: Array, played: dict[str, pa.Tab
             order: Any = [(key, "ascending") for key in keys]
             difference = _first_difference(table, reader.sql(query).sort_by(order), again.sort_by(order), compared)
             verdict.differences += [difference] if difference else []
-        verdict.turns += found["rows"] * (table == "turns")
-        verdict.decisions += found["rows"] * (table == "decisions")
+        checked[table] = found["rows"]
+    return checked
 
 
 def _first_difference(table: str, stored: pa.Table, played: pa.Table, columns: Columns) -> str | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from finsoc_engine.description import Chart, Description, Line
-from finsoc_engine.errors import InputError
+from finsoc_engine.errors import FinsocError
 from finsoc_engine.monitor import SIGNALS
 from finsoc_replays.alarms import alarms_page
 from finsoc_replays.audit import audit_page, audit_run
@@ -41,7 +41,7 @@ def _analyses(run: Run) -> list[Page]:
             return [_threshold(run)]
         if run.manifest.world is None or has_ground_truth(run):
             return [audit_page(audit_run(run))]
-    except InputError as error:
+    except FinsocError as error:
         return [Page("Analysis", [Note(str(error), "caution")])]
     return []
 

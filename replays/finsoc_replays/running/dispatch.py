@@ -27,7 +27,10 @@ POLL_SECONDS, CENSUS_SECONDS = 0.02, 1.0
 class Dispatcher:
     def __init__(self, crew: Crew, writer: Writer, progress: Progress, patience: float) -> None:
         self._crew, self._writer, self._progress, self._patience = crew, writer, progress, patience
-        self._scratch = tempfile.mkdtemp(prefix=SCRATCH, dir=writer.run.folder.resolve()) if crew.local else None
+        try:
+            self._scratch = tempfile.mkdtemp(prefix=SCRATCH, dir=writer.run.folder.resolve()) if crew.local else None
+        except OSError as error:
+            raise writer.unwritten(error) from None
         self._version, self._started = version("finsoc"), time.monotonic()
         self._losses: Counter[int] = Counter()
         self.size = crew.size()

@@ -18,8 +18,8 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society, with_mechanism
 from finsoc_replays.running.rehearsal import Demand, rehearse
 from finsoc_replays.store import Cell, Manifest, Run
+from finsoc_replays.store.manifest import MOST_EPISODES
 
-MOST_EPISODES = 2**31 - 1
 BULK_FROM = 2_400_000  # seats × turns, over all episodes
 
 Stage = Callable[[Society, Array], tuple[Society, Batch]]

@@ -8,6 +8,7 @@ from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array
@@ -21,6 +22,7 @@ from finsoc_replays.running.progress import unstored
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.digest import digestible
 from finsoc_replays.store.feed import Commit
+from finsoc_replays.store.files import why_unwritten
 from finsoc_replays.store.part import Part, by_table
 
 COMMIT_BYTES = 32_000_000
@@ -57,8 +59,11 @@ class Yield:
 def work(shift: Shift) -> Yield:
     if (own := version("finsoc")) != shift.version:
         raise FinsocError(f"A worker has finsoc {own}, and this is {shift.version}. Install the same on all.")
-    with tempfile.TemporaryDirectory(dir=shift.scratch) as folder:
-        return asyncio.run(_work(shift, Path(folder) / "part.duckdb"))
+    try:
+        with tempfile.TemporaryDirectory(dir=shift.scratch) as folder:
+            return asyncio.run(_work(shift, Path(folder) / "part.duckdb"))
+    except (OSError, duckdb.Error) as error:
+        raise FinsocError(f"A worker cannot write: {why_unwritten(error)}. What was committed is kept.") from None
 
 
 @lru_cache(maxsize=64)

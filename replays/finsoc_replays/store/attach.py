@@ -1,19 +1,24 @@
 """Opening closed parts, which may be damaged or come from a stranger."""
 
 import logging
+import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
 
-from finsoc_engine.tables import TABLES
-from finsoc_replays.store.columns import SQL_TYPES, literal
+from finsoc_engine.tables import TABLES, schema
+from finsoc_replays.store.columns import SQL_TYPES, literal, sql_type
 
 log = logging.getLogger("finsoc")
 
-_COLUMN = rf'"?\w+"? ({"|".join(SQL_TYPES.values())})( USING COMPRESSION \w+)?'
+_COLUMN = rf'"?(\w+)"? ({"|".join(SQL_TYPES.values())})( USING COMPRESSION \w+)?'
 _PLAIN_TABLE = re.compile(rf'CREATE TABLE "?\w+"?\({_COLUMN}(, {_COLUMN})*\);')
+_NUMBERS = set(SQL_TYPES.values()) - {"VARCHAR", "TIMESTAMP"}
+_ANY_NUMBER = ("probability", "conviction")  # a world may give these a type of its own
+_LOGS = (".wal", ".wal.checkpoint", ".wal.recovery")  # DuckDB reads the last two only beside the first
 
 
 class Attachments:
@@ -51,7 +56,8 @@ class Attachments:
         return len(self.damaged) > known
 
     def _open(self, part: Path) -> bool:
-        if any(file.is_symlink() for file in (part, Path(f"{part}.wal"))) or not part.is_file():
+        logs = [Path(f"{part}{end}") for end in _LOGS] if os.path.lexists(f"{part}.wal") else []
+        if any(file.is_symlink() or not file.is_file() for file in (part, *filter(os.path.lexists, logs))):
             return self._reject(part, "it is a link or a special file")
         self._count += 1
         try:
@@ -65,13 +71,27 @@ class Attachments:
         listed = self._db.execute(
             "SELECT database_name, table_name, sql FROM duckdb_tables() WHERE schema_name = 'main'"
         )
-        plain = {(alias, table) for alias, table, sql in listed.fetchall() if _PLAIN_TABLE.fullmatch(sql)}
+        made = {(alias, table): sql for alias, table, sql in listed.fetchall()}
         for part in parts:
-            if strange := [table for table in TABLES if (self._aliases[part], table) not in plain]:
-                self._reject(part, f"its {strange[0]} is not a plain table")
+            faults = (_fault(table, made.get((self._aliases[part], table), "")) for table in TABLES)
+            if fault := next(filter(None, faults), None):
+                self._reject(part, fault)
 
     def _reject(self, part: Path, reason: str) -> bool:
         self.detach(part)
         self.damaged[part] = f"{part.parent.name}/{part.name}"
         log.warning("Skipping the damaged part %s: %s", self.damaged[part], reason.splitlines()[0])
         return False
+
+
+@lru_cache(maxsize=1024)
+def _fault(table: str, definition: str) -> str | None:
+    """A view unites all runs, so one column of the wrong type would change that column for every run."""
+    if not _PLAIN_TABLE.fullmatch(definition):
+        return f"its {table} is not a plain table"
+    known = {name: {sql_type(kind)} for name, kind in schema()[table].items() if name not in _ANY_NUMBER}
+    known |= {"run": set(), "wording": set()}
+    for name, kind, _ in re.findall(_COLUMN, definition):
+        if kind not in known.get(name.lower(), _NUMBERS):
+            return f"its {table} cannot have a column {name} of type {kind}"
+    return None

@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from stat import S_ISREG
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def read_file(path: Path, largest: int) -> bytes:
     """Raises OSError unless it is a plain file of at most `largest` bytes."""
@@ -12,6 +14,14 @@ def read_file(path: Path, largest: int) -> bytes:
     if not S_ISREG(about.st_mode) or about.st_size > largest:
         raise OSError(errno.EINVAL, f"it is a link, a special file or over {largest:,} bytes")
     return path.read_bytes()
+
+
+def why_unwritten(error: Exception) -> str:
+    """DuckDB wraps the system's reason in several lines of its own."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    said = (reason for reason in map(os.strerror, _NO_ROOM) if reason in str(error))
+    return next(said, str(error).partition("\n")[0].rstrip(". "))
 
 
 def replace_file(path: Path, content: bytes, durable: bool = True) -> None:

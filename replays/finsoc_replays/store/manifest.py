@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AwareDatetime, Field, ValidationError, field_validator
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError
+from finsoc_engine.flaws import flaws
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.tables import MONITOR_VERSION
 from finsoc_replays.store.files import read_file, replace_file
@@ -22,6 +23,7 @@ from finsoc_replays.store.files import read_file, replace_file
 FORMAT = 1
 FILE_NAME = "manifest.json"
 LARGEST_FILE = 200_000_000
+MOST_EPISODES = 2**31 - 1
 
 Status = Literal["running", "complete", "interrupted"]
 
@@ -62,7 +64,11 @@ class Cell(Frozen):
         if isinstance(given, Description):
             return given
         text = to_json(given)
-        return _DESCRIPTIONS.get(text) or _DESCRIPTIONS.setdefault(text, validate(given))
+        if (about := _DESCRIPTIONS.get(text)) is None:
+            if flaw := next(flaws(about := validate(given)), None):
+                raise ValueError(flaw)
+            _DESCRIPTIONS[text] = about
+        return about
 
 
 @cache
@@ -76,11 +82,11 @@ class Manifest(Frozen):
     format: int = FORMAT
     name: str
     kind: str = "run"  # the command that made it
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    created: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     versions: dict[str, str] = Field(default_factory=_versions)
     status: Status = "running"
     reason: str = ""  # why it stopped short
-    episodes: int = Field(ge=0)  # planned, over all cells
+    episodes: int = Field(ge=0, le=MOST_EPISODES)  # planned, over all cells
     cells: tuple[Cell, ...] = Field(min_length=1)
     summary: Totals = Field(default_factory=lambda: Totals())
     details: dict[str, Any] = Field(default_factory=dict)  # whatever its kind needs
@@ -107,7 +113,9 @@ class Manifest(Frozen):
                 )
             return cls.model_validate(keys)
         except ValidationError as error:
-            problem = f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
+            problem = f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}".replace(
+                "Value error, ", ""
+            )
         except OSError as error:
             problem = str(error.strerror)
         except (ValueError, KeyError, TypeError, RecursionError) as error:

@@ -57,7 +57,8 @@ class Run:
         return "interrupted" if latest == "running" else latest
 
     def parts(self) -> list[Path]:
-        return sorted(self.folder.glob(f"part-[0-9]*[0-9]{PART}"))
+        """Not a stray copy of one, such as "part-0001 2.duckdb", which would double its rows."""
+        return sorted(path for path in self.folder.glob(f"part-*{PART}") if path.stem[5:].isdecimal())
 
 
 def _stamp(folder: Path) -> object:

@@ -45,13 +45,15 @@ class Store:
             except DamagedRunError as error:
                 log.warning("%s Skipping it.", error)
         self._listed = {run.id: run for run in runs}
-        return sorted(runs, key=lambda run: run.manifest.created.timestamp(), reverse=True)
+        return sorted(runs, key=lambda run: run.manifest.created, reverse=True)
 
     def find(self, name: str) -> Run:
         """A run by its id, a unique prefix of it, or `latest`."""
         ids = self._ids()
-        if name == "latest" and (runs := self.runs()):
-            return runs[0]
+        if name == "latest" and ids:
+            if runs := self.runs():
+                return runs[0]
+            raise DamagedRunError(f"No run in the store {self.path} can be read.")
         if not ids:
             raise InputError(f"There is no run {name!r}: the store {self.path} is empty. Try `finsoc demo`.")
         matches = [name] if name in ids else sorted(one for one in ids if name and one.startswith(name))

@@ -17,7 +17,7 @@ from finsoc_engine.tables import schema
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import episodes_below, to_arrow
 from finsoc_replays.store.digest import Digest
-from finsoc_replays.store.files import replace_file
+from finsoc_replays.store.files import replace_file, why_unwritten
 from finsoc_replays.store.manifest import FILE_NAME, Status
 from finsoc_replays.store.part import Part, by_table
 from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
@@ -64,7 +64,7 @@ class Writer:
             self._lock.acquire(timeout=0.5)
             for stale in self.run.folder.glob(f"*{FEED}"):
                 stale.unlink()
-            self.update(status="running", reason="")
+            self._save(status="running", reason="")
         except Timeout:
             raise FinsocError(f"Run {self.run.id} is being written by another process.") from None
         except OSError as error:
@@ -106,12 +106,19 @@ class Writer:
                 self.digest.add(digest)
                 self._save_digest()
         except OSError as error:
-            raise FinsocError(
-                f"Cannot write run {self.run.id}: {error.strerror}. What was committed is kept."
-            ) from None
+            raise self.unwritten(error) from None
+
+    def unwritten(self, error: Exception) -> FinsocError:
+        return FinsocError(f"Cannot write run {self.run.id}: {why_unwritten(error)}. What was committed is kept.")
 
     def update(self, **changes: Any) -> None:
         """Change keys of the manifest."""
+        try:
+            self._save(**changes)
+        except OSError as error:
+            raise self.unwritten(error) from None
+
+    def _save(self, **changes: Any) -> None:
         with self._manifest_lock:
             manifest = self.run.manifest.model_copy(update=changes)
             manifest.save(self.run.folder)
@@ -125,7 +132,7 @@ class Writer:
         try:
             if self._failure:
                 with suppress(OSError):
-                    self.update(status="interrupted", reason=str(self._failure))
+                    self._save(status="interrupted", reason=str(self._failure))
                 raise self._failure
             self.update(status=status, reason=reason, summary=self.digest.summary())
         finally:
@@ -154,9 +161,8 @@ class Writer:
                     waiting.pop().set_result(None)
             self._close_part()
         except Exception as error:  # whatever it is, those who wait must hear of it
-            cause = error.strerror if isinstance(error, OSError) else str(error).splitlines()[0]
             with self._changed:
-                self._failure = FinsocError(f"Cannot write run {self.run.id}: {cause}. What was committed is kept.")
+                self._failure = self.unwritten(error)
                 for done in waiting + self._waiting:
                     done.set_exception(self._failure)
                 self._changed.notify_all()
@@ -194,7 +200,7 @@ class Writer:
 
     def _save_digest(self) -> None:
         if (now := time.monotonic()) - self._manifest_saved > MANIFEST_SECONDS:
-            self.update(summary=self.digest.summary())
+            self._save(summary=self.digest.summary())
             self._manifest_saved = now
 
     def _next_part(self) -> Path:

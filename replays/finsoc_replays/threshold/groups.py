@@ -11,6 +11,7 @@ from finsoc_engine.arrays import Array, Rows, grouped, take
 from finsoc_engine.errors import InputError
 from finsoc_engine.funding.measures import has_commitments
 from finsoc_engine.scenario import Scenario
+from finsoc_replays.lineage import Lineage
 from finsoc_replays.store import Cell, Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
@@ -119,8 +120,8 @@ def _parts(run: Run) -> list[Part]:
                 f"Run {run.id} has no threshold: {what} has no commitments. "
                 "Thresholds are for bank-run, rollover and crowdfunding."
             )
-    if lineage := run.manifest.details.get("fork"):
-        raise InputError(f"Run {run.id} is a fork. Measure the run that it came from, {lineage.get('run')}.")
+    if lineage := Lineage.of(run):
+        raise InputError(f"Run {run.id} is a fork. Measure the run that it came from, {lineage.run}.")
     with Reader([run]) as reader:
         columns = "COLUMNS('^(episode|turns|valid|success|early_commitment|launch_round)$')"
         rows = to_numpy(reader.sql(f"SELECT {columns} FROM raw_episodes ORDER BY episode"))
