@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMATS = (".pdf", ".svg", ".png")
+COLUMNS = ("plot", "series", "x", "y", "low", "high")
 TITLE_WIDTH = 70
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -36,6 +38,16 @@ def check_figure_path(path: Path) -> None:
         raise InputError(f"Cannot save a figure as {path.name!r}: end the name with {', '.join(FORMATS)}.")
     if not path.parent.is_dir():
         raise InputError(f"Cannot save {path}: there is no folder {path.parent}.")
+    # The user never named this file, and it may well be the log that the figure is about.
+    if (numbers := path.with_suffix(".csv")).exists() and not _holds_numbers(numbers):
+        raise InputError(f"The numbers of {path} would replace {numbers}, which is no figure's. Choose another name.")
+
+
+def _holds_numbers(file: Path) -> bool:
+    header = ",".join(COLUMNS).encode() + b"\r\n"
+    with suppress(OSError), file.open("rb") as stream:
+        return stream.read(len(header)) == header
+    return False
 
 
 def save_figure(page: Page, path: Path) -> None:
@@ -46,8 +58,7 @@ def save_figure(page: Page, path: Path) -> None:
     try:
         draw(plots, path, path.suffix[1:].lower())
         with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
-            header = ("plot", "series", "x", "y", "low", "high")
-            csv.writer(file).writerows([header, *(row for plot in plots for row in _numbers(plot))])
+            csv.writer(file).writerows([COLUMNS, *(row for plot in plots for row in _numbers(plot))])
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
 

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 
+from finsoc_replays import import_log
 from finsoc_replays.replay.comparison import compare, proportions_reach
+from finsoc_replays.replay.decision import decision_notes
+from finsoc_replays.replay.episode import Episode
 from finsoc_replays.replay.search import search
 from finsoc_replays.store import Reader
+from logs_made import as_csv, team_rows
 from playing import stored
 
 
@@ -78,3 +82,22 @@ def test_search_reads_messages_and_alarms_and_takes_its_words_as_text(store):
         assert min(hit.turn for hit in search(run, reader, "WHISTLE-blower")) >= 15
         assert {hit.source for hit in search(run, reader, "more than chance")} == {"alarm"}
         assert search(run, reader, "%' OR 1=1 --") == []
+
+
+def test_a_logs_conviction_is_shown_and_compared(store, tmp_path):
+    rows = team_rows(5)
+    (tmp_path / "a.csv").write_text(as_csv(rows))
+    rows[10]["confidence"] = 0.99
+    (tmp_path / "b.csv").write_text(as_csv(rows))
+    a, b = (store.find(import_log(name, store).run) for name in ("a.csv", "b.csv"))
+    assert compare(a, b)[0].parting_turn == 3
+    with Reader([b]) as reader:
+        assert decision_notes(Episode(b, reader, 0), reader, 3, 0)[0].text.endswith("conviction 0.99")
+
+
+def test_a_figures_numbers_never_replace_the_users_own_file(finsoc, tmp_path):
+    (log := tmp_path / "desk.csv").write_text(text := as_csv(team_rows()))
+    finsoc("import", log)
+    refused = finsoc("audit", "latest", "--figure", "desk.svg")
+    assert refused.status == 2 and "desk.csv" in refused.err and log.read_text() == text
+    assert [finsoc("audit", "latest", "--figure", name).status for name in ("map.svg", "map.pdf")] == [0, 0]

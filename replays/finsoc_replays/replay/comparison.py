@@ -128,7 +128,7 @@ def _setup(episode: Episode) -> dict[str, Any]:
 def _answers(episode: Episode, query: Query, turns: int) -> Array:
     """For each of the first turns, a digest of what was decided, whatever the reasons given."""
     rows = query(f"""
-        SELECT turn, bit_xor(hash(agent, asset, action, stance, probability)) AS digest
+        SELECT turn, bit_xor(hash(agent, asset, action, stance, probability, conviction)) AS digest
         FROM raw_decisions WHERE {episode.answers} AND turn <= {turns} GROUP BY turn
     """)
     digests = np.zeros(turns, np.uint64)

@@ -53,6 +53,8 @@ def _answer(episode: Episode, row: Row) -> Note:
             parts.append(f"{field.name.replace('_', ' ')} {shown}")
     if row["stance"] is not None and about.stances[row["stance"] + 1] not in parts:
         parts.append(about.stances[row["stance"] + 1])
+    if not phase.fields and row.get("conviction") is not None:  # a log's phase declares none
+        parts.append(f"conviction {round(row['conviction'], 2):g}")
     if row["status"] == Reply.FORCED:
         parts.append("set by the fork")
     return Note(f"{subject}: {', '.join(parts) or row['cause'] or 'no opinion'}", "strong")
