@@ -146,6 +146,11 @@ def test_a_late_nested_key_is_read_when_mapped(imported):
     assert imported(as_json_lines(rows), columns={"error": "call.fault"}).failed == 1
 
 
+def test_a_json_line_with_none_of_the_fields_is_counted_as_not_used(imported):
+    summary = imported(as_json_lines([*team_rows(2), {"who": "ada", "what": "sell"}, [1]]) + "\n", "log.jsonl")
+    assert [(one.reason, one.rows, one.first) for one in summary.unusable] == [("none of the fields", 2, "row 11")]
+
+
 def test_only_rows_with_text_beyond_the_header_are_left_out(imported):
     ends = ["", ",", ",x", ", ,", ",,x", "," * 500 + "x", ",", ","]
     summary = imported("turn,agent,action\n" + "".join(f"1,a{n},buy{end}\n" for n, end in enumerate(ends)))

@@ -19,6 +19,7 @@ from finsoc_replays.store.columns import connect, literal
 
 SAMPLED_LINES = 30
 MOST_SHAPES = 1000
+_INVALID = "not valid JSON"
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 # Text that was cut in the middle of an emoji has half a surrogate pair, which writers allow and DuckDB does not.
 _HALVES, _PAIRS = r"\\u[dD][89a-fA-F]..", r"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)"
@@ -77,7 +78,10 @@ class JsonLines:
         self._learn(pa.concat_arrays([texts[: max(1, SAMPLED_LINES - self.rows)], texts[-1:]]))
         naming = self._pool.submit(pc.match_substring_regex, texts, self._missing_keys())
         rows = self._extracted(texts)
-        if rows["problem"].null_count < len(rows) and pc.any(pc.match_substring_regex(texts, _HALVES)).as_py():
+        if (
+            _INVALID in rows["problem"].drop_null().unique().to_pylist()
+            and pc.any(pc.match_substring_regex(texts, _HALVES)).as_py()
+        ):
             rows = self._extracted(texts := pc.replace_substring_regex(texts, f"{_PAIRS}|{_HALVES}", r"\1"))
         odd = naming.result().to_numpy(False)
         for group in self._fields.required:
@@ -136,9 +140,11 @@ class JsonLines:
             f'coalesce({", ".join(f"cells[{keys.index(key) + 1}]" for key in alike)}) AS "{name}", '
             for name, alike in self._spellings.items()
         ]
+        any_cell = ", ".join(f"cells[{place}]" for place, _ in enumerate(keys, 1))
         query = f"""
             SELECT {"".join(cells)}
-                CASE WHEN cells IS NULL AND regexp_matches(line, '\\S') THEN 'not valid JSON' END AS problem
+                CASE WHEN coalesce({any_cell}) IS NULL AND regexp_matches(line, '\\S')
+                    THEN if(cells IS NULL, '{_INVALID}', 'none of the fields') END AS problem
             FROM (SELECT line, if(json_valid(line), json_extract_string(line, [{pointers}]), NULL) AS cells FROM lines)
         """
         return self._over(texts, query)

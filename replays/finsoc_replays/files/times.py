@@ -32,7 +32,11 @@ _AFTER_HOUR = re.compile(
     r" ?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: ?[(\[][\w/ ]+[)\]]| [a-z]{3,4})?"
 )
 _joined: Any = pc.binary_join_element_wise  # the last argument goes between the others
-_COMPACT = r"(?i)^\s*(\d{8})[t _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?(z|[-+]\d{4})?\s*$"
+_RESPELLINGS = {
+    r"(\d{8})[Tt _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?([Zz]|[-+]\d{4})?\s*$": r"\1 \2:\3:\4\5",
+    r"(\d{8}|\d{4}-\d\d-\d\d|\d\d/\w{3}/\d{4})[-:_](\d\d)[-:](\d\d)[-:](\d\d)": r"\1 \2:\3:\4",  # as in FIX
+    r"([^:]+) (\d\d?:\d\d.*) (\d{4})\s*$": r"\1 \3 \2",  # ctime and `date`, with the year last
+}
 _FRACTION = r"^(?P<whole>\d\d:\d\d)[.,](?P<digits>\d{1,6})\d*(?P<rest>.*)"
 
 
@@ -156,8 +160,10 @@ def _micros(times: Column) -> Array:
 def _halves(column: Column) -> tuple[Column, Column]:
     """What stands before the first colon, with that colon if there is one, and what follows it."""
     text = column.fill_null("")
-    if pc.any(pc.match_substring_regex(text, _COMPACT)).as_py():
-        text = pc.replace_substring_regex(text, _COMPACT, r"\1 \2:\3:\4\5")
+    if pc.any(pc.match_substring_regex(text, rf"^\s*(?:{'|'.join(_RESPELLINGS)})")).as_py():
+        for spelling, plain in _RESPELLINGS.items():
+            if pc.any(pc.match_substring_regex(text, pattern := rf"^\s*{spelling}")).as_py():
+                text = pc.replace_substring_regex(text, pattern, plain)
     cut: Column = pc.split_pattern(_joined(text, "", ":"), ":", max_splits=1)
     head, tail = pc.list_element(cut, 0), pc.list_element(cut, 1)
     timed = pc.greater(pc.binary_length(tail), pa.scalar(0))

@@ -153,6 +153,7 @@ class Entries:
                 row = rows.slice(places[0], 1)
                 where = column_of(row, "row")[0].as_py()
                 first = f"row {where}" if isinstance(where, int) else where or ""
-                cell = f": {quoted(as_text(column_of(row, field))[0].as_py() or '')}" if field else ""
-                self.skipped.setdefault(reason, Skipped(reason, 0, first + cell)).rows += len(places)
+                cell = quoted(as_text(column_of(row, field))[0].as_py() or "") if field else ""
+                first = ": ".join(filter(None, (first, cell)))
+                self.skipped.setdefault(reason, Skipped(reason, 0, first)).rows += len(places)
         return used
