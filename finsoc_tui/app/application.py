@@ -19,6 +19,7 @@ from finsoc_replays import Store
 from finsoc_replays.pages import Page, Table
 from finsoc_replays.replay.shelf import Shelf
 from finsoc_tui.app.running import Running
+from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.themes import THEMES
 from finsoc_tui.app.widgets.canvas import Canvas
@@ -131,8 +132,6 @@ class FinsocApp(App[None]):
 
     def action_leave(self) -> None:
         """Back one screen. Home lies under them all, even where a command opened another."""
-        from finsoc_tui.app.screens.home import HomeScreen
-
         if len(self.screen_stack) > 2:
             self.pop_screen()
         elif not isinstance(self.screen, HomeScreen):

@@ -18,7 +18,7 @@ PARTS_HELP = (
 def society(
     part: Annotated[list[str] | None, typer.Option("--part", metavar="PART", help=PARTS_HELP)] = None,
     seeds: Annotated[int | None, typer.Option(help="Episodes a cell. [default: 12, or 100 with --check]")] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Equal seeds give equal draws.")] = 0,
     largest: Annotated[int, typer.Option(help="The largest society of extension and drivers.")] = 100_000,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 unless every acceptance figure is met.")] = False,
     workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes. [default: one a core, to 8]")] = None,

@@ -10,12 +10,13 @@ from finsoc_tui.options import AsJson, RunName, StorePath
 def verify(run: RunName, store: StorePath = None, as_json: AsJson = False) -> None:
     """Feed a run's decisions back through its world, and compare every turn."""
     from finsoc_replays import Store
-    from finsoc_replays.pages import Note, Page
+    from finsoc_replays.pages import Note, Page, counted
     from finsoc_replays.verify import verify as check
     from finsoc_tui.output import jsonable, show
 
     verdict = check(Store(store).find(run))
-    counts = f"{verdict.episodes:,} episodes, {verdict.turns:,} turns and {verdict.decisions:,} decisions"
+    counts = f"{counted(verdict.episodes, 'episode')}, {counted(verdict.turns, 'turn')}"
+    counts += f" and {counted(verdict.decisions, 'decision')}"
     heading = (
         f"{verdict.run} matches its world: {counts}." if verdict.ok else f"{verdict.run} does not match its world:"
     )

@@ -121,7 +121,7 @@ class DecisionPanel(Panel):
         player = ""
         if agents := cursor.episode.description.agents:
             self.title, seats = agents[cursor.agent]
-            player = seats.model or {"log": "from the log"}.get(seats.kind, f"{seats.kind} agent")
+            player = seats.model or f"{seats.kind} agent"
         if (said := (self.title, "" if player == self.title else player, notes)) != self._said:
             self._said = said
             self.redraw()

@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 from finsoc_replays import Run
 from finsoc_replays.results import has_commitments, is_survey, results
 from finsoc_tui.app.screens import analyses
+from finsoc_tui.app.screens.compare import choose_other
 from finsoc_tui.app.screens.page import PageScreen
 from finsoc_tui.app.screens.view import View
 
@@ -57,7 +58,5 @@ class RunKeys(View):
             self.app.push_screen(EpisodeList(held[0]))
 
     def action_compare(self) -> None:
-        from finsoc_tui.app.screens.compare import choose_other
-
         if held := self.in_hand():
             choose_other(self, held[0], held[1] or 0)
