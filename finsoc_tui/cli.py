@@ -43,7 +43,11 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         from finsoc_engine.errors import FinsocError
 
-        if not isinstance(error, FinsocError):
-            raise
-        print(f"finsoc: {printable(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_status)
+        known = error if isinstance(error, FinsocError) else None
+        if known is None:
+            from finsoc_replays.store.oddities import damage_behind
+
+            if not (known := damage_behind(error)):
+                raise
+        print(f"finsoc: {printable(str(known))}", file=sys.stderr)
+        sys.exit(known.exit_status)

@@ -24,6 +24,8 @@ def _run(app: FinsocApp) -> None:
         app.run()
     finally:
         app.running.stop_all()
+    if app.fault:
+        raise app.fault
     if app.return_code:
         raise SystemExit(app.return_code)
 

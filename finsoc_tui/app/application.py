@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,9 +15,11 @@ from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
+from finsoc_engine.errors import FinsocError
 from finsoc_replays import Store
 from finsoc_replays.pages import Page, Table
 from finsoc_replays.replay.shelf import Shelf
+from finsoc_replays.store.oddities import oddity
 from finsoc_tui.app.running import Running
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.view import View
@@ -71,6 +73,7 @@ class FinsocApp(App[None]):
         super().__init__()
         self.store, self.scenarios, self._first = store, scenarios, first
         self.running, self.shelf, self._settings = Running(self._run_ended), Shelf(store), ExitStack()
+        self.fault: BaseException | None = None  # what ended the app, for its caller to raise
         for theme in THEMES:
             self.register_theme(theme)
         self.theme = THEMES[os.environ.get("FINSOC_THEME", "").lower() == "light"].name
@@ -88,9 +91,14 @@ class FinsocApp(App[None]):
 
     def _fatal_error(self) -> None:
         # Textual's own report prints every local variable, and one of them could hold a key.
-        from rich.traceback import Traceback
-
-        self.panic(Traceback(width=None))
+        if self.fault is None:
+            self.fault = sys.exception() or self._exception
+            # A panel may hold only arrays, so its error does not lead to the run that it drew.
+            for run in (run for screen in self.screen_stack[-1:] if isinstance(screen, View) for run in screen.runs()):
+                with suppress(FinsocError):
+                    if found := oddity(run):
+                        self.fault = FinsocError(f"Run {run.id} is damaged: {found}.")
+        self.panic()
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         """From any thread."""

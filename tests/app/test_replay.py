@@ -1,16 +1,20 @@
 import threading
+from functools import partialmethod
 
+import duckdb
 import pytest
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.threshold import causal
+from finsoc_tui.app import show_run
+from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.wall import screen_for
 from handmade import run_with_reasons
-from piloting import PATIENCE, SMALL, WIDE, using
+from piloting import PATIENCE, SMALL, WIDE, User, using
 from playing import stored
 
 
@@ -254,3 +258,28 @@ async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
         left.set()
         await user.until(lambda: len(states) > 1)
     assert states == ["begun", "stopped"]
+
+
+def spoil(run, change):
+    with duckdb.connect(run.folder / "part-0001.duckdb") as part:
+        part.sql(change)
+
+
+async def test_odd_rows_are_named_and_the_app_goes_on(store, bank):
+    spoil(bank, "UPDATE events SET kind = 99")
+    async with using(store, paused(bank), WIDE, then="is damaged: events.kind") as user:
+        await user.press("escape", then="Runs")
+
+
+def test_odd_rows_that_end_the_app_are_named(bank, monkeypatch):
+    spoil(bank, "UPDATE alarms SET level = 127 WHERE level > 0")
+    monkeypatch.setattr(FinsocApp, "run", partialmethod(FinsocApp.run, headless=True, auto_pilot=give_up))
+    with pytest.raises(FinsocError, match="is damaged: alarms"):
+        show_run(bank)
+
+
+async def give_up(pilot):
+    try:
+        await User(pilot).until(lambda: pilot.app.fault)
+    finally:
+        pilot.app.exit()

@@ -12,6 +12,7 @@ from textual.events import Resize
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import SIGNALS
+from finsoc_replays import Run
 from finsoc_replays.pages import Exhibit, Table
 from finsoc_replays.replay.decision import decision_notes, decision_page
 from finsoc_replays.replay.episode import deciders
@@ -72,6 +73,9 @@ class Player(Timed):
     @property
     def about(self) -> Description:
         return self.tapes[0].run.manifest.cell_of(self.tapes[0].number).description
+
+    def runs(self) -> list[Run]:
+        return [tape.run for tape in self.tapes]
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError

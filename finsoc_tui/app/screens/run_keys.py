@@ -25,6 +25,9 @@ class RunKeys(View):
         """The run, and the episode if there is one."""
         raise NotImplementedError
 
+    def runs(self) -> list[Run]:
+        return [held[0]] if (held := self.in_hand()) else []
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action not in ("results", "episodes", "compare", "threshold", "audit"):
             return True

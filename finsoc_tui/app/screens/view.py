@@ -1,5 +1,6 @@
 """What every full screen has: a heading, a footer of keys, help, and a notice when the window is too small."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -9,7 +10,9 @@ from textual.events import Resize
 from textual.screen import Screen
 
 from finsoc_engine.errors import FinsocError
+from finsoc_replays import Run
 from finsoc_replays.pages import Exhibit
+from finsoc_replays.store.oddities import damage_behind
 from finsoc_tui.app.themes import palette_of
 from finsoc_tui.app.widgets.canvas import Sketch
 from finsoc_tui.app.widgets.key_bar import KeyBar
@@ -60,6 +63,10 @@ class View(Screen[None]):
     def status(self) -> Line:
         return []
 
+    def runs(self) -> list[Run]:
+        """Those that it draws from."""
+        return []
+
     def explained(self) -> list[Exhibit]:
         """What help says about this screen, beside its keys."""
         return []
@@ -72,6 +79,10 @@ class View(Screen[None]):
                 await work()
             except FinsocError as error:
                 self.failed(error)
+            except Exception as error:
+                if not (damage := await asyncio.to_thread(damage_behind, error)):
+                    raise
+                self.failed(damage)
 
         self.run_worker(cast(Any, guarded), group=group, exclusive=True)
 
