@@ -24,12 +24,14 @@ def installed(site, monkeypatch):
     monkeypatch.syspath_prepend(site)
 
 
-def test_its_world_conforms_runs_replays_and_raises_alarms(finsoc):
+def test_its_world_conforms_runs_replays_forks_and_raises_alarms(finsoc):
     check_world("peg")
     run = finsoc("run", "peg", "--set", "params.shock=0.06", "--json").json["run"]
     assert "Broke in round" in finsoc("replay", run).out
     assert {"convergence", "depeg"} <= {alarm["kind"] for alarm in finsoc("alarms", run, "--json").json}
     assert finsoc("verify", run).status == 0
+    branch = finsoc("fork", run, "--at", 5, "--set", "params.shock=0", "--json").json["run"]
+    assert "Held after 30 rounds" in finsoc("replay", branch).out
 
 
 def test_its_format_is_imported_and_raises_alarms(finsoc):
