@@ -133,7 +133,7 @@ def _compare(
         compared = {name: kind for name, kind in columns[table].items() if name not in skipped}
         listed = ", ".join(f'"{name}"' for name in compared)
         query = f"SELECT {listed} FROM raw_{table} WHERE {among(episodes, len(run.manifest.cells))}"
-        again = reader.sql(f"{query} LIMIT 0")
+        again = to_arrow({name: np.zeros(0, kind) for name, kind in compared.items()}, compared)
         again = pa.concat_tables([again, played.get(table, again)], promote_options="permissive")
         # Equal sums of hashes spare the sorting, which is needed only to allow for last bits and to name a place.
         digest = f"SELECT count(*) AS rows, sum(hash(hash({listed}))) FROM"

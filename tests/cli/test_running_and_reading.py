@@ -53,6 +53,7 @@ def test_the_seed_decides_a_run(finsoc, store):
     [
         (("run", "bank-rum"), "Did you mean 'bank-run'"),
         (("run", "bank-run", "--set", "params.cahs=1"), "Did you mean 'params.cash'"),
+        (("run", "bank-run", "--set", "params.zzz=1"), "Choose from: params."),
         (("run", "bank-run", "--set", "mechansim=none"), "Did you mean 'mechanism'"),
         (("run", "bank-run", "--set", "mechanism=coalitoin"), "Did you mean 'coalition'"),
         (("run", "bank-run", "--set", "params.cash=-1"), "params.cash = -1"),

@@ -32,6 +32,13 @@ def test_a_reply_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(store, fin
     assert {(row["agent"], row["stance"], row["action"]) for row in rows} == {("'=cmd", "-1", "sell")}
 
 
+def test_a_sweeps_phases_come_out_in_the_order_of_play(finsoc):
+    finsoc("sweep", "bank-run", "--vary", "mechanism=none,coalition", "--episodes", 1)
+    finsoc("export", "latest", "-o", "out.csv")
+    phases = [row["phase"] for row in read_csv("out.csv") if (row["episode"], row["turn"]) == ("1", "1")]
+    assert (phases[0], phases[-1]) == ("join", "decide")
+
+
 def test_other_formats_keep_text_exactly(store, finsoc):
     run_with_reasons(store, REASONS)
     finsoc("export", "latest", "-o", "out.parquet")

@@ -3,6 +3,7 @@
 import pytest
 
 from finsoc_engine import FinsocError
+from finsoc_engine.description import Chart, Field, Limit, Measure, Phase
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays.conformance import check_world
 from playing import played
@@ -41,6 +42,32 @@ def leaks_across_episodes(state):
 @pytest.mark.parametrize(("fault", "said"), [(changes_its_input, "in place"), (leaks_across_episodes, "the batch")])
 def test_a_faulty_world_is_caught(monkeypatch, fault, said):
     monkeypatch.setattr(WORLDS.load("bank-run"), "close_turn", lambda self, state, turn, draws: fault(state))
+    with pytest.raises(FinsocError, match=said):
+        check_world("bank-run")
+
+
+def one_more(key, item):
+    return lambda about: {key: (*getattr(about, key), item)}
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (one_more("series", Measure(name="spread", label="")), "series 'spread' has the name"),
+        (one_more("series", Measure(name="time", label="")), "series 'time' has the name"),
+        (one_more("series", Measure(name="fundamental", label="")), "needs a series 'price'"),
+        (one_more("outcomes", Measure(name="status", label="")), "outcome 'status' has the name"),
+        (one_more("phases", Phase(name="p", role="r", fields=(Field(name="stance", meaning=""),))), "field 'stance'"),
+        (one_more("charts", Chart(title="", series=("typo",))), "draws 'typo'"),
+        (one_more("limits", Limit(kind="k", series="intent", message="{typo:.0%}")), "reads 'typo'"),
+        (one_more("outcomes", Measure(name="lost", label="")), "outcomes lack"),
+        (lambda about: {"events": ()}, "does not describe the events"),
+    ],
+)
+def test_a_faulty_description_is_caught(monkeypatch, change, said):
+    world = WORLDS.load("bank-run")
+    seated = world.seated
+    monkeypatch.setattr(world, "seated", lambda *given: (about := seated(*given)).model_copy(update=change(about)))
     with pytest.raises(FinsocError, match=said):
         check_world("bank-run")
 

@@ -66,6 +66,8 @@ def test_what_models_really_send_is_read(raw):
         ('{"probability": 135}', "stop", "out of range"),
         ('{"probability": -1}', "stop", "out of range"),
         ('{"probability": NaN}', "stop", "out of range"),
+        pytest.param('{"probability": 0x' + "f" * 9000 + "}", "stop", "unreadable", id="huge hexadecimal"),
+        pytest.param('{"a"</think>' * 101 + '{"probability": 35}', "stop", "unreadable", id="broken drafts"),
         ('{"probability": true}', "stop", "out of range"),
         ('{"probability": null}', "stop", "out of range"),
         ('{"probability": "20-40"}', "stop", "out of range"),

@@ -9,6 +9,7 @@ import pytest
 from finsoc_engine.monitor import convergence
 from finsoc_replays import verify
 from finsoc_replays.store.manifest import FORMAT
+from finsoc_replays.store.oddities import oddity
 from playing import stored
 
 
@@ -30,7 +31,11 @@ def test_every_run_replays_and_verifies_or_says_why_not(store, counts, finsoc):
         replayed = finsoc("replay", run)
         assert replayed.status == 0 and run in replayed.out
         verified = finsoc("verify", run)
-        assert verified.status == 0 or "still replays" in verified.err or "imported log" in verified.err
+        assert verified.status == 0 or "played under version" in verified.err or "imported log" in verified.err
+
+
+def test_no_sound_run_is_blamed_for_a_failure(store, counts):
+    assert {oddity(run) for run in store.runs()} == {None}
 
 
 def test_a_changed_monitor_does_not_fail_old_runs(store, finsoc, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -80,8 +81,9 @@ def test_older_rules_still_replay_but_say_why_they_cannot_be_verified(store, fin
     run = stored(store, "bank-run", episodes=1)
     edit_manifest(run, lambda keys: keys["cells"][0].update(rules_version=0))
     assert finsoc("replay", run.id).status == 0
-    refused = finsoc("verify", run.id)
-    assert refused.status == 1 and "version 0" in refused.err
+    for refused in (finsoc("verify", run.id), finsoc("fork", run.id, "--at", 1, "--commit", 0.5)):
+        assert refused.status == 1 and "version 0" in refused.err
+    assert finsoc("report", run.id, "-o", "old.html").status == 0 and "version 0" in Path("old.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -90,12 +92,90 @@ def test_older_rules_still_replay_but_say_why_they_cannot_be_verified(store, fin
         lambda keys: keys["cells"][0]["description"]["series"][0].update(name='x" FROM read_text(1); --'),
         lambda keys: keys["cells"][0]["description"]["seats"][0].update(count=10**12),
         lambda keys: keys["summary"].update(judged="many"),
+        lambda keys: keys["cells"][0]["description"]["series"][1].update(name="wording"),
+        lambda keys: keys["cells"][0]["description"]["charts"][0].update(series=["nothing"]),
+        lambda keys: keys.update(episodes=10**30),
+        lambda keys: keys.update(created="0001-01-01T00:00:00"),
     ],
 )
 def test_a_manifest_that_makes_no_sense_is_refused(store, change):
     run = stored(store, "bank-run", episodes=1)
     edit_manifest(run, change)
     assert store.runs() == []
+    with pytest.raises(FinsocError, match="No run in the store"):
+        store.find("latest")
+
+
+def edit_part(run, statement):
+    with duckdb.connect(run.parts()[0]) as db:
+        db.execute(statement)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "ALTER TABLE decisions ALTER turn TYPE DOUBLE",
+        "ALTER TABLE decisions ALTER probability TYPE VARCHAR",
+        "ALTER TABLE decisions ADD COLUMN quantity VARCHAR",
+        "ALTER TABLE decisions ADD COLUMN Wording INTEGER",
+    ],
+)
+def test_one_runs_column_changes_nothing_for_the_others(store, pair, statement):
+    sound, odd = pair
+    before = store.sql("FROM decisions ORDER BY ALL", runs=[sound])
+    edit_part(odd, statement)
+    assert store.sql("FROM decisions ORDER BY ALL").equals(before)
+
+
+@pytest.mark.parametrize("episode", [-1, 3, 2**31 - 1, "NULL"])
+@pytest.mark.parametrize("table", ["episodes", "turns", "decisions", "events", "alarms"])
+def test_verify_leaves_no_row_unchecked(store, table, episode):
+    run = stored(store, "bank-run", episodes=3)
+    edit_part(run, f"INSERT INTO {table} SELECT * REPLACE ({episode} AS episode) FROM {table} LIMIT 1")
+    assert f"1 rows of {table} belong to no episode" in verify(run).differences[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda keys: keys["summary"].update(successes=7), "counts 7 successes"),
+        (lambda keys: keys["cells"][0]["description"]["phases"][0]["actions"].reverse(), "other phases"),
+        (lambda keys: keys["cells"][0]["description"]["events"].reverse(), "other events"),
+        (lambda keys: keys["cells"][0]["description"]["seats"].pop(), "other seats"),
+    ],
+)
+def test_verify_fails_where_the_manifest_misreads_the_rows(store, finsoc, change, said):
+    edit_manifest(stored(store, "bank-rescue", episodes=3), change)
+    failed = finsoc("verify", "latest")
+    assert failed.status == 1 and said in failed.out + failed.err
+
+
+@pytest.mark.parametrize(
+    ("statement", "command", "said"),
+    [
+        ("UPDATE events SET kind = 99", "replay latest", "events.kind in episode 0 is 99"),
+        ("UPDATE alarms SET level = 127", "replay latest", "alarms.level in episode"),
+        (
+            "UPDATE decisions SET agent = NULL WHERE agent = 1",
+            "verify latest",
+            "decisions.agent in episode 0 is missing",
+        ),
+        ("UPDATE turns SET turn = 5000 WHERE turn = 1", "scorecard latest", "turns.turn in episode 0 is 5000"),
+        ("UPDATE episodes SET valid = NULL", "threshold latest", "episodes.valid in episode 0 is missing"),
+        ("INSERT INTO episodes FROM episodes", "fork latest --at 1 --commit 0.5", "episode 0 is stored twice"),
+    ],
+)
+def test_rows_that_make_no_sense_are_named(store, finsoc, statement, command, said):
+    edit_part(stored(store, "bank-run", episodes=3), statement)
+    refused = finsoc(*command.split())
+    assert refused.status == 1 and said in refused.err
+
+
+def test_a_stray_copy_of_a_part_doubles_nothing(store):
+    run = stored(store, "bank-run", episodes=3)
+    before = counts(store)
+    shutil.copy(run.parts()[0], run.folder / "part-0001 2.duckdb")
+    assert counts(store) == before
 
 
 @pytest.mark.parametrize(
@@ -116,10 +196,13 @@ def test_nothing_in_a_part_is_run(store, tmp_path, planted):
     assert "damaged" in verify(run).differences[0]
 
 
-def test_links_out_of_a_run_are_not_followed(store, pair):
+@pytest.mark.parametrize("ending", ["", ".wal", ".wal.checkpoint"])
+def test_links_out_of_a_run_are_not_followed(store, pair, ending):
     outside, linked = pair
-    linked.parts()[0].unlink()
-    (linked.folder / "part-0001.duckdb").symlink_to(outside.parts()[0])
+    (linked.folder / "part-0001.duckdb.wal").touch()
+    link = linked.folder / f"part-0001.duckdb{ending}"
+    link.unlink(missing_ok=True)
+    link.symlink_to(outside.parts()[0])
     assert list(counts(store)) == [outside.id]
 
 

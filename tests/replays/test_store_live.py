@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import pytest
 
-from finsoc_replays.store import Reader, Writer
+from finsoc_engine.description import Seats
+from finsoc_replays.store import Cell, Reader, Run, Writer
 from finsoc_replays.store import writer as writing
 from finsoc_replays.verify import verify
+from handmade import run_with_reasons
 from playing import stored
 from processes import eventually, started
 
@@ -107,6 +109,40 @@ def test_a_full_disk_is_explained_and_what_was_committed_is_kept(store):
     run = store.find("latest")
     verdict = verify(run)
     assert run.status() == "interrupted" and verdict.ok and verdict.turns >= acknowledged
+
+
+@posix
+def test_a_full_disk_is_explained_by_workers_and_exports_too(store, tmp_path):
+    import resource
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (70_000, 70_000))
+
+    run = stored(store, "bank-run", episodes=200)
+    for command in (("run", "bank-run", "--episodes", 5000, "--workers", 1), ("export", run.id, "-o", "out.csv")):
+        with started(*command, preexec_fn=small_disk) as process:
+            [said] = process.communicate()[1].splitlines()
+        assert process.returncode and ": File too large." in said
+    assert list(tmp_path.iterdir()) == [store.path]
+
+
+def test_a_watcher_held_up_between_manifest_and_rows_can_name_every_agent(store, monkeypatch):
+    run = run_with_reasons(store, ["first"])
+    about = run.manifest.cells[0].description
+    grown = about.model_copy(update={"seats": (*about.seats, Seats(role="agent", count=1, kind="log", names=("b",)))})
+    parts = Run.parts
+
+    def parts_after_a_pause(self):
+        monkeypatch.setattr(Run, "parts", parts)
+        with Writer(run) as writer:
+            writer.update(cells=(Cell(description=grown),))
+            writer.write([("decisions", {name: np.array([1]) for name in ("episode", "turn", "agent")})])
+        return parts(self)
+
+    with Reader([run]) as reader:
+        monkeypatch.setattr(Run, "parts", parts_after_a_pause)
+        reader.refresh()
+        assert reader.sql("SELECT agent FROM decisions ORDER BY seat")["agent"].to_pylist() == ["analyst", "b"]
 
 
 def test_rows_are_seen_once_while_parts_are_closed_and_opened(store, monkeypatch):

@@ -81,6 +81,15 @@ def test_a_long_world_skips_rounds_but_finds_the_same_point_of_no_return(store, 
     assert thinned.chance.tolist() == whole.chance[np.array(thinned.rounds) - 1].tolist()
 
 
+def test_skipping_rounds_finds_the_same_round_from_which_an_episode_was_lost(store, monkeypatch):
+    run = stored(store, "bank-run", episodes=30, params__rounds=90)
+    question = Question(episode=22, forks=40, brief=True)
+    monkeypatch.setattr(effort, "MOST_ROUNDS", 3)
+    [thinned] = threshold(run, question).experiments
+    assert (thinned.lost_alone_from, thinned.point_of_no_return) == (20, 43)  # as with every round tried
+    assert len(thinned.rounds) < 10
+
+
 def test_seeds_of_one_set_up_are_measured_together_as_they_are_apart(store):
     runs = [stored(store, "bank-run", episodes=4, seed=seed) for seed in (1, 2, 3)]
     swept = Job(sweep_plan(runs[0].manifest.cells[0].scenario, {"seed": [1, 2, 3]}), store).play()

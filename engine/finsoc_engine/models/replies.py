@@ -12,6 +12,7 @@ from finsoc_engine.models.prompts import wanted
 
 LONGEST_REPLY = 500_000
 LONGEST_LITERAL = 20_000
+MOST_BROKEN_DRAFTS = 100  # each costs a pass over the whole reply
 TRUNCATED = ("length", "max_tokens", "model_context_window_exceeded", "pause_turn")
 REFUSED = ("refusal", "content_filter")
 BROKEN_OFF = ("error", "abort", "schema_enforcement_failed")
@@ -90,7 +91,7 @@ def _stated(text: str, names: list[str]) -> tuple[list[tuple[str, Any]], str]:
 def _outside_thinking(text: str) -> tuple[list[_Pairs], str]:
     """Read from left to right, so that a tag inside a JSON string is only a word."""
     objects: list[_Pairs] = []
-    prose, at = [], 0
+    prose, at, broken = [], 0, 0
     while found := _LANDMARK.search(text, at):
         prose.append(text[at : found.start()])
         if found["opens"]:
@@ -105,7 +106,8 @@ def _outside_thinking(text: str) -> tuple[list[_Pairs], str]:
                 pairs, at = _object_at(text, found.start())
                 objects.append(pairs)
             except UnreadableError:
-                if not (closing := _CLOSES.search(text, found.end())):
+                broken += 1
+                if broken > MOST_BROKEN_DRAFTS or not (closing := _CLOSES.search(text, found.end())):
                     raise
                 at = closing.start()
     return objects, " ".join([*prose, text[at:]]).strip()
@@ -123,7 +125,9 @@ def _object_at(text: str, start: int) -> tuple[_Pairs, int]:
         node = ast.parse(text[start:end] if end - start < LONGEST_LITERAL else "", mode="eval").body
         if isinstance(node, ast.Dict):
             keys = [str(ast.literal_eval(key)) if key else "" for key in node.keys]
-            return _Pairs(zip(keys, map(ast.literal_eval, node.values), strict=True)), end
+            pairs = _Pairs(zip(keys, map(ast.literal_eval, node.values), strict=True))
+            repr(pairs)  # fails on a hexadecimal number too long to print
+            return pairs, end
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         pass
     raise UnreadableError("unreadable: the JSON is not valid")

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows, grouped, ratio, take
 from finsoc_engine.errors import InputError
+from finsoc_engine.funding.params import MOST_ROUNDS
 from finsoc_replays.fragility.published import PUBLISHED, Published
 from finsoc_replays.statistics import Rate
 from finsoc_replays.store import Cell, Reader, Run
@@ -92,6 +93,8 @@ def _pieces(runs: Sequence[Run]) -> list[_Piece]:
             one.scenario and (one.scenario.world, one.scenario.mechanism) in PUBLISHED for one in run.manifest.cells
         ):
             raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
+        if not all(1 <= (one.description.horizon or 0) <= MOST_ROUNDS for one in run.manifest.cells):
+            raise InputError(f"The manifest of run {run.id} is damaged: it must name 1 to {MOST_ROUNDS:,} rounds.")
         if run.manifest.kind == "fork":
             raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
     with Reader(runs) as reader:

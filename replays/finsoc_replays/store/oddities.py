@@ -18,7 +18,7 @@ _REQUIRED = {
     "decisions": ("episode", "turn", "agent"),
     "calls": ("episode", "turn", "phase", "agent"),
     "events": ("episode", "turn", "kind"),
-    "alarms": ("episode", "turn", "kind", "onset", "level", "message"),
+    "alarms": ("episode", "turn", "kind", "onset", "level"),
 }
 _UNIQUE = {"episodes": "episode", "turns": "episode, turn, asset"}
 

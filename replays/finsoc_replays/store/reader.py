@@ -74,6 +74,7 @@ class Reader:
         before = progress()
         self.runs = [run.reloaded() for run in self.runs]
         self._survey()
+        self.runs = list(map(_with_latest_names, self.runs))
         if progress() == before:
             return False
         self._lookups = Lookups(self.runs)
@@ -188,6 +189,14 @@ class Reader:
             for part in attached:
                 self._attachments.detach(part)
         return copies
+
+
+def _with_latest_names(run: Run) -> Run:
+    """Rows may use names that a log has gained since its manifest was read. Its status stays as old as the rows."""
+    cells = run.reloaded().manifest.cells
+    if cells == run.manifest.cells:
+        return run
+    return Run(run.folder, run.manifest.model_copy(update={"cells": cells}))
 
 
 def _words(sql: str) -> set[str]:

@@ -1,5 +1,6 @@
 """The threshold by experiment: lock a share from a round on, in many forks, and count the successes."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
@@ -158,17 +159,34 @@ class Study:
         return self._random.multinomial(size, np.full(size, 1 / size), times)
 
     def fill(self) -> Iterator[None]:
-        """Roll out each round in turn. Where rounds were skipped, close in on the point of no return."""
+        """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
         result = self.result
         for turn in list(result.rounds):
             self._roll_out(turn)
             yield
+        if result.lost_alone_from:
+            hope = next(filter(self._hopeful_alone, range(result.rounds[-1], 0, -1)), 0)
+            for turn in sorted({hope, hope + 1} - {0, *result.rounds}):
+                self._insert(turn)
+                yield
         while (last := result.point_of_no_return) and last != result.rounds[-1] and last + 1 not in result.rounds:
-            place = result.rounds.index(last) + 1
-            result.rounds.insert(place, (last + result.rounds[place]) // 2)
-            result.chance = np.insert(result.chance, place, np.nan, axis=0)
-            self._roll_out(result.rounds[place])
+            self._insert((last + result.rounds[result.rounds.index(last) + 1]) // 2)
             yield
+
+    def _hopeful_alone(self, turn: int) -> bool:
+        """One episode's chance rises and falls, so no skipped round can be judged by its neighbours."""
+        result = self.result
+        if turn in result.rounds:
+            chance = result.chance[result.rounds.index(turn), 0]
+        else:
+            chance = chances(self.sample, self._societies, turn, np.zeros(1), self._forks)[self.subjects].mean()
+        return bool(chance > 1 - result.target + 1e-9)
+
+    def _insert(self, turn: int) -> None:
+        place = bisect(self.result.rounds, turn)
+        self.result.rounds.insert(place, turn)
+        self.result.chance = np.insert(self.result.chance, place, np.nan, axis=0)
+        self._roll_out(turn)
 
     def _roll_out(self, turn: int) -> None:
         if self.result.method == "locking":
