@@ -43,6 +43,7 @@ def oddity(run: Run) -> str | None:
     with Reader([run]) as reader:
         for table, required in _REQUIRED.items():
             tests = [(name, f'"{name}" IS NULL') for name in required]
+            tests += [("message", "message IS NULL AND level > 0")] if table == "alarms" else []
             for name, (low, _) in each[0][table].items():
                 highs = [ranges[table][name][1] for ranges in each]
                 high = highs[0] if len(set(highs)) == 1 else f"{highs}[episode % {len(highs)} + 1]"

@@ -109,7 +109,8 @@ class Writer:
             raise self.unwritten(error) from None
 
     def unwritten(self, error: Exception) -> FinsocError:
-        return FinsocError(f"Cannot write run {self.run.id}: {why_unwritten(error)}. What was committed is kept.")
+        kept = "" if self.run.manifest.kind == "import" else " What was committed is kept."
+        return FinsocError(f"Cannot write run {self.run.id}: {why_unwritten(error)}.{kept}")
 
     def update(self, **changes: Any) -> None:
         """Change keys of the manifest."""
