@@ -49,7 +49,7 @@ def oddity(run: Run) -> str | None:
                 high = highs[0] if len(set(highs)) == 1 else f"{highs}[episode % {len(highs)} + 1]"
                 tests.append((name, f'"{name}" NOT BETWEEN {low} AND {high}'))
             for name, test in tests:
-                for row in reader.sql(f"FROM raw_{table} WHERE {test} LIMIT 1").to_pylist():
+                for row in reader.sql(f"FROM raw_{table} WHERE {test} ORDER BY episode LIMIT 1").to_pylist():
                     place = "" if name == "episode" else f" in episode {row['episode']}"
                     value = "missing" if row[name] is None else f"{row[name]}, which its manifest does not allow"
                     return f"{table}.{name}{place} is {value}"
