@@ -1,5 +1,7 @@
 """Writing a run's views to files that other tools read."""
 
+import os
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -19,6 +21,7 @@ from finsoc_replays.store.views import VIEWS
 
 FORMATS = {"parquet": "FORMAT parquet", "csv": "FORMAT csv", "jsonl": "FORMAT json"}
 SORTED_ROWS = 250_000
+_FIRST_COLUMNS = re.compile(rb'(run,|\{"run":"[^"]*",")(episode|scenario)\b')
 _LONG = ("turns", "decisions", "calls", "events")
 _ORDER = ("episode", "turn", "phase", "kind", "seat", "asset", "attempt")
 
@@ -34,6 +37,9 @@ def export(run: Run, path: Path, view: str | None = None, file_format: str | Non
     files = {view or "decisions": path}
     if to_folder:
         files = {name: path / f"{name}.{chosen}" for name in ([view] if view else VIEWS)}
+        for file in files.values():
+            if os.path.lexists(file) and not _is_export(file):
+                raise InputError(f"{file} is there already, and is no export. Move it, or name another folder.")
     with Reader([run], own_files=True) as reader:
         for name, file in files.items():
             draft = file.with_name(f".{file.name}.tmp")
@@ -48,6 +54,19 @@ def export(run: Run, path: Path, view: str | None = None, file_format: str | Non
             except (OSError, duckdb.Error, InputError) as error:
                 raise InputError(f"Cannot write {file}: {why_unwritten(error)}.") from None
     return files
+
+
+def _is_export(file: Path) -> bool:
+    """In a folder, which file is replaced is our choice and not the user's: it may be their own log."""
+    try:
+        if file.suffix == ".parquet":
+            from pyarrow.parquet import read_schema
+
+            return bool(_FIRST_COLUMNS.match(",".join(read_schema(file).names).encode()))
+        with file.open("rb") as opened:
+            return not (head := opened.read(1000)) or bool(_FIRST_COLUMNS.match(head))
+    except (OSError, pa.ArrowException):
+        return False
 
 
 def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:

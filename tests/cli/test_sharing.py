@@ -39,6 +39,16 @@ def test_a_sweeps_phases_come_out_in_the_order_of_play(finsoc):
     assert (phases[0], phases[-1]) == ("join", "decide")
 
 
+@pytest.mark.parametrize("kind", export.FORMATS)
+def test_a_folders_export_replaces_an_earlier_one_but_never_the_users_own_file(store, finsoc, kind):
+    stored(store, "bank-run", episodes=1)
+    command = ("export", "latest", "-o", "out", "--format", kind)
+    assert (finsoc(*command).status, finsoc(*command).status) == (0, 0)
+    (own := Path(f"out/decisions.{kind}")).write_text("run,agent,action\n")
+    refused = finsoc(*command)
+    assert refused.status == 2 and "is no export" in refused.err and own.read_text() == "run,agent,action\n"
+
+
 def test_other_formats_keep_text_exactly(store, finsoc):
     run_with_reasons(store, REASONS)
     finsoc("export", "latest", "-o", "out.parquet")
