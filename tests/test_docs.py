@@ -11,6 +11,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+
+from finsoc_tui.commands import app, reproduce
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -47,5 +50,21 @@ def check(command):
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_a_pages_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_names_every_command_and_option(finsoc):
+    finsoc("--version")  # loads the commands
+    groups = [get_command(app), get_command(reproduce)]
+    commands = {name: command for group in groups for name, command in group.commands.items()}
+    reference, manual = (ROOT / "docs/commands.md").read_text("utf-8"), "".join(one.read_text("utf-8") for one in PAGES)
+    assert [name for name in commands if not re.search(rf"`{name}\b", reference)] == []
+    options = {one.opts[0] for command in commands.values() for one in command.params if one.opts[0].startswith("-")}
+    assert [option for option in options if not re.search(rf"{option}(?![\w-])", manual)] == []
