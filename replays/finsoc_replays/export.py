@@ -93,8 +93,9 @@ def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:
 
 def _as_text(name: str) -> str:
     """A spreadsheet runs a cell that starts with one of these signs, which all come before "A"."""
-    guarded = rf"""regexp_replace("{name}", '^(\s*[-=+@]|[\t\r])', '''\1')"""
-    return f"""CASE WHEN "{name}" < 'A' THEN {guarded} ELSE "{name}" END AS "{name}" """
+    text = f'"{name}"::VARCHAR'  # it may be JSON
+    guarded = rf"""regexp_replace({text}, '^(\s*[-=+@]|[\t\r])', '''\1')"""
+    return f"""CASE WHEN {text} < 'A' THEN {guarded} ELSE {text} END AS "{name}" """
 
 
 def _one_ahead(thread: ThreadPoolExecutor, read: Callable[[str], pa.Table], queries: list[str]) -> Iterator[pa.Table]:
