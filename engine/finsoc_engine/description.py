@@ -6,7 +6,7 @@ replays without the world's code.
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, takewhile
 from typing import Annotated, Literal, TypeVar, overload
 
@@ -147,6 +147,11 @@ class Description(Frozen):
     @property
     def seat_count(self) -> int:
         return sum(seats.count for seats in self.seats)
+
+    @property
+    def wording(self) -> Hashable:
+        """Equal where two descriptions give the same names to a record's numbers."""
+        return self.seats, self.names, self.phases, self.events, self.assets, self.texts
 
     @property
     def agents(self) -> "Agents":

@@ -154,3 +154,24 @@ def test_calls_that_set_out_just_before_a_kill_count_against_the_cap(finsoc, sto
         assert finsoc("resume", "latest", "--token-cap", 10**6).status == 0
     assert store.find("latest").manifest.details["account"]["lost"] == lost
     assert not (folder / "ceiling.bin").exists()
+
+
+def test_a_missing_part_is_not_resumed_into_a_gap(store, finsoc, monkeypatch):
+    write = Writer.write
+
+    def failing(writer, chunks):
+        write(writer, chunks)
+        if next(turns) == 0:
+            raise RuntimeError("power cut")
+
+    monkeypatch.setattr(Writer, "write", failing)
+    turns = iter([1, 0, 1, 1, 1, 0])
+    with pytest.raises(RuntimeError):
+        Job(Scenario(world="bank-run", episodes=3000), store).play()
+    with pytest.raises(RuntimeError):
+        Job.resume(store.find("latest")).play()
+    first, second = store.find("latest").parts()
+    first.unlink()
+    refused = finsoc("resume", "latest")
+    assert refused.status == 1 and "a part is missing" in refused.err
+    assert store.find("latest").parts() == [second] and store.find("latest").status() == "interrupted"

@@ -239,3 +239,16 @@ def test_a_world_that_has_gained_a_series_says_why_it_cannot_verify(store, finso
     edit_manifest(run, lambda keys: keys["cells"][0]["description"]["series"].pop())
     refused = finsoc("verify", run.id)
     assert refused.status == 1 and "has changed" in refused.err
+
+
+def test_cells_with_millions_of_different_seats_are_refused(store, finsoc):
+    refused = finsoc("sweep", "market", "--set", "params.informed_share=1", "--vary", "params.traders=99900:100000:1")
+    assert refused.status == 2 and "5,000,000 different seats" in refused.err
+    sound, odd = stored(store, "market"), stored(store, "market")
+    keys = json.loads((odd.folder / "manifest.json").read_text())
+    keys["cells"] = [json.loads(json.dumps(keys["cells"][0])) for _ in range(6)]
+    for place, cell in enumerate(keys["cells"]):
+        cell["description"]["seats"][0]["count"] = 1_000_000 - place
+    (odd.folder / "manifest.json").write_text(json.dumps(keys))
+    found = finsoc("sql", "SELECT DISTINCT run FROM decisions", "--json")
+    assert found.json == [{"run": sound.id}] and "different seats" in found.err

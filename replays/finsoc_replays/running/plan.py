@@ -18,7 +18,7 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society, with_mechanism
 from finsoc_replays.running.rehearsal import Demand, rehearse
 from finsoc_replays.store import Cell, Manifest, Run
-from finsoc_replays.store.manifest import MOST_EPISODES
+from finsoc_replays.store.manifest import MOST_EPISODES, MOST_SEATS, too_many_seats
 
 BULK_FROM = 2_400_000  # seats × turns, over all episodes
 
@@ -89,6 +89,8 @@ class Plan:
     def check(self) -> None:
         if self.episodes > MOST_EPISODES:
             raise InputError(f"A run holds at most {MOST_EPISODES:,} episodes, and this one has {self.episodes:,}.")
+        if too_many_seats([society.description for society in self.societies]):
+            raise InputError(f"The cells of a run may have {MOST_SEATS:,} different seats in all. Split this sweep.")
         if self.boundary and not all(isinstance(cell.get(str(self.boundary)), int | float) for cell in self.values):
             raise InputError(f"A boundary lies between numbers, and not every cell has one for {self.boundary!r}.")
         if not self.seats and any(scenario.base_url for scenario in self.scenarios):

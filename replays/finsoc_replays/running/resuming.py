@@ -123,6 +123,12 @@ def read_progress(plan: Plan, writer: Writer, switchboard: Switchboard) -> Progr
         begun = reader.sql(f"SELECT episode, max(turn) AS last FROM raw_turns {_UNFINISHED} GROUP BY ALL ORDER BY ALL")
         if reader.damaged:
             raise FinsocError(f"Cannot resume: the part {reader.damaged[0]} is damaged. Restore it, or move it away.")
+        gaps = reader.sql("SELECT episode FROM raw_turns GROUP BY ALL HAVING count(*) < max(turn) ORDER BY ALL LIMIT 1")
+        if len(gaps):
+            raise FinsocError(
+                f"Cannot resume: episode {gaps['episode'][0]} has lost some earlier turns, so a part is missing. "
+                "Restore it, or start a new run."
+            )
         progress.begun, progress.last_turns = begun["episode"].to_numpy(), begun["last"].to_numpy()
         held = {
             "episodes": "FROM raw_episodes",

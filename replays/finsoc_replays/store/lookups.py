@@ -36,8 +36,7 @@ class Lookups:
         self._places: dict[int, int] = {}
         known: dict[object, int] = {}
         for about in self.descriptions:
-            words = about.seats, about.names, about.phases, about.events, about.assets, about.texts
-            self._places[id(about)] = known.setdefault(words, len(known))
+            self._places[id(about)] = known.setdefault(about.wording, len(known))
             self._wordings += [about] * (len(known) - len(self._wordings))
 
     def cells(self) -> Iterator[tuple[Run, int, Cell]]:

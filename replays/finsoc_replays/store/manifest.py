@@ -24,6 +24,7 @@ FORMAT = 1
 FILE_NAME = "manifest.json"
 LARGEST_FILE = 200_000_000
 MOST_EPISODES = 2**31 - 1
+MOST_SEATS = 5_000_000  # over cells that seat their agents differently, since a query names them all
 
 Status = Literal["running", "complete", "interrupted"]
 
@@ -71,6 +72,13 @@ class Cell(Frozen):
         return about
 
 
+def too_many_seats(descriptions: list[Description]) -> bool:
+    return (
+        sum(about.seat_count for about in descriptions) > MOST_SEATS
+        and sum({about.wording: about.seat_count for about in descriptions}.values()) > MOST_SEATS
+    )
+
+
 @cache
 def _versions() -> dict[str, str]:
     return {name: version(name) for name in ("finsoc", "duckdb", "numpy")} | {"monitor": MONITOR_VERSION}
@@ -90,6 +98,13 @@ class Manifest(Frozen):
     cells: tuple[Cell, ...] = Field(min_length=1)
     summary: Totals = Field(default_factory=lambda: Totals())
     details: dict[str, Any] = Field(default_factory=dict)  # whatever its kind needs
+
+    @field_validator("cells")
+    @classmethod
+    def _nameable(cls, cells: tuple[Cell, ...]) -> tuple[Cell, ...]:
+        if too_many_seats([cell.description for cell in cells]):
+            raise ValueError(f"they have over {MOST_SEATS:,} different seats")
+        return cells
 
     def cell_of(self, episode: int) -> Cell:
         return self.cells[episode % len(self.cells)]
