@@ -12,6 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
+from pydantic_core import to_json
 from rich.console import Console
 
 from finsoc_replays.figures import save_figure
@@ -55,14 +56,14 @@ def print_rows_as_json(batches: Iterable[pa.RecordBatch]) -> None:
         if len(batch):
             names = batch.schema.names
             rows = [dict(zip(names, row, strict=True)) for row in zip(*map(_plain, batch.columns), strict=True)]
-            sys.stdout.write(opening + json.dumps(rows, allow_nan=False)[1:-1])
+            sys.stdout.write(opening + to_json(rows, ensure_ascii=True, inf_nan_mode="null")[1:-1].decode())
             opening = ", "
     print("[]" if opening == "[" else "]", flush=True)
 
 
 def _plain(column: "pa.Array[Any]") -> list[Any]:
-    as_it_is = any(check(column.type) for check in (pa.types.is_integer, pa.types.is_string, pa.types.is_boolean))
-    return column.to_pylist() if as_it_is else list(map(jsonable, column.to_pylist()))
+    simple = pa.types.is_integer, pa.types.is_floating, pa.types.is_string, pa.types.is_boolean
+    return column.to_pylist() if any(fits(column.type) for fits in simple) else list(map(jsonable, column.to_pylist()))
 
 
 def jsonable(value: Any) -> Any:

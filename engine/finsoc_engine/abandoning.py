@@ -1,10 +1,15 @@
 """Letting a long analysis on another thread stop once nobody waits for it."""
 
 from asyncio import CancelledError
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from threading import Event
+from typing import TypeVar
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 _left: ContextVar[tuple[Event, ...]] = ContextVar("left", default=())
 
@@ -18,6 +23,12 @@ def waiting() -> Iterator[None]:
     finally:
         left.set()
         _left.reset(token)
+
+
+def side_by_side(work: Callable[[Given], Made], each: Sequence[Given]) -> list[Made]:
+    """On a thread each. Ctrl-C, or an error in one, abandons them all."""
+    with ThreadPoolExecutor(len(each)) as threads, waiting():
+        return [done.result() for done in [threads.submit(copy_context().run, work, one) for one in each]]
 
 
 def stop_if_abandoned() -> None:

@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from finsoc_engine.abandoning import stop_if_abandoned, waiting
+from finsoc_engine.abandoning import side_by_side, stop_if_abandoned
 from finsoc_engine.arrays import Array, Bools, State, stacked, take
 from finsoc_engine.description import Phase
 from finsoc_engine.draws import Draws
@@ -80,8 +78,7 @@ def batch_size(society: Society) -> int:
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, on a thread of its own: a notebook's has a loop already. Ctrl-C ends it within a turn."""
-    with ThreadPoolExecutor(1) as thread, waiting():
-        return thread.submit(copy_context().run, lambda: asyncio.run(work)).result()
+    return side_by_side(asyncio.run, [work])[0]
 
 
 async def play(society: Society, batch: Batch) -> AsyncIterator[Turn]:

@@ -7,7 +7,7 @@ import pytest
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
-from finsoc_replays.threshold import causal
+from finsoc_replays.threshold import rounds
 from finsoc_tui.app import show_run
 from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.playback.playhead import Playhead
@@ -237,7 +237,7 @@ async def test_a_logged_call_shows_what_is_unknown_as_unknown(store, shared_data
 
 
 async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
-    chances, left, states = causal.chances, threading.Event(), []
+    chances, left, states = rounds.chances, threading.Event(), []
 
     def held_up(*arguments):
         states.append("begun")
@@ -249,15 +249,15 @@ async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
             states.append("stopped")
             raise
 
-    monkeypatch.setattr(causal, "chances", held_up)
+    monkeypatch.setattr(rounds, "chances", held_up)
     async with using(store, screen_for(bank), then="#0") as user:
         await user.press("t")
         await user.until(lambda: states)
         await user.press("escape")
         await user.until(lambda: not any(one.group == "page" for one in user.app.workers))
         left.set()
-        await user.until(lambda: len(states) > 1)
-    assert states == ["begun", "stopped"]
+        await user.until(lambda: "stopped" in states or "finished" in states)
+    assert set(states) == {"begun", "stopped"}
 
 
 def spoil(run, change):

@@ -1,20 +1,21 @@
 """The threshold by experiment: lock a share from a round on, in many forks, and count the successes."""
 
+import os
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from math import ceil
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, ratio
+from finsoc_engine.abandoning import side_by_side
+from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.errors import InputError
 from finsoc_engine.society import Society
 from finsoc_replays.statistics import wilson
 from finsoc_replays.threshold import effort
 from finsoc_replays.threshold.groups import Group
-from finsoc_replays.threshold.rollouts import chances, in_panic
+from finsoc_replays.threshold.rounds import Refits, Roller, Round
 from finsoc_replays.threshold.sample import funding_world, sample_of
 from finsoc_replays.threshold.surrogate import ASK_THEM, DOUBTFUL, Check, Surrogate
 from finsoc_replays.threshold.surrogate import MOST_EPISODES as MOST_FITTED
@@ -22,7 +23,7 @@ from finsoc_replays.threshold.surrogate import MOST_EPISODES as MOST_FITTED
 TARGET = 0.8
 MOST_FORKS = 100_000_000
 MOST_EPISODES = 2_000
-PANIC_FORKS = 200
+ROUNDS_AT_ONCE = min(os.cpu_count() or 1, 4)  # numpy holds the interpreter too often for more to help
 RESAMPLES, REFITS = 400, 40
 
 Method = Literal["direct", "surrogate", "live", "locking", "declined"]
@@ -101,24 +102,22 @@ class Study:
 
     def __init__(self, group: Group, question: Question, live: bool = False) -> None:
         self._question = question
-        slow = not live and any(
-            not Society.of(one).batched for one in {p.set_up: p.scenario for p in group.parts}.values()
-        )
+        scenarios = {part.set_up: part.scenario for part in group.parts}.values()
+        slow = not live and any(not Society.of(scenario).batched for scenario in scenarios)
         fitting, one = slow or question.surrogate, question.episode
-        self._wanted = question.forks or min(effort.usual_forks(part.cell.description) for part in group.parts)
-        most = MOST_FITTED if fitting else min(self._wanted, MOST_EPISODES) if one is None else 0
+        wanted = question.forks or min(effort.usual_forks(part.cell.description) for part in group.parts)
+        most = MOST_FITTED if fitting else min(wanted, MOST_EPISODES) if one is None else 0
         self.sample = sample = sample_of(group, most, one, with_answers=fitting)
         self.subjects = np.ones(len(sample), bool) if one is None else np.arange(len(sample)) == sample.place_of(one)
-        subjects = int(self.subjects.sum())
         rounds, shares = self._grid()
-        self._forks = self.subjects * ceil(self._wanted / subjects)
+        self.roller = Roller(sample, self.subjects, shares, wanted, [track.society for track in sample.tracks])
+        names = group.world, group.agents, group.mechanism, group.settings
+        counts = int(self.subjects.sum()), int(self.roller.forks.sum())
+        chance = np.full((len(rounds), len(shares)), np.nan)
         self.result = Experiment(
-            *(group.world, group.agents, group.mechanism, group.settings, "live" if live else "direct", one, subjects),
-            *(int(self._forks.sum()), question.target, rounds, shares, np.full((len(rounds), len(shares)), np.nan)),
+            *names, "live" if live else "direct", one, *counts, question.target, rounds, shares, chance
         )
-        self._societies = [track.society for track in sample.tracks]
         self._random = np.random.default_rng(0)
-        self._refits: list[tuple[Array, list[Society]]] = []
         if fitting:
             self._stand_in(group, Surrogate(sample, question.surrogate))
 
@@ -141,19 +140,20 @@ class Study:
             self.result = Experiment.declined(group, self._question, f"{reason} {ASK_THEM}")
             return
         if reason := surrogate.unfit(for_commitment=True):
-            result.method = "locking"
+            result.method, self.roller = "locking", replace(self.roller, societies=None)
             result.caveats.append(f"{reason} {ASK_THEM}")
             return
         result.method, result.surrogate = "surrogate", surrogate.check
-        if unseen := sorted({name for society in self._societies for name in surrogate.unseen(society)}):
+        if unseen := sorted({name for track in self.sample.tracks for name in surrogate.unseen(track.society)}):
             result.caveats.append(
                 f"The record has no answer in the phase {', '.join(unseen)}; rule agents stand in there."
             )
         if surrogate.check.straying > DOUBTFUL:
             result.caveats.append(f"{surrogate.check.success_rates}, so its threshold may be off. {ASK_THEM}")
-        self._societies = surrogate.societies(surrogate.fits)
+        self.roller = replace(self.roller, societies=surrogate.societies(surrogate.fits))
         if not self._question.brief:
-            self._refits = [(one, surrogate.societies(surrogate.fitted(one))) for one in self._resampled(size, REFITS)]
+            counts = self._resampled(size, REFITS)
+            self.roller = replace(self.roller, refits=Refits(counts, surrogate.refitted(counts)))
 
     def _resampled(self, size: int, times: int) -> Array:
         return self._random.multinomial(size, np.full(size, 1 / size), times)
@@ -161,9 +161,10 @@ class Study:
     def fill(self) -> Iterator[None]:
         """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
         result = self.result
-        for turn in list(result.rounds):
-            self._roll_out(turn)
-            yield
+        for first in range(0, len(result.rounds), ROUNDS_AT_ONCE):
+            for rolled in side_by_side(self.roller.roll_out, result.rounds[first : first + ROUNDS_AT_ONCE]):
+                self.add(rolled)
+                yield
         if result.lost_alone_from:
             hope = next(filter(self._hopeful_alone, range(result.rounds[-1], 0, -1)), 0)
             for turn in sorted({hope, hope + 1} - {0, *result.rounds}):
@@ -179,38 +180,30 @@ class Study:
         if turn in result.rounds:
             chance = result.chance[result.rounds.index(turn), 0]
         else:
-            chance = chances(self.sample, self._societies, turn, np.zeros(1), self._forks)[self.subjects].mean()
+            chance = self.roller.chances(turn, np.zeros(1)).mean()
         return bool(chance > 1 - result.target + 1e-9)
 
     def _insert(self, turn: int) -> None:
         place = bisect(self.result.rounds, turn)
         self.result.rounds.insert(place, turn)
         self.result.chance = np.insert(self.result.chance, place, np.nan, axis=0)
-        self._roll_out(turn)
+        self.add(self.roller.roll_out(turn))
 
-    def _roll_out(self, turn: int) -> None:
-        if self.result.method == "locking":
-            self.add(turn, None)
-        else:
-            each = chances(self.sample, self._societies, turn, self.result.shares, self._forks)[self.subjects]
-            self.add(turn, each, np.broadcast_to(self._forks[self.subjects, None], each.shape))
-
-    def add(self, turn: int, each: Array | None, trials: Array | None = None) -> None:
-        """Take a round's chances and numbers of forks, both shaped (episodes, shares)."""
+    def add(self, rolled: Round) -> None:
         result, shares = self.result, self.result.shares
+        turn, against_panic, each, trials = rolled.turn, rolled.against_panic, rolled.each, rolled.trials
 
         def first(reached: Array) -> float | None:
             return float(shares[reached.argmax()]) if reached.any() else None
 
         running = self.subjects & (self.sample.turns >= turn)
-        against_panic = self._against_panic(turn, running)
         guaranteed = first(against_panic >= 1) if running.any() else None
         share = low = high = None
         arithmetic = False
         if each is not None and trials is not None:
             chance = _mean(each, trials, np.ones(len(each)))
             result.chance[result.rounds.index(turn)] = chance
-            least, most = self._bounds(turn, chance, each, trials, against_panic < 1)
+            least, most = self._bounds(chance, each, trials, rolled.refitted)
             share, low, high = (first(one >= result.target - 1e-9) for one in (chance, most, least))
             settled = self.sample.success[self.subjects & ~running].sum()
             enough = first((settled + running.sum() * against_panic) / result.episodes >= result.target - 1e-9)
@@ -223,34 +216,16 @@ class Study:
         if len(result.needed) == len(result.rounds) and each is not None:
             self._conclude()
 
-    def _against_panic(self, turn: int, running: Array) -> Array:
-        chosen = running & (np.cumsum(running) <= PANIC_FORKS)
-        if not chosen.any():
-            return np.zeros(len(self.result.shares))
-        societies = [in_panic(track.society) for track in self.sample.tracks]
-        forks = chosen * ceil(PANIC_FORKS / chosen.sum())
-        mean: Array = chances(self.sample, societies, turn, self.result.shares, forks)[chosen].mean(axis=0)
-        return mean
-
-    def _bounds(self, turn: int, chance: Array, each: Array, trials: Array, unsure: Bools) -> tuple[Array, Array]:
+    def _bounds(self, chance: Array, each: Array, trials: Array, refitted: Array | None) -> tuple[Array, Array]:
         """The 95% interval from resampled episodes, never narrower than the number of forks allows."""
-        if self._refits:
-            again = np.array([self._refitted(turn, each, unsure, *refit) for refit in self._refits])
-            again += chance - again.mean(axis=0)  # refits share their few forks, and so one error
+        if refitted is not None:
+            again = refitted + (chance - refitted.mean(axis=0))  # refits share their few forks, and so one error
         else:
             again = _mean(each, trials, self._resampled(len(each), RESAMPLES))
         counts = trials.sum(axis=0)
         least, most = np.array([wilson(np.nan_to_num(p) * n, n) for p, n in zip(chance, counts, strict=True)]).T
         low, high = np.quantile(np.where(np.isnan(again), chance, again), [0.025, 0.975], axis=0)
         return np.fmin(least, low), np.fmax(most, high)
-
-    def _refitted(self, turn: int, each: Array, unsure: Bools, counts: Array, societies: list[Society]) -> Array:
-        """No refit is played for a share that holds even against a panic."""
-        weights = counts if self._question.episode is None else self.subjects
-        forks, again = (weights > 0) * ceil(self._wanted / 10 / np.count_nonzero(weights)), each.copy()
-        again[:, unsure] = chances(self.sample, societies, turn, self.result.shares[unsure], forks)[self.subjects]
-        chance: Array = weights[self.subjects] @ again / weights.sum()
-        return chance
 
     def _conclude(self) -> None:
         result = self.result

@@ -15,6 +15,7 @@ from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold.causal import Question, Study
 from finsoc_replays.threshold.groups import Group, group_with, groups_of
+from finsoc_replays.threshold.rounds import Round
 
 FORKS, MOST_FORKS = 10, 1_000
 ROUNDS, SHARES = (1, 2, 3), (0.0, 0.2, 0.4, 0.6)
@@ -79,7 +80,8 @@ def live_study(run: Run, target: float) -> tuple[Group, Study]:
     np.add.at(wins, cells, ends["success"].astype(float))
     np.add.at(trials, cells, 1)
     for place, turn in enumerate(rounds):
-        study.add(turn, ratio(wins[:, place], trials[:, place], 0), trials[:, place])
+        each = ratio(wins[:, place], trials[:, place], 0)
+        study.add(Round(turn, study.roller.against_panic(turn), each, trials[:, place]))
     study.result.forks = int(trials.sum(axis=0).min())
     study.result.caveats.append(
         f"{len(source):,} of {run.manifest.episodes:,} live forks are finished and valid. They are run {run.id}."

@@ -33,7 +33,7 @@ class Answers:
 
 @dataclass(frozen=True)
 class Fit:
-    slopes: Array
+    slopes: Array  # (features,), or one such row for each episode
     levels: Array  # (episodes, seats)
 
     def predict(self, answers: Answers) -> Array:

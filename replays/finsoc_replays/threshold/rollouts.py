@@ -37,26 +37,30 @@ async def _successes(society: Society, batch: Batch) -> Bools:
 def chances(sample: Sample, societies: Sequence[Society], turn: int, shares: Array, forks: Array) -> Array:
     """Each episode's chance of success with each share locked from `turn`, over its number of `forks`.
 
-    An episode that has ended by then keeps its outcome. Every share meets the same replicates.
+    An episode that has ended by then keeps its outcome. Every share meets the same replicates. `forks` may have a
+    first axis of copies of the sample, whose places then run on from one copy to the next.
     """
     np.empty(WARM_BYTES, np.uint8)
-    wins = np.zeros((len(sample), len(shares)))
+    wins, copies = np.zeros((forks.size, len(shares))), np.arange(0, forks.size, len(sample))[:, None]
     for track, society in zip(sample.tracks, societies, strict=True):
         if turn <= len(track.starts):
-            finish(_count_wins(society, track.starts[turn - 1], shares, forks, wins))
-    return np.where((sample.turns < turn)[:, None], sample.success[:, None], wins / np.maximum(forks, 1)[:, None])
+            start = track.starts[turn - 1]
+            finish(_count_wins(society, start, (copies + start.episodes).ravel(), shares, forks.ravel(), wins))
+    won = wins.reshape(*forks.shape, len(shares)) / np.maximum(forks, 1)[..., None]
+    return np.where((sample.turns < turn)[:, None], sample.success[:, None], won)
 
 
-async def _count_wins(society: Society, start: Batch, shares: Array, forks: Array, wins: Array) -> None:
+async def _count_wins(society: Society, start: Batch, places: Array, shares: Array, forks: Array, wins: Array) -> None:
     world, turn, size = funding_world(society), start.turn + 1, batch_size(society)
-    ends = np.cumsum(forks[start.episodes])
+    ends = np.cumsum(forks[places])
     total = int(ends[-1]) * len(shares)
     for first in range(0, total, size):
         fork, share = np.divmod(np.arange(first, min(first + size, total)), len(shares))
         row = np.searchsorted(ends, fork, side="right")
-        batch = start.take(row)
+        batch = start.take(row % len(start))
         draws = batch.draws.redrawn(ends[row] - fork, turn)
-        batch = replace(batch, draws=draws, state=world.lock(batch.state, turn, shares[share], draws))
+        state = world.lock(batch.state, turn, shares[share], draws)
+        batch = replace(batch, episodes=places[row], draws=draws, state=state)
         np.add.at(wins, (batch.episodes, share), await _successes(society, batch))
 
 

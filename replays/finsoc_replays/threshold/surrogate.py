@@ -201,6 +201,18 @@ class Surrogate:
             fits[key] = Fit(found.slopes[:-1], found.levels + found.slopes[-1] * nerves[:, None])
         return fits
 
+    def refitted(self, counts: Array) -> list[Society]:
+        """Societies that play a fit for each row of counts at once, in as many copies of the sample."""
+        each = [self.fitted(one) for one in counts]
+        together = {
+            key: Fit(
+                np.repeat([fits[key].slopes for fits in each], len(self._sample), axis=0),
+                np.concatenate([fits[key].levels for fits in each]),
+            )
+            for key in each[0]
+        }
+        return self.societies(together)
+
     def cast(
         self, society: Society, fits: dict[Key, Fit], world: FundingWorld[Any], place: int | None = None
     ) -> Society:
@@ -242,7 +254,8 @@ class _StandIn(Policy[Frozen]):
         places = request.episodes if self.place is None else np.full(shape[0], self.place)
         for name in names:
             found = self.fits[self.player, phase.name, name]
-            score = sum(slope * one for slope, one in zip(found.slopes.tolist(), features, strict=True))
+            slopes = found.slopes.tolist() if found.slopes.ndim == 1 else found.slopes[places].T[..., None]
+            score = sum(slope * one for slope, one in zip(slopes, features, strict=True))
             chance = logistic((score + found.levels[places, : shape[1]]).astype(np.float32))
             if phase.signals:
                 values[name] = np.rint(100 * chance).astype(np.int8)
