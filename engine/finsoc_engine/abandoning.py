@@ -26,7 +26,7 @@ def waiting() -> Iterator[None]:
 
 
 def side_by_side(work: Callable[[Given], Made], each: Sequence[Given]) -> list[Made]:
-    """On a thread each. Ctrl-C, or an error in one, abandons them all."""
+    """On a thread each. Ctrl-C abandons them all, and an error abandons those after it."""
     with ThreadPoolExecutor(len(each)) as threads, waiting():
         return [done.result() for done in [threads.submit(copy_context().run, work, one) for one in each]]
 

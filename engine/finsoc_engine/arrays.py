@@ -27,8 +27,8 @@ def grouped(keys: Array) -> dict[int, Array]:
     return dict(zip(keys[order[firsts]].tolist(), np.split(order, firsts)[1:], strict=True))
 
 
-def stacked(states: Sequence[State]) -> State:
-    return {name: np.concatenate([state[name] for state in states]) for name in states[0]}
+def stacked(states: Sequence[State], axis: int = 0) -> State:
+    return {name: np.concatenate([state[name] for state in states], axis) for name in states[0]}
 
 
 def row_sum(values: Array) -> Array:

@@ -20,10 +20,10 @@ GATHERED_CELLS, GATHERED_TURNS = 30_000, 256
 async def record(society: Society, batch: Batch, turn_by_turn: bool = False) -> AsyncIterator[Chunks]:
     """Play a batch to its end, yielding the rows of whole turns: of each by itself, where replies take time."""
     most_turns = 1 if turn_by_turn or not society.batched else GATHERED_TURNS
-    scribe, turns, cells = Scribe(society, len(batch)), 0, 0
+    scribe, width, turns, cells = Scribe(society, len(batch)), society.world.width(), 0, 0
     async for turn in play(society, batch):
         scribe.note(turn)
-        turns, cells = turns + 1, cells + len(turn.batch) * society.world.width()
+        turns, cells = turns + 1, cells + len(turn.batch) * width
         if turns == most_turns or cells >= GATHERED_CELLS or turn.ended.all():
             yield scribe.rows()
             turns = cells = 0

@@ -28,6 +28,13 @@ def validated(model: type[M], values: Mapping[str, Any], where: str, prefix: str
         raise InputError(f"Bad {subject} in {where}: {reason.rstrip('.')}.") from None
 
 
+def first_fault(error: ValidationError) -> str:
+    """For a stored file, which nobody typed: the place and the reason, with no advice."""
+    fault = error.errors()[0]
+    place, reason = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+    return f"{place}: {reason}" if place else reason
+
+
 def _keys(model: type[BaseModel], path: list[str]) -> list[str]:
     """The keys of the model nested at `path`."""
     for part in path:

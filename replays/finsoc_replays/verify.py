@@ -61,8 +61,10 @@ def verify(run: Run) -> Verdict:
         episodes, last = stored["episode"].to_numpy(), stored["last"].to_numpy()
         checked: Counter[str] = Counter()
         for rows in in_bundles(run, episodes):
-            played = finish(_played(run, reader, episodes[rows], last[rows]))
-            checked.update(_compare(run, reader, episodes[rows], played, verdict))
+            some, cells = episodes[rows], run.manifest.cells
+            columns = schema(cells[place].description for place in np.unique(some % len(cells)))
+            played = finish(_played(run, reader, some, last[rows], columns))
+            checked.update(_compare(run, reader, some, columns, played, verdict))
             if len(verdict.differences) >= MOST_DIFFERENCES:
                 break
         else:
@@ -90,9 +92,11 @@ def _unaccounted(run: Run, reader: Reader, with_turns: int, checked: Counter[str
             yield f"{held['episodes']} episodes have an outcome, but {with_turns} have turns"
 
 
-async def _played(run: Run, reader: Reader, episodes: Array, last: Array) -> dict[str, pa.Table]:
+async def _played(
+    run: Run, reader: Reader, episodes: Array, last: Array, columns: dict[str, Columns]
+) -> dict[str, pa.Table]:
     """What the world makes of the recorded decisions, up to each episode's last stored turn."""
-    columns, chunks = _columns(run, episodes), Chunks()
+    chunks: Chunks = []
     for society, batch in played_back(run, reader, episodes):
         now = schema([society.description])
         if added := [name for table in now for name in now[table] if name not in columns[table]]:
@@ -115,17 +119,17 @@ async def _played(run: Run, reader: Reader, episodes: Array, last: Array) -> dic
     return dict(by_table(pieces))
 
 
-def _columns(run: Run, episodes: Array) -> dict[str, Columns]:
-    cells = run.manifest.cells
-    return schema(cells[place].description for place in np.unique(episodes % len(cells)))
-
-
 def _compare(
-    run: Run, reader: Reader, episodes: Array, played: dict[str, pa.Table], verdict: Verdict
+    run: Run,
+    reader: Reader,
+    episodes: Array,
+    columns: dict[str, Columns],
+    played: dict[str, pa.Table],
+    verdict: Verdict,
 ) -> dict[str, int]:
     """Gives how many stored rows of each table it compared."""
     verdict.episodes += len(episodes)
-    columns, checked = _columns(run, episodes), {}
+    checked = {}
     skipped = _NOT_PLAYED if verdict.signals_checked else {*_NOT_PLAYED, *(signal.name for signal in SIGNALS)}
     for table, keys in _KEYS.items():
         if table == "alarms" and not verdict.signals_checked:

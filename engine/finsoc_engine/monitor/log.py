@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, State, ratio
+from finsoc_engine.arrays import Array, Rows, State, ratio, stacked
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import intervals
 from finsoc_engine.monitor.block import ABSENT, Cells, Packing
 from finsoc_engine.monitor.lanes import Lanes
 from finsoc_engine.monitor.layout import distinct, heads, opening_turns, stable_order, stance_grid
-from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, joined, spans
+from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, spans
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 
 MOST_ANSWERS = 250_000  # places of the grid in hand at once, unless one turn has more
@@ -59,10 +59,10 @@ class LogMonitor:
                 found += _turn_rows(cells, assessment, "price" in series or "price" in rows)
                 changes = filter(None, map(intervals.changes, assessment.findings))
                 alarms += [{**changed, "asset": changed["stream"] - 1} for changed in changes]
-        signals = joined(found) if found else {"turn": np.empty(0, int), "asset": np.empty(0, int)}
+        signals = stacked(found) if found else {"turn": np.empty(0, int), "asset": np.empty(0, int)}
         if "time" in turns:
             signals["time"] = turns["time"][signals["turn"] - whole.start]
-        raised = joined(alarms)
+        raised = stacked(alarms)
         order = np.argsort(raised["turn"], kind="stable")
         raised = {name: values[order] for name, values in raised.items() if name != "stream"}
         return {"turns": _storable(signals), "alarms": _storable(raised)}

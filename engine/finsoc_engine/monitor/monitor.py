@@ -1,11 +1,11 @@
 """The one monitor. It never looks ahead, and gives the same result however the blocks are cut."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, State, take
+from finsoc_engine.arrays import Array, Rows, State, stacked, take
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import convergence, habits, health, herding, independence, intervals, limits
 from finsoc_engine.monitor.block import Block, Cells
@@ -53,7 +53,7 @@ class Monitor:
             )
             signals.append({name: one.reshape(streams, -1) for name, one in (found.of_cells | found.of_team).items()})
             alarms += filter(None, map(intervals.changes, found.findings))
-        return Reading(joined(signals, axis=1), joined(alarms))
+        return Reading(stacked(signals, axis=1), stacked(alarms))
 
     def keep(self, streams: Array) -> None:
         """Go on with these streams only."""
@@ -67,12 +67,6 @@ def spans(turns: range) -> Iterator[range]:
         stop = min(start + 1 + -start % habits.HALF_LIFE, turns.stop)
         yield range(start, stop)
         start = stop
-
-
-def joined(parts: Sequence[Rows], axis: int = 0) -> Rows:
-    return (
-        parts[0] if len(parts) == 1 else {name: np.concatenate([one[name] for one in parts], axis) for name in parts[0]}
-    )
 
 
 def assess(cells: Cells, description: Description) -> Assessment:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.arrays import Array, Rows, stacked, take
 from finsoc_engine.crowd.attacks import COLLAPSE_REACH
 from finsoc_engine.crowd.params import SocietyParams
 from finsoc_engine.draws import Draws
@@ -56,7 +56,7 @@ class Lab:
             pieces[owner].append(rows)
             self.episodes += len(rows["collapsed"])
             self._progress(self.episodes, planned)
-        return [{name: np.concatenate([rows[name] for rows in some]) for name in some[0]} for some in pieces]
+        return [stacked(some) for some in pieces]
 
 
 @contextmanager
@@ -98,5 +98,5 @@ async def _played(trial: Trial, episodes: Array) -> Rows:
             ended = society.world.outcomes(state, turn.batch.turn)
             ended |= {"episode": turn.batch.episodes, "collapsed": ~ended["success"], "tally": state["tally"]}
             pieces.append({name: values[turn.ended] for name, values in ended.items()})
-    order = np.argsort(np.concatenate([rows["episode"] for rows in pieces]))
-    return {name: np.concatenate([rows[name] for rows in pieces])[order] for name in pieces[0]}
+    rows = stacked(pieces)
+    return take(rows, np.argsort(rows["episode"]))

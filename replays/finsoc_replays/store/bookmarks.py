@@ -4,6 +4,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError
+from finsoc_engine.validation import first_fault
 from finsoc_replays.store.files import read_file, replace_file
 from finsoc_replays.store.run import Run
 
@@ -27,9 +28,7 @@ def bookmarks(run: Run) -> list[Bookmark]:
     except OSError as error:
         raise FinsocError(f"Cannot read {file}: {error.strerror}.") from None
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = f"{'.'.join(map(str, fault['loc']))}: " * bool(fault["loc"])
-        raise FinsocError(f"{file} is damaged ({place}{fault['msg']}). Mend or remove it.") from None
+        raise FinsocError(f"{file} is damaged ({first_fault(error)}). Mend or remove it.") from None
 
 
 def set_bookmark(run: Run, mark: Bookmark) -> list[Bookmark]:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from finsoc_engine.description import Description
+from finsoc_replays.store.columns import by_cell
 from finsoc_replays.store.manifest import Cell
 from finsoc_replays.store.run import Run
 
@@ -44,8 +45,7 @@ class Lookups:
 
     def wording(self, run: Run) -> str:
         """SQL for what a row of this run adds to a code, to find its name."""
-        firsts = [self._places[id(cell.description)] * CODES for cell in run.manifest.cells]
-        return f"{firsts[0]}::BIGINT" if len(set(firsts)) == 1 else f"{firsts}[episode % {len(firsts)} + 1]"
+        return by_cell([self._places[id(cell.description)] * CODES for cell in run.manifest.cells])
 
     def has_words(self, name: str) -> bool:
         return name not in WORDS or any(any(True for _ in WORDS[name](about)) for about in self._wordings)

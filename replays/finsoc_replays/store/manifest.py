@@ -18,6 +18,7 @@ from finsoc_engine.errors import FinsocError
 from finsoc_engine.flaws import flaws
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.tables import MONITOR_VERSION
+from finsoc_engine.validation import first_fault
 from finsoc_replays.store.files import read_file, replace_file
 
 FORMAT = 1
@@ -128,9 +129,7 @@ class Manifest(Frozen):
                 )
             return cls.model_validate(keys)
         except ValidationError as error:
-            problem = f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}".replace(
-                "Value error, ", ""
-            )
+            problem = first_fault(error)
         except OSError as error:
             problem = str(error.strerror)
         except (ValueError, KeyError, TypeError, RecursionError) as error:

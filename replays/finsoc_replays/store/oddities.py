@@ -7,6 +7,7 @@ from finsoc_engine.description import Description
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.tables import Reply
+from finsoc_replays.store.columns import by_cell
 from finsoc_replays.store.manifest import DamagedRunError
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.run import Run
@@ -45,9 +46,8 @@ def oddity(run: Run) -> str | None:
             tests = [(name, f'"{name}" IS NULL') for name in required]
             tests += [("message", "message IS NULL AND level > 0")] if table == "alarms" else []
             for name, (low, _) in each[0][table].items():
-                highs = [ranges[table][name][1] for ranges in each]
-                high = highs[0] if len(set(highs)) == 1 else f"{highs}[episode % {len(highs)} + 1]"
-                tests.append((name, f'"{name}" NOT BETWEEN {low} AND {high}'))
+                high = by_cell([ranges[table][name][1] for ranges in each])
+                tests.append((name, f'"{name}" NOT BETWEEN {low} AND ({high})'))
             for name, test in tests:
                 for row in reader.sql(f"FROM raw_{table} WHERE {test} ORDER BY episode LIMIT 1").to_pylist():
                     place = "" if name == "episode" else f" in episode {row['episode']}"

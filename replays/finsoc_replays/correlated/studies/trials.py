@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, stacked
 from finsoc_engine.errors import InputError
 from finsoc_engine.loop import Batch, batch_size, finish, play
 from finsoc_engine.markets.orders import signed_orders
@@ -101,7 +101,7 @@ async def _simulate(setup: Setup, society: Society) -> Trial:
                 orders[some, turn.batch.turn - 1] = signed_orders(turn.steps[0].decisions)
                 gap[some, turn.batch.turn - 1] = turn.batch.state["gap"]
         endings.append(society.world.outcomes(turn.batch.state, turn.batch.turn))
-    outcomes = {name: np.concatenate([ending[name] for ending in endings]) for name in endings[0]}
+    outcomes = stacked(endings)
     actions = labelled(orders.reshape(gap.size, len(about.agents)), gap.ravel(), about) if setup.decomposed else None
     return _trial(setup.values, episodes, 0, outcomes, actions)
 
