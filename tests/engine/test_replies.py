@@ -125,3 +125,8 @@ def test_any_reasoning_survives_and_no_cut_off_reply_is_read(chance, words, wrap
     for end in range(len(whole)):
         with pytest.raises(UnreadableError):
             read_reply(whole[:end], None, CHANCE)
+
+
+@pytest.mark.parametrize("key", ["explanation", "Explanation", "reasoning"])
+def test_the_explanation_is_kept_under_either_key(key):
+    assert read_reply(f'{{"action": "buy", "{key}": "Cheap."}}', None, ACT).reasoning == "Cheap."

@@ -17,6 +17,7 @@ TRUNCATED = ("length", "max_tokens", "model_context_window_exceeded", "pause_tur
 REFUSED = ("refusal", "content_filter")
 BROKEN_OFF = ("error", "abort", "schema_enforcement_failed")
 UNANSWERED = "unanswered"  # our own stop reason, where the raw text says why no reply came
+EXPLANATION_KEYS = ("explanation", "reasoning", "reason")
 
 _TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "analysis", "seed:think")
 _BRACKETS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS}
@@ -72,7 +73,7 @@ def read_reply(raw: str, stop: str | None, phase: Phase) -> Answer:
         if name not in values:
             raise UnreadableError(f"unreadable: {name} is missing")
     _check_agreement(values, prose, phase)
-    reasons = [value for name, value in pairs if name in ("reasoning", "reason") and isinstance(value, str)]
+    reasons = [value for name, value in pairs if name in EXPLANATION_KEYS and isinstance(value, str)]
     return Answer(values, reasons[-1] if reasons else prose.replace("```json", "").strip("` \n") or None)
 
 
