@@ -1,10 +1,21 @@
-"""Reading a forced decision as the user types it."""
+"""Reading a forced decision as the user types it, and checking that its agent can be asked for it."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from finsoc_engine.agents.script import coded_answer
-from finsoc_engine.description import Description
+from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import InputError, unknown
-from finsoc_replays.lineage import Forced
+from finsoc_engine.loop import finish, play
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.society import Society
+from finsoc_engine.world import Decisions
+from finsoc_replays.lineage import Change, Forced
+from finsoc_replays.playback import played_back
+from finsoc_replays.running.branching import ForkPlan
 from finsoc_replays.scenarios import parse_settings, parse_value
+from finsoc_replays.store import Reader, Run
 
 
 def forced_decision(description: Description, who: str, answer: str) -> Forced:
@@ -35,3 +46,53 @@ def forced_decision(description: Description, who: str, answer: str) -> Forced:
         return Forced(agent=agent, phase=phase.name, values=values, text=f"{names[agent]} = {answer}")
     choices = [", ".join(phase.actions) or f"a {phase.fields[0].name}" for phase in phases]
     raise InputError(f"{who} cannot answer {first!r}. Its choices here: {'; '.join(choices) or 'none'}.")
+
+
+def check_forced(run: Run, episode: int, plan: ForkPlan, change: Change) -> None:
+    """Raise InputError if a forced agent would not be asked in the fork's turn. Calls no model.
+
+    Who is asked can depend on earlier phases of that turn, which models have yet to answer. For them it is enough
+    that the agent is asked after the recorded answers, or after those of rule agents.
+    """
+    society = plan.societies[0]
+    trials = [society]
+    if not society.batched:
+        trials = [
+            Society.played_by(_RecordedAnswers(run, episode), society.world, society.description),
+            Society.of(plan.scenarios[0].model_copy(update={"model": "rule"}), society.world),
+        ]
+    asked = {choice for trial in trials for choice in finish(_asked(plan, trial, change.at))}
+    word = society.description.turn_word
+    for forced in change.forced:
+        if (forced.phase, forced.agent) not in asked:
+            raise InputError(
+                f"Cannot force {forced.text}: it has no such choice in {word} {change.at} of this fork. It may have "
+                "left, be committed by then, or not be due."
+            )
+
+
+class _RecordedAnswers(Policy[Frozen]):
+    """Answers as one stored episode did, and gives no answer in a phase that the episode did not have."""
+
+    def __init__(self, run: Run, episode: int) -> None:
+        self._episodes = np.array([episode])
+        with Reader([run]) as reader:
+            [(self._record, _)] = played_back(run, reader, self._episodes)
+
+    async def decide(self, request: Request) -> Decisions:
+        if all(phase.name != request.phase.name for phase in self._record.description.phases):
+            return Decisions(request.blank_reply(), np.zeros_like(request.who))
+        return await self._record.groups[0].policy.decide(replace(request, episodes=self._episodes))
+
+
+async def _asked(plan: ForkPlan, society: Society, at: int) -> set[tuple[str, int]]:
+    """The (phase, agent) pairs that are asked in turn `at`, when `society` plays the fork."""
+    assert plan.stage
+    async for turn in play(*plan.stage(society, np.array([0]))):
+        if turn.batch.turn == at:
+            return {
+                (step.phase.name, society.description.first_agent(step.phase.role) + seat)
+                for step in turn.steps
+                for seat in np.flatnonzero(step.asked[0]).tolist()
+            }
+    return set()

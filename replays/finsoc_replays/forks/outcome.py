@@ -6,6 +6,7 @@ from typing import Any
 from finsoc_engine.arrays import Rows
 from finsoc_engine.description import Measure
 from finsoc_engine.errors import InputError
+from finsoc_engine.tables import Reply
 from finsoc_replays.lineage import Change, Lineage
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, number
 from finsoc_replays.store import Reader, Run, Store
@@ -30,6 +31,7 @@ class ForkOutcome:
     changes: tuple[Change, ...]
     original: Side
     branch: Side
+    not_applied: list[str]  # forced answers that their agents were never asked for
 
 
 def origin_of(run: Run, episode: int = 0) -> tuple[Run, int] | None:
@@ -48,7 +50,20 @@ def fork_outcome(original: Run, branch: Run) -> ForkOutcome:
     if lineage is None:
         raise InputError(f"Run {branch.id} is not a fork.")
     changes = lineage.branches[0].changes
-    return ForkOutcome(branch.id, changes, _side(original, lineage.sources[0].episode), _side(branch, 0))
+    sides = _side(original, lineage.sources[0].episode), _side(branch, 0)
+    return ForkOutcome(branch.id, changes, *sides, _not_applied(branch, changes, sides[1].turns))
+
+
+def _not_applied(branch: Run, changes: tuple[Change, ...], played: int) -> list[str]:
+    """A model may commit in an earlier phase of the turn, and is then not asked for the forced answer."""
+    wanted = [(change.at, forced) for change in changes if change.at <= played for forced in change.forced]
+    if not wanted:
+        return []
+    with Reader([branch]) as reader:
+        rows = reader.sql(f"SELECT turn, phase, agent FROM raw_decisions WHERE status = {int(Reply.FORCED)}")
+    phases = branch.manifest.cells[0].description.phases
+    applied = {(row["turn"], phases[row["phase"]].name, row["agent"]) for row in rows.to_pylist()}
+    return [forced.text for at, forced in wanted if (at, forced.phase, forced.agent) not in applied]
 
 
 def _side(run: Run, episode: int) -> Side:
@@ -86,6 +101,10 @@ def fork_page(branch: Run, outcome: ForkOutcome) -> Page:
     ]
     rows += [(one.label, *(_measured(side, one) for side in sides.values())) for one in about.outcomes]
     exhibits: list[Exhibit] = [Note(f"From {word} {change.at}: {change}.", "strong") for change in outcome.changes]
+    exhibits += [
+        Note(f"Not applied: {text}. After the earlier phases of that {word}, the agent was not asked.", "caution")
+        for text in outcome.not_applied
+    ]
     exhibits.append(Table("", ("", *sides), rows))
     for chart in about.charts[:1]:
         name = chart.series[0]

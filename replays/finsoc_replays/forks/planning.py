@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.loop import finish, play
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.society import Society
-from finsoc_replays.forks.forcing import forced_decision
+from finsoc_replays.forks.forcing import check_forced, forced_decision
 from finsoc_replays.lineage import Branch, Change, Lineage, Source
-from finsoc_replays.running.branching import ForkPlan, plan_of
+from finsoc_replays.running.branching import plan_of
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.threshold.standing_in import surrogate_for_fork
@@ -59,7 +58,7 @@ def fork_plan(
     else:
         plan = plan_of(run, lineage, [at], recast=surrogate_for_fork(run, episode, change, society))
     if change.forced:
-        finish(_check_asked(plan, change))
+        check_forced(run, episode, plan, change)
     return plan
 
 
@@ -97,25 +96,3 @@ def _extended(run: Run, episode: int, change: Change) -> Lineage:
 
 def _unasked(society: Society) -> Society:
     return replace(society, groups=())
-
-
-async def _check_asked(plan: ForkPlan, change: Change) -> None:
-    """Rehearse up to the fork's turn, with rule agents for any model, to see that the forced agents have a choice."""
-    assert plan.stage
-    real = plan.societies[0]
-    rules = Society.of(plan.scenarios[0].model_copy(update={"model": "rule"}), real.world)
-    society, batch = plan.stage(real if real.batched else rules, np.array([0]))
-    asked = set()
-    async for turn in play(society, batch):
-        if turn.batch.turn == change.at:
-            for step in turn.steps:
-                first = society.description.first_agent(step.phase.role)
-                asked |= {(step.phase.name, first + seat) for seat in np.flatnonzero(step.asked[0]).tolist()}
-            break
-    for one in change.forced:
-        if (one.phase, one.agent) not in asked:
-            word = society.description.turn_word
-            raise InputError(
-                f"Cannot force {one.text}: it has no such choice in {word} {change.at}. It may have left, be "
-                "committed, or not be due."
-            )
