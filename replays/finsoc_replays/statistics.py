@@ -1,9 +1,14 @@
 """Intervals that every analysis shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
+import numpy as np
+
+from finsoc_engine.arrays import Array
+
 Z95 = 1.959963984540054
+PRIOR_CLUSTERS = 2  # added to the data, as clusters whose episodes all end alike
 
 
 def student(freedom: int) -> float:
@@ -26,6 +31,36 @@ def wilson(successes: float, trials: float) -> tuple[float, float]:
     return (low if successes else 0.0), (high if successes < trials else 1.0)
 
 
+def effective_episodes(success: Array, clusters: Array) -> float:
+    """How many independent episodes would give a success rate as precise as these do.
+
+    Episodes with equal values in `clusters` share their random draws. The result is the sample size over the
+    design effect: one for each cluster if its episodes always end alike, and at most the number of episodes.
+    A few clusters say little about their correlation, so its estimate is shrunk toward 1.
+    """
+    if not len(success):
+        return 0.0
+    cluster = np.unique(clusters, return_inverse=True)[1]
+    sizes, wins, rate = np.bincount(cluster).astype(float), np.bincount(cluster, success), float(success.mean())
+    squares = float(sizes @ sizes)
+    prior = PRIOR_CLUSTERS * squares / len(sizes) / 4
+    observed, if_all_alike = float(((wins - rate * sizes) ** 2).sum()), rate * (1 - rate) * squares
+    variance_ratio = min((observed + prior) / (if_all_alike + prior), 1)
+    return min(len(success) ** 2 / squares / variance_ratio, len(success))
+
+
+def resampled_clusters(clusters: Array, times: int, random: np.random.Generator) -> Array:
+    """A cluster bootstrap: how often each episode is drawn, shaped (times, episodes)."""
+    distinct, cluster = np.unique(clusters, return_inverse=True)
+    counts: Array = random.multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), times)[:, cluster]
+    return counts
+
+
+def bootstrap_widening(clusters: int) -> float:
+    """The factor by which a percentile interval from so few clusters falls short of Student's."""
+    return sqrt(clusters / (clusters - 1)) * student(clusters - 1) / Z95 if clusters > 1 else 1.0
+
+
 @dataclass(frozen=True)
 class Rate:
     """A success rate over valid episodes, and the range it could take were the invalid ones counted."""
@@ -41,10 +76,21 @@ class Rate:
 
     @classmethod
     def of(cls, successes: int, episodes: int, invalid: int = 0) -> "Rate":
+        """From counts of episodes that each have their own draws, as those of one cell do."""
         rate, low, high = (successes / episodes, *wilson(successes, episodes)) if episodes else (None, None, None)
         every = episodes + invalid
         worst, best = (successes / every, (successes + invalid) / every) if every else (None, None)
         return cls(successes, episodes, invalid, rate, low, high, worst, best)
+
+    @classmethod
+    def pooled(cls, success: Array, clusters: Array, invalid: int = 0) -> "Rate":
+        """From the valid episodes of several cells or runs. Those with equal `clusters` share their draws."""
+        counted = cls.of(int(success.sum()), len(success), invalid)
+        size = effective_episodes(success, clusters)
+        if counted.rate is None or size == counted.episodes:
+            return counted
+        low, high = wilson(counted.rate * size, size)
+        return replace(counted, low=low, high=high)
 
     def __str__(self) -> str:
         text = "no valid episode"

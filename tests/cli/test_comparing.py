@@ -65,7 +65,7 @@ def test_the_interval_of_a_difference_of_rates_covers_the_truth(paired):
     for _ in range(400):
         luck = random.random(30)
         a, b = (luck < 0.3) * 1.0, ((luck if paired else random.random(30)) < 0.6) * 1.0
-        down, up = proportions_reach(a, b, paired)
+        down, up = proportions_reach(a, b, (np.arange(30),) * 2 if paired else None)
         covered += -down <= 0.3 - (b.mean() - a.mean()) <= up
     assert 0.92 <= covered / 400 <= 0.995
 

@@ -98,7 +98,7 @@ def _pieces(runs: Sequence[Run]) -> list[_Piece]:
         if run.manifest.kind == "fork":
             raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
     with Reader(runs) as reader:
-        cells = [cell for run in reader.runs for cell in run.manifest.cells]
+        cells = [(run.manifest, cell) for run in reader.runs for cell in run.manifest.cells]
         counts = np.array([len(run.manifest.cells) for run in reader.runs])
         places = pa.table({"run": [run.id for run in reader.runs], "cells": counts, "first": counts.cumsum() - counts})
         placed = "SELECT first + episode % cells AS cell, * EXCLUDE (run) FROM raw_episodes JOIN places USING (run)"
@@ -119,12 +119,13 @@ def _pieces(runs: Sequence[Run]) -> list[_Piece]:
         )
     pieces, none = [], np.zeros(0, int)
     steps_of, ends_of = grouped(steps["cell"]), grouped(ends["cell"])
-    for place, cell in enumerate(cells):
+    for place, (manifest, cell) in enumerate(cells):
         assert cell.scenario and cell.description.horizon
         mine, sums = steps_of.get(place, none), np.zeros((cell.description.horizon, 5))
         columns = [steps[name][mine] for name in ("intent", "intents", "withdrawn", "committed", "running")]
         sums[steps["turn"][mine] - 1] = np.nan_to_num(np.column_stack(columns))
         own = take(ends, ends_of.get(place, none))
+        own["draw_key"] = manifest.draw_keys(own["episode"])
         pieces.append(_Piece(cell, cell.scenario.world, cell.scenario.mechanism, own, sums))
     return pieces
 
@@ -149,7 +150,7 @@ def _measured(pieces: list[_Piece]) -> Measured:
         world,
         mechanism,
         " and ".join(dict.fromkeys(_funders(piece.cell) for piece in pieces)),
-        Rate.of(int(success.sum()), len(success), invalid),
+        Rate.pooled(success, column("draw_key"), invalid),
         **{name: _mean(column(name)) for name in _MEANS},
         launch_round=_mean(column("launch_round")[success]) if world == "crowdfunding" else np.nan,
         trajectory=trajectory,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import hypot, sqrt
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ class Comparison:
     setup: dict[str, tuple[Any, Any]]
     parting_turn: int | None
     parting: str
-    paired: bool  # the episodes share their draws, and the intervals use that
+    paired: bool  # episodes of the two sides share their draws, and the intervals use that
     outcomes: list[Difference]
 
 
@@ -83,7 +83,7 @@ def compare_read(one: Episode, other: Episode, first: Query, second: Query) -> t
     if "world" in setup:
         setup = {key: pair for key, pair in setup.items() if not key.startswith("params.")}
     valid = [{name: column[rows["valid"] == 1] for name, column in rows.items()} for rows in endings]
-    paired = whole and not {"world", "seed"} & setup.keys() and np.array_equal(*(rows["draw"] for rows in valid))
+    paired = whole and not {"world", "seed"} & setup.keys() and len(_pairs(*(rows["draw"] for rows in valid))[0]) > 1
     paired &= "fork" not in (a.manifest.kind, b.manifest.kind)
     sides = [
         Side(episode.run.id, episode.number, episode.verdict, len(kept["draw"]), len(rows["draw"]) - len(kept["draw"]))
@@ -166,40 +166,57 @@ def _shared_outcomes(a: Episode, b: Episode) -> list[Measure]:
     return success + [one for one in a.description.outcomes if one.name in names]
 
 
+Pairs = tuple[Array, Array]  # the places, in each side, of the episodes that share their draws
+
+
+def _pairs(draws_a: Array, draws_b: Array) -> Pairs:
+    _, in_a, in_b = np.intersect1d(draws_a, draws_b, assume_unique=True, return_indices=True)
+    return in_a, in_b
+
+
 def _difference(measure: Measure, rows_a: Rows, rows_b: Rows, paired: bool) -> Difference | None:
-    a, b = rows_a[measure.name], rows_b[measure.name]
-    paired &= not (np.isnan(a).any() or np.isnan(b).any())
-    a, b = a[~np.isnan(a)], b[~np.isnan(b)]
+    known_a, known_b = ~np.isnan(rows_a[measure.name]), ~np.isnan(rows_b[measure.name])
+    a, b = rows_a[measure.name][known_a], rows_b[measure.name][known_b]
     if not len(a) or not len(b):
         return None
-    reach = (
-        (proportions_reach if measure.name == "success" else _student)(a, b, paired)
-        if min(len(a), len(b)) > 1
-        else None
-    )
     change = float(b.mean() - a.mean())
-    low, high = (change - reach[0], change + reach[1]) if reach else (None, None)
+    low = high = None
+    if min(len(a), len(b)) > 1:
+        pairs = _pairs(rows_a["draw"][known_a], rows_b["draw"][known_b]) if paired else None
+        down, up = (proportions_reach if measure.name == "success" else means_reach)(a, b, pairs)
+        low, high = change - down, change + up
     return Difference(measure.name, measure.label, measure.unit, float(a.mean()), float(b.mean()), change, low, high)
 
 
-def proportions_reach(a: Array, b: Array, paired: bool) -> tuple[float, float]:
+def _correlation(a: Array, b: Array, pairs: Pairs | None, shrink: float = 0) -> float:
+    """The correlation of the two sides' means. A positive covariance is reduced by `shrink` / pairs."""
+    if pairs is None or len(pairs[0]) < 2:
+        return 0.0
+    first, second = a[pairs[0]], b[pairs[1]]
+    if not (first.std() and second.std()):
+        return 0.0
+    covariance = float(np.cov(first, second, ddof=0)[0, 1])
+    if covariance > 0:
+        covariance = max(covariance - shrink / len(first), 0)
+    return float(covariance / (first.std() * second.std()) * len(first) / sqrt(len(a) * len(b)))
+
+
+def _combined(first: float, second: float, correlation: float) -> float:
+    return sqrt(max(0, first**2 - 2 * correlation * first * second + second**2))
+
+
+def proportions_reach(a: Array, b: Array, pairs: Pairs | None) -> tuple[float, float]:
     """How far the interval of a difference of proportions reaches down and up, by Newcombe's method."""
     (low_a, high_a), (low_b, high_b) = wilson(a.sum(), len(a)), wilson(b.sum(), len(b))
-    phi = 0.0
-    if paired and a.std() and b.std():
-        covariance = float(np.cov(a, b, ddof=0)[0, 1])
-        # Shrunk toward zero, without which equal outcomes in every pair would give an interval of no width.
-        phi = (max(covariance - 0.5 / len(a), 0) if covariance > 0 else covariance) / (a.std() * b.std())
-
-    def reach(one: float, other: float) -> float:
-        return sqrt(max(0, one**2 - 2 * phi * one * other + other**2))
-
-    return reach(b.mean() - low_b, high_a - a.mean()), reach(high_b - b.mean(), a.mean() - low_a)
+    # Shrunk toward zero, without which equal outcomes in every pair would give an interval of no width.
+    phi = _correlation(a, b, pairs, shrink=0.5)
+    return _combined(b.mean() - low_b, high_a - a.mean(), phi), _combined(high_b - b.mean(), a.mean() - low_a, phi)
 
 
-def _student(a: Array, b: Array, paired: bool) -> tuple[float, float]:
-    errors = [float(one.std(ddof=1)) / sqrt(len(one)) for one in ([b - a] if paired else [a, b])]
-    reach = student(min(len(a), len(b)) - 1) * hypot(*errors)
+def means_reach(a: Array, b: Array, pairs: Pairs | None) -> tuple[float, float]:
+    """The same for a difference of means, by Student's method."""
+    error_a, error_b = (float(side.std(ddof=1)) / sqrt(len(side)) for side in (a, b))
+    reach = student(min(len(a), len(b)) - 1) * _combined(error_a, error_b, _correlation(a, b, pairs))
     return reach, reach
 
 

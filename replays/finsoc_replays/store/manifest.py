@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
+import numpy as np
 from pydantic import AwareDatetime, Field, ValidationError, field_validator
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from finsoc_engine.arrays import Array, grouped
 from finsoc_engine.description import Description, Frozen
+from finsoc_engine.draws import Draws
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.flaws import flaws
 from finsoc_engine.scenario import Scenario
@@ -109,6 +112,15 @@ class Manifest(Frozen):
 
     def cell_of(self, episode: int) -> Cell:
         return self.cells[episode % len(self.cells)]
+
+    def draw_keys(self, episodes: Array) -> Array:
+        """For each episode, a number that is equal for those of any cell or run that share its random draws."""
+        drawn_as, places = np.divmod(episodes, len(self.cells))
+        keys = np.zeros(len(episodes), np.uint64)
+        for place, rows in grouped(places).items():
+            scenario = self.cells[place].scenario
+            keys[rows] = Draws.of(scenario.seed if scenario else 0, drawn_as[rows]).past
+        return keys
 
     @property
     def world(self) -> str | None:

@@ -12,7 +12,7 @@ from finsoc_engine.abandoning import side_by_side
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.errors import InputError
 from finsoc_engine.society import Society
-from finsoc_replays.statistics import wilson
+from finsoc_replays.statistics import bootstrap_widening, resampled_clusters, wilson
 from finsoc_replays.threshold import effort
 from finsoc_replays.threshold.groups import Group
 from finsoc_replays.threshold.rounds import Refits, Roller, Round
@@ -135,7 +135,7 @@ class Study:
         return rounds, shares
 
     def _stand_in(self, group: Group, surrogate: Surrogate) -> None:
-        result, size = self.result, len(self.sample)
+        result = self.result
         if reason := surrogate.too_few():
             self.result = Experiment.declined(group, self._question, f"{reason} {ASK_THEM}")
             return
@@ -152,11 +152,8 @@ class Study:
             result.caveats.append(f"{surrogate.check.success_rates}, so its threshold may be off. {ASK_THEM}")
         self.roller = replace(self.roller, societies=surrogate.societies(surrogate.fits))
         if not self._question.brief:
-            counts = self._resampled(size, REFITS)
+            counts = resampled_clusters(self.sample.draw_keys, REFITS, self._random)
             self.roller = replace(self.roller, refits=Refits(counts, surrogate.refitted(counts)))
-
-    def _resampled(self, size: int, times: int) -> Array:
-        return self._random.multinomial(size, np.full(size, 1 / size), times)
 
     def fill(self) -> Iterator[None]:
         """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
@@ -217,12 +214,16 @@ class Study:
             self._conclude()
 
     def _bounds(self, chance: Array, each: Array, trials: Array, refitted: Array | None) -> tuple[Array, Array]:
-        """The 95% interval from resampled episodes, never narrower than the number of forks allows."""
+        """The 95% interval from resampled seeds, never narrower than the number of forks allows."""
+        keys = self.sample.draw_keys[self.subjects]
         if refitted is not None:
             again = refitted + (chance - refitted.mean(axis=0))  # refits share their few forks, and so one error
+            resampled = self.sample.draw_keys
         else:
-            again = _mean(each, trials, self._resampled(len(each), RESAMPLES))
-        counts = trials.sum(axis=0)
+            again, resampled = _mean(each, trials, resampled_clusters(keys, RESAMPLES, self._random)), keys
+        again = chance + (again - chance) * bootstrap_widening(len(np.unique(resampled)))
+        # Episodes that share their draws share those of their forks too.
+        counts = trials.sum(axis=0) * len(np.unique(keys)) / len(keys)
         least, most = np.array([wilson(np.nan_to_num(p) * n, n) for p, n in zip(chance, counts, strict=True)]).T
         low, high = np.quantile(np.where(np.isnan(again), chance, again), [0.025, 0.975], axis=0)
         return np.fmin(least, low), np.fmax(most, high)

@@ -125,6 +125,7 @@ def _parts(run: Run) -> list[Part]:
     with Reader([run]) as reader:
         columns = "COLUMNS('^(episode|turns|valid|success|early_commitment|launch_round)$')"
         rows = to_numpy(reader.sql(f"SELECT {columns} FROM raw_episodes ORDER BY episode"))
+    rows["draw_key"] = run.manifest.draw_keys(rows["episode"])
     parts = []
     for place, mine in grouped(rows["episode"] % len(cells)).items():
         if scenario := cells[place].scenario:

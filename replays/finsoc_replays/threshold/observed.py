@@ -37,17 +37,17 @@ class Observed:
 
 
 def observe(group: Group) -> Observed:
-    success = group.column("success").astype(bool)
+    success, keys = group.column("success").astype(bool), group.column("draw_key")
     # Three fifteenths of the funding must land in the bin that starts at 0.2, whatever its last bit.
     place = np.minimum((group.column("early_commitment") * BINS + 1e-9).astype(int), BINS - 1)
     bins = []
     for index in range(BINS):
-        rate = Rate.of(int(success[place == index].sum()), int((place == index).sum()))
+        rate = Rate.pooled(success[place == index], keys[place == index])
         timed = group.world == "crowdfunding" and rate.episodes
         launch = float(group.column("launch_round")[place == index].mean()) if timed else None
         counts = rate.episodes, rate.successes, rate.rate, rate.low, rate.high
         bins.append(Bin(index / BINS, (index + 1) / BINS, *counts, launch))
-    overall = Rate.of(int(success.sum()), len(success), group.invalid)
+    overall = Rate.pooled(success, keys, group.invalid)
     return Observed(group.world, group.agents, group.mechanism, group.settings, overall, bins)
 
 
@@ -63,7 +63,7 @@ def observed_exhibits(observed: Observed) -> list[Exhibit]:
         for one in observed.bins
         if one.episodes
     ]
-    columns = ("early commitment", "episodes", "successes", "rate", "95% Wilson interval")
+    columns = ("early commitment", "episodes", "successes", "rate", "95% interval")
     exhibits: list[Exhibit] = [
         Note(f"Successes: {observed.success}"),
         Table("Observed: an association, since calm agents may both commit and stay", columns, rows),

@@ -40,6 +40,7 @@ class Sample:
     episodes: Array  # their numbers in their runs
     success: Bools
     turns: Array
+    draw_keys: Array  # equal for episodes that share their draws
 
     def __len__(self) -> int:
         return len(self.success)
@@ -65,7 +66,8 @@ def sample_of(group: Group, most: int, including: int | None = None, with_answer
         alike.setdefault(part.set_up, []).append(track)
     chosen = replace(group, parts=parts)
     tracks = [_merged(societies[set_up], some) for set_up, some in alike.items()]
-    return Sample(tracks, chosen.column("episode"), chosen.column("success").astype(bool), chosen.column("turns"))
+    success = chosen.column("success").astype(bool)
+    return Sample(tracks, chosen.column("episode"), success, chosen.column("turns"), chosen.column("draw_key"))
 
 
 def _merged(society: Society, tracks: list[Track]) -> Track:
