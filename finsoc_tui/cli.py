@@ -7,10 +7,10 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
-from io import TextIOWrapper
 
+from finsoc_replays.text import printable
 from finsoc_tui import commands
-from finsoc_tui.text import printable
+from finsoc_tui.streams import set_up_streams
 
 
 class _Warnings(logging.Handler):
@@ -26,6 +26,14 @@ class _Warnings(logging.Handler):
             print(f"finsoc: {printable(message)}", file=sys.stderr)
 
 
+def _run(arguments: list[str] | None) -> None:
+    try:
+        commands.app(arguments, prog_name="finsoc")
+    finally:
+        if sys.stdout:
+            sys.stdout.flush()  # here, where a failure can still be reported
+
+
 def main(arguments: list[str] | None = None) -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -33,13 +41,12 @@ def main(arguments: list[str] | None = None) -> None:
         # The process is ours: most objects are imports that live to its end, so collecting them is time lost.
         gc.set_threshold(200_000, 50, 100)
         atexit.register(gc.freeze)
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # not every console takes Unicode
+    set_up_streams(own_process=arguments is None)
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     logging.getLogger("finsoc").handlers = [_Warnings()]
     try:
-        commands.app(arguments, prog_name="finsoc")
+        _run(arguments)
     except Exception as error:
         from finsoc_engine.errors import FinsocError
 

@@ -4,21 +4,20 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from pathlib import Path
 
 import typer
 
 from finsoc_engine import FinsocError
 from finsoc_replays import Job, Run, Store
+from finsoc_replays.figures import FigureFile
 from finsoc_replays.results import is_survey
 from finsoc_replays.running.estimate import estimate, estimate_page
 from finsoc_replays.running.plan import Plan
 from finsoc_replays.summary import Summary, summarise, summary_page
 from finsoc_replays.sweep_results import sweep_result
+from finsoc_replays.text import one_line
 from finsoc_tui import output
-from finsoc_tui.drawing.page import drawn
 from finsoc_tui.run_options import PlayOptions
-from finsoc_tui.text import one_line
 
 LOG_SECONDS = 30.0
 
@@ -31,7 +30,7 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
         output.show(found, estimate_page(plan, found, with_prompts=True), options.as_json)
         raise typer.Exit
     if plan.needs_consent:
-        output.console(stderr=True).print(drawn(estimate_page(plan, estimate(plan))))
+        output.print_page(estimate_page(plan, estimate(plan)), stderr=True)
         if sys.stdin.isatty() and sys.stderr.isatty():
             typer.confirm("No --budget was given. Start?", abort=True, err=True)
             plan = replace(plan, terms=replace(plan.terms, confirmed=True))
@@ -45,7 +44,7 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
     return job.run
 
 
-def show_outcome(run: Run, as_json: bool, figure: Path | None = None) -> None:
+def show_outcome(run: Run, as_json: bool, figure: FigureFile | None = None) -> None:
     """Print a run's result, and exit with status 1 if it is not complete."""
     summary: Summary
     if run.manifest.kind == "sweep":

@@ -23,23 +23,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to st
 Headless = Annotated[bool, typer.Option("--headless", help="Print the result and do not open the app.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")]
 RunNames = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")]
-
-
-def _savable(figure: Path | None) -> Path | None:
-    """Checked before any work, so that a wrong name costs nothing."""
-    if figure:
-        from finsoc_replays.figures import check_figure_path
-
-        check_figure_path(figure)
-    return figure
-
-
-FigureFile = Annotated[
+FigurePath = Annotated[
     Path | None,
-    typer.Option(
-        "--figure",
-        metavar="FILE",
-        callback=_savable,
-        help="Save the plots as PDF, SVG or PNG, with their numbers as CSV.",
-    ),
+    typer.Option("--figure", metavar="FILE", help="Save the plots as PDF, SVG or PNG, with their numbers as CSV."),
 ]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file even if finsoc did not write it.")]

@@ -15,9 +15,12 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from rich.console import Console
 
-from finsoc_replays.figures import save_figure
+from finsoc_replays.figures import FigureFile
 from finsoc_replays.pages import Page
+from finsoc_replays.store import Store
+from finsoc_replays.text import printable
 from finsoc_tui.drawing.page import drawn
+from finsoc_tui.streams import encodable
 
 PIPED_WIDTH = 160
 
@@ -31,18 +34,26 @@ def console(stderr: bool = False) -> Console:
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=width)
 
 
-def show(result: Any, page: Page, as_json: bool, figure: Path | None = None) -> None:
+def checked_figure(path: Path | None, store: Path | None, overwrite: bool) -> FigureFile | None:
+    """From the options of a command. Call it first, so that a name that cannot be written costs no work."""
+    return FigureFile(path, Store(store), overwrite) if path else None
+
+
+def show(result: Any, page: Page, as_json: bool, figure: FigureFile | None = None) -> None:
     if as_json:
         print_json(result)
     else:
         print_page(page)
     if figure:
-        save_figure(page, figure)
-        print(f"Saved {figure} and {figure.with_suffix('.csv')}.", file=sys.stderr)
+        figure.save(page)
+        print(f"Saved {figure.path} and {figure.numbers}.", file=sys.stderr)
 
 
-def print_page(page: Page) -> None:
-    console().print(drawn(page))
+def print_page(page: Page, stderr: bool = False) -> None:
+    out = console(stderr)
+    if not out.encoding.startswith("utf"):
+        page = page.with_text(lambda text: encodable(printable(text), out.encoding))
+    out.print(drawn(page))
 
 
 def print_json(result: Any) -> None:

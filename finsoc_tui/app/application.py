@@ -20,13 +20,13 @@ from finsoc_replays import Store
 from finsoc_replays.pages import Page, Table
 from finsoc_replays.replay.shelf import Shelf
 from finsoc_replays.store.oddities import oddity
+from finsoc_replays.text import printable
 from finsoc_tui.app.running import Running
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.themes import THEMES
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.app.widgets.dialogs import Confirm, Reading
-from finsoc_tui.text import printable
 
 
 class _Notices(logging.Handler):

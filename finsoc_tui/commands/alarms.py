@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import AsJson, FigureFile, RunName, StorePath
+from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunName, StorePath
 
 FailOn = Annotated[
     str | None,
@@ -39,14 +39,16 @@ def alarms(run: RunName, fail_on: FailOn = None, store: StorePath = None, as_jso
 def audit(
     run: RunName,
     cell: Annotated[int, typer.Option(metavar="K", help="Which set-up of a sweep, from 0.")] = 0,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Tell whether a run's agents are several opinions or one."""
     from finsoc_replays import Store
     from finsoc_replays.audit import audit_page, audit_run
-    from finsoc_tui.output import show
+    from finsoc_tui.output import checked_figure, show
 
+    figure_file = checked_figure(figure, store, overwrite)
     result = audit_run(Store(store).find(run), cell)
-    show(result, audit_page(result), as_json, figure)
+    show(result, audit_page(result), as_json, figure_file)

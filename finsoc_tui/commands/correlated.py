@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from finsoc_tui.commands import app, reproduce
-from finsoc_tui.options import FigureFile, ScenarioFile, Seed
+from finsoc_tui.options import FigurePath, Overwrite, ScenarioFile, Seed
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ class StudyOptions:
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Report on a stored run. Call nothing.")] = (
         None
     )
-    figure: FigureFile = None
+    figure: FigurePath = None
+    overwrite: Overwrite = False
 
     def changes(self) -> dict[str, Any]:
         return ScenarioOptions(seed=self.seed, settings=self.settings, base_url=self.base_url).changes()
@@ -65,8 +66,9 @@ def panel(
     from finsoc_replays.correlated.panel_page import panel_page
     from finsoc_replays.running.plan import Plan
     from finsoc_tui.launch import launch, require_complete
-    from finsoc_tui.output import show
+    from finsoc_tui.output import checked_figure, show
 
+    figure_file = checked_figure(study.figure, options.store, study.overwrite)
     scores, run = parse_scores(score or []), study.stored(options, repeats)
     if run is None:
         played = panel_scenario(Catalogue(scenarios).get(scenario, study.changes()), study.models or (), repeats)
@@ -78,7 +80,7 @@ def panel(
         result,
         panel_page(result),
         options.as_json,
-        study.figure if result.correlation or result.status == "complete" else None,
+        figure_file if result.correlation or result.status == "complete" else None,
     )
     require_complete(run, then=f"finsoc panel --run {run.id}")
 
@@ -89,8 +91,9 @@ def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: Pl
     from finsoc_replays.correlated.studies.trials import Source, simulated, stored_trials
     from finsoc_replays.running.plan import Plan
     from finsoc_tui.launch import launch, require_complete
-    from finsoc_tui.output import progress, show
+    from finsoc_tui.output import checked_figure, progress, show
 
+    figure_file = checked_figure(study.figure, options.store, study.overwrite)
     module, run = import_module(f"finsoc_replays.correlated.studies.{name}"), study.stored(options, episodes)
     if run is None:
         usual = MODEL_EPISODES if study.models else module.EPISODES
@@ -110,7 +113,7 @@ def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: Pl
     else:
         with progress("set-ups") as advance:
             result = module.analyse(simulated(setups, advance), Source())
-    show(result, module.page(result), options.as_json, study.figure)
+    show(result, module.page(result), options.as_json, figure_file)
     if run:
         require_complete(run, then=f"finsoc reproduce {name} --run {run.id}")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app, reproduce
-from finsoc_tui.options import AsJson, FigureFile, RunNames, Seed, StorePath
+from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunNames, Seed, StorePath
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 
@@ -24,28 +24,31 @@ def fragility(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as params.regime=contraction.")
     ] = None,
     base_url: Annotated[str | None, typer.Option(metavar="URL", help="The server of every model seat.")] = None,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
     options: PlayOptions,
 ) -> None:
     """Play three funding worlds under four mechanisms, and print the published table beside ours."""
     from finsoc_replays.fragility import fragility_plan, measures
     from finsoc_replays.fragility.page import fragility_page
     from finsoc_tui.launch import launch, show_outcome
-    from finsoc_tui.output import show
+    from finsoc_tui.output import checked_figure, show
 
+    figure_file = checked_figure(figure, options.store, overwrite)
     changes = ScenarioOptions(episodes, seed, settings, base_url=base_url).changes()
     run = launch(fragility_plan(model or [], changes, options.terms(base_url, model)), options, watch=False)
     if run.manifest.status != "complete":
         show_outcome(run, options.as_json)
     found = measures.fragility([run])
-    show(found, fragility_page(found), options.as_json, figure)
+    show(found, fragility_page(found), options.as_json, figure_file)
 
 
 @app.command()
 def scorecard(
     runs: RunNames,
     published: Annotated[bool, typer.Option("--published", help="Print the published figures beside ours.")] = False,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -53,7 +56,8 @@ def scorecard(
     from finsoc_replays import Store
     from finsoc_replays.fragility import measures
     from finsoc_replays.fragility.page import fragility_page
-    from finsoc_tui.output import show
+    from finsoc_tui.output import checked_figure, show
 
+    figure_file = checked_figure(figure, store, overwrite)
     found = measures.fragility([Store(store).find(name) for name in runs])
-    show(found, fragility_page(found, published), as_json, figure)
+    show(found, fragility_page(found, published), as_json, figure_file)

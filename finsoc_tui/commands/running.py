@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import FigureFile, RunName, ScenarioFile
+from finsoc_tui.options import FigurePath, Overwrite, RunName, ScenarioFile
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A name from `finsoc scenarios`.")]
@@ -38,7 +38,8 @@ def sweep(
     boundary: Annotated[
         str | None, typer.Option(metavar="KEY", help="Play only what locates the 50% point along this varied key.")
     ] = None,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Play a scenario for every combination of some values, and compare the cells."""
     from dataclasses import replace
@@ -47,13 +48,15 @@ def sweep(
     from finsoc_replays.running.resuming import source_of
     from finsoc_replays.sweeps import parse_grid, sweep_plan
     from finsoc_tui.launch import launch, show_outcome
+    from finsoc_tui.output import checked_figure
 
+    figure_file = checked_figure(figure, options.store, overwrite)
     catalogue, changes, grid = Catalogue(setup.scenarios), setup.changes(), parse_grid(vary)
     options = replace(options, headless=True)
     terms = options.terms(changes.get("base_url"), [changes.get("model"), *grid.get("model", [])])
     plan = sweep_plan(catalogue.get(scenario, changes), grid, terms, boundary)
     plan = replace(plan, details=plan.details | source_of(catalogue, scenario, setup.scenarios))
-    show_outcome(launch(plan, options), options.as_json, figure)
+    show_outcome(launch(plan, options), options.as_json, figure_file)
 
 
 @app.command()
@@ -63,7 +66,8 @@ def resume(
     options: PlayOptions,
     scenarios: ScenarioFile = None,
     as_stored: Annotated[bool, typer.Option("--as-stored", help="Ignore later edits of the scenario file.")] = False,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Finish an interrupted run or sweep. No stored reply is bought again."""
     from dataclasses import replace
@@ -71,11 +75,13 @@ def resume(
     from finsoc_replays import Store
     from finsoc_replays.running.resuming import check_source, resumed_plan
     from finsoc_tui.launch import launch, show_outcome
+    from finsoc_tui.output import checked_figure
 
+    figure_file = checked_figure(figure, options.store, overwrite)
     found = Store(options.store).find(run)
     if found.status() != "complete":
         options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
         if not as_stored:
             check_source(found, scenarios)
         found = launch(resumed_plan(found, options.terms()), options)
-    show_outcome(found, options.as_json, figure if found.manifest.kind == "sweep" else None)
+    show_outcome(found, options.as_json, figure_file if found.manifest.kind == "sweep" else None)

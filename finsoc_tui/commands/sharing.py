@@ -6,25 +6,24 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import AsJson, RunName, RunNames, StorePath
+from finsoc_tui.options import AsJson, Overwrite, RunName, RunNames, StorePath
 
 
 @app.command()
 def report(
     runs: RunNames,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The HTML file to write.")],
+    overwrite: Overwrite = False,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML file about some runs."""
     from finsoc_replays import Store
-    from finsoc_replays.pages import Note, Page
     from finsoc_replays.report import write_report
-    from finsoc_tui.output import show
 
     found = [Store(store).find(run) for run in runs]
-    write_report(found, output)
-    show({"runs": [run.id for run in found], "file": output}, Page("", [Note(f"Wrote {output}.")]), as_json)
+    write_report(found, output, overwrite)
+    _confirm(output, {"runs": [run.id for run in found], "file": output}, [f"Wrote {output}."], as_json)
 
 
 @app.command()
@@ -40,16 +39,25 @@ def export(
     file_format: Annotated[
         str | None, typer.Option("--format", metavar="NAME", help="parquet, csv or jsonl. [default: by the name]")
     ] = None,
+    overwrite: Overwrite = False,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a run's views as Parquet, CSV or JSON Lines."""
     from finsoc_replays import Store
     from finsoc_replays.export import export as write
+
+    found = Store(store).find(run)
+    files = write(found, output, view, file_format, overwrite)
+    lines = [f"Wrote {name} to {file}." for name, file in files.items()]
+    _confirm(output, {"run": found.id, "files": files}, lines, as_json)
+
+
+def _confirm(output: Path, result: object, lines: list[str], as_json: bool) -> None:
+    """Say what was written, unless stdout carries the output itself."""
+    from finsoc_replays.outputs import is_stdout
     from finsoc_replays.pages import Note, Page
     from finsoc_tui.output import show
 
-    found = Store(store).find(run)
-    files = write(found, output, view, file_format)
-    page = Page("", [Note(f"Wrote {name} to {file}.") for name, file in files.items()])
-    show({"run": found.id, "files": files}, page, as_json)
+    if not is_stdout(output):
+        show(result, Page("", [Note(line) for line in lines]), as_json)

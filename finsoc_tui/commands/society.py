@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app, reproduce
-from finsoc_tui.options import AsJson, FigureFile, RunName, StorePath
+from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunName, StorePath
 
 PARTS_HELP = (
     "Run only this; repeat for several. boundary, fixed-count, interventions, information and attacks are the "
@@ -22,20 +22,22 @@ def society(
     largest: Annotated[int, typer.Option(help="The largest society of extension and drivers.")] = 100_000,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 unless every acceptance figure is met.")] = False,
     workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes. [default: one a core, to 8]")] = None,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """How many harmful agents collapse a society of each size."""
     from finsoc_replays.society.exhibits import study_page
     from finsoc_replays.society.study import reproduce_society
-    from finsoc_tui.output import progress, show
+    from finsoc_tui.output import checked_figure, progress, show
 
+    figure_file = checked_figure(figure, None, overwrite)
     workers = workers or min(os.cpu_count() or 1, 8)
     with progress("Episodes") as advance:
         study = reproduce_society(
             part or (), seeds, seed=seed, largest=largest, check=check, workers=workers, progress=advance
         )
-    show(study, study_page(study), as_json, figure)
+    show(study, study_page(study), as_json, figure_file)
     raise typer.Exit(0 if all(one.met for one in study.checks) else 1)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import FigureFile, RunName, RunNames
+from finsoc_tui.options import FigurePath, Overwrite, RunName, RunNames
 from finsoc_tui.run_options import PlayOptions, grouped
 
 Live = Annotated[bool, typer.Option("--live", help="Ask the run's models, and no surrogate. This may cost money.")]
@@ -26,7 +26,8 @@ def threshold(
     commit: Annotated[list[float] | None, typer.Option(metavar="SHARE", help="Only this share. Repeat it.")] = None,
     pool: Annotated[bool, typer.Option("--pool", help="Count models and mechanisms together.")] = False,
     surrogate: Annotated[bool, typer.Option("--surrogate", help="Fit a surrogate even to rule agents.")] = False,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
     live: Live = False,
     base_url: BaseUrl = None,
     options: PlayOptions,
@@ -36,8 +37,9 @@ def threshold(
     from finsoc_replays import Store
     from finsoc_replays.threshold import Question, measuring, threshold_page
     from finsoc_replays.threshold import live as asking
-    from finsoc_tui.output import progress, show
+    from finsoc_tui.output import checked_figure, progress, show
 
+    figure_file = checked_figure(figure, options.store, overwrite)
     question = Question(episode, target, forks, at or (), commit or (), surrogate)
     found = [Store(options.store).find(name) for name in runs]
     if live:
@@ -51,7 +53,7 @@ def threshold(
     with progress("Rolling out") as advance:
         for result in measuring(found, question, pool):
             advance(*result.progress)
-    show(result, threshold_page(result), options.as_json, figure)
+    show(result, threshold_page(result), options.as_json, figure_file)
     if live:
         require_complete(found[0], then=f"finsoc threshold {found[0].id}")
 
@@ -70,7 +72,8 @@ def fork(
     force: Annotated[
         list[str] | None, typer.Option(metavar="AGENT=ANSWER", help="Force an answer in that round, such as 3=100.")
     ] = None,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
     live: Live = False,
     base_url: BaseUrl = None,
     options: PlayOptions,
@@ -81,18 +84,19 @@ def fork(
     from finsoc_replays.forks import fork_outcome, fork_page, fork_plan
     from finsoc_replays.scenarios import parse_settings
     from finsoc_tui.launch import launch, require_complete
-    from finsoc_tui.output import show
+    from finsoc_tui.output import checked_figure, show
 
+    figure_file = checked_figure(figure, options.store, overwrite)
     if bad := [one for one in force or [] if "=" not in one]:
         raise InputError(f"--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join, not {bad[0]!r}.")
     answers = {who.strip(): answer for who, _, answer in (one.partition("=") for one in force or [])}
     original, terms = Store(options.store).find(run), options.terms(base_url) if live else None
     plan = fork_plan(original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url)
     branch = launch(plan, options, watch=False)
-    if options.in_app and not figure:
+    if options.in_app and not figure_file:
         from finsoc_tui.app import show_comparison
 
         show_comparison((original, episode), (branch, 0))
     outcome = fork_outcome(original, branch)
-    show(outcome, fork_page(branch, outcome), options.as_json, figure)
+    show(outcome, fork_page(branch, outcome), options.as_json, figure_file)
     require_complete(branch)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import AsJson, FigureFile, Headless, RunName, StorePath
+from finsoc_tui.options import AsJson, FigurePath, Headless, Overwrite, RunName, StorePath
 
 EpisodeNumber = Annotated[int, typer.Option("--episode", metavar="K", help="Episodes count from 0.")]
 
@@ -84,21 +84,23 @@ def compare(
         int | None, typer.Option(metavar="K", help="The second run's episode. [default: the same]")
     ] = None,
     headless: Headless = False,
-    figure: FigureFile = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Two runs or episodes on one cursor: what differs in set-up and outcome, and where they part."""
     from finsoc_replays import Store
     from finsoc_replays.replay import comparison
-    from finsoc_tui.output import has_terminal, show
+    from finsoc_tui.output import checked_figure, has_terminal, show
 
+    figure_file = checked_figure(figure, store, overwrite)
     first, second = Store(store).find(a), Store(store).find(b)
     other = episode if other_episode is None else other_episode
     first.require_episode(episode)
     second.require_episode(other)
-    if has_terminal() and not (headless or as_json or figure):
+    if has_terminal() and not (headless or as_json or figure_file):
         from finsoc_tui.app import show_comparison
 
         return show_comparison((first, episode), (second, other))
-    return show(*comparison.compare(first, second, episode, other), as_json, figure)
+    return show(*comparison.compare(first, second, episode, other), as_json, figure_file)

@@ -11,8 +11,8 @@ from rich.style import Style
 from rich.text import Text
 
 from finsoc_replays.pages import Numbers
+from finsoc_replays.text import one_line, printable
 from finsoc_tui.drawing.palette import ink
-from finsoc_tui.text import one_line, printable
 
 Line = list[Segment]
 

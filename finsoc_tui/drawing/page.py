@@ -8,12 +8,12 @@ from rich.segment import Segment, SegmentLines
 from rich.style import Style
 
 from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Plot, Table
+from finsoc_replays.text import one_line, printable
 from finsoc_tui.drawing.cells import Line, folded, packed, span
 from finsoc_tui.drawing.chart import GUTTER, MARKERS, chart_lines
 from finsoc_tui.drawing.heat import heat_lines
 from finsoc_tui.drawing.palette import DARK, Palette, ink
 from finsoc_tui.drawing.table import table_lines
-from finsoc_tui.text import one_line, printable
 
 WIDEST_PLOT, PLOT_HEIGHT = 100, 13
 _SIGNS = {"line": "━", "dashed": "╌", "points": "┼"}

@@ -7,9 +7,9 @@ from rich.cells import cell_len
 from rich.segment import Segment
 
 from finsoc_replays.pages import Table
+from finsoc_replays.text import one_line, printable
 from finsoc_tui.drawing.cells import Line, folded
 from finsoc_tui.drawing.palette import Palette, ink
-from finsoc_tui.text import one_line, printable
 
 GAP = "  "
 NARROWEST = 8  # rather than squeeze columns below this, a table goes on in a further block

@@ -1,19 +1,19 @@
 """Writing a run's views to files that other tools read."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import grouped
 from finsoc_engine.description import merged
 from finsoc_engine.errors import InputError, unknown
+from finsoc_replays.outputs import Outputs, is_stream
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import connect, literal, to_numpy
 from finsoc_replays.store.files import why_unwritten
@@ -21,52 +21,31 @@ from finsoc_replays.store.views import VIEWS
 
 FORMATS = {"parquet": "FORMAT parquet", "csv": "FORMAT csv", "jsonl": "FORMAT json"}
 SORTED_ROWS = 250_000
-_FIRST_COLUMNS = re.compile(rb'(run,|\{"run":"[^"]*",")(episode|scenario)\b')
 _LONG = ("turns", "decisions", "calls", "events")
 _ORDER = ("episode", "turn", "phase", "kind", "seat", "asset", "attempt")
 
 
-def export(run: Run, path: Path, view: str | None = None, file_format: str | None = None) -> dict[str, Path]:
-    """A file takes one view, `decisions` by default. A folder takes them all, as Parquet by default."""
+def export(
+    run: Run, path: Path, view: str | None = None, file_format: str | None = None, overwrite: bool = False
+) -> dict[str, Path]:
+    """Write views of a run, and give the file of each.
+
+    A file or a pipe takes one view, `decisions` by default. A folder takes them all, as Parquet by default.
+    Without `overwrite`, a file is replaced only if finsoc wrote it.
+    """
     if view is not None and view not in VIEWS:
         raise unknown("view", view, VIEWS)
-    to_folder = path.is_dir() or not path.suffix
-    chosen = (file_format or ("parquet" if to_folder else path.suffix[1:])).lower().replace("ndjson", "jsonl")
+    to_folder = not is_stream(path) and (os.path.isdir(path) or not path.suffix)  # noqa: PTH112 (it never raises)
+    chosen = (file_format or ("parquet" if to_folder else path.suffix[1:] or "csv")).lower().replace("ndjson", "jsonl")
     if chosen not in FORMATS:
         raise InputError(f"Cannot export as {chosen!r}. Name a .parquet, .csv or .jsonl file, or a folder.")
     files = {view or "decisions": path}
     if to_folder:
         files = {name: path / f"{name}.{chosen}" for name in ([view] if view else VIEWS)}
-        for file in files.values():
-            if os.path.lexists(file) and not _is_export(file):
-                raise InputError(f"{file} is there already, and is no export. Move it, or name another folder.")
     with Reader([run], own_files=True) as reader:
-        for name, file in files.items():
-            draft = file.with_name(f".{file.name}.tmp")
-            try:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                draft.touch()
-                try:
-                    _write(reader, name, chosen, draft)
-                    draft.replace(file)
-                finally:
-                    draft.unlink(missing_ok=True)
-            except (OSError, duckdb.Error, InputError) as error:
-                raise InputError(f"Cannot write {file}: {why_unwritten(error)}.") from None
+        outputs = Outputs(run.folder.parent, overwrite, make_folders=True)
+        outputs.write({file: partial(_write, reader, name, chosen) for name, file in files.items()})
     return files
-
-
-def _is_export(file: Path) -> bool:
-    """In a folder, which file is replaced is our choice and not the user's: it may be their own log."""
-    try:
-        if file.suffix == ".parquet":
-            from pyarrow.parquet import read_schema
-
-            return bool(_FIRST_COLUMNS.match(",".join(read_schema(file).names).encode()))
-        with file.open("rb") as opened:
-            return not (head := opened.read(1000)) or bool(_FIRST_COLUMNS.match(head))
-    except (OSError, pa.ArrowException):
-        return False
 
 
 def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:
@@ -81,9 +60,12 @@ def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:
     queries = [
         f"SELECT {', '.join(selected)} FROM {view} WHERE {rows} ORDER BY {order}" for rows in _slices(reader, view)
     ]
-    copy = f"TO {literal(file.resolve())} ({FORMATS[file_format]}, USE_TMP_FILE false)"
+    copy = f"TO {literal(file)} ({FORMATS[file_format]}, USE_TMP_FILE false)"
     if len(queries) == 1:
-        reader.sql(f"COPY ({queries[0]}) {copy}")
+        try:
+            reader.sql(f"COPY ({queries[0]}) {copy}")
+        except InputError as error:  # the reader takes a full disk for a fault of the query
+            raise OSError(why_unwritten(error)) from None
         return
     with connect(threads=1) as db, ThreadPoolExecutor(1) as thread:  # more would hold what they cannot yet write
         batches = (batch for rows in _one_ahead(thread, reader.sql, queries) for batch in rows.to_batches())

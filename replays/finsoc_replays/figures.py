@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -10,7 +9,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from finsoc_engine.errors import InputError
+from finsoc_replays.outputs import Outputs
 from finsoc_replays.pages import HeatMap, Page, Plot
+from finsoc_replays.store import Store
+from finsoc_replays.text import drawable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,34 +35,37 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def check_figure_path(path: Path) -> None:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"Cannot save a figure as {path.name!r}: end the name with {', '.join(FORMATS)}.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot save {path}: there is no folder {path.parent}.")
-    # The user never named this file, and it may well be the log that the figure is about.
-    if (numbers := path.with_suffix(".csv")).exists() and not _holds_numbers(numbers):
-        raise InputError(f"The numbers of {path} would replace {numbers}, which is no figure's. Choose another name.")
+class FigureFile:
+    """Where a figure and its numbers will go. Making one raises InputError if they cannot, so do that before any work.
 
+    Without `overwrite`, a file is replaced only if `store` records that finsoc wrote it.
+    """
 
-def _holds_numbers(file: Path) -> bool:
-    header = ",".join(COLUMNS).encode() + b"\r\n"
-    with suppress(OSError), file.open("rb") as stream:
-        return stream.read(len(header)) == header
-    return False
+    def __init__(self, path: Path, store: Store, overwrite: bool = False) -> None:
+        if path.suffix.lower() not in FORMATS:
+            raise InputError(f"Cannot save a figure as {path.name!r}: end the name with {', '.join(FORMATS)}.")
+        self.path, self.numbers = path, path.with_suffix(".csv")
+        self._outputs = Outputs(store.path, overwrite)
+        self._outputs.check([path])
+        try:
+            self._outputs.check([self.numbers])
+        except InputError as error:  # the user never named this file
+            raise InputError(f"The numbers of {path} go to {self.numbers}. {error}") from None
 
+    def save(self, page: Page) -> None:
+        """Write both files, or neither."""
+        plots = [exhibit for exhibit in page.exhibits if isinstance(exhibit, Plot | HeatMap)]
+        if not plots:
+            raise InputError("This result has nothing to plot.")
 
-def save_figure(page: Page, path: Path) -> None:
-    check_figure_path(path)
-    plots = [one for one in page.exhibits if isinstance(one, Plot | HeatMap)]
-    if not plots:
-        raise InputError("This result has nothing to plot.")
-    try:
-        draw(plots, path, path.suffix[1:].lower())
-        with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([COLUMNS, *(row for plot in plots for row in _numbers(plot))])
-    except OSError as error:
-        raise InputError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
+        def write_figure(draft: Path) -> None:
+            draw(plots, draft, self.path.suffix[1:].lower())
+
+        def write_numbers(draft: Path) -> None:
+            with draft.open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows([COLUMNS, *(row for plot in plots for row in _numbers(plot))])
+
+        self._outputs.write({self.path: write_figure, self.numbers: write_numbers})
 
 
 def draw(plots: list[Plot | HeatMap], target: Path | BinaryIO, file_format: str) -> None:
@@ -71,7 +76,8 @@ def draw(plots: list[Plot | HeatMap], target: Path | BinaryIO, file_format: str)
     rows = -(-len(plots) // columns)
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(5.5 * columns, 3.6 * rows), layout="constrained")
-        for place, plot in enumerate(plots, 1):
+        for place, plot in enumerate(Page("", list(plots)).with_text(drawable).exhibits, 1):
+            assert isinstance(plot, Plot | HeatMap)
             axes = figure.add_subplot(rows, columns, place, xlabel=plot.x_label, ylabel=plot.y_label)
             axes.set_title(fill(plot.title, TITLE_WIDTH))
             _draw_plot(axes, plot) if isinstance(plot, Plot) else _draw_heat_map(axes, plot)
@@ -138,5 +144,6 @@ def _numbers(plot: Plot | HeatMap) -> Iterator[list[object]]:
 
 def _cell(value: object) -> object:
     if isinstance(value, str):
-        return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        text = drawable(value)
+        return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
     return "" if value is None or value != value else value

@@ -1,8 +1,8 @@
 """A result as something to look at. The terminal, the app, saved figures and reports all draw these."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from finsoc_engine.arrays import Array
@@ -77,6 +77,28 @@ Exhibit = Note | Table | Plot | HeatMap
 class Page:
     title: str
     exhibits: list[Exhibit] = field(default_factory=list)
+
+    def with_text(self, convert: Callable[[str], str]) -> "Page":
+        """A copy with `convert` applied to every title, label, note and cell."""
+        return Page(convert(self.title), [_with_text(exhibit, convert) for exhibit in self.exhibits])
+
+
+def _with_text(exhibit: Exhibit, convert: Callable[[str], str]) -> Exhibit:
+    def each(texts: Sequence[str]) -> list[str]:
+        return [convert(text) for text in texts]
+
+    if isinstance(exhibit, Note):
+        return replace(exhibit, text=convert(exhibit.text))
+    if isinstance(exhibit, Table):
+        return Table(convert(exhibit.title), each(exhibit.columns), [each(row) for row in exhibit.rows])
+    title, x_label, y_label = each([exhibit.title, exhibit.x_label, exhibit.y_label])
+    exhibit = replace(exhibit, title=title, x_label=x_label, y_label=y_label)
+    if isinstance(exhibit, HeatMap):
+        rows, columns = each(exhibit.rows), each(exhibit.columns)
+        return replace(exhibit, rows=rows, columns=columns, value_label=convert(exhibit.value_label))
+    curves = [replace(curve, label=convert(curve.label)) for curve in exhibit.curves]
+    lines = [line.model_copy(update={"label": convert(line.label)}) for line in exhibit.lines]
+    return replace(exhibit, curves=curves, lines=lines)
 
 
 def number(value: float | None, unit: str = "number") -> str:

@@ -11,7 +11,7 @@ import pytest
 
 from finsoc_engine import InputError
 from finsoc_replays import export
-from finsoc_replays.figures import save_figure
+from finsoc_replays.figures import FigureFile
 from finsoc_replays.pages import Curve, HeatMap, Note, Page, Plot
 from handmade import run_with_reasons
 from playing import stored
@@ -46,7 +46,7 @@ def test_a_folders_export_replaces_an_earlier_one_but_never_the_users_own_file(s
     assert (finsoc(*command).status, finsoc(*command).status) == (0, 0)
     (own := Path(f"out/decisions.{kind}")).write_text("run,agent,action\n")
     refused = finsoc(*command)
-    assert refused.status == 2 and "is no export" in refused.err and own.read_text() == "run,agent,action\n"
+    assert refused.status == 2 and "has changed since" in refused.err and own.read_text() == "run,agent,action\n"
 
 
 def test_other_formats_keep_text_exactly(store, finsoc):
@@ -125,10 +125,10 @@ def test_a_reports_command_plays_the_same_run(store, finsoc):
 
 
 @pytest.mark.parametrize(("name", "start"), [("f.pdf", b"%PDF"), ("f.svg", b"<?xml"), ("f.PNG", b"\x89PNG")])
-def test_a_figure_comes_with_its_numbers(name, start):
+def test_a_figure_comes_with_its_numbers(store, name, start):
     curve = Curve("=cost in $\\frac$", [1, 10], [0.5, np.nan], [0.25, np.nan], [0.75, np.nan])
     heat = HeatMap("map", np.array([[0.1, -0.2]]), ["r"], ["a", "b"])
-    save_figure(Page("", [Plot("plot", [curve], log_x=True), heat]), Path(name))
+    FigureFile(Path(name), store).save(Page("", [Plot("plot", [curve], log_x=True), heat]))
     assert Path(name).read_bytes().startswith(start)
     assert [list(row.values()) for row in read_csv("f.csv")] == [
         ["plot", "'=cost in $\\frac$", "1", "0.5", "0.25", "0.75"],
@@ -138,6 +138,6 @@ def test_a_figure_comes_with_its_numbers(name, start):
     ]
 
 
-def test_a_result_without_plots_says_so():
+def test_a_result_without_plots_says_so(store):
     with pytest.raises(InputError, match="nothing to plot"):
-        save_figure(Page("", [Note("words")]), Path("f.png"))
+        FigureFile(Path("f.png"), store).save(Page("", [Note("words")]))

@@ -14,9 +14,9 @@ from textual.widgets import Input, Label, Select, Static
 
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_replays.pages import Exhibit, Note, Page, Table
+from finsoc_replays.text import one_line
 from finsoc_tui.app.screens.view import View
 from finsoc_tui.drawing.page import drawn
-from finsoc_tui.text import one_line
 
 T = TypeVar("T")
 N = TypeVar("N", int, float)

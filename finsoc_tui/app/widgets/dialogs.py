@@ -10,9 +10,9 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from finsoc_replays.pages import Page
+from finsoc_replays.text import one_line, printable
 from finsoc_tui.app.themes import palette_of
 from finsoc_tui.drawing.page import drawn
-from finsoc_tui.text import one_line, printable
 
 T = TypeVar("T")
 

@@ -1,5 +1,7 @@
 """An audit as something to read."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from finsoc_engine.arrays import Array
@@ -9,7 +11,8 @@ from finsoc_replays.audit.shifting import Agreement, HerdingEvent
 from finsoc_replays.correlated.stored import run_exhibits
 from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Table, interval, number
 
-WIDEST_MATRIX, LONGEST_NAME, MOST_NAMED = 8, 20, 7
+WIDEST_MATRIX, LONGEST_NAME = 8, 20
+MAX_NAMED = 12
 SPELLS = {"all": "over all turns", "calm": "in calm", "stress": "under stress"}
 
 
@@ -50,7 +53,6 @@ def _agreement(found: Agreement, ground_truth: bool) -> list[Exhibit]:
 
 def _events(audit: Audit) -> list[Exhibit]:
     def cells(one: HerdingEvent) -> dict[str, str]:
-        more = len(one.agents) - MOST_NAMED
         return {
             "episode": str(one.episode) * any(event.episode for event in audit.events),
             "turn": str(one.turn),
@@ -58,7 +60,7 @@ def _events(audit: Audit) -> list[Exhibit]:
             "asset": one.asset or "",
             "side": f"{len(one.agents)} of {one.answers} {audit.stances[one.stance + 1]}",
             "stress": number(one.stress, "ratio"),
-            "who": ", ".join(one.agents) if more <= 0 else "",
+            "who": _named(one.agents),
         }
 
     rows = [cells(one) for one in audit.events]
@@ -66,6 +68,11 @@ def _events(audit: Audit) -> list[Exhibit]:
         return [Note("In no turn did one side lead by three agents.")]
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
     return [Table("Largest herding events", columns, [[row[name] for name in columns] for row in rows])]
+
+
+def _named(agents: Sequence[str]) -> str:
+    more = len(agents) - MAX_NAMED
+    return ", ".join(agents[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _questions(audit: Audit) -> list[Exhibit]:

@@ -6,13 +6,20 @@ from io import BytesIO
 
 from finsoc_replays.figures import draw
 from finsoc_replays.pages import HeatMap, Page, Plot
+from finsoc_replays.text import printable
 
 
 def document(runs: dict[str, list[Page]]) -> str:
     from jinja2 import Environment
 
     source = files(__package__).joinpath("template.html").read_text(encoding="utf-8")
-    return Environment(autoescape=True, trim_blocks=True).from_string(source).render(runs=runs, picture=_picture)
+    environment = Environment(autoescape=True, trim_blocks=True, finalize=_shown)
+    return environment.from_string(source).render(runs=runs, picture=_picture)
+
+
+def _shown(value: object) -> object:
+    """Escaping for HTML leaves control characters as they are."""
+    return printable(value) if isinstance(value, str) and not value.isprintable() else value
 
 
 def _picture(plot: Plot | HeatMap) -> str:
