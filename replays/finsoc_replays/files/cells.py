@@ -72,6 +72,12 @@ def blank(rows: pa.Table) -> Array:
     return empty
 
 
+def with_problem(rows: pa.Table, unusable: Array, problem: str) -> pa.Table:
+    """The rows, with this `problem` for those that the mask picks."""
+    column: Column = pc.if_else(pa.array(unusable), pa.scalar(problem), column_of(rows, "problem"))
+    return rows.select([name for name in rows.column_names if name != "problem"]).append_column("problem", column)
+
+
 def lengths(texts: Column) -> Array:
     sizes: Column = pc.binary_length(texts)
     return np.asarray(sizes.fill_null(0))

@@ -1,6 +1,5 @@
 """CSV with any usual separator, under any title."""
 
-import csv
 import re
 from itertools import islice
 from typing import Any, Literal
@@ -11,16 +10,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.files.cells import blank
+from finsoc_replays.files.cells import blank, column_of, with_problem
 from finsoc_replays.files.fields import Fields
 from finsoc_replays.files.limits import MOST_COLUMNS, past_limit
+from finsoc_replays.files.torn import LINE, TORN, Records, TornCsv, split_cells
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_LINES = 100
 MOST_HEADER_BYTES = 1 << 17
 MOST_EXTRA_CELLS = 100  # a row with more is not even looked at
 _SHIFTED = "more cells than the header has"
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 
 class Delimited:
@@ -35,56 +34,57 @@ class Delimited:
         self.columns = fields.choose(headers, where)
         self._places = {name: headers.index(header) for name, header in self.columns.items()}
         self.headers, self._usual, self._widest = headers, len(headers), len(headers) + MOST_EXTRA_CELLS
-        # A quote opens a cell only at the cell's start. One that spans lines must close at the cell's end.
         edge, cell = re.escape(self.separator.encode()) + rb"\r\n", rb'"(?:[^"]++|"")*+"'
         opening = rb"(?<![^%b])" % edge
         self._padding = re.compile(rb"%b +(?:(%b) *)?|%b(%b)" % (opening, cell, opening, cell))
         self._padded = bool(line) and f"{self.separator} ".encode() in head[: self.start]
         self._padded_quote = re.compile(f'{re.escape(self.separator)} +"[^"]')
-        self._whole = re.compile(
-            rb'(?:[^"]++|%b(?:%b(?= *[%b])|"(?:[^"\r\n]++|"")*+")|(?<=[^%b])")*+' % (opening, cell, edge, edge)
-        )
-        self._still_open = re.compile(rb'"(?:[^"]++|"")*+\Z')
+        self._torn = TornCsv(self.separator, len(headers), self._places, self._padded)
+        self._last_width = len(headers)
 
     def read(self, lines: bytes, last: bool) -> tuple[pa.Table, bytes]:
-        """The whole records among some whole lines, and the lines of a record that is not finished."""
-        rest = b""
-        if b'"' in lines:
-            if self._padded:
-                lines = self._padding.sub(rb"\1\2", lines)
-            if (stop := self._well_quoted(lines)) < len(lines):
-                begun = self._record_start(lines, stop)
-                if last or not self._still_open.match(lines, stop):
-                    row = self.rows + len(self._records(lines[:begun])) + 1
-                    raise InputError(f'{self._where}, row {row}: a quote (") opens a cell and does not close it.')
-                lines, rest = lines[:begun], lines[begun:]
-        return self._records(lines), rest
+        """The records among some whole lines, and the lines of a record that may still be finished."""
+        if self._padded and b'"' in lines:
+            lines = self._padding.sub(rb"\1\2", lines)
+        records, rows, overfull = Records(lines), None, True
+        usual = self._usual
+        if self._torn.is_well_quoted(lines):
+            rows, overfull = self._records(lines)
+        if rows is None or overfull:  # a row with too many cells may be two rows
+            records = self._torn.records(lines, last)
+            if rows is None or records.torn:
+                self._usual = usual
+                rows = self._records(records.text)[0]
+        steps = np.ones(len(rows) + 1, np.int64)
+        steps[1:][records.joined] = 0
+        numbers = self.rows + steps.cumsum()
+        self.rows = int(numbers[-1]) - 1
+        rows = rows.append_column("row", pa.array(numbers[:-1]))
+        if records.torn:
+            rows = with_problem(rows, np.isin(np.arange(len(rows)), records.torn), TORN)
+        return self._without_headers(rows).replace_schema_metadata({"separator": self.separator}), records.rest
 
-    def _well_quoted(self, lines: bytes) -> int:
-        text = np.frombuffer(lines, np.uint8)
-        quotes, edges = np.flatnonzero(text == ord('"')), np.zeros(256, bool)
-        edges[list(f'{self.separator}"\r\n'.encode())] = True
-        # Mostly each pair of quotes stands at a cell's edges, which is far quicker to see than to parse.
-        quotes[::2] -= 1
-        quotes[1::2] += 1
-        if len(quotes) % 2 == 0 and edges.take(text.take(quotes)).all():
-            return len(lines)
-        found = self._whole.match(lines)
-        return found.end() if found else 0
+    def read_end(self, lines: bytes) -> pa.Table:
+        """The file's last lines, where the very last has no line end. With cells missing, it was cut short."""
+        start = max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1
+        rows, rest = self.read(lines[:start], False)
+        width = min(self._last_width, len(self.headers))
+        end = self.read(rest + lines[start:] + b"\n", True)[0]
+        if self._last_width < width:
+            end = with_problem(end, (np.arange(len(end)) == len(end) - 1) & ~blank(end), TORN)
+        return pa.concat_tables([rows, end], promote_options="default")
 
-    def _record_start(self, lines: bytes, at: int) -> int:
-        while True:
-            start = max(lines.rfind(b"\n", 0, at), lines.rfind(b"\r", 0, at)) + 1
-            if (at := self._well_quoted(lines[:start])) == start:
-                return start
-
-    def _records(self, lines: bytes) -> pa.Table:
+    def _records(self, lines: bytes) -> tuple[pa.Table, bool]:
+        """A row for each record, and whether any may have more cells than the header."""
         rows, ragged = self._cells(lines, self._usual)
         texts = (text for records in ragged.values() for text in records.values())
         if not self._padded and any(map(self._padded_quote.search, texts)):  # its separators were taken for real ones
             self._padded = True
             return self._records(self._padding.sub(rb"\1\2", lines))
         count = len(rows) + sum(map(len, ragged.values()))
+        if count:
+            self._last_width = next((width for width in ragged if count - 1 in ragged[width]), self._usual)
+        overfull = max(ragged, default=0) > len(self.headers) or column_of(rows, "problem").null_count < len(rows)
         if ragged:
             aside = [place for records in ragged.values() for place in records]
             parts = [self._uneven(list(records.values()), width) for width, records in ragged.items()]
@@ -92,9 +92,7 @@ class Delimited:
                 self._usual = min(most, self._widest)
             order = np.argsort(np.concatenate([np.delete(np.arange(count), aside), aside]))
             rows = pa.concat_tables([rows, *parts], promote_options="default").take(order)
-        self.rows += count
-        rows = rows.append_column("row", pa.array(np.arange(self.rows - count, self.rows) + 1))
-        return self._without_headers(rows).replace_schema_metadata({"separator": self.separator})
+        return rows, overfull
 
     def _without_headers(self, rows: pa.Table) -> pa.Table:
         """A program that starts again writes its header again, and so do files that are joined."""
@@ -152,17 +150,19 @@ class Delimited:
                 ),
             )
         rows = pa.table({name: cells[str(place)] for name, place in self._places.items()})
+        if self._padded:
+            rows = pa.table({name: pc.ascii_ltrim(rows[name], " ") for name in self._places})
         if extra:
             even: Any = pa.array(blank(cells.select(list(map(str, extra)))))
             rows = rows.append_column("problem", pc.if_else(even, pa.scalar(None, pa.string()), pa.scalar(_SHIFTED)))
         return rows, ragged
 
 
-def _split(record: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([record], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return []
+def is_title(lines: bytes, fields: Fields) -> bool:
+    """Whether a file's first lines may all stand above its header: they name no field, and are no table's rows."""
+    top = lines[:MOST_HEADER_BYTES].decode(errors="replace").splitlines()
+    rows = (split_cells(line, separator) for line in top for separator in SEPARATORS)
+    return len(top) < MOST_TITLE_LINES and not any(sum(map(bool, row)) > 2 or fields.spellings(row) for row in rows)
 
 
 def _header(head: bytes, fields: Fields) -> tuple[int, re.Match[bytes] | None, str, list[str]]:
@@ -171,9 +171,9 @@ def _header(head: bytes, fields: Fields) -> tuple[int, re.Match[bytes] | None, s
     most = (0, False)
     top = head[:MOST_HEADER_BYTES]
     top = top[: max(top.rfind(b"\n"), top.rfind(b"\r")) + 1]
-    for number, line in enumerate(islice(_LINE.finditer(top), MOST_TITLE_LINES), 1):
+    for number, line in enumerate(islice(LINE.finditer(top), MOST_TITLE_LINES), 1):
         for separator in SEPARATORS:
-            headers = _split(line[0].decode().rstrip("\r\n"), separator)
+            headers = split_cells(line[0].decode().rstrip("\r\n"), separator)
             named = fields.spellings(headers[: MOST_COLUMNS + 1])
             if (score := (len(named), len(headers) > 1)) > most or not best[3]:
                 best, most = (number, line, separator, headers), score

@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 from finsoc_replays.files.cells import Column, column_of, lengths
 from finsoc_replays.files.fields import Fields
 from finsoc_replays.files.limits import MOST_COLUMNS, MOST_NESTING, past_limit
+from finsoc_replays.files.torn import json_pieces
 from finsoc_replays.store.columns import connect, literal
 
 SAMPLED_LINES = 30
@@ -75,6 +77,18 @@ class JsonLines:
         offsets = np.concatenate([[0], ends]).astype(np.int32)
         texts = pa.Array.from_buffers(pa.string(), len(ends), [None, pa.py_buffer(offsets.data), pa.py_buffer(lines)])
         self._check_nesting(texts)
+        rows, numbers = self._rows(texts), np.arange(len(texts)) + self.rows + 1
+        if rows["problem"].null_count < len(rows) and (pieces := _untangled(texts, rows["problem"])):
+            texts, places = pieces
+            rows, numbers = self._rows(texts), numbers[places]
+        self.rows += len(ends)
+        return rows.append_column("row", pa.array(numbers)), b""
+
+    def read_end(self, lines: bytes) -> pa.Table:
+        """The file's last lines, where the very last has no line end."""
+        return self.read(lines + b"\n", True)[0]
+
+    def _rows(self, texts: Column) -> pa.Table:
         self._learn(pa.concat_arrays([texts[: max(1, SAMPLED_LINES - self.rows)], texts[-1:]]))
         naming = self._pool.submit(pc.match_substring_regex, texts, self._missing_keys())
         rows = self._extracted(texts)
@@ -83,13 +97,12 @@ class JsonLines:
             and pc.any(pc.match_substring_regex(texts, _HALVES)).as_py()
         ):
             rows = self._extracted(texts := pc.replace_substring_regex(texts, f"{_PAIRS}|{_HALVES}", r"\1"))
-        odd = naming.result().to_numpy(False)
+        odd = np.array(naming.result())
         for group in self._fields.required:
             odd |= np.all([column_of(rows, name).is_null().to_numpy(False) for name in group], axis=0)
         if odd.any() and self._learn(self._one_of_each_shape(texts.filter(odd))):
             rows = self._extracted(texts)
-        self.rows += len(rows)
-        return rows.append_column("row", pa.array(np.arange(self.rows - len(rows), self.rows) + 1)), b""
+        return rows
 
     def _check_nesting(self, texts: Column) -> None:
         long = np.flatnonzero(lengths(texts) > 2 * MOST_NESTING)
@@ -148,6 +161,20 @@ class JsonLines:
             FROM (SELECT line, if(json_valid(line), json_extract_string(line, [{pointers}]), NULL) AS cells FROM lines)
         """
         return self._over(texts, query)
+
+
+def _untangled(texts: Column, problems: Column) -> tuple[Column, Array] | None:
+    """The lines with each row that shares a line set apart, and the line that each comes from. None if none does."""
+    invalid = np.flatnonzero(np.asarray(pc.is_in(problems, pa.array([_INVALID]))))
+    shared = invalid[np.asarray(pc.match_substring_regex(texts.take(invalid), r'^\s*[{\x00].*\{\s*"'))]
+    pieces = [json_pieces(text) for text in texts.take(shared).to_pylist()]
+    counts = np.ones(len(texts), np.int64)
+    counts[shared] = list(map(len, pieces))
+    if (counts == 1).all():
+        return None
+    places = np.repeat(np.arange(len(texts)), counts)
+    apart = pa.array([piece for line in pieces for piece in line], pa.string())
+    return pc.replace_with_mask(texts.take(places), pa.array(np.isin(places, shared)), apart), places
 
 
 def _keys(value: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str]]:

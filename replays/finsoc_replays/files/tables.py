@@ -14,10 +14,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.files.delimited import Delimited
+from finsoc_replays.files.cells import Column, with_problem
+from finsoc_replays.files.delimited import Delimited, is_title
 from finsoc_replays.files.fields import Fields
+from finsoc_replays.files.formats import refuse_binary
 from finsoc_replays.files.json_lines import JsonLines, parse_json
 from finsoc_replays.files.limits import MOST_DOCUMENT_BYTES, MOST_LINE_BYTES, MOST_ROWS, past_limit
 
@@ -68,7 +71,10 @@ def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
 
 
 class TextTable:
-    """Takes a text file's bytes in any pieces, and gives the rows that they complete."""
+    """Takes a text file's bytes in any pieces, and gives the rows that they complete, wherever the pieces are cut.
+
+    A torn row gets a `problem`. A byte that is not UTF-8 is replaced, and is a `problem` only in a name.
+    """
 
     def __init__(self, fields: Fields, where: str) -> None:
         self._fields, self._where = fields, where
@@ -81,17 +87,19 @@ class TextTable:
         return self._rest
 
     def feed(self, data: bytes, last: bool = False) -> pa.Table | None:
+        """The rows that `data` completes, if any. `last` ends the file, and gives the rows that were still held."""
+        if self.layout is None:
+            refuse_binary(self._rest + data, self._where)
         room = MOST_LINE_BYTES - len(self._rest)
         if len(data) > room and not re.search(rb"[\r\n]", data[: max(0, room)]):
             raise past_limit(f"{self._where}, row {self._done + 1},", MOST_LINE_BYTES, "bytes", "Is a quote left open?")
-        data += b"\n" * (last and not data.endswith(b"\n"))
-        end = data.rfind(b"\n") + 1
+        end = len(data) if last else data.rfind(b"\n") + 1
         end = max(end, data.rfind(b"\r", end, -1) + 1)  # a final CR may be half of a CRLF
-        if not end and not (data and self._rest.endswith(b"\r")):
+        if not (end or last or (data and self._rest.endswith(b"\r"))):
             self._rest += data
             return None
         lines, self._rest = self._rest + memoryview(data)[:end], data[end:]
-        rows = self._read(lines, last)
+        rows = self._read(lines, last) if lines or not self.layout else None
         if self._done > MOST_ROWS:
             raise past_limit(self._where, MOST_ROWS, "rows")
         return rows
@@ -101,23 +109,36 @@ class TextTable:
         return self.layout.rows if self.layout else 0
 
     def _read(self, lines: bytes, last: bool) -> pa.Table | None:
-        if not lines.isascii():
-            decoded(lines, self._where, self._done)
+        replaced = False
+        if not lines.isascii() and (replaced := "\ufffd" in (text := lines.decode(errors="replace"))):
+            lines = text.encode()
         if self.layout is None:
             lines = lines.removeprefix(BOM_UTF8)
-            if lines.isspace() and not last:
+            is_json = _JSON_LINES.match(lines)
+            if not (last or is_json) and is_title(lines, self._fields):
                 self._rest = lines + self._rest
                 return None
-            if lines.isspace():
+            if not lines.strip():
                 raise InputError(f"{self._where} is empty.")
-            is_json = _JSON_LINES.match(lines)
-            self.layout = (
-                JsonLines(self._fields, self._where) if is_json else Delimited(lines, self._fields, self._where)
-            )
+            self.layout = JsonLines(self._fields, self._where) if is_json else self._delimited(lines, replaced)
             self.header, lines = lines[: self.layout.start], lines[self.layout.start :]
-        rows, unfinished = self.layout.read(lines, last)
-        self._rest = unfinished + self._rest
+        if lines[-1:] in b"\r\n":
+            rows, unfinished = self.layout.read(lines, last)
+            self._rest = unfinished + self._rest
+        else:
+            rows = self.layout.read_end(lines)
+        for name in {"agent", "asset"} & set(rows.column_names) if replaced else ():
+            damaged: Column = pc.match_substring(rows[name], "\ufffd")  # two names may have become one
+            rows = with_problem(rows, np.asarray(damaged.fill_null(False)), "a name that is not UTF-8 text")
         return rows
+
+    def _delimited(self, lines: bytes, replaced: bool) -> Delimited:
+        try:
+            return Delimited(lines if lines[-1:] in b"\r\n" else lines + b"\n", self._fields, self._where)
+        except InputError:
+            if replaced and "\ufffd".encode() in lines.partition(b"\n")[0]:
+                raise InputError(f"{self._where} is not UTF-8 text. Save it as CSV or JSON Lines in UTF-8.") from None
+            raise
 
 
 class Table:
