@@ -62,7 +62,9 @@ def test_ai_trader_has_its_known_counts(shared_data, store):
 
 def test_tradingagents_has_its_known_counts(shared_data, store):
     summary = import_log(shared_data / "tradingagents", store)
-    assert (summary.agents, *counts(summary)) == (5, 11, 1, 8, 4, 14)
+    [final] = [agent for agent in summary.by_agent if agent.agent == "final decision"]
+    assert (final.buy, final.sell, final.hold) == (6, 3, 2)
+    assert (summary.agents, *counts(summary)) == (6, 11, 1, 8 + 6, 4 + 3, 14 + 2)
     assert summary.no_opinion_causes == {"no proposal": 22, "empty report": 6}
     assert summary.unread == {"HOLD/BUY ON DIP": 1}
 

@@ -1,35 +1,28 @@
 """Reading a model's reply. What is not stated plainly, once and in range is never guessed."""
 
-import ast
-import json
 import re
-from collections.abc import Iterator
+import unicodedata
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from finsoc_engine.description import Field, Phase
 from finsoc_engine.models.prompts import wanted
+from finsoc_engine.reading.names import snake_case
+from finsoc_engine.reading.objects import answer_pairs, says_cancelled
+from finsoc_engine.reading.statements import Said, what_was_said
+from finsoc_engine.reading.tags import FinalText, final_text
+from finsoc_engine.reading.vocabulary import SIDES, plain_word
 
 LONGEST_REPLY = 500_000
-LONGEST_LITERAL = 20_000
-MOST_BROKEN_DRAFTS = 100  # each costs a pass over the whole reply
 TRUNCATED = ("length", "max_tokens", "model_context_window_exceeded", "pause_turn")
 REFUSED = ("refusal", "content_filter")
 BROKEN_OFF = ("error", "abort", "schema_enforcement_failed")
 UNANSWERED = "unanswered"  # our own stop reason, where the raw text says why no reply came
 EXPLANATION_KEYS = ("explanation", "reasoning", "reason")
 
-_TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "analysis", "seed:think")
-_BRACKETS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS}
-_BRACKETS |= {"[think]": "[/think]", "<|channel|>analysis": "<|channel|>final<|message|>"}
-_BRACKETS |= {"◁think▷": "◁/think▷", "<|begin_of_thought|>": "<|end_of_thought|>"}
-_ANY_CASE = re.IGNORECASE | re.ASCII
-_CLOSING = {opens: re.compile(re.escape(closes), _ANY_CASE) for opens, closes in _BRACKETS.items()}
-_CLOSES = re.compile("|".join(map(re.escape, _BRACKETS.values())), _ANY_CASE)
-_LANDMARK = re.compile(
-    rf"""(?P<opens>{"|".join(map(re.escape, _BRACKETS))})|(?P<closes>{_CLOSES.pattern})|\{{\s*["']""", _ANY_CASE
-)
-_NUMBER = re.compile(r"([+-]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})) ?(%|percent)?", _ANY_CASE)
+_NUMBER = re.compile(r"([+-]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})) ?(%|percent)?", re.IGNORECASE | re.ASCII)
+_ASSIGNMENT = re.compile(r"\b(\w{1,40})\W{0,2}[:=]\W{0,3}(\w[\w.]{0,40}%?)")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -43,13 +36,6 @@ class Answer:
     reasoning: str | None
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """A JSON object with its repeated keys kept."""
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_Pairs, strict=False)
-
-
 def read_reply(raw: str, stop: str | None, phase: Phase) -> Answer:
     if stop == UNANSWERED:
         raise UnreadableError(f"unanswered: {raw}")
@@ -61,7 +47,11 @@ def read_reply(raw: str, stop: str | None, phase: Phase) -> Answer:
         raise UnreadableError(f"unreadable: over {LONGEST_REPLY:,} characters")
     fields = {item.name: item for item in phase.fields}
     names = [*(["action"] if phase.actions else []), *fields]
-    pairs, prose = _stated(raw.strip(), names)
+    final = final_text(raw.strip(), tuple(names))
+    if final.ends_in_draft:
+        raise UnreadableError("truncated: the reasoning never ends")
+    said = what_was_said(final, _vocabulary(phase.actions))
+    pairs = _in_objects(said, names) if final.objects else _lone_value(final, names)
 
     values: dict[str, float] = {}
     for name, value in pairs:
@@ -72,84 +62,56 @@ def read_reply(raw: str, stop: str | None, phase: Phase) -> Answer:
     for name in names:
         if name not in values:
             raise UnreadableError(f"unreadable: {name} is missing")
-    _check_agreement(values, prose, phase)
+    _check_quantity(values, phase)
+    _check_prose(values, said, phase)
     reasons = [value for name, value in pairs if name in EXPLANATION_KEYS and isinstance(value, str)]
-    return Answer(values, reasons[-1] if reasons else prose.replace("```json", "").strip("` \n") or None)
+    return Answer(values, reasons[-1] if reasons else (final.objects and final.words.strip("` \n")) or None)
 
 
-def _stated(text: str, names: list[str]) -> tuple[list[tuple[str, Any]], str]:
-    """The keys and values that the reply gives outside its thinking, and the prose around them."""
-    objects, prose = _outside_thinking(text)
-    if objects:
-        return [pair for pairs in objects for pair in _flattened(pairs, names)], prose
-    if not prose:
+@cache
+def _vocabulary(actions: tuple[str, ...]) -> dict[str, str]:
+    """Each word for one of a phase's actions. Where those are the three sides, any word of trading will do."""
+    by_side = {SIDES.get(plain_word(action)): action for action in actions}
+    is_trade = len(actions) == 3 and by_side.keys() == set(SIDES.values())
+    synonyms = {word: by_side[side] for word, side in SIDES.items()} if is_trade else {}
+    return synonyms | {plain_word(action): action for action in actions}
+
+
+def _in_objects(said: Said, names: list[str]) -> list[tuple[str, Any]]:
+    """The keys and values of the objects that the model gives as its own answer."""
+    if not said.objects:
+        raise UnreadableError("unreadable: the JSON object is quoted, negated or conditional; send it alone")
+    for found in said.objects:
+        if found.flaw == "unclosed":
+            raise UnreadableError("truncated: the JSON object never closes")
+        if found.flaw:
+            raise UnreadableError("unreadable: the JSON is not valid")
+    spelled = {snake_case(name): name for name in names}
+    pairs = [
+        (spelled.get(key, key), value) for found in said.objects for key, value in answer_pairs(found.pairs, spelled)
+    ]
+    if said.retracted or said.cancelled or any(says_cancelled(key, value) for key, value in pairs if key not in names):
+        raise UnreadableError("contradictory: the answer is taken back")
+    return pairs
+
+
+def _lone_value(final: FinalText, names: list[str]) -> list[tuple[str, Any]]:
+    if not final.words:
         raise UnreadableError("empty: the reply holds no answer")
-    if len(names) == 1 and (lone := re.fullmatch(rf"(?:{names[0]} ?[:=] ?)?([\w.+-]+(?: ?%)?)", _bare(prose))):
-        return [(names[0], lone[1])], ""
+    if len(names) == 1 and (lone := re.fullmatch(rf"(?:{names[0]} ?[:=] ?)?([\w.+-]+(?: ?%)?)", _bare(final.words))):
+        return [(names[0], lone[1])]
     raise UnreadableError("unreadable: no JSON object")
 
 
-def _outside_thinking(text: str) -> tuple[list[_Pairs], str]:
-    """Read from left to right, so that a tag inside a JSON string is only a word."""
-    objects: list[_Pairs] = []
-    prose, at, broken = [], 0, 0
-    while found := _LANDMARK.search(text, at):
-        prose.append(text[at : found.start()])
-        if found["opens"]:
-            closing = _CLOSING[found["opens"].lower()].search(text, found.end())
-            if not closing:
-                raise UnreadableError("truncated: the reasoning never ends")
-            at = closing.end()
-        elif found["closes"]:  # some chat templates open the thinking in the prompt
-            objects, prose, at = [], [], found.end()
-        else:
-            try:
-                pairs, at = _object_at(text, found.start())
-                objects.append(pairs)
-            except UnreadableError:
-                broken += 1
-                if broken > MOST_BROKEN_DRAFTS or not (closing := _CLOSES.search(text, found.end())):
-                    raise
-                at = closing.start()
-    return objects, " ".join([*prose, text[at:]]).strip()
-
-
-def _object_at(text: str, start: int) -> tuple[_Pairs, int]:
-    try:
-        pairs, end = _DECODER.raw_decode(text, start)
-        return pairs, end
-    except (ValueError, RecursionError):
-        end = text.rfind("}") + 1
-    if end <= start:
-        raise UnreadableError("truncated: the JSON object never closes")
-    try:  # single quotes and trailing commas change no meaning
-        node = ast.parse(text[start:end] if end - start < LONGEST_LITERAL else "", mode="eval").body
-        if isinstance(node, ast.Dict):
-            keys = [str(ast.literal_eval(key)) if key else "" for key in node.keys]
-            pairs = _Pairs(zip(keys, map(ast.literal_eval, node.values), strict=True))
-            repr(pairs)  # fails on a hexadecimal number too long to print
-            return pairs, end
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        pass
-    raise UnreadableError("unreadable: the JSON is not valid")
-
-
-def _flattened(pairs: _Pairs, names: list[str]) -> Iterator[tuple[str, Any]]:
-    """A lone wrapper, as in {"decision": {...}}, is opened."""
-    if len(pairs) == 1 and isinstance(pairs[0][1], _Pairs) and _bare(pairs[0][0]) not in (*names, *_TAGS):
-        pairs = pairs[0][1]
-    return ((_bare(name).replace(" ", "_"), value) for name, value in pairs)
-
-
 def _bare(text: str) -> str:
-    return text.replace("*", "").strip("`\"' \n").rstrip(".!").lower()
+    return unicodedata.normalize("NFKC", text).replace("*", "").strip("`\"' \n").rstrip(".!").lower()
 
 
 def _action(phase: Phase, value: Any) -> int:
-    words = [action.lower().replace("_", " ") for action in phase.actions]
-    if not isinstance(value, str) or (word := _bare(value).replace("_", " ")) not in words:
+    action = _vocabulary(phase.actions).get(plain_word(value.replace("*", ""))) if isinstance(value, str) else None
+    if action is None:
         raise UnreadableError(f"out of range: action must be one of {', '.join(phase.actions)}, not {value!r:.40}")
-    return words.index(word)
+    return phase.actions.index(action)
 
 
 def _number(item: Field, value: Any) -> float:
@@ -174,18 +136,26 @@ def _in_range(item: Field, number: Any, value: Any) -> float:
     return float(number)
 
 
-def _check_agreement(values: dict[str, float], prose: str, phase: Phase) -> None:
+def _check_quantity(values: dict[str, float], phase: Phase) -> None:
     if len(phase.actions) == 3 and "quantity" in values:  # the middle action is the one that changes nothing
         action, idle = phase.actions[int(values["action"])], phase.actions[1]
         if (action == idle) != (values["quantity"] == 0):
             fix = f"{action} takes 0" if action == idle else f"{action} takes 1 or more, or answer {idle}"
             raise UnreadableError(f"contradictory: {action} with a quantity of {values['quantity']:g}; {fix}")
+
+
+def _check_prose(values: dict[str, float], said: Said, phase: Phase) -> None:
+    """The prose around an object must not state another answer."""
+    if phase.actions:
+        action = phase.actions[int(values["action"])]
+        if action in said.denied or any(stated.meaning != action and not stated.weak for stated in said.statements):
+            raise UnreadableError("contradictory: two different values of action")
     fields = {item.name: item for item in phase.fields}
-    for name, value in re.findall(r"\b(\w{1,40})\W{0,2}[:=]\W{0,3}(\w[\w.]{0,40}%?)", prose.lower()):
+    for name, value in _ASSIGNMENT.findall("\n".join(said.assignments)):
         if name in values:
             try:
-                said = _number(fields[name], value) if name in fields else _action(phase, value)
+                stated = _number(fields[name], value) if name in fields else _action(phase, value)
             except UnreadableError:
                 continue
-            if said != values[name]:
+            if stated != values[name]:
                 raise UnreadableError(f"contradictory: two different values of {name}")

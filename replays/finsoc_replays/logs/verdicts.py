@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.reading.vocabulary import is_cancelled, plain_word
 from finsoc_replays.files.cells import NOTHING, Column, as_text, column_of, distinct
-from finsoc_replays.logs.actions import ActionReader, Verdict, plain_word
+from finsoc_replays.logs.actions import CANCELLED, ActionReader, ParsedAction, Verdict
 
 MOST_WORDS = 1000
 _NO_ERROR = NOTHING | {"0", "0.0", "false", "no", "ok", "success", "[]", "{}"}
-_FAILED_STATUS = re.compile(r"fail|error|time ?out|timed out|exception|rate.?limit|invalid|^false$|^[45]\d\d\b")
+_FAILED_STATUS = re.compile(r"fail|error|timed? ?out|exception|rate.?limit|invalid|connection|^false$|^[45]\d\d\b")
 
 
 class Verdicts:
@@ -26,16 +27,22 @@ class Verdicts:
     def read(self, rows: pa.Table) -> tuple[Array, Column]:
         """Each row's verdict, and for those without a stance, why."""
         texts, places = distinct(column_of(rows, "action"))
-        read = [self._actions.read(text) for text in texts]
+        parsed = [self._actions.parse(text) for text in texts]
+        read = [action.verdict for action in parsed]
         verdict = np.array(read, np.int8).take(places)
         cause = column_of(rows, "cause")
         if max(read, default=0) >= Verdict.NONE or cause.null_count < len(rows):
-            own: Column = pa.array(list(map(_cause, read, texts)), pa.string()).take(places)
+            own: Column = pa.array(list(map(_cause, parsed, texts)), pa.string()).take(places)
             cause = pc.if_else(pa.array(verdict >= Verdict.NONE), pc.coalesce(as_text(cause), own), own)
         for name in ("status", "error"):
             if (column := column_of(rows, name)).null_count < len(rows):
                 words, at = distinct(column)
-                failed = np.array([_is_failure(name, plain_word(word)) for word in words])[at]
+                plain = [plain_word(word) for word in words]
+                if name == "status" and any(cancels := list(map(is_cancelled, plain))):
+                    cancelled = np.array(cancels)[at] & (verdict != Verdict.FAILED)
+                    verdict[cancelled] = CANCELLED.verdict
+                    cause = pc.if_else(pa.array(cancelled), CANCELLED.cause, cause)
+                failed = np.array([_is_failure(name, word) for word in plain])[at]
                 verdict[failed] = Verdict.FAILED
                 said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
                 cause = pc.if_else(pa.array(failed), said, cause)
@@ -57,9 +64,8 @@ def _is_failure(field: str, word: str) -> bool:
     return word not in _NO_ERROR if field == "error" else bool(_FAILED_STATUS.search(word))
 
 
-def _cause(verdict: Verdict, text: str) -> str | None:
-    if verdict == Verdict.NONE:
-        return "no orders" if text.strip() == "[]" else "no opinion"
+def _cause(action: ParsedAction, text: str) -> str | None:
+    verdict = action.verdict
     if verdict == Verdict.FAILED:
-        return f"failed call: {text.strip()}"
-    return f"{verdict.name.lower()}: {text.strip()[:500]}" if verdict > Verdict.FAILED else None
+        return f"failed call: {text.strip()[:500]}"
+    return f"{verdict.name.lower()}: {text.strip()[:500]}" if verdict > Verdict.FAILED else action.cause
