@@ -30,8 +30,7 @@ def _run(arguments: list[str] | None) -> None:
     try:
         commands.app(arguments, prog_name="finsoc")
     finally:
-        if sys.stdout:
-            sys.stdout.flush()  # here, where a failure can still be reported
+        sys.stdout.flush()  # here, where a failure can still be reported
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -48,6 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         _run(arguments)
     except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C
+            sys.exit(130)
         from finsoc_engine.errors import FinsocError
 
         known = error if isinstance(error, FinsocError) else None

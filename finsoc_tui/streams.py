@@ -2,7 +2,9 @@
 
 import codecs
 import io
+import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -79,7 +81,9 @@ class _Stdout(io.FileIO):
 
 def set_up_streams(own_process: bool) -> None:
     """Stdout is replaced only in a process of our own."""
-    if own_process and isinstance(old := sys.stdout, io.TextIOWrapper) and not old.isatty():
+    if sys.stdout is None:  # closed, as by `>&-`
+        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
+    elif own_process and isinstance(old := sys.stdout, io.TextIOWrapper) and not old.isatty():
         buffer = io.BufferedWriter(_Stdout(old.fileno(), "w", closefd=False))
         sys.stdout = io.TextIOWrapper(buffer, old.encoding, line_buffering=old.write_through)
     for stream in (sys.stdout, sys.stderr):

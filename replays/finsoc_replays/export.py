@@ -68,9 +68,19 @@ def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:
             raise OSError(why_unwritten(error)) from None
         return
     with connect(threads=1) as db, ThreadPoolExecutor(1) as thread:  # more would hold what they cannot yet write
-        batches = (batch for rows in _one_ahead(thread, reader.sql, queries) for batch in rows.to_batches())
-        db.register("sorted", pa.RecordBatchReader.from_batches(columns, batches))
+        failures: list[BaseException] = []
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                for rows in _one_ahead(thread, reader.sql, queries):
+                    yield from rows.to_batches()
+            except (Exception, KeyboardInterrupt) as error:  # DuckDB would turn it into an error of its own
+                failures.append(error)
+
+        db.register("sorted", pa.RecordBatchReader.from_batches(columns, batches()))
         db.execute(f"COPY sorted {copy}")
+        if failures:
+            raise failures[0]
 
 
 def _as_text(name: str) -> str:
