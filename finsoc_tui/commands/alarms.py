@@ -10,29 +10,41 @@ from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunName, StorePath
 
 FailOn = Annotated[
     str | None,
-    typer.Option(metavar="LEVEL", help="Exit with 1 if an alarm reached this level: watch, warning or critical."),
+    typer.Option(
+        metavar="LEVEL",
+        help="Exit with 1 if an alarm reached watch, warning or critical, or if the run could not be judged.",
+    ),
+]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option("--kind", metavar="KIND", help="Only this kind of alarm, such as convergence. Repeat it for more."),
 ]
 
 
 @app.command()
-def alarms(run: RunName, fail_on: FailOn = None, store: StorePath = None, as_json: AsJson = False) -> None:
+def alarms(
+    run: RunName, fail_on: FailOn = None, kind: Kinds = None, store: StorePath = None, as_json: AsJson = False
+) -> None:
     """List a run's alarms, and what could not be judged."""
     from finsoc_engine.errors import FinsocError
     from finsoc_replays import Store
-    from finsoc_replays.alarms import alarm_batches, alarms_page, count_alarms, not_judged
-    from finsoc_replays.pages import counted
+    from finsoc_replays.alarms import alarm_batches, alarms_page, check_alarms, unjudged_notes
+    from finsoc_replays.judged import chosen_kinds
+    from finsoc_replays.text import printable
     from finsoc_tui.output import print_page, print_rows_as_json
 
     found = Store(store).find(run)
-    failing = 0 if fail_on is None else count_alarms(found, fail_on)
+    kinds = chosen_kinds(found, kind or ())
+    failures = [] if fail_on is None else check_alarms(found, fail_on, kinds)
     if as_json:
-        print_rows_as_json(alarm_batches(found))
-        for note in not_judged(found):
-            print(note, file=sys.stderr)
+        print_rows_as_json(alarm_batches(found, kinds))
+        for note in unjudged_notes(found, kinds):
+            if note.text not in failures:
+                print(printable(note.text), file=sys.stderr)
     else:
-        print_page(alarms_page(found))
-    if failing:
-        raise FinsocError(f"{counted(failing, 'alarm')} reached the level {fail_on} or above.")
+        print_page(alarms_page(found, kinds))
+    if failures:
+        raise FinsocError(" ".join(failures))
 
 
 @app.command()

@@ -31,10 +31,10 @@ def scenarios(scenarios: ScenarioFile = None, store: StorePath = None, as_json: 
 def runs(store: StorePath = None, as_json: AsJson = False) -> None:
     """List stored runs, newest first."""
     from finsoc_replays import Store
-    from finsoc_replays.listing import listed, listing_page
+    from finsoc_replays.listing import list_runs, listing_page
     from finsoc_tui.output import show
 
-    entries = [listed(run) for run in Store(store).runs()]
+    entries = list_runs(Store(store))
     show(entries, listing_page(entries), as_json)
 
 

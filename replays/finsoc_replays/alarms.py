@@ -1,7 +1,7 @@
-"""A run's alarms, as a list or as they are raised, and what the monitor could not judge."""
+"""A run's alarms, as a list or as they are raised, and a gate on them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +10,15 @@ import pyarrow as pa
 
 from finsoc_engine.errors import unknown
 from finsoc_engine.monitor import LEVELS
-from finsoc_engine.monitor.convergence import LOW_SPREAD
-from finsoc_engine.monitor.herding import FEWEST_CELLS, LEARNING_TURNS
-from finsoc_engine.monitor.independence import FEWEST_TURNS
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
-from finsoc_engine.monitor.stress import FEWEST_MOVES, HIGH_STRESS, RECENT_MOVES
+from finsoc_replays.judged import caveats, explain, judge, main_kinds
 from finsoc_replays.pages import Exhibit, Note, Page, Table, counted
 from finsoc_replays.store import Reader, Run
+from finsoc_replays.store.columns import literal
 
 POLL_SECONDS = 0.1
 MOST_SHOWN = 100
-_QUERY = "FROM alarms ORDER BY episode, turn, kind, asset"
+_ORDER = "ORDER BY episode, turn, kind, asset"
 _RANK = f"(list_position({list(LEVELS)}, level) - 1)"
 
 
@@ -35,25 +33,20 @@ class RankedAsset:
     decisions: int
 
 
-def alarm_batches(run: Run) -> Iterator[pa.RecordBatch]:
-    with Reader([run]) as reader:
-        yield from reader.stream(_QUERY)
+def _of_kinds(kinds: Sequence[str]) -> str:
+    return f"kind IN ({', '.join(map(literal, kinds))})" if kinds else "true"
 
 
-def count_alarms(run: Run, level: str) -> int:
-    """How many reached at least this level."""
-    if level.lower() not in LEVELS[1:]:
-        raise unknown("level", level, LEVELS[1:])
-    rank = LEVELS.index(level.lower())
-    alarms = f"SELECT DISTINCT episode, kind, asset, onset FROM raw_alarms WHERE level >= {rank}"
+def alarm_batches(run: Run, kinds: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+    """The alarms of these kinds, or else all."""
     with Reader([run]) as reader:
-        return int(reader.sql(f"SELECT count(*) AS n FROM ({alarms})").to_pylist()[0]["n"])
+        yield from reader.stream(f"FROM alarms WHERE {_of_kinds(kinds)} {_ORDER}")
 
 
 def follow_alarms(run: Run) -> Iterator[dict[str, Any]]:
     """Each alarm when it starts and when it rises, until the run's writer is gone."""
     seen = np.empty(0, np.uint64)
-    query = f"SELECT *, hash(episode, turn, kind, asset, level) AS key {_QUERY}"
+    query = f"SELECT *, hash(episode, turn, kind, asset, level) AS key FROM alarms {_ORDER}"
     with Reader([run]) as reader:
         writing = True
         while writing:
@@ -95,67 +88,37 @@ def ranked_assets(run: Run) -> list[RankedAsset]:
     ]
 
 
-def not_judged(run: Run) -> list[str]:
-    """What the monitor could not judge in this run, and why."""
+def unjudged_notes(run: Run, kinds: Sequence[str] = ()) -> list[Note]:
+    """What could not be judged and why, then the limits of what was. Of these kinds, or else of all that apply."""
+    judgements, main = judge(run, kinds), kinds or main_kinds(run)
+    serious = any(not judgement.judged and judgement.kind in main for judgement in judgements)
+    notes = [Note(sentence, "caution" if serious else "plain") for sentence in explain(run, judgements)]
+    return notes + [Note(sentence, "faint") for sentence in (caveats(run) if "convergence" in main else ())]
+
+
+def check_alarms(run: Run, level: str, kinds: Sequence[str] = ()) -> list[str]:
+    """Why the run fails a gate at this level: alarms that reached it, and kinds that could not be judged.
+
+    With `kinds`, only those count, and each must have been judged. Without, all count, and the main kinds must.
+    """
+    if level.lower() not in LEVELS[1:]:
+        raise unknown("level", level, LEVELS[1:])
+    reached = f"level >= {LEVELS.index(level.lower())} AND {_of_kinds(kinds)}"
     with Reader([run]) as reader:
-        seen = reader.sql(f"""
-            SELECT count(*) FILTER (asset IS NULL) AS played, count(diversity) FILTER (asset IS NULL) AS answered,
-                count(stress) FILTER (asset IS NULL) AS gauged, count(spread) AS sure,
-                count(diversity) FILTER (stress >= {HIGH_STRESS}) AS stressed, max(stress) AS highest,
-                count(*) FILTER (diversity = 0 AND asset IS NULL AND stress IS NULL) AS unanimous,
-                count(effective_agents) AS counted,
-                count(DISTINCT (episode, turn)) FILTER (
-                    diversity = 0 AND stress >= {HIGH_STRESS} AND spread > {LOW_SPREAD}
-                ) AS unequally_sure
-            FROM raw_turns
-        """).to_pylist()[0]
-    about, turns = run.manifest.cells[0].description, seen["played"]
-    word, trades = about.turn_word, not about.failing_stance
-    if not turns:
-        return [f"Nothing was judged: no {word} is complete."]
-    notes = [] if run.status() == "complete" else [f"The run is {run.status()}: only {turns:,} {word}s were judged."]
-    enough = f"{FEWEST_ANSWERS} agents take a stance{' on one asset' * (len(about.assets) > 1)}"
-    if not seen["answered"]:
-        return [*notes, f"Convergence could not be judged: in no {word} did {enough}."]
-    if thin := turns - seen["answered"]:
-        notes.append(f"{thin:,} of {turns:,} {word}s give no signal: fewer than {enough}.")
-    if not seen["gauged"]:
-        notes.append(
-            f"Convergence could not be judged: stress is unknown. It takes a stress column, or "
-            f"{FEWEST_MOVES + RECENT_MOVES} changes of a price. "
-            f"The agents were unanimous in {seen['unanimous']:,} of {seen['answered']:,} {word}s."
-        )
-    else:
-        if blind := turns - seen["gauged"]:
-            notes.append(
-                f"Stress is unknown in {blind:,} of {turns:,} {word}s: too little history, or no new price."
-                + f" The agents were unanimous in {seen['unanimous']:,} of those." * bool(seen["unanimous"])
-            )
-        if trades and (apart := seen["unequally_sure"]):
-            notes.append(
-                f"In {counted(apart, f'stressed {word}')} the agents were unanimous but not equally sure "
-                f"(a conviction spread above {LOW_SPREAD}), which by itself raises no convergence."
-            )
-        if not seen["stressed"]:
-            notes.append(
-                f"Convergence under stress was never put to the test: no {word} with enough answers was stressed "
-                f"(the highest stress was {seen['highest']:.1f}× normal; it takes {HIGH_STRESS:.0f}×)."
-            )
-    if not seen["sure"]:
-        notes.append("There are no convictions to compare, so agreement was judged by stance alone.")
-    if trades and turns < FEWEST_CELLS + LEARNING_TURNS and len(about.assets) < 2:
-        notes.append(f"Herding could not be judged: it takes {FEWEST_CELLS + LEARNING_TURNS} {word}s with trades.")
-    if trades and not seen["counted"]:
-        notes.append(f"Monoculture could not be judged: it takes {FEWEST_TURNS} {word}s of answers that vary.")
-    return notes
+        [[count]] = reader.sql(
+            f"SELECT count(*) FROM (SELECT DISTINCT episode, kind, asset, onset FROM raw_alarms WHERE {reached})"
+        ).columns
+    raised = [f"{counted(count.as_py(), 'alarm')} reached the level {level} or above."] if count.as_py() else []
+    return raised + explain(run, judge(run, kinds or main_kinds(run)))
 
 
-def alarms_page(run: Run) -> Page:
-    """Of very many alarms, the highest."""
+def alarms_page(run: Run, kinds: Sequence[str] = ()) -> Page:
+    """The alarms of these kinds, or else all. Of very many, the highest."""
     with Reader([run]) as reader:
         alarms = reader.sql(f"""
             FROM (
-                SELECT *, count(*) OVER () AS total FROM alarms ORDER BY {_RANK} DESC, episode, turn LIMIT {MOST_SHOWN}
+                SELECT *, count(*) OVER () AS total FROM alarms WHERE {_of_kinds(kinds)}
+                ORDER BY {_RANK} DESC, episode, turn LIMIT {MOST_SHOWN}
             ) ORDER BY episode, turn, kind, asset
         """).to_pylist()
     columns = {
@@ -168,11 +131,13 @@ def alarms_page(run: Run) -> Page:
     }
     shown = {name: cells for name, cells in columns.items() if any(cells)}
     table = Table("", list(shown), list(zip(*shown.values(), strict=True)))
-    exhibits: list[Exhibit] = [table if alarms else Note("No alarms.", "strong")]
+    notes = unjudged_notes(run, kinds)
+    unjudged = any(note.tone == "caution" for note in notes)
+    none = "No alarms, but not all could be judged." if unjudged else "No alarms."
+    exhibits: list[Exhibit] = [table if alarms else Note(none, "strong")]
     if alarms and alarms[0]["total"] > len(alarms):
         exhibits.append(Note(f"The {len(alarms)} highest of {alarms[0]['total']:,}. --json lists them all."))
-    exhibits += [Note(note, "faint" if alarms else "plain") for note in not_judged(run)]
-    return Page(f"Alarms · {run.id}", exhibits)
+    return Page(f"Alarms · {run.id}", [*exhibits, *notes])
 
 
 def _span(first: int, last: int | None) -> str:

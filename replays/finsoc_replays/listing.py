@@ -1,10 +1,11 @@
-"""A line for each stored run, from its manifest alone."""
+"""A line for each stored run, from its manifest and the index of judged runs."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
+from finsoc_replays.judged import JudgedIndex
 from finsoc_replays.pages import Note, Page, Table
-from finsoc_replays.store import Run
+from finsoc_replays.store import Run, Store
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,25 @@ class Listed:
     outcome: str
     alarms: int
     level: str | None
+    judged: bool | None  # whether no alarm would mean a clean run; None until that is looked up
     cost: float | None  # unknown if any call has no price
     spark: list[float]
 
 
-def listed(run: Run) -> Listed:
+def list_runs(store: Store) -> list[Listed]:
+    """Newest first."""
+    runs, index = store.runs(), JudgedIndex(store)
+    index.update(runs)
+    return [listed(run, index.get(run)) for run in runs]
+
+
+def listed(run: Run, judged: bool | None) -> Listed:
     manifest, digest = run.manifest, run.manifest.summary
     verdicts = manifest.cells[0].description.verdicts
     outcome = []
     if verdicts and digest.get("judged"):
-        wins, judged = digest.get("successes", 0), digest["judged"]
-        outcome.append(verdicts[wins > 0] if judged == 1 else f"{wins:,} of {judged:,} {verdicts[1]}")
+        wins, ended = digest.get("successes", 0), digest["judged"]
+        outcome.append(verdicts[wins > 0] if ended == 1 else f"{wins:,} of {ended:,} {verdicts[1]}")
     if digest.get("invalid"):
         outcome.append(f"{digest['invalid']:,} invalid")
     return Listed(
@@ -47,9 +56,16 @@ def listed(run: Run) -> Listed:
         outcome=", ".join(outcome),
         alarms=digest.get("alarms", 0),
         level=digest.get("level"),
+        judged=judged,
         cost=None if digest.get("unpriced") or manifest.world is None else digest.get("cost", 0.0),
         spark=digest.get("spark", []),
     )
+
+
+def _alarms(entry: Listed) -> str:
+    if entry.judged:
+        return f"{entry.alarms:,}"
+    return f"{entry.alarms:,}, unjudged" if entry.alarms else "unjudged"
 
 
 def listing_page(entries: list[Listed]) -> Page:
@@ -63,7 +79,7 @@ def listing_page(entries: list[Listed]) -> Page:
             one.agents,
             f"{one.episodes:,}" + (f"/{one.planned_episodes:,}" if one.episodes != one.planned_episodes else ""),
             one.outcome,
-            f"{one.alarms:,}",
+            _alarms(one),
         )
         for one in entries
     ]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from finsoc_engine.monitor import LogMonitor
-from finsoc_replays.alarms import follow_alarms, not_judged, ranked_assets
+from finsoc_replays.alarms import follow_alarms, ranked_assets, unjudged_notes
 from finsoc_replays.audit import answers, audit_run
 from finsoc_replays.gate import veto
 from finsoc_replays.logs.importing import import_log
@@ -124,7 +124,7 @@ def test_the_most_alarming_asset_comes_first(store):
 def test_agreement_under_stress_that_raises_nothing_is_still_told(store):
     run = converging(store, confidence=lambda turn, asset, agent: (0.3, 0.5, 0.8, 1)[agent])
     assert "convergence" not in {alarm["kind"] for alarm in follow_alarms(run)}
-    assert any(note.startswith("In 20 stressed turns the agents were unanimous") for note in not_judged(run))
+    assert any(note.text.startswith("In 20 stressed turns the agents were unanimous") for note in unjudged_notes(run))
 
 
 def test_the_start_of_a_long_logs_latest_decisions_is_no_opening(store, monkeypatch):
@@ -151,7 +151,7 @@ def test_no_alarms_says_what_could_not_be_judged(store, finsoc):
         assert all(
             why in text for why in ("stress is unknown", "stance alone", "Monoculture could not", "Herding could")
         )
-    assert "in no turn did 3 agents" in not_judged(imported(store, scattered(40, 1, 2)))[0]
+    assert "in no turn did 3 agents" in unjudged_notes(imported(store, scattered(40, 1, 2)))[0].text
 
 
 @pytest.mark.parametrize(("name", "observed", "shifted"), [("llm_trading_lab", 0.87, 0.53), ("ai_trader", 0.64, 0.5)])

@@ -39,7 +39,7 @@ def beat_line(beat: Beat, palette: Palette, colour: str | None = None) -> Line:
 class AlarmsPanel(Panel):
     """Standing alarms first, the gravest on top; then those that have ended."""
 
-    unjudged: Sequence[str] = ()  # so that no alarm is not taken for no danger
+    unjudged: Sequence[Note] = ()  # so that no alarm is not taken for no danger
 
     def _level(self, cursor: Cursor) -> str | None:
         level = cursor.episode.alarm_levels[cursor.turn - 1]
@@ -67,8 +67,8 @@ class AlarmsPanel(Panel):
             lines += note_lines(
                 [Note(alarm.message, "plain" if standing else "faint")], palette, width, height - len(lines)
             )
-        quiet = ["None." if cursor.turn == cursor.episode.turns and cursor.episode.outcome else "None so far."]
-        return lines or note_lines([Note(one, "faint") for one in (*quiet, *self.unjudged)], palette, width, height)
+        quiet = "None." if cursor.turn == cursor.episode.turns and cursor.episode.outcome else "None so far."
+        return lines or note_lines([Note(quiet, "faint"), *self.unjudged], palette, width, height)
 
 
 class StoryPanel(Panel):

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from finsoc_engine.abandoning import waiting
 from finsoc_replays import Run
-from finsoc_replays.alarms import RankedAsset, not_judged, ranked_assets
+from finsoc_replays.alarms import RankedAsset, ranked_assets, unjudged_notes
 from finsoc_replays.pages import Page
 from finsoc_replays.replay.account import account_page
 from finsoc_replays.replay.episode import Episode
@@ -102,7 +102,7 @@ class EpisodeScreen(Player, RunKeys):
         self.moved()
 
     async def _read_unjudged(self) -> None:
-        self.panels.alarms.unjudged = await asyncio.to_thread(not_judged, self.tape.run)
+        self.panels.alarms.unjudged = await asyncio.to_thread(unjudged_notes, self.tape.run)
         self.panels.alarms.redraw()
 
     def reported(self) -> None:

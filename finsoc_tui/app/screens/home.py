@@ -72,7 +72,10 @@ class HomeScreen(RunKeys):
         return [span(f"{count} by ", self.palette.faint), span(self._orders[0], bold=True)] if stored else []
 
     def explained(self) -> list[Exhibit]:
-        return [Note("Open a run, then an episode. There, `w` says what happened, and `t` what would have saved it.")]
+        return [
+            Note("Open a run, then an episode. There, `w` says what happened, and `t` what would have saved it."),
+            Note("Under alarms, `none` is a clean run. `unjudged` or `?` is not: `finsoc alarms RUN` says why."),
+        ]
 
     def in_hand(self) -> tuple[Run, None] | None:
         return (self.listing.selected[0], None) if self.listing.selected else None
@@ -102,7 +105,7 @@ class HomeScreen(RunKeys):
         self._loaded = True
         while True:
             self._fill()
-            while True:
+            while not await asyncio.to_thread(self.finsoc.shelf.judge_more):
                 await asyncio.sleep(POLL_SECONDS)
                 if await asyncio.to_thread(self.finsoc.shelf.refresh):
                     break

@@ -57,6 +57,15 @@ def _state(run: Run, entry: Listed, palette: Palette) -> Line:
     return [span(entry.outcome or "complete", None if entry.outcome else palette.faint)]
 
 
+def _run_alarms(entry: Listed, palette: Palette) -> Line:
+    if entry.alarms:
+        doubt = [span("? ", palette.caution)] if entry.judged is False else []
+        return doubt + alarm_cell(entry.level, entry.alarms, palette)
+    if entry.judged is False:
+        return [span("unjudged", palette.caution)]
+    return [span("none" if entry.judged else "…", palette.faint)]
+
+
 def run_columns(palette: Colours) -> list[Column[Shelved]]:
     def faint(text: str) -> Line:
         return [span(text, palette().faint)]
@@ -67,7 +76,7 @@ def run_columns(palette: Colours) -> list[Column[Shelved]]:
         Column("agents", 7, lambda one, room: [span(_players(one[1].agents, room))], grows=5, keep=7),
         Column("episodes", 9, lambda one, _: [span(f"{one[1].episodes:,}")], right=True, keep=3),
         Column("outcome", 19, lambda one, _: _state(*one, palette()), grows=2),
-        Column("alarms", 7, lambda one, _: alarm_cell(one[1].level, one[1].alarms, palette()), right=True, keep=8),
+        Column("alarms", 8, lambda one, _: _run_alarms(one[1], palette()), right=True, keep=8),
         Column(
             "cost", 7, lambda one, _: faint("–") if one[1].cost == 0 else [span(dollars(one[1].cost))], True, keep=6
         ),

@@ -11,6 +11,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.monitor.stress import HIGH_STRESS
+from finsoc_replays.judged import unjudged_warnings
 from finsoc_replays.pages import Curve, Exhibit, Note, Page, Plot, Table, counted, number
 from finsoc_replays.replay.episode import Episode, Happening
 from finsoc_replays.store import Reader, Run
@@ -222,4 +223,5 @@ def read_account(run: Run, number: int) -> tuple[Account, Page]:
     with Reader([run]) as reader:
         episode = Episode(run, reader, number)
     told = account(episode)
-    return told, account_page(episode, told)
+    page = account_page(episode, told)
+    return told, Page(page.title, [*unjudged_warnings(run), *page.exhibits])

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from finsoc_engine.monitor import LEVELS
+from finsoc_replays.judged import JudgedIndex, unjudged_warnings
 from finsoc_replays.listing import Listed, listed
 from finsoc_replays.pages import Page
 from finsoc_replays.replay.account import read_account
@@ -15,6 +16,7 @@ from finsoc_replays.store.manifest import DamagedRunError
 from finsoc_replays.summary import summarise, summary_page
 
 Shelved = tuple[Run, Listed]
+RUNS_JUDGED_AT_ONCE = 50
 SETTLE_SECONDS = 3  # a new run's folder comes a moment before its manifest
 
 
@@ -27,7 +29,7 @@ ORDERS: dict[str, Callable[[Shelved], Any]] = {
     "newest": lambda one: -one[1].created.timestamp(),
     "scenario": lambda one: one[1].scenario.lower(),
     "outcome": lambda one: _success(one[0]),
-    "alarms": lambda one: (-LEVELS.index(one[1].level) if one[1].level else 0, -one[1].alarms),
+    "alarms": lambda one: (-LEVELS.index(one[1].level) if one[1].level else 0, -one[1].alarms, bool(one[1].judged)),
     "cost": lambda one: -(one[1].cost or 0),
 }
 
@@ -36,20 +38,15 @@ def glance(run: Run) -> Page:
     """A run in brief: the account of its only episode, or else its summary."""
     if is_survey(run) and run.manifest.status == "complete":
         return results(run)
-    return summary_page(run, summarise(run)) if run.manifest.episodes > 1 else read_account(run, 0)[1]
-
-
-def _again(shelved: Shelved) -> Shelved:
-    run, entry = shelved
-    if entry.status != "complete":
-        with suppress(DamagedRunError):
-            return (run := run.reloaded()), listed(run)
-    return shelved
+    if run.manifest.episodes == 1:
+        return read_account(run, 0)[1]
+    page = summary_page(run, summarise(run))
+    return Page(page.title, [*unjudged_warnings(run), *page.exhibits])
 
 
 class Shelf:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._judged = store, JudgedIndex(store)
         self._settled: float | None = None  # when the store's folder last changed, if that is long enough ago
         self.entries: list[Shelved] = []
 
@@ -59,16 +56,34 @@ class Shelf:
         with suppress(OSError):
             changed = self._store.path.stat().st_mtime
         if changed == self._settled:
-            self.entries = [_again(one) for one in before]
+            self.entries = [self._again(one) for one in before]
         else:
             settled = changed if abs(time.time() - changed) > SETTLE_SECONDS else None
             known = {one[1].run: one for one in before}
             self.entries = [
-                _again(held) if (held := known.get(run.id)) and held[0] is run else (run, listed(run))
+                self._again(held) if (held := known.get(run.id)) and held[0] is run else self._shelved(run)
                 for run in self._store.runs()
             ]
             self._settled = settled
         return before != self.entries
+
+    def judge_more(self) -> bool:
+        """Find out for the newest few runs that lack it whether they were judged. Says if anything changed."""
+        before = self.entries
+        self._judged.update([run for run, _ in before], RUNS_JUDGED_AT_ONCE)
+        updated = {run.id: self._shelved(run) for run, entry in before if self._judged.get(run) != entry.judged}
+        self.entries = [updated.get(shelved[0].id, shelved) for shelved in self.entries]
+        return bool(updated)
+
+    def _shelved(self, run: Run) -> Shelved:
+        return run, listed(run, self._judged.get(run))
+
+    def _again(self, shelved: Shelved) -> Shelved:
+        run, entry = shelved
+        if entry.status != "complete":
+            with suppress(DamagedRunError):
+                return self._shelved(run.reloaded())
+        return shelved
 
     def matching(self, words: str = "", order: str = "newest") -> list[Shelved]:
         """The runs in whose line every word appears."""
@@ -77,7 +92,7 @@ class Shelf:
 
         def fits(one: Listed) -> bool:
             line = f"{one.run} {one.scenario} {one.world or ''} {one.kind} {one.status} {one.agents} {one.outcome}"
-            line = f"{line} {one.level or ''}".lower()
+            line = f"{line} {one.level or ''} {'unjudged' if one.judged is False else ''}".lower()
             return all(word in line for word in wanted)
 
         return sorted((one for one in self.entries if not wanted or fits(one[1])), key=ORDERS[order])
