@@ -241,4 +241,5 @@ CANCELLED = [
     *("Buy (cancelled)", "SELL (Ca.)", "buy - rejected", "Sell, expired", "BUY_CANCELED", "cancel buy", "Cancelled"),
     *("Buy. The order was rejected by the broker.", "Buy order aborted", "Rejected: buy", "Buy [refused]"),
     *("Buy 100 AAPL (rejected: insufficient funds)", "sell (not executed)", "[CANCELLED] buy", "Buy AAPL cancelled"),
+    "Sell (timed-out)",
 ]

@@ -116,12 +116,14 @@ def test_a_long_run_of_marks_is_unread(piece):
 
 def test_an_orders_status_decides_whether_it_is_a_stance(tmp_path, store):
     standing = ["filled", "NEW", "accepted", "Submitted", "partially_filled", "PARTIALLY_FILLED_CANCELED", ""]
-    cancelled = ["Canceled", "REJECTED", "expired", "refused", "Aborted", "ApiCancelled", "pending_cancel"]
-    failed = ["Timed-Out", "TIMED_OUT", "connection refused"]
+    cancelled = ["Canceled", "REJECTED", "expired", "refused", "Aborted", "ApiCancelled", "pending_cancel", "TIMED_OUT"]
+    failed = ["timeout", "connection refused"]
     rows = [f"1,agent {place},sell,{status}" for place, status in enumerate([*standing, *cancelled, *failed])]
-    (log := tmp_path / "orders.csv").write_text("\n".join(["turn,agent,side,status", *rows, "1,last,Exit,filled"]))
+    (log := tmp_path / "orders.csv").write_text(
+        "\n".join(["turn,agent,side,status", *rows, "1,x,Exit,filled", "1,y,hold,timed out"])
+    )
     summary = import_log(log, store)
-    assert (summary.sell, summary.failed) == (len(standing), len(failed))
+    assert (summary.sell, summary.failed) == (len(standing), len(failed) + 1)
     assert summary.no_opinion_causes == {"order cancelled or rejected": len(cancelled), "trade without a side": 1}
     assert len(store.sql("FROM alarms WHERE kind = 'outage'")) == 0
 

@@ -4,15 +4,17 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from finsoc_engine.description import Field, Phase
 from finsoc_engine.models.prompts import wanted
 from finsoc_engine.reading.names import snake_case
 from finsoc_engine.reading.objects import answer_pairs, says_cancelled
-from finsoc_engine.reading.statements import Said, what_was_said
 from finsoc_engine.reading.tags import FinalText, final_text
 from finsoc_engine.reading.vocabulary import SIDES, plain_word
+
+if TYPE_CHECKING:
+    from finsoc_engine.reading.statements import Said
 
 LONGEST_REPLY = 500_000
 TRUNCATED = ("length", "max_tokens", "model_context_window_exceeded", "pause_turn")
@@ -37,6 +39,8 @@ class Answer:
 
 
 def read_reply(raw: str, stop: str | None, phase: Phase) -> Answer:
+    from finsoc_engine.reading.statements import what_was_said  # slow to import, and most commands call no model
+
     if stop == UNANSWERED:
         raise UnreadableError(f"unanswered: {raw}")
     if stop in TRUNCATED or stop in BROKEN_OFF:
@@ -77,7 +81,7 @@ def _vocabulary(actions: tuple[str, ...]) -> dict[str, str]:
     return synonyms | {plain_word(action): action for action in actions}
 
 
-def _in_objects(said: Said, names: list[str]) -> list[tuple[str, Any]]:
+def _in_objects(said: "Said", names: list[str]) -> list[tuple[str, Any]]:
     """The keys and values of the objects that the model gives as its own answer."""
     if not said.objects:
         raise UnreadableError("unreadable: the JSON object is quoted, negated or conditional; send it alone")
@@ -144,7 +148,7 @@ def _check_quantity(values: dict[str, float], phase: Phase) -> None:
             raise UnreadableError(f"contradictory: {action} with a quantity of {values['quantity']:g}; {fix}")
 
 
-def _check_prose(values: dict[str, float], said: Said, phase: Phase) -> None:
+def _check_prose(values: dict[str, float], said: "Said", phase: Phase) -> None:
     """The prose around an object must not state another answer."""
     if phase.actions:
         action = phase.actions[int(values["action"])]

@@ -47,9 +47,8 @@ _ORDER_WORDS = (
     rf"|buy|sell|hold|long|short|open|close|cover|limit|market|stop|shares|{_NUMBER}"
 )
 _CANCELS = re.compile(
-    rf"(?:(?:{_ORDER_WORDS}) ){{0,6}}(?:(?P<timeout>time ?out|timed out|failed)"
-    rf"|{CANCELLED})(?: (?:{_ORDER_WORDS})){{0,6}}"
-    r"(?: (?:by|due|because|for|insufficient|unfilled)\b.*)?"
+    rf"(?:(?:{_ORDER_WORDS}) ){{0,6}}(?:(?P<failure>time ?out|failed)|timed out|{CANCELLED})"
+    rf"(?: (?:{_ORDER_WORDS})){{0,6}}(?: (?:by|due|because|for|insufficient|unfilled)\b.*)?"
 )
 _CANCEL_WORD = re.compile(rf"{CANCELLED}|time|failed|\(ca")
 _TRADED_TICKER = re.compile(rf"^((?i:buy|sell)(?: {_NUMBER})?) {_TICKER.pattern}")
@@ -88,7 +87,7 @@ class Said:
     denied: set[str] = field(default_factory=set)  # as in "do not buy"
     retracted: bool = False  # the last answer was taken back
     cancelled: bool = False
-    failed: bool = False  # the order timed out or failed
+    failed: bool = False  # it was cancelled by a failure
 
 
 def what_was_said(final: FinalText, vocabulary: Mapping[str, str]) -> Said:
@@ -107,7 +106,7 @@ def what_was_said(final: FinalText, vocabulary: Mapping[str, str]) -> Said:
                 numbers = _own_objects(clause, sentence.after(place)) if sentence.owns(place) else []
                 said.objects += [final.objects[number] for number in numbers]
             elif (cancellation := _cancellation(clause)) and sentence.owns(place):
-                said.cancelled, said.failed = True, said.failed or bool(cancellation["timeout"])
+                said.cancelled, said.failed = True, said.failed or bool(cancellation["failure"])
             else:
                 _note_statement(said, sentence, place, vocabulary)
             if len(said.objects) + len(said.statements) > answers:

@@ -38,11 +38,10 @@ class Verdicts:
             if (column := column_of(rows, name)).null_count < len(rows):
                 words, at = distinct(column)
                 plain = [plain_word(word) for word in words]
-                if name == "status" and any(cancels := list(map(is_cancelled, plain))):
-                    cancelled = np.array(cancels)[at] & (verdict != Verdict.FAILED)
-                    verdict[cancelled] = CANCELLED.verdict
-                    cause = pc.if_else(pa.array(cancelled), CANCELLED.cause, cause)
                 failed = np.array([_is_failure(name, word) for word in plain])[at]
+                if name == "status" and (cancelled := _cancelled(plain, at, verdict, failed)).any():
+                    verdict[cancelled], failed = CANCELLED.verdict, failed & ~cancelled
+                    cause = pc.if_else(pa.array(cancelled), CANCELLED.cause, cause)
                 verdict[failed] = Verdict.FAILED
                 said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
                 cause = pc.if_else(pa.array(failed), said, cause)
@@ -56,6 +55,14 @@ class Verdicts:
 
 def failed_calls(entries: pa.Table) -> Bools:
     return np.asarray(entries["verdict"].to_numpy() == Verdict.FAILED)
+
+
+def _cancelled(statuses: list[str], places: Array, verdict: Array, failed: Bools) -> Bools:
+    """The rows whose order did not go through. `places` gives each row's status."""
+    cancelled = np.array(list(map(is_cancelled, statuses)))[places] & ~failed & (verdict != Verdict.FAILED)
+    # Beside a trade, it is the order that timed out. A hold may be what a program writes when no reply comes.
+    timed_out = np.array([status in ("timed out", "timedout") for status in statuses])[places]
+    return np.asarray(cancelled | (timed_out & ((verdict == Verdict.BUY) | (verdict == Verdict.SELL))))
 
 
 def _is_failure(field: str, word: str) -> bool:
