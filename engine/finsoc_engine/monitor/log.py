@@ -1,6 +1,7 @@
 """The monitor over a log: decisions in long form, about any number of assets, from agents who come and go."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from finsoc_engine.monitor.lanes import Lanes
 from finsoc_engine.monitor.layout import distinct, heads, opening_turns, stable_order, stance_grid
 from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, spans
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
+from finsoc_engine.monitor.splits import Jump, find_splits
 
 MOST_ANSWERS = 250_000  # places of the grid in hand at once, unless one turn has more
 SPARSE = 3  # answers are packed where even the fullest cell holds under a third of the agents
+MAX_JUMPS = 10_000  # kept for the summary
 _UNKNOWN = {"stance": ABSENT, "asset": -1, "conviction": np.nan, "price": np.nan, "stress": np.nan}
 _OK, _FAILED = 0, 1
 
@@ -27,12 +30,14 @@ class LogMonitor:
         self._team: State = {}
         self._assets: State = {}
         self._next_turn, self._lanes, self._agents = 1, 1, 1
+        self.jumps: list[Jump] = []  # prices that moved by about a split's ratio
 
     def read(self, decisions: Rows, turns: Rows) -> dict[str, Rows]:
         """Take the next whole turns, and give their rows of the tables `turns` and `alarms`.
 
-        `turns` has `turn`, and perhaps `time` and an overall `price` or `stress`. `decisions` is sorted by turn, and
-        has `turn`, `agent`, `status` and `stance`, and perhaps `asset`, `conviction` and its `price` or `stress`.
+        `turns` has `turn`, and perhaps `time` and an overall `price` or `stress`. Prices are compared only while
+        its `price_source`, if it has one, stays the same. `decisions` is sorted by turn, and has `turn`, `agent`,
+        `status` and `stance`, and perhaps `asset`, `conviction` and its `price` or `stress`.
         """
         whole = range(self._next_turn, self._next_turn + len(turns["turn"]))
         if not np.array_equal(turns["turn"], np.arange(whole.start, whole.stop)):
@@ -41,7 +46,9 @@ class LogMonitor:
         rows = {name: np.asarray(decisions[name]) for name in ("turn", "agent", "status")}
         rows |= {name: np.ma.filled(decisions[name], blank) for name, blank in _UNKNOWN.items() if name in decisions}
         series: Rows = {
-            name: np.ma.filled(turns[name], np.nan).astype(float) for name in ("price", "stress") if name in turns
+            name: np.ma.filled(turns[name], np.nan).astype(float)
+            for name in ("price", "price_source", "stress")
+            if name in turns
         }
         if "time" in turns:
             series["clock"] = (turns["time"] - np.datetime64(0, "us")) / np.timedelta64(1, "s")
@@ -80,7 +87,23 @@ class LogMonitor:
             for part in slice(half), slice(half, None):
                 yield from self._pieces(span[part], rows, _sliced(series, part))
         else:
-            yield self._cells(span, rows, series, keys, cell, width)
+            yield self._with_splits(self._cells(span, rows, series, keys, cell, width))
+
+    def _with_splits(self, cells: Cells) -> Cells:
+        """The cells, with the factors that keep a split or a change of source from counting as a move."""
+        clock = cells.series.get("clock", np.full(len(cells.failed), np.nan))
+        overall, own, jumps = None, None, list[Jump]()
+        if (price := cells.series.get("price")) is not None:
+            overall, jumps = find_splits(cells.team, price, clock)
+            if (source := cells.series.get("price_source")) is not None:
+                changed = source != cells.team.previous("price source", source, price > 0)
+                overall[changed] = np.nan
+                jumps = [jump for jump in jumps if not changed[jump.turn - cells.team.span.start]]
+        if "price" in cells.own:
+            own, of_assets = find_splits(cells.lanes, cells.own["price"], cells.per_cell(clock))
+            jumps += of_assets
+        self.jumps += sorted(jumps, key=lambda jump: (jump.turn, jump.asset))[: MAX_JUMPS - len(self.jumps)]
+        return replace(cells, series_factor=overall, own_factor=own)
 
     def _cells(self, span: range, rows: Rows, series: Rows, keys: Array, cell: Array, width: int) -> Cells:
         team, agents = Lanes.dense(self._team, 1, span), self._agents

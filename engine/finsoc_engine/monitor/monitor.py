@@ -104,9 +104,10 @@ def _stress(cells: Cells, description: Description) -> tuple[Array, Array]:
     overall = cells.series.get("stress", np.full(len(cells.failed), np.nan))
     stated = np.fmax(cells.per_cell(overall), cells.own.get("stress", np.nan))
     if "price" in cells.series:
-        overall = np.where(np.isnan(overall), price_stress(cells.team, cells.series["price"], clock, calm), overall)
+        of_price = price_stress(cells.team, cells.series["price"], clock, calm, cells.series_factor)
+        overall = np.where(np.isnan(overall), of_price, overall)
     priced = cells.per_cell(overall)
     if "price" in cells.own:
         clock = None if clock is None else cells.per_cell(clock)
-        priced = np.fmax(priced, price_stress(cells.lanes, cells.own["price"], clock, calm))
+        priced = np.fmax(priced, price_stress(cells.lanes, cells.own["price"], clock, calm, cells.own_factor))
     return overall, np.where(np.isnan(stated), priced, stated)

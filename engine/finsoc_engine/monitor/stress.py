@@ -15,10 +15,17 @@ MEDIAN_TO_SD = 1.4826
 LONGEST_QUOTE = 86_400.0  # seconds for which a repeated price can still be the current one
 
 
-def price_stress(lanes: Lanes, price: Array, clock: Array | None, calm: float | None) -> Array:
-    """Stress per row, NaN while it is unknown. `clock` is in seconds; where it is unknown, turns are equally long."""
+def price_stress(
+    lanes: Lanes, price: Array, clock: Array | None, calm: float | None, factor: Array | None = None
+) -> Array:
+    """Stress per row, NaN while it is unknown. `clock` is in seconds; where it is unknown, turns are equally long.
+
+    `factor` scales the price before each row, as a split does. It is NaN where the two cannot be compared.
+    """
     known = (price > 0) & np.isfinite(price)
     before = lanes.previous("price", price, known)
+    if factor is not None:
+        before = before * factor
     # A closed market repeats its price, which says nothing of volatility.
     fresh = known & (price != before)
     moved, turn = fresh & ~np.isnan(before), lanes.turn.astype(float)
@@ -42,7 +49,7 @@ def price_stress(lanes: Lanes, price: Array, clock: Array | None, calm: float | 
 
 def _against_baseline(lanes: Lanes, size: Array, scaled: Array, calm: float | None) -> Array:
     typical = np.nan if calm is None else calm / MEDIAN_TO_SD
-    moves, at = _with_history(lanes, "moves", scaled, BASELINE_MOVES + RECENT_MOVES, typical)
+    moves, at = with_history(lanes, "moves", scaled, BASELINE_MOVES + RECENT_MOVES, typical)
     seen = lanes.total("moves seen", np.ones(len(size), np.int8)) - RECENT_MOVES
     renewed = (seen % FEWEST_MOVES == 0) & (seen > 0)
     median = np.full(len(size), np.nan)
@@ -53,12 +60,12 @@ def _against_baseline(lanes: Lanes, size: Array, scaled: Array, calm: float | No
         median[renewed] = windows[np.arange(len(windows)), count // 2]
     baseline = np.where(renewed, median, lanes.previous("baseline", median, renewed, typical)) * MEDIAN_TO_SD
     multiple = _length(moves, at) / np.sqrt(RECENT_MOVES) / baseline
-    travelled = _length(*_with_history(lanes, "sizes", size, RECENT_MOVES, 0))
+    travelled = _length(*with_history(lanes, "sizes", size, RECENT_MOVES, 0))
     stress: Array = np.minimum(multiple, np.maximum(HIGH_STRESS * travelled / SMALLEST_MOVE, 1))
     return stress
 
 
-def _with_history(lanes: Lanes, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
+def with_history(lanes: Lanes, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
     """Each lane's last `kept` values followed by its new ones, in one array, and where the new ones lie."""
     history = lanes.carried(name, np.float32, (kept,), fill)
     if lanes.single:
