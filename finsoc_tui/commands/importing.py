@@ -74,12 +74,19 @@ def import_(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import your own agents' log, and score it."""
+    """Import your own agents' log, and score it. A folder with several teams gives a run for each."""
     from finsoc_replays import Store
-    from finsoc_replays.logs.importing import import_log
+    from finsoc_replays.logs.importing import import_log, recognise
     from finsoc_replays.logs.report import log_page
-    from finsoc_tui.output import progress, show
+    from finsoc_tui.output import print_json, print_page, progress
 
-    with progress("Importing") as advance:
-        summary = import_log(path, Store(store), format=format, progress=advance, **vars(reading.options()))
-    show(summary, log_page(summary), as_json)
+    options, summaries = reading.options(), []
+    format, importer, files = recognise(path.expanduser(), format)
+    teams = importer.teams(files)
+    for log in teams if len(teams) > 1 else [path]:
+        with progress("Importing") as advance:
+            summaries.append(import_log(log, Store(store), format=format, progress=advance, **vars(options)))
+        if not as_json:
+            print_page(log_page(summaries[-1]))
+    if as_json:
+        print_json(summaries if len(summaries) > 1 else summaries[0])

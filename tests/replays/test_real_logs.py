@@ -57,7 +57,7 @@ def test_ai_trader_has_its_known_counts(shared_data, store):
     assert sum(one.turns for one in summary.by_agent) == 208
     moves = "SELECT time, price / lag(price) OVER (ORDER BY turn) - 1 AS move FROM turns WHERE asset IS NULL"
     worst = store.sql(f"{moves} ORDER BY move LIMIT 1").to_pylist()[0]
-    assert (f"{worst['time']:%d %B}", round(worst["move"], 4)) == ("17 October", -0.017)
+    assert (f"{worst['time']:%d %B}", round(worst["move"], 4)) == ("13 October", -0.0276)  # open to open
 
 
 def test_tradingagents_has_its_known_counts(shared_data, store):

@@ -1,6 +1,7 @@
 """Helpers for columns of cells. Slow work is done once for each distinct value."""
 
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -76,6 +77,16 @@ def with_problem(rows: pa.Table, unusable: Array, problem: str) -> pa.Table:
     """The rows, with this `problem` for those that the mask picks."""
     column: Column = pc.if_else(pa.array(unusable), pa.scalar(problem), column_of(rows, "problem"))
     return rows.select([name for name in rows.column_names if name != "problem"]).append_column("problem", column)
+
+
+def with_headers(rows: pa.Table, columns: Mapping[str, str]) -> pa.Table:
+    """The rows, carrying the header of each field. A header may say how to read its cells, as `Time (UTC+8)` does."""
+    headers = {f"header of {name}".encode(): header.encode() for name, header in columns.items()}
+    return rows.replace_schema_metadata({**(rows.schema.metadata or {}), **headers})
+
+
+def header_of(rows: pa.Table, name: str) -> str:
+    return (rows.schema.metadata or {}).get(f"header of {name}".encode(), b"").decode()
 
 
 def lengths(texts: Column) -> Array:

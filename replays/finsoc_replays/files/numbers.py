@@ -56,7 +56,7 @@ class NumberReader:
 
     def read(self, column: Column, where: str) -> Numbers:
         self.learn(column[:200], where)
-        if (plain := self._plain(column, self._own.get(where, self.mark))) is not None:
+        if (plain := self._plain(column, self._mark(where))) is not None:
             endless = np.isinf(plain)
             values = np.where(endless, np.nan, plain) if endless.any() else plain
             return Numbers(values, np.zeros(len(plain), bool), endless)
@@ -65,6 +65,11 @@ class NumberReader:
         read = np.array([self._one(text, where) for text in texts], float).reshape(-1, 2)
         unreadable = ~np.isfinite(read[:, 0]) & np.array([tidy(text).lower() not in NOTHING for text in texts], bool)
         return Numbers(np.where(unreadable, np.nan, read[:, 0])[codes], (read[:, 1] > 0)[codes], unreadable[codes])
+
+    def _mark(self, where: str) -> str | None:
+        """With semicolons, another column's point settles nothing: programs write 0.8 beside a typed 3.000."""
+        borrowed = None if self.mark == "." and not self._point_is_likely else self.mark
+        return self._given or self._own.get(where, borrowed)
 
     def _plain(self, column: Column, mark: str | None) -> Array | None:
         if column.null_count == len(column):
@@ -81,7 +86,8 @@ class NumberReader:
         if not (found := _matched(text)):
             return np.nan, False
         digits = found["digits"]
-        if self.mark is None and _EITHER.fullmatch(digits) and ("," in digits or not self._point_is_likely):
+        settled = self.mark if "," in digits else self._mark(where) or self._point_is_likely
+        if not settled and _EITHER.fullmatch(digits):
             raise UndecidedError(
                 f"In {where}, {quoted(text)} may have a decimal mark or a thousands mark. {self._advice}"
             )

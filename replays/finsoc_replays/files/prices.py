@@ -1,19 +1,20 @@
 """A user's price file: a time and a price on each row, and an asset where it has several."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, grouped
 from finsoc_engine.errors import InputError
-from finsoc_replays.files.cells import blank, column_of, distinct, quoted, tidy
+from finsoc_replays.files.cells import Column, as_text, blank, column_of, distinct, header_of, quoted, tidy
 from finsoc_replays.files.fields import Fields
 from finsoc_replays.files.numbers import NumberReader
 from finsoc_replays.files.tables import Table
-from finsoc_replays.files.times import NO_TIME, TimeReader, with_date
+from finsoc_replays.files.times import DAY, NO_TIME, TimeReader, has_clock, with_date
 
 TIME_NAMES = ("timestamp", "datetime", "ts", "created_at", "date", "day")
 ASSET_NAMES = ("ticker", "symbol", "instrument")
@@ -22,10 +23,12 @@ FIELDS = Fields(
         "time": TIME_NAMES,
         "date": (),
         "price": ("adj close", "adjusted close", "close", "close/last", "closing price", "last", "value"),
+        "open": ("opening price",),
         "asset": ASSET_NAMES,
     },
     required=(("time",), ("price",)),
 )
+_MIDNIGHT = r"(?i)[ T](?:0?0:00(?::00(?:\.0+)?)?(?:$|[^:.\d])|12:00(?::00)? ?AM)"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Prices:
     series: dict[str, tuple[Array, Array]]
     skipped: int = 0  # rows without a readable time or a positive price
     first_skipped: int | None = None
+    daily: dict[str, Array] = field(default_factory=dict)  # which prices are a day's close, dated at the day's start
+    opens: dict[str, Array] = field(default_factory=dict)  # the prices, with the open for each bar within a day
 
 
 def read_prices(path: Path, times: TimeReader | None = None, numbers: NumberReader | None = None) -> Prices:
@@ -51,7 +56,7 @@ def prices_of(
     if not tables:
         raise InputError(f"{where} has no prices.")
     rows = with_date(pa.concat_tables(tables, promote_options="default"))
-    time = (times or TimeReader()).read(column_of(rows, "time"), where)
+    time = (times or TimeReader()).read(column_of(rows, "time"), where, rows, whole=True)
     numbers = numbers or NumberReader()
     numbers.expect(tables[0])
     price = numbers.read(column_of(rows, "price"), where).values
@@ -73,4 +78,20 @@ def prices_of(
             at = when[twice[0]].astype("datetime64[us]").item()
             raise InputError(f"{where} has two different prices for {name or 'the time'} {at}. Keep one.")
     first_skipped = column_of(rows, "row")[int(skipped[0])].as_py() if len(skipped) else None
-    return Prices(series, len(skipped), first_skipped)
+    dated = ~has_clock(column_of(rows, "time"))
+    closes = "clos" in header_of(tables[0], "price").lower()  # then a series of midnights is one of whole days
+    midnight = _is_midnight(column_of(rows, "time"), time) if closes else dated
+    daily = {name: dated[group] | np.logical_and.accumulate(midnight[group]) for name, group in groups.items()}
+    opens = {}
+    if "open" in rows.column_names and not all(days.all() for days in daily.values()):
+        # A bar's time may be its start, when its close is not yet known.
+        opened = numbers.read(column_of(rows, "open"), where).values
+        opened = np.where(opened > 0, opened, np.nan)
+        opens = {name: np.where(daily[name], price[group], opened[group]) for name, group in groups.items()}
+    return Prices(series, len(skipped), first_skipped, daily, opens)
+
+
+def _is_midnight(column: Column, time: Array) -> Array:
+    written: Column = pc.match_substring_regex(as_text(column), _MIDNIGHT)
+    midnight: Array = np.asarray(written.fill_null(False)) | (time % DAY == 0)
+    return midnight

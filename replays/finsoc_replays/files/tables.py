@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.files.cells import Column, with_problem
+from finsoc_replays.files.cells import Column, with_headers, with_problem
 from finsoc_replays.files.delimited import Delimited, is_title
 from finsoc_replays.files.fields import Fields
 from finsoc_replays.files.formats import refuse_binary
@@ -130,7 +130,7 @@ class TextTable:
         for name in {"agent", "asset"} & set(rows.column_names) if replaced else ():
             damaged: Column = pc.match_substring(rows[name], "\ufffd")  # two names may have become one
             rows = with_problem(rows, np.asarray(damaged.fill_null(False)), "a name that is not UTF-8 text")
-        return rows
+        return with_headers(rows, self.layout.columns)
 
     def _delimited(self, lines: bytes, replaced: bool) -> Delimited:
         try:
@@ -188,7 +188,7 @@ class Table:
                 batch.validate(full=True)
                 cells = _flat(pa.Table.from_batches([batch]))
                 rows = {name: cells[header] for name, header in self.columns.items()}
-                yield pa.table({**rows, "row": np.arange(done, done + len(batch)) + 1})
+                yield with_headers(pa.table({**rows, "row": np.arange(done, done + len(batch)) + 1}), self.columns)
                 done += len(batch)
         except (pa.ArrowException, UnicodeDecodeError, KeyError) as error:
             raise InputError(f"{self.path} is a damaged Parquet file: {str(error).splitlines()[0]}") from None

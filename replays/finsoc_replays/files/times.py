@@ -16,28 +16,42 @@ import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError, unknown
-from finsoc_replays.files.cells import Column, UndecidedError, as_text, cast_or_none, distinct, quoted, tidy
+from finsoc_replays.files.cells import (
+    Column,
+    UndecidedError,
+    as_text,
+    cast_or_none,
+    column_of,
+    distinct,
+    header_of,
+    quoted,
+    tidy,
+)
+from finsoc_replays.files.zones import RepeatedHour, near_repeats, to_utc, zone_named, zone_of_header
 
 NO_TIME = np.iinfo(np.int64).min  # numpy's NaT
 SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6
 _EARLIEST, _LATEST = -25_567 * DAY, 84_006 * DAY  # 1900 to 2200
 
 _MONTHS = ("january february march april may june july august september october november december").split()  # noqa: SIM905
-_ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-_ZONES |= {"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "hkt": 8, "sgt": 8, "jst": 9, "kst": 9}
 _NOISE = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of)\b|[年月日]")
-_DATE_AND_HOUR = re.compile(r"(.*?)(?:[\s,_]+|(?<=\d)t)(\d\d?):")
+_DATE_AND_HOUR = re.compile(r"(.*?)(?:[\s,;_]+|(?<=\d)t)(\d\d?):")
 _AFTER_HOUR = re.compile(
-    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)?)? ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,4})?"
-    r" ?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: ?[(\[][\w/ ]+[)\]]| [a-z]{3,4})?"
+    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)?)? ?(?:(?P<half>[ap])\.?m\b\.?)? ?"
+    r"(?:(?P<offset>(?:(?:utc|gmt) ?)?[-+−]\d\d?:?(?:\d\d)?|z\b)(?: ?[(\[][^)\]]+[)\]]| [a-z][a-z_/]+)?"
+    r"|(?P<zone>[a-z][\w/ +-]*?)? ?(?:[(\[](?P<aside>[^)\]]+)[)\]])?)"
 )
+_HAS_CLOCK = r":|\d{9}|\d{8}\D\d{4}|\d{5}\.\d*[1-9]|_\d\d-\d\d|-\d\d-\d\d-\d\d-"
 _joined: Any = pc.binary_join_element_wise  # the last argument goes between the others
 _RESPELLINGS = {
-    r"(\d{8})[Tt _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?([Zz]|[-+]\d{4})?\s*$": r"\1 \2:\3:\4\5",
+    r"(\d{8})[Tt _;-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?([Zz]|[-+]\d{4})?\s*$": r"\1 \2:\3:\4\5",
     r"(\d{8}|\d{4}-\d\d-\d\d|\d\d/\w{3}/\d{4})[-:_](\d\d)[-:](\d\d)[-:](\d\d)": r"\1 \2:\3:\4",  # as in FIX
     r"([^:]+) (\d\d?:\d\d.*) (\d{4})\s*$": r"\1 \3 \2",  # ctime and `date`, with the year last
 }
 _FRACTION = r"^(?P<whole>\d\d:\d\d)[.,](?P<digits>\d{1,6})\d*(?P<rest>.*)"
+
+_Clocks = tuple[Array, Array | int, list[str | None]]
+"""Times as clocks show them, and each one's place in a list of zones. None is no zone, and "" a count since 1970."""
 
 
 class TimeReader:
@@ -47,6 +61,8 @@ class TimeReader:
         self.order, self._zone = order, zone
         self._advice = advice or "Write the dates as year-month-day."
         self._ways: dict[str, None] = {}
+        self._hours: dict[tuple[str, int], RepeatedHour] = {}
+        self.timed_from = _LATEST  # the earliest time so far that was written with a time of day
         if zone and zone != "UTC":
             try:
                 ZoneInfo(zone)
@@ -71,27 +87,62 @@ class TimeReader:
                         self.order = None if over[0] and _may_be_year_first(dates) else order
                         return
 
-    def read(self, column: Column, where: str) -> Array:
-        """NO_TIME where a cell is empty or no time."""
-        times = self._typed(column)
-        if times is None:
-            times = self._spelled(as_text(column), where)
-        return np.where((times >= _EARLIEST) & (times < _LATEST), times, NO_TIME)
+    def read(self, column: Column, where: str, rows: pa.Table | None = None, whole: bool = False) -> Array:
+        """NO_TIME where a cell is empty or no time.
 
-    def _typed(self, column: Column) -> Array | None:
+        `rows` is the table that the column is from. Its headers may name a zone, and the order of its rows settles
+        the hour that clocks repeat, so give each row once. `whole` says that it has all the file's rows.
+        """
+        rows = pa.table({"time": column}) if rows is None else rows
+        clocks, zone_of, zones = self._typed(column) or self._spelled(as_text(column), where)
+        known = (clocks >= _EARLIEST) & (clocks < _LATEST)
+        times = np.where(known, clocks, NO_TIME)
+        for number, zone in enumerate(zones):
+            if not (own := known & (zone_of == number)).any():
+                continue
+            if zone is None:
+                named = (zone_of_header(header_of(rows, name), self._zone, where) for name in ("time", "date"))
+                zone = next(filter(None, named), self._zone or "UTC")
+                self._ways[f"taken as {zone} where no time zone is named"] = None
+            elif zone:
+                self._ways["in the time zone that each names"] = None
+            if zone not in ("", "UTC"):
+                times[own] = self._in_utc(clocks[own], zone, rows, np.flatnonzero(own), whole)
+        if len(earlier := np.flatnonzero(known & (times < self.timed_from))):
+            first = earlier[times[earlier].argmin(0, keepdims=True)]
+            timed = first if has_clock(column.take(first))[0] else earlier[has_clock(column.take(earlier))]
+            self.timed_from = int(times[timed].min(initial=self.timed_from))
+        return times
+
+    def _in_utc(self, clocks: Array, zone: str, rows: pa.Table, places: Array, whole: bool) -> Array:
+        times = to_utc(clocks, zone).copy()
+        for (start, end), near in near_repeats(clocks, zone):
+            direction = -1 if whole and np.sign(np.diff(clocks)).sum() < 0 else 1
+            hour = self._hours.setdefault((zone, start), RepeatedHour(start, end, direction))
+            series = zip(
+                *(column_of(rows, name).take(places[near]).to_pylist() for name in ("agent", "asset")), strict=True
+            )
+            if len(later := near[hour.later(clocks[near].tolist(), series)]):
+                times[later] += end - start
+                self._ways["the hour that the clocks repeat by the order of the rows"] = None
+        return times
+
+    def _typed(self, column: Column) -> _Clocks | None:
         kind = column.type
         if column.null_count == len(column):
-            return np.full(len(column), NO_TIME)
+            return np.full(len(column), NO_TIME), 0, []
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             zone = getattr(kind, "tz", None)
-            return self._in_utc(_micros(column.cast(pa.timestamp("us", zone), safe=False)), bool(zone))
+            return _micros(column.cast(pa.timestamp("us", zone), safe=False)), 0, ["UTC" if zone else None]
         for form in (pa.timestamp("us", "UTC"), pa.timestamp("us"), pa.float64()):
             counts = pa.types.is_floating(form)
             if (counts or pa.types.is_string(kind)) and (cast := cast_or_none(column, form)) is not None:
-                return self._counted(np.asarray(cast)) if counts else self._in_utc(_micros(cast), bool(cast.type.tz))
+                if counts:
+                    return self._counted(np.asarray(cast))
+                return _micros(cast), 0, ["UTC" if cast.type.tz else None]
         return None
 
-    def _counted(self, values: Array) -> Array | None:
+    def _counted(self, values: Array) -> _Clocks | None:
         """A count since 1970, whose size gives its unit, or a spreadsheet's count of days. None for 20260113."""
         times = np.full(len(values), NO_TIME)
         if np.any((values > 19e6) & (values < 22e6) | (values > 19e12) & (values < 22e12)):
@@ -102,24 +153,10 @@ class TimeReader:
                 self._ways[f"{unit} since 1970"] = None
         if (fits := (values > 25_569) & (values < 73_051)).any():
             self._ways["spreadsheet day numbers"] = None
-            times[fits] = self._in_utc(np.round((values[fits] - 25_569) * 86_400).astype(np.int64) * SECOND, False)
-        return times
+            times[fits] = np.round((values[fits] - 25_569) * 86_400).astype(np.int64) * SECOND
+        return times, fits, ["", None]
 
-    def _in_utc(self, times: Array, zoned: Array | bool) -> Array:
-        known = (times >= _EARLIEST) & (times < _LATEST)
-        if (known & zoned).any():
-            self._ways["in the time zone that each names"] = None
-        if (local := known & ~np.asarray(zoned)).any():
-            self._ways[f"taken as {self._zone or 'UTC'} where no time zone is named"] = None
-            if self._zone:
-                clocks = pa.array(times[local], pa.timestamp("us"))
-                times = times.copy()
-                times[local] = _micros(
-                    pc.assume_timezone(clocks, self._zone, ambiguous="earliest", nonexistent="latest")
-                )
-        return times
-
-    def _spelled(self, column: Column, where: str) -> Array:
+    def _spelled(self, column: Column, where: str) -> _Clocks:
         before, after = _halves(column)
         after, fraction = _fractions(after)
         (heads, head), (tails, tail) = distinct(before), distinct(after)
@@ -127,18 +164,20 @@ class TimeReader:
         dates, hour = zip(*map(_date_and_hour, heads), strict=True)
         days = {text: self._date(text, where) for text in dict.fromkeys(dates)}
         day, counted = np.array([days[text] for text in dates], np.int64).T
-        rest, half, zoned = np.array([_tail(text) for text in tails], np.int64).T
+        read = [_tail(text, self._zone) for text in tails]
+        zones = list(dict.fromkeys(["", *(zone for _, _, zone in read)]))
+        rest, half, zone_of = np.array([(rest, half, zones.index(zone)) for rest, half, zone in read], np.int64).T
         hours, halves = np.take(hour, head), half[tail]
         known = (day != NO_TIME)[head] & (rest != NO_TIME)[tail] & (hours <= np.where(halves < 0, 23, 12))
         hours = np.where(halves < 0, hours, hours % 12 + halves)
         times = np.where(known, day[head] + hours * HOUR + rest[tail] + fraction, NO_TIME)
-        return self._in_utc(times, (zoned[tail] | counted[head]) > 0)
+        return times, np.where(counted[head], 0, zone_of[tail]), zones
 
     def _date(self, day: str, where: str) -> tuple[int, bool]:
-        """When a day starts, and whether it is a count, which is in UTC already."""
+        """When a day starts, and whether it is a count since 1970, which is in UTC already."""
         if re.fullmatch(r"\d{5}(\.\d+)?|\d{9,19}(\.\d+)?", day, re.ASCII):
             counted = self._counted(np.array([float(day)]))
-            return NO_TIME if counted is None else int(counted[0]), True
+            return (NO_TIME, True) if counted is None else (int(counted[0][0]), not np.any(counted[1]))
         parts, order = _date_parts(day), self.order
         if _needs_order(parts):
             order = order or ("dmy" if int(parts[0]) == int(parts[1]) else None)
@@ -150,6 +189,14 @@ class TimeReader:
                 self._ways[{"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]] = None
         start = _day(parts, order)
         return NO_TIME if start is None else start, False
+
+
+def has_clock(column: Column) -> Array:
+    """Whether each cell gives more than a date."""
+    if pa.types.is_floating(column.type):
+        column = pa.array([f"{value:f}" for value in np.asarray(column)])
+    found: Column = pc.match_substring_regex(as_text(column), _HAS_CLOCK)
+    return np.asarray(found.fill_null(False))
 
 
 def _micros(times: Column) -> Array:
@@ -220,18 +267,20 @@ def _day(parts: list[str], order: str | None) -> int | None:
 
 
 @lru_cache(1 << 14)
-def _tail(text: str) -> tuple[int, int, int]:
-    """Microseconds after the hour, in UTC; 0 for a.m., 12 for p.m. or -1; and whether a zone is named."""
+def _tail(text: str, given: str | None) -> tuple[int, int, str | None]:
+    """Microseconds after the hour; 0 for a.m., 12 for p.m. or -1; and the zone. An offset is taken off, giving UTC."""
     if not text:
-        return 0, -1, 0
-    found = _AFTER_HOUR.fullmatch(tidy(text[:100]).lower().removesuffix(":").strip())
-    if not found or (found["zone"] or "z") not in _ZONES:
-        return NO_TIME, -1, 0
-    ahead = _ZONES[found["zone"] or "z"] * 60
-    if found["sign"]:
-        ahead = (int(found["hours"]) * 60 + int(found["minutes"] or 0)) * (1 if found["sign"] == "+" else -1)
-    seconds = (int(found["minute"]) - ahead) * 60 + int(found["second"] or 0)
-    return seconds * SECOND, {"a": 0, "p": 12}.get(found["half"], -1), bool(found["zone"] or found["sign"])
+        return 0, -1, None
+    if not (found := _AFTER_HOUR.fullmatch(tidy(text[:100]).lower().removesuffix(":").strip())):
+        return NO_TIME, -1, None
+    micros = (int(found["minute"]) * 60 + int(found["second"] or 0)) * SECOND
+    half = {"a": 0, "p": 12}.get(found["half"], -1)
+    if not (names := list(filter(None, found.group("offset", "zone", "aside")))):
+        return micros, half, None
+    for name in names:
+        if (zone := zone_named(name.rstrip(":"), given)) is not None:
+            return (micros, half, zone) if isinstance(zone, str) else (micros - zone * 60 * SECOND, half, "UTC")
+    return NO_TIME, -1, None
 
 
 def with_date(rows: pa.Table) -> pa.Table:

@@ -70,8 +70,8 @@ class Entries:
     def read(self, rows: pa.Table) -> pa.Table:
         self.numbers.expect(rows)
         rows = with_date(rows)
-        time = self.times.read(column_of(rows, "time"), self.where)
         numbers = {name: self._numbers(rows, name) for name in _NUMBERS}
+        time = self.times.read(column_of(rows, "time"), self.where, rows)  # after all that may raise UndecidedError
         step = self._steps(column_of(rows, "turn"))
         agents, places = distinct(column_of(rows, "agent"))
         usable = self._usable(rows, time, step, np.array([bool(name_key(text)) for text in agents], bool).take(places))

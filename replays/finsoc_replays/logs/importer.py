@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from finsoc_engine.errors import InputError
 from finsoc_engine.registry import Registry
 from finsoc_replays.files.cells import storable
 from finsoc_replays.files.tables import json_objects
@@ -39,7 +40,16 @@ class Importer(ABC):
         """Rows with `time`, `price` and perhaps `asset`, where the format keeps prices beside the log."""
         return ()
 
+    def teams(self, files: list[Path]) -> list[Path]:
+        """The folder of each team, where the files may be those of several. Each becomes a run of its own."""
+        return []
+
+    def run_name(self, path: Path, files: list[Path]) -> str:
+        return path.resolve().name if path.is_dir() else path.stem
+
     def tables(self, files: list[Path], options: LogOptions) -> Iterator[pa.Table]:
+        if len(teams := self.teams(files)) > 1:
+            raise InputError(f"These folders hold different teams: {', '.join(map(str, teams))}. Import each alone.")
         rows = iter(self.rows(files))
         while batch := list(islice(rows, BATCH_ROWS)):
             yield table_of(batch)
@@ -71,7 +81,7 @@ def found(path: Path, pattern: str) -> list[Path]:
     if not path.is_dir():
         return [path] if path.absolute().match(pattern) else []
     last = pattern.rpartition("/")[2]
-    files = (file for depth in range(SEARCH_DEPTH) for file in path.glob("*/" * depth + last))
+    files = (file for depth in range(SEARCH_DEPTH + pattern.count("/")) for file in path.glob("*/" * depth + last))
     return sorted(file for file in files if file.absolute().match(pattern) and file.is_file())
 
 

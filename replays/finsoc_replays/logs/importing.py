@@ -62,7 +62,7 @@ def import_log(
         turns = turns_for(entries, options, importer.turn_rule)
         renumbered = entries.agents.sort(), entries.assets.sort()
         entries.confidence.renumber(renumbered[0][:-1])
-        name = path.resolve().name if path.is_dir() else path.stem
+        name = importer.run_name(path, files)
         ledger = Ledger(store, storable(name), "import", entries, quotes, contents=contents, reading=reading)
         try:
             with ledger.writer as writer:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows, stacked, take
 from finsoc_engine.description import Chart, Description, Measure, Phase, Seats
-from finsoc_engine.monitor import ABSENT, LogMonitor
+from finsoc_engine.monitor import ABSENT, Jump, LogMonitor
 from finsoc_replays.files.limits import MOST_AGENTS, MOST_ASSETS
 from finsoc_replays.files.times import NO_TIME
 from finsoc_replays.logs.actions import Verdict
@@ -34,6 +34,11 @@ class Ledger:
         self.agent_turns = np.zeros(MOST_AGENTS, np.int64)
         self.turn_sizes: Counter[int] = Counter()
         self.span: tuple[int, int] | None = None
+
+    @property
+    def jumps(self) -> list[Jump]:
+        """The prices that have moved by about a split's ratio."""
+        return self._monitor.jumps
 
     def _now(self) -> tuple[int, int, bool]:
         return len(self.entries.agents), len(self.entries.assets), self.entries.priced or bool(self.quotes)
@@ -115,7 +120,7 @@ class Ledger:
         rows["stress"] = self.entries.stress.multiples(rows["stress"])
         rows["price"] = np.where(rows["price"] > 0, rows["price"], np.nan)
         if self.quotes:
-            self.quotes.fill(rows, turns, ended, self.entries.assets.listed)
+            self.quotes.fill(rows, turns, self.entries.assets.listed, self.entries.times.timed_from)
         self._count(rows, turns, starts)
         if begun.min() != NO_TIME:
             self.span = (self.span[0] if self.span else int(begun.min()), int(ended.max()))

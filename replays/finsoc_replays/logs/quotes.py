@@ -1,4 +1,4 @@
-"""Prices from outside the log, as they stood at each turn."""
+"""Prices from outside the log, as they were known when each turn began."""
 
 import hashlib
 
@@ -6,36 +6,66 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, grouped
 from finsoc_replays.files.prices import Prices
+from finsoc_replays.files.times import DAY, NO_TIME
 from finsoc_replays.logs.names import name_key
+
+MAX_AGE_IN_GAPS = 1.5  # a price lasts for this many of the longest gap before it
+
+
+class _Series:
+    def __init__(self, time: Array, price: Array, daily: Array) -> None:
+        self.time, self.price, self._daily = time, price, daily
+        gaps = np.maximum.accumulate(np.diff(time, prepend=time[0]))
+        self._ends = time + np.where(gaps > 0, gaps * MAX_AGE_IN_GAPS, DAY).astype(np.int64)
+
+    def at(self, when: Array, timed: Array) -> Array:
+        """The price known at each time, or NaN. To a time of day, a day's close is known once that day is over."""
+        latest = np.searchsorted(self.time, when, "right") - 1
+        delay = np.where(timed & self._daily[latest], DAY, 0)
+        latest = np.searchsorted(self.time, np.where(when == NO_TIME, when, when - delay), "right") - 1
+        return np.where((latest >= 0) & (when <= self._ends[latest] + delay), self.price[latest], np.nan)
 
 
 class Quotes:
+    """Keeps nothing between calls of `fill`. Rows of prices from after a turn have no say in that turn."""
+
     def __init__(self, prices: Prices | None = None, source: str = "") -> None:
         self.prices, self.source = prices or Prices({}), source
-        self._series = {name_key(name): series for name, series in self.prices.series.items()}
-        # After its last price, a series lasts no longer than its longest gap.
-        self._ends = {name: time[-1] + np.diff(time).max(initial=0) for name, (time, _) in self._series.items()}
+        self._series = {
+            name_key(name): _Series(time, self.prices.opens.get(name, price), self.prices.daily[name])
+            for name, (time, price) in self.prices.series.items()
+        }
+        self._by_start = sorted(self._series.values(), key=lambda series: series.time[0])
 
     def __bool__(self) -> bool:
         return bool(self._series)
 
     def digest(self) -> str:
         digest = hashlib.sha256()
-        for name, (time, price) in sorted(self._series.items()):
-            digest.update(name.encode() + time.tobytes() + price.tobytes())
+        for name, series in sorted(self._series.items()):
+            digest.update(name.encode() + series.time.tobytes() + series.price.tobytes())
+        for name in sorted(self.prices.daily):
+            digest.update(self.prices.daily[name].tobytes())
         return digest.hexdigest()
 
-    def fill(self, rows: Rows, turns: Rows, ended: Array, assets: list[str]) -> None:
-        """Give turns the market's price and rows their asset's. A lone series stands for the market."""
-        market = next(iter(self._series)) if len(self._series) == 1 else ""
-        if market in self._series:
-            turns["price"] = self._at(market, ended)
-        time = ended[rows["turn"] - turns["turn"][0]]
+    def fill(self, rows: Rows, turns: Rows, assets: list[str], timed_from: int) -> None:
+        """Give turns the market's price and rows their asset's. Turns before `timed_from` have only a date."""
+        begun = turns["time"].view(np.int64)
+        timed = begun >= timed_from
+        self._fill_market(turns, begun, timed)
+        place = rows["turn"] - turns["turn"][0]
         for lane, group in grouped(rows["asset"] + 1).items():
-            if lane and (name := name_key(assets[lane - 1])) in self._series:
-                rows["price"][group] = self._at(name, time[group])
+            if lane and (series := self._series.get(name_key(assets[lane - 1]))):
+                own = place[group]
+                # Until its series begins, an asset keeps the log's own prices.
+                started = begun[own] >= series.time[0]
+                rows["price"][group[started]] = series.at(begun[own], timed[own])[started]
 
-    def _at(self, name: str, when: Array) -> Array:
-        time, price = self._series[name]
-        latest = np.searchsorted(time, when, "right") - 1
-        return np.where((latest >= 0) & (when <= self._ends[name]), price[latest], np.nan)
+    def _fill_market(self, turns: Rows, begun: Array, timed: Array) -> None:
+        """The series without a name is the market. Until a second series begins, the first stands for it."""
+        first, *others = self._by_start
+        alone = begun < others[0].time[0] if others else np.ones(len(begun), bool)
+        market = self._series.get("")
+        later = market.at(begun, timed) if market else np.nan
+        turns["price"] = np.where(alone, first.at(begun, timed), later)
+        turns["price_source"] = (~alone & (first is not market)).astype(float)

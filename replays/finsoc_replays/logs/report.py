@@ -11,6 +11,7 @@ from finsoc_replays.files.times import moment
 from finsoc_replays.logs.actions import Verdict
 from finsoc_replays.logs.entries import Skipped
 from finsoc_replays.logs.ledger import Ledger
+from finsoc_replays.logs.split_notes import split_notes
 from finsoc_replays.pages import Exhibit, Note, Page, Table, counted
 from finsoc_replays.store import Run
 
@@ -115,6 +116,7 @@ def _cautions(ledger: Ledger) -> list[str]:
         said.append(f"Rows of prices without a readable time or a positive price: {prices.skipped:,}.{first}")
     if ledger.quotes and not ledger.priced_turns:
         said.append("No price fits the log. Check the prices' dates and the names of their assets.")
+    said += split_notes(ledger.jumps, entries.assets.listed)
     if ledger.repeats:
         said.append(
             f"Rows that repeat an agent and asset within a turn: {ledger.repeats:,}. All are stored; in the signals "

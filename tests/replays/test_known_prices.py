@@ -1,0 +1,117 @@
+"""A turn gets only prices that were known when it began."""
+
+import json
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from finsoc_engine import InputError
+from finsoc_replays.files.prices import prices_of
+from finsoc_replays.logs.importing import import_log
+from finsoc_replays.logs.quotes import Quotes
+
+
+@pytest.fixture
+def priced(imported, store, tmp_path):
+    def prices_of_turns(times, prices, **how):
+        (tmp_path / "prices.csv").write_text(prices)
+        log = "turn,time,agent,action\n" + "".join(f"{turn},{time},a,buy\n" for turn, time in enumerate(times))
+        run = imported(log, prices=tmp_path / "prices.csv", **how).run
+        return store.sql("FROM turns WHERE run = ? ORDER BY turn", [run])["price"].to_pylist()
+
+    return prices_of_turns
+
+
+@pytest.mark.parametrize("clock", ["", " 00:00:00", " 00:00:00+02:00"])
+def test_a_days_close_is_known_to_a_time_of_day_only_after_that_day(priced, clock):
+    closes = "date,close\n" + "".join(f"2026-06-0{day}{clock},{day}\n" for day in (1, 2, 3))
+    times = ["2026-06-01 15:00", "2026-06-02 00:00", "2026-06-02 15:00", "2026-06-03 09:00", "2026-06-04 09:00"]
+    assert priced(times, closes) == [None, 1, 1, 2, 3]
+    assert priced(["2026-06-01", "2026-06-02"], closes) == [1, 2]
+
+
+def test_a_bar_within_a_day_gives_its_open(priced):
+    bars = "time,open,close\n2026-06-01 10:00,20,21\n2026-06-01 11:00,21.5,9\n"
+    assert priced(["2026-06-01 10:00", "2026-06-01 11:30"], bars) == [20, 21.5]
+
+
+def test_a_price_from_between_a_turns_answers_is_not_used(imported, store, tmp_path):
+    (tmp_path / "prices.csv").write_text("time,price\n2026-06-01 10:00,20\n2026-06-01 10:02,9\n")
+    log = "turn,time,agent,action\n1,2026-06-01 10:01,a,buy\n1,2026-06-01 10:03,b,buy\n"
+    imported(log, prices=tmp_path / "prices.csv")
+    assert store.sql("FROM turns")["price"].to_pylist() == [20]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_later_prices_change_no_earlier_turn(seed):
+    chance = random.Random(seed)
+    start, hour = np.datetime64("2026-06-01T00:00", "us"), np.timedelta64(1, "h")
+    times = start + np.cumsum(chance.choices([1, 2, 5, 40], [8, 4, 2, 1], k=40)) * hour
+    names = chance.sample(["", "X", "Y"], 3)
+    assets = [chance.choice(names[: 1 + number // 12]) for number in range(40)]
+    table = pa.table({"time": times, "asset": assets, "price": np.arange(40.0) + 1})
+
+    def filled(count, until):
+        turns = {"time": np.arange(start, until, hour)}
+        turn = turns["turn"] = np.arange(len(turns["time"])) + 1
+        rows = {"turn": turn, "asset": turn % 2, "price": np.full(len(turn), 0.5)}
+        Quotes(prices_of([table[:count]], "the prices")).fill(rows, turns, ["X", "Y"], 0)
+        return turns["price"], rows["price"]
+
+    for count in range(1, 40, 3):
+        np.testing.assert_array_equal(filled(count, times[count]), filled(40, times[count]))
+    assert np.nanmax(filled(40, times[-1])) > 30
+
+
+def test_an_index_that_begins_later_than_a_share_is_no_crash(imported, store, tmp_path):
+    days = [f"2026-06-{day:02}" for day in range(1, 29)]
+    share = "".join(f"{day},X,{500 + number % 2}\n" for number, day in enumerate(days))
+    index = "".join(f"{day},,{70 + number % 2 / 9}\n" for number, day in enumerate(days[16:]))
+    (tmp_path / "prices.csv").write_text(f"date,asset,price\n{share}{index}")
+    imported("time,agent,action\n" + "".join(f"{day},a,buy\n" for day in days), prices=tmp_path / "prices.csv")
+    [found] = store.sql("SELECT min(price) AS price, max(stress) AS stress FROM turns").to_pylist()
+    assert found["price"] == 70
+    assert found["stress"] < 2
+
+
+@pytest.fixture
+def markets(tmp_path):
+    """Two markets of AI-Trader, whose agents have the same names."""
+    for folder, prices, symbol, date, action in (
+        ("agent_data", "merged.jsonl", "ACME", "2026-01-06 11:00:00", "sell"),
+        ("agent_data_crypto", "crypto/crypto_merged.jsonl", "AAA-USDT", "2026-01-06", "buy_crypto"),
+    ):
+        line = {"date": date, "this_action": {"action": action, "symbol": symbol}, "positions": {symbol: 1}}
+        bars = {"Meta Data": {"2. Symbol": symbol}, "Time Series": {date: {"1. buy price": "7", "4. sell price": "9"}}}
+        files = {f"{folder}/{agent}/position/position.jsonl": line for agent in "ab"} | {prices: bars}
+        for name, content in files.items():
+            (file := tmp_path / "project" / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(content) + "\n")
+    return tmp_path / "project"
+
+
+def test_each_market_becomes_a_run_with_its_own_opening_prices(markets, finsoc, store):
+    summaries = json.loads(finsoc("import", markets, "--json").out)
+    found = [(store.find(summary["run"]).manifest.name, summary["buy"], summary["sell"]) for summary in summaries]
+    assert found == [("ai_trader_us", 0, 2), ("ai_trader_crypto", 2, 0)]
+    turns = store.sql("SELECT hour(time) AS hour, price FROM turns ORDER BY time").to_pylist()
+    assert turns == [{"hour": 0, "price": 7}, {"hour": 16, "price": 7}]
+    assert finsoc("import", markets).out.count("already in the store") == 2
+
+
+def test_import_log_never_merges_markets(markets, store):
+    with pytest.raises(InputError, match=r"different teams: .*agent_data_crypto"):
+        import_log(markets, store)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "fillers"), [("ai_trader_us", (167, 310, 229), 781), ("ai_trader_crypto", (14, 150, 52), 34)]
+)
+def test_the_other_markets_have_their_known_counts(shared_data, store, name, counts, fillers):
+    summary = import_log(shared_data / name, store)
+    assert (summary.agents, summary.failed, summary.turns, summary.buy, summary.sell) == (6, 0, *counts)
+    assert summary.no_opinion_causes == {"no_trade filler": fillers}
+    assert [skipped.rows for skipped in summary.unusable] == [6]
+    assert f"{summary.turns} of {summary.turns} turns" in summary.how_read["prices"]
