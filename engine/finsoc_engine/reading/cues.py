@@ -36,8 +36,8 @@ _CONDITION = (
 )
 _HEDGE = r"maybe|perhaps|possibly|might|could|may"
 _PAST = (
-    r"yesterday|previously|earlier|formerly|originally|initially|ago|at first|used to|would have|(?:was"
-    r"|were) (?:going|about|planning)|almost|nearly"
+    r"yesterday|previously|earlier|formerly|originally|initially|ago|at first|used to|would have"
+    r"|(?:was|were) (?:going|about|planning)|almost|nearly"
     rf"|(?:last|previous|prior|old|former|original|initial|first|past) (?:\w+ )?(?:{_PERIOD}|{_NOUN})"
     rf"|(?:{_NOUN}) (?:was|were)|on (?:mon|tues|wednes|thurs|fri)day"
 )
@@ -45,15 +45,13 @@ _SAID = r"said|wrote|sent|replied|answered|told|argued|claimed|posted|proposed|s
 _SAYS = r"says|writes|sends|replies|tells|argues|claims|proposes|advises|recommends|rates|wants|thinks|urges|insists"
 _OTHERS = (
     rf"{_SAID}|{_SAYS}|according to|consensus|street|analysts?|brokers?|he|she|they|his|her|their|others|someone"
-    rf"|(?:another|other) \w+|(?:{_NOUN}) (?:from|by)|(?<!')(?!here|today|it|that)\w+(?:'s"
-    rf"|s') (?:\w+ ){{0,2}}(?:{_NOUN})"
-    r"|^per|quote"
+    rf"|(?:another|other) \w+|(?:{_NOUN}) (?:from|by)|^per|quote"
+    rf"|(?<!')(?!here|today|it|that)\w+(?:'s|s') (?:\w+ ){{0,2}}(?:{_NOUN})"
 )
 _DRAFT = (
     r"drafts?|examples?|e\.g|for instance|such as|sample|template|schema|format|hypothetical(?:ly)?|tentative(?:ly)?"
     r"|preliminary|tempted|tempting|considered|(?<!the )options?|alternatives?|alternatively|candidates?"
-    r"|scenarios?|wrong"
-    r"|mistake|rumou?rs?|incorrect|rejected|discarded|cancell?ed|(?:bull|bear|best|worst) case"
+    r"|scenarios?|wrong|mistake|rumou?rs?|incorrect|rejected|discarded|cancell?ed|(?:bull|bear|best|worst) case"
 )
 _NEGATION = r"\w+n't|not|no|never|dont|cannot|avoid|neither|nor|against|rather than|instead of|reject|refuse|ignore"
 _SPEECH = r"send|sending|use|answer|say|reply|output|submit|return|issue|place|choose|do|this|these|following|order"
@@ -75,16 +73,16 @@ RECLAIMS = re.compile(rf"{ANSWER_MARK}|(?:but |so |however, |here is )?(?:my|our
 # The clause or bracket after a statement, where it takes the statement back or puts it off.
 QUALIFIES = re.compile(
     rf"(?:(?:but|and|only|though|just|which|that|is|was|not) )*(?:{_CONDITION}|{_HEDGE}$|{_SAID}|{_SAYS}|according to"
-    rf"|per (?!share)|(?:the |an? |my |from )?(?:{_PAST}|{_DRAFT}|consensus|street|analysts?"
-    r"|brokers?)(?:'s)?(?: \w+)?\W*$"
+    rf"|per (?!share)"
+    rf"|(?:the |an? |my |from )?(?:{_PAST}|{_DRAFT}|consensus|street|analysts?|brokers?)(?:'s)?(?: \w+)?\W*$"
     rf"|(?:\w+ ){{1,3}}(?:{_SAID}|{_SAYS})\W*$|i (?:reject|won't|will not|refuse|disagree)(?: \w+){{0,2}}\W*$"
     r"|not(?: yet| now| today| really)?\W*$|only (?:after|above|below|on|at))(?!\w)"
 )
 # These take back the answer before them: the first kind from anywhere, the second only from close by.
 RETRACTS = re.compile(
-    r"(?:but |no |oh |hmm+ |please )*(?:wait\W*$|(?:scratch|strike|ignore|disregard|cancel|forget) (?:that|this"
-    r"|it|the above)"
-    r"\W*$|on second thoughts?|(?:i(?:'ve| have)? )?changed? my mind|i take (?:that|it) back|never ?mind|just kidding"
+    r"(?:but |no |oh |hmm+ |please )*(?:wait\W*$"
+    r"|(?:scratch|strike|ignore|disregard|cancel|forget) (?:that|this|it|the above)\W*$"
+    r"|on second thoughts?|(?:i(?:'ve| have)? )?changed? my mind|i take (?:that|it) back|never ?mind|just kidding"
     r"|correction:|let me (?:reconsider|rethink|think again))"
 )
 RETRACTS_NEARBY = re.compile(
@@ -93,16 +91,16 @@ RETRACTS_NEARBY = re.compile(
     r"|(?:actually|instead) (?:i|we)\b|\(?not (?:my|mine)\b|(?:i|we)(?:'ve| have)? (?:decided|chose) (?:not|against)\b"
     r"|unless\b|only (?:if|when|once|after)\b|i (?:disagree|reject (?:that|this|it))\b"
     r"|i (?:won't|will not|can't|cannot|would not|wouldn't) (?:send|do|use|submit|place|follow) (?:that|this|it)\b"
-    r"|(?:that|this|the above|it)(?:'s| is| was| would be) (?:just |only |merely )?(?:not (?:my|mine|what)"
-    r"|wrong|a mistake"
+    r"|(?:that|this|the above|it)(?:'s| is| was| would be) (?:just |only |merely )?"
+    r"(?:not (?:my|mine|what)|wrong|a mistake"
     rf"|(?:an?|the|my) (?:example|draft|template|format|consensus)|(?:my |from )?(?:{_PAST})"
     rf"|what .{{0,40}}\b(?:{_SAID}|{_SAYS})|(?:the )?(?!today)\w+'s (?:{_NOUN})))"
 )
 
 _GROUNDS = re.compile(
     r"\b(?:based on|given|considering|because|since|despite|in light of|having|after (?!an? |any )"
-    r"|for (?:the|this) (?:next|first|coming) (?:round|turn|step)|(?:in|using|following"
-    r"|matching) (?:\w+ ){0,3}(?:format|schema))"
+    r"|for (?:the|this) (?:next|first|coming) (?:round|turn|step)"
+    r"|(?:in|using|following|matching) (?:\w+ ){0,3}(?:format|schema))"
     r"(?:(?!\b(?:i|we|here|(?:my|our|the) (?:final |json )?(?:answer|decision|response))\b).)*+"
 )
 _UNSURE_OR_NOT_OWN = re.compile(rf"\b(?:{_CONDITION}|{_HEDGE}|{_PAST}|{_OTHERS}|{_DRAFT})\b")
