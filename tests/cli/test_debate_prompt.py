@@ -3,7 +3,7 @@ import pytest
 from model_server import ModelServer
 
 
-@pytest.mark.parametrize(("team", "first"), [("debate", "reasoning"), ("one-model", "action")])
+@pytest.mark.parametrize(("team", "first"), [("debate", "explanation"), ("one-model", "action")])
 def test_only_a_debate_argues_before_it_decides(finsoc, team, first):
     with ModelServer() as server:
         settings = ("--set", f"params.team={team}", "--set", "params.days=2")

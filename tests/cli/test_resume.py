@@ -112,7 +112,7 @@ def test_resume_refuses_changed_prompts_before_it_buys_anything(finsoc, store, m
     with ModelServer(lambda seen: Fail(401) if seen.number > 2 else None) as server:
         play(store, bank(server, episodes=3))
         server.seen.clear()
-        monkeypatch.setattr(prompts, part, lambda _: "other words")
+        monkeypatch.setattr(prompts, part, lambda *_: "other words")
         refused = finsoc("resume", "latest")
     assert (refused.status, server.seen) == (2, [])
     assert "changed" in refused.err

@@ -50,7 +50,7 @@ def test_a_prompt_holds_only_its_agents_view_after_a_stable_start(store):
     def script(seen):
         joins = float(re.search(r"your balance: (.*)", seen.user)[1]) > 3
         action = "remain" if "remain" in seen.user else "join" if joins else "decline"
-        return Say(valid_answer(seen, action=action, disclose=False, probability=0, reasoning="my secret"))
+        return Say(valid_answer(seen, action=action, disclose=False, probability=0, explanation="my secret"))
 
     with ModelServer(script) as server:
         play(store, bank(server, depositors=5, rounds=3, mechanism="coalition"))

@@ -26,13 +26,18 @@ class ModelPolicy(Policy[ModelOptions]):
         description = world.describe()
         self._word, self._horizon = description.turn_word, description.horizon
         self._tells_time = world.tells_time(role)
-        stable = {"briefing": world.briefing(role), "persona": options.persona, "role": role}
-        self.wording = {
-            phase.name: {**stable, "question": phase.question, "format": prompts.format_text(phase)}
-            for phase in description.phases
-            if phase.role == role
-        }
-        self._phases = {one.name: (place, prompts.reply_schema(one)) for place, one in enumerate(description.phases)}
+        self._stable = {"briefing": world.briefing(role), "persona": options.persona, "role": role}
+        self._own_phases = [(place, phase) for place, phase in enumerate(description.phases) if phase.role == role]
+        self.ask_for(prompts.EXPLANATION_KEY)
+
+    def ask_for(self, explanation_key: str) -> None:
+        """Word the prompts and schemas so that a reply gives its explanation under this key."""
+        self.wording: dict[str, dict[str, str]] = {}
+        self._phases: dict[str, tuple[int, dict[str, Any]]] = {}
+        for place, phase in self._own_phases:
+            reply_format = prompts.format_text(phase, explanation_key)
+            self.wording[phase.name] = {**self._stable, "question": phase.question, "format": reply_format}
+            self._phases[phase.name] = place, prompts.reply_schema(phase, explanation_key)
 
     @property
     def model(self) -> str:

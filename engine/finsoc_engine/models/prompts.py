@@ -12,6 +12,7 @@ from finsoc_engine.errors import unknown
 SYSTEM_TEMPLATE = "$briefing\n\n$persona"
 TURN_TEMPLATE = "This is $when. What you can see:\n$view\n\n$question\n$format"
 NAMES = ("briefing", "persona", "role", "when", "turn", "view", "question", "format")
+EXPLANATION_KEY = "explanation"  # Claude may refuse, and bill, a request for its "reasoning"
 
 
 @dataclass(frozen=True)
@@ -62,19 +63,20 @@ def wanted(item: Field) -> str:
     return f"{'a whole number' if item.kind == 'integer' else 'a number'} from {item.low:g} to {item.high:g}"
 
 
-def format_text(phase: Phase) -> str:
+def format_text(phase: Phase, explanation_key: str = EXPLANATION_KEY) -> str:
     keys = [f'"action": one of {", ".join(map(json.dumps, phase.actions))}'] if phase.actions else []
     keys += [f'"{item.name}": {item.meaning} ({wanted(item)})' for item in phase.fields]
-    keys.insert(0 if phase.argument else len(keys), f'"reasoning": {phase.argument or "why, in a sentence or two"}')
+    explanation = f'"{explanation_key}": {phase.argument or "why, in a sentence or two"}'
+    keys.insert(0 if phase.argument else len(keys), explanation)
     return "Reply with one JSON object and nothing else. Its keys:\n" + "\n".join(keys)
 
 
-def reply_schema(phase: Phase) -> dict[str, Any]:
+def reply_schema(phase: Phase, explanation_key: str = EXPLANATION_KEY) -> dict[str, Any]:
     keys: dict[str, Any] = {"action": {"type": "string", "enum": list(phase.actions)}} if phase.actions else {}
     for item in phase.fields:
         low, high = (int(item.low), int(item.high)) if item.kind == "integer" else (item.low, item.high)
         bounded = {"type": item.kind, "minimum": low, "maximum": high}
         keys[item.name] = {"type": "boolean"} if item.kind == "flag" else bounded
-    reasoning = {"reasoning": {"type": "string"}}
-    keys = reasoning | keys if phase.argument else keys | reasoning  # a model writes the keys in this order
+    explanation = {explanation_key: {"type": "string"}}
+    keys = explanation | keys if phase.argument else keys | explanation  # a model writes the keys in this order
     return {"type": "object", "properties": keys, "required": list(keys), "additionalProperties": False}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -57,8 +57,7 @@ class ForkPlan(Plan):
     lineage: Lineage | None = None
     recast: Recast | None = None
 
-    @cached_property
-    def societies(self) -> list[Society]:
+    def _build_societies(self) -> list[Society]:
         assert self.lineage
         staged = [self.lineage.staged(branch) for branch in self.lineage.branches]
         societies = [Society.of(scenario, world) for scenario, (_, world) in zip(self.scenarios, staged, strict=True)]
@@ -85,7 +84,9 @@ def plan_of(
     values = [{"at": one.at, "commit": one.commit} for one in last] if len(last) > 1 else []
     details = {"fork": lineage.model_dump(mode="json"), "resumes_at": None if recast else list(turns)}
     stage = _stage(run, lineage, turns)
-    return ForkPlan(scenarios, terms or Terms(), values, "fork", details, stage, lineage=lineage, recast=recast)
+    return ForkPlan(
+        scenarios, terms or Terms(), values, "fork", details, stage, continues=run, lineage=lineage, recast=recast
+    )
 
 
 def resumed_stage(run: Run) -> Stage | None:

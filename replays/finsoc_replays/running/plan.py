@@ -13,6 +13,7 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.loop import Batch
 from finsoc_engine.models.lines import Line, LineKey, line_key
 from finsoc_engine.models.options import ModelOptions
+from finsoc_engine.models.prompts import EXPLANATION_KEY
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society, with_mechanism
@@ -37,6 +38,12 @@ def model_policies(society: Society) -> list[ModelPolicy]:
     return [group.policy for group in society.groups if isinstance(group.policy, ModelPolicy)]
 
 
+def explanation_key_of(run: Run) -> str:
+    """The reply key that a stored run's prompts ask for. A manifest with prompts that names none had "reasoning"."""
+    details = run.manifest.details
+    return str(details.get("explanation_key", "reasoning" if "prompts" in details else EXPLANATION_KEY))
+
+
 @dataclass(frozen=True)
 class Plan:
     """One scenario for each cell. All have the first one's number of episodes."""
@@ -48,9 +55,21 @@ class Plan:
     details: dict[str, Any] = field(default_factory=dict)
     stage: Stage | None = None
     resumes: Run | None = None
+    continues: Run | None = None  # the run that this one resumes or forks, whose prompts it keeps
+
+    @property
+    def explanation_key(self) -> str:
+        return explanation_key_of(self.continues) if self.continues else EXPLANATION_KEY
 
     @cached_property
     def societies(self) -> list[Society]:
+        societies = self._build_societies()
+        if self.explanation_key != EXPLANATION_KEY:
+            for policy in (policy for society in societies for policy in model_policies(society)):
+                policy.ask_for(self.explanation_key)
+        return societies
+
+    def _build_societies(self) -> list[Society]:
         return [Society.of(scenario) for scenario in self.scenarios]
 
     @cached_property
@@ -118,7 +137,7 @@ class Plan:
         cells = tuple(map(cell_of, self.scenarios, self.societies, values))
         details = self.details | ({"staged": True} if self.stage else {})
         if self.seats:
-            details |= {"prompts": self.prompts_digest()}
+            details |= {"prompts": self.prompts_digest(), "explanation_key": self.explanation_key}
         return Manifest(
             name=self.scenarios[0].name, kind=self.kind, episodes=self.episodes, cells=cells, details=details
         )

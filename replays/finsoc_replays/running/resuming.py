@@ -80,7 +80,9 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
     if run.has_writer():
         raise FinsocError(f"Run {run.id} is being written by another process.")
     values = [cell.values for cell in manifest.cells]
-    plan = as_fork(Plan(scenarios, terms, values, manifest.kind, manifest.details, stage, run), run)
+    plan = as_fork(
+        Plan(scenarios, terms, values, manifest.kind, manifest.details, stage, resumes=run, continues=run), run
+    )
     for cell, society in zip(manifest.cells, plan.societies, strict=True):
         if society.world.rules_version != cell.rules_version or society.description != cell.description:
             raise InputError(f"The world or the seats of run {run.id} have changed since it began. Start a new run.")
