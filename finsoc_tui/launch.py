@@ -34,6 +34,9 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
         if sys.stdin.isatty() and sys.stderr.isatty():
             typer.confirm("No --budget was given. Start?", abort=True, err=True)
             plan = replace(plan, terms=replace(plan.terms, confirmed=True))
+    else:
+        for warning in plan.warnings:
+            print(f"Warning: {one_line(warning)}", file=sys.stderr)
     job = Job(plan, Store(options.store))
     if watch and options.in_app:
         from finsoc_tui.app import watch_job

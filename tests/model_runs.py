@@ -1,5 +1,7 @@
 """Small runs against the scripted server."""
 
+import shlex
+
 from finsoc_engine import Scenario
 from finsoc_engine.models import gate
 from finsoc_replays import Job
@@ -11,6 +13,19 @@ BOTH = ("openai", "anthropic")
 def bank(server, model="openai:m", depositors=5, rounds=2, **keys):
     params = {"depositors": depositors, "rounds": rounds, "cap": 15}
     return Scenario(world="bank-run", params=params, model=model, base_url=server.url, **keys)
+
+
+def seated(server, model="openai:m"):
+    return "--model", model, "--base-url", server.url
+
+
+def sized(depositors=5, rounds=3, episodes=3):
+    return "bank-run", "--set", f"params={{depositors={depositors}, rounds={rounds}, cap=15}}", "--episodes", episodes
+
+
+def suggested(stopped):
+    """The arguments of the command that a stopped run's message ends with."""
+    return shlex.split(stopped.err.rpartition("then: finsoc ")[2])
 
 
 def play(store, what, **terms):

@@ -36,6 +36,10 @@ class Seen:
         return self.body["system"][0]["text"] if self.protocol == "anthropic" else self.body["messages"][0]["content"]
 
     @property
+    def max_tokens(self):
+        return self.body.get("max_tokens") or self.body["max_completion_tokens"]
+
+    @property
     def schema(self):
         openai = self.body.get("response_format", {}).get("json_schema")
         return (openai or self.body.get("output_config", {}).get("format", {})).get("schema")
@@ -50,6 +54,8 @@ class Say:
     cached: int = 0
     reasoning: int = 0
     delay: float = 0
+    usage: dict = field(default_factory=dict)  # more keys of the usage, or other values for them
+    extra: dict = field(default_factory=dict)  # likewise, of the body
 
 
 @dataclass
@@ -173,4 +179,4 @@ def _response(action, protocol):
             "output_tokens": made,
             "output_tokens_details": {"thinking_tokens": action.reasoning},
         }
-    return 200, {}, json.dumps(body | {"usage": usage if action.tokens else None})
+    return 200, {}, json.dumps(body | {"usage": usage | action.usage if action.tokens else None} | action.extra)

@@ -66,6 +66,16 @@ def resume(
     options: PlayOptions,
     scenarios: ScenarioFile = None,
     as_stored: Annotated[bool, typer.Option("--as-stored", help="Ignore later edits of the scenario file.")] = False,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="llm.KEY=VALUE", help="Change a model setting, such as llm.max_tokens=4000."),
+    ] = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="llm.KEY", help="Put a setting back to its default.")
+    ] = None,
+    models: Annotated[
+        list[str] | None, typer.Option("--for", metavar="PROVIDER:NAME", help="Change settings for this model only.")
+    ] = None,
     figure: FigurePath = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -74,6 +84,7 @@ def resume(
 
     from finsoc_replays import Store
     from finsoc_replays.running.resuming import check_source, resumed_plan
+    from finsoc_replays.scenarios import parse_settings
     from finsoc_tui.launch import launch, show_outcome
     from finsoc_tui.output import checked_figure
 
@@ -83,5 +94,6 @@ def resume(
         options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
         if not as_stored:
             check_source(found, scenarios)
-        found = launch(resumed_plan(found, options.terms()), options)
+        changes = parse_settings(settings or []) | dict.fromkeys(unset or [])
+        found = launch(resumed_plan(found, options.terms(), settings=changes, models=models or []), options)
     show_outcome(found, options.as_json, figure_file if found.manifest.kind == "sweep" else None)

@@ -1,26 +1,32 @@
 """Playing a run's episodes into the store."""
 
 import asyncio
+import shlex
 import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.models.activity import Activity
+from finsoc_engine.models.calls import HaltError
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.running import live
+from finsoc_replays.running.account import close_account, open_account, with_stored_caps
 from finsoc_replays.running.ceiling import Ceiling
 from finsoc_replays.running.crews import crew_for
 from finsoc_replays.running.dispatch import Dispatcher
+from finsoc_replays.running.model_notes import save_notes
 from finsoc_replays.running.plan import Plan, cell_of, model_policies
 from finsoc_replays.running.player import Player
 from finsoc_replays.running.progress import Progress
-from finsoc_replays.running.resuming import open_account, read_progress, resumed_plan, with_stored_caps
+from finsoc_replays.running.resuming import read_progress, resumed_plan
+from finsoc_replays.running.setting_changes import save_settings
 from finsoc_replays.store import Run, Store, Writer
 
 __all__ = ["Job", "Plan", "Terms", "cell_of"]
@@ -50,7 +56,7 @@ class Job:
             raise InputError("This run may cost money. Cap it with --budget or --token-cap, or confirm it with --yes.")
         self.plan = plan = replace(plan, terms=with_stored_caps(plan.terms, plan.resumes)) if plan.resumes else plan
         plan.check()
-        self._board = Switchboard(plan.seats, plan.lines, plan.terms)
+        self._board = Switchboard(plan.seat_groups, plan.lines, plan.terms)
         for society in plan.societies:
             for policy in model_policies(society):
                 policy.switchboard = self._board
@@ -72,6 +78,8 @@ class Job:
         self._writer = Writer(plan.resumes.reloaded()) if plan.resumes else store.create(plan.manifest())
         opened.enter_context(self._writer)
         self._writer.bulk = plan.is_bulk
+        if plan.changed_settings:
+            save_settings(plan, self._writer)
         self._progress = read_progress(plan, self._writer, self._board) if plan.resumes else Progress(plan.episodes)
         if plan.seats:
             open_account(plan, self._writer, self._board.purse)
@@ -82,8 +90,11 @@ class Job:
             opened.callback(crew.close)  # before its scratch folder goes
 
     @classmethod
-    def resume(cls, run: Run, terms: Terms | None = None) -> "Job":
-        return cls(resumed_plan(run, terms), Store(run.folder.parent))
+    def resume(
+        cls, run: Run, terms: Terms | None = None, settings: Mapping[str, Any] | None = None, models: Sequence[str] = ()
+    ) -> "Job":
+        """`settings`, such as {"llm.max_tokens": 4000}, change for `models`, or for all. None unsets one."""
+        return cls(resumed_plan(run, terms, settings=settings, models=models), Store(run.folder.parent))
 
     @property
     def run(self) -> Run:
@@ -127,10 +138,24 @@ class Job:
             await self._board.close(STOP_GRACE if self._stop.is_set() else HALT_GRACE)
             player.ledger.flush()
             live.withdraw(self.run.folder)
+            if self.plan.seats:
+                close_account(self._writer, self._board.purse)
+                save_notes(self._writer, self._board, void_failures=any(halt.model for halt in player.halts))
         if player.halts:
-            used = f"Used so far: {self._board.purse.used()}. " if self.plan.terms.capped else ""
-            raise StoppedError(f"{used}{'. '.join(player.halts)}, then: finsoc resume {self.run.id}")
+            raise StoppedError(self._stop_reason(player.halts))
+
+    def _stop_reason(self, halts: list[HaltError]) -> str:
+        """Each halt's cause and cure, and the command that goes on."""
+        used = f"Used so far: {self._board.purse.used()}. " if self.plan.terms.capped else ""
+        command = ["finsoc resume", self.run.id]
+        if change := next((halt.change for halt in halts if halt.change), ""):
+            models = sorted({halt.model for halt in halts if halt.change == change})
+            command.append(change)
+            if len(models) < len(self._board.totals):
+                command += [f"--for {shlex.quote(model)}" for model in models]
+        return f"{used}{'. '.join(map(str, halts))}, then: {' '.join(command)}"
 
     def _report(self) -> None:
         self.activity = replace(self._board.activity(), episodes_done=self.episodes_done, episodes=self.plan.episodes)
         live.publish(self.run.folder, self.activity)
+        save_notes(self._writer, self._board)

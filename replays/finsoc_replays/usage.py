@@ -4,7 +4,17 @@ from dataclasses import dataclass
 
 from finsoc_engine.models.activity import cost_text
 from finsoc_replays.pages import Exhibit, Note, Table, number
+from finsoc_replays.running.model_notes import ModelNotes
 from finsoc_replays.store import Reader
+
+MAX_NAMED_AGENTS = 5
+
+
+@dataclass(frozen=True)
+class FailingAgent:
+    agent: str
+    failed: int
+    decisions: int
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,8 @@ class Usage:
     cost: float | None  # None if any call has no price
     known_cost: float | None
     unpriced: int | None
+    failing_agents: list[FailingAgent]  # those with the most failed decisions
+    notes: list[str]  # what changed while the run was played
 
 
 def usage_by_model(reader: Reader) -> list[Usage]:
@@ -48,7 +60,22 @@ def usage_by_model(reader: Reader) -> list[Usage]:
             FROM raw_calls GROUP BY model
         ) USING (model) ORDER BY model
     """)
-    return [Usage(calls=row.pop("n"), **row) for row in rows.to_pylist()]
+    usage = []
+    for row in rows.to_pylist():
+        calls, model = row.pop("n"), row["model"]
+        agents = _failing_agents(reader, model) if calls and row["failed"] else []
+        notes = [note for run in reader.runs for note in ModelNotes.of(run).sentences(model)]
+        usage.append(Usage(calls=calls, failing_agents=agents, notes=notes, **row))
+    return usage
+
+
+def _failing_agents(reader: Reader, model: str) -> list[FailingAgent]:
+    query = f"""
+        SELECT agent, count(*) FILTER (status = 'failed') AS failed, count(*) AS decisions FROM decisions
+        WHERE model = ? GROUP BY agent HAVING count(*) FILTER (status = 'failed') > 0
+        ORDER BY 2 DESC, min(seat) LIMIT {MAX_NAMED_AGENTS}
+    """
+    return [FailingAgent(**row) for row in reader.sql(query, [model]).to_pylist()]
 
 
 def usage_exhibits(usage: list[Usage]) -> list[Exhibit]:
@@ -61,13 +88,17 @@ def usage_exhibits(usage: list[Usage]) -> list[Exhibit]:
             f"{one.failed:,} ({one.failed / max(one.replies, 1):.0%})",
             f"{number(one.input_tokens, 'count')} ({number(one.cached_tokens, 'count')})",
             f"{number(one.output_tokens, 'count')} ({number(one.reasoning_tokens, 'count')})",
-            cost_text(one.known_cost or 0, one.calls, one.unpriced or 0) if one.calls else "unknown",
+            cost_text(one.known_cost or 0, one.unpriced or 0) if one.calls else "unknown",
         )[: len(columns)]
         for one in usage
     ]
-    causes = [
-        Note(f"{one.model} failed most often with: {one.commonest_cause:.200}", "caution")
-        for one in usage
-        if one.commonest_cause
-    ]
-    return [Table("Models", columns, rows), *causes] if usage else []
+    notes = [Note(text, "caution") for model in usage for text in _cautions(model)]
+    return [Table("Models", columns, rows), *notes] if usage else []
+
+
+def _cautions(usage: Usage) -> list[str]:
+    texts = [f"{usage.model} failed most often with: {usage.commonest_cause:.200}"] if usage.commonest_cause else []
+    if usage.failing_agents:
+        named = (f"{agent.agent} ({agent.failed:,} of {agent.decisions:,})" for agent in usage.failing_agents)
+        texts.append(f"Its agents with the most failed decisions: {', '.join(named)}.")
+    return texts + usage.notes

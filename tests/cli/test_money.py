@@ -66,12 +66,12 @@ def test_a_token_cap_counts_retries_and_calls_of_unknown_size(finsoc, server, st
 
 
 def test_listed_prices_know_caches_and_tiers():
-    price = list_price("anthropic", "claude-sonnet-4-5", "http://127.0.0.1:1")
+    price = list_price("claude-sonnet-4-5", "https://api.anthropic.com").rates
     assert price.cost(Usage(1000, 100, cached=600, cache_written=200)) == pytest.approx(
         (200 * 3 + 600 * 0.3 + 200 * 3.75 + 100 * 15) / 1e6
     )
     assert price.cost(Usage(300_000)) > 300 * price.cost(Usage(1000))
-    assert list_price("openai", "my-own-model", "http://127.0.0.1:1") is None
+    assert list_price("my-own-model", "https://api.openai.com/v1") is None
 
 
 def test_a_spent_budget_leaves_a_balanced_sweep_that_resumes(finsoc, server, store):

@@ -68,7 +68,7 @@ class ModelPolicy(Policy[ModelOptions]):
                 for name, value in outcome.values.items():
                     values[name][place] = value
             else:
-                cause[place] = str(outcome)
+                cause[place] = outcome.cause
         return Decisions(values, ok, reasoning, cause)
 
 

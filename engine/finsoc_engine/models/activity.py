@@ -54,10 +54,10 @@ class ModelActivity:
         self.unpriced += call.cost is None
 
 
-def cost_text(cost: float, calls: int, unpriced: int) -> str:
+def cost_text(cost: float, unpriced: int) -> str:
     if not unpriced:
         return dollars(cost)
-    return f"{dollars(cost)} + {unpriced:,} unknown" if unpriced < calls else "unknown"
+    return f"{dollars(cost)} + {unpriced:,} unknown" if cost else "unknown"
 
 
 @dataclass
@@ -79,7 +79,7 @@ class Activity:
             """Many servers do not report these, so a total of 0 may be no count at all."""
             return f" ({count:,} {kind})" if (count := total(f"{kind}_tokens")) else ""
 
-        cost = cost_text(total("cost"), total("calls"), total("unpriced"))
+        cost = cost_text(total("cost"), total("unpriced"))
         parts = [
             f"{total('calls'):,} calls, {total('in_flight')} in flight",
             f"{total('input_tokens'):,} tokens in{of_which('cached')}",

@@ -29,11 +29,23 @@ class Question:
     schema: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Completion:
+class Bill(NamedTuple):
+    """What a server reported of a call. Unless `counted`, its `usage` is missing or impossible, and only a floor."""
+
+    usage: Usage
+    counted: bool
+    cost: float | None = None  # in dollars
+
+
+NOT_BILLED, UNKNOWN_BILL = Bill(Usage(), counted=True), Bill(Usage(), counted=False)
+
+
+class Completion(NamedTuple):
     raw: str
     stop: str | None = None
-    usage: Usage | None = None
+    bill: Bill = UNKNOWN_BILL
+    category: str = ""  # of a refusal
+    served: str = ""  # the model and host that the server says it used
 
 
 class Call(NamedTuple):
@@ -64,6 +76,9 @@ class Ledger(Protocol):
     def earlier(self, address: Address) -> list[Call]:
         """The attempts that an interrupted run already holds, in order."""
 
+    def decided(self, address: Address) -> dict[str, float] | None:
+        """The values of a decision in a turn that an interrupted run had stored: empty if it failed."""
+
     def add(self, call: Call) -> None: ...
 
     async def kept(self, at_once: bool) -> None:
@@ -71,4 +86,11 @@ class Ledger(Protocol):
 
 
 class HaltError(FinsocError):
-    """Calls cannot go on for now. What is recorded stands, and the run can be resumed."""
+    """Calls cannot go on for now. What is recorded stands, and the run can be resumed.
+
+    `model` is set where a model's replies or settings are at fault, and `change` to the options of `resume` that help.
+    """
+
+    def __init__(self, message: str, model: str = "", change: str = "") -> None:
+        super().__init__(message)
+        self.model, self.change = model, change

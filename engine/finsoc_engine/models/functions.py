@@ -51,9 +51,6 @@ class Function:
             value for key, value in os.environ.items() if key.endswith(secret) and len(value) >= SHORTEST_SECRET
         ]
 
-    def max_tokens(self, options: ModelOptions) -> int:
-        return 0
-
     async def complete(self, question: Question, options: ModelOptions, max_tokens: int) -> Completion:
         stop = None
         try:

@@ -21,7 +21,6 @@ class Gate:
     def __init__(self, label: str, most: int, endpoint_slots: asyncio.Semaphore, patience: float) -> None:
         self.limit = float(most)
         self.active = 0
-        self.successes = 0
         self.held_until = 0.0
         self.trouble = ""
         self.halted: HaltError | None = None
@@ -61,8 +60,25 @@ class Gate:
         self.halted = self.halted or error
         self._changed.set()
 
+    @property
+    def _longest_outage(self) -> float:
+        return self._patience if self._reached else min(self._patience, FIRST_CONTACT_SECONDS)
+
+    @property
+    def out_of_patience(self) -> bool:
+        return self._streak > 0 and time.monotonic() - self._failing_since > self._longest_outage
+
+    def halt_for_outage(self, fault: FaultError) -> None:
+        advice = "Wait until it is back" if self._reached else "Check the URL and that the server is running"
+        lasted = time.monotonic() - self._failing_since
+        self.halt(HaltError(f"{self._label} gave no reply for {lasted:,.0f} s ({fault}). {advice}"))
+
+    def reopen(self) -> None:
+        """Forget the faults so far, which turned out to be one agent's."""
+        self._streak, self._probes, self.held_until, self.trouble = 0, 0, 0.0, ""
+        self._changed.set()
+
     def succeeded(self) -> None:
-        self.successes += 1
         self._streak, self._probes, self._reached, self.trouble = 0, 0, True, ""
         self.limit = min(self.limit + 0.25, self._most)
 
@@ -80,11 +96,5 @@ class Gate:
                 self._probes, self._last_cut = self._probes + 1, now
                 wait = wait or backoff(self._probes)
         self.held_until = max(self.held_until, now + wait)
-
-        patience = self._patience if self._reached else min(self._patience, FIRST_CONTACT_SECONDS)
-        if (fault.retry_after or 0) > patience:
+        if (fault.retry_after or 0) > self._longest_outage:
             self.halt(HaltError(f"{self._label} asks for a wait of {wait:,.0f} s ({fault}). Wait that long"))
-        elif now - self._failing_since > patience:
-            advice = "Wait until it is back" if self._reached else "Check the URL and that the server is running"
-            lasted = now - self._failing_since
-            self.halt(HaltError(f"{self._label} gave no reply for {lasted:,.0f} s ({fault}). {advice}"))

@@ -12,7 +12,7 @@ from finsoc_engine.models.providers import PROVIDERS
 
 FUNCTION = "python"  # stands where a provider would, for a user's own function
 DEFAULT_CONCURRENCY = 16
-FIRST_MAX_TOKENS = 1024
+FIRST_MAX_TOKENS, LAST_MAX_TOKENS = 1024, 16_384
 
 
 class SeatOptions(Frozen):

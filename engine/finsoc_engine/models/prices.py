@@ -1,8 +1,14 @@
 """What tokens cost. An unknown price is None, never zero."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
+
+CACHE_WRITE_FACTOR = 1.25  # of the input price, at both Anthropic and OpenAI
+MAX_UNTIERED_TOKENS = 10_000  # no listed price has a dearer tier for prompts this short
 
 
 @dataclass(frozen=True)
@@ -17,59 +23,92 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Price:
+class Rates:
     """Dollars per million tokens."""
 
     input: float
     output: float
     cached: float
     cache_written: float
-    listed: Any = None  # the price list's entry, which knows the dearer tiers of long prompts
+    entry: Any = None  # genai-prices' ModelPrice, which knows the dearer tiers of long prompts
 
     @classmethod
-    def given(cls, rates: tuple[float, ...]) -> "Price":
-        return cls(rates[0], rates[1], rates[2] if len(rates) > 2 else rates[0], rates[0])
+    def listed(cls, entry: Any) -> "Rates | None":
+        """None where the entry does not charge by the token."""
+        probes = (Usage(), Usage(1000), Usage(0, 1000), Usage(1000, 0, 1000), Usage(1000, cache_written=1000))
+        per_request, *totals = (_listed_cost(entry, usage) for usage in probes)
+        if per_request or not any(totals):
+            return None
+        fresh, output, cached, written = (round(total * 1000, 12) for total in totals)
+        return cls(fresh, output, cached, written, entry)
 
     def cost(self, usage: Usage) -> float:
         cached = usage.cached or 0
-        if self.listed and usage.input > _BELOW_ANY_TIER:
-            return float(self.listed.calc_price(_counted(usage))["total_price"])
+        if self.entry and usage.input > MAX_UNTIERED_TOKENS:
+            return _listed_cost(self.entry, usage)
         fresh = usage.input - cached - usage.cache_written
         paid_in = fresh * self.input + cached * self.cached + usage.cache_written * self.cache_written
         return (paid_in + usage.output * self.output) / 1e6
 
+
+@dataclass(frozen=True)
+class Price:
+    """A model's rates at one host. Listed ones may depend on the date and the hour."""
+
+    rates: Rates  # when the price was looked up
+    listed: Any = None  # genai-prices' ModelInfo
+    _by_entry: dict[int, Rates] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def given(cls, rates: tuple[float, ...]) -> "Price":
+        """From the user's INPUT, OUTPUT[, CACHED[, CACHE_WRITE]]."""
+        defaults = (rates[0], rates[1], rates[0], rates[0] * CACHE_WRITE_FACTOR)
+        return cls(Rates(*rates, *defaults[len(rates) :]))
+
+    def at(self, time: datetime) -> Rates:
+        if self.listed is None:
+            return self.rates
+        entry = self.listed.get_prices(time)
+        if id(entry) not in self._by_entry:
+            self._by_entry[id(entry)] = Rates.listed(entry) or self.rates
+        return self._by_entry[id(entry)]
+
+    @cached_property
+    def dearest(self) -> Rates:
+        """The highest rates of the next two days."""
+        now = datetime.now(UTC)
+        coming = (self.at(now + timedelta(minutes=minutes)) for minutes in range(0, 48 * 60, 30))
+        return max(coming, key=lambda rates: rates.input + rates.output)
+
     def most(self, usage: Usage) -> float:
-        """The cost if the cache turns out as badly as it can."""
+        """The cost at the dearest hour, if the cache turns out as badly as it can."""
         cases = ((0, 0), (usage.input, 0), (0, usage.input))
-        return max(self.cost(Usage(usage.input, usage.output, read, None, written)) for read, written in cases)
+        return max(self.dearest.cost(Usage(usage.input, usage.output, read, None, written)) for read, written in cases)
 
 
-_BELOW_ANY_TIER = 10_000
-
-
-def _counted(usage: Usage) -> Any:
+def _listed_cost(entry: Any, usage: Usage) -> float:
     import genai_prices
 
-    return genai_prices.Usage(
+    counts = genai_prices.Usage(
         input_tokens=usage.input,
         output_tokens=usage.output,
         cache_read_tokens=usage.cached or 0,
         cache_write_tokens=usage.cache_written,
     )
+    return float(entry.calc_price(counts)["total_price"])
 
 
-def list_price(provider: str, name: str, url: str) -> Price | None:
-    """From the list that genai-prices bundles: the price at that address, else the named provider's."""
+def list_price(name: str, url: str) -> Price | None:
+    """The price that genai-prices lists for this model at this host. What another host charges says nothing."""
     import genai_prices
 
-    places: tuple[dict[str, Any], ...] = ({"provider_api_url": url}, {"provider_id": provider})
-    for place in places:
-        with suppress(LookupError):
-            listed = genai_prices.calc_price(_counted(Usage()), name, **place).model_price
-            probes = (Usage(1000), Usage(0, 1000), Usage(1000, 0, 1000), Usage(1000, cache_written=1000))
-            nothing, *totals = (listed.calc_price(_counted(one))["total_price"] for one in (Usage(), *probes))
-            if nothing or not any(totals):
-                return None  # not priced by the token
-            fresh, output, cached, written = (float(total * 1000) for total in totals)
-            return Price(fresh, output, cached, written, listed)
-    return None
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=0), name, provider_api_url=url)
+    except LookupError:
+        return None
+    # The list's patterns match prefixes, so api.openai.com.example.org would pass for OpenAI.
+    matched = re.match(found.provider.api_pattern, url)
+    if not matched or not (matched[0].endswith(".") or str(urlsplit(url).hostname) in matched[0]):
+        return None
+    rates = Rates.listed(found.model_price)
+    return Price(rates, found.model) if rates else None

@@ -25,6 +25,10 @@ class Prompt:
         """Both messages, as the record keeps them."""
         return f"[system]\n{self.system}\n\n[user]\n{self.user}"
 
+    @property
+    def size(self) -> int:
+        return len(self.system) + len(self.user)
+
     def again(self, reason: str) -> "Prompt":
         note = f"Your last reply could not be used ({reason}). Answer again, briefly, with one JSON object."
         return replace(self, user=f"{self.user}\n\n{note}")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import urlsplit
 
 
 @dataclass(frozen=True)
@@ -10,6 +11,10 @@ class Provider:
     url: str
     key_variable: str | None = None
     url_variable: str | None = None  # the SDK's own way for a user to move the provider, key and all
+
+    @property
+    def host(self) -> str | None:
+        return urlsplit(self.url).hostname
 
 
 PROVIDERS = {

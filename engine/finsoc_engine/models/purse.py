@@ -15,6 +15,9 @@ class Amount(NamedTuple):
     def plus(self, other: "Amount", times: float = 1) -> "Amount":
         return Amount(self.dollars + other.dollars * times, self.tokens + other.tokens * times)
 
+    def at_least(self, other: "Amount") -> "Amount":
+        return Amount(max(self.dollars, other.dollars), max(self.tokens, other.tokens))
+
 
 class CapError(HaltError):
     """The budget or the token cap allows no more."""

@@ -1,4 +1,4 @@
-"""One model on one server, reached through its SDK. Retries belong to the switchboard, so the SDK makes none."""
+"""One model on one server, reached through its SDK. Retries belong to the caller, so the SDK makes none."""
 
 import asyncio
 import json
@@ -7,43 +7,56 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from finsoc_engine.models import protocols
-from finsoc_engine.models.calls import Completion, Question
+from finsoc_engine.models import requests, responses
+from finsoc_engine.models.calls import NOT_BILLED, Bill, Completion, Question
 from finsoc_engine.models.faults import FaultError, Kind, kind_of, retry_after
-from finsoc_engine.models.options import FIRST_MAX_TOKENS, ModelOptions
+from finsoc_engine.models.options import ModelOptions
 from finsoc_engine.models.providers import PROVIDERS
-from finsoc_engine.models.replies import TRUNCATED
+from finsoc_engine.models.requests import Dialect
 from finsoc_engine.models.terms import Endpoint
 
-LAST_MAX_TOKENS = 16_384
+MAX_SERVED_NAMES = 20
+MAX_ERROR_CHARACTERS = 10_000  # that are searched for its kind
 CONNECT_SECONDS = 10
 NO_KEY = "no-key"  # given nothing, the SDKs would take the environment's key
 SHORTEST_SECRET = 8  # below this a key is a placeholder, and hiding it would garble replies
 
 _PROTOCOLS = {
-    "openai": ("AsyncOpenAI", "/chat/completions", protocols.openai_request, protocols.openai_completion),
-    "anthropic": ("AsyncAnthropic", "/v1/messages", protocols.anthropic_request, protocols.anthropic_completion),
+    "openai": ("AsyncOpenAI", "/chat/completions", requests.openai_request),
+    "anthropic": ("AsyncAnthropic", "/v1/messages", requests.anthropic_request),
+}
+_READERS = {
+    "openai": (responses.openai_completion, responses.openai_bill),
+    "anthropic": (responses.anthropic_completion, responses.anthropic_bill),
 }
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-length", "content-type"}
-_ABOUT_SCHEMA = re.compile(r"response_format|output_config|schema|structured|grammar", re.IGNORECASE)
+_ABOUT_SCHEMA = re.compile(r"response_format|output_config|schema|structured|grammar|json.mode", re.IGNORECASE)
+_NO_HOST = re.compile("no endpoints found", re.IGNORECASE)  # OpenRouter's, which does not say for which parameter
+_SETTING_WORDS = {
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "seed": r"\bseed\b",
+    "thinking_tokens": r"thinking|budget_tokens|reasoning\.max_tokens",
+    "reasoning_effort": "effort|thinking",
+}
 
 
 class Server:
     def __init__(self, endpoint: Endpoint) -> None:
+        self.served: list[str] = []  # the models that the replies name, in order of appearance
+        self.schema_rejection = ""  # the server's words, once it has answered without the schema
         self._endpoint, self._key = endpoint, endpoint.key()
-        self._client_name, self._path, self._request, self._completion = _PROTOCOLS[endpoint.protocol]
+        self._client_name, self._path, self._request = _PROTOCOLS[endpoint.protocol]
+        self._completion, self._bill = _READERS[endpoint.protocol]
         # OpenAI's reasoning models refuse the older key, and some compatible servers ignore the newer.
         at_openai = endpoint.url == PROVIDERS["openai"].url
-        self._dialect = protocols.Dialect(True, "max_completion_tokens" if at_openai else "max_tokens")
+        self._dialect = Dialect(True, "max_completion_tokens" if at_openai else "max_tokens", endpoint.openrouter)
         self._length_key_changed = False
-        self._max_tokens = FIRST_MAX_TOKENS
+        self._schema_fault = ""
         self._sdk: Any = None
         self._clients: list[Any] = []
         self._idle: list[Any] = []
         self._tls: Any = None
-
-    def max_tokens(self, options: ModelOptions) -> int:
-        return options.reply_limit(self._max_tokens)
 
     async def complete(self, question: Question, options: ModelOptions, max_tokens: int) -> Completion:
         """One request. Raises FaultError where no reply comes."""
@@ -58,56 +71,69 @@ class Server:
         except TimeoutError:
             raise FaultError(Kind.TIMEOUT, f"no reply in {options.timeout:g} s") from None
         except self._sdk.APIStatusError as error:
-            raise self._adapted(self._fault(error.status_code, error.response), dialect) from None
+            response = error.response
         except (self._sdk.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ or error
             never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
             raise FaultError(Kind.UNREACHABLE if never_sent else Kind.DROPPED, self._brief(str(cause))) from None
         finally:
             self._idle.append(client)
-        completion = self._read(response)
-        thought = "<think" in completion.raw or (completion.usage and completion.usage.reasoning)
-        if completion.stop in TRUNCATED and thought and max_tokens >= self._max_tokens:
-            self._max_tokens = min(self._max_tokens * 4, LAST_MAX_TOKENS)
+        try:
+            completion = self._read(response)
+        except FaultError as fault:
+            raise self._adapted(fault, dialect, options) from None
+        if options.structured and not dialect.structured:
+            self.schema_rejection = self._schema_fault
+        if completion.served and len(self.served) < MAX_SERVED_NAMES and completion.served not in self.served:
+            self.served.append(completion.served)
         return completion
 
     def _read(self, response: Any) -> Completion:
-        body = None
         try:
             body = json.loads(response.content)
-            completion = self._completion(body)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            # Routers pass on their upstream's error under status 200.
-            error = body.get("error") if isinstance(body, dict) else None
-            if isinstance(error, dict) and isinstance(error.get("code"), int) and error["code"] >= 400:
-                raise self._fault(error["code"], response) from None
-            raise FaultError(Kind.GARBLED, self._brief(response.text)) from None
-        raw = self._hidden(completion.raw).encode(errors="replace").decode()
-        return Completion(raw, completion.stop and self._brief(completion.stop), completion.usage)
-
-    def _fault(self, status: int, response: Any) -> FaultError:
-        kind = kind_of(status, response.text)
+        except (ValueError, RecursionError):
+            body = None
+        error = responses.error_in(body)
+        if not response.is_success:
+            raise self._fault(response.status_code, error.message if error else response.text, response)
+        if error:
+            # The upstream may have begun to write, unless it turned the request down.
+            bill = self._bill(body if isinstance(body, dict) else {}, False)
+            turned_down = error.status < 500 and not (bill.usage.input or bill.cost or "choices" in response.text)
+            raise self._fault(error.status, error.message, response, NOT_BILLED if turned_down else bill)
         try:
-            said = str(response.json()["error"]["message"])
-        except (ValueError, LookupError, TypeError, RecursionError):
-            said = response.text
-        # A refusal of a key often quotes a part of it.
-        detail = f"HTTP {status} {'' if status == 401 else self._brief(said)}".strip()
-        return FaultError(kind, detail, retry_after(response.headers))
+            raw, stop, bill, category, served = self._completion(body)
+        except (LookupError, TypeError, AttributeError):
+            bill = self._bill(body if isinstance(body, dict) else {}, False)
+            raise FaultError(Kind.GARBLED, self._brief(response.text), bill=bill) from None
+        raw = self._hidden(raw).encode(errors="replace").decode()
+        served = served if served in self.served else self._brief(served)
+        return Completion(raw, stop and self._brief(stop), bill, category and self._brief(category), served)
 
-    def _adapted(self, fault: FaultError, sent: protocols.Dialect) -> FaultError:
-        """Where the server rejects the form of a request, change the form, and let the call be tried again."""
-        about_schema = sent.structured and _ABOUT_SCHEMA.search(fault.detail)
-        if fault.kind != Kind.REJECTED and not (about_schema and fault.kind in (Kind.SERVER, Kind.MODEL)):
-            return fault
-        if "max_completion_tokens" in fault.detail and not self._length_key_changed:
+    def _fault(self, status: int, message: str, response: Any, bill: Bill | None = None) -> FaultError:
+        wait = retry_after(response.headers)
+        kind = kind_of(status, response.text[:MAX_ERROR_CHARACTERS], wait)
+        # A refusal of a key often quotes a part of it.
+        detail = f"HTTP {status} {'' if status == 401 else self._brief(message)}".strip()
+        return FaultError(kind, detail, wait, bill)
+
+    def _adapted(self, fault: FaultError, sent: Dialect, options: ModelOptions) -> FaultError:
+        """The fault made more exact: a rejected setting, or a form of request that is changed for the next try."""
+        rejected = fault.kind == Kind.REJECTED
+        settings = [name for name in _SETTING_WORDS if getattr(options, name) is not None]
+        named = [name for name in settings if rejected and re.search(_SETTING_WORDS[name], fault.detail, re.IGNORECASE)]
+        no_host = rejected and _NO_HOST.search(fault.detail)
+        about_schema = fault.kind in (Kind.REJECTED, Kind.SERVER, Kind.MODEL) and _ABOUT_SCHEMA.search(fault.detail)
+        if named or (no_host and settings and not sent.structured):
+            return FaultError(Kind.SETTING, fault.detail, bill=fault.bill, setting=(named or settings)[0])
+        if sent.structured and (about_schema or no_host):
+            self._dialect, self._schema_fault = replace(self._dialect, structured=False), fault.detail
+        elif rejected and "max_completion_tokens" in fault.detail and not self._length_key_changed:
             other = "max_tokens" if sent.length_key != "max_tokens" else "max_completion_tokens"
             self._dialect, self._length_key_changed = replace(self._dialect, length_key=other), True
-        elif sent.length_key == self._dialect.length_key:
-            if not sent.structured:
-                return fault
-            self._dialect = replace(self._dialect, structured=False)
-        return FaultError(Kind.FORM, fault.detail, 0)
+        elif not rejected or sent.length_key == self._dialect.length_key:
+            return fault
+        return FaultError(Kind.FORM, fault.detail, bill=fault.bill)
 
     def _hidden(self, text: str) -> str:
         return text.replace(self._key, "[key]") if self._key and len(self._key) >= SHORTEST_SECRET else text

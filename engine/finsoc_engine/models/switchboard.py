@@ -1,42 +1,48 @@
-"""The one layer that asks, asks again, retries, pays and records."""
+"""Turning a run's questions into outcomes: from the record where it has them, and otherwise by asking the models."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from heapq import nsmallest
+from typing import NamedTuple
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.models.activity import Activity, Awaited, ModelActivity
-from finsoc_engine.models.calls import Address, Call, Completion, HaltError, Ledger, Question
-from finsoc_engine.models.faults import ADVICE, MAYBE_BILLED, FaultError, Kind
+from finsoc_engine.models.caller import Caller
+from finsoc_engine.models.calls import Address, Call, Completion, Ledger, Question
+from finsoc_engine.models.failures import Failure, Outcome, Reason, failing_model_error, outcome_of
 from finsoc_engine.models.functions import Function
-from finsoc_engine.models.gate import Gate, backoff
+from finsoc_engine.models.gate import Gate
+from finsoc_engine.models.health import Counts, Decision, Health, Step
 from finsoc_engine.models.lines import Line, LineKey, line_key
-from finsoc_engine.models.options import DEFAULT_CONCURRENCY, ModelOptions
-from finsoc_engine.models.prices import Usage
+from finsoc_engine.models.options import DEFAULT_CONCURRENCY, FUNCTION, ModelOptions
 from finsoc_engine.models.purse import Amount, Purse
-from finsoc_engine.models.replies import UNANSWERED, Answer, UnreadableError, read_reply
+from finsoc_engine.models.replies import Answer
 from finsoc_engine.models.server import Server
 from finsoc_engine.models.terms import Terms
 
-MOST_LONE_FAULTS = 8  # of one call, while the model answers others
 MOST_SHOWN = 200
-ABANDONED = "abandoned: the run stopped before the reply came"
-
-Outcome = Answer | UnreadableError
+RESTORED_AT = 1e-9  # stands for the time of a stored call: before every call of this process
 
 
-@dataclass
-class Circuit:
-    """A line in use."""
+class SeatGroup(NamedTuple):
+    """Seats of one cell that share their options."""
 
-    line: Line
-    source: Server | Function
-    gate: Gate
-    largest: Amount = field(default_factory=Amount)  # a server that bills beyond our bound raises the bound
+    options: ModelOptions
+    agents: range
+    questions: float  # the most that the whole run can ask them
+
+
+def _health_key(options: ModelOptions) -> tuple[object, ...]:
+    """A model may fail under one of these settings and work under another, as in a sweep over them."""
+    return line_key(options), options.max_tokens, options.reasoning_effort, options.thinking_tokens, options.structured
+
+
+def _seat_count(groups: list[SeatGroup]) -> int:
+    return len(set[int]().union(*{group.agents for group in groups}))
 
 
 class Switchboard:
@@ -44,176 +50,165 @@ class Switchboard:
 
     ledger: Ledger
 
-    def __init__(self, seats: Iterable[ModelOptions], lines: Mapping[LineKey, Line], terms: Terms) -> None:
+    def __init__(self, groups: Sequence[SeatGroup], lines: Mapping[LineKey, Line], terms: Terms) -> None:
         self.purse = Purse(terms)
         self.totals = {line.model: ModelActivity(line.model) for line in lines.values()}
         self.charged = dict.fromkeys(self.totals, Amount())
         self.answered: Counter[int] = Counter()  # questions by episode
         self._terms = terms
         self._awaited: dict[Address, Awaited] = {}
-        self._in_flight: set[asyncio.Task[Outcome | FaultError]] = set()
+
+        by_line: dict[LineKey, list[SeatGroup]] = {}
+        by_settings: dict[tuple[object, ...], list[SeatGroup]] = {}
+        for group in groups:
+            by_line.setdefault(line_key(group.options), []).append(group)
+            by_settings.setdefault(_health_key(group.options), []).append(group)
 
         places = {
             key: line.endpoint.url.removesuffix("/v1") if line.endpoint else line.model for key, line in lines.items()
         }
         given: dict[str, list[int]] = {place: [] for place in places.values()}
-        for options in seats:
+        for options, _, _ in groups:
             given[places[line_key(options)]] += [options.concurrency] if options.concurrency else []
         most = {place: min(limits, default=DEFAULT_CONCURRENCY) for place, limits in given.items()}
         slots = {place: asyncio.Semaphore(limit) for place, limit in most.items()}
         self.concurrency = {key: most[place] for key, place in places.items()}
-        self._circuits = {
-            key: Circuit(
+        self.callers = {
+            key: Caller(
                 line,
                 Server(line.endpoint) if line.endpoint else Function(line.model.partition(":")[2], terms),
                 Gate(line.label, most[places[key]], slots[places[key]], terms.patience),
+                self.purse,
+                _seat_count(by_line[key]),
+                self._record,
             )
             for key, line in lines.items()
         }
+        self._health = {
+            key: Health(
+                _seat_count(alike),
+                sum(group.questions for group in alike),
+                max(group.options.asks for group in alike),
+                self.concurrency[line_key(options)],
+                partial(failing_model_error, lines[line_key(options)], options),
+            )
+            for key, alike in by_settings.items()
+            if (options := alike[0].options).provider != FUNCTION
+        }
 
     async def answers(self, questions: list[Question], options: ModelOptions) -> list[Outcome]:
-        """Ask side by side. Every reply is committed before this returns."""
-        tasks = [asyncio.ensure_future(self._answer(question, options)) for question in questions]
+        """The outcomes of one step's questions, asked side by side. Every reply is committed before this returns."""
+        health = self._health.get(_health_key(options))
+        if self.ledger.decided(questions[0].address) is not None:
+            return self._stored_step(questions, options, health)
+        step = Step(health.counts if health else Counts())
+        tasks = [asyncio.ensure_future(self._answer(question, options, health, step)) for question in questions]
         try:
             outcomes = await asyncio.gather(*tasks)
         finally:
             for task in tasks:
                 task.cancel()
+        if health:
+            await health.confirm(step)
         await self.ledger.kept(at_once=not self._awaited)
         return outcomes
 
-    async def _answer(self, question: Question, options: ModelOptions) -> Outcome:
-        address, earlier = question.address, self.ledger.earlier(question.address)
-        stored = [call for call in earlier if call.raw is not None]
-        awaited = self._awaited[address] = Awaited(*address, options.model, earlier[-1].attempt if earlier else 0)
-        asked = question
+    def _stored_step(self, questions: list[Question], options: ModelOptions, health: Health | None) -> list[Outcome]:
+        """A stored turn is played with its stored decisions: its replies might be read otherwise today."""
+        outcomes: list[Outcome] = []
+        lone_faults = self.callers[line_key(options)].lone_faults
+        answered, failed = list[int](), list[int]()
+        for question in questions:
+            address = question.address
+            calls, values = self.ledger.earlier(address), self.ledger.decided(address)
+            if values is None or (calls and calls[0].prompt != question.prompt.text):
+                raise InputError(
+                    f"The prompt of episode {address.episode}, turn {address.turn}, agent {address.agent} has changed "
+                    "since the run began, so its stored reply no longer fits. Resume with the finsoc that started it, "
+                    "or start a new run."
+                )
+            outcomes.append(Answer(values, None) if values else Failure(Reason.UNANSWERED, "as stored"))
+            (answered if values else failed).append(address.agent)
+            lone_faults.note_stored(address.agent, replied=bool(values) or any(call.stop for call in calls))
+            self.answered[address.episode] += 1
+        if health:
+            health.note_stored(answered, failed)
+        return outcomes
+
+    async def _answer(self, question: Question, options: ModelOptions, health: Health | None, step: Step) -> Outcome:
+        address, caller = question.address, self.callers[line_key(options)]
+        earlier = self.ledger.earlier(address)
+        stored = [call for call in earlier if call.raw is not None and call.prompt.startswith(question.prompt.text)]
+        awaited = Awaited(*address, options.model, earlier[-1].attempt if earlier else 0, since=time.time())
+        asked, decision, entered = question, Decision(step, address.agent), False
+        self._awaited[address] = awaited
         try:
-            for _ in range(options.asks):
-                outcome = _reread(stored.pop(0), asked) if stored else await self._reply(asked, options, awaited)
-                if isinstance(outcome, Answer) or str(outcome).startswith(UNANSWERED):
+            if health:
+                await health.enter()
+                entered = True
+            for _ in range(max(options.asks, len(stored))):
+                if stored:
+                    outcome, sent_at = _reread(stored.pop(0), question), RESTORED_AT
+                    caller.lone_faults.note_reply(address.agent, sent_at)
+                else:
+                    outcome, sent_at = await caller.reply(asked, options, awaited, health, step.began)
+                if isinstance(outcome, Answer):
                     break
-                asked, awaited.why = replace(question, prompt=question.prompt.again(str(outcome))), str(outcome)
+                if health:
+                    health.note_failed_call(decision, sent_at)
+                if not (outcome.ask_again or stored):
+                    break
+                asked, awaited.why = replace(question, prompt=question.prompt.again(outcome.cause)), outcome.cause
+            if health and isinstance(outcome, Answer):
+                health.note_answer(address.agent, sent_at)
+            elif health and isinstance(outcome, Failure):
+                health.note_failed_decision(decision, outcome)
         finally:
             del self._awaited[address]
+            if health and entered:
+                health.leave()
         self.answered[address.episode] += 1
         return outcome
 
-    async def _reply(self, question: Question, options: ModelOptions, awaited: Awaited) -> Outcome:
-        """Try until a reply comes, or the line is halted."""
-        circuit = self._circuits[line_key(options)]
-        gate, faults, lone_faults = circuit.gate, 0, 0
-        while True:
-            awaited.state, awaited.since, awaited.until = "queued", time.time(), None
-            successes = gate.successes
-            max_tokens, most = await self._admitted(circuit, question, options)
-            awaited.attempt += 1
-            awaited.state, awaited.since = "in flight", time.time()
-            last_try = lone_faults >= MOST_LONE_FAULTS
-            task = asyncio.create_task(self._attempt(circuit, question, options, awaited, max_tokens, most, last_try))
-            self._in_flight.add(task)
-            task.add_done_callback(self._in_flight.discard)
-            # What is being paid for gets recorded, even if its episode stops waiting for it.
-            result = await asyncio.shield(task)
-            if not isinstance(result, FaultError):
-                return result
-            if gate.halted:
-                raise gate.halted
-            faults += 1
-            wait = backoff(faults) if result.retry_after is None else result.retry_after
-            awaited.state, awaited.until, awaited.why = "waiting", time.time() + wait, str(result)
-            await asyncio.sleep(wait)
-            others_answered = gate.successes > successes and not gate.paused
-            lone_faults += others_answered and result.kind not in (Kind.RATE_LIMIT, Kind.OVERLOAD)
+    def _record(self, call: Call, charged: Amount) -> None:
+        self._count(call, charged)
+        self.ledger.add(call)
 
-    async def _admitted(self, circuit: Circuit, question: Question, options: ModelOptions) -> tuple[int, Amount]:
-        await circuit.gate.enter()
-        try:
-            max_tokens = circuit.source.max_tokens(options)
-            most = Amount(*map(max, circuit.line.most(question.prompt.text, max_tokens), circuit.largest))
-            await self.purse.hold(most)
-            if circuit.gate.halted:
-                self.purse.settle(most, Amount())
-                raise circuit.gate.halted
-        except BaseException:
-            circuit.gate.leave()
-            raise
-        return max_tokens, most
-
-    async def _attempt(
-        self,
-        circuit: Circuit,
-        question: Question,
-        options: ModelOptions,
-        awaited: Awaited,
-        max_tokens: int,
-        most: Amount,
-        last_try: bool,
-    ) -> Outcome | FaultError:
-        started, line = time.monotonic(), circuit.line
-        reply: Completion | None = None
-        usage: Usage | None = None
-        result: Outcome | FaultError | None = None
-        try:
-            try:
-                reply = await circuit.source.complete(question, options, max_tokens)
-                usage = reply.usage
-                circuit.gate.succeeded()
-            except FaultError as fault:
-                usage = None if fault.kind in MAYBE_BILLED else Usage()
-                reply = _faulted(circuit, fault, started, last_try)
-                if reply is None:
-                    result = fault
-                    return fault
-            result = _read(reply.raw, reply.stop, question)
-            return result
-        finally:
-            actual = line.amount(usage) if usage else most
-            circuit.largest = Amount(*map(max, circuit.largest, actual)) if usage else circuit.largest
-            self.purse.settle(most, actual)
-            circuit.gate.leave()
-            call = Call(
-                *question.address,
-                awaited.attempt,
-                line.model,
-                question.prompt.text,
-                reply.raw if reply else None,
-                reply.stop if reply else None,
-                None if isinstance(result, Answer) else str(result or ABANDONED),
-                usage.input if usage else None,
-                usage.cached if usage else None,
-                usage.output if usage else None,
-                usage.reasoning if usage else None,
-                actual.dollars if usage and line.price else None,
-                time.monotonic() - started,
-                datetime.now(UTC).replace(tzinfo=None),
-            )
-            self.count(call, actual)
-            self.ledger.add(call)
-
-    def count(self, call: Call, charged: Amount) -> None:
+    def _count(self, call: Call, charged: Amount) -> None:
         self.totals[call.model].add(call)
         self.charged[call.model] = self.charged[call.model].plus(charged)
 
+    def restore(self, call: Call, max_tokens: int) -> None:
+        """Count a call that a resumed run had stored. `max_tokens` bounds its bill where that is unknown."""
+        callers = [caller for caller in self.callers.values() if caller.line.model == call.model]
+        charged = callers[-1].line.charged(call, max_tokens)
+        for caller in callers:
+            caller.restore(call, charged)
+        self._count(call, charged)
+        self.purse.spent = self.purse.spent.plus(charged)
+
     async def close(self, grace: float) -> None:
         """Give the calls in flight some seconds to land, and record the rest as abandoned."""
+        in_flight = [task for caller in self.callers.values() for task in caller.in_flight]
         try:
-            if self._in_flight:
-                await asyncio.wait(self._in_flight, timeout=grace)
+            if in_flight:
+                await asyncio.wait(in_flight, timeout=grace)
         finally:
-            for task in self._in_flight:
+            for task in in_flight:
                 task.cancel()
-            await asyncio.gather(*self._in_flight, return_exceptions=True)
-            for circuit in self._circuits.values():
-                await circuit.source.close()
+            await asyncio.gather(*in_flight, return_exceptions=True)
+            for caller in self.callers.values():
+                await caller.source.close()
 
     def activity(self) -> Activity:
         models = {name: replace(total) for name, total in self.totals.items()}
-        for circuit in self._circuits.values():
-            model, gate = models[circuit.line.model], circuit.gate
+        halts = {health.halted.model: health.halted for health in self._health.values() if health.halted}
+        for caller in self.callers.values():
+            model, gate = models[caller.line.model], caller.gate
             model.in_flight += gate.active
             model.limit += int(gate.limit)
-            if gate.halted:
-                model.state, model.why = "stopped", str(gate.halted)
+            if halted := gate.halted or halts.get(model.model):
+                model.state, model.why = "stopped", str(halted)
             elif gate.paused or gate.held_until > time.monotonic():
                 model.state, model.why = "paused" if gate.paused else "waiting", gate.trouble or "rate limit"
         shown = nsmallest(MOST_SHOWN, self._awaited.values(), key=lambda one: (one.state == "queued", one.since))
@@ -221,34 +216,7 @@ class Switchboard:
         return Activity(0, 0, *caps, list(models.values()), [replace(one) for one in shown])
 
 
-def _faulted(circuit: Circuit, fault: FaultError, started: float, last_try: bool) -> Completion | None:
-    """Act on a fault. One that belongs to this prompt alone stands as its reply."""
-    if fault.kind == Kind.FILTERED:
-        return Completion(fault.detail, "content_filter")
-    if fault.kind in ADVICE:
-        advice, endpoint = ADVICE[fault.kind], circuit.line.endpoint
-        if fault.kind == Kind.KEY and endpoint:
-            unnamed = f"No key was sent: name the variable that holds it with --key-env {endpoint.url}=VARIABLE"
-            advice = f"{advice} in {endpoint.key_variable}" if endpoint.key_variable else unnamed
-        circuit.gate.halt(HaltError(f"{circuit.line.label} reports: {str(fault).rstrip('.')}. {advice}"))
-    elif fault.kind != Kind.FORM:
-        circuit.gate.failed(fault, started)
-        if last_try and not circuit.gate.paused:
-            return Completion(str(fault), UNANSWERED)
-    return None
-
-
-def _read(raw: str, stop: str | None, question: Question) -> Outcome:
-    try:
-        return read_reply(raw, stop, question.phase)
-    except UnreadableError as error:
-        return error
-
-
 def _reread(call: Call, question: Question) -> Outcome:
-    if call.prompt != question.prompt.text:
-        raise InputError(
-            f"The prompt of episode {call.episode}, turn {call.turn}, agent {call.agent} has changed since the run "
-            "began, so its stored reply no longer fits. Resume with the finsoc that started it, or start a new run."
-        )
-    return _read(call.raw or "", call.stop, question)
+    outcome = outcome_of(Completion(call.raw or "", call.stop), question.phase)
+    # Only the stored error holds a refusal's category.
+    return replace(outcome, cause=call.error) if isinstance(outcome, Failure) and call.error else outcome

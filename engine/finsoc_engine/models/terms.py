@@ -18,7 +18,7 @@ class Terms:
     budget: float | None = None  # US dollars, over the whole run
     token_cap: int | None = None
     confirmed: bool = False  # lets a paid run start with neither cap
-    prices: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # per million: input, output[, cached]
+    prices: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as --price takes them
     keys: Mapping[str, str] = field(default_factory=dict)  # base URL to the variable that holds its key
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     allow_code: tuple[str, ...] = ()  # "module:function" names that may be imported
@@ -33,8 +33,10 @@ class Terms:
         if not self.patience >= 0:
             raise InputError(f"The patience must be 0 seconds or more, not {self.patience}.")
         for model, price in self.prices.items():
-            if len(price) not in (2, 3) or not all(0 <= one < math.inf for one in price):
-                raise InputError(f"The price of {model} must be INPUT,OUTPUT[,CACHED], in dollars per million tokens.")
+            if len(price) not in (2, 3, 4) or not all(0 <= one < math.inf for one in price):
+                raise InputError(
+                    f"The price of {model} must be INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], in dollars per million tokens."
+                )
 
     @property
     def capped(self) -> bool:
@@ -49,6 +51,7 @@ class Endpoint:
     url: str
     key_variable: str | None
     official: bool  # the provider's own address, or the one that the user's environment puts in its place
+    openrouter: bool
 
     @classmethod
     def of(cls, options: ModelOptions, terms: Terms) -> "Endpoint":
@@ -62,16 +65,21 @@ class Endpoint:
         official = root(url) == root(home)
         named = {root(address): variable for address, variable in terms.keys.items()}
         variable = named.get(root(url), provider.key_variable if official else None)
+        openrouter = options.provider == "openrouter" or urlsplit(url).hostname == PROVIDERS["openrouter"].host
         # Anthropic's SDK adds /v1 itself, so one URL can serve both protocols.
-        return cls(provider.protocol, root(url) if provider.protocol == "anthropic" else url, variable, official)
+        url = root(url) if provider.protocol == "anthropic" else url
+        return cls(provider.protocol, url, variable, official, openrouter and provider.protocol == "openai")
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
 
     @property
     def local(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
         try:
-            return ipaddress.ip_address(host).is_loopback
+            return ipaddress.ip_address(self.host).is_loopback
         except ValueError:
-            return host == "localhost"
+            return self.host == "localhost"
 
     def key(self) -> str | None:
         if self.key_variable is None:

@@ -26,6 +26,7 @@ async def start(screen: View, plan: Plan) -> Run | None:
     if plan.needs_consent:
         page = await asyncio.to_thread(lambda: estimate_page(plan, estimate(plan)))
         figures = [one.text for one in page.exhibits if isinstance(one, Note) and one.tone == "strong"]
+        figures += plan.warnings
         cap = "The run's own cap, if it had one, still holds." if plan.resumes else "No budget caps it."
         where = {f"{line.model} at {line.endpoint.url}" for line in plan.lines.values() if line.endpoint}
         if not await screen.app.push_screen_wait(

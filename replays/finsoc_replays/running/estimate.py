@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import ceil, floor, inf
 
 from finsoc_engine.models.lines import Line, line_key
+from finsoc_engine.models.options import LAST_MAX_TOKENS
 from finsoc_engine.models.prices import Usage
 from finsoc_engine.models.purse import Amount, dollars
 from finsoc_replays.pages import Exhibit, Note, Page, Table, counted
@@ -28,7 +29,10 @@ class ModelEstimate:
 
 @dataclass(frozen=True)
 class Estimate:
-    """`calls` and `cost` are for episodes as rule agents play them; `most_` for full ones with full replies."""
+    """`calls` and `cost` are for episodes as rule agents play them; `most_calls` for full ones.
+
+    `most_cost` is for full episodes in which each question takes all its asks, and each reply its largest limit.
+    """
 
     scenario: str
     cells: int
@@ -42,6 +46,7 @@ class Estimate:
     episodes_per_cell: int  # planned, or as many as the caps buy
     interval_width: float  # of a 95% interval for a success rate near a half, where it is widest
     prompts: list[dict[str, str]]
+    warnings: list[str]
 
 
 def typical_call(demand: Demand, line: Line) -> Amount:
@@ -65,7 +70,8 @@ def estimate(plan: Plan) -> Estimate:
         calls[key] += demand.typical * laps
         amounts[key] = amounts[key].plus(call, demand.typical * laps)
         lap, full_lap = lap.plus(call, demand.typical), full_lap.plus(call, demand.most)
-        worst_lap, headroom = worst_lap.plus(worst, demand.most), max(headroom, worst)
+        grown = line.most(demand.longest_prompt, demand.options.reply_limit(LAST_MAX_TOKENS))
+        worst_lap, headroom = worst_lap.plus(grown, demand.most * demand.options.asks), max(headroom, worst)
         most_calls += demand.most
         prompts |= {text: {"phase": phase, "prompt": text} for phase, text in demand.prompts.items()}
 
@@ -101,13 +107,17 @@ def estimate(plan: Plan) -> Estimate:
         floor(bought),
         high - low,
         list(prompts.values()),
+        plan.warnings,
     )
 
 
 def _price_text(line: Line) -> str:
     if line.price is None:
         return "unknown"
-    return f"${line.price.input:g} in, ${line.price.output:g} out ({'listed' if line.price.listed else 'given'})"
+    rates, dearest = line.price.rates, line.price.dearest
+    source = "listed" if line.price.listed else "given"
+    peak = f"; up to ${dearest.input:g} and ${dearest.output:g} by the hour" if dearest.output > rates.output else ""
+    return f"${rates.input:g} in, ${rates.output:g} out ({source}{peak})"
 
 
 def estimate_page(plan: Plan, found: Estimate, with_prompts: bool = False) -> Page:
@@ -130,12 +140,14 @@ def estimate_page(plan: Plan, found: Estimate, with_prompts: bool = False) -> Pa
             Note(f"Estimated cost: {dollars(found.cost)}{most}.", "strong"),
             Note(
                 f"The estimate takes episodes to go as with rule agents, and replies of {REPLY_TOKENS} tokens; models "
-                "that reason use more. 'At most' is for full episodes and replies. Neither counts asking again.",
+                "that reason use more. The calls do not count asking again. The highest cost is for full episodes, "
+                f"every ask used, and replies of max_tokens ({LAST_MAX_TOKENS:,} where it is not set).",
                 "faint",
             ),
         ]
     else:
         exhibits.append(Note(f"{size}, with no model calls.", "strong"))
+    exhibits += [Note(warning, "caution") for warning in found.warnings]
     if plan.boundary:
         exhibits.append(Note("These figures are for the whole grid, of which the search plays a part."))
     elif found.episodes_per_cell < plan.scenarios[0].episodes:

@@ -7,14 +7,15 @@ import pyarrow as pa
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.models.calls import Address, Call
 from finsoc_engine.rows import Chunks, joined
+from finsoc_replays.running.progress import Progress
 from finsoc_replays.store import Writer
 
 GATHER_SECONDS = 0.1  # a commit costs as much as several calls do
 
 
 class StoreLedger:
-    def __init__(self, writer: Writer, earlier: dict[Address, list[Call]]) -> None:
-        self._writer, self._earlier = writer, earlier
+    def __init__(self, writer: Writer, progress: Progress) -> None:
+        self._writer, self._earlier, self._decided = writer, progress.calls, progress.decisions
         kinds = writer.schema["calls"]
         self._types = [pa.string() if kinds[n].hasobject else pa.from_numpy_dtype(kinds[n]) for n in Call._fields]
         self._calls: list[Call] = []
@@ -26,6 +27,9 @@ class StoreLedger:
 
     def earlier(self, address: Address) -> list[Call]:
         return self._earlier.pop(address, [])
+
+    def decided(self, address: Address) -> dict[str, float] | None:
+        return self._decided.get(address)
 
     def add(self, call: Call) -> None:
         self._calls.append(call)

@@ -11,9 +11,11 @@ from finsoc_engine.agents.llm import ModelPolicy
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 from finsoc_engine.loop import Batch
+from finsoc_engine.models.compatibility import Problem, problems
 from finsoc_engine.models.lines import Line, LineKey, line_key
 from finsoc_engine.models.options import ModelOptions
 from finsoc_engine.models.prompts import EXPLANATION_KEY
+from finsoc_engine.models.switchboard import SeatGroup
 from finsoc_engine.models.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.society import Society, with_mechanism
@@ -56,6 +58,7 @@ class Plan:
     stage: Stage | None = None
     resumes: Run | None = None
     continues: Run | None = None  # the run that this one resumes or forks, whose prompts it keeps
+    changed_settings: bool = False  # by this resume
 
     @property
     def explanation_key(self) -> str:
@@ -84,6 +87,27 @@ class Plan:
     def demands(self) -> list[list[Demand]]:
         """For each cell, what an episode asks of each group of model seats."""
         return [rehearse(society, one.seed) for society, one in zip(self.societies, self.scenarios, strict=True)]
+
+    @cached_property
+    def seat_groups(self) -> list[SeatGroup]:
+        episodes = self.scenarios[0].episodes
+        return [
+            SeatGroup(demand.options, demand.agents, demand.most * episodes)
+            for demands in (self.demands if self.seats else ())
+            for demand in demands
+        ]
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Models and settings that a provider is known to reject, or to retire."""
+        endpoints = {options: self.lines[line_key(options)].endpoint for options in self.seats}
+        found = (problems(options, endpoint) for options, endpoint in endpoints.items() if endpoint)
+        return list(dict.fromkeys(problem for some in found for problem in some))
+
+    @property
+    def warnings(self) -> list[str]:
+        """The problems that `check` lets pass."""
+        return [problem.text for problem in self.problems]
 
     @property
     def episodes(self) -> int:
@@ -114,12 +138,17 @@ class Plan:
             raise InputError(f"A boundary lies between numbers, and not every cell has one for {self.boundary!r}.")
         if not self.seats and any(scenario.base_url for scenario in self.scenarios):
             raise InputError("A base URL is given, but no seat holds a model. Name one with --model PROVIDER:NAME.")
+        # Settings that a stored run began with are left for the server to judge, since it may have taken them.
+        if (not self.continues or self.changed_settings) and (
+            rejected := [problem.text for problem in self.problems if problem.certain]
+        ):
+            raise InputError(" ".join(rejected))
         unpriced = sorted({line.model for line in self.lines.values() if line.endpoint and not line.price})
         if self.terms.budget is not None and unpriced:
             raise InputError(
-                f"The price of {', '.join(unpriced)} is unknown, so a budget in dollars cannot hold. Give it in "
-                f"dollars per million tokens, as --price {unpriced[0]}=INPUT,OUTPUT (0,0 if it is free), "
-                "or use --token-cap."
+                f"The price of {', '.join(unpriced)} at that address is unknown, so a budget in dollars cannot hold. "
+                f"Give it in dollars per million tokens, as --price {unpriced[0]}=INPUT,OUTPUT (0,0 if it is "
+                "free), or use --token-cap."
             )
 
     def prompts_digest(self) -> str:

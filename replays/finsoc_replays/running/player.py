@@ -35,11 +35,11 @@ class Player:
     ) -> None:
         self._plan, self._writer, self._board, self._progress = plan, writer, board, progress
         self._dispatcher = dispatcher
-        self.ledger = board.ledger = StoreLedger(writer, progress.calls)
+        self.ledger = board.ledger = StoreLedger(writer, progress)
         balanced = plan.seats and plan.terms.capped and not plan.boundary
         self._admission = Admission(plan, board, progress.finished) if balanced else None
         self._wanted: Bools | None = None
-        self.halts: list[str] = []
+        self.halts: list[HaltError] = []
 
     async def play(self) -> None:
         for wanted in search_rounds(self._plan, self._progress) if self._plan.boundary else [None]:
@@ -116,8 +116,8 @@ class Player:
                         self._admission.leave(episode)
         except HaltError as error:
             # The figures in brackets may move between two reports of one cause.
-            if not any(str(error).split("(")[0] == said.split("(")[0] for said in self.halts):
-                self.halts.append(str(error))
+            if not any(str(error).split("(")[0] == str(said).split("(")[0] for said in self.halts):
+                self.halts.append(error)
 
     async def _play_batch(self, cell: int, episodes: Array) -> None:
         plan, society = self._plan, self._plan.societies[cell]

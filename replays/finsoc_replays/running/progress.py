@@ -18,6 +18,7 @@ class Progress:
         self.begun: Array = np.zeros(0, np.int64)  # unfinished episodes with stored turns, in order
         self.last_turns: Array = np.zeros(0, np.int64)
         self.calls: dict[Address, list[Call]] = {}  # stored, of unfinished episodes
+        self.decisions: dict[Address, dict[str, float]] = {}  # likewise, of model seats; empty where one failed
 
     def finish(self, episodes: Array, valid: Array, success: Array | None) -> None:
         self.finished[episodes] = True

@@ -21,7 +21,7 @@ class Demand:
     """What one episode asks of one group of seats."""
 
     options: ModelOptions
-    seats: int
+    agents: range
     typical: float = 0.0  # questions, as rule agents play it
     most: int = 0  # if every seat is asked in every turn that its phase can occur in
     longest_prompt: str = ""
@@ -29,9 +29,9 @@ class Demand:
 
 
 class _StandIn(RulePolicy):
-    def __init__(self, model: ModelPolicy, seats: int) -> None:
+    def __init__(self, model: ModelPolicy, agents: range) -> None:
         self.options, self._model = Frozen(), model
-        self.demand = Demand(model.options, seats)
+        self.demand = Demand(model.options, agents)
         self.turns: dict[str, set[int]] = {name: set() for name in model.wording}
 
     async def decide(self, request: Request) -> Decisions:
@@ -49,7 +49,8 @@ def rehearse(society: Society, seed: int) -> list[Demand]:
     groups, stand_ins = list(society.groups), []
     for place, group in enumerate(groups):
         if isinstance(group.policy, ModelPolicy):
-            stand_ins.append(_StandIn(group.policy, group.seats.stop - group.seats.start))
+            first = society.description.first_agent(group.role)
+            stand_ins.append(_StandIn(group.policy, range(first + group.seats.start, first + group.seats.stop)))
             groups[place] = replace(group, policy=stand_ins[-1])
         elif not group.policy.batched:  # another package's policy, which may cost money too
             groups[place] = replace(group, policy=RulePolicy(Frozen(), society.world, group.role))
@@ -66,5 +67,5 @@ def rehearse(society: Society, seed: int) -> list[Demand]:
     for one in stand_ins:
         one.demand.typical /= episodes
         steps = sum(1 if turns == {1} and played > 1 else horizon for turns in one.turns.values())
-        one.demand.most = one.demand.seats * steps
+        one.demand.most = len(one.demand.agents) * steps
     return [one.demand for one in stand_ins]

@@ -1,24 +1,26 @@
 """Picking up an interrupted run: the checks before, and what the store already holds."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import Field, NonNegativeFloat
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.models.calls import Address, Call
-from finsoc_engine.models.purse import Amount, Purse
 from finsoc_engine.models.switchboard import Switchboard
 from finsoc_engine.models.terms import Terms
+from finsoc_engine.policy import reply_types
+from finsoc_engine.tables import Reply
 from finsoc_engine.validation import validated
-from finsoc_replays.running import live
+from finsoc_replays.running.account import Account, reply_limits
 from finsoc_replays.running.branching import as_fork, resumed_stage
-from finsoc_replays.running.ceiling import left_by_kill
+from finsoc_replays.running.model_notes import ModelNotes
 from finsoc_replays.running.plan import Plan, Stage
 from finsoc_replays.running.progress import Progress
+from finsoc_replays.running.setting_changes import with_settings
 from finsoc_replays.scenarios import Catalogue
 from finsoc_replays.store import Reader, Run, Writer
 
@@ -31,19 +33,6 @@ class Source(Frozen):
     name: str
     file: str | None
     keys: dict[str, Any]
-
-
-class Account(Frozen):
-    """The caps and given prices of a run, and what was in flight when a writer was killed."""
-
-    budget: float | None = None
-    token_cap: int | None = None
-    prices: dict[str, tuple[float, ...]] = Field(default_factory=dict)
-    lost: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # dollars and tokens, at most
-
-    @classmethod
-    def of(cls, run: Run) -> "Account":
-        return validated(cls, run.manifest.details.get("account", {}), f"the manifest of run {run.id}")
 
 
 def source_of(catalogue: Catalogue, name: str, file: Path | None) -> dict[str, Any]:
@@ -68,8 +57,17 @@ def check_source(run: Run, file: Path | None) -> None:
         )
 
 
-def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = None) -> Plan:
-    """The run's own caps still hold unless `terms` has new ones, but they never stand for the user's consent."""
+def resumed_plan(
+    run: Run,
+    terms: Terms | None = None,
+    stage: Stage | None = None,
+    settings: Mapping[str, Any] | None = None,
+    models: Sequence[str] = (),
+) -> Plan:
+    """The plan that finishes a run, with `settings` such as `llm.max_tokens` changed for `models`, or for all.
+
+    The run's own caps still hold unless `terms` has new ones, but they never stand for the user's consent.
+    """
     manifest, terms = run.manifest, terms or Terms()
     scenarios = [cell.scenario for cell in manifest.cells if cell.scenario]
     if not scenarios:
@@ -97,25 +95,8 @@ def resumed_plan(run: Run, terms: Terms | None = None, stage: Stage | None = Non
     guarded = {line.model for line in plan.lines.values() if line.endpoint and line.endpoint.key_variable}
     given = {line.model for line in plan.lines.values() if line.price and not line.price.listed}
     prices = {model: price for model, price in Account.of(run).prices.items() if model not in guarded | given}
-    return replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
-
-
-def with_stored_caps(terms: Terms, run: Run) -> Terms:
-    stored = Account.of(run)
-    budget = stored.budget if terms.budget is None else terms.budget
-    return replace(terms, budget=budget, token_cap=stored.token_cap if terms.token_cap is None else terms.token_cap)
-
-
-def open_account(plan: Plan, writer: Writer, purse: Purse) -> None:
-    """Calls that were in flight when a writer was killed left no row, but may have been billed."""
-    run = writer.run
-    lost = Amount(*map(max, Account.of(run).lost, left_by_kill(run.folder).plus(purse.spent, -1)))
-    purse.spent = purse.spent.plus(lost)
-    given = {line.model: line.price for line in plan.lines.values() if line.price and not line.price.listed}
-    prices = {model: (price.input, price.output, price.cached) for model, price in given.items()}
-    account = Account(budget=plan.terms.budget, token_cap=plan.terms.token_cap, prices=prices, lost=lost)
-    writer.update(details=run.manifest.details | {"account": account.model_dump(mode="json")})
-    live.withdraw(run.folder)
+    plan = replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
+    return with_settings(plan, settings or {}, models) if settings or models else plan
 
 
 def read_progress(plan: Plan, writer: Writer, switchboard: Switchboard) -> Progress:
@@ -145,21 +126,32 @@ def read_progress(plan: Plan, writer: Writer, switchboard: Switchboard) -> Progr
                 if table == "episodes":
                     progress.finish_stored(rows)
         if plan.seats:
+            _read_decisions(plan, reader, progress)
             _read_calls(plan, reader, switchboard, progress)
     return progress
 
 
+def _read_decisions(plan: Plan, reader: Reader, progress: Progress) -> None:
+    """Load the decisions of model seats in the stored turns of unfinished episodes."""
+    names = [[list(reply_types(phase)) for phase in society.description.phases] for society in plan.societies]
+    asked = f"raw_decisions {_UNFINISHED} SEMI JOIN raw_calls USING (episode, turn, phase, agent)"
+    for batch in reader.stream(f"SELECT * EXCLUDE (reasoning, cause) FROM {asked}"):
+        for row in batch.to_pylist():
+            address = Address(*(row[name] for name in Address._fields))
+            own = [] if row["status"] == Reply.FAILED else names[address.episode % len(names)][address.phase]
+            progress.decisions[address] = {name: float(row[name]) for name in own}
+
+
 def _read_calls(plan: Plan, reader: Reader, switchboard: Switchboard, progress: Progress) -> None:
-    lines, purse = {line.model: line for line in plan.lines.values()}, switchboard.purse
-    limits = {one.model: one.reply_limit() for one in plan.seats}
+    limits = reply_limits(plan) | Account.of(reader.runs[0]).reply_limits
+    void_before = ModelNotes.of(reader.runs[0]).failures_void_before
     listed = ", ".join(f'"{name}"' for name in Call._fields)
     for batch in reader.stream(f"SELECT {listed} FROM raw_calls"):
         for first in range(0, len(batch), 1000):
             for call in map(Call._make, zip(*batch.slice(first, 1000).to_pydict().values(), strict=True)):
-                charged = lines[call.model].charged(call, limits[call.model])
-                switchboard.count(call, charged)
-                purse.spent = purse.spent.plus(charged)
+                switchboard.restore(call, limits[call.model])
                 if not progress.finished[call.episode]:
-                    progress.calls.setdefault(Address(*call[:4]), []).append(call)
+                    void = call.error is not None and void_before is not None and call.time <= void_before
+                    progress.calls.setdefault(Address(*call[:4]), []).append(call._replace(raw=None) if void else call)
     for calls in progress.calls.values():
         calls.sort(key=lambda call: call.attempt)

@@ -1,0 +1,182 @@
+"""Telling a model that fails for everyone from an agent that fails alone.
+
+A stored turn cannot be taken back. So a step with failed decisions is held until the model is seen to work for
+others. If it is seen not to, the model is halted, and a resume asks those questions again.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from finsoc_engine.models.calls import HaltError
+from finsoc_engine.models.failures import Failure, Reason
+
+MIN_USABLE_SHARE = 1 / 8  # of calls, so with three asks about 70% of the decisions may fail
+MAX_FAILED_CALLS = 150
+MAX_FAILED_IN_A_ROW = 20  # decisions of agents that used to answer
+MIN_PLANNED_QUESTIONS = 30  # a smaller run costs too little to be worth stopping
+# What may be under way before the model has answered anything.
+FIRST_CALLS, FIRST_DECISIONS = 200, 100
+
+
+class Counts(NamedTuple):
+    usable: int = 0
+    failed_calls: int = 0
+    failed_decisions: int = 0
+
+    def since(self, earlier: "Counts") -> "Counts":
+        return Counts(*(now - then for now, then in zip(self, earlier, strict=True)))
+
+    @property
+    def failing(self) -> bool:
+        return self.failed_calls > 0 and self.usable <= (self.usable + self.failed_calls) * MIN_USABLE_SHARE
+
+
+@dataclass
+class Step:
+    """The questions that one group of seats is asked in one phase of one episode."""
+
+    start: Counts
+    began: float = field(default_factory=time.monotonic)
+    failed: list["Decision"] = field(default_factory=list)
+
+
+@dataclass
+class Decision:
+    """One question, from its first call to its outcome."""
+
+    step: Step
+    agent: int
+    failed_calls: int = 0
+    first_failed_at: float = 0.0  # when its first failed call was sent, on the monotonic clock
+    failure: Failure | None = None
+
+
+def _failures(decisions: list[Decision]) -> list[Failure]:
+    return [decision.failure for decision in decisions if decision.failure]
+
+
+class Health:
+    """The record of one model under one set of length and reasoning settings."""
+
+    def __init__(
+        self, seats: int, planned: float, asks: int, concurrency: int, error_for: Callable[[Failure], HaltError]
+    ) -> None:
+        self.halted: HaltError | None = None
+        self._min_agents, self._planned, self._error_for = min(seats, 2), planned, error_for
+        first = min(FIRST_CALLS // asks, FIRST_DECISIONS)
+        self._slots, self._slots_to_add = asyncio.Semaphore(first), 2 * concurrency - first
+        self._under_way = self._usable = self._failed_calls = self._failed_decisions = 0
+        self._doubted_since: Counts | None = None  # the start of a step that was let through for want of evidence
+        self._last_usable_at = 0.0
+        self._trailing: list[Decision] = []  # failed, and no call sent after them has succeeded
+        self._held: list[Step] = []
+        self._answered: set[int] = set()
+        self._lone: set[int] = set()  # agents that failed while the others answered, and have not answered since
+        self._changed = asyncio.Event()
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self._usable, self._failed_calls, self._failed_decisions)
+
+    async def enter(self) -> None:
+        """Wait until another decision may be under way. Each usable reply allows one more."""
+        await self._slots.acquire()
+        self._under_way += 1
+
+    def leave(self) -> None:
+        self._under_way -= 1
+        self._slots.release()
+        if self._held:
+            self._changed.set()
+
+    def note_answer(self, agent: int, sent_at: float) -> None:
+        self._usable += 1
+        self._answered.add(agent)
+        self._lone.discard(agent)
+        self._last_usable_at = max(self._last_usable_at, sent_at)
+        if self._trailing:
+            self._trailing = [decision for decision in self._trailing if decision.first_failed_at > sent_at]
+        if self._doubted_since and not self.counts.since(self._doubted_since).failing:
+            self._doubted_since = None
+        if self._slots_to_add > 0:
+            self._slots_to_add -= 1
+            self._slots.release()
+
+    def note_failed_call(self, decision: Decision, sent_at: float) -> None:
+        decision.failed_calls += 1
+        decision.first_failed_at = decision.first_failed_at or sent_at
+        self._failed_calls += decision.agent not in self._lone
+
+    def note_failed_decision(self, decision: Decision, failure: Failure) -> None:
+        if decision.agent in self._lone or failure.reason == Reason.UNANSWERED:
+            return
+        decision.failure = failure
+        decision.step.failed.append(decision)
+        self._failed_decisions += 1
+        if decision.first_failed_at > self._last_usable_at:
+            self._trailing.append(decision)
+        recent = self.counts.since(min(decision.step.start, self._doubted_since or decision.step.start))
+        trailing_calls = sum(failed.failed_calls for failed in self._trailing)
+        if max(recent.failed_calls if recent.failing else 0, trailing_calls) >= MAX_FAILED_CALLS:
+            self._halt([*self._trailing, *decision.step.failed])
+
+    def note_stored(self, answered: list[int], failed: list[int]) -> None:
+        """Learn from a step that a resumed run had stored."""
+        self._answered.update(answered)
+        self._lone.difference_update(answered)
+        self._lone.update(failed if len(failed) <= len(self._answered) else ())
+
+    async def confirm(self, step: Step) -> None:
+        """Return once the step's failures may stand as the agents' own. Raises HaltError if they are the model's."""
+        if not step.failed:
+            return
+        self._held.append(step)
+        try:
+            while not self.halted and self._in_doubt(step):
+                if not self._under_way:
+                    self._judge(step)
+                    break
+                self._changed.clear()
+                await self._changed.wait()
+        finally:
+            self._held = [other for other in self._held if other is not step]
+        if self.halted:
+            raise self.halted
+        recent = self.counts.since(step.start)
+        if recent.failing:
+            self._doubted_since = self._doubted_since or step.start
+        elif recent.usable >= recent.failed_decisions:
+            self._lone.update(decision.agent for decision in step.failed)
+
+    def _in_doubt(self, step: Step) -> bool:
+        trailing = any(decision.first_failed_at > self._last_usable_at for decision in step.failed)
+        return trailing or self.counts.since(step.start).failing
+
+    def _judge(self, step: Step) -> None:
+        """Decide on the evidence so far, since no call is under way that could bring more."""
+        held = [decision for other in self._held for decision in other.failed]
+        rejected = self._trailing_with(Reason.REJECTED)
+        turned_down = rejected + self._trailing_with(Reason.TOO_LONG)
+        mostly_turned_down = self._several(turned_down) and len(turned_down) > self.counts.since(step.start).usable
+        if mostly_turned_down or self._several([decision for decision in rejected if decision.agent in self._answered]):
+            self._halt(turned_down)
+        elif self._planned >= MIN_PLANNED_QUESTIONS or any(failure.is_fault for failure in _failures(held)):
+            never_worked = self.counts.failing and self._several(held)
+            in_a_row = sum(decision.agent in self._answered for decision in self._trailing)
+            if never_worked or in_a_row >= MAX_FAILED_IN_A_ROW:
+                self._halt(held)
+
+    def _trailing_with(self, reason: Reason) -> list[Decision]:
+        return [decision for decision in self._trailing if decision.failure and decision.failure.reason == reason]
+
+    def _several(self, decisions: list[Decision]) -> bool:
+        return len({decision.agent for decision in decisions}) >= self._min_agents
+
+    def _halt(self, decisions: list[Decision]) -> None:
+        [(commonest, _)] = Counter(_failures(decisions)).most_common(1)
+        self.halted = self.halted or self._error_for(commonest)
+        self._changed.set()
