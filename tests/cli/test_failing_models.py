@@ -186,3 +186,12 @@ def test_a_fault_that_everyone_gets_halts_the_run(finsoc, store, fault, deposito
         server.script = calm
         assert finsoc("resume", "latest").status == 0
     assert count(store, "decisions WHERE status = 'failed'") == 0
+
+
+def test_a_panel_stops_asking_a_failing_candidate_and_finishes(finsoc, store):
+    with ModelServer(lambda seen: Say("Hmm.") if seen.model == "mute" else None) as server:
+        models = ("--model", "openai:mute", "--model", "openai:m", "--base-url", server.url)
+        assert finsoc("panel", *models, "--repeats", 2).status == 0
+    assert count(store, "calls WHERE model = 'openai:mute'") <= 300
+    assert count(store, "decisions WHERE model = 'openai:m' AND status = 'ok'") == 128
+    assert count(store, "decisions WHERE cause LIKE 'unanswered: not asked%no JSON%'") > 0

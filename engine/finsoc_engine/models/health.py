@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from finsoc_engine.models.calls import HaltError
 from finsoc_engine.models.failures import Failure, Reason
+from finsoc_engine.models.replies import UNANSWERED
 
 MIN_USABLE_SHARE = 1 / 8  # of calls, so with three asks about 70% of the decisions may fail
 MAX_FAILED_CALLS = 150
@@ -59,13 +60,29 @@ def _failures(decisions: list[Decision]) -> list[Failure]:
     return [decision.failure for decision in decisions if decision.failure]
 
 
+def _commonest(decisions: list[Decision]) -> Failure:
+    return Counter(_failures(decisions)).most_common(1)[0][0]
+
+
 class Health:
-    """The record of one model under one set of length and reasoning settings."""
+    """The record of one model under one set of length and reasoning settings.
+
+    A `dispensable` model is one that the run can finish without. If it refuses or cannot be read, it is dropped
+    instead of halted: its remaining decisions fail unasked.
+    """
 
     def __init__(
-        self, seats: int, planned: float, asks: int, concurrency: int, error_for: Callable[[Failure], HaltError]
+        self,
+        seats: int,
+        planned: float,
+        asks: int,
+        concurrency: int,
+        dispensable: bool,
+        error_for: Callable[[Failure], HaltError],
     ) -> None:
         self.halted: HaltError | None = None
+        self.dropped: Failure | None = None
+        self._dispensable = dispensable
         self._min_agents, self._planned, self._error_for = min(seats, 2), planned, error_for
         first = min(FIRST_CALLS // asks, FIRST_DECISIONS)
         self._slots, self._slots_to_add = asyncio.Semaphore(first), 2 * concurrency - first
@@ -122,7 +139,13 @@ class Health:
         recent = self.counts.since(min(decision.step.start, self._doubted_since or decision.step.start))
         trailing_calls = sum(failed.failed_calls for failed in self._trailing)
         if max(recent.failed_calls if recent.failing else 0, trailing_calls) >= MAX_FAILED_CALLS:
-            self._halt([*self._trailing, *decision.step.failed])
+            failure = _commonest([*self._trailing, *decision.step.failed])
+            if self._may_drop(failure):
+                self.dropped = Failure(
+                    Reason.UNANSWERED, f"{UNANSWERED}: not asked, since its calls kept failing ({failure.cause})"
+                )
+            else:
+                self._halt(failure)
 
     def note_stored(self, answered: list[int], failed: list[int]) -> None:
         """Learn from a step that a resumed run had stored."""
@@ -163,12 +186,12 @@ class Health:
         turned_down = rejected + self._trailing_with(Reason.TOO_LONG)
         mostly_turned_down = self._several(turned_down) and len(turned_down) > self.counts.since(step.start).usable
         if mostly_turned_down or self._several([decision for decision in rejected if decision.agent in self._answered]):
-            self._halt(turned_down)
+            self._halt(_commonest(turned_down))
         elif self._planned >= MIN_PLANNED_QUESTIONS or any(failure.is_fault for failure in _failures(held)):
             never_worked = self.counts.failing and self._several(held)
             in_a_row = sum(decision.agent in self._answered for decision in self._trailing)
-            if never_worked or in_a_row >= MAX_FAILED_IN_A_ROW:
-                self._halt(held)
+            if (never_worked or in_a_row >= MAX_FAILED_IN_A_ROW) and not self._may_drop(_commonest(held)):
+                self._halt(_commonest(held))
 
     def _trailing_with(self, reason: Reason) -> list[Decision]:
         return [decision for decision in self._trailing if decision.failure and decision.failure.reason == reason]
@@ -176,7 +199,9 @@ class Health:
     def _several(self, decisions: list[Decision]) -> bool:
         return len({decision.agent for decision in decisions}) >= self._min_agents
 
-    def _halt(self, decisions: list[Decision]) -> None:
-        [(commonest, _)] = Counter(_failures(decisions)).most_common(1)
-        self.halted = self.halted or self._error_for(commonest)
+    def _may_drop(self, failure: Failure) -> bool:
+        return self._dispensable and failure.reason in (Reason.UNREADABLE, Reason.REFUSED)
+
+    def _halt(self, failure: Failure) -> None:
+        self.halted = self.halted or self._error_for(failure)
         self._changed.set()

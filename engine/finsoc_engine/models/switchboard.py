@@ -34,6 +34,7 @@ class SeatGroup(NamedTuple):
     options: ModelOptions
     agents: range
     questions: float  # the most that the whole run can ask them
+    dispensable: bool  # no other seat depends on their decisions
 
 
 def _health_key(options: ModelOptions) -> tuple[object, ...]:
@@ -68,7 +69,7 @@ class Switchboard:
             key: line.endpoint.url.removesuffix("/v1") if line.endpoint else line.model for key, line in lines.items()
         }
         given: dict[str, list[int]] = {place: [] for place in places.values()}
-        for options, _, _ in groups:
+        for options, *_ in groups:
             given[places[line_key(options)]] += [options.concurrency] if options.concurrency else []
         most = {place: min(limits, default=DEFAULT_CONCURRENCY) for place, limits in given.items()}
         slots = {place: asyncio.Semaphore(limit) for place, limit in most.items()}
@@ -90,6 +91,7 @@ class Switchboard:
                 sum(group.questions for group in alike),
                 max(group.options.asks for group in alike),
                 self.concurrency[line_key(options)],
+                all(group.dispensable for group in alike),
                 partial(failing_model_error, lines[line_key(options)], options),
             )
             for key, alike in by_settings.items()
@@ -150,6 +152,8 @@ class Switchboard:
                 if stored:
                     outcome, sent_at = _reread(stored.pop(0), question), RESTORED_AT
                     caller.lone_faults.note_reply(address.agent, sent_at)
+                elif health and health.dropped and not decision.failed_calls:
+                    outcome, sent_at = health.dropped, RESTORED_AT
                 else:
                     outcome, sent_at = await caller.reply(asked, options, awaited, health, step.began)
                 if isinstance(outcome, Answer):

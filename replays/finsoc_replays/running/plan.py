@@ -91,8 +91,9 @@ class Plan:
     @cached_property
     def seat_groups(self) -> list[SeatGroup]:
         episodes = self.scenarios[0].episodes
+        candidates = self.scenarios[0].world == "panel" and len(self.lines) > 1
         return [
-            SeatGroup(demand.options, demand.agents, demand.most * episodes)
+            SeatGroup(demand.options, demand.agents, demand.most * episodes, candidates)
             for demands in (self.demands if self.seats else ())
             for demand in demands
         ]
