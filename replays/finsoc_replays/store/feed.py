@@ -6,9 +6,14 @@ It is a sequence of Arrow IPC messages, one per commit, each holding that commit
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 Commit = list[tuple[str, pa.Table]]
+
+CORRECTIONS = "corrections"
+"""In a commit: a new `turn` and `conviction` for decisions that were written before, each named by its `row`."""
+CORRECTED = ("turn", "conviction")
 
 _COLUMNS: dict[str, pa.DataType] = {"table": pa.string(), "rows": pa.large_binary()}
 _SCHEMA = pa.schema(_COLUMNS)
@@ -22,6 +27,16 @@ def encode(commit: Commit) -> pa.Buffer:
             writer.write_table(rows)
         streams.append(stream.getvalue().to_pybytes())
     return pa.record_batch([[table for table, _ in commit], streams], schema=_SCHEMA).serialize()
+
+
+def corrected(decisions: pa.Table, corrections: pa.Table) -> pa.Table:
+    """The decisions with the corrections applied. Their `row` counts from the table's first."""
+    source = np.arange(len(decisions))
+    source[corrections["row"].to_numpy()] = len(decisions) + np.arange(len(corrections))
+    for name in CORRECTED:
+        values = pa.chunked_array([*decisions[name].chunks, *corrections[name].chunks])
+        decisions = decisions.set_column(decisions.column_names.index(name), name, values.take(source))
+    return decisions
 
 
 class FeedReader:
@@ -50,4 +65,6 @@ class FeedReader:
         pieces = self._tables[name]
         if len(pieces) > 1:
             pieces[:] = [pa.concat_tables(pieces, promote_options="default").combine_chunks()]
+        if name == "decisions" and (corrections := self._tables.pop(CORRECTIONS, None)):
+            pieces[0] = corrected(pieces[0], pa.concat_tables(corrections))
         return pieces[0] if pieces else None

@@ -58,15 +58,26 @@ class Part:
         """Store all of it, or none."""
         commit = [(table, _without_zeros(rows) if table == "decisions" else rows) for table, rows in commit]
         for table, rows in commit:
-            self._widen(table, rows)
+            if table == feed.CORRECTIONS:
+                self._widen("decisions", rows.select(list(feed.CORRECTED)))
+            else:
+                self._widen(table, rows)
         self._db.execute("BEGIN")
         for table, rows in commit:
+            if table == feed.CORRECTIONS:
+                self._correct(rows)
+                continue
             self._db.register(
                 "fresh", rows.select([name for name in rows.column_names if name in self._columns[table]])
             )
             self._db.execute(f"INSERT INTO {table} BY NAME SELECT * FROM fresh")
         self._db.execute("COMMIT")
         self._db.unregister("fresh")
+
+    def _correct(self, corrections: pa.Table) -> None:
+        changes = ", ".join(f"{name} = fresh.{name}" for name in feed.CORRECTED if name in self._columns["decisions"])
+        self._db.register("fresh", corrections)
+        self._db.execute(f"UPDATE decisions SET {changes} FROM fresh WHERE decisions.rowid = fresh.row")
 
     def _widen(self, table: str, rows: pa.Table) -> None:
         known = self._columns[table]

@@ -1,11 +1,12 @@
 """The one writer of a run. It commits on a thread of its own, so the engine never waits for the disk."""
 
+import math
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -15,11 +16,12 @@ from finsoc_engine.arrays import Rows
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.tables import schema
 from finsoc_replays.store import feed
-from finsoc_replays.store.columns import episodes_below, to_arrow
+from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.digest import Digest
 from finsoc_replays.store.files import replace_file, why_unwritten
+from finsoc_replays.store.live_part import LivePart
 from finsoc_replays.store.manifest import FILE_NAME, Status
-from finsoc_replays.store.part import Part, by_table
+from finsoc_replays.store.part import by_table
 from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
 
 COMMIT_SECONDS = 0.05
@@ -47,9 +49,10 @@ class Writer:
         self._parts_lock = threading.Lock()
         self._take_over()
 
-        self._part: tuple[Part, BinaryIO] | None = None
-        self._started = self._part_opened = self._manifest_saved = time.monotonic()
-        self._part_bytes = 0
+        self._open_parts: list[LivePart] = []
+        self.stored_decisions = 0  # that this writer has committed
+        self._final = math.inf
+        self._started = self._manifest_saved = time.monotonic()
         self._changed = threading.Condition()
         self._pending: feed.Commit = []
         self._pending_bytes = 0
@@ -73,8 +76,12 @@ class Writer:
                 raise  # the store removes a run that it could not begin
             raise InputError(f"Cannot write to the store {self.run.folder.parent}: {error.strerror}.") from None
 
-    def write(self, chunks: list[tuple[str, Rows]] | feed.Commit) -> None:
-        """Queue rows, as numpy columns or Arrow tables, that will be committed together."""
+    def write(self, chunks: list[tuple[str, Rows]] | feed.Commit, final: float = math.inf) -> None:
+        """Queue rows, as numpy columns or Arrow tables, that will be committed together.
+
+        `final` is the number of this writer's decisions, from its first, that no later `feed.CORRECTIONS` will change.
+        A part stays open while it holds any other.
+        """
         pieces = [
             (table, rows if isinstance(rows, pa.Table) else to_arrow(rows, self.schema[table]))
             for table, rows in chunks
@@ -84,6 +91,7 @@ class Writer:
             if self._failure:
                 raise self._failure
             self._pending += pieces
+            self._final = final
             self._pending_bytes += sum(rows.get_total_buffer_size() for _, rows in pieces)
             self._changed.notify_all()
 
@@ -154,49 +162,54 @@ class Writer:
         try:
             closing = False
             while not closing:
-                pieces, waiting, closing = self._next_batch()
+                pieces, final, waiting, closing = self._next_batch()
                 if pieces:
                     with self._parts_lock:
-                        self._store(by_table(pieces))
+                        self._store(by_table(pieces), final)
                 while waiting:
                     waiting.pop().set_result(None)
-            self._close_part()
+            self._close_parts(self._open_parts)
         except Exception as error:  # whatever it is, those who wait must hear of it
             with self._changed:
                 self._failure = self.unwritten(error)
                 for done in waiting + self._waiting:
                     done.set_exception(self._failure)
                 self._changed.notify_all()
-            with suppress(OSError, duckdb.Error):
-                self._close_part()
+            for part in self._open_parts:
+                with suppress(OSError, duckdb.Error):
+                    part.close()
 
-    def _next_batch(self) -> tuple[feed.Commit, list[Future[None]], bool]:
+    def _next_batch(self) -> tuple[feed.Commit, float, list[Future[None]], bool]:
         def urgent() -> bool:
             return bool(self._waiting) or self._closing or self._pending_bytes >= MOST_PENDING_BYTES // 2
 
         with self._changed:
             self._changed.wait_for(lambda: self._pending or urgent())
             self._changed.wait_for(urgent, BULK_COMMIT_SECONDS if self.bulk else COMMIT_SECONDS)
-            batch = self._pending, self._waiting, self._closing
+            batch = self._pending, self._final, self._waiting, self._closing
             self._pending, self._pending_bytes, self._waiting = [], 0, []
             self._changed.notify_all()
         return batch
 
-    def _store(self, commit: feed.Commit) -> None:
-        part, live_feed = self._part or self._open_part()
-        part.commit(commit)
+    def _store(self, commit: feed.Commit, final: float) -> None:
+        tables = dict(commit)
+        corrections = tables.pop(feed.CORRECTIONS, None)
+        if not self._open_parts or self._open_parts[-1].full:
+            self._open_parts.append(LivePart(self._next_part(), self.schema, self.bulk, self.stored_decisions))
+        *earlier, part = self._open_parts
+        fed_episodes = self.sampled if self.bulk else None
+        for other in earlier:
+            other.commit([], corrections, fed_episodes)
+        try:
+            part.commit(list(tables.items()), corrections, fed_episodes)
+        finally:
+            self.stored_decisions = part.end
         self.digest.add(commit)
-        self._part_bytes += sum(rows.get_total_buffer_size() for _, rows in commit)
-        if self.bulk:
-            commit = [(table, episodes_below(rows, self.sampled)) for table, rows in commit]
-        live_feed.write(feed.encode([(table, rows) for table, rows in commit if len(rows)]))
-        live_feed.flush()
 
-        now = time.monotonic()
         # Parts grow with the run's age, so that a night's run has hundreds and not thousands.
-        lifetime = max(PART_SECONDS, (now - self._started) / 20)
-        if self._part_bytes > PART_BYTES and now - self._part_opened > lifetime:
-            self._close_part()
+        lifetime = max(PART_SECONDS, (time.monotonic() - self._started) / 20)
+        part.full = part.bytes > PART_BYTES and time.monotonic() - part.opened > lifetime
+        self._close_parts([part for part in self._open_parts if part.full and part.end <= final])
         self._save_digest()
 
     def _save_digest(self) -> None:
@@ -208,18 +221,7 @@ class Writer:
         numbers = [int(path.stem.removeprefix("part-")) for path in self.run.parts()]
         return self.run.folder / f"part-{max(numbers, default=0) + 1:04}{PART}"
 
-    def _open_part(self) -> tuple[Part, BinaryIO]:
-        path = self._next_part()
-        # The feed comes first and goes last: while it exists, readers keep away from the part.
-        live_feed = path.with_suffix(FEED).open("wb")
-        self._part = Part(path, self.schema, self.bulk), live_feed
-        self._part_opened, self._part_bytes = time.monotonic(), 0
-        return self._part
-
-    def _close_part(self) -> None:
-        if self._part:
-            (part, live_feed), self._part = self._part, None
+    def _close_parts(self, parts: list[LivePart]) -> None:
+        for part in list(parts):
+            self._open_parts.remove(part)
             part.close()
-            live_feed.close()
-            with suppress(PermissionError):  # Windows keeps a file that a reader has open
-                Path(live_feed.name).unlink()
