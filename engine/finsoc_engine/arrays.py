@@ -20,6 +20,10 @@ def take(state: State, rows: Array) -> State:
     return {name: values.take(rows, axis=0) for name, values in state.items()}
 
 
+def sliced(rows: Rows, part: slice) -> Rows:
+    return {name: values[part] for name, values in rows.items()}
+
+
 def grouped(keys: Array) -> dict[int, Array]:
     """For each of some whole numbers from 0 up, in rising order: the places where it stands."""
     order = np.argsort(keys, kind="stable")

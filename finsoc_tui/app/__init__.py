@@ -1,6 +1,7 @@
 """The Textual app. These functions are its doors, and each returns when the user quits."""
 
 import os
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,10 +35,10 @@ def _store_of(run: Run) -> Store:
     return Store(run.folder.parent)
 
 
-def show_run(run: Run, episode: int | None = None, live: bool = False) -> None:
-    """One episode from its start, or else the run as it stands: on a wall, if it has several."""
+def show_run(run: Run, episode: int | None = None, live: bool = False, until: threading.Event | None = None) -> None:
+    """One episode from its start, or else the run as it stands: on a wall, if it has several. `until` ends the app."""
     first = screen_for(run, paced=not live) if episode is None else EpisodeScreen(run, episode)
-    _run(FinsocApp(_store_of(run), first))
+    _run(FinsocApp(_store_of(run), first, until=until))
 
 
 def watch_job(job: "Job") -> None:

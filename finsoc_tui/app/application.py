@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any, ClassVar
 
 from textual.app import App, SystemCommand
@@ -69,8 +70,9 @@ class FinsocApp(App[None]):
         Binding("ctrl+p", "command_palette", show=False, priority=True, tooltip="The command palette"),
     ]
 
-    def __init__(self, store: Store, first: View, scenarios: Path | None = None) -> None:
+    def __init__(self, store: Store, first: View, scenarios: Path | None = None, until: Event | None = None) -> None:
         super().__init__()
+        self._until = until
         self.store, self.scenarios, self._first = store, scenarios, first
         self.running, self.shelf, self._settings = Running(self._run_ended), Shelf(store), ExitStack()
         self.fault: BaseException | None = None  # what ended the app, for its caller to raise
@@ -85,6 +87,8 @@ class FinsocApp(App[None]):
     def on_mount(self) -> None:
         self._settings.enter_context(_interactive(_Notices(self)))
         self.push_screen(self._first)
+        if until := self._until:
+            self.set_interval(0.2, lambda: self.exit() if until.is_set() else None)
 
     def on_unmount(self) -> None:
         self._settings.close()

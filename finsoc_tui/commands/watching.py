@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,12 @@ from finsoc_tui.commands import app
 from finsoc_tui.commands.importing import LogReading
 from finsoc_tui.options import Headless, StorePath
 from finsoc_tui.run_options import grouped
+
+if TYPE_CHECKING:
+    from finsoc_replays import Run
+    from finsoc_replays.logs.watching import LogWatch
+
+Listener = Callable[[dict[str, Any]], None]
 
 
 @app.command()
@@ -31,63 +37,76 @@ def watch(
     as_json: Annotated[bool, typer.Option("--json", help="The same as --headless.")] = False,
 ) -> None:
     """Follow a run or a growing log. Without a terminal, print alarms as JSON lines."""
-    from concurrent.futures import ThreadPoolExecutor
-
     from finsoc_engine import InputError
     from finsoc_replays import Store
-    from finsoc_replays.alarms import follow_alarms
     from finsoc_replays.hooks import AlarmCommand
     from finsoc_replays.logs.options import LogOptions
     from finsoc_replays.logs.watching import LogWatch
-    from finsoc_tui.output import has_terminal, print_json
+    from finsoc_tui.output import has_terminal
 
     options = reading.options()
     in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
-    if is_log := Path(target).is_file() or Path(target).name != target or "." in target:
-        log = LogWatch(Path(target), Store(store), options)
-        run, alarms = log.run, log.follow(stop)
-    elif options != LogOptions():
-        raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
-    else:
-        run = Store(store).find(target)
-        alarms = follow_alarms(run)
-
     with AlarmCommand(on_alarm, quiet=in_app) as command:
-        if not in_app:
-            if is_log:
-                typer.echo(f"Following the log as run {run.id}. Stop with Ctrl-C.", err=True)
-            with _signals_set(stop) if is_log else suppress(KeyboardInterrupt):
-                _pass_on(alarms, command.tell, print_json)
-            return
-        from finsoc_tui.app import show_run
-
-        if not is_log:
-            if on_alarm:
-                threading.Thread(target=_pass_on, args=(alarms, command.tell), daemon=True).start()
-            show_run(run, live=True)
-            return
-        with ThreadPoolExecutor(1) as pool:
-            following = pool.submit(_pass_on, alarms, command.tell)
-            try:
-                show_run(run, live=True)
-            finally:
-                stop.set()
-            following.result()
+        if Path(target).is_file() or Path(target).name != target or "." in target:
+            with _stopping_on_signals(stop):
+                _watch_log(LogWatch(Path(target), Store(store), options), stop, command.tell, in_app)
+        elif options != LogOptions():
+            raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
+        else:
+            _watch_run(Store(store).find(target), command.tell if on_alarm else None, in_app)
 
 
-def _pass_on(alarms: Iterable[dict[str, Any]], *listeners: Callable[[dict[str, Any]], None]) -> None:
+def _watch_log(log: "LogWatch", stop: threading.Event, on_alarm: Listener, in_app: bool) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from finsoc_tui.output import print_json
+
+    if not in_app:
+        typer.echo(f"Following the log as run {log.run.id}. Stop with Ctrl-C.", err=True)
+        _pass_on(log.follow(stop), on_alarm, print_json)
+        return
+    from finsoc_tui.app import show_run
+
+    with ThreadPoolExecutor(1) as pool:
+        following = pool.submit(_pass_on, log.follow(stop), on_alarm)
+        following.add_done_callback(lambda _: stop.set())
+        try:
+            show_run(log.run, live=True, until=stop)
+        finally:
+            stop.set()
+        following.result()
+
+
+def _watch_run(run: "Run", on_alarm: Listener | None, in_app: bool) -> None:
+    from finsoc_replays.alarms import follow_alarms
+    from finsoc_tui.output import print_json
+
+    if not in_app:
+        with suppress(KeyboardInterrupt):
+            _pass_on(follow_alarms(run), *filter(None, [on_alarm]), print_json)
+        return
+    from finsoc_tui.app import show_run
+
+    if on_alarm:
+        threading.Thread(target=_pass_on, args=(follow_alarms(run), on_alarm), daemon=True).start()
+    show_run(run, live=True)
+
+
+def _pass_on(alarms: Iterable[dict[str, Any]], *listeners: Listener) -> None:
     for alarm in alarms:
         for listener in listeners:
             listener(alarm)
 
 
 @contextmanager
-def _signals_set(stop: threading.Event) -> Iterator[None]:
-    """Ctrl-C and a service manager's stop both let the last turn be scored and the run closed."""
+def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    """Ctrl-C, a service manager's stop and a closed terminal all let the last turn be scored and the run closed."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     # Setting an event takes its lock, which the interrupted code may hold.
     handlers = {
         number: signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in numbers
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN  # as under nohup
     }
     try:
         yield

@@ -5,48 +5,21 @@ import shlex
 import signal
 import subprocess
 import sys
-import threading
 import time
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import pytest
 
 from finsoc_replays.logs import live
 from finsoc_replays.logs.importing import import_log
-from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.recorder import Recorder
-from finsoc_replays.logs.watching import LogWatch
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, stored, team_rows
-
-
-def until(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def append(file, text):
-    with file.open("a", newline="") as stream:
-        stream.write(text)
+from watching import append, until, watching
 
 
 def count(store, view="raw_decisions"):
     return len(store.sql(f"FROM {view}"))
-
-
-@contextmanager
-def watching(file, store):
-    watch, stop, alarms = LogWatch(file, store, LogOptions()), threading.Event(), []
-    thread = threading.Thread(target=lambda: alarms.extend(watch.follow(stop)))
-    thread.start()
-    try:
-        yield watch.run.id, alarms
-    finally:
-        stop.set()
-        thread.join()
 
 
 @pytest.mark.parametrize("write", [as_csv, as_json_lines])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, State, ratio, stacked
+from finsoc_engine.arrays import Array, Rows, State, ratio, sliced, stacked
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import intervals
 from finsoc_engine.monitor.block import ABSENT, Cells, Packing
@@ -60,7 +60,7 @@ class LogMonitor:
 
         found, alarms = [], [{**NO_ALARMS, "asset": np.empty(0, int)}]
         for span in spans(whole):
-            own = _sliced(series, slice(span.start - whole.start, span.stop - whole.start))
+            own = sliced(series, slice(span.start - whole.start, span.stop - whole.start))
             for cells in self._pieces(span, rows, own):
                 assessment = assess(cells, self._description)
                 found += _turn_rows(cells, assessment, "price" in series or "price" in rows)
@@ -77,7 +77,7 @@ class LogMonitor:
     def _pieces(self, span: range, rows: Rows, series: Rows) -> Iterator[Cells]:
         """The span's cells, halved until they are few enough."""
         edges = np.array([span.start, span.stop], rows["turn"].dtype)
-        rows = _sliced(rows, slice(*np.searchsorted(rows["turn"], edges)))
+        rows = sliced(rows, slice(*np.searchsorted(rows["turn"], edges)))
         at = rows["turn"].astype(np.intp) - span.start
         key = (rows["asset"].astype(np.intp) + 1) * len(span) + at if "asset" in rows else at
         keys, cell = distinct(key, self._lanes * len(span))
@@ -85,7 +85,7 @@ class LogMonitor:
         width = fullest if SPARSE * fullest < self._agents else self._agents
         if len(keys) * width > MOST_ANSWERS and (half := len(span) // 2):
             for part in slice(half), slice(half, None):
-                yield from self._pieces(span[part], rows, _sliced(series, part))
+                yield from self._pieces(span[part], rows, sliced(series, part))
         else:
             yield self._with_splits(self._cells(span, rows, series, keys, cell, width))
 
@@ -131,10 +131,6 @@ class LogMonitor:
         opening = opening_turns(*who, stated, len(span), team.carried("begun", bool, (agents,))[0])
         opens = None if opening is None else opening[place]
         return Cells(team, replies - answers, series, lanes, stance, conviction, place, answers, own, opens, packing)
-
-
-def _sliced(rows: Rows, part: slice) -> Rows:
-    return {name: values[part] for name, values in rows.items()}
 
 
 def _packed(slot: Array, lanes: Lanes, agents: int, width: int) -> tuple[Array, Packing]:

@@ -1,7 +1,6 @@
 """From a plain log's cells to typed entries, keeping count of all that could not be read."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +14,12 @@ from finsoc_replays.files.numbers import Numbers
 from finsoc_replays.files.times import NO_TIME, with_date
 from finsoc_replays.logs.names import Names, name_key
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.recount import Recount, in_time
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
-from finsoc_replays.logs.turns import by_first_time, pair
 from finsoc_replays.logs.verdicts import Verdicts
 
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
 _NUMBERS = ("confidence", "price", "stress")
-_FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_FLAGS = {"true": "100%", "yes": "100%", "false": "0%", "no": "0%"}
 _FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
 
 
@@ -46,20 +43,9 @@ class Entries:
         self.verdicts = Verdicts(options.words)
         self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
         self._labels: dict[str, float] = {}
-        self._labelled = False  # whether a row in use has a turn that is no whole number
-        self.recount = Recount()
         self.priced = False
         self.skipped: dict[str, Skipped] = {}
         self.bad_numbers: Counter[str] = Counter()
-
-    @property
-    def by(self) -> str:
-        """The column of entries that turns are found from."""
-        return "step" if self.by_column else "time"
-
-    def order(self) -> Callable[[Array, Array], Array] | None:
-        """What puts entries in order of their turns, given their times and steps, where sorting by `by` does not."""
-        return in_time if self.recount.found else by_first_time if self._labelled else None
 
     def learn(self, rows: pa.Table) -> None:
         """Look ahead for a cell that settles the order of dates or the decimal mark."""
@@ -80,9 +66,6 @@ class Entries:
         asset = self.assets.number(*distinct(column_of(kept, "asset")), self.where)
         if len(self.agents) * len(self.assets) > MOST_PAIRS:
             raise past_limit(self.where, MOST_PAIRS, "pairs of an agent and an asset")
-        if self.by_column:
-            self.recount.learn(pair(agent, asset), time[used], step[used])
-            self._labelled |= bool((step[used] < 0).any())
 
         for name, read in numbers.items():
             unreadable = column_of(rows, name).take(np.flatnonzero(read.unreadable & usable))
@@ -92,14 +75,12 @@ class Entries:
                 else:
                     self.bad_numbers[name] += text["counts"]
         confidence, price, stress = (numbers[name].values[used] for name in _NUMBERS)
-        shares = numbers["confidence"].shares[used]
-        self.confidence.learn(agent, confidence, shares)
-        self.stress.learn(stress)
         self.bad_numbers += Counter(price=int((price <= 0).sum()))
         self.priced |= bool((price > 0).any())
         verdict, cause = self.verdicts.read(kept)
         columns = {"time": time[used], "step": step[used], "agent": agent, "asset": asset, "verdict": verdict}
-        columns |= {"confidence": confidence, "shares": shares, "price": price, "stress": stress, "cause": cause}
+        columns |= {"confidence": confidence, "price": price, "stress": stress, "cause": cause}
+        columns |= {"shares": numbers["confidence"].shares[used], "stress_shares": numbers["stress"].shares[used]}
         columns |= {name: as_text(column_of(kept, name)) for name in ("model", "reasoning")}
         if "call" in rows.column_names:
             columns["call"] = column_of(kept, "call").is_valid()
@@ -108,6 +89,8 @@ class Entries:
 
     def _numbers(self, rows: pa.Table, name: str) -> Numbers:
         column = column_of(rows, name)
+        if name == "stress" and pa.types.is_boolean(column.type):
+            column = as_text(column)
         if name == "stress" and pa.types.is_string(column.type) and column.null_count < len(column):
             flags = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(column)), pa.array(list(_FLAGS)))
             column = pc.coalesce(pa.array(list(_FLAGS.values())).take(flags), column)

@@ -61,10 +61,10 @@ IMPORTERS: Registry[type[Importer]] = Registry("format", "finsoc_replays.importe
 def table_of(rows: Sequence[Row]) -> pa.Table:
     """Values of any type, as the text that a file would hold."""
     names = dict.fromkeys(chain.from_iterable(rows))
-    return pa.table({name: pa.array([_text(row.get(name)) for row in rows], pa.string()) for name in names})
+    return pa.table({name: pa.array([cell_text(row.get(name)) for row in rows], pa.string()) for name in names})
 
 
-def _text(value: object) -> str | None:
+def cell_text(value: object) -> str | None:
     if value is None or (type(value) is str and value.isascii()):
         return value
     if type(value) is float or type(value) is int:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array
@@ -18,12 +17,12 @@ from finsoc_replays.logs.entries import Entries
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.pending import PendingRows
 from finsoc_replays.logs.quotes import Quotes
 from finsoc_replays.logs.report import LogSummary, store_summary, stored_summary
 from finsoc_replays.logs.staging import Stage
 from finsoc_replays.logs.superseding import supersede
-from finsoc_replays.logs.turns import ByChange, ByLabel, ByTime, Turns, pair
-from finsoc_replays.logs.verdicts import failed_calls
+from finsoc_replays.logs.turns import TurnsByLabel, TurnsByTime
 from finsoc_replays.store import Store
 
 PLAIN = "plain"
@@ -54,22 +53,21 @@ def import_log(
         if run := origin.imported_before(store, sizes, hashing.result, reading):
             return replace(stored_summary(run), run=run.id, already_imported=True)
         for rows in _ahead(importer.tables(files, options)):
-            stage.add(_read(rows, entries, lambda: importer.tables(files, options)))
+            stage.add(read_entries(rows, entries, lambda: importer.tables(files, options)))
         if not stage.rows:
             raise _nothing_usable(entries)
         contents = hashing.result()
         earlier = origin.outdated(store, "import", files, contents)
-        turns = turns_for(entries, options, importer.turn_rule)
+        pending = pending_for(entries, options, importer.turn_rule)
         renumbered = entries.agents.sort(), entries.assets.sort()
-        entries.confidence.renumber(renumbered[0][:-1])
         name = importer.run_name(path, files)
         ledger = Ledger(store, storable(name), "import", entries, quotes, contents=contents, reading=reading)
         try:
             with ledger.writer as writer:
                 writer.bulk, writer.sampled = stage.bytes > BULK_FROM_BYTES, 0
-                for done in _fill(ledger, stage, turns, *renumbered):
+                for done in _fill(ledger, stage, pending, *renumbered):
                     progress(done, stage.rows)
-                summary = store_summary(ledger, format, turns.explained(), importer.notes)
+                summary = store_summary(ledger, format, pending.turns.explained(), importer.notes)
         except BaseException:
             store.delete(ledger.writer.run)
             raise
@@ -102,10 +100,8 @@ def quotes_for(options: LogOptions) -> Quotes:
     )
 
 
-def turns_for(entries: Entries, options: LogOptions, rule: str = Importer.turn_rule) -> Turns:
-    if entries.by_column:
-        return ByChange() if entries.recount.found else ByLabel(rule)
-    return ByTime(options.window(), entries.where)
+def pending_for(entries: Entries, options: LogOptions, rule: str = Importer.turn_rule) -> PendingRows:
+    return PendingRows(TurnsByLabel(rule) if entries.by_column else TurnsByTime(options.window()), entries.where)
 
 
 def _size(path: Path) -> int:
@@ -131,7 +127,8 @@ def _ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
             yield rows
 
 
-def _read(rows: pa.Table, entries: Entries, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:
+def read_entries(rows: pa.Table, entries: Entries, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:
+    """Read a batch. If its dates or numbers can be read in two ways, look through the whole log for a sign."""
     try:
         return entries.read(rows)
     except UndecidedError:
@@ -149,25 +146,13 @@ def _nothing_usable(entries: Entries) -> InputError:
     return InputError(f"No row of {entries.where} can be used: {worst.reason} ({worst.first}).{advice}")
 
 
-def _fill(ledger: Ledger, stage: Stage, turns: Turns, agents: Array, assets: Array) -> Iterator[int]:
+def _fill(ledger: Ledger, stage: Stage, pending: PendingRows, agents: Array, assets: Array) -> Iterator[int]:
     """Store and score batch after batch, and yield how many entries are done."""
-    by, done = ledger.entries.by, 0
-    for rows in _cut_at_pauses(stage.ordered(by, ledger.entries.order())):
+    for rows in pending.sorted_batches(stage):
         agent, asset = agents.take(rows["agent"].to_numpy()), assets.take(rows["asset"].to_numpy())
         rows = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), "agent": agent, "asset": asset})
-        ledger.add(rows, turns.number(rows[by].to_numpy(), pair(agent, asset), failed_calls(rows)))
-        ledger.score(turns.count - 1)
-        yield (done := done + len(rows))
-    ledger.score(turns.count)
+        pending.add(rows)
+        is_last = pending.added == stage.rows
+        ledger.write(pending, rows, pending.numbering.count if is_last else pending.final_before(len(rows)))
+        yield pending.added
     ledger.end()
-
-
-def _cut_at_pauses(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """End each batch at the longest pause near its end, so that the cut has no say in where turns start."""
-    rows = next(batches)
-    for following in batches:
-        gaps = np.diff(rows["time"].to_numpy()[-max(2, len(rows) // 20) :])
-        cut = len(rows) - len(gaps) + int(gaps.argmax()) if len(gaps) else 1
-        yield rows.slice(0, cut)
-        rows = pa.concat_tables([rows.slice(cut), following])
-    yield rows

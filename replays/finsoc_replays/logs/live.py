@@ -1,147 +1,179 @@
-"""A log that is still growing: each row is stored at once, and each turn is scored as soon as it is over."""
+"""A log that is still growing: each row is stored at once, and each turn is scored once it is final."""
 
-import logging
-from itertools import islice
+from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.files.cells import quoted
-from finsoc_replays.files.times import SECOND
 from finsoc_replays.logs.entries import Entries
-from finsoc_replays.logs.importing import PLAIN, quotes_for, turns_for
+from finsoc_replays.logs.importing import PLAIN, pending_for, read_entries
 from finsoc_replays.logs.ledger import Ledger
+from finsoc_replays.logs.notices import Notices
 from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.pending import PendingRows
+from finsoc_replays.logs.price_file import PriceFile
+from finsoc_replays.logs.quotes import Quotes
 from finsoc_replays.logs.report import store_summary
-from finsoc_replays.logs.turns import ByChange, ByLabel, Turns, pair
-from finsoc_replays.logs.verdicts import failed_calls
+from finsoc_replays.logs.staging import Stage
+from finsoc_replays.logs.waiting import MAX_SILENT_TURNS, Waiting
 from finsoc_replays.store import Run, Store
 
-log = logging.getLogger("finsoc")
-
 Alarm = dict[str, Any]
-EXPECTED_TURNS = 3  # whoever answered in this many turns is waited for
-PATIENCE = 300 * SECOND  # for a missing agent, unless the cadence is quicker or the turns are longer
-MOST_WARNINGS = 50
+MAX_UNSORTED_ROWS = 200_000  # more than this at once are sorted first, as in an import
+MIN_ROWS_TO_BE_BLIND = 20
 
 
 class LiveLog:
-    """Alarms are given when they start and when they rise."""
+    """Its methods give the alarms that start or rise."""
 
     def __init__(self, store: Store, name: str, kind: str, where: str, options: LogOptions) -> None:
         self._store, self._options = store, options
         self._entries = Entries(where, options)
-        self.ledger = Ledger(store, name, kind, self._entries, quotes_for(options))
-        self._turns: Turns | None = None
-        self._recent = np.empty((3, 0), np.int64)  # the turn, pair and time of the latest turns' entries
-        self._last_heard = monotonic()
-        self._warned: set[str] = set()
+        self._prices = PriceFile(options) if options.prices else None
+        self.ledger = Ledger(store, name, kind, self._entries, self._prices.quotes if self._prices else Quotes())
+        self.notices = Notices(self.ledger)
+        self._pending: PendingRows | None = None
+        self._waiting = Waiting(labelled=False)
+        self._unused = 0  # rows in a row that were left out or late
         self.standing: dict[tuple[str, int | None], Alarm] = {}
 
     @property
     def run(self) -> Run:
         return self.ledger.writer.run
 
-    def read(self, cells: pa.Table) -> pa.Table:
-        rows = self._entries.read(cells)
-        self._warn()
+    @property
+    def rows(self) -> int:
+        """How many were added."""
+        return 0 if self._pending is None else self._pending.added
+
+    def read(self, cells: pa.Table, whole: Callable[[], Iterator[pa.Table]] = lambda: iter(())) -> pa.Table:
+        """Entries from a plain log's cells. `whole` gives all of the log so far, which may settle its spelling."""
+        rows = read_entries(cells, self._entries, whole)
+        self.notices.unread_rows()
+        if not len(rows) and self._entries.skipped:
+            self._note_unused(len(cells), "its new rows cannot be used")
         return rows
 
-    def add(self, rows: pa.Table) -> list[Alarm]:
+    def add(self, rows: pa.Table, age: float = 0, hurry: bool = False, in_order: bool = False) -> list[Alarm]:
+        """Store entries that were written `age` seconds ago, and score the turns that are final.
+
+        `hurry` skips the shortest wait. `in_order` says that no later row can have an earlier time.
+        """
         if not len(rows):
-            return []
-        turns = self._turns or turns_for(self._entries, self._options)
-        if self._entries.recount.found and isinstance(turns, ByLabel):
-            turns = ByChange(turns)
-        self._turns, by = turns, self._entries.by
-        if order := self._entries.order():
-            rows = rows.take(order(rows["time"].to_numpy(), rows["step"].to_numpy()))
-        else:
-            rows = rows.take(np.argsort(rows[by].to_numpy(), kind="stable"))
-        pairs = pair(rows["agent"].to_numpy(), rows["asset"].to_numpy())
-        turn = turns.number(rows[by].to_numpy(), pairs, failed_calls(rows))
-        self.ledger.add(rows, turn)
-        recent = np.concatenate([self._recent, np.stack([turn, pairs, rows["time"].to_numpy()])], axis=1)
-        self._recent = recent[:, recent[0] >= turns.count - EXPECTED_TURNS - 2]
-        self._last_heard = monotonic()
+            return self.wait(hurry)
+        pending = self._take(rows, age, in_order)
+        return self._write(pending, rows, self._final_turns(pending, hurry))
 
-        # Numbered turns may overlap, when one agent runs ahead of another.
-        through = max(self.ledger.scored, turns.count - (2 if self._entries.by_column else 1))
-        while through < turns.count and self._is_full(through + 1):
-            through += 1
-        return self._scored(through)
+    def add_many(self, stage: Stage, age: float, hurry: bool) -> Iterator[list[Alarm]]:
+        """As `add`, a batch at a time."""
+        if stage.rows <= MAX_UNSORTED_ROWS:
+            yield self.add(pa.concat_tables(stage.batches()), age, hurry)
+            return
+        end = self.rows + stage.rows
+        for rows in self._begun().sorted_batches(stage):
+            pending = self._take(rows, age, False)
+            through = self._final_turns(pending, True)
+            if through and pending.added < end:
+                through = min(through, pending.final_before(len(rows)) or 0)
+            yield self._write(pending, rows, through)
 
-    def _is_full(self, number: int) -> bool:
-        turn, pairs, _ = self._recent
-        here, expected = pairs[turn == number], pairs[(turn >= number - EXPECTED_TURNS) & (turn != number)]
-        if not (len(expected) and np.isin(expected, here).all()):
-            return False
-        return len(np.unique(turn << 32 | pairs)) == len(turn)  # if agents answer several times a turn, more may come
-
-    def wait(self) -> list[Alarm]:
-        """Call while nothing comes: after a long silence, turns are scored without the agents who are missing."""
-        if self._turns is None or self.ledger.scored == self._turns.count:
-            return []
-        turn, _, when = self._recent
-        longest = max(int(np.ptp(when[turn == number])) for number in np.unique(turn))
-        silence = (monotonic() - self._last_heard) * SECOND
-        return self._scored(self._turns.count) if silence > min(self._turns.pause, max(PATIENCE, 3 * longest)) else []
-
-    def start_over(self) -> None:
-        """The source has begun again, and may count its turns from the start."""
-        self._entries.recount.forget()
-        if isinstance(self._turns, ByLabel):
-            self._turns.forget(min(self.ledger.scored, self._turns.count - 1))
+    def wait(self, hurry: bool = False) -> list[Alarm]:
+        """Call while nothing comes, to score the turns that have waited long enough."""
+        if self._pending and (through := self._final_turns(self._pending, hurry)):
+            return self._write(self._pending, None, through)
+        return []
 
     def close(self, reason: str = "") -> list[Alarm]:
         """Score what is left and end the run. One that never had a decision is removed."""
-        writer = self.ledger.writer
-        if self._turns is None:
+        writer, pending = self.ledger.writer, self._pending
+        if pending is None or not pending.added:
             writer.close()
             self._store.delete(self.run)
             return []
         try:
-            alarms = self._scored(self._turns.count)
+            self._refresh_prices(last=True)
+            alarms = self._write(pending, None, pending.numbering.count) if pending else []
             self.ledger.end()
-            store_summary(self.ledger, PLAIN, self._turns.explained())
+            store_summary(self.ledger, PLAIN, pending.turns.explained())
         finally:
             writer.close("interrupted" if reason else "complete", reason)
         return alarms
 
-    def _scored(self, through: int) -> list[Alarm]:
-        raised = []
-        rows = self.ledger.score(through)
-        self.ledger.writer.commit()
-        for row in rows:
-            if not row["level"]:
-                self.standing.pop((row["kind"], row["asset"]), None)
-                continue
-            self.standing[row["kind"], row["asset"]] = alarm = {
-                "run": self.run.id,
-                "episode": 0,
-                "turn": row["onset"],
-                "end_turn": None,
-                "kind": row["kind"],
-                "level": LEVELS[row["level"]],
-                "peak_turn": row["turn"],
-                "asset": None if row["asset"] is None else self._entries.assets.listed[row["asset"]],
-                "message": row["message"],
-            }
-            raised.append(alarm)
-        return raised
+    def _begun(self) -> PendingRows:
+        """The first entries tell whether turns come from labels or from times."""
+        if self._pending is None:
+            self._pending = pending_for(self._entries, self._options)
+            self._waiting = Waiting(bool(self._entries.by_column))
+        return self._pending
 
-    def _warn(self) -> None:
-        """Say once what an import's summary would say, since a watch may never end."""
-        where = self._entries.where
-        said = [f"{where}: leaving out rows: {one.reason} ({one.first})." for one in self._entries.skipped.values()]
-        unread = islice(self._entries.verdicts.unread, MOST_WARNINGS)
-        said += [f"{where}: the action {quoted(text)} is not read, and counts as failed." for text in unread]
+    def _take(self, rows: pa.Table, age: float, in_order: bool) -> PendingRows:
+        pending, size, scored = self._begun(), len(rows), self.ledger.scored
+        in_order &= not self._entries.by_column
+        pending.add(rows, arrived=np.full(size, monotonic() - age), in_order=np.full(size, in_order))
+        self._waiting.note(pending, size, scored)
+        if (pending.numbering.turn[-size:] >= scored).any():
+            self._unused = 0
+        else:
+            self._note_unused(size, "its new rows all belong to turns that are scored already")
+        agent, behind = self._waiting.slowest(pending.numbering.count)
+        if behind > MAX_SILENT_TURNS and scored:
+            name = quoted(self._entries.agents.listed[agent])
+            self.notices.once(f"{name} is over {MAX_SILENT_TURNS} turns behind, and alarms wait for it.")
+        return pending
+
+    def _note_unused(self, rows: int, reason: str) -> None:
+        self._unused += rows
+        if self._unused >= max(MIN_ROWS_TO_BE_BLIND, 3 * len(self._entries.agents)):
+            self.notices.go_blind(reason)
+
+    def _final_turns(self, pending: PendingRows, hurry: bool) -> int | None:
+        ceiling = pending.numbering.count  # the last turn that has its prices
+        if self._prices:
+            self._refresh_prices()
+            turn, time = pending.numbering.turn, pending.rows["time"]
+            due = self.ledger.quotes.next_due(self.ledger.last_began, time.max() >= self._entries.times.timed_from)
+            if due is not None:
+                ceiling = turn[time < due].max(initial=0)
+        return self._waiting.final_turns(pending, self.ledger.scored, monotonic(), hurry, ceiling)
+
+    def _refresh_prices(self, last: bool = False) -> None:
+        if self._prices:
+            try:
+                self._prices.refresh(last)
+            except InputError as error:
+                self.notices.once(f"keeping the prices that were read before. {error}")
+            self.ledger.quotes = self._prices.quotes
+
+    def _write(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> list[Alarm]:
+        if through:
+            self._waiting.note_scoring(pending, self.ledger.scored, through)
+        scored = self.ledger.write(pending, new, through)
+        self.ledger.writer.commit()
         if self.ledger.late:
-            said.append(f"{where}: some rows come after their turn is scored, and count in no signal.")
-        for message in said:
-            if message not in self._warned and len(self._warned) < MOST_WARNINGS:
-                self._warned.add(message)
-                log.warning("%s", message)
+            self.notices.once("some rows come after their turn is scored. They are stored, but count in no signal.")
+        if scored.turns:
+            self.notices.scored(scored.turns)
+        return [alarm for row in scored.alarms if (alarm := self._raise(row))]
+
+    def _raise(self, row: dict[str, Any]) -> Alarm | None:
+        """Keep `standing` up to date with a row of `alarms`, and give the alarm unless it has ended."""
+        if not row["level"]:
+            self.standing.pop((row["kind"], row["asset"]), None)
+            return None
+        self.standing[row["kind"], row["asset"]] = alarm = {
+            "run": self.run.id,
+            "episode": 0,
+            "turn": row["onset"],
+            "end_turn": None,
+            "kind": row["kind"],
+            "level": LEVELS[row["level"]],
+            "peak_turn": row["turn"],
+            "asset": None if row["asset"] is None else self._entries.assets.listed[row["asset"]],
+            "message": row["message"],
+        }
+        return alarm

@@ -12,8 +12,9 @@ LONGEST_NAME = 200
 
 
 def name_key(text: str) -> str:
-    """Names that differ only in letter case, spacing or a final period are one."""
-    return tidy(text).casefold().rstrip(". ")
+    """Names that differ only in letter case, spacing or a final period are one, as are 7 and 7.0."""
+    key = tidy(text).casefold().rstrip(". ")
+    return key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key
 
 
 class Names:

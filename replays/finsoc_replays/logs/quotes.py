@@ -25,6 +25,11 @@ class _Series:
         latest = np.searchsorted(self.time, np.where(when == NO_TIME, when, when - delay), "right") - 1
         return np.where((latest >= 0) & (when <= self._ends[latest] + delay), self.price[latest], np.nan)
 
+    def next_due(self, timed: bool) -> int:
+        """From when one more price would be used, if it came as soon as any of the last few did."""
+        gaps = np.diff(self.time[-10:])
+        return int(self.time[-1] + (gaps.min() if len(gaps) else 1) + (DAY if timed and self._daily[-1] else 0))
+
 
 class Quotes:
     """Keeps nothing between calls of `fill`. Rows of prices from after a turn have no say in that turn."""
@@ -60,6 +65,10 @@ class Quotes:
                 # Until its series begins, an asset keeps the log's own prices.
                 started = begun[own] >= series.time[0]
                 rows["price"][group[started]] = series.at(begun[own], timed[own])[started]
+
+    def next_due(self, after: int, timed: bool) -> int | None:
+        """When the next price is due, of the series that were up to date at some time."""
+        return min((due for series in self._series.values() if (due := series.next_due(timed)) > after), default=None)
 
     def _fill_market(self, turns: Rows, begun: Array, timed: Array) -> None:
         """The series without a name is the market. Until a second series begins, the first stands for it."""

@@ -50,6 +50,7 @@ class LogSummary(Counts):
     confidence_misfits: dict[str, int]
     cautions: list[str]
     notes: list[str]
+    late: int = 0  # rows of a live log that came after their turn was scored
     already_imported: bool = False
     replaced: list[str] = field(default_factory=list)
 
@@ -91,8 +92,9 @@ def store_summary(ledger: Ledger, format: str, turn_rule: str, notes: tuple[str,
         confidence_misfits=_most_common(entries.confidence.misfits),
         cautions=_cautions(ledger),
         notes=list(notes),
+        late=ledger.late,
     )
-    ledger.writer.update(details={**ledger.writer.run.manifest.details, "summary": asdict(summary)})
+    ledger.note(summary=asdict(summary))
     return summary
 
 

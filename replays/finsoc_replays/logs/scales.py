@@ -1,66 +1,113 @@
-"""The scales of a log's confidence and stress."""
+"""The scales of a log's confidence and stress. Each turn is read by the values up to it, and by none after."""
 
 from collections import Counter
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.monitor.layout import stable_order
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.files.limits import MOST_AGENTS
 
 TOPS = np.array([1.0, 10.0, 100.0])
+VOTES = 15  # an agent's scale is that of most of its last so many turns
+HIGH_SHARE = 0.5
+MIN_INDEX = 5.0  # a median from here up is an index, and no multiple of normal
 STRESS_SAMPLE = 200_000
-THINNING = 11  # a prime, so that a sample seldom falls in step with the agents or the assets
+_UNKNOWN = -1
 
 
 class ConfidenceScales:
-    """One scale for each agent: out of 1, 10 or 100, wherever most of its values lie."""
+    """One scale for each agent: out of 1, 10 or 100. Rows have `agent`, `turn`, `confidence` and `shares`."""
 
     def __init__(self, declared: float | None) -> None:
-        self._declared, self._agents = declared, 0
-        self._counts = np.zeros((MOST_AGENTS, len(TOPS)), np.int64)
-        self._fractions = np.zeros(MOST_AGENTS, bool)  # whether it writes values such as 7.5
+        self._declared = declared
+        self._votes = np.full((MOST_AGENTS, VOTES), _UNKNOWN, np.int8)  # the scales of each agent's latest turns
+        self._scale = np.full(MOST_AGENTS, _UNKNOWN, np.int8)
+        self._unanimous = np.zeros(MOST_AGENTS, bool)  # whether all its votes are cast, and alike
+        self._team_scale = 0  # for an agent that has only said 0 or 1
+        self._fraction_from = np.full(MOST_AGENTS, np.iinfo(np.int32).max)  # the turn of its first value such as 7.5
         self._bare = np.zeros(MOST_AGENTS, bool)
         self._with_own_scale, self._highest = False, 0.0
         self.misfits: Counter[str] = Counter()
 
-    def learn(self, agent: Array, values: Array, shares: Bools) -> None:
-        self._agents = max(self._agents, int(agent.max(initial=-1)) + 1)
-        self._with_own_scale |= bool(shares.any())
+    def read(self, rows: Rows) -> Array:
+        """The convictions, from 0 to 1, of the next whole turns. A value off its scale is a misfit, and unknown."""
+        agent, values, shares = rows["agent"], rows["confidence"], rows["shares"]
         bare = ~shares & ~np.isnan(values)
-        if not bare.all():
-            agent, values = agent[bare], values[bare]
-        self._bare[np.flatnonzero(np.bincount(agent))] = True
-        self._highest = values.max(initial=self._highest)
-        telling = (values > 0) & (values != 1) & (values <= TOPS[-1])
-        cells = agent * len(TOPS) + (values > TOPS[0]) + (values > TOPS[1])
-        np.add.at(self._counts.reshape(-1), cells.compress(telling), 1)
-        self._fractions[agent[(values > 1) & (values != np.floor(values))]] = True
-
-    def renumber(self, new: Array) -> None:
-        for kept in (self._counts, self._fractions, self._bare):
-            kept[new] = kept[: len(new)].copy()
-
-    def _tops(self) -> Array:
-        if self._declared:
-            return np.full(self._agents, self._declared)
-        own = self._counts[: self._agents]
-        counts = np.where(own.any(axis=1, keepdims=True), own, own.sum(axis=0))
-        return np.where(counts.any(axis=1), TOPS[::-1][counts[:, ::-1].argmax(axis=1)], 1.0)
-
-    def convictions(self, agent: Array, values: Array, shares: Bools) -> Array:
-        """From 0 to 1. A value off its agent's scale is a misfit, and unknown."""
-        top = np.where(shares, 1.0, self._tops().take(agent))
-        misfit = (values < 0) | (values > top)
-        if not self._declared:  # 0.8 among whole marks out of 10
-            misfit |= (top > 1) & (values > 0) & (values < 1) & ~self._fractions.take(agent)
+        self._with_own_scale |= bool(shares.any())
+        self._bare[agent[bare]] = True
+        self._highest = values.max(initial=self._highest, where=bare)
+        fractions = np.flatnonzero(bare & (values > 1) & (values != np.floor(values)))
+        np.minimum.at(self._fraction_from, agent[fractions], rows["turn"][fractions])
+        convictions = self._convictions(rows, self._declared or TOPS.take(self._learn(rows)))
+        misfit = np.isnan(convictions) & ~np.isnan(values)
         for kind, form in ((~shares, "g"), (shares, ".0%")):
             for value, count in zip(*np.unique(values[misfit & kind], return_counts=True), strict=True):
                 self.name_misfit(format(value, form), int(count))
+        return convictions
+
+    def guess(self, rows: Rows) -> Array:
+        """The convictions of rows outside the next whole turns, by the scales as they stand."""
+        scale, own = self._scale.take(rows["agent"]), _scale_of(rows)
+        scale = np.where(scale != _UNKNOWN, scale, np.where(own != _UNKNOWN, own, self._team_scale))
+        return self._convictions(rows, self._declared or TOPS.take(scale))
+
+    def _convictions(self, rows: Rows, top: Array | float) -> Array:
+        values, top = rows["confidence"], np.where(rows["shares"], 1.0, top)
+        misfit = (values < 0) | (values > top)
+        if not self._declared:  # 0.8 among whole marks out of 10
+            misfit |= (top > 1) & (values > 0) & (values < 1) & (rows["turn"] < self._fraction_from.take(rows["agent"]))
         return np.where(misfit, np.nan, values / top)
 
+    def _learn(self, rows: Rows) -> Array:
+        """Each row's scale, as a place in TOPS."""
+        agent, own = rows["agent"], _scale_of(rows)
+        scale, telling = self._scale.take(agent), np.flatnonzero(own != _UNKNOWN)
+        if not (self._unanimous.take(agent[telling]).all() and (own[telling] == scale[telling]).all()):
+            scale = self._vote(agent, rows["turn"], own)
+        return self._or_the_teams(scale, rows["turn"], own, telling)
+
+    def _vote(self, agent: Array, turn: Array, own: Array) -> Array:
+        order = stable_order(agent)
+        agent, turn = agent.take(order), turn.take(order)
+        opens = (np.diff(agent, prepend=-1) != 0) | (np.diff(turn, prepend=-1) != 0)
+        # An agent has one vote in a turn: the widest scale among its values.
+        voter, vote = agent[opens], np.maximum.reduceat(own.take(order), np.flatnonzero(opens))
+        cast, first = vote != _UNKNOWN, np.diff(voter, prepend=-1) != 0
+        # All votes in one array: each agent's earlier ones, and then its new ones.
+        ends = cast.cumsum() + VOTES * first.cumsum()
+        votes, window = np.empty(ends[-1], np.int8), np.arange(-VOTES, 0)
+        votes[(ends - cast)[first, None] + window], votes[ends[cast] - 1] = self._votes[voter[first]], vote[cast]
+        totals = np.cumsum(np.append(_UNKNOWN, votes) == np.arange(len(TOPS))[:, None], axis=1, dtype=np.int32)
+        counts = totals[:, ends] - totals[:, ends - VOTES]
+        scale = np.where(counts.any(axis=0), len(TOPS) - 1 - counts[::-1].argmax(axis=0), _UNKNOWN)
+        last = np.append(first[1:], True)
+        self._votes[voter[last]] = votes[ends[last, None] + window]
+        self._scale[voter[last]], self._unanimous[voter[last]] = scale[last], counts[:, last].max(axis=0) == VOTES
+        scales = np.empty(len(agent), np.int8)
+        scales[order] = scale[opens.cumsum() - 1]
+        return scales
+
+    def _or_the_teams(self, scale: Array, turn: Array, own: Array, telling: Array) -> Array:
+        """Fill in the scale of most values in the latest turn that had any."""
+        if not len(telling):
+            return np.where(scale == _UNKNOWN, self._team_scale, scale)
+        if (unknown := scale == _UNKNOWN).any():
+            turns, place = np.unique(turn[telling], return_inverse=True)
+            counts = np.bincount(place * len(TOPS) + own[telling], minlength=len(turns) * len(TOPS))
+            usual = np.append(self._team_scale, counts.reshape(-1, len(TOPS)).argmax(axis=1))
+            scale[unknown] = usual[np.searchsorted(turns, turn[unknown], "right")]
+        self._team_scale = int(np.bincount(own[telling][turn[telling] == turn[telling[-1]]]).argmax())
+        return scale
+
+    def _tops(self) -> Array:
+        if self._declared:
+            return np.full(MOST_AGENTS, self._declared)
+        return TOPS.take(np.where(self._scale == _UNKNOWN, self._team_scale, self._scale))
+
     def may_be_out_of_five(self) -> bool:
-        return not self._declared and self._highest <= 5 and bool((self._tops() == 10).any())
+        return not self._declared and self._highest <= 5 and bool((self._tops()[self._bare] == 10).any())
 
     def name_misfit(self, text: str, count: int) -> None:
         self.misfits[text if text in self.misfits or len(self.misfits) < 100 else "others"] += count
@@ -79,37 +126,75 @@ class ConfidenceScales:
         return "; ".join(ways) or f"none {'read' if self.misfits else 'given'}, so agreement is judged by stance alone"
 
 
+def _scale_of(rows: Rows) -> Array:
+    """The narrowest scale that holds each value. 0 and 1 fit all, and tell nothing."""
+    values = rows["confidence"]
+    telling = ~rows["shares"] & (values > 0) & (values != 1) & (values <= TOPS[-1])
+    return np.where(telling, (values > TOPS[0]).view(np.int8) + (values > TOPS[1]), np.int8(_UNKNOWN))
+
+
 class StressScale:
-    """Turns the user's stress into a multiple of normal."""
+    """Turns the user's stress into a multiple of normal. Rows have `turn`, `stress` and `stress_shares`."""
 
     def __init__(self, high: float | None) -> None:
-        self._high = high
-        self._sample = np.empty(0)  # every so many of all the values
-        self._seen, self._stride = 0, 1
-        self._lowest, self._highest = np.inf, -np.inf
+        self._declared = high
+        self._lowest, self._highest, self._shares = np.inf, -np.inf, False
+        self._sample = np.empty(0)  # the mean of every so many turns
+        self._turns, self._stride = 0, 1
+        self._median, self._renewed_at = np.nan, 1
+        self._latest_high = np.nan
 
-    def learn(self, values: Array) -> None:
-        if len(known := values[~np.isnan(values)]):
-            self._lowest, self._highest = known.min(initial=self._lowest), known.max(initial=self._highest)
-            self._sample = np.concatenate([self._sample, known[-self._seen % self._stride :: self._stride]])
-            self._seen += len(known)
-            while len(self._sample) > STRESS_SAMPLE:
-                self._sample, self._stride = self._sample[::THINNING], self._stride * THINNING
+    def multiples(self, rows: Rows) -> Array:
+        """The stress of the rows of the next whole turns. It is NaN while its scale cannot be told."""
+        values = rows["stress"]
+        if not len(known := np.flatnonzero(~np.isnan(values))):
+            return values
+        opens = np.diff(rows["turn"][known], prepend=-1) != 0
+        starts, stated = np.flatnonzero(opens), values[known]
+        lowest = np.minimum(np.minimum.accumulate(np.minimum.reduceat(stated, starts)), self._lowest)
+        highest = np.maximum(np.maximum.accumulate(np.maximum.reduceat(stated, starts)), self._highest)
+        shares = np.logical_or.accumulate(np.logical_or.reduceat(rows["stress_shares"][known], starts)) | self._shares
+        self._lowest, self._highest, self._shares = lowest[-1], highest[-1], shares[-1]
+        medians = self._medians(np.add.reduceat(stated, starts) / np.diff(starts, append=len(stated)))
+        high, values = self._high(lowest, highest, shares, medians), values.copy()
+        values[known] *= HIGH_STRESS / high[opens.cumsum() - 1]
+        self._latest_high = high[-1]
+        return values
 
-    def _reading(self) -> tuple[float, str]:
-        if self._high:
-            return self._high, "as you set it"
-        if self._highest <= 1 and self._lowest < 1:
-            return 0.5, "a flag or a share"
-        if (median := float(np.median(self._sample))) >= 5:
-            return HIGH_STRESS * median, f"an index with a median of {median:.3g}"
-        return HIGH_STRESS, "a multiple of normal"
+    def _medians(self, means: Array) -> Array:
+        """The median so far, for each turn. It is renewed whenever the log has grown by a twentieth."""
+        medians, done = np.empty(len(means)), 0
+        while done < len(means):
+            part = means[done : done + self._renewed_at - self._turns]
+            medians[done : done + len(part)] = self._median
+            self._sample = np.append(self._sample, part[-self._turns % self._stride :: self._stride])
+            self._turns, done = self._turns + len(part), done + len(part)
+            if self._turns == self._renewed_at:
+                self._median = medians[done - 1] = np.median(self._sample)
+                self._renewed_at += self._turns // 20 + 1
+                if len(self._sample) > STRESS_SAMPLE:
+                    # A prime, so that the sample seldom falls in step with the hours of a day.
+                    self._sample, self._stride = self._sample[::11], self._stride * 11
+        return medians
 
-    def multiples(self, values: Array) -> Array:
-        return values * (HIGH_STRESS / self._reading()[0]) if len(self._sample) else values
+    def _high(self, lowest: Array, highest: Array, shares: Array, median: Array) -> Array:
+        if self._declared:
+            return np.full(len(median), self._declared)
+        # Values that have all lain between 0.5 and 1 may be a high share or a calm multiple.
+        up_to_one = np.select([shares | (lowest < HIGH_SHARE), lowest == 1], [HIGH_SHARE, HIGH_STRESS], np.nan)
+        return np.select([highest <= 1, median >= MIN_INDEX], [up_to_one, HIGH_STRESS * median], HIGH_STRESS)
 
     def explained(self) -> str | None:
-        if not len(self._sample):
+        """How the latest turn was read, or None without a stress column."""
+        if not self._turns:
             return None
-        high, kind = self._reading()
+        high = self._latest_high
+        if np.isnan(high):
+            return "unknown: values from 0.5 to 1 may be a share or a multiple of normal, so set --high-stress"
+        if self._declared:
+            kind = "as you set it"
+        elif high == HIGH_SHARE:
+            kind = "a flag or a share"
+        else:
+            kind = "a multiple of normal" if high == HIGH_STRESS else f"an index with a median of {self._median:.3g}"
         return f"from its column, {kind}: high from {high:.3g}"

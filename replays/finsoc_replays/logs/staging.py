@@ -1,6 +1,6 @@
 """Holding a whole log's entries, on disk if they are many, to give them back in order with little memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 from tempfile import TemporaryFile, gettempdir
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.errors import FinsocError
 
 HELD_BYTES = 160 << 20
@@ -80,17 +80,21 @@ class Stage(ExitStack):
         with _room():
             self._spill.write(entries)
 
-    def ordered(self, by: str, order: Callable[[Array, Array], Array] | None) -> Iterator[pa.Table]:
-        """In the order that a function of times and steps gives, or else in order of a column."""
-        with _room():
-            if order:
-                yield from self._sorted(_inverse(order(self._spill.column("time"), self._spill.column("step"))))
-            elif np.isnan(self._last[by]):
-                yield from self._sorted(_inverse(np.argsort(self._spill.column(by), kind="stable")))
-            else:
-                yield from self._spill.drain()
+    def is_rising(self, name: str) -> bool:
+        """Whether the entries came in order of `time`, or of `step`."""
+        return not np.isnan(self._last[name])
 
-    def _sorted(self, ranks: Array) -> Iterator[pa.Table]:
+    def column(self, name: str) -> Array:
+        with _room():
+            return self._spill.column(name)
+
+    def batches(self, order: Array | None = None, extra: Rows | None = None) -> Iterator[pa.Table]:
+        """Give the entries for the last time, as they came or in an order, with any extra columns."""
+        with _room():
+            tables = _with_columns(self._spill.drain(), extra or {})
+            yield from tables if order is None else self._sorted(tables, _inverse(order))
+
+    def _sorted(self, tables: Iterator[pa.Table], ranks: Array) -> Iterator[pa.Table]:
         """Deal the rows into buckets by rank, and sort each in memory.
 
         DuckDB's own sort runs out of memory under a tight limit when rows hold pages of reasoning.
@@ -98,7 +102,7 @@ class Stage(ExitStack):
         size = -(-self.rows // min(MOST_BUCKETS, self.bytes // BUCKET_BYTES + 1))
         room = 0 if self.bytes > HELD_BYTES else 2 * HELD_BYTES
         buckets = [_Spill(self, room) for _ in range(0, self.rows, size)]
-        for rows in self._spill.drain():
+        for rows in tables:
             own, ranks = ranks[: len(rows)], ranks[len(rows) :]
             places = (own // size).astype(np.uint8)
             rows = rows.append_column("rank", pa.array(own)).take(np.argsort(places, kind="stable"))
@@ -110,6 +114,15 @@ class Stage(ExitStack):
             rows = pa.concat_tables(bucket.drain())
             rank = rows["rank"].to_numpy()
             yield rows.take(_inverse(rank - rank.min()))
+
+
+def _with_columns(tables: Iterator[pa.Table], columns: Rows) -> Iterator[pa.Table]:
+    done = 0
+    for rows in tables:
+        for name, values in columns.items():
+            rows = rows.append_column(name, pa.array(values[done : done + len(rows)]))
+        done += len(rows)
+        yield rows
 
 
 def _inverse(order: Array) -> Array:

@@ -53,10 +53,6 @@ class Verdicts:
         return verdict, cause
 
 
-def failed_calls(entries: pa.Table) -> Bools:
-    return np.asarray(entries["verdict"].to_numpy() == Verdict.FAILED)
-
-
 def _cancelled(statuses: list[str], places: Array, verdict: Array, failed: Bools) -> Bools:
     """The rows whose order did not go through. `places` gives each row's status."""
     cancelled = np.array(list(map(is_cancelled, statuses)))[places] & ~failed & (verdict != Verdict.FAILED)

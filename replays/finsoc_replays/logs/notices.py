@@ -1,0 +1,73 @@
+"""What a live log says as it goes. An import says the same in its summary, but a watch may never end."""
+
+import logging
+from itertools import islice
+
+import numpy as np
+
+from finsoc_engine.arrays import Rows
+from finsoc_engine.monitor.signals import FEWEST_ANSWERS
+from finsoc_engine.monitor.stress import FEWEST_MOVES, RECENT_MOVES
+from finsoc_replays.files.cells import quoted
+from finsoc_replays.logs.ledger import Ledger
+
+log = logging.getLogger("finsoc")
+
+MAX_WARNINGS = 50
+TURNS_TO_CHANGE = 3  # in a row, before the log counts as blind, or as judged again
+
+
+class Notices:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._where = ledger, ledger.entries.where
+        self._said: set[str] = set()
+        self.blind: str | None = None  # why convergence cannot be judged at present
+        self._recent = np.empty((2, 0), bool)  # whether the last turns had enough answers, and a known stress
+        self._had_stress = False
+
+    def once(self, message: str) -> None:
+        if message not in self._said and len(self._said) < MAX_WARNINGS:
+            self._said.add(message)
+            log.warning("%s: %s", self._where, message)
+
+    def unread_rows(self) -> None:
+        entries = self._ledger.entries
+        for skipped in entries.skipped.values():
+            self.once(f"leaving out rows: {skipped.reason} ({skipped.first}).")
+        for text in islice(entries.verdicts.unread, MAX_WARNINGS // 2):
+            self.once(f"the action {quoted(text)} is not read, and counts as failed.")
+
+    def scored(self, turns: Rows) -> None:
+        """Take new rows of the table `turns`, and say if the log has gone blind or can be judged again."""
+        team = np.ma.getmaskarray(turns["asset"])
+        seen = ~np.isnan([turns["diversity"][team], turns["stress"][team]])
+        self._had_stress |= bool(seen[1].any())
+        self._recent = np.concatenate([self._recent, seen], axis=1)[:, -TURNS_TO_CHANGE:]
+        judged = self._recent.all(axis=0)
+        if self._recent.shape[1] < TURNS_TO_CHANGE:
+            return
+        if not judged.any():
+            self.go_blind(self._why_blind())
+        elif judged.all() and self.blind:
+            self.blind = None
+            self._ledger.note(blind=None)
+            log.warning("%s: at turn %d, convergence can be judged again.", self._where, self._ledger.scored)
+
+    def go_blind(self, reason: str) -> None:
+        if reason != self.blind:
+            self.blind, turn = reason, self._ledger.scored
+            self._ledger.note(blind=reason)
+            log.warning("%s: blind at turn %d, so convergence cannot be judged: %s.", self._where, turn, reason)
+
+    def _why_blind(self) -> str:
+        ledger, (answered, stress_known) = self._ledger, self._recent
+        if stress_known.any() or not (answered.any() or self._ledger.entries.priced or ledger.quotes):
+            on_one_asset = " on one asset" if len(ledger.entries.assets) > 1 else ""
+            return f"fewer than {FEWEST_ANSWERS} agents take a stance{on_one_asset}"
+        if self._had_stress:
+            return "stress is unknown, since no new price or stress has come"
+        if ledger.priced_turns:
+            return f"stress is unknown until the price has changed {FEWEST_MOVES + RECENT_MOVES} times"
+        if ledger.quotes:
+            return f"stress is unknown, since no price in {ledger.quotes.source} fits the log's times and assets"
+        return f"stress is {ledger.entries.stress.explained() or 'unknown, since the log has no price or stress'}"

@@ -1,0 +1,81 @@
+"""The rows of a log's turns that are not scored yet."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array, Bools, Rows, stacked, take
+from finsoc_replays.files.limits import MOST_ROWS_IN_TURN, past_limit
+from finsoc_replays.logs.actions import Verdict
+from finsoc_replays.logs.staging import Stage
+from finsoc_replays.logs.turns import Numbering, Turns, TurnsByLabel, pair
+from finsoc_replays.logs.turns.numbering import is_sorted
+
+_COLUMNS = ("time", "agent", "asset", "verdict", "confidence", "shares", "price", "stress", "stress_shares")
+
+
+class PendingRows:
+    """`rows` holds them in order of arrival, without their texts.
+
+    `row` numbers all rows of the log, and `stored_turn` and `stored_conviction` are what the store has for each.
+    """
+
+    def __init__(self, turns: Turns, where: str) -> None:
+        self.turns, self._where = turns, where
+        self.rows: Rows = {}
+        self.numbering = Numbering(np.empty(0, np.int32), 0, 0)
+        self.added = 0
+
+    def __len__(self) -> int:
+        return len(self.numbering.turn)
+
+    def add(self, entries: pa.Table, **columns: Array) -> None:
+        """Take in entries, with any further columns to keep beside them, and number all rows afresh."""
+        rows = {name: entries[name].to_numpy() for name in _COLUMNS} | columns
+        rows |= {"pair": pair(rows["agent"], rows["asset"]), "failed": rows["verdict"] == Verdict.FAILED}
+        rows["row"] = np.arange(self.added, self.added + len(entries))
+        rows |= {"stored_turn": np.zeros(len(entries), np.int32), "stored_conviction": np.zeros(len(entries))}
+        if isinstance(self.turns, TurnsByLabel):
+            rows["step"], rows["key"] = entries["step"].to_numpy(), np.full(len(entries), np.nan, complex)
+            if "session" in entries.column_names:
+                rows["key"] = entries["session"].to_numpy() + 1j * entries["place"].to_numpy()
+        self.added += len(entries)
+        self.rows = stacked([self.rows, rows]) if len(self) else rows
+        self.numbering = self.turns.number(self.rows)
+        if len(self) > MOST_ROWS_IN_TURN and np.bincount(self.numbering.turn).max() > MOST_ROWS_IN_TURN:
+            raise past_limit(self._where, MOST_ROWS_IN_TURN, "rows in one turn")
+
+    def finish(self, through: int) -> None:
+        """Let go of the rows of the turns up to this one."""
+        self.turns.finish(self.rows, through)
+        self.rows = take(self.rows, np.flatnonzero(self.numbering.turn > through))
+        self.numbering = self.turns.number(self.rows)
+
+    def final_before(self, batch: int) -> int | None:
+        """The last turn that is final if the last `batch` rows came from `sorted_batches`, and more will follow."""
+        through = min(self.numbering.stable, int(self.numbering.turn[-batch:].max())) - 1
+        return through if through > 0 else None
+
+    def in_order(self, which: Bools) -> Array:
+        """The places of some rows, by turn and then by time."""
+        places = np.flatnonzero(which)
+        turn, time = self.numbering.turn[places], self.rows["time"][places]
+        return places if is_sorted(turn) and is_sorted(time) else places[np.lexsort((time, turn))]
+
+    def sorted_batches(self, stage: Stage) -> Iterator[pa.Table]:
+        """Many entries in order of their turns, so that they can be added and scored a batch at a time."""
+        if not isinstance(self.turns, TurnsByLabel):
+            return stage.batches(None if stage.is_rising("time") else np.argsort(stage.column("time"), kind="stable"))
+        if stage.is_rising("time") and stage.is_rising("step"):
+            return stage.batches()
+        if len(self):
+            self.rows["key"] = self.turns.fixed_keys(self.rows)
+        rows = {name: stage.column(name) for name in ("time", "step")}
+        rows |= {
+            "pair": pair(stage.column("agent"), stage.column("asset")),
+            "key": np.full(stage.rows, np.nan, complex),
+        }
+        keys = self.turns.fixed_keys(rows)
+        order = None if is_sorted(keys) else np.lexsort((keys.imag, keys.real))
+        return stage.batches(order, {"session": keys.real, "place": keys.imag})

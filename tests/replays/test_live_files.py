@@ -1,0 +1,140 @@
+"""Watched files that are large, rewritten, rotated or torn."""
+
+import random
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from finsoc_replays import import_log
+from finsoc_replays.logs import live, tail, watching
+from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.report import stored_summary
+from logs_made import AGENTS, as_csv, stored, team_rows
+from watching import append, until, watched
+
+
+def untimed(turns, seed=0, holds=1):
+    draw, actions = random.Random(seed), ["buy", "sell", *["hold"] * holds]
+    return [{"turn": turn, "agent": a, "action": draw.choice(actions)} for turn in range(1, turns + 1) for a in AGENTS]
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "log.csv").touch()
+    return tmp_path / "log.csv"
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    for module, name in ((tail, "CHUNK_BYTES"), (watching, "CHUNK_BYTES")):
+        monkeypatch.setattr(module, name, 1000)
+    for module in (live, watching):
+        monkeypatch.setattr(module, "MAX_UNSORTED_ROWS", 50)
+
+
+@pytest.mark.parametrize("at_start", [True, False])
+@pytest.mark.parametrize("rows", [untimed(80), team_rows()], ids=["labels", "times"])
+def test_a_large_file_sorted_by_agent(rows, at_start, small_chunks, file, store):
+    text = as_csv(sorted(rows, key=lambda row: row["agent"]))
+    file.write_text(text if at_start else "")
+    run = watched(file, store, (append(file, text) for _ in range(not at_start)))
+    assert stored_summary(run).agents_per_turn == {5: len(rows) // 5}
+    assert stored(store, run.id) == stored(store, import_log(file, store).run)
+
+
+@pytest.mark.parametrize(
+    "arrange", [list, lambda rows: sorted(rows, key=lambda row: row["agent"]), lambda rows: rows[-60:]]
+)
+def test_a_file_without_times_that_is_rewritten_and_read_partway(arrange, file, store):
+    rows, draw = untimed(50), random.Random(1)
+
+    def steps():
+        for turns in range(10, 51, 4):
+            text = as_csv(arrange(rows[: 5 * turns]))
+            for end in (0, draw.randrange(len(text)), 0, draw.randrange(100), len(text)):
+                file.write_text(text[:end])
+                yield
+
+    summary = stored_summary(watched(file, store, steps()))
+    assert (summary.decisions, summary.agents_per_turn) == (250, {5: 50})
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_rewrite_may_spell_its_cells_differently(timed, file, store):
+    rows = [
+        row | {"turn": n // 5, "confidence": 1, "asset": 7203, "price": 0.1 + 0.2} for n, row in enumerate(team_rows(9))
+    ]
+    rows = [{name: cell for name, cell in row.items() if timed or name != "time"} for row in rows]
+
+    def respelled(row):
+        floats = {name: float(row[name]) for name in ("turn", "confidence", "asset")}
+        return row | floats | {"price": 0.3} | ({"time": row["time"].replace("T", " ")} if timed else {})
+
+    versions = (rows[:40], list(map(respelled, rows)))
+    summary = stored_summary(watched(file, store, (file.write_text(as_csv(version)) for version in versions)))
+    assert (summary.decisions, summary.assets, summary.turns) == (45, 1, 9)
+
+
+@pytest.mark.parametrize("rows_at_once", [1, 200])
+@pytest.mark.parametrize("renamed", [True, False])
+def test_a_file_without_times_that_starts_again_at_turn_one(renamed, rows_at_once, file, store):
+    first, second = untimed(40, holds=8), untimed(8, seed=1, holds=8)
+    file.write_text(as_csv(first))
+
+    def steps():
+        if renamed:
+            file.rename("log.csv.1")
+        file.write_text("")
+        for start in range(0, len(second), rows_at_once):
+            append(file, as_csv(second[start : start + rows_at_once], header=not start))
+            yield
+
+    run = watched(file, store, steps())
+    actions = store.sql("SELECT action FROM decisions ORDER BY turn, agent")["action"].to_pylist()
+    assert (stored_summary(run).agents_per_turn, actions) == ({5: 48}, [row["action"] for row in first + second])
+
+
+def test_a_writer_that_keeps_the_rotated_file_open_is_still_read(file, store):
+    rows = team_rows(8)
+    file.write_text(as_csv(rows[:20]))
+
+    def steps():
+        old = file.rename("log.csv.1")
+        file.write_text(as_csv([row for row in rows[20:] if row["agent"] != "ed"]))
+        yield
+        append(old, as_csv(rows[24::5], header=False))
+        yield
+
+    assert stored_summary(watched(file, store, steps())).agents_per_turn == {5: 8}
+
+
+def test_rows_after_a_torn_quote_and_a_last_row_without_a_line_end_are_stored(file, store, caplog):
+    lines = as_csv(team_rows(12)).splitlines(keepends=True)
+    lines[8], lines[-1] = lines[8][:-12] + "\n", lines[-1].rstrip()
+    summary = stored_summary(watched(file, store, (append(file, line) for line in lines)))
+    assert (summary.decisions, summary.turns, [row.first for row in summary.unusable]) == (59, 12, ["row 9"])
+    assert "row 9" in caplog.text
+
+
+def test_a_stop_while_catching_up_says_what_is_unread(small_chunks, file, store, caplog):
+    file.write_text(as_csv(untimed(10)))
+    watch, stop = watching.LogWatch(file, store, LogOptions()), threading.Event()
+    append(file, as_csv(untimed(400)[50:], header=False))
+    stop.set()
+    list(watch.follow(stop))
+    run = store.find("latest")
+    assert (run.status(), run.manifest.reason in caplog.text) == ("interrupted", True)
+    assert "50 rows are stored, and about 2," in run.manifest.reason
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+def test_a_signal_ends_a_watch_cleanly(name, file, store):
+    file.write_text(as_csv(team_rows(4)[:-1]))
+    with subprocess.Popen([sys.executable, "-m", "finsoc_tui", "watch", file], stderr=subprocess.PIPE) as process:
+        until(store.runs)
+        process.send_signal(getattr(signal, name))
+        assert b"Traceback" not in process.stderr.read()
+    assert (process.returncode, store.find("latest").status(), len(store.sql("FROM turns"))) == (0, "complete", 4)
