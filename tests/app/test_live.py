@@ -62,6 +62,7 @@ async def test_a_growing_log_shows_each_line_and_gains_its_chart(store):
             await user.press("home", "l", then="● 10.00")
             recorder.record("cy", "hold", turn=5, price=12)
             await user.sees("paused +1 new")
+            await user.press("end", then="Blind: fewer than 3 agents")
 
 
 async def test_a_log_has_an_audit_and_an_asset_picker(store, finsoc, tmp_path):

@@ -40,6 +40,7 @@ class AlarmsPanel(Panel):
     """Standing alarms first, the gravest on top; then those that have ended."""
 
     unjudged: Sequence[Note] = ()  # so that no alarm is not taken for no danger
+    blind: str | None = None  # why a live log cannot be judged at present
 
     def _level(self, cursor: Cursor) -> str | None:
         level = cursor.episode.alarm_levels[cursor.turn - 1]
@@ -55,6 +56,8 @@ class AlarmsPanel(Panel):
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         palette, lines = self.palette, list[Line]()
+        if self.blind and cursor.turn == cursor.episode.turns:
+            lines = note_lines([Note(f"Blind: {self.blind}.", "caution")], palette, width, height)
         for alarm in cursor.episode.raisings.gravest(cursor.turn, (height + 1) // 2):
             standing, colour = alarm.end_turn is None, palette.level(alarm.level)
             name = [

@@ -81,6 +81,7 @@ class EpisodeScreen(Player, RunKeys):
         if tape.reading and _could_be_saved(tape.reading.episode) and self._judged != tape.number:
             self._judged = tape.number
             self.spawn(self._find_no_return, "no return")
+        self.panels.alarms.blind = tape.run.manifest.details.get("blind") if tape.source.writing else None
         if tape.run.manifest.world is None and (tape.whole or not tape.source.writing):
             self.spawn(self._read_unjudged, "unjudged")
         if self.about.charts != self._charts:

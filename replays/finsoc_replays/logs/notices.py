@@ -61,7 +61,7 @@ class Notices:
 
     def _why_blind(self) -> str:
         ledger, (answered, stress_known) = self._ledger, self._recent
-        if stress_known.any() or not (answered.any() or self._ledger.entries.priced or ledger.quotes):
+        if stress_known.any() or not answered.any():
             on_one_asset = " on one asset" if len(ledger.entries.assets) > 1 else ""
             return f"fewer than {FEWEST_ANSWERS} agents take a stance{on_one_asset}"
         if self._had_stress:

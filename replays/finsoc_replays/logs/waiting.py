@@ -29,6 +29,8 @@ class Waiting:
         self._furthest = np.zeros(MOST_AGENTS, np.int64)
         self._heard_in = np.zeros(MOST_AGENTS, np.int64)  # the team's turn when that row came
         self._skips = np.zeros(MOST_AGENTS, bool)  # whether it has left out a turn
+        self._returned = np.zeros(MOST_AGENTS, bool)  # whether it has answered in a second turn
+        self._is_changing = False  # whether agents have joined after the first turn
         self._lag_until = 0  # the turn until which agents are expected to lag
         self._disorder, self._disorder_until = 0, 0  # by how many turns an agent's own rows came out of order
         self._usual = np.empty(0)  # the fingerprints of the last two scored turns
@@ -48,6 +50,8 @@ class Waiting:
         who, own = agent[fresh].take(order), turn[fresh].take(order)
         before = np.where(np.diff(who, prepend=-1) != 0, self._reached[who], np.roll(own, 1))
         self._skips[who[(before > 0) & (own > before + 1)]] = True
+        self._returned[who[(before > 0) & (own > before)]] = True
+        self._is_changing |= bool(((before == 0) & (own > 1)).any())
         if count > self._disorder_until:
             self._disorder = 0
         if (back := int((before - own).max(initial=0, where=own > scored - MAX_SILENT_TURNS))) > 0:
@@ -117,8 +121,9 @@ class Waiting:
         waited, lagging = self._is_waited_for(count), count <= self._lag_until
         disorder = self._disorder if count <= self._disorder_until else 0
         reached = self._reached[: self._agents][waited]
-        # While all rows come in order, an agent that leaves out turns is taken to be keeping up.
-        keeps_up = (self._skips[: self._agents][waited] | in_order) & (not lagging)
+        # While all rows come in order, an agent that is not there in every turn is taken to be keeping up.
+        irregular = self._skips[: self._agents] | ~self._returned[: self._agents] & self._is_changing
+        keeps_up = (irregular[waited] | in_order) & (not lagging)
         passed = (
             np.where(keeps_up, count, reached).min(initial=count)
             - 1
