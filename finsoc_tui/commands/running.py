@@ -82,6 +82,7 @@ def resume(
     """Finish an interrupted run or sweep. No stored reply is bought again."""
     from dataclasses import replace
 
+    from finsoc_engine import InputError
     from finsoc_replays import Store
     from finsoc_replays.running.resuming import check_source, resumed_plan
     from finsoc_replays.scenarios import parse_settings
@@ -90,6 +91,8 @@ def resume(
 
     figure_file = checked_figure(figure, options.store, overwrite)
     found = Store(options.store).find(run)
+    if found.status() == "complete" and (settings or unset):
+        raise InputError(f"Run {found.id} is complete, so no setting can change. Start a new run.")
     if found.status() != "complete":
         options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
         if not as_stored:

@@ -85,7 +85,7 @@ def usage_exhibits(usage: list[Usage]) -> list[Exhibit]:
         (
             one.model,
             f"{one.replies:,}",
-            f"{one.failed:,} ({one.failed / max(one.replies, 1):.0%})",
+            f"{one.failed:,} ({one.failed / one.replies:.0%})" if one.replies else "",
             f"{number(one.input_tokens, 'count')} ({number(one.cached_tokens, 'count')})",
             f"{number(one.output_tokens, 'count')} ({number(one.reasoning_tokens, 'count')})",
             cost_text(one.known_cost or 0, one.unpriced or 0) if one.calls else "unknown",

@@ -44,6 +44,7 @@ def test_a_model_that_is_always_cut_off_stops_and_the_suggested_resume_mends_it(
         assert "cut off" in stopped.err and "400 tokens" in stopped.err
         done = finsoc(*suggested(stopped))
     assert (done.status, count(store, "episodes WHERE status != 'complete'")) == (0, 0)
+    assert "is complete" in finsoc(*suggested(stopped)).err
     assert "resumed with max_tokens = 16384" in done.out
     assert count(store, "decisions WHERE status = 'failed'") == finsoc("verify", "latest").status == 0
 
@@ -54,6 +55,7 @@ def test_a_model_that_is_always_cut_off_stops_and_the_suggested_resume_mends_it(
         (["concurrency=1000"], CUT_OFF, 0),
         (["concurrency=1000", "asks=1"], Say("Hmm."), 0.05),
         (["asks=10"], Say("Hmm."), 0),
+        ([], Say("Hmm."), 0.1),
         (["concurrency=200"], Fail(400, "Could not finish the message: model output limit was reached."), 0),
     ],
 )
@@ -63,7 +65,7 @@ def test_a_failing_model_is_stopped_within_300_calls(finsoc, store, settings, re
         options = [word for setting in settings for word in ("--set", f"llm.{setting}")]
         stopped = finsoc("run", *sized(15, 2, 60), *seated(server), *options)
     assert (stopped.status, count(store, "decisions")) == (1, 0)
-    assert "nearly all its calls fail" in stopped.err
+    assert "Nearly all calls" in stopped.err
     assert len(server.seen) <= 300
 
 

@@ -50,6 +50,7 @@ def test_an_error_under_status_200_is_a_fault_in_every_shape(finsoc, store, prov
     ("status", "body", "wait", "kind"),
     [
         (402, "in-flight budget", 2, Kind.RATE_LIMIT),
+        (429, "Your max_tokens would exceed the rate limit", None, Kind.RATE_LIMIT),
         (402, "Payment required", None, Kind.QUOTA),
         (400, "You have reached your specified workspace API usage limits.", None, Kind.QUOTA),
         (

@@ -57,8 +57,8 @@ def outcome_of(reply: Completion, phase: Phase) -> Outcome:
 
 def failing_model_error(line: Line, options: ModelOptions, failure: Failure) -> HaltError:
     """The halt of a model whose calls nearly all end in this failure."""
-    said = f"{line.label} is stopped, because nearly all its calls fail ({failure.cause.rstrip('.')})"
-    cure, change = "Check the model and its settings against what the server accepts", ""
+    said = f"Nearly all calls to {line.label} fail ({failure.cause.rstrip('.')})"
+    cure, change = "Check the model's settings and the base URL against what the server accepts", ""
     if failure.reason == Reason.CUT_OFF:
         limit = options.reply_limit(LAST_MAX_TOKENS)
         cure = f"Its replies do not fit in {limit:,} tokens, reasoning included. Raise max_tokens, or lower the effort"

@@ -86,6 +86,8 @@ def kind_of(status: int, body: str, wait: float | None = None) -> Kind:
     """The kind of an error, from its HTTP status, its text and its Retry-After."""
     if status == 402 and (wait is not None or "in_flight_budget_exhausted" in body):
         return Kind.RATE_LIMIT  # OpenRouter's, while calls in flight hold the credit
+    if status == 429 and not _PATTERNS[Kind.QUOTA].search(body):  # its advice often mentions lengths
+        return Kind.TOO_LONG if "request too large" in body.lower() else Kind.RATE_LIMIT
     if 400 <= status < 500 and status != 401:
         for kind, pattern in _PATTERNS.items():
             if pattern.search(body):

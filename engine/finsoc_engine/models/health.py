@@ -15,7 +15,9 @@ from finsoc_engine.models.calls import HaltError
 from finsoc_engine.models.failures import Failure, Reason
 from finsoc_engine.models.replies import UNANSWERED
 
-MIN_USABLE_SHARE = 1 / 8  # of calls, so with three asks about 70% of the decisions may fail
+# Of calls. With three asks, a share of 1/6 means that about 60% of the decisions fail.
+MIN_USABLE_SHARE = 1 / 6
+MIN_RECENT_USABLE_SHARE = 1 / 8  # lower, since a long run has many stretches in which to be unlucky
 MAX_FAILED_CALLS = 150
 MAX_FAILED_IN_A_ROW = 20  # decisions of agents that used to answer
 MIN_PLANNED_QUESTIONS = 30  # a smaller run costs too little to be worth stopping
@@ -31,9 +33,8 @@ class Counts(NamedTuple):
     def since(self, earlier: "Counts") -> "Counts":
         return Counts(*(now - then for now, then in zip(self, earlier, strict=True)))
 
-    @property
-    def failing(self) -> bool:
-        return self.failed_calls > 0 and self.usable <= (self.usable + self.failed_calls) * MIN_USABLE_SHARE
+    def failing(self, share: float = MIN_RECENT_USABLE_SHARE) -> bool:
+        return self.failed_calls > 0 and self.usable <= (self.usable + self.failed_calls) * share
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Step:
 
     start: Counts
     began: float = field(default_factory=time.monotonic)
+    first_failure: Counts | None = None  # just before its first failed call
     failed: list["Decision"] = field(default_factory=list)
 
 
@@ -117,13 +119,14 @@ class Health:
         self._last_usable_at = max(self._last_usable_at, sent_at)
         if self._trailing:
             self._trailing = [decision for decision in self._trailing if decision.first_failed_at > sent_at]
-        if self._doubted_since and not self.counts.since(self._doubted_since).failing:
+        if self._doubted_since and not self.counts.since(self._doubted_since).failing(MIN_USABLE_SHARE):
             self._doubted_since = None
         if self._slots_to_add > 0:
             self._slots_to_add -= 1
             self._slots.release()
 
     def note_failed_call(self, decision: Decision, sent_at: float) -> None:
+        decision.step.first_failure = decision.step.first_failure or self.counts
         decision.failed_calls += 1
         decision.first_failed_at = decision.first_failed_at or sent_at
         self._failed_calls += decision.agent not in self._lone
@@ -136,9 +139,7 @@ class Health:
         self._failed_decisions += 1
         if decision.first_failed_at > self._last_usable_at:
             self._trailing.append(decision)
-        recent = self.counts.since(min(decision.step.start, self._doubted_since or decision.step.start))
-        trailing_calls = sum(failed.failed_calls for failed in self._trailing)
-        if max(recent.failed_calls if recent.failing else 0, trailing_calls) >= MAX_FAILED_CALLS:
+        if self._failed_calls_in_evidence(decision.step) >= MAX_FAILED_CALLS:
             failure = _commonest([*self._trailing, *decision.step.failed])
             if self._may_drop(failure):
                 self.dropped = Failure(
@@ -146,6 +147,13 @@ class Health:
                 )
             else:
                 self._halt(failure)
+
+    def _failed_calls_in_evidence(self, step: Step) -> int:
+        """The most failed calls in a stretch that had nearly no usable reply: the whole record, or its end."""
+        if self.counts.failing(MIN_USABLE_SHARE):
+            return self._failed_calls
+        recent = self.counts.since(min(step.start, self._doubted_since or step.start))
+        return max(recent.failed_calls if recent.failing() else 0, sum(late.failed_calls for late in self._trailing))
 
     def note_stored(self, answered: list[int], failed: list[int]) -> None:
         """Learn from a step that a resumed run had stored."""
@@ -170,14 +178,17 @@ class Health:
         if self.halted:
             raise self.halted
         recent = self.counts.since(step.start)
-        if recent.failing:
-            self._doubted_since = self._doubted_since or step.start
-        elif recent.usable >= recent.failed_decisions:
+        if recent.usable >= recent.failed_decisions:
             self._lone.update(decision.agent for decision in step.failed)
+        elif self._failing_since_first_failure(step):
+            self._doubted_since = self._doubted_since or step.first_failure
+
+    def _failing_since_first_failure(self, step: Step) -> bool:
+        return self.counts.since(step.first_failure or step.start).failing(MIN_USABLE_SHARE)
 
     def _in_doubt(self, step: Step) -> bool:
         trailing = any(decision.first_failed_at > self._last_usable_at for decision in step.failed)
-        return trailing or self.counts.since(step.start).failing
+        return trailing or self._failing_since_first_failure(step)
 
     def _judge(self, step: Step) -> None:
         """Decide on the evidence so far, since no call is under way that could bring more."""
@@ -188,10 +199,17 @@ class Health:
         if mostly_turned_down or self._several([decision for decision in rejected if decision.agent in self._answered]):
             self._halt(_commonest(turned_down))
         elif self._planned >= MIN_PLANNED_QUESTIONS or any(failure.is_fault for failure in _failures(held)):
-            never_worked = self.counts.failing and self._several(held)
-            in_a_row = sum(decision.agent in self._answered for decision in self._trailing)
-            if (never_worked or in_a_row >= MAX_FAILED_IN_A_ROW) and not self._may_drop(_commonest(held)):
+            never_worked = self.counts.failing(MIN_USABLE_SHARE) and self._several(held)
+            if (never_worked or self._stopped_working(held)) and not self._may_drop(_commonest(held)):
                 self._halt(_commonest(held))
+
+    def _stopped_working(self, held: list[Decision]) -> bool:
+        """Whether many decisions have lately failed, of agents that used to answer."""
+        first = min(self._held, key=lambda step: step.start)
+        # Cut-offs are slow, so they come last in any step. They count only where they are most of it.
+        mostly_failed = len(held) > self.counts.since(first.start).usable and self._failing_since_first_failure(first)
+        lately = (self._trailing, held if mostly_failed else [])
+        return any(sum(late.agent in self._answered for late in some) >= MAX_FAILED_IN_A_ROW for some in lately)
 
     def _trailing_with(self, reason: Reason) -> list[Decision]:
         return [decision for decision in self._trailing if decision.failure and decision.failure.reason == reason]
