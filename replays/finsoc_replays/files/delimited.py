@@ -50,6 +50,11 @@ class Delimited:
         usual = self._usual
         if self._torn.is_well_quoted(lines):
             rows, overfull = self._records(lines)
+        elif 0 < (end := self._torn.last_open_record(lines)) < len(lines) and self._torn.is_well_quoted(lines[:end]):
+            # A piece often ends inside a cell. Only that record needs the slow reading.
+            first = self.read(lines[:end], True)[0]
+            second, rest = self.read(lines[end:], last)
+            return pa.concat_tables([first, second], promote_options="default"), rest
         if rows is None or overfull:  # a row with too many cells may be two rows
             records = self._torn.records(lines, last)
             if rows is None or records.torn:

@@ -65,8 +65,8 @@ class TornCsv:
         self._rows = re.compile(rf"[\r\n](?:{sep.join(cells)}{sep}?[\r\n]++){{{MAX_ROWS_IN_CELL}}}".encode())
         # A quote opens a cell only at the cell's start.
         bare, inside, end = rf'(?!")[^{sep}\r\n]*+', r'(?:[^"\r\n]++|"")*+', r"(?:\r\n?|\n)"
-        cell = rf'(?:"{inside}"|{bare})'
-        self._plain_lines = re.compile(rf"(?:{cell}(?:{sep}{cell}){{0,{width - 1}}}+{end})*+".encode())
+        cell = rf'(?:"{inside}(?:[\r\n]{inside}){{0,{MAX_ROWS_IN_CELL - 1}}}+"|{bare})'  # too few lines to hold rows
+        self._plain_records = re.compile(rf"(?:{cell}(?:{sep}{cell}){{0,{width - 1}}}+{end})*+".encode())
         self._line_cells = re.compile(rf'(?:(?:"{inside}"(?:(?<!{sep}"){bare})?|{bare})(?:{sep}|({end})))'.encode())
         self._open_cell = re.compile(rb'"(?:[^"]++|"")*+')
         self._cell_end = re.compile(rf'" *(?=[{sep}\r\n])'.encode())
@@ -92,11 +92,20 @@ class TornCsv:
         cells = zip(starts[tall].tolist(), ends[tall].tolist(), strict=True)
         return not any(self._rows.search(lines, start, end) for start, end in cells)
 
+    def last_open_record(self, lines: bytes) -> int:
+        """Where the last record starts, if the lines end inside one of its quoted cells. Else their end."""
+        end, odd = len(lines), lines.count(b'"') % 2
+        while odd and end:
+            quote = lines.rfind(b'"', 0, end)
+            start = lines.rfind(b"\n", 0, quote) + 1
+            end, odd = start, (odd + lines.count(b'"', start, end)) % 2
+        return end
+
     def records(self, lines: bytes, last: bool) -> Records:
         """Take the torn rows out of some whole lines. `last` says that no more lines will come."""
         found, pieces = Records(b""), list[bytes]()
         at = kept = count = 0
-        while (at := _end(self._plain_lines, lines, at)) < len(lines):
+        while (at := _end(self._plain_records, lines, at)) < len(lines):
             if (verdict := self._record_end(lines, at, last)) is None:
                 break
             end, torn = verdict

@@ -28,7 +28,7 @@ _REGIONS |= {"pt": "America/Los_Angeles", "pacific": "America/Los_Angeles", "bei
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([-+−]) ?([01]?\d)(?::?([0-5]\d))?")
 _IN_HEADER = re.compile(r"[(\[]([^)\]]+)|[ _]((?:utc|gmt)?[-+]\d[\d:]*|[a-z]+/[\w/]+|[a-z]+)$", re.IGNORECASE)
 _ZONE_LIKE = re.compile(r"(?i:\b(?:[a-z]{1,2}[sd]t|(?:utc|gmt)\W*\d.*)\b|(?<!local)(?<!unix)(?<!epoch) time$)")
-_NO_ZONES = {"last", "cast", "test", "post", "list"}
+_NO_ZONES = {"at", "date", "time", "timestamp", "ts", "last", "cast", "test", "post", "list"}
 
 
 @cache
@@ -64,12 +64,13 @@ def zone_named(name: str, given: str | None = None) -> int | str | None:
 def zone_of_header(header: str, given: str | None, where: str) -> str | None:
     """The zone that a column's header names, as Arrow spells it. One that is unclear needs `given`."""
     for found in _IN_HEADER.finditer(tidy(header[:200])):
-        text = found[1] or found[2]
+        if (text := found[1] or found[2]).lower() in _NO_ZONES:
+            continue
         for name in text, *re.split(r"[,;] ?| ", text):
             # A header that says EST often stands above summer times too.
             if name.lower() not in _SEASONAL and (zone := zone_named(name)) is not None:
                 return zone if isinstance(zone, str) else _offset_name(zone)
-        unclear = text.lower() in _SEASONAL or (_ZONE_LIKE.search(text) and text.lower() not in _NO_ZONES)
+        unclear = text.lower() in _SEASONAL or _ZONE_LIKE.search(text)
         if unclear and not given:
             raise InputError(
                 f"In {where}, the header {quoted(header)} does not settle the time zone. "
