@@ -22,7 +22,7 @@ def jumped(price, factor):
     return price * np.where(np.arange(TURNS) >= JUMP, factor, 1)
 
 
-def monitored(prices, times=WEEKDAYS, batch=TURNS, overall=False):
+def monitored(prices, times=WEEKDAYS, batch=TURNS, overall=False, stances=(-1, 0, 1)):
     """The stress of each row of `turns`, and the jumps, for three agents and a series of prices for each asset."""
     monitor, found = LogMonitor(), []
     for start in range(0, TURNS, batch):
@@ -30,7 +30,13 @@ def monitored(prices, times=WEEKDAYS, batch=TURNS, overall=False):
         place, asset, agent = (
             axis.ravel() for axis in np.meshgrid(places, range(len(prices)), range(3), indexing="ij")
         )
-        rows = {"turn": place + 1, "agent": agent, "asset": asset, "status": 0 * agent, "stance": agent - 1}
+        rows = {
+            "turn": place + 1,
+            "agent": agent,
+            "asset": asset,
+            "status": 0 * agent,
+            "stance": np.take(stances, agent),
+        }
         turns = {"turn": places + 1} | ({} if times is None else {"time": times[places]})
         if overall:
             turns["price"] = prices[0][places]
@@ -72,3 +78,11 @@ def test_a_crash_is_stress(prices, times):
     stress, jumps = monitored(prices, times)
     assert np.nanmax(stress) > 10
     assert not any(jump.is_split for jump in jumps)
+
+
+@pytest.mark.parametrize("overall", [False, True])
+@pytest.mark.parametrize("factor", [1 / 2, 1 / 4, 1 / 10])
+def test_a_fall_on_which_the_agents_sell_is_never_hidden(factor, overall):
+    stress, [jump] = monitored([jumped(walk(), factor)], overall=overall, stances=(-1, -1, -1))
+    assert np.nanmax(stress) > 10
+    assert not jump.is_split

@@ -18,7 +18,9 @@ from finsoc_engine import InputError
 from finsoc_replays.files.prices import read_prices
 from finsoc_replays.files.tables import TextTable
 from finsoc_replays.files.torn import MAX_ROWS_IN_CELL, TORN
+from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.watching import LogWatch
 
 HEADER = "time,agent,action,reasoning\n"
 
@@ -148,9 +150,11 @@ def database():
     }.items(),
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_format_that_is_not_read_is_named(tmp_path, name, data):
+def test_a_format_that_is_not_read_is_named(tmp_path, store, name, data):
     (tmp_path / "file").write_bytes(data)
     with pytest.raises(InputError, match=name):
-        read(data, last=False)
+        LogWatch(tmp_path / "file", store, LogOptions())
+    with pytest.raises(InputError, match=name):
+        import_log(tmp_path / "file", store)
     with pytest.raises(InputError, match=name):
         read_prices(tmp_path / "file")

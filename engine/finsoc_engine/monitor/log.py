@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -94,13 +95,15 @@ class LogMonitor:
         clock = cells.series.get("clock", np.full(len(cells.failed), np.nan))
         overall, own, jumps = None, None, list[Jump]()
         if (price := cells.series.get("price")) is not None:
-            overall, jumps = find_splits(cells.team, price, clock)
+            overall, jumps = find_splits(cells.team, price, clock, lambda row: _stated(cells, cells.place == row))
             if (source := cells.series.get("price_source")) is not None:
                 changed = source != cells.team.previous("price source", source, price > 0)
                 overall[changed] = np.nan
                 jumps = [jump for jump in jumps if not changed[jump.turn - cells.team.span.start]]
         if "price" in cells.own:
-            own, of_assets = find_splits(cells.lanes, cells.own["price"], cells.per_cell(clock))
+            own, of_assets = find_splits(
+                cells.lanes, cells.own["price"], cells.per_cell(clock), partial(_stated, cells)
+            )
             jumps += of_assets
         self.jumps += sorted(jumps, key=lambda jump: (jump.turn, jump.asset))[: MAX_JUMPS - len(self.jumps)]
         return replace(cells, series_factor=overall, own_factor=own)
@@ -131,6 +134,12 @@ class LogMonitor:
         opening = opening_turns(*who, stated, len(span), team.carried("begun", bool, (agents,))[0])
         opens = None if opening is None else opening[place]
         return Cells(team, replies - answers, series, lanes, stance, conviction, place, answers, own, opens, packing)
+
+
+def _stated(cells: Cells, which: int | Array) -> Array:
+    """The valid stances in some cells."""
+    stances: Array = cells.stance[which]
+    return stances.compress(stances.ravel() != ABSENT)
 
 
 def _packed(slot: Array, lanes: Lanes, agents: int, width: int) -> tuple[Array, Packing]:

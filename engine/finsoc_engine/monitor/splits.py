@@ -3,12 +3,14 @@
 Hiding a crash is worse than a false alarm, so a jump is a split only if nothing speaks against it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor.lanes import Lanes
+from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 from finsoc_engine.monitor.stress import FEWEST_MOVES, MEDIAN_TO_SD, RECENT_MOVES, with_history
 
 RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
@@ -20,6 +22,7 @@ MAX_TOLERANCE = {"halving": 0.025, "forward": 0.04, "reverse": 0.1}
 MAX_VOLATILITY, MAX_VOLATILITY_ALL_WEEK = 0.035, 0.02  # wilder prices do lose most of their value in a day
 MIN_PRICE_AFTER = 5  # no company splits its shares to below this
 MIN_SHARED_JUMP = 0.25
+MIN_SELLING_SHARE = 0.75  # a fall on which this many agents sell is never hidden
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,10 @@ class Jump:
     is_split: bool  # if not, it counts as a real move
 
 
-def find_splits(lanes: Lanes, price: Array, clock: Array) -> tuple[Array, list[Jump]]:
+def find_splits(lanes: Lanes, price: Array, clock: Array, stances: Callable[[int], Array]) -> tuple[Array, list[Jump]]:
     """Per row, the factor that turns the price before it into one of today's shares; and the jumps that were judged.
 
-    `clock` is in seconds since 1970, and NaN where unknown.
+    `clock` is in seconds since 1970, and NaN where unknown. `stances` gives the valid stances in a row's turn.
     """
     known = (price > 0) & np.isfinite(price)
     before = lanes.previous("unsplit price", price, known)
@@ -63,12 +66,19 @@ def find_splits(lanes: Lanes, price: Array, clock: Array) -> tuple[Array, list[J
             continue
         together = jumped[turn[row]] >= max(2, priced[turn[row]] / 3)
         earlier = history[at[move] - MAX_HISTORY : at[move]]
-        is_split = not together and _is_split(before[row], price[row], ratio, earlier, bool(sundays[move]))
+        sold_off = price[row] < before[row] and _mostly_sell(stances(row))
+        is_split = not (together or sold_off) and _is_split(
+            before[row], price[row], ratio, earlier, bool(sundays[move])
+        )
         if is_split:
             factor[row] = ratio if price[row] > before[row] else 1 / ratio
         asset = int(lanes.lane[row]) - 1
         jumps.append(Jump(int(lanes.turn[row]), asset, float(before[row]), float(price[row]), ratio, is_split))
     return factor, jumps
+
+
+def _mostly_sell(stances: Array) -> bool:
+    return len(stances) >= FEWEST_ANSWERS and bool(np.mean(stances == -1) >= MIN_SELLING_SHARE)
 
 
 def _is_split(before: float, after: float, ratio: int, earlier: Array, all_week: bool) -> bool:
