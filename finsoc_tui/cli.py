@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         _run(arguments)
     except Exception as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C
+        if isinstance(error, RuntimeError) and error.args == ("Query interrupted",):  # how DuckDB reports Ctrl-C
             sys.exit(130)
         from finsoc_engine.errors import FinsocError
 
