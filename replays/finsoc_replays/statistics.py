@@ -31,22 +31,22 @@ def wilson(successes: float, trials: float) -> tuple[float, float]:
     return (low if successes else 0.0), (high if successes < trials else 1.0)
 
 
-def effective_episodes(success: Array, clusters: Array) -> float:
-    """How many independent episodes would give a success rate as precise as these do.
+def effective_trials(successes: Array, trials: Array, clusters: Array) -> float:
+    """How many independent trials would give a success rate as precise as these do. The arrays are by episode.
 
     Episodes with equal values in `clusters` share their random draws. The result is the sample size over the
-    design effect: one for each cluster if its episodes always end alike, and at most the number of episodes.
+    design effect: one for each cluster if its trials always end alike, and at most the number of trials.
     A few clusters say little about their correlation, so its estimate is shrunk toward 1.
     """
-    if not len(success):
+    if not (total := float(trials.sum())):
         return 0.0
     cluster = np.unique(clusters, return_inverse=True)[1]
-    sizes, wins, rate = np.bincount(cluster).astype(float), np.bincount(cluster, success), float(success.mean())
-    squares = float(sizes @ sizes)
-    prior = PRIOR_CLUSTERS * squares / len(sizes) / 4
+    sizes, wins = np.bincount(cluster, trials), np.bincount(cluster, successes)
+    rate, squares = float(wins.sum()) / total, float(sizes @ sizes)
+    prior = PRIOR_CLUSTERS * squares / int(np.count_nonzero(sizes)) / 4
     observed, if_all_alike = float(((wins - rate * sizes) ** 2).sum()), rate * (1 - rate) * squares
     variance_ratio = min((observed + prior) / (if_all_alike + prior), 1)
-    return min(len(success) ** 2 / squares / variance_ratio, len(success))
+    return min(total**2 / squares / variance_ratio, total)
 
 
 def resampled_clusters(clusters: Array, times: int, random: np.random.Generator) -> Array:
@@ -54,11 +54,6 @@ def resampled_clusters(clusters: Array, times: int, random: np.random.Generator)
     distinct, cluster = np.unique(clusters, return_inverse=True)
     counts: Array = random.multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), times)[:, cluster]
     return counts
-
-
-def bootstrap_widening(clusters: int) -> float:
-    """The factor by which a percentile interval from so few clusters falls short of Student's."""
-    return sqrt(clusters / (clusters - 1)) * student(clusters - 1) / Z95 if clusters > 1 else 1.0
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ class Rate:
     def pooled(cls, success: Array, clusters: Array, invalid: int = 0) -> "Rate":
         """From the valid episodes of several cells or runs. Those with equal `clusters` share their draws."""
         counted = cls.of(int(success.sum()), len(success), invalid)
-        size = effective_episodes(success, clusters)
+        size = effective_trials(success, np.ones(len(success)), clusters)
         if counted.rate is None or size == counted.episodes:
             return counted
         low, high = wilson(counted.rate * size, size)

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from finsoc_replays import Catalogue, Job, sweep_plan
 from finsoc_replays.replay.comparison import compare, means_reach
-from finsoc_replays.statistics import Rate, effective_episodes, resampled_clusters, wilson
+from finsoc_replays.statistics import Rate, effective_trials, resampled_clusters, wilson
 from finsoc_replays.threshold import Question, threshold
 from playing import stored
 
@@ -46,7 +46,7 @@ def test_copies_of_a_cell_add_no_evidence(wins):
 
 
 def test_no_episodes_give_no_rate():
-    assert effective_episodes(np.zeros(0), np.zeros(0)) == 0 and Rate.pooled(np.zeros(0), np.zeros(0)).rate is None
+    assert effective_trials(*np.zeros((3, 0))) == 0 and Rate.pooled(np.zeros(0), np.zeros(0)).rate is None
 
 
 def test_episodes_of_one_seed_are_resampled_together():

@@ -12,7 +12,7 @@ from finsoc_engine.abandoning import side_by_side
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.errors import InputError
 from finsoc_engine.society import Society
-from finsoc_replays.statistics import bootstrap_widening, resampled_clusters, wilson
+from finsoc_replays.statistics import effective_trials, resampled_clusters, wilson
 from finsoc_replays.threshold import effort
 from finsoc_replays.threshold.groups import Group
 from finsoc_replays.threshold.rounds import Refits, Roller, Round
@@ -200,7 +200,7 @@ class Study:
         if each is not None and trials is not None:
             chance = _mean(each, trials, np.ones(len(each)))
             result.chance[result.rounds.index(turn)] = chance
-            least, most = self._bounds(chance, each, trials, rolled.refitted)
+            least, most = self._bounds(rolled, chance, each, trials)
             share, low, high = (first(one >= result.target - 1e-9) for one in (chance, most, least))
             settled = self.sample.success[self.subjects & ~running].sum()
             enough = first((settled + running.sum() * against_panic) / result.episodes >= result.target - 1e-9)
@@ -213,17 +213,18 @@ class Study:
         if len(result.needed) == len(result.rounds) and each is not None:
             self._conclude()
 
-    def _bounds(self, chance: Array, each: Array, trials: Array, refitted: Array | None) -> tuple[Array, Array]:
-        """The 95% interval from resampled seeds, never narrower than the number of forks allows."""
+    def _bounds(self, rolled: Round, chance: Array, each: Array, trials: Array) -> tuple[Array, Array]:
+        """The 95% interval from resampled seeds, never narrower than Wilson's for the effective number of forks."""
         keys = self.sample.draw_keys[self.subjects]
-        if refitted is not None:
+        if (refitted := rolled.refitted) is not None:
             again = refitted + (chance - refitted.mean(axis=0))  # refits share their few forks, and so one error
-            resampled = self.sample.draw_keys
         else:
-            again, resampled = _mean(each, trials, resampled_clusters(keys, RESAMPLES, self._random)), keys
-        again = chance + (again - chance) * bootstrap_widening(len(np.unique(resampled)))
-        # Episodes that share their draws share those of their forks too.
-        counts = trials.sum(axis=0) * len(np.unique(keys)) / len(keys)
+            again = _mean(each, trials, resampled_clusters(keys, RESAMPLES, self._random))
+        counts = trials.sum(axis=0)
+        if len(keys) > 1:
+            effective = [effective_trials(*share, keys) for share in zip((each * trials).T, trials.T, strict=True)]
+            # In round 1, a share that holds even against a panic would save any other episode too.
+            counts = np.where((rolled.against_panic >= 1) & (rolled.turn == 1), counts, effective)
         least, most = np.array([wilson(np.nan_to_num(p) * n, n) for p, n in zip(chance, counts, strict=True)]).T
         low, high = np.quantile(np.where(np.isnan(again), chance, again), [0.025, 0.975], axis=0)
         return np.fmin(least, low), np.fmax(most, high)
