@@ -159,9 +159,8 @@ def test_the_real_logs_herd_and_shifted_copies_do_not(store, shared_data, name, 
     run = store.find(import_log(shared_data / name, store).run)
     agreement = audit_run(run).agreement
     assert (agreement.observed, agreement.shifted.share) == pytest.approx((observed, shifted), abs=0.015)
-    assert {(alarm["kind"], alarm["level"]) for alarm in follow_alarms(run)} - {("convergence", "watch")} == {
-        ("herding", "warning")
-    }
+    in_one_share = {("convergence", "watch")} if name == "ai_trader" else set()
+    assert {(alarm["kind"], alarm["level"]) for alarm in follow_alarms(run)} == {("herding", "warning"), *in_one_share}
 
     with Reader([run]) as reader:
         columns = "turn, agent, status, coalesce(stance, 2) AS stance, coalesce(asset, -1) AS asset"
