@@ -57,6 +57,13 @@ def test_a_loop_that_spins_while_every_call_fails_is_an_outage(sound_turns, impo
     assert len(store.sql("FROM alarms WHERE kind = 'outage' AND level = 'critical'")) == 1
 
 
+def test_agents_without_a_stance_count_as_working_in_an_outage(imported, store):
+    actions = ["error", "error", *["no_trade"] * 5], ["error"] * 4 + ["abstain"] * 3
+    imported(as_csv([{"turn": t, "agent": f"a{n}", "action": a} for t in (0, 1) for n, a in enumerate(actions[t])]))
+    (alarm,) = store.sql("FROM alarms").to_pylist()
+    assert (alarm["turn"], alarm["level"], alarm["message"][:6]) == (2, "warning", "4 of 7")
+
+
 def test_a_hold_that_stands_in_for_a_failed_call_is_no_hold(imported):
     good, bad = (
         ["ok", "200", "filled", "no error", "No errors", ""],

@@ -50,6 +50,7 @@ class Cells:
     own: Mapping[str, Array] = field(default_factory=dict)  # per cell: its asset's `price` and `stress`
     opening: Array | None = None  # per cell: the agents are only investing their cash
     packing: Packing | None = None
+    abstained: Array | int = 0  # per row of `team`: agents who replied, but took no stance
     series_factor: Array | None = None  # the `factor` of `price_stress`, for the price in `series`
     own_factor: Array | None = None  # and for that in `own`
 

@@ -11,8 +11,8 @@ STUCK_WATCH, STUCK_WARNING = 10, 30  # turns
 
 
 def outage(cells: Cells, answers: Array) -> Finding:
-    failed, replies = cells.failed, cells.failed + answers
-    level = graded((3 * failed > replies) & (replies > 1), 2 * failed >= replies, answers == 0)
+    failed, replies = cells.failed, cells.failed + answers + cells.abstained
+    level = graded((3 * failed > replies) & (replies > 1), 2 * failed >= replies, failed == replies)
 
     def explain(rows: Array, lasted: Array) -> list[str]:
         template = "{failed} of {replies} agents gave no usable reply, so the other signals cannot be trusted."

@@ -128,12 +128,13 @@ class LogMonitor:
             values[cell[known]] = rows[name][known]
 
         who, shape, failed = (at[valid], rows["agent"][valid]), (len(span), agents), rows["status"] == _FAILED
-        answers = replies = heads(*who, shape)
+        answers = working = replies = heads(*who, shape)
         if failed.any():
-            replies = heads(at[valid | failed], rows["agent"][valid | failed], shape)
+            working, replies = heads(at[~failed], rows["agent"][~failed], shape), heads(at, rows["agent"], shape)
         opening = opening_turns(*who, stated, len(span), team.carried("begun", bool, (agents,))[0])
         opens = None if opening is None else opening[place]
-        return Cells(team, replies - answers, series, lanes, stance, conviction, place, answers, own, opens, packing)
+        failures, abstained = replies - working, working - answers
+        return Cells(team, failures, series, lanes, stance, conviction, place, answers, own, opens, packing, abstained)
 
 
 def _stated(cells: Cells, which: int | Array) -> Array:
