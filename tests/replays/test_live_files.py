@@ -97,6 +97,13 @@ def test_a_file_without_times_that_starts_again_at_turn_one(renamed, rows_at_onc
     assert (stored_summary(run).agents_per_turn, actions) == ({5: 48}, [row["action"] for row in first + second])
 
 
+def test_a_rewrite_is_not_taken_for_a_new_start_because_an_older_file_had_its_turns(file, store):
+    first, second = untimed(20), untimed(20, seed=1)
+    versions = (first, second[:30], second)
+    summary = stored_summary(watched(file, store, (file.write_text(as_csv(rows)) for rows in versions)))
+    assert (summary.decisions, summary.agents_per_turn) == (200, {5: 40})
+
+
 def test_a_writer_that_keeps_the_rotated_file_open_is_still_read(file, store):
     rows = team_rows(8)
     file.write_text(as_csv(rows[:20]))

@@ -28,6 +28,7 @@ class Rereading:
         self._earlier = np.empty((2, 0), np.uint64)  # the hashes of earlier files' rows that this one has not repeated
         self._current: list[Array] = []  # and of this file's rows
         self._held: tuple[pa.Table, Array] | None = None
+        self._uncopied = 0  # how many more copies would make this file as long as the last
         self._rotated = False
 
     def new_rows(self, cells: pa.Table) -> pa.Table:
@@ -45,18 +46,22 @@ class Rereading:
 
     def begin_again(self, rotated: bool) -> None:
         """The next rows are from the top of a file. `rotated` says that the last one was kept under another name."""
+        self._uncopied = sum(hashes.shape[1] for hashes in self._current) or self._uncopied
         known = np.concatenate([self._earlier, *self._current], axis=1)
         self._earlier, self._current, self._rotated = known[:, np.argsort(known[0])], [], rotated
 
     def _sift(self, cells: pa.Table, hashes: Array, may_hold: bool) -> pa.Table:
         if self._earlier.size and len(cells):
             copies, places = _matches(hashes[0], self._earlier[0])
+            # What follows a whole copy of the last file is judged apart, since it may clash with an older one.
+            if self._uncopied > 0 and (end := int(np.searchsorted(copies.cumsum(), self._uncopied)) + 1) < len(cells):
+                copy = self._sift(cells.slice(0, end), hashes[:, :end], may_hold=False)
+                return pa.concat_tables([copy, self._sift(cells.slice(end), hashes[:, end:], may_hold)])
             left = np.delete(self._earlier, places, axis=1) if len(places) else self._earlier
             if "time" not in cells.column_names:
                 differing = ~copies & np.isin(hashes[1], left[1])
-                compared = np.flatnonzero(copies | differing)
-                differences = differing[compared[:ENOUGH_ROWS]].sum()
-                if differences > (0 if self._rotated else max(1, MAX_EDITED * min(len(compared), ENOUGH_ROWS))):
+                compared = np.flatnonzero(copies | differing)[:ENOUGH_ROWS]
+                if differing[compared].sum() > (0 if self._rotated else max(1, MAX_EDITED * len(compared))):
                     copies[:], left = False, left[:, :0]
                 # Rows that go on into new turns show that those before them were a copy.
                 elif (
@@ -64,6 +69,7 @@ class Rereading:
                 ):
                     self._held = cells, hashes
                     return cells.slice(0, 0)
+            self._uncopied -= int(copies.sum())
             self._earlier, cells = left, cells.filter(pa.array(~copies))
         self._current.append(hashes)
         if len(self._current) > 1000:
