@@ -108,3 +108,56 @@ def test_a_header_that_is_written_again_is_no_agent_and_no_turn(imported):
 def test_shuffled_rows_that_repeat_an_agent_keep_their_turns(imported):
     rows = [{"turn": turn, "agent": agent, "action": "buy"} for turn in range(20) for agent in AGENTS * 2]
     assert imported(as_csv(random.Random(2).sample(rows, 200))).agents_per_turn == {5: 20}
+
+
+def test_a_count_that_starts_again_each_day_is_found_in_a_log_of_orders(imported, store):
+    draw, turns = random.Random(3), [(day, hour) for day in range(6) for hour in range(7)]
+    rows = [
+        {"time": START + timedelta(days=day, hours=hour, seconds=seat), "turn": hour + 1, "model": number}
+        | {"agent": agent, "action": "buy", "asset": f"S{draw.randrange(500)}"}
+        for number, (day, hour) in enumerate(turns, 1)
+        for seat, agent in enumerate(draw.sample(AGENTS, 2))
+    ]
+    assert imported(as_csv(rows)).how_read["turns"].endswith("starts again 5 times")
+    assert len(store.sql("FROM decisions WHERE turn != model::INT")) == 0
+
+
+@pytest.mark.parametrize(
+    ("labels", "turns"),
+    [
+        ([3, 4, 1, 2, 3, 4], [1, 2, 3, 4, 5, 6]),
+        ([3, 4, 1, 2, 5, 6], [3, 4, 1, 2, 5, 6]),
+        ([1, 2, 3, 1, 4, 5], [1, 2, 3, 1, 4, 5]),
+        (["open", "noon", "close", "open", "noon"], [1, 2, 3, 4, 5]),
+        ([*range(1, 61), *range(1, 61), 1], range(1, 122)),
+    ],
+)
+def test_a_new_count_is_told_from_a_retry_and_from_rows_out_of_order(labels, turns, imported, store):
+    rows = [
+        {"turn": label, "agent": agent, "action": "buy", "model": turn}
+        for label, turn in zip(labels, turns, strict=True)
+        for agent in AGENTS
+    ]
+    imported(as_csv(rows))
+    assert len(store.sql("FROM decisions WHERE turn != model::INT")) == 0
+
+
+@pytest.mark.parametrize("place", [0, 2, 51, 54, 189])
+@pytest.mark.parametrize("times", [1, 3])
+def test_a_row_that_is_sent_again_starts_no_turn(place, times, imported, store, clean):
+    rows = team_rows()
+    sent = datetime.fromisoformat(rows[place]["time"])
+    again = [rows[place] | {"time": (sent + timedelta(seconds=7 * n + 7)).isoformat()} for n in range(times)]
+    summary = imported(as_csv(rows + again))
+    assert stored(store, summary.run)[1:] == clean[1:]
+    assert f"within a turn: {times}." in " ".join(summary.cautions)
+
+
+def test_a_team_that_speeds_up_loses_no_turn(imported):
+    minutes = [*range(0, 1200, 60), *range(1200, 1260, 3)]
+    rows = [
+        {"time": START + timedelta(minutes=minute, seconds=seat), "agent": agent, "action": "sell"}
+        for minute in minutes
+        for seat, agent in enumerate(AGENTS)
+    ]
+    assert imported(as_csv(rows)).agents_per_turn == {5: 40}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, sliced, stacked, take
+from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 from finsoc_replays.files.limits import MOST_AGENTS
 from finsoc_replays.files.times import spoken
 from finsoc_replays.logs.turns.cadence import (
@@ -24,7 +25,7 @@ from finsoc_replays.logs.turns.numbering import Numbering, is_sorted
 FIRST_REPEATS = 2  # for each agent, to learn the first cadence from
 MAX_FIRST_ROWS = 50_000
 MIN_SAMPLE, MAX_SAMPLE, SAMPLED_TURNS = 256, 200_000, 16
-MAX_STRETCH = 10_000  # rows for which one cadence is used, unless the team is large
+MAX_STRETCH = 40_000  # rows for which one cadence is used, unless the team is large
 _KINDS = {"time": np.int64, "pair": np.int32, "failed": bool}
 
 
@@ -189,5 +190,5 @@ def _first_sample(rows: Rows) -> tuple[int, bool]:
     time, pairs = rows["time"][:MAX_FIRST_ROWS], rows["pair"][:MAX_FIRST_ROWS]
     repeated, newcomers = repeats(time, pairs)[1], np.unique(pairs % MOST_AGENTS, return_index=True)[1]
     repeats_so_far, agents = (np.bincount(places, minlength=len(time)).cumsum() for places in (repeated, newcomers))
-    enough = np.flatnonzero(repeats_so_far >= FIRST_REPEATS * agents)
+    enough = np.flatnonzero(repeats_so_far >= FIRST_REPEATS * np.maximum(agents, FEWEST_ANSWERS))
     return (int(enough[0]) + 1, True) if len(enough) else (len(time), len(time) == MAX_FIRST_ROWS)

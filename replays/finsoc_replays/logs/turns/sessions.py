@@ -12,7 +12,7 @@ from finsoc_replays.files.limits import MOST_AGENTS
 from finsoc_replays.files.times import NO_TIME, SECOND
 
 MIN_BREAK = 60 * SECOND
-MAX_READ_AT_ONCE = 2000
+MAX_READ_AT_ONCE = 100
 
 
 class _Row(NamedTuple):
@@ -24,8 +24,8 @@ class _Row(NamedTuple):
     log_next: float  # and that of the whole log
 
 
-# Of an agent on an asset: its session, its lowest and its highest label there, and whether it is behind the team.
-_Progress = tuple[int, float, float, bool]
+# Of an agent on an asset: its session, and its lowest and its highest label there.
+_Progress = tuple[int, float, float]
 
 
 class Sessions:
@@ -34,6 +34,7 @@ class Sessions:
     def __init__(self) -> None:
         self.session = 0
         self._pairs: dict[int, _Progress] = {}
+        self._behind: set[int] = set()  # the pairs whose latest row was behind the team
         self._agents: dict[int, float] = {}  # each one's latest label
         self._lowest, self._highest, self._stride = inf, -inf, 1.0  # of the session's labels
         self._label, self._time = -inf, NO_TIME  # of the latest row
@@ -44,10 +45,10 @@ class Sessions:
 
     def peek(self, rows: Rows) -> Array:
         """The session of each row, with nothing remembered."""
-        if not self._may_restart(rows):
-            return np.zeros(len(rows["label"]), np.int64)
+        if self._are_in_session(rows):
+            return np.full(len(rows["label"]), self.session)
         trial = copy(self)
-        trial._pairs, trial._agents = dict(self._pairs), dict(self._agents)
+        trial._pairs, trial._agents, trial._behind = dict(self._pairs), dict(self._agents), set(self._behind)
         return trial.read(rows, len(rows["label"]))
 
     def read(self, rows: Rows, count: int) -> Array:
@@ -56,10 +57,12 @@ class Sessions:
         columns: list[Array] = []
         while parts:
             part = parts.pop()
-            if not self._may_restart(own := sliced(rows, slice(part.start, part.stop))):
+            if len(part) > MAX_READ_AT_ONCE and self._are_in_session(own := sliced(rows, slice(part.start, part.stop))):
+                sessions[part.start : part.stop] = self.session
                 self._skim(own)
             elif len(part) > MAX_READ_AT_ONCE:
-                parts += part[len(part) // 2 :], part[: len(part) // 2]
+                cut = self._where_to_split(own["label"])
+                parts += part[cut:], part[:cut]
             else:
                 pairs, label = rows["pair"], rows["label"]
                 columns = columns or [pairs, rows["time"], label, _next_other(pairs, label), _next_other(None, label)]
@@ -68,20 +71,29 @@ class Sessions:
         self._has_final_turns |= count > 0
         return sessions
 
-    def _may_restart(self, rows: Rows) -> bool:
-        """Whether the rows must be read one by one. In most logs, no label ever falls back to the start."""
-        if self.session or self._fell_after_break:
-            return True
+    def _are_in_session(self, rows: Rows) -> bool:
+        """Whether the rows plainly all belong to the latest session, and so need not be read one by one."""
         label, time = rows["label"], rows["time"]
-        if not (falls := np.diff(label, prepend=self._label) < 0).any() and self._label == self._highest:
-            return False
+        moves = np.diff(label, prepend=self._label)
+        rising = self._label == self._highest and bool((moves >= 0).all())
+        if self.session or self._fell_after_break:
+            return rising and not self._behind and bool((moves <= self._stride).all())
+        if rising:
+            return True
         lowest = np.minimum(np.minimum.accumulate(label), self._lowest)
         highest = np.maximum(np.maximum.accumulate(label), self._highest)
-        after_break = falls & (np.diff(time, prepend=self._time) >= MIN_BREAK)
-        return bool((after_break | (label <= lowest + 1) & (label < highest)).any())
+        after_break = (moves < 0) & (np.diff(time, prepend=self._time) >= MIN_BREAK)
+        return not (after_break | (label <= lowest + 1) & (label < highest)).any()
+
+    def _where_to_split(self, label: Array) -> int:
+        """In half, or where labels seldom fall, so that a row that falls is read alone and those after it together."""
+        falls = np.flatnonzero(np.diff(label) < 0) + 1
+        if 0 < len(falls) * MAX_READ_AT_ONCE < len(label):
+            return int(falls[len(falls) // 2])
+        return 1 if not len(falls) and label[0] < self._label else len(label) // 2
 
     def _skim(self, rows: Rows) -> None:
-        """Remember rows of the first session, as `_note` would one by one."""
+        """Remember rows of the latest session, as `_note` would one by one."""
         pairs, label, time = rows["pair"], rows["label"], rows["time"]
         order, front = stable_order(pairs), np.maximum(np.maximum.accumulate(label), self._highest)
         own, opens = label.take(order), np.diff(pairs.take(order), prepend=-1) != 0
@@ -93,9 +105,10 @@ class Sessions:
         bounds = np.minimum.reduceat(own, starts), np.maximum.reduceat(own, starts)
         columns = pairs[lasts], *bounds, label[lasts] < front[lasts] - self._stride
         for pair, lowest, highest, behind in zip(*(values.tolist() for values in columns), strict=True):
-            if known := self._pairs.get(pair):
+            if (known := self._pairs.get(pair)) and known[0] == self.session:
                 lowest, highest = min(known[1], lowest), max(known[2], highest)
-            self._pairs[pair] = 0, lowest, highest, behind
+            self._pairs[pair] = self.session, lowest, highest
+            (self._behind.add if behind else self._behind.discard)(pair)
         lasts.sort()
         self._agents |= zip((pairs[lasts] % MOST_AGENTS).tolist(), label[lasts].tolist(), strict=True)
         self._label, self._time = float(label[-1]), int(time[-1])
@@ -109,7 +122,7 @@ class Sessions:
             self._open(row, rows, sessions)
             session = self.session
         elif known and known[0] < session:
-            session = self._session_of_straggler(row.label, known)
+            session = self._session_of_straggler(row, known)
         elif known:
             self._out_of_order += row.label < known[2]
         elif row.pair % MOST_AGENTS not in self._agents and row.label <= self._lowest < self._highest - self._stride:
@@ -129,7 +142,7 @@ class Sessions:
 
     def _restarts(self, row: _Row, known: _Progress, rows: Rows) -> bool:
         """An agent goes back to the start of its count on an asset, and does not jump ahead again as after a retry."""
-        _, lowest, highest, _ = known
+        _, lowest, highest = known
         if row.label >= highest or row.own_next > highest or 10 * self._out_of_order > self._rows:
             return False
         if row.label >= lowest:
@@ -142,10 +155,10 @@ class Sessions:
             ((rows["pair"][later] == row.pair) & (rows["label"][later] == lowest)).any()
         )
 
-    def _session_of_straggler(self, label: float, known: _Progress) -> int:
+    def _session_of_straggler(self, row: _Row, known: _Progress) -> int:
         """Of a pair that has no row in the latest session yet: it is either behind the team, or was absent."""
-        session, _, highest, behind = known
-        if behind:
+        (session, _, highest), label = known, row.label
+        if row.pair in self._behind:
             return session + (label < highest)
         goes_on = 0 <= label - highest <= self._stride and label > self._highest + self._stride
         return session if goes_on and session == self.session - 1 else self.session
@@ -168,11 +181,12 @@ class Sessions:
             if label < self._lowest:
                 self._lowest = label
         behind = session < self.session or label < self._highest - self._stride
+        (self._behind.add if behind else self._behind.discard)(pair)
         known = self._pairs.get(pair)
         if known and known[0] == session:
-            self._pairs[pair] = session, min(known[1], label), max(known[2], label), behind
+            self._pairs[pair] = session, min(known[1], label), max(known[2], label)
         else:
-            self._pairs[pair] = session, label, label, behind
+            self._pairs[pair] = session, label, label
         self._agents[pair % MOST_AGENTS] = self._label = label
         self._time = time
         self._rows += 1
