@@ -16,6 +16,7 @@ from finsoc_tui.run_options import grouped
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
+    from finsoc_replays.hooks import AlarmCommand
     from finsoc_replays.logs.watching import LogWatch
 
 Listener = Callable[[dict[str, Any]], None]
@@ -48,30 +49,40 @@ def watch(
     in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
     with AlarmCommand(on_alarm, quiet=in_app) as command:
         if Path(target).is_file() or Path(target).name != target or "." in target:
-            with _stopping_on_signals(stop):
-                _watch_log(LogWatch(Path(target), Store(store), options), stop, command.tell, in_app)
+            # Ctrl-C, a service manager's stop and a closed terminal all let the last turn be scored and the run closed.
+            with _on_signals(("SIGINT", "SIGTERM", "SIGHUP"), lambda _: _set_soon(stop)):
+                _watch_log(LogWatch(Path(target), Store(store), options), stop, command, in_app)
         elif options != LogOptions():
             raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
         else:
             _watch_run(Store(store).find(target), command.tell if on_alarm else None, in_app)
 
 
-def _watch_log(log: "LogWatch", stop: threading.Event, on_alarm: Listener, in_app: bool) -> None:
+def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", in_app: bool) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     from finsoc_tui.output import print_json
 
     if not in_app:
         typer.echo(f"Following the log as run {log.run.id}. Stop with Ctrl-C.", err=True)
-        _pass_on(log.follow(stop), on_alarm, print_json)
+        _pass_on(log.follow(stop), command.tell, print_json)
         return
     from finsoc_tui.app import show_run
 
+    def end_without_terminal(number: int) -> None:
+        """The app cannot shut down once its terminal is gone, so the signal ends the process after the run."""
+        _set_soon(stop)
+        pool.shutdown()
+        command.shutdown()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
     with ThreadPoolExecutor(1) as pool:
-        following = pool.submit(_pass_on, log.follow(stop), on_alarm)
+        following = pool.submit(_pass_on, log.follow(stop), command.tell)
         following.add_done_callback(lambda _: stop.set())
         try:
-            show_run(log.run, live=True, until=stop)
+            with _on_signals(("SIGHUP",), end_without_terminal):
+                show_run(log.run, live=True, until=stop)
         finally:
             stop.set()
         following.result()
@@ -98,13 +109,16 @@ def _pass_on(alarms: Iterable[dict[str, Any]], *listeners: Listener) -> None:
             listener(alarm)
 
 
+def _set_soon(stop: threading.Event) -> None:
+    """For a signal handler: setting an event takes its lock, which the interrupted code may hold."""
+    threading.Thread(target=stop.set).start()
+
+
 @contextmanager
-def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
-    """Ctrl-C, a service manager's stop and a closed terminal all let the last turn be scored and the run closed."""
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # Setting an event takes its lock, which the interrupted code may hold.
+def _on_signals(names: Iterable[str], handle: Callable[[int], None]) -> Iterator[None]:
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     handlers = {
-        number: signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+        number: signal.signal(number, lambda caught, _: handle(caught))
         for number in numbers
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN  # as under nohup
     }

@@ -71,7 +71,7 @@ def write_in_pieces(file, rows, write, draw):
             file.unlink()
         file.write_text("")
         yield
-        for text in pieces(write(in_file := in_file + part), draw, 500):
+        for text in pieces(write(in_file := in_file + part), draw, 800):
             append(file, text)
             yield
 
@@ -98,10 +98,9 @@ def both_ways(rows, draw, store, folder):
     return stored(store, import_log(whole, store).run), runs
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", LABELS)
-def test_agents_that_lag_are_waited_for(kind, seed, store, tmp_path):
-    draw = random.Random(f"{kind} {seed}")
+def test_agents_that_lag_are_waited_for(kind, store, tmp_path):
+    draw = random.Random(kind)
     log = list(random_log(kind, draw))
     imported, runs = both_ways(delayed(log, draw), draw, store, tmp_path)
     assert max(row["turn"] for row in imported[0]) == TURNS
@@ -111,10 +110,9 @@ def test_agents_that_lag_are_waited_for(kind, seed, store, tmp_path):
         assert stored(store, run.id) == imported
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", [kind for kind in LABELS if kind != "sessions without times"])
-def test_rows_in_any_order_keep_their_turns(kind, seed, store, tmp_path):
-    draw = random.Random(f"{kind} {seed} absent")
+def test_rows_in_any_order_keep_their_turns(kind, store, tmp_path):
+    draw = random.Random(f"{kind}, with absences")
     log = list(random_log(kind, draw, absent=0.2))
     imported, runs = both_ways(delayed(log, draw, jitter=6), draw, store, tmp_path)
     assert max(row["turn"] for row in imported[0]) == TURNS

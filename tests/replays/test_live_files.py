@@ -1,5 +1,6 @@
 """Watched files that are large, rewritten, rotated or torn."""
 
+import os
 import random
 import signal
 import subprocess
@@ -145,3 +146,19 @@ def test_a_signal_ends_a_watch_cleanly(name, file, store):
         process.send_signal(getattr(signal, name))
         assert b"Traceback" not in process.stderr.read()
     assert (process.returncode, store.find("latest").status(), len(store.sql("FROM turns"))) == (0, "complete", 4)
+
+
+def test_the_app_ends_with_its_terminal_and_closes_the_run(file, store):
+    file.write_text(as_csv(team_rows(4)[:-1]))
+    terminal, screen = os.openpty()
+    command = [sys.executable, "-m", "finsoc_tui", "watch", file]
+    with subprocess.Popen(command, stdin=screen, stdout=screen, stderr=screen) as process:
+        try:
+            until(lambda: b"live" in os.read(terminal, 1 << 16))
+            os.close(terminal)
+            process.send_signal(signal.SIGHUP)
+            process.wait(30)
+        finally:
+            process.kill()
+            os.close(screen)
+    assert (store.find("latest").status(), len(store.sql("FROM turns"))) == ("complete", 4)

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import multiprocessing
+import os
 import secrets
 import signal
 import sys
@@ -12,8 +13,6 @@ from dataclasses import replace
 from functools import cache
 from multiprocessing import util
 from multiprocessing.connection import Client, Connection, Listener
-from os import getpid
-from time import monotonic, sleep
 from typing import Any
 
 from finsoc_replays.logs.importer import cell_text
@@ -25,7 +24,6 @@ log = logging.getLogger("finsoc")
 Address = tuple[Any, bytes] | None
 """Where the parent listens on this machine, and the key that only its children know. None if it does not listen."""
 
-MAX_CLOSING_SECONDS = 10  # once a child process is told to end
 _BROKEN = (OSError, EOFError, multiprocessing.AuthenticationError)
 # A forked child keeps its parent's too: freeing one would close the parent's database.
 _OPEN: dict["SharedRecording", int] = {}
@@ -42,7 +40,7 @@ class SharedRecording:
         self._is_serving, self._starting = False, threading.Lock()
         atexit.register(self._close_at_exit)
         self._finalizer = util.Finalize(None, self.close, exitpriority=-1)  # a forked child runs no `atexit`
-        _OPEN[self] = getpid()
+        _OPEN[self] = os.getpid()
         _close_when_terminated()
 
     def listen(self) -> Address:
@@ -83,7 +81,7 @@ class SharedRecording:
         return self._address
 
     def _close_at_exit(self) -> None:
-        if _OPEN.get(self) == getpid():
+        if _OPEN.get(self) == os.getpid():
             if self._listener:  # children may still be recording, and DuckDB stops working before they are waited for
                 util._exit_function()  # type: ignore[attr-defined]
             self.close()
@@ -165,12 +163,13 @@ def _close_when_terminated() -> None:
 
 
 def _close_and_end(number: int, _: object) -> None:
-    # No lock is taken here, since the interrupted code may hold it.
-    threads = [recording._thread for recording, process in list(_OPEN.items()) if process == getpid()]
-    for thread in threads:
-        thread.is_open = False
-    deadline = monotonic() + MAX_CLOSING_SECONDS
-    while any(thread.is_running for thread in threads) and monotonic() < deadline:
-        sleep(0.01)
+    def close_all() -> None:
+        try:
+            for recording in [recording for recording, process in list(_OPEN.items()) if process == os.getpid()]:
+                recording.close()
+        finally:
+            os.kill(os.getpid(), number)
+
     signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
+    # On a thread of its own, since the interrupted code may hold a lock that closing needs.
+    threading.Thread(target=close_all, daemon=True).start()
