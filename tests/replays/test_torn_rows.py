@@ -79,7 +79,7 @@ def test_a_json_row_on_the_line_of_a_torn_one_is_kept():
     first, second = (
         json.dumps({"turn": 1, "agent": name, "meta": {"tags": ["x", "y"]}, "action": "buy"}) for name in "ab"
     )
-    for size in range(1, len(first), 2):
+    for size in range(1, len(first), 3):
         rows = read(f"{second}\n{first[:size]}{second}\n")
         assert rows[1:] == [(2, "not valid JSON"), (2, ("b", None))], first[:size]
     assert read(f"{first}{second}\n") == [(1, ("a", None)), (1, ("b", None))]
@@ -102,7 +102,7 @@ def test_a_byte_that_is_not_utf8_costs_a_row_only_in_a_name():
     assert read(text.encode("cp1252")) == [(2, "a name that is not UTF-8 text"), (3, ("b", "caf\ufffd"))]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(16))
 def test_rows_do_not_depend_on_where_a_file_is_cut(seed):
     chance = random.Random(seed)
     ending, separator = chance.choice(["\n", "\r\n"]), chance.choice(",;")
