@@ -128,6 +128,12 @@ def test_an_orders_status_decides_whether_it_is_a_stance(tmp_path, store):
     assert len(store.sql("FROM alarms WHERE kind = 'outage'")) == 0
 
 
+def test_the_summary_says_how_to_give_a_trade_its_side(tmp_path, finsoc):
+    (log := tmp_path / "exits.csv").write_text("turn,agent,action\n1,a,exit\n1,b,buy\n")
+    assert "sell=close,exit" in finsoc("import", log).out
+    assert "sell=close,exit" not in finsoc("import", log, "--map", "sell=close,exit").out
+
+
 MARKER = "FINAL TRANSACTION PROPOSAL"
 REPORTS = [
     ("market_report", f"Buyers may sell if it dips.\n\n{MARKER}: **BUY**", 1),

@@ -36,6 +36,7 @@ MEANINGS = ("buy", "sell", "hold", "none", "failed")
 MAX_CHARACTERS = 100_000
 MAX_CACHED_CHARACTERS = 100
 CANCELLED = ParsedAction(Verdict.NONE, "order cancelled or rejected")
+NO_SIDE = ParsedAction(Verdict.NONE, "trade without a side")
 
 _ONE_DIGIT = str.maketrans("0123456789", "1111111111")
 _BY_MEANING = {meaning: ParsedAction(Verdict[meaning.upper()]) for meaning in MEANINGS}
@@ -43,7 +44,7 @@ _BY_MEANING["none"] = ParsedAction(Verdict.NONE, "no opinion")
 _UNREAD, _AMBIGUOUS = ParsedAction(Verdict.UNREAD), ParsedAction(Verdict.AMBIGUOUS)
 _WORDS = {
     **{word: _BY_MEANING[side] for word, side in (SIDES | CODES).items()},
-    **dict.fromkeys(UNDIRECTED, ParsedAction(Verdict.NONE, "trade without a side")),
+    **dict.fromkeys(UNDIRECTED, NO_SIDE),
     **dict.fromkeys((*NOTHING, "{}", "no trade", "no opinion", "abstain"), _BY_MEANING["none"]),
     "[]": ParsedAction(Verdict.NONE, "no orders"),
     **dict.fromkeys(("error", "failed", "fail", "failure", "timeout", "timed out", "exception"), _BY_MEANING["failed"]),

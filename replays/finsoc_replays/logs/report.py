@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from finsoc_replays.files.cells import quoted
 from finsoc_replays.files.times import moment
-from finsoc_replays.logs.actions import Verdict
+from finsoc_replays.logs.actions import NO_SIDE, Verdict
 from finsoc_replays.logs.entries import Skipped
 from finsoc_replays.logs.ledger import Ledger
 from finsoc_replays.logs.split_notes import split_notes
@@ -174,6 +174,9 @@ def log_page(summary: LogSummary) -> Page:
         )
     if summary.no_opinion_causes:
         exhibits.append(Note(f"Without a stance, and never taken as hold: {_listed(summary.no_opinion_causes)}."))
+    if NO_SIDE.cause in summary.no_opinion_causes:
+        advice = "A word such as close or exit may end a long or a short position, so it counts in no signal."
+        exhibits.append(Note(f"{advice} If your agents are only ever long, add --map sell=close,exit.", "caution"))
     if summary.confidence_misfits:
         misfits = _listed(summary.confidence_misfits)
         exhibits.append(Note(f"Confidences off their scale, taken as unknown: {misfits}.", "caution"))
