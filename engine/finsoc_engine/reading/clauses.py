@@ -17,13 +17,16 @@ _QUOTATION = re.compile(
     r"""(?=["'\u201c\u2018«「])(?:(?<!\w)"(?=\S)[^"]*+"|\u201c[^\u201c\u201d]*+\u201d|«[^«»]*+»|「[^「」]*+」"""
     r"""|(?<!\w)['\u2018](?=\S)(?:[^'\u2018\n]|(?<=\w)'(?=\w))*+'(?!\w))"""
 )
+_COMMENT = re.compile(rf"(?<![\w*./])/\*(?s:.*?)(?:\*/|\Z)|^[ \t]*+(?://|(?:#|--) ?{OBJECT_MARK}).*", re.MULTILINE)
 _VALUE_FOLLOWS = re.compile(rf"(?:[:={ANSWER_MARK}]|\bis) *\Z")
 _LIST_MARKER = re.compile(r"^[#\s]*+(?:[-+•\u2013] +|\d{1,2}[.)] +)?")
 _SENTENCE_END = re.compile(
     rf"[.!?。{OBJECT_MARK}](?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?=[\s{OBJECT_MARK}{ANSWER_MARK}])|(?<=。)"
     rf"|(?<=\d{OBJECT_MARK})(?= ++[A-Z]))"
 )
-_CLAUSE_END = re.compile(r"\([^()]*+\)|(,(?!\d)|[;—|]| (?:[-\u2013]{1,2}(?: |$)|(?=but |so (?!soon|far|much|many))))")
+_CLAUSE_END = re.compile(
+    r"\([^()]*+\)|(,(?!\d)|[;—|]| (?:[-\u2013]{1,2}(?: |$)|(?=but |(?<!\b[Oo]r )so (?!soon|far|much|many))))"
+)
 
 
 class Sentence:
@@ -50,7 +53,7 @@ def own_sentences(prose: str) -> Iterator[Sentence]:
     previous = ""
     in_block = after_heading = after_gap = False  # a block is the paragraph under a disowning introduction
     count = 0
-    for line in _without_quotations(prose).splitlines():
+    for line in _without_quotations(_without_comments(prose)).splitlines():
         heading, listed = line.lstrip().startswith("#"), line.lstrip().startswith(("-", "+", "•", *"123456789"))
         if not (line := _LIST_MARKER.sub("", line, 1).strip()) or line[0] == ">":
             previous, after_gap = "" if line else previous, True
@@ -71,6 +74,13 @@ def own_sentences(prose: str) -> Iterator[Sentence]:
                 yield Sentence(sentence, count, listed)
             in_line = in_line or ((":" in lower or '"' in lower) and bool(cues.OPENS_QUOTATION.search(lower)))
             previous, after_heading = sentence, heading
+
+
+def _without_comments(prose: str) -> str:
+    """Drops an answer that is commented out. Other comments stay, since they may qualify the answer beside them."""
+    if not any(mark in prose for mark in ("/*", "//", "#", "--")):
+        return prose
+    return _COMMENT.sub(lambda found: "" if OBJECT_MARK in found[0] or found[0] == prose else found[0], prose)
 
 
 def _without_quotations(prose: str) -> str:
@@ -104,14 +114,15 @@ def _split_sentence(sentence: str) -> list[str]:
 def _disowned(clauses: list[str]) -> Iterator[bool]:
     """For each clause after the first, whether an earlier one makes it conditional, past or another's."""
     governed = attributed = False
-    for earlier, clause in pairwise(clause[:MAX_CONTEXT].lower() for clause in clauses):
-        if cues.NEW_THOUGHT.match(clause):
+    for earlier, clause in pairwise(clause[:MAX_CONTEXT] for clause in clauses):
+        lower = clause.lower()
+        if cues.NEW_THOUGHT.match(lower):
             governed = attributed = False
         else:
-            claim = cues.without_grounds(earlier)
-            governed = governed or bool(cues.GOVERNS.search(claim))
-            attributed = attributed or bool(cues.NOT_OWN.search(claim))
-        yield governed or (attributed and not cues.FIRST_PERSON.search(clause))
+            governed = governed or bool(cues.GOVERNS.search(cues.without_grounds(earlier.lower())))
+            attributed = attributed or cues.attributes(earlier)
+        echoes = f" {earlier.lower()}".endswith(f" {lower.rstrip('.!')}")  # "all I hear is buy, buy" adds nothing
+        yield governed or echoes or (attributed and not cues.FIRST_PERSON.search(lower))
 
 
 def _is_foreign(introduction: str) -> bool:

@@ -8,6 +8,8 @@ import re
 from finsoc_engine.reading.names import ANSWER_NOUNS, QUALIFIERS, word_set
 from finsoc_engine.reading.tags import ANSWER_MARK
 
+MAX_CONDITION_WORDS = 7  # a longer sentence tends to have a main clause, even without a comma
+
 LABEL_WORDS = ANSWER_NOUNS | word_set(
     f"assessment estimate final proposal line sentiment side summary today {ANSWER_MARK}"
 )
@@ -21,7 +23,7 @@ LEAD_WORDS = (
         " instead rather overall ok okay sure yes certainly please bottom recommend recommended recommending suggest"
         " advise choose prefer decide decided conclude think say send submit return going go want remain stay rate"
         " strong strongly mildly slightly moderately very cautious cautiously clear follows following below object"
-        " assistant boxed step round turn requested updated revised corrected"
+        " assistant boxed step round turn requested updated revised corrected today's"
     )
 )
 
@@ -29,6 +31,7 @@ _NOUN = "|".join(sorted(ANSWER_NOUNS | word_set("view opinion plan idea thought 
 _PERIOD = "time|turn|round|step|day|night|week|month|quarter|year|session|run"
 _CONDITION = (
     r"(?<!even )if|unless|when|whenever|once|whether|provided|providing|assuming|suppose|supposing|otherwise|in case"
+    r"|in the event|in theory|in an? (?:perfect|ideal) world"
     r"|as long as|as soon as|subject to|contingent|conditional|should (?:i|we|it|the|prices?)|had (?:i|we|it|the)"
     r"|were (?:i|we|it)|(?:on|upon|after) (?:an? |any |the )?(?:dips?|pullbacks?|breakouts?|confirmation)"
     r"|normally|usually|ordinarily|ideally|on (?:weakness|strength)|at an? (?:lower|higher|better)"
@@ -45,13 +48,13 @@ _SAID = r"said|wrote|sent|replied|answered|told|argued|claimed|posted|proposed|s
 _SAYS = r"says|writes|sends|replies|tells|argues|claims|proposes|advises|recommends|rates|wants|thinks|urges|insists"
 _OTHERS = (
     rf"{_SAID}|{_SAYS}|according to|consensus|street|analysts?|brokers?|he|she|they|his|her|their|others|someone"
-    rf"|(?:another|other) \w+|(?:{_NOUN}) (?:from|by)|^per|quote"
+    rf"|(?:another|other) \w+|(?:{_NOUN}) (?:from|by)|^(?:as )?per|words of|quote"
     rf"|(?<!')(?!here|today|it|that)\w+(?:'s|s') (?:\w+ ){{0,2}}(?:{_NOUN})"
 )
 _DRAFT = (
     r"drafts?|examples?|e\.g|for instance|such as|sample|template|schema|format|hypothetical(?:ly)?|tentative(?:ly)?"
-    r"|preliminary|tempted|tempting|considered|(?<!the )options?|alternatives?|alternatively|candidates?"
-    r"|scenarios?|wrong|mistake|rumou?rs?|incorrect|rejected|discarded|cancell?ed|(?:bull|bear|best|worst) case"
+    r"|preliminary|tempted|tempting|(?<!things )considered|(?<!the )options?|alternatives?|alternatively|candidates?"
+    r"|scenarios?|wrong|mistake|rumou?rs?|incorrect|rejected|vetoed|discarded|cancell?ed|(?:bull|bear|best|worst) case"
 )
 _NEGATION = r"\w+n't|not|no|never|dont|cannot|avoid|neither|nor|against|rather than|instead of|reject|refuse|ignore"
 _SPEECH = r"send|sending|use|answer|say|reply|output|submit|return|issue|place|choose|do|this|these|following|order"
@@ -67,13 +70,14 @@ NEW_THOUGHT = re.compile(r"(?:but|so|therefore|thus|hence|however|today|for now)
 # A clause that the rest of its sentence depends on, even where that is in the first person.
 GOVERNS = re.compile(
     rf"\b(?:{_CONDITION})\b|\b(?:{_SAID}|{_SAYS}|say)$|^(?:{_HEDGE}|{_PAST}|{_DRAFT}|for example|do not|don't|never)$"
+    r"|^(?:only )?(?:under|below|above|over) [$€£]?\d[\d.,]*$"
 )
 OPENS_QUOTATION = re.compile(rf"""\b(?:{_SAID}|{_SAYS}|say|draft|example|yesterday|analysts?|consensus)(?::|,? ")""")
 RECLAIMS = re.compile(rf"{ANSWER_MARK}|(?:but |so |however, |here is )?(?:my|our|final|today|now|instead)\b")
 # The clause or bracket after a statement, where it takes the statement back or puts it off.
 QUALIFIES = re.compile(
     rf"(?:(?:but|and|only|though|just|which|that|is|was|not) )*(?:{_CONDITION}|{_HEDGE}$|{_SAID}|{_SAYS}|according to"
-    rf"|per (?!share)"
+    rf"|per (?!share)|or so \w+"
     rf"|(?:the |an? |my |from )?(?:{_PAST}|{_DRAFT}|consensus|street|analysts?|brokers?)(?:'s)?(?: \w+)?\W*$"
     rf"|(?:\w+ ){{1,3}}(?:{_SAID}|{_SAYS})\W*$|i (?:reject|won't|will not|refuse|disagree)(?: \w+){{0,2}}\W*$"
     r"|not(?: yet| now| today| really)?\W*$|only (?:after|above|below|on|at))(?!\w)"
@@ -81,13 +85,15 @@ QUALIFIES = re.compile(
 # These take back the answer before them: the first kind from anywhere, the second only from close by.
 RETRACTS = re.compile(
     r"(?:but |no |oh |hmm+ |please )*(?:wait\W*$"
-    r"|(?:scratch|strike|ignore|disregard|cancel|forget) (?:that|this|it|the above)\W*$"
+    r"|(?:i )?(?:scratch|strike|ignore|disregard|cancel|forget|withdraw|retract) (?:that|this|it|the above)\W*$"
+    r"|(?:disregard|(?:do not|don't) (?:execute|submit|send)(?: that| this| it)?)\W*$"
     r"|on second thoughts?|(?:i(?:'ve| have)? )?changed? my mind|i take (?:that|it) back|never ?mind|just kidding"
     r"|correction:|let me (?:reconsider|rethink|think again))"
 )
 RETRACTS_NEARBY = re.compile(
     r"(?:but |or |and |hmm+ )*(?:(?:actually |maybe )?(?:no|nope|not|never|don't|not yet|not really)\W*$|actually$"
-    r"|then again"
+    r"|then again|or so \w+"
+    rf"|(?:just )?(?:{_HEDGE}|eventually|later|tomorrow|in theory|not (?:now|today))[.!]*$"
     r"|(?:actually|instead) (?:i|we)\b|\(?not (?:my|mine)\b|(?:i|we)(?:'ve| have)? (?:decided|chose) (?:not|against)\b"
     r"|unless\b|only (?:if|when|once|after)\b|i (?:disagree|reject (?:that|this|it))\b"
     r"|i (?:won't|will not|can't|cannot|would not|wouldn't) (?:send|do|use|submit|place|follow) (?:that|this|it)\b"
@@ -97,10 +103,19 @@ RETRACTS_NEARBY = re.compile(
     rf"|what .{{0,40}}\b(?:{_SAID}|{_SAYS})|(?:the )?(?!today)\w+'s (?:{_NOUN})))"
 )
 
+_LONE_CONDITION = re.compile(
+    r"\(?(?:(?:but|and|only|just) )*(?:if|when|once(?! again| more)|provided|providing|assuming|as (?:long|soon) as"
+    r"|subject to|contingent|conditional|only (?:on|upon|at|above|below)|on an? (?:dip|pullback|breakout))\b(?: \w+)?"
+)
+_MAIN_CLAUSE = re.compile(r":|\b(?:i|we|me|then|will|would|should|can|could|may|expect|buy|sell|hold|add|exit|cut)\b")
+_AFTERTHOUGHT = re.compile(r"(?:that is|that's it|i mean|though|of course|anyway|at least|only)\W*")
+_REPORTS = re.compile(
+    r"\b(?:(?:up|down)grade[sd]|reiterate[sd]|rated|(?:shout|scream|chant|yell)(?:s|ed|ing)?|saying|telling \w+)\b"
+)
 _GROUNDS = re.compile(
     r"\b(?:based on|given|considering|because|since|despite|in light of|having|after (?!an? |any )"
     r"|for (?:the|this) (?:next|first|coming) (?:round|turn|step)"
-    r"|(?:in|using|following|matching) (?:\w+ ){0,3}(?:format|schema))"
+    r"|(?:in|using|following|matching) (?!this )(?:\w+ ){0,3}(?:format|schema))"
     r"(?:(?!\b(?:i|we|here|(?:my|our|the) (?:final |json )?(?:answer|decision|response))\b).)*+"
 )
 _UNSURE_OR_NOT_OWN = re.compile(rf"\b(?:{_CONDITION}|{_HEDGE}|{_PAST}|{_OTHERS}|{_DRAFT})\b")
@@ -116,6 +131,7 @@ _OWN_SUBJECT = re.compile(
 )
 _LEFT_OPEN = re.compile(rf"\b(?:{_SAID}|{_SAYS}|{_SPEECH}|is|was|be|like)$")
 _WORD = re.compile(rf"[\w']+|{ANSWER_MARK}")
+_FOR_TICKER = re.compile(r" (?:for|on) \$?[A-Z]{1,5}(?:[-/]USD[TC]?)?(?=:|$)")
 _BRACKETED = re.compile(r"\([^\x00-\x7f]+\)")
 
 
@@ -132,6 +148,23 @@ def disowns(introduction: str) -> bool:
     """Whether what follows this clause, as after a colon, is something other than the agent's answer."""
     introduction = without_grounds(introduction)
     return bool(_UNSURE_OR_NOT_OWN.search(introduction) or _NEGATED_SPEECH.search(introduction))
+
+
+def attributes(clause: str) -> bool:
+    """Whether a clause in any case makes a bare action after it past or another's, as `Goldman Sachs,` does."""
+    claim = without_grounds(clause.lower())
+    words = words_of(claim)
+    is_name = len(words) > 1 and clause.istitle() and all(map(str.isalpha, words)) and LEAD_WORDS.isdisjoint(words)
+    return is_name or bool(NOT_OWN.search(claim) or _REPORTS.search(claim))
+
+
+def is_lone_condition(clauses: list[str]) -> bool:
+    """Whether a sentence in any case is a condition without a main clause, and so belongs to the one before."""
+    first = clauses[0].lower()
+    if not (condition := _LONE_CONDITION.match(first)) or _MAIN_CLAUSE.search(first, condition.end()):
+        return False
+    is_short = first.count(" ") < MAX_CONDITION_WORDS
+    return is_short and all(_AFTERTHOUGHT.fullmatch(clause.lower()) for clause in clauses[1:])
 
 
 def leads_on(sentence: str) -> bool:
@@ -152,7 +185,7 @@ def is_foreign_label(text: str) -> bool:
 
     `Goldman Sachs:` and `The committee voted for:` do. A longer clause in another language cannot be judged.
     """
-    claim = without_grounds(text.lower())
+    claim = without_grounds(_FOR_TICKER.sub("", text).lower())
     words = [word for word in words_of(claim) if not word.isdigit()]
     is_ticker = len(words) == 1 and len(text) < 7 and text.isupper()
     if is_ticker or not text.isascii() or LEAD_WORDS.issuperset(words) or has_own_subject(claim):

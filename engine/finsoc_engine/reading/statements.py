@@ -99,7 +99,7 @@ def what_was_said(final: FinalText, vocabulary: Mapping[str, str]) -> Said:
     for sentence in own_sentences(final.prose):
         for place, clause in enumerate(sentence.clauses):
             lower = clause.lower()
-            if answered_in and _retracts(lower, sentence.number - answered_in) and sentence.owns(place):
+            if answered_in and _retracts(sentence, place, sentence.number - answered_in) and sentence.owns(place):
                 _note_retraction(said)
             answers = len(said.objects) + len(said.statements)
             if OBJECT_MARK in clause:
@@ -131,7 +131,11 @@ def _note_retraction(said: Said) -> None:
         statement.retracted = True
 
 
-def _retracts(clause: str, distance: int) -> bool:
+def _retracts(sentence: Sentence, place: int, distance: int) -> bool:
+    """Whether the clause takes back an answer that was given `distance` sentences before."""
+    if distance == 1 and not place and not sentence.listed and cues.is_lone_condition(sentence.clauses):
+        return True
+    clause = sentence.clauses[place].lower()
     return bool(cues.RETRACTS.match(clause) or (distance <= 1 and cues.RETRACTS_NEARBY.match(clause)))
 
 

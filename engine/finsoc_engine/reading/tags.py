@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from finsoc_engine.reading.log_prefixes import after_role_label, without_log_prefixes
 from finsoc_engine.reading.names import ANSWER_NOUNS, name_words, names_an_answer, word_set
 from finsoc_engine.reading.objects import OBJECT_START, JsonObject, Pairs, loose_object, strict_object
 from finsoc_engine.reading.vocabulary import is_cancelled
@@ -33,7 +34,11 @@ _INLINE = word_set("b code em i span strong u")
 # Tokens that end a message or a line, and enclose nothing.
 _SEPARATORS = word_set("br endoftext eom eos eot header hr id im message return s sentence turn")
 _LANGUAGES = word_set("bash javascript js json5 jsonc jsonl markdown md plaintext py python text txt xml yaml")
-_DRAFT_ATTRIBUTE = re.compile(r"draft|think|thought|example|previous|tentative", re.IGNORECASE)
+_TOOL_CALL = word_set("function invoke parameter tool")
+_DRAFT_MARK = re.compile(r"draft|think|thought|example|previous|tentative", re.IGNORECASE)
+_STRIKE = "<s>"  # HTML's strikethrough where it closes, and otherwise the token that starts a text
+_START_OF_PROMPT = re.compile(r"<s>(?= ?(?:\[INST\]|<\|))")
+_VENDOR_PREFIX = re.compile(r"/?(?:[A-Za-z]{1,2}\d?)?")
 _VISIBLE = re.compile(r"\S")
 _MARKS = re.compile(rf"{OBJECT_MARK}\d+{OBJECT_MARK}|{ANSWER_MARK}")
 _SENTENCE_START = re.compile(r"(?:^|[\n.!?}>\]])[ \t]*\Z")
@@ -64,8 +69,11 @@ def final_text(text: str, fields: tuple[str, ...] = ()) -> FinalText:
 
     It reads from left to right, so a tag inside a JSON string is only a word.
     """
-    if text.startswith("{") and (whole := strict_object(text, 0)) and whole.end == len(text):
+    text = without_log_prefixes(text)
+    start = 0 if text.startswith("{") else after_role_label(text)
+    if start is not None and (whole := strict_object(text, start)) and not _VISIBLE.search(text, whole.end):
         return FinalText(ONLY_OBJECT, [whole])
+    text = _START_OF_PROMPT.sub("", text)
     # "assistantfinal" is what is left of channel markers where a server strips their special tokens.
     text = text.replace(OBJECT_MARK, " ").replace(ANSWER_MARK, " ").replace("assistantfinal", "<channel|>")
     prose: list[str] = []
@@ -124,11 +132,14 @@ def _tag(spelled: str, fields: tuple[str, ...]) -> _Tag:
     if spelled.startswith("```"):
         language = name_words(spelled)
         return _Tag(("```",), not language, not _LANGUAGES.issuperset(language) and not names_an_answer(language))
+    if spelled == _STRIKE:
+        return _Tag(("s",), False, True)
     found = _TAG_OR_OBJECT.match(spelled)
     if not found or found["channel_end"] or found["delimiter"]:
         return _Tag(("-->" if spelled == "<!--" else spelled,), spelled == "<channel|>", spelled != "-->", spelled)
     text = found["channel"] or found["angled"] or found["square"] or found["other"]
-    words = name_words(text.rpartition(":")[2] or text)
+    namespace, _, local_name = text.rstrip(":").rpartition(":")
+    words = name_words(local_name)
     closes = bool(found["slash"]) or text[0] == "/" or "end" in words
     name = tuple(word for word in words if word not in ("begin", "start", "end", "of"))
     ends_message = _SEPARATORS.issuperset(name) or words in (("begin", "of", "text"), ("end", "of", "text"))
@@ -136,7 +147,10 @@ def _tag(spelled: str, fields: tuple[str, ...]) -> _Tag:
         return _Tag(name, True, False, "\n")
     calls_tool = " to=" in spelled or name == ("python", "tag")
     is_answer = calls_tool or spelled == "<start_of_turn>model" or names_an_answer(name) or "_".join(name) in fields
-    holds_draft = not is_answer or bool(_DRAFT_ATTRIBUTE.search(found["attributes"] or ""))
+    # Vendors put their names before tool calls. Before an answer, a word may as well mark a draft: <plan:answer>.
+    if not _VENDOR_PREFIX.fullmatch(namespace) and _TOOL_CALL.isdisjoint(name):
+        is_answer = is_answer and names_an_answer(name_words(namespace))
+    holds_draft = not is_answer or bool(_DRAFT_MARK.search(f"{namespace} {found['attributes'] or ''}"))
     if "final" in name or not ANSWER_NOUNS.isdisjoint(name):
         return _Tag(name, closes, holds_draft, " " if closes else ANSWER_MARK)
     return _Tag(name, closes, holds_draft, "" if _INLINE.issuperset(name) else "\n" if closes else " ")
@@ -171,7 +185,7 @@ def _opens_draft(text: str, found: re.Match[str]) -> bool:
         shaped = leads or (len(name) > 4 and (name.isupper() or (name.islower() and _starts_sentence(text, found))))
         return shaped and followed and not is_cancelled(name.lower())
     is_token = found[0][1] in "|\uff5c"  # at the very end, one only ends the message
-    return found["delimiter"] != "~~" and (followed or not is_token)
+    return found[0] not in ("~~", _STRIKE) and (followed or not is_token)
 
 
 def _starts_sentence(text: str, found: re.Match[str]) -> bool:
