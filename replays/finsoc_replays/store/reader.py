@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -47,7 +48,7 @@ class Reader:
     def __init__(self, runs: Sequence[Run], own_files: bool = False) -> None:
         self.runs = list({run.id: run for run in runs}.values())
         self._lookups = Lookups(self.runs)
-        self._db = connect()
+        self._db, self._own_files = connect(), own_files
         if not own_files:
             folders = ", ".join(literal(f"{run.folder.resolve()}{os.sep}") for run in self.runs)
             self._db.execute(f"SET allowed_directories = [{folders}]; SET enable_external_access = false")
@@ -101,22 +102,40 @@ class Reader:
             return chain([next(batches, None) or pa.RecordBatch.from_pylist([], schema=batches.schema)], batches)
 
         try:
-            yield from self._attempt(query, parameters, begin) or ()
+            batches = self._attempt(query, parameters, begin) or iter(())
+            while (batch := self._interruptibly(lambda: next(batches, None))) is not None:
+                yield batch
         except _FAILURES as error:
             raise InputError(f"The query failed. {error}") from None
 
     def _attempt(
         self, query: str, parameters: list[Any] | None, fetch: Callable[[duckdb.DuckDBPyRelation], T]
     ) -> T | None:
+        def execute() -> T | None:
+            result = self._db.sql(query, params=parameters)
+            return None if result is None else fetch(result)
+
         while True:
             try:
                 self._prepare(query)
-                result = self._db.sql(query, params=parameters)
-                return None if result is None else fetch(result)
+                return self._interruptibly(execute)
             except _FAILURES as error:
                 self._built.clear()
                 if isinstance(error, duckdb.ProgrammingError | duckdb.DataError) or not self._attachments.find_damage():
                     raise InputError(f"The query failed. {error}") from None
+
+    def _interruptibly(self, execute: Callable[[], T]) -> T:
+        """Run a user's query in a thread, so that Ctrl-C stops it. DuckDB misses signals in a recursive one."""
+        if not self._own_files:
+            return execute()
+        with ThreadPoolExecutor(1) as thread:
+            running = thread.submit(execute)
+            try:
+                return running.result()
+            finally:
+                while not running.done():  # an interrupt is lost if the query has yet to start
+                    self._db.interrupt()
+                    wait([running], timeout=0.05)
 
     def _prepare(self, query: str) -> None:
         words = _words(query)
