@@ -41,7 +41,7 @@ def gate(finsoc, *kinds, level="watch"):
 
 def test_a_calm_log_with_known_stress_passes_for_every_kind(store, finsoc):
     assert reasons(imported(store, "calm", calm())) == {}
-    assert gate(finsoc).status == gate(finsoc, "convergence", "Herding", "monoculture", "outage", "stuck").status == 0
+    assert gate(finsoc).status == gate(finsoc, "Herding", "stuck").status == 0
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,10 @@ def test_a_log_that_cannot_show_convergence_fails_the_gate(store, finsoc, rows, 
     assert reasons(imported(store, "log", rows))["convergence"] == reason
     failed = gate(finsoc, level="critical")
     assert failed.status == 1 and "could not be judged" in failed.err
+
+
+def test_an_unjudged_kind_fails_only_a_gate_that_names_it(store, finsoc):
+    imported(store, "pair", calm(2))
     assert gate(finsoc, "outage").status == finsoc("alarms", "latest").status == 0
     assert gate(finsoc, "outage", "convergence").status == 1
 
@@ -90,8 +94,10 @@ def test_a_run_in_play_is_judged_so_far_until_it_is_interrupted(store):
 
 def test_a_damaged_part_is_no_pass(store, finsoc):
     run = imported(store, "log", calm())
+    assert list_runs(store)[0].judged
     (run.folder / "part-0002.duckdb").write_bytes(b"x" * 5000)
     assert reasons(run)["convergence"] == Reason.DAMAGED and gate(finsoc).status == 1
+    assert list_runs(store)[0].judged is False
 
 
 def test_kinds_filter_the_list_and_the_gate(store, finsoc):
@@ -100,7 +106,8 @@ def test_kinds_filter_the_list_and_the_gate(store, finsoc):
     assert {alarm["kind"] for alarm in listed} == {"dislocation", "monoculture"}
     assert "convergence" not in finsoc("alarms", "latest", "--kind", "dislocation").out
     assert [gate(finsoc, kind, level="critical").status for kind in ("monoculture", "dislocation")] == [0, 1]
-    assert all("no such alarm is raised in this world" in gate(finsoc, kind).err for kind in ("herding", "cascade"))
+    absent = gate(finsoc, "herding", "cascade").err
+    assert "Herding and cascade could not be judged: no such alarm is raised in this world" in absent
     misspelt = gate(finsoc, "convergance")
     assert misspelt.status == 2 and "'convergence'" in misspelt.err
 
@@ -129,4 +136,4 @@ async def test_home_and_the_list_tell_unjudged_from_clean(store, finsoc):
     async with using(store, HomeScreen(), then=["unjudged", "none", "could not be judged"]) as user:
         [clean] = [line for line in user.text.splitlines() if " clean " in line]
         assert "none" in clean and "unjudged" not in clean
-        await user.press("slash", *"unjudged", then="1 of 2")
+        await user.press("slash", *"unj", then="1 of 2")

@@ -40,12 +40,13 @@ class Judgement:
         return self.reason is None
 
 
+STRESS_KNOWN_WITHOUT_ASSETS = "FROM raw_turns WHERE diversity IS NOT NULL AND stress IS NOT NULL"
 # For convergence, one asset must have both answers and stress. A turn's row for the team holds means over its assets,
 # so it counts only where the turn has no row for an asset.
-STRESS_KNOWN = """
-    SELECT run FROM raw_turns WHERE diversity IS NOT NULL AND stress IS NOT NULL AND asset IS NOT NULL
+STRESS_KNOWN = f"""
+    SELECT run {STRESS_KNOWN_WITHOUT_ASSETS} AND asset IS NOT NULL
     UNION ALL
-    SELECT run FROM (FROM raw_turns WHERE diversity IS NOT NULL AND stress IS NOT NULL)
+    SELECT run FROM ({STRESS_KNOWN_WITHOUT_ASSETS})
     ANTI JOIN (FROM raw_turns WHERE asset IS NOT NULL) USING (run, episode, turn)
 """
 _ENOUGH_AGENTS = "FROM raw_turns WHERE diversity IS NOT NULL"
