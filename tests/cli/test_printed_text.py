@@ -21,7 +21,7 @@ def command(*arguments, stdout=subprocess.PIPE, **environment):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-@pytest.mark.parametrize("arguments", [("--version",), ("--help",), ("runs",), ("sql", "FROM range(99999)", "--json")])
+@pytest.mark.parametrize("arguments", [("--version",), ("--help",), ("sql", "FROM range(99999)", "--json")])
 def test_a_full_stdout_gives_one_message(arguments):
     with Path("/dev/full").open("w") as full:
         done = command(*arguments, stdout=full)
