@@ -1,11 +1,14 @@
 """Watched files that are large, rewritten, rotated or torn."""
 
+import logging
 import os
 import random
 import signal
 import subprocess
 import sys
 import threading
+from datetime import datetime
+from logging.handlers import RotatingFileHandler
 
 import pytest
 
@@ -162,3 +165,73 @@ def test_the_app_ends_with_its_terminal_and_closes_the_run(file, store):
             process.kill()
             os.close(screen)
     assert (store.find("latest").status(), len(store.sql("FROM turns"))) == ("complete", 4)
+
+
+@pytest.mark.parametrize("rows", [untimed(38), team_rows()], ids=["labels", "times"])
+def test_files_that_were_rotated_away_between_two_looks_are_read(rows, file, store, tmp_path):
+    file.write_text(as_csv(rows[:20]))
+    for bystander in ("log2.csv", "log.csv.bak"):
+        (tmp_path / bystander).write_text(as_csv([rows[0] | {"agent": "other"}]))
+
+    def steps():
+        handler = RotatingFileHandler(file, maxBytes=len(as_csv(rows)) // 12, backupCount=20)
+        for line in as_csv(rows[20:], header=False).splitlines():
+            handler.emit(logging.makeLogRecord({"msg": line}))
+        handler.close()
+        yield
+
+    run = watched(file, store, steps())
+    (tmp_path / "all.csv").write_text(as_csv(rows))
+    assert stored(store, run.id) == stored(store, import_log("all.csv", store).run)
+
+
+def test_rows_that_only_the_copy_got_before_a_truncation_are_read(file, store, tmp_path):
+    rows = team_rows(8)
+    file.write_text(as_csv(rows[:20]))
+
+    def steps():
+        (tmp_path / "log.csv.1").write_text(copied := as_csv(rows[:30]))
+        file.write_text("\0" * len(copied) + as_csv(rows[30:], header=False))
+        yield
+
+    summary = stored_summary(watched(file, store, steps()))
+    assert (summary.decisions, summary.agents_per_turn, summary.unusable) == (40, {5: 8}, [])
+
+
+def in_american(time):
+    return f"{datetime.fromisoformat(time):%m/%d/%Y %H:%M:%S}"
+
+
+@pytest.mark.parametrize(
+    ("timed", "before", "after", "options"),
+    [
+        (False, lambda row: row | {"status": "submitted"}, lambda row: row | {"status": "filled"}, {}),
+        (False, dict, lambda row: row | {"model": "m", "price": round(row["price"])}, {}),
+        (True, dict, lambda row: row | {"model": "m", "price": round(row["price"]), "reasoning": ""}, {}),
+        (True, lambda row: row | {"time": in_american(row["time"])}, dict, {}),
+        (True, dict, lambda row: row | {"time": row["time"] + "+01:00"}, {"timezone": "Europe/Berlin"}),
+    ],
+)
+def test_a_rewrite_that_edits_other_cells_stores_no_decision_again(timed, before, after, options, file, store):
+    rows = [row | {"turn": place // 5} for place, row in enumerate(team_rows(9))]
+    rows = [{name: cell for name, cell in row.items() if timed or name != "time"} for row in rows]
+    versions = (list(map(before, rows[:40])), list(map(after, rows)))
+    summary = stored_summary(watched(file, store, (file.write_text(as_csv(rows)) for rows in versions), **options))
+    assert (summary.decisions, summary.turns) == (45, 9)
+
+
+@pytest.mark.parametrize("renamed", [True, False])
+def test_a_second_run_that_begins_as_the_first_did_is_stored_whole(renamed, file, store):
+    first = [row | {"action": "hold", "price": 100 + row["turn"]} for row in untimed(40)]
+    same_turns = 30 if renamed else 0
+    file.write_text(as_csv(first))
+
+    def steps():
+        if renamed:
+            file.rename("first.csv")
+        file.write_text(as_csv(first[: 5 * same_turns]) if same_turns else "")
+        yield
+        append(file, as_csv([row | {"price": 7} for row in first[5 * same_turns :]], header=not same_turns))
+        yield
+
+    assert stored_summary(watched(file, store, steps())).agents_per_turn == {5: 80}

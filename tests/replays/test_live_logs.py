@@ -1,6 +1,7 @@
 """Watched logs and the Recorder."""
 
 import json
+import pickle
 import shlex
 import signal
 import subprocess
@@ -200,3 +201,13 @@ def test_a_program_that_never_closes_its_recorder_loses_nothing(store):
     code = "from finsoc_replays import Recorder; Recorder().record('ada', 'buy', 0.8)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert (store.find("latest").status(), count(store, "turns")) == ("complete", 1)
+
+
+def test_a_copy_for_another_process_takes_none_of_the_recorders_alarms(store):
+    with Recorder(store=store) as recorder:
+        copy = pickle.loads(pickle.dumps(recorder))
+        for row in team_rows():
+            copy.record(**row)
+        alarms = copy.close()
+        assert (copy.flush(), copy.standing) == ([], recorder.standing)
+        assert recorder.flush() == alarms != []

@@ -153,3 +153,35 @@ def test_a_live_log_says_when_it_goes_blind_and_when_it_sees_again(change, reaso
         caplog.clear()
         record(recorder, [*rows[135:], *team_rows(38)[150:]])
         assert (recorder.blind, "can be judged again" in caplog.text) == (None, True)
+
+
+def test_prices_outlast_their_file_and_half_a_price_is_never_read(store, tmp_path):
+    rows, prices = team_rows(), tmp_path / "prices.csv"
+    quotes = [{"time": row["time"], "price": row["price"]} for row in rows[::5]]
+    prices.write_text(as_csv(quotes[:21])[:-5])
+    with Recorder(store=store, prices=prices) as recorder:
+        record(recorder, [row | {"price": None} for row in rows[:105]])
+        for part in (quotes[:36], quotes[36:]):
+            prices.write_text(as_csv(part))
+            recorder.flush()
+        record(recorder, [row | {"price": None} for row in rows[105:]])
+    assert store.sql("FROM turns ORDER BY turn")["price"].to_pylist() == [quote["price"] for quote in quotes]
+
+
+@pytest.mark.parametrize(("label", "reason"), [(20, "scored already"), (21, "no longer changes")])
+def test_a_turn_label_that_is_stuck_makes_a_live_log_blind(label, reason, store):
+    rows = labelled()
+    with Recorder(store=store) as recorder:
+        record(recorder, rows[:100])
+        for part in (rows[100:110], rows[110:]):
+            record(recorder, [row | {"turn": label} for row in part])
+        assert reason in recorder.blind
+
+
+def test_a_reply_that_is_changed_after_it_was_recorded_is_stored_as_it_was(store):
+    reply = {}
+    with Recorder(store=store) as recorder:
+        for turn, action in enumerate(["buy", "sell", "hold"]):
+            reply["action"] = action
+            recorder.record("ada", reply, turn=turn)
+    assert store.sql("FROM decisions ORDER BY turn")["action"].to_pylist() == ["buy", "sell", "hold"]

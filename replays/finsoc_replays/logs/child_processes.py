@@ -102,7 +102,7 @@ class ParentLink:
     def __init__(self, address: Address) -> None:
         self._address, self._lock = address, threading.Lock()
         self._connection: Connection[Any, Any] | None = None
-        self._lost, self._error = 0, ""
+        self._lost, self._given, self._error = 0, 0, ""
 
     def put(self, decision: tuple[Any, ...]) -> None:
         try:
@@ -116,7 +116,8 @@ class ParentLink:
     def flush(self) -> list[Alarm]:
         alarms: list[Alarm] = []
         with suppress(ConnectionError):
-            alarms = self._call("flush")
+            self._call("wait")
+            alarms, self._given = self._call("alarms_since", self._given)
         return alarms
 
     close = flush

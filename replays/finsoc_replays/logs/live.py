@@ -39,7 +39,7 @@ class LiveLog:
         self.notices = Notices(self.ledger)
         self._pending: PendingRows | None = None
         self._waiting = Waiting(labelled=False)
-        self._unused = 0  # rows in a row that were left out or late
+        self._unused = 0.0  # rows since the last new turn that were left out or late, and a share of any others
         self.standing: dict[tuple[str, int | None], Alarm] = {}
 
     @property
@@ -84,6 +84,7 @@ class LiveLog:
 
     def wait(self, hurry: bool = False) -> list[Alarm]:
         """Call while nothing comes, to score the turns that have waited long enough."""
+        self._refresh_prices()
         if self._pending and (through := self._final_turns(self._pending, hurry)):
             return self._write(self._pending, None, through)
         return []
@@ -113,20 +114,24 @@ class LiveLog:
 
     def _take(self, rows: pa.Table, age: float, in_order: bool) -> PendingRows:
         pending, size, scored = self._begun(), len(rows), self.ledger.scored
+        turns = pending.numbering.count
         in_order &= not self._entries.by_column
         pending.add(rows, arrived=np.full(size, monotonic() - age), in_order=np.full(size, in_order))
         self._waiting.note(pending, size, scored)
-        if (pending.numbering.turn[-size:] >= scored).any():
+        self._refresh_prices()
+        if pending.numbering.count > turns:
             self._unused = 0
-        else:
+        elif (pending.numbering.turn[-size:] <= scored).all():
             self._note_unused(size, "its new rows all belong to turns that are scored already")
+        elif self._entries.by_column and (pending.numbering.turn[-size:] == turns).all():
+            self._note_unused(size / max(len(self._entries.assets), 1) / 3, "its turn label no longer changes")
         agent, behind = self._waiting.slowest(pending.numbering.count)
         if behind > MAX_SILENT_TURNS and scored:
             name = quoted(self._entries.agents.listed[agent])
             self.notices.once(f"{name} is over {MAX_SILENT_TURNS} turns behind, and alarms wait for it.")
         return pending
 
-    def _note_unused(self, rows: int, reason: str) -> None:
+    def _note_unused(self, rows: float, reason: str) -> None:
         self._unused += rows
         if self._unused >= max(MIN_ROWS_TO_BE_BLIND, 3 * len(self._entries.agents)):
             self.notices.go_blind(reason)
@@ -134,7 +139,6 @@ class LiveLog:
     def _final_turns(self, pending: PendingRows, hurry: bool) -> int | None:
         ceiling = pending.numbering.count  # the last turn that has its prices
         if self._prices:
-            self._refresh_prices()
             turn, time = pending.numbering.turn, pending.rows["time"]
             due = self.ledger.quotes.next_due(self.ledger.last_began, time.max() >= self._entries.times.timed_from)
             if due is not None:

@@ -23,7 +23,7 @@ class Notices:
         self._said: set[str] = set()
         self.blind: str | None = None  # why convergence cannot be judged at present
         self._recent = np.empty((2, 0), bool)  # whether the last turns had enough answers, and a known stress
-        self._had_stress = False
+        self._had_stress, self._last_judged = False, 0
 
     def once(self, message: str) -> None:
         if message not in self._said and len(self._said) < MAX_WARNINGS:
@@ -42,6 +42,7 @@ class Notices:
         team = np.ma.getmaskarray(turns["asset"])
         seen = ~np.isnan([turns["diversity"][team], turns["stress"][team]])
         self._had_stress |= bool(seen[1].any())
+        self._last_judged = int(turns["turn"][team].max(initial=self._last_judged, where=seen.all(axis=0)))
         self._recent = np.concatenate([self._recent, seen], axis=1)[:, -TURNS_TO_CHANGE:]
         judged = self._recent.all(axis=0)
         if self._recent.shape[1] < TURNS_TO_CHANGE:
@@ -55,9 +56,9 @@ class Notices:
 
     def go_blind(self, reason: str) -> None:
         if reason != self.blind:
-            self.blind, turn = reason, self._ledger.scored
+            self.blind, turn = reason, self._last_judged + 1
             self._ledger.note(blind=reason)
-            log.warning("%s: blind at turn %d, so convergence cannot be judged: %s.", self._where, turn, reason)
+            log.warning("%s: blind from turn %d, so convergence cannot be judged: %s.", self._where, turn, reason)
 
     def _why_blind(self) -> str:
         ledger, (answered, stress_known) = self._ledger, self._recent

@@ -1,41 +1,65 @@
 """A price file that grows beside a live log."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from time import time_ns
+
+import numpy as np
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.files.prices import FIELDS, prices_of
+from finsoc_replays.files.prices import FIELDS, Prices, prices_of, read_prices
 from finsoc_replays.files.tables import TextTable, opened
 from finsoc_replays.logs.importing import quotes_for
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.quotes import Quotes
+from finsoc_replays.logs.rotation import Version, version
+
+SETTLED_SECONDS = 300  # after which a last line without its end is taken to be whole
 
 
 class PriceFile:
+    """Prices that were read stay known when the file is rotated or rewritten without them."""
+
     def __init__(self, options: LogOptions) -> None:
         assert options.prices
         self._options, self._path = options, Path(options.prices)
-        self._stamp = self._stamp_now()
+        self._version = self._version_now()
         self.quotes = quotes_for(options)
+        if self._version and time_ns() - self._version[1] < SETTLED_SECONDS * 10**9:
+            with suppress(InputError):
+                self.quotes = Quotes(self._read(whole_lines=True), self.quotes.source)
 
-    def _stamp_now(self) -> object:
+    def _version_now(self) -> Version | None:
         try:
-            about = self._path.stat()
+            return version(self._path.stat())
         except OSError:
             return None
-        return about.st_ino, about.st_mtime_ns, about.st_size
 
     def refresh(self, last: bool = False) -> None:
         """Read the file again if it has changed. Raises InputError, and keeps the old prices, if that fails."""
-        if (stamp := self._stamp_now()) == self._stamp and not last:
-            return
-        self._stamp = stamp
-        if last or self._path.suffix.lower() in (".parquet", ".json"):
-            self.quotes = quotes_for(self._options)
-            return
+        if (now := self._version_now()) != self._version or last:
+            self._version = now
+            self.quotes = Quotes(_merged(self.quotes.prices, self._read(whole_lines=not last)), self.quotes.source)
+
+    def _read(self, whole_lines: bool) -> Prices:
+        times, numbers = self._options.times(), self._options.numbers()
+        if not whole_lines or self._path.suffix.lower() in (".parquet", ".json"):
+            return read_prices(self._path, times, numbers)
         # A line without its end is left out: half of a number would look like a crash.
         with opened(self._path) as file:
             rows = TextTable(FIELDS, str(self._path)).feed(file.read())
-        if rows is None:
-            raise InputError(f"{self._path} is empty.")
-        prices = prices_of([rows], str(self._path), self._options.times(), self._options.numbers())
-        self.quotes = Quotes(prices, self.quotes.source)
+        return prices_of([] if rows is None else [rows], str(self._path), times, numbers)
+
+
+def _merged(old: Prices, new: Prices) -> Prices:
+    """The new prices, with the old ones from before and after them."""
+    series, daily, opens = old.series | new.series, old.daily | new.daily, old.opens | new.opens
+    for name in old.series.keys() & new.series.keys():
+        (old_time, old_price), (time, price) = old.series[name], new.series[name]
+        start, stop = np.searchsorted(old_time, time[0]), np.searchsorted(old_time, time[-1], "right")
+        columns = [(old_time, time), (old_price, price), (old.daily[name], new.daily[name])]
+        columns.append((old.opens.get(name, old_price), new.opens.get(name, price)))
+        time, price, daily[name], opens[name] = (np.concatenate([was[:start], now, was[stop:]]) for was, now in columns)
+        series[name] = time, price
+    return replace(new, series=series, daily=daily, opens=opens)

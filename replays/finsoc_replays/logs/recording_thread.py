@@ -5,12 +5,14 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date, datetime
+from itertools import takewhile
 from time import time_ns
 from typing import Any
 
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.files.times import moment
-from finsoc_replays.logs.importer import table_of
+from finsoc_replays.logs.importer import cell_text, table_of
 from finsoc_replays.logs.live import Alarm, LiveLog
 from finsoc_replays.store import Run
 
@@ -21,6 +23,7 @@ MAX_QUEUED = 1_000_000
 MAX_KEPT_ALARMS = 10_000
 BATCH = 20_000
 FIELDS = ("time", "agent", "action", "confidence", "turn", "asset", "price", "stress", "model", "reasoning", "error")
+_IMMUTABLE = frozenset({str, int, float, bool, type(None), date, datetime})
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class RecordingThread:
         self.is_open = self.is_running = False
         self._on_alarm = on_alarm
         self._queue: deque[tuple[int, tuple[Any, ...]] | threading.Event] = deque()
-        self._alarms: deque[Alarm] = deque(maxlen=MAX_KEPT_ALARMS)
+        self._alarms: deque[tuple[int, Alarm]] = deque(maxlen=MAX_KEPT_ALARMS)  # numbered from 1
+        self._given = 0
         self._wake, self._counting = threading.Event(), threading.Lock()
         self._refused = self._taken = self._unread = self._clock = 0
         self._thread = threading.Thread(target=self._work, name="finsoc-recorder", daemon=True)
@@ -68,21 +72,36 @@ class RecordingThread:
 
     def put(self, decision: tuple[Any, ...]) -> None:
         """Queue the values of FIELDS."""
-        if self.is_open and len(self._queue) < MAX_QUEUED:
-            self._queue.append((time_ns(), decision))
-        else:
-            with self._counting:
-                self._refused += 1
+        try:
+            if self.is_open and len(self._queue) < MAX_QUEUED:
+                if not _IMMUTABLE.issuperset(map(type, decision)):  # the caller may go on to change it
+                    decision = tuple(map(cell_text, decision))
+                self._queue.append((time_ns(), decision))
+                return
+        except Exception as error:
+            self.fault(error)
+        with self._counting:
+            self._refused += 1
 
     def flush(self) -> list[Alarm]:
+        """Wait for the queue, and give the alarms since the last call."""
+        self.wait()
+        with self._counting:
+            alarms, self._given = self.alarms_since(self._given)
+        return alarms
+
+    def wait(self) -> None:
         if self.is_running and threading.current_thread() is not self._thread:
             done = threading.Event()
             self._queue.append(done)
             self._wake.set()
             while self.is_running and not done.wait(POLL_SECONDS):
                 pass
-        with self._counting:
-            return [self._alarms.popleft() for _ in range(len(self._alarms))]
+
+    def alarms_since(self, given: int) -> tuple[list[Alarm], int]:
+        """The alarms after the first so many, and the number to pass next time."""
+        alarms = list(takewhile(lambda item: item[0] > given, reversed(self._alarms.copy())))[::-1]
+        return [alarm for _, alarm in alarms], alarms[-1][0] if alarms else given
 
     def close(self) -> list[Alarm]:
         self.is_open = False
@@ -148,7 +167,7 @@ class RecordingThread:
 
     def _raise(self, alarms: list[Alarm]) -> None:
         for alarm in alarms:
-            self._alarms.append(alarm)
+            self._alarms.append((self._alarms[-1][0] + 1 if self._alarms else 1, alarm))
             try:
                 if self._on_alarm:
                     self._on_alarm(alarm)

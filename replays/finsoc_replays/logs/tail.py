@@ -21,11 +21,12 @@ EDGE_BYTES = 4096
 
 
 class Tail:
-    """`header` is that of the file that this one follows, for a writer that writes no new one. Raises OSError."""
+    """Reads the log at `path`, or a `file` that it was rotated into. Raises OSError."""
 
-    def __init__(self, path: Path, fields: Fields, header: bytes = b"") -> None:
-        self._path, self._fields, self._old_header = path, fields, header
-        self._file = path.open("rb", buffering=0)
+    def __init__(self, path: Path, fields: Fields, file: Path | None = None) -> None:
+        self._path, self._fields = path, fields
+        self.old_header = b""  # of the file before, for a writer that writes no new one
+        self._file = (file or path).open("rb", buffering=0)
         self._text = TextTable(fields, str(path))
         self.offset, self._head, self._end = 0, b"", b""
         self._digest = hashlib.sha256()
@@ -35,7 +36,7 @@ class Tail:
 
     @property
     def header(self) -> bytes:
-        return self._text.header or self._old_header
+        return self._text.header or self.old_header
 
     def stat(self) -> os.stat_result:
         return os.fstat(self._file.fileno())
@@ -69,6 +70,8 @@ class Tail:
 
     def _rows(self, data: bytes, last: bool) -> pa.Table | None:
         before = self._text.unfinished
+        if not (before or self._text.layout):
+            data = data.lstrip(b"\0")  # a writer that keeps its place after a truncation leaves a hole
         with suppress(ValueError, RecursionError):  # a whole object needs no line end
             if data.endswith(b"}") and not self._text.header:
                 json.loads((before + data).rpartition(b"\n")[2])
@@ -76,10 +79,10 @@ class Tail:
         try:
             rows = self._text.feed(data, last)
         except InputError:
-            if self._text.layout or not self._old_header:
+            if self._text.layout or not self.old_header:
                 raise
             self._text = TextTable(self._fields, str(self._path))
-            rows = self._text.feed(self._old_header + before + data, last)
+            rows = self._text.feed(self.old_header + before + data, last)
         layout = self._text.layout
         if isinstance(layout, JsonLines) and (layout.columns.keys() & {"agent", "action"} or layout.rows > 3):
             layout.require_fields()

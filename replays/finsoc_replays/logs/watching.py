@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from finsoc_engine.errors import InputError
 from finsoc_replays.files.cells import storable
-from finsoc_replays.files.tables import CHUNK_BYTES, Table
+from finsoc_replays.files.tables import CHUNK_BYTES
 from finsoc_replays.logs import origin
 from finsoc_replays.logs.following import FollowedFile
 from finsoc_replays.logs.importing import PLAIN, recognise
@@ -30,7 +30,7 @@ class LogWatch:
     """Its run exists from the moment it is made, with the start of the file read and checked."""
 
     def __init__(self, path: Path, store: Store, options: LogOptions) -> None:
-        self._path, self._store, self._options = path, store, options
+        self._path, self._store = path, store
         if (format := recognise(path)[0]) != PLAIN or path.suffix.lower() == ".parquet":
             kind = "Parquet" if format == PLAIN else format
             raise InputError(f"Only a plain CSV or JSON Lines log can be followed. Read {kind} with `finsoc import`.")
@@ -73,8 +73,7 @@ class LogWatch:
         yield from self._close(reason)
 
     def _entries(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        whole = Table(self._path, self._options.fields()).batches
-        return (self._live.read(cells, whole) for cells in batches if len(cells))
+        return (self._live.read(cells, self._file.whole) for cells in batches if len(cells))
 
     def _catch_up(self, batches: Iterator[pa.Table], stop: threading.Event, hurry: bool = False) -> Iterator[Alarm]:
         """Read all that there is before any of it is scored, since it may be in any order."""

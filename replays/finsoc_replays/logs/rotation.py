@@ -1,0 +1,36 @@
+"""Finding the files that a log was rotated or copied into since it was last looked at."""
+
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+Version = tuple[int, int, int]
+"""A file's inode, the time of its last change and its size. An inode alone may be used again."""
+
+
+def version(about: os.stat_result) -> Version:
+    return about.st_ino, about.st_mtime_ns, about.st_size
+
+
+def rotated_files(log: Path, last: os.stat_result, since: int, read: Collection[Version]) -> list[tuple[Path, Version]]:
+    """The log's files that have changed at or after `since`, in nanoseconds, and are not among `read`. Oldest first.
+
+    They are named as `last`, the file that had the log's name, now is, or as the log with a number or a date added.
+    """
+    files: list[tuple[Path, os.stat_result]] = []
+    with suppress(OSError):
+        for entry in os.scandir(log.parent):
+            with suppress(OSError):  # it was renamed just now
+                if entry.name != log.name and entry.name.startswith(log.stem) and entry.is_file():
+                    files.append((Path(entry.path), entry.stat()))
+    forms = [re.escape(log.name) + r"[-._]\d[-._:T\d]*"]
+    forms += [re.sub(r"\d+", r"\\d+", re.escape(file.name)) for file, about in files if os.path.samestat(about, last)]
+    found = [
+        (file, version(about))
+        for file, about in files
+        if re.fullmatch("|".join(forms), file.name) and about.st_mtime_ns >= since and version(about) not in read
+    ]
+    # Of two that a coarse clock gave one time, that with the higher number is the older.
+    return sorted(found, key=lambda item: (item[1][1], [-int(number) for number in re.findall(r"\d+", item[0].name)]))

@@ -1,0 +1,74 @@
+"""Hashes of a log's rows by what they mean, so that a rewrite may spell numbers, times and names differently."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array, Rows
+from finsoc_replays.files.cells import NOTHING, Column, UndecidedError, as_text, column_of, distinct
+from finsoc_replays.files.numbers import NumberReader
+from finsoc_replays.files.times import DAY, NO_TIME, with_date
+from finsoc_replays.logs.names import name_key
+from finsoc_replays.logs.options import LogOptions
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class RowHasher:
+    """`whole` gives all of the log so far, which may settle the order of its dates."""
+
+    def __init__(self, options: LogOptions, where: str, whole: Callable[[], Iterator[pa.Table]]) -> None:
+        self._where, self._whole, self._zone = where, whole, options.timezone
+        # Any fixed decimal mark will do: equal cells need only give equal values.
+        self._times, self._numbers = options.times(), NumberReader(options.decimal or "point")
+
+    def hashes(self, cells: pa.Table) -> Rows:
+        """Hashes of each row's `place`, `action`, `decision` and `whole`.
+
+        A `place` is a time, a turn, an agent and an asset, and a `decision` is a place with its action. `whole` adds
+        the row's numbers and reasoning, unless it has a time of day, which is enough to tell it from any other.
+        """
+        cells = with_date(cells)
+        time = self._local_times(column_of(cells, "time"))
+        place = _mixed(time, *(_text_hashes(column_of(cells, name)) for name in ("turn", "agent", "asset")))
+        action = _mixed(_text_hashes(column_of(cells, "action")))
+        whole = decision = _mixed(place, action)
+        if (untimed := (time == NO_TIME) | (time % DAY == 0)).any():
+            reasoning = as_text(column_of(cells, "reasoning")).fill_null("").to_pylist()
+            details = [np.fromiter(map(hash, reasoning), np.int64, len(cells))]
+            details += [self._rounded(cells, name) for name in ("confidence", "price", "stress")]
+            whole = np.where(untimed, _mixed(decision, *details), decision)
+        return {"place": place, "action": action, "decision": decision, "whole": whole}
+
+    def _local_times(self, column: Column) -> Array:
+        """As the log's clocks show them, since the hour that they repeat cannot be told in rows that are read again."""
+        try:
+            time = self._times.read(column, self._where)
+        except UndecidedError:
+            for rows in self._whole():
+                self._times.learn(column_of(with_date(rows), "time"))
+            time = self._times.read(column, self._where)
+        if not self._zone:
+            return time
+        zoned: Column = pa.array(time, pa.timestamp("us", self._zone), mask=time == NO_TIME)
+        return np.asarray(pc.local_timestamp(zoned).cast(pa.int64()).fill_null(NO_TIME))
+
+    def _rounded(self, cells: pa.Table, name: str) -> Array:
+        """The bits of a column's numbers in single precision, since a rewrite may change their last digits."""
+        with np.errstate(over="ignore"):
+            values = self._numbers.read(column_of(cells, name), name).values.astype(np.float32)
+        return np.where(np.isnan(values), -1, (values + 0).view(np.int32))
+
+
+def _text_hashes(column: Column) -> Array:
+    texts, places = distinct(column)
+    return np.array([0 if (key := name_key(text)) in NOTHING else hash(key) for text in texts], np.int64).take(places)
+
+
+def _mixed(*columns: Array) -> Array:
+    mixed = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        mixed = (mixed ^ mixed >> np.uint64(29) ^ column.astype(np.uint64)) * _MIXER
+    return mixed
