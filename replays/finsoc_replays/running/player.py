@@ -115,8 +115,7 @@ class Player:
                     if self._admission:
                         self._admission.leave(episode)
         except HaltError as error:
-            # The figures in brackets may move between two reports of one cause.
-            if not any(str(error).split("(")[0] == str(said).split("(")[0] for said in self.halts):
+            if str(error) not in map(str, self.halts):
                 self.halts.append(error)
 
     async def _play_batch(self, cell: int, episodes: Array) -> None:
