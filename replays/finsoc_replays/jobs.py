@@ -26,7 +26,7 @@ from finsoc_replays.running.plan import Plan, cell_of, model_policies
 from finsoc_replays.running.player import Player
 from finsoc_replays.running.progress import Progress
 from finsoc_replays.running.resuming import read_progress, resumed_plan
-from finsoc_replays.running.setting_changes import save_settings
+from finsoc_replays.running.setting_changes import save_settings, varied_settings
 from finsoc_replays.store import Run, Store, Writer
 
 __all__ = ["Job", "Plan", "Terms", "cell_of"]
@@ -147,13 +147,20 @@ class Job:
     def _stop_reason(self, halts: list[HaltError]) -> str:
         """Each halt's cause and cure, and the command that goes on."""
         used = f"Used so far: {self._board.purse.used()}. " if self.plan.terms.capped else ""
-        command = ["finsoc resume", self.run.id]
-        if change := next((halt.change for halt in halts if halt.change), ""):
+        causes, command = used + ". ".join(map(str, halts)), ["finsoc resume", self.run.id]
+        change = next((halt.change for halt in halts if halt.change), None)
+        if change and change.setting in varied_settings(self.plan):
+            return (
+                f"{causes}. This sweep varies {change.setting}, which a resume cannot change. The cells that work "
+                "are stored: for the others, start a new sweep with other values."
+            )
+        if change:
             models = sorted({halt.model for halt in halts if halt.change == change})
-            command.append(change)
+            key = f"llm.{change.setting}"
+            command.append(f"--unset {key}" if change.value is None else f"--set {key}={change.value}")
             if len(models) < len(self._board.totals):
                 command += [f"--for {shlex.quote(model)}" for model in models]
-        return f"{used}{'. '.join(map(str, halts))}, then: {' '.join(command)}"
+        return f"{causes}, then: {' '.join(command)}"
 
     def _report(self) -> None:
         self.activity = replace(self._board.activity(), episodes_done=self.episodes_done, episodes=self.plan.episodes)

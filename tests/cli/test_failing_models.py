@@ -30,13 +30,13 @@ def with_odd_agents(server, odd=1, depositors=6):
         world = "bank-run"
         model = "openai:m"
         base_url = "{server.url}"
-        params = {{ depositors = {depositors}, rounds = 3, cap = 15 }}
+        params = {{ depositors = {depositors}, rounds = 2, cap = 15 }}
         agents = [{{ kind = "llm" }}, {{ kind = "llm", count = {odd}, persona = "Oddball" }}]
     """)
     return "run", "odd"
 
 
-@pytest.mark.parametrize("size", [sized(5, 3, 3), sized(1, 30, 1), sized(15, 2, 1)])
+@pytest.mark.parametrize("size", [sized(3, 2, 2), sized(1, 2, 1)])
 def test_a_model_that_is_always_cut_off_stops_and_the_suggested_resume_mends_it(finsoc, store, size):
     with ModelServer(needs_room) as server:
         stopped = finsoc("run", *size, *seated(server), "--set", "llm.max_tokens=400")
@@ -69,10 +69,28 @@ def test_a_failing_model_is_stopped_within_300_calls(finsoc, store, settings, re
     assert len(server.seen) <= 300
 
 
-@pytest.mark.parametrize("reply", [Say("Hmm."), Fail(400, "Bad request")])
-def test_a_model_that_breaks_down_later_spoils_no_episode(finsoc, store, reply):
-    with ModelServer(lambda seen: reply if seen.number > 50 else calm(seen)) as server:
-        assert finsoc("run", *sized(10, 3, 4), *seated(server)).status == 1
+def test_a_sweep_over_failing_limits_shares_the_300_calls_and_suggests_no_resume_that_is_refused(finsoc, store):
+    with ModelServer(needs_room) as server:
+        stopped = finsoc("sweep", *sized(15, 1, 4), *seated(server), "--vary", "llm.max_tokens=100,200,400,800,4000")
+    assert (stopped.status, count(store, "episodes WHERE status = 'complete'")) == (1, 4)
+    assert sum(seen.max_tokens < 4000 for seen in server.seen) <= 300
+    assert "800 tokens" in stopped.err and "start a new sweep" in stopped.err and "--set" not in stopped.err
+
+
+def test_one_failure_after_a_resume_does_not_stop_a_single_seat_that_has_answered(finsoc, store):
+    with ModelServer(lambda seen: Fail(401) if seen.number > 1 else calm(seen)) as server:
+        assert finsoc("run", *sized(1, 3, 1), *seated(server), "--set", "llm.asks=1").status == 1
+        server.script = lambda seen: Say("Hmm.") if seen.number == 3 else calm(seen)
+        assert finsoc("resume", "latest").status == 0
+    assert count(store, "decisions WHERE status = 'failed'") == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "episodes", "answered"), [(Say("Hmm."), 3, 35), (Fail(400, "Bad request"), 3, 35), (Say("Hmm."), 1, 10)]
+)
+def test_a_model_that_breaks_down_later_spoils_no_episode(finsoc, store, reply, episodes, answered):
+    with ModelServer(lambda seen: reply if seen.number > answered else calm(seen)) as server:
+        assert finsoc("run", *sized(10, 2, episodes), *seated(server)).status == 1
         server.script = calm
         assert finsoc("resume", "latest").status == 0
     assert count(store, "decisions WHERE status = 'failed'") == 0
@@ -87,11 +105,11 @@ def test_a_model_that_fails_a_third_of_its_questions_is_not_stopped(finsoc, stor
 def test_in_a_sweep_the_other_models_go_on_and_keep_their_settings(finsoc, store):
     with ModelServer(lambda seen: needs_room(seen) if seen.model == "deep" else calm(seen)) as server:
         grid = ("--vary", "model=openai:deep,openai:quick", "--vary", "params.cash=1.2,2")
-        stopped = finsoc("sweep", *sized(), *grid, "--base-url", server.url, "--set", "llm.max_tokens=400")
+        stopped = finsoc("sweep", *sized(2, 1, 1), *grid, "--base-url", server.url, "--set", "llm.max_tokens=400")
         assert stopped.status == 1
-        assert rows(store, "SELECT model FROM episodes WHERE status = 'complete'") == [{"model": "openai:quick"}] * 6
+        assert rows(store, "SELECT model FROM episodes WHERE status = 'complete'") == [{"model": "openai:quick"}] * 2
         assert finsoc(*suggested(stopped)).status == 0
-    assert count(store, "episodes WHERE status = 'complete'") == 12
+    assert count(store, "episodes WHERE status = 'complete'") == 4
     assert [cell.scenario.llm["max_tokens"] for cell in store.find("latest").manifest.cells] == [16384, 16384, 400, 400]
 
 
@@ -104,14 +122,16 @@ def test_a_rejected_setting_can_be_dropped_for_one_model_of_a_mixed_team(finsoc,
         agents = (
             'agents=[{kind="llm", count=2, model="openai:strict", temperature=0.2}, {kind="llm", model="openai:b"}]'
         )
-        stopped = finsoc("run", *sized(), "--base-url", server.url, "--set", agents, "--set", "llm.temperature=0.7")
+        stopped = finsoc(
+            "run", *sized(5, 2, 1), "--base-url", server.url, "--set", agents, "--set", "llm.temperature=0.7"
+        )
         assert suggested(stopped)[2:] == ["--unset", "llm.temperature", "--for", "openai:strict"]
         server.seen.clear()
-        assert finsoc(*suggested(stopped), "--token-cap", 10_000).status == 1
+        assert finsoc(*suggested(stopped), "--token-cap", 4_000).status == 1
         assert finsoc("resume", "latest", "--token-cap", 10**6).status == 0  # the change was kept
     assert {(seen.model, seen.body.get("temperature")) for seen in server.seen} == {("strict", None), ("b", 0.7)}
     assert all(seen.schema for seen in server.seen)
-    assert count(store, "episodes WHERE status = 'complete'") == 3
+    assert count(store, "episodes WHERE status = 'complete'") == 1
 
 
 @pytest.mark.parametrize(
@@ -146,22 +166,22 @@ def test_a_refusal_is_paid_for_once_and_keeps_its_category(finsoc, store):
     ("fault", "odd", "episodes"),
     [
         (Fail(400, "Bad request"), 1, 1),
-        (Fail(400, "Bad request"), 2, 3),
+        (Fail(400, "Bad request"), 2, 2),
         (Fail(400, "Flagged as violating our usage policy", "invalid_prompt"), 2, 1),
         (Fail(400, "prompt is too long: 250000 tokens > 200000 maximum"), 1, 1),
         (Fail(429, "Request too large for m on tokens per min"), 1, 1),
         (Fail(429), 1, 1),
         (Fail(429, headers={"retry-after": "0"}), 2, 4),
-        (Fail(500), 1, 3),
+        (Fail(500), 1, 2),
     ],
 )
 def test_an_agents_own_fault_fails_its_decisions_and_names_it(finsoc, store, fault, odd, episodes):
     with ModelServer(lambda seen: fault if "Oddball" in seen.system else calm(seen)) as server:
-        done = finsoc(*with_odd_agents(server, odd), "--episodes", episodes)
+        done = finsoc(*with_odd_agents(server, odd), "--episodes", episodes, "--patience", 20)
     assert done.status == 0
     failed = rows(store, "SELECT agent, seat, cause FROM decisions WHERE status = 'failed' ORDER BY seat")
-    assert [row["seat"] for row in failed] == sorted([*range(6 - odd, 6)] * 3 * episodes)
-    assert f"{failed[0]['agent']} ({3 * episodes} of {3 * episodes})" in " ".join(done.out.split())
+    assert [row["seat"] for row in failed] == sorted([*range(6 - odd, 6)] * 2 * episodes)
+    assert f"{failed[0]['agent']} ({2 * episodes} of {2 * episodes})" in " ".join(done.out.split())
     assert fault.message in failed[0]["cause"]
     assert count(store, "calls WHERE error IS NOT NULL AND raw IS NOT NULL") == 0
     assert all(seen.schema for seen in server.seen)
@@ -179,7 +199,7 @@ def test_a_failing_agent_that_is_left_alone_stops_nothing_even_after_a_resume(fi
     assert count(store, "decisions WHERE status = 'failed'") == 12
 
 
-@pytest.mark.parametrize("depositors", [1, 5])
+@pytest.mark.parametrize("depositors", [1, 4])
 @pytest.mark.parametrize("fault", [Fail(400, "Bad request"), Fail(413), Fail(429)])
 def test_a_fault_that_everyone_gets_halts_the_run(finsoc, store, fault, depositors):
     with ModelServer(lambda seen: fault if seen.number > depositors else calm(seen)) as server:

@@ -52,9 +52,9 @@ def test_too_few_model_episodes_give_no_number_and_make_no_call(finsoc, played_b
 
 
 def test_only_invalid_episodes_are_explained(finsoc):
-    with ModelServer(lambda seen: Say("no idea")) as server:
+    with ModelServer(lambda seen: Say("no idea") if seen.number % 2 else None) as server:
         model = ("--model", "openai:m", "--base-url", server.url, "--set", "params.rounds=1")
-        finsoc("run", "bank-run", "--episodes", 1, *model, "--yes")
+        assert finsoc("run", "bank-run", "--episodes", 1, *model, "--set", "llm.asks=1", "--yes").status == 0
     refused = finsoc("threshold", "latest")
     assert refused.status == 2 and "no valid episode" in refused.err
 

@@ -85,12 +85,19 @@ class Ledger(Protocol):
         """Return when everything added so far would survive a crash."""
 
 
+class Change(NamedTuple):
+    """A new value for a seat's setting, as it is typed. None unsets it."""
+
+    setting: str
+    value: str | None
+
+
 class HaltError(FinsocError):
     """Calls cannot go on for now. What is recorded stands, and the run can be resumed.
 
-    `model` is set where a model's replies or settings are at fault, and `change` to the options of `resume` that help.
+    `model` is set where a model's replies or settings are at fault, and `change` where a new setting would help.
     """
 
-    def __init__(self, message: str, model: str = "", change: str = "") -> None:
+    def __init__(self, message: str, model: str = "", change: Change | None = None) -> None:
         super().__init__(message)
         self.model, self.change = model, change

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from finsoc_engine.description import Phase
-from finsoc_engine.models.calls import Completion, HaltError
+from finsoc_engine.models.calls import Change, Completion, HaltError
 from finsoc_engine.models.faults import FaultError, Kind
 from finsoc_engine.models.lines import Line
 from finsoc_engine.models.options import LAST_MAX_TOKENS, ModelOptions
@@ -28,7 +28,6 @@ class Failure:
     reason: Reason
     cause: str
     ask_again: bool = False
-    is_fault: bool = False  # no reply came
 
     @classmethod
     def of_fault(cls, fault: FaultError, ask_again: bool = False) -> "Failure":
@@ -38,7 +37,7 @@ class Failure:
             Kind.TOO_LONG: (Reason.TOO_LONG, UNANSWERED),
             Kind.REJECTED: (Reason.REJECTED, UNANSWERED),
         }.get(fault.kind, (Reason.UNANSWERED, UNANSWERED))
-        return cls(reason, f"{word}: {fault}", ask_again, is_fault=True)
+        return cls(reason, f"{word}: {fault}", ask_again)
 
 
 Outcome = Answer | Failure
@@ -58,18 +57,19 @@ def outcome_of(reply: Completion, phase: Phase) -> Outcome:
 def failing_model_error(line: Line, options: ModelOptions, failure: Failure) -> HaltError:
     """The halt of a model whose calls nearly all end in this failure."""
     said = f"Nearly all calls to {line.label} fail ({failure.cause.rstrip('.')})"
-    cure, change = "Check the model's settings and the base URL against what the server accepts", ""
+    cure = "Check the model's settings and the base URL against what the server accepts"
+    change: Change | None = None
     if failure.reason == Reason.CUT_OFF:
         limit = options.reply_limit(LAST_MAX_TOKENS)
         cure = f"Its replies do not fit in {limit:,} tokens, reasoning included. Raise max_tokens, or lower the effort"
-        change = f"--set llm.max_tokens={min(max(limit * GROWTH, LAST_MAX_TOKENS), 1_000_000)}"
+        change = Change("max_tokens", str(min(max(limit * GROWTH, LAST_MAX_TOKENS), 1_000_000)))
     elif failure.reason == Reason.REFUSED:
         cure = "A refusal repeats, so start a new run with another persona, template or model. If it has passed"
     elif failure.reason == Reason.TOO_LONG:
         cure = "Give the server a longer context, or start a new run with shorter prompts"
     elif failure.reason == Reason.UNREADABLE:
         cure = "Read its replies in the view `calls`. Use a server that enforces a JSON schema, or a stronger model"
-        change = "" if options.structured else "--set llm.structured=true"
+        change = None if options.structured else Change("structured", "true")
     elif options.structured:
         cure += ". If it takes no JSON schema, add --set llm.structured=false"
     return HaltError(f"{said}. {cure}", line.model, change)
@@ -79,7 +79,7 @@ def lasting_fault_error(line: Line, fault: FaultError) -> HaltError:
     """The halt for a fault that no retry can cure."""
     said = f"{line.label} reports: {str(fault).rstrip('.')}"
     if fault.kind == Kind.SETTING:
-        return HaltError(f"{said}. Change or drop {fault.setting}", line.model, f"--unset llm.{fault.setting}")
+        return HaltError(f"{said}. Change or drop {fault.setting}", line.model, Change(fault.setting, None))
     cure = {
         Kind.KEY: "Check the key",
         Kind.MODEL: "Check the model's name and the base URL, which usually ends in /v1",

@@ -19,8 +19,8 @@ from finsoc_engine.models.replies import UNANSWERED
 MIN_USABLE_SHARE = 1 / 6
 MIN_RECENT_USABLE_SHARE = 1 / 8  # lower, since a long run has many stretches in which to be unlucky
 MAX_FAILED_CALLS = 150
-MAX_FAILED_IN_A_ROW = 20  # decisions of agents that used to answer
-MIN_PLANNED_QUESTIONS = 30  # a smaller run costs too little to be worth stopping
+MIN_FAILED_CALLS = 20  # for each variant of a model, however many share MAX_FAILED_CALLS
+MAX_FAILED_IN_A_ROW = 10  # decisions of agents that used to answer
 # What may be under way before the model has answered anything.
 FIRST_CALLS, FIRST_DECISIONS = 200, 100
 
@@ -69,6 +69,7 @@ def _commonest(decisions: list[Decision]) -> Failure:
 class Health:
     """The record of one model under one set of length and reasoning settings.
 
+    The run has `variants` such sets for this model, and they share the calls that it may waste before it has worked.
     A `dispensable` model is one that the run can finish without. If it refuses or cannot be read, it is dropped
     instead of halted: its remaining decisions fail unasked.
     """
@@ -76,7 +77,7 @@ class Health:
     def __init__(
         self,
         seats: int,
-        planned: float,
+        variants: int,
         asks: int,
         concurrency: int,
         dispensable: bool,
@@ -85,8 +86,9 @@ class Health:
         self.halted: HaltError | None = None
         self.dropped: Failure | None = None
         self._dispensable = dispensable
-        self._min_agents, self._planned, self._error_for = min(seats, 2), planned, error_for
-        first = min(FIRST_CALLS // asks, FIRST_DECISIONS)
+        self._min_agents, self._error_for = min(seats, 2), error_for
+        self._max_failed_from_start = max(MAX_FAILED_CALLS // variants, MIN_FAILED_CALLS)
+        first = max(min(FIRST_CALLS // asks, FIRST_DECISIONS) // variants, 1)
         self._slots, self._slots_to_add = asyncio.Semaphore(first), 2 * concurrency - first
         self._under_way = self._usable = self._failed_calls = self._failed_decisions = 0
         self._doubted_since: Counts | None = None  # the start of a step that was let through for want of evidence
@@ -139,7 +141,7 @@ class Health:
         self._failed_decisions += 1
         if decision.first_failed_at > self._last_usable_at:
             self._trailing.append(decision)
-        if self._failed_calls_in_evidence(decision.step) >= MAX_FAILED_CALLS:
+        if self._failed_too_often(decision.step):
             failure = _commonest([*self._trailing, *decision.step.failed])
             if self._may_drop(failure):
                 self.dropped = Failure(
@@ -148,12 +150,13 @@ class Health:
             else:
                 self._halt(failure)
 
-    def _failed_calls_in_evidence(self, step: Step) -> int:
-        """The most failed calls in a stretch that had nearly no usable reply: the whole record, or its end."""
+    def _failed_too_often(self, step: Step) -> bool:
+        """Whether too many calls failed in a stretch that had nearly no usable reply: the whole record, or its end."""
         if self.counts.failing(MIN_USABLE_SHARE):
-            return self._failed_calls
+            return self._failed_calls >= self._max_failed_from_start
         recent = self.counts.since(min(step.start, self._doubted_since or step.start))
-        return max(recent.failed_calls if recent.failing() else 0, sum(late.failed_calls for late in self._trailing))
+        trailing = sum(late.failed_calls for late in self._trailing)
+        return max(recent.failed_calls if recent.failing() else 0, trailing) >= MAX_FAILED_CALLS
 
     def note_stored(self, answered: list[int], failed: list[int]) -> None:
         """Learn from a step that a resumed run had stored."""
@@ -198,10 +201,14 @@ class Health:
         mostly_turned_down = self._several(turned_down) and len(turned_down) > self.counts.since(step.start).usable
         if mostly_turned_down or self._several([decision for decision in rejected if decision.agent in self._answered]):
             self._halt(_commonest(turned_down))
-        elif self._planned >= MIN_PLANNED_QUESTIONS or any(failure.is_fault for failure in _failures(held)):
-            never_worked = self.counts.failing(MIN_USABLE_SHARE) and self._several(held)
-            if (never_worked or self._stopped_working(held)) and not self._may_drop(_commonest(held)):
-                self._halt(_commonest(held))
+        elif (self._never_worked(held) or self._stopped_working(held)) and not self._may_drop(_commonest(held)):
+            self._halt(_commonest(held))
+
+    def _never_worked(self, held: list[Decision]) -> bool:
+        """Whether nearly all calls since the start or the resume have failed."""
+        if len(held) == 1 and self._answered:  # one failure says little about a model that has answered
+            return False
+        return self.counts.failing(MIN_USABLE_SHARE) and self._several(held)
 
     def _stopped_working(self, held: list[Decision]) -> bool:
         """Whether many decisions have lately failed, of agents that used to answer."""

@@ -33,7 +33,6 @@ class SeatGroup(NamedTuple):
 
     options: ModelOptions
     agents: range
-    questions: float  # the most that the whole run can ask them
     dispensable: bool  # no other seat depends on their decisions
 
 
@@ -85,10 +84,11 @@ class Switchboard:
             )
             for key, line in lines.items()
         }
+        variants = Counter(line_key(alike[0].options) for alike in by_settings.values())
         self._health = {
             key: Health(
                 _seat_count(alike),
-                sum(group.questions for group in alike),
+                variants[line_key(options)],
                 max(group.options.asks for group in alike),
                 self.concurrency[line_key(options)],
                 all(group.dispensable for group in alike),

@@ -90,10 +90,9 @@ class Plan:
 
     @cached_property
     def seat_groups(self) -> list[SeatGroup]:
-        episodes = self.scenarios[0].episodes
         candidates = self.scenarios[0].world == "panel" and len(self.lines) > 1
         return [
-            SeatGroup(demand.options, demand.agents, demand.most * episodes, candidates)
+            SeatGroup(demand.options, demand.agents, candidates)
             for demands in (self.demands if self.seats else ())
             for demand in demands
         ]
@@ -146,10 +145,11 @@ class Plan:
             raise InputError(" ".join(rejected))
         unpriced = sorted({line.model for line in self.lines.values() if line.endpoint and not line.price})
         if self.terms.budget is not None and unpriced:
+            instead = "" if self.resumes else ", or use --token-cap"  # a resume cannot lift the run's budget
             raise InputError(
                 f"The price of {', '.join(unpriced)} at that address is unknown, so a budget in dollars cannot hold. "
                 f"Give it in dollars per million tokens, as --price {unpriced[0]}=INPUT,OUTPUT (0,0 if it is "
-                "free), or use --token-cap."
+                f"free){instead}."
             )
 
     def prompts_digest(self) -> str:

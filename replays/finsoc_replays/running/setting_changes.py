@@ -46,6 +46,11 @@ def save_settings(plan: Plan, writer: Writer) -> None:
     )
 
 
+def varied_settings(plan: Plan) -> set[str]:
+    """The settings of seats, such as `max_tokens`, that differ between a sweep's cells."""
+    return {key.rpartition(".")[2] for values in plan.values for key in values if key.startswith(("llm.", "agents."))}
+
+
 def _check(plan: Plan, settings: Mapping[str, Any], models: Sequence[str], seated: list[str]) -> None:
     if not seated:
         raise InputError("This run has no model seats, so it has no setting that a resume can change.")
@@ -54,7 +59,7 @@ def _check(plan: Plan, settings: Mapping[str, Any], models: Sequence[str], seate
     for model in models:
         if model not in seated:
             raise unknown("model", model, seated, "this run")
-    varied = {key.rpartition(".")[2] for values in plan.values for key in values if key.startswith(("llm.", "agents."))}
+    varied = varied_settings(plan)
     for key in settings:
         if key not in (allowed := [f"llm.{name}" for name in CHANGEABLE]):
             raise InputError(f"A resume cannot change {key!r}. It can change {', '.join(allowed)}.")
