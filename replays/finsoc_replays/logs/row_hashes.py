@@ -53,7 +53,8 @@ class RowHasher:
         if not self._zone:
             return time
         zoned: Column = pa.array(time, pa.timestamp("us", self._zone), mask=time == NO_TIME)
-        return np.asarray(pc.local_timestamp(zoned).cast(pa.int64()).fill_null(NO_TIME))
+        local: Column = pc.local_timestamp(zoned)
+        return np.asarray(local.cast(pa.int64()).fill_null(NO_TIME))
 
     def _rounded(self, cells: pa.Table, name: str) -> Array:
         """The bits of a column's numbers in single precision, since a rewrite may change their last digits."""
