@@ -86,8 +86,8 @@ class Ledger:
         first_new = len(turn) - (0 if new is None else len(new))
         through = through and max(through, self.scored)
         final = turn <= (through or 0)
-        timely = pending.in_order(final & (turn > self.scored))
-        ready = take({name: rows[name] for name in (*_SCORED, "turn")}, timely)
+        timely = pending.in_order(self.scored + 1, through or 0)
+        ready = {name: rows[name][timely] for name in (*_SCORED, "turn")}
         conviction = np.full(len(turn), np.nan)
         conviction[:first_new] = rows["stored_conviction"][:first_new]
         guessed = first_new + np.flatnonzero(~final[first_new:] | (turn[first_new:] <= self.scored))
@@ -101,8 +101,8 @@ class Ledger:
         scored = Scored()
         if through:
             commit += self._final_calls(rows, final)
-            self.late += int(final.sum()) - len(timely)
-            if len(timely):
+            self.late += int(final.sum()) - len(ready["turn"])
+            if len(ready["turn"]):
                 scored = self._score(ready, through, commit)
             pending.finish(through)
         if commit:

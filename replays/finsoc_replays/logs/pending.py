@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from finsoc_engine.arrays import Array, Bools, Rows, stacked, take
+from finsoc_engine.arrays import Array, Rows, stacked, take
 from finsoc_replays.files.limits import MOST_ROWS_IN_TURN, past_limit
 from finsoc_replays.logs.actions import Verdict
 from finsoc_replays.logs.staging import Stage
@@ -57,11 +57,13 @@ class PendingRows:
         through = min(self.numbering.stable, int(self.numbering.turn[-batch:].max())) - 1
         return through if through > 0 else None
 
-    def in_order(self, which: Bools) -> Array:
-        """The places of some rows, by turn and then by time."""
-        places = np.flatnonzero(which)
-        turn, time = self.numbering.turn[places], self.rows["time"][places]
-        return places if is_sorted(turn) and is_sorted(time) else places[np.lexsort((time, turn))]
+    def in_order(self, first: int, last: int) -> Array | slice:
+        """The places of the rows from one turn to another, by turn and then by time."""
+        turn, time = self.numbering.turn, self.rows["time"]
+        if is_sorted(turn) and is_sorted(time):
+            return slice(*np.searchsorted(turn, np.array([first, max(first, last + 1)], turn.dtype)))
+        places = np.flatnonzero((turn >= first) & (turn <= last))
+        return places[np.lexsort((time[places], turn[places]))]
 
     def sorted_batches(self, stage: Stage) -> Iterator[pa.Table]:
         """Many entries in order of their turns, so that they can be added and scored a batch at a time."""
