@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 run: $(VENV)/.installed
 	@$(BIN)/finsoc demo
 
+# Compiled first, since many tests start a Python of their own, which may not be allowed to cache bytecode.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q engine replays finsoc_tui
 	$(BIN)/pytest -q -n auto
 
 test-model: $(VENV)/.dev
