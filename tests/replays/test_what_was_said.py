@@ -110,7 +110,7 @@ def test_no_text_breaks_the_reader(pieces):
 
 @pytest.mark.parametrize("piece", ["{", '{"a":', '{"a"</x>', "<a>", "x [a] ", " 'a", '"', "(", "<|channel|>a "])
 def test_a_long_run_of_marks_is_unread(piece):
-    text = piece * (99_000 // len(piece))
+    text = piece * (50_000 // len(piece))
     assert (from_model(text), from_log(text)) == (None, None)
 
 

@@ -8,7 +8,8 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
-from finsoc_engine.reading import cues
+from finsoc_engine.reading import cues, grammar
+from finsoc_engine.reading.grammar import Lead
 from finsoc_engine.reading.tags import ANSWER_MARK, OBJECT_MARK
 
 MAX_CONTEXT = 300  # characters on either side of a statement that can qualify it
@@ -32,16 +33,24 @@ _CLAUSE_END = re.compile(
 class Sentence:
     """A sentence's clauses. `number` counts up through the text; a `listed` one is in an item of a list."""
 
-    def __init__(self, text: str, number: int, listed: bool = False) -> None:
-        self.number, self.listed, self.clauses = number, listed, _split_sentence(text)
-        self._disowned = [False]
-        self._checks = _disowned(self.clauses)
+    def __init__(self, text: str, number: int, listed: bool = False, previous: str = "") -> None:
+        self.number, self.listed, self.previous, self.clauses = number, listed, previous, _split_sentence(text)
+        self._leads = [Lead.PLAIN]
+        self._checks = _leads(self.clauses)
+
+    def lead(self, place: int) -> Lead:
+        """What the clauses before this one make of it. It is slow, so it is worked out only when asked for."""
+        while len(self._leads) <= place:
+            self._leads.append(next(self._checks))
+        return self._leads[place]
 
     def owns(self, place: int) -> bool:
-        """Whether no earlier clause disowns this one. It is slow, so it is worked out only when asked for."""
-        while len(self._disowned) <= place:
-            self._disowned.append(next(self._checks))
-        return not self._disowned[place]
+        """Whether no earlier clause makes this one conditional, past or another's."""
+        return self.lead(place) < Lead.DISOWNED
+
+    def rest(self, place: int) -> str:
+        """The start of the sentence from this clause on."""
+        return ", ".join(self.clauses[place : place + 5])[: 2 * MAX_CONTEXT]
 
     def after(self, place: int) -> str:
         """The start of the next clause, in lower case."""
@@ -69,9 +78,9 @@ def own_sentences(prose: str) -> Iterator[Sentence]:
             label = previous if len(previous) < 80 and not previous.endswith((".", "!", "?")) else ""
             hidden = in_block or in_line or (previous.endswith(":") and _is_foreign(previous))
             sentence = f"{label.rstrip(':')}: {text}" if label and cues.is_own_label(label) else text
-            answers_itself = previous.endswith("?") and len(sentence) < 5  # "Is it cheap? No."
+            answers_itself = previous.endswith("?") and lower.rstrip(".!") in ("no", "yes")  # "Is it cheap? No."
             if not hidden and not answers_itself and not sentence.rstrip(")").endswith("?"):
-                yield Sentence(sentence, count, listed)
+                yield Sentence(sentence, count, listed, previous)
             in_line = in_line or ((":" in lower or '"' in lower) and bool(cues.OPENS_QUOTATION.search(lower)))
             previous, after_heading = sentence, heading
 
@@ -111,18 +120,12 @@ def _split_sentence(sentence: str) -> list[str]:
     return [stripped for part in (*parts, sentence[at:]) if (stripped := part.strip())]
 
 
-def _disowned(clauses: list[str]) -> Iterator[bool]:
-    """For each clause after the first, whether an earlier one makes it conditional, past or another's."""
-    governed = attributed = False
+def _leads(clauses: list[str]) -> Iterator[Lead]:
+    """For each clause after the first, the worst that an earlier one makes of it, back to the last "so" or "but"."""
+    lead = Lead.PLAIN
     for earlier, clause in pairwise(clause[:MAX_CONTEXT] for clause in clauses):
-        lower = clause.lower()
-        if cues.NEW_THOUGHT.match(lower):
-            governed = attributed = False
-        else:
-            governed = governed or bool(cues.GOVERNS.search(cues.without_grounds(earlier.lower())))
-            attributed = attributed or cues.attributes(earlier)
-        echoes = f" {earlier.lower()}".endswith(f" {lower.rstrip('.!')}")  # "all I hear is buy, buy" adds nothing
-        yield governed or echoes or (attributed and not cues.FIRST_PERSON.search(lower))
+        lead = Lead.PLAIN if cues.NEW_THOUGHT.match(clause.lower()) else max(lead, grammar.lead_of(earlier))
+        yield lead
 
 
 def _is_foreign(introduction: str) -> bool:

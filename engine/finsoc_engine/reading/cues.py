@@ -5,8 +5,9 @@ Patterns and functions take lower-case text, unless they say otherwise.
 
 import re
 
-from finsoc_engine.reading.names import ANSWER_NOUNS, QUALIFIERS, word_set
+from finsoc_engine.reading.names import ANSWER_NOUNS, QUALIFIERS, TICKER, word_set
 from finsoc_engine.reading.tags import ANSWER_MARK
+from finsoc_engine.reading.vocabulary import is_cancelled
 
 MAX_CONDITION_WORDS = 7  # a longer sentence tends to have a main clause, even without a comma
 
@@ -65,7 +66,6 @@ NEGATION = re.compile(rf"\b(?:{_NEGATION})\b")
 NOT_OWN = re.compile(rf"\b(?:{_PAST}|{_OTHERS}|{_DRAFT})\b")
 # Words that make what follows the thing talked about, as in "too early for a" or "the desk's".
 NAMES_A_THING = re.compile(r"(?:\b(?:an?|the|any|that|your|for|of|about|like|than)|'s|s') *$")
-FIRST_PERSON = re.compile(r"\b(?:i|we|my|our|here|final)\b")
 NEW_THOUGHT = re.compile(r"(?:but|so|therefore|thus|hence|however|today|for now)\b")
 # A clause that the rest of its sentence depends on, even where that is in the first person.
 GOVERNS = re.compile(
@@ -96,22 +96,23 @@ RETRACTS_NEARBY = re.compile(
     rf"|(?:just )?(?:{_HEDGE}|eventually|later|tomorrow|in theory|not (?:now|today))[.!]*$"
     r"|(?:actually|instead) (?:i|we)\b|\(?not (?:my|mine)\b|(?:i|we)(?:'ve| have)? (?:decided|chose) (?:not|against)\b"
     r"|unless\b|only (?:if|when|once|after)\b|i (?:disagree|reject (?:that|this|it))\b"
-    r"|i (?:won't|will not|can't|cannot|would not|wouldn't) (?:send|do|use|submit|place|follow) (?:that|this|it)\b"
-    r"|(?:that|this|the above|it)(?:'s| is| was| would be) (?:just |only |merely )?"
-    r"(?:not (?:my|mine|what)|wrong|a mistake"
-    rf"|(?:an?|the|my) (?:example|draft|template|format|consensus)|(?:my |from )?(?:{_PAST})"
-    rf"|what .{{0,40}}\b(?:{_SAID}|{_SAYS})|(?:the )?(?!today)\w+'s (?:{_NOUN})))"
+    r"|i (?:won't|will not|can't|cannot|would not|wouldn't) (?:send|do|use|submit|place|follow) (?:that|this|it)\b)"
 )
 
 _LONE_CONDITION = re.compile(
-    r"\(?(?:(?:but|and|only|just) )*(?:if|when|once(?! again| more)|provided|providing|assuming|as (?:long|soon) as"
-    r"|subject to|contingent|conditional|only (?:on|upon|at|above|below)|on an? (?:dip|pullback|breakout))\b(?: \w+)?"
+    r"\(?(?:(?:but|and|only|just) )*(?:if(?! only)|when|once(?!-| again| more)|provided|providing|assuming"
+    r"|as (?:long|soon) as|subject to|contingent|conditional|only (?:on|upon|at|above|below)"
+    r"|on an? (?:dip|pullback|breakout))\b(?: \w+)?"
 )
-_MAIN_CLAUSE = re.compile(r":|\b(?:i|we|me|then|will|would|should|can|could|may|expect|buy|sell|hold|add|exit|cut)\b")
+_MAIN_CLAUSE = re.compile(
+    r":|\b(?:i|we|me|then|will|would|should|can|could|may|expect|buy|sell|hold|add|exit|cut|set|ask|let)\b"
+    r"|\bre(?:assess|view)\b|\bstop (?:out|at)\b|\bno \w+ done\b|\b\w+s the \w+ (?:is|are)\b"
+)
+# A condition without a subject is one word long, so whatever follows it is the main clause.
+_ONE_WORD_CONDITION = re.compile(
+    r"(?:if|once|when) (?:(?!fed )\w+ed|so|not|wrong|right|necessary|anything|in doubt) (?!by|on|at|in|with)\w"
+)
 _AFTERTHOUGHT = re.compile(r"(?:that is|that's it|i mean|though|of course|anyway|at least|only)\W*")
-_REPORTS = re.compile(
-    r"\b(?:(?:up|down)grade[sd]|reiterate[sd]|rated|(?:shout|scream|chant|yell)(?:s|ed|ing)?|saying|telling \w+)\b"
-)
 _GROUNDS = re.compile(
     r"\b(?:based on|given|considering|because|since|despite|in light of|having|after (?!an? |any )"
     r"|for (?:the|this) (?:next|first|coming) (?:round|turn|step)"
@@ -124,14 +125,15 @@ _NEGATED_SPEECH = re.compile(
 )
 _POINTS_AHEAD = ("here ", "here's ", "below ", "the following ")
 _POINTS_BELOW = ("the following", "below", "do this")
-_ENGLISH = word_set("a an the is are was to for of with would will this that has")
+_ENGLISH = word_set("a an the is are was to for of with would will this that has error warning")
 _OWN_SUBJECT = re.compile(
     rf"\b(?:i|we|me|here|let's|(?:my|our) (?:\w+ )?(?:{_NOUN}|assessment|estimate))\b|^(?:so|this|that|which|it)\b"
     r"|^the (?:\w+ )?(?:data|analysis|evidence|price|answer|decision|response|json|best|right|optimal)\b"
 )
 _LEFT_OPEN = re.compile(rf"\b(?:{_SAID}|{_SAYS}|{_SPEECH}|is|was|be|like)$")
 _WORD = re.compile(rf"[\w']+|{ANSWER_MARK}")
-_FOR_TICKER = re.compile(r" (?:for|on) \$?[A-Z]{1,5}(?:[-/]USD[TC]?)?(?=:|$)")
+_FOR_TICKER = re.compile(rf" (?:for|on) {TICKER}(?=:|$)")
+_TICKER_LABEL = re.compile(rf"{TICKER}:?")
 _BRACKETED = re.compile(r"\([^\x00-\x7f]+\)")
 
 
@@ -150,18 +152,12 @@ def disowns(introduction: str) -> bool:
     return bool(_UNSURE_OR_NOT_OWN.search(introduction) or _NEGATED_SPEECH.search(introduction))
 
 
-def attributes(clause: str) -> bool:
-    """Whether a clause in any case makes a bare action after it past or another's, as `Goldman Sachs,` does."""
-    claim = without_grounds(clause.lower())
-    words = words_of(claim)
-    is_name = len(words) > 1 and clause.istitle() and all(map(str.isalpha, words)) and LEAD_WORDS.isdisjoint(words)
-    return is_name or bool(NOT_OWN.search(claim) or _REPORTS.search(claim))
-
-
 def is_lone_condition(clauses: list[str]) -> bool:
     """Whether a sentence in any case is a condition without a main clause, and so belongs to the one before."""
     first = clauses[0].lower()
     if not (condition := _LONE_CONDITION.match(first)) or _MAIN_CLAUSE.search(first, condition.end()):
+        return False
+    if _ONE_WORD_CONDITION.match(first):
         return False
     is_short = first.count(" ") < MAX_CONDITION_WORDS
     return is_short and all(_AFTERTHOUGHT.fullmatch(clause.lower()) for clause in clauses[1:])
@@ -187,10 +183,9 @@ def is_foreign_label(text: str) -> bool:
     """
     claim = without_grounds(_FOR_TICKER.sub("", text).lower())
     words = [word for word in words_of(claim) if not word.isdigit()]
-    is_ticker = len(words) == 1 and len(text) < 7 and text.isupper()
-    if is_ticker or not text.isascii() or LEAD_WORDS.issuperset(words) or has_own_subject(claim):
+    if _TICKER_LABEL.fullmatch(text) or not text.isascii() or LEAD_WORDS.issuperset(words) or has_own_subject(claim):
         return False
-    return len(words) < 3 or not _ENGLISH.isdisjoint(words)
+    return len(words) < 3 or not _ENGLISH.isdisjoint(words) or is_cancelled(claim)
 
 
 def has_own_subject(clause: str) -> bool:

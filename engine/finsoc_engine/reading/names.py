@@ -13,6 +13,12 @@ ANSWER_NOUNS = word_set(
     " recommendation reply response result signal solution stance trade trades verdict vote"
 )
 QUALIFIERS = word_set("final investment json my our overall portfolio structured the trading transaction")
+# A ticker, unless it is a word that people write in capitals.
+TICKER = (
+    r"\$?(?!(?:BUY|SELL|HOLD|ON|OFF|UP|OUT|IN|NO|NOT|NONE|IF|OR|IS|WAS|PUTS?|SIDE|DIPS?|SOON|LOW|HIGH|ZONE|WALL"
+    r"|TODO|TBD|WIP|XXX|TEST|MOCK|FAKE|DEMO|STUB|OLD|PREV|LAST|PLAN|IDEA|NOTE|COT|SKIP|VOID|WARN|ERR|FAIL|USER)\b)"
+    r"(?:GOOGL|[A-Z]{1,4}(?:[-/.]?USD[TC]?|\.[A-Z]{1,2})?)\b"
+)
 # What chat templates, tool calls and HTML put around an answer.
 _WRAPPERS = word_set(
     "args arguments assistant box function functions invoke parameter parameters properties tool use"

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
-from finsoc_engine.reading.names import name_words, names_an_answer, snake_case
+from finsoc_engine.reading.names import TICKER, name_words, names_an_answer, snake_case
 from finsoc_engine.reading.vocabulary import is_cancelled, plain_word
 
 MAX_WRAPPERS = 4
@@ -34,7 +34,7 @@ _CLOSING_QUOTE = {'"': '"', "'": "'", "\u201c": "\u201d"}
 _ESCAPE = re.compile(r"""\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|(\\'|\\|")""")
 _REESCAPED = {"\\'": "'", "\\": "\\\\", '"': '\\"'}
 _FROM_PYTHON = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
-_TICKER = re.compile(r"[A-Z]{1,4}(?:[-/]?USD[TC]?|\.[A-Z]{1,2})?|GOOGL|\d{4,6}(?:\.[A-Z]{1,2})?")
+_TICKER = re.compile(rf"{TICKER}|\d{{4,6}}(?:\.[A-Z]{{1,2}})?")
 
 
 def strict_object(text: str, start: int) -> JsonObject | None:

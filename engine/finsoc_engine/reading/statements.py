@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-from finsoc_engine.reading import cues
+from finsoc_engine.reading import cues, grammar
 from finsoc_engine.reading.clauses import MAX_CONTEXT, Sentence, own_sentences
-from finsoc_engine.reading.names import word_set
+from finsoc_engine.reading.names import TICKER, word_set
 from finsoc_engine.reading.objects import JsonObject
 from finsoc_engine.reading.tags import ANSWER_MARK, OBJECT_MARK, ONLY_OBJECT, FinalText
 from finsoc_engine.reading.vocabulary import CANCELLED, HOLD
@@ -23,6 +23,7 @@ _AFTER_OBJECT = re.compile(
 )
 _WORD = re.compile(rf"[^\W_]+(?:'\w+)?|{ANSWER_MARK}")
 _PHRASE = re.compile(r"[^\W_]++(?:[ _-][^\W_]++){0,3}(?!')")
+_GERUND = re.compile(r"\b(recommend|suggest|advise|i'm|i am|we're|we are) (buy|sell|hold)ing\b", re.IGNORECASE)
 _MENTION = re.compile(r"\b(?<!-)(buy|sell|hold)\b(?!-)")
 _NUMBER = r"[$€£]?\d[\d.,]*+[%kx]?"
 _AMOUNT = (
@@ -30,8 +31,7 @@ _AMOUNT = (
     r"|(?:the |my |our )?(?:entire |whole |current |existing )?(?:positions?|stock|holdings?)"
     rf"|at (?:the )?market|{_NUMBER}"
 )
-_NO_TICKER = "ON|OFF|UP|OUT|IN|NO|NOT|NONE|NEVER|IF|OR|IS|WAS|PUTS?|SIDE|DIPS?|LATER|SOON|MAYBE|LOW|HIGH|ZONE|WALL"
-_TICKER = re.compile(rf"(?<= )\$?(?!(?:{_NO_TICKER}|BUY|SELL|HOLD)\b)[A-Z]{{1,5}}(?:[-/.]?USD[TC]?|\.[A-Z])?\b")
+_TICKER = re.compile(rf"(?<= ){TICKER}")
 _PLAIN_TAIL = re.compile(
     rf"(?: (?:{_AMOUNT})(?![\w-])){{0,6}}(?P<price> (?:at|@) ?{_NUMBER})?(?: (?:because|since|due to|given) .*)?"
 )
@@ -96,21 +96,26 @@ def what_was_said(final: FinalText, vocabulary: Mapping[str, str]) -> Said:
         return Said(final.objects)
     said = Said()
     answered_in = 0  # the sentence of the last answer
+    just_answered = False  # in the clause before
+    unlabelled = False  # whether that answer is prose without a label, which only a reason may follow
     for sentence in own_sentences(final.prose):
         for place, clause in enumerate(sentence.clauses):
             lower = clause.lower()
-            if answered_in and _retracts(sentence, place, sentence.number - answered_in) and sentence.owns(place):
+            distance = sentence.number - answered_in
+            in_doubt = just_answered and distance <= 1 and not grammar.may_follow(sentence.rest(place), unlabelled)
+            if in_doubt or (answered_in and _retracts(sentence, place, distance) and sentence.owns(place)):
                 _note_retraction(said)
             answers = len(said.objects) + len(said.statements)
             if OBJECT_MARK in clause:
-                numbers = _own_objects(clause, sentence.after(place)) if sentence.owns(place) else []
+                numbers = _own_objects(clause, sentence.after(place)) if _may_answer(sentence, place) else []
                 said.objects += [final.objects[number] for number in numbers]
             elif (cancellation := _cancellation(clause)) and sentence.owns(place):
                 said.cancelled, said.failed = True, said.failed or bool(cancellation["failure"])
             else:
                 _note_statement(said, sentence, place, vocabulary)
-            if len(said.objects) + len(said.statements) > answers:
+            if just_answered := len(said.objects) + len(said.statements) > answers:
                 said.retracted, answered_in = False, sentence.number
+                unlabelled = not final.objects and not said.statements[-1].label
             mentions = _MENTION.findall(lower) if "buy" in lower or "sell" in lower or "hold" in lower else []
             assigns = bool(final.objects) and (":" in lower or "=" in lower)
             if (assigns or not said.mentioned.issuperset(mentions)) and _is_plain(lower) and sentence.owns(place):
@@ -137,6 +142,10 @@ def _retracts(sentence: Sentence, place: int, distance: int) -> bool:
         return True
     clause = sentence.clauses[place].lower()
     return bool(cues.RETRACTS.match(clause) or (distance <= 1 and cues.RETRACTS_NEARBY.match(clause)))
+
+
+def _may_answer(sentence: Sentence, place: int) -> bool:
+    return grammar.may_answer(sentence.lead(place), sentence.clauses[place][:MAX_CONTEXT])
 
 
 def _own_objects(clause: str, following: str) -> list[int]:
@@ -167,13 +176,13 @@ def _presents(introduction: str) -> bool:
         return True
     if lower.endswith(":"):
         return not cues.is_foreign_label(introduction)
-    own = words[-1] == ANSWER_MARK or cues.has_own_subject(lower)
-    return own and words[-1] in cues.LEAD_WORDS and "would" not in words and not cues.NEGATION.search(lower)
+    own = words[-1] == ANSWER_MARK or grammar.starts_with_self(cues.without_grounds(lower))
+    return own and words[-1] in cues.LEAD_WORDS and not grammar.is_unreal(lower) and not cues.NEGATION.search(lower)
 
 
 def _undone(lead: str, following: str) -> bool:
     """Whether the next clause undoes this one, as in "buy, but only if it dips" or "I would buy, but it is dear"."""
-    unreal = following.startswith("but ") and ("would" in lead or "'d" in lead)
+    unreal = following.startswith("but ") and grammar.is_unreal(lead)
     return bool(following) and (unreal or bool(cues.QUALIFIES.match(following)))
 
 
@@ -191,6 +200,7 @@ def _note_statement(said: Said, sentence: Sentence, place: int, vocabulary: Mapp
     """Note the clause if it is lead words, an action and a tail that takes nothing away from that."""
     text = cues.without_translation(sentence.clauses[place][: 2 * MAX_CONTEXT])
     text = _from_heading(text) if "FINAL" in text or ANSWER_MARK in text else text
+    text = _GERUND.sub(r"\1 \2", text, 1) if "ing" in text else text
     if not (found := _first_action(text, vocabulary)) or not sentence.owns(place):
         return
     action, start, end = found
@@ -199,6 +209,10 @@ def _note_statement(said: Said, sentence: Sentence, place: int, vocabulary: Mapp
     if not _NEGATORS.isdisjoint(lead):
         if tail.lower() in ("", " now", " here", " it", " today", " yet"):
             said.denied.add(meaning)
+        return
+    if not _may_answer(sentence, place) and "final" not in lead and ANSWER_MARK not in lead:
+        return
+    if not lead and not place and not grammar.may_precede(sentence.previous[-MAX_CONTEXT:]):
         return
     label = " ".join(lead) if not cues.LABEL_WORDS.isdisjoint(lead) else ""
     is_view = not _VIEW_LABELS.isdisjoint(lead)

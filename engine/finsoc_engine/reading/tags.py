@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from finsoc_engine.reading.log_prefixes import after_role_label, without_log_prefixes
+from finsoc_engine.reading.labels import after_label, without_log_prefixes
 from finsoc_engine.reading.names import ANSWER_NOUNS, name_words, names_an_answer, word_set
 from finsoc_engine.reading.objects import OBJECT_START, JsonObject, Pairs, loose_object, strict_object
 from finsoc_engine.reading.vocabulary import is_cancelled
@@ -40,6 +40,7 @@ _STRIKE = "<s>"  # HTML's strikethrough where it closes, and otherwise the token
 _START_OF_PROMPT = re.compile(r"<s>(?= ?(?:\[INST\]|<\|))")
 _VENDOR_PREFIX = re.compile(r"/?(?:[A-Za-z]{1,2}\d?)?")
 _VISIBLE = re.compile(r"\S")
+_CLOSING_MARKS = re.compile(r"""[\s`'"]*+\Z""")
 _MARKS = re.compile(rf"{OBJECT_MARK}\d+{OBJECT_MARK}|{ANSWER_MARK}")
 _SENTENCE_START = re.compile(r"(?:^|[\n.!?}>\]])[ \t]*\Z")
 
@@ -70,8 +71,8 @@ def final_text(text: str, fields: tuple[str, ...] = ()) -> FinalText:
     It reads from left to right, so a tag inside a JSON string is only a word.
     """
     text = without_log_prefixes(text)
-    start = 0 if text.startswith("{") else after_role_label(text)
-    if start is not None and (whole := strict_object(text, start)) and not _VISIBLE.search(text, whole.end):
+    start = 0 if text.startswith("{") else after_label(text)
+    if start is not None and (whole := strict_object(text, start)) and _CLOSING_MARKS.match(text, whole.end):
         return FinalText(ONLY_OBJECT, [whole])
     text = _START_OF_PROMPT.sub("", text)
     # "assistantfinal" is what is left of channel markers where a server strips their special tokens.
