@@ -38,6 +38,8 @@ def watch(
     as_json: Annotated[bool, typer.Option("--json", help="The same as --headless.")] = False,
 ) -> None:
     """Follow a run or a growing log. Without a terminal, print alarms as JSON lines."""
+    import pyarrow
+
     from finsoc_engine import InputError
     from finsoc_replays import Store
     from finsoc_replays.hooks import AlarmCommand
@@ -49,6 +51,7 @@ def watch(
     in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
     with AlarmCommand(on_alarm, quiet=in_app) as command:
         if Path(target).is_file() or Path(target).name != target or "." in target:
+            pyarrow.enable_signal_handlers(False)  # or Ctrl-C would cancel a read of CSV, with an error
             # Ctrl-C, a service manager's stop and a closed terminal all let the last turn be scored and the run closed.
             with _on_signals(("SIGINT", "SIGTERM", "SIGHUP"), lambda _: _set_soon(stop)):
                 _watch_log(LogWatch(Path(target), Store(store), options), stop, command, in_app)

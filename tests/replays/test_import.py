@@ -254,3 +254,19 @@ def test_the_summary_shows_names_as_typed(finsoc, tmp_path):
     out = finsoc("import", "log.csv").out
     assert all(text in out for text in ("[red]", "[/tech]", "more cells than the header has", "row 3"))
     assert "\x1b" not in out
+
+
+@pytest.mark.parametrize(
+    ("values", "read", "unclear"),
+    [
+        ([0.3, -0.2, 0.9, 2.5], [0.3, -0.2, 0.9, 2.5], False),
+        ([0.8, 0.45, 0.9, 1.1, 0.9], [None, 0.45, None, 1.1, 0.9], False),
+        ([1, 1, 0, 1], [None, None, 0, 4], True),
+        ([0.9, *[0.1] * 3, 0.9], [None, 0.1, 0.1, 0.4, 3.6], True),
+        ([1] * 12, [None] * 10 + [1, 1], False),
+    ],
+)
+def test_stress_is_unknown_while_it_may_be_a_high_share_or_a_calm_multiple(values, read, unclear, imported, store):
+    rows = [{"turn": turn, "agent": "a", "action": "buy", "stress": value} for turn, value in enumerate(values)]
+    assert ("--high-stress" in " ".join(imported(as_csv(rows)).cautions)) == unclear
+    assert store.sql("FROM turns ORDER BY turn")["stress"].to_pylist() == read

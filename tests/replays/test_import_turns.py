@@ -161,3 +161,50 @@ def test_a_team_that_speeds_up_loses_no_turn(imported):
         for seat, agent in enumerate(AGENTS)
     ]
     assert imported(as_csv(rows)).agents_per_turn == {5: 40}
+
+
+def misplaced(imported, store, rows):
+    """How many rows are not in the turn that their `model` names."""
+    imported(as_csv(rows))
+    return len(store.sql("FROM decisions WHERE turn != model::INT"))
+
+
+def test_each_day_of_orders_without_a_time_of_day_is_a_turn(imported, store):
+    draw = random.Random(1)
+    rows = [
+        {"date": START.date() + timedelta(day), "agent": agent, "asset": f"S{asset}", "action": "buy", "model": day}
+        for day in range(1, 31)
+        for agent in draw.sample(AGENTS, 3)
+        for asset in draw.sample(range(300), 2)
+    ]
+    assert misplaced(imported, store, rows) == 0
+
+
+def test_a_team_that_slows_down_keeps_its_turns_whole(imported, store):
+    clocks = [(60 * turn, 2) for turn in range(60)] + [(3600 * turn, 70) for turn in range(2, 30)]
+    rows = [
+        {"time": START + timedelta(seconds=start + seat * gap), "agent": agent, "action": "buy", "model": turn}
+        for turn, (start, gap) in enumerate(clocks, 1)
+        for seat, agent in enumerate(AGENTS)
+    ]
+    assert misplaced(imported, store, rows) == 0
+
+
+def test_an_agent_that_sends_each_row_twice_starts_no_turn(imported, store):
+    rows = [row | {"model": place // 5 + 1} for place, row in enumerate(team_rows())]
+    again = [row | {"time": datetime.fromisoformat(row["time"]) + timedelta(seconds=1)} for row in rows[::5]]
+    assert misplaced(imported, store, rows + again) == 0
+
+
+@pytest.mark.parametrize(
+    "runs", [[("X", range(1, 21)), ("Y", range(1, 21))], [("X", range(1, 16)), ("X", range(13, 21))]]
+)
+def test_a_backtest_that_goes_on_after_a_break_keeps_its_labels(runs, imported, store):
+    rows = [
+        {"time": START + timedelta(hours=hour, seconds=turn), "turn": turn, "model": turn}
+        | {"agent": agent, "asset": asset, "action": "buy"}
+        for hour, (asset, turns) in enumerate(runs)
+        for turn in turns
+        for agent in AGENTS
+    ]
+    assert misplaced(imported, store, rows) == 0

@@ -235,3 +235,41 @@ def test_a_second_run_that_begins_as_the_first_did_is_stored_whole(renamed, file
         yield
 
     assert stored_summary(watched(file, store, steps())).agents_per_turn == {5: 80}
+
+
+def test_another_logs_rotated_files_are_never_read(store, tmp_path):
+    rows, own = team_rows(4), tmp_path / "desk1.csv"
+    own.write_text(as_csv(rows[:10]))
+
+    def steps():
+        own.rename("desk1.csv.1")
+        for other in ("desk10.csv.1", "desk2.csv.1", "desk1.csv.2025"):
+            (tmp_path / other).write_text(as_csv([rows[0] | {"agent": "other"}]))
+        own.write_text(as_csv(rows[10:]))
+        yield
+
+    assert stored_summary(watched(own, store, steps())).agents_per_turn == {5: 4}
+
+
+def test_an_editor_that_keeps_a_backup_doubles_no_more_than_the_edited_row(file, store):
+    rows = [row | {"reasoning": "first"} for row in untimed(20)]
+    file.write_text(as_csv(rows))
+
+    def steps():
+        file.rename("log.csv.bak")
+        rows[7]["reasoning"] = "second"
+        yield file.write_text(as_csv(rows))
+
+    summary = stored_summary(watched(file, store, steps()))
+    assert (summary.decisions, summary.turns) == (101, 20)
+
+
+def test_an_order_that_repeats_one_of_its_day_is_new_after_a_rotation(file, store):
+    rows = [{"date": "2026-03-13", "agent": agent, "action": "buy"} for agent in AGENTS]
+    file.write_text(as_csv(rows))
+
+    def steps():
+        file.rename("log.csv.1")
+        yield file.write_text(as_csv([*rows[:2], rows[0] | {"date": "2026-03-14"}]))
+
+    assert stored_summary(watched(file, store, steps())).decisions == 8

@@ -111,6 +111,10 @@ class FollowedFile:
             if missed() != files:
                 return []
             undo.pop_all()
+        if files:
+            log.warning(
+                "Also reading what %s was rotated into: %s.", self._path, ", ".join(file.name for file, _ in files)
+            )
         if not last.st_nlink and len(files) > 1:
             log.warning(
                 "%s is rotated faster than it can be read, so rows may be missing. Keep more backups.", self._path

@@ -128,6 +128,11 @@ def _cautions(ledger: Ledger) -> list[str]:
         said.append("If a column tells those rows apart, name it with --map asset=COLUMN or --map turn=COLUMN.")
     if entries.confidence.may_be_out_of_five():
         said.append("No confidence is above 5. If they are marks out of 5, add --confidence-scale 5.")
+    if misread := entries.stress.turns_read_otherwise():
+        said.append(
+            f"Early turns whose stress was unknown or high, before later values showed its scale: {misread:,}. "
+            "To read all turns alike, add --high-stress LEVEL."
+        )
     if ledger.late:
         said.append(f"Rows that came after their turn was scored, and count in no signal: {ledger.late:,}.")
     if 2 * sum(turns for size, turns in ledger.turn_sizes.items() if size < 3) > ledger.scored:

@@ -8,6 +8,7 @@ from finsoc_replays.logs.row_hashes import RowHasher
 
 ENOUGH_ROWS = 100  # to be sure that a rewritten file is a copy of the last
 MAX_EDITED = 0.1  # of the rows that such a copy has in common with the last file
+MAX_EDITED_AFTER_RENAME = 0.03
 MAX_USUAL_ACTION = 0.8  # where one action is more common than this, equal actions show no copy
 _KEPT = ("place", "decision", "whole")
 
@@ -26,11 +27,12 @@ class Rereading:
         self._current: list[Rows] = []  # and of this file's rows
         self._held: tuple[pa.Table, Rows] | None = None
         self._uncopied = 0  # how many more copies would make this file as long as the last
+        self._last_row = np.uint64(0)  # of the last file
         self._rotated = False
 
     @property
     def _key(self) -> str:
-        """After a rotation, rows are seldom copied, and never edited."""
+        """After a rotation, rows are seldom copied, so all their cells must agree."""
         return "whole" if self._rotated else "decision"
 
     def new_rows(self, cells: pa.Table) -> pa.Table:
@@ -49,6 +51,7 @@ class Rereading:
     def begin_again(self, rotated: bool) -> None:
         """The next rows are from the top of a file. `rotated` says that the last one was kept under another name."""
         self._uncopied = sum(len(hashes["place"]) for hashes in self._current) or self._uncopied
+        self._last_row = self._current[-1]["whole"][-1] if self._current else self._last_row
         known, self._current, self._rotated = stacked([self._earlier, *self._current]), [], rotated
         self._earlier = take(known, np.argsort(known[self._key]))
 
@@ -65,18 +68,22 @@ class Rereading:
             left = self._earlier
             if copies.any():
                 left = {name: np.delete(values, match[copies]) for name, values in left.items()}
-            if "time" not in cells.column_names:
+            is_dated = self._rotated and (hashes["whole"] != hashes["decision"]).all()
+            if "time" not in cells.column_names or is_dated:
                 clashes = ~copies & np.isin(hashes["place"], left["place"])
                 compared = np.flatnonzero(copies | clashes)
-                if self._is_new_count((clashes | self._differ_in_detail(hashes, match))[compared]):
-                    copies[:], left = False, sliced(left, slice(0))
+                is_new = self._is_new_count((clashes | self._differ_in_detail(hashes, match))[compared])
+                enough = known if self._rotated else min(ENOUGH_ROWS, known)
                 # Rows that go on into new turns show that those before them were a copy.
-                elif may_hold and len(cells) - 1 in compared and not self._is_copy(len(compared), known):
+                if not is_new and may_hold and len(cells) - 1 in compared and len(compared) < enough:
                     self._held = cells, hashes
                     return cells.slice(0, 0)
+                if is_new or (self._rotated and copies.any() and not self._reach_the_end(hashes["whole"][copies])):
+                    copies[:], left = False, sliced(self._earlier, slice(0))
             self._uncopied -= int(copies.sum())
             self._earlier, cells = left, cells.filter(pa.array(~copies))
-        self._current.append({name: hashes[name] for name in _KEPT})
+        if len(hashes["place"]):
+            self._current.append({name: hashes[name] for name in _KEPT})
         if len(self._current) > 1000:
             self._current = [stacked(self._current)]
         return cells
@@ -88,11 +95,12 @@ class Rereading:
 
     def _is_new_count(self, differs: Bools) -> bool:
         if self._rotated:
-            return bool(differs.any())
+            return bool(differs.sum() > MAX_EDITED_AFTER_RENAME * len(differs))
         return any(part.sum() > max(1, MAX_EDITED * len(part)) for part in (differs[:ENOUGH_ROWS], differs))
 
-    def _is_copy(self, compared: int, known: int) -> bool:
-        return compared >= (known if self._rotated else min(ENOUGH_ROWS, known))
+    def _reach_the_end(self, copies: Array) -> bool:
+        """Whether copies go up to the last file's end, as an overlap does and rows that are alike by chance do not."""
+        return self._last_row in copies or len(copies) >= (1 - MAX_EDITED) * self._uncopied
 
 
 def _matches(hashes: Array, known: Array) -> Array:

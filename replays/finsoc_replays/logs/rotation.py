@@ -6,6 +6,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+_ADDED = r"[-._]\d[-._:T\d]*"
+
 Version = tuple[int, int, int]
 """A file's inode, the time of its last change and its size. An inode alone may be used again."""
 
@@ -17,7 +19,8 @@ def version(about: os.stat_result) -> Version:
 def rotated_files(log: Path, last: os.stat_result, since: int, read: Collection[Version]) -> list[tuple[Path, Version]]:
     """The log's files that have changed at or after `since`, in nanoseconds, and are not among `read`. Oldest first.
 
-    They are named as `last`, the file that had the log's name, now is, or as the log with a number or a date added.
+    They are named as `last`, the file that had the log's name, now is. If that is gone, or still has the name,
+    they have the log's name with a number or a date added.
     """
     files: list[tuple[Path, os.stat_result]] = []
     with suppress(OSError):
@@ -25,12 +28,14 @@ def rotated_files(log: Path, last: os.stat_result, since: int, read: Collection[
             with suppress(OSError):  # it was renamed just now
                 if entry.name != log.name and entry.name.startswith(log.stem) and entry.is_file():
                     files.append((Path(entry.path), entry.stat()))
-    forms = [re.escape(log.name) + r"[-._]\d[-._:T\d]*"]
-    forms += [re.sub(r"\d+", r"\\d+", re.escape(file.name)) for file, about in files if os.path.samestat(about, last)]
+    endings = [file.name.removeprefix(log.stem) for file, about in files if os.path.samestat(about, last)]
+    forms = [re.sub(r"\d+", lambda digits: rf"\d{{1,{len(digits[0]) + 1}}}", re.escape(ending)) for ending in endings]
+    # A number straight after the stem, as in desk1 and desk10, may be part of another log's name.
+    name = re.escape(log.stem) + rf"(?!\d)(?:{'|'.join(forms) or re.escape(log.suffix) + _ADDED})"
     found = [
         (file, version(about))
         for file, about in files
-        if re.fullmatch("|".join(forms), file.name) and about.st_mtime_ns >= since and version(about) not in read
+        if re.fullmatch(name, file.name) and about.st_mtime_ns >= since and version(about) not in read
     ]
     # Of two that a coarse clock gave one time, that with the higher number is the older.
     return sorted(found, key=lambda item: (item[1][1], [-int(number) for number in re.findall(r"\d+", item[0].name)]))

@@ -27,13 +27,13 @@ class RowHasher:
     def hashes(self, cells: pa.Table) -> Rows:
         """Hashes of each row's `place`, `action`, `decision` and `whole`.
 
-        A `place` is a time, a turn, an agent and an asset, and a `decision` is a place with its action. `whole` adds
-        the row's numbers and reasoning, unless it has a time of day, which is enough to tell it from any other.
+        A `place` is a time, a turn, an agent and an asset, and a `decision` is a place with its action or error.
+        `whole` adds the row's numbers and reasoning, unless it has a time of day, which tells it from any other.
         """
         cells = with_date(cells)
         time = self._local_times(column_of(cells, "time"))
         place = _mixed(time, *(_text_hashes(column_of(cells, name)) for name in ("turn", "agent", "asset")))
-        action = _mixed(_text_hashes(column_of(cells, "action")))
+        action = _mixed(*(_text_hashes(column_of(cells, name)) for name in ("action", "error")))
         whole = decision = _mixed(place, action)
         if (untimed := (time == NO_TIME) | (time % DAY == 0)).any():
             reasoning = as_text(column_of(cells, "reasoning")).fill_null("").to_pylist()

@@ -1,6 +1,7 @@
 """The scales of a log's confidence and stress. Each turn is read by the values up to it, and by none after."""
 
 from collections import Counter
+from enum import IntEnum
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from finsoc_replays.files.limits import MOST_AGENTS
 TOPS = np.array([1.0, 10.0, 100.0])
 VOTES = 15  # an agent's scale is that of most of its last so many turns
 HIGH_SHARE = 0.5
+MIN_CALM_TURNS = 3  # below HIGH_SHARE, for values up to 1 to be a share
+MAX_FLAGGED_TURNS = 10
 MIN_INDEX = 5.0  # a median from here up is an index, and no multiple of normal
 STRESS_SAMPLE = 200_000
 _UNKNOWN = -1
@@ -133,33 +136,65 @@ def _scale_of(rows: Rows) -> Array:
     return np.where(telling, (values > TOPS[0]).view(np.int8) + (values > TOPS[1]), np.int8(_UNKNOWN))
 
 
+class _Kind(IntEnum):
+    UNCLEAR = 0  # values up to 1, which may be a share or a multiple
+    SHARE = 1
+    MULTIPLE = 2
+    INDEX = 3
+
+
 class StressScale:
     """Turns the user's stress into a multiple of normal. Rows have `turn`, `stress` and `stress_shares`."""
 
     def __init__(self, high: float | None) -> None:
         self._declared = high
-        self._lowest, self._highest, self._shares = np.inf, -np.inf, False
+        self._counts: dict[str, int] = {}  # of the turns so far that had each sign of a scale
         self._sample = np.empty(0)  # the mean of every so many turns
         self._turns, self._stride = 0, 1
         self._median, self._renewed_at = np.nan, 1
-        self._latest_high = np.nan
+        self._kind = _Kind.UNCLEAR  # of the latest turn
+        self._high_turns = np.zeros(len(_Kind), np.int64)  # by kind; those of UNCLEAR are unknown
 
     def multiples(self, rows: Rows) -> Array:
-        """The stress of the rows of the next whole turns. It is NaN while its scale cannot be told."""
+        """The stress of the rows of the next whole turns. It is NaN where it depends on a scale that is unclear."""
         values = rows["stress"]
         if not len(known := np.flatnonzero(~np.isnan(values))):
             return values
         opens = np.diff(rows["turn"][known], prepend=-1) != 0
-        starts, stated = np.flatnonzero(opens), values[known]
-        lowest = np.minimum(np.minimum.accumulate(np.minimum.reduceat(stated, starts)), self._lowest)
-        highest = np.maximum(np.maximum.accumulate(np.maximum.reduceat(stated, starts)), self._highest)
-        shares = np.logical_or.accumulate(np.logical_or.reduceat(rows["stress_shares"][known], starts)) | self._shares
-        self._lowest, self._highest, self._shares = lowest[-1], highest[-1], shares[-1]
-        medians = self._medians(np.add.reduceat(stated, starts) / np.diff(starts, append=len(stated)))
-        high, values = self._high(lowest, highest, shares, medians), values.copy()
-        values[known] *= HIGH_STRESS / high[opens.cumsum() - 1]
-        self._latest_high = high[-1]
+        starts, turn, stated = np.flatnonzero(opens), opens.cumsum() - 1, values[known]
+        means = np.add.reduceat(stated, starts) / np.diff(starts, append=len(stated))
+        medians = self._medians(means)
+        if self._declared:
+            return values * (HIGH_STRESS / self._declared)
+        kind = self._kinds(stated, rows["stress_shares"][known], starts, means, medians)
+        high = np.select([kind == _Kind.SHARE, kind == _Kind.INDEX], [HIGH_SHARE, HIGH_STRESS * medians], HIGH_STRESS)
+        unclear = (kind[turn] == _Kind.UNCLEAR) & (stated >= HIGH_SHARE)
+        values = values.copy()
+        values[known] = np.where(unclear, np.nan, stated * HIGH_STRESS / high[turn])
+        self._high_turns += np.bincount(kind[np.unique(turn[~(values[known] < HIGH_STRESS)])], minlength=len(_Kind))
+        self._kind = _Kind(kind[-1])
         return values
+
+    def _kinds(self, stated: Array, shares: Array, starts: Array, means: Array, medians: Array) -> Array:
+        def turns_with(sign: str, found: Array) -> Array:
+            counts: Array = self._counts.get(sign, 0) + found.cumsum()
+            self._counts[sign] = int(counts[-1])
+            return counts
+
+        def any_so_far(sign: str, found: Array) -> Array:
+            return turns_with(sign, np.logical_or.reduceat(found, starts)) > 0
+
+        calm, high = turns_with("calm", means < HIGH_SHARE), turns_with("high", means >= HIGH_SHARE)
+        was_calm = turns_with("mostly calm", (calm >= MIN_CALM_TURNS) & (calm > 2 * high)) > 0
+        only_flags, has_zero = ~any_so_far("fraction", (stated != 0) & (stated != 1)), any_so_far("zero", stated == 0)
+        wide, own_scale = any_so_far("wide", (stated < 0) | (stated > 1)), any_so_far("own scale", shares)
+        conditions = {
+            _Kind.INDEX: wide & (medians >= MIN_INDEX),
+            # A flag that is set from the start is soon cleared, and a multiple of 1 is not.
+            _Kind.MULTIPLE: wide | only_flags & ~has_zero & (high > MAX_FLAGGED_TURNS) & ~own_scale,
+            _Kind.SHARE: own_scale | was_calm | only_flags & has_zero,
+        }
+        return np.select(list(conditions.values()), list(conditions), _Kind.UNCLEAR)
 
     def _medians(self, means: Array) -> Array:
         """The median so far, for each turn. It is renewed whenever the log has grown by a twentieth."""
@@ -177,24 +212,22 @@ class StressScale:
                     self._sample, self._stride = self._sample[::11], self._stride * 11
         return medians
 
-    def _high(self, lowest: Array, highest: Array, shares: Array, median: Array) -> Array:
-        if self._declared:
-            return np.full(len(median), self._declared)
-        # Values that have all lain between 0.5 and 1 may be a high share or a calm multiple.
-        up_to_one = np.select([shares | (lowest < HIGH_SHARE), lowest == 1], [HIGH_SHARE, HIGH_STRESS], np.nan)
-        return np.select([highest <= 1, median >= MIN_INDEX], [up_to_one, HIGH_STRESS * median], HIGH_STRESS)
-
     def explained(self) -> str | None:
         """How the latest turn was read, or None without a stress column."""
         if not self._turns:
             return None
-        high = self._latest_high
-        if np.isnan(high):
-            return "unknown: values from 0.5 to 1 may be a share or a multiple of normal, so set --high-stress"
         if self._declared:
-            kind = "as you set it"
-        elif high == HIGH_SHARE:
-            kind = "a flag or a share"
-        else:
-            kind = "a multiple of normal" if high == HIGH_STRESS else f"an index with a median of {self._median:.3g}"
-        return f"from its column, {kind}: high from {high:.3g}"
+            return f"from its column, as you set it: high from {self._declared:.3g}"
+        return {
+            _Kind.UNCLEAR: "unknown from 0.5 up, which may be a high share or a calm multiple: set --high-stress",
+            _Kind.SHARE: f"from its column, a flag or a share: high from {HIGH_SHARE}",
+            _Kind.MULTIPLE: f"from its column, a multiple of normal: high from {HIGH_STRESS:g}",
+            _Kind.INDEX: f"from its column, an index with a median of {self._median:.3g}: "
+            f"high from {HIGH_STRESS * self._median:.3g}",
+        }[self._kind]
+
+    def turns_read_otherwise(self) -> int:
+        """How many turns had high or unknown stress under a scale that later values overturned."""
+        # Values up to 1 are calm as multiples, so nothing was missed while they were unclear.
+        harmless = self._high_turns[_Kind.UNCLEAR] if self._kind > _Kind.SHARE else 0
+        return int(self._high_turns.sum() - self._high_turns[self._kind] - harmless)

@@ -17,6 +17,7 @@ from finsoc_replays.logs.turns.cadence import (
     Cadence,
     repeats,
     retries,
+    silences,
     starts_by_repeats,
     starts_by_window,
 )
@@ -111,6 +112,7 @@ class TurnsByTime:
         # The last final turn may go on, and a retry is known by the tries before it.
         in_last = history["turn"] == final
         recent = history["time"] >= rows["time"][0] - (MAX_RETRIES + 1) * rows["soon"].max()
+        recent[-1 - int(rows["turn_rows"].max()) :] = True
         before = take(history, np.flatnonzero(recent & ~in_last))
         last = take(history, np.flatnonzero(in_last))
         known = stacked([{name: part[name] for name in rows} for part in (before, last, rows)])
@@ -119,8 +121,8 @@ class TurnsByTime:
         if self._window:
             starts, unstable = starts_by_window(time, known["pair"][begin:], self._window, settled)
         else:
-            replaced, undecided = retries(known)
-            known["pair"][replaced] = -1 - np.arange(len(replaced))
+            again, undecided = retries(known)
+            known["pair"][again], known["silence"] = -1 - np.arange(len(again)), silences(known)
             pairs, silence, pause = (known[name][begin:] for name in ("pair", "silence", "pause"))
             starts = starts_by_repeats(time, pairs, silence, pause, settled)
             tail = max(starts[-1], settled - 1)

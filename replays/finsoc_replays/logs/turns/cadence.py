@@ -7,11 +7,12 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, Rows
 from finsoc_engine.monitor.layout import stable_order
 from finsoc_replays.files.limits import MOST_AGENTS
-from finsoc_replays.files.times import SECOND
+from finsoc_replays.files.times import HOUR, SECOND
 
 NEVER = np.iinfo(np.int64).max
 MAX_RETRIES = 3
-LIMITS = ("silence", "pause", "soon", "team")
+LIMITS = ("silence", "pause", "soon", "team", "turn_rows")
+SHORTEST_DAY = 23 * HOUR
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,21 @@ class Cadence:
     pause: int = SECOND  # a gap this long ends a turn if an agent soon answers again
     soon: int = 0  # an answer within this time of the last may be a retry, or a row that was sent again
     team: int = 0  # agents
+    turn_rows: int = 0  # in a usual turn; 0 in a log of orders
 
     @classmethod
     def of(cls, rows: Rows) -> "Cadence":
         time, pairs = rows["time"][~rows["failed"]], rows["pair"][~rows["failed"]]
+        if _are_dates(time, pairs):
+            return cls(24 * HOUR, SHORTEST_DAY)
         earlier, later = repeats(time, pairs)
         if not len(later):
             return cls()
         intervals = time[later] - time[earlier]
         interval, team = float(np.median(intervals)), len(np.unique(pairs % MOST_AGENTS))
         silence, soon = max(SECOND, int(0.75 * interval)), int(interval / 4)
+        resent = later[intervals < interval / 100]
+        time, pairs = np.delete(time, resent), np.delete(pairs, resent)
         starts, gaps = np.array(starts_by_repeats(time, pairs, silence, SECOND)), np.diff(time)
         between, within = gaps[starts[1:] - 1], np.delete(gaps, starts[1:] - 1)
         usual_gap = np.median(within[within > 0]) if within.any() else 0
@@ -41,13 +47,28 @@ class Cadence:
             sizes, unbroken = (np.diff(cuts, append=len(time)) for cuts in (starts, starts_by_repeats(time, pairs)))
             if not np.ptp(unbroken[:-1]) or (sizes**2).sum() < 0.95 * (unbroken**2).sum():
                 return cls(interval, NEVER, NEVER, soon, team)
-        short_break = np.quantile(between, 0.25)
-        # In a log of orders, an agent may go many turns without repeating an asset.
-        if pairs.max() >= 2 * MOST_AGENTS and len(time) < 0.5 * len(starts) * len(np.unique(pairs)):
+        short_break, turn_rows = np.quantile(between, 0.25), len(time) // len(starts)
+        # An agent that is often absent, or that orders other assets each time, may go many turns without a repeat.
+        if len(time) < 0.65 * len(starts) * len(np.unique(pairs)):
             silence = max(SECOND, min(silence, int(0.75 * np.quantile(gaps[gaps >= short_break / 4], 0.25))))
+            turn_rows = 0 if pairs.max() >= 2 * MOST_AGENTS else max(turn_rows, team)
         # A pause under a second may be no more than a hiccup of the machine.
         pause = max(SECOND, int(min(8 * usual_gap, np.sqrt(usual_gap * short_break))))
-        return cls(interval, silence, pause, soon, team)
+        return cls(interval, silence, pause, soon, team, turn_rows)
+
+
+def _are_dates(time: Array, pairs: Array) -> bool:
+    """Whether the times are whole days, and agents often answer on the same one."""
+    gaps = np.diff(time)
+    together = (gaps == 0) & (np.diff(pairs % MOST_AGENTS) != 0)
+    return bool(((gaps == 0) | (gaps >= SHORTEST_DAY)).all() and 4 * together.sum() > np.count_nonzero(gaps) > 0)
+
+
+def silences(rows: Rows) -> Array:
+    """The gap that ends a turn at each row. It grows at once when the agents slow down."""
+    time, before = rows["time"], np.maximum(np.arange(len(rows["time"])) - 1, 0)
+    cycle = time.take(before) - time.take(np.maximum(before - rows["turn_rows"], 0))
+    return np.asarray(np.maximum(rows["silence"], cycle // 3))
 
 
 def repeats(time: Array, pairs: Array) -> tuple[Array, Array]:
@@ -58,7 +79,7 @@ def repeats(time: Array, pairs: Array) -> tuple[Array, Array]:
 
 
 def retries(rows: Rows) -> tuple[Array, bool]:
-    """The places of the rows that are soon replaced by a retry or sent again, so that their repeat starts no turn.
+    """The places of the rows that retry a failed call or were sent again, which start no turn.
 
     Also tells whether the last rows might yet turn out to start one. `rows` has a column for each of LIMITS.
     """
@@ -67,12 +88,12 @@ def retries(rows: Rows) -> tuple[Array, bool]:
     soon = time[later] - time[earlier] < rows["soon"][later]
     earlier, later, place = earlier[soon], later[soon], np.arange(soon.sum())
     if not len(later):
-        return earlier, False
+        return later, False
     # A loop that only spins faster, as when its calls fail, must still make turns.
     tries = place - np.maximum.accumulate(place * (earlier != np.roll(later, 1)))
     resent = _is_resent(rows, earlier, later) & ~rows["failed"][earlier]
     kept = (tries < MAX_RETRIES) & (resent | rows["failed"][earlier])
-    return earlier[kept], bool((kept & resent & (later == len(time) - 1)).any())
+    return later[kept], bool((kept & resent & (later == len(time) - 1)).any())
 
 
 def _is_resent(rows: Rows, earlier: Array, later: Array) -> Bools:

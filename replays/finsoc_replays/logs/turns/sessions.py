@@ -136,9 +136,11 @@ class Sessions:
             return False
         if row.label >= self._highest or row.log_next > self._highest:
             return False
-        return (
-            bool(self.session) or row.label <= self._lowest + self._stride or row.log_next == row.label + self._stride
-        )
+        # Where each asset comes up in turn after turn, a new one is the next of a backtest that goes asset by asset.
+        if row.pair not in self._pairs and self._rows >= 3 * len(self._pairs):
+            return False
+        counts_on = row.log_next == row.label + self._stride and 2 * row.label < self._lowest + self._highest
+        return bool(self.session) or row.label <= self._lowest + self._stride or counts_on
 
     def _restarts(self, row: _Row, known: _Progress, rows: Rows) -> bool:
         """An agent goes back to the start of its count on an asset, and does not jump ahead again as after a retry."""
