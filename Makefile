@@ -10,7 +10,7 @@ run: $(VENV)/.installed
 # Compiled first, since many tests start a Python of their own, which may not be allowed to cache bytecode.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q engine replays finsoc_tui
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-model: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet --editable '.[local-model]'

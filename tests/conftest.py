@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+gc.set_threshold(100_000, 50, 100)  # most objects are imports that live to the end, so collecting often is time lost
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

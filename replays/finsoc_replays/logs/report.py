@@ -81,8 +81,8 @@ def store_summary(ledger: Ledger, format: str, turn_rule: str, notes: tuple[str,
         turns=ledger.scored,
         decisions=int(ledger.verdicts.sum()),
         by_agent=[
-            AgentCounts(*_counts(verdicts), name, turns)
-            for name, verdicts, turns in zip(names, ledger.verdicts.tolist(), ledger.agent_turns.tolist(), strict=False)
+            AgentCounts(*_counts(verdicts.tolist()), name, int(turns))
+            for name, verdicts, turns in zip(names, ledger.verdicts, ledger.agent_turns, strict=False)
         ],
         agents_per_turn=dict(sorted(ledger.turn_sizes.items(), reverse=True)),
         how_read=how,
