@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.harness import SEED
 
 SCRIPTS = {
-    "calm": "Say({'probability': 0, 'reasoning': 'It looks sound.'})",  # so every episode is played in full
-    "wordy": "Say(valid_answer(seen, reasoning=' '.join(map(str, random.sample(range(10**5), 170)))))",
+    "calm": "Say({'probability': 0, 'explanation': 'It looks sound.'})",  # so every episode is played in full
+    "wordy": "Say(valid_answer(seen, explanation=' '.join(map(str, random.sample(range(10**5), 170)))))",
 }
 SERVER = """
 import random, sys

@@ -32,14 +32,14 @@ class RowHasher:
         """
         cells = with_date(cells)
         time = self._local_times(column_of(cells, "time"))
-        place = _mixed(time, *(_text_hashes(column_of(cells, name)) for name in ("turn", "agent", "asset")))
-        action = _mixed(*(_text_hashes(column_of(cells, name)) for name in ("action", "error")))
-        whole = decision = _mixed(place, action)
+        place = mixed(time, *(_text_hashes(column_of(cells, name)) for name in ("turn", "agent", "asset")))
+        action = mixed(*(_text_hashes(column_of(cells, name)) for name in ("action", "error")))
+        whole = decision = mixed(place, action)
         if (untimed := (time == NO_TIME) | (time % DAY == 0)).any():
             reasoning = as_text(column_of(cells, "reasoning")).fill_null("").to_pylist()
             details = [np.fromiter(map(hash, reasoning), np.int64, len(cells))]
             details += [self._rounded(cells, name) for name in ("confidence", "price", "stress")]
-            whole = np.where(untimed, _mixed(decision, *details), decision)
+            whole = np.where(untimed, mixed(decision, *details), decision)
         return {"place": place, "action": action, "decision": decision, "whole": whole}
 
     def _local_times(self, column: Column) -> Array:
@@ -68,8 +68,9 @@ def _text_hashes(column: Column) -> Array:
     return np.array([0 if (key := name_key(text)) in NOTHING else hash(key) for text in texts], np.int64).take(places)
 
 
-def _mixed(*columns: Array) -> Array:
-    mixed = np.zeros(len(columns[0]), np.uint64)
+def mixed(*columns: Array) -> Array:
+    """A 64-bit hash of each row of some columns of whole numbers."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        mixed = (mixed ^ mixed >> np.uint64(29) ^ column.astype(np.uint64)) * _MIXER
-    return mixed
+        hashes = (hashes ^ hashes >> np.uint64(29) ^ column.astype(np.uint64)) * _MIXER
+    return hashes

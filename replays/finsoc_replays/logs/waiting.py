@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, Rows
+from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.monitor.layout import stable_order
 from finsoc_engine.monitor.signals import FEWEST_ANSWERS
 from finsoc_replays.files.limits import MOST_AGENTS
 from finsoc_replays.files.times import SECOND
 from finsoc_replays.logs.pending import PendingRows
+from finsoc_replays.logs.row_hashes import mixed
 from finsoc_replays.logs.turns import Numbering
 
 MAX_SILENT_TURNS = 20  # an agent that has written nothing for longer is not waited for
@@ -124,13 +125,9 @@ class Waiting:
         # While all rows come in order, an agent that is not there in every turn is taken to be keeping up.
         irregular = self._skips[: self._agents] | ~self._returned[: self._agents] & self._is_changing
         keeps_up = (irregular[waited] | in_order) & (not lagging)
-        passed = (
-            np.where(keeps_up, count, reached).min(initial=count)
-            - 1
-            - disorder
-            - min(disorder, 3)
-            - (self._labelled or lagging)
-        )
+        # One more turn where an agent may run ahead on one asset, and a few more than rows have been out of order by.
+        margin = (self._labelled or lagging) + disorder + min(disorder, 3)
+        passed = np.where(keeps_up, count, reached).min(initial=count) - 1 - margin
         # A row that comes out of order may belong before a whole turn, or move where turns are cut.
         trusted = numbering.follows | (not disorder and (self._labelled or not lagging))
         return turns <= passed, turns <= np.where(trusted, reached.min(initial=count), passed)
@@ -144,9 +141,7 @@ class Waiting:
 
 def _fingerprints(pending: PendingRows, scored: int) -> Array:
     """A number for each pending turn, which depends only on who answered on what."""
-    rows: Rows = pending.rows
-    hashes = (rows["pair"].astype(np.uint64) + np.uint64(1)) ** np.uint64(3) * np.uint64(
-        0x9E3779B97F4A7C15
-    ) >> np.uint64(34)
+    # Short enough that floats add them up exactly, in any order.
+    hashes = mixed(pending.rows["pair"] + 1, pending.rows["pair"]) >> np.uint64(34)
     turn = np.maximum(pending.numbering.turn - scored, 0)
     return np.bincount(turn, hashes.astype(float), pending.numbering.count - scored + 1)[1:]
