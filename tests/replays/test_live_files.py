@@ -273,3 +273,14 @@ def test_an_order_that_repeats_one_of_its_day_is_new_after_a_rotation(file, stor
         yield file.write_text(as_csv([*rows[:2], rows[0] | {"date": "2026-03-14"}]))
 
     assert stored_summary(watched(file, store, steps())).decisions == 8
+
+
+def test_a_rewrite_of_several_counts_with_one_action_is_a_copy(file, store):
+    rows = [row | {"action": "sell", "price": 1 + place} for place, row in enumerate(untimed(10) * 4)]
+    file.write_text(as_csv(rows))
+
+    def steps():
+        for version in ("", as_csv(rows[50:])):
+            yield file.write_text(version)
+
+    assert stored_summary(watched(file, store, steps())).decisions == 200

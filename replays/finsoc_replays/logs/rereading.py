@@ -90,8 +90,10 @@ class Rereading:
 
     def _differ_in_detail(self, hashes: Rows, match: Array) -> Bools:
         """The copies whose other cells differ, in a team that nearly always takes one action."""
-        usual = np.unique(hashes["action"], return_counts=True)[1].max() > MAX_USUAL_ACTION * len(match)
-        return np.asarray(usual & (match >= 0) & (self._earlier["whole"][match] != hashes["whole"]))
+        if np.unique(hashes["action"], return_counts=True)[1].max() <= MAX_USUAL_ACTION * len(match):
+            return np.zeros(len(match), bool)
+        # Not against the matched row alone: an earlier count may have had the same decision.
+        return np.asarray((match >= 0) & ~np.isin(hashes["whole"], self._earlier["whole"]))
 
     def _is_new_count(self, differs: Bools) -> bool:
         if self._rotated:
