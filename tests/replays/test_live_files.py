@@ -280,7 +280,8 @@ def test_a_rewrite_of_several_counts_with_one_action_is_a_copy(file, store):
     file.write_text(as_csv(rows))
 
     def steps():
-        for version in ("", as_csv(rows[50:])):
+        for version in ("", as_csv(rows[50:]), "", as_csv(rows[:150])):
             yield file.write_text(version)
+        yield append(file, as_csv(rows[150:], header=False))
 
     assert stored_summary(watched(file, store, steps())).decisions == 200

@@ -22,18 +22,13 @@ class Rereading:
 
     def __init__(self, hasher: RowHasher) -> None:
         self._hasher = hasher
-        # The hashes of the earlier files' rows that this file has not repeated, in order of `_key`.
+        # The hashes of the earlier files' rows that this file has not repeated, in order of `whole`.
         self._earlier: Rows = dict.fromkeys(_KEPT, np.empty(0, np.uint64))
         self._current: list[Rows] = []  # and of this file's rows
         self._held: tuple[pa.Table, Rows] | None = None
         self._uncopied = 0  # how many more copies would make this file as long as the last
         self._last_row = np.uint64(0)  # of the last file
         self._rotated = False
-
-    @property
-    def _key(self) -> str:
-        """After a rotation, rows are seldom copied, so all their cells must agree."""
-        return "whole" if self._rotated else "decision"
 
     def new_rows(self, cells: pa.Table) -> pa.Table:
         """Those of the next rows, and of any held ones, that are known to be new."""
@@ -53,11 +48,11 @@ class Rereading:
         self._uncopied = sum(len(hashes["place"]) for hashes in self._current) or self._uncopied
         self._last_row = self._current[-1]["whole"][-1] if self._current else self._last_row
         known, self._current, self._rotated = stacked([self._earlier, *self._current]), [], rotated
-        self._earlier = take(known, np.argsort(known[self._key]))
+        self._earlier = take(known, np.argsort(known["whole"]))
 
     def _sift(self, cells: pa.Table, hashes: Rows, may_hold: bool) -> pa.Table:
         if (known := len(self._earlier["place"])) and len(cells):
-            match = _matches(hashes[self._key], self._earlier[self._key])
+            match = self._match(hashes)
             copies = match >= 0
             # What follows a whole copy of the last file is judged apart, since it may clash with an older one.
             if self._uncopied > 0 and (end := int(np.searchsorted(copies.cumsum(), self._uncopied)) + 1) < len(cells):
@@ -88,12 +83,22 @@ class Rereading:
             self._current = [stacked(self._current)]
         return cells
 
+    def _match(self, hashes: Rows) -> Array:
+        """The place of the earlier row that each one copies, or -1. An equal row goes before an edited one."""
+        match = _matches(hashes["whole"], self._earlier["whole"])
+        edited = np.flatnonzero((match < 0) & (hashes["whole"] != hashes["decision"]))
+        # After a rotation, rows are seldom copied, so all their cells must agree.
+        if len(edited) and not self._rotated and (match >= 0).sum() < len(self._earlier["whole"]):
+            free = np.delete(np.arange(len(self._earlier["whole"])), match[match >= 0])
+            free = free[np.argsort(self._earlier["decision"][free])]
+            found = _matches(hashes["decision"][edited], self._earlier["decision"][free])
+            match[edited] = np.where(found >= 0, free[found], -1)
+        return match
+
     def _differ_in_detail(self, hashes: Rows, match: Array) -> Bools:
         """The copies whose other cells differ, in a team that nearly always takes one action."""
-        if np.unique(hashes["action"], return_counts=True)[1].max() <= MAX_USUAL_ACTION * len(match):
-            return np.zeros(len(match), bool)
-        # Not against the matched row alone: an earlier count may have had the same decision.
-        return np.asarray((match >= 0) & ~np.isin(hashes["whole"], self._earlier["whole"]))
+        usual = np.unique(hashes["action"], return_counts=True)[1].max() > MAX_USUAL_ACTION * len(match)
+        return np.asarray(usual & (match >= 0) & (self._earlier["whole"][match] != hashes["whole"]))
 
     def _is_new_count(self, differs: Bools) -> bool:
         if self._rotated:
