@@ -14,9 +14,10 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.files.tables import Table
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.rereading import Rereading
-from finsoc_replays.logs.rotation import Version, rotated_files, version
+from finsoc_replays.logs.rotation import rotated_files
 from finsoc_replays.logs.row_hashes import RowHasher
 from finsoc_replays.logs.tail import Tail
+from finsoc_replays.store.files import Version, version
 
 log = logging.getLogger("finsoc")
 

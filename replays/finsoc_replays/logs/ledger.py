@@ -14,7 +14,7 @@ from finsoc_replays.files.limits import MOST_AGENTS, MOST_ASSETS
 from finsoc_replays.files.times import NO_TIME
 from finsoc_replays.logs.actions import Verdict
 from finsoc_replays.logs.entries import CALL_FIELDS, Entries
-from finsoc_replays.logs.pending import PendingRows
+from finsoc_replays.logs.pending import SCORED_COLUMNS, PendingRows
 from finsoc_replays.logs.quotes import Quotes
 from finsoc_replays.store import Cell, Manifest, Store
 from finsoc_replays.store.columns import to_arrow
@@ -22,7 +22,6 @@ from finsoc_replays.store.feed import CORRECTIONS, Commit
 
 _PHASE = Phase(name="decide", role="agent", actions=("sell", "hold", "buy"), signals=True)
 _PRICE = Measure(name="price", label="price", meaning="The price that the log or its price file gives for the turn.")
-_SCORED = ("time", "agent", "asset", "verdict", "confidence", "shares", "price", "stress", "stress_shares")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Ledger:
         through = through and max(through, self.scored)
         final = turn <= (through or 0)
         timely = pending.in_order(self.scored + 1, through or 0)
-        ready = {name: rows[name][timely] for name in (*_SCORED, "turn")}
+        ready = {name: rows[name][timely] for name in (*SCORED_COLUMNS, "turn")}
         conviction = np.full(len(turn), np.nan)
         conviction[:first_new] = rows["stored_conviction"][:first_new]
         guessed = first_new + np.flatnonzero(~final[first_new:] | (turn[first_new:] <= self.scored))

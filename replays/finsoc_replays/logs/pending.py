@@ -12,7 +12,8 @@ from finsoc_replays.logs.staging import Stage
 from finsoc_replays.logs.turns import Numbering, Turns, TurnsByLabel, pair
 from finsoc_replays.logs.turns.numbering import is_sorted
 
-_COLUMNS = ("time", "agent", "asset", "verdict", "confidence", "shares", "price", "stress", "stress_shares")
+# All that the monitor needs of an entry.
+SCORED_COLUMNS = ("time", "agent", "asset", "verdict", "confidence", "shares", "price", "stress", "stress_shares")
 
 
 class PendingRows:
@@ -32,7 +33,7 @@ class PendingRows:
 
     def add(self, entries: pa.Table, **columns: Array) -> None:
         """Take in entries, with any further columns to keep beside them, and number all rows afresh."""
-        rows = {name: entries[name].to_numpy() for name in _COLUMNS} | columns
+        rows = {name: entries[name].to_numpy() for name in SCORED_COLUMNS} | columns
         rows |= {"pair": pair(rows["agent"], rows["asset"]), "failed": rows["verdict"] == Verdict.FAILED}
         rows["row"] = np.arange(self.added, self.added + len(entries))
         rows |= {"stored_turn": np.zeros(len(entries), np.int32), "stored_conviction": np.zeros(len(entries))}

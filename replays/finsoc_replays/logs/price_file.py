@@ -13,7 +13,7 @@ from finsoc_replays.files.tables import TextTable, opened
 from finsoc_replays.logs.importing import quotes_for
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.quotes import Quotes
-from finsoc_replays.logs.rotation import Version, version
+from finsoc_replays.store.files import Version, version
 
 SETTLED_SECONDS = 300  # after which a last line without its end is taken to be whole
 

@@ -6,14 +6,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from finsoc_replays.store.files import Version, version
+
 _ADDED = r"[-._]\d[-._:T\d]*"
-
-Version = tuple[int, int, int]
-"""A file's inode, the time of its last change and its size. An inode alone may be used again."""
-
-
-def version(about: os.stat_result) -> Version:
-    return about.st_ino, about.st_mtime_ns, about.st_size
 
 
 def rotated_files(log: Path, last: os.stat_result, since: int, read: Collection[Version]) -> list[tuple[Path, Version]]:

@@ -7,6 +7,13 @@ from stat import S_ISREG
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
+Version = tuple[int, int, int]
+"""A file's inode, the time of its last change and its size. An inode alone may be used again."""
+
+
+def version(about: os.stat_result) -> Version:
+    return about.st_ino, about.st_mtime_ns, about.st_size
+
 
 def read_file(path: Path, largest: int) -> bytes:
     """Raises OSError unless it is a plain file of at most `largest` bytes."""

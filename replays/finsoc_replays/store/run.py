@@ -6,6 +6,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from finsoc_engine.errors import InputError
+from finsoc_replays.store.files import version
 from finsoc_replays.store.manifest import FILE_NAME, Manifest, Status
 
 LOCK_NAME = "writer.lock"
@@ -63,7 +64,6 @@ class Run:
 
 def _stamp(folder: Path) -> object:
     try:
-        about = (folder / FILE_NAME).lstat()
+        return version((folder / FILE_NAME).lstat())
     except OSError:
         return None
-    return about.st_ino, about.st_mtime_ns, about.st_size
