@@ -97,7 +97,8 @@ def test_an_impossible_bill_is_unknown_and_counts_at_its_worst(finsoc, store, us
 )
 def test_a_bill_beyond_the_bound_passes_the_cap_by_no_more_than_the_calls_in_flight(finsoc, store, usage, cost):
     with ModelServer(calm(usage=usage)) as server:
-        finsoc("run", *sized(), *seated(server), *PRICE, "--budget", 0.48, "--set", "llm.concurrency=2")
+        # So little is left after four calls that no fifth sets out, even while a slow first one is in flight.
+        finsoc("run", *sized(), *seated(server), *PRICE, "--budget", 0.401, "--set", "llm.concurrency=2")
         finsoc("resume", "latest", "--yes")
     assert [row["cost"] for row in rows(store, "FROM calls")] == [pytest.approx(cost)] * 4
 
