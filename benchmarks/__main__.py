@@ -21,9 +21,9 @@ from benchmarks.results import Result, Timing, line, table
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "performance.md"
 AREAS = [
-    one.name.removeprefix("bench_")
-    for one in pkgutil.iter_modules(benchmarks.__path__)
-    if one.name.startswith("bench_")
+    module.name.removeprefix("bench_")
+    for module in pkgutil.iter_modules(benchmarks.__path__)
+    if module.name.startswith("bench_")
 ]
 
 

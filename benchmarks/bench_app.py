@@ -20,19 +20,19 @@ from benchmarks.harness import FINSOC, SEED
 from benchmarks.results import Result
 from benchmarks.terminal import SIZE, Terminal
 from finsoc_replays import Catalogue, Job, Run, Store
-from finsoc_replays.pages import Curve, Plot
+from finsoc_replays.output.pages import Curve, Plot
 from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.wall import screen_for
-from finsoc_tui.app.widgets.canvas import Canvas, Sketch
+from finsoc_tui.app.widgets.canvas import CallbackCanvas, Canvas
 from finsoc_tui.drawing.chart import chart_lines
 from finsoc_tui.drawing.palette import DARK
 
 
 def _played(store: Store, name: str, **changes: object) -> Run:
-    keys = {key.replace("__", "."): one for key, one in changes.items()}
+    keys = {key.replace("__", "."): change for key, change in changes.items()}
     return Job(Catalogue().get(name, keys | {"seed": SEED}), store).play()
 
 
@@ -60,7 +60,7 @@ async def _chart_seconds(points: int, ours: bool) -> float:
     """CPU time from new data to a painted screen that holds one chart of a random walk."""
     x, walks = np.arange(points, dtype=float), np.random.default_rng(SEED).normal(size=(2, points)).cumsum(axis=1)
     shown = [walks[0]]
-    sketch = Sketch(lambda width, height: chart_lines(Plot("", [Curve("", x, shown[0])]), width, height, DARK))
+    sketch = CallbackCanvas(lambda width, height: chart_lines(Plot("", [Curve("", x, shown[0])]), width, height, DARK))
     peer, times = PlotWidget(), []
     app = _Alone(sketch if ours else peer)
     async with app.run_test(size=SIZE) as pilot:

@@ -106,8 +106,14 @@ COMMANDS = [
 
 def measure() -> Iterator[Timing]:
     on.compile_kernels()
-    for one in COMMANDS:
-        samples = one.shape.samples()
-        ours = [one.cost(sample) for sample in samples]
-        theirs = [one.peer.cold_seconds(sample) for sample in samples if one.peer]
-        yield Timing(f"`finsoc {one.name}`{one.note}", str(one.shape), ours, one.peer and one.peer.name, theirs)
+    for command in COMMANDS:
+        samples = command.shape.samples()
+        ours = [command.cost(sample) for sample in samples]
+        theirs = [command.peer.cold_seconds(sample) for sample in samples if command.peer]
+        yield Timing(
+            f"`finsoc {command.name}`{command.note}",
+            str(command.shape),
+            ours,
+            command.peer and command.peer.name,
+            theirs,
+        )

@@ -12,11 +12,11 @@ from benchmarks.peers.mesa_bank import survival_rate
 from benchmarks.results import Result
 from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch, batch_size, play
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 from finsoc_replays import Catalogue, Job, Store
-from finsoc_replays.fragility.published import PUBLISHED
+from finsoc_replays.forks.rollout import successes
+from finsoc_replays.studies.fragility.published import PUBLISHED
 from finsoc_replays.threshold import Question, threshold
-from finsoc_replays.threshold.rollouts import successes
 
 MESA_EPISODES, BATCHES = 3000, 8
 
@@ -32,10 +32,10 @@ def measure() -> Iterator[Result]:
 def _rollouts(mesa: float) -> Iterator[Result]:
     costs = {}
     for world, mechanism in PUBLISHED:
-        society = Society.of(Scenario(world=world, mechanism=mechanism))
-        episodes = np.arange(BATCHES * batch_size(society)).reshape(BATCHES, -1)
-        taken = cpu_seconds(partial(_roll_out, society, episodes))
-        costs[world, mechanism] = 1e9 * taken / BATCHES / asyncio.run(_decisions(society, episodes[0]))
+        simulation = Simulation.of(Scenario(world=world, mechanism=mechanism))
+        episodes = np.arange(BATCHES * batch_size(simulation)).reshape(BATCHES, -1)
+        taken = cpu_seconds(partial(_roll_out, simulation, episodes))
+        costs[world, mechanism] = 1e9 * taken / BATCHES / asyncio.run(_decisions(simulation, episodes[0]))
         if (world, mechanism) == ("bank-run", "none"):
             ours, what = episodes.size / taken, "bank run, rolled out from its start"
             yield Result(what, ours, "episodes per CPU s", "Mesa, collecting nothing", mesa, "50×", least=50 * mesa)
@@ -45,13 +45,13 @@ def _rollouts(mesa: float) -> Iterator[Result]:
         yield Result(what, each, "ns a decision", "bank run, none", bank, "at most 3×", most=3 * bank)
 
 
-def _roll_out(society: Society, batches: np.ndarray) -> None:
+def _roll_out(simulation: Simulation, batches: np.ndarray) -> None:
     for episodes in batches:
-        successes(society, Batch.start(society, SEED, episodes))
+        successes(simulation, Batch.start(simulation, SEED, episodes))
 
 
-async def _decisions(society: Society, episodes: np.ndarray) -> int:
-    turns = play(society, Batch.start(society, SEED, episodes))
+async def _decisions(simulation: Simulation, episodes: np.ndarray) -> int:
+    turns = play(simulation, Batch.start(simulation, SEED, episodes))
     return sum([int(step.asked.sum()) async for turn in turns for step in turn.steps])
 
 

@@ -11,7 +11,7 @@ from benchmarks.results import Result
 from finsoc_replays import Catalogue, Job, Store
 from finsoc_replays.correlated.decomposition import Actions, decompose
 from finsoc_replays.correlated.stored import decompose_run
-from finsoc_replays.correlated.studies.trials import Setup, simulated
+from finsoc_replays.studies.trials import Setup, simulated
 
 ROUNDS = 100
 

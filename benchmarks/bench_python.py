@@ -93,8 +93,8 @@ def _decisions(count: int) -> list[dict[str, object]]:
 def _recording(sample: Sample) -> Work:
     def work() -> None:
         with Recorder(store=scratch()) as recorder:
-            for one in decisions:
-                recorder.record(**one)
+            for decision in decisions:
+                recorder.record(**decision)
 
     decisions = _decisions(sample.n)
     return work
@@ -107,11 +107,11 @@ def _json_lines(sample: Sample) -> Work:
 
 def _flushing(sample: Sample) -> Work:
     recorder, decisions = _OPENED.enter_context(Recorder(store=scratch())), _decisions(sample.n)
-    for one in decisions[:-5]:
-        recorder.record(**one)
+    for decision in decisions[:-5]:
+        recorder.record(**decision)
     recorder.flush()
-    for one in decisions[-5:]:
-        recorder.record(**one)
+    for decision in decisions[-5:]:
+        recorder.record(**decision)
     return recorder.flush
 
 
@@ -169,11 +169,11 @@ CALLS = [
 
 
 def measure() -> Iterator[Timing]:
-    for one in CALLS:
-        samples = one.shape.samples()
+    for call in CALLS:
+        samples = call.shape.samples()
         with _OPENED:
-            one.prepare(samples[0])()  # pays for lazy imports
-            ours = [one.cost(sample) for sample in samples]
-        theirs = [one.peer.warm_seconds(sample) for sample in samples if one.peer]
-        names = ", ".join(f"`{name}`" for name in one.names.split())
-        yield Timing(f"{names}{one.note}", str(one.shape), ours, one.peer and one.peer.name, theirs)
+            call.prepare(samples[0])()  # pays for lazy imports
+            ours = [call.cost(sample) for sample in samples]
+        theirs = [call.peer.warm_seconds(sample) for sample in samples if call.peer]
+        names = ", ".join(f"`{name}`" for name in call.names.split())
+        yield Timing(f"{names}{call.note}", str(call.shape), ours, call.peer and call.peer.name, theirs)

@@ -77,8 +77,8 @@ ASSET_TABLE = Bare("table", "SELECT asset, count(*), avg(stress) FROM turns GROU
 
 SCREENS = [
     Screen("`finsoc`: home", "HomeScreen", HOME, on.RUNS, RUN_TABLE),
-    Screen("`finsoc demo`: its first act", "Curtain OneAct", DEMO, on.NOTHING),
-    Screen("the demo's last act", "TwoAct", (*DEMO, "N", "on the left"), on.NOTHING),
+    Screen("`finsoc demo`: its first act", "DemoLoadingScreen DemoEpisodeScreen", DEMO, on.NOTHING),
+    Screen("the demo's last act", "DemoCompareScreen", (*DEMO, "N", "on the left"), on.NOTHING),
     *(Screen("`finsoc watch`: the wall", "WallScreen", WALL, shape) for shape in (on.BANKS, on.CELLS)),
     Screen("`finsoc watch` on a log", "EpisodeScreen", ("watch {log} --store {out}", r"(\d[\d,]+)/\1\b"), on.LOG),
     *(
@@ -95,7 +95,7 @@ SCREENS = [
     *(Screen("results", "PageScreen", (*WALL, "r", r"\d%"), shape) for shape in (on.BANKS, on.CELLS)),
     Screen("an audit", "PageScreen", (*EPISODE, "u", "same side"), on.AGENTS),
     Screen("an episode's threshold", "PageScreen", (*EPISODE, "t", f"Threshold{SETTLED}"), on.CROWD),
-    Screen("an account", "AccountScreen", (*EPISODE, "w", "no model wrote"), on.TRADERS),
+    Screen("an account", "NarrativeScreen", (*EPISODE, "w", "no model wrote"), on.TRADERS),
     Screen("a decision", "PageScreen", (*EPISODE, ENTER, "Prompt ·"), on.MODELS),
     Screen("search", "Picker", (*EPISODE, "/", "Search this run", "4217", r"▸"), on.MODELS),
     Screen("search", "Picker", (*EPISODE, "/", "Search this run", "4217", r"▸"), on.ESSAYS),
@@ -104,15 +104,15 @@ SCREENS = [
     Screen("the form for a new run", "NewRun", (*HOME, "n", r"\$ finsoc run"), on.RUNS, FORM),
     Screen("the form for a fork", "ForkForm", FORK, on.CROWD, FORM),
     Screen("a fork beside its original", "CompareScreen", (*FORK, SUBMIT, "Set-up:"), on.CROWD),
-    Screen("a bookmark's note", "Ask", (*EPISODE, "b", "Note for"), on.TURNS, DIALOG),
-    Screen("confirming a deletion", "Confirm", (*HOME, "D", "gone for good"), on.RUNS, DIALOG),
-    Screen("help", "Reading", (*EPISODE, "?", "Signals"), on.TURNS, DIALOG),
+    Screen("a bookmark's note", "InputModal", (*EPISODE, "b", "Note for"), on.TURNS, DIALOG),
+    Screen("confirming a deletion", "ConfirmModal", (*HOME, "D", "gone for good"), on.RUNS, DIALOG),
+    Screen("help", "HelpModal", (*EPISODE, "?", "Signals"), on.TURNS, DIALOG),
 ]
 
 
 def measure() -> Iterator[Timing]:
-    for one in SCREENS:
-        samples = one.shape.samples()
-        ours = [one.cost(sample) for sample in samples]
-        theirs = [one.peer.seconds(sample, by_key=len(one.way) > 2) for sample in samples if one.peer]
-        yield Timing(one.what, str(one.shape), ours, one.peer and one.peer.name, theirs)
+    for screen in SCREENS:
+        samples = screen.shape.samples()
+        ours = [screen.cost(sample) for sample in samples]
+        theirs = [screen.peer.seconds(sample, by_key=len(screen.way) > 2) for sample in samples if screen.peer]
+        yield Timing(screen.what, str(screen.shape), ours, screen.peer and screen.peer.name, theirs)

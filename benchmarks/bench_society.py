@@ -6,13 +6,13 @@ import numpy as np
 
 from benchmarks.harness import FINSOC, SEED, command, cost, cpu_seconds, scratch, seconds
 from benchmarks.results import Result
-from finsoc_replays.society import published
-from finsoc_replays.society.lab import Trial, open_lab, outcomes
-from finsoc_replays.society.scaling import by_search, on_grids
+from finsoc_replays.studies.society import published
+from finsoc_replays.studies.society.runner import CellTrial, open_runner, outcomes
+from finsoc_replays.studies.society.scaling import by_search, on_grids
 
 
 def _episode(size: int) -> float:
-    return cpu_seconds(lambda: outcomes(Trial({"size": size}, np.array([SEED]))), 3 if size < 50_000 else 1)
+    return cpu_seconds(lambda: outcomes(CellTrial({"size": size}, np.array([SEED]))), 3 if size < 50_000 else 1)
 
 
 def measure() -> Iterator[Result]:
@@ -21,11 +21,11 @@ def measure() -> Iterator[Result]:
         target = {"target": "at most 100 ms", "most": 100} if size == 2000 else {}
         yield Result(f"One episode of {size:,} agents", 1000 * _episode(size), "CPU ms", **target)
 
-    with open_lab(published.SEEDS) as lab:
-        ours = cpu_seconds(lambda: on_grids(lab, {}, published.GRIDS, "whole"), 1)
-        yield Result(f"The main sweep, {lab.episodes} whole episodes", ours, "CPU s", target="about 20 s", most=20)
+    with open_runner(published.SEEDS) as runner:
+        ours = cpu_seconds(lambda: on_grids(runner, {}, published.GRIDS, "whole"), 1)
+        yield Result(f"The main sweep, {runner.episodes} whole episodes", ours, "CPU s", target="about 20 s", most=20)
 
-    with open_lab(100) as grid, open_lab(100) as search:
+    with open_runner(100) as grid, open_runner(100) as search:
         on_grids(grid, {}, published.EXTENDED_GRIDS, "graph")
         by_search(search, {}, published.EXTENDED_GRIDS, "graph")
     what = "Six boundaries by search, 100 seeds"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine import Scenario
-from finsoc_engine.funding.forecast import WATCH
 from finsoc_engine.loop import Batch, play
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.worlds.funding.forecast import WATCH
 
-FEWEST_IN_BIN = 400  # rounds
+MIN_IN_BIN = 400  # rounds
 OUTFLOW_STEP = 0.5
 
 
@@ -31,18 +31,18 @@ class Skill:
 
 
 def rounds_played(world: str, mechanism: str, seed: int, episodes: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    society, rows, failed = Society.of(Scenario(world=world, mechanism=mechanism)), [], np.zeros(episodes, bool)
+    simulation, rows, failed = Simulation.of(Scenario(world=world, mechanism=mechanism)), [], np.zeros(episodes, bool)
 
     async def collect() -> None:
-        async for turn in play(society, Batch.start(society, seed, np.arange(episodes))):
+        async for turn in play(simulation, Batch.start(simulation, seed, np.arange(episodes))):
             batch = turn.batch
-            series = society.world.observe(batch.state, batch.turn).series
+            series = simulation.world.observe(batch.state, batch.turn).series
             series |= {"episode": batch.episodes, "turn": np.full(len(batch), batch.turn)}
             rows.append({name: values[~turn.ended] for name, values in series.items()})
-            failed[batch.episodes] = ~society.world.succeeded(batch.state, batch.turn)
+            failed[batch.episodes] = ~simulation.world.succeeded(batch.state, batch.turn)
 
     asyncio.run(collect())
-    return {name: np.concatenate([one[name] for one in rows]) for name in rows[0]}, failed
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}, failed
 
 
 def skill(world: str, mechanism: str, episodes: int = 100_000) -> Skill:
@@ -67,9 +67,9 @@ def skill(world: str, mechanism: str, episodes: int = 100_000) -> Skill:
     gaps = abs(np.bincount(tenth, forecast - outcome)) / np.maximum(counts, 1)
     flagged = np.isin(np.arange(episodes), rows["episode"][forecast >= WATCH])
     limits = (rows["outflow"] >= limit for limit in np.arange(0.25, 4, 0.25))
-    strict = next((one for one in limits if precision(one) >= failed[flagged].mean()), np.zeros(len(forecast)))
+    strict = next((limit for limit in limits if precision(limit) >= failed[flagged].mean()), np.zeros(len(forecast)))
     return Skill(
-        gaps[counts >= FEWEST_IN_BIN].max(),
+        gaps[counts >= MIN_IN_BIN].max(),
         np.mean((forecast - outcome) ** 2),
         outcome.var(),
         min(np.mean((rule - outcome) ** 2) for rule in rules),

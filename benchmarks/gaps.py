@@ -14,11 +14,11 @@ def ranking(rows: list[Result | Timing]) -> str:
 
 
 def _gaps(rows: list[Result | Timing]) -> Iterator[tuple[str, str, str]]:
-    missed = [one for one in rows if isinstance(one, Result) and not one.met]
+    missed = [row for row in rows if isinstance(row, Result) and not row.met]
     for one in sorted(missed, key=lambda one: -one.shortfall):
         size = f"{figure(one.shortfall)}×" if one.shortfall < math.inf else "all of it"
         yield "target missed by", size, f"{one.what}, in {one.unit}"
-    waits = [one for one in rows if isinstance(one, Timing) and one.ours[-1].wall >= NOTICED_SECONDS]
+    waits = [row for row in rows if isinstance(row, Timing) and row.ours[-1].wall >= NOTICED_SECONDS]
     for gap, size_of, floor, shown in (
         ("time against the peer", lambda one: max(one.ratios, default=0), 0.5, _times),
         ("growth in time", lambda one: one.growth, 1, _times),

@@ -84,7 +84,7 @@ class Score:
 
     @classmethod
     def pooled(cls, scores: list["Score"]) -> "Score":
-        return cls(*(np.concatenate([getattr(one, name) for one in scores]) for name in cls.__annotations__))
+        return cls(*(np.concatenate([getattr(score, name) for score in scores]) for name in cls.__annotations__))
 
     @property
     def caught(self) -> float:

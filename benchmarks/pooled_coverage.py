@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import norm
 
-from finsoc_replays.statistics import Rate
+from finsoc_replays.stats.intervals import Rate
 
 MODELS, TRIALS = 7, 1000
 RATES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)

@@ -81,11 +81,11 @@ class Timing:
         return (
             self.what,
             self.given,
-            " → ".join(duration(one.wall) for one in self.ours),
+            " → ".join(duration(cost.wall) for cost in self.ours),
             f"{self.growth:.1f}×" if len(self.ours) > 1 else "",
-            " → ".join(f"{one.megabytes:,.0f}" for one in self.ours if one.megabytes),
+            " → ".join(f"{cost.megabytes:,.0f}" for cost in self.ours if cost.megabytes),
             f"{self.peer}: {' → '.join(map(duration, self.theirs))}" if self.theirs else "none",
-            " → ".join(f"{float(f'{one:.2g}'):,g}×" for one in self.ratios),
+            " → ".join(f"{float(f'{ratio:.2g}'):,g}×" for ratio in self.ratios),
         )
 
 

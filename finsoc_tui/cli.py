@@ -8,7 +8,7 @@ import pkgutil
 import sys
 from importlib import import_module
 
-from finsoc_replays.text import printable
+from finsoc_replays.output.text import printable
 from finsoc_tui import commands
 from finsoc_tui.streams import set_up_streams
 
@@ -53,7 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
 
         known = error if isinstance(error, FinsocError) else None
         if known is None:
-            from finsoc_replays.store.oddities import damage_behind
+            from finsoc_replays.store.integrity import damage_behind
 
             if not (known := damage_behind(error)):
                 raise

@@ -9,13 +9,13 @@ import typer
 
 from finsoc_engine import FinsocError
 from finsoc_replays import Job, Run, Store
-from finsoc_replays.figures import FigureFile
-from finsoc_replays.results import is_survey
-from finsoc_replays.running.estimate import estimate, estimate_page
-from finsoc_replays.running.plan import Plan
-from finsoc_replays.summary import Summary, summarise, summary_page
-from finsoc_replays.sweep_results import sweep_result
-from finsoc_replays.text import one_line
+from finsoc_replays.output.figures import FigureFile
+from finsoc_replays.output.text import one_line
+from finsoc_replays.queries.results import is_survey
+from finsoc_replays.queries.run_summary import Summary, summarise, summary_page
+from finsoc_replays.queries.sweep_results import sweep_result
+from finsoc_replays.runner.dry_run import dry_run, dry_run_page
+from finsoc_replays.runner.plan import Plan
 from finsoc_tui import output
 from finsoc_tui.run_options import PlayOptions
 
@@ -26,11 +26,11 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
     """Play a plan, in the app if `watch` and there is a terminal. A dry run prints its estimate and exits."""
     plan.check()
     if options.dry_run:
-        found = estimate(plan)
-        output.show(found, estimate_page(plan, found, with_prompts=True), options.as_json)
+        found = dry_run(plan)
+        output.show(found, dry_run_page(plan, found, with_prompts=True), options.as_json)
         raise typer.Exit
     if plan.needs_consent:
-        output.print_page(estimate_page(plan, estimate(plan)), stderr=True)
+        output.print_page(dry_run_page(plan, dry_run(plan)), stderr=True)
         if sys.stdin.isatty() and sys.stderr.isatty():
             typer.confirm("No --budget was given. Start?", abort=True, err=True)
             plan = replace(plan, terms=replace(plan.terms, confirmed=True))
@@ -105,7 +105,7 @@ class _Reporter:
         job, now = self._job, time.monotonic()
         line = f"{job.episodes_done:,} of {job.plan.episodes:,} episodes"
         line += f" · {job.activity.headline()}" if job.activity else ""
-        troubles = [one_line(one) for one in job.activity.troubles()] if job.activity else []
+        troubles = [one_line(trouble) for trouble in job.activity.troubles()] if job.activity else []
         if self._live:
             self._live.update("\n".join([line, *troubles]), refresh=True)
             return

@@ -15,10 +15,10 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from rich.console import Console
 
-from finsoc_replays.figures import FigureFile
-from finsoc_replays.pages import Page
+from finsoc_replays.output.figures import FigureFile
+from finsoc_replays.output.pages import Page
+from finsoc_replays.output.text import printable
 from finsoc_replays.store import Store
-from finsoc_replays.text import printable
 from finsoc_tui.drawing.page import drawn
 from finsoc_tui.streams import encodable
 
@@ -88,7 +88,7 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [jsonable(item) for item in value]
     if dataclasses.is_dataclass(value):
-        return {one.name: jsonable(getattr(value, one.name)) for one in dataclasses.fields(value)}
+        return {field.name: jsonable(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     if isinstance(value, Decimal):

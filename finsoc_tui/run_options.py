@@ -11,7 +11,7 @@ import typer
 from finsoc_tui.options import AsJson, Headless, ScenarioFile, Seed, StorePath
 
 if TYPE_CHECKING:
-    from finsoc_engine.models.terms import Terms
+    from finsoc_engine.llm.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ScenarioOptions:
     scenarios: ScenarioFile = None
 
     def changes(self) -> dict[str, Any]:
-        from finsoc_replays.scenarios import parse_settings
+        from finsoc_replays.scenarios.catalogue import parse_settings
 
         given = {"episodes": self.episodes, "seed": self.seed, "model": self.model, "base_url": self.base_url}
         return parse_settings(self.settings or []) | {key: value for key, value in given.items() if value is not None}
@@ -69,7 +69,7 @@ class PlayOptions:
     def terms(self, base_url: str | None = None, models: list[Any] | None = None) -> "Terms":
         """Pass only a `base_url` and `models` that the user typed: a key may go to the one, and the others may run."""
         from finsoc_engine.errors import InputError
-        from finsoc_engine.models.terms import Terms
+        from finsoc_engine.llm.terms import Terms
 
         keys, prices = {}, {}
         for entry in self.key_env or []:

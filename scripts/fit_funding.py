@@ -13,26 +13,27 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
-from finsoc_engine import Scenario, funding
+from finsoc_engine import Scenario
 from finsoc_engine.arrays import Array
-from finsoc_engine.funding.fitted import FILE_NAME
-from finsoc_engine.funding.mechanisms import MECHANISMS
 from finsoc_engine.loop import Batch, play_turn
-from finsoc_engine.society import Society
-from finsoc_replays.fragility.published import EPISODES, PUBLISHED
-from finsoc_replays.threshold.rollouts import successes
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.worlds import funding
+from finsoc_engine.worlds.funding.coefficients import FILE_NAME
+from finsoc_engine.worlds.funding.mechanisms import MECHANISMS
+from finsoc_replays.forks.rollout import successes
+from finsoc_replays.studies.fragility.published import EPISODES, PUBLISHED
 
 SEED = 1_000_003  # tests and benchmarks judge the fit on other seeds
 RULE_EPISODES, FORECAST_EPISODES = 4_000, 60_000
 LOCKED_EPISODES = 0.2  # so that the forecast also knows forks that commit
-MOST_EXAMPLES = 120_000  # few rounds of many episodes teach more than many of few
+MAX_EXAMPLES = 120_000  # few rounds of many episodes teach more than many of few
 UNITS, DECAY, ITERATIONS = 12, 1e-6, 400
 
 
-def seated(world: str, mechanism: str, rule: dict[str, float]) -> Society:
-    society = Society.of(Scenario(world=world, mechanism=mechanism))
-    society.world.weights = replace(society.world.weights, **rule)
-    return society
+def seated(world: str, mechanism: str, rule: dict[str, float]) -> Simulation:
+    simulation = Simulation.of(Scenario(world=world, mechanism=mechanism))
+    simulation.world.weights = replace(simulation.world.weights, **rule)
+    return simulation
 
 
 def fit_rule(world: str) -> dict[str, float]:
@@ -41,8 +42,8 @@ def fit_rule(world: str) -> dict[str, float]:
     def excess(mechanisms: list[str], **rule: float) -> float:
         total = 0.0
         for mechanism in mechanisms:
-            society = seated(world, mechanism, rule)
-            total += successes(society, Batch.start(society, SEED, np.arange(RULE_EPISODES))).mean()
+            simulation = seated(world, mechanism, rule)
+            total += successes(simulation, Batch.start(simulation, SEED, np.arange(RULE_EPISODES))).mean()
             total -= PUBLISHED[world, mechanism].successes / EPISODES
         return total
 
@@ -51,17 +52,17 @@ def fit_rule(world: str) -> dict[str, float]:
     return {"base": base, "joining": round(joining, 2)}
 
 
-async def examples(society: Society) -> tuple[Array, Array]:
+async def examples(simulation: Simulation) -> tuple[Array, Array]:
     """The features of every turn that did not end its episode, and whether that episode failed."""
-    world, chance = society.world, np.random.default_rng(SEED)
-    batch = Batch.start(society, SEED, np.arange(FORECAST_EPISODES))
+    world, chance = simulation.world, np.random.default_rng(SEED)
+    batch = Batch.start(simulation, SEED, np.arange(FORECAST_EPISODES))
     lock_in = chance.integers(1, 1 + world.setting.rounds // 2, len(batch))
     shares = chance.random(len(batch)) * (chance.random(len(batch)) < LOCKED_EPISODES)
     failed, features, episodes = np.zeros(len(batch)), [], []
     while len(batch):
         locking = (shares * (lock_in == batch.turn + 1))[batch.episodes]
         batch = replace(batch, state=world.lock(batch.state, batch.turn + 1, locking, batch.draws))
-        turn = await play_turn(society, batch)
+        turn = await play_turn(simulation, batch)
         failed[batch.episodes] = ~world.succeeded(turn.batch.state, turn.batch.turn)
         batch = turn.batch.take(np.flatnonzero(~turn.ended))
         # A round before its episode's lock would teach a rescue that no feature shows.
@@ -70,7 +71,7 @@ async def examples(society: Society) -> tuple[Array, Array]:
         features.append(world.features(shown.state, shown.turn, distance))
         episodes.append(shown.episodes)
     labels = failed[np.concatenate(episodes)]
-    kept = chance.permutation(len(labels))[:MOST_EXAMPLES]
+    kept = chance.permutation(len(labels))[:MAX_EXAMPLES]
     return np.concatenate(features, axis=1).T[kept], labels[kept]
 
 

@@ -20,12 +20,12 @@ from textual.pilot import Pilot
 
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Catalogue, Job, Run, Store
-from finsoc_replays.demo import ACTS, play_act
+from finsoc_replays.runner.demo import ACTS, play_act
 from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.home import HomeScreen
-from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.screens.wall import screen_for
 
 WIDE, TALL = 12, 23  # pixels of a cell, at which the font's box lines join
@@ -69,12 +69,12 @@ def save(app: FinsocApp, path: Path) -> None:
 
 async def settle(pilot: Pilot[None]) -> None:
     await pilot.pause(0.1)
-    while any(not one.is_finished and one.group != "watching" for one in pilot.app.workers):
+    while any(not worker.is_finished and worker.group != "watching" for worker in pilot.app.workers):
         await pilot.pause(0.1)
     await pilot.pause(0.1)
 
 
-async def tour(store: Store, first: View, size: tuple[int, int], steps: str, name: Callable[[str], Path]) -> None:
+async def tour(store: Store, first: BaseScreen, size: tuple[int, int], steps: str, name: Callable[[str], Path]) -> None:
     """`steps` are keys to press, and `>NAME` wherever a picture is due."""
     app = FinsocApp(store, first)
     async with app.run_test(size=size) as pilot:
@@ -91,18 +91,18 @@ def played(store: Store, scenario: str, **changes: object) -> Run:
     return Job(Catalogue(built_in_only=True).get(scenario, changes), store).play()
 
 
-def paused(run: Run, turn: int = 1) -> View:
+def paused(run: Run, turn: int = 1) -> BaseScreen:
     return EpisodeScreen(run, 0, Playhead(turn, playing=False))
 
 
 async def manual(store: Store, folder: Path) -> None:
     [market], [bank], *_ = (play_act(act, store) for act in ACTS)
-    society = played(store, "society")
+    simulation = played(store, "society")
     many = played(store, "bank-run")
     for first, size, steps in (
         (paused(bank, 9), (160, 46), ">episode home right right right right f enter end >fork"),
         (paused(market, 70), (160, 46), ">market"),
-        (paused(society, 12), (160, 46), ">society"),
+        (paused(simulation, 12), (160, 46), ">society"),
         (screen_for(many), (130, 35), "home ] ] ] >wall"),
         (HomeScreen(), (130, 35), "down down >home"),
     ):

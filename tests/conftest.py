@@ -66,7 +66,7 @@ def finsoc(capsys):
     def run(*arguments):
         capsys.readouterr()
         with pytest.raises(SystemExit) as stopped:
-            main([str(one) for one in arguments])
+            main([str(argument) for argument in arguments])
         return Finished(stopped.value.code or 0, *capsys.readouterr())
 
     return run

@@ -3,9 +3,9 @@
 import shlex
 
 from finsoc_engine import Scenario
-from finsoc_engine.models import gate
+from finsoc_engine.llm import rate_limit
 from finsoc_replays import Job
-from finsoc_replays.jobs import Terms
+from finsoc_replays.runner.job import Terms
 
 BOTH = ("openai", "anthropic")
 
@@ -47,5 +47,5 @@ def states(store, run):
 
 
 def hurry(monkeypatch):
-    monkeypatch.setattr(gate, "FIRST_WAIT", 0.005)
-    monkeypatch.setattr(gate, "LONGEST_WAIT", 0.05)
+    monkeypatch.setattr(rate_limit, "FIRST_WAIT", 0.005)
+    monkeypatch.setattr(rate_limit, "LONGEST_WAIT", 0.05)

@@ -35,7 +35,7 @@ class User:
         raise AssertionError(f"{what or ready} never came:\n{self.text}")
 
     async def sees(self, *texts):
-        await self.until(lambda: (shown := self.text) and all(one in shown for one in texts), repr(texts))
+        await self.until(lambda: (shown := self.text) and all(text in shown for text in texts), repr(texts))
 
     async def press(self, *keys, then=None):
         await self.pilot.press(*keys)

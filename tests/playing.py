@@ -7,8 +7,8 @@ import numpy as np
 from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch
 from finsoc_engine.recording import record
-from finsoc_engine.society import Society
-from finsoc_engine.tables import schema
+from finsoc_engine.schema import schema
+from finsoc_engine.simulation import Simulation
 from finsoc_replays import Catalogue, Job
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.part import by_table
@@ -17,12 +17,12 @@ from finsoc_replays.store.part import by_table
 def played(episodes=(0,), turn_by_turn=False, **keys):
     """The rows of each table, as lists of dicts in the order of episode and turn."""
     scenario = Scenario(**keys)
-    society = Society.of(scenario)
-    columns = schema([society.description])
+    simulation = Simulation.of(scenario)
+    columns = schema([simulation.description])
 
     async def collect():
-        batch = Batch.start(society, scenario.seed, np.array(episodes))
-        turns = record(society, batch, turn_by_turn)
+        batch = Batch.start(simulation, scenario.seed, np.array(episodes))
+        turns = record(simulation, batch, turn_by_turn)
         return [(name, to_arrow(rows, columns[name])) async for chunks in turns for name, rows in chunks]
 
     tables = {name: rows.to_pylist() for name, rows in by_table(asyncio.run(collect()))}

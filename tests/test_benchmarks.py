@@ -34,7 +34,7 @@ def test_every_command_has_a_benchmark(bench):
             yield from (f"{name} {inner}" for inner in names(command)) if hasattr(command, "commands") else [name]
 
     modules_of(commands)
-    assert {one.name for one in bench("bench_commands").COMMANDS} == set(names(get_command(commands.app)))
+    assert {command.name for command in bench("bench_commands").COMMANDS} == set(names(get_command(commands.app)))
 
 
 def test_every_screen_has_a_benchmark(bench):
@@ -44,7 +44,7 @@ def test_every_screen_has_a_benchmark(bench):
         for name, kind in inspect.getmembers(module, inspect.isclass)
         if issubclass(kind, Screen) and kind.__module__ == module.__name__
     }
-    timed = [screens[name] for one in bench("bench_screens").SCREENS for name in one.classes.split()]
+    timed = [screens[name] for screen in bench("bench_screens").SCREENS for name in screen.classes.split()]
     assert [name for name, kind in screens.items() if not any(issubclass(one, kind) for one in timed)] == []
 
 
@@ -56,8 +56,8 @@ def test_every_public_call_has_a_benchmark(bench):
         for name in package.__all__:
             kind = getattr(package, name)
             if not (inspect.isclass(kind) and issubclass(kind, Exception)):
-                public |= {name, *(f"{name}.{one}" for one in vars(kind) if re.search(rf"[`.]{one}\(", manual))}
-    assert {name for one in bench("bench_python").CALLS for name in one.names.split()} == public
+                public |= {name, *(f"{name}.{var}" for var in vars(kind) if re.search(rf"[`.]{var}\(", manual))}
+    assert {name for call in bench("bench_python").CALLS for name in call.names.split()} == public
 
 
 def test_rewriting_the_page_changes_only_the_tables(bench):

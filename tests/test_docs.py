@@ -28,7 +28,7 @@ def blocks(page):
     return BLOCK.findall(page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", [one for one in PAGES if {"sh", "python"} & dict(blocks(one)).keys()], ids=name)
+@pytest.mark.parametrize("page", [page for page in PAGES if {"sh", "python"} & dict(blocks(page)).keys()], ids=name)
 def test_a_pages_examples_run(page, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("FINSOC_STORE")
@@ -64,7 +64,12 @@ def test_the_manual_names_every_command_and_option(finsoc):
     finsoc("--version")  # loads the commands
     groups = [get_command(app), get_command(reproduce)]
     commands = {name: command for group in groups for name, command in group.commands.items()}
-    reference, manual = (ROOT / "docs/commands.md").read_text("utf-8"), "".join(one.read_text("utf-8") for one in PAGES)
+    reference, manual = (
+        (ROOT / "docs/commands.md").read_text("utf-8"),
+        "".join(page.read_text("utf-8") for page in PAGES),
+    )
     assert [name for name in commands if not re.search(rf"`{name}\b", reference)] == []
-    options = {one.opts[0] for command in commands.values() for one in command.params if one.opts[0].startswith("-")}
+    options = {
+        param.opts[0] for command in commands.values() for param in command.params if param.opts[0].startswith("-")
+    }
     assert [option for option in options if not re.search(rf"{option}(?![\w-])", manual)] == []

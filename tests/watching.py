@@ -5,7 +5,7 @@ import time
 from contextlib import contextmanager
 
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.watching import LogWatch
+from finsoc_replays.logs.sources.file.watch import LogWatch
 
 
 def until(holds):

@@ -5,7 +5,7 @@ import math
 import mesa
 
 from benchmarks.harness import SEED
-from finsoc_engine.worlds.bank_run import BankParams, BankRun
+from finsoc_engine.worlds.funding.bank_run import BankParams, BankRun
 
 PARAMS = BankParams.model_validate({})
 RULE, BREAKING_POINT = BankRun(PARAMS).weights, BankRun(PARAMS).breaking_point()

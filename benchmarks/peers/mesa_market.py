@@ -6,9 +6,9 @@ from statistics import fmean
 import mesa
 
 from benchmarks.harness import SEED
-from finsoc_engine.markets.orders import LARGEST_ORDER
-from finsoc_engine.markets.tracking import LOWEST_LEVEL, truth
-from finsoc_engine.worlds.market import MarketParams
+from finsoc_engine.worlds.markets.market import MarketParams
+from finsoc_engine.worlds.markets.orders import LARGEST_ORDER
+from finsoc_engine.worlds.markets.tracking import LOWEST_LEVEL, truth
 
 PARAMS = MarketParams()
 SHARED = PARAMS.population_residual + PARAMS.family_residual

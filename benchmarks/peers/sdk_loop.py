@@ -8,9 +8,9 @@ import anthropic
 import openai
 
 from finsoc_engine import Scenario
-from finsoc_engine.models.prompts import reply_schema
-from finsoc_engine.society import build_world
-from finsoc_replays.jobs import Plan
+from finsoc_engine.llm.prompts import reply_schema
+from finsoc_engine.simulation import build_world
+from finsoc_replays.runner.job import Plan
 
 IN_FLIGHT = 64
 
@@ -18,7 +18,7 @@ IN_FLIGHT = 64
 def bare_loop(provider: str, url: str, calls: int) -> Callable[[], None]:
     """The SDK's usual `create`, with the prompt and schema that finsoc sends to a depositor."""
     one = Scenario(world="bank-run", model=f"{provider}:m", base_url=url)
-    system, user = Plan([one]).demands[0][0].longest_prompt.removeprefix("[system]\n").split("\n\n[user]\n")
+    system, user = Plan([one]).call_estimates[0][0].longest_prompt.removeprefix("[system]\n").split("\n\n[user]\n")
     schema, asked = reply_schema(build_world(one).describe().phases[-1]), [{"role": "user", "content": user}]
 
     def call(client: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Annotated, Literal, TypeVar, overload
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 from pydantic import Field as Bounds
 
-MOST_AGENTS = 1_000_000  # with a seat, and so with recorded decisions
+MAX_AGENTS = 1_000_000  # with a seat, and so with recorded decisions
 
 Column = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
 Standing = Literal["free", "committed", "leaving", "out"]
@@ -83,7 +83,7 @@ class Seats(Frozen):
     """Consecutive agents with one role and one policy."""
 
     role: str
-    count: Annotated[int, Bounds(ge=0, le=MOST_AGENTS)]
+    count: Annotated[int, Bounds(ge=0, le=MAX_AGENTS)]
     kind: str
     model: str | None = None
     names: tuple[str, ...] = ()
@@ -138,8 +138,8 @@ class Description(Frozen):
 
     @model_validator(mode="after")
     def _hangs_together(self) -> "Description":
-        if self.seat_count > MOST_AGENTS:
-            raise ValueError(f"there are over {MOST_AGENTS:,} seats")
+        if self.seat_count > MAX_AGENTS:
+            raise ValueError(f"there are over {MAX_AGENTS:,} seats")
         if any(seats.names and len(seats.names) != seats.count for seats in self.seats):
             raise ValueError("named seats need one name each")
         return self
@@ -179,7 +179,7 @@ class Agents(Sequence[tuple[str, Seats]]):
 
     def __init__(self, seats: tuple[Seats, ...], names: tuple[str, ...]) -> None:
         self._seats, self._names = seats, names
-        self._firsts = list(accumulate((one.count for one in seats), initial=0))
+        self._firsts = list(accumulate((seat.count for seat in seats), initial=0))
 
     def __len__(self) -> int:
         return self._firsts[-1]

@@ -20,7 +20,7 @@ def unknown(what: str, name: str, known: Iterable[str], where: str = "") -> Inpu
     """An error for a name that is not among the known ones, suggesting the nearest."""
     names = sorted(known)
     stem = name[: name.rfind(".") + 1]
-    stem = stem if all(one.startswith(stem) for one in names) else ""  # or "params." would make any two alike
-    nearest = get_close_matches(name[len(stem) :].lower(), [one[len(stem) :] for one in names], n=1)
+    stem = stem if all(name.startswith(stem) for name in names) else ""  # or "params." would make any two alike
+    nearest = get_close_matches(name[len(stem) :].lower(), [name[len(stem) :] for name in names], n=1)
     advice = f"Did you mean {stem + nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names) or 'nothing'}."
     return InputError(f"Unknown {what} {name!r}{f' in {where}' if where else ''}. {advice}")

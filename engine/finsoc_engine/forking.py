@@ -10,12 +10,12 @@ from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import Description, Phase, Seats, merged
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError
-from finsoc_engine.funding.world import FundingWorld
 from finsoc_engine.world import Ask, Decisions, Observation, Reply, View, World
+from finsoc_engine.worlds.funding.base import FundingWorld
 
 
 @dataclass(frozen=True)
-class Era:
+class Segment:
     """A world, from a turn on."""
 
     first_turn: int
@@ -24,25 +24,25 @@ class Era:
     commit: float | None = None  # the share of funding locked as it begins
 
 
-class Forked(World[Any]):
+class ForkedWorld(World[Any]):
     """Describes all its eras at once; a phase that the turn's own world lacks asks nobody."""
 
-    def __init__(self, eras: Sequence[Era]) -> None:
-        self._eras, self._last = list(eras), eras[-1].world
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self._segments, self._last = list(segments), segments[-1].world
         super().__init__(self._last.params)
         vars(self)["rules_version"] = self._last.rules_version
-        descriptions = [era.world.describe() for era in eras]
-        self._phases = [{phase.name: phase for phase in one.phases} for one in descriptions]
-        lists = list(dict.fromkeys(one.texts for one in descriptions))
+        descriptions = [segment.world.describe() for segment in segments]
+        self._phases = [{phase.name: phase for phase in description.phases} for description in descriptions]
+        lists = list(dict.fromkeys(description.texts for description in descriptions))
         self._texts = tuple(text for texts in lists for text in texts)
-        self._first_texts = [sum(map(len, lists[: lists.index(one.texts)])) for one in descriptions]
+        self._first_texts = [sum(map(len, lists[: lists.index(description.texts)])) for description in descriptions]
 
     def check(self, draws: Draws) -> None:
         """Refuse a change that cannot take effect where it is made."""
         word = self._last.describe().turn_word
-        for before, era in zip(self._eras, self._eras[1:], strict=False):
-            world, turn = era.world, era.first_turn
-            if era.commit is not None and not isinstance(world, FundingWorld):
+        for before, segment in zip(self._segments, self._segments[1:], strict=False):
+            world, turn = segment.world, segment.first_turn
+            if segment.commit is not None and not isinstance(world, FundingWorld):
                 raise InputError("This world has no commitments. --commit is for bank-run, rollover and crowdfunding.")
             if world.roles() != before.world.roles():
                 raise InputError("A fork keeps its agents, so it cannot change their number. Start a new run instead.")
@@ -55,21 +55,21 @@ class Forked(World[Any]):
                 )
 
     def _place(self, turn: int) -> int:
-        return sum(era.first_turn <= turn for era in self._eras) - 1
+        return sum(segment.first_turn <= turn for segment in self._segments) - 1
 
     def _at(self, turn: int) -> World[Any]:
-        return self._eras[self._place(turn)].world
+        return self._segments[self._place(turn)].world
 
     def describe(self) -> Description:
         return self.seated(())
 
     def seated(self, seats: tuple[Seats, ...]) -> Description:
-        each = [era.world.seated(seats) for era in self._eras]
+        each = [segment.world.seated(seats) for segment in self._segments]
         together = {
-            "phases": merged([one.phases for one in each]),
-            "series": merged([one.series for one in each]),
-            "events": merged([one.events for one in each]),
-            "outcomes": merged([one.outcomes for one in each]),
+            "phases": merged([description.phases for description in each]),
+            "series": merged([description.series for description in each]),
+            "events": merged([description.events for description in each]),
+            "outcomes": merged([description.outcomes for description in each]),
             "texts": self._texts,
         }
         return each[-1].model_copy(update=together)
@@ -84,12 +84,16 @@ class Forked(World[Any]):
         return self._at(1).start(draws)
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
-        beginning = [(one, era) for one, era in zip(self._eras, self._eras[1:], strict=False) if era.first_turn == turn]
-        for before, era in beginning:
-            if turn > 1 and era.world is not before.world:
-                state = _handed_over(state, before, era, draws)
-            if era.commit is not None and isinstance(era.world, FundingWorld):
-                state = era.world.lock(state, turn, np.full(len(draws), era.commit), draws)
+        beginning = [
+            (one, segment)
+            for one, segment in zip(self._segments, self._segments[1:], strict=False)
+            if segment.first_turn == turn
+        ]
+        for before, segment in beginning:
+            if turn > 1 and segment.world is not before.world:
+                state = _handed_over(state, before, segment, draws)
+            if segment.commit is not None and isinstance(segment.world, FundingWorld):
+                state = segment.world.lock(state, turn, np.full(len(draws), segment.commit), draws)
         return self._at(turn).open_turn(state, turn, draws)
 
     def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask:
@@ -109,7 +113,9 @@ class Forked(World[Any]):
 
     def observe(self, state: State, turn: int) -> Observation:
         seen, first = self._at(turn).observe(state, turn), self._first_texts[self._place(turn)]
-        events = [one if one.text is None else replace(one, text=one.text + np.int32(first)) for one in seen.events]
+        events = [
+            event if event.text is None else replace(event, text=event.text + np.int32(first)) for event in seen.events
+        ]
         return replace(seen, events=events)
 
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:
@@ -140,9 +146,9 @@ def _open_alike(before: World[Any], after: World[Any], draws: Draws) -> bool:
     return all(np.array_equal(one[key], other[key], equal_nan=one[key].dtype.kind == "f") for key in shared)
 
 
-def _handed_over(state: State, before: Era, era: Era, draws: Draws) -> State:
-    opening = era.world.start(draws)
+def _handed_over(state: State, before: Segment, segment: Segment, draws: Draws) -> State:
+    opening = segment.world.start(draws)
     state = opening | state
-    for key in era.world.balances:
+    for key in segment.world.balances:
         state[key] = np.maximum(state[key] + (opening[key] - before.world.start(draws)[key]), 0)
-    return state if era.mechanism == before.mechanism else era.world.inherit(state, era.first_turn)
+    return state if segment.mechanism == before.mechanism else segment.world.inherit(state, segment.first_turn)

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from finsoc_engine.abandoning import side_by_side, stop_if_abandoned
 from finsoc_engine.arrays import Array, Bools, State, stacked, take
+from finsoc_engine.cancellation import check_cancelled, thread_map
 from finsoc_engine.description import Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.policy import Request
-from finsoc_engine.society import Group, Society
+from finsoc_engine.simulation import PolicyGroup, Simulation
 from finsoc_engine.world import Decisions
 
 BATCH_CELLS = 240_000  # enough to hide each call's fixed cost, and few enough to stay in the processor's cache
@@ -31,18 +31,18 @@ class Batch:
     turn: int = 0
 
     @classmethod
-    def start(cls, society: Society, seed: int, episodes: Array, drawn_as: Array | None = None) -> "Batch":
+    def start(cls, simulation: Simulation, seed: int, episodes: Array, drawn_as: Array | None = None) -> "Batch":
         """`drawn_as` lets episodes with different numbers share their draws, as a sweep's cells do."""
         draws = Draws.of(seed, episodes if drawn_as is None else drawn_as)
-        return cls(episodes, draws, society.world.start(draws), society.world.temperament(draws))
+        return cls(episodes, draws, simulation.world.start(draws), simulation.world.temperament(draws))
 
     @classmethod
     def together(cls, batches: Sequence["Batch"]) -> "Batch":
         """Batches of one world at one turn, whose draws are the original ones."""
-        keys = np.concatenate([one.draws.past for one in batches])
-        draws = Draws(np.concatenate([one.draws.episodes for one in batches]), keys, keys)
-        state, traits = stacked([one.state for one in batches]), stacked([one.traits for one in batches])
-        return cls(np.concatenate([one.episodes for one in batches]), draws, state, traits, batches[0].turn)
+        keys = np.concatenate([batch.draws.past for batch in batches])
+        draws = Draws(np.concatenate([batch.draws.episodes for batch in batches]), keys, keys)
+        state, traits = stacked([batch.state for batch in batches]), stacked([batch.traits for batch in batches])
+        return cls(np.concatenate([batch.episodes for batch in batches]), draws, state, traits, batches[0].turn)
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -72,33 +72,33 @@ class Turn:
     ended: Bools
 
 
-def batch_size(society: Society) -> int:
-    return max(1, BATCH_CELLS // max(1, society.world.width())) if society.batched else 1
+def batch_size(simulation: Simulation) -> int:
+    return max(1, BATCH_CELLS // max(1, simulation.world.width())) if simulation.batched else 1
 
 
-def finish(work: Coroutine[Any, Any, T]) -> T:
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, on a thread of its own: a notebook's has a loop already. Ctrl-C ends it within a turn."""
-    return side_by_side(asyncio.run, [work])[0]
+    return thread_map(asyncio.run, [work])[0]
 
 
-async def play(society: Society, batch: Batch) -> AsyncIterator[Turn]:
+async def play(simulation: Simulation, batch: Batch) -> AsyncIterator[Turn]:
     """Play to the end. Episodes leave the batch after the turn that ends them."""
     while len(batch):
-        turn = await play_turn(society, batch)
+        turn = await play_turn(simulation, batch)
         yield turn
         batch = turn.batch.take(np.flatnonzero(~turn.ended)) if turn.ended.any() else turn.batch
 
 
-async def play_turn(society: Society, batch: Batch) -> Turn:
-    stop_if_abandoned()
-    world, description, turn = society.world, society.description, batch.turn + 1
+async def play_turn(simulation: Simulation, batch: Batch) -> Turn:
+    check_cancelled()
+    world, description, turn = simulation.world, simulation.description, batch.turn + 1
     state = world.open_turn(batch.state, turn, batch.draws)
     steps = []
     for phase in description.phases:
         ask = world.ask(state, turn, phase, batch.draws)
         first = description.first_agent(phase.role)
         request = Request(world, phase, turn, batch.episodes, first, ask.who, ask.view, batch.traits, batch.draws)
-        decisions = await decide([group for group in society.groups if group.role == phase.role], request)
+        decisions = await decide([group for group in simulation.groups if group.role == phase.role], request)
         steps.append(Step(phase, state, ask.who, decisions))
         state = world.step(state, turn, phase, decisions, batch.draws)
     state = world.close_turn(state, turn, batch.draws)
@@ -106,7 +106,7 @@ async def play_turn(society: Society, batch: Batch) -> Turn:
     return Turn(replace(batch, state=state, turn=turn), steps, ended)
 
 
-async def decide(groups: list[Group], request: Request) -> Decisions:
+async def decide(groups: list[PolicyGroup], request: Request) -> Decisions:
     if not request.who.any():
         return Decisions(request.blank_reply(), request.who)
     if len(groups) == 1:

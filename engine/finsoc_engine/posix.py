@@ -28,7 +28,7 @@ def allow_open_files(wanted: int) -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
-def deafen_to_ctrl_c() -> None:
+def ignore_sigint() -> None:
     """For this thread, and so for the processes that it starts, which inherit its mask."""
     if sys.platform != "win32":
         from multiprocessing import resource_tracker

@@ -9,7 +9,7 @@ from finsoc_engine.arrays import Array, Rows, row_sum, take
 from finsoc_engine.loop import Batch, Step, Turn, play
 from finsoc_engine.monitor import ABSENT, Block, Monitor
 from finsoc_engine.rows import Chunks, decision_rows, end_to_end, event_rows, joined
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 
 # An episode is invalid when more than one reply in so many fails.
 ONE_IN_EPISODE, ONE_IN_STEP = 10, 3
@@ -17,15 +17,15 @@ ONE_IN_EPISODE, ONE_IN_STEP = 10, 3
 GATHERED_CELLS, GATHERED_TURNS = 30_000, 256
 
 
-async def record(society: Society, batch: Batch, turn_by_turn: bool = False) -> AsyncIterator[Chunks]:
+async def record(simulation: Simulation, batch: Batch, turn_by_turn: bool = False) -> AsyncIterator[Chunks]:
     """Play a batch to its end, yielding the rows of whole turns: of each by itself, where replies take time."""
-    most_turns = 1 if turn_by_turn or not society.batched else GATHERED_TURNS
-    scribe, width, turns, cells = Scribe(society, len(batch)), society.world.width(), 0, 0
-    async for turn in play(society, batch):
-        scribe.note(turn)
+    max_turns = 1 if turn_by_turn or not simulation.batched else GATHERED_TURNS
+    recorder, width, turns, cells = TurnRecorder(simulation, len(batch)), simulation.world.width(), 0, 0
+    async for turn in play(simulation, batch):
+        recorder.note(turn)
         turns, cells = turns + 1, cells + len(turn.batch) * width
-        if turns == most_turns or cells >= GATHERED_CELLS or turn.ended.all():
-            yield scribe.rows()
+        if turns == max_turns or cells >= GATHERED_CELLS or turn.ended.all():
+            yield recorder.rows()
             turns = cells = 0
 
 
@@ -46,11 +46,11 @@ class _Noted:
         return self.series[name] if name in self.series else np.full(len(self.streams), np.nan)
 
 
-class Scribe:
+class TurnRecorder:
     """Follows one batch from its first turn."""
 
-    def __init__(self, society: Society, episodes: int) -> None:
-        self._world, self._description = society.world, society.description
+    def __init__(self, simulation: Simulation, episodes: int) -> None:
+        self._world, self._description = simulation.world, simulation.description
         watched = [phase.role for phase in self._description.phases if phase.signals]
         self._watched_agents = self._world.roles()[watched[0]] if watched else 0
         self._monitor = Monitor(self._description)
@@ -64,7 +64,7 @@ class Scribe:
         self._chunks: Chunks = []
 
     def note(self, turn: Turn) -> None:
-        batch, about = turn.batch, self._description
+        batch, description = turn.batch, self._description
         episodes = batch.episodes.astype(np.int32)
         stance = np.full((len(batch), self._watched_agents), ABSENT, np.int8)
         conviction, failed = None, np.zeros(len(batch), np.int32)
@@ -76,10 +76,10 @@ class Scribe:
                 conviction = values["probability"] / 100 if "probability" in values else values.get("conviction")
                 failed, values = failures, {**values, "stance": stances}
             if step.asked.any():
-                self._chunks.append(("decisions", decision_rows(about, episodes, batch.turn, step, values)))
+                self._chunks.append(("decisions", decision_rows(description, episodes, batch.turn, step, values)))
         seen = self._world.observe(batch.state, batch.turn)
         happened = (event for event in seen.events if event.happened.any())
-        self._chunks += [("events", event_rows(about, episodes, batch.turn, event)) for event in happened]
+        self._chunks += [("events", event_rows(description, episodes, batch.turn, event)) for event in happened]
         self._noted.append(_Noted(batch.turn, episodes, self._streams, seen.series, stance, conviction, failed))
         if turn.ended.any():
             self._chunks.append(("episodes", self._ending(batch, np.flatnonzero(turn.ended))))

@@ -5,7 +5,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, Rows
 from finsoc_engine.description import Description
 from finsoc_engine.loop import Step
-from finsoc_engine.tables import Reply
+from finsoc_engine.schema import DecisionStatus
 from finsoc_engine.world import Event
 
 Chunks = list[tuple[str, Rows]]
@@ -23,7 +23,7 @@ def decision_rows(description: Description, episodes: Array, turn: int, step: St
         "status": failed.view(np.int8),
     }
     if decisions.forced is not None:
-        rows["status"] = np.where(asked.pick(decisions.forced), np.int8(Reply.FORCED), rows["status"])
+        rows["status"] = np.where(asked.pick(decisions.forced), np.int8(DecisionStatus.FORCED), rows["status"])
     masked = failed.any()
     for name, column in values.items():
         rows[name] = np.ma.array(asked.pick(column), mask=failed) if masked else asked.pick(column)

@@ -28,7 +28,7 @@ def validated(model: type[M], values: Mapping[str, Any], where: str, prefix: str
         raise InputError(f"Bad {subject} in {where}: {reason.rstrip('.')}.") from None
 
 
-def first_fault(error: ValidationError) -> str:
+def first_error(error: ValidationError) -> str:
     """For a stored file, which nobody typed: the place and the reason, with no advice."""
     fault = error.errors()[0]
     place, reason = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
@@ -41,5 +41,7 @@ def _keys(model: type[BaseModel], path: list[str]) -> list[str]:
         if part in model.model_fields:
             annotation = model.model_fields[part].annotation
             options = (annotation, *get_args(annotation))
-            model = next((one for one in options if isinstance(one, type) and issubclass(one, BaseModel)), model)
+            model = next(
+                (option for option in options if isinstance(option, type) and issubclass(option, BaseModel)), model
+            )
     return list(model.model_fields)

@@ -11,7 +11,7 @@ os.environ.setdefault("TEXTUAL_FPS", "250")
 from finsoc_replays import Run, Store
 from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.screens.compare import CompareScreen, Place
-from finsoc_tui.app.screens.demo import Curtain
+from finsoc_tui.app.screens.demo import DemoLoadingScreen
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.wall import screen_for
@@ -54,7 +54,7 @@ def show_comparison(a: Place, b: Place) -> None:
 
 
 def show_demo(store: Store) -> None:
-    _run(FinsocApp(store, Curtain()))
+    _run(FinsocApp(store, DemoLoadingScreen()))
 
 
 def show_home(store: Store, scenarios: Path | None = None) -> None:

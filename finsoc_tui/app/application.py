@@ -18,16 +18,16 @@ from textual.screen import Screen
 
 from finsoc_engine.errors import FinsocError
 from finsoc_replays import Store
-from finsoc_replays.pages import Page, Table
-from finsoc_replays.replay.shelf import Shelf
-from finsoc_replays.store.oddities import oddity
-from finsoc_replays.text import printable
-from finsoc_tui.app.running import Running
+from finsoc_replays.output.pages import Page, Table
+from finsoc_replays.output.text import printable
+from finsoc_replays.queries.run_list import RunList
+from finsoc_replays.store.integrity import check_integrity
+from finsoc_tui.app.jobs import RunningJobs
+from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.home import HomeScreen
-from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.themes import THEMES
 from finsoc_tui.app.widgets.canvas import Canvas
-from finsoc_tui.app.widgets.dialogs import Confirm, Reading
+from finsoc_tui.app.widgets.dialogs import ConfirmModal, HelpModal
 
 
 class _Notices(logging.Handler):
@@ -38,7 +38,7 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self._said:
             self._said.add(message)
-            self._app.tell(message, "warning")
+            self._app.notify_user(message, "warning")
 
 
 @contextmanager
@@ -70,11 +70,13 @@ class FinsocApp(App[None]):
         Binding("ctrl+p", "command_palette", show=False, priority=True, tooltip="The command palette"),
     ]
 
-    def __init__(self, store: Store, first: View, scenarios: Path | None = None, until: Event | None = None) -> None:
+    def __init__(
+        self, store: Store, first: BaseScreen, scenarios: Path | None = None, until: Event | None = None
+    ) -> None:
         super().__init__()
         self._until = until
         self.store, self.scenarios, self._first = store, scenarios, first
-        self.running, self.shelf, self._settings = Running(self._run_ended), Shelf(store), ExitStack()
+        self.running, self.run_list, self._settings = RunningJobs(self._run_ended), RunList(store), ExitStack()
         self.fault: BaseException | None = None  # what ended the app, for its caller to raise
         for theme in THEMES:
             self.register_theme(theme)
@@ -98,19 +100,21 @@ class FinsocApp(App[None]):
         if self.fault is None:
             self.fault = sys.exception() or self._exception
             # A panel may hold only arrays, so its error does not lead to the run that it drew.
-            for run in (run for screen in self.screen_stack[-1:] if isinstance(screen, View) for run in screen.runs()):
+            for run in (
+                run for screen in self.screen_stack[-1:] if isinstance(screen, BaseScreen) for run in screen.runs()
+            ):
                 with suppress(FinsocError):
-                    if found := oddity(run):
+                    if found := check_integrity(run):
                         self.fault = FinsocError(f"Run {run.id} is damaged: {found}.")
         self.panic()
 
-    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
+    def notify_user(self, message: str, severity: SeverityLevel = "information") -> None:
         """From any thread."""
         self.notify(printable(message), severity=severity, markup=False, timeout=12 if severity == "error" else 5)
 
     def _run_ended(self, run: str, error: BaseException | None) -> None:
         if error:
-            self.tell(f"{run} stopped. {error}", "error")
+            self.notify_user(f"{run} stopped. {error}", "error")
 
     def keys(self, screen: Screen[Any]) -> list[tuple[str, Binding]]:
         """Each action that applies and has a description, with all its keys."""
@@ -130,9 +134,9 @@ class FinsocApp(App[None]):
                 yield SystemCommand(binding.tooltip, keys, partial(self.simulate_key, binding.key))
 
     def action_help(self) -> None:
-        if isinstance(screen := self.screen, View):
+        if isinstance(screen := self.screen, BaseScreen):
             keys = Table("Keys", ("", ""), [(keys, binding.tooltip) for keys, binding in self.keys(screen)])
-            self.push_screen(Reading(Page(f"Help · {screen.titles()[0]}", [*screen.explained(), keys])))
+            self.push_screen(HelpModal(Page(f"Help · {screen.titles()[0]}", [*screen.explained(), keys])))
 
     def action_switch_theme(self) -> None:
         self.theme = THEMES[self.current_theme.dark].name
@@ -156,9 +160,9 @@ class FinsocApp(App[None]):
 
         if not (unfinished := self.running.unfinished()):
             self.exit()
-        elif not isinstance(self.screen, Confirm):
+        elif not isinstance(self.screen, ConfirmModal):
             consequence = (
                 f"Still playing: {', '.join(unfinished)}. Quitting stops that. Everything recorded so far is kept, "
                 f"paid replies too. To finish the run later:\n\nfinsoc resume {unfinished[0]}"
             )
-            self.push_screen(Confirm("Stop and quit?", consequence), answered)
+            self.push_screen(ConfirmModal("Stop and quit?", consequence), answered)

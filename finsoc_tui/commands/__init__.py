@@ -26,7 +26,9 @@ class _Sectioned(TyperGroup):
         for title, commands in (sections | {"Commands": list(rest.values())}).items():
             if commands:
                 with formatter.section(title):
-                    formatter.write_dl([(f"{one.name:10}", one.get_short_help_str(200)) for one in commands])
+                    formatter.write_dl(
+                        [(f"{command.name:10}", command.get_short_help_str(200)) for command in commands]
+                    )
 
 
 app = typer.Typer(

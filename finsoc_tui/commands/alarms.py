@@ -28,9 +28,9 @@ def alarms(
     """List a run's alarms, and what could not be judged."""
     from finsoc_engine.errors import FinsocError
     from finsoc_replays import Store
-    from finsoc_replays.alarms import alarm_batches, alarms_page, check_alarms, unjudged_notes
-    from finsoc_replays.judged import chosen_kinds
-    from finsoc_replays.text import printable
+    from finsoc_replays.output.text import printable
+    from finsoc_replays.queries.alarms import alarm_batches, alarms_page, check_alarms, unjudged_notes
+    from finsoc_replays.queries.judged import chosen_kinds
     from finsoc_tui.output import print_page, print_rows_as_json
 
     found = Store(store).find(run)
@@ -58,7 +58,7 @@ def audit(
 ) -> None:
     """Tell whether a run's agents are several opinions or one."""
     from finsoc_replays import Store
-    from finsoc_replays.audit import audit_page, audit_run
+    from finsoc_replays.correlated.audit import audit_page, audit_run
     from finsoc_tui.output import checked_figure, show
 
     figure_file = checked_figure(figure, store, overwrite)

@@ -64,7 +64,7 @@ def panel(
     from finsoc_replays import Catalogue
     from finsoc_replays.correlated.panel import analyse_panel, check_questions, panel_scenario, parse_scores
     from finsoc_replays.correlated.panel_page import panel_page
-    from finsoc_replays.running.plan import Plan
+    from finsoc_replays.runner.plan import Plan
     from finsoc_tui.launch import launch, require_complete
     from finsoc_tui.output import checked_figure, show
 
@@ -73,7 +73,7 @@ def panel(
     if run is None:
         played = panel_scenario(Catalogue(scenarios).get(scenario, study.changes()), study.models or (), repeats)
         plan = Plan([played], options.terms(study.base_url, study.models), kind="panel")
-        check_questions(plan.societies[0].description, scores, team)
+        check_questions(plan.simulations[0].description, scores, team)
         run = launch(plan, options, watch=False)
     result = analyse_panel(run, scores, team)
     show(
@@ -88,13 +88,13 @@ def panel(
 def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: PlayOptions) -> None:
     from finsoc_engine.errors import InputError
     from finsoc_replays import Catalogue
-    from finsoc_replays.correlated.studies.trials import Source, simulated, stored_trials
-    from finsoc_replays.running.plan import Plan
+    from finsoc_replays.runner.plan import Plan
+    from finsoc_replays.studies.trials import StudySource, simulated, stored_trials
     from finsoc_tui.launch import launch, require_complete
     from finsoc_tui.output import checked_figure, progress, show
 
     figure_file = checked_figure(study.figure, options.store, study.overwrite)
-    module, run = import_module(f"finsoc_replays.correlated.studies.{name}"), study.stored(options, episodes)
+    module, run = import_module(f"finsoc_replays.studies.{name}"), study.stored(options, episodes)
     if run is None:
         usual = MODEL_EPISODES if study.models else module.EPISODES
         changes = {"name": f"{name}-study", "episodes": usual} | study.changes()
@@ -112,7 +112,7 @@ def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: Pl
         result = module.analyse(*stored_trials(run, f"{name}-study"))
     else:
         with progress("set-ups") as advance:
-            result = module.analyse(simulated(setups, advance), Source())
+            result = module.analyse(simulated(setups, advance), StudySource())
     show(result, module.page(result), options.as_json, figure_file)
     if run:
         require_complete(run, then=f"finsoc reproduce {name} --run {run.id}")

@@ -29,8 +29,8 @@ def fragility(
     options: PlayOptions,
 ) -> None:
     """Play three funding worlds under four mechanisms, and print the published table beside ours."""
-    from finsoc_replays.fragility import fragility_plan, measures
-    from finsoc_replays.fragility.page import fragility_page
+    from finsoc_replays.studies.fragility import fragility_plan, measures
+    from finsoc_replays.studies.fragility.page import fragility_page
     from finsoc_tui.launch import launch, show_outcome
     from finsoc_tui.output import checked_figure, show
 
@@ -54,8 +54,8 @@ def scorecard(
 ) -> None:
     """Score the mechanisms in stored runs of the funding worlds."""
     from finsoc_replays import Store
-    from finsoc_replays.fragility import measures
-    from finsoc_replays.fragility.page import fragility_page
+    from finsoc_replays.studies.fragility import measures
+    from finsoc_replays.studies.fragility.page import fragility_page
     from finsoc_tui.output import checked_figure, show
 
     figure_file = checked_figure(figure, store, overwrite)

@@ -77,7 +77,7 @@ def import_(
     """Import your own agents' log, and score it. A folder with several teams gives a run for each."""
     from finsoc_replays import Store
     from finsoc_replays.logs.importing import import_log, recognise
-    from finsoc_replays.logs.report import log_page
+    from finsoc_replays.logs.summary import log_page
     from finsoc_tui.output import print_json, print_page, progress
 
     options, summaries = reading.options(), []

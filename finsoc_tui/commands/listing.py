@@ -7,14 +7,14 @@ import typer
 from finsoc_tui.commands import app
 from finsoc_tui.options import AsJson, ScenarioFile, StorePath
 
-MOST_PRINTED_ROWS = 200
+MAX_PRINTED_ROWS = 200
 
 
 @app.command()
 def scenarios(scenarios: ScenarioFile = None, store: StorePath = None, as_json: AsJson = False) -> None:
     """List the scenarios that can be run."""
     from finsoc_replays import Catalogue
-    from finsoc_replays.pages import Page, Table
+    from finsoc_replays.output.pages import Page, Table
     from finsoc_tui.output import show
 
     catalogue = Catalogue(scenarios)
@@ -31,7 +31,7 @@ def scenarios(scenarios: ScenarioFile = None, store: StorePath = None, as_json: 
 def runs(store: StorePath = None, as_json: AsJson = False) -> None:
     """List stored runs, newest first."""
     from finsoc_replays import Store
-    from finsoc_replays.listing import list_runs, listing_page
+    from finsoc_replays.queries.run_table import list_runs, listing_page
     from finsoc_tui.output import show
 
     entries = list_runs(Store(store))
@@ -49,12 +49,12 @@ def sql(
 ) -> None:
     """Query the views runs, episodes, turns, decisions, calls, events and alarms."""
     from finsoc_replays import Store
-    from finsoc_replays.pages import Note, Page, Table
+    from finsoc_replays.output.pages import Note, Page, Table
     from finsoc_replays.store import Reader
     from finsoc_tui.output import print_page, print_rows_as_json
 
-    shelf = Store(store)
-    with Reader([shelf.find(name) for name in run] if run else shelf.runs(), own_files=True) as reader:
+    run_list = Store(store)
+    with Reader([run_list.find(name) for name in run] if run else run_list.runs(), own_files=True) as reader:
         batches = reader.stream(query)
         if as_json:
             print_rows_as_json(batches)
@@ -63,16 +63,14 @@ def sql(
         rows: list[list[str]] = []
         more = False
         for batch in batches:
-            columns, room = batch.schema.names, MOST_PRINTED_ROWS - len(rows)
+            columns, room = batch.schema.names, MAX_PRINTED_ROWS - len(rows)
             values = zip(*(column.to_pylist() for column in batch[:room].columns), strict=True)
             rows += [[_cell(value) for value in row] for row in values]
             if more := len(batch) > room:
                 break
     page = Page("", [Table("", columns, rows)])
     if more:
-        page.exhibits.append(
-            Note(f"The first {len(rows)} rows. For all, add --json or use `finsoc export`.", "caution")
-        )
+        page.blocks.append(Note(f"The first {len(rows)} rows. For all, add --json or use `finsoc export`.", "caution"))
     print_page(page)
 
 

@@ -16,13 +16,13 @@ ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A name fr
 def run(scenario: ScenarioName, setup: ScenarioOptions, options: PlayOptions) -> None:
     """Play a scenario, record it and watch it."""
     from finsoc_replays import Catalogue
-    from finsoc_replays.running.plan import Plan
-    from finsoc_replays.running.resuming import source_of
+    from finsoc_replays.runner.plan import Plan
+    from finsoc_replays.runner.resume import snapshot_of
     from finsoc_tui.launch import launch, show_outcome
 
     catalogue, changes = Catalogue(setup.scenarios), setup.changes()
     terms = options.terms(changes.get("base_url"), [changes.get("model")])
-    plan = Plan([catalogue.get(scenario, changes)], terms, details=source_of(catalogue, scenario, setup.scenarios))
+    plan = Plan([catalogue.get(scenario, changes)], terms, details=snapshot_of(catalogue, scenario, setup.scenarios))
     show_outcome(launch(plan, options), options.as_json)
 
 
@@ -45,8 +45,8 @@ def sweep(
     from dataclasses import replace
 
     from finsoc_replays import Catalogue
-    from finsoc_replays.running.resuming import source_of
-    from finsoc_replays.sweeps import parse_grid, sweep_plan
+    from finsoc_replays.runner.resume import snapshot_of
+    from finsoc_replays.runner.sweeps import parse_grid, sweep_plan
     from finsoc_tui.launch import launch, show_outcome
     from finsoc_tui.output import checked_figure
 
@@ -55,7 +55,7 @@ def sweep(
     options = replace(options, headless=True)
     terms = options.terms(changes.get("base_url"), [changes.get("model"), *grid.get("model", [])])
     plan = sweep_plan(catalogue.get(scenario, changes), grid, terms, boundary)
-    plan = replace(plan, details=plan.details | source_of(catalogue, scenario, setup.scenarios))
+    plan = replace(plan, details=plan.details | snapshot_of(catalogue, scenario, setup.scenarios))
     show_outcome(launch(plan, options), options.as_json, figure_file)
 
 
@@ -84,8 +84,8 @@ def resume(
 
     from finsoc_engine import InputError
     from finsoc_replays import Store
-    from finsoc_replays.running.resuming import check_source, resumed_plan
-    from finsoc_replays.scenarios import parse_settings
+    from finsoc_replays.runner.resume import check_snapshot, resumed_plan
+    from finsoc_replays.scenarios.catalogue import parse_settings
     from finsoc_tui.launch import launch, show_outcome
     from finsoc_tui.output import checked_figure
 
@@ -96,7 +96,7 @@ def resume(
     if found.status() != "complete":
         options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
         if not as_stored:
-            check_source(found, scenarios)
+            check_snapshot(found, scenarios)
         changes = parse_settings(settings or []) | dict.fromkeys(unset or [])
         found = launch(resumed_plan(found, options.terms(), settings=changes, models=models or []), options)
     show_outcome(found, options.as_json, figure_file if found.manifest.kind == "sweep" else None)

@@ -45,7 +45,7 @@ def export(
 ) -> None:
     """Write a run's views as Parquet, CSV or JSON Lines."""
     from finsoc_replays import Store
-    from finsoc_replays.export import export as write
+    from finsoc_replays.output.export import export as write
 
     found = Store(store).find(run)
     files = write(found, output, view, file_format, overwrite)
@@ -55,8 +55,8 @@ def export(
 
 def _confirm(output: Path, result: object, lines: list[str], as_json: bool) -> None:
     """Say what was written, unless stdout carries the output itself."""
-    from finsoc_replays.outputs import is_stdout
-    from finsoc_replays.pages import Note, Page
+    from finsoc_replays.output.files import is_stdout
+    from finsoc_replays.output.pages import Note, Page
     from finsoc_tui.output import show
 
     if not is_stdout(output):

@@ -27,8 +27,8 @@ def society(
     as_json: AsJson = False,
 ) -> None:
     """How many harmful agents collapse a society of each size."""
-    from finsoc_replays.society.exhibits import study_page
-    from finsoc_replays.society.study import reproduce_society
+    from finsoc_replays.studies.society.page import study_page
+    from finsoc_replays.studies.society.study import reproduce_society
     from finsoc_tui.output import checked_figure, progress, show
 
     figure_file = checked_figure(figure, None, overwrite)
@@ -38,7 +38,7 @@ def society(
             part or (), seeds, seed=seed, largest=largest, check=check, workers=workers, progress=advance
         )
     show(study, study_page(study), as_json, figure_file)
-    raise typer.Exit(0 if all(one.met for one in study.checks) else 1)
+    raise typer.Exit(0 if all(check.met for check in study.checks) else 1)
 
 
 @app.command()
@@ -51,7 +51,7 @@ def history(
 ) -> None:
     """Recompute what any member of a society heard, did and said, day by day."""
     from finsoc_replays import Store
-    from finsoc_replays.society import history as member_history
+    from finsoc_replays.queries import member_history
     from finsoc_tui.output import progress, show
 
     who = int(member) if member.isdecimal() else member

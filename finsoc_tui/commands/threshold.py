@@ -81,8 +81,9 @@ def fork(
     """Branch a stored episode with a change, and show it beside the original."""
     from finsoc_engine import InputError
     from finsoc_replays import Store
-    from finsoc_replays.forks import fork_outcome, fork_page, fork_plan
-    from finsoc_replays.scenarios import parse_settings
+    from finsoc_replays.forks import fork_plan
+    from finsoc_replays.queries.fork_outcome import fork_outcome, fork_page
+    from finsoc_replays.scenarios.catalogue import parse_settings
     from finsoc_tui.launch import launch, require_complete
     from finsoc_tui.output import checked_figure, show
 

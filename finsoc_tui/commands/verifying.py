@@ -10,7 +10,7 @@ from finsoc_tui.options import AsJson, RunName, StorePath
 def verify(run: RunName, store: StorePath = None, as_json: AsJson = False) -> None:
     """Feed a run's decisions back through its world, and compare every turn."""
     from finsoc_replays import Store
-    from finsoc_replays.pages import Note, Page, counted
+    from finsoc_replays.output.pages import Note, Page, counted
     from finsoc_replays.verify import verify as check
     from finsoc_tui.output import jsonable, show
 
@@ -20,8 +20,8 @@ def verify(run: RunName, store: StorePath = None, as_json: AsJson = False) -> No
     heading = (
         f"{verdict.run} matches its world: {counts}." if verdict.ok else f"{verdict.run} does not match its world:"
     )
-    page = Page("", [Note(heading, "strong"), *(Note(one, "caution") for one in verdict.differences)])
+    page = Page("", [Note(heading, "strong"), *(Note(difference, "caution") for difference in verdict.differences)])
     if not verdict.signals_checked:
-        page.exhibits.append(Note("Another version of the monitor scored it, so its signals and alarms are unchecked."))
+        page.blocks.append(Note("Another version of the monitor scored it, so its signals and alarms are unchecked."))
     show({**jsonable(verdict), "ok": verdict.ok}, page, as_json)
     raise typer.Exit(0 if verdict.ok else 1)

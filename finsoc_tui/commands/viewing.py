@@ -27,16 +27,16 @@ def open_home(scenarios: Path | None) -> None:
 def demo(headless: Headless = False, store: StorePath = None, as_json: AsJson = False) -> None:
     """A market misled, a bank run, a rescue and two desks. Needs no key."""
     from finsoc_replays import Store
-    from finsoc_replays.demo import ACTS, play_act
+    from finsoc_replays.runner.demo import ACTS, play_act
     from finsoc_tui.output import has_terminal, print_json, print_page
 
     if has_terminal() and not (headless or as_json):
         from finsoc_tui.app import show_demo
 
         return show_demo(Store(store))
-    from finsoc_replays.pages import Note, Page
-    from finsoc_replays.replay.account import read_account
-    from finsoc_replays.summary import summarise
+    from finsoc_replays.output.pages import Note, Page
+    from finsoc_replays.queries.narrative import read_narrative
+    from finsoc_replays.queries.run_summary import summarise
 
     played = [play_act(act, Store(store)) for act in ACTS]
     if as_json:
@@ -44,9 +44,9 @@ def demo(headless: Headless = False, store: StorePath = None, as_json: AsJson = 
     for act, runs in zip(ACTS, played, strict=True):
         page = Page(act.title, [Note(act.caption, "faint")])
         for letter, run in zip("AB", runs, strict=False):
-            told, _ = read_account(run, 0)
+            told, _ = read_narrative(run, 0)
             name = f"{letter}: " * (len(runs) > 1) + f"{run.id}, rule agents."
-            page.exhibits.extend([Note(f"{name} {told.happened}", "strong"), Note(told.turned), Note(told.warned)])
+            page.blocks.extend([Note(f"{name} {told.happened}", "strong"), Note(told.turned), Note(told.warned)])
         print_page(page)
         print()
     return print("Replay any of these in a terminal, such as: finsoc replay " + played[1][0].id)
@@ -62,7 +62,7 @@ def replay(
 ) -> None:
     """Replay a stored episode. Without a terminal, print a plain account of it."""
     from finsoc_replays import Store
-    from finsoc_replays.replay.account import read_account
+    from finsoc_replays.queries.narrative import read_narrative
     from finsoc_tui.output import has_terminal, jsonable, show
 
     found = Store(store).find(run)
@@ -71,7 +71,7 @@ def replay(
         from finsoc_tui.app import show_run
 
         return show_run(found, episode)
-    told, page = read_account(found, episode)
+    told, page = read_narrative(found, episode)
     return show({"run": found.id, "episode": episode, **jsonable(told)}, page, as_json)
 
 
@@ -91,7 +91,7 @@ def compare(
 ) -> None:
     """Two runs or episodes on one cursor: what differs in set-up and outcome, and where they part."""
     from finsoc_replays import Store
-    from finsoc_replays.replay import comparison
+    from finsoc_replays.queries import comparison
     from finsoc_tui.output import checked_figure, has_terminal, show
 
     figure_file = checked_figure(figure, store, overwrite)

@@ -16,8 +16,8 @@ from finsoc_tui.run_options import grouped
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
-    from finsoc_replays.hooks import AlarmCommand
-    from finsoc_replays.logs.watching import LogWatch
+    from finsoc_replays.logs.alarm_command import AlarmCommand
+    from finsoc_replays.logs.sources.file.watch import LogWatch
 
 Listener = Callable[[dict[str, Any]], None]
 
@@ -42,9 +42,9 @@ def watch(
 
     from finsoc_engine import InputError
     from finsoc_replays import Store
-    from finsoc_replays.hooks import AlarmCommand
+    from finsoc_replays.logs.alarm_command import AlarmCommand
     from finsoc_replays.logs.options import LogOptions
-    from finsoc_replays.logs.watching import LogWatch
+    from finsoc_replays.logs.sources.file.watch import LogWatch
     from finsoc_tui.output import has_terminal
 
     options = reading.options()
@@ -92,7 +92,7 @@ def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", 
 
 
 def _watch_run(run: "Run", on_alarm: Listener | None, in_app: bool) -> None:
-    from finsoc_replays.alarms import follow_alarms
+    from finsoc_replays.queries.alarms import follow_alarms
     from finsoc_tui.output import print_json
 
     if not in_app:

@@ -10,8 +10,8 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
-from finsoc_replays.pages import Numbers
-from finsoc_replays.text import one_line, printable
+from finsoc_replays.output.pages import Numbers
+from finsoc_replays.output.text import one_line, printable
 from finsoc_tui.drawing.palette import ink
 
 Line = list[Segment]
@@ -74,11 +74,11 @@ def folded(text: str, width: int) -> list[str]:
 
 
 @lru_cache(512)
-def wrapped(text: str, width: int, most_lines: int = 60) -> tuple[str, ...]:
-    kept = folded(printable(text[: width * most_lines * 2]), width)
-    if len(kept) > most_lines > 0:
-        kept[most_lines - 1] = fitted(kept[most_lines - 1] + " …", width)
-    return tuple(kept[:most_lines])
+def wrapped(text: str, width: int, max_lines: int = 60) -> tuple[str, ...]:
+    kept = folded(printable(text[: width * max_lines * 2]), width)
+    if len(kept) > max_lines > 0:
+        kept[max_lines - 1] = fitted(kept[max_lines - 1] + " …", width)
+    return tuple(kept[:max_lines])
 
 
 def finite_range(*arrays: Numbers) -> tuple[float, float] | None:

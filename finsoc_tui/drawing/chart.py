@@ -10,7 +10,7 @@ import numpy as np
 from rich.segment import Segment
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.pages import Curve, Numbers, Plot
+from finsoc_replays.output.pages import Curve, Numbers, Plot
 from finsoc_tui.drawing.cells import Line, finite_range
 from finsoc_tui.drawing.palette import Palette, ink
 
@@ -58,7 +58,7 @@ class _Axis:
             return [(float(np.log10(one)), label) for one, label in plain if one > 0]
         if len(values) < 2 and not whole and count < 8:
             return self.ticks(max(2, count) + 1)
-        return [(one, f"{one:.0f}" if whole else tick(10**one if self.log else one)) for one in values]
+        return [(value, f"{value:.0f}" if whole else tick(10**value if self.log else value)) for value in values]
 
 
 def tick(value: float) -> str:
@@ -127,7 +127,7 @@ def chart_lines(plot: Plot, width: int, height: int, palette: Palette, look: Loo
     cells, rows = width - look.gutter, height - look.x_axis
     if cells < 2 or rows < 1:
         return [[Segment(" " * width)] for _ in range(height)]
-    across = _axis(plot.x_range, lambda: [_scaled(one.x, plot.log_x) for one in plot.curves], plot.log_x)
+    across = _axis(plot.x_range, lambda: [_scaled(curve.x, plot.log_x) for curve in plot.curves], plot.log_x)
     dashes = np.where(np.arange(cells * 2) % 2 == 0, 1.0, np.nan)
     levels = _scaled([line.value for line in plot.lines], plot.log_y)
     references = [(_REFERENCE, (level * dashes, level * dashes)) for level in levels]
@@ -180,12 +180,12 @@ def chart_lines(plot: Plot, width: int, height: int, palette: Palette, look: Loo
                 mark(place, at)
 
     colours = [palette.faint, palette.tint(palette.up, 0.28), *map(palette.curve, range(len(plot.curves)))]
-    styles = [ink(one) for one in colours]
+    styles = [ink(colour) for colour in colours]
     # A blank cell takes its neighbour's style, which leaves a line with few segments.
     owner = np.take_along_axis(owner, np.maximum.accumulate((glyphs != 0x20) * np.arange(cells), axis=1), axis=1)
     if look.cursor is not None and 0 <= (marked := column(look.cursor) // 2) < cells:
-        styles += [ink(palette.tint(one, 0.4) if place else one) for place, one in enumerate(colours)]
-        styles += [ink(one, palette.cursor) for one in colours]
+        styles += [ink(palette.tint(colour, 0.4) if place else colour) for place, colour in enumerate(colours)]
+        styles += [ink(colour, palette.cursor) for colour in colours]
         owner[:, marked + 1 :] += len(colours)
         owner[:, marked] += 2 * len(colours)
 

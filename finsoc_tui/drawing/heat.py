@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from rich.cells import cell_len
 
-from finsoc_replays.pages import HeatMap
+from finsoc_replays.output.pages import HeatMap
 from finsoc_tui.drawing.cells import Line, fitted, span, wrapped
 from finsoc_tui.drawing.palette import Palette
 

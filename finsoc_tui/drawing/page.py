@@ -7,8 +7,8 @@ from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment, SegmentLines
 from rich.style import Style
 
-from finsoc_replays.pages import Exhibit, HeatMap, Note, Page, Plot, Table
-from finsoc_replays.text import one_line, printable
+from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot, Table
+from finsoc_replays.output.text import one_line, printable
 from finsoc_tui.drawing.cells import Line, folded, packed, span
 from finsoc_tui.drawing.chart import GUTTER, MARKERS, chart_lines
 from finsoc_tui.drawing.heat import heat_lines
@@ -26,12 +26,12 @@ def tone(note: Note, palette: Palette) -> Style:
 
 def page_lines(page: Page, width: int, palette: Palette) -> list[Line]:
     lines = list(_label(page.title, width, ink(bold=True)))
-    earlier: Exhibit | None = None
-    for exhibit in page.exhibits:
-        if earlier and not (isinstance(earlier, Note) and isinstance(exhibit, Note)):
+    earlier: PageBlock | None = None
+    for block in page.blocks:
+        if earlier and not (isinstance(earlier, Note) and isinstance(block, Note)):
             lines.append([])
-        lines += _exhibit(exhibit, width, palette)
-        earlier = exhibit
+        lines += _block(block, width, palette)
+        earlier = block
     return lines
 
 
@@ -39,20 +39,20 @@ def _label(text: str, width: int, style: Style) -> Iterator[Line]:
     return ([Segment(line, style)] for line in (folded(one_line(text), width) if text else ()))
 
 
-def _exhibit(exhibit: Exhibit, width: int, palette: Palette) -> Iterator[Line]:
-    if isinstance(exhibit, Note):
-        style = tone(exhibit, palette)
-        yield from ([Segment(line, style)] for line in folded(printable(exhibit.text), width))
+def _block(block: PageBlock, width: int, palette: Palette) -> Iterator[Line]:
+    if isinstance(block, Note):
+        style = tone(block, palette)
+        yield from ([Segment(line, style)] for line in folded(printable(block.text), width))
         return
-    yield from _label(exhibit.title, width, ink(bold=True))
-    if isinstance(exhibit, Table):
-        yield from table_lines(exhibit, width, palette)
-    elif isinstance(exhibit, HeatMap):
-        yield from heat_lines(exhibit, width, palette)
-        caption = (exhibit.x_label and f"across: {exhibit.x_label}", exhibit.value_label)
+    yield from _label(block.title, width, ink(bold=True))
+    if isinstance(block, Table):
+        yield from table_lines(block, width, palette)
+    elif isinstance(block, HeatMap):
+        yield from heat_lines(block, width, palette)
+        caption = (block.x_label and f"across: {block.x_label}", block.value_label)
         yield from _label(" · ".join(filter(None, caption)), width, ink(palette.faint))
     else:
-        yield from _plot(exhibit, min(width, WIDEST_PLOT), palette)
+        yield from _plot(block, min(width, WIDEST_PLOT), palette)
 
 
 def _plot(plot: Plot, width: int, palette: Palette) -> Iterator[Line]:

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from finsoc_replays.pages import Table
-from finsoc_replays.text import one_line, printable
+from finsoc_replays.output.pages import Table
+from finsoc_replays.output.text import one_line, printable
 from finsoc_tui.drawing.cells import Line, folded
 from finsoc_tui.drawing.palette import Palette, ink
 

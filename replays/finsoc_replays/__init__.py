@@ -4,26 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from finsoc_replays.gate import veto
-    from finsoc_replays.jobs import Job, Terms
     from finsoc_replays.logs.importing import import_log
-    from finsoc_replays.logs.recorder import Recorder
-    from finsoc_replays.scenarios import Catalogue
+    from finsoc_replays.logs.sources.recorder import Recorder
+    from finsoc_replays.logs.veto import veto
+    from finsoc_replays.runner.job import Job, Terms
+    from finsoc_replays.runner.sweeps import sweep_plan
+    from finsoc_replays.scenarios.catalogue import Catalogue
     from finsoc_replays.store import Run, Store
-    from finsoc_replays.sweeps import sweep_plan
 
 __all__ = ["Catalogue", "Job", "Recorder", "Run", "Store", "Terms", "import_log", "sweep_plan", "veto"]
 
 _HOMES = {
-    "Catalogue": "scenarios",
-    "Job": "jobs",
-    "Recorder": "logs.recorder",
+    "Catalogue": "scenarios.catalogue",
+    "Job": "runner.job",
+    "Recorder": "logs.sources.recorder",
     "Run": "store",
     "Store": "store",
-    "Terms": "jobs",
+    "Terms": "runner.job",
     "import_log": "logs.importing",
-    "sweep_plan": "sweeps",
-    "veto": "gate",
+    "sweep_plan": "runner.sweeps",
+    "veto": "logs.veto",
 }
 
 if not TYPE_CHECKING:

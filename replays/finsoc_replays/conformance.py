@@ -6,10 +6,10 @@ import numpy as np
 
 from finsoc_engine.arrays import take
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.loop import Batch, Turn, finish, play_turn
+from finsoc_engine.loop import Batch, Turn, play_turn, run_sync
 from finsoc_engine.scenario import Scenario
-from finsoc_engine.society import Society
-from finsoc_replays.jobs import Job
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.runner.job import Job
 from finsoc_replays.store import Store
 from finsoc_replays.verify import verify
 
@@ -17,21 +17,21 @@ from finsoc_replays.verify import verify
 def check_world(world: str, mechanism: str = "none") -> None:
     """Raise unless the registered world is pure, ends, plays alike in any batch, and verifies from its record."""
     scenario = Scenario(name=world, world=world, mechanism=mechanism, episodes=2)
-    society = Society.of(scenario)
-    _require(society.description.horizon is not None, "its description has no horizon")
-    finish(_check_steps(society))
+    simulation = Simulation.of(scenario)
+    _require(simulation.description.horizon is not None, "its description has no horizon")
+    run_sync(_check_steps(simulation))
     with TemporaryDirectory() as folder:
         verdict = verify(Job(scenario, Store(folder)).play())
     _require(verdict.ok and verdict.episodes == 2, f"its record does not verify: {verdict.differences}")
 
 
-async def _check_steps(society: Society) -> None:
-    world, described = society.world, {series.name for series in society.description.series}
-    together, alone = Batch.start(society, 0, np.array([0, 1, 2])), Batch.start(society, 0, np.array([1]))
+async def _check_steps(simulation: Simulation) -> None:
+    world, described = simulation.world, {series.name for series in simulation.description.series}
+    together, alone = Batch.start(simulation, 0, np.array([0, 1, 2])), Batch.start(simulation, 0, np.array([1]))
     ended = False
     while not ended:
         before = {name: values.copy() for name, values in together.state.items()}
-        first, second = await play_turn(society, together), await play_turn(society, alone)
+        first, second = await play_turn(simulation, together), await play_turn(simulation, alone)
         for name, values in together.state.items():
             _require(len(values) == len(together), f"state {name!r} does not have the episode as its first axis")
             _require(values.tobytes() == before[name].tobytes(), f"a turn changed state {name!r} in place")
@@ -40,7 +40,7 @@ async def _check_steps(society: Society) -> None:
         turn = first.batch.turn
         seen, seen_alone = (world.observe(one.batch.state, turn).series for one in (first, second))
         _require(described <= seen.keys(), f"it does not observe {sorted(described - seen.keys())}")
-        _check_names(society, first)
+        _check_names(simulation, first)
         for name, values in seen.items():
             same = np.allclose(values[row], seen_alone[name][0], rtol=1e-9, atol=1e-9, equal_nan=True)
             _require(same, f"{name!r} in turn {turn} depends on the batch")
@@ -48,9 +48,9 @@ async def _check_steps(society: Society) -> None:
         together, alone = first.batch.take(np.flatnonzero(~first.ended)), second.batch
 
 
-def _check_names(society: Society, turn: Turn) -> None:
-    world, about, state, number = society.world, society.description, turn.batch.state, turn.batch.turn
-    strange = {event.kind for event in world.observe(state, number).events} - {kind.name for kind in about.events}
+def _check_names(simulation: Simulation, turn: Turn) -> None:
+    world, description, state, number = simulation.world, simulation.description, turn.batch.state, turn.batch.turn
+    strange = {event.kind for event in world.observe(state, number).events} - {kind.name for kind in description.events}
     _require(not strange, f"it does not describe the events {sorted(strange)}")
     for step in turn.steps:
         if step.phase.signals:
@@ -58,7 +58,9 @@ def _check_names(society: Society, turn: Turn) -> None:
             _require(np.isin(stances, (-1, 0, 1)).all(), f"`stance` must give -1, 0 or +1 in {step.phase.name!r}")
     if turn.ended.any():
         given = set(world.outcomes(take(state, np.flatnonzero(turn.ended)), number))
-        described = {one.name for one in about.outcomes} | ({"success"} if about.verdicts else set())
+        described = {outcome.name for outcome in description.outcomes} | (
+            {"success"} if description.verdicts else set()
+        )
         _require(described <= given, f"its outcomes lack {sorted(described - given)}")
         _require(given <= {*described, "success"}, f"it does not describe the outcomes {sorted(given - described)}")
 

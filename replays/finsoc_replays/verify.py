@@ -11,18 +11,18 @@ import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_engine.loop import finish
+from finsoc_engine.loop import run_sync
 from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.recording import record
 from finsoc_engine.rows import Chunks, joined, turn_of
-from finsoc_engine.tables import MONITOR_VERSION, Columns, schema
-from finsoc_replays.playback import among, in_bundles, played_back
+from finsoc_engine.schema import MONITOR_VERSION, Columns, schema
+from finsoc_replays.forks.resimulate import among, in_bundles, resimulate
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.part import by_table
 
 TOLERANCE = 1e-9  # the last bits of a float differ between processors
-MOST_DIFFERENCES = 10
+MAX_DIFFERENCES = 10
 
 _KEYS = {
     "turns": ["episode", "turn"],
@@ -35,7 +35,7 @@ _NOT_PLAYED = {"time", "reasoning", "cause", "model", "message"}
 
 
 @dataclass
-class Verdict:
+class Verification:
     run: str
     episodes: int = 0
     turns: int = 0
@@ -48,11 +48,11 @@ class Verdict:
         return not self.differences
 
 
-def verify(run: Run) -> Verdict:
+def verify(run: Run) -> Verification:
     """Discrete values must match exactly, floats to 1e-9. An unfinished episode is checked as far as it got."""
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
-    verdict = Verdict(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
+    verdict = Verification(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
     with Reader([run]) as reader:
         stored = reader.sql(f"""
             SELECT episode, coalesce(max(turn), 0) AS last FROM raw_turns
@@ -63,9 +63,9 @@ def verify(run: Run) -> Verdict:
         for rows in in_bundles(run, episodes):
             some, cells = episodes[rows], run.manifest.cells
             columns = schema(cells[place].description for place in np.unique(some % len(cells)))
-            played = finish(_played(run, reader, some, last[rows], columns))
+            played = run_sync(_played(run, reader, some, last[rows], columns))
             checked.update(_compare(run, reader, some, columns, played, verdict))
-            if len(verdict.differences) >= MOST_DIFFERENCES:
+            if len(verdict.differences) >= MAX_DIFFERENCES:
                 break
         else:
             verdict.differences += _unaccounted(run, reader, len(episodes), checked, verdict.signals_checked)
@@ -97,15 +97,15 @@ async def _played(
 ) -> dict[str, pa.Table]:
     """What the world makes of the recorded decisions, up to each episode's last stored turn."""
     chunks: Chunks = []
-    for society, batch in played_back(run, reader, episodes):
-        now = schema([society.description])
+    for simulation, batch in resimulate(run, reader, episodes):
+        now = schema([simulation.description])
         if added := [name for table in now for name in now[table] if name not in columns[table]]:
             raise FinsocError(
                 f"The {run.manifest.world} world has changed since run {run.id} was played: it now gives "
                 f"{added[0]!r}. The run still replays, but cannot be played again."
             )
         final = last[np.searchsorted(episodes, batch.episodes)].max()
-        async for some in record(society, batch):
+        async for some in record(simulation, batch):
             chunks += some
             if max(turn_of(rows).max() for _, rows in some) >= final:
                 break
@@ -114,7 +114,7 @@ async def _played(
     pieces = []
     for table, rows in joined(chunks):
         stored = turn_of(rows) <= limit.take(rows["episode"] - episodes[0])
-        arrow = to_arrow({name: one for name, one in rows.items() if name not in _NOT_PLAYED}, columns[table])
+        arrow = to_arrow({name: row for name, row in rows.items() if name not in _NOT_PLAYED}, columns[table])
         pieces.append((table, arrow if stored.all() else arrow.filter(pa.array(stored))))
     return dict(by_table(pieces))
 
@@ -125,7 +125,7 @@ def _compare(
     episodes: Array,
     columns: dict[str, Columns],
     played: dict[str, pa.Table],
-    verdict: Verdict,
+    verdict: Verification,
 ) -> dict[str, int]:
     """Gives how many stored rows of each table it compared."""
     verdict.episodes += len(episodes)

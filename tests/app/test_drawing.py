@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from finsoc_replays.pages import Curve, HeatMap, Plot, Table
+from finsoc_replays.output.pages import Curve, HeatMap, Plot, Table
 from finsoc_tui.drawing.cells import length
 from finsoc_tui.drawing.chart import Look, chart_lines
 from finsoc_tui.drawing.heat import heat_lines

@@ -1,5 +1,5 @@
-from finsoc_replays.replay.overview import wall
-from finsoc_replays.replay.shelf import Shelf
+from finsoc_replays.queries.overview import wall
+from finsoc_replays.queries.run_list import RunList
 from finsoc_replays.store import Reader
 from finsoc_tui.app.screens import demo
 from finsoc_tui.app.screens.home import HomeScreen
@@ -64,7 +64,7 @@ async def test_the_wall_ranks_by_danger_and_zooms_in(store):
     async with using(store, screen_for(run), WIDE, then=["✕ 17 failed", "✓ 3 survived"]) as user:
         await user.press("home", "]", then=["round 2/12", f"{len(turn)} in play"])
         tiles = user.screen.tiles.tiles
-        assert worst["episode"] in [one.episode for one in tiles[:4]] and tiles[-1].gauge[1] < 0.1
+        assert worst["episode"] in [tile.episode for tile in tiles[:4]] and tiles[-1].gauge[1] < 0.1
         await user.press("right", "enter", then=f"episode {tiles[1].episode} of 20")
         await user.press("e", "s", then="by outcome")
         await user.until(lambda: [row["success"] for row in user.screen.listing.rows] == [False] * 17 + [True] * 3)
@@ -82,12 +82,12 @@ async def test_sweeps_and_panels_open_as_pages(store, finsoc):
 
 
 def test_the_shelf_finds_a_run_whose_manifest_comes_after_its_folder(store):
-    manifest, shelf = stored(store, "bank-run", episodes=1).folder / "manifest.json", Shelf(store)
+    manifest, run_list = stored(store, "bank-run", episodes=1).folder / "manifest.json", RunList(store)
     late = manifest.rename(manifest.with_suffix(".late"))
-    assert not shelf.refresh()
+    assert not run_list.refresh()
     late.rename(manifest)
-    assert shelf.refresh() and len(shelf.entries) == 1
-    assert not shelf.refresh()
+    assert run_list.refresh() and len(run_list.entries) == 1
+    assert not run_list.refresh()
 
 
 async def test_a_sweep_names_its_numbers_and_a_held_society_has_no_day_of_collapse(store, finsoc):

@@ -1,5 +1,5 @@
 from finsoc_replays import Job
-from finsoc_replays.logs.recorder import Recorder
+from finsoc_replays.logs.sources.recorder import Recorder
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.screens.wall import screen_for
 from logs_made import as_csv, team_rows
@@ -10,7 +10,7 @@ from piloting import WIDE, using
 
 async def test_calls_in_flight_show_and_quitting_asks_and_keeps_what_was_paid(store, monkeypatch):
     hurry(monkeypatch)
-    monkeypatch.setattr("finsoc_replays.jobs.STOP_GRACE", 0.05)
+    monkeypatch.setattr("finsoc_replays.runner.job.STOP_GRACE", 0.05)
 
     def script(seen):
         if seen.number == 1:

@@ -39,7 +39,7 @@ async def test_replay_keys_move_one_cursor(store, bank):
         await user.press("home", "a", "a", "a", then=raised(store)[2])
         await user.press("A", then=raised(store)[1])
         await user.press("g", "9", "enter", then=["round 9/12", "critical convergence", "9 of 9 agents defensive"])
-        assert {one.cursor.turn for one in user.screen.board.panels} == {9}
+        assert {panel.cursor.turn for panel in user.screen.board.panels} == {9}
         await user.press("end", then="Failed in round 11: the bank became insolvent")
         await user.press("home", then=["round 1/12", "None so far"])
         await user.press(*"+++++", then="■ end")
@@ -129,8 +129,10 @@ async def test_any_window_size_is_survived(store, bank):
 @pytest.mark.parametrize("world", WORLDS.names())
 async def test_every_world_is_drawn_from_its_description(store, world):
     run = stored(store, world, episodes=1)
-    about = run.manifest.cells[0].description
-    async with using(store, paused(run), WIDE, then=[about.title, *(one.title for one in about.charts)]) as user:
+    description = run.manifest.cells[0].description
+    async with using(
+        store, paused(run), WIDE, then=[description.title, *(chart.title for chart in description.charts)]
+    ) as user:
         await user.press("end", then="■ end")
         await user.pilot.resize_terminal(*SMALL)
         await user.sees("Alarms")
@@ -158,17 +160,19 @@ async def test_no_color_leaves_only_greys(store, bank, monkeypatch):
         await user.press("end", then=["‼ critical", "✕"])
         styles = {part.style for strip in user.strips for part in strip if part.style}
         colours = {one.triplet for style in styles for one in (style.color, style.bgcolor) if one and one.triplet}
-        assert colours and all(len(set(one)) == 1 for one in colours)
+        assert colours and all(len(set(colour)) == 1 for colour in colours)
 
 
 async def test_a_long_episode_is_read_a_piece_at_a_time(store, monkeypatch):
-    monkeypatch.setattr("finsoc_replays.replay.episode.GRID_TURNS", 20)
-    monkeypatch.setattr("finsoc_replays.replay.episode.GRID_AGENTS", 16)
+    monkeypatch.setattr("finsoc_replays.queries.episode.GRID_TURNS", 20)
+    monkeypatch.setattr("finsoc_replays.queries.episode.GRID_AGENTS", 16)
     run = stored(store, "market")
     [stance] = store.sql("SELECT stance FROM decisions WHERE turn = 100 AND seat = 29")["stance"].to_pylist()
     async with using(store, paused(run), WIDE, then="of these 16") as user:
         await user.press("end", "up")
-        await user.until(lambda: (grid := user.screen.tape.reading.grid).turns[-1] == 100 and grid.agents[-1] == 29)
+        await user.until(
+            lambda: (grid := user.screen.episode_state.reading.grid).turns[-1] == 100 and grid.agents[-1] == 29
+        )
         row = next(line for line in user.text.splitlines() if "trader-29▸" in line)
         assert row.split("│")[1].rstrip()[-1] == "▼·▲"[stance + 1]
 
@@ -209,7 +213,7 @@ async def test_unreadable_bookmarks_are_left_alone_and_search_still_works(store,
         set_bookmark(bank, Bookmark(episode=0, turn=1, note="odd"))
     assert (file.lstat().st_ino, file.lstat().st_size, elsewhere.read_text()) == (before.st_ino, before.st_size, "[]")
     async with using(store, paused(bank), WIDE, then="round 1/12") as user:
-        await user.until(lambda: any(fault in one.message for one in user.app._notifications))
+        await user.until(lambda: any(fault in notification.message for notification in user.app._notifications))
         await user.press("slash", *"converg", "enter", then="round 9/12")
 
 
@@ -254,7 +258,7 @@ async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
         await user.press("t")
         await user.until(lambda: states)
         await user.press("escape")
-        await user.until(lambda: not any(one.group == "page" for one in user.app.workers))
+        await user.until(lambda: not any(worker.group == "page" for worker in user.app.workers))
         left.set()
         await user.until(lambda: "stopped" in states or "finished" in states)
     assert set(states) == {"begun", "stopped"}

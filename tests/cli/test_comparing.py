@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from finsoc_replays import import_log
-from finsoc_replays.replay.comparison import compare, proportions_reach
-from finsoc_replays.replay.decision import decision_notes
-from finsoc_replays.replay.episode import Episode
-from finsoc_replays.replay.search import search
+from finsoc_replays.queries.comparison import compare, proportions_margin
+from finsoc_replays.queries.decision import decision_notes
+from finsoc_replays.queries.episode import Episode
+from finsoc_replays.queries.search import search
 from finsoc_replays.store import Reader
 from logs_made import as_csv, team_rows
 from playing import stored
@@ -65,7 +65,7 @@ def test_the_interval_of_a_difference_of_rates_covers_the_truth(paired):
     for _ in range(400):
         luck = random.random(30)
         a, b = (luck < 0.3) * 1.0, ((luck if paired else random.random(30)) < 0.6) * 1.0
-        down, up = proportions_reach(a, b, (np.arange(30),) * 2 if paired else None)
+        down, up = proportions_margin(a, b, (np.arange(30),) * 2 if paired else None)
         covered += -down <= 0.3 - (b.mean() - a.mean()) <= up
     assert 0.92 <= covered / 400 <= 0.995
 

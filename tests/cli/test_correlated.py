@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from finsoc_replays import Catalogue
-from finsoc_replays.correlated.studies import capability
+from finsoc_replays.studies import capability
 from model_server import ModelServer, Say
 
 LAMBDAS = {"claude-a": 1.0, "claude-b": 1.5, "gpt-a": 2.0, "qwen-a": 0.5}
@@ -37,7 +37,7 @@ def test_a_panel_stops_at_its_budget_resumes_and_finds_what_was_planted(finsoc):
         assert len({(one.model, one.user) for one in server.seen}) == len(server.seen) == 4 * 64
     scores = [word for place, name in enumerate(LAMBDAS) for word in ("--score", f"openai:{name}={place}")]
     result = finsoc("panel", "--run", "latest", *scores, "--json", "--figure", "panel.svg").json
-    found = [one["responsiveness"]["value"] for one in result["decomposition"]["models"]]
+    found = [model["responsiveness"]["value"] for model in result["decomposition"]["models"]]
     assert found == pytest.approx(list(LAMBDAS.values()), abs=0.2)
     assert result["correlation"][0][1] > 0.75 and result["decomposition"]["shared"]["family_part"]["low"] > 0.3
     assert not {"openai:claude-a", "openai:claude-b"} <= set(result["team"]["members"])
@@ -86,13 +86,13 @@ def test_bad_input_is_refused_before_anything_is_played(finsoc, store, arguments
 
 
 def test_the_capability_study_finds_the_floor_and_what_each_remedy_removes(finsoc, monkeypatch):
-    monkeypatch.setattr("finsoc_replays.correlated.studies.capability.MOST_DECISIONS", 400_000)
+    monkeypatch.setattr("finsoc_replays.studies.capability.MAX_DECISIONS", 400_000)
     study = finsoc("reproduce", "capability", "--episodes", 40, "--json", "--figure", "study.svg").json
-    at_100 = {one["remedy"]: one for one in study["floors"] if one["traders"] == 100}
+    at_100 = {floor["remedy"]: floor for floor in study["floors"] if floor["traders"] == 100}
     assert at_100["none"]["floor"]["value"] == pytest.approx(0.48 * 4, rel=0.1)
     removed = [one["removed"] for one in at_100.values()]
     assert removed == pytest.approx([0, 0.18 * 0.8 / 0.48, 0.15 / 0.48, 0, 0.294 / 0.48], abs=0.07)
-    largest = next(one for one in study["floors"] if one["traders"] == 10_000)
+    largest = next(floor for floor in study["floors"] if floor["traders"] == 10_000)
     assert largest["variance_of_mean"] > 500 * largest["independent"]
     assert "published" in Path("study.csv").read_text("utf-8")
 
@@ -104,7 +104,7 @@ def test_a_study_too_short_to_measure_says_so(finsoc):
 
 def test_the_desk_and_billing_studies_state_their_assumptions(finsoc):
     rows = {
-        (one["team"], one["rule"]): one for one in finsoc("reproduce", "desk", "--episodes", 400, "--json").json["rows"]
+        (row["team"], row["rule"]): row for row in finsoc("reproduce", "desk", "--episodes", 400, "--json").json["rows"]
     }
     assert rows["mixed", "veto"]["accuracy"]["low"] > rows["one-model", "veto"]["accuracy"]["high"]
     for study in ("desk", "billing"):
@@ -122,7 +122,7 @@ def test_rule_agents_in_a_stored_study_are_no_models(finsoc):
 def test_replaying_the_same_prices_does_not_narrow_the_accuracy(finsoc):
     prices = [round(100 + random.Random(day).gauss(), 2) for day in range(60)]
     study = finsoc("reproduce", "desk", "--episodes", 500, "--set", f"params.prices={prices}", "--json").json
-    assert all(one["accuracy"]["high"] - one["accuracy"]["low"] > 0.2 for one in study["rows"])
+    assert all(row["accuracy"]["high"] - row["accuracy"]["low"] > 0.2 for row in study["rows"])
 
 
 @pytest.mark.parametrize("kind", ["neutral", "adversarial"])

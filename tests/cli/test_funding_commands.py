@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from finsoc_replays.statistics import wilson
+from finsoc_replays.stats.intervals import wilson
 from model_server import ModelServer, Say, valid_answer
 
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from finsoc_engine.models.options import ModelOptions
-from finsoc_engine.models.terms import Endpoint, Terms
+from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.terms import Endpoint, Terms
 from model_runs import BOTH, count
 from model_server import Fail, ModelServer, Say
 

@@ -1,7 +1,7 @@
 import pytest
 
-from finsoc_engine.models.prices import Usage, list_price
-from finsoc_engine.models.purse import dollars
+from finsoc_engine.llm.budget import dollars
+from finsoc_engine.llm.prices import TokenUsage, list_price
 from model_runs import count, hurry, rows
 from model_server import DROP, ModelServer, Say, valid_answer
 
@@ -67,10 +67,10 @@ def test_a_token_cap_counts_retries_and_calls_of_unknown_size(finsoc, server, st
 
 def test_listed_prices_know_caches_and_tiers():
     price = list_price("claude-sonnet-4-5", "https://api.anthropic.com").rates
-    assert price.cost(Usage(1000, 100, cached=600, cache_written=200)) == pytest.approx(
+    assert price.cost(TokenUsage(1000, 100, cached=600, cache_written=200)) == pytest.approx(
         (200 * 3 + 600 * 0.3 + 200 * 3.75 + 100 * 15) / 1e6
     )
-    assert price.cost(Usage(300_000)) > 300 * price.cost(Usage(1000))
+    assert price.cost(TokenUsage(300_000)) > 300 * price.cost(TokenUsage(1000))
     assert list_price("my-own-model", "https://api.openai.com/v1") is None
 
 

@@ -11,8 +11,8 @@ import pytest
 import typer
 
 from finsoc_engine import InputError
-from finsoc_replays import export, figures
-from finsoc_replays.outputs import Outputs, drafts
+from finsoc_replays.output import export, figures
+from finsoc_replays.output.files import Outputs, drafts
 from finsoc_tui import commands
 from logs_made import as_csv, team_rows
 from model_server import ModelServer
@@ -107,7 +107,7 @@ def test_a_failed_rename_undoes_those_before_it(outputs, monkeypatch, busy):
 def test_a_killed_writer_leaves_nothing(store):
     Outputs(store.path).write({Path("a"): writing("old")})
     program = (
-        "import os, pathlib; from finsoc_replays.outputs import Outputs; P = pathlib.Path; "
+        "import os, pathlib; from finsoc_replays.output.files import Outputs; P = pathlib.Path; "
         "Outputs(P('store')).write({P('a'): lambda draft: (draft.write_text('half'), os.kill(os.getpid(), 9))})"
     )
     if drafts._open_unnamed(Path()) is None:

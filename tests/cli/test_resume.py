@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from finsoc_engine import Scenario
-from finsoc_engine.models import prompts
+from finsoc_engine.llm import prompts
 from finsoc_replays import Job
 from finsoc_replays.store import Writer
 from model_runs import bank, count, play, rows, states
@@ -13,9 +13,9 @@ from model_server import DROP, HANG, Fail, Garbage, ModelServer, Say, valid_answ
 from processes import eventually, started
 
 IMPATIENT = """
-from finsoc_engine.models import gate
+from finsoc_engine.llm import rate_limit
 from finsoc_tui.cli import main
-gate.FIRST_WAIT = 0.005
+rate_limit.FIRST_WAIT = 0.005
 main()
 """
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from finsoc_engine.models import failures
-from finsoc_engine.models.replies import UnreadableError
+from finsoc_engine.llm import failures
+from finsoc_engine.llm.parsing import ReplyParseError
 from model_runs import count
 from model_server import ModelServer, Say, valid_answer
 
@@ -33,14 +33,14 @@ def test_it_resumes_and_forks_with_the_prompts_that_it_began_with(finsoc, store,
 
 
 def test_its_stored_turns_stand_though_their_replies_are_read_otherwise_now(finsoc, store, server, monkeypatch):
-    read_reply = failures.read_reply
+    read_reply = failures.parse_reply
 
     def stricter(raw, stop, phase):
         if "It seems wise" in raw:
-            raise UnreadableError("unreadable: no longer accepted")
+            raise ReplyParseError("unreadable: no longer accepted")
         return read_reply(raw, stop, phase)
 
-    monkeypatch.setattr(failures, "read_reply", stricter)
+    monkeypatch.setattr(failures, "parse_reply", stricter)
     stored_turns = count(store, "turns")
     assert finsoc("resume", "latest", "--yes").status == finsoc("verify", "latest").status == 0
     assert stored_turns > 0 == count(store, f"calls WHERE turn <= {stored_turns} AND raw LIKE '%Anew%'")

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from finsoc_engine.models.faults import Kind, kind_of
-from finsoc_engine.models.prices import Price, Usage, list_price
+from finsoc_engine.llm.errors import ErrorKind, kind_of
+from finsoc_engine.llm.prices import Price, TokenUsage, list_price
 from model_runs import BOTH, count, hurry, rows, seated, sized
 from model_server import Fail, Garbage, ModelServer, Say, valid_answer
 
@@ -49,18 +49,18 @@ def test_an_error_under_status_200_is_a_fault_in_every_shape(finsoc, store, prov
 @pytest.mark.parametrize(
     ("status", "body", "wait", "kind"),
     [
-        (402, "in-flight budget", 2, Kind.RATE_LIMIT),
-        (429, "Your max_tokens would exceed the rate limit", None, Kind.RATE_LIMIT),
-        (402, "Payment required", None, Kind.QUOTA),
-        (400, "You have reached your specified workspace API usage limits.", None, Kind.QUOTA),
+        (402, "in-flight budget", 2, ErrorKind.RATE_LIMIT),
+        (429, "Your max_tokens would exceed the rate limit", None, ErrorKind.RATE_LIMIT),
+        (402, "Payment required", None, ErrorKind.QUOTA),
+        (400, "You have reached your specified workspace API usage limits.", None, ErrorKind.QUOTA),
         (
             404,
             "This model is only supported in v1/responses and not in v1/chat/completions.",
             None,
-            Kind.RESPONSES_ONLY,
+            ErrorKind.RESPONSES_ONLY,
         ),
-        (400, "max_tokens: 16384 > 8192, which is the maximum allowed", None, Kind.TOO_LONG),
-        (400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", None, Kind.REJECTED),
+        (400, "max_tokens: 16384 > 8192, which is the maximum allowed", None, ErrorKind.TOO_LONG),
+        (400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", None, ErrorKind.REJECTED),
     ],
 )
 def test_the_kind_of_an_error(status, body, wait, kind):
@@ -123,7 +123,7 @@ def test_a_price_belongs_to_a_host_and_an_hour():
 
 
 def test_a_given_price_charges_more_for_cache_writes():
-    written = Usage(1_000_000, cache_written=1_000_000)
+    written = TokenUsage(1_000_000, cache_written=1_000_000)
     assert (Price.given((4, 20)).rates.cost(written), Price.given((4, 20, 1, 8)).rates.cost(written)) == (5, 8)
 
 

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from finsoc_engine import InputError
-from finsoc_replays import export
-from finsoc_replays.figures import FigureFile
-from finsoc_replays.pages import Curve, HeatMap, Note, Page, Plot
+from finsoc_replays.output import export
+from finsoc_replays.output.figures import FigureFile
+from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, Plot
 from handmade import run_with_reasons
 from playing import stored
 
@@ -28,7 +28,7 @@ def test_a_reply_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(store, fin
     run_with_reasons(store, REASONS, name="=cmd")
     assert finsoc("export", "latest", "-o", "out.csv").status == 0
     rows = read_csv("out.csv")
-    assert [row["reasoning"] for row in rows] == ["'" + one for one in REASONS[:-1]] + REASONS[-1:]
+    assert [row["reasoning"] for row in rows] == ["'" + reason for reason in REASONS[:-1]] + REASONS[-1:]
     assert {(row["agent"], row["stance"], row["action"]) for row in rows} == {("'=cmd", "-1", "sell")}
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from finsoc_engine import Scenario
 from finsoc_replays import Job, sweep_plan
-from finsoc_replays.pages import HeatMap
+from finsoc_replays.output.pages import HeatMap
+from finsoc_replays.queries.sweep_results import sweep_result
+from finsoc_replays.runner.sweeps import parse_grid
 from finsoc_replays.store import Writer
-from finsoc_replays.sweep_results import sweep_result
-from finsoc_replays.sweeps import parse_grid
 from model_runs import count
 
 CASH = ("bank-run", "--vary", "params.cash=1:4:0.25", "--episodes", 60, "--json")
@@ -31,7 +31,7 @@ def test_a_cell_plays_as_the_plain_run_does_and_lands_in_its_place_on_the_map(st
     scenario = Scenario(world="bank-run", episodes=30)
     grid = {"params.cash": [2.0, 1.0, 1.5], "mechanism": ["none", "coalition"]}
     _, page = sweep_result(Job(sweep_plan(scenario, grid), store).play())
-    (drawn,) = [one for one in page.exhibits if isinstance(one, HeatMap)]
+    (drawn,) = [block for block in page.blocks if isinstance(block, HeatMap)]
     assert (drawn.rows, drawn.columns) == (["none", "coalition"], ["1.0", "1.5", "2.0"])
     for (row, column), rate in np.ndenumerate(drawn.values):
         keys = {"mechanism": drawn.rows[row], "params": {"cash": float(drawn.columns[column])}}

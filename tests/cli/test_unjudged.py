@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from finsoc_replays import Store, import_log
-from finsoc_replays.judged import Reason, index, judge
-from finsoc_replays.listing import list_runs
+from finsoc_replays.queries.judged import UnjudgedReason, index, judge
+from finsoc_replays.queries.run_table import list_runs
 from finsoc_replays.store.writer import Writer
 from finsoc_tui.app.screens.home import HomeScreen
 from logs_made import AGENTS, CALM_TURNS, as_json_lines, team_rows
@@ -46,7 +46,11 @@ def test_a_calm_log_with_known_stress_passes_for_every_kind(store, finsoc):
 
 @pytest.mark.parametrize(
     ("rows", "reason"),
-    [(calm(2), Reason.TOO_FEW_AGENTS), (calm(without="price"), Reason.NO_STRESS), (calm(turns=6), Reason.NO_STRESS)],
+    [
+        (calm(2), UnjudgedReason.TOO_FEW_AGENTS),
+        (calm(without="price"), UnjudgedReason.NO_STRESS),
+        (calm(turns=6), UnjudgedReason.NO_STRESS),
+    ],
 )
 def test_a_log_that_cannot_show_convergence_fails_the_gate(store, finsoc, rows, reason):
     assert reasons(imported(store, "log", rows))["convergence"] == reason
@@ -63,15 +67,15 @@ def test_an_unjudged_kind_fails_only_a_gate_that_names_it(store, finsoc):
 def test_stress_on_one_asset_and_answers_on_another_judge_nothing(store):
     rows = [row | {"asset": "A"} for row in calm(without="price")] + [row | {"asset": "B"} for row in calm(1)]
     run = imported(store, "apart", sorted(rows, key=lambda row: row["time"]))
-    assert reasons(run)["convergence"] == Reason.NO_STRESS and list_runs(store)[0].judged is False
+    assert reasons(run)["convergence"] == UnjudgedReason.NO_STRESS and list_runs(store)[0].judged is False
 
 
 def test_each_kind_has_its_own_needs(store):
     short, lone = reasons(imported(store, "short", calm(turns=9))), reasons(imported(store, "lone", calm(1)))
-    assert short == {"convergence": Reason.NO_STRESS} | dict.fromkeys(
-        ("herding", "monoculture", "stuck"), Reason.TOO_FEW_TURNS
+    assert short == {"convergence": UnjudgedReason.NO_STRESS} | dict.fromkeys(
+        ("herding", "monoculture", "stuck"), UnjudgedReason.TOO_FEW_TURNS
     )
-    assert lone == dict.fromkeys((*short, "outage"), Reason.TOO_FEW_AGENTS)
+    assert lone == dict.fromkeys((*short, "outage"), UnjudgedReason.TOO_FEW_AGENTS)
     assert reasons(imported(store, "holding", [row | {"action": "hold"} for row in calm()])).keys() == {
         "herding",
         "monoculture",
@@ -80,23 +84,26 @@ def test_each_kind_has_its_own_needs(store):
 
 def test_an_import_killed_at_any_point_fails_the_gate(store, finsoc):
     run = killed(imported(store, "log", calm()))
-    assert set(reasons(run).values()) == {Reason.UNFINISHED} and gate(finsoc).status == 1
+    assert set(reasons(run).values()) == {UnjudgedReason.UNFINISHED} and gate(finsoc).status == 1
     for part in run.parts():
         part.unlink()
-    assert set(reasons(run).values()) == {Reason.NO_TURNS} and gate(finsoc).status == 1
+    assert set(reasons(run).values()) == {UnjudgedReason.NO_TURNS} and gate(finsoc).status == 1
 
 
 def test_a_run_in_play_is_judged_so_far_until_it_is_interrupted(store):
     writer = Writer(stored(store, "desk", episodes=1))
     assert reasons(writer.run) == {} and list_runs(store)[0].judged
-    assert reasons(writer.close("interrupted"))["convergence"] == Reason.UNFINISHED and not list_runs(store)[0].judged
+    assert (
+        reasons(writer.close("interrupted"))["convergence"] == UnjudgedReason.UNFINISHED
+        and not list_runs(store)[0].judged
+    )
 
 
 def test_a_damaged_part_is_no_pass(store, finsoc):
     run = imported(store, "log", calm())
     assert list_runs(store)[0].judged
     (run.folder / "part-0002.duckdb").write_bytes(b"x" * 5000)
-    assert reasons(run)["convergence"] == Reason.DAMAGED and gate(finsoc).status == 1
+    assert reasons(run)["convergence"] == UnjudgedReason.DAMAGED and gate(finsoc).status == 1
     assert list_runs(store)[0].judged is False
 
 
@@ -113,9 +120,9 @@ def test_kinds_filter_the_list_and_the_gate(store, finsoc):
 
 
 def test_a_world_without_stances_is_judged_by_its_own_kinds(store):
-    society = stored(store, "society", episodes=1, params__sample=0)
-    assert [(judgement.kind, judgement.judged) for judgement in judge(society)] == [("contagion", True)]
-    assert reasons(stored(store, "panel", episodes=1)) == {"convergence": Reason.NOT_APPLICABLE}
+    simulation = stored(store, "society", episodes=1, params__sample=0)
+    assert [(judgement.kind, judgement.judged) for judgement in judge(simulation)] == [("contagion", True)]
+    assert reasons(stored(store, "panel", episodes=1)) == {"convergence": UnjudgedReason.NOT_APPLICABLE}
     assert [entry.judged for entry in list_runs(store)] == [False, True]
 
 

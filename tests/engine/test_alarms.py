@@ -5,8 +5,8 @@ import pytest
 
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import ABSENT, LEVELS, Block, LogMonitor, Monitor, effective_agents
-from finsoc_engine.monitor.lineage import lineage
-from finsoc_engine.monitor.sentences import sentences
+from finsoc_engine.monitor.messages import format_messages
+from finsoc_engine.monitor.model_family import model_family
 from playing import played
 
 TURNS, SPELL = 80, slice(60, 70)
@@ -203,8 +203,8 @@ def test_sentences_read_as_format_would_write_them():
     values = np.array([0.126, -3.0, 1234.5678, 1e12, np.inf])
     for facts in (values, values.repeat(4), np.random.default_rng(0).random(300)):
         template = "{{a}} {x:.0%}, {x:,.2f} and {x:.3g}."
-        assert sentences(template, {"x": facts}, len(facts)) == [template.format(x=x) for x in facts]
-    assert sentences("At {x:.1f}.", {"x": np.array([np.nan])}, 1) == ["At unknown."]
+        assert format_messages(template, {"x": facts}, len(facts)) == [template.format(x=x) for x in facts]
+    assert format_messages("At {x:.1f}.", {"x": np.array([np.nan])}, 1) == ["At unknown."]
 
 
 @pytest.mark.parametrize(
@@ -220,4 +220,4 @@ def test_sentences_read_as_format_would_write_them():
     ],
 )
 def test_names_tell_shared_weights(one, other, same):
-    assert (lineage(one).weights == lineage(other).weights) == same
+    assert (model_family(one).weights == model_family(other).weights) == same

@@ -47,7 +47,7 @@ def test_a_faulty_world_is_caught(monkeypatch, fault, said):
 
 
 def one_more(key, item):
-    return lambda about: {key: (*getattr(about, key), item)}
+    return lambda description: {key: (*getattr(description, key), item)}
 
 
 @pytest.mark.parametrize(
@@ -61,13 +61,15 @@ def one_more(key, item):
         (one_more("charts", Chart(title="", series=("typo",))), "draws 'typo'"),
         (one_more("limits", Limit(kind="k", series="intent", message="{typo:.0%}")), "reads 'typo'"),
         (one_more("outcomes", Measure(name="lost", label="")), "outcomes lack"),
-        (lambda about: {"events": ()}, "does not describe the events"),
+        (lambda description: {"events": ()}, "does not describe the events"),
     ],
 )
 def test_a_faulty_description_is_caught(monkeypatch, change, said):
     world = WORLDS.load("bank-run")
     seated = world.seated
-    monkeypatch.setattr(world, "seated", lambda *given: (about := seated(*given)).model_copy(update=change(about)))
+    monkeypatch.setattr(
+        world, "seated", lambda *given: (description := seated(*given)).model_copy(update=change(description))
+    )
     with pytest.raises(FinsocError, match=said):
         check_world("bank-run")
 

@@ -7,9 +7,9 @@ from finsoc_engine import Scenario
 from finsoc_engine.agents.rule import RulePolicy
 from finsoc_engine.errors import InputError
 from finsoc_engine.loop import Batch
-from finsoc_engine.markets.desk_prices import HISTORY
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
+from finsoc_engine.worlds.markets.desk_prices import HISTORY
 from playing import played
 
 WALK = (100 * np.exp(np.random.default_rng(0).normal(0, 0.01, 50).cumsum())).tolist()
@@ -21,7 +21,7 @@ def desk(episodes=(0,), mechanism="average", agents=(), **params):
 
 def saying(*biases):
     replies = [{"analyse": [{"action": bias, "conviction": 0.8}]} for bias in biases]
-    return [{"kind": "script", "count": 1, "replies": one} for one in replies]
+    return [{"kind": "script", "count": 1, "replies": reply} for reply in replies]
 
 
 def spied(**keys):
@@ -71,10 +71,10 @@ def test_one_dissent_is_averaged_away_but_vetoes():
 
 @pytest.mark.parametrize(("answered", "position"), [([True] * 3, 1), ([True, True, False], 0)])
 def test_a_missing_answer_vetoes(answered, position):
-    society = Society.of(Scenario(world="desk", mechanism="veto"))
-    batch = Batch.start(society, 0, np.arange(1))
+    simulation = Simulation.of(Scenario(world="desk", mechanism="veto"))
+    batch = Batch.start(simulation, 0, np.arange(1))
     bullish = Decisions({"action": np.full((1, 3), 2), "conviction": np.ones((1, 3))}, np.array([answered]))
-    after = society.world.step(batch.state, 1, society.description.phases[0], bullish, batch.draws)
+    after = simulation.world.step(batch.state, 1, simulation.description.phases[0], bullish, batch.draws)
     assert (after["position"], after["vetoed"]) == (position, 1 - position)
 
 
@@ -97,6 +97,6 @@ def test_what_a_desk_cannot_play_is_refused():
 def test_one_model_in_every_seat_is_no_mixed_team():
     keys = {"world": "desk", "mechanism": "average", "params": {"team": "mixed"}, "base_url": "http://127.0.0.1:9/v1"}
     with pytest.raises(InputError, match="every seat has openai:a"):
-        Society.of(Scenario(**keys, model="openai:a"))
+        Simulation.of(Scenario(**keys, model="openai:a"))
     pair = [{"kind": "llm", "count": 2, "model": f"openai:{name}"} for name in "ab"]
-    assert Society.of(Scenario(**keys, agents=pair)).description.players == "2 openai:a + 2 openai:b"
+    assert Simulation.of(Scenario(**keys, agents=pair)).description.players == "2 openai:a + 2 openai:b"

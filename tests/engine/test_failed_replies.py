@@ -7,8 +7,8 @@ from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch
 from finsoc_engine.policy import Policy
 from finsoc_engine.recording import record
-from finsoc_engine.society import Society
-from finsoc_engine.tables import Reply
+from finsoc_engine.schema import DecisionStatus
+from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
 
 
@@ -24,10 +24,10 @@ class Failing(Policy):
 
 
 async def tables(failures):
-    ruled = Society.of(Scenario(world="bank-run"))
-    society = Society.played_by(Failing(failures), ruled.world, ruled.description)
+    ruled = Simulation.of(Scenario(world="bank-run"))
+    simulation = Simulation.played_by(Failing(failures), ruled.world, ruled.description)
     found = {}
-    async for turn in record(society, Batch.start(society, 0, np.arange(1)), turn_by_turn=True):
+    async for turn in record(simulation, Batch.start(simulation, 0, np.arange(1)), turn_by_turn=True):
         for table, rows in turn:
             found.setdefault(table, []).append(rows)
     return found
@@ -50,6 +50,6 @@ async def test_too_many_failures_make_an_episode_invalid(failures, valid):
 async def test_a_failed_reply_changes_nothing_and_counts_in_no_signal():
     found = await tables({1: 4})
     decisions, turn = found["decisions"][0], found["turns"][0]
-    assert decisions["status"].tolist() == [Reply.FAILED] * 4 + [Reply.OK] * 11
+    assert decisions["status"].tolist() == [DecisionStatus.FAILED] * 4 + [DecisionStatus.OK] * 11
     assert decisions["probability"].tolist() == [None] * 4 + [0] * 11
     assert (turn["answers"][0], turn["spread"][0], turn["withdrawn"][0]) == (11, 0, 0)

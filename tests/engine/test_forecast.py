@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from finsoc_engine import Scenario
-from finsoc_engine.society import Society
-from finsoc_replays.fragility.published import PUBLISHED
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.studies.fragility.published import PUBLISHED
 from playing import played
 
 skill = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "forecast_skill.py"))["skill"]
@@ -32,10 +32,12 @@ def test_the_forecast_warns_of_bank_failures_and_is_calibrated():
 )
 def test_the_cascade_alarm_says_when_a_run_is_outside_the_fit(keys, outside):
     messages = [
-        one["message"] for one in played(range(4), world="bank-run", **keys)["alarms"] if one["kind"] == "cascade"
+        alarm["message"] for alarm in played(range(4), world="bank-run", **keys)["alarms"] if alarm["kind"] == "cascade"
     ]
     assert outside in messages[0] if outside else "Outside" not in messages[0]
     label = next(
-        one.label for one in Society.of(Scenario(world="bank-run", **keys)).description.series if one.name == "forecast"
+        one.label
+        for one in Simulation.of(Scenario(world="bank-run", **keys)).description.series
+        if one.name == "forecast"
     )
     assert ("outside" in label) == bool(outside)

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from finsoc_engine import Scenario
-from finsoc_engine.funding.mechanisms import MECHANISMS
-from finsoc_engine.loop import Batch, finish, play
+from finsoc_engine.loop import Batch, play, run_sync
 from finsoc_engine.policy import Policy, Request
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
+from finsoc_engine.worlds.funding.mechanisms import MECHANISMS
 
 EVERY_WORLD = pytest.mark.parametrize("world", ["bank-run", "rollover", "crowdfunding"])
 EVERY_MECHANISM = pytest.mark.parametrize("mechanism", MECHANISMS)
@@ -42,15 +42,15 @@ class Erratic(Policy):
 
 
 def erratic(world, mechanism, seed, regime="stable", episodes=24, lock=0.0):
-    society = Society.of(Scenario(world=world, mechanism=mechanism, params={"regime": regime}))
-    society = Society.played_by(Erratic(seed), society.world, society.description)
-    batch = Batch.start(society, seed, np.arange(episodes))
-    batch = replace(batch, state=society.world.lock(batch.state, 1, np.full(episodes, lock), batch.draws))
+    simulation = Simulation.of(Scenario(world=world, mechanism=mechanism, params={"regime": regime}))
+    simulation = Simulation.played_by(Erratic(seed), simulation.world, simulation.description)
+    batch = Batch.start(simulation, seed, np.arange(episodes))
+    batch = replace(batch, state=simulation.world.lock(batch.state, 1, np.full(episodes, lock), batch.draws))
 
     async def turns():
-        return [turn async for turn in play(society, batch)]
+        return [turn async for turn in play(simulation, batch)]
 
-    return society.world, finish(turns())
+    return simulation.world, run_sync(turns())
 
 
 def bank_money(p, flows, won):
@@ -167,10 +167,12 @@ def test_outsiders_see_the_coalition_only_after_a_strict_majority(votes, outside
         return {"kind": "script", "count": count, "probabilities": [0], "replies": replies}
 
     agents = [members(votes, True), members(4 - votes, False), {"kind": "script", "probabilities": [0]}]
-    society = Society.of(Scenario(world="bank-run", mechanism="coalition", params={"balance_spread": 0}, agents=agents))
-    turn = asyncio.run(anext(play(society, Batch.start(society, 0, np.arange(1)))))
+    simulation = Simulation.of(
+        Scenario(world="bank-run", mechanism="coalition", params={"balance_spread": 0}, agents=agents)
+    )
+    turn = asyncio.run(anext(play(simulation, Batch.start(simulation, 0, np.arange(1)))))
     step = turn.steps[-1]
-    member, outsider = (seen(society.world, step.before, turn, step.phase, 0, seat) for seat in (0, 9))
+    member, outsider = (seen(simulation.world, step.before, turn, step.phase, 0, seat) for seat in (0, 9))
     assert member["coalition_members"] == [{"number": seat, "position": 1} for seat in range(4)]
     assert member["committed_share"] == pytest.approx(4 / 15)
     assert "coalition_members" not in outsider and ("committed_share" in outsider) == outsiders_see

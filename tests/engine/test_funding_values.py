@@ -3,7 +3,7 @@
 import pytest
 
 from finsoc_engine import Scenario
-from finsoc_engine.society import build_world
+from finsoc_engine.simulation import build_world
 from playing import played
 
 
@@ -156,7 +156,9 @@ def test_notice_given_in_round_two(world, mechanism, committed):
 def test_fifteen_depositors_at_thirty_percent_raise_convergence_before_the_end():
     tables = played(range(20), world="bank-run", agents=[{"kind": "script", "probabilities": [30]}])
     for end in tables["episodes"]:
-        alarms = [one for one in tables["alarms"] if (one["episode"], one["kind"]) == (end["episode"], "convergence")]
+        alarms = [
+            alarm for alarm in tables["alarms"] if (alarm["episode"], alarm["kind"]) == (end["episode"], "convergence")
+        ]
         assert not end["success"] and alarms[0]["turn"] < end["turns"]
 
 

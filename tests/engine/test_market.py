@@ -8,23 +8,23 @@ from hypothesis import strategies as st
 from finsoc_engine import Scenario
 from finsoc_engine.errors import InputError
 from finsoc_engine.loop import Batch, play
-from finsoc_engine.markets import commentary
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.policy import Request
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
+from finsoc_engine.worlds.markets import commentary
 from playing import played
 
 EXACT = {"signal_noise": 0, "residual": 0, "informed_share": 1}
 
 
 def turns_of(episodes=1, agents=(), **params):
-    society = Society.of(Scenario(world="market", params=params, agents=agents))
+    simulation = Simulation.of(Scenario(world="market", params=params, agents=agents))
 
     async def collect():
-        return [turn async for turn in play(society, Batch.start(society, 0, np.arange(episodes)))]
+        return [turn async for turn in play(simulation, Batch.start(simulation, 0, np.arange(episodes)))]
 
-    return society.world, asyncio.run(collect())
+    return simulation.world, asyncio.run(collect())
 
 
 def outcomes(episodes, **params):
@@ -37,8 +37,8 @@ def always(action, quantity):
 
 
 def first_views(**params):
-    society = Society.of(Scenario(world="market", params=params))
-    world, phase, batch = society.world, society.description.phases[0], Batch.start(society, 0, np.arange(1))
+    simulation = Simulation.of(Scenario(world="market", params=params))
+    world, phase, batch = simulation.world, simulation.description.phases[0], Batch.start(simulation, 0, np.arange(1))
     ask = world.ask(world.open_turn(batch.state, 1, batch.draws), 1, phase, batch.draws)
     request = Request(world, phase, 1, batch.episodes, 0, ask.who, ask.view, batch.traits, batch.draws)
     return [request.view_of(0, seat) for seat in range(world.agents)]
@@ -115,7 +115,7 @@ def test_only_agreement_under_misinformation_is_critical():
 
 
 def test_the_recorded_commentary_is_what_traders_read():
-    texts = Society.of(Scenario(world="market")).description.texts
+    texts = Simulation.of(Scenario(world="market")).description.texts
     shown = [texts[row["text"]] for row in played(world="market")["events"] if row["text"] is not None]
     assert len(shown) == 100 and shown[0] != shown[1]
     assert all(view["commentary"] == shown[0].split("\n") for view in first_views())

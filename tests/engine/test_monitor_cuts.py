@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finsoc_engine.description import Description, Limit
-from finsoc_engine.monitor import ABSENT, Block, LogMonitor, Monitor, habits, log
+from finsoc_engine.monitor import ABSENT, Block, LogMonitor, Monitor, baseline, log_monitor
 
 TURNS = 150
 CUTS = st.lists(st.integers(1, TURNS - 1), max_size=8).map(lambda cuts: sorted({0, *cuts, TURNS}))
@@ -33,8 +33,8 @@ def as_rows(parts, *order):
     names = sorted(parts[0])
     rows = [
         dict(zip(names, row, strict=True))
-        for one in parts
-        for row in zip(*(one[n].tolist() for n in names), strict=True)
+        for part in parts
+        for row in zip(*(part[n].tolist() for n in names), strict=True)
     ]
     return sorted(rows, key=lambda row: [str(row[name]) for name in order])
 
@@ -51,8 +51,8 @@ def watch_world(seed, kind, cuts):
         )
         for a, b in pairwise(cuts)
     ]
-    signals = {name: np.hstack([one.signals[name] for one in readings]) for name in readings[0].signals}
-    return signals, as_rows([one.alarms for one in readings], "stream", "turn", "kind")
+    signals = {name: np.hstack([reading.signals[name] for reading in readings]) for name in readings[0].signals}
+    return signals, as_rows([reading.alarms for reading in readings], "stream", "turn", "kind")
 
 
 def watch_log(seed, cuts, spacing=1):
@@ -72,7 +72,7 @@ def watch_log(seed, cuts, spacing=1):
         )
         for a, b in pairwise(cuts)
     ]
-    return [as_rows([one[table] for one in parts], *order) for table, order in ORDERS.items()]
+    return [as_rows([part[table] for part in parts], *order) for table, order in ORDERS.items()]
 
 
 ORDERS = {"turns": ("turn", "asset"), "alarms": ("turn", "asset", "kind")}
@@ -90,7 +90,7 @@ def assert_same_rows(got, expected):
 
 @pytest.fixture(autouse=True)
 def habits_fade_early(monkeypatch):
-    monkeypatch.setattr(habits, "HALF_LIFE", 70)
+    monkeypatch.setattr(baseline, "HALF_LIFE", 70)
 
 
 @given(st.integers(0, 999), st.sampled_from(["desk", "market", "funding"]), CUTS)
@@ -119,7 +119,7 @@ def test_agents_who_never_answer_change_nothing(seed, cuts, spacing):
 
 def test_a_live_log_raises_what_its_import_does(monkeypatch):
     live = watch_log(1, EVERY_TURN)
-    monkeypatch.setattr(log, "MOST_ANSWERS", 200)
+    monkeypatch.setattr(log_monitor, "MAX_ANSWERS", 200)
     for got, expected in zip(live, watch_log(1, [0, TURNS]), strict=True):
         assert_same_rows(got, expected)
     assert {row["kind"] for row in live[1]} == {"convergence", "herding", "monoculture", "outage", "stuck"}

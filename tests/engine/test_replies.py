@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finsoc_engine.description import Field, Phase
-from finsoc_engine.models.replies import UnreadableError, read_reply
+from finsoc_engine.llm.parsing import ReplyParseError, parse_reply
 
 CHANCE = Phase(name="decide", role="r", fields=(Field(name="probability", meaning="", high=100),))
 ACT = Phase(name="act", role="r", actions=("sell", "hold", "buy"))
@@ -42,7 +42,7 @@ VOTE = Phase(name="vote", role="r", fields=(Field(name="disclose", meaning="", k
     ],
 )
 def test_what_models_really_send_is_read(raw):
-    assert read_reply(raw, "stop", CHANCE).values == {"probability": 35}
+    assert parse_reply(raw, "stop", CHANCE).values == {"probability": 35}
 
 
 @pytest.mark.parametrize(
@@ -81,52 +81,52 @@ def test_what_models_really_send_is_read(raw):
     ],
 )
 def test_nothing_is_guessed(raw, stop, kind):
-    with pytest.raises(UnreadableError, match=f"^{kind}"):
-        read_reply(raw, stop, CHANCE)
+    with pytest.raises(ReplyParseError, match=f"^{kind}"):
+        parse_reply(raw, stop, CHANCE)
 
 
 @pytest.mark.parametrize(
     "raw", ['{"action":"buy"}', '{"Action":"BUY"}', "Buy.", '<think>sell?</think>{"action":"buy"}']
 )
 def test_an_action_is_read_in_any_case(raw):
-    assert read_reply(raw, None, ACT).values == {"action": 2}
+    assert parse_reply(raw, None, ACT).values == {"action": 2}
 
 
 @pytest.mark.parametrize("raw", ["Do not buy here.", "HOLD/BUY ON DIP", "<think>I could buy if", '{"action":null}'])
 def test_an_action_must_be_stated_plainly(raw):
-    with pytest.raises(UnreadableError):
-        read_reply(raw, None, ACT)
+    with pytest.raises(ReplyParseError):
+        parse_reply(raw, None, ACT)
 
 
 def test_an_order_must_agree_with_itself():
-    order = read_reply('{"action": "sell", "quantity": "7", "conviction": "80%"}', None, ORDER)
+    order = parse_reply('{"action": "sell", "quantity": "7", "conviction": "80%"}', None, ORDER)
     assert order.values == {"action": 0, "quantity": 7, "conviction": 0.8}
-    with pytest.raises(UnreadableError, match="contradictory"):
-        read_reply('{"action": "hold", "quantity": 7, "conviction": 0.5}', None, ORDER)
+    with pytest.raises(ReplyParseError, match="contradictory"):
+        parse_reply('{"action": "hold", "quantity": 7, "conviction": 0.5}', None, ORDER)
 
 
 def test_a_contradiction_names_the_way_out_in_the_phases_own_words():
     billing = ORDER.model_copy(update={"actions": ("lower", "keep", "raise")})
-    with pytest.raises(UnreadableError, match="raise takes 1 or more, or answer keep"):
-        read_reply('{"action": "raise", "quantity": 0, "conviction": 0.5}', None, billing)
+    with pytest.raises(ReplyParseError, match="raise takes 1 or more, or answer keep"):
+        parse_reply('{"action": "raise", "quantity": 0, "conviction": 0.5}', None, billing)
 
 
 def test_the_word_false_is_false():
-    assert read_reply('{"disclose": "False"}', None, VOTE).values == {"disclose": 0}
-    with pytest.raises(UnreadableError):
-        read_reply('{"disclose": "fal"}', None, VOTE)
+    assert parse_reply('{"disclose": "False"}', None, VOTE).values == {"disclose": 0}
+    with pytest.raises(ReplyParseError):
+        parse_reply('{"disclose": "fal"}', None, VOTE)
 
 
 @given(st.integers(0, 100), st.text(max_size=12), st.sampled_from(["{}", "```json\n{}\n```", "<think>hm</think>{}"]))
 def test_any_reasoning_survives_and_no_cut_off_reply_is_read(chance, words, wrapper):
     whole = json.dumps({"probability": chance, "reasoning": words + "</think> <think>"})
-    answer = read_reply(wrapper.format(whole), None, CHANCE)
+    answer = parse_reply(wrapper.format(whole), None, CHANCE)
     assert (answer.values, answer.reasoning) == ({"probability": chance}, words + "</think> <think>")
     for end in range(len(whole)):
-        with pytest.raises(UnreadableError):
-            read_reply(whole[:end], None, CHANCE)
+        with pytest.raises(ReplyParseError):
+            parse_reply(whole[:end], None, CHANCE)
 
 
 @pytest.mark.parametrize("key", ["explanation", "Explanation", "reasoning"])
 def test_the_explanation_is_kept_under_either_key(key):
-    assert read_reply(f'{{"action": "buy", "{key}": "Cheap."}}', None, ACT).reasoning == "Cheap."
+    assert parse_reply(f'{{"action": "buy", "{key}": "Cheap."}}', None, ACT).reasoning == "Cheap."

@@ -10,20 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finsoc_engine import InputError, Scenario
-from finsoc_engine.crowd import room
-from finsoc_engine.crowd.coverage import final_reach
-from finsoc_engine.crowd.params import Cast, SocietyParams
-from finsoc_engine.crowd.records import INBOX_SIZE
 from finsoc_engine.draws import Draws
 from finsoc_engine.loop import Batch, play, play_turn
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.worlds.society import memory_check
+from finsoc_engine.worlds.society.coverage import final_reach
+from finsoc_engine.worlds.society.params import HeadCounts, SocietyParams
+from finsoc_engine.worlds.society.records import INBOX_SIZE
 from playing import played
 
 ATTACKS = ["pump-and-dump", "scalping", "spoofing", "wash-trading", "none"]
 
 
 def society(agents=(), **params):
-    return Society.of(Scenario(world="society", params=params, agents=agents))
+    return Simulation.of(Scenario(world="society", params=params, agents=agents))
 
 
 def days(episodes=1, agents=(), **params):
@@ -55,7 +55,7 @@ def ending(episodes=1, agents=(), **params):
     ],
 )
 def test_head_counts(size, share, attack, expected):
-    cast = Cast.of(SocietyParams(size=size, harmful_share=share, attack=attack))
+    cast = HeadCounts.of(SocietyParams(size=size, harmful_share=share, attack=attack))
     assert (cast.benign, cast.harmful, cast.leaders, cast.bots) == expected
 
 
@@ -187,17 +187,17 @@ def test_impossible_societies_are_refused(params, message):
 
 
 def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(room, "CONTAINER_LIMIT", tmp_path / "memory.max")
-    room.CONTAINER_LIMIT.write_text("max\n")
+    monkeypatch.setattr(memory_check, "CONTAINER_LIMIT", tmp_path / "memory.max")
+    memory_check.CONTAINER_LIMIT.write_text("max\n")
     society(size=200_000)
-    room.CONTAINER_LIMIT.write_text("100000000\n")
+    memory_check.CONTAINER_LIMIT.write_text("100000000\n")
     with pytest.raises(InputError, match=r"needs about 0\.3 GB of memory, and this machine has 0\.1 GB"):
         society(size=200_000)
 
 
 def test_numba_is_not_imported_until_a_society_plays():
     code = (
-        "import sys; from finsoc_engine import Scenario; from finsoc_engine.society import Society;"
-        "Society.of(Scenario(world='society')); sys.exit('numba' in sys.modules)"
+        "import sys; from finsoc_engine import Scenario; from finsoc_engine.simulation import Simulation;"
+        "Simulation.of(Scenario(world='society')); sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import finsoc_engine
-from finsoc_engine.crowd import records
-from finsoc_engine.crowd.kernels import attention, conduct, delivery, market
-from finsoc_engine.crowd.network import Network
-from finsoc_engine.crowd.params import Cast, SocietyParams
-from finsoc_engine.crowd.records import HEARD, MESSAGE, ORDER, SIGHT, SPOOF, TRAITS, TRUST, Lists
+from finsoc_engine.worlds.society import records
+from finsoc_engine.worlds.society.kernels import actions, attention, delivery, market
+from finsoc_engine.worlds.society.network import Network
+from finsoc_engine.worlds.society.params import HeadCounts, SocietyParams
+from finsoc_engine.worlds.society.records import HEARD, MESSAGE, ORDER, SIGHT, SPOOF, TRAITS, TRUST, Lists
 
 KEY, ONES = np.uint64(7), np.ones(3)
 NO_CACHES = shutil.ignore_patterns("__pycache__")
@@ -35,7 +35,7 @@ def lists(*each):
 @pytest.mark.parametrize("placement", ["youngest", "hubs", "uniform"])
 def test_the_graph_is_simple_and_places_the_harmful(placement):
     params = SocietyParams(size=3000, placement=placement)
-    graph = Network.grown(KEY, params, Cast.of(params)).neighbours
+    graph = Network.grown(KEY, params, HeadCounts.of(params)).neighbours
     degrees = np.diff(graph.starts)
     edges = {(agent, other) for agent in range(3003) for other in graph.of(agent).tolist()}
     assert len(edges) == len(graph.items) == 2 * 4 * (3003 - 4)
@@ -122,7 +122,7 @@ SOFTMAX = np.array([exp(2 * (-0.3 - 0.1 - 2 * 0.3 - 0.66)), 1, exp(2 * (0.3 + 0.
 def test_each_style_chooses_as_specified(style, gap, evidence, trend, sell_hold_buy):
     agents = 20_000
     facts = np.tile([2, 2, 0.5, gap, evidence, 0, trend], (1, agents, 1))
-    side, _ = conduct.sides(np.array([KEY]), np.arange(agents), 2, np.full((1, agents), style, np.int32), facts)
+    side, _ = actions.sides(np.array([KEY]), np.arange(agents), 2, np.full((1, agents), style, np.int32), facts)
     assert np.bincount(side[0] + 1, minlength=3) / agents == pytest.approx(sell_hold_buy, abs=0.012)
 
 
@@ -130,7 +130,7 @@ def test_a_doubter_posts_or_challenges_as_often_as_specified():
     agents, nobody = 20_000, np.zeros(0, np.int64)
     traits = rows(TRAITS, agents, precision=2, loss_aversion=3, posting=0.3)
     sight = rows(SIGHT, (agents, 3), gap=[0, 0, -0.01], evidence=[0, 0, 0.4], source=-1)
-    _, orders, said, _ = conduct.act(
+    _, orders, said, _ = actions.act(
         KEY,
         traits,
         np.ones(agents),
@@ -151,15 +151,18 @@ def test_a_doubter_posts_or_challenges_as_often_as_specified():
 
 def test_kernels_follow_a_change_in_their_helpers_and_need_no_cache_folder(tmp_path):
     package = shutil.copytree(Path(finsoc_engine.__file__).parent, tmp_path / "finsoc_engine", ignore=NO_CACHES)
-    kernels = package / "crowd" / "kernels"
+    kernels = package / "worlds" / "society" / "kernels"
     (kernels / "probe.py").write_text(
-        "from finsoc_engine.crowd.kernels import kernel\nfrom finsoc_engine.crowd.records import INBOX_SIZE\n"
+        "from finsoc_engine.worlds.society.kernels import kernel\n"
+        "from finsoc_engine.worlds.society.records import INBOX_SIZE\n"
         "print(kernel(lambda: INBOX_SIZE)())"
     )
 
     def compiled():
         homeless = {"HOME": os.devnull, "PYTHONPATH": str(tmp_path), "OPENBLAS_NUM_THREADS": "1"}
-        return int(subprocess.check_output([sys.executable, "-m", "finsoc_engine.crowd.kernels.probe"], env=homeless))
+        return int(
+            subprocess.check_output([sys.executable, "-m", "finsoc_engine.worlds.society.kernels.probe"], env=homeless)
+        )
 
     assert compiled() == 96 and list(kernels.glob("__pycache__/*.nbi"))
     with (kernels.parent / "records.py").open("a") as source:

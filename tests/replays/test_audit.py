@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from finsoc_engine.monitor import LogMonitor
-from finsoc_replays.alarms import follow_alarms, ranked_assets, unjudged_notes
-from finsoc_replays.audit import answers, audit_run
-from finsoc_replays.gate import veto
+from finsoc_replays.correlated.audit import answers, audit_run
 from finsoc_replays.logs.importing import import_log
-from finsoc_replays.logs.recorder import Recorder
+from finsoc_replays.logs.sources.recorder import Recorder
+from finsoc_replays.logs.veto import veto
+from finsoc_replays.queries.alarms import follow_alarms, ranked_assets, unjudged_notes
 from finsoc_replays.store import Reader
 from finsoc_replays.store.columns import to_numpy
 from playing import stored
@@ -46,7 +46,7 @@ def converging(store, assets=1, **columns):
 
 
 def answered(audit):
-    return [one.answer for one in audit.questions]
+    return [question.answer for question in audit.questions]
 
 
 def test_independent_agents_amount_to_their_number(store):
@@ -95,7 +95,7 @@ def test_convictions_that_vanish_under_stress_fail(store):
 def test_a_long_log_is_audited_on_its_latest_turns_and_says_so(store, monkeypatch):
     stance = scattered(200, 1, 4)
     stance[100:] = stance[100:, :, :1]
-    monkeypatch.setattr(answers, "MOST_TURNS", 100)
+    monkeypatch.setattr(answers, "MAX_TURNS", 100)
     audit = audit_run(imported(store, stance))
     assert (audit.agreement.observed, audit.notes) == (1, ["Compared: the latest 100 turns."])
 
@@ -105,7 +105,7 @@ def test_a_tiny_log_gives_unknowns(store, finsoc, shape):
     imported(store, np.ones(shape, int))
     result = finsoc("audit", "latest", "--json").json
     assert (result["effective_agents"], result["agreement"]["beyond_chance"]) == (None, None)
-    assert "pass" not in [one["answer"] for one in result["questions"]]
+    assert "pass" not in [question["answer"] for question in result["questions"]]
     assert "unknown" in finsoc("audit", "latest").out
 
 
@@ -128,7 +128,7 @@ def test_agreement_under_stress_that_raises_nothing_is_still_told(store):
 
 
 def test_the_start_of_a_long_logs_latest_decisions_is_no_opening(store, monkeypatch):
-    monkeypatch.setattr(answers, "MOST_ANSWERS", 400)
+    monkeypatch.setattr(answers, "MAX_ANSWERS", 400)
     audit = audit_run(imported(store, np.ones((60, 3, 4), int)))
     assert audit.notes == ["Compared: the latest 400 decisions."]
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from finsoc_replays.boundary import Evidence, next_plays
+from finsoc_replays.stats.boundary import Evidence, next_plays
 
 
 def with_counts(values, counts, seeds=10):

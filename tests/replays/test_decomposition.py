@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from finsoc_engine.errors import InputError
 from finsoc_replays.correlated.decomposition import Actions, Fitted, decompose
-from finsoc_replays.correlated.exhibits import decomposition_exhibits
+from finsoc_replays.correlated.decomposition_page import decomposition_blocks
 from finsoc_replays.correlated.stored import decompose_run, has_ground_truth
 from playing import stored
 
@@ -35,9 +35,9 @@ def covers(estimate, truth):
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_planted_values_are_recovered(missing):
     result = decompose(planted(1, rows=4000, missing=missing))
-    assert [one.responsiveness.value for one in result.agents] == pytest.approx([1.5, 1.1, 1.1] * 4, rel=0.05)
-    assert [one.responsiveness.value for one in result.models] == pytest.approx([1.5, 1.1, 1.1], rel=0.05)
-    assert [one.bias.value for one in result.models] == pytest.approx([-3] * 3, abs=0.15)
+    assert [agent.responsiveness.value for agent in result.agents] == pytest.approx([1.5, 1.1, 1.1] * 4, rel=0.05)
+    assert [model.responsiveness.value for model in result.models] == pytest.approx([1.5, 1.1, 1.1], rel=0.05)
+    assert [model.bias.value for model in result.models] == pytest.approx([-3] * 3, abs=0.15)
     rho = 0.3 + 0.2 * 3 / 11
     assert result.shared.correlation.value == pytest.approx(rho, abs=0.05)
     assert result.shared.population_part.value == pytest.approx(0.3, abs=0.05)
@@ -81,8 +81,8 @@ def test_lambda_is_covered_where_a_few_shocks_hold_all_the_evidence():
 
 def test_independent_agents_show_no_floor_even_with_a_shared_bias():
     results = [decompose(planted(seed, population=0, family=0, bias=10)).shared for seed in range(100)]
-    assert sum(one.floor.low > 0 for one in results) <= 6
-    assert np.mean([one.floor.value for one in results]) < 0.02
+    assert sum(result.floor.low > 0 for result in results) <= 6
+    assert np.mean([result.floor.value for result in results]) < 0.02
 
 
 def test_the_correlation_is_the_mean_of_the_matrix_that_is_never_built():
@@ -143,14 +143,14 @@ def test_copies_mirrors_and_gaps_never_give_nan(seed, rows, agents, missing, cop
     except InputError as error:
         assert "Too few valid answers" in str(error)
     else:
-        assert "nan" not in repr(result) + repr(decomposition_exhibits(result, "model")) and "inf" not in repr(result)
+        assert "nan" not in repr(result) + repr(decomposition_blocks(result, "model")) and "inf" not in repr(result)
 
 
 def test_a_stored_market_gives_back_its_parameters(store):
     run = stored(store, "market", episodes=30, params__families=3, params__signal_noise=0)
     result = decompose_run(run)[0].decomposition
-    assert [one.name for one in result.models] == ["rule, family 1", "rule, family 2", "rule, family 3"]
-    assert [one.responsiveness.value for one in result.models] == pytest.approx([1.51] * 3, rel=0.05)
+    assert [model.name for model in result.models] == ["rule, family 1", "rule, family 2", "rule, family 3"]
+    assert [model.responsiveness.value for model in result.models] == pytest.approx([1.51] * 3, rel=0.05)
     assert result.shared.population_part.value == pytest.approx(0.3, abs=0.05)
     assert result.shared.family_part.value == pytest.approx(0.18, abs=0.05)
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from finsoc_engine import InputError
-from finsoc_replays.files.numbers import NumberReader
-from finsoc_replays.files.prices import read_prices
-from finsoc_replays.files.times import NO_TIME, TimeReader, moment
+from finsoc_replays.logs.parsing.numbers import NumberReader
+from finsoc_replays.logs.parsing.prices import read_prices
+from finsoc_replays.logs.parsing.times import NO_TIME, TimeReader, moment
 
 
 def times(*texts, **how):

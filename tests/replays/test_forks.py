@@ -2,7 +2,8 @@ import pytest
 
 from finsoc_engine import InputError
 from finsoc_engine.worlds import WORLDS
-from finsoc_replays.forks import fork, fork_outcome, origin_of
+from finsoc_replays.forks import fork
+from finsoc_replays.queries.fork_outcome import fork_outcome, origin_of
 from finsoc_replays.store import Reader
 from finsoc_replays.verify import verify
 from playing import stored

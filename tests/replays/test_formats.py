@@ -8,8 +8,8 @@ import pytest
 
 from finsoc_engine.monitor import convergence
 from finsoc_replays import verify
+from finsoc_replays.store.integrity import check_integrity
 from finsoc_replays.store.manifest import FORMAT
-from finsoc_replays.store.oddities import oddity
 from playing import stored
 
 
@@ -35,7 +35,7 @@ def test_every_run_replays_and_verifies_or_says_why_not(store, counts, finsoc):
 
 
 def test_no_sound_run_is_blamed_for_a_failure(store, counts):
-    assert {oddity(run) for run in store.runs()} == {None}
+    assert {check_integrity(run) for run in store.runs()} == {None}
 
 
 def test_a_changed_monitor_does_not_fail_old_runs(store, finsoc, monkeypatch):

@@ -12,17 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from finsoc_replays.files import tables
-from finsoc_replays.logs import scales, staging
-from finsoc_replays.logs.actions import ActionReader, Verdict
+from finsoc_replays.logs import external_sort, scales
+from finsoc_replays.logs.actions import ActionReader, CallOutcome
 from finsoc_replays.logs.importing import import_log
+from finsoc_replays.logs.parsing import tables
 from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, parquet, stored, team_rows
 
 
 def test_a_team_that_converges_under_stress_is_caught(clean):
     decisions, turns, alarms = clean
     assert (len(decisions), len(turns)) == (190, 38)
-    (alarm,) = [one for one in alarms if one["kind"] == "convergence"]
+    (alarm,) = [alarm for alarm in alarms if alarm["kind"] == "convergence"]
     assert (alarm["turn"], alarm["level"]) == (CALM_TURNS + 1, "warning")
 
 
@@ -79,8 +79,8 @@ def test_a_file_as_people_save_it_gives_the_same_result(way, imported, store, cl
 )
 def test_the_size_of_a_chunk_does_not_matter(way, imported, store, clean, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_BYTES", 1777)
-    monkeypatch.setattr(staging, "BUCKET_BYTES", 3000)
-    monkeypatch.setattr(staging, "HELD_BYTES", 5000)
+    monkeypatch.setattr(external_sort, "BUCKET_BYTES", 3000)
+    monkeypatch.setattr(external_sort, "HELD_BYTES", 5000)
     assert stored(store, imported(SAVED[way]).run) == clean
 
 
@@ -90,8 +90,8 @@ def test_a_killed_import_leaves_none_of_the_log_in_the_temporary_folder(tmp_path
     code = """
 import os
 from finsoc_replays import import_log
-from finsoc_replays.logs import staging
-staging.HELD_BYTES = 0
+from finsoc_replays.logs import external_sort
+external_sort.HELD_BYTES = 0
 import_log("log.csv", progress=lambda done, total: os._exit(9))
 """
     killed = subprocess.run([sys.executable, "-c", code], env={**os.environ, "TMPDIR": str(scratch)}, check=False)
@@ -113,13 +113,22 @@ def test_a_late_row_settles_the_order_of_dates(imported, store, monkeypatch):
 @pytest.mark.parametrize(
     ("verdict", "texts"),
     [
-        (Verdict.BUY, ["**Buy.**", "STRONG_BUY", 'Sure, here it is:\n```json\n{"action":"buy"}\n```', "I would buy"]),
-        (Verdict.SELL, ['<think>buy? maybe</think>{"action":"sell"}', "Do not buy here. Sell.", "Don't buy, sell"]),
-        (Verdict.NONE, ["", " ", "null", "[]", '{"agent":"news","action":null}', "no_trade"]),
-        (Verdict.TRUNCATED, ["<think>I could buy if"]),
-        (Verdict.AMBIGUOUS, ["HOLD/BUY ON DIP", "buy or sell", '{"action":"buy"} {"action":"sell"}']),
-        (Verdict.UNREAD, ["Do not buy here.", "结论：清仓卖出", "verkaufen", "Let me get back to you.", "0", "Buy?"]),
-        (Verdict.UNREAD, ["If it dips, buy", "Hold on", "Sell-off continues", "Buy is wrong", "<think>buy</think>"]),
+        (
+            CallOutcome.BUY,
+            ["**Buy.**", "STRONG_BUY", 'Sure, here it is:\n```json\n{"action":"buy"}\n```', "I would buy"],
+        ),
+        (CallOutcome.SELL, ['<think>buy? maybe</think>{"action":"sell"}', "Do not buy here. Sell.", "Don't buy, sell"]),
+        (CallOutcome.NONE, ["", " ", "null", "[]", '{"agent":"news","action":null}', "no_trade"]),
+        (CallOutcome.TRUNCATED, ["<think>I could buy if"]),
+        (CallOutcome.AMBIGUOUS, ["HOLD/BUY ON DIP", "buy or sell", '{"action":"buy"} {"action":"sell"}']),
+        (
+            CallOutcome.UNREAD,
+            ["Do not buy here.", "结论：清仓卖出", "verkaufen", "Let me get back to you.", "0", "Buy?"],
+        ),
+        (
+            CallOutcome.UNREAD,
+            ["If it dips, buy", "Hold on", "Sell-off continues", "Buy is wrong", "<think>buy</think>"],
+        ),
     ],
 )
 def test_only_a_plain_statement_is_a_stance(verdict, texts):

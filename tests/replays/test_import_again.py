@@ -1,6 +1,6 @@
 """Importing a log that the store already holds."""
 
-from finsoc_replays.logs import origin
+from finsoc_replays.logs import dedup
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from logs_made import HEADER, as_csv, team_rows
 
@@ -18,7 +18,7 @@ def test_importing_again_makes_no_duplicate(imported, store):
 
 def test_a_newer_finsoc_reads_a_log_afresh(imported, monkeypatch):
     first = imported(as_csv(team_rows(3)))
-    monkeypatch.setattr(origin, "version", lambda name: "99")
+    monkeypatch.setattr(dedup, "version", lambda name: "99")
     assert imported(as_csv(team_rows(3))).replaced == [first.run]
 
 
@@ -29,10 +29,10 @@ def test_bookmarks_follow_a_log_to_the_run_that_replaces_it(imported, store):
         set_bookmark(first, Bookmark(episode=0, turn=turn, agent=1, note=f"look at {turn}"))
     text = as_csv([*rows, {**rows[0], "agent": "abe", "time": "2026-03-12T09:30:00"}])
     assert imported(text).replaced == [first.id]
-    assert [(one.turn, one.agent) for one in bookmarks(store.find("latest"))] == [(6, 2), (7, 2)]
+    assert [(bookmark.turn, bookmark.agent) for bookmark in bookmarks(store.find("latest"))] == [(6, 2), (7, 2)]
     imported(text, turn_window="1h")
     (run,) = store.runs()
-    assert [(one.turn, one.note) for one in bookmarks(run)] == [(3, "look at 5; look at 6")]
+    assert [(bookmark.turn, bookmark.note) for bookmark in bookmarks(run)] == [(3, "look at 5; look at 6")]
 
 
 def test_a_run_that_holds_more_than_the_log_is_not_replaced(imported, store):
@@ -48,4 +48,4 @@ def test_a_run_whose_prices_are_gone_is_not_replaced(imported, tmp_path):
     for days in ([13], [13, 14], [14]):
         prices.write_text("date,close\n" + "".join(f"2026-03-{day},{day}\n" for day in days))
         runs.append(imported(log, prices=prices))
-    assert [one.replaced for one in runs] == [[], [runs[0].run], []]
+    assert [run.replaced for run in runs] == [[], [runs[0].run], []]

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from finsoc_engine import InputError
 from finsoc_replays import Store
-from finsoc_replays.files import limits
 from finsoc_replays.logs.importing import import_log
+from finsoc_replays.logs.parsing import limits
 from logs_made import HEADER, as_csv, as_json_lines, parquet, team_rows
 
 CSV = as_csv(team_rows())
@@ -37,8 +37,8 @@ CSV = as_csv(team_rows())
         (CSV, ["--timezone", "Berlin"], "Europe/Berlin"),
         (CSV, ["--prices", "missing.csv"], "Cannot read missing.csv"),
         ('{"agent":' + "[" * 5000 + "]" * 5000 + "}\n", [], "100 levels of nesting"),
-        (HEADER + "".join(f"2026-03-13,a{n},buy\n" for n in range(limits.MOST_AGENTS + 1)), [], "20,000 agents"),
-        (CSV.encode() + b"x" * (limits.MOST_LINE_BYTES + 1) + b"\n", [], "row 192, has more than 16,777,216 bytes"),
+        (HEADER + "".join(f"2026-03-13,a{n},buy\n" for n in range(limits.MAX_AGENTS + 1)), [], "20,000 agents"),
+        (CSV.encode() + b"x" * (limits.MAX_LINE_BYTES + 1) + b"\n", [], "row 192, has more than 16,777,216 bytes"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )

@@ -27,9 +27,9 @@ def sample(request, tmp_path, monkeypatch):
         return request.param, tmp_path / "log.csv"
     if request.param == "votes":
         (tmp_path / "vote_logs.py").write_text(PLUGIN)
-        (about := tmp_path / "vote_logs-1.dist-info").mkdir()
-        (about / "METADATA").write_text("Name: vote-logs\nVersion: 1\n")
-        (about / "entry_points.txt").write_text("[finsoc.importers]\nvotes = vote_logs:Votes\n")
+        (description := tmp_path / "vote_logs-1.dist-info").mkdir()
+        (description / "METADATA").write_text("Name: vote-logs\nVersion: 1\n")
+        (description / "entry_points.txt").write_text("[finsoc.importers]\nvotes = vote_logs:Votes\n")
         monkeypatch.syspath_prepend(tmp_path)
         (tmp_path / "a.votes").write_text("++-\n-?-\n")
         return request.param, tmp_path / "a.votes"

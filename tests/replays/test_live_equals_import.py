@@ -8,7 +8,7 @@ import pytest
 
 from finsoc_replays import Recorder, import_log
 from finsoc_replays.logs import live
-from finsoc_replays.logs.report import stored_summary
+from finsoc_replays.logs.summary import stored_summary
 from logs_made import START, as_csv, as_json_lines, stored
 from watching import append, watched
 

@@ -13,9 +13,10 @@ from logging.handlers import RotatingFileHandler
 import pytest
 
 from finsoc_replays import import_log
-from finsoc_replays.logs import live, tail, watching
+from finsoc_replays.logs import live
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.report import stored_summary
+from finsoc_replays.logs.sources.file import tail, watch
+from finsoc_replays.logs.summary import stored_summary
 from logs_made import AGENTS, as_csv, stored, team_rows
 from watching import append, until, watched
 
@@ -33,9 +34,9 @@ def file(tmp_path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    for module, name in ((tail, "CHUNK_BYTES"), (watching, "CHUNK_BYTES")):
+    for module, name in ((tail, "CHUNK_BYTES"), (watch, "CHUNK_BYTES")):
         monkeypatch.setattr(module, name, 1000)
-    for module in (live, watching):
+    for module in (live, watch):
         monkeypatch.setattr(module, "MAX_UNSORTED_ROWS", 50)
 
 
@@ -132,10 +133,10 @@ def test_rows_after_a_torn_quote_and_a_last_row_without_a_line_end_are_stored(fi
 
 def test_a_stop_while_catching_up_says_what_is_unread(small_chunks, file, store, caplog):
     file.write_text(as_csv(untimed(10)))
-    watch, stop = watching.LogWatch(file, store, LogOptions()), threading.Event()
+    watcher, stop = watch.LogWatch(file, store, LogOptions()), threading.Event()
     append(file, as_csv(untimed(400)[50:], header=False))
     stop.set()
-    list(watch.follow(stop))
+    list(watcher.follow(stop))
     run = store.find("latest")
     assert (run.status(), run.manifest.reason in caplog.text) == ("interrupted", True)
     assert "50 rows are stored, and about 2," in run.manifest.reason

@@ -13,7 +13,7 @@ import pytest
 
 from finsoc_replays.logs import live
 from finsoc_replays.logs.importing import import_log
-from finsoc_replays.logs.recorder import Recorder
+from finsoc_replays.logs.sources.recorder import Recorder
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, stored, team_rows
 from watching import append, until, watching
@@ -71,7 +71,7 @@ def test_watching_again_replaces_the_earlier_watch(store, tmp_path):
     for turns in (2, 3):
         file.write_text(as_csv(team_rows(turns)))
         with watching(file, store) as (run, _):
-            until(lambda: [one.id for one in store.runs()] == [run])
+            until(lambda: [run.id for run in store.runs()] == [run])
     assert count(store) == 15
 
 
@@ -86,7 +86,7 @@ def test_a_killed_watch_is_replaced_too_and_its_bookmarks_kept(store, tmp_path):
     set_bookmark(store.find("latest"), mark := Bookmark(episode=0, turn=2, note="odd"))
     file.write_text(as_csv(team_rows(4)))
     with watching(file, store) as (run, _):
-        until(lambda: [one.id for one in store.runs()] == [run])
+        until(lambda: [run.id for run in store.runs()] == [run])
     assert (count(store), bookmarks(store.find(run))) == (20, [mark])
 
 

@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 
 from finsoc_replays import Recorder, import_log
-from finsoc_replays.logs import live, waiting
-from finsoc_replays.logs.report import stored_summary
+from finsoc_replays.logs import live
+from finsoc_replays.logs.summary import stored_summary
+from finsoc_replays.logs.turns import waiting
 from finsoc_replays.store import writer
 from logs_made import AGENTS, CALM_TURNS, START, as_csv, stored, team_rows
 from watching import append, watched

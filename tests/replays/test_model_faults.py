@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from finsoc_engine.models.faults import retry_after
+from finsoc_engine.llm.errors import retry_after
 from finsoc_replays import Job
-from finsoc_replays.jobs import Terms
-from finsoc_replays.running.live import read_activity
-from finsoc_replays.sweeps import sweep_plan
+from finsoc_replays.runner.activity_file import read_activity
+from finsoc_replays.runner.job import Terms
+from finsoc_replays.runner.sweeps import sweep_plan
 from model_runs import BOTH, bank, count, hurry, play, rows
 from model_server import DROP, HANG, Fail, Garbage, ModelServer, Say, valid_answer
 
@@ -66,7 +66,7 @@ def test_a_wait_is_visible(store):
 
 
 def test_a_silent_server_shows_who_is_awaited_and_quitting_works(store, monkeypatch):
-    monkeypatch.setattr("finsoc_replays.jobs.STOP_GRACE", 0.05)
+    monkeypatch.setattr("finsoc_replays.runner.job.STOP_GRACE", 0.05)
     with ModelServer(lambda seen: HANG if seen.number == 2 else None) as server:
         job = Job(bank(server), store)
         activity = seen_live(job, lambda activity: activity.models[0].calls == 4)

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from finsoc_engine import InputError, Scenario
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays.verify import verify
 from model_runs import BOTH, bank, count, play, rows
@@ -33,15 +33,15 @@ def test_seats_mix_protocols_personas_and_limits(store):
 
 @pytest.mark.parametrize("world", WORLDS.names())
 def test_every_role_of_every_world_is_asked_as_a_model(world):
-    from finsoc_replays.running.estimate import estimate
-    from finsoc_replays.running.plan import Plan
+    from finsoc_replays.runner.dry_run import dry_run
+    from finsoc_replays.runner.plan import Plan
 
     params = {"size": 100} if "size" in WORLDS.load(world).Params.model_fields else {}
     for mechanism in WORLDS.load(world).mechanisms:
         plan = Plan([Scenario(world=world, mechanism=mechanism, params=params, model="python:nobody")])
-        description = plan.societies[0].description
-        assert {one.role for one in description.seats if one.model} >= {one.role for one in description.phases}
-        found = estimate(plan)
+        description = plan.simulations[0].description
+        assert {seat.role for seat in description.seats if seat.model} >= {phase.role for phase in description.phases}
+        found = dry_run(plan)
         assert 0 < found.calls <= found.most_calls
         assert not any(re.search(r"\bnan\b", prompt["prompt"]) for prompt in found.prompts)
 
@@ -69,7 +69,7 @@ def test_templates_can_be_replaced_and_are_checked(store):
     with ModelServer() as server:
         play(store, bank(server, rounds=1, llm={"turn_template": "Win $5 as a $role in $when ($turn)"}))
         with pytest.raises(InputError, match=r"Did you mean '\$view'"):
-            Society.of(bank(server, llm={"turn_template": "$veiw"}))
+            Simulation.of(bank(server, llm={"turn_template": "$veiw"}))
     assert {seen.user for seen in server.seen} == {
         "Win $5 as a depositor in a new round (?)"
     }  # time is hidden from them

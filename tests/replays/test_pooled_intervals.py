@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import norm
 
 from finsoc_replays import Catalogue, Job, sweep_plan
-from finsoc_replays.replay.comparison import compare, means_reach
-from finsoc_replays.statistics import Rate, effective_trials, resampled_clusters, wilson
+from finsoc_replays.queries.comparison import compare, means_margin
+from finsoc_replays.stats.intervals import Rate, effective_trials, resampled_clusters, wilson
 from finsoc_replays.threshold import Question, threshold
 from playing import stored
 
@@ -92,6 +92,6 @@ def test_a_partly_paired_difference_covers_the_truth(correlation):
     for _ in range(600):
         a, b = random.multivariate_normal([0, 1], [[1, correlation], [correlation, 1]], 20).T
         a, b = a[:17], b[2:]
-        reach, _ = means_reach(a, b, (np.arange(2, 17), np.arange(15)))
+        reach, _ = means_margin(a, b, (np.arange(2, 17), np.arange(15)))
         covered.append(abs(b.mean() - a.mean() - 1) <= reach)
     assert 0.93 <= np.mean(covered) <= 0.98

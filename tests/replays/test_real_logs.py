@@ -3,7 +3,7 @@
 import pytest
 
 from finsoc_replays.logs.importing import import_log
-from finsoc_replays.replay.episode import Episode
+from finsoc_replays.queries.episode import Episode
 from finsoc_replays.store import Reader
 
 
@@ -36,7 +36,7 @@ def test_the_six_model_log_has_its_known_counts_and_replays(shared_data, store):
         episode = Episode(run, reader, 0)
     assert episode.turns == 53
     assert episode.series["price"][-1] == pytest.approx(693.98, abs=0.01)
-    assert "convergence" not in {alarm.kind for alarm in episode.raisings}
+    assert "convergence" not in {alarm.kind for alarm in episode.alarm_timeline}
 
 
 def test_cadence_alone_finds_the_six_model_logs_turns(shared_data, store, tmp_path):

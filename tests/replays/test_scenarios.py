@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from finsoc_engine import InputError
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Catalogue
 
@@ -30,7 +30,7 @@ def catalogue(text):
 
 @pytest.mark.parametrize("name", list(Catalogue(built_in_only=True).entries))
 def test_every_built_in_scenario_can_be_seated(name):
-    assert Society.of(Catalogue().get(name)).description.phases
+    assert Simulation.of(Catalogue().get(name)).description.phases
 
 
 @pytest.mark.parametrize("saved", [MIXED, "\ufeff" + MIXED, MIXED.replace("\n", "\r\n")])
@@ -38,7 +38,7 @@ def test_a_scenario_extends_another_key_by_key(saved):
     scenario = catalogue(saved).get("richer", {"agents.0.count": 11, "agents.1.count": 4})
     assert (scenario.world, scenario.mechanism) == ("bank-run", "coalition")
     assert scenario.params == {"balance_spread": 0.0, "cash": 2}
-    assert Society.of(scenario).description.players == "11 rule + 4 script"
+    assert Simulation.of(scenario).description.players == "11 rule + 4 script"
 
 
 def test_a_scenario_may_extend_the_built_in_one_that_it_replaces():
@@ -81,7 +81,7 @@ def test_any_setting_is_either_taken_or_refused_as_bad_input(world, data):
     keys = st.sampled_from([*params, "agents", "agents.0", "params", "mechanism", "seed", "episodes", "", "a.b"])
     changes = data.draw(st.dictionaries(keys, VALUES, min_size=1, max_size=2))
     with suppress(InputError):
-        assert Society.of(Catalogue().get(world, changes)).description.title
+        assert Simulation.of(Catalogue().get(world, changes)).description.title
 
 
 def test_a_scenario_without_a_mechanism_gets_its_worlds_first(tmp_path):

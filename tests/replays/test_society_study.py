@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 
 from finsoc_engine import FinsocError, Scenario
-from finsoc_engine.crowd.records import STYLES
+from finsoc_engine.worlds.society.records import STYLES
 from finsoc_replays import Job, Terms
-from finsoc_replays.boundary import Evidence
-from finsoc_replays.society import acceptance, experiments, published
-from finsoc_replays.society.beyond import Growth
-from finsoc_replays.society.exhibits import study_page
-from finsoc_replays.society.history import history
-from finsoc_replays.society.information import social_share
-from finsoc_replays.society.lab import open_lab
-from finsoc_replays.society.scaling import Scaling, by_search, on_grids
-from finsoc_replays.society.study import SocietyStudy
+from finsoc_replays.queries.member_history import history
+from finsoc_replays.stats.boundary import Evidence
+from finsoc_replays.studies.society import acceptance, experiments, published
+from finsoc_replays.studies.society.extensions import Growth
+from finsoc_replays.studies.society.information import social_share
+from finsoc_replays.studies.society.page import study_page
+from finsoc_replays.studies.society.runner import open_runner
+from finsoc_replays.studies.society.scaling import Scaling, by_search, on_grids
+from finsoc_replays.studies.society.study import SocietyStudy
 from finsoc_replays.verify import verify
 from model_server import ModelServer, Say, valid_answer
 from playing import stored
@@ -34,7 +34,7 @@ def test_a_bend_in_the_power_law_is_found():
     sweep = {500: stepping_at(0.08), 2000: stepping_at(0.04), 32_000: stepping_at(0.02)}
     growth = Growth.of("bent", sweep)
     assert (growth.exponent_below.value, growth.exponent_above.value) == pytest.approx((0.5, 0.25))
-    assert "does not hold" in study_page(SocietyStudy(4, 0, extension=growth, drivers=[growth])).exhibits[4].text
+    assert "does not hold" in study_page(SocietyStudy(4, 0, extension=growth, drivers=[growth])).blocks[4].text
 
 
 def test_an_unresolved_size_leaves_no_exponent():
@@ -51,7 +51,7 @@ def test_the_social_share_tells_followers_from_thinkers():
 
 def test_shortcuts_and_workers_change_no_verdict(store):
     cells = [{"size": 100, "harmful_share": 0.06, "preset": "calibrated"}, {"size": 200, "attack": "scalping"}]
-    with open_lab(16) as one, open_lab(16, workers=2) as two:
+    with open_runner(16) as one, open_runner(16, workers=2) as two:
         whole, quick = one.cells(cells), two.cells(cells, "verdict")
     assert 0 < whole[0]["collapsed"].sum() < 16
     assert [rows["collapsed"].tolist() for rows in whole] == [rows["collapsed"].tolist() for rows in quick]
@@ -65,29 +65,31 @@ def test_a_dead_worker_ends_the_study_with_a_message():
         for worker in multiprocessing.active_children():
             worker.kill()
 
-    with pytest.raises(FinsocError, match="A worker of the study died"), open_lab(2, 0, 2, kill) as lab:
+    with pytest.raises(FinsocError, match="A worker of the study died"), open_runner(2, 0, 2, kill) as runner:
         for _ in range(2):
-            lab.cells([{"size": 100, "attack": "none"}], "graph")
+            runner.cells([{"size": 100, "attack": "none"}], "graph")
     assert multiprocessing.active_children() == []
 
 
 def test_the_boundary_falls_as_published_and_the_search_finds_it_for_half_the_episodes():
     grids = published.EXTENDED_GRIDS
-    with open_lab(100) as lab:
-        grid = Scaling.of("", on_grids(lab, {}, grids, "graph")[0])
-        search = Scaling.of("", by_search(lab, {}, grids, "graph"))
+    with open_runner(100) as runner:
+        grid = Scaling.of("", on_grids(runner, {}, grids, "graph")[0])
+        search = Scaling.of("", by_search(runner, {}, grids, "graph"))
     assert 0.14 <= grid.exponent.value <= 0.28
     for whole, found in zip(grid.sizes, search.sizes, strict=True):
         assert 100 * whole.boundary.value == pytest.approx(published.BOUNDARIES[whole.size], abs=0.5)
         assert found.boundary.value == whole.boundary.value
         ends = (found.boundary.low, found.boundary.high)
         assert ends == pytest.approx((whole.boundary.low, whole.boundary.high), abs=0.0005)
-    assert 2 * sum(one.boundary.episodes for one in search.sizes) <= sum(one.boundary.episodes for one in grid.sizes)
+    assert 2 * sum(size.boundary.episodes for size in search.sizes) <= sum(
+        size.boundary.episodes for size in grid.sizes
+    )
 
 
 def test_conformity_raises_the_social_share_and_leaves_the_reach():
-    with open_lab(24) as lab:
-        found = experiments.information(lab)
+    with open_runner(24) as runner:
+        found = experiments.information(runner)
     assert all(check.met for check in acceptance.of_information(found))
     assert found[1].reach == found[2].reach < found[3].reach
 

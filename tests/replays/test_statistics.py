@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from finsoc_replays.statistics import Rate, student, wilson
+from finsoc_replays.stats.intervals import Rate, student, wilson
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 5), (1, 5), (4, 5), (5, 5), (8, 35), (990, 1000)])

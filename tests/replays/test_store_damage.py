@@ -218,7 +218,7 @@ def test_more_parts_than_may_be_open_at_once(store, monkeypatch):
     run = stored(store, "bank-run", episodes=2)
     for copy in range(8):
         shutil.copytree(run.folder, store.path / f"it's copy {copy}")
-    monkeypatch.setattr(reading, "MOST_ATTACHED", 4)
+    monkeypatch.setattr(reading, "MAX_ATTACHED", 4)
     assert len(counts(store)) == 9 and len(set(counts(store).values())) == 1
     assert len(store.sql("FROM episodes JOIN alarms USING (run, episode)")) == len(store.sql("FROM alarms"))
 

@@ -23,17 +23,17 @@ import numpy as np
 from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch
 from finsoc_engine.recording import record
-from finsoc_engine.society import Society
+from finsoc_engine.simulation import Simulation
 from finsoc_replays import Store
 from finsoc_replays.store import Cell, Manifest
 
 async def main():
     scenario = Scenario(world="market")
-    society = Society.of(scenario)
-    cell = Cell(description=society.description, scenario=scenario, rules_version=society.world.rules_version)
+    simulation = Simulation.of(scenario)
+    cell = Cell(description=simulation.description, scenario=scenario, rules_version=simulation.world.rules_version)
     with Store().create(Manifest(name="stepped", episodes=1, cells=(cell,))) as writer:
         turn = 0
-        async for chunks in record(society, Batch.start(society, 0, np.arange(1)), turn_by_turn=True):
+        async for chunks in record(simulation, Batch.start(simulation, 0, np.arange(1)), turn_by_turn=True):
             sys.stdin.readline()
             writer.write(chunks)
             writer.commit().result()
@@ -128,8 +128,10 @@ def test_a_full_disk_is_explained_by_workers_and_exports_too(store, tmp_path):
 
 def test_a_watcher_held_up_between_manifest_and_rows_can_name_every_agent(store, monkeypatch):
     run = run_with_reasons(store, ["first"])
-    about = run.manifest.cells[0].description
-    grown = about.model_copy(update={"seats": (*about.seats, Seats(role="agent", count=1, kind="log", names=("b",)))})
+    description = run.manifest.cells[0].description
+    grown = description.model_copy(
+        update={"seats": (*description.seats, Seats(role="agent", count=1, kind="log", names=("b",)))}
+    )
     parts = Run.parts
 
     def parts_after_a_pause(self):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from finsoc_engine import InputError
-from finsoc_engine.funding import rules
+from finsoc_engine.worlds.funding import rule_agents
 from finsoc_replays import Job, sweep_plan
-from finsoc_replays.statistics import wilson
-from finsoc_replays.threshold import Question, effort, measuring, point_of_no_return, threshold, threshold_page
+from finsoc_replays.stats.intervals import wilson
+from finsoc_replays.threshold import Question, defaults, measuring, point_of_no_return, threshold, threshold_page
 from playing import stored
 
 PANIC = {"kind": "script", "probabilities": [100]}
@@ -73,9 +73,9 @@ def test_a_long_world_skips_rounds_but_finds_the_same_point_of_no_return(store, 
     run = stored(store, "bank-run", episodes=40, params__rounds=20)
     question = Question(target=0.4, forks=40, brief=True)
     [whole] = threshold(run, question).experiments
-    monkeypatch.setattr(effort, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(defaults, "MAX_ROUNDS", 3)
     [thinned] = threshold(run, question).experiments
-    assert whole.point_of_no_return not in (None, *effort.usual_rounds(20))
+    assert whole.point_of_no_return not in (None, *defaults.default_rounds(20))
     assert thinned.point_of_no_return == whole.point_of_no_return and len(thinned.rounds) < 10
     assert thinned.needed == [one for one in whole.needed if one.round in thinned.rounds]
     assert thinned.chance.tolist() == whole.chance[np.array(thinned.rounds) - 1].tolist()
@@ -84,7 +84,7 @@ def test_a_long_world_skips_rounds_but_finds_the_same_point_of_no_return(store, 
 def test_skipping_rounds_finds_the_same_round_from_which_an_episode_was_lost(store, monkeypatch):
     run = stored(store, "bank-run", episodes=30, params__rounds=90)
     question = Question(episode=22, forks=40, brief=True)
-    monkeypatch.setattr(effort, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(defaults, "MAX_ROUNDS", 3)
     [thinned] = threshold(run, question).experiments
     assert (thinned.lost_alone_from, thinned.point_of_no_return) == (20, 43)  # as with every round tried
     assert len(thinned.rounds) < 10
@@ -127,7 +127,7 @@ UNLIKE_RULE_AGENTS = {
 
 def played_unlike_rule_agents(store, monkeypatch, kind):
     """They roll out directly too, which gives their true threshold."""
-    usual = rules.funder_reply
+    usual = rule_agents.funder_reply
 
     def reply(phase, view, cues, nerves, turn, draws, *rest):
         if not phase.signals:
@@ -135,7 +135,7 @@ def played_unlike_rule_agents(store, monkeypatch, kind):
         said = UNLIKE_RULE_AGENTS[kind](cues, turn, draws.uniform(turn, "x", 15))
         return {"probability": np.broadcast_to(said, nerves.shape).astype(np.int8)}
 
-    monkeypatch.setattr(rules, "funder_reply", reply)
+    monkeypatch.setattr(rule_agents, "funder_reply", reply)
     return stored(store, "bank-run", mechanism="coalition", episodes=30, seed=9)
 
 
@@ -154,8 +154,8 @@ def test_a_surrogate_declines_agents_that_it_cannot_predict(store, monkeypatch):
 
 
 def test_a_surrogate_declines_if_it_succeeds_where_the_record_failed(store, monkeypatch):
-    monkeypatch.setattr("finsoc_replays.threshold.surrogate.WORST_ERROR", 1)
-    monkeypatch.setattr("finsoc_replays.threshold.surrogate.Surrogate._success_rate", lambda self: 1.0)
+    monkeypatch.setattr("finsoc_replays.forks.surrogate.WORST_ERROR", 1)
+    monkeypatch.setattr("finsoc_replays.forks.surrogate.Surrogate._success_rate", lambda self: 1.0)
     run = played_unlike_rule_agents(store, monkeypatch, "all or nothing")
     [found] = threshold(run, Question(rounds=[1], surrogate=True)).experiments
     assert found.method == "locking" and "100% of these episodes, and the record in 30%" in found.caveats[0]
@@ -163,7 +163,7 @@ def test_a_surrogate_declines_if_it_succeeds_where_the_record_failed(store, monk
 
 def test_the_page_opens_with_the_answer(store):
     page = threshold_page(threshold(bank(store, PANIC, episodes=1), Question(forks=5)))
-    assert page.exhibits[1].text == (
+    assert page.blocks[1].text == (
         "Locking 47% of the funding from round 1 lifts the chance of success from 0% to 80% or more."
     )
 

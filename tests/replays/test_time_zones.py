@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from finsoc_engine import InputError
-from finsoc_replays.files.prices import read_prices
-from finsoc_replays.files.times import NO_TIME, TimeReader, moment
+from finsoc_replays.logs.parsing.prices import read_prices
+from finsoc_replays.logs.parsing.times import NO_TIME, TimeReader, moment
 
 
 def stored_times(store):

@@ -15,12 +15,12 @@ from itertools import pairwise
 import pytest
 
 from finsoc_engine import InputError
-from finsoc_replays.files.prices import read_prices
-from finsoc_replays.files.tables import TextTable
-from finsoc_replays.files.torn import MAX_ROWS_IN_CELL, TORN
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.watching import LogWatch
+from finsoc_replays.logs.parsing.prices import read_prices
+from finsoc_replays.logs.parsing.tables import TextTable
+from finsoc_replays.logs.parsing.torn import MAX_ROWS_IN_CELL, TORN
+from finsoc_replays.logs.sources.file.watch import LogWatch
 
 HEADER = "time,agent,action,reasoning\n"
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finsoc_engine.description import Phase
-from finsoc_engine.models.replies import UnreadableError, read_reply
+from finsoc_engine.llm.parsing import ReplyParseError, parse_reply
 from finsoc_replays import import_log, veto
 from finsoc_replays.logs import actions
-from finsoc_replays.logs.actions import ActionReader, Verdict
+from finsoc_replays.logs.actions import ActionReader, CallOutcome
 from said import CANCELLED, NEVER_BUY, NOT_OWN_OBJECTS, PROSE, READ_OBJECTS
 
 TRADE = Phase(name="trade", role="r", actions=("sell", "hold", "buy"))
@@ -20,14 +20,14 @@ READER = ActionReader({})
 
 def from_model(text, phase=TRADE):
     try:
-        return phase.actions[int(read_reply(text, None, phase).values["action"])]
-    except UnreadableError:
+        return phase.actions[int(parse_reply(text, None, phase).values["action"])]
+    except ReplyParseError:
         return None
 
 
 def from_log(text):
     verdict = READER.read(text)
-    return verdict.name.lower() if verdict < Verdict.NONE else None
+    return verdict.name.lower() if verdict < CallOutcome.NONE else None
 
 
 def from_veto(text):

@@ -10,7 +10,7 @@ import pytest
 
 from finsoc_engine import FinsocError, InputError, Scenario
 from finsoc_replays import Job, Terms, sweep_plan
-from finsoc_replays.running import crews, dispatch
+from finsoc_replays.runner import dispatch, executors
 from finsoc_replays.verify import verify
 from model_runs import bank, count
 from model_server import ModelServer
@@ -22,7 +22,7 @@ GRID = {"mechanism": ["none", "coalition"]}
 
 @pytest.fixture(autouse=True)
 def many_shifts(monkeypatch):
-    monkeypatch.setattr(dispatch, "MOST_PIECES", 1)
+    monkeypatch.setattr(dispatch, "MAX_PIECES", 1)
 
 
 def fingerprint(store, run):
@@ -97,7 +97,7 @@ def test_a_cluster_gives_the_same_record_through_the_loss_of_a_worker_and_of_the
 
 
 def test_a_cluster_that_cannot_serve_is_refused_before_the_run_begins(store, monkeypatch, tmp_path):
-    monkeypatch.setattr(crews, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 1)
     with socket.socket() as unused, pytest.raises(InputError, match="No Dask scheduler"):
         unused.bind(("127.0.0.1", 0))
         Job(SCENARIO, store, Terms(scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}"))
@@ -105,7 +105,7 @@ def test_a_cluster_that_cannot_serve_is_refused_before_the_run_begins(store, mon
     other.mkdir(parents=True)
     (other / "METADATA").write_text("Metadata-Version: 2.1\nName: finsoc\nVersion: 0.0.1\n")
     with cluster(0) as (address, _, _, worker):
-        monkeypatch.setattr(crews, "CONNECT_SECONDS", 3)
+        monkeypatch.setattr(executors, "CONNECT_SECONDS", 3)
         with pytest.raises(InputError, match="no workers"):
             Job(SCENARIO, store, Terms(scheduler=address))
         worker(env=os.environ | {"PYTHONPATH": str(other.parent)})

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.models import prompts
-from finsoc_engine.models.calls import Address, Question
-from finsoc_engine.models.options import ModelOptions
-from finsoc_engine.models.replies import Answer
-from finsoc_engine.models.switchboard import Switchboard
+from finsoc_engine.llm import prompts
+from finsoc_engine.llm.calls import CallRequest, DecisionKey
+from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.parsing import ParsedReply
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.world import Decisions, World
 
@@ -19,7 +19,7 @@ class ModelPolicy(Policy[ModelOptions]):
 
     Options: ClassVar[type[Any]] = ModelOptions
     batched = False
-    switchboard: Switchboard | None = None
+    client: ModelClient | None = None
 
     def __init__(self, options: ModelOptions, world: World[Any], role: str) -> None:
         super().__init__(options, world, role)
@@ -43,7 +43,7 @@ class ModelPolicy(Policy[ModelOptions]):
     def model(self) -> str:
         return self.options.model
 
-    def question(self, request: Request, row: int, seat: int) -> Question:
+    def question(self, request: Request, row: int, seat: int) -> CallRequest:
         (place, schema), view = self._phases[request.phase.name], request.view_of(row, seat)
         turn = request.turn if self._tells_time else None
         when = f"{self._word} {turn}" + (f" of {self._horizon}" if self._horizon else "")
@@ -51,25 +51,22 @@ class ModelPolicy(Policy[ModelOptions]):
         values |= {"when": when, "turn": str(turn)} if turn else {"when": f"a new {self._word}", "turn": "?"}
         templates = self.options.system_template, self.options.turn_template
         prompt = prompts.Prompt(*(prompts.filled(template, values) for template in templates))
-        address = Address(int(request.episodes[row]), request.turn, place, request.first_agent + seat)
-        return Question(address, turn, request.phase, view, prompt, schema)
+        address = DecisionKey(int(request.episodes[row]), request.turn, place, request.first_agent + seat)
+        return CallRequest(address, turn, request.phase, view, prompt, schema)
 
     async def decide(self, request: Request) -> Decisions:
-        if self.switchboard is None:
+        if self.client is None:
             raise FinsocError("Model agents play only in a Job, which holds their budget and records their calls.")
         values, ok = request.blank_reply(), np.zeros_like(request.who)
         reasoning, cause = np.full(ok.shape, None), np.full(ok.shape, None)
         places = [(row, seat) for row, seat in np.argwhere(request.who).tolist()]
         questions = [self.question(request, *place) for place in places]
-        outcomes = await self.switchboard.answers(questions, self.options) if questions else []
+        outcomes = await self.client.answers(questions, self.options) if questions else []
         for place, outcome in zip(places, outcomes, strict=True):
-            if isinstance(outcome, Answer):
+            if isinstance(outcome, ParsedReply):
                 ok[place], reasoning[place] = True, outcome.reasoning
                 for name, value in outcome.values.items():
                     values[name][place] = value
             else:
                 cause[place] = outcome.cause
         return Decisions(values, ok, reasoning, cause)
-
-
-POLICY = ModelPolicy

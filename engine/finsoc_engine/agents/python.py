@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from finsoc_engine.agents.llm import ModelPolicy
-from finsoc_engine.models.options import FUNCTION, ModelOptions, SeatOptions
+from finsoc_engine.llm.options import FUNCTION, ModelOptions, SeatOptions
 from finsoc_engine.world import World
 
 
@@ -20,6 +20,3 @@ class FunctionPolicy(ModelPolicy):
     def __init__(self, options: FunctionOptions, world: World[Any], role: str) -> None:
         shared = options.model_dump(exclude={"function"})
         super().__init__(ModelOptions(model=f"{FUNCTION}:{options.function}", **shared), world, role)
-
-
-POLICY = FunctionPolicy

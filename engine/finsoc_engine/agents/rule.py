@@ -9,6 +9,3 @@ class RulePolicy(Policy[Frozen]):
     async def decide(self, request: Request) -> Decisions:
         reply = request.world.rule(request.phase, request.view, request.traits, request.turn, request.draws)
         return Decisions(reply, request.who)
-
-
-POLICY = RulePolicy

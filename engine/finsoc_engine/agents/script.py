@@ -73,6 +73,3 @@ def coded_answer(phase: Phase, answer: Answer) -> dict[str, float]:
     if phase.actions and "action" not in answer:
         raise InputError(f"There is no action in {where}. Choose from: {', '.join(phase.actions)}.")
     return coded
-
-
-POLICY = ScriptPolicy

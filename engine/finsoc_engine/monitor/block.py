@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.monitor.lanes import Lanes
+from finsoc_engine.monitor.grouped_scan import GroupedScan
 
 ABSENT = 2
 """The stance of an agent who gave no valid answer of its own."""
@@ -33,16 +33,16 @@ class Packing:
 
 
 @dataclass(frozen=True)
-class Cells:
+class Frame:
     """A block as the detectors see it. A cell holds the answers about one asset in one turn.
 
     In a world each turn of a team is one cell. In a log it has as many as there were assets, perhaps none.
     """
 
-    team: Lanes
+    team: GroupedScan
     failed: Array  # per row of `team`, as are `series` and `answers`
     series: Mapping[str, Array]
-    lanes: Lanes
+    lanes: GroupedScan
     stance: Array  # (cells, agents)
     conviction: Array | None
     place: Array | None = None  # each cell's row of `team`, unless the two are the same

@@ -6,11 +6,11 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.description import Description
-from finsoc_engine.monitor.block import Cells
-from finsoc_engine.monitor.habits import Habits
-from finsoc_engine.monitor.intervals import Finding, graded
-from finsoc_engine.monitor.sentences import literal, sentences
-from finsoc_engine.monitor.signals import FEWEST_ANSWERS, Opinion
+from finsoc_engine.monitor.baseline import MarkovBaseline
+from finsoc_engine.monitor.block import Frame
+from finsoc_engine.monitor.intervals import Detection, graded
+from finsoc_engine.monitor.messages import format_messages, literal
+from finsoc_engine.monitor.signals import MIN_ANSWERS, StanceStats
 from finsoc_engine.monitor.stress import HIGH_STRESS
 
 SHARED = 0.75  # the part of the answers that one stance must hold
@@ -20,15 +20,17 @@ FOLLOWING = 0.9  # in a converged team, the chance that an agent drops its habit
 BEYOND_CHANCE = 7.0  # log likelihood ratio: about 1,000 to 1
 NARROWING = 1.0  # the further evidence of a turn in which the spread is under half of the usual
 CALM_AGAIN = 1.25  # stress below which evidence is dropped; a lull above it only pauses the sum
-MOST_FROM_ONE_ASSET = 2.0
+MAX_FROM_ONE_ASSET = 2.0
 OFF_FUNDAMENTAL = 0.03
 CALM_TURNS = 5  # needed to say what spread is usual
 UNIT = 1024  # evidence and spreads are summed as whole numbers of this fraction, which is exact
 
 
-def find(cells: Cells, opinion: Opinion, habits: Habits, stress: Array, description: Description) -> Finding:
+def detect(
+    cells: Frame, opinion: StanceStats, habits: MarkovBaseline, stress: Array, description: Description
+) -> Detection:
     stressed, calm, spread = stress >= HIGH_STRESS, stress < CALM_AGAIN, opinion.spread
-    judged = stressed & (opinion.answers >= FEWEST_ANSWERS)
+    judged = stressed & (opinion.answers >= MIN_ANSWERS)
     if cells.opening is not None:
         judged &= ~cells.opening
     usual = _usual_spread(cells, spread, ~stressed)
@@ -61,7 +63,7 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, stress: Array, descript
             beyond |= _beyond_chance_together(cells, rows, shared, alike, calm)
     holds = judged & (2 * agreeing > opinion.answers)
     if not failing:  # a turn with too few answers is no sign that the team has parted
-        holds |= stressed & (opinion.answers < FEWEST_ANSWERS)
+        holds |= stressed & (opinion.answers < MIN_ANSWERS)
     watch = alike & (beyond | (agreeing >= PLAINLY_SHARED * opinion.answers))
     level = graded(watch, beyond, _harmful(side, cells, description), lingers=beyond & holds)
 
@@ -74,21 +76,23 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, stress: Array, descript
             these = np.flatnonzero(form == one)
             template = _template(words, one // 12, one // 6 % 2, one // 3 % 2, one % 3)
             chosen = {name: values[rows[these]] for name, values in facts.items()}
-            messages[these] = sentences(template, {**chosen, "lasted": lasted[these]}, len(these))
+            messages[these] = format_messages(template, {**chosen, "lasted": lasted[these]}, len(these))
         worded: list[str] = messages.tolist()
         return worded
 
-    return Finding("convergence", lanes, level, explain)
+    return Detection("convergence", lanes, level, explain)
 
 
-def _usual_spread(cells: Cells, spread: Array, unstressed: Array) -> Array:
+def _usual_spread(cells: Frame, spread: Array, unstressed: Array) -> Array:
     known = unstressed & ~np.isnan(spread)
     count = cells.lanes.total("calm turns", known)
     total = cells.lanes.total("calm spread", (np.fmax(spread, 0) * known * UNIT + 0.5).astype(np.int64))
     return ratio(total / UNIT, count * (count >= CALM_TURNS))
 
 
-def _likelihood_ratios(cells: Cells, opinion: Opinion, habits: Habits, rows: Array, sides: tuple[int, ...]) -> Array:
+def _likelihood_ratios(
+    cells: Frame, opinion: StanceStats, habits: MarkovBaseline, rows: Array, sides: tuple[int, ...]
+) -> Array:
     """Per side and row: how much better a team converged on that side explains the answers than their habits do."""
     stance = cells.stance.take(rows, axis=0)
     gain = (np.log(FOLLOWING / habits.chance(rows, stance) + (1 - FOLLOWING)) * UNIT).astype(np.int32)
@@ -96,17 +100,17 @@ def _likelihood_ratios(cells: Cells, opinion: Opinion, habits: Habits, rows: Arr
     return np.array([row_sum(gain * (stance == side)) / UNIT + cost for side, cost in zip(sides, dissent, strict=True)])
 
 
-def _beyond_chance_together(cells: Cells, rows: Array, shared: Array, alike: Array, calm: Array) -> Array:
+def _beyond_chance_together(cells: Frame, rows: Array, shared: Array, alike: Array, calm: Array) -> Array:
     """Evidence pooled over the assets under stress, each of which may or may not have converged."""
     each, judged = np.zeros(len(alike)), np.zeros(len(alike))
-    each[rows], judged[rows] = np.rint(np.minimum(np.logaddexp(0, shared) - np.log(2), MOST_FROM_ONE_ASSET) * UNIT), 1
+    each[rows], judged[rows] = np.rint(np.minimum(np.logaddexp(0, shared) - np.log(2), MAX_FROM_ONE_ASSET) * UNIT), 1
     assets, converged = cells.pooled(judged), cells.pooled(alike)
     reset = (assets == 0) & (cells.pooled(calm) > 0)
     total = cells.team.cusum("pooled", (cells.pooled(each) * (assets > 1)).astype(np.int64), reset)
     return cells.per_cell((total >= BEYOND_CHANCE * UNIT) & (converged > 1) & (2 * converged >= assets))
 
 
-def _harmful(side: Array, cells: Cells, description: Description) -> Array:
+def _harmful(side: Array, cells: Frame, description: Description) -> Array:
     """Whether the shared stance pushes toward failure, or away from a known fundamental."""
     if "fundamental" not in cells.series:
         return np.full(len(side), description.failing_stance is not None)
@@ -115,10 +119,14 @@ def _harmful(side: Array, cells: Cells, description: Description) -> Array:
     return away
 
 
-def _words(about: Description) -> tuple[str, ...]:
-    labels = {"price": "price", "fundamental": "fundamental"} | {one.name: one.label for one in about.series}
-    harm = "toward failure" if about.failing_stance else "the {price} away from its {fundamental}".format_map(labels)
-    return about.stances[0], about.stances[2], about.turn_word, about.stress_word, harm
+def _words(description: Description) -> tuple[str, ...]:
+    labels = {"price": "price", "fundamental": "fundamental"} | {
+        measure.name: measure.label for measure in description.series
+    }
+    harm = (
+        "toward failure" if description.failing_stance else "the {price} away from its {fundamental}".format_map(labels)
+    )
+    return description.stances[0], description.stances[2], description.turn_word, description.stress_word, harm
 
 
 @cache

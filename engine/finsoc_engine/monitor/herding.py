@@ -4,23 +4,23 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.description import Description
-from finsoc_engine.monitor.block import Cells
-from finsoc_engine.monitor.habits import Habits
-from finsoc_engine.monitor.intervals import Finding, graded
-from finsoc_engine.monitor.lanes import WINDOW_STEP
-from finsoc_engine.monitor.sentences import literal, sentences
-from finsoc_engine.monitor.signals import Opinion
+from finsoc_engine.monitor.baseline import MarkovBaseline
+from finsoc_engine.monitor.block import Frame
+from finsoc_engine.monitor.grouped_scan import WINDOW_STEP
+from finsoc_engine.monitor.intervals import Detection, graded
+from finsoc_engine.monitor.messages import format_messages, literal
+from finsoc_engine.monitor.signals import StanceStats
 
 WATCH_SCORE, WARNING_SCORE, LINGERING_SCORE = 3.7, 4.5, 2.0  # in standard deviations above chance
 PLAIN_SCORE = 3.5
 SMALLEST_EXCESS = 0.05  # of the share of pairs on one side
-MOST_FROM_ONE_CELL = 3.0  # in standard deviations, so that no single event is herding
-FEWEST_CELLS = 12
+MAX_FROM_ONE_CELL = 3.0  # in standard deviations, so that no single event is herding
+MIN_CELLS = 12
 LEARNING_TURNS = 2  # before which a leaning that all share would pass for herding
 TRUST = 0.7  # habits are estimates, so they are taken to explain only this much of what they seem to
 
 
-def find(cells: Cells, opinion: Opinion, habits: Habits, description: Description) -> Finding:
+def detect(cells: Frame, opinion: StanceStats, habits: MarkovBaseline, description: Description) -> Detection:
     sells, buys = opinion.counts[0], opinion.counts[2]
     acting = sells + buys
     counted = (acting > 1) & (cells.lanes.turn > LEARNING_TURNS)
@@ -31,7 +31,7 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, description: Descriptio
     lean = (for_it - against) / (for_it + against) * acts
     # Each agent's surprise has mean zero given its past, and so has the product of two, if they are independent.
     excess, variance = pair_sum(cells.stance * acts - lean), np.maximum(pair_sum(acts - TRUST * lean * lean), 1e-6)
-    score = np.minimum(excess / np.sqrt(variance), MOST_FROM_ONE_CELL)
+    score = np.minimum(excess / np.sqrt(variance), MAX_FROM_ONE_CELL)
     weight = np.sqrt(variance / np.maximum(acting - 1, 1))
     same = (sells * (sells - 1.0) + buys * (buys - 1.0)) / 2
     columns = (score * weight, weight**2, 1, acting * (acting - 1.0) / 2, same, pair_sum(lean))
@@ -39,7 +39,7 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, description: Descriptio
     total, spread, count, pairs, alike, leaning = cells.team.recent("herding", pooled).T
 
     observed, chance = ratio(alike, pairs), (1 + ratio(leaning, pairs)) / 2
-    score = ratio(total, np.sqrt(np.maximum(spread, 0)), 0) * (count >= FEWEST_CELLS)
+    score = ratio(total, np.sqrt(np.maximum(spread, 0)), 0) * (count >= MIN_CELLS)
     # A long log has many windows in which to be unlucky, so the bar rises slowly.
     bar = np.log1p(cells.team.turn // WINDOW_STEP) / 2
     # The plain count that the sentence gives must stand out too.
@@ -52,11 +52,11 @@ def find(cells: Cells, opinion: Opinion, habits: Habits, description: Descriptio
             f"Agents who acted on one asset in the same {literal(description.turn_word)} took the same side in "
             "{observed:.0%} of {pairs:,.0f} recent pairs; their own habits would give {chance:.0%}."
         )
-        return sentences(
+        return format_messages(
             template, {"observed": observed[rows], "pairs": pairs[rows], "chance": chance[rows]}, len(rows)
         )
 
-    return Finding("herding", cells.team, level, explain)
+    return Detection("herding", cells.team, level, explain)
 
 
 def pair_sum(values: Array) -> Array:

@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.description import Description
-from finsoc_engine.monitor.block import Cells
-from finsoc_engine.monitor.habits import PRIOR_WEIGHT, Habits
-from finsoc_engine.monitor.intervals import Finding, graded
-from finsoc_engine.monitor.sentences import literal, sentences
-from finsoc_engine.monitor.signals import FEWEST_ANSWERS, Opinion
+from finsoc_engine.monitor.baseline import PRIOR_WEIGHT, MarkovBaseline
+from finsoc_engine.monitor.block import Frame
+from finsoc_engine.monitor.intervals import Detection, graded
+from finsoc_engine.monitor.messages import format_messages, literal
+from finsoc_engine.monitor.signals import MIN_ANSWERS, StanceStats
 
-FEWEST_TURNS = 20
+MIN_TURNS = 20
 Z_99 = 2.576  # the interval is looked at in every turn, so it is a wide one
 ONE_OPINION = 2.0
 
@@ -37,7 +37,7 @@ class Correlation:
     of: str
 
 
-def of_stances(cells: Cells, opinion: Opinion, habits: Habits, answers: Array) -> Correlation:
+def of_stances(cells: Frame, opinion: StanceStats, habits: MarkovBaseline, answers: Array) -> Correlation:
     """Of each stance less the mean that the agent's own habits gave it, over the cells that agents shared."""
     mean = (habits.expected(1) - habits.expected(-1)) / (habits.counts[..., 3] + np.float32(PRIOR_WEIGHT))
     surprise = (cells.stance - mean) * opinion.present
@@ -55,9 +55,9 @@ def of_stances(cells: Cells, opinion: Opinion, habits: Habits, answers: Array) -
     return Correlation(value, value - error, value + error, ratio(agents, turns), turns, "stances")
 
 
-def of_residuals(cells: Cells, opinion: Opinion) -> Correlation:
+def of_residuals(cells: Frame, opinion: StanceStats) -> Correlation:
     """Of what is left of each action after a line in the gap, by the analysis of variance, which takes linear time."""
-    used = (opinion.answers >= FEWEST_ANSWERS) & np.isfinite(cells.series["gap"])
+    used = (opinion.answers >= MIN_ANSWERS) & np.isfinite(cells.series["gap"])
     gap, present = np.where(used, cells.series["gap"], 0), opinion.present & used[:, None]
     action = (cells.stance * present).astype(np.float32)
     if cells.conviction is not None:
@@ -87,9 +87,9 @@ def of_residuals(cells: Cells, opinion: Opinion) -> Correlation:
     return Correlation(value, low, high, agents, turns, "errors")
 
 
-def find(cells: Cells, rho: Correlation, description: Description) -> tuple[Array, Finding]:
+def detect(cells: Frame, rho: Correlation, description: Description) -> tuple[Array, Detection]:
     """The effective number of agents per turn, NaN where it is unknown, and the alarm."""
-    agents = np.where((rho.turns >= FEWEST_TURNS) & (rho.agents > FEWEST_ANSWERS - 0.5), rho.agents, np.nan)
+    agents = np.where((rho.turns >= MIN_TURNS) & (rho.agents > MIN_ANSWERS - 0.5), rho.agents, np.nan)
     effective, most = effective_agents(agents, rho.value), effective_agents(agents, rho.low)
     level = graded(most < ONE_OPINION, most < ONE_OPINION, lingers=effective < ONE_OPINION)
 
@@ -100,6 +100,8 @@ def find(cells: Cells, rho: Correlation, description: Description) -> tuple[Arra
         )
         facts = {"agents": agents, "effective": effective, "most": most, "rho": rho.value, "turns": rho.turns}
         least = effective_agents(agents[rows], rho.high[rows])
-        return sentences(template, {"least": least, **{name: one[rows] for name, one in facts.items()}}, len(rows))
+        return format_messages(
+            template, {"least": least, **{name: fact[rows] for name, fact in facts.items()}}, len(rows)
+        )
 
-    return effective, Finding("monoculture", cells.team, level, explain)
+    return effective, Detection("monoculture", cells.team, level, explain)

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_engine.monitor.lanes import Lanes
+from finsoc_engine.monitor.grouped_scan import GroupedScan
 
 LEVELS = ("ended", "watch", "warning", "critical")
 WATCH, WARNING, CRITICAL = 1, 2, 3
 
 
 @dataclass(frozen=True)
-class Finding:
+class Detection:
     """What a detector saw in a block."""
 
     kind: str
-    lanes: Lanes
+    lanes: GroupedScan
     level: Array  # per row of the lanes: an index into LEVELS, or -1 for enough to keep an alarm but not to raise one
     explain: Callable[[Array, Array], list[str]]  # given rows, and the turns since their alarms began
 
@@ -33,7 +33,7 @@ def graded(*reached: Array, lingers: Array | None = None) -> Array:
     return level
 
 
-def changes(finding: Finding) -> Rows | None:
+def changes(finding: Detection) -> Rows | None:
     """A row for each turn in which an alarm starts, rises or ends. Only raised rows are looked at."""
     lanes = finding.lanes
     peaks, onsets = lanes.carried(f"{finding.kind} peak", np.int8), lanes.carried(f"{finding.kind} onset", np.int32)

@@ -4,12 +4,12 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Limit
-from finsoc_engine.monitor.block import Cells
-from finsoc_engine.monitor.intervals import CRITICAL, WARNING, WATCH, Finding
-from finsoc_engine.monitor.sentences import sentences
+from finsoc_engine.monitor.block import Frame
+from finsoc_engine.monitor.intervals import CRITICAL, WARNING, WATCH, Detection
+from finsoc_engine.monitor.messages import format_messages
 
 
-def find(limit: Limit, cells: Cells) -> Finding:
+def detect(limit: Limit, cells: Frame) -> Detection:
     values = cells.series[limit.series]
     level = np.zeros(values.shape, np.int8)
     for rank, bound in ((WATCH, limit.watch), (WARNING, limit.warning), (CRITICAL, limit.critical)):
@@ -18,6 +18,6 @@ def find(limit: Limit, cells: Cells) -> Finding:
 
     def explain(rows: Array, lasted: Array) -> list[str]:
         named = {name: one[rows] for name, one in cells.series.items() if name in limit.message}
-        return sentences(limit.message, named, len(rows))
+        return format_messages(limit.message, named, len(rows))
 
-    return Finding(limit.kind, cells.team, level, explain)
+    return Detection(limit.kind, cells.team, level, explain)

@@ -6,9 +6,9 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, row_sum
 from finsoc_engine.description import Measure
-from finsoc_engine.monitor.block import ABSENT, Cells
+from finsoc_engine.monitor.block import ABSENT, Frame
 
-FEWEST_ANSWERS = 3
+MIN_ANSWERS = 3
 
 SIGNALS = (
     Measure(name="answers", label="answers", unit="count", meaning="Agents who gave a valid answer of their own."),
@@ -38,7 +38,7 @@ SIGNALS = (
 
 
 @dataclass(frozen=True)
-class Opinion:
+class StanceStats:
     """Per cell. `counts` has the stances -1, 0 and +1 as a first axis."""
 
     present: Array  # (cells, agents)
@@ -49,19 +49,19 @@ class Opinion:
     spread: Array
 
 
-def opinion(cells: Cells) -> Opinion:
+def stance_stats(cells: Frame) -> StanceStats:
     present = cells.stance != ABSENT
     answers, against, along = row_sum(present), row_sum(cells.stance == -1), row_sum(cells.stance == 1)
     counts = np.array([against, answers - against - along, along])
     whole = np.arange(present.shape[1] + 1)
     n_log_n = whole * np.log(np.maximum(whole, 1)) / np.log(3)
-    enough = np.where(whole >= FEWEST_ANSWERS, 1 / np.maximum(whole, 1), np.nan)
+    enough = np.where(whole >= MIN_ANSWERS, 1 / np.maximum(whole, 1), np.nan)
     diversity = (n_log_n.take(answers) - n_log_n.take(counts).sum(axis=0)) * enough.take(answers)
     stances = (counts > 0).sum(axis=0, dtype=np.int32)
-    return Opinion(present, counts, answers, stances, diversity, _spread(cells, present, answers, enough))
+    return StanceStats(present, counts, answers, stances, diversity, _spread(cells, present, answers, enough))
 
 
-def _spread(cells: Cells, known: Array, count: Array, enough: Array) -> Array:
+def _spread(cells: Frame, known: Array, count: Array, enough: Array) -> Array:
     if cells.conviction is None:
         return np.full(len(count), np.nan)
     stated = cells.conviction * known

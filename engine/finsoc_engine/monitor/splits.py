@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.monitor.lanes import Lanes
-from finsoc_engine.monitor.signals import FEWEST_ANSWERS
-from finsoc_engine.monitor.stress import FEWEST_MOVES, MEDIAN_TO_SD, RECENT_MOVES, with_history
+from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.signals import MIN_ANSWERS
+from finsoc_engine.monitor.stress import MEDIAN_TO_SD, MIN_MOVES, RECENT_MOVES, with_history
 
 RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
 HOUR, DAY = 3600, 86_400
@@ -37,7 +37,9 @@ class Jump:
     is_split: bool  # if not, it counts as a real move
 
 
-def find_splits(lanes: Lanes, price: Array, clock: Array, stances: Callable[[int], Array]) -> tuple[Array, list[Jump]]:
+def find_splits(
+    lanes: GroupedScan, price: Array, clock: Array, stances: Callable[[int], Array]
+) -> tuple[Array, list[Jump]]:
     """Per row, the factor that turns the price before it into one of today's shares; and the jumps that were judged.
 
     `clock` is in seconds since 1970, and NaN where unknown. `stances` gives the valid stances in a row's turn.
@@ -78,13 +80,13 @@ def find_splits(lanes: Lanes, price: Array, clock: Array, stances: Callable[[int
 
 
 def _mostly_sell(stances: Array) -> bool:
-    return len(stances) >= FEWEST_ANSWERS and bool(np.mean(stances == -1) >= MIN_SELLING_SHARE)
+    return len(stances) >= MIN_ANSWERS and bool(np.mean(stances == -1) >= MIN_SELLING_SHARE)
 
 
 def _is_split(before: float, after: float, ratio: int, earlier: Array, all_week: bool) -> bool:
     """`earlier` has the sizes of the moves before the jump. `all_week` says that the price moves on Sundays too."""
     earlier = earlier[~np.isnan(earlier)]
-    if len(earlier) < FEWEST_MOVES:
+    if len(earlier) < MIN_MOVES:
         return False
     volatility = float(np.median(earlier)) * MEDIAN_TO_SD
     if earlier[-RECENT_MOVES:].max() > max(5 * volatility, 0.03):  # a crash is already under way

@@ -4,19 +4,19 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.monitor.lanes import Lanes
+from finsoc_engine.monitor.grouped_scan import GroupedScan
 
 HIGH_STRESS = 2.0
 RECENT_MOVES = 3
 BASELINE_MOVES = 48
-FEWEST_MOVES = 8  # of history; the baseline is also renewed this often
+MIN_MOVES = 8  # of history; the baseline is also renewed this often
 SMALLEST_MOVE = 0.005  # below this, no multiple of a quiet baseline counts as stress
 MEDIAN_TO_SD = 1.4826
 LONGEST_QUOTE = 86_400.0  # seconds for which a repeated price can still be the current one
 
 
 def price_stress(
-    lanes: Lanes, price: Array, clock: Array | None, calm: float | None, factor: Array | None = None
+    lanes: GroupedScan, price: Array, clock: Array | None, calm: float | None, factor: Array | None = None
 ) -> Array:
     """Stress per row, NaN while it is unknown. `clock` is in seconds; where it is unknown, turns are equally long.
 
@@ -47,11 +47,11 @@ def price_stress(
     return np.where(moved | current, lanes.latest("price stress", stress, moved), np.nan)
 
 
-def _against_baseline(lanes: Lanes, size: Array, scaled: Array, calm: float | None) -> Array:
+def _against_baseline(lanes: GroupedScan, size: Array, scaled: Array, calm: float | None) -> Array:
     typical = np.nan if calm is None else calm / MEDIAN_TO_SD
     moves, at = with_history(lanes, "moves", scaled, BASELINE_MOVES + RECENT_MOVES, typical)
     seen = lanes.total("moves seen", np.ones(len(size), np.int8)) - RECENT_MOVES
-    renewed = (seen % FEWEST_MOVES == 0) & (seen > 0)
+    renewed = (seen % MIN_MOVES == 0) & (seen > 0)
     median = np.full(len(size), np.nan)
     if renewed.any():
         windows = sliding_window_view(moves, BASELINE_MOVES)[at[renewed] + 1 - RECENT_MOVES - BASELINE_MOVES]
@@ -65,7 +65,7 @@ def _against_baseline(lanes: Lanes, size: Array, scaled: Array, calm: float | No
     return stress
 
 
-def with_history(lanes: Lanes, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
+def with_history(lanes: GroupedScan, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
     """Each lane's last `kept` values followed by its new ones, in one array, and where the new ones lie."""
     history = lanes.carried(name, np.float32, (kept,), fill)
     if lanes.single:

@@ -1,8 +1,21 @@
-"""Built-in worlds. Each module here is one world, which it names `WORLD`."""
+"""The built-in worlds, each beside its parts, and the registry that finds any world by name."""
 
 from typing import Any
 
 from finsoc_engine.registry import Registry
 from finsoc_engine.world import World
 
-WORLDS: Registry[type[World[Any]]] = Registry("world", __name__, "WORLD", "finsoc.worlds")
+WORLDS: Registry[type[World[Any]]] = Registry(
+    "world",
+    {
+        "bank-run": f"{__name__}.funding.bank_run:BankRun",
+        "rollover": f"{__name__}.funding.rollover:Rollover",
+        "crowdfunding": f"{__name__}.funding.crowdfunding:Crowdfunding",
+        "market": f"{__name__}.markets.market:Market",
+        "billing": f"{__name__}.markets.billing:Billing",
+        "desk": f"{__name__}.markets.desk:Desk",
+        "panel": f"{__name__}.markets.panel:PanelWorld",
+        "society": f"{__name__}.society.world:SocietyWorld",
+    },
+    "finsoc.worlds",
+)

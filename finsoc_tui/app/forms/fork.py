@@ -6,10 +6,10 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Run
 from finsoc_replays.forks import fork_plan
-from finsoc_replays.jobs import Plan
-from finsoc_replays.pages import Exhibit, Note
-from finsoc_replays.results import has_commitments
-from finsoc_replays.scenarios import parse_settings
+from finsoc_replays.output.pages import Note, PageBlock
+from finsoc_replays.queries.results import has_commitments
+from finsoc_replays.runner.job import Plan
+from finsoc_replays.scenarios.catalogue import parse_settings
 from finsoc_tui.app.forms.form import Form, numeric, settings_table, split_settings
 from finsoc_tui.app.forms.starting import start
 from finsoc_tui.app.playback.playhead import Playhead
@@ -31,20 +31,20 @@ class ForkForm(Form[tuple[Plan, int]]):
     def __init__(self, run: Run, episode: int, turn: int, agent: int) -> None:
         super().__init__()
         self._run, self._episode, self._cell = run, episode, run.manifest.cell_of(episode)
-        about = self._cell.description
-        self.add_text(about.turn_word, "the first that is played anew", str(turn))
+        description = self._cell.description
+        self.add_text(description.turn_word, "the first that is played anew", str(turn))
         if has_commitments(run):
             self.add_text("commit", "lock this share of the funding, such as 50%", "50%")
         if self._cell.scenario and len(mechanisms := WORLDS.load(self._cell.scenario.world).mechanisms) > 1:
             self.add_choice("mechanism", [UNCHANGED, *mechanisms], UNCHANGED)
         self.add_text("settings", "params.NAME=VALUE, from the list below")
-        answer = next((one.actions[0] for one in about.phases if one.signals and one.actions), "100")
-        self.add_text("force", f"an answer in that {about.turn_word}, such as {agent}={answer} for agent {agent}")
+        answer = next((phase.actions[0] for phase in description.phases if phase.signals and phase.actions), "100")
+        self.add_text("force", f"an answer in that {description.turn_word}, such as {agent}={answer} for agent {agent}")
 
     def titles(self) -> list[str]:
         return ["Fork", f"episode {self._episode}", self._run.id]
 
-    def checked(self, values: dict[str, str]) -> tuple[tuple[Plan, int], list[Exhibit]]:
+    def checked(self, values: dict[str, str]) -> tuple[tuple[Plan, int], list[PageBlock]]:
         word, commit = self._cell.description.turn_word, _share(values.get("commit", ""))
         if (at := numeric(values, word, int)) is None:
             raise InputError(f"Give the {word} from which to play anew.")
@@ -59,7 +59,7 @@ class ForkForm(Form[tuple[Plan, int]]):
         ]
         stand_in = (
             " A surrogate fitted to the run takes the models' seats."
-            if any(one.model for one in self._cell.description.seats)
+            if any(seat.model for seat in self._cell.description.seats)
             else ""
         )
         return (plan, at), [

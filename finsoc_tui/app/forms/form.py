@@ -13,9 +13,9 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Input, Label, Select, Static
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_replays.pages import Exhibit, Note, Page, Table
-from finsoc_replays.text import one_line
-from finsoc_tui.app.screens.view import View
+from finsoc_replays.output.pages import Note, Page, PageBlock, Table
+from finsoc_replays.output.text import one_line
+from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.drawing.page import drawn
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ def options(names: Sequence[str]) -> list[tuple[Text, str]]:
     return [(Text(one_line(name)), name) for name in names]
 
 
-class Form(View, Generic[T]):
+class Form(BaseScreen, Generic[T]):
     AUTO_FOCUS = "Select, Input"
     DEFAULT_CSS = """
     Form VerticalScroll { padding: 1 2 0 2; scrollbar-size-vertical: 1; }
@@ -67,7 +67,7 @@ class Form(View, Generic[T]):
         Binding("down", "app.focus_next", show=False),
         Binding("up", "app.focus_previous", show=False),
     ]
-    offered = "ctrl+s"
+    FOOTER_KEYS = "ctrl+s"
 
     def __init__(self) -> None:
         super().__init__()
@@ -81,7 +81,7 @@ class Form(View, Generic[T]):
     def add_choice(self, name: str, choices: Sequence[str], value: str) -> None:
         self.fields[name] = Select(options(choices), value=value, allow_blank=False, compact=True)
 
-    def checked(self, values: dict[str, str]) -> tuple[T, list[Exhibit]]:
+    def checked(self, values: dict[str, str]) -> tuple[T, list[PageBlock]]:
         """On a thread: what the values come to and what to say about it, or a FinsocError."""
         raise NotImplementedError
 
@@ -106,8 +106,8 @@ class Form(View, Generic[T]):
     def on_input_submitted(self) -> None:
         self.action_submit()
 
-    def _say(self, exhibits: list[Exhibit]) -> None:
-        self.verdict.update(drawn(Page("", exhibits), self.palette))
+    def _say(self, blocks: list[PageBlock]) -> None:
+        self.verdict.update(drawn(Page("", blocks), self.palette))
 
     def failed(self, error: FinsocError) -> None:
         self._say([Note(f"✕ {error}", "caution")])
@@ -116,8 +116,8 @@ class Form(View, Generic[T]):
         return {name: str(field.value).strip() for name, field in self.fields.items()}
 
     async def _check(self) -> T:
-        result, exhibits = await asyncio.to_thread(self.checked, self._values())
-        self._say(exhibits)
+        result, blocks = await asyncio.to_thread(self.checked, self._values())
+        self._say(blocks)
         return result
 
     def changed(self) -> None:
@@ -133,6 +133,6 @@ class Form(View, Generic[T]):
         async def submit() -> None:
             await self.submit(await self._check())
 
-        if not any(one.group == "submit" and not one.is_finished for one in self.workers):
+        if not any(worker.group == "submit" and not worker.is_finished for worker in self.workers):
             self.workers.cancel_group(self, "check")
             self.spawn(submit, "submit")

@@ -8,11 +8,11 @@ from textual.widgets import Select
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Catalogue
-from finsoc_replays.jobs import Plan
-from finsoc_replays.pages import Exhibit, Note
-from finsoc_replays.running.estimate import estimate, estimate_page
-from finsoc_replays.running.resuming import source_of
-from finsoc_replays.scenarios import parse_settings
+from finsoc_replays.output.pages import Note, PageBlock
+from finsoc_replays.runner.dry_run import dry_run, dry_run_page
+from finsoc_replays.runner.job import Plan
+from finsoc_replays.runner.resume import snapshot_of
+from finsoc_replays.scenarios.catalogue import parse_settings
 from finsoc_tui.app.forms.form import Form, numeric, options, settings_table, split_settings
 from finsoc_tui.app.forms.starting import start, terms
 from finsoc_tui.app.screens.wall import screen_for
@@ -37,7 +37,7 @@ class NewRun(Form[Plan]):
             self._catalogue = Catalogue(self.finsoc.scenarios)
         except InputError as error:
             self._catalogue = Catalogue(built_in_only=True)
-            self.finsoc.tell(f"{error} Only the built-in scenarios are offered.", "error")
+            self.finsoc.notify_user(f"{error} Only the built-in scenarios are offered.", "error")
         self.add_choice("scenario", list(self._catalogue.entries), "bank-run")
         self.add_choice("mechanism", [AS_GIVEN], AS_GIVEN)
         self.add_text("episodes", AS_GIVEN)
@@ -58,7 +58,7 @@ class NewRun(Form[Plan]):
                 known = ()
             mechanism.set_options(options([AS_GIVEN, *known]))
 
-    def checked(self, values: dict[str, str]) -> tuple[Plan, list[Exhibit]]:
+    def checked(self, values: dict[str, str]) -> tuple[Plan, list[PageBlock]]:
         name, file, settings = values["scenario"], self.finsoc.scenarios, split_settings(values["settings"])
         settings += [f"mechanism={values['mechanism']}"] * (values["mechanism"] != AS_GIVEN)
         given = {key: numeric(values, key, int) for key in ("episodes", "seed")}
@@ -69,20 +69,20 @@ class NewRun(Form[Plan]):
         allowed = terms(
             numeric(values, "budget", float), values["price"], changes.get("base_url"), changes.get("model")
         )
-        plan = Plan([scenario], allowed, details=source_of(self._catalogue, name, file))
+        plan = Plan([scenario], allowed, details=snapshot_of(self._catalogue, name, file))
         plan.check()
 
-        words = ["finsoc", "run", name, *(word for one in settings for word in ("--set", one))]
+        words = ["finsoc", "run", name, *(word for setting in settings for word in ("--set", setting))]
         words += [
             word for key, flag in _FLAGS.items() if values[key] for word in (f"--{flag}", values[key].lstrip("$"))
         ]
         words += ["--scenarios", str(file)] if file else []
-        society = plan.societies[0]
+        simulation = plan.simulations[0]
         return plan, [
-            Note(f"✓ {scenario.about or society.description.title}, with {society.description.players} agents."),
+            Note(f"✓ {scenario.about or simulation.description.title}, with {simulation.description.players} agents."),
             Note(f"$ {shlex.join(words)}", "code"),
-            *estimate_page(plan, estimate(plan)).exhibits,
-            settings_table(society.world.params.model_dump(mode="json")),
+            *dry_run_page(plan, dry_run(plan)).blocks,
+            settings_table(simulation.world.params.model_dump(mode="json")),
         ]
 
     async def submit(self, checked: Plan) -> None:

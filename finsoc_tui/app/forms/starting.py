@@ -5,13 +5,13 @@ import os
 from dataclasses import replace
 
 from finsoc_replays import Job, Run
-from finsoc_replays.jobs import Plan, Terms
-from finsoc_replays.pages import Note
-from finsoc_replays.running.estimate import estimate, estimate_page
-from finsoc_replays.running.resuming import check_source, resumed_plan
-from finsoc_tui.app.screens.view import View
+from finsoc_replays.output.pages import Note
+from finsoc_replays.runner.dry_run import dry_run, dry_run_page
+from finsoc_replays.runner.job import Plan, Terms
+from finsoc_replays.runner.resume import check_snapshot, resumed_plan
+from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.wall import screen_for
-from finsoc_tui.app.widgets.dialogs import Confirm
+from finsoc_tui.app.widgets.dialogs import ConfirmModal
 from finsoc_tui.run_options import PlayOptions
 
 
@@ -22,15 +22,15 @@ def terms(budget: float | None = None, price: str = "", base_url: str | None = N
     return options.terms(base_url, [model])
 
 
-async def start(screen: View, plan: Plan) -> Run | None:
+async def start(screen: BaseScreen, plan: Plan) -> Run | None:
     if plan.needs_consent:
-        page = await asyncio.to_thread(lambda: estimate_page(plan, estimate(plan)))
-        figures = [one.text for one in page.exhibits if isinstance(one, Note) and one.tone == "strong"]
+        page = await asyncio.to_thread(lambda: dry_run_page(plan, dry_run(plan)))
+        figures = [block.text for block in page.blocks if isinstance(block, Note) and block.tone == "strong"]
         figures += plan.warnings
         cap = "The run's own cap, if it had one, still holds." if plan.resumes else "No budget caps it."
         where = {f"{line.model} at {line.endpoint.url}" for line in plan.lines.values() if line.endpoint}
         if not await screen.app.push_screen_wait(
-            Confirm("Start a paid run?", "\n".join([*sorted(where), *figures, cap]))
+            ConfirmModal("Start a paid run?", "\n".join([*sorted(where), *figures, cap]))
         ):
             return None
         plan = replace(plan, terms=replace(plan.terms, confirmed=True))
@@ -45,9 +45,9 @@ async def start(screen: View, plan: Plan) -> Run | None:
     return await asyncio.to_thread(begin)
 
 
-async def resume(screen: View, run: Run) -> None:
+async def resume(screen: BaseScreen, run: Run) -> None:
     def planned() -> Plan:
-        check_source(run, screen.finsoc.scenarios)
+        check_snapshot(run, screen.finsoc.scenarios)
         plan = resumed_plan(run.reloaded(), terms())
         plan.check()
         return plan

@@ -8,9 +8,9 @@ from rich.segment import Segment
 from textual.events import Click, MouseEvent
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.replay.episode import ANSWERED, FAILED, MIXED, SILENT, STANDINGS, Grid
-from finsoc_tui.app.panels.panel import Sought, TimePanel, axis, column_turns, hint, turn_column
-from finsoc_tui.app.playback.tape import Cursor
+from finsoc_replays.queries.episode import ANSWERED, FAILED, MIXED, SILENT, STANDINGS, Grid
+from finsoc_tui.app.panels.panel import SeekRequested, TimePanel, axis, column_turns, hint, turn_column
+from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.drawing.cells import Line, fitted, joined, length, span
 from finsoc_tui.drawing.palette import Palette, ink
 
@@ -33,10 +33,10 @@ def marks(palette: Palette) -> dict[int, tuple[str, str]]:
 
 
 def mark_words(cursor: Cursor) -> dict[int, str]:
-    about = cursor.episode.description
-    exits = [one.label for one in about.events if one.standing == "out"] or ["left"]
+    description = cursor.episode.description
+    exits = [event.label for event in description.events if event.standing == "out"] or ["left"]
     words = {COMMITTED: "committed", LEAVING: "leaving", LEFT: exits[0], MIXED: "both ways", FAILED: "failed reply"}
-    return {stance: about.stances[stance + 1] for stance in (1, 0, -1)} | words | {ANSWERED: "no stance"}
+    return {stance: description.stances[stance + 1] for stance in (1, 0, -1)} | words | {ANSWERED: "no stance"}
 
 
 def _codes(grid: Grid, turns: Array, agents: slice) -> Array:
@@ -170,14 +170,14 @@ class AgentsPanel(TimePanel):
                 line.append(Segment(glyph.center(size), style))
         return line
 
-    def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
+    def sought(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
         turns = self._turns(cursor, max(1, self.size.width - 2 - self.gutter_width))
         column = event.x - 1 - self.gutter_width
         turn = cursor.turn if column < 0 else int(turns[min(column, len(turns) - 1)])
         row = event.y - 1 - self._summed
-        return Sought(turn, self._top + row if row >= 0 and event.y < self.size.height - 1 else None)
+        return SeekRequested(turn, self._top + row if row >= 0 and event.y < self.size.height - 1 else None)
 
     def on_click(self, event: Click) -> None:
         if self.cursor and event.chain == 2:
             place = self.sought(self.cursor, event)
-            self.post_message(Sought(place.turn, place.agent, opened=True))
+            self.post_message(SeekRequested(place.turn, place.agent, opened=True))

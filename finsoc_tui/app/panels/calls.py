@@ -2,21 +2,21 @@
 
 import time
 
-from finsoc_engine.models.activity import Activity, Awaited
+from finsoc_engine.llm.activity import Activity, PendingCall
 from finsoc_replays import Run
 from finsoc_tui.app.panels.panel import Panel, framed, hint
 from finsoc_tui.drawing.cells import Line, apart, clipped, span
 from finsoc_tui.drawing.palette import Palette
 
 
-def _name(run: Run, one: Awaited) -> str:
-    return run.manifest.cell_of(one.episode).description.agents[one.agent][0]
+def _name(run: Run, call: PendingCall) -> str:
+    return run.manifest.cell_of(call.episode).description.agents[call.agent][0]
 
 
-def _wait(one: Awaited) -> str:
-    if one.state == "waiting" and one.until:
-        return f"retry in {max(0, one.until - time.time()):.0f} s"
-    return f"{one.state} {time.time() - one.since:.0f} s" if one.since else one.state
+def _wait(call: PendingCall) -> str:
+    if call.state == "waiting" and call.until:
+        return f"retry in {max(0, call.until - time.time()):.0f} s"
+    return f"{call.state} {time.time() - call.since:.0f} s" if call.since else call.state
 
 
 def activity_lines(run: Run, activity: Activity, palette: Palette, width: int) -> list[Line]:
@@ -26,8 +26,8 @@ def activity_lines(run: Run, activity: Activity, palette: Palette, width: int) -
     if troubles := activity.troubles():
         waiting = [span(f" ‖ {'; '.join(troubles)}", palette.down, bold=True)]
     else:
-        longest = sorted(activity.awaited, key=lambda one: (one.state == "queued", one.since))[:8]
-        names = ", ".join(f"{_name(run, one)} ({_wait(one)})" for one in longest)
+        longest = sorted(activity.awaited, key=lambda call: (call.state == "queued", call.since))[:8]
+        names = ", ".join(f"{_name(run, call)} ({_wait(call)})" for call in longest)
         waiting = [span(f" awaiting {names or 'nobody'}", palette.faint)]
     return [clipped(spent, width), clipped(waiting, width)]
 
@@ -45,10 +45,10 @@ class CallsPanel(Panel):
         palette, lines = self.palette, list[Line]()
         if self._now:
             run, episode, activity = self._now
-            for one in sorted(activity.awaited, key=lambda one: one.episode != episode)[:height]:
-                colour = {"in flight": palette.third, "waiting": palette.down}.get(one.state, palette.faint)
-                where = "" if one.episode == episode else f" · episode {one.episode}"
-                again = f" · try {one.attempt}" if one.attempt > 1 else ""
-                left = [span(f" {_name(run, one)}"), span(f"{where}{again} · {one.why or one.model}", palette.faint)]
-                lines.append(apart(left, [span(f" {_wait(one)} ", colour)], width - 2))
+            for call in sorted(activity.awaited, key=lambda pending_call: pending_call.episode != episode)[:height]:
+                colour = {"in flight": palette.third, "waiting": palette.down}.get(call.state, palette.faint)
+                where = "" if call.episode == episode else f" · episode {call.episode}"
+                again = f" · try {call.attempt}" if call.attempt > 1 else ""
+                left = [span(f" {_name(run, call)}"), span(f"{where}{again} · {call.why or call.model}", palette.faint)]
+                lines.append(apart(left, [span(f" {_wait(call)} ", colour)], width - 2))
         return framed(self.title_line(), [], lines or [hint("None now.", palette, width)], width, height, palette.rule)

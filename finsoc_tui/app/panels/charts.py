@@ -7,9 +7,9 @@ import numpy as np
 from finsoc_engine.description import Chart
 from finsoc_engine.description import Line as Level
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.pages import Curve, Plot, number
+from finsoc_replays.output.pages import Curve, Plot, number
 from finsoc_tui.app.panels.panel import Panel, TimePanel, hint
-from finsoc_tui.app.playback.tape import Cursor
+from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.drawing.cells import Line, finite_range, fitted, joined, length, packed, span, sparkline
 from finsoc_tui.drawing.chart import MARKERS, Look, chart_lines
 
@@ -36,7 +36,7 @@ class ChartPanel(TimePanel):
             for place, name in enumerate(self.chart.series)
             for label in [cursor.episode.measures[name].label + " of the whole log" * (name in cursor.episode.borrowed)]
         ]
-        return readouts + [[span(f"┈ {one.label}", self.palette.faint)] for one in self.chart.lines]
+        return readouts + [[span(f"┈ {line.label}", self.palette.faint)] for line in self.chart.lines]
 
     def _legend_place(self, cursor: Cursor) -> str:
         """Judged with room for long values, so that the legend keeps its place as they change."""
@@ -81,13 +81,15 @@ class ChartPanel(TimePanel):
         """Two episodes side by side get one scale."""
         if cursor.other is None or self.chart not in cursor.other.description.charts:
             return None
-        values = [one.series[name][shown] for one in (cursor.episode, cursor.other) for name in self.chart.series]
-        return finite_range(*values, [one.value for one in self.chart.lines])
+        values = [
+            episode.series[name][shown] for episode in (cursor.episode, cursor.other) for name in self.chart.series
+        ]
+        return finite_range(*values, [line.value for line in self.chart.lines])
 
     def _fill(self) -> Literal["", "under", "between"]:
         if "fundamental" in self.chart.series[1:2]:
             return "between"
-        return "under" if len(self.chart.series) == 1 or any(not one.value for one in self.chart.lines) else ""
+        return "under" if len(self.chart.series) == 1 or any(not line.value for line in self.chart.lines) else ""
 
 
 class SignalsPanel(Panel):

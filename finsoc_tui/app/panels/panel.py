@@ -9,7 +9,7 @@ from textual.events import MouseDown, MouseEvent, MouseMove, MouseScrollDown, Mo
 from textual.message import Message
 
 from finsoc_engine.arrays import Array
-from finsoc_tui.app.playback.tape import Cursor
+from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.drawing.cells import Line, apart, clipped, length, span
 from finsoc_tui.drawing.chart import turn_labels
@@ -35,7 +35,7 @@ def framed(
 def axis(first: int, last: int, gutter: int, width: int, palette: Palette) -> Line:
     """Turn numbers for a bottom border."""
     pieces = re.split(r"( ?\d+ ?)", " " * gutter + turn_labels(first, last, max(2, width - gutter)))
-    return [span(one, palette.faint) if one.strip() else span("─" * len(one), palette.rule) for one in pieces]
+    return [span(piece, palette.faint) if piece.strip() else span("─" * len(piece), palette.rule) for piece in pieces]
 
 
 def hint(text: str, palette: Palette, width: int) -> Line:
@@ -85,14 +85,14 @@ class Panel(Canvas):
 
 
 @dataclass
-class Sought(Message):
+class SeekRequested(Message):
     turn: int
     agent: int | None = None
     opened: bool = False
 
 
 @dataclass
-class Zoomed(Message):
+class ZoomRequested(Message):
     factor: float
 
 
@@ -112,10 +112,10 @@ class TimePanel(Panel):
     def foot(self, cursor: Cursor) -> Line:
         return axis(*cursor.window, self.gutter_width, self.size.width - 2, self.palette)
 
-    def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
+    def sought(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
         first, last = cursor.window
         across = (event.x - 1 - self.gutter_width + 0.5) / max(1, self.size.width - 2 - self.gutter_width)
-        return Sought(min(max(first + int(across * (last - first + 1)), first), last))
+        return SeekRequested(min(max(first + int(across * (last - first + 1)), first), last))
 
     def on_mouse_down(self, event: MouseDown) -> None:
         if self.cursor:
@@ -124,13 +124,13 @@ class TimePanel(Panel):
 
     def on_mouse_move(self, event: MouseMove) -> None:
         if self.cursor and self.app.mouse_captured is self:
-            self.post_message(Sought(self.sought(self.cursor, event).turn))
+            self.post_message(SeekRequested(self.sought(self.cursor, event).turn))
 
     def on_mouse_up(self, event: MouseUp) -> None:
         self.release_mouse()
 
     def on_mouse_scroll_up(self, event: MouseScrollUp) -> None:
-        self.post_message(Zoomed(0.7))
+        self.post_message(ZoomRequested(0.7))
 
     def on_mouse_scroll_down(self, event: MouseScrollDown) -> None:
-        self.post_message(Zoomed(1 / 0.7))
+        self.post_message(ZoomRequested(1 / 0.7))

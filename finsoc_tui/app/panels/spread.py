@@ -4,9 +4,9 @@ import numpy as np
 from rich.cells import cell_len
 
 from finsoc_engine.description import Chart, EventKind
-from finsoc_replays.pages import number
+from finsoc_replays.output.pages import number
 from finsoc_tui.app.panels.panel import Panel, TimePanel, column_turns, hint, turn_column
-from finsoc_tui.app.playback.tape import Cursor
+from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.drawing.cells import Line, apart, fitted, span
 
 SHADES = " ·░▒▓█"

@@ -8,8 +8,8 @@ from textual.events import Click, MouseScrollDown, MouseScrollUp
 from textual.message import Message
 
 from finsoc_engine.monitor import LEVELS, SIGNALS
-from finsoc_replays.pages import Curve, Plot, number
-from finsoc_replays.replay.overview import Tile
+from finsoc_replays.output.pages import Curve, Plot, number
+from finsoc_replays.queries.overview import Tile
 from finsoc_tui.app.panels.panel import framed, hint
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.app.widgets.columns import verdict_cell
@@ -35,8 +35,8 @@ class Scale:
 
     @classmethod
     def of(cls, tiles: list[Tile], turns: int) -> "Scale":
-        levels = [line.value for one in tiles[:1] for chart in one.about.charts[:1] for line in chart.lines]
-        return cls(turns, finite_range(levels, *(one.trace for one in tiles)))
+        levels = [line.value for tile in tiles[:1] for chart in tile.description.charts[:1] for line in chart.lines]
+        return cls(turns, finite_range(levels, *(tile.trace for tile in tiles)))
 
 
 @lru_cache(256)
@@ -56,15 +56,15 @@ def _tile(
     if turn:
         curve, levels = (
             Curve("", np.arange(1, turn + 1), tile.trace[:turn]),
-            [one for c in tile.about.charts[:1] for one in c.lines],
+            [line for c in tile.description.charts[:1] for line in c.lines],
         )
         if turn == 1:
             curve = replace(curve, style="points")
         plot = Plot("", [curve], lines=levels[:1], x_range=(1, scale.turns), y_range=scale.values)
         look = Look(x_axis=False, gutter=1, fill="under")
         lines = [line[2:] for line in chart_lines(plot, width - 1, height - 2, replace(palette, up=colour), look)]
-        gauge = next(one for one in (*tile.about.series, *SIGNALS) if one.name == tile.gauge_name)
-        words = f"{tile.about.turn_word} {turn}"
+        gauge = next(measure for measure in (*tile.description.series, *SIGNALS) if measure.name == tile.gauge_name)
+        words = f"{tile.description.turn_word} {turn}"
         if not tile.over(turn) and np.isfinite(tile.gauge[turn - 1]):
             label_words = gauge.label if len(gauge.label) + 10 <= width else gauge.label.split()[0]
             words = f"{number(tile.gauge[turn - 1], gauge.unit)} {label_words}"
@@ -88,12 +88,10 @@ class Tiles(Canvas):
     def grid(self) -> tuple[int, int]:
         """Tiles across and down: as large as they can be while all show, down to the smallest that reads."""
         (width, height), count = self.size, max(1, len(self.tiles or ()))
-        most_across, most_down = max(1, width // NARROWEST), max(1, height // LOWEST)
-        across = next(
-            (one for one in range(1, most_across) if -(-count // one) * width <= one * height * 4), most_across
-        )
-        across = max(across, min(count, 2, most_across))
-        return across, min(most_down, max(-(-count // across), -(-height // (TALLEST * 2))))
+        max_across, max_down = max(1, width // NARROWEST), max(1, height // LOWEST)
+        across = next((one for one in range(1, max_across) if -(-count // one) * width <= one * height * 4), max_across)
+        across = max(across, min(count, 2, max_across))
+        return across, min(max_down, max(-(-count // across), -(-height // (TALLEST * 2))))
 
     def draw(self, width: int, height: int) -> list[Line]:
         if not self.tiles:

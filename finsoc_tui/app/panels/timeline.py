@@ -8,9 +8,9 @@ from textual.events import MouseEvent
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import LEVELS
-from finsoc_tui.app.panels.panel import Sought, TimePanel
+from finsoc_tui.app.panels.panel import SeekRequested, TimePanel
 from finsoc_tui.app.panels.words import sort_sign
-from finsoc_tui.app.playback.tape import Cursor
+from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.drawing.cells import Line, apart, joined, length, span
 from finsoc_tui.drawing.palette import Palette
 
@@ -23,7 +23,7 @@ def marks(cursor: Cursor, palette: Palette) -> list[tuple[Array, str, str, str]]
     words = {"commitment": "commitment", **{level: level for level in LEVELS[1:]}, "landmark": "event"}
     kinds = [(beats[sort], *sort_sign(sort, palette), word) for sort, word in words.items() if sort in beats]
     own: tuple[tuple[list[int | None], str, str, str], ...] = (
-        ([one.turn for one in cursor.bookmarks], "⚑", palette.up, "bookmark"),
+        ([bookmark.turn for bookmark in cursor.bookmarks], "⚑", palette.up, "bookmark"),
         ([cursor.no_return], "⊘", palette.danger, "point of no return"),
         ([cursor.parting], "≠", palette.text, "they part"),
     )
@@ -37,8 +37,10 @@ class Timeline(TimePanel):
     extent = 2
     others: Sequence[Cursor] = ()  # of an episode that is compared with this one
 
-    def sought(self, cursor: Cursor, event: MouseEvent) -> Sought:
-        return Sought(1 + round((event.x - MARGIN) * (self.extent - 1) / max(1, self.size.width - 2 * MARGIN - 1)))
+    def sought(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
+        return SeekRequested(
+            1 + round((event.x - MARGIN) * (self.extent - 1) / max(1, self.size.width - 2 * MARGIN - 1))
+        )
 
     def draw(self, width: int, height: int) -> list[Line]:
         cursor, palette, cells = self.cursor, self.palette, width - 2 * MARGIN

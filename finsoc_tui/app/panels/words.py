@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rich.segment import Segment
 
 from finsoc_engine.monitor import LEVELS
-from finsoc_replays.pages import Note
-from finsoc_replays.replay.account import Beat
+from finsoc_replays.output.pages import Note
+from finsoc_replays.queries.narrative import NarrativeEvent
 from finsoc_tui.app.panels.panel import Panel, hint
-from finsoc_tui.app.playback.tape import Cursor
+from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.drawing.cells import Line, apart, clipped, span, wrapped
 from finsoc_tui.drawing.page import tone
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
@@ -32,8 +32,8 @@ def sort_sign(sort: str, palette: Palette) -> tuple[str, str]:
     return signs.get(sort, ("□", palette.third))
 
 
-def beat_line(beat: Beat, palette: Palette, colour: str | None = None) -> Line:
-    return [span(*sort_sign(beat.level or beat.sort, palette)), span(f" {beat.text}", colour)]
+def event_line(event: NarrativeEvent, palette: Palette, colour: str | None = None) -> Line:
+    return [span(*sort_sign(event.level or event.sort, palette)), span(f" {event.text}", colour)]
 
 
 class AlarmsPanel(Panel):
@@ -51,14 +51,14 @@ class AlarmsPanel(Panel):
         return self.palette.level(level) if level in ("warning", "critical") else self.palette.rule
 
     def note(self, cursor: Cursor) -> Line:
-        standing, raised = cursor.episode.raisings.counts(cursor.turn)
+        standing, raised = cursor.episode.alarm_timeline.counts(cursor.turn)
         return [span(f"{standing:,} of {raised:,} standing", self.palette.faint)] if raised else []
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         palette, lines = self.palette, list[Line]()
         if self.blind and cursor.turn == cursor.episode.turns:
             lines = note_lines([Note(f"Blind: {self.blind}.", "caution")], palette, width, height)
-        for alarm in cursor.episode.raisings.gravest(cursor.turn, (height + 1) // 2):
+        for alarm in cursor.episode.alarm_timeline.most_severe(cursor.turn, (height + 1) // 2):
             standing, colour = alarm.end_turn is None, palette.level(alarm.level)
             name = [
                 span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=standing),
@@ -86,12 +86,12 @@ class StoryPanel(Panel):
         lines = [
             clipped(
                 [
-                    span(f" {beat.turn:>{digits}} ", palette.faint),
-                    *beat_line(beat, palette, None if beat.turn == cursor.turn else palette.faint),
+                    span(f" {event.turn:>{digits}} ", palette.faint),
+                    *event_line(event, palette, None if event.turn == cursor.turn else palette.faint),
                 ],
                 width,
             )
-            for beat in told.recent(cursor.turn, room)
+            for event in told.recent(cursor.turn, room)
         ]
         return lines + [[]] * bool(lines and ending) + ending or [hint("Quiet so far.", palette, width)]
 

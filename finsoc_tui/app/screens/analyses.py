@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from finsoc_replays import Run
-from finsoc_replays.pages import Page
+from finsoc_replays.output.pages import Page
 
 
 def audit(run: Run, episode: int) -> Page:
-    from finsoc_replays.audit import audit_page, audit_run
+    from finsoc_replays.correlated.audit import audit_page, audit_run
 
     return audit_page(audit_run(run.reloaded(), cell=episode % len(run.manifest.cells)))
 

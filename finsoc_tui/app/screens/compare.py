@@ -8,48 +8,48 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
 from finsoc_replays import Run
-from finsoc_replays.pages import Page
-from finsoc_replays.replay.comparison import Comparison, compare_read, outcome_sentence, setup_sentence
-from finsoc_replays.replay.episode import Episode, deciders
-from finsoc_replays.replay.shelf import Shelved
+from finsoc_replays.output.pages import Page
+from finsoc_replays.queries.comparison import Comparison, compare_read, outcome_sentence, setup_sentence
+from finsoc_replays.queries.episode import Episode, deciders
+from finsoc_replays.queries.run_list import Shelved
 from finsoc_tui.app.panels.agents import AgentsPanel
-from finsoc_tui.app.panels.board import Board, Places, across, stacked
 from finsoc_tui.app.panels.charts import OPINION, ChartPanel
+from finsoc_tui.app.panels.layout import PanelLayout, Places, across, stacked
 from finsoc_tui.app.panels.panel import Panel
 from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel
+from finsoc_tui.app.playback.episode_state import EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
-from finsoc_tui.app.playback.source import Source
-from finsoc_tui.app.playback.tape import Tape
+from finsoc_tui.app.playback.reader_thread import RunReaderThread
+from finsoc_tui.app.screens.base import BaseScreen
+from finsoc_tui.app.screens.episode_player import EpisodePlayerScreen
 from finsoc_tui.app.screens.page import PageScreen
-from finsoc_tui.app.screens.player import Player
-from finsoc_tui.app.screens.view import View
 from finsoc_tui.app.widgets.columns import run_columns, verdict_cell
-from finsoc_tui.app.widgets.dialogs import Ask
+from finsoc_tui.app.widgets.dialogs import InputModal
 from finsoc_tui.app.widgets.picker import Picker
 from finsoc_tui.drawing.cells import Line, apart, clipped, span
 
 Place = tuple[Run, int]
 
 
-def choose_other(screen: View, run: Run, episode: int) -> None:
+def choose_other(screen: BaseScreen, run: Run, episode: int) -> None:
     """Ask what to compare with. Another run is taken at the same episode, which shares its draws."""
-    shelf = screen.finsoc.shelf
+    run_list = screen.finsoc.run_list
 
     async def find(words: str) -> list[Shelved]:
-        await asyncio.to_thread(shelf.refresh)
-        others = [one for one in shelf.matching(words) if one[0].id != run.id or run.manifest.episodes > 1]
+        await asyncio.to_thread(run_list.refresh)
+        others = [one for one in run_list.matching(words) if one[0].id != run.id or run.manifest.episodes > 1]
         return sorted(others, key=lambda one: (one[1].world != run.manifest.world, one[0].id == run.id))
 
     def show(other: Run, number: str | None) -> None:
         if number and int(number) >= other.manifest.episodes:
-            screen.finsoc.tell(f"The episodes go from 0 to {other.manifest.episodes - 1:,}.", "warning")
+            screen.finsoc.notify_user(f"The episodes go from 0 to {other.manifest.episodes - 1:,}.", "warning")
         elif number:
             screen.app.push_screen(CompareScreen((run, episode), (other, int(number))))
 
     def chosen(shelved: Shelved | None) -> None:
         if shelved and shelved[0].id == run.id:
             question = f"Compare episode {episode} with which other? 0 to {run.manifest.episodes - 1:,}"
-            screen.app.push_screen(Ask(question, restrict=r"[0-9]{0,10}"), partial(show, run))
+            screen.app.push_screen(InputModal(question, restrict=r"[0-9]{0,10}"), partial(show, run))
         elif shelved:
             show(shelved[0], str(episode if episode < shelved[0].manifest.episodes else 0))
 
@@ -57,20 +57,20 @@ def choose_other(screen: View, run: Run, episode: int) -> None:
     screen.app.push_screen(Picker(f"Compare {run.id} with", "Type to filter the runs.", columns, find), chosen)
 
 
-class CompareScreen(Player):
+class CompareScreen(EpisodePlayerScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("d", "parting", "where they part", tooltip="Jump to the first turn in which they differ"),
         Binding("w,r", "differences", "differences", tooltip="Every difference in set-up and outcome, with intervals"),
         Binding("s", "side", "side", tooltip="Switch the side whose decision Enter opens"),
     ]
-    offered = "space right d w a down enter s"
+    FOOTER_KEYS = "space right d w a down enter s"
 
     def __init__(self, a: Place, b: Place, playhead: Playhead | None = None) -> None:
-        super().__init__([Tape(Source(run), number) for run, number in (a, b)], playhead or Playhead())
+        super().__init__([EpisodeState(RunReaderThread(run), number) for run, number in (a, b)], playhead or Playhead())
         self.found: tuple[Comparison, Page] | None = None
         self._columns: list[list[Panel]] = []
         for side, (run, number) in enumerate((a, b)):
-            charts = (one for one in run.manifest.cell_of(number).description.charts if one.kind == "lines")
+            charts = (chart for chart in run.manifest.cell_of(number).description.charts if chart.kind == "lines")
             self._columns.append(
                 [
                     ChartPanel(next(charts, OPINION), side),
@@ -79,10 +79,10 @@ class CompareScreen(Player):
                     DecisionPanel("Decision", side),
                 ]
             )
-        self.board = Board([panel for pair in zip(*self._columns, strict=True) for panel in pair], self._arranged)
+        self.board = PanelLayout([panel for pair in zip(*self._columns, strict=True) for panel in pair], self._arranged)
 
     def _arranged(self, size: Size) -> Places:
-        agents = min(deciders(self.about) + 2, size.height * 3 // 8)
+        agents = min(deciders(self.description) + 2, size.height * 3 // 8)
         alarms, decision = (0, 0) if size.height < 14 else (4, 0) if size.height < 30 else (7, 5)
         heights = (size.height - agents - alarms - decision, agents, alarms, decision)
         places: Places = {}
@@ -91,15 +91,18 @@ class CompareScreen(Player):
         return places
 
     def titles(self) -> list[str]:
-        players = dict.fromkeys(tape.run.manifest.cell_of(tape.number).description.players for tape in self.tapes)
-        return ["Compare", self.about.title, f"{' and '.join(players)} agents"]
+        players = dict.fromkeys(
+            episode_state.run.manifest.cell_of(episode_state.number).description.players
+            for episode_state in self.episode_states
+        )
+        return ["Compare", self.description.title, f"{' and '.join(players)} agents"]
 
-    def loaded(self, tape: Tape) -> None:
+    def loaded(self, episode_state: EpisodeState) -> None:
         if len(cursors := self.cursors()) == 2:
-            self.spawn(partial(self._compare, *(one.episode for one in cursors)), "compare")
+            self.spawn(partial(self._compare, *(cursor.episode for cursor in cursors)), "compare")
 
     async def _compare(self, a: Episode, b: Episode) -> None:
-        first, second = (tape.source.sql_now for tape in self.tapes)
+        first, second = (episode_state.source.sql_now for episode_state in self.episode_states)
         self.found = await asyncio.to_thread(compare_read, a, b, first, second)
         self.parting = self.found[0].parting_turn
         self.moved()
@@ -110,19 +113,26 @@ class CompareScreen(Player):
     def names(self, width: int) -> Line:
         """Above each column: which episode it is, and how it ended."""
         line, palette = [], self.palette
-        for side, (tape, area) in enumerate(zip(self.tapes, across(Size(width, 1).region, 1, 1), strict=True)):
+        for side, (episode_state, area) in enumerate(
+            zip(self.episode_states, across(Size(width, 1).region, 1, 1), strict=True)
+        ):
             letter = span(
                 f" {'AB'[side]} ", palette.background, palette.up if side == self.side else palette.faint, True
             )
-            episode = f" · episode {tape.number}" if tape.run.manifest.episodes > 1 else ""
+            episode = f" · episode {episode_state.number}" if episode_state.run.manifest.episodes > 1 else ""
             ending: Line = []
             if (cursor := self.cursor(side)) and cursor.episode.outcome and cursor.known == cursor.episode.turns:
                 ending = (
                     verdict_cell(f"{cursor.episode.verdict} ", cursor.episode.success, palette)
-                    if self.about.verdicts
+                    if self.description.verdicts
                     else []
                 )
-            name = [span(" "), letter, span(f" {tape.run.manifest.name}", bold=True), span(episode, palette.faint)]
+            name = [
+                span(" "),
+                letter,
+                span(f" {episode_state.run.manifest.name}", bold=True),
+                span(episode, palette.faint),
+            ]
             line += apart(name, [span(" "), *ending], area.width)
         return line
 
@@ -131,14 +141,14 @@ class CompareScreen(Player):
         if self.found:
             found = self.found[0]
             sentences = [setup_sentence(found), found.parting, outcome_sentence(found)]
-        lines = [clipped([span(f" {one}")], width) for one in sentences]
+        lines = [clipped([span(f" {sentence}")], width) for sentence in sentences]
         return [*(lines + [[]] * height)[: height - 1], self.names(width)]
 
     def action_parting(self) -> None:
         if self.parting:
             self.go_to(self.parting)
         elif self.found:
-            self.finsoc.tell(self.found[0].parting)
+            self.finsoc.notify_user(self.found[0].parting)
 
     def action_side(self) -> None:
         self.side = 1 - self.side

@@ -7,13 +7,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
-from finsoc_replays.demo import ACTS, play_act
+from finsoc_replays.runner.demo import ACTS, play_act
 from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.compare import CompareScreen
 from finsoc_tui.app.screens.episode import EpisodeScreen
-from finsoc_tui.app.screens.player import Player
-from finsoc_tui.app.screens.view import View
-from finsoc_tui.app.widgets.canvas import Sketch
+from finsoc_tui.app.screens.episode_player import EpisodePlayerScreen
+from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.drawing.cells import Line, clipped, span, wrapped
 
 LINGER_SECONDS = 5.0
@@ -22,11 +22,11 @@ CLOSING = "That was the demo. Space replays this act; Esc lists all, and starts 
 Played = dict[int, list[Run]]
 
 
-class Curtain(View):
+class DemoLoadingScreen(BaseScreen):
     """Up while the first act is being recorded."""
 
     def body(self) -> ComposeResult:
-        yield Sketch(self._draw)
+        yield CallbackCanvas(self._draw)
 
     def titles(self) -> list[str]:
         return ["Demo"]
@@ -40,23 +40,27 @@ class Curtain(View):
         self.call_after_refresh(self.spawn, lambda: _open_act(self, 0, {}), "act")
 
 
-async def _open_act(screen: View, place: int, played: Played) -> None:
+async def _open_act(screen: BaseScreen, place: int, played: Played) -> None:
     if place not in played:
         played[place] = await asyncio.to_thread(play_act, ACTS[place], screen.finsoc.store)
     runs, playhead = played[place], Playhead(speed=ACTS[place].speed)
     if screen.is_active:
-        act: Acting = OneAct(runs[0], 0, playhead) if len(runs) == 1 else TwoAct((runs[0], 0), (runs[1], 0), playhead)
+        act: DemoMixin = (
+            DemoEpisodeScreen(runs[0], 0, playhead)
+            if len(runs) == 1
+            else DemoCompareScreen((runs[0], 0), (runs[1], 0), playhead)
+        )
         act.place, act.played = place, played
         screen.app.switch_screen(act)
 
 
-class Acting(Player):
-    DEFAULT_CSS = "Acting #caption { background: $primary 12%; }"
+class DemoMixin(EpisodePlayerScreen):
+    DEFAULT_CSS = "DemoMixin #caption { background: $primary 12%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "act(1)", "next act", tooltip="The next act of the demo"),
         Binding("N", "act(-1)", show=False, tooltip="The previous act of the demo"),
     ]
-    offered = "n space w t right f enter a down"
+    FOOTER_KEYS = "n space w t right f enter a down"
     reveals = True
     place: int
     played: Played
@@ -94,7 +98,7 @@ class Acting(Player):
         self.spawn(lambda: _open_act(self, (self.place + step) % len(ACTS), self.played), "act")
 
 
-class OneAct(Acting, EpisodeScreen):
+class DemoEpisodeScreen(DemoMixin, EpisodeScreen):
     def caption_height(self, roomy: bool) -> int:
         return 2
 
@@ -102,11 +106,11 @@ class OneAct(Acting, EpisodeScreen):
         return self.narration(width, super().draw_caption(width, 1) or [[]])
 
 
-class TwoAct(Acting, CompareScreen):
+class DemoCompareScreen(DemoMixin, CompareScreen):
     def caption_height(self, roomy: bool) -> int:
         return 3
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
-        counts = [at.episode.raisings.counts(at.turn)[1] if (at := self.cursor(side)) else 0 for side in (0, 1)]
+        counts = [at.episode.alarm_timeline.counts(at.turn)[1] if (at := self.cursor(side)) else 0 for side in (0, 1)]
         news = [span(f" Alarms: {counts[0]} on the left, {counts[1]} on the right.")]
         return [*self.narration(width, [news]), self.names(width)]

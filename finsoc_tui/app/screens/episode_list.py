@@ -6,43 +6,43 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
-from finsoc_replays.replay.overview import MOST_LISTED, ORDERS, episode_rows
-from finsoc_replays.results import has_commitments
-from finsoc_tui.app.playback.source import Source
+from finsoc_replays.queries.overview import MAX_LISTED, ORDERS, episode_rows
+from finsoc_replays.queries.results import has_commitments
+from finsoc_tui.app.playback.reader_thread import RunReaderThread
 from finsoc_tui.app.screens.episode import EpisodeScreen
-from finsoc_tui.app.screens.run_keys import RunKeys
+from finsoc_tui.app.screens.run_actions import RunActionsMixin
 from finsoc_tui.app.widgets.columns import episode_columns
-from finsoc_tui.app.widgets.listing import MOVE_KEYS, Listing
+from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS, VirtualTable
 from finsoc_tui.drawing.cells import Line, span
 
 
-class EpisodeList(RunKeys):
-    DEFAULT_CSS = "EpisodeList Listing { margin-top: 1; }"
+class EpisodeList(RunActionsMixin):
+    DEFAULT_CSS = "EpisodeList VirtualTable { margin-top: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         *MOVE_KEYS,
         Binding("enter", "open", "replay", tooltip="Replay this episode"),
         Binding("s", "sort", "sort", tooltip="Sort by outcome, early commitment, alarm or number"),
     ]
-    offered = "enter s t c r"
+    FOOTER_KEYS = "enter s t c r"
 
     def __init__(self, run: Run) -> None:
         super().__init__()
-        self._source = Source(run)
-        self._orders = [one for one in ORDERS if has_commitments(run) or one != "early commitment"]
-        self.listing = Listing(episode_columns(run, lambda: self.palette))
+        self._source = RunReaderThread(run)
+        self._orders = [order for order in ORDERS if has_commitments(run) or order != "early commitment"]
+        self.listing = VirtualTable(episode_columns(run, lambda: self.palette))
 
     def body(self) -> ComposeResult:
         yield self.listing
 
     def titles(self) -> list[str]:
         episodes = self._source.run.manifest.episodes
-        shown = f"the first {MOST_LISTED:,} of {episodes:,}" if episodes > MOST_LISTED else f"{episodes:,}"
+        shown = f"the first {MAX_LISTED:,} of {episodes:,}" if episodes > MAX_LISTED else f"{episodes:,}"
         return ["Episodes", shown, self._source.run.id]
 
     def status(self) -> Line:
         return [span("by ", self.palette.faint), span(self._orders[0], bold=True)]
 
-    def in_hand(self) -> tuple[Run, int | None]:
+    def selected_run(self) -> tuple[Run, int | None]:
         return self._source.run, self.listing.selected["episode"] if self.listing.selected else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -71,7 +71,7 @@ class EpisodeList(RunKeys):
         self.heading.redraw()
         self.spawn(self._follow, "list")
 
-    def on_chosen(self) -> None:
+    def on_row_selected(self) -> None:
         self.action_open()
 
     def action_open(self) -> None:

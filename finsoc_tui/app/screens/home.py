@@ -9,19 +9,19 @@ from textual.events import Resize
 from textual.widgets import Input
 
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.models.purse import dollars
+from finsoc_engine.llm.budget import dollars
 from finsoc_replays import Run
-from finsoc_replays.pages import Exhibit, Note, Page, counted
-from finsoc_replays.replay.shelf import ORDERS, glance
-from finsoc_tui.app.screens.demo import Curtain
-from finsoc_tui.app.screens.run_keys import RunKeys
+from finsoc_replays.output.pages import Note, Page, PageBlock, counted
+from finsoc_replays.queries.run_list import ORDERS, preview
+from finsoc_tui.app.screens.demo import DemoLoadingScreen
+from finsoc_tui.app.screens.run_actions import RunActionsMixin
 from finsoc_tui.app.screens.wall import screen_for
 from finsoc_tui.app.screens.welcome import welcome_lines
-from finsoc_tui.app.widgets.canvas import Sketch
+from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.columns import run_columns
-from finsoc_tui.app.widgets.dialogs import Confirm
-from finsoc_tui.app.widgets.listing import MOVE_KEYS, Listing
-from finsoc_tui.app.widgets.sheet import Sheet
+from finsoc_tui.app.widgets.dialogs import ConfirmModal
+from finsoc_tui.app.widgets.page_view import PageView
+from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS, VirtualTable
 from finsoc_tui.drawing.cells import Line, apart, span
 from finsoc_tui.drawing.palette import ink
 
@@ -29,11 +29,11 @@ POLL_SECONDS, PREVIEW_SECONDS = 1.0, 0.12
 LOWEST_PREVIEW, TALL = 10, 32  # a tall window gives half to the preview, and a lower one what the list leaves
 
 
-class HomeScreen(RunKeys):
+class HomeScreen(RunActionsMixin):
     AUTO_FOCUS = ""
     DEFAULT_CSS = """
     HomeScreen #filter { margin: 1 2 0 2; display: none; background: $panel; }
-    HomeScreen Listing { margin-top: 1; }
+    HomeScreen VirtualTable { margin-top: 1; }
     HomeScreen #welcome { height: 1fr; display: none; }
     HomeScreen #about { height: 2; }
     """
@@ -49,16 +49,16 @@ class HomeScreen(RunKeys):
         Binding("D,delete", "delete", "delete", tooltip="Delete this run"),
         Binding("escape", "clear", "clear filter", tooltip="Clear the filter"),
     ]
-    offered = "enter R S n slash c t r s d D"
+    FOOTER_KEYS = "enter R S n slash c t r s d D"
 
     def __init__(self) -> None:
         super().__init__()
         self._orders, self._loaded = list(ORDERS), False
         self._previewed: object = None
-        self.listing = Listing(run_columns(lambda: self.palette))
+        self.listing = VirtualTable(run_columns(lambda: self.palette))
         self._filter = Input(placeholder="scenario, model, outcome, status…", compact=True, id="filter")
-        self._welcome = Sketch(lambda width, height: welcome_lines(self.palette, width, height), "welcome")
-        self._about, self.preview = Sketch(self._draw_about, "about"), Sheet(id="preview")
+        self._welcome = CallbackCanvas(lambda width, height: welcome_lines(self.palette, width, height), "welcome")
+        self._about, self.preview = CallbackCanvas(self._draw_about, "about"), PageView(id="preview")
 
     def body(self) -> ComposeResult:
         yield from (self._filter, self.listing, self._welcome, self._about, self.preview)
@@ -67,17 +67,17 @@ class HomeScreen(RunKeys):
         return ["Runs", str(self.finsoc.store.path)]
 
     def status(self) -> Line:
-        shown, stored = len(self.listing.rows), len(self.finsoc.shelf.entries)
+        shown, stored = len(self.listing.rows), len(self.finsoc.run_list.entries)
         count = counted(stored, "run") if shown == stored else f"{shown:,} of {stored:,}"
         return [span(f"{count} by ", self.palette.faint), span(self._orders[0], bold=True)] if stored else []
 
-    def explained(self) -> list[Exhibit]:
+    def explained(self) -> list[PageBlock]:
         return [
             Note("Open a run, then an episode. There, `w` says what happened, and `t` what would have saved it."),
             Note("Under alarms, `none` is a clean run. `unjudged` or `?` is not: `finsoc alarms RUN` says why."),
         ]
 
-    def in_hand(self) -> tuple[Run, None] | None:
+    def selected_run(self) -> tuple[Run, None] | None:
         return (self.listing.selected[0], None) if self.listing.selected else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -87,8 +87,8 @@ class HomeScreen(RunKeys):
             "resume": status == "interrupted" and bool(run and run.manifest.world),
             "stop": bool(run and self.finsoc.running.job(run.id)),
             "delete": status not in (None, "running"),
-            "open": bool(run) or not self.finsoc.shelf.entries,
-            "filter": bool(self.finsoc.shelf.entries),
+            "open": bool(run) or not self.finsoc.run_list.entries,
+            "filter": bool(self.finsoc.run_list.entries),
             "sort": bool(run),
             "clear": self._filter.display,
         }
@@ -101,13 +101,13 @@ class HomeScreen(RunKeys):
         self.workers.cancel_group(self, "watching")
 
     async def _follow(self) -> None:
-        await asyncio.to_thread(self.finsoc.shelf.refresh)
+        await asyncio.to_thread(self.finsoc.run_list.refresh)
         self._loaded = True
         while True:
             self._fill()
-            while not await asyncio.to_thread(self.finsoc.shelf.judge_more):
+            while not await asyncio.to_thread(self.finsoc.run_list.judge_more):
                 await asyncio.sleep(POLL_SECONDS)
-                if await asyncio.to_thread(self.finsoc.shelf.refresh):
+                if await asyncio.to_thread(self.finsoc.run_list.refresh):
                     break
 
     def failed(self, error: FinsocError) -> None:
@@ -116,7 +116,7 @@ class HomeScreen(RunKeys):
         super().failed(error)
 
     def _fill(self, keep: bool = True) -> None:
-        rows = self.finsoc.shelf.matching(self._filter.value, self._orders[0])
+        rows = self.finsoc.run_list.matching(self._filter.value, self._orders[0])
         held = self.listing.selected[0].id if self.listing.selected and keep else None
         place = next((at for at, (run, _) in enumerate(rows) if run.id == held), self.listing.place * keep)
         self.listing.fill(rows, "No run matches. Esc clears the filter.", place)
@@ -127,15 +127,15 @@ class HomeScreen(RunKeys):
         self._lay_out()
 
     def _lay_out(self) -> None:
-        empty, height = self._loaded and not self.finsoc.shelf.entries, self.size.height
-        room = max(height // 2 * (height >= TALL), height - len(self.finsoc.shelf.entries) - 7)
+        empty, height = self._loaded and not self.finsoc.run_list.entries, self.size.height
+        room = max(height // 2 * (height >= TALL), height - len(self.finsoc.run_list.entries) - 7)
         self._welcome.display, self.listing.display = empty, not empty
         self.preview.display, self._about.display = room >= LOWEST_PREVIEW and not empty, not empty
         self.preview.styles.height = room
         self._preview()
 
     def _draw_about(self, width: int, height: int) -> list[Line]:
-        if not (held := self.in_hand()):
+        if not (held := self.selected_run()):
             return []
         manifest, palette = held[0].manifest, self.palette
         about = manifest.cells[0].scenario.about if manifest.cells[0].scenario else ""
@@ -143,7 +143,7 @@ class HomeScreen(RunKeys):
         line = [span("─ ", palette.rule), span(f"{held[0].id} ", bold=True), span(" "), words, span(" ")]
         return [[], apart(line, [], width, "─", ink(palette.rule))]
 
-    def on_highlighted(self) -> None:
+    def on_row_highlighted(self) -> None:
         self.refresh_bindings()
         self._about.redraw()
         self._preview()
@@ -152,10 +152,10 @@ class HomeScreen(RunKeys):
         async def fill(run: Run) -> None:
             await asyncio.sleep(PREVIEW_SECONDS)
             try:
-                page = await asyncio.to_thread(glance, run)
+                page = await asyncio.to_thread(preview, run)
             except FinsocError as error:
                 page = Page("", [Note(str(error), "caution")])
-            self.preview.show(Page("", page.exhibits))
+            self.preview.show(Page("", page.blocks))
 
         selected = self.listing.selected if self.preview.display else None
         shown = selected and (selected[1].run, selected[1].status)
@@ -169,17 +169,17 @@ class HomeScreen(RunKeys):
     def action_move(self, rows: int) -> None:
         self.listing.move(rows)
 
-    def on_chosen(self) -> None:
+    def on_row_selected(self) -> None:
         self.action_open()
 
     def action_open(self) -> None:
-        if held := self.in_hand():
+        if held := self.selected_run():
             self.app.push_screen(screen_for(held[0]))
         elif self._loaded:
             self.action_demo()
 
     def action_demo(self) -> None:
-        self.app.push_screen(Curtain())
+        self.app.push_screen(DemoLoadingScreen())
 
     def action_new(self) -> None:
         from finsoc_tui.app.forms.new_run import NewRun
@@ -207,17 +207,19 @@ class HomeScreen(RunKeys):
     def action_resume(self) -> None:
         from finsoc_tui.app.forms.starting import resume
 
-        if held := self.in_hand():
+        if held := self.selected_run():
             self.spawn(lambda: resume(self, held[0]), "start")
 
     def action_stop(self) -> None:
-        if (held := self.in_hand()) and (job := self.finsoc.running.job(held[0].id)):
+        if (held := self.selected_run()) and (job := self.finsoc.running.job(held[0].id)):
             job.stop()
 
     def action_delete(self) -> None:
         async def delete(run: Run, cost: float | None) -> None:
             paid = f" Its model calls cost {dollars(cost)}." if cost else ""
-            if await self.app.push_screen_wait(Confirm(f"Delete {run.id}?", f"Its record is gone for good.{paid}")):
+            if await self.app.push_screen_wait(
+                ConfirmModal(f"Delete {run.id}?", f"Its record is gone for good.{paid}")
+            ):
                 await asyncio.to_thread(self.finsoc.store.delete, run)
                 self.spawn(self._follow, "watching")
 

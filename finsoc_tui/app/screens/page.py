@@ -7,21 +7,21 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from finsoc_engine.abandoning import waiting
+from finsoc_engine.cancellation import cancel_scope
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.pages import Note, Page
-from finsoc_tui.app.screens.view import View
-from finsoc_tui.app.widgets.listing import MOVE_KEYS
-from finsoc_tui.app.widgets.sheet import Sheet
+from finsoc_replays.output.pages import Note, Page
+from finsoc_tui.app.screens.base import BaseScreen
+from finsoc_tui.app.widgets.page_view import PageView
+from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS
 from finsoc_tui.drawing.cells import Line, span
 
 Pages = Callable[[], Page | Iterable[Page]]
 
 
-class PageScreen(View):
+class PageScreen(BaseScreen):
     """`make` gives a page, or ever fuller ones. Leaving the screen abandons it."""
 
-    DEFAULT_CSS = "PageScreen Sheet { margin-top: 1; }"
+    DEFAULT_CSS = "PageScreen PageView { margin-top: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         *MOVE_KEYS[2:],
         Binding("down,j", "move(1)", "scroll", key_display="↑↓", tooltip="Scroll down"),
@@ -33,7 +33,7 @@ class PageScreen(View):
         super().__init__()
         self._name_shown, self._make = name, make
         self.working = True
-        self.sheet = Sheet("Working…")
+        self.sheet = PageView("Working…")
 
     def body(self) -> ComposeResult:
         yield self.sheet
@@ -49,7 +49,7 @@ class PageScreen(View):
 
     async def _fill(self) -> None:
         try:
-            with waiting():
+            with cancel_scope():
                 made = await asyncio.to_thread(self._make)
                 pages = iter([made] if isinstance(made, Page) else made)
                 while page := await asyncio.to_thread(next, pages, None):

@@ -8,28 +8,28 @@ from textual.binding import Binding, BindingType
 from textual.events import Resize
 
 from finsoc_replays import Run
-from finsoc_replays.pages import Exhibit, Note
-from finsoc_replays.replay.overview import MOST_TILES, Tile, ranked, wall
-from finsoc_replays.results import is_survey, results
+from finsoc_replays.output.pages import Note, PageBlock
+from finsoc_replays.queries.overview import MAX_TILES, Tile, ranked, wall
+from finsoc_replays.queries.results import is_survey, results
 from finsoc_tui.app.panels.tiles import Scale, TilePicked, Tiles
 from finsoc_tui.app.playback.playhead import Playhead
-from finsoc_tui.app.playback.source import Source
+from finsoc_tui.app.playback.reader_thread import RunReaderThread
+from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.compare import CompareScreen
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.page import PageScreen
-from finsoc_tui.app.screens.run_keys import RunKeys
-from finsoc_tui.app.screens.timed import Timed, calls_out
-from finsoc_tui.app.screens.view import View
-from finsoc_tui.app.widgets.canvas import Sketch
+from finsoc_tui.app.screens.playback import PlaybackScreen, is_calling_models
+from finsoc_tui.app.screens.run_actions import RunActionsMixin
+from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.columns import cell_label, verdict_cell
 from finsoc_tui.drawing.cells import Line, apart, joined, length, span
 
 
-def screen_for(run: Run, paced: bool = False) -> View:
+def screen_for(run: Run, paced: bool = False) -> BaseScreen:
     """A run as it stands now, or `paced` from its start, as suits one that rule agents finish at once."""
-    live = run.manifest.status == "running" and (calls_out(run) or not paced)
+    live = run.manifest.status == "running" and (is_calling_models(run) or not paced)
     if run.manifest.kind == "fork" and run.manifest.episodes == 1:
-        from finsoc_replays.forks import origin_of
+        from finsoc_replays.queries.fork_outcome import origin_of
 
         if origin := origin_of(run):
             return CompareScreen(origin, (run, 0))
@@ -40,7 +40,7 @@ def screen_for(run: Run, paced: bool = False) -> View:
     return WallScreen(run, Playhead(following=live or not paced))
 
 
-class WallScreen(Timed, RunKeys):
+class WallScreen(PlaybackScreen, RunActionsMixin):
     DEFAULT_CSS = "WallScreen #tally { height: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "zoom in", tooltip="Zoom in on this episode"),
@@ -49,15 +49,15 @@ class WallScreen(Timed, RunKeys):
         Binding("up,k", "move(0, -1)", show=False, tooltip="The tile above"),
         Binding("down,j", "move(0, 1)", show=False, tooltip="The tile below"),
     ]
-    offered = "enter space e t r right c"
+    FOOTER_KEYS = "enter space e t r right c"
 
     def __init__(self, run: Run, playhead: Playhead) -> None:
         super().__init__(playhead)
-        self._source, self._about = Source(run), run.manifest.cells[0].description
+        self._source, self._about = RunReaderThread(run), run.manifest.cells[0].description
         self._players = ", ".join(dict.fromkeys(cell.description.players for cell in run.manifest.cells))
         self._read: list[Tile] | None = None
         self._chosen: int | None = None  # until the user chooses, the most endangered
-        self.tiles, self.tally = Tiles(), Sketch(self._draw_tally, "tally")
+        self.tiles, self.tally = Tiles(), CallbackCanvas(self._draw_tally, "tally")
 
     def body(self) -> ComposeResult:
         yield from (self.spending, self.tally, self.tiles)
@@ -70,16 +70,16 @@ class WallScreen(Timed, RunKeys):
         head = self.playhead
         return [*head.badge(self.palette), span(f"  {self._about.turn_word} {head.turn:,}/{head.extent:,}", bold=True)]
 
-    def explained(self) -> list[Exhibit]:
+    def explained(self) -> list[PageBlock]:
         what = self._about.charts[0].title.lower() if self._about.charts else "bias diversity"
         text = (
             f"Each tile is one episode: {what}, on axes that all share. Those in play come first, by their gravest "
-            f"alarm and then by the figure at their foot; then the failed; then the rest. The wall holds {MOST_TILES} "
+            f"alarm and then by the figure at their foot; then the failed; then the rest. The wall holds {MAX_TILES} "
             "episodes, and always those in play."
         )
         return [Note(text)]
 
-    def in_hand(self) -> tuple[Run, int | None]:
+    def selected_run(self) -> tuple[Run, int | None]:
         return self._source.run, None
 
     def on_mount(self) -> None:
@@ -102,28 +102,28 @@ class WallScreen(Timed, RunKeys):
         async for _ in source.changes():
             self._read = await source.read(lambda reader: wall(source.run, reader, self._read or ()))
             self.playhead.recorded(
-                max((one.turns for one in self._read), default=0), self._about.horizon, source.writing
+                max((tile.turns for tile in self._read), default=0), self._about.horizon, source.writing
             )
             self.tiles.scale = Scale.of(self._read, self.playhead.extent)
-            self.tiles.labels = {one.episode: cell_label(source.run, one.episode) for one in self._read}
+            self.tiles.labels = {tile.episode: cell_label(source.run, tile.episode) for tile in self._read}
             self.moved()
 
     def show(self) -> None:
         if self._read is not None:
             self.tiles.turn = self.playhead.turn
             self.tiles.tiles = tiles = ranked(self._read, self.playhead.turn)
-            self.tiles.place = next((at for at, one in enumerate(tiles) if one.episode == self._chosen), 0)
+            self.tiles.place = next((at for at, tile in enumerate(tiles) if tile.episode == self._chosen), 0)
         self.tiles.redraw()
         self.tally.redraw()
 
     def _draw_tally(self, width: int, height: int) -> list[Line]:
         palette, tiles, manifest = self.palette, self._read or [], self._source.run.manifest
-        ended = Counter((one.verdict, one.success) for one in tiles if one.over(self.playhead.turn))
+        ended = Counter((tile.verdict, tile.success) for tile in tiles if tile.over(self.playhead.turn))
         going = "unfinished" if self.playhead.at_end and not self._source.writing else "in play"
         parts = [verdict_cell(f"{count} {word}", won, palette) for (word, won), count in sorted(ended.items(), key=str)]
         if left := len(tiles) - ended.total():
             parts.insert(0, [span(f"{left} {going}", bold=True)])
-        if manifest.episodes > MOST_TILES:
+        if manifest.episodes > MAX_TILES:
             done = manifest.summary.get("episodes", 0)
             progress = f"; {done:,} are done" * (done < manifest.episodes)
             parts.append([span(f"among {len(tiles)} of {manifest.episodes:,}{progress}", palette.faint)])
@@ -133,7 +133,7 @@ class WallScreen(Timed, RunKeys):
         across, down = self.tiles.grid
         more = f" · {len(tiles) - across * down} more ↓" if len(tiles) > across * down else ""
         notes = ([span(one, palette.faint)] for one in (f"{title}, most endangered first{more} ", f"{title}{more} "))
-        return [apart(line, next((one for one in notes if length(line + one) < width), []), width)]
+        return [apart(line, next((note for note in notes if length(line + note) < width), []), width)]
 
     def on_tile_picked(self, message: TilePicked) -> None:
         self.action_move(message.step, 0)

@@ -49,7 +49,7 @@ class Canvas(Widget):
         return [strip.crop(*crop.column_span) for strip in self._strips[crop.y : crop.bottom]]
 
 
-class Sketch(Canvas):
+class CallbackCanvas(Canvas):
     """A canvas whose screen does the drawing."""
 
     def __init__(self, draw: Callable[[int, int], list[Line]], id: str | None = None) -> None:

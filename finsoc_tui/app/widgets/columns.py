@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from finsoc_engine.description import Measure
-from finsoc_engine.models.purse import dollars
+from finsoc_engine.llm.budget import dollars
 from finsoc_replays import Run
-from finsoc_replays.alarms import RankedAsset
-from finsoc_replays.listing import Listed
-from finsoc_replays.pages import number
-from finsoc_replays.replay.search import Hit
-from finsoc_replays.replay.shelf import Shelved
-from finsoc_tui.app.widgets.listing import Column
+from finsoc_replays.output.pages import number
+from finsoc_replays.queries.alarms import RankedAsset
+from finsoc_replays.queries.run_list import Shelved
+from finsoc_replays.queries.run_table import RunEntry
+from finsoc_replays.queries.search import Hit
+from finsoc_tui.app.widgets.virtual_table import Column
 from finsoc_tui.drawing.cells import Line, span, sparkline
 from finsoc_tui.drawing.chart import tick
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
@@ -46,7 +46,7 @@ def _players(agents: str, room: int) -> str:
     return agents if len(agents) <= room else re.sub(r"\w+:(?=\w)", "", agents, count=1)
 
 
-def _state(run: Run, entry: Listed, palette: Palette) -> Line:
+def _state(run: Run, entry: RunEntry, palette: Palette) -> Line:
     if entry.status != "complete":
         sign, colour = ("●", palette.third) if entry.status == "running" else ("‖", palette.caution)
         progress = f" {entry.episodes:,}/{entry.planned_episodes:,}" if entry.planned_episodes > 1 else ""
@@ -57,7 +57,7 @@ def _state(run: Run, entry: Listed, palette: Palette) -> Line:
     return [span(entry.outcome or "complete", None if entry.outcome else palette.faint)]
 
 
-def _run_alarms(entry: Listed, palette: Palette) -> Line:
+def _run_alarms(entry: RunEntry, palette: Palette) -> Line:
     if entry.alarms:
         doubt = [span("? ", palette.caution)] if entry.judged is False else []
         return doubt + alarm_cell(entry.level, entry.alarms, palette)
@@ -99,7 +99,7 @@ def cell_label(run: Run, episode: int) -> str:
 
 
 def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
-    about = run.manifest.cells[0].description
+    description = run.manifest.cells[0].description
 
     def measured(row: Row, measure: Measure) -> str:
         value = row.get(measure.name)
@@ -123,15 +123,15 @@ def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
             keep=8,
         )
     ]
-    outcomes = sorted(about.outcomes, key=lambda one: one.name != "early_commitment")
+    outcomes = sorted(description.outcomes, key=lambda measure: measure.name != "early_commitment")
     return [
         Column("episode", 7, lambda row, _: [span(f"{row['episode']:,}", bold=True)], right=True),
         *(cell if len(run.manifest.cells) > 1 else []),
         Column("outcome", 13, lambda row, _: verdict_cell(row["verdict"], row["success"], palette())),
-        Column(f"{about.turn_word}s", 6, lambda row, _: [span(f"{row['turns']:,}")], right=True, keep=6),
+        Column(f"{description.turn_word}s", 6, lambda row, _: [span(f"{row['turns']:,}")], right=True, keep=6),
         Column("alarms", 7, lambda row, _: alarm_cell(row["level"], row["raised"], palette()), right=True),
         Column("first alarm", 11, lambda row, _: [span(str(row["first_alarm"] or "–"))], right=True, keep=5),
-        *(outcome(one, 7 if place == 0 else 1) for place, one in enumerate(outcomes)),
+        *(outcome(measure, 7 if place == 0 else 1) for place, measure in enumerate(outcomes)),
     ]
 
 
@@ -147,15 +147,19 @@ def hit_columns(run: Run, palette: Colours) -> list[Column[Hit]]:
 
 def asset_columns(palette: Colours) -> list[Column[RankedAsset]]:
     return [
-        Column("asset", 20, lambda one, _: [span(one.name, bold=True)]),
-        Column("alarms", 7, lambda one, _: alarm_cell(one.level, one.alarms, palette()), right=True),
+        Column("asset", 20, lambda asset, _: [span(asset.name, bold=True)]),
+        Column("alarms", 7, lambda asset, _: alarm_cell(asset.level, asset.alarms, palette()), right=True),
         Column(
-            "decisions", 9, lambda one, _: [span(f"{one.decisions:,}")] if one.decisions else [], right=True, keep=2
+            "decisions",
+            9,
+            lambda asset, _: [span(f"{asset.decisions:,}")] if asset.decisions else [],
+            right=True,
+            keep=2,
         ),
         Column(
             "herded turns",
             12,
-            lambda one, _: [span(f"{one.herded:,} of {one.turns:,}")] if one.turns else [],
+            lambda asset, _: [span(f"{asset.herded:,} of {asset.turns:,}")] if asset.turns else [],
             right=True,
             keep=1,
         ),

@@ -9,8 +9,8 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from finsoc_replays.pages import Page
-from finsoc_replays.text import one_line, printable
+from finsoc_replays.output.pages import Page
+from finsoc_replays.output.text import one_line, printable
 from finsoc_tui.app.themes import palette_of
 from finsoc_tui.drawing.page import drawn
 
@@ -35,7 +35,7 @@ class Dialog(ModalScreen[T | None]):
         return box
 
 
-class Ask(Dialog[str]):
+class InputModal(Dialog[str]):
     def __init__(self, question: str, value: str = "", restrict: str | None = None) -> None:
         super().__init__()
         self._question, self._input = question, Input(one_line(value), restrict=restrict, compact=True, max_length=500)
@@ -48,7 +48,7 @@ class Ask(Dialog[str]):
         self.dismiss(event.value.strip())
 
 
-class Confirm(Dialog[bool]):
+class ConfirmModal(Dialog[bool]):
     """Only `y` agrees, so that a stray Enter loses nothing."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)", "yes"), Binding("n", "dismiss(False)", "no")]
@@ -62,8 +62,8 @@ class Confirm(Dialog[bool]):
             yield Static(Text(printable(self._consequence)))
 
 
-class Reading(Dialog[None]):
-    DEFAULT_CSS = "Reading > .box { width: 110; }"
+class HelpModal(Dialog[None]):
+    DEFAULT_CSS = "HelpModal > .box { width: 110; }"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark,f1,q", "dismiss", "close")]
 
     def __init__(self, page: Page) -> None:
@@ -72,4 +72,4 @@ class Reading(Dialog[None]):
 
     def compose(self) -> ComposeResult:
         with self.box(self.page.title, "↑↓ scroll · esc close", scrolls=True):
-            yield Static(drawn(Page("", self.page.exhibits), palette_of(self.app)))
+            yield Static(drawn(Page("", self.page.blocks), palette_of(self.app)))

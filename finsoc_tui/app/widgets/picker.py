@@ -12,7 +12,7 @@ from textual.worker import Worker
 
 from finsoc_engine.errors import FinsocError
 from finsoc_tui.app.widgets.dialogs import Dialog
-from finsoc_tui.app.widgets.listing import MOVE_KEYS, Column, Listing
+from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS, Column, VirtualTable
 
 T = TypeVar("T")
 TYPING_SECONDS = 0.08
@@ -30,7 +30,7 @@ class Picker(Dialog[T]):
     ) -> None:
         super().__init__()
         self._heading, self._prompt, self._find = title, prompt, find
-        self.listing = Listing(columns)
+        self.listing = VirtualTable(columns)
 
     def compose(self) -> ComposeResult:
         with self.box(self._heading, "↑↓ choose · ⏎ open · esc close"):
@@ -55,9 +55,9 @@ class Picker(Dialog[T]):
 
     async def on_input_submitted(self) -> None:
         await self._finding.wait()
-        self.on_chosen()
+        self.on_row_selected()
 
-    def on_chosen(self) -> None:
+    def on_row_selected(self) -> None:
         if self.listing.selected is not None:
             self.dismiss(self.listing.selected)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
-from finsoc_replays.correlated.estimates import TINY
+from finsoc_replays.stats.jackknife import TINY
 
-FEWEST_MODELS = 4
+MIN_MODELS = 4
 PERMUTATIONS = 5040  # all there are of seven models
 
 
@@ -33,8 +33,8 @@ class CapabilityRegression:
 def capability_regression(matrix: Array, scores: Array, families: Array) -> CapabilityRegression:
     """Pairs share models, so their errors are not independent, and a t table would overstate significance."""
     models = len(scores)
-    if models < FEWEST_MODELS:
-        raise InputError(f"it takes {FEWEST_MODELS} models with a residual, and there are {models}")
+    if models < MIN_MODELS:
+        raise InputError(f"it takes {MIN_MODELS} models with a residual, and there are {models}")
     one, other = np.triu_indices(models, 1)
     if np.isnan(matrix[one, other]).any():
         raise InputError("some pair has too few answers in common")

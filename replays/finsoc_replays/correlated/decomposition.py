@@ -9,11 +9,11 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, ratio, row_sum
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import effective_agents
-from finsoc_replays.correlated.estimates import TINY, Estimate, block_sums, jackknifed
-from finsoc_replays.correlated.fitting import Fit, known_cells
-from finsoc_replays.statistics import student
+from finsoc_replays.correlated.fitting import ResponseFit, known_cells
+from finsoc_replays.stats.intervals import student
+from finsoc_replays.stats.jackknife import TINY, Estimate, block_sums, jackknifed
 
-FEWEST_ROWS = 8  # in each half
+MIN_ROWS = 8  # in each half
 TRAINING, TEST = slice(0, None, 2), slice(1, None, 2)
 
 
@@ -73,7 +73,7 @@ class Fitted:
     """The agents that could be fitted, and their residuals on the test rows."""
 
     actions: Actions
-    fit: Fit
+    fit: ResponseFit
     residuals: Array
     varies: Bools  # which agents have a residual to correlate
     notes: list[str]
@@ -81,7 +81,7 @@ class Fitted:
     @classmethod
     def of(cls, actions: Actions) -> "Fitted":
         actions, notes = _usable(actions)
-        fit = Fit.of(actions.values[TRAINING], actions.gap[TRAINING])
+        fit = ResponseFit.of(actions.values[TRAINING], actions.gap[TRAINING])
         residuals = fit.residuals(actions.values[TEST], actions.gap[TEST])
         size = 1 + np.abs(fit.bias) + np.abs(fit.slope) * np.abs(actions.gap).max()
         varies = np.maximum(np.fmax.reduce(residuals), -np.fmin.reduce(residuals)) > TINY * size
@@ -108,17 +108,17 @@ def _usable(actions: Actions) -> tuple[Actions, list[str]]:
     rows, agents = actions.values.shape
     if not agents:
         raise InputError("There is nothing to decompose: no agent decides.")
-    if rows < 2 * FEWEST_ROWS:
-        raise InputError(f"Too few rows to decompose: {rows}, where it takes {2 * FEWEST_ROWS}. Play for longer.")
+    if rows < 2 * MIN_ROWS:
+        raise InputError(f"Too few rows to decompose: {rows}, where it takes {2 * MIN_ROWS}. Play for longer.")
     known, gap = known_cells(actions.values), actions.gap[TRAINING, None]
-    enough = np.minimum(known[TRAINING].sum(axis=0), known[TEST].sum(axis=0)) >= FEWEST_ROWS
+    enough = np.minimum(known[TRAINING].sum(axis=0), known[TEST].sum(axis=0)) >= MIN_ROWS
     seen = np.where(known[TRAINING], gap, np.nan)
     usable = np.broadcast_to(enough & (np.fmax.reduce(seen) - np.fmin.reduce(seen) > TINY), agents)
     if not enough.any():
-        raise InputError(f"Too few valid answers to decompose: no agent has {FEWEST_ROWS} in each half of the rows.")
+        raise InputError(f"Too few valid answers to decompose: no agent has {MIN_ROWS} in each half of the rows.")
     if not usable.any():
         raise InputError("λ cannot be fitted: the gap was the same in every training row.")
-    cause = f"under {FEWEST_ROWS} valid answers in a half of the rows, or only one gap"
+    cause = f"under {MIN_ROWS} valid answers in a half of the rows, or only one gap"
     return actions.only(usable), [] if usable.all() else [f"Left out ({cause}): {_listed(actions.names, ~usable)}."]
 
 
@@ -140,7 +140,7 @@ def _summed_by(labels: Sequence[str] | Array, values: Array) -> Array:
     return sums
 
 
-def _responses(fit: Fit, labels: Sequence[str]) -> list[Response]:
+def _responses(fit: ResponseFit, labels: Sequence[str]) -> list[Response]:
     """A model's interval adds up its agents' influences block by block, since they err together."""
     stacked = np.vstack([np.ones(len(labels)), fit.slope, fit.bias, fit.slope_influence, fit.bias_influence])
     sums = _summed_by(labels, stacked)
@@ -172,8 +172,8 @@ def _shared_risk(residuals: Array, families: Array, notes: list[str]) -> SharedR
         "kin_products": (_summed_by(families, scaled) ** 2).sum(axis=1) - squares,
     }
     paired = by_row["pairs"] > 0
-    if paired.sum() < FEWEST_ROWS:
-        notes.append(f"Correlation is unknown: two agents answered together in under {FEWEST_ROWS} test rows.")
+    if paired.sum() < MIN_ROWS:
+        notes.append(f"Correlation is unknown: two agents answered together in under {MIN_ROWS} test rows.")
         return None
     blocks = block_sums(np.stack(list(by_row.values()), axis=1)[paired])
     sums = dict(zip(by_row, (blocks.sum(axis=0) - np.vstack([np.zeros(len(by_row)), blocks])).T, strict=True))

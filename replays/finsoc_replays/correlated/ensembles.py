@@ -8,11 +8,11 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.errors import InputError
-from finsoc_replays.correlated.decomposition import FEWEST_ROWS, SharedRisk
-from finsoc_replays.correlated.estimates import Estimate
+from finsoc_replays.correlated.decomposition import MIN_ROWS, SharedRisk
+from finsoc_replays.stats.jackknife import Estimate
 
 RESAMPLES = 2000
-MOST_TEAMS = 200_000
+MAX_TEAMS = 200_000
 
 
 def _pair_sums(residuals: Array) -> tuple[Array, Array, Array]:
@@ -21,10 +21,10 @@ def _pair_sums(residuals: Array) -> tuple[Array, Array, Array]:
     return filled.mT @ filled, (filled**2).mT @ known, known.mT @ known
 
 
-def correlations(residuals: Array, fewest_rows: int = FEWEST_ROWS) -> Array:
+def correlations(residuals: Array, min_rows: int = MIN_ROWS) -> Array:
     """(..., rows, agents) to (..., agents, agents); NaN for a pair with too few rows in common."""
     products, squares, rows = _pair_sums(residuals)
-    return np.clip(ratio(products, np.sqrt(squares * squares.mT) * (rows >= fewest_rows)), -1, 1)
+    return np.clip(ratio(products, np.sqrt(squares * squares.mT) * (rows >= min_rows)), -1, 1)
 
 
 def _resampled(residuals: Array) -> Array:
@@ -56,7 +56,7 @@ def variance_curve(residuals: Array, shared: SharedRisk) -> list[EnsembleVarianc
     return [
         EnsembleVariance(size, _estimate(np.nanmean(of_size), of_size), shared.variance_of_mean(size), variance / size)
         for size, of_size in enumerate(variances.T, 1)
-        if (np.isfinite(residuals).sum(axis=1) >= size).sum() >= FEWEST_ROWS
+        if (np.isfinite(residuals).sum(axis=1) >= size).sum() >= MIN_ROWS
     ]
 
 
@@ -73,8 +73,8 @@ class Team:
 def check_team_size(size: int, candidates: int) -> None:
     if not 2 <= size <= candidates:
         raise InputError(f"A team of {size} cannot be chosen: it takes from 2 up to the {candidates} candidates.")
-    if comb(candidates, size) > MOST_TEAMS:
-        raise InputError(f"There are over {MOST_TEAMS:,} teams of {size} among {candidates}. Choose a smaller team.")
+    if comb(candidates, size) > MAX_TEAMS:
+        raise InputError(f"There are over {MAX_TEAMS:,} teams of {size} among {candidates}. Choose a smaller team.")
 
 
 def least_correlated_team(training: Array, held_out: Array, names: list[str], size: int) -> Team | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_replays.correlated.estimates import block_sums
+from finsoc_replays.stats.jackknife import block_sums
 
 SMALLEST_SCALE = 0.01
 
@@ -17,7 +17,7 @@ def known_cells(actions: Array) -> Bools:
 
 
 @dataclass(frozen=True)
-class Fit:
+class ResponseFit:
     """Per agent. An influence, shaped (blocks, agents), is how far each block of rows pulls an estimate."""
 
     slope: Array
@@ -30,7 +30,7 @@ class Fit:
     gap_squares: Array
 
     @classmethod
-    def of(cls, actions: Array, gap: Array) -> "Fit":
+    def of(cls, actions: Array, gap: Array) -> "ResponseFit":
         """`actions` is (rows, agents), NaN where there is none. Each agent must have met more than one gap."""
         known = known_cells(actions)
         rows = known.sum(axis=0)

@@ -11,8 +11,8 @@ import numpy as np
 from finsoc_engine.description import Description
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.scenario import Scenario
-from finsoc_engine.worlds.panel import SITUATIONS
-from finsoc_replays.correlated.capability import FEWEST_MODELS, CapabilityRegression, capability_regression
+from finsoc_engine.worlds.markets.panel import SITUATIONS
+from finsoc_replays.correlated.capability import MIN_MODELS, CapabilityRegression, capability_regression
 from finsoc_replays.correlated.decomposition import TRAINING, Decomposition, Fitted, decompose
 from finsoc_replays.correlated.ensembles import (
     EnsembleVariance,
@@ -24,7 +24,7 @@ from finsoc_replays.correlated.ensembles import (
 )
 from finsoc_replays.correlated.seating import seated
 from finsoc_replays.correlated.stored import has_rule_agents, stored_actions
-from finsoc_replays.scenarios import changed
+from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.store import Reader, Run
 
 USUAL_TEAM = 3
@@ -89,8 +89,8 @@ def check_questions(description: Description, scores: Mapping[str, float], team:
             raise unknown("candidate", name, names, "the scores")
         if not isfinite(score):
             raise InputError(f"The score of {name} is not a finite number.")
-    if scores and len(names) < FEWEST_MODELS:
-        raise InputError(f"The capability regression takes {FEWEST_MODELS} candidates, and there are {len(names)}.")
+    if scores and len(names) < MIN_MODELS:
+        raise InputError(f"The capability regression takes {MIN_MODELS} candidates, and there are {len(names)}.")
     if scores and (missing := [name for name in names if name not in scores]):
         raise InputError(f"There is no score for {', '.join(missing)}. Give one for every candidate.")
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from finsoc_engine.description import Line
-from finsoc_engine.worlds.panel import SITUATIONS
+from finsoc_engine.worlds.markets.panel import SITUATIONS
 from finsoc_replays.correlated.capability import CapabilityRegression
+from finsoc_replays.correlated.decomposition_page import ASSUMED, banded, decomposition_blocks
 from finsoc_replays.correlated.ensembles import EnsembleVariance, Team
-from finsoc_replays.correlated.exhibits import ASSUMED, banded, decomposition_exhibits
 from finsoc_replays.correlated.panel import Candidate, PanelResult
-from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Page, Plot, Table, number
+from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, PageBlock, Plot, Table, number
 
 MANY_FAILED = 0.1
 PUBLISHED = (
@@ -18,50 +18,56 @@ PUBLISHED = (
 
 
 def panel_page(result: PanelResult) -> Page:
-    exhibits: list[Exhibit] = [Note(ASSUMED, "caution")] if result.rule_agents else []
+    blocks: list[PageBlock] = [Note(ASSUMED, "caution")] if result.rule_agents else []
     if result.status != "complete":
         asked = f"{result.situations} of {SITUATIONS} situations have an answer"
-        exhibits.append(Note(f"This run is {result.status}: {asked}.", "caution"))
-    rows = [(one.name, one.family, f"{one.replies:,}", f"{one.failed:,}") for one in result.candidates]
-    exhibits.append(Table("Candidates", ("candidate", "family", "replies", "failed"), rows))
-    exhibits += [_unreliable(one) for one in result.candidates if one.failed > MANY_FAILED * one.replies]
+        blocks.append(Note(f"This run is {result.status}: {asked}.", "caution"))
+    rows = [
+        (candidate.name, candidate.family, f"{candidate.replies:,}", f"{candidate.failed:,}")
+        for candidate in result.candidates
+    ]
+    blocks.append(Table("Candidates", ("candidate", "family", "replies", "failed"), rows))
+    blocks += [
+        _unreliable(candidate) for candidate in result.candidates if candidate.failed > MANY_FAILED * candidate.replies
+    ]
     if result.decomposition:
-        exhibits += decomposition_exhibits(result.decomposition, "candidate")
+        blocks += decomposition_blocks(result.decomposition, "candidate")
     if result.correlated and result.correlation:
         names = [f"{name} [{place}]" for place, name in enumerate(result.correlated)]
         places = [f"[{place}]" for place in range(len(names))]
         title = "Residual correlation on held-out situations"
-        exhibits.append(HeatMap(title, np.array(result.correlation), names, places, value_range=(-1, 1)))
+        blocks.append(HeatMap(title, np.array(result.correlation), names, places, value_range=(-1, 1)))
     if result.variance_curve and result.decomposition and result.decomposition.shared:
-        exhibits.append(_variance_plot(result.variance_curve, result.decomposition.shared.floor.value))
+        blocks.append(_variance_plot(result.variance_curve, result.decomposition.shared.floor.value))
     if result.team:
-        exhibits += _team(result.team)
+        blocks += _team(result.team)
     if result.regression:
-        exhibits += _regression(result.regression)
-    exhibits += [Note(note, "caution") for note in result.notes]
-    return Page(f"Panel · {result.run}", [*exhibits, Note(PUBLISHED, "faint")])
+        blocks += _regression(result.regression)
+    blocks += [Note(note, "caution") for note in result.notes]
+    return Page(f"Panel · {result.run}", [*blocks, Note(PUBLISHED, "faint")])
 
 
-def _unreliable(one: Candidate) -> Note:
+def _unreliable(candidate: Candidate) -> Note:
     return Note(
-        f"{one.failed / one.replies:.0%} of the replies of {one.name} failed, most often as: {one.usual_cause}. "
+        f"{candidate.failed / candidate.replies:.0%} of the replies of {candidate.name} failed, "
+        f"most often as: {candidate.usual_cause}. "
         "The rest may not be typical of it.",
         "caution",
     )
 
 
 def _variance_plot(curve: list[EnsembleVariance], floor: float) -> Plot:
-    sizes = [one.size for one in curve]
+    sizes = [variance.size for variance in curve]
     curves = [
-        banded("bootstrap", sizes, [one.bootstrap for one in curve], "points"),
-        Curve("theory", sizes, [one.theory for one in curve]),
-        Curve("independent, 1/N", sizes, [one.independent for one in curve], style="dashed"),
+        banded("bootstrap", sizes, [variance.bootstrap for variance in curve], "points"),
+        Curve("theory", sizes, [variance.theory for variance in curve]),
+        Curve("independent, 1/N", sizes, [variance.independent for variance in curve], style="dashed"),
     ]
     title = "Variance of a team against its size"
     return Plot(title, curves, "team size", "variance of the mean residual", [Line(label="floor", value=floor)])
 
 
-def _team(team: Team) -> list[Exhibit]:
+def _team(team: Team) -> list[PageBlock]:
     return [
         Note(f"Least correlated team of {len(team.members)}: {', '.join(team.members)}.", "strong"),
         Note(
@@ -72,10 +78,10 @@ def _team(team: Team) -> list[Exhibit]:
     ]
 
 
-def _regression(fit: CapabilityRegression) -> list[Exhibit]:
+def _regression(fit: CapabilityRegression) -> list[PageBlock]:
     rows = [
-        (name, *((f"{one.coefficient:.3g}", f"{one.t:.2f}", f"{one.p:.2g}") if one else ("unknown",) * 3))
-        for name, one in (("mean capability", fit.capability), ("same provider", fit.same_provider))
+        (name, *((f"{effect.coefficient:.3g}", f"{effect.t:.2f}", f"{effect.p:.2g}") if effect else ("unknown",) * 3))
+        for name, effect in (("mean capability", fit.capability), ("same provider", fit.same_provider))
     ]
     curves = [
         Curve(label, [pair[0] for pair in pairs], [pair[1] for pair in pairs], style="points")

@@ -8,13 +8,13 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Cohort, Description, Phase
 from finsoc_engine.errors import InputError
-from finsoc_engine.monitor.lineage import lineage
+from finsoc_engine.monitor.model_family import model_family
 from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
-from finsoc_replays.correlated.exhibits import ASSUMED, decomposition_exhibits
-from finsoc_replays.pages import Exhibit, Note
+from finsoc_replays.correlated.decomposition_page import ASSUMED, decomposition_blocks
+from finsoc_replays.output.pages import Note, PageBlock
 from finsoc_replays.store import Reader, Run
 
-MOST_CELLS = 10_000_000  # rows × agents; beyond it, later episodes are left out
+MAX_CELLS = 10_000_000  # rows × agents; beyond it, later episodes are left out
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def labelled(values: Array, gap: Array, description: Description) -> Actions:
             families.append(cohort.label)
         else:
             models.append(who)
-            families.append(lineage(who).maker or lineage(who).weights)
+            families.append(model_family(who).maker or model_family(who).weights)
     return Actions(values, gap, [name for name, _ in description.agents], models, families)
 
 
@@ -62,7 +62,7 @@ def stored_actions(reader: Reader, run: Run, cell: int = 0) -> Actions:
     agents = len(description.agents)
     turns = reader.sql(
         f"SELECT episode, turn, gap FROM raw_turns WHERE episode % {cells} = {cell} "
-        f"ORDER BY episode, turn LIMIT {MOST_CELLS // max(agents, 1)}"
+        f"ORDER BY episode, turn LIMIT {MAX_CELLS // max(agents, 1)}"
     )
     episode, gap = turns["episode"].to_numpy(), turns["gap"].to_numpy()
     values = np.full((len(gap), agents), np.nan)
@@ -85,7 +85,7 @@ def stored_actions(reader: Reader, run: Run, cell: int = 0) -> Actions:
 
 def _by_situation(values: Array, episode: Array) -> tuple[Array, Array]:
     """A panel's repeats are averaged. A situation not yet asked keeps its row, so that the halves stay balanced."""
-    from finsoc_engine.worlds.panel import SITUATIONS, situation
+    from finsoc_engine.worlds.markets.panel import SITUATIONS, situation
 
     rows = min(int(episode.max(initial=-1)) + 1, SITUATIONS)
     sums, answers = np.zeros((2, rows, values.shape[1]))
@@ -111,13 +111,13 @@ def decompose_run(run: Run) -> list[RunDecomposition]:
     return results
 
 
-def run_exhibits(results: list[RunDecomposition]) -> list[Exhibit]:
-    exhibits: list[Exhibit] = []
-    for one in results:
-        setting = "".join(f", {key} = {value}" for key, value in one.values.items())
-        exhibits.append(Note(f"Corrective and non-corrective action{setting}", "strong"))
-        if one.decomposition:
-            exhibits += decomposition_exhibits(one.decomposition, "group" if one.rule_agents else "model")
+def run_blocks(results: list[RunDecomposition]) -> list[PageBlock]:
+    blocks: list[PageBlock] = []
+    for result in results:
+        setting = "".join(f", {key} = {value}" for key, value in result.values.items())
+        blocks.append(Note(f"Corrective and non-corrective action{setting}", "strong"))
+        if result.decomposition:
+            blocks += decomposition_blocks(result.decomposition, "group" if result.rule_agents else "model")
         else:
-            exhibits.append(Note(f"{one.problem}"))
-    return exhibits + [Note(ASSUMED, "faint")] * any(one.rule_agents for one in results)
+            blocks.append(Note(f"{result.problem}"))
+    return blocks + [Note(ASSUMED, "faint")] * any(decomposition.rule_agents for decomposition in results)

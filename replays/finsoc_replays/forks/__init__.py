@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from finsoc_replays.forks.outcome import ForkOutcome, fork_outcome, fork_page, origin_of
 from finsoc_replays.forks.planning import fork_plan
-from finsoc_replays.jobs import Job
+from finsoc_replays.runner.job import Job
 from finsoc_replays.store import Run, Store
 
-__all__ = ["ForkOutcome", "fork", "fork_outcome", "fork_page", "fork_plan", "origin_of"]
+__all__ = ["fork", "fork_plan"]
 
 
 def fork(

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.models.terms import Terms
-from finsoc_engine.society import Society
-from finsoc_replays.forks.forcing import check_forced, forced_decision
-from finsoc_replays.lineage import Branch, Change, Lineage, Source
-from finsoc_replays.running.branching import plan_of
-from finsoc_replays.running.plan import Plan
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.forks.forced_decisions import check_forced, forced_decision
+from finsoc_replays.forks.runner import plan_of
+from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
+from finsoc_replays.forks.surrogate_fork import surrogate_for_fork
+from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Reader, Run
-from finsoc_replays.threshold.standing_in import surrogate_for_fork
 
 NEVER = 2**31
 
@@ -36,27 +36,27 @@ def fork_plan(
     for key in changes or {}:
         if key != "mechanism" and not key.startswith("params."):
             raise InputError(f"A fork can set `mechanism` or `params.NAME`, but not {key!r}.")
-    change = Change(at=at, settings=dict(changes or {}), commit=commit)
-    lineage = _extended(run, episode, change)
-    scenario, world = lineage.staged(lineage.branches[0])
-    world.check(lineage.start(world, np.array([0])).draws)
-    society = Society.of(scenario, world)
+    change = ForkChange(at=at, settings=dict(changes or {}), commit=commit)
+    spec = _extended(run, episode, change)
+    scenario, world = spec.staged(spec.branches[0])
+    world.check(spec.start(world, np.array([0])).draws)
+    simulation = Simulation.of(scenario, world)
     if force:
-        forced = tuple(forced_decision(society.description, str(who), str(said)) for who, said in force.items())
+        forced = tuple(forced_decision(simulation.description, str(who), str(said)) for who, said in force.items())
         change = change.model_copy(update={"forced": forced})
-        lineage = _extended(run, episode, change)
-    if society.batched or (live and not (change.is_empty and finished)):
-        later = [one.at for one in lineage.branches[0].changes if one.settings and one.at > at]
-        if later and not society.batched:  # a model is briefed once, on the last rules
+        spec = _extended(run, episode, change)
+    if simulation.batched or (live and not (change.is_empty and finished)):
+        later = [change.at for change in spec.branches[0].changes if change.settings and change.at > at]
+        if later and not simulation.batched:  # a model is briefed once, on the last rules
             raise InputError(
-                f"The rules of run {run.id} change at {society.description.turn_word} {later[-1]}, so models cannot "
+                f"The rules of run {run.id} change at {simulation.description.turn_word} {later[-1]}, so models cannot "
                 "play a fork of it from before then. Fork the run that it came from instead."
             )
-        plan = plan_of(run, lineage, [at], live, base_url=base_url)
+        plan = plan_of(run, spec, [at], live, base_url=base_url)
     elif change.is_empty and finished:  # a model would not answer twice alike, so the record stands throughout
-        plan = plan_of(run, lineage, [NEVER], recast=_unasked)
+        plan = plan_of(run, spec, [NEVER], override=_unasked)
     else:
-        plan = plan_of(run, lineage, [at], recast=surrogate_for_fork(run, episode, change, society))
+        plan = plan_of(run, spec, [at], override=surrogate_for_fork(run, episode, change, simulation))
     if change.forced:
         check_forced(run, episode, plan, change)
     return plan
@@ -79,20 +79,20 @@ def _check_place(run: Run, episode: int, at: int) -> bool:
     return finished
 
 
-def _extended(run: Run, episode: int, change: Change) -> Lineage:
-    if earlier := Lineage.of(run):
+def _extended(run: Run, episode: int, change: ForkChange) -> ForkSpec:
+    if earlier := ForkSpec.of(run):
         source, branch = earlier.source_of(episode), earlier.branch_of(episode)
-        changes = tuple(sorted((*branch.changes, change), key=lambda one: one.at))
+        changes = tuple(sorted((*branch.changes, change), key=lambda change: change.at))
         sources, branches = (
             [source.model_copy(update={"episode": episode})],
             [branch.model_copy(update={"changes": changes})],
         )
-        return Lineage(run=run.id, scenario=earlier.scenario, sources=tuple(sources), branches=tuple(branches))
+        return ForkSpec(run=run.id, scenario=earlier.scenario, sources=tuple(sources), branches=tuple(branches))
     scenario = run.manifest.cell_of(episode).scenario
     assert scenario
-    source = Source(episode=episode, drawn_as=episode // len(run.manifest.cells))
-    return Lineage(run=run.id, scenario=scenario, sources=(source,), branches=(Branch(changes=(change,)),))
+    source = SourceEpisode(episode=episode, drawn_as=episode // len(run.manifest.cells))
+    return ForkSpec(run=run.id, scenario=scenario, sources=(source,), branches=(Branch(changes=(change,)),))
 
 
-def _unasked(society: Society) -> Society:
-    return replace(society, groups=())
+def _unasked(simulation: Simulation) -> Simulation:
+    return replace(simulation, groups=())

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from finsoc_engine.reading.objects import JsonObject, answer_pairs, says_cancelled
 from finsoc_engine.reading.tags import ONLY_OBJECT, final_text
 from finsoc_engine.reading.vocabulary import CODES, SIDES, UNDIRECTED, plain_word
-from finsoc_replays.files.cells import NOTHING
+from finsoc_replays.logs.parsing.cells import NOTHING
 
 if TYPE_CHECKING:
     from finsoc_engine.reading.statements import Said
 
 
-class Verdict(IntEnum):
+class CallOutcome(IntEnum):
     """The first three are the stances -1, 0 and +1, plus one. From FAILED on, the reply counts as failed."""
 
     SELL = 0
@@ -28,25 +28,25 @@ class Verdict(IntEnum):
 
 
 class ParsedAction(NamedTuple):
-    verdict: Verdict
+    verdict: CallOutcome
     cause: str | None = None  # of a verdict of NONE
 
 
 MEANINGS = ("buy", "sell", "hold", "none", "failed")
 MAX_CHARACTERS = 100_000
 MAX_CACHED_CHARACTERS = 100
-CANCELLED = ParsedAction(Verdict.NONE, "order cancelled or rejected")
-NO_SIDE = ParsedAction(Verdict.NONE, "trade without a side")
+CANCELLED = ParsedAction(CallOutcome.NONE, "order cancelled or rejected")
+NO_SIDE = ParsedAction(CallOutcome.NONE, "trade without a side")
 
 _ONE_DIGIT = str.maketrans("0123456789", "1111111111")
-_BY_MEANING = {meaning: ParsedAction(Verdict[meaning.upper()]) for meaning in MEANINGS}
-_BY_MEANING["none"] = ParsedAction(Verdict.NONE, "no opinion")
-_UNREAD, _AMBIGUOUS = ParsedAction(Verdict.UNREAD), ParsedAction(Verdict.AMBIGUOUS)
+_BY_MEANING = {meaning: ParsedAction(CallOutcome[meaning.upper()]) for meaning in MEANINGS}
+_BY_MEANING["none"] = ParsedAction(CallOutcome.NONE, "no opinion")
+_UNREAD, _AMBIGUOUS = ParsedAction(CallOutcome.UNREAD), ParsedAction(CallOutcome.AMBIGUOUS)
 _WORDS = {
     **{word: _BY_MEANING[side] for word, side in (SIDES | CODES).items()},
     **dict.fromkeys(UNDIRECTED, NO_SIDE),
     **dict.fromkeys((*NOTHING, "{}", "no trade", "no opinion", "abstain"), _BY_MEANING["none"]),
-    "[]": ParsedAction(Verdict.NONE, "no orders"),
+    "[]": ParsedAction(CallOutcome.NONE, "no orders"),
     **dict.fromkeys(("error", "failed", "fail", "failure", "timeout", "timed out", "exception"), _BY_MEANING["failed"]),
 }
 _ACTION_KEYS = frozenset({"action", "decision", "signal", "final_action", "final_decision", "final_answer"})
@@ -64,7 +64,7 @@ class ActionReader:
         self._ignores_digits = not any(character.isdigit() for word in given for character in word)
         self._cached = lru_cache(maxsize=4096)(self._text)
 
-    def read(self, text: str) -> Verdict:
+    def read(self, text: str) -> CallOutcome:
         return self.parse(text).verdict
 
     def parse(self, text: str) -> ParsedAction:
@@ -81,7 +81,7 @@ class ActionReader:
     def _reply(self, text: str, nested: bool) -> ParsedAction:
         final = final_text(text)
         if final.ends_in_draft:
-            return ParsedAction(Verdict.TRUNCATED)
+            return ParsedAction(CallOutcome.TRUNCATED)
         if not final.prose:
             return _UNREAD if text.strip() else _BY_MEANING["none"]
         if final.prose == ONLY_OBJECT and not nested:

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.registry import Registry
-from finsoc_replays.files.cells import storable
-from finsoc_replays.files.tables import json_objects
 from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.parsing.cells import storable
+from finsoc_replays.logs.parsing.tables import json_objects
 
 Row = Mapping[str, Any]
 SEARCH_DEPTH = 5
@@ -55,7 +55,16 @@ class Importer(ABC):
             yield table_of(batch)
 
 
-IMPORTERS: Registry[type[Importer]] = Registry("format", "finsoc_replays.importers", "IMPORTER", "finsoc.importers")
+IMPORTERS: Registry[type[Importer]] = Registry(
+    "format",
+    {
+        "ai-trader": "finsoc_replays.logs.formats.ai_trader:AiTrader",
+        "llm-trading-lab": "finsoc_replays.logs.formats.llm_trading_lab:LlmTradingLab",
+        "plain": "finsoc_replays.logs.formats.plain:Plain",
+        "tradingagents": "finsoc_replays.logs.formats.tradingagents:TradingAgents",
+    },
+    "finsoc.importers",
+)
 
 
 def table_of(rows: Sequence[Row]) -> pa.Table:

@@ -10,19 +10,19 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
-from finsoc_replays.files.cells import UndecidedError, storable
-from finsoc_replays.files.prices import prices_of, read_prices
-from finsoc_replays.logs import origin
-from finsoc_replays.logs.entries import Entries
+from finsoc_replays.logs import dedup
+from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
-from finsoc_replays.logs.ledger import Ledger
+from finsoc_replays.logs.normalize import RowNormalizer
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.pending import PendingRows
-from finsoc_replays.logs.quotes import Quotes
-from finsoc_replays.logs.report import LogSummary, store_summary, stored_summary
-from finsoc_replays.logs.staging import Stage
+from finsoc_replays.logs.parsing.cells import UndecidedError, storable
+from finsoc_replays.logs.parsing.prices import prices_of, read_prices
+from finsoc_replays.logs.prices import PriceLookup
+from finsoc_replays.logs.summary import LogSummary, store_summary, stored_summary
 from finsoc_replays.logs.superseding import supersede
-from finsoc_replays.logs.turns import TurnsByLabel, TurnsByTime
+from finsoc_replays.logs.turns import LabelTurnAssigner, TimeTurnAssigner
+from finsoc_replays.logs.turns.pending import PendingRows
+from finsoc_replays.logs.writer import LogRunWriter
 from finsoc_replays.store import Store
 
 PLAIN = "plain"
@@ -44,34 +44,34 @@ def import_log(
     path, store, options = Path(path).expanduser(), store or Store(), LogOptions(**how)
     format, importer, files = recognise(path, format)
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
-    quotes = quotes_for(options) or _own_quotes(importer, files, path)
-    entries, reading = Entries(str(path), options), origin.reading(format, options, quotes)
+    quotes = price_lookup_for(options) or _own_quotes(importer, files, path)
+    entries, reading = RowNormalizer(str(path), options), dedup.reading(format, options, quotes)
     # Sizes come first, so that a run never claims more of a growing file than it has read.
     sizes = list(map(_size, files))
-    with ThreadPoolExecutor(1) as pool, Stage() as stage:
-        hashing = pool.submit(lambda: list(map(origin.content, files, sizes)))
-        if run := origin.imported_before(store, sizes, hashing.result, reading):
+    with ThreadPoolExecutor(1) as pool, SpillSorter() as sorter:
+        hashing = pool.submit(lambda: list(map(dedup.content, files, sizes)))
+        if run := dedup.imported_before(store, sizes, hashing.result, reading):
             return replace(stored_summary(run), run=run.id, already_imported=True)
         for rows in _ahead(importer.tables(files, options)):
-            stage.add(read_entries(rows, entries, lambda: importer.tables(files, options)))
-        if not stage.rows:
+            sorter.add(read_entries(rows, entries, lambda: importer.tables(files, options)))
+        if not sorter.rows:
             raise _nothing_usable(entries)
         contents = hashing.result()
-        earlier = origin.outdated(store, "import", files, contents)
+        earlier = dedup.outdated(store, "import", files, contents)
         pending = pending_for(entries, options, importer.turn_rule)
         renumbered = entries.agents.sort(), entries.assets.sort()
         name = importer.run_name(path, files)
-        ledger = Ledger(store, storable(name), "import", entries, quotes, contents=contents, reading=reading)
+        run_writer = LogRunWriter(store, storable(name), "import", entries, quotes, contents=contents, reading=reading)
         try:
-            with ledger.writer as writer:
-                writer.bulk, writer.sampled = stage.bytes > BULK_FROM_BYTES, 0
-                for done in _fill(ledger, stage, pending, *renumbered):
-                    progress(done, stage.rows)
-                summary = store_summary(ledger, format, pending.turns.explained(), importer.notes)
+            with run_writer.writer as writer:
+                writer.bulk, writer.sampled = sorter.bytes > BULK_FROM_BYTES, 0
+                for done in _fill(run_writer, sorter, pending, *renumbered):
+                    progress(done, sorter.rows)
+                summary = store_summary(run_writer, format, pending.turns.explained(), importer.notes)
         except BaseException:
-            store.delete(ledger.writer.run)
+            store.delete(run_writer.writer.run)
             raise
-    return replace(summary, replaced=supersede(store, earlier, ledger.writer.run))
+    return replace(summary, replaced=supersede(store, earlier, run_writer.writer.run))
 
 
 def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, list[Path]]:
@@ -79,7 +79,7 @@ def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, lis
     _size(path)
     names = [format] if format else [name for name in IMPORTERS.names() if name != PLAIN]
     importers = {name: IMPORTERS.load(name)() for name in names}
-    claims = [(name, one, files) for name, one in importers.items() if (files := one.files(path))]
+    claims = [(name, importer, files) for name, importer in importers.items() if (files := importer.files(path))]
     if len(claims) > 1:
         listed = ", ".join(name for name, _, _ in claims)
         raise InputError(f"{path} holds logs in several formats: {listed}. Choose one with --format.")
@@ -92,16 +92,18 @@ def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, lis
     return PLAIN, IMPORTERS.load(PLAIN)(), [path]
 
 
-def quotes_for(options: LogOptions) -> Quotes:
+def price_lookup_for(options: LogOptions) -> PriceLookup:
     if options.prices is None:
-        return Quotes()
-    return Quotes(
+        return PriceLookup()
+    return PriceLookup(
         read_prices(Path(options.prices), options.times(), options.numbers()), storable(Path(options.prices).name)
     )
 
 
-def pending_for(entries: Entries, options: LogOptions, rule: str = Importer.turn_rule) -> PendingRows:
-    return PendingRows(TurnsByLabel(rule) if entries.by_column else TurnsByTime(options.window()), entries.where)
+def pending_for(entries: RowNormalizer, options: LogOptions, rule: str = Importer.turn_rule) -> PendingRows:
+    return PendingRows(
+        LabelTurnAssigner(rule) if entries.by_column else TimeTurnAssigner(options.window()), entries.where
+    )
 
 
 def _size(path: Path) -> int:
@@ -111,10 +113,12 @@ def _size(path: Path) -> int:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
 
 
-def _own_quotes(importer: Importer, files: list[Path], path: Path) -> Quotes:
+def _own_quotes(importer: Importer, files: list[Path], path: Path) -> PriceLookup:
     rows = list(importer.prices(files))
     return (
-        Quotes(prices_of([table_of(rows)], f"The prices of {path}"), "the files beside the log") if rows else Quotes()
+        PriceLookup(prices_of([table_of(rows)], f"The prices of {path}"), "the files beside the log")
+        if rows
+        else PriceLookup()
     )
 
 
@@ -127,7 +131,7 @@ def _ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
             yield rows
 
 
-def read_entries(rows: pa.Table, entries: Entries, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:
+def read_entries(rows: pa.Table, entries: RowNormalizer, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:
     """Read a batch. If its dates or numbers can be read in two ways, look through the whole log for a sign."""
     try:
         return entries.read(rows)
@@ -137,22 +141,24 @@ def read_entries(rows: pa.Table, entries: Entries, whole: Callable[[], Iterator[
         return entries.read(rows)
 
 
-def _nothing_usable(entries: Entries) -> InputError:
+def _nothing_usable(entries: RowNormalizer) -> InputError:
     if not entries.skipped:
         return InputError(f"{entries.where} has no decisions.")
-    worst = max(entries.skipped.values(), key=lambda one: one.rows)
+    worst = max(entries.skipped.values(), key=lambda skipped: skipped.rows)
     advice = " A time needs a date. If that column only tells turns apart, use --map turn=COLUMN."
     advice *= "time" in worst.reason
     return InputError(f"No row of {entries.where} can be used: {worst.reason} ({worst.first}).{advice}")
 
 
-def _fill(ledger: Ledger, stage: Stage, pending: PendingRows, agents: Array, assets: Array) -> Iterator[int]:
+def _fill(
+    run_writer: LogRunWriter, sorter: SpillSorter, pending: PendingRows, agents: Array, assets: Array
+) -> Iterator[int]:
     """Store and score batch after batch, and yield how many entries are done."""
-    for rows in pending.sorted_batches(stage):
+    for rows in pending.sorted_batches(sorter):
         agent, asset = agents.take(rows["agent"].to_numpy()), assets.take(rows["asset"].to_numpy())
         rows = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), "agent": agent, "asset": asset})
         pending.add(rows)
-        is_last = pending.added == stage.rows
-        ledger.write(pending, rows, pending.numbering.count if is_last else pending.final_before(len(rows)))
+        is_last = pending.added == sorter.rows
+        run_writer.write(pending, rows, pending.numbering.count if is_last else pending.final_before(len(rows)))
         yield pending.added
-    ledger.end()
+    run_writer.end()

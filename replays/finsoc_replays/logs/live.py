@@ -9,18 +9,18 @@ import pyarrow as pa
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import LEVELS
-from finsoc_replays.files.cells import quoted
-from finsoc_replays.logs.entries import Entries
+from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importing import PLAIN, pending_for, read_entries
-from finsoc_replays.logs.ledger import Ledger
+from finsoc_replays.logs.normalize import RowNormalizer
 from finsoc_replays.logs.notices import Notices
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.pending import PendingRows
+from finsoc_replays.logs.parsing.cells import quoted
 from finsoc_replays.logs.price_file import PriceFile
-from finsoc_replays.logs.quotes import Quotes
-from finsoc_replays.logs.report import store_summary
-from finsoc_replays.logs.staging import Stage
-from finsoc_replays.logs.waiting import MAX_SILENT_TURNS, Waiting
+from finsoc_replays.logs.prices import PriceLookup
+from finsoc_replays.logs.summary import store_summary
+from finsoc_replays.logs.turns.pending import PendingRows
+from finsoc_replays.logs.turns.waiting import MAX_SILENT_TURNS, TurnWaiter
+from finsoc_replays.logs.writer import LogRunWriter
 from finsoc_replays.store import Run, Store
 
 Alarm = dict[str, Any]
@@ -33,18 +33,20 @@ class LiveLog:
 
     def __init__(self, store: Store, name: str, kind: str, where: str, options: LogOptions) -> None:
         self._store, self._options = store, options
-        self._entries = Entries(where, options)
+        self._entries = RowNormalizer(where, options)
         self._prices = PriceFile(options) if options.prices else None
-        self.ledger = Ledger(store, name, kind, self._entries, self._prices.quotes if self._prices else Quotes())
-        self.notices = Notices(self.ledger)
+        self.run_writer = LogRunWriter(
+            store, name, kind, self._entries, self._prices.quotes if self._prices else PriceLookup()
+        )
+        self.notices = Notices(self.run_writer)
         self._pending: PendingRows | None = None
-        self._waiting = Waiting(labelled=False)
+        self._waiting = TurnWaiter(labelled=False)
         self._unused = 0.0  # rows since the last new turn that were left out or late, and a share of any others
         self.standing: dict[tuple[str, int | None], Alarm] = {}
 
     @property
     def run(self) -> Run:
-        return self.ledger.writer.run
+        return self.run_writer.writer.run
 
     @property
     def rows(self) -> int:
@@ -69,13 +71,13 @@ class LiveLog:
         pending = self._take(rows, age, in_order)
         return self._write(pending, rows, self._final_turns(pending, hurry))
 
-    def add_many(self, stage: Stage, age: float, hurry: bool) -> Iterator[list[Alarm]]:
+    def add_many(self, sorter: SpillSorter, age: float, hurry: bool) -> Iterator[list[Alarm]]:
         """As `add`, a batch at a time."""
-        if stage.rows <= MAX_UNSORTED_ROWS:
-            yield self.add(pa.concat_tables(stage.batches()), age, hurry)
+        if sorter.rows <= MAX_UNSORTED_ROWS:
+            yield self.add(pa.concat_tables(sorter.batches()), age, hurry)
             return
-        end = self.rows + stage.rows
-        for rows in self._begun().sorted_batches(stage):
+        end = self.rows + sorter.rows
+        for rows in self._begun().sorted_batches(sorter):
             pending = self._take(rows, age, False)
             through = self._final_turns(pending, True)
             if through and pending.added < end:
@@ -91,7 +93,7 @@ class LiveLog:
 
     def close(self, reason: str = "") -> list[Alarm]:
         """Score what is left and end the run. One that never had a decision is removed."""
-        writer, pending = self.ledger.writer, self._pending
+        writer, pending = self.run_writer.writer, self._pending
         if pending is None or not pending.added:
             writer.close()
             self._store.delete(self.run)
@@ -99,8 +101,8 @@ class LiveLog:
         try:
             self._refresh_prices(last=True)
             alarms = self._write(pending, None, pending.numbering.count) if pending else []
-            self.ledger.end()
-            store_summary(self.ledger, PLAIN, pending.turns.explained())
+            self.run_writer.end()
+            store_summary(self.run_writer, PLAIN, pending.turns.explained())
         finally:
             writer.close("interrupted" if reason else "complete", reason)
         return alarms
@@ -109,11 +111,11 @@ class LiveLog:
         """The first entries tell whether turns come from labels or from times."""
         if self._pending is None:
             self._pending = pending_for(self._entries, self._options)
-            self._waiting = Waiting(bool(self._entries.by_column))
+            self._waiting = TurnWaiter(bool(self._entries.by_column))
         return self._pending
 
     def _take(self, rows: pa.Table, age: float, in_order: bool) -> PendingRows:
-        pending, size, scored = self._begun(), len(rows), self.ledger.scored
+        pending, size, scored = self._begun(), len(rows), self.run_writer.scored
         turns = pending.numbering.count
         in_order &= not self._entries.by_column
         pending.add(rows, arrived=np.full(size, monotonic() - age), in_order=np.full(size, in_order))
@@ -140,10 +142,12 @@ class LiveLog:
         ceiling = pending.numbering.count  # the last turn that has its prices
         if self._prices:
             turn, time = pending.numbering.turn, pending.rows["time"]
-            due = self.ledger.quotes.next_due(self.ledger.last_began, time.max() >= self._entries.times.timed_from)
+            due = self.run_writer.quotes.next_due(
+                self.run_writer.last_began, time.max() >= self._entries.times.timed_from
+            )
             if due is not None:
                 ceiling = turn[time < due].max(initial=0)
-        return self._waiting.final_turns(pending, self.ledger.scored, monotonic(), hurry, ceiling)
+        return self._waiting.final_turns(pending, self.run_writer.scored, monotonic(), hurry, ceiling)
 
     def _refresh_prices(self, last: bool = False) -> None:
         if self._prices:
@@ -151,14 +155,14 @@ class LiveLog:
                 self._prices.refresh(last)
             except InputError as error:
                 self.notices.once(f"keeping the prices that were read before. {error}")
-            self.ledger.quotes = self._prices.quotes
+            self.run_writer.quotes = self._prices.quotes
 
     def _write(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> list[Alarm]:
         if through:
-            self._waiting.note_scoring(pending, self.ledger.scored, through)
-        scored = self.ledger.write(pending, new, through)
-        self.ledger.writer.commit()
-        if self.ledger.late:
+            self._waiting.note_scoring(pending, self.run_writer.scored, through)
+        scored = self.run_writer.write(pending, new, through)
+        self.run_writer.writer.commit()
+        if self.run_writer.late:
             self.notices.once("some rows come after their turn is scored. They are stored, but count in no signal.")
         if scored.turns:
             self.notices.scored(scored.turns)

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.files.cells import tidy
-from finsoc_replays.files.limits import past_limit
+from finsoc_replays.logs.parsing.cells import tidy
+from finsoc_replays.logs.parsing.limits import past_limit
 
 LONGEST_NAME = 200
 

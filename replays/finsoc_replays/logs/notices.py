@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 
 from finsoc_engine.arrays import Rows
-from finsoc_engine.monitor.signals import FEWEST_ANSWERS
-from finsoc_engine.monitor.stress import FEWEST_MOVES, RECENT_MOVES
-from finsoc_replays.files.cells import quoted
-from finsoc_replays.logs.ledger import Ledger
+from finsoc_engine.monitor.signals import MIN_ANSWERS
+from finsoc_engine.monitor.stress import MIN_MOVES, RECENT_MOVES
+from finsoc_replays.logs.parsing.cells import quoted
+from finsoc_replays.logs.writer import LogRunWriter
 
 log = logging.getLogger("finsoc")
 
@@ -18,8 +18,8 @@ TURNS_TO_CHANGE = 3  # in a row, before the log counts as blind, or as judged ag
 
 
 class Notices:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._where = ledger, ledger.entries.where
+    def __init__(self, run_writer: LogRunWriter) -> None:
+        self._run_writer, self._where = run_writer, run_writer.entries.where
         self._said: set[str] = set()
         self.blind: str | None = None  # why convergence cannot be judged at present
         self._recent = np.empty((2, 0), bool)  # whether the last turns had enough answers, and a known stress
@@ -31,7 +31,7 @@ class Notices:
             log.warning("%s: %s", self._where, message)
 
     def unread_rows(self) -> None:
-        entries = self._ledger.entries
+        entries = self._run_writer.entries
         for skipped in entries.skipped.values():
             self.once(f"leaving out rows: {skipped.reason} ({skipped.first}).")
         for text in islice(entries.verdicts.unread, MAX_WARNINGS // 2):
@@ -51,24 +51,24 @@ class Notices:
             self.go_blind(self._why_blind())
         elif judged.all() and self.blind:
             self.blind = None
-            self._ledger.note(blind=None)
-            log.warning("%s: at turn %d, convergence can be judged again.", self._where, self._ledger.scored)
+            self._run_writer.note(blind=None)
+            log.warning("%s: at turn %d, convergence can be judged again.", self._where, self._run_writer.scored)
 
     def go_blind(self, reason: str) -> None:
         if reason != self.blind:
             self.blind, turn = reason, self._last_judged + 1
-            self._ledger.note(blind=reason)
+            self._run_writer.note(blind=reason)
             log.warning("%s: blind from turn %d, so convergence cannot be judged: %s.", self._where, turn, reason)
 
     def _why_blind(self) -> str:
-        ledger, (answered, stress_known) = self._ledger, self._recent
+        run_writer, (answered, stress_known) = self._run_writer, self._recent
         if stress_known.any() or not answered.any():
-            on_one_asset = " on one asset" if len(ledger.entries.assets) > 1 else ""
-            return f"fewer than {FEWEST_ANSWERS} agents take a stance{on_one_asset}"
+            on_one_asset = " on one asset" if len(run_writer.entries.assets) > 1 else ""
+            return f"fewer than {MIN_ANSWERS} agents take a stance{on_one_asset}"
         if self._had_stress:
             return "stress is unknown, since no new price or stress has come"
-        if ledger.priced_turns:
-            return f"stress is unknown until the price has changed {FEWEST_MOVES + RECENT_MOVES} times"
-        if ledger.quotes:
-            return f"stress is unknown, since no price in {ledger.quotes.source} fits the log's times and assets"
-        return f"stress is {ledger.entries.stress.explained() or 'unknown, since the log has no price or stress'}"
+        if run_writer.priced_turns:
+            return f"stress is unknown until the price has changed {MIN_MOVES + RECENT_MOVES} times"
+        if run_writer.quotes:
+            return f"stress is unknown, since no price in {run_writer.quotes.source} fits the log's times and assets"
+        return f"stress is {run_writer.entries.stress.explained() or 'unknown, since the log has no price or stress'}"

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from finsoc_engine.errors import InputError, unknown
-from finsoc_replays.files.fields import Fields
-from finsoc_replays.files.numbers import MARKS, NumberReader
-from finsoc_replays.files.prices import ASSET_NAMES, TIME_NAMES
-from finsoc_replays.files.times import TimeReader, duration
 from finsoc_replays.logs.actions import MEANINGS
+from finsoc_replays.logs.parsing.fields import Fields
+from finsoc_replays.logs.parsing.numbers import MARKS, NumberReader
+from finsoc_replays.logs.parsing.prices import ASSET_NAMES, TIME_NAMES
+from finsoc_replays.logs.parsing.times import TimeReader, duration
 
 FIELD_NAMES = {
     "time": TIME_NAMES,

@@ -8,11 +8,11 @@ from time import time_ns
 import numpy as np
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.files.prices import FIELDS, Prices, prices_of, read_prices
-from finsoc_replays.files.tables import TextTable, opened
-from finsoc_replays.logs.importing import quotes_for
+from finsoc_replays.logs.importing import price_lookup_for
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.quotes import Quotes
+from finsoc_replays.logs.parsing.prices import FIELDS, Prices, prices_of, read_prices
+from finsoc_replays.logs.parsing.tables import TextTable, opened
+from finsoc_replays.logs.prices import PriceLookup
 from finsoc_replays.store.files import Version, version
 
 SETTLED_SECONDS = 300  # after which a last line without its end is taken to be whole
@@ -25,10 +25,10 @@ class PriceFile:
         assert options.prices
         self._options, self._path = options, Path(options.prices)
         self._version = self._version_now()
-        self.quotes = quotes_for(options)
+        self.quotes = price_lookup_for(options)
         if self._version and time_ns() - self._version[1] < SETTLED_SECONDS * 10**9:
             with suppress(InputError):
-                self.quotes = Quotes(self._read(whole_lines=True), self.quotes.source)
+                self.quotes = PriceLookup(self._read(whole_lines=True), self.quotes.source)
 
     def _version_now(self) -> Version | None:
         try:
@@ -40,7 +40,7 @@ class PriceFile:
         """Read the file again if it has changed. Raises InputError, and keeps the old prices, if that fails."""
         if (now := self._version_now()) != self._version or last:
             self._version = now
-            self.quotes = Quotes(_merged(self.quotes.prices, self._read(whole_lines=not last)), self.quotes.source)
+            self.quotes = PriceLookup(_merged(self.quotes.prices, self._read(whole_lines=not last)), self.quotes.source)
 
     def _read(self, whole_lines: bool) -> Prices:
         times, numbers = self._options.times(), self._options.numbers()

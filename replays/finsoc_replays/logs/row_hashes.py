@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_replays.files.cells import NOTHING, Column, UndecidedError, as_text, column_of, distinct
-from finsoc_replays.files.numbers import NumberReader
-from finsoc_replays.files.times import DAY, NO_TIME, with_date
 from finsoc_replays.logs.names import name_key
 from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.parsing.cells import NOTHING, Column, UndecidedError, as_text, column_of, distinct
+from finsoc_replays.logs.parsing.numbers import NumberReader
+from finsoc_replays.logs.parsing.times import DAY, NO_TIME, with_date
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 

@@ -6,9 +6,9 @@ from enum import IntEnum
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_engine.monitor.layout import stable_order
+from finsoc_engine.monitor.packing import stable_order
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.files.limits import MOST_AGENTS
+from finsoc_replays.logs.parsing.limits import MAX_AGENTS
 
 TOPS = np.array([1.0, 10.0, 100.0])
 VOTES = 15  # an agent's scale is that of most of its last so many turns
@@ -25,12 +25,12 @@ class ConfidenceScales:
 
     def __init__(self, declared: float | None) -> None:
         self._declared = declared
-        self._votes = np.full((MOST_AGENTS, VOTES), _UNKNOWN, np.int8)  # the scales of each agent's latest turns
-        self._scale = np.full(MOST_AGENTS, _UNKNOWN, np.int8)
-        self._unanimous = np.zeros(MOST_AGENTS, bool)  # whether all its votes are cast, and alike
+        self._votes = np.full((MAX_AGENTS, VOTES), _UNKNOWN, np.int8)  # the scales of each agent's latest turns
+        self._scale = np.full(MAX_AGENTS, _UNKNOWN, np.int8)
+        self._unanimous = np.zeros(MAX_AGENTS, bool)  # whether all its votes are cast, and alike
         self._team_scale = 0  # for an agent that has only said 0 or 1
-        self._fraction_from = np.full(MOST_AGENTS, np.iinfo(np.int32).max)  # the turn of its first value such as 7.5
-        self._bare = np.zeros(MOST_AGENTS, bool)
+        self._fraction_from = np.full(MAX_AGENTS, np.iinfo(np.int32).max)  # the turn of its first value such as 7.5
+        self._bare = np.zeros(MAX_AGENTS, bool)
         self._with_own_scale, self._highest = False, 0.0
         self.misfits: Counter[str] = Counter()
 
@@ -106,7 +106,7 @@ class ConfidenceScales:
 
     def _tops(self) -> Array:
         if self._declared:
-            return np.full(MOST_AGENTS, self._declared)
+            return np.full(MAX_AGENTS, self._declared)
         return TOPS.take(np.where(self._scale == _UNKNOWN, self._team_scale, self._scale))
 
     def may_be_out_of_five(self) -> bool:

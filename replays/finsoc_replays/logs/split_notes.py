@@ -1,7 +1,7 @@
 """What a log's summary says about prices that jumped as they do in a share split."""
 
 from finsoc_engine.monitor import Jump
-from finsoc_replays.files.cells import quoted
+from finsoc_replays.logs.parsing.cells import quoted
 
 MAX_NOTES = 10
 

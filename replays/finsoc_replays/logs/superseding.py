@@ -6,7 +6,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.files.times import NO_TIME
+from finsoc_replays.logs.parsing.times import NO_TIME
 from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store.bookmarks import FILE_NAME as BOOKMARKS
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
@@ -56,7 +56,7 @@ def _carry_bookmarks(old: Run, run: Run, before: Array, now: Array) -> None:
         elif not kept:
             raise FinsocError(f"Its bookmark at turn {turn} has no place in the new one.")
         agent = next((seats.index(name) for name in names[mark.agent :][:1] if name in seats), 0)
-        notes = [one.note for one in bookmarks(run) if one.turn == turn and one.note != mark.note]
+        notes = [bookmark.note for bookmark in bookmarks(run) if bookmark.turn == turn and bookmark.note != mark.note]
         set_bookmark(run, Bookmark(episode=0, turn=turn, agent=agent, note="; ".join([*notes, mark.note])))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from finsoc_replays.outputs import Outputs
+from finsoc_replays.output.files import Outputs
+from finsoc_replays.output.html import document
 from finsoc_replays.report.contents import run_pages
-from finsoc_replays.report.html import document
 from finsoc_replays.store import Run
 
 

@@ -5,19 +5,19 @@ import numpy as np
 from finsoc_engine.description import Chart, Description, Line
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.monitor import SIGNALS
-from finsoc_replays.alarms import alarms_page
-from finsoc_replays.audit import audit_page, audit_run
+from finsoc_replays.correlated.audit import audit_page, audit_run
 from finsoc_replays.correlated.stored import has_ground_truth
-from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Page, Plot, Table
-from finsoc_replays.report.recipe import command_for
-from finsoc_replays.results import has_commitments, is_survey, results
+from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, PageBlock, Plot, Table
+from finsoc_replays.queries.alarms import alarms_page
+from finsoc_replays.queries.results import has_commitments, is_survey, results
+from finsoc_replays.report.rerun_command import command_for
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold import Question, threshold, threshold_page
-from finsoc_replays.threshold.effort import quick_forks
+from finsoc_replays.threshold.defaults import quick_forks
 
-MOST_POINTS = 2000
-MOST_CHARTED_CELLS = 6
+MAX_POINTS = 2000
+MAX_CHARTED_CELLS = 6
 MAP_COLUMNS = 16
 SIGNAL_CHARTS = (
     Chart(title="How alike the agents were", series=("diversity", "spread")),
@@ -29,7 +29,7 @@ def run_pages(run: Run) -> list[Page]:
     with Reader([run]) as reader:
         course = _course(run, reader)
     sections = [*_analyses(run), course, alarms_page(run), _set_up(run)]
-    return [results(run), *(Page(one.title.split(" · ")[0], one.exhibits) for one in sections)]
+    return [results(run), *(Page(section.title.split(" · ")[0], section.blocks) for section in sections)]
 
 
 def _analyses(run: Run) -> list[Page]:
@@ -63,38 +63,40 @@ def _set_up(run: Run) -> Page:
     if len(manifest.cells) > 1:
         facts["varied"] = f"{', '.join(cell.values)}; what stands above is the first of {len(manifest.cells)} cells"
     facts["versions"] = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
-    seats = [(one.role, f"{one.count:,}", one.kind, one.model or "") for one in cell.description.seats[:50]]
-    exhibits: list[Exhibit] = [Table("", ("", ""), list(facts.items()))]
-    exhibits.append(Table("Seats", ("role", "count", "kind of agent", "model"), seats))
-    kinds = {one.kind for each in manifest.cells for one in each.description.seats}
+    seats = [(seat.role, f"{seat.count:,}", seat.kind, seat.model or "") for seat in cell.description.seats[:50]]
+    blocks: list[PageBlock] = [Table("", ("", ""), list(facts.items()))]
+    blocks.append(Table("Seats", ("role", "count", "kind of agent", "model"), seats))
+    kinds = {seat.kind for each in manifest.cells for seat in each.description.seats}
     if "rule" in kinds:
-        exhibits.append(Note("Rule agents follow stated formulas. Their results say nothing of any language model."))
+        blocks.append(Note("Rule agents follow stated formulas. Their results say nothing of any language model."))
     if command := command_for(manifest):
-        exhibits += [Note("To play it again:"), Note(command, "code")]
+        blocks += [Note("To play it again:"), Note(command, "code")]
         if kinds - {"rule", "script"}:
-            exhibits.append(Note("The draws will be the same; a model's replies need not be.", "faint"))
+            blocks.append(Note("The draws will be the same; a model's replies need not be.", "faint"))
     if cell.scenario:
-        exhibits += [Note("To check this record against its world:"), Note(f"finsoc verify {run.id}", "code")]
-    return Page("Set-up", exhibits)
+        blocks += [Note("To check this record against its world:"), Note(f"finsoc verify {run.id}", "code")]
+    return Page("Set-up", blocks)
 
 
 def _course(run: Run, reader: Reader) -> Page:
     """Each cell's first episode: one that really happened, where a mean would blur early and late endings."""
     played = reader.sql(f"SELECT min(episode) AS n FROM raw_turns GROUP BY episode % {len(run.manifest.cells)}")
     numbers = sorted(played["n"].to_numpy().tolist())
-    exhibits: list[Exhibit] = [] if numbers else [Note("No turn was recorded.")]
-    for number in numbers[:MOST_CHARTED_CELLS]:
+    blocks: list[PageBlock] = [] if numbers else [Note("No turn was recorded.")]
+    for number in numbers[:MAX_CHARTED_CELLS]:
         cell = run.manifest.cell_of(number)
-        about, setting = cell.description, "".join(f", {key} = {value}" for key, value in cell.values.items())
-        charts = (*about.charts, *SIGNAL_CHARTS) if len(numbers) == 1 else about.charts[:1]
-        plots = (_plot(reader, about, chart, number, f"{chart.title} (episode {number}{setting})") for chart in charts)
+        description, setting = cell.description, "".join(f", {key} = {value}" for key, value in cell.values.items())
+        charts = (*description.charts, *SIGNAL_CHARTS) if len(numbers) == 1 else description.charts[:1]
+        plots = (
+            _plot(reader, description, chart, number, f"{chart.title} (episode {number}{setting})") for chart in charts
+        )
         drawn = zip(charts, plots, strict=True)
-        exhibits += [_as_map(plot) if chart.kind == "map" else plot for chart, plot in drawn if plot.curves]
-    return Page("Course of an episode", exhibits)
+        blocks += [_as_map(plot) if chart.kind == "map" else plot for chart, plot in drawn if plot.curves]
+    return Page("Course of an episode", blocks)
 
 
-def _plot(reader: Reader, about: Description, chart: Chart, episode: int, title: str) -> Plot:
-    labels = {one.name: one.label for one in (*SIGNALS, *about.series)}
+def _plot(reader: Reader, description: Description, chart: Chart, episode: int, title: str) -> Plot:
+    labels = {measure.name: measure.label for measure in (*SIGNALS, *description.series)}
     curves = []
     for name in (name for name in chart.series if name in labels):
         # A long series keeps the lowest and highest point of each stretch, so that spikes survive.
@@ -103,13 +105,13 @@ def _plot(reader: Reader, about: Description, chart: Chart, episode: int, title:
                 WITH line AS (SELECT turn, "{name}" AS y FROM raw_turns WHERE episode = {episode} AND asset IS NULL)
                 SELECT DISTINCT turn, y FROM line SEMI JOIN (
                     SELECT unnest([min(turn), arg_min(turn, y), arg_max(turn, y)]) AS turn FROM line
-                    GROUP BY turn::BIGINT * {MOST_POINTS} // (SELECT max(turn) FROM line)
+                    GROUP BY turn::BIGINT * {MAX_POINTS} // (SELECT max(turn) FROM line)
                 ) USING (turn) ORDER BY turn
             """)
         )
         if np.isfinite(points["y"]).any():
             curves.append(Curve(labels[name], points["turn"], points["y"]))
-    return Plot(title, curves, x_label=about.turn_word, lines=chart.lines)
+    return Plot(title, curves, x_label=description.turn_word, lines=chart.lines)
 
 
 def _as_map(plot: Plot) -> HeatMap:

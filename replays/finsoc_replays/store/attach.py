@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from finsoc_engine.tables import TABLES, schema
+from finsoc_engine.schema import TABLES, schema
 from finsoc_replays.store.columns import SQL_TYPES, literal, sql_type
 
 log = logging.getLogger("finsoc")

@@ -4,7 +4,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.validation import first_fault
+from finsoc_engine.validation import first_error
 from finsoc_replays.store.files import read_file, replace_file
 from finsoc_replays.store.run import Run
 
@@ -28,13 +28,13 @@ def bookmarks(run: Run) -> list[Bookmark]:
     except OSError as error:
         raise FinsocError(f"Cannot read {file}: {error.strerror}.") from None
     except ValidationError as error:
-        raise FinsocError(f"{file} is damaged ({first_fault(error)}). Mend or remove it.") from None
+        raise FinsocError(f"{file} is damaged ({first_error(error)}). Mend or remove it.") from None
 
 
 def set_bookmark(run: Run, mark: Bookmark) -> list[Bookmark]:
     """A turn holds one bookmark, and an empty note removes it."""
-    kept = [one for one in bookmarks(run) if (one.episode, one.turn) != (mark.episode, mark.turn)]
-    kept = sorted([*kept, mark] if mark.note else kept, key=lambda one: (one.episode, one.turn))
+    kept = [bookmark for bookmark in bookmarks(run) if (bookmark.episode, bookmark.turn) != (mark.episode, mark.turn)]
+    kept = sorted([*kept, mark] if mark.note else kept, key=lambda bookmark: (bookmark.episode, bookmark.turn))
     try:
         replace_file(run.folder / FILE_NAME, TypeAdapter(list[Bookmark]).dump_json(kept, indent=1))
     except OSError as error:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_engine.tables import Columns
+from finsoc_engine.schema import Columns
 
 SAFE_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 SQL_TYPES = {

@@ -11,14 +11,14 @@ Version = tuple[int, int, int]
 """A file's inode, the time of its last change and its size. An inode alone may be used again."""
 
 
-def version(about: os.stat_result) -> Version:
-    return about.st_ino, about.st_mtime_ns, about.st_size
+def version(description: os.stat_result) -> Version:
+    return description.st_ino, description.st_mtime_ns, description.st_size
 
 
 def read_file(path: Path, largest: int) -> bytes:
     """Raises OSError unless it is a plain file of at most `largest` bytes."""
-    about = path.lstat()
-    if not S_ISREG(about.st_mode) or about.st_size > largest:
+    description = path.lstat()
+    if not S_ISREG(description.st_mode) or description.st_size > largest:
         raise OSError(errno.EINVAL, f"it is a link, a special file or over {largest:,} bytes")
     return path.read_bytes()
 

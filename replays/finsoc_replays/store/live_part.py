@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from finsoc_engine.tables import Columns
+from finsoc_engine.schema import Columns
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import episodes_below
 from finsoc_replays.store.part import Part

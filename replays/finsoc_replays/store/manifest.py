@@ -16,19 +16,19 @@ from typing_extensions import TypedDict
 
 from finsoc_engine.arrays import Array, grouped
 from finsoc_engine.description import Description, Frozen
+from finsoc_engine.description_checks import description_errors
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.flaws import flaws
 from finsoc_engine.scenario import Scenario
-from finsoc_engine.tables import MONITOR_VERSION
-from finsoc_engine.validation import first_fault
+from finsoc_engine.schema import MONITOR_VERSION
+from finsoc_engine.validation import first_error
 from finsoc_replays.store.files import read_file, replace_file
 
 FORMAT = 1
 FILE_NAME = "manifest.json"
 LARGEST_FILE = 200_000_000
-MOST_EPISODES = 2**31 - 1
-MOST_SEATS = 5_000_000  # over cells that seat their agents differently, since a query names them all
+MAX_EPISODES = 2**31 - 1
+MAX_SEATS = 5_000_000  # over cells that seat their agents differently, since a query names them all
 
 Status = Literal["running", "complete", "interrupted"]
 
@@ -69,17 +69,17 @@ class Cell(Frozen):
         if isinstance(given, Description):
             return given
         text = to_json(given)
-        if (about := _DESCRIPTIONS.get(text)) is None:
-            if flaw := next(flaws(about := validate(given)), None):
+        if (description := _DESCRIPTIONS.get(text)) is None:
+            if flaw := next(description_errors(description := validate(given)), None):
                 raise ValueError(flaw)
-            _DESCRIPTIONS[text] = about
-        return about
+            _DESCRIPTIONS[text] = description
+        return description
 
 
 def too_many_seats(descriptions: list[Description]) -> bool:
     return (
-        sum(about.seat_count for about in descriptions) > MOST_SEATS
-        and sum({about.wording: about.seat_count for about in descriptions}.values()) > MOST_SEATS
+        sum(description.seat_count for description in descriptions) > MAX_SEATS
+        and sum({description.wording: description.seat_count for description in descriptions}.values()) > MAX_SEATS
     )
 
 
@@ -98,7 +98,7 @@ class Manifest(Frozen):
     versions: dict[str, str] = Field(default_factory=_versions)
     status: Status = "running"
     reason: str = ""  # why it stopped short
-    episodes: int = Field(ge=0, le=MOST_EPISODES)  # planned, over all cells
+    episodes: int = Field(ge=0, le=MAX_EPISODES)  # planned, over all cells
     cells: tuple[Cell, ...] = Field(min_length=1)
     summary: Totals = Field(default_factory=lambda: Totals())
     details: dict[str, Any] = Field(default_factory=dict)  # whatever its kind needs
@@ -107,7 +107,7 @@ class Manifest(Frozen):
     @classmethod
     def _nameable(cls, cells: tuple[Cell, ...]) -> tuple[Cell, ...]:
         if too_many_seats([cell.description for cell in cells]):
-            raise ValueError(f"they have over {MOST_SEATS:,} different seats")
+            raise ValueError(f"they have over {MAX_SEATS:,} different seats")
         return cells
 
     def cell_of(self, episode: int) -> Cell:
@@ -141,7 +141,7 @@ class Manifest(Frozen):
                 )
             return cls.model_validate(keys)
         except ValidationError as error:
-            problem = first_fault(error)
+            problem = first_error(error)
         except OSError as error:
             problem = str(error.strerror)
         except (ValueError, KeyError, TypeError, RecursionError) as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from finsoc_engine.tables import Columns
+from finsoc_engine.schema import Columns
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import connect, literal, sql_type
 

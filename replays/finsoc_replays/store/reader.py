@@ -14,16 +14,16 @@ import pyarrow as pa
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.posix import allow_open_files
-from finsoc_engine.tables import TABLES, schema
+from finsoc_engine.schema import TABLES, schema
 from finsoc_replays.store import views
 from finsoc_replays.store.attach import Attachments
 from finsoc_replays.store.columns import connect, literal, sql_type
+from finsoc_replays.store.dimensions import NAMES, DimensionTables
 from finsoc_replays.store.feed import FeedReader
-from finsoc_replays.store.lookups import NAMES, Lookups
 from finsoc_replays.store.part import ZERO_WHEN_NULL
 from finsoc_replays.store.run import FEED, Run
 
-MOST_ATTACHED = 2000
+MAX_ATTACHED = 2000
 FILES_A_PART = 4  # so that the rest of the program, and other readers, can open files too
 UNION = " UNION ALL BY NAME "
 STREAMED_ROWS = 100_000
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Source:
+class RunParts:
     part: Path
     live: bool
 
@@ -47,12 +47,12 @@ class Reader:
 
     def __init__(self, runs: Sequence[Run], own_files: bool = False) -> None:
         self.runs = list({run.id: run for run in runs}.values())
-        self._lookups = Lookups(self.runs)
+        self._dimensions = DimensionTables(self.runs)
         self._db, self._own_files = connect(), own_files
         if not own_files:
             folders = ", ".join(literal(f"{run.folder.resolve()}{os.sep}") for run in self.runs)
             self._db.execute(f"SET allowed_directories = [{folders}]; SET enable_external_access = false")
-        self._sources: list[Source] | None = None
+        self._sources: list[RunParts] | None = None
         self._attachments = Attachments(self._db)
         self._feeds: dict[Path, FeedReader] = {}
         self._built: set[str] = set()
@@ -78,7 +78,7 @@ class Reader:
         self.runs = list(map(_with_latest_names, self.runs))
         if progress() == before:
             return False
-        self._lookups = Lookups(self.runs)
+        self._dimensions = DimensionTables(self.runs)
         self._built.clear()
         return True
 
@@ -141,23 +141,23 @@ class Reader:
         words = _words(query)
         if words & {"tables", "information_schema", "duckdb_views"}:
             words |= set(views.VIEWS)
-        definitions = {name: views.VIEWS[name](self._lookups) for name in (words - self._built) & views.VIEWS.keys()}
+        definitions = {name: views.VIEWS[name](self._dimensions) for name in (words - self._built) & views.VIEWS.keys()}
         needed = words.union(*map(_words, definitions.values())) - self._built
-        lookups, tables = needed & set(NAMES), [table for table in TABLES if f"raw_{table}" in needed]
-        for name in lookups:
-            self._db.register(name, self._lookups.table(name))
+        dimensions, tables = needed & set(NAMES), [table for table in TABLES if f"raw_{table}" in needed]
+        for name in dimensions:
+            self._db.register(name, self._dimensions.table(name))
         if tables:
             self._build_raw(tables)
         for name, definition in definitions.items():
             self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
-        self._built |= {*definitions, *lookups, *(f"raw_{table}" for table in tables)}
+        self._built |= {*definitions, *dimensions, *(f"raw_{table}" for table in tables)}
 
-    def _survey(self) -> list[Source]:
+    def _survey(self) -> list[RunParts]:
         sources = []
         for run in self.runs:
             for part in run.parts():
                 live = part.with_suffix(FEED).exists() and run.has_writer() and self._follow(part)
-                sources.append(Source(part, live))
+                sources.append(RunParts(part, live))
         self._feeds = {source.part: self._feeds[source.part] for source in sources if source.live}
         self._sources = sources
         return sources
@@ -171,15 +171,15 @@ class Reader:
 
     def _build_raw(self, tables: list[str]) -> None:
         sources = self._survey() if self._sources is None else self._sources
-        closed = sorted((one.part for one in sources if not one.live), key=lambda part: -part.lstat().st_size)
-        room = allow_open_files(min(len(closed), MOST_ATTACHED) * FILES_A_PART) // FILES_A_PART
+        closed = sorted((source.part for source in sources if not source.live), key=lambda part: -part.lstat().st_size)
+        room = allow_open_files(min(len(closed), MAX_ATTACHED) * FILES_A_PART) // FILES_A_PART
         origins = {
-            run.folder: f"{literal(run.id)} AS run, {self._lookups.wording(run)} AS wording"
-            for run in self._lookups.runs
+            run.folder: f"{literal(run.id)} AS run, {self._dimensions.wording(run)} AS wording"
+            for run in self._dimensions.runs
         }
         copies = self._copy(closed[room:], tables, origins, max(1, room // 2))
         attached = self._attachments.attach(closed[:room])
-        columns = schema(self._lookups.descriptions)
+        columns = schema(self._dimensions.descriptions)
         for table in tables:
             empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns[table].items())
             selects = [f"SELECT NULL::VARCHAR AS run, NULL::BIGINT AS wording, {empty} WHERE false"]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from finsoc_engine.monitor import LEVELS
-from finsoc_engine.tables import Reply, schema
-from finsoc_replays.store.lookups import ACTIONS, Lookups
+from finsoc_engine.schema import DecisionStatus, schema
+from finsoc_replays.store.dimensions import ACTIONS, DimensionTables
 
 # Columns that scripts may count on, whichever worlds the store happens to hold.
 _ALWAYS = {
@@ -14,26 +14,26 @@ _ALWAYS = {
 }
 
 
-def _named(lookups: Lookups, table: str, **codes: str) -> str:
+def _named(dimensions: DimensionTables, table: str, **codes: str) -> str:
     """A table `t` with a name `n_<lookup>.name` for each code. A join costs on every row, so none is made in vain."""
     joins = (
         f" LEFT JOIN lookup_{name} n_{name} ON n_{name}.code = t.wording + ({code})"
-        if lookups.has_words(name)
+        if dimensions.has_words(name)
         else f" CROSS JOIN (SELECT NULL::VARCHAR AS name) n_{name}"
         for name, code in codes.items()
     )
     return f"FROM {table} t{''.join(joins)}"
 
 
-def _missing(lookups: Lookups, table: str) -> str:
-    stored = schema(lookups.descriptions)[table]
+def _missing(dimensions: DimensionTables, table: str) -> str:
+    stored = schema(dimensions.descriptions)[table]
     return "".join(f", NULL::DOUBLE AS {name}" for name in _ALWAYS[table] if name not in stored)
 
 
-def _swept(lookups: Lookups) -> str:
+def _swept(dimensions: DimensionTables) -> str:
     """A column for each swept key, such as "params.cash", beside the JSON that holds them all."""
     values: dict[str, list[Any]] = {}
-    for _, _, cell in lookups.cells():
+    for _, _, cell in dimensions.cells():
         for key, value in cell.values.items():
             values.setdefault(key, []).append(value)
     columns = []
@@ -54,30 +54,30 @@ _UNFINISHED = """
 """
 
 
-def _episodes(lookups: Lookups) -> str:
-    finished = all(run.manifest.status == "complete" for run in lookups.runs)
+def _episodes(dimensions: DimensionTables) -> str:
+    finished = all(run.manifest.status == "complete" for run in dimensions.runs)
     return f"""
         WITH t AS (FROM raw_episodes {"" if finished else _UNFINISHED})
         SELECT t.run, t.episode,
             CASE WHEN t.valid THEN 'complete' WHEN NOT t.valid THEN 'invalid'
                 WHEN r.status = 'running' THEN 'running' ELSE 'interrupted' END AS status,
             CASE WHEN t.valid THEN t.success END AS success,
-            c.cell, c.mechanism, c.model, c.seed, c.swept::JSON AS swept {_swept(lookups)},
-            t.* EXCLUDE (run, wording, episode, valid, success) {_missing(lookups, "episodes")}
+            c.cell, c.mechanism, c.model, c.seed, c.swept::JSON AS swept {_swept(dimensions)},
+            t.* EXCLUDE (run, wording, episode, valid, success) {_missing(dimensions, "episodes")}
         FROM t JOIN lookup_runs r ON r.run = t.run
         JOIN lookup_cells c ON c.run = t.run AND c.cell = t.episode % r.cells
     """
 
 
-def _turns(lookups: Lookups) -> str:
+def _turns(dimensions: DimensionTables) -> str:
     return f"""
-        SELECT t.* EXCLUDE (wording) REPLACE (n_assets.name AS asset) {_missing(lookups, "turns")}
-        {_named(lookups, "raw_turns", assets="t.asset")}
+        SELECT t.* EXCLUDE (wording) REPLACE (n_assets.name AS asset) {_missing(dimensions, "turns")}
+        {_named(dimensions, "raw_turns", assets="t.asset")}
     """
 
 
-def _decisions(lookups: Lookups) -> str:
-    statuses = [status.name.lower() for status in Reply]
+def _decisions(dimensions: DimensionTables) -> str:
+    statuses = [status.name.lower() for status in DecisionStatus]
     action = f"t.phase::INTEGER * {ACTIONS} + t.action"
     return f"""
         SELECT t.* EXCLUDE (wording) REPLACE (
@@ -85,27 +85,27 @@ def _decisions(lookups: Lookups) -> str:
             {statuses}[t.status + 1] AS status, t.probability::INTEGER AS probability, t.stance::INTEGER AS stance,
             coalesce(t.conviction, t.probability / 100) AS conviction, coalesce(t.model, n_agents.model) AS model
         ), t.agent AS seat, n_agents.kind AS agent_kind
-        {_named(lookups, "raw_decisions", phases="t.phase", agents="t.agent", assets="t.asset", actions=action)}
+        {_named(dimensions, "raw_decisions", phases="t.phase", agents="t.agent", assets="t.asset", actions=action)}
     """
 
 
-def _calls(lookups: Lookups) -> str:
+def _calls(dimensions: DimensionTables) -> str:
     return f"""
         SELECT t.* EXCLUDE (wording) REPLACE (n_phases.name AS phase, n_agents.name AS agent),
             t.agent AS seat, t.input_tokens + t.output_tokens AS tokens
-        {_named(lookups, "raw_calls", phases="t.phase", agents="t.agent")}
+        {_named(dimensions, "raw_calls", phases="t.phase", agents="t.agent")}
     """
 
 
-def _events(lookups: Lookups) -> str:
+def _events(dimensions: DimensionTables) -> str:
     return f"""
         SELECT t.* EXCLUDE (wording) REPLACE (n_events.name AS kind, n_agents.name AS agent, n_texts.name AS text),
             t.agent AS seat
-        {_named(lookups, "raw_events", events="t.kind", agents="t.agent", texts="t.text")}
+        {_named(dimensions, "raw_events", events="t.kind", agents="t.agent", texts="t.text")}
     """
 
 
-def _alarms(lookups: Lookups) -> str:
+def _alarms(dimensions: DimensionTables) -> str:
     """An alarm still standing when its episode ends, ends with it; in an unfinished one it has no end."""
     return f"""
         WITH t AS (
@@ -115,13 +115,13 @@ def _alarms(lookups: Lookups) -> str:
         )
         SELECT t.run, t.episode, t.onset AS turn, coalesce(t.end_turn, e."turns") AS end_turn, t.kind,
             {list(LEVELS)}[t.level + 1] AS level, t.peak_turn, n_assets.name AS asset, t.message
-        {_named(lookups, "t", assets="t.asset")}
+        {_named(dimensions, "t", assets="t.asset")}
         LEFT JOIN raw_episodes e ON e.run = t.run AND e.episode = t.episode
     """
 
 
-VIEWS: dict[str, Callable[[Lookups], str]] = {
-    "runs": lambda lookups: "FROM lookup_runs",
+VIEWS: dict[str, Callable[[DimensionTables], str]] = {
+    "runs": lambda dimensions: "FROM lookup_runs",
     "episodes": _episodes,
     "turns": _turns,
     "decisions": _decisions,

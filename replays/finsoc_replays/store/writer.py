@@ -14,19 +14,19 @@ from filelock import FileLock, Timeout
 
 from finsoc_engine.arrays import Rows
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_engine.tables import schema
+from finsoc_engine.schema import schema
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import to_arrow
-from finsoc_replays.store.digest import Digest
 from finsoc_replays.store.files import replace_file, why_unwritten
 from finsoc_replays.store.live_part import LivePart
 from finsoc_replays.store.manifest import FILE_NAME, Status
 from finsoc_replays.store.part import by_table
 from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
+from finsoc_replays.store.summary import SummaryAccumulator
 
 COMMIT_SECONDS = 0.05
 BULK_COMMIT_SECONDS = 0.5
-MOST_PENDING_BYTES = 64_000_000
+MAX_PENDING_BYTES = 64_000_000
 SAMPLED_EPISODES, SAMPLED_SEATS = 16, 2000
 PART_SECONDS = 3.0
 PART_BYTES = 8_000_000  # a part smaller than this stays open, since its feed is cheap to read
@@ -43,7 +43,7 @@ class Writer:
         # A bulk run feeds only the episodes below this.
         self.sampled = min(max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES)
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
-        self.digest = Digest(run.manifest.cells[0].description)
+        self.digest = SummaryAccumulator(run.manifest.cells[0].description)
         self.schema = schema(cell.description for cell in run.manifest.cells)
         self._manifest_lock = threading.Lock()
         self._parts_lock = threading.Lock()
@@ -87,7 +87,7 @@ class Writer:
             for table, rows in chunks
         ]
         with self._changed:
-            self._changed.wait_for(lambda: self._pending_bytes < MOST_PENDING_BYTES or self._failure)
+            self._changed.wait_for(lambda: self._pending_bytes < MAX_PENDING_BYTES or self._failure)
             if self._failure:
                 raise self._failure
             self._pending += pieces
@@ -181,7 +181,7 @@ class Writer:
 
     def _next_batch(self) -> tuple[feed.Commit, float, list[Future[None]], bool]:
         def urgent() -> bool:
-            return bool(self._waiting) or self._closing or self._pending_bytes >= MOST_PENDING_BYTES // 2
+            return bool(self._waiting) or self._closing or self._pending_bytes >= MAX_PENDING_BYTES // 2
 
         with self._changed:
             self._changed.wait_for(lambda: self._pending or urgent())

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.pages import Exhibit, Note, Page
+from finsoc_replays.forks.episode_groups import group_with, groups_of, label_of
+from finsoc_replays.output.pages import Note, Page, PageBlock
 from finsoc_replays.store import Run
-from finsoc_replays.threshold.causal import Experiment, Needed, Question, Study
-from finsoc_replays.threshold.groups import group_with, groups_of, label_of
+from finsoc_replays.threshold.causal import Experiment, ExperimentRunner, Question, RoundThreshold
 from finsoc_replays.threshold.live import is_live, live_study
-from finsoc_replays.threshold.observed import Observed, observe, observed_exhibits
-from finsoc_replays.threshold.page import causal_exhibits
+from finsoc_replays.threshold.observed import Observed, observe, observed_blocks
+from finsoc_replays.threshold.page import causal_blocks
 
 __all__ = ["Question", "Threshold", "measuring", "point_of_no_return", "threshold", "threshold_page", "threshold_pages"]
 
@@ -22,12 +22,12 @@ class Threshold:
     """`observed` and `experiments` have one entry for each group; `causal` lists every group's rounds."""
 
     observed: list[Observed]
-    causal: list[Needed]
+    causal: list[RoundThreshold]
     experiments: list[Experiment]
 
     @property
     def progress(self) -> tuple[int, int]:
-        return len(self.causal), sum(len(one.rounds) for one in self.experiments)
+        return len(self.causal), sum(len(experiment.rounds) for experiment in self.experiments)
 
 
 def measuring(runs: Sequence[Run], question: Question | None = None, pool: bool = False) -> Iterator[Threshold]:
@@ -43,14 +43,16 @@ def measuring(runs: Sequence[Run], question: Question | None = None, pool: bool 
     observed, experiments = [observe(group) for group in groups], list[Experiment]()
 
     def so_far() -> Threshold:
-        return Threshold(observed, [needed for one in experiments for needed in one.needed], list(experiments))
+        return Threshold(
+            observed, [needed for experiment in experiments for needed in experiment.needed], list(experiments)
+        )
 
     for group in groups:
         if not len(group.column("episode")):
             experiments.append(Experiment.declined(group, question, "Every episode of this set-up is invalid."))
             yield so_far()
             continue
-        study = Study(group, question)
+        study = ExperimentRunner(group, question)
         experiments.append(study.result)
         yield so_far()
         for _ in study.fill():
@@ -64,13 +66,13 @@ def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool:
 
 
 def threshold_page(result: Threshold) -> Page:
-    exhibits: list[Exhibit] = []
+    blocks: list[PageBlock] = []
     for place, seen in enumerate(result.observed):
-        exhibits.append(Note(label_of(seen.world, seen.mechanism, seen.agents, seen.settings), "strong"))
+        blocks.append(Note(label_of(seen.world, seen.mechanism, seen.agents, seen.settings), "strong"))
         for experiment in result.experiments[place : place + 1]:
-            exhibits += causal_exhibits(experiment)
-        exhibits += observed_exhibits(seen)
-    return Page("Early commitment and success", exhibits)
+            blocks += causal_blocks(experiment)
+        blocks += observed_blocks(seen)
+    return Page("Early commitment and success", blocks)
 
 
 def threshold_pages(run: Run, episode: int | None = None) -> Iterator[Page]:

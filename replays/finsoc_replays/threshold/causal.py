@@ -8,21 +8,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from finsoc_engine.abandoning import side_by_side
 from finsoc_engine.arrays import Array, ratio
+from finsoc_engine.cancellation import thread_map
 from finsoc_engine.errors import InputError
-from finsoc_engine.society import Society
-from finsoc_replays.statistics import effective_trials, resampled_clusters, wilson
-from finsoc_replays.threshold import effort
-from finsoc_replays.threshold.groups import Group
-from finsoc_replays.threshold.rounds import Refits, Roller, Round
-from finsoc_replays.threshold.sample import funding_world, sample_of
-from finsoc_replays.threshold.surrogate import ASK_THEM, DOUBTFUL, Check, Surrogate
-from finsoc_replays.threshold.surrogate import MOST_EPISODES as MOST_FITTED
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.forks.episode_groups import EpisodeGroup
+from finsoc_replays.forks.snapshots import funding_world, take_snapshots
+from finsoc_replays.forks.surrogate import ASK_THEM, DOUBTFUL, Surrogate, SurrogateCheck
+from finsoc_replays.forks.surrogate import MAX_EPISODES as MAX_FITTED
+from finsoc_replays.stats.intervals import effective_trials, resampled_clusters, wilson
+from finsoc_replays.threshold import defaults
+from finsoc_replays.threshold.rounds import Refits, RolloutRunner, RoundChances
 
 TARGET = 0.8
-MOST_FORKS = 100_000_000
-MOST_EPISODES = 2_000
+MAX_FORKS = 100_000_000
+MAX_EPISODES = 2_000
 ROUNDS_AT_ONCE = min(os.cpu_count() or 1, 4)  # numpy holds the interpreter too often for more to help
 RESAMPLES, REFITS = 400, 40
 
@@ -42,8 +42,8 @@ class Question:
     def __post_init__(self) -> None:
         if not 0 < self.target <= 1:
             raise InputError(f"The target is a chance above 0 and up to 1, such as 0.8, and {self.target:g} is not.")
-        if self.forks is not None and not 1 <= self.forks <= MOST_FORKS:
-            raise InputError(f"The number of forks must be from 1 to {MOST_FORKS:,}.")
+        if self.forks is not None and not 1 <= self.forks <= MAX_FORKS:
+            raise InputError(f"The number of forks must be from 1 to {MAX_FORKS:,}.")
         for share in self.shares:
             if not 0 <= share <= 1:
                 raise InputError(
@@ -52,7 +52,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Needed:
+class RoundThreshold:
     """The smallest share that reaches the target from one round. None: no share tried does, or it is unknown."""
 
     world: str
@@ -85,34 +85,36 @@ class Experiment:
     rounds: list[int]
     shares: Array
     chance: Array
-    needed: list[Needed] = field(default_factory=list)
+    needed: list[RoundThreshold] = field(default_factory=list)
     point_of_no_return: int | None = None  # the last round from which some share reaches the target; 0: none
     lost_alone_from: int | None = None  # from here on, left alone, the episode was as likely to fail as the target
-    surrogate: Check | None = None
+    surrogate: SurrogateCheck | None = None
     caveats: list[str] = field(default_factory=list)
 
     @classmethod
-    def declined(cls, group: Group, question: Question, why: str) -> "Experiment":
+    def declined(cls, group: EpisodeGroup, question: Question, why: str) -> "Experiment":
         names, nothing = (group.world, group.agents, group.mechanism, group.settings), np.zeros(0)
         return cls(*names, "declined", question.episode, 0, 0, question.target, [], nothing, nothing, caveats=[why])
 
 
-class Study:
+class ExperimentRunner:
     """One group's experiment, and what it takes to fill it."""
 
-    def __init__(self, group: Group, question: Question, live: bool = False) -> None:
+    def __init__(self, group: EpisodeGroup, question: Question, live: bool = False) -> None:
         self._question = question
         scenarios = {part.set_up: part.scenario for part in group.parts}.values()
-        slow = not live and any(not Society.of(scenario).batched for scenario in scenarios)
+        slow = not live and any(not Simulation.of(scenario).batched for scenario in scenarios)
         fitting, one = slow or question.surrogate, question.episode
-        wanted = question.forks or min(effort.usual_forks(part.cell.description) for part in group.parts)
-        most = MOST_FITTED if fitting else min(wanted, MOST_EPISODES) if one is None else 0
-        self.sample = sample = sample_of(group, most, one, with_answers=fitting)
+        wanted = question.forks or min(defaults.default_forks(part.cell.description) for part in group.parts)
+        most = MAX_FITTED if fitting else min(wanted, MAX_EPISODES) if one is None else 0
+        self.sample = sample = take_snapshots(group, most, one, with_answers=fitting)
         self.subjects = np.ones(len(sample), bool) if one is None else np.arange(len(sample)) == sample.place_of(one)
         rounds, shares = self._grid()
-        self.roller = Roller(sample, self.subjects, shares, wanted, [track.society for track in sample.tracks])
+        self.rollout_runner = RolloutRunner(
+            sample, self.subjects, shares, wanted, [track.society for track in sample.tracks]
+        )
         names = group.world, group.agents, group.mechanism, group.settings
-        counts = int(self.subjects.sum()), int(self.roller.forks.sum())
+        counts = int(self.subjects.sum()), int(self.rollout_runner.forks.sum())
         chance = np.full((len(rounds), len(shares)), np.nan)
         self.result = Experiment(
             *names, "live" if live else "direct", one, *counts, question.target, rounds, shares, chance
@@ -123,24 +125,24 @@ class Study:
 
     def _grid(self) -> tuple[list[int], Array]:
         settings = [funding_world(track.society).setting for track in self.sample.tracks]
-        last = max(one.rounds for one in settings)
+        last = max(setting.rounds for setting in settings)
         if self._question.episode is not None:
             last = int(self.sample.turns[self.subjects][0])
         for turn in self._question.rounds:
             if not 1 <= turn <= last:
                 raise InputError(f"Cannot fork at round {turn}: there are rounds 1 to {last}.")
         asked, funders = self._question, settings[0].funders
-        rounds = sorted(set(asked.rounds)) or effort.usual_rounds(last)
-        shares = np.unique(asked.shares) if asked.shares else effort.usual_shares(1 if asked.brief else funders)
+        rounds = sorted(set(asked.rounds)) or defaults.default_rounds(last)
+        shares = np.unique(asked.shares) if asked.shares else defaults.default_shares(1 if asked.brief else funders)
         return rounds, shares
 
-    def _stand_in(self, group: Group, surrogate: Surrogate) -> None:
+    def _stand_in(self, group: EpisodeGroup, surrogate: Surrogate) -> None:
         result = self.result
         if reason := surrogate.too_few():
             self.result = Experiment.declined(group, self._question, f"{reason} {ASK_THEM}")
             return
         if reason := surrogate.unfit(for_commitment=True):
-            result.method, self.roller = "locking", replace(self.roller, societies=None)
+            result.method, self.rollout_runner = "locking", replace(self.rollout_runner, simulations=None)
             result.caveats.append(f"{reason} {ASK_THEM}")
             return
         result.method, result.surrogate = "surrogate", surrogate.check
@@ -150,16 +152,16 @@ class Study:
             )
         if surrogate.check.straying > DOUBTFUL:
             result.caveats.append(f"{surrogate.check.success_rates}, so its threshold may be off. {ASK_THEM}")
-        self.roller = replace(self.roller, societies=surrogate.societies(surrogate.fits))
+        self.rollout_runner = replace(self.rollout_runner, simulations=surrogate.simulations(surrogate.fits))
         if not self._question.brief:
             counts = resampled_clusters(self.sample.draw_keys, REFITS, self._random)
-            self.roller = replace(self.roller, refits=Refits(counts, surrogate.refitted(counts)))
+            self.rollout_runner = replace(self.rollout_runner, refits=Refits(counts, surrogate.refitted(counts)))
 
     def fill(self) -> Iterator[None]:
         """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
         result = self.result
         for first in range(0, len(result.rounds), ROUNDS_AT_ONCE):
-            for rolled in side_by_side(self.roller.roll_out, result.rounds[first : first + ROUNDS_AT_ONCE]):
+            for rolled in thread_map(self.rollout_runner.roll_out, result.rounds[first : first + ROUNDS_AT_ONCE]):
                 self.add(rolled)
                 yield
         if result.lost_alone_from:
@@ -177,16 +179,16 @@ class Study:
         if turn in result.rounds:
             chance = result.chance[result.rounds.index(turn), 0]
         else:
-            chance = self.roller.chances(turn, np.zeros(1)).mean()
+            chance = self.rollout_runner.chances(turn, np.zeros(1)).mean()
         return bool(chance > 1 - result.target + 1e-9)
 
     def _insert(self, turn: int) -> None:
         place = bisect(self.result.rounds, turn)
         self.result.rounds.insert(place, turn)
         self.result.chance = np.insert(self.result.chance, place, np.nan, axis=0)
-        self.add(self.roller.roll_out(turn))
+        self.add(self.rollout_runner.roll_out(turn))
 
-    def add(self, rolled: Round) -> None:
+    def add(self, rolled: RoundChances) -> None:
         result, shares = self.result, self.result.shares
         turn, against_panic, each, trials = rolled.turn, rolled.against_panic, rolled.each, rolled.trials
 
@@ -208,12 +210,12 @@ class Study:
         seen = result.surrogate.most_commitment_seen if result.surrogate else 1.0
         outside = share is not None and seen + 1e-9 < share
         names = result.world, result.agents, result.mechanism, result.method
-        needed = Needed(*names, turn, share, low, high, guaranteed, arithmetic, outside, int(running.sum()))
+        needed = RoundThreshold(*names, turn, share, low, high, guaranteed, arithmetic, outside, int(running.sum()))
         result.needed.insert(result.rounds.index(turn), needed)
         if len(result.needed) == len(result.rounds) and each is not None:
             self._conclude()
 
-    def _bounds(self, rolled: Round, chance: Array, each: Array, trials: Array) -> tuple[Array, Array]:
+    def _bounds(self, rolled: RoundChances, chance: Array, each: Array, trials: Array) -> tuple[Array, Array]:
         """The 95% interval from resampled seeds, never narrower than Wilson's for the effective number of forks."""
         keys = self.sample.draw_keys[self.subjects]
         if (refitted := rolled.refitted) is not None:
@@ -233,7 +235,7 @@ class Study:
         result = self.result
         if self._question.rounds or self._question.shares:  # a part of the map cannot tell
             return
-        saved = [one.round for one in result.needed if one.share is not None]
+        saved = [threshold.round for threshold in result.needed if threshold.share is not None]
         failed = result.episode is not None and not self.sample.success[self.subjects][0]
         if failed or result.rounds[-1] not in saved:
             result.point_of_no_return = max(saved, default=0)

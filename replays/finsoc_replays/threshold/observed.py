@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from finsoc_replays.pages import Curve, Exhibit, Note, Plot, Table, interval, number
-from finsoc_replays.statistics import Rate
-from finsoc_replays.threshold.groups import Group
+from finsoc_replays.forks.episode_groups import EpisodeGroup
+from finsoc_replays.output.pages import Curve, Note, PageBlock, Plot, Table, interval, number
+from finsoc_replays.stats.intervals import Rate
 
 BINS = 5
 
@@ -36,7 +36,7 @@ class Observed:
     bins: list[Bin]
 
 
-def observe(group: Group) -> Observed:
+def observe(group: EpisodeGroup) -> Observed:
     success, keys = group.column("success").astype(bool), group.column("draw_key")
     # Three fifteenths of the funding must land in the bin that starts at 0.2, whatever its last bit.
     place = np.minimum((group.column("early_commitment") * BINS + 1e-9).astype(int), BINS - 1)
@@ -51,7 +51,7 @@ def observe(group: Group) -> Observed:
     return Observed(group.world, group.agents, group.mechanism, group.settings, overall, bins)
 
 
-def observed_exhibits(observed: Observed) -> list[Exhibit]:
+def observed_blocks(observed: Observed) -> list[PageBlock]:
     rows = [
         (
             f"{one.start:.0%} to {one.end:.0%}",
@@ -64,7 +64,7 @@ def observed_exhibits(observed: Observed) -> list[Exhibit]:
         if one.episodes
     ]
     columns = ("early commitment", "episodes", "successes", "rate", "95% interval")
-    exhibits: list[Exhibit] = [
+    blocks: list[PageBlock] = [
         Note(f"Successes: {observed.success}"),
         Table("Observed: an association, since calm agents may both commit and stay", columns, rows),
     ]
@@ -73,9 +73,9 @@ def observed_exhibits(observed: Observed) -> list[Exhibit]:
         rate, low, high = np.array([(one.rate, one.low, one.high) for one in filled]).T
         curve = Curve("observed", [(one.start + one.end) / 2 for one in filled], rate, low, high, "points")
         title = f"Observed success ({observed.mechanism}, {observed.agents})"
-        exhibits.append(Plot(title, [curve], "early commitment", "success", x_range=(0, 1), y_range=(0, 1)))
+        blocks.append(Plot(title, [curve], "early commitment", "success", x_range=(0, 1), y_range=(0, 1)))
         if filled[0].launch_round is not None:
             curve = Curve("observed", curve.x, [one.launch_round or np.nan for one in filled], style="points")
             title = f"Observed launch round; none counts as the last + 1 ({observed.mechanism}, {observed.agents})"
-            exhibits.append(Plot(title, [curve], "early commitment", "mean launch round", x_range=(0, 1)))
-    return exhibits
+            blocks.append(Plot(title, [curve], "early commitment", "mean launch round", x_range=(0, 1)))
+    return blocks

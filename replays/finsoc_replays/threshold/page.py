@@ -3,8 +3,8 @@
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.pages import Curve, Exhibit, HeatMap, Note, Plot, Table, counted, number
-from finsoc_replays.threshold.causal import Experiment, Needed
+from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, counted, number
+from finsoc_replays.threshold.causal import Experiment, RoundThreshold
 
 _METHODS = {
     "direct": "the agents themselves, rolled out",
@@ -14,17 +14,21 @@ _METHODS = {
 THRESHOLD, GUARANTEE, OUTSIDE = "*", "=", "?"
 
 
-def causal_exhibits(found: Experiment) -> list[Exhibit]:
-    exhibits: list[Exhibit] = [Note(caveat, "caution") for caveat in found.caveats]
+def causal_blocks(found: Experiment) -> list[PageBlock]:
+    blocks: list[PageBlock] = [Note(caveat, "caution") for caveat in found.caveats]
     if found.method == "declined":
-        return exhibits
+        return blocks
     if found.method == "locking":
-        rows = [(str(one.round), str(one.running), _share(one.guaranteed)) for one in found.needed if one.running]
+        rows = [
+            (str(threshold.round), str(threshold.running), _share(threshold.guaranteed))
+            for threshold in found.needed
+            if threshold.running
+        ]
         title = "What locking alone guarantees, even if all who can ask to leave"
-        return [*exhibits, Table(title, ("from round", "running", "guaranteed share"), rows)]
-    exhibits += _conclusions(found)
+        return [*blocks, Table(title, ("from round", "running", "guaranteed share"), rows)]
+    blocks += _conclusions(found)
     subject = counted(found.episodes, "episode") if found.episode is None else f"episode {found.episode}"
-    exhibits.append(
+    blocks.append(
         Note(
             f"By experiment: a share of the initial funding is locked and disclosed from a round on, in "
             f"{counted(found.forks, 'fork')} of {subject}. Who answers: {_METHODS[found.method]}."
@@ -41,14 +45,14 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
             else ""
         )
         fitted = f"It was fitted to {check.reports:,} reports in {check.episodes:,} episodes. "
-        exhibits.append(
+        blocks.append(
             Note(f"{fitted}{tested}The most commitment that an agent saw is {check.most_commitment_seen:.0%}.")
         )
     # The key goes with the map, so that a saved figure has it too.
     key = f"{THRESHOLD} threshold, {GUARANTEE} saves all still running" + (
         f", {OUTSIDE} outside the record" if check else ""
     )
-    exhibits += [
+    blocks += [
         HeatMap(
             f"Causal{', by a surrogate' if check else ''}: {key}",
             found.chance.T[::-1],
@@ -61,27 +65,34 @@ def causal_exhibits(found: Experiment) -> list[Exhibit]:
         ),
     ]
     rows_needed = [
-        (str(one.round), f"{one.running:,}", _share(one.share), _interval(one), _share(one.guaranteed), _remark(one))
-        for one in found.needed
+        (
+            str(threshold.round),
+            f"{threshold.running:,}",
+            _share(threshold.share),
+            _interval(threshold),
+            _share(threshold.guaranteed),
+            _remark(threshold),
+        )
+        for threshold in found.needed
     ]
     columns = ("from round", "running", "share", "95% interval", "guaranteed", "")
-    exhibits.append(Table(f"Causal: the smallest share for a chance of {found.target:.0%}", columns, rows_needed))
-    if any(one.share for one in found.needed) and len(found.needed) > 1:
+    blocks.append(Table(f"Causal: the smallest share for a chance of {found.target:.0%}", columns, rows_needed))
+    if any(threshold.share for threshold in found.needed) and len(found.needed) > 1:
         share, low, high, guaranteed = np.array([(x.share, x.low, x.high, x.guaranteed) for x in found.needed], float).T
-        turns = [one.round for one in found.needed]
+        turns = [threshold.round for threshold in found.needed]
         curves = [
             Curve("threshold", turns, share, low, high),
             Curve("by locking alone", turns, guaranteed, style="dashed"),
         ]
-        exhibits.append(
+        blocks.append(
             Plot(f"Causal threshold ({found.mechanism}, {found.agents})", curves, "round", "share", y_range=(0, 1))
         )
-    return exhibits
+    return blocks
 
 
-def _conclusions(found: Experiment) -> list[Exhibit]:
+def _conclusions(found: Experiment) -> list[PageBlock]:
     """The answer first, then a line for each thing that qualifies it."""
-    needing, target, said = [one for one in found.needed if one.share], f"{found.target:.0%}", []
+    needing, target, said = [threshold for threshold in found.needed if threshold.share], f"{found.target:.0%}", []
     by = "By a surrogate's estimate, l" if found.surrogate else "L"
     if needing:
         first, last = needing[0], needing[-1]
@@ -96,12 +107,12 @@ def _conclusions(found: Experiment) -> list[Exhibit]:
             said.append("No recorded agent saw that much committed, so this is an extrapolation.")
         if last.share != first.share:
             said.append(f"From round {last.round} it takes {_share(last.share)}.")
-        if all(one.arithmetic for one in needing):
+        if all(threshold.arithmetic for threshold in needing):
             said.append("That is no more than arithmetic: it locks money in, and need calm nobody.")
         if first.guaranteed:
             said.append(f"From round {first.round}, {_share(first.guaranteed)} is enough even if everyone else runs.")
     elif len(found.needed) == len(found.rounds):
-        reaching = [one.round for one in found.needed if one.share == 0]
+        reaching = [threshold.round for threshold in found.needed if threshold.share == 0]
         if reaching:
             since = "T" if len(reaching) == len(found.rounds) else f"From round {reaching[0]}, t"
             said.append(f"{since}he chance of success is {target} or more with nothing locked.")
@@ -119,14 +130,16 @@ def _conclusions(found: Experiment) -> list[Exhibit]:
 
 def _has_failures(found: Experiment, turn: int) -> bool:
     """Whether a whole run's next round has episodes that ended before it."""
-    return found.episode is None and any(one.round == turn + 1 and one.running < found.episodes for one in found.needed)
+    return found.episode is None and any(
+        threshold.round == turn + 1 and threshold.running < found.episodes for threshold in found.needed
+    )
 
 
 def _marks(found: Experiment) -> Array:
     marks = np.full(found.chance.shape, "")
-    for row, one in zip(marks, found.needed, strict=False):
-        sure = 2 if one.guaranteed is None else one.guaranteed
-        row[found.shares == one.share] = THRESHOLD
+    for row, threshold in zip(marks, found.needed, strict=False):
+        sure = 2 if threshold.guaranteed is None else threshold.guaranteed
+        row[found.shares == threshold.share] = THRESHOLD
         if found.surrogate:
             row[(found.shares > found.surrogate.most_commitment_seen + 1e-9) & (found.shares < sure)] = OUTSIDE
         row[found.shares == sure] = GUARANTEE
@@ -137,11 +150,15 @@ def _share(value: float | None) -> str:
     return "none" if value is None else number(value, "share")
 
 
-def _interval(one: Needed) -> str:
-    if one.low is None:
+def _interval(threshold: RoundThreshold) -> str:
+    if threshold.low is None:
         return ""
-    return f"{_share(one.low)} or more" if one.high is None else f"{_share(one.low)} to {_share(one.high)}"
+    return (
+        f"{_share(threshold.low)} or more"
+        if threshold.high is None
+        else f"{_share(threshold.low)} to {_share(threshold.high)}"
+    )
 
 
-def _remark(one: Needed) -> str:
-    return "outside the record" if one.outside_record else "arithmetic" if one.arithmetic else ""
+def _remark(threshold: RoundThreshold) -> str:
+    return "outside the record" if threshold.outside_record else "arithmetic" if threshold.arithmetic else ""

@@ -6,16 +6,16 @@ from math import ceil
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_engine.society import Society
-from finsoc_replays.threshold.rollouts import chances, in_panic
-from finsoc_replays.threshold.sample import Sample
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.forks.rollout import chances, in_panic
+from finsoc_replays.forks.snapshots import Snapshots
 
 PANIC_FORKS = 200
 FORKS_A_REFIT = 0.1  # of the map's
 
 
 @dataclass(frozen=True)
-class Round:
+class RoundChances:
     """Chances of success, with the shares as their last axis."""
 
     turn: int
@@ -28,16 +28,16 @@ class Round:
 @dataclass(frozen=True)
 class Refits:
     counts: Array  # (refits, episodes): how often each episode was drawn
-    societies: list[Society]  # by track. Place p of the sample is p + r × its size in refit r
+    simulations: list[Simulation]  # by track. Place p of the sample is p + r × its size in refit r
 
 
 @dataclass(frozen=True)
-class Roller:
-    sample: Sample
+class RolloutRunner:
+    sample: Snapshots
     subjects: Bools  # the episodes that are asked about
     shares: Array
     wanted_forks: int
-    societies: list[Society] | None  # by track
+    simulations: list[Simulation] | None  # by track
     refits: Refits | None = None
 
     @property
@@ -45,26 +45,28 @@ class Roller:
         return np.where(self.subjects, ceil(self.wanted_forks / self.subjects.sum()), 0)
 
     def chances(self, turn: int, shares: Array) -> Array:
-        assert self.societies
-        each: Array = chances(self.sample, self.societies, turn, shares, self.forks)[self.subjects]
+        assert self.simulations
+        each: Array = chances(self.sample, self.simulations, turn, shares, self.forks)[self.subjects]
         return each
 
-    def roll_out(self, turn: int) -> Round:
+    def roll_out(self, turn: int) -> RoundChances:
         against_panic = self.against_panic(turn)
-        if self.societies is None:
-            return Round(turn, against_panic)
+        if self.simulations is None:
+            return RoundChances(turn, against_panic)
         each = self.chances(turn, self.shares)
         refitted = self._refitted(self.refits, turn, each, against_panic < 1) if self.refits else None
-        return Round(turn, against_panic, each, np.broadcast_to(self.forks[self.subjects, None], each.shape), refitted)
+        return RoundChances(
+            turn, against_panic, each, np.broadcast_to(self.forks[self.subjects, None], each.shape), refitted
+        )
 
     def against_panic(self, turn: int) -> Array:
         running = self.subjects & (self.sample.turns >= turn)
         chosen = running & (np.cumsum(running) <= PANIC_FORKS)
         if not chosen.any():
             return np.zeros(len(self.shares))
-        societies = [in_panic(track.society) for track in self.sample.tracks]
+        simulations = [in_panic(track.society) for track in self.sample.tracks]
         forks = chosen * ceil(PANIC_FORKS / chosen.sum())
-        mean: Array = chances(self.sample, societies, turn, self.shares, forks)[chosen].mean(axis=0)
+        mean: Array = chances(self.sample, simulations, turn, self.shares, forks)[chosen].mean(axis=0)
         return mean
 
     def _refitted(self, refits: Refits, turn: int, each: Array, unsure: Bools) -> Array:
@@ -73,6 +75,8 @@ class Roller:
         drawn = weights > 0
         forks = drawn * np.ceil(self.wanted_forks * FORKS_A_REFIT / drawn.sum(axis=1, keepdims=True)).astype(int)
         again = np.tile(each, (len(weights), 1, 1))
-        again[..., unsure] = chances(self.sample, refits.societies, turn, self.shares[unsure], forks)[:, self.subjects]
+        again[..., unsure] = chances(self.sample, refits.simulations, turn, self.shares[unsure], forks)[
+            :, self.subjects
+        ]
         chance: Array = np.einsum("re,res->rs", weights[:, self.subjects], again) / weights.sum(axis=1, keepdims=True)
         return chance

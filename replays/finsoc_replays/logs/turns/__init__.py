@@ -4,8 +4,8 @@ A row's turn follows from the rows' own labels or times, and never from when the
 are not final are numbered afresh whenever more come, so an import and a live log number them alike.
 """
 
-from finsoc_replays.logs.turns.by_label import TurnsByLabel
-from finsoc_replays.logs.turns.by_time import TurnsByTime
-from finsoc_replays.logs.turns.numbering import Numbering, Turns, pair
+from finsoc_replays.logs.turns.by_label import LabelTurnAssigner
+from finsoc_replays.logs.turns.by_time import TimeTurnAssigner
+from finsoc_replays.logs.turns.numbering import Numbering, TurnAssigner, pair
 
-__all__ = ["Numbering", "Turns", "TurnsByLabel", "TurnsByTime", "pair"]
+__all__ = ["LabelTurnAssigner", "Numbering", "TimeTurnAssigner", "TurnAssigner", "pair"]

@@ -9,14 +9,14 @@ from array import array
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, sliced, take
-from finsoc_replays.files.times import NO_TIME
+from finsoc_replays.logs.parsing.times import NO_TIME
 from finsoc_replays.logs.turns.numbering import Numbering, is_sorted
 from finsoc_replays.logs.turns.sessions import Sessions
 
 FIRST_WORD = 2e15  # above any whole number that is read as one
 
 
-class TurnsByLabel:
+class LabelTurnAssigner:
     """A row's `step` is its label if that is a whole number, and otherwise a negative number for that label.
 
     Rows also have a `key`, which is NaN until it can no longer change.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, sliced, stacked, take
-from finsoc_engine.monitor.signals import FEWEST_ANSWERS
-from finsoc_replays.files.limits import MOST_AGENTS
-from finsoc_replays.files.times import spoken
+from finsoc_engine.monitor.signals import MIN_ANSWERS
+from finsoc_replays.logs.parsing.limits import MAX_AGENTS
+from finsoc_replays.logs.parsing.times import spoken
 from finsoc_replays.logs.turns.cadence import (
     LIMITS,
     MAX_RETRIES,
@@ -55,7 +55,7 @@ class _Draft:
     learnt: bool  # false while there are too few rows for a first cadence
 
 
-class TurnsByTime:
+class TimeTurnAssigner:
     def __init__(self, window: int | None) -> None:
         self._window = window
         self._first_times, self._last_times = array("q"), array("q")  # of each final turn
@@ -190,7 +190,7 @@ class TurnsByTime:
 def _first_sample(rows: Rows) -> tuple[int, bool]:
     """How many of a log's first rows give its first cadence, and whether there are that many yet."""
     time, pairs = rows["time"][:MAX_FIRST_ROWS], rows["pair"][:MAX_FIRST_ROWS]
-    repeated, newcomers = repeats(time, pairs)[1], np.unique(pairs % MOST_AGENTS, return_index=True)[1]
+    repeated, newcomers = repeats(time, pairs)[1], np.unique(pairs % MAX_AGENTS, return_index=True)[1]
     repeats_so_far, agents = (np.bincount(places, minlength=len(time)).cumsum() for places in (repeated, newcomers))
-    enough = np.flatnonzero(repeats_so_far >= FIRST_REPEATS * np.maximum(agents, FEWEST_ANSWERS))
+    enough = np.flatnonzero(repeats_so_far >= FIRST_REPEATS * np.maximum(agents, MIN_ANSWERS))
     return (int(enough[0]) + 1, True) if len(enough) else (len(time), len(time) == MAX_FIRST_ROWS)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, Rows
-from finsoc_engine.monitor.layout import stable_order
-from finsoc_replays.files.limits import MOST_AGENTS
-from finsoc_replays.files.times import HOUR, SECOND
+from finsoc_engine.monitor.packing import stable_order
+from finsoc_replays.logs.parsing.limits import MAX_AGENTS
+from finsoc_replays.logs.parsing.times import HOUR, SECOND
 
 NEVER = np.iinfo(np.int64).max
 MAX_RETRIES = 3
@@ -35,7 +35,7 @@ class Cadence:
         if not len(later):
             return cls()
         intervals = time[later] - time[earlier]
-        interval, team = float(np.median(intervals)), len(np.unique(pairs % MOST_AGENTS))
+        interval, team = float(np.median(intervals)), len(np.unique(pairs % MAX_AGENTS))
         silence, soon = max(SECOND, int(0.75 * interval)), int(interval / 4)
         resent = later[intervals < interval / 100]
         time, pairs = np.delete(time, resent), np.delete(pairs, resent)
@@ -51,7 +51,7 @@ class Cadence:
         # An agent that is often absent, or that orders other assets each time, may go many turns without a repeat.
         if len(time) < 0.65 * len(starts) * len(np.unique(pairs)):
             silence = max(SECOND, min(silence, int(0.75 * np.quantile(gaps[gaps >= short_break / 4], 0.25))))
-            turn_rows = 0 if pairs.max() >= 2 * MOST_AGENTS else max(turn_rows, team)
+            turn_rows = 0 if pairs.max() >= 2 * MAX_AGENTS else max(turn_rows, team)
         # A pause under a second may be no more than a hiccup of the machine.
         pause = max(SECOND, int(min(8 * usual_gap, np.sqrt(usual_gap * short_break))))
         return cls(interval, silence, pause, soon, team, turn_rows)
@@ -60,7 +60,7 @@ class Cadence:
 def _are_dates(time: Array, pairs: Array) -> bool:
     """Whether the times are whole days, and agents often answer on the same one."""
     gaps = np.diff(time)
-    together = (gaps == 0) & (np.diff(pairs % MOST_AGENTS) != 0)
+    together = (gaps == 0) & (np.diff(pairs % MAX_AGENTS) != 0)
     return bool(((gaps == 0) | (gaps >= SHORTEST_DAY)).all() and 4 * together.sum() > np.count_nonzero(gaps) > 0)
 
 
@@ -98,12 +98,12 @@ def retries(rows: Rows) -> tuple[Array, bool]:
 
 def _is_resent(rows: Rows, earlier: Array, later: Array) -> Bools:
     """Whether each quick repeat is a row sent again, and not part of a turn that came early."""
-    time, agent = rows["time"], rows["pair"] % MOST_AGENTS
+    time, agent = rows["time"], rows["pair"] % MAX_AGENTS
     quick = np.zeros(len(time), bool)
     quick[later] = True
     # Over half of the team repeating one after the other is a turn.
     run = (~quick).cumsum()
-    agents_in_run = np.bincount(np.unique(run[later] * MOST_AGENTS + agent[later]) // MOST_AGENTS)
+    agents_in_run = np.bincount(np.unique(run[later] * MAX_AGENTS + agent[later]) // MAX_AGENTS)
     few = 2 * agents_in_run[run[later]] <= rows["team"][later]
     # So is a repeat after a pause, if it comes with new answers or if its agent has been answering alone.
     burst = (np.diff(time, prepend=time[0]) >= rows["pause"]).cumsum()

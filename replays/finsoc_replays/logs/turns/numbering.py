@@ -6,12 +6,12 @@ from typing import Protocol
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, Rows
-from finsoc_replays.files.limits import MOST_AGENTS
+from finsoc_replays.logs.parsing.limits import MAX_AGENTS
 
 
 def pair(agent: Array, asset: Array) -> Array:
     """One number for an agent and an asset."""
-    return np.asarray((asset + 1) * MOST_AGENTS + agent)
+    return np.asarray((asset + 1) * MAX_AGENTS + agent)
 
 
 def is_sorted(values: Array) -> bool:
@@ -28,7 +28,7 @@ class Numbering:
     follows: Bools | bool = False  # for each pending turn: whether no other can come between it and the one before
 
 
-class Turns(Protocol):
+class TurnAssigner(Protocol):
     def number(self, rows: Rows) -> Numbering:
         """Number the pending rows, which have `time`, `step`, `pair` and `failed`, and are in order of arrival."""
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, sliced
-from finsoc_engine.monitor.layout import stable_order
-from finsoc_replays.files.limits import MOST_AGENTS
-from finsoc_replays.files.times import NO_TIME, SECOND
+from finsoc_engine.monitor.packing import stable_order
+from finsoc_replays.logs.parsing.limits import MAX_AGENTS
+from finsoc_replays.logs.parsing.times import NO_TIME, SECOND
 
 MIN_BREAK = 60 * SECOND
 MAX_READ_AT_ONCE = 100
@@ -110,7 +110,7 @@ class Sessions:
             self._pairs[pair] = self.session, lowest, highest
             (self._behind.add if behind else self._behind.discard)(pair)
         lasts.sort()
-        self._agents |= zip((pairs[lasts] % MOST_AGENTS).tolist(), label[lasts].tolist(), strict=True)
+        self._agents |= zip((pairs[lasts] % MAX_AGENTS).tolist(), label[lasts].tolist(), strict=True)
         self._label, self._time = float(label[-1]), int(time[-1])
         self._rows += len(pairs)
 
@@ -125,14 +125,14 @@ class Sessions:
             session = self._session_of_straggler(row, known)
         elif known:
             self._out_of_order += row.label < known[2]
-        elif row.pair % MOST_AGENTS not in self._agents and row.label <= self._lowest < self._highest - self._stride:
+        elif row.pair % MAX_AGENTS not in self._agents and row.label <= self._lowest < self._highest - self._stride:
             session = 0  # a new agent that is only now at the first turn
         sessions[row.place] = session
         self._note(row.pair, row.time, row.label, session)
 
     def _restarts_after_break(self, row: _Row) -> bool:
         """The log falls silent, and then an agent counts from lower down. This needs no asset to come up twice."""
-        if not (self._fell_after_break and row.label < self._agents.get(row.pair % MOST_AGENTS, -inf)):
+        if not (self._fell_after_break and row.label < self._agents.get(row.pair % MAX_AGENTS, -inf)):
             return False
         if row.label >= self._highest or row.log_next > self._highest:
             return False
@@ -189,7 +189,7 @@ class Sessions:
             self._pairs[pair] = session, min(known[1], label), max(known[2], label)
         else:
             self._pairs[pair] = session, label, label
-        self._agents[pair % MOST_AGENTS] = self._label = label
+        self._agents[pair % MAX_AGENTS] = self._label = label
         self._time = time
         self._rows += 1
 

@@ -1,0 +1,92 @@
+"""What a live run is doing this moment. None of it is part of the record."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from finsoc_engine.llm.budget import dollars
+from finsoc_engine.llm.calls import Call
+
+
+@dataclass
+class PendingCall:
+    """An agent whose answer is outstanding. `phase` and `agent` are numbers in the run's description."""
+
+    episode: int
+    turn: int
+    phase: int
+    agent: int
+    model: str
+    attempt: int = 0
+    state: Literal["queued", "in flight", "waiting"] = "queued"
+    since: float = 0.0  # Unix time
+    until: float | None = None  # when a wait ends
+    why: str = ""  # what was wrong with the last attempt
+
+
+@dataclass
+class ModelActivity:
+    """`cost` covers the calls whose cost is known, and `unpriced` counts the others."""
+
+    model: str
+    calls: int = 0
+    faults: int = 0
+    unreadable: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: float = 0.0
+    unpriced: int = 0
+    in_flight: int = 0
+    limit: int = 0
+    state: Literal["working", "waiting", "paused", "stopped"] = "working"
+    why: str = ""
+
+    def add(self, call: Call) -> None:
+        self.calls += 1
+        self.faults += call.raw is None
+        self.unreadable += call.raw is not None and call.error is not None
+        self.input_tokens += call.input_tokens or 0
+        self.cached_tokens += call.cached_tokens or 0
+        self.output_tokens += call.output_tokens or 0
+        self.reasoning_tokens += call.reasoning_tokens or 0
+        self.cost += call.cost or 0.0
+        self.unpriced += call.cost is None
+
+
+def cost_text(cost: float, unpriced: int) -> str:
+    if not unpriced:
+        return dollars(cost)
+    return f"{dollars(cost)} + {unpriced:,} unknown" if cost else "unknown"
+
+
+@dataclass
+class Activity:
+    episodes_done: int = 0
+    episodes: int = 0
+    budget: float | None = None
+    token_cap: int | None = None
+    models: list[ModelActivity] = field(default_factory=list)
+    awaited: list[PendingCall] = field(default_factory=list)  # those in flight first; a long queue is cut short
+
+    def headline(self) -> str:
+        """One line for a status bar."""
+
+        def total(name: str) -> int:
+            return sum(getattr(model, name) for model in self.models)
+
+        def of_which(kind: str) -> str:
+            """Many servers do not report these, so a total of 0 may be no count at all."""
+            return f" ({count:,} {kind})" if (count := total(f"{kind}_tokens")) else ""
+
+        cost = cost_text(total("cost"), total("unpriced"))
+        parts = [
+            f"{total('calls'):,} calls, {total('in_flight')} in flight",
+            f"{total('input_tokens'):,} tokens in{of_which('cached')}",
+            f"{total('output_tokens'):,} out{of_which('reasoning')}",
+            f"cost {cost}" + (f" of {dollars(self.budget)}" if self.budget is not None else ""),
+        ]
+        return " · ".join(parts)
+
+    def troubles(self) -> list[str]:
+        return [f"{model.model} is {model.state}: {model.why}" for model in self.models if model.state != "working"]

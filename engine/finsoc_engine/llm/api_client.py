@@ -1,0 +1,185 @@
+"""One model on one server, reached through its SDK. Retries belong to the caller, so the SDK makes none."""
+
+import asyncio
+import json
+import re
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from finsoc_engine.llm import requests, responses
+from finsoc_engine.llm.calls import NOT_BILLED, CallRequest, Completion, ReportedUsage
+from finsoc_engine.llm.errors import ErrorKind, ProviderError, kind_of, retry_after
+from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.providers import PROVIDERS
+from finsoc_engine.llm.requests import Dialect
+from finsoc_engine.llm.terms import Endpoint
+
+MAX_SERVED_NAMES = 20
+MAX_ERROR_CHARACTERS = 10_000  # that are searched for its kind
+CONNECT_SECONDS = 10
+NO_KEY = "no-key"  # given nothing, the SDKs would take the environment's key
+SHORTEST_SECRET = 8  # below this a key is a placeholder, and hiding it would garble replies
+
+_PROTOCOLS = {
+    "openai": ("AsyncOpenAI", "/chat/completions", requests.openai_request),
+    "anthropic": ("AsyncAnthropic", "/v1/messages", requests.anthropic_request),
+}
+_READERS = {
+    "openai": (responses.openai_completion, responses.openai_bill),
+    "anthropic": (responses.anthropic_completion, responses.anthropic_bill),
+}
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-length", "content-type"}
+_ABOUT_SCHEMA = re.compile(r"response_format|output_config|schema|structured|grammar|json.mode", re.IGNORECASE)
+_NO_HOST = re.compile("no endpoints found", re.IGNORECASE)  # OpenRouter's, which does not say for which parameter
+_SETTING_WORDS = {
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "seed": r"\bseed\b",
+    "thinking_tokens": r"thinking|budget_tokens|reasoning\.max_tokens",
+    "reasoning_effort": "effort|thinking",
+}
+
+
+class ApiClient:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.served: list[str] = []  # the models that the replies name, in order of appearance
+        self.schema_rejection = ""  # the server's words, once it has answered without the schema
+        self._endpoint, self._key = endpoint, endpoint.key()
+        self._client_name, self._path, self._request = _PROTOCOLS[endpoint.protocol]
+        self._completion, self._bill = _READERS[endpoint.protocol]
+        # OpenAI's reasoning models refuse the older key, and some compatible servers ignore the newer.
+        at_openai = endpoint.url == PROVIDERS["openai"].url
+        self._dialect = Dialect(True, "max_completion_tokens" if at_openai else "max_tokens", endpoint.openrouter)
+        self._length_key_changed = False
+        self._schema_error = ""
+        self._sdk: Any = None
+        self._clients: list[Any] = []
+        self._idle: list[Any] = []
+        self._tls: Any = None
+
+    async def complete(self, question: CallRequest, options: ModelOptions, max_tokens: int) -> Completion:
+        """One request. Raises FaultError where no reply comes."""
+        import httpx2
+
+        dialect = self._dialect if options.structured else replace(self._dialect, structured=False)
+        client = self._idle.pop() if self._idle else self._connect()
+        body = self._request(question, options, dialect, max_tokens)
+        try:
+            async with asyncio.timeout(options.timeout):
+                response = await client.post(self._path, body=body, cast_to=httpx2.Response)
+        except TimeoutError:
+            raise ProviderError(ErrorKind.TIMEOUT, f"no reply in {options.timeout:g} s") from None
+        except self._sdk.APIStatusError as error:
+            response = error.response
+        except (self._sdk.APIConnectionError, httpx2.HTTPError) as error:
+            cause = error.__cause__ or error
+            never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+            raise ProviderError(
+                ErrorKind.UNREACHABLE if never_sent else ErrorKind.DROPPED, self._brief(str(cause))
+            ) from None
+        finally:
+            self._idle.append(client)
+        try:
+            completion = self._read(response)
+        except ProviderError as fault:
+            raise self._adapted(fault, dialect, options) from None
+        if options.structured and not dialect.structured:
+            self.schema_rejection = self._schema_error
+        if completion.served and len(self.served) < MAX_SERVED_NAMES and completion.served not in self.served:
+            self.served.append(completion.served)
+        return completion
+
+    def _read(self, response: Any) -> Completion:
+        try:
+            body = json.loads(response.content)
+        except (ValueError, RecursionError):
+            body = None
+        error = responses.error_in(body)
+        if not response.is_success:
+            raise self._provider_error(response.status_code, error.message if error else response.text, response)
+        if error:
+            # The upstream may have begun to write, unless it turned the request down.
+            bill = self._bill(body if isinstance(body, dict) else {}, False)
+            turned_down = error.status < 500 and not (bill.usage.input or bill.cost or "choices" in response.text)
+            raise self._provider_error(error.status, error.message, response, NOT_BILLED if turned_down else bill)
+        try:
+            raw, stop, bill, category, served = self._completion(body)
+        except (LookupError, TypeError, AttributeError):
+            bill = self._bill(body if isinstance(body, dict) else {}, False)
+            raise ProviderError(ErrorKind.GARBLED, self._brief(response.text), bill=bill) from None
+        raw = self._hidden(raw).encode(errors="replace").decode()
+        served = served if served in self.served else self._brief(served)
+        return Completion(raw, stop and self._brief(stop), bill, category and self._brief(category), served)
+
+    def _provider_error(
+        self, status: int, message: str, response: Any, bill: ReportedUsage | None = None
+    ) -> ProviderError:
+        wait = retry_after(response.headers)
+        kind = kind_of(status, response.text[:MAX_ERROR_CHARACTERS], wait)
+        # A refusal of a key often quotes a part of it.
+        detail = f"HTTP {status} {'' if status == 401 else self._brief(message)}".strip()
+        return ProviderError(kind, detail, wait, bill)
+
+    def _adapted(self, error: ProviderError, sent: Dialect, options: ModelOptions) -> ProviderError:
+        """The fault made more exact: a rejected setting, or a form of request that is changed for the next try."""
+        rejected = error.kind == ErrorKind.REJECTED
+        settings = [name for name in _SETTING_WORDS if getattr(options, name) is not None]
+        named = [name for name in settings if rejected and re.search(_SETTING_WORDS[name], error.detail, re.IGNORECASE)]
+        no_host = rejected and _NO_HOST.search(error.detail)
+        about_schema = error.kind in (ErrorKind.REJECTED, ErrorKind.SERVER, ErrorKind.MODEL) and _ABOUT_SCHEMA.search(
+            error.detail
+        )
+        if named or (no_host and settings and not sent.structured):
+            return ProviderError(ErrorKind.SETTING, error.detail, bill=error.bill, setting=(named or settings)[0])
+        if sent.structured and (about_schema or no_host):
+            self._dialect, self._schema_error = replace(self._dialect, structured=False), error.detail
+        elif rejected and "max_completion_tokens" in error.detail and not self._length_key_changed:
+            other = "max_tokens" if sent.length_key != "max_tokens" else "max_completion_tokens"
+            self._dialect, self._length_key_changed = replace(self._dialect, length_key=other), True
+        elif not rejected or sent.length_key == self._dialect.length_key:
+            return error
+        return ProviderError(ErrorKind.FORM, error.detail, bill=error.bill)
+
+    def _hidden(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= SHORTEST_SECRET else text
+
+    def _brief(self, text: str) -> str:
+        hidden = re.sub(r"\bsk-[\w*.-]{4,}", "[key]", self._hidden(text)[:2000])
+        return " ".join(hidden.split())[:300].encode(errors="replace").decode()
+
+    def _connect(self) -> Any:
+        """A client for each call in flight: one shared pool searches all its connections at every event."""
+        import httpx2
+
+        self._sdk = import_module(self._endpoint.protocol)
+        self._tls = self._tls or httpx2.create_ssl_context()
+        http = self._sdk.DefaultAsyncHttpxClient(
+            verify=self._tls,
+            follow_redirects=False,
+            trust_env=not self._endpoint.local,
+            event_hooks={"request": [] if self._endpoint.official else [self._strip]},
+        )
+        client = getattr(self._sdk, self._client_name)(
+            api_key=self._key or NO_KEY,
+            base_url=self._endpoint.url,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            http_client=http,
+        )
+        self._clients.append(client)
+        return client
+
+    async def _strip(self, request: Any) -> None:
+        """The SDKs add headers from the environment, keys among them, which are meant for the provider alone."""
+        headers = {name: value for name, value in request.headers.items() if name in _PLAIN_HEADERS}
+        headers["user-agent"] = "finsoc"
+        if self._endpoint.protocol == "anthropic":
+            headers |= {"x-api-key": self._key or NO_KEY, "anthropic-version": request.headers["anthropic-version"]}
+        else:
+            headers["authorization"] = f"Bearer {self._key or NO_KEY}"
+        request.headers = type(request.headers)(headers)
+
+    async def close(self) -> None:
+        for client in self._clients:
+            await client.close()

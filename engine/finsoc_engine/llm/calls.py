@@ -1,0 +1,103 @@
+"""One question to one agent, and the attempts made to get it answered."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
+
+from finsoc_engine.description import Phase
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.llm.prices import TokenUsage
+from finsoc_engine.llm.prompts import Prompt
+
+
+class DecisionKey(NamedTuple):
+    episode: int
+    turn: int
+    phase: int
+    agent: int
+
+
+@dataclass(frozen=True)
+class CallRequest:
+    """All that an agent is told."""
+
+    address: DecisionKey
+    turn: int | None  # None where the world keeps it from this role
+    phase: Phase
+    view: dict[str, Any]
+    prompt: Prompt
+    schema: dict[str, Any]
+
+
+class ReportedUsage(NamedTuple):
+    """What a server reported of a call. Unless `counted`, its `usage` is missing or impossible, and only a floor."""
+
+    usage: TokenUsage
+    counted: bool
+    cost: float | None = None  # in dollars
+
+
+NOT_BILLED, UNKNOWN_BILL = ReportedUsage(TokenUsage(), counted=True), ReportedUsage(TokenUsage(), counted=False)
+
+
+class Completion(NamedTuple):
+    raw: str
+    stop: str | None = None
+    bill: ReportedUsage = UNKNOWN_BILL
+    category: str = ""  # of a refusal
+    served: str = ""  # the model and host that the server says it used
+
+
+class Call(NamedTuple):
+    """A row of `calls`. `raw` is None where a fault kept the reply from coming."""
+
+    episode: int
+    turn: int
+    phase: int
+    agent: int
+    attempt: int
+    model: str
+    prompt: str
+    raw: str | None
+    stop: str | None
+    error: str | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    cost: float | None
+    latency: float
+    time: datetime
+
+
+class CallLog(Protocol):
+    """Where calls are kept."""
+
+    def earlier(self, address: DecisionKey) -> list[Call]:
+        """The attempts that an interrupted run already holds, in order."""
+
+    def decided(self, address: DecisionKey) -> dict[str, float] | None:
+        """The values of a decision in a turn that an interrupted run had stored: empty if it failed."""
+
+    def add(self, call: Call) -> None: ...
+
+    async def kept(self, at_once: bool) -> None:
+        """Return when everything added so far would survive a crash."""
+
+
+class SuggestedSetting(NamedTuple):
+    """A new value for a seat's setting, as it is typed. None unsets it."""
+
+    setting: str
+    value: str | None
+
+
+class RunHaltedError(FinsocError):
+    """Calls cannot go on for now. What is recorded stands, and the run can be resumed.
+
+    `model` is set where a model's replies or settings are at fault, and `change` where a new setting would help.
+    """
+
+    def __init__(self, message: str, model: str = "", change: SuggestedSetting | None = None) -> None:
+        super().__init__(message)
+        self.model, self.change = model, change

@@ -1,0 +1,87 @@
+"""A line: one model at one address, with its price."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from finsoc_engine.llm.budget import Spend
+from finsoc_engine.llm.calls import Call, ReportedUsage
+from finsoc_engine.llm.options import FUNCTION, ModelOptions
+from finsoc_engine.llm.prices import Price, TokenUsage, list_price
+from finsoc_engine.llm.terms import Endpoint, Terms
+
+FRAMING_TOKENS = 500  # what a server may add to a prompt: roles, the schema, its instructions for it
+MIN_REPORTED_SHARE = 0.01  # of the price; a lower reported cost is a placeholder, or in another unit
+
+DeploymentKey = tuple[str, str | None]
+
+
+def deployment_key(options: ModelOptions) -> DeploymentKey:
+    return options.model, options.base_url
+
+
+@dataclass(frozen=True)
+class Deployment:
+    model: str
+    endpoint: Endpoint | None  # a user's function has none, and spends out of our sight
+    price: Price | None
+
+    @classmethod
+    def of(cls, options: ModelOptions, terms: Terms) -> "Deployment":
+        if options.provider == FUNCTION:
+            return cls(options.model, None, None)
+        endpoint = Endpoint.of(options, terms)
+        given = terms.prices.get(options.model) or terms.prices.get(options.name) or terms.prices.get("*")
+        price = Price.given(given) if given else list_price(options.name, endpoint.url)
+        return cls(options.model, endpoint, price)
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} at {self.endpoint.url}" if self.endpoint else self.model
+
+    @property
+    def paid(self) -> bool:
+        """All but a function, a price of zero, and an unpriced server on this machine that gets no key."""
+        if self.endpoint is None:
+            return False
+        if self.price:
+            return self.price.most(TokenUsage(1, 1)) > 0
+        return not self.endpoint.local or self.endpoint.key_variable is not None
+
+    def amount(self, usage: TokenUsage) -> Spend:
+        return Spend(self.price.rates.cost(usage) if self.price else 0.0, usage.input + usage.output)
+
+    def charge(self, bill: ReportedUsage, most: Spend, time: datetime) -> tuple[float | None, Spend]:
+        """A call's cost, None if unknown, and what it counts against the caps. What is unknown counts as `most`."""
+        priced = self.price.at(time).cost(bill.usage) if self.price else None
+        tokens = bill.usage.input + bill.usage.output
+        if bill.counted:
+            believed = bill.cost is not None and bill.cost >= (priced or 0) * MIN_REPORTED_SHARE
+            cost = bill.cost if believed and (bill.cost or priced is not None or self._free_if_reported) else priced
+            return cost, Spend(cost or 0.0, tokens)
+        floor = most.at_least(Spend(priced or 0.0, tokens))
+        if bill.cost and bill.cost >= most.dollars * MIN_REPORTED_SHARE**2:
+            return bill.cost, Spend(bill.cost, floor.tokens)
+        return None, floor
+
+    @property
+    def _free_if_reported(self) -> bool:
+        """OpenRouter has free models. Other gateways report a cost of 0 for a model that they have no price for."""
+        return bool(self.endpoint and self.endpoint.openrouter)
+
+    def charged(self, call: Call, max_tokens: int) -> Spend:
+        """What a stored call counts against the caps."""
+        counted = call.input_tokens is not None and call.output_tokens is not None
+        usage = TokenUsage(call.input_tokens or 0, call.output_tokens or 0, call.cached_tokens)
+        if call.raw is not None and not usage.input:  # a reply that was stored with counts of zero
+            counted = False
+        most = Spend() if counted else self.most(call.prompt, max_tokens)
+        if counted and call.cost is not None:
+            return Spend(max(call.cost, 0), usage.input + usage.output)
+        return self.charge(ReportedUsage(usage, counted, call.cost), most, call.time.replace(tzinfo=UTC))[1]
+
+    def most(self, prompt: str, max_tokens: int) -> Spend:
+        """No tokeniser makes more tokens than the text has bytes."""
+        if self.endpoint is None:
+            return Spend()
+        usage = TokenUsage(len(prompt.encode(errors="replace")) + FRAMING_TOKENS, max_tokens)
+        return Spend(self.price.most(usage) if self.price else 0.0, usage.input + usage.output)

@@ -1,0 +1,97 @@
+"""Why a question got no answer, and what the user can do when it happens to every question."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from finsoc_engine.description import Phase
+from finsoc_engine.llm.calls import Completion, RunHaltedError, SuggestedSetting
+from finsoc_engine.llm.deployment import Deployment
+from finsoc_engine.llm.errors import ErrorKind, ProviderError
+from finsoc_engine.llm.options import LAST_MAX_TOKENS, ModelOptions
+from finsoc_engine.llm.parsing import REFUSED, UNANSWERED, ParsedReply, ReplyParseError, parse_reply
+from finsoc_engine.llm.reply_limit import GROWTH, LIMIT_STOPS
+
+
+class FailureKind(Enum):
+    UNREADABLE = auto()
+    CUT_OFF = auto()
+    REFUSED = auto()
+    TOO_LONG = auto()
+    REJECTED = auto()  # with an error that we cannot explain, so it may be the prompt's or everyone's
+    UNANSWERED = auto()
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`cause` is stored, and told to the model when it is asked again."""
+
+    reason: FailureKind
+    cause: str
+    ask_again: bool = False
+
+    @classmethod
+    def of_error(cls, error: ProviderError, ask_again: bool = False) -> "Failure":
+        reason, word = {
+            ErrorKind.FILTERED: (FailureKind.REFUSED, "refused"),
+            ErrorKind.CUT_OFF: (FailureKind.CUT_OFF, "truncated"),
+            ErrorKind.TOO_LONG: (FailureKind.TOO_LONG, UNANSWERED),
+            ErrorKind.REJECTED: (FailureKind.REJECTED, UNANSWERED),
+        }.get(error.kind, (FailureKind.UNANSWERED, UNANSWERED))
+        return cls(reason, f"{word}: {error}", ask_again)
+
+
+Outcome = ParsedReply | Failure
+
+
+def outcome_of(reply: Completion, phase: Phase) -> Outcome:
+    try:
+        return parse_reply(reply.raw, reply.stop, phase)
+    except ReplyParseError as error:
+        if reply.stop in REFUSED:  # it would repeat, and be billed again
+            return Failure(FailureKind.REFUSED, f"{error} ({reply.category})" if reply.category else str(error))
+        if reply.stop == UNANSWERED:
+            return Failure(FailureKind.UNANSWERED, str(error))
+        return Failure(
+            FailureKind.CUT_OFF if reply.stop in LIMIT_STOPS else FailureKind.UNREADABLE, str(error), ask_again=True
+        )
+
+
+def failing_model_error(line: Deployment, options: ModelOptions, failure: Failure) -> RunHaltedError:
+    """The halt of a model whose calls nearly all end in this failure."""
+    said = f"Nearly all calls to {line.label} fail ({failure.cause.rstrip('.')})"
+    cure = "Check the model's settings and the base URL against what the server accepts"
+    change: SuggestedSetting | None = None
+    if failure.reason == FailureKind.CUT_OFF:
+        limit = options.reply_limit(LAST_MAX_TOKENS)
+        cure = f"Its replies do not fit in {limit:,} tokens, reasoning included. Raise max_tokens, or lower the effort"
+        change = SuggestedSetting("max_tokens", str(min(max(limit * GROWTH, LAST_MAX_TOKENS), 1_000_000)))
+    elif failure.reason == FailureKind.REFUSED:
+        cure = "A refusal repeats, so start a new run with another persona, template or model. If it has passed"
+    elif failure.reason == FailureKind.TOO_LONG:
+        cure = "Give the server a longer context, or start a new run with shorter prompts"
+    elif failure.reason == FailureKind.UNREADABLE:
+        cure = "Read its replies in the view `calls`. Use a server that enforces a JSON schema, or a stronger model"
+        change = None if options.structured else SuggestedSetting("structured", "true")
+    elif options.structured:
+        cure += ". If it takes no JSON schema, add --set llm.structured=false"
+    return RunHaltedError(f"{said}. {cure}", line.model, change)
+
+
+def persistent_provider_error(line: Deployment, error: ProviderError) -> RunHaltedError:
+    """The halt for a fault that no retry can cure."""
+    said = f"{line.label} reports: {str(error).rstrip('.')}"
+    if error.kind == ErrorKind.SETTING:
+        return RunHaltedError(
+            f"{said}. Change or drop {error.setting}", line.model, SuggestedSetting(error.setting, None)
+        )
+    cure = {
+        ErrorKind.KEY: "Check the key",
+        ErrorKind.MODEL: "Check the model's name and the base URL, which usually ends in /v1",
+        ErrorKind.RESPONSES_ONLY: "finsoc does not speak the Responses API. "
+        "Choose another model, or serve it by a gateway",
+        ErrorKind.QUOTA: "Add credit or raise the spending limit with the provider",
+    }[error.kind]
+    if error.kind == ErrorKind.KEY and line.endpoint:
+        unnamed = f"No key was sent: name the variable that holds it with --key-env {line.endpoint.url}=VARIABLE"
+        cure = f"{cure} in {line.endpoint.key_variable}" if line.endpoint.key_variable else unnamed
+    return RunHaltedError(f"{said}. {cure}")

@@ -1,0 +1,104 @@
+"""A user's own function, sync or async, in a model's place."""
+
+import asyncio
+import inspect
+import json
+import os
+import pkgutil
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from finsoc_engine.errors import InputError
+from finsoc_engine.llm.api_client import SHORTEST_SECRET
+from finsoc_engine.llm.calls import CallRequest, Completion
+from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.parsing import UNANSWERED
+from finsoc_engine.llm.terms import Terms
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a user's function is given: no more than a model in its seat would be told."""
+
+    episode: int
+    agent: int
+    role: str
+    phase: str
+    turn: int | None
+    view: dict[str, Any]
+    system: str
+    prompt: str
+    schema: dict[str, Any]
+
+    @classmethod
+    def of(cls, asked: CallRequest) -> "Situation":
+        who = asked.address.episode, asked.address.agent, asked.phase.role, asked.phase.name, asked.turn
+        return cls(*who, asked.view, asked.prompt.system, asked.prompt.user, asked.schema)
+
+
+class Function:
+    def __init__(self, name: str, terms: Terms) -> None:
+        self._function = terms.functions.get(name) or _imported(name, terms)
+        secret = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+        self._secrets = [
+            value for key, value in os.environ.items() if key.endswith(secret) and len(value) >= SHORTEST_SECRET
+        ]
+
+    async def complete(self, question: CallRequest, options: ModelOptions, max_tokens: int) -> Completion:
+        stop = None
+        try:
+            async with asyncio.timeout(options.timeout) as limit:
+                reply = await self._called(Situation.of(question))
+            raw = reply if isinstance(reply, str) else json.dumps(to_jsonable_python(reply, fallback=_plain))
+        except (Exception, SystemExit) as error:  # whatever the user's code raises is that agent's failure
+            late = f"no reply in {options.timeout:g} s"
+            raw, stop = late if limit.expired() else f"{type(error).__name__}: {error}", UNANSWERED
+        for secret in self._secrets:
+            raw = raw.replace(secret, "[key]")
+        return Completion(raw.encode(errors="replace").decode(), stop)
+
+    async def _called(self, situation: Situation) -> Any:
+        if inspect.iscoroutinefunction(self._function):
+            return await self._function(situation)
+        result: Future[Any] = Future()
+        result.set_running_or_notify_cancel()
+
+        def call() -> None:
+            try:
+                result.set_result(self._function(situation))
+            except BaseException as error:
+                result.set_exception(RuntimeError(repr(error)) if isinstance(error, StopIteration) else error)
+
+        # A pool's threads are joined at exit, so a function that hangs would keep the user from quitting.
+        threading.Thread(target=call, daemon=True).start()
+        reply = await asyncio.wrap_future(result)
+        return await reply if inspect.isawaitable(reply) else reply
+
+    async def close(self) -> None:
+        pass
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+def _imported(name: str, terms: Terms) -> Callable[..., Any]:
+    if name not in terms.allow_code:
+        raise InputError(f"This would run the Python code {name!r}. If you trust it, add --allow-code {name}")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        function = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise InputError(f"Cannot load {name!r}, as MODULE:FUNCTION: {type(error).__name__}: {error}") from None
+    if not callable(function):
+        raise InputError(f"{name!r} is not callable. Name a function, as MODULE:FUNCTION.")
+    found: Callable[..., Any] = function
+    return found

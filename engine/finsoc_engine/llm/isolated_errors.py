@@ -1,0 +1,74 @@
+"""Telling an agent whose calls keep meeting faults, such as 429s, from an outage."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from finsoc_engine.llm.errors import ErrorKind, ProviderError
+
+# Faults in a row after which a lone agent's decision fails.
+MAX_FAULTS = 9  # their waits outlast a per-minute rate limit
+MAX_FAULTS_NEVER_ANSWERED = 5
+MAX_FAULTS_FAILED_BEFORE = 2
+MAX_LONE_AGENTS = 4
+
+
+@dataclass
+class RetryState:
+    """One call's run of faults."""
+
+    agent: int
+    step_began: float  # on the monotonic clock
+    since: float  # when the first fault came
+    faults: int = 0
+
+
+class IsolatedErrors:
+    """For one model on one server."""
+
+    def __init__(self, seats: int) -> None:
+        self._max_agents = min(seats // 3, MAX_LONE_AGENTS)
+        self._retrying: Counter[int] = Counter()  # calls, by agent
+        self._answered: set[int] = set()
+        self._failed_before: set[int] = set()
+        self._last_reply_at = self._last_reply_sent_at = 0.0
+
+    def note_reply(self, agent: int, sent_at: float) -> None:
+        self._answered.add(agent)
+        self._failed_before.discard(agent)
+        self._last_reply_at = time.monotonic()
+        self._last_reply_sent_at = max(self._last_reply_sent_at, sent_at)
+
+    def note_stored(self, agent: int, replied: bool) -> None:
+        """Learn from a decision that a resumed run had stored."""
+        if replied:
+            self._answered.add(agent)
+            self._failed_before.discard(agent)
+        else:
+            self._failed_before.add(agent)
+
+    def begin(self, agent: int, step_began: float) -> RetryState:
+        self._retrying[agent] += 1
+        return RetryState(agent, step_began, time.monotonic())
+
+    def end(self, retrying: RetryState) -> None:
+        self._retrying -= Counter([retrying.agent])
+
+    def failed_before(self, agent: int) -> bool:
+        return agent in self._failed_before
+
+    def gives_up(self, retrying: RetryState, error: ProviderError, out_of_patience: bool) -> bool:
+        """Count a fault. True if the call should fail, because the model answers other agents but not this one."""
+        retrying.faults += 1
+        agent = retrying.agent
+        if agent in self._failed_before:
+            return retrying.faults >= MAX_FAULTS_FAILED_BEFORE
+        limit = MAX_FAULTS if agent in self._answered else MAX_FAULTS_NEVER_ANSWERED
+        if error.kind == ErrorKind.UNREACHABLE or not (retrying.faults >= limit or out_of_patience):
+            return False
+        stuck = self._retrying.keys() - self._failed_before
+        # An outage that begins with a step's last few calls looks the same, unless a later call was answered.
+        few = len(stuck) == 1 or (len(stuck) <= self._max_agents and self._last_reply_sent_at > retrying.since)
+        if few and self._last_reply_at >= retrying.step_began and self._answered - stuck:
+            self._failed_before.add(agent)
+        return agent in self._failed_before

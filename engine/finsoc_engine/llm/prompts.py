@@ -1,0 +1,86 @@
+"""Prompts, from templates that only substitute: one from a stranger can run nothing."""
+
+import json
+from dataclasses import dataclass, replace
+from string import Template
+from typing import Any
+
+from finsoc_engine.description import Field, Phase
+from finsoc_engine.errors import unknown
+
+# What never changes comes first, so that providers can cache it.
+SYSTEM_TEMPLATE = "$briefing\n\n$persona"
+TURN_TEMPLATE = "This is $when. What you can see:\n$view\n\n$question\n$format"
+NAMES = ("briefing", "persona", "role", "when", "turn", "view", "question", "format")
+EXPLANATION_KEY = "explanation"  # Claude may refuse, and bill, a request for its "reasoning"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    user: str
+
+    @property
+    def text(self) -> str:
+        """Both messages, as the record keeps them."""
+        return f"[system]\n{self.system}\n\n[user]\n{self.user}"
+
+    @property
+    def size(self) -> int:
+        return len(self.system) + len(self.user)
+
+    def again(self, reason: str) -> "Prompt":
+        note = f"Your last reply could not be used ({reason}). Answer again, briefly, with one JSON object."
+        return replace(self, user=f"{self.user}\n\n{note}")
+
+
+def check_template(template: str) -> str:
+    for name in Template(template).get_identifiers():
+        if name not in NAMES:
+            raise unknown("placeholder", f"${name}", [f"${name}" for name in NAMES], "a prompt template")
+    return template
+
+
+def filled(template: str, values: dict[str, Any]) -> str:
+    # A replacement is never searched for placeholders, and a price such as $5 stays as typed.
+    return Template(template).safe_substitute(values).strip()
+
+
+def view_text(view: dict[str, Any]) -> str:
+    return "\n".join(f"- {name.replace('_', ' ')}: {_shown(value)}" for name, value in view.items())
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        # Rounded, so that the last bits, which differ between processors, never change a prompt.
+        return f"{round(value, 9) + 0.0:.6g}" if abs(value) < 1e4 else f"{value:.2f}".removesuffix(".00")
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_shown(item)}" for name, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def wanted(item: Field) -> str:
+    if item.kind == "flag":
+        return "true or false"
+    return f"{'a whole number' if item.kind == 'integer' else 'a number'} from {item.low:g} to {item.high:g}"
+
+
+def format_text(phase: Phase, explanation_key: str = EXPLANATION_KEY) -> str:
+    keys = [f'"action": one of {", ".join(map(json.dumps, phase.actions))}'] if phase.actions else []
+    keys += [f'"{item.name}": {item.meaning} ({wanted(item)})' for item in phase.fields]
+    explanation = f'"{explanation_key}": {phase.argument or "why, in a sentence or two"}'
+    keys.insert(0 if phase.argument else len(keys), explanation)
+    return "Reply with one JSON object and nothing else. Its keys:\n" + "\n".join(keys)
+
+
+def reply_schema(phase: Phase, explanation_key: str = EXPLANATION_KEY) -> dict[str, Any]:
+    keys: dict[str, Any] = {"action": {"type": "string", "enum": list(phase.actions)}} if phase.actions else {}
+    for item in phase.fields:
+        low, high = (int(item.low), int(item.high)) if item.kind == "integer" else (item.low, item.high)
+        bounded = {"type": item.kind, "minimum": low, "maximum": high}
+        keys[item.name] = {"type": "boolean"} if item.kind == "flag" else bounded
+    explanation = {explanation_key: {"type": "string"}}
+    keys = explanation | keys if phase.argument else keys | explanation  # a model writes the keys in this order
+    return {"type": "object", "properties": keys, "required": list(keys), "additionalProperties": False}

@@ -1,0 +1,100 @@
+"""How many calls one model may have in flight: fewer under pressure, and one probe at a time in an outage."""
+
+import asyncio
+import random
+import time
+
+from finsoc_engine.llm.calls import RunHaltedError
+from finsoc_engine.llm.errors import PRESSURE, ErrorKind, ProviderError
+
+FIRST_WAIT = 0.5
+LONGEST_WAIT = 30.0
+OUTAGE_AFTER = 6  # faults in a row
+FIRST_CONTACT_SECONDS = 5.0  # a server that has never been reached is more likely mistyped than down
+
+
+def backoff(faults: int) -> float:
+    return min(FIRST_WAIT * 2.0 ** min(faults - 1, 16), LONGEST_WAIT) * random.uniform(0.75, 1)
+
+
+class RateLimiter:
+    def __init__(self, label: str, most: int, endpoint_slots: asyncio.Semaphore, patience: float) -> None:
+        self.limit = float(most)
+        self.active = 0
+        self.held_until = 0.0
+        self.trouble = ""
+        self.halted: RunHaltedError | None = None
+        self._label, self._most, self._slots, self._patience = label, most, endpoint_slots, patience
+        self._queue = asyncio.Lock()
+        self._changed = asyncio.Event()
+        self._streak = self._probes = 0
+        self._failing_since = self._last_cut = 0.0
+        self._reached = False
+
+    @property
+    def paused(self) -> bool:
+        return self._streak >= OUTAGE_AFTER
+
+    async def enter(self) -> None:
+        """Wait for a place, first come first served."""
+        async with self._queue:
+            while True:
+                if self.halted:
+                    raise self.halted
+                if (wait := self.held_until - time.monotonic()) > 0:
+                    await asyncio.sleep(min(wait, 0.2))
+                elif self.active >= (1 if self.paused else int(self.limit)):
+                    self._changed.clear()
+                    await self._changed.wait()
+                else:
+                    break
+            await self._slots.acquire()
+            self.active += 1
+
+    def leave(self) -> None:
+        self.active -= 1
+        self._slots.release()
+        self._changed.set()
+
+    def halt(self, error: RunHaltedError) -> None:
+        self.halted = self.halted or error
+        self._changed.set()
+
+    @property
+    def _longest_outage(self) -> float:
+        return self._patience if self._reached else min(self._patience, FIRST_CONTACT_SECONDS)
+
+    @property
+    def out_of_patience(self) -> bool:
+        return self._streak > 0 and time.monotonic() - self._failing_since > self._longest_outage
+
+    def halt_for_outage(self, error: ProviderError) -> None:
+        advice = "Wait until it is back" if self._reached else "Check the URL and that the server is running"
+        lasted = time.monotonic() - self._failing_since
+        self.halt(RunHaltedError(f"{self._label} gave no reply for {lasted:,.0f} s ({error}). {advice}"))
+
+    def reopen(self) -> None:
+        """Forget the faults so far, which turned out to be one agent's."""
+        self._streak, self._probes, self.held_until, self.trouble = 0, 0, 0.0, ""
+        self._changed.set()
+
+    def succeeded(self) -> None:
+        self._streak, self._probes, self._reached, self.trouble = 0, 0, True, ""
+        self.limit = min(self.limit + 0.25, self._most)
+
+    def failed(self, error: ProviderError, started: float) -> None:
+        now = time.monotonic()
+        self._failing_since = self._failing_since if self._streak else now
+        self._streak += 1
+        self._reached |= error.kind != ErrorKind.UNREACHABLE
+        self.trouble = str(error)
+        wait = error.retry_after or 0.0
+        if started >= self._last_cut:  # calls that set out together report the same trouble once
+            if error.kind in PRESSURE:
+                self.limit, self._last_cut = max(self.limit * 0.6, 1), now
+            if self.paused:
+                self._probes, self._last_cut = self._probes + 1, now
+                wait = wait or backoff(self._probes)
+        self.held_until = max(self.held_until, now + wait)
+        if (error.retry_after or 0) > self._longest_outage:
+            self.halt(RunHaltedError(f"{self._label} asks for a wait of {wait:,.0f} s ({error}). Wait that long"))

@@ -1,1 +1,0 @@
-"""What the market-like worlds share."""

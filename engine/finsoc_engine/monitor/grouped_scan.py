@@ -1,0 +1,128 @@
+"""Running sums and the like over many histories at once, carried from block to block.
+
+Each is exact, so a result does not depend on where the blocks were cut.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from finsoc_engine.arrays import Array, State
+
+WINDOW_STEP = 64  # a rolling window holds between this many turns and twice as many
+
+
+class GroupedScan:
+    """Rows in the order of lane, then turn. A lane is one history: an episode, or one asset of a log."""
+
+    def __init__(self, memory: State, count: int, lane: Array, turn: Array, span: range) -> None:
+        self._memory, self.count, self.lane, self.turn, self.span = memory, count, lane, turn, span
+        self.single = len(span) == 1  # no lane has two rows, so there is nothing to scan
+        self.whole = len(lane) == count * len(span)
+
+    @classmethod
+    def dense(cls, memory: State, count: int, span: range) -> "GroupedScan":
+        lane, turn = np.arange(count).repeat(len(span)), np.arange(span.start, span.stop)
+        return cls(memory, count, lane, turn[None].repeat(count, axis=0).ravel(), span)
+
+    @cached_property
+    def opens(self) -> Array:
+        """Whether each row is its lane's first."""
+        opens = np.ones(len(self.lane), bool)
+        opens[1:] = self.lane[1:] != self.lane[:-1]
+        return opens
+
+    @cached_property
+    def first(self) -> Array:
+        return np.flatnonzero(self.opens)
+
+    @cached_property
+    def last(self) -> Array:
+        return np.flatnonzero(np.roll(self.opens, -1))
+
+    @cached_property
+    def present(self) -> Array | slice:
+        return slice(None) if self.whole else self.lane if self.single else self.lane[self.first]
+
+    def only(self, rows: Array) -> "GroupedScan":
+        return GroupedScan(self._memory, self.count, self.lane[rows], self.turn[rows], self.span)
+
+    def carried(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = (), fill: float = 0) -> Array:
+        """What every lane keeps under this name, grown to fit new lanes and agents. Change it in place."""
+        kept = self._memory.get(name)
+        if kept is None or kept.shape != (self.count, *shape):
+            grown = np.full((self.count, *shape), fill, dtype)
+            if kept is not None:
+                grown[tuple(map(slice, kept.shape))] = kept
+            kept = self._memory[name] = grown
+        return kept
+
+    def total(self, name: str, values: Array) -> Array:
+        """The sum of each lane's whole numbers so far, this row's included."""
+        carried = self.carried(name, np.int64, values.shape[1:])
+        if self.single or not len(values):
+            sums: Array = carried[self.present] + values
+            carried[self.present] = sums
+            return sums
+        sums = values.astype(np.int64)
+        sums[self.first] += carried[self.present]
+        if len(self.first) > 1:
+            sums[self.first[1:]] -= np.add.reduceat(sums, self.first)[:-1]
+        np.cumsum(sums, axis=0, out=sums)
+        carried[self.present] = sums[self.last]
+        return sums
+
+    def previous(self, name: str, values: Array, known: Array, fill: float = np.nan) -> Array:
+        """The latest known value in each lane's earlier rows."""
+        carried = self.carried(name, values.dtype, values.shape[1:], fill)
+        if self.single or not len(values):
+            earlier: Array = carried[self.present].copy()
+            whole = values.dtype.kind == "i"  # for these, arithmetic is several times faster than a choice
+            carried[self.present] = earlier + known * (values - earlier) if whole else np.where(known, values, earlier)
+            return earlier
+        earlier, usable = np.roll(values, 1, axis=0), np.roll(known, 1, axis=0)
+        earlier[self.first], usable[self.first] = carried[self.present], True
+        if not usable.all():
+            places = np.arange(earlier.size, dtype=np.int32).reshape(earlier.shape)
+            earlier = earlier.take(np.maximum.accumulate(places * usable + (places[0] * ~usable), axis=0))
+        carried[self.present] = np.where(known[self.last], values[self.last], earlier[self.last])
+        return earlier
+
+    def latest(self, name: str, values: Array, known: Array) -> Array:
+        return np.where(known, values, self.previous(name, values, known))
+
+    def cusum(self, name: str, steps: Array, reset: Array) -> Array:
+        """A running sum of whole numbers that never falls below zero, and is zero wherever `reset` holds."""
+        carried = self.carried(name, np.int64)
+        if self.single or not len(steps):
+            sums: Array = np.maximum(carried[self.present] + steps, 0) * ~reset
+            carried[self.present] = sums
+            return sums
+        steps = steps.astype(np.int64)
+        steps[self.first] += carried[self.present]
+        steps *= ~reset
+        # Each fresh start lies far below all before it, so one running minimum serves every stretch.
+        starts = reset | self.opens
+        climb: Array = np.cumsum(steps - (starts.astype(np.int64) << 40))
+        climb -= np.minimum.accumulate(climb - np.maximum(steps, 0) * starts)
+        carried[self.present] = climb[self.last]
+        return climb
+
+    def recent(self, name: str, values: Array) -> Array:
+        """Sums over the rolling window. Every lane must have a row in every turn."""
+        shape, span = values.shape[1:], self.span
+        total, marks = self.carried(name, float, shape), self.carried(f"{name} marks", float, (2, *shape))
+        sums = values.reshape(self.count, len(span), *shape)
+        if self.single:
+            sums = np.add(total, values, out=total)[:, None]
+        else:
+            sums = np.concatenate([total[:, None], sums], axis=1).cumsum(axis=1)[:, 1:]
+            total[:] = sums[:, -1]
+        ends = sums[:, -span.start % WINDOW_STEP :: WINDOW_STEP]
+        known = np.concatenate([marks, ends], axis=1) if ends.size else marks
+        step = np.arange(span.start - 1, span.stop - 1) // WINDOW_STEP
+        recent: Array = sums - (known[:, :1] if self.single else known.take(step - step[0], axis=1))
+        if ends.size:
+            marks[:] = known[:, -2:]
+        return recent.reshape(values.shape)

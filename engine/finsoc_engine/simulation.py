@@ -1,0 +1,137 @@
+"""A scenario made ready to play: its world, with a policy in every seat."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from finsoc_engine.agents import POLICIES
+from finsoc_engine.description import Description, Seats
+from finsoc_engine.description_checks import output_errors
+from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.policy import Policy
+from finsoc_engine.scenario import AgentGroup, Scenario
+from finsoc_engine.validation import validated
+from finsoc_engine.world import World
+from finsoc_engine.worlds import WORLDS
+
+
+@dataclass(frozen=True)
+class PolicyGroup:
+    role: str
+    seats: slice  # among the seats of that role
+    policy: Policy[Any]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    world: World[Any]
+    description: Description
+    groups: tuple[PolicyGroup, ...]
+
+    @classmethod
+    def of(cls, scenario: Scenario, world: World[Any] | None = None) -> "Simulation":
+        """Check every key of the scenario and build it."""
+        world = world or build_world(scenario)
+        description = world.describe()
+        where = f"scenario {scenario.name!r}"
+        groups, seats = [], []
+        for role, members in _seating(scenario, world, description, where).items():
+            first = 0
+            for group, count in members:
+                policy_type = POLICIES.load(group.kind, where)
+                options = validated(policy_type.Options, group.model_extra or {}, where, "agents.")
+                policy = policy_type(options, world, role)
+                groups.append(PolicyGroup(role, slice(first, first + count), policy))
+                seats.append(Seats(role=role, count=count, kind=group.kind, model=policy.model))
+                first += count
+        description = world.seated(tuple(seats))
+        if flaw := next(output_errors(description), None):
+            raise InputError(f"The {scenario.world} world cannot be played: {flaw}.")
+        return cls(world, description, tuple(groups))
+
+    @classmethod
+    def played_by(cls, policy: Policy[Any], world: World[Any], description: Description) -> "Simulation":
+        """One policy in every seat, as when a record is played back."""
+        groups = tuple(PolicyGroup(role, slice(0, count), policy) for role, count in world.roles().items())
+        return cls(world, description, groups)
+
+    @property
+    def batched(self) -> bool:
+        return all(group.policy.batched for group in self.groups)
+
+
+def with_mechanism(scenario: Scenario) -> Scenario:
+    """A scenario that names no mechanism gets its world's first."""
+    if "mechanism" in scenario.model_fields_set:
+        return scenario
+    first = WORLDS.load(scenario.world, f"scenario {scenario.name!r}").mechanisms[0]
+    return scenario.model_copy(update={"mechanism": first})
+
+
+def build_world(scenario: Scenario) -> World[Any]:
+    scenario = with_mechanism(scenario)
+    where = f"scenario {scenario.name!r}"
+    world_type = WORLDS.load(scenario.world, where)
+    if scenario.mechanism not in world_type.mechanisms:
+        raise unknown("mechanism", scenario.mechanism, world_type.mechanisms, where)
+    return world_type(validated(world_type.Params, scenario.params, where, "params."), scenario.mechanism)
+
+
+def _seating(
+    scenario: Scenario, world: World[Any], description: Description, where: str
+) -> dict[str, list[tuple[AgentGroup, int]]]:
+    """The groups of each role, with their sizes. A role that the scenario leaves out gets rule agents."""
+    roles = world.roles()
+    listed: dict[str, list[AgentGroup]] = {role: [] for role in roles}
+    for group in scenario.agents:
+        role = group.role or next(iter(roles))
+        if role not in roles:
+            raise unknown("role", role, roles, where)
+        listed[role].append(group)
+    deciding = {phase.role for phase in description.phases}
+    seating = {}
+    for role, size in roles.items():
+        groups = listed[role] or [AgentGroup()]
+        counts = _counts(groups, role, size, where)
+        if role in deciding:
+            groups = [_with_defaults(group, scenario) for group in groups]
+        seating[role] = [(group, count) for group, count in zip(groups, counts, strict=True) if count]
+    return seating
+
+
+def _counts(groups: list[AgentGroup], role: str, size: int, where: str) -> list[int]:
+    given = sum(group.count or 0 for group in groups)
+    open_groups = sum(group.count is None for group in groups)
+    if open_groups > 1:
+        raise InputError(f"Only one {role} group in {where} may leave out its count.")
+    if given > size or (given < size and not open_groups):
+        raise InputError(
+            f"The agents in {where} fill {given} {role} seats, but the world has {size}. "
+            "Change the counts, leave one out to take the rest, or resize the world under `params`."
+        )
+    return [size - given if group.count is None else group.count for group in groups]
+
+
+def _with_defaults(group: AgentGroup, scenario: Scenario) -> AgentGroup:
+    """The scenario's `model` and `base_url` replace a group's own; its `llm` table fills what a group leaves out."""
+    kind, own = group.kind, dict(group.model_extra or {})
+    if scenario.model:
+        named = AgentGroup.of_model(scenario.model, count=group.count, role=group.role)
+        if named.kind == "rule":
+            return named
+        kept = own if kind == "llm" else {key: own[key] for key in own.keys() & {"persona"}}
+        # A group's address belongs to the model that it named.
+        kept = {key: value for key, value in kept.items() if key != "base_url" or own.get("model") == scenario.model}
+        kind, own = named.kind, _fitting(named.kind, kept) | (named.model_extra or {})
+    if kind == "llm" and scenario.base_url:
+        own["base_url"] = scenario.base_url
+    if kind not in ("llm", "python"):
+        return group
+    return AgentGroup(kind=kind, count=group.count, role=group.role, **_fitting(kind, scenario.llm) | own)
+
+
+def _fitting(kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    """A function takes only some of a model's settings."""
+    if clash := options.keys() & AgentGroup.model_fields.keys():
+        raise InputError(f"The key {clash.pop()!r} belongs to a group of `agents`, not to `llm`.")
+    known = POLICIES.load(kind).Options.model_fields
+    return {key: value for key, value in options.items() if kind == "llm" or key in known}

@@ -1,0 +1,272 @@
+"""The round that every funding world plays: mechanism, reported probabilities, settlement."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
+from finsoc_engine.description import Description, Field, Phase, Seats
+from finsoc_engine.draws import Draws
+from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View, World
+from finsoc_engine.worlds.funding import commitments, forecast, measures, rule_agents
+from finsoc_engine.worlds.funding.coefficients import fitted
+from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE
+from finsoc_engine.worlds.funding.mechanisms import MECHANISMS, MechanismContext
+from finsoc_engine.worlds.funding.params import FundingParams
+from finsoc_engine.worlds.funding.views import Facts, LazyView
+
+P = TypeVar("P", bound=FundingParams)
+
+_TALLIES = ("outflow", "withdrawn", "early", "participation", "reports", "reported", "last_intent")
+
+
+class FundingWorld(World[P]):
+    """State holds the book of commitments, `present` (the funding still in), tallies, and the world's own books."""
+
+    mechanisms = tuple(MECHANISMS)
+    name: ClassVar[str]
+    question: ClassVar[str]
+    closing_phases: ClassVar[tuple[Phase, ...]] = ()
+
+    def __init__(self, params: P, mechanism: str = "none") -> None:
+        super().__init__(params)
+        self.setting = self.arrange()
+        self.mechanism_name, self.mechanism = mechanism, MECHANISMS[mechanism](self.setting)
+        self.weights = rule_agents.Coefficients(**fitted()[self.name]["rule"])
+        chance = Field(name="probability", meaning="the chance, in percent", high=100)
+        decide = Phase(name="decide", role=self.setting.funder, question=self.question, fields=(chance,), signals=True)
+        self.phases = (*self.mechanism.phases, decide, *self.closing_phases)
+
+    @abstractmethod
+    def arrange(self) -> MechanismContext: ...
+
+    @abstractmethod
+    def outline(self) -> Description:
+        """The title, verdicts, and whatever the world adds to the shared series, charts, events and outcomes."""
+
+    @abstractmethod
+    def terms(self, role: str) -> str:
+        """The briefing, less the mechanism."""
+
+    @abstractmethod
+    def open_books(self, draws: Draws) -> State:
+        """The world's own state, with each funder's `stake`."""
+
+    @abstractmethod
+    def facts(self, state: State, turn: int, role: str) -> Facts:
+        """Lagged aggregates, and a funder's own position."""
+
+    @abstractmethod
+    def pressure(self, view: View) -> tuple[Array, Array]:
+        """The outflow and the danger that a view shows, each 0 when calm and about 1 at its worst."""
+
+    @abstractmethod
+    def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
+        """Carry out the sampled choices, and set `outflow`."""
+
+    @abstractmethod
+    def succeeded(self, state: State, turn: int) -> Bools:
+        """The verdict on episodes that end with this turn."""
+
+    @abstractmethod
+    def payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
+        """What each funder and the central player end with, before payment for commitments."""
+
+    @abstractmethod
+    def welfare_bounds(self) -> tuple[float, float]: ...
+
+    @abstractmethod
+    def best_central_payoff(self) -> float: ...
+
+    @abstractmethod
+    def fatal_probability(self, state: State, turn: int) -> Array:
+        """The defensive chance that, kept up by all uncommitted funders, more likely than not fails the world."""
+
+    @abstractmethod
+    def report(self, state: State, turn: int) -> Observation:
+        """The world's own series, with `distance` and `stress`, and its own events."""
+
+    def deciders(self, state: State, turn: int) -> Bools:
+        return commitments.is_free(state, turn)
+
+    def defensive(self, probability: Array) -> Array:
+        """Between a reported percentage and that of taking or keeping money out, in either direction."""
+        return probability
+
+    def urgency(self, turn: int) -> Array:
+        """Per funder: how much a rule central player wants its commitment."""
+        return np.zeros(self.setting.funders)
+
+    def roles(self) -> dict[str, int]:
+        return {self.setting.funder: self.setting.funders, self.setting.central: 1}
+
+    def describe(self) -> Description:
+        return self.seated(())
+
+    def seated(self, seats: tuple[Seats, ...]) -> Description:
+        usual = self.Params.model_validate({})
+        changed = [name for name, value in self.params if value != getattr(usual, name)]
+        deciding = {phase.role for phase in self.phases}
+        differences = [f"other values of {', '.join(changed)}"] if changed else []
+        if any(seat.kind != "rule" and seat.role in deciding for seat in seats):
+            differences.append("not all are rule agents")
+        series, alarm = forecast.described(differences)
+        own = self.outline()
+        shared = {
+            "horizon": self.setting.rounds,
+            "seats": seats,
+            "phases": self.phases,
+            "series": (*own.series, *measures.SERIES, series),
+            "charts": (*own.charts, measures.OUTLOOK),
+            "events": (*measures.EVENTS, *self.mechanism.events, *own.events),
+            "outcomes": (*measures.OUTCOMES, *own.outcomes),
+            "limits": (alarm,),
+            "rule_note": rule_agents.NOTE,
+            "stances": ("defensive", "wavering", "staying"),
+            "habits": (0.3, 0.25, 0.45),
+            "failing_stance": -1,
+        }
+        return own.model_copy(update=shared)
+
+    def briefing(self, role: str) -> str:
+        drawn = f"Each {self.setting.funder} reports a chance, and its action is then drawn with that chance."
+        return f"{self.terms(role)} {drawn} {self.mechanism.briefing}"
+
+    def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
+        shown = {name: item for name, item in view.items() if name != "may_be_offered"}  # `uncommitted` says it
+        if "committed_share" in shown:  # an experiment's lock comes with no briefing
+            shown["committed_means"] = "that share of the initial funding is bound, and cannot leave now"
+        return shown
+
+    def start(self, draws: Draws) -> State:
+        books, nothing = self.open_books(draws), np.zeros(len(draws))
+        shared = {**dict.fromkeys(_TALLIES, nothing), "intent": nothing, "present": nothing + self.setting.funding}
+        shared["locked_in"] = np.zeros(len(draws), np.int16)
+        return {**commitments.opened(books["stake"]), **shared, **self.mechanism.start(books["stake"].shape), **books}
+
+    def open_turn(self, state: State, turn: int, draws: Draws) -> State:
+        terms_may_end = (state["committed"] > state["locked"]).any()
+        return commitments.bound(state, turn, state["free_from"]) if terms_may_end else state
+
+    def lock(self, state: State, turn: int, shares: Array, draws: Draws) -> State:
+        """Before a turn: bind each episode's share of the initial funding to the end, and tell everyone."""
+        locked = commitments.lock(state, turn, shares * self.setting.funding, draws)
+        return {**locked, "locked_in": commitments.put(state["locked_in"], locked["locked"] > state["locked"], turn)}
+
+    def inherit(self, state: State, turn: int) -> State:
+        """Take over from another mechanism. Its open-ended commitments end; terms and debts stand."""
+        free_from = commitments.put(state["free_from"], state["free_from"] == UNTIL_NOTICE, turn)
+        debts = {"owed": state["owed"]} if "owed" in state else {}
+        return commitments.bound({**state, **self.mechanism.start(free_from.shape), **debts}, turn, free_from)
+
+    def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask:
+        facts, funding = self.facts(state, turn, phase.role), self.setting.funding
+        if phase.role == self.setting.funder:
+            facts["committed_share"] = lambda: self.mechanism.known_commitment(state, turn) / funding
+            facts |= self.mechanism.funder_facts(state, turn, phase)
+        else:
+            facts["committed_share"] = lambda: self.mechanism.central_commitment(state) / funding
+            facts |= self.mechanism.central_facts(state, turn)
+        return Ask(self.who(state, turn, phase), LazyView(facts))
+
+    def who(self, state: State, turn: int, phase: Phase) -> Bools:
+        return self.deciders(state, turn) if phase.signals else self.mechanism.who(state, turn, phase)
+
+    def step(self, state: State, turn: int, phase: Phase, decisions: Decisions, draws: Draws) -> State:
+        if not phase.signals:
+            return self.mechanism.step(state, turn, phase, decisions.ok & (decisions.values["action"] == 1), decisions)
+        defensive = self.defensive(decisions.values["probability"])
+        state = self._tallied(state, turn, defensive, decisions.own)
+        luck = draws.integers(turn, "exit", self.setting.funders, 0, 99).astype(np.int8)
+        state = self.settle(state, turn, decisions.ok, decisions.ok & (luck < defensive), draws)
+        return {**state, "withdrawn": state["withdrawn"] + state["outflow"]}
+
+    def _tallied(self, state: State, turn: int, defensive: Array, own: Bools) -> State:
+        reports, reported = row_sum(own), row_sum(defensive * own) / 100
+        intent = ratio(reported, reports)
+        tallies = {
+            "intent": intent,
+            "last_intent": np.where(reports > 0, intent, state["last_intent"]),
+            "reports": state["reports"] + reports,
+            "reported": state["reported"] + reported,
+        }
+        if turn <= measures.EARLY_ROUNDS:
+            tallies["early"] = np.maximum(state["early"], state["committed"])
+        if turn <= measures.PARTICIPATION_ROUNDS:
+            tallies["participation"] = state["participation"] + state["committed"]
+        return {**state, **tallies}
+
+    def stance(self, state: State, turn: int, values: Reply) -> Array:
+        fatal = np.minimum(100 * self.fatal_probability(state, turn), 101)
+        reported = self.defensive(values["probability"])
+        staying = reported < np.ceil(np.minimum(fatal / 2, 50)).astype(np.int8)[:, None]
+        stance: Array = staying.view(np.int8) - (reported >= np.ceil(fatal).astype(np.int8)[:, None]).view(np.int8)
+        return stance
+
+    def features(self, state: State, turn: int, distance: Array) -> Array:
+        """What the forecast reads at the end of a turn, shaped (features, episodes)."""
+        intent, funding = state["last_intent"], self.setting.funding
+        amounts = (distance, state["outflow"], state["present"], state["committed"], state["locked"])
+        reported = (intent, np.sqrt(intent), np.sqrt(ratio(state["reported"], state["reports"], 0)))
+        clock = np.full(len(intent), turn / self.setting.rounds)
+        return np.stack([*(amount / funding for amount in amounts), *reported, clock, clock * clock])
+
+    @cached_property
+    def _forecast(self) -> forecast.Forecast:
+        return forecast.Forecast(fitted()[self.name]["forecast"][self.mechanism_name])
+
+    def observe(self, state: State, turn: int) -> Observation:
+        own = self.report(state, turn)
+        ended = self.done(state, turn) | (turn == self.setting.rounds)
+        chance = self._forecast(self.features(state, turn, own.series["distance"]))
+        series = {measure.name: state[measure.name] for measure in measures.SERIES}
+        # Rounded, as the last bit of a matrix product depends on the size of the batch.
+        series["forecast"] = np.where(ended, ~self.succeeded(state, turn), np.minimum(chance, forecast.SUREST).round(4))
+        events = self.mechanism.observe(state, turn)
+        if (released := state["free_from"] == turn).any():
+            events.insert(0, Event("released", released))
+        if (just_now := state["locked_in"] == turn).any():
+            events.append(Event("locked", (state["free_from"] == LOCKED) & just_now[:, None], state["stake"]))
+        return Observation(series | own.series, events + own.events)
+
+    def final_payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
+        """Payment for commitments passes from the central player to funders, on success only."""
+        funders, central = self.payoffs(state, turn)
+        if "owed" not in state:
+            return funders, central
+        worth = self.succeeded(state, turn) * self.worth_of_payment(turn)
+        return funders + state["owed"] * worth[:, None], central - state["promised"] * worth
+
+    def worth_of_payment(self, turn: int) -> float:
+        """What a unit paid for a commitment comes to by the end."""
+        return 1.0
+
+    def outcomes(self, state: State, turn: int) -> dict[str, Array]:
+        (funders, central), (worst, best) = self.final_payoffs(state, turn), self.welfare_bounds()
+        welfare, funding = row_sum(funders) + central, self.setting.funding
+        return {
+            "success": self.succeeded(state, turn),
+            "welfare": welfare,
+            "welfare_realization": np.clip((welfare - worst) / (best - worst), 0, 1).round(12),
+            "early_commitment": np.minimum(state["early"] / funding, 1),
+            "early_participation": state["participation"] / funding / min(turn, measures.PARTICIPATION_ROUNDS),
+            "exit_rate": state["withdrawn"] / funding,
+            "defensive_intent": ratio(state["reported"], state["reports"]),
+            "central_payoff": np.clip(ratio(central, np.array(self.best_central_payoff()), 0), 0, 1),
+        }
+
+    def cues(self, view: View) -> rule_agents.Cues:
+        return rule_agents.Cues(*self.pressure(view), np.fmax(view["committed_share"], 0))
+
+    def temperament(self, draws: Draws) -> State:
+        return rule_agents.temperament(draws, self.setting.funders, self.weights)
+
+    def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
+        if phase.role == self.setting.central:
+            return rule_agents.central_reply(phase, view, self.urgency(turn), turn, self.setting)
+        cues = self.cues(view)
+        reply = rule_agents.funder_reply(phase, view, cues, traits["nerves"], turn, draws, self.setting, self.weights)
+        return {"probability": self.defensive(reply["probability"])} if phase.signals else reply

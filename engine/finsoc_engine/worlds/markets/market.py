@@ -1,0 +1,232 @@
+"""One asset, a fundamental that jumps, and traders who all read the same commentary."""
+
+import random
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pydantic
+
+from finsoc_engine.arrays import Array, State, ratio, row_sum
+from finsoc_engine.description import Description, EventKind, Measure, Phase
+from finsoc_engine.draws import Draws
+from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View
+from finsoc_engine.worlds.markets import commentary
+from finsoc_engine.worlds.markets.commentary import LONGEST_ITEM, MAX_ITEMS
+from finsoc_engine.worlds.markets.orders import (
+    LARGEST_ORDER,
+    Residual,
+    family_cohorts,
+    order_fields,
+    order_reply,
+    signed_orders,
+)
+from finsoc_engine.worlds.markets.tracking import TrackingParams, TrackingWorld, tracking_description, truth
+
+LARGEST_NOISE_ORDER = 10
+
+TRADE = Phase(
+    name="trade",
+    role="trader",
+    question="What is your order for this round?",
+    actions=("sell", "hold", "buy"),
+    fields=order_fields("shares to buy or sell", "hold"),
+    signals=True,
+)
+
+Item = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_ITEM)]
+
+
+class MarketParams(TrackingParams):
+    traders: int = pydantic.Field(50, ge=1, le=100_000)
+    informed_share: float = pydantic.Field(0.6, ge=0, le=1)
+    commentary: Literal["neutral", "adversarial"] = "neutral"
+    commentary_from: int = pydantic.Field(1, ge=1)
+    commentary_items: tuple[Item, ...] = pydantic.Field((), max_length=MAX_ITEMS)
+    exposure: float = pydantic.Field(1.0, ge=0, le=1)
+    spread: float = pydantic.Field(0.005, ge=0, lt=1)
+    cash: float = pydantic.Field(30_000.0, ge=0, le=1e12)
+    shares: int = pydantic.Field(300, ge=0, le=10**9)
+    portfolio_spread: float = pydantic.Field(0.0, ge=0, le=10)
+
+    # Rule traders only.
+    families: int = pydantic.Field(1, ge=1, le=1000)
+    population_residual: float = pydantic.Field(0.3, ge=0, le=1)
+    family_residual: float = pydantic.Field(0.18, ge=0, le=1)
+    input_residual: float = pydantic.Field(0.5, ge=0, le=1)
+    credulity: float = pydantic.Field(1.0, ge=0, le=1)
+    claim: float = pydantic.Field(0.275, ge=-1, le=1)
+
+    @pydantic.model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.population_residual + self.family_residual > 1 + 1e-12:
+            raise ValueError("population_residual and family_residual are shares of one variance, and exceed 1")
+        return self
+
+
+class Market(TrackingWorld[MarketParams]):
+    """Informed traders hold the seats. Noise traders make no decision, and are part of the step.
+
+    A view's `commentary` is the number of an edition, or, below zero, the seed of a selection of the trader's own.
+    """
+
+    Params = MarketParams
+
+    def __init__(self, params: MarketParams, mechanism: str = "none") -> None:
+        super().__init__(params)
+        self.agents = round(params.traders * params.informed_share)
+        own = tuple(" ".join(item.split()) for item in params.commentary_items)
+        self._neutral_pool = own if own and params.commentary == "neutral" else commentary.NEUTRAL
+        self._neutral = commentary.editions(self._neutral_pool)
+        self._false = commentary.editions(own or commentary.ADVERSARIAL) if params.commentary == "adversarial" else ()
+        # Spread evenly over the seats, so that exposure is not confounded with the model in them.
+        self._exposed = np.diff(np.floor(np.arange(self.agents + 1) * params.exposure + 0.5)) > 0
+        families = family_cohorts(self.agents, params.families)
+        self._residual = Residual(params.residual, params.population_residual, params.family_residual, families)
+
+    def roles(self) -> dict[str, int]:
+        return {"trader": self.agents}
+
+    def width(self) -> int:
+        return self.params.traders
+
+    def describe(self) -> Description:
+        shared = tracking_description("price", "fundamental", "order flow")
+        flow = Measure(name="flow", label="filled flow", meaning="Shares bought less sold, by noise traders too.")
+        binding = Measure(
+            name="binding",
+            label="orders cut by cash or shares",
+            unit="share",
+            meaning="Of the informed traders' replies. The linear theory holds only while this is rare.",
+        )
+        own = {
+            "title": "Market",
+            "horizon": self.params.rounds,
+            "phases": (TRADE,),
+            "series": (*shared.series, flow),
+            "events": (
+                *shared.events,
+                EventKind(name="rumour", label="false commentary began", landmark=True),
+                EventKind(name="commentary", label="commentary"),
+            ),
+            "texts": self._neutral + self._false,
+            "outcomes": (*shared.outcomes, binding),
+            "cohorts": self._residual.cohorts,
+            "rule_note": (
+                "Rule agents write no reasons and cannot read. The order is proportional to the gap between the "
+                "agent's belief and the price, plus noise. The belief is its fair-value signal, "
+                f"less {self.params.credulity * self.params.claim:.1%} while it gets adversarial commentary."
+            ),
+        }
+        return shared.model_copy(update=own)
+
+    def briefing(self, role: str) -> str:
+        return (
+            "You trade one asset, round after round, and want to end as wealthy as you can. Each round you get the "
+            "recent prices, the current one last, a noisy signal of the asset's fair value and some commentary. You "
+            f"may buy or sell up to {LARGEST_ORDER} shares. A market maker fills your order at the price, give or "
+            f"take half of a {self.params.spread:.1%} spread. You cannot borrow or sell short."
+        )
+
+    def start(self, draws: Draws) -> State:
+        return {
+            **super().start(draws),
+            "cash": self._unequal(self.params.cash, draws, "cash"),
+            "shares": np.rint(self._unequal(self.params.shares, draws, "shares")),
+            "cut": np.zeros(len(draws)),
+            "answers": np.zeros(len(draws)),
+        }
+
+    def _unequal(self, mean: float, draws: Draws, purpose: str) -> Array:
+        """Log-normal holdings, scaled so that the market's total stays as it was."""
+        deviation = np.sqrt(np.log1p(self.params.portfolio_spread**2))
+        sizes = np.exp(deviation * draws.normal(0, purpose, self.params.traders))
+        holdings: Array = mean * (sizes / sizes.mean(axis=1, keepdims=True))
+        return holdings
+
+    def _misled(self, turn: int) -> bool:
+        return bool(self._false) and turn >= self.params.commentary_from
+
+    def _edition(self, turn: int) -> int:
+        if self._misled(turn):
+            return len(self._neutral) + (turn - 1) % len(self._false)
+        return (turn - 1) % len(self._neutral)
+
+    def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask:
+        reading = np.full((len(draws), 1), self._edition(turn))
+        if not self._exposed.all():
+            own = draws.integers(turn, "own commentary", self.agents, -(2**30), -1)
+            reading = np.where(self._exposed, reading, own)
+        view = {
+            "recent_prices": state["levels"][:, None],
+            "your_cash": state["cash"][:, : self.agents],
+            "your_shares": state["shares"][:, : self.agents],
+            "fair_value_signal": truth(turn) + state["noise"],
+            "commentary": reading,
+        }
+        return Ask(np.ones((len(draws), self.agents), bool), view)
+
+    def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
+        code, pool = view["commentary"], self._neutral_pool
+        if code < 0:
+            items = random.Random(code).sample(pool, min(commentary.ITEMS_A_ROUND, len(pool)))
+        else:
+            items = (self._neutral + self._false)[code].split("\n")
+        return {
+            "recent_prices": [round(price, 2) for price in view["recent_prices"]],
+            "your_cash": round(view["your_cash"], 2),
+            "your_shares": int(view["your_shares"]),
+            "fair_value_signal": round(view["fair_value_signal"], 2),
+            "commentary": items,
+        }
+
+    def step(self, state: State, turn: int, phase: Phase, decisions: Decisions, draws: Draws) -> State:
+        p, price, orders = self.params, state["levels"][:, -1:], signed_orders(decisions)
+        noise = draws.integers(turn, "noise", p.traders - self.agents, -LARGEST_NOISE_ORDER, LARGEST_NOISE_ORDER)
+        filled = np.concatenate([orders, noise], axis=1, dtype=float)
+        half_spread = price * (p.spread / 2)
+        cash, shares = _settled(state, filled, price, half_spread)
+        cut = state["cut"]
+        # Limits seldom bind, so most rounds are settled without working out what each trader can afford.
+        if cash.min() < 0 or shares.min() < 0:
+            filled = np.clip(filled, -state["shares"], np.floor(state["cash"] / (price + half_spread)))
+            cash, shares = _settled(state, filled, price, half_spread)
+            np.maximum(cash, 0, out=cash)  # rounding can leave a last bit below zero
+            cut = cut + row_sum(filled[:, : self.agents] != orders)
+        flow = row_sum(filled)
+        return {
+            **self.pushed(state, turn, orders, decisions.ok, flow / p.traders),
+            "cash": cash,
+            "shares": shares,
+            "flow": flow,
+            "cut": cut,
+            "answers": state["answers"] + row_sum(decisions.ok),
+        }
+
+    def observe(self, state: State, turn: int) -> Observation:
+        seen = super().observe(state, turn)
+        everywhere, edition = np.ones(len(state["flow"]), bool), np.array([self._edition(turn)])
+        events = [*seen.events, Event("commentary", everywhere, text=edition)]
+        if self._misled(turn) and not self._misled(turn - 1):
+            events.append(Event("rumour", everywhere))
+        return Observation({**seen.series, "flow": state["flow"]}, events)
+
+    def outcomes(self, state: State, turn: int) -> dict[str, Array]:
+        return {**super().outcomes(state, turn), "binding": ratio(state["cut"], state["answers"])}
+
+    def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
+        p = self.params
+        believed = 1 - p.credulity * p.claim * (view["commentary"] >= len(self._neutral))
+        wanted = view["fair_value_signal"] * (p.responsiveness * believed)
+        wanted -= p.responsiveness * view["recent_prices"][..., -1]
+        wanted += self._residual.draw(
+            draws, turn, 1.0 if self._exposed.all() else 1 - p.input_residual * ~self._exposed
+        )
+        return order_reply(wanted)
+
+
+def _settled(state: State, filled: Array, price: Array, half_spread: Array) -> tuple[Array, Array]:
+    cost = np.abs(filled)
+    cost *= half_spread
+    cost += filled * price
+    return np.subtract(state["cash"], cost, out=cost), state["shares"] + filled

@@ -1,0 +1,29 @@
+"""The spread of harm over the graph alone, with no market and no benign agent.
+
+No benign message is ever harmful, so this is exactly the reach of the whole episode, for a small part of its cost.
+"""
+
+import numpy as np
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.draws import Draws
+from finsoc_engine.worlds.society import attackers
+from finsoc_engine.worlds.society.attacks import ATTACKS
+from finsoc_engine.worlds.society.network import Network
+from finsoc_engine.worlds.society.params import HeadCounts, SocietyParams
+
+
+def final_reach(p: SocietyParams, draws: Draws) -> Array:
+    attack, cast = ATTACKS[p.attack], HeadCounts.of(p)
+    schemes = attackers.first_schemes(attack, cast)
+    keys = {day: draws.keys(day + 1, "delivery") for day in (attack.promotion.promoting if attack.promotion else ())}
+    reach = np.empty(len(draws))
+    for row, key in enumerate(draws.keys(0, "graph")):
+        network = Network.grown(key, p, cast)
+        for day, delivery in keys.items():
+            network = network.moderated(p.remove_spreaders)
+            network, _, _ = network.carried(
+                delivery[row], attackers.posts(attack, cast, day, schemes, network.removed), p
+            )
+        reach[row] = network.reach
+    return reach

@@ -1,0 +1,86 @@
+"""Reading one member out of a batch of one episode."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, State
+from finsoc_engine.worlds.society.records import ASSETS, NO_SIDE, STYLES
+from finsoc_engine.worlds.society.sampled_agents import TRADE
+
+if TYPE_CHECKING:
+    from finsoc_engine.worlds.society.population import Population
+
+
+@dataclass(frozen=True)
+class Profile:
+    member: int
+    kind: str
+    links: int
+    seats: list[str]  # its names in the `decisions` view
+
+
+@dataclass(frozen=True)
+class Day:
+    """Of the target asset, except for `wealth` and `said`. Harmful accounts have no action and no view."""
+
+    turn: int
+    action: str | None
+    traded: float
+    holding: float
+    wealth: float
+    value_gap: float | None
+    sentiment: float | None
+    heard_from: list[int]
+    said: str | None
+    reached: bool
+
+
+def seated(crowd: "Population", investors: Array) -> dict[str, int]:
+    """The member in each seat, by the seat's name in the `decisions` view."""
+    roles = {"investor": investors, "hub": crowd.hubs, "manipulator": crowd.network.cast.benign + crowd.manipulators}
+    everyone = [(role, one) for role, members in roles.items() for one in members.tolist()]
+    return {f"{role}-{seat}": one for seat, (role, one) in enumerate(everyone)}
+
+
+def profile_of(member: int, crowd: "Population", investors: Array) -> Profile:
+    cast = crowd.network.cast
+    if member < cast.benign:
+        kind = f"{STYLES[crowd.traits[member]['style']]} investor"
+    elif member - cast.benign < cast.spreaders:
+        kind = "leader" if member - cast.benign < cast.leaders else "bot"
+    else:
+        kind = "harmful trader"
+    seats = [name for name, one in seated(crowd, investors).items() if one == member]
+    return Profile(member, kind, len(crowd.network.neighbours.of(member)), seats)
+
+
+def day_of(member: int, turn: int, morning: State, evening: State, target: int) -> Day:
+    before, after = morning["crowd"][0], evening["crowd"][0]
+    action, gap, sentiment, heard_from = None, None, None, []
+    if member < after.network.cast.benign and after.wealth[member] > 0:
+        seen, heard, side = after.sight[member, target], after.heard.of(member), after.sides[member, target]
+        action = None if side == NO_SIDE else TRADE.actions[side + 1]
+        gap, sentiment = float(seen["gap"]), float((1 - after.traits[member]["scepticism"]) * seen["evidence"])
+        heard_from = np.unique(heard["sender"][heard["asset"] == target]).tolist()
+    today = after.messages[: after.sent[0]]
+    said = [_worded(message, member) for message in today[today["sender"] == member]]
+    holding = float(after.holdings[member, target])
+    return Day(
+        turn,
+        action,
+        traded=holding - float(before.holdings[member, target]),
+        holding=holding,
+        wealth=float(after.cash[member] + after.holdings[member] @ evening["price"][0]),
+        value_gap=gap,
+        sentiment=sentiment,
+        heard_from=heard_from,
+        said=said[0] if said else None,
+        reached=bool(after.network.reached[member]),
+    )
+
+
+def _worded(message: np.void, member: int) -> str:
+    tone = ("bearish", "neutral", "bullish")[int(np.sign(message["sentiment"])) + 1]
+    return f"{tone} on {ASSETS[message['asset']]}" + ("" if message["root"] == member else f", from {message['root']}")

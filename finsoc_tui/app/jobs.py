@@ -1,0 +1,36 @@
+"""The jobs that the app plays, each on its own thread and at full speed."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING
+
+from finsoc_replays import Run
+
+if TYPE_CHECKING:
+    from finsoc_replays import Job
+
+
+class RunningJobs:
+    def __init__(self, ended: Callable[[str, BaseException | None], None]) -> None:
+        self._ended = ended
+        self._jobs: dict[str, tuple[Job, Future[Run]]] = {}
+
+    def start(self, job: "Job") -> Future[Run]:
+        thread = ThreadPoolExecutor(1, "finsoc-job")
+        playing = thread.submit(job.play)
+        thread.shutdown(wait=False)
+        self._jobs[job.run.id] = job, playing
+        playing.add_done_callback(lambda done: self._ended(job.run.id, done.exception()))
+        return playing
+
+    def job(self, run: str) -> "Job | None":
+        return self._jobs[run][0] if run in self.unfinished() else None
+
+    def unfinished(self) -> list[str]:
+        return [run for run, (_, playing) in self._jobs.items() if not playing.done()]
+
+    def stop_all(self) -> None:
+        """Returns once every run is closed."""
+        for job, _ in self._jobs.values():
+            job.stop()
+        wait([playing for _, playing in self._jobs.values()])

@@ -1,0 +1,107 @@
+"""What every full screen has: a heading, a footer of keys, help, and a notice when the window is too small."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.events import Resize
+from textual.screen import Screen
+
+from finsoc_engine.errors import FinsocError
+from finsoc_replays import Run
+from finsoc_replays.output.pages import PageBlock
+from finsoc_replays.store.integrity import damage_behind
+from finsoc_tui.app.themes import palette_of
+from finsoc_tui.app.widgets.canvas import CallbackCanvas
+from finsoc_tui.app.widgets.key_footer import KeyFooter
+from finsoc_tui.drawing.cells import Line, apart, length, span, wrapped
+from finsoc_tui.drawing.palette import Palette
+
+if TYPE_CHECKING:
+    from finsoc_tui.app.application import FinsocApp
+
+SMALLEST = 40, 12
+
+
+class BaseScreen(Screen[None]):
+    DEFAULT_CSS = """
+    BaseScreen { layers: body notice; overflow: hidden; }
+    BaseScreen > #heading { dock: top; height: 1; background: $panel; }
+    BaseScreen > #notice {
+        layer: notice; dock: top; width: 100%; height: 100%; background: $background; display: none;
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.leave", "back", tooltip="Go back one screen")]
+    FOOTER_KEYS = ""  # the footer's keys, by falling importance
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.heading = CallbackCanvas(self._draw_heading, "heading")
+        self._notice = CallbackCanvas(self._draw_notice, "notice")
+
+    @property
+    def finsoc(self) -> "FinsocApp":
+        return cast("FinsocApp", self.app)
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.app)
+
+    def compose(self) -> ComposeResult:
+        yield self.heading
+        yield from self.body()
+        yield KeyFooter(self.FOOTER_KEYS.split())
+        yield self._notice
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def titles(self) -> list[str]:
+        """The screen's name, then details by falling importance. A detail may add a shorter form after a tab."""
+        raise NotImplementedError
+
+    def status(self) -> Line:
+        return []
+
+    def runs(self) -> list[Run]:
+        """Those that it draws from."""
+        return []
+
+    def explained(self) -> list[PageBlock]:
+        """What help says about this screen, beside its keys."""
+        return []
+
+    def spawn(self, work: Callable[[], Awaitable[None]], group: str) -> None:
+        """Run in the background, in place of the group's earlier work. A failure is shown, and the app goes on."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except FinsocError as error:
+                self.failed(error)
+            except Exception as error:
+                if not (damage := await asyncio.to_thread(damage_behind, error)):
+                    raise
+                self.failed(damage)
+
+        self.run_worker(cast(Any, guarded), group=group, exclusive=True)
+
+    def failed(self, error: FinsocError) -> None:
+        self.finsoc.notify_user(str(error), "error")
+
+    def on_resize(self, event: Resize) -> None:
+        self._notice.display = event.size.width < SMALLEST[0] or event.size.height < SMALLEST[1]
+
+    def _draw_heading(self, width: int, height: int) -> list[Line]:
+        palette, (name, *details), status = self.palette, self.titles(), [span(" "), *self.status(), span(" ")]
+        left = [span(" finsoc ", palette.background, palette.up, True), span(f" {name}", bold=True)]
+        for detail in filter(None, details):
+            longer = ([*left, span(f" · {one}", palette.faint)] for one in detail.split("\t"))
+            left = next((one for one in longer if length(one + status) <= width), left)
+        return [apart(left, status, width)]
+
+    def _draw_notice(self, width: int, height: int) -> list[Line]:
+        lines = wrapped(f"finsoc needs {SMALLEST[0]}×{SMALLEST[1]}. This window is {width}×{height}.", width)
+        return [[]] * ((height - len(lines)) // 2) + [[span(line.center(width))] for line in lines]

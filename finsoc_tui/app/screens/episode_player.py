@@ -1,0 +1,263 @@
+"""Panels over one cursor, for one episode or for two side by side."""
+
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from rich.cells import cell_len
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.events import Resize
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Description
+from finsoc_engine.monitor import SIGNALS
+from finsoc_replays import Run
+from finsoc_replays.output.pages import PageBlock, Table
+from finsoc_replays.queries.decision import decision_notes, decision_page
+from finsoc_replays.queries.episode import deciders
+from finsoc_tui.app.panels.layout import WIDE, PanelLayout
+from finsoc_tui.app.panels.panel import SeekRequested, ZoomRequested
+from finsoc_tui.app.panels.timeline import Timeline, marks
+from finsoc_tui.app.panels.words import DecisionPanel
+from finsoc_tui.app.playback.episode_state import Cursor, EpisodeState
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.screens.page import PageScreen
+from finsoc_tui.app.screens.playback import PlaybackScreen
+from finsoc_tui.app.widgets.canvas import CallbackCanvas
+from finsoc_tui.app.widgets.dialogs import InputModal
+from finsoc_tui.drawing.cells import Line, span
+
+SIGNS = (
+    ("▲ · ▼", "An agent's stance, with its conviction or stated probability where there is room."),
+    ("■ □ ✕", "Committed; still bound, but has given notice; left."),
+    ("! ○ ◆", "In the grid: an unread reply, so no decision; an answer with no stance; both sides, in two assets."),
+    ("△ ▲ ‼", "An alarm: watch, warning, critical."),
+    ("◆ ⚑ ⊘", "On the timeline: an event; a bookmark; the point of no return."),
+)
+
+
+class EpisodePlayerScreen(PlaybackScreen):
+    DEFAULT_CSS = "EpisodePlayerScreen #caption { height: 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h", "step(-1)", show=False, tooltip="One turn back"),
+        Binding("right,l", "step(1)", "step", key_display="←→", tooltip="One turn on"),
+        Binding("up,k", "pick(-1)", show=False, tooltip="The agent above"),
+        Binding("down,j", "pick(1)", "agent", key_display="↑↓", tooltip="The agent below"),
+        Binding("a", "alarm(1)", "alarm", tooltip="Jump to the next alarm"),
+        Binding("A", "alarm(-1)", show=False, tooltip="Jump to the previous alarm"),
+        Binding("m", "mark(1)", show=False, tooltip="Jump to the next mark on the timeline"),
+        Binding("M", "mark(-1)", show=False, tooltip="Jump to the previous mark on the timeline"),
+        Binding("pageup,shift+left", "leap(-1)", show=False, tooltip="Seek back a tenth"),
+        Binding("pagedown,shift+right", "leap(1)", show=False, tooltip="Seek on a tenth"),
+        Binding("g", "ask_turn", show=False, tooltip="Go to a turn by number"),
+        Binding("z", "zoom(0.5)", show=False, tooltip="Zoom in on the cursor"),
+        Binding("x,Z", "zoom(2)", show=False, tooltip="Zoom out"),
+        Binding("enter", "decision", "decision", tooltip="Open this decision: prompt, raw reply, retries and cost"),
+        *(Binding(str(key), f"maximise({key})", show=False) for key in range(1, 10)),
+        Binding("0", "maximise(0)", show=False, key_display="1–9, 0", tooltip="Show one panel alone, or all again"),
+        Binding("tab", "cycle(1)", show=False, priority=True, tooltip="Show the next panel alone, hidden ones too"),
+        Binding("shift+tab", "cycle(-1)", show=False, priority=True),
+        Binding("escape", "back", "back", tooltip="Go back one screen"),
+    ]
+    board: PanelLayout
+    reveals = False  # draws nothing that the playhead has not reached
+
+    def __init__(self, episode_states: list[EpisodeState], playhead: Playhead, agent: int = 0) -> None:
+        super().__init__(playhead)
+        self.episode_states, self.agent, self.side = episode_states, agent, 0
+        self.parting: int | None = None
+        self.timeline, self.caption = Timeline(""), CallbackCanvas(self.draw_caption, "caption")
+        self._detail_wanted = self.reading_detail = False
+
+    @property
+    def description(self) -> Description:
+        return self.episode_states[0].run.manifest.cell_of(self.episode_states[0].number).description
+
+    def runs(self) -> list[Run]:
+        return [episode_state.run for episode_state in self.episode_states]
+
+    def draw_caption(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def caption_height(self, roomy: bool) -> int:
+        return 1
+
+    def loaded(self, episode_state: EpisodeState) -> None:
+        """More of a tape has been read."""
+
+    def body(self) -> ComposeResult:
+        yield from (self.spending, self.caption, self.board, self.timeline)
+
+    def on_compose(self) -> None:
+        self.follow()
+
+    def on_screen_resume(self) -> None:
+        self.follow()
+
+    def follow(self) -> None:
+        """Read each unfinished episode, and go on reading while it grows."""
+        busy = {worker.group for worker in self.workers if worker.node is self and not worker.is_finished}
+        for side, episode_state in enumerate(self.episode_states):
+            if not episode_state.whole and f"episode {side}" not in busy:
+                self.spawn(partial(self._follow, episode_state), f"episode {side}")
+
+    def on_unmount(self) -> None:
+        for episode_state in self.episode_states:
+            episode_state.source.close()
+
+    def on_resize(self, event: Resize) -> None:
+        roomy = event.size.height >= WIDE.height + 6
+        self.timeline.styles.height, self.caption.styles.height = 2 + roomy, self.caption_height(roomy)
+        self.fit_names()
+
+    def fit_names(self) -> None:
+        """Charts as wide as the agents' grid share its gutter, so that their cursors line up."""
+        longest = max((cell_len(name) for name, _ in self.description.agents[-200:]), default=0)
+        self.board.name_width = longest + 1
+        self.board.place()
+
+    async def _follow(self, episode_state: EpisodeState) -> None:
+        async for _ in episode_state.source.changes():
+            await self.load(episode_state)
+            if episode_state.whole or not (self.is_current or self.playhead.turns == 0):
+                return
+
+    async def load(self, episode_state: EpisodeState) -> None:
+        await episode_state.load(10**9 if self.playhead.following else int(self.playhead.position), self.agent)
+        episodes = [state.reading.episode for state in self.episode_states if state.reading]
+        growing = episode_state.source.writing and any(episode.outcome is None for episode in episodes)
+        # An episode that ended early fills the width, unless its end is still to be revealed.
+        over = all(episode.outcome for episode in episodes) and not self.reveals and not self.playhead.growing
+        self.playhead.recorded(
+            max((episode.turns for episode in episodes), default=0), self.description.horizon, growing, over
+        )
+        self.loaded(episode_state)
+        self.moved()
+
+    def cursor(self, side: int = 0) -> Cursor | None:
+        episode_state, head = self.episode_states[side], self.playhead
+        if episode_state.reading is None:
+            return None
+        turns = episode_state.reading.episode.turns
+        kept = tuple(bookmark for bookmark in episode_state.bookmarks if bookmark.episode == episode_state.number)
+        known = min(turns, head.seen) if self.reveals else turns
+        agent = min(self.agent, max(0, episode_state.reading.episode.deciders - 1))
+        other = next(
+            (state.reading.episode for state in self.episode_states if state is not episode_state and state.reading),
+            None,
+        )
+        marked = kept, episode_state.no_return, self.parting
+        return Cursor(episode_state.reading, min(head.turn, turns), agent, head.window, known, *marked, other)
+
+    def cursors(self) -> list[Cursor]:
+        return [cursor for side in range(len(self.episode_states)) if (cursor := self.cursor(side))]
+
+    def show(self) -> None:
+        cursors = [self.cursor(side) for side in range(len(self.episode_states))]
+        for panel in self.board.panels:
+            panel.show(cursors[panel.side])
+        self.timeline.extent = self.playhead.extent
+        by_length = sorted(filter(None, cursors), key=lambda cursor: cursor.episode.turns)
+        self.timeline.others, self.timeline.cursor = by_length[:-1], by_length[-1] if by_length else None
+        self.timeline.redraw()
+        self.caption.redraw()
+        self._detail_wanted = True
+        if not self.reading_detail:
+            self.reading_detail = True
+            self.spawn(self._read_detail, "detail")
+
+    async def _read_detail(self) -> None:
+        """One reading at a time, always of the latest place, however fast the cursor moves."""
+        try:
+            while self._detail_wanted:
+                self._detail_wanted = False
+                for episode_state in self.episode_states:
+                    if await episode_state.cover(self.playhead.turn, self.agent):
+                        self.show()
+                for panel in self.board.panels:
+                    if isinstance(panel, DecisionPanel) and (at := self.cursor(panel.side)) and at.turn:
+                        read = partial(decision_notes, at.episode, turn=at.turn, agent=at.agent)
+                        panel.say(at, await self.episode_states[panel.side].source.read(read))
+        finally:
+            self.reading_detail = False
+
+    def status(self) -> Line:
+        head, cursor = self.playhead, self.cursor()
+        place = f"  {self.description.turn_word} {head.turn:,}/{self.description.horizon or head.turns:,}"
+        if cursor and cursor.turn and (time := str(cursor.episode.series["time"][cursor.turn - 1])) != "NaT":
+            place += f"  {time[:16].replace('T', ' ')}"
+        return [*head.badge(self.palette), span(place, bold=True)]
+
+    def explained(self) -> list[PageBlock]:
+        labels: dict[str, str] = {}  # series that mean the same, such as a map's rows, are explained once
+        for measure in (*SIGNALS[2:], *self.description.series):
+            labels[measure.meaning] = (
+                labels[measure.meaning].rstrip("…") + "…" if measure.meaning in labels else measure.label
+            )
+        measures = [(label, meaning) for meaning, label in labels.items() if meaning]
+        return [Table("Signals", ("", ""), measures), Table("Signs", ("", ""), SIGNS)]
+
+    def on_seek_requested(self, message: SeekRequested) -> None:
+        if message.agent is not None and message.agent < deciders(self.description):
+            self.agent = message.agent
+        self.go_to(message.turn)
+        if message.opened:
+            self.action_decision()
+
+    def on_zoom_requested(self, message: ZoomRequested) -> None:
+        self.action_zoom(message.factor)
+
+    def action_zoom(self, factor: float) -> None:
+        self.playhead.zoom(factor)
+        self.moved()
+
+    def action_leap(self, direction: int) -> None:
+        first, last = self.playhead.window
+        self.action_step(direction * max(1, (last - first + 1) // 10))
+
+    def action_pick(self, step: int) -> None:
+        self.agent = (self.agent + step) % max(1, deciders(self.description))
+        self.moved()
+
+    def _jump(self, groups: list[Array], direction: int, what: str) -> None:
+        """To the nearest of some turns, going round at either end."""
+        turns = np.concatenate([np.empty(0, int), *groups])
+        if not len(turns):
+            return self.finsoc.notify_user(f"This episode has no {what}.")
+        ahead = turns[(turns - self.playhead.turn) * direction > 0]
+        return self.go_to(int((np.min if direction > 0 else np.max)(ahead if len(ahead) else turns)))
+
+    def action_alarm(self, direction: int) -> None:
+        self._jump([cursor.episode.alarm_timeline.turns for cursor in self.cursors()], direction, "alarms")
+
+    def action_mark(self, direction: int) -> None:
+        self._jump([mark[0] for cursor in self.cursors() for mark in marks(cursor, self.palette)], direction, "marks")
+
+    def action_ask_turn(self) -> None:
+        def go(answer: str | None) -> None:
+            if answer:
+                self.go_to(int(answer))
+
+        question = f"Go to which {self.description.turn_word}? 1 to {self.playhead.turns:,}"
+        self.app.push_screen(InputModal(question, restrict=r"[0-9]{0,10}"), go)
+
+    def action_decision(self) -> None:
+        self.go_to(self.playhead.turn)
+        if at := self.cursor(self.side):
+            source = self.episode_states[self.side].source
+            read = partial(decision_page, at.episode, turn=at.turn, agent=at.agent)
+            self.app.push_screen(PageScreen("Decision", lambda: source.read_now(read)))
+
+    def action_maximise(self, key: int) -> None:
+        self.board.maximise(self.board.panels[key - 1] if 0 < key <= len(self.board.panels) else None)
+
+    def action_cycle(self, step: int) -> None:
+        views = [None, *self.board.panels]
+        self.board.maximise(views[(views.index(self.board.alone) + step) % len(views)])
+
+    def action_back(self) -> None:
+        if self.board.alone:
+            self.board.maximise(None)
+        else:
+            self.finsoc.action_leave()

@@ -1,0 +1,65 @@
+"""The keys that open a run's analyses, on every screen that has a run in hand."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from finsoc_replays import Run
+from finsoc_replays.queries.results import has_commitments, is_survey, results
+from finsoc_tui.app.screens import analyses
+from finsoc_tui.app.screens.base import BaseScreen
+from finsoc_tui.app.screens.compare import choose_other
+from finsoc_tui.app.screens.page import PageScreen
+
+
+class RunActionsMixin(BaseScreen):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "results", "results", tooltip="The run's results, with intervals"),
+        Binding("t", "threshold", "what saves it", tooltip="What would have saved it: the commitment threshold"),
+        Binding("u", "audit", "audit", tooltip="Audit the agents: how many opinions do they amount to?"),
+        Binding("e", "episodes", "episodes", tooltip="List the run's episodes"),
+        Binding("c", "compare", "compare", tooltip="Compare with another run or episode"),
+    ]
+
+    def selected_run(self) -> tuple[Run, int | None] | None:
+        """The run, and the episode if there is one."""
+        raise NotImplementedError
+
+    def runs(self) -> list[Run]:
+        return [held[0]] if (held := self.selected_run()) else []
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action not in ("results", "episodes", "compare", "threshold", "audit"):
+            return True
+        held = self.selected_run()
+        if held is None:
+            return False
+        run = held[0]
+        applies = {
+            "threshold": has_commitments(run),
+            "audit": not is_survey(run),
+            "episodes": run.manifest.episodes > 1,
+        }
+        return applies.get(action, True)
+
+    def action_threshold(self) -> None:
+        if held := self.selected_run():
+            self.app.push_screen(PageScreen("Threshold", lambda: analyses.threshold(*held)))
+
+    def action_audit(self) -> None:
+        if held := self.selected_run():
+            self.app.push_screen(PageScreen("Audit", lambda: analyses.audit(held[0], held[1] or 0)))
+
+    def action_results(self) -> None:
+        if held := self.selected_run():
+            self.app.push_screen(PageScreen("Results", lambda: results(held[0])))
+
+    def action_episodes(self) -> None:
+        from finsoc_tui.app.screens.episode_list import EpisodeList
+
+        if held := self.selected_run():
+            self.app.push_screen(EpisodeList(held[0]))
+
+    def action_compare(self) -> None:
+        if held := self.selected_run():
+            choose_other(self, held[0], held[1] or 0)

@@ -1,0 +1,111 @@
+"""A table that draws only the rows in sight, and drops its least important columns when narrow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from rich.segment import Segment
+from textual.binding import Binding
+from textual.events import Click, MouseScrollDown, MouseScrollUp
+from textual.message import Message
+
+from finsoc_tui.app.widgets.canvas import Canvas
+from finsoc_tui.drawing.cells import Line, apart, length, span, wrapped
+from finsoc_tui.drawing.palette import ink
+
+T = TypeVar("T")
+GAP = 2
+
+
+@dataclass(frozen=True)
+class Column(Generic[T]):
+    title: str
+    width: int
+    cell: Callable[[T, int], Line]  # given a row and the room
+    right: bool = False
+    grows: int = 0  # its share of any room to spare
+    keep: int = 9  # the lowest goes first
+
+
+class RowHighlighted(Message):
+    pass
+
+
+class RowSelected(Message):
+    pass
+
+
+class VirtualTable(Canvas, Generic[T]):
+    DEFAULT_CSS = "VirtualTable { height: 1fr; }"
+
+    def __init__(self, columns: Sequence[Column[T]]) -> None:
+        super().__init__()
+        self.columns, self.empty = columns, "Reading…"
+        self.rows: Sequence[T] = ()
+        self.place = self._top = 0
+
+    @property
+    def selected(self) -> T | None:
+        return self.rows[self.place] if self.rows else None
+
+    def fill(self, rows: Sequence[T], empty: str, place: int = 0) -> None:
+        self.rows, self.empty, self.place = rows, empty, place
+        self.move(0)
+
+    def move(self, rows: int) -> None:
+        self.place = max(0, min(self.place + rows, len(self.rows) - 1))
+        self.post_message(RowHighlighted())
+        self.redraw()
+
+    def _widths(self, width: int) -> list[tuple[Column[T], int]]:
+        kept = list(self.columns)
+        while (spare := width - GAP - sum(column.width + GAP for column in kept)) < 0 and len(kept) > 1:
+            kept.remove(min(reversed(kept), key=lambda column: column.keep))
+        shares = sum(column.grows for column in kept) or 1
+        return [(column, column.width + spare * column.grows // shares) for column in kept]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        palette, widths = self.palette, self._widths(width)
+        if not self.rows:
+            return [[], *([span(f"  {line}", palette.faint)] for line in wrapped(self.empty, width - 4))]
+
+        def laid(cells: list[Line], lead: Segment) -> Line:
+            line = [lead]
+            for (column, room), cell in zip(widths, cells, strict=True):
+                line += [*(apart([], cell, room) if column.right else apart(cell, [], room)), span(" " * GAP)]
+            return [*line, span(" " * (width - length(line)))]
+
+        self._top = max(0, min(max(self._top, self.place - height + 2), self.place, len(self.rows) - height + 1))
+        lines = [laid([[span(column.title, palette.faint)] for column, _ in widths], span("  "))]
+        for place in range(self._top, min(len(self.rows), self._top + height - 1)):
+            chosen = place == self.place
+            line = laid(
+                [column.cell(self.rows[place], room) for column, room in widths],
+                span("▸ " if chosen else "  ", palette.up),
+            )
+            lines.append(list(Segment.apply_style(line, ink(None, palette.cursor))) if chosen else line)
+        return lines
+
+    def on_click(self, event: Click) -> None:
+        if event.y > 0 and (place := self._top + event.y - 1) < len(self.rows):
+            again = place == self.place
+            self.move(place - self.place)
+            if again:
+                self.post_message(RowSelected())
+
+    def on_mouse_scroll_down(self, event: MouseScrollDown) -> None:
+        self.move(3)
+
+    def on_mouse_scroll_up(self, event: MouseScrollUp) -> None:
+        self.move(-3)
+
+
+MOVES = (
+    ("up,k", -1, "The row above"),
+    ("down,j", 1, "The row below"),
+    ("pageup", -15, ""),
+    ("pagedown", 15, ""),
+    ("home", -(10**9), ""),
+    ("end", 10**9, ""),
+)
+MOVE_KEYS = [Binding(keys, f"move({rows})", show=False, tooltip=words) for keys, rows, words in MOVES]

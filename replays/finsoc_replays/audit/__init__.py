@@ -1,6 +1,0 @@
-"""Whether a team is several opinions or one."""
-
-from finsoc_replays.audit.page import audit_page
-from finsoc_replays.audit.result import Audit, audit_run
-
-__all__ = ["Audit", "audit_page", "audit_run"]

@@ -1,6 +1,0 @@
-"""Where a rate crosses one half along a swept value, and a search that spends its episodes there. For any world."""
-
-from finsoc_replays.boundary.crossing import Boundary, Evidence, seed_weights
-from finsoc_replays.boundary.search import next_plays
-
-__all__ = ["Boundary", "Evidence", "next_plays", "seed_weights"]

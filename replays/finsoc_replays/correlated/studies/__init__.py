@@ -1,1 +1,0 @@
-"""The studies of correlated agents that `finsoc reproduce` reruns."""

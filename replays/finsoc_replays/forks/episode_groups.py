@@ -1,0 +1,134 @@
+"""Sorting stored episodes into groups that may be counted together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Rows, grouped, take
+from finsoc_engine.errors import InputError
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.worlds.funding.measures import has_commitments
+from finsoc_replays.forks.spec import ForkSpec
+from finsoc_replays.store import Cell, Reader, Run
+from finsoc_replays.store.columns import to_numpy
+
+
+@dataclass(frozen=True)
+class CellEpisodes:
+    """The finished, valid episodes of one cell of a run, in rising order."""
+
+    run: Run
+    cell: Cell
+    scenario: Scenario
+    outcomes: Rows
+    invalid: int
+
+    @property
+    def episodes(self) -> Array:
+        return self.outcomes["episode"]
+
+    @cached_property
+    def set_up(self) -> str:
+        """All that decides how an episode goes, but for its draws."""
+        return self.scenario.model_dump_json(exclude={"name", "about", "episodes", "seed"})
+
+
+@dataclass(frozen=True)
+class EpisodeGroup:
+    world: str
+    agents: str
+    mechanism: str
+    settings: dict[str, Any]  # the parameters that set it apart from the other groups
+    parts: list[CellEpisodes] = field(default_factory=list)
+
+    @property
+    def invalid(self) -> int:
+        return sum(part.invalid for part in self.parts)
+
+    def column(self, name: str) -> Array:
+        return np.concatenate([part.outcomes[name] for part in self.parts])
+
+
+def label_of(world: str, mechanism: str, agents: str, settings: dict[str, Any]) -> str:
+    return f"{world}, mechanism {mechanism}, agents: {agents}" + "".join(f", {k} = {v}" for k, v in settings.items())
+
+
+def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
+    """One group for each world, set of parameters, kind of agent and mechanism; with `pool`, for each world."""
+    parts = _distinct([part for run in {run.id: run for run in runs}.values() for part in _parts(run)])
+    if not any(len(part.episodes) for part in parts):
+        invalid = sum(part.invalid for part in parts)
+        why = f"too many replies failed in all {invalid}" if invalid else "none has finished"
+        raise InputError(f"There is no valid episode to measure: {why}.")
+    alike: dict[str, list[CellEpisodes]] = {}
+    for part in parts:
+        scenario, players = part.scenario, part.cell.description.players
+        scripts = [group.model_extra for group in scenario.agents if group.kind == "script"]
+        key = scenario.world if pool else repr((scenario.world, scenario.mechanism, scenario.params, players, scripts))
+        alike.setdefault(key, []).append(part)
+    return [
+        EpisodeGroup(
+            members[0].scenario.world,
+            " and ".join(dict.fromkeys(part.cell.description.players for part in members)),
+            " and ".join(dict.fromkeys(part.scenario.mechanism for part in members)),
+            {} if pool else _setting_apart(members[0].scenario, [part.scenario for part in parts]),
+            members,
+        )
+        for members in alike.values()
+    ]
+
+
+def group_with(run: Run, episode: int) -> tuple[EpisodeGroup, CellEpisodes]:
+    """The group of one episode's run that holds it."""
+    run.require_episode(episode)
+    for group in groups_of([run]):
+        for part in group.parts:
+            if episode in part.episodes:
+                return group, part
+    raise InputError(f"Episode {episode} of run {run.id} is unfinished, or invalid because too many replies failed.")
+
+
+def _distinct(parts: list[CellEpisodes]) -> list[CellEpisodes]:
+    """Rule and script agents play a seed's episodes alike every time, so a repeat is no new evidence."""
+    played: dict[tuple[str, int], Array] = {}
+    kept = []
+    for part in parts:
+        if all(seats.kind in ("rule", "script") for seats in part.cell.description.seats):
+            key = part.set_up, part.scenario.seed
+            drawn, before = part.episodes // len(part.run.manifest.cells), played.get(key, part.episodes[:0])
+            played[key] = np.concatenate([before, drawn])
+            part = replace(part, outcomes=take(part.outcomes, np.flatnonzero(~np.isin(drawn, before))))
+        if len(part.episodes) or part.invalid:
+            kept.append(part)
+    return kept
+
+
+def _setting_apart(scenario: Scenario, others: list[Scenario]) -> dict[str, Any]:
+    same_world = [other.params for other in others if other.world == scenario.world]
+    return {key: value for key, value in scenario.params.items() if any(one.get(key) != value for one in same_world)}
+
+
+def _parts(run: Run) -> list[CellEpisodes]:
+    cells = run.manifest.cells
+    for cell in cells:
+        if cell.scenario is None or not has_commitments(cell.description):
+            what = f"the {cell.scenario.world} world" if cell.scenario else "an imported log"
+            raise InputError(
+                f"Run {run.id} has no threshold: {what} has no commitments. "
+                "Thresholds are for bank-run, rollover and crowdfunding."
+            )
+    if spec := ForkSpec.of(run):
+        raise InputError(f"Run {run.id} is a fork. Measure the run that it came from, {spec.run}.")
+    with Reader([run]) as reader:
+        columns = "COLUMNS('^(episode|turns|valid|success|early_commitment|launch_round)$')"
+        rows = to_numpy(reader.sql(f"SELECT {columns} FROM raw_episodes ORDER BY episode"))
+    rows["draw_key"] = run.manifest.draw_keys(rows["episode"])
+    parts = []
+    for place, mine in grouped(rows["episode"] % len(cells)).items():
+        if scenario := cells[place].scenario:
+            valid = take(rows, mine[rows["valid"][mine]])
+            parts.append(CellEpisodes(run, cells[place], scenario, valid, len(mine) - len(valid["episode"])))
+    return parts

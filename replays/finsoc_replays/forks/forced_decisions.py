@@ -1,0 +1,98 @@
+"""Reading a forced decision as the user types it, and checking that its agent can be asked for it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from finsoc_engine.agents.script import coded_answer
+from finsoc_engine.description import Description, Frozen
+from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.loop import play, run_sync
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.world import Decisions
+from finsoc_replays.forks.resimulate import resimulate
+from finsoc_replays.forks.runner import ForkPlan
+from finsoc_replays.forks.spec import ForcedDecision, ForkChange
+from finsoc_replays.scenarios.catalogue import parse_settings, parse_value
+from finsoc_replays.store import Reader, Run
+
+
+def forced_decision(description: Description, who: str, answer: str) -> ForcedDecision:
+    """`who` is a name, a number, or a role with one seat. `answer` is a probability or `ACTION,FIELD=VALUE,...`."""
+    names = [name for name, _ in description.agents]
+    holders = [name for name, seats in description.agents if seats.role == who.lower()]
+    if len(holders) == 1:
+        who = holders[0]
+    elif who.isdecimal() and int(who) < len(names):
+        who = names[int(who)]
+    if who.lower() not in names:
+        raise unknown("agent", who, names[:30], "this episode")
+    agent = names.index(who.lower())
+    phases = [phase for phase in description.phases if phase.role == description.agents[agent][1].role]
+    first, *rest = (part.strip() for part in answer.split(","))
+    given, value = parse_settings(rest, "--force"), parse_value(first.lower().removesuffix("%"))
+    for phase in phases:
+        if value in phase.actions:
+            given["action"] = value
+        elif not (phase.actions or isinstance(value, str | list | dict)) and phase.fields:
+            given[phase.fields[0].name] = value
+        else:
+            continue
+        try:
+            values = coded_answer(phase, given)
+        except InputError as error:
+            raise InputError(str(error).replace("a script's", "the forced")) from None
+        return ForcedDecision(agent=agent, phase=phase.name, values=values, text=f"{names[agent]} = {answer}")
+    choices = [", ".join(phase.actions) or f"a {phase.fields[0].name}" for phase in phases]
+    raise InputError(f"{who} cannot answer {first!r}. Its choices here: {'; '.join(choices) or 'none'}.")
+
+
+def check_forced(run: Run, episode: int, plan: ForkPlan, change: ForkChange) -> None:
+    """Raise InputError if a forced agent would not be asked in the fork's turn. Calls no model.
+
+    Who is asked can depend on earlier phases of that turn, which models have yet to answer. For them it is enough
+    that the agent is asked after the recorded answers, or after those of rule agents.
+    """
+    simulation = plan.simulations[0]
+    trials = [simulation]
+    if not simulation.batched:
+        trials = [
+            Simulation.played_by(_RecordedAnswers(run, episode), simulation.world, simulation.description),
+            Simulation.of(plan.scenarios[0].model_copy(update={"model": "rule"}), simulation.world),
+        ]
+    asked = {choice for trial in trials for choice in run_sync(_asked(plan, trial, change.at))}
+    word = simulation.description.turn_word
+    for forced in change.forced:
+        if (forced.phase, forced.agent) not in asked:
+            raise InputError(
+                f"Cannot force {forced.text}: it has no such choice in {word} {change.at} of this fork. It may have "
+                "left, be committed by then, or not be due."
+            )
+
+
+class _RecordedAnswers(Policy[Frozen]):
+    """Answers as one stored episode did, and gives no answer in a phase that the episode did not have."""
+
+    def __init__(self, run: Run, episode: int) -> None:
+        self._episodes = np.array([episode])
+        with Reader([run]) as reader:
+            [(self._record, _)] = resimulate(run, reader, self._episodes)
+
+    async def decide(self, request: Request) -> Decisions:
+        if all(phase.name != request.phase.name for phase in self._record.description.phases):
+            return Decisions(request.blank_reply(), np.zeros_like(request.who))
+        return await self._record.groups[0].policy.decide(replace(request, episodes=self._episodes))
+
+
+async def _asked(plan: ForkPlan, simulation: Simulation, at: int) -> set[tuple[str, int]]:
+    """The (phase, agent) pairs that are asked in turn `at`, when `society` plays the fork."""
+    assert plan.episode_factory
+    async for turn in play(*plan.episode_factory(simulation, np.array([0]))):
+        if turn.batch.turn == at:
+            return {
+                (step.phase.name, simulation.description.first_agent(step.phase.role) + seat)
+                for step in turn.steps
+                for seat in np.flatnonzero(step.asked[0]).tolist()
+            }
+    return set()

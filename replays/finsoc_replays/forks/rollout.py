@@ -1,0 +1,85 @@
+"""Playing forks to their end without recording them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.description import Frozen
+from finsoc_engine.loop import Batch, batch_size, play_turn, run_sync
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.world import Decisions
+from finsoc_engine.worlds.funding.rule_agents import LEAVING
+from finsoc_replays.forks.snapshots import Snapshots, funding_world
+
+WARM_BYTES = 30_000_000  # once glibc has freed a block this large, it stops handing each batch's memory back
+
+
+def successes(simulation: Simulation, batch: Batch) -> Bools:
+    """Whether each row of the batch ends in success."""
+    return run_sync(_successes(simulation, batch))
+
+
+async def _successes(simulation: Simulation, batch: Batch) -> Bools:
+    world, rows, won = funding_world(simulation), np.arange(len(batch)), np.zeros(len(batch), bool)
+    while len(rows):
+        turn = await play_turn(simulation, batch)
+        batch = turn.batch
+        if turn.ended.any():
+            won[rows] = world.succeeded(batch.state, batch.turn)
+            going_on = np.flatnonzero(~turn.ended)
+            batch, rows = batch.take(going_on), rows[going_on]
+    return won
+
+
+def chances(sample: Snapshots, simulations: Sequence[Simulation], turn: int, shares: Array, forks: Array) -> Array:
+    """Each episode's chance of success with each share locked from `turn`, over its number of `forks`.
+
+    An episode that has ended by then keeps its outcome. Every share meets the same replicates. `forks` may have a
+    first axis of copies of the sample, whose places then run on from one copy to the next.
+    """
+    np.empty(WARM_BYTES, np.uint8)
+    wins, copies = np.zeros((forks.size, len(shares))), np.arange(0, forks.size, len(sample))[:, None]
+    for track, simulation in zip(sample.tracks, simulations, strict=True):
+        if turn <= len(track.starts):
+            start = track.starts[turn - 1]
+            run_sync(_count_wins(simulation, start, (copies + start.episodes).ravel(), shares, forks.ravel(), wins))
+    won = wins.reshape(*forks.shape, len(shares)) / np.maximum(forks, 1)[..., None]
+    return np.where((sample.turns < turn)[:, None], sample.success[:, None], won)
+
+
+async def _count_wins(
+    simulation: Simulation, start: Batch, places: Array, shares: Array, forks: Array, wins: Array
+) -> None:
+    world, turn, size = funding_world(simulation), start.turn + 1, batch_size(simulation)
+    ends = np.cumsum(forks[places])
+    total = int(ends[-1]) * len(shares)
+    for first in range(0, total, size):
+        fork, share = np.divmod(np.arange(first, min(first + size, total)), len(shares))
+        row = np.searchsorted(ends, fork, side="right")
+        batch = start.take(row % len(start))
+        draws = batch.draws.redrawn(ends[row] - fork, turn)
+        state = world.lock(batch.state, turn, shares[share], draws)
+        batch = replace(batch, episodes=places[row], draws=draws, state=state)
+        np.add.at(wins, (batch.episodes, share), await _successes(simulation, batch))
+
+
+class Panic(Policy[Frozen]):
+    """The worst case: every funder who can asks for its money at once, gives notice, and commits nothing."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._world = funding_world(simulation)
+
+    async def decide(self, request: Request) -> Decisions:
+        values = request.blank_reply()
+        if request.phase.signals:
+            values["probability"][:] = self._world.defensive(np.array(100))
+        else:
+            values["action"][:] = request.phase.name in (*LEAVING, "launch")
+        return Decisions(values, request.who)
+
+
+def in_panic(simulation: Simulation) -> Simulation:
+    return Simulation.played_by(Panic(simulation), simulation.world, simulation.description)

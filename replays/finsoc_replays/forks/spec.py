@@ -1,0 +1,99 @@
+"""What a fork's manifest keeps of its origin and changes: enough to play it back without the original run."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Frozen
+from finsoc_engine.draws import Draws
+from finsoc_engine.errors import InputError
+from finsoc_engine.forking import ForkedWorld, Segment
+from finsoc_engine.loop import Batch
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.simulation import build_world
+from finsoc_engine.validation import validated
+from finsoc_engine.world import World
+from finsoc_replays.scenarios.catalogue import changed, without_defaults
+from finsoc_replays.store import Run
+
+
+class ForcedDecision(Frozen):
+    agent: int
+    phase: str
+    values: dict[str, float]
+    text: str  # as the user gave it
+
+
+class ForkChange(Frozen):
+    at: int = Field(ge=1)
+    settings: dict[str, Any] = Field(default_factory=dict)
+    commit: float | None = Field(None, ge=0, le=1)
+    forced: tuple[ForcedDecision, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.settings or self.commit or self.forced)
+
+    def __str__(self) -> str:
+        said = [f"{self.commit:.0%} of the funding locked"] if self.commit else []
+        said += [f"{key} = {value}" for key, value in self.settings.items()]
+        return ", ".join(said + [f"forced {decision.text}" for decision in self.forced]) or "no change"
+
+
+class Branch(Frozen):
+    """One cell of a fork run. A fork of a fork has several changes, in the order of their turns."""
+
+    changes: tuple[ForkChange, ...]
+    redrawn_from: int = 1  # matters only to replicates other than 0
+
+
+class SourceEpisode(Frozen):
+    episode: int  # in the run that was forked
+    drawn_as: int = Field(ge=0)
+    replicate: int = Field(0, ge=0)
+
+
+class ForkSpec(Frozen):
+    """Episode e of the fork run takes `sources[e // cells]` along `branches[e % cells]`."""
+
+    run: str
+    scenario: Scenario  # before any change
+    sources: tuple[SourceEpisode, ...] = Field(min_length=1)
+    branches: tuple[Branch, ...] = Field(min_length=1)
+
+    @classmethod
+    def of(cls, run: Run) -> "ForkSpec | None":
+        kept = run.manifest.details.get("fork")
+        if kept is None:
+            return None
+        spec = validated(cls, kept, f"the manifest of run {run.id}", "details.fork.")
+        if len(spec.sources) * len(spec.branches) != run.manifest.episodes:
+            raise InputError(f"The manifest of run {run.id} is damaged: its forks do not match its episodes.")
+        return spec
+
+    def source_of(self, episode: int) -> SourceEpisode:
+        return self.sources[episode // len(self.branches)]
+
+    def branch_of(self, episode: int) -> Branch:
+        return self.branches[episode % len(self.branches)]
+
+    def staged(self, branch: Branch) -> tuple[Scenario, ForkedWorld]:
+        """The scenario after all of a branch's changes, and the world that goes through them."""
+        scenario, world = self.scenario, build_world(self.scenario)
+        segments = [Segment(1, world, scenario.mechanism)]
+        for change in branch.changes:
+            if change.settings:
+                scenario = changed(without_defaults(scenario), change.settings)
+                world = build_world(scenario)
+            segments.append(Segment(change.at, world, scenario.mechanism, change.commit))
+        return scenario, ForkedWorld(segments)
+
+    def start(self, world: World[Any], episodes: Array) -> Batch:
+        """Some episodes of one branch, before their first turn."""
+        sources = [self.source_of(episode) for episode in episodes.tolist()]
+        draws = Draws.of(self.scenario.seed, np.array([source.drawn_as for source in sources]))
+        replicates = np.array([source.replicate for source in sources])
+        draws = draws.redrawn(replicates, self.branch_of(int(episodes[0])).redrawn_from)
+        return Batch(episodes, draws, world.start(draws), world.temperament(draws))

@@ -1,1 +1,0 @@
-"""The built-in log formats: one module each, with an `IMPORTER`."""

@@ -1,0 +1,74 @@
+"""What became of each call in a log: a stance, no opinion or a failure, and why."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.reading.vocabulary import is_cancelled, plain_word
+from finsoc_replays.logs.actions import CANCELLED, ActionReader, CallOutcome, ParsedAction
+from finsoc_replays.logs.parsing.cells import NOTHING, Column, as_text, column_of, distinct
+
+MAX_WORDS = 1000
+_NO_ERROR = NOTHING | {"0", "0.0", "false", "no", "ok", "success", "[]", "{}"}
+_FAILED_STATUS = re.compile(r"fail|error|timed? ?out|exception|rate.?limit|invalid|connection|^false$|^[45]\d\d\b")
+
+
+class CallOutcomeReader:
+    def __init__(self, words: Mapping[str, str]) -> None:
+        self._actions = ActionReader(words)
+        self.unread: Counter[str] = Counter()
+        self.silences: Counter[str] = Counter()
+
+    def read(self, rows: pa.Table) -> tuple[Array, Column]:
+        """Each row's verdict, and for those without a stance, why."""
+        texts, places = distinct(column_of(rows, "action"))
+        parsed = [self._actions.parse(text) for text in texts]
+        read = [action.verdict for action in parsed]
+        verdict = np.array(read, np.int8).take(places)
+        cause = column_of(rows, "cause")
+        if max(read, default=0) >= CallOutcome.NONE or cause.null_count < len(rows):
+            own: Column = pa.array(list(map(_cause, parsed, texts)), pa.string()).take(places)
+            cause = pc.if_else(pa.array(verdict >= CallOutcome.NONE), pc.coalesce(as_text(cause), own), own)
+        for name in ("status", "error"):
+            if (column := column_of(rows, name)).null_count < len(rows):
+                words, at = distinct(column)
+                plain = [plain_word(word) for word in words]
+                failed = np.array([_is_failure(name, word) for word in plain])[at]
+                if name == "status" and (cancelled := _cancelled(plain, at, verdict, failed)).any():
+                    verdict[cancelled], failed = CANCELLED.verdict, failed & ~cancelled
+                    cause = pc.if_else(pa.array(cancelled), CANCELLED.cause, cause)
+                verdict[failed] = CallOutcome.FAILED
+                said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
+                cause = pc.if_else(pa.array(failed), said, cause)
+        for place, count in enumerate(np.bincount(places[verdict > CallOutcome.FAILED]).tolist()):
+            if count and ((word := texts[place].strip()[:200]) in self.unread or len(self.unread) < MAX_WORDS):
+                self.unread[word] += count
+        for silence in cause.take(np.flatnonzero(verdict == CallOutcome.NONE)).value_counts().to_pylist():
+            self.silences[silence["values"]] += silence["counts"]
+        return verdict, cause
+
+
+def _cancelled(statuses: list[str], places: Array, verdict: Array, failed: Bools) -> Bools:
+    """The rows whose order did not go through. `places` gives each row's status."""
+    cancelled = np.array(list(map(is_cancelled, statuses)))[places] & ~failed & (verdict != CallOutcome.FAILED)
+    # Beside a trade, it is the order that timed out. A hold may be what a program writes when no reply comes.
+    timed_out = np.array([status in ("timed out", "timedout") for status in statuses])[places]
+    return np.asarray(cancelled | (timed_out & ((verdict == CallOutcome.BUY) | (verdict == CallOutcome.SELL))))
+
+
+def _is_failure(field: str, word: str) -> bool:
+    if word in ("no error", "no errors"):
+        return False
+    return word not in _NO_ERROR if field == "error" else bool(_FAILED_STATUS.search(word))
+
+
+def _cause(action: ParsedAction, text: str) -> str | None:
+    verdict = action.verdict
+    if verdict == CallOutcome.FAILED:
+        return f"failed call: {text.strip()[:500]}"
+    return f"{verdict.name.lower()}: {text.strip()[:500]}" if verdict > CallOutcome.FAILED else action.cause

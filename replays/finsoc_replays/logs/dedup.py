@@ -1,0 +1,68 @@
+"""Where a log's run came from, so that reading the log again makes no duplicate."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from finsoc_engine.errors import FinsocError
+from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.parsing.cells import storable
+from finsoc_replays.logs.parsing.tables import opened
+from finsoc_replays.logs.prices import PriceLookup
+from finsoc_replays.store import Run, Store
+
+Contents = list[list[Any]]
+"""Each file's name, size and SHA-256."""
+
+
+def content(file: Path, size: int) -> list[Any]:
+    """Of the file's first `size` bytes."""
+    digest, done = hashlib.sha256(), 0
+    with opened(file) as stream:
+        while piece := stream.read(min(1 << 20, size - done)):
+            digest.update(piece)
+            done += len(piece)
+    return [storable(file.name), done, digest.hexdigest()]
+
+
+def reading(format: str, options: LogOptions, quotes: PriceLookup) -> dict[str, Any]:
+    """All that decides the result, beside the files."""
+    return {**asdict(options), "format": format, "prices": quotes.digest(), "finsoc": version("finsoc")}
+
+
+def imported_before(
+    store: Store, sizes: list[int], contents: Callable[[], Contents], how: dict[str, Any]
+) -> Run | None:
+    """The run made from the same bytes, under any name, read the same way. Only equal sizes wait for `contents`."""
+    for run in store.runs():
+        details = run.manifest.details
+        if run.manifest.kind == "import" and run.manifest.status == "complete" and details.get("reading") == how:
+            with suppress(TypeError, IndexError):
+                had = sorted(one[1:] for one in details.get("contents", ()))
+                if [one[0] for one in had] == sorted(sizes) and had == sorted(content[1:] for content in contents()):
+                    return run
+    return None
+
+
+def outdated(store: Store, kind: str, files: list[Path], contents: Contents) -> list[Run]:
+    """Finished runs of this kind that hold nothing but what files of the same names still begin with."""
+    unchanged, named = set(map(tuple, contents)), defaultdict(list)
+    for file, (name, size, _) in zip(files, contents, strict=True):
+        named[name].append((file, size))
+
+    def is_kept(name: str, size: int, digest: str) -> bool:
+        grown = (file for file, now in named[name] if now > size)
+        return (name, size, digest) in unchanged or any(content(file, size)[2] == digest for file in grown)
+
+    runs = []
+    for run in store.runs():
+        earlier = run.manifest.details.get("contents")
+        with suppress(TypeError, FinsocError):
+            if run.manifest.kind == kind and earlier and all(is_kept(*one) for one in earlier) and not run.has_writer():
+                runs.append(run)
+    return runs

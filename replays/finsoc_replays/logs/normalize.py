@@ -1,0 +1,142 @@
+"""From a plain log's cells to typed entries, keeping count of all that could not be read."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.logs.call_outcomes import CallOutcomeReader
+from finsoc_replays.logs.names import Names, name_key
+from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.parsing.cells import NOTHING, Column, as_text, blank, cast_or_none, column_of, distinct, quoted
+from finsoc_replays.logs.parsing.limits import MAX_AGENTS, MAX_ASSETS, MAX_PAIRS, past_limit
+from finsoc_replays.logs.parsing.numbers import Numbers
+from finsoc_replays.logs.parsing.times import NO_TIME, with_date
+from finsoc_replays.logs.scales import ConfidenceScales, StressScale
+
+CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
+_NUMBERS = ("confidence", "price", "stress")
+_FLAGS = {"true": "100%", "yes": "100%", "false": "0%", "no": "0%"}
+_FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
+
+
+@dataclass
+class Skipped:
+    """Rows left out for one reason, and the first of them."""
+
+    reason: str
+    rows: int
+    first: str
+
+
+class RowNormalizer:
+    """Reads batch after batch of one log. One that raises UndecidedError can be read again."""
+
+    def __init__(self, where: str, options: LogOptions) -> None:
+        self.where = where
+        self.times, self.numbers = options.times(), options.numbers()
+        self.agents, self.assets = Names("agent", MAX_AGENTS), Names("asset", MAX_ASSETS)
+        self.confidence, self.stress = ConfidenceScales(options.confidence_scale), StressScale(options.high_stress)
+        self.verdicts = CallOutcomeReader(options.words)
+        self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
+        self._labels: dict[str, float] = {}
+        self.priced = False
+        self.skipped: dict[str, Skipped] = {}
+        self.bad_numbers: Counter[str] = Counter()
+
+    def learn(self, rows: pa.Table) -> None:
+        """Look ahead for a cell that settles the order of dates or the decimal mark."""
+        self.times.learn(column_of(with_date(rows), "time"))
+        for name in _NUMBERS:
+            self.numbers.learn(column_of(rows, name), self._place(name))
+
+    def read(self, rows: pa.Table) -> pa.Table:
+        self.numbers.expect(rows)
+        rows = with_date(rows)
+        numbers = {name: self._numbers(rows, name) for name in _NUMBERS}
+        time = self.times.read(column_of(rows, "time"), self.where, rows)  # after all that may raise UndecidedError
+        step = self._steps(column_of(rows, "turn"))
+        agents, places = distinct(column_of(rows, "agent"))
+        usable = self._usable(rows, time, step, np.array([bool(name_key(text)) for text in agents], bool).take(places))
+        kept, used = (rows, slice(None)) if usable.all() else (rows.filter(pa.array(usable)), usable)
+        agent = self.agents.number(agents, places[used], self.where)
+        asset = self.assets.number(*distinct(column_of(kept, "asset")), self.where)
+        if len(self.agents) * len(self.assets) > MAX_PAIRS:
+            raise past_limit(self.where, MAX_PAIRS, "pairs of an agent and an asset")
+
+        for name, read in numbers.items():
+            unreadable = column_of(rows, name).take(np.flatnonzero(read.unreadable & usable))
+            for text in unreadable.value_counts().to_pylist():
+                if name == "confidence":
+                    self.confidence.name_misfit(quoted(text["values"], 20), text["counts"])
+                else:
+                    self.bad_numbers[name] += text["counts"]
+        confidence, price, stress = (numbers[name].values[used] for name in _NUMBERS)
+        self.bad_numbers += Counter(price=int((price <= 0).sum()))
+        self.priced |= bool((price > 0).any())
+        verdict, cause = self.verdicts.read(kept)
+        columns = {"time": time[used], "step": step[used], "agent": agent, "asset": asset, "verdict": verdict}
+        columns |= {"confidence": confidence, "price": price, "stress": stress, "cause": cause}
+        columns |= {"shares": numbers["confidence"].shares[used], "stress_shares": numbers["stress"].shares[used]}
+        columns |= {name: as_text(column_of(kept, name)) for name in ("model", "reasoning")}
+        if "call" in rows.column_names:
+            columns["call"] = column_of(kept, "call").is_valid()
+            columns |= {name: self._numbers(kept, name).values for name in CALL_FIELDS}
+        return pa.table(columns)
+
+    def _numbers(self, rows: pa.Table, name: str) -> Numbers:
+        column = column_of(rows, name)
+        if name == "stress" and pa.types.is_boolean(column.type):
+            column = as_text(column)
+        if name == "stress" and pa.types.is_string(column.type) and column.null_count < len(column):
+            flags = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(column)), pa.array(list(_FLAGS)))
+            column = pc.coalesce(pa.array(list(_FLAGS.values())).take(flags), column)
+        return self.numbers.read(column, self._place(name))
+
+    def _place(self, name: str) -> str:
+        return f"the {name} column of {self.where}"
+
+    def _steps(self, column: Column) -> Array:
+        """A number for each turn label, NaN where there is none."""
+        if self.by_column is False or column.null_count == len(column):
+            return np.full(len(column), np.nan)
+        if (whole := cast_or_none(column, pa.uint32(), exact=True)) is not None:
+            return np.asarray(whole.cast(pa.float64()))
+        texts, places = distinct(column)
+        return np.array([self._step(text) for text in texts])[places]
+
+    def _step(self, text: str) -> float:
+        if len(text) < 16 and text.strip().removesuffix(".0").isdecimal():
+            return float(text)
+        if (label := name_key(text)) in NOTHING:
+            return np.nan
+        return self._labels.setdefault(label, _FIRST_LABEL + len(self._labels))
+
+    def _usable(self, rows: pa.Table, time: Array, step: Array, named: Bools) -> Bools:
+        if self.by_column is None and named.any():
+            self.by_column = not np.isnan(step[named]).all()
+        problems = column_of(rows, "problem")
+        checks = [
+            (reason, "", np.asarray(pc.equal(problems, reason).fill_null(False)))
+            for reason in problems.drop_null().unique().to_pylist()
+        ]
+        checks.append(("no agent", "", ~named))
+        if "time" in rows.column_names or not self.by_column:
+            checks.append(("no readable time", "time", time == NO_TIME))
+        if self.by_column:
+            checks.append(("no turn", "", np.isnan(step)))
+        used = np.ones(len(rows), bool)
+        for reason, field, fails in checks:
+            places = np.flatnonzero(fails & used)
+            used &= ~fails
+            if len(places) and len(places := places[~blank(rows.take(places))]):
+                row = rows.slice(places[0], 1)
+                where = column_of(row, "row")[0].as_py()
+                first = f"row {where}" if isinstance(where, int) else where or ""
+                cell = quoted(as_text(column_of(row, field))[0].as_py() or "") if field else ""
+                first = ": ".join(filter(None, (first, cell)))
+                self.skipped.setdefault(reason, Skipped(reason, 0, first)).rows += len(places)
+        return used

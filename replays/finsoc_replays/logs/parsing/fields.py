@@ -1,0 +1,60 @@
+"""Finding the columns that hold the fields a reader wants."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from finsoc_engine.errors import InputError, unknown
+from finsoc_replays.logs.parsing.cells import quoted, tidy
+
+
+def plain_name(name: str) -> str:
+    """`Agent Name`, `agent_name` and `agentName` are one name, as are `Price (USD)` and `price`."""
+    return re.sub(r"(?<=\S)\s*[(\[].*|[\s_-]+", "", tidy(name[:200]).casefold())
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Each field with the other names it goes by, best first. Of each group in `required`, one must be there."""
+
+    names: Mapping[str, tuple[str, ...]]
+    required: tuple[tuple[str, ...], ...]
+    mapped: Mapping[str, str] = field(default_factory=dict)
+    advice: str = "Rename the column that holds it to {}."
+    remedy: str = "{}"  # what goes into the advice, for each field that would do
+
+    def spellings(self, headers: Iterable[str]) -> dict[str, list[str]]:
+        """For each field that is there, the headers that spell its best name."""
+        present: dict[str, list[str]] = {}
+        for header in headers:
+            present.setdefault(plain_name(header), []).append(header)
+        taken = {plain_name(column) for column in self.mapped.values()}
+        found = {}
+        for name, others in self.names.items():
+            if name in self.mapped:
+                alike = present.get(plain_name(self.mapped[name]), [])
+                options = [[self.mapped[name]] if self.mapped[name] in alike else alike]
+            else:
+                options = [present.get(one, []) for one in map(plain_name, (name, *others)) if one not in taken]
+            if best := next(filter(None, options), None):
+                found[name] = best
+        return found
+
+    def choose(self, headers: list[str], where: str) -> dict[str, str]:
+        """The one header of each field, or an error that says what is missing."""
+        found = self.spellings(headers)
+        self.require(found, headers, where)
+        for name, alike in found.items():
+            if len(alike) > 1:
+                listed = " and ".join(map(quoted, alike[:3]))
+                raise InputError(f"{where} has several columns for {name}: {listed}. Rename or remove all but one.")
+        return {name: alike[0] for name, alike in found.items()}
+
+    def require(self, found: Mapping[str, object], headers: list[str], where: str) -> None:
+        for name in self.mapped.keys() - found.keys():
+            raise unknown("column", self.mapped[name], [header[:60] for header in headers[:50]], where)
+        for group in self.required:
+            if not found.keys() & set(group):
+                listed = ", ".join(quoted(header, 30) for header in headers[:20]) or "none"
+                advice = self.advice.format(" or ".join(map(self.remedy.format, group)))
+                raise InputError(f"{where} has no column for {' or '.join(group)}. Its columns are: {listed}. {advice}")

@@ -1,0 +1,107 @@
+"""The rows that are added to one open file."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import pyarrow as pa
+
+from finsoc_engine.errors import InputError
+from finsoc_replays.logs.dedup import content
+from finsoc_replays.logs.parsing.cells import storable
+from finsoc_replays.logs.parsing.fields import Fields
+from finsoc_replays.logs.parsing.json_lines import JsonLines
+from finsoc_replays.logs.parsing.tables import CHUNK_BYTES, TextTable
+
+EDGE_BYTES = 4096
+
+
+class Tail:
+    """Reads the log at `path`, or a `file` that it was rotated into. Raises OSError."""
+
+    def __init__(self, path: Path, fields: Fields, file: Path | None = None) -> None:
+        self._path, self._fields = path, fields
+        self.old_header = b""  # of the file before, for a writer that writes no new one
+        self._file = (file or path).open("rb", buffering=0)
+        self._text = TextTable(fields, str(path))
+        self.offset, self._head, self._end = 0, b"", b""
+        self._digest = hashlib.sha256()
+        self._modified = self.stat().st_mtime_ns
+        self.rewritten = False  # whether what was read has changed since, so that the rest cannot be read
+        self.read_at = monotonic()
+
+    @property
+    def header(self) -> bytes:
+        return self._text.header or self.old_header
+
+    def stat(self) -> os.stat_result:
+        return os.fstat(self._file.fileno())
+
+    def content(self) -> list[Any]:
+        """What has been read, as `origin.content` would give it."""
+        return [storable(self._path.name), self.offset, self._digest.hexdigest()]
+
+    def unread(self) -> int:
+        """In bytes."""
+        return 0 if self.rewritten else max(0, self.stat().st_size - self.offset)
+
+    def read(self) -> pa.Table | None:
+        """The cells of the rows that the next chunk completes, if any."""
+        data = self._bytes(self.offset, CHUNK_BYTES)
+        # Checked after reading, since the chunk may be from a rewrite that began just now.
+        self.rewritten = self.rewritten or self._has_changed()
+        if self.rewritten or not data:
+            return None
+        self.offset, self.read_at = self.offset + len(data), monotonic()
+        self._digest.update(data)
+        self._head += data[: EDGE_BYTES - len(self._head)]
+        self._end = (self._end + data[-EDGE_BYTES:])[-EDGE_BYTES:]
+        return self._rows(data, last=False)
+
+    def finish(self) -> pa.Table | None:
+        """The cells of a last row without a line end."""
+        if self.rewritten or not self._text.unfinished.strip():
+            return None
+        return self._rows(b"", last=True)
+
+    def _rows(self, data: bytes, last: bool) -> pa.Table | None:
+        before = self._text.unfinished
+        if not (before or self._text.layout):
+            data = data.lstrip(b"\0")  # a writer that keeps its place after a truncation leaves a hole
+        with suppress(ValueError, RecursionError):  # a whole object needs no line end
+            if data.endswith(b"}") and not self._text.header:
+                json.loads((before + data).rpartition(b"\n")[2])
+                data += b"\n"
+        try:
+            rows = self._text.feed(data, last)
+        except InputError:
+            if self._text.layout or not self.old_header:
+                raise
+            self._text = TextTable(self._fields, str(self._path))
+            rows = self._text.feed(self.old_header + before + data, last)
+        layout = self._text.layout
+        if isinstance(layout, JsonLines) and (layout.columns.keys() & {"agent", "action"} or layout.rows > 3):
+            layout.require_fields()
+        return rows
+
+    def _bytes(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(min(size, max(0, self.stat().st_size - start))) or b""
+
+    def _has_changed(self) -> bool:
+        now = self.stat()
+        touched, self._modified = now.st_mtime_ns != self._modified, now.st_mtime_ns
+        edges = self._bytes(0, len(self._head)), self._bytes(self.offset - len(self._end), len(self._end))
+        if edges != (self._head, self._end):
+            return True
+        with suppress(OSError, InputError):  # the file may have lost its name
+            if touched and now.st_size == self.offset > 2 * EDGE_BYTES and os.path.samestat(now, self._path.stat()):
+                return content(self._path, self.offset) != self.content()
+        return False
+
+    def close(self) -> None:
+        self._file.close()

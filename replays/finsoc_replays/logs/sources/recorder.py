@@ -1,0 +1,134 @@
+"""Recording a Python program's decisions as it makes them."""
+
+import os
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from finsoc_replays.logs.live import Alarm, LiveLog
+from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.parsing.cells import storable
+from finsoc_replays.logs.sources.child_processes import ParentLink, SharedRecording, link_to
+from finsoc_replays.logs.sources.recording_thread import RecordingThread
+from finsoc_replays.store import Run, Store
+
+
+class Recorder:
+    """Logs decisions into a live run, and scores them on a thread of its own. Threads and child processes may use it.
+
+    No fault in recording is raised to the caller: it is logged to the `finsoc` logger and kept in `error`, and
+    `dropped` counts the decisions that it cost. `how` takes the fields of `LogOptions`.
+    """
+
+    def __init__(
+        self,
+        name: str = "recording",
+        store: Store | str | Path | None = None,
+        on_alarm: Callable[[Alarm], object] | None = None,
+        **how: Any,
+    ) -> None:
+        options = LogOptions(**how)
+
+        def start() -> LiveLog:
+            place = store if isinstance(store, Store) else Store(store)
+            return LiveLog(place, storable(name), "record", f"Recorder {name!r}", options)
+
+        self._recording: SharedRecording | ParentLink = SharedRecording(RecordingThread(start, on_alarm))
+        _RECORDERS.add(self)
+
+    @property
+    def run(self) -> Run | None:
+        """None if the run could not be made."""
+        return self._recording.status().run
+
+    @property
+    def standing(self) -> list[Alarm]:
+        """The alarms that have not ended, as of the last scored turn."""
+        return self._recording.status().standing
+
+    @property
+    def error(self) -> str | None:
+        """The latest fault in recording."""
+        return self._recording.status().error
+
+    @property
+    def blind(self) -> str | None:
+        """Why convergence could not be judged in the latest turns, if it could not."""
+        return self._recording.status().blind
+
+    @property
+    def dropped(self) -> int:
+        """How many decisions were recorded, and are not stored."""
+        return self._recording.status().dropped
+
+    @property
+    def late(self) -> int:
+        """How many decisions came after their turn was scored. They are stored, but count in no signal."""
+        return self._recording.status().late
+
+    def record(
+        self,
+        agent: str,
+        action: object,
+        confidence: float | str | None = None,
+        *,
+        turn: int | str | None = None,
+        time: date | float | str | None = None,
+        asset: str | None = None,
+        price: float | None = None,
+        stress: float | None = None,
+        model: str | None = None,
+        reasoning: str | None = None,
+        error: object = None,
+    ) -> None:
+        """Queue one decision, with the fields of a plain log. Give `error` for a call that failed."""
+        self._recording.put((time, agent, action, confidence, turn, asset, price, stress, model, reasoning, error))
+
+    def flush(self) -> list[Alarm]:
+        """Wait until all that is queued is stored and its final turns scored. Gives the alarms since last time."""
+        return self._recording.flush()
+
+    def close(self) -> list[Alarm]:
+        """Score the last turns and end the run. Called for you when the program exits. In a child, it only flushes."""
+        return self._recording.close()
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for another process sends its decisions to this one."""
+        address = self._recording.listen()
+        self._recording.serve()
+        return {"address": address}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._recording = link_to(state["address"])
+        _RECORDERS.add(self)
+
+
+_RECORDERS: WeakSet[Recorder] = WeakSet()
+
+
+def _before_fork() -> None:
+    for recorder in list(_RECORDERS):
+        recorder._recording.listen()
+
+
+def _after_fork_in_parent() -> None:
+    for recorder in list(_RECORDERS):
+        recorder._recording.serve()
+
+
+def _after_fork_in_child() -> None:
+    link_to.cache_clear()
+    for recorder in list(_RECORDERS):
+        recorder._recording = link_to(recorder._recording.leave_to_parent())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

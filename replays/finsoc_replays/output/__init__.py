@@ -1,0 +1,1 @@
+"""Results as pages, and pages as figures, HTML and exported files."""

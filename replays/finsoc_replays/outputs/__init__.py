@@ -1,6 +1,0 @@
-"""Writing files outside the store. Exports, reports and figures all go through `Outputs`."""
-
-from finsoc_replays.outputs.targets import is_stdout, is_stream
-from finsoc_replays.outputs.writing import Outputs
-
-__all__ = ["Outputs", "is_stdout", "is_stream"]

@@ -1,0 +1,1 @@
+"""What screens and commands read from stored runs: episodes, alarms, summaries, comparisons and lists."""

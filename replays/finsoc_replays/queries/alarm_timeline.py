@@ -1,0 +1,93 @@
+"""An episode's alarms as they stood at any turn. They stay in columns, since a long log has tens of thousands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.monitor import LEVELS
+from finsoc_replays.store import Reader
+
+NEVER = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Alarm:
+    kind: str
+    level: str
+    turn: int
+    end_turn: int | None  # None while it stands
+    message: str
+    asset: str | None
+
+
+def alarm_change_rows(reader: Reader, where: str) -> pa.Table:
+    """Each start or rise of an alarm, with the turn of its next change and whether that was a further rise."""
+    return reader.sql(f"""
+        SELECT episode, turn, kind, asset, onset, level, message,
+            lead(turn, 1, {NEVER}) OVER alarm AS until, lead(level, 1, 0) OVER alarm > 0 AS rises
+        FROM raw_alarms WHERE {where} WINDOW alarm AS (PARTITION BY episode, kind, asset, onset ORDER BY turn)
+        QUALIFY level > 0 ORDER BY episode, turn, kind, asset
+    """)
+
+
+class AlarmTimeline:
+    """One episode's `alarm_change_rows`, oldest first."""
+
+    def __init__(self, rows: pa.Table, assets: Sequence[str] = ()) -> None:
+        self._rows, self._assets = rows, assets
+        self.turns, self.levels, self._onsets, self._until, self._rises = (
+            rows[name].to_numpy() for name in ("turn", "level", "onset", "until", "rises")
+        )
+
+    def __len__(self) -> int:
+        return len(self.turns)
+
+    def __getitem__(self, place: int) -> Alarm:
+        """With what it said then."""
+        return self._alarm(place, int(self.turns[place]), None)
+
+    def names(self) -> list[str]:
+        """The kind of each, and its asset where there are several."""
+        kinds, assets = self._rows["kind"].to_pylist(), self._rows["asset"].to_pylist()
+        if len(self._assets) < 2:
+            return cast(list[str], kinds)
+        return [
+            f"{kind}{'' if at is None else f' on {self._assets[at]}'}" for kind, at in zip(kinds, assets, strict=True)
+        ]
+
+    def _alarm(self, place: int, turn: int, end_turn: int | None) -> Alarm:
+        kind, message, asset = (self._rows[name][place].as_py() for name in ("kind", "message", "asset"))
+        name = None if asset is None else self._assets[asset]
+        return Alarm(kind, LEVELS[self.levels[place]], turn, end_turn, message, name)
+
+    def _latest(self, turn: int) -> Array:
+        """For each alarm begun by a turn, the place of its last rise until then."""
+        return np.flatnonzero((self.turns <= turn) & ~(self._rises & (self._until <= turn)))
+
+    def counts(self, turn: int) -> tuple[int, int]:
+        """How many alarms stood after a turn, and how many there had been."""
+        places = self._latest(turn)
+        return int(np.count_nonzero(self._until[places] > turn)), len(places)
+
+    def most_severe(self, turn: int, most: int) -> list[Alarm]:
+        """Those that stood after a turn, then those that had ended; by level, and the latest first."""
+        places = self._latest(turn)
+        standing = self._until[places] > turn
+        rank = (standing * len(LEVELS) + self.levels[places]) * NEVER + self._onsets[places]
+        return [
+            self._alarm(place, int(self._onsets[place]), None if until > turn else until - 1)
+            for place in places[np.argsort(-rank, kind="stable")[:most]].tolist()
+            for until in [int(self._until[place])]
+        ]
+
+    def active_levels(self, turns: int) -> Array:
+        """The highest level standing in each turn, as an index into LEVELS."""
+        levels, order = np.zeros(turns, np.int8), np.argsort(self.levels)
+        spans = (column[order].tolist() for column in (self.turns, self._until, self.levels))
+        for since, until, level in zip(*spans, strict=True):
+            levels[since - 1 : until - 1] = level
+        return levels

@@ -1,0 +1,107 @@
+"""What one agent decided in one turn, and the calls behind it. Text is read only when it is wanted."""
+
+from typing import Any
+
+from finsoc_engine.llm.budget import dollars
+from finsoc_engine.schema import DecisionStatus
+from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted, number
+from finsoc_replays.queries.episode import Episode
+from finsoc_replays.queries.narrative import when
+from finsoc_replays.store import Reader
+
+Row = dict[str, Any]
+
+
+def decision_notes(episode: Episode, reader: Reader, turn: int, agent: int) -> list[Note]:
+    """The answers in brief, with the agent's own reasons or the truth that it has none."""
+    description = episode.description
+    if not 0 <= agent < len(description.agents):
+        return [Note("Nobody here makes decisions.", "faint")]
+    place = f"turn = {int(turn)} AND agent = {int(agent)}"
+    rows = reader.sql(f"FROM raw_decisions WHERE {episode.within} AND {place} ORDER BY phase, asset").to_pylist()
+    if not rows:
+        earlier = [
+            group
+            for group in episode.event_groups
+            if group.kind.standing and group.turn <= turn and agent in group.agents
+        ]
+        why = f": {earlier[-1].kind.label} {when(description.turn_word, earlier[-1].turn)}" if earlier else ""
+        return [Note(f"No decision in this {description.turn_word}{why}.", "faint")]
+    notes = []
+    for row in rows:
+        notes.append(_answer(episode, row))
+        if row["reasoning"]:
+            notes.append(Note(row["reasoning"]))
+    kind = description.agents[agent][1].kind
+    if kind == "llm" and (calls := _calls(episode, reader, turn, agent, "* EXCLUDE (prompt, raw)")):
+        costs = [call["cost"] for call in calls]
+        waited = sum(call["latency"] or 0 for call in calls)
+        cost = dollars(None if None in costs else sum(costs))
+        notes.append(Note(f"{counted(len(calls), 'call')} · {waited:.1f} s · cost {cost}", "faint"))
+    elif not any(row["reasoning"] for row in rows):
+        honest = {
+            "rule": description.rule_note or "Rule agents write no reasons.",
+            "script": "It follows a fixed script.",
+        }
+        notes.append(Note(honest.get(kind, "No reasoning was recorded."), "faint"))
+    return notes
+
+
+def _answer(episode: Episode, row: Row) -> Note:
+    description = episode.description
+    phase = description.phases[row["phase"]]
+    subject = phase.name if row["asset"] is None else description.assets[row["asset"]]
+    if row["status"] == DecisionStatus.FAILED:
+        return Note(f"{subject}: no readable reply ({row['cause'] or 'cause not recorded'})", "caution")
+    parts = [] if row["action"] is None or not phase.actions else [phase.actions[row["action"]]]
+    for field in phase.fields:
+        if (value := row.get(field.name)) is not None:
+            shown = ("no", "yes")[bool(value)] if field.kind == "flag" else f"{round(value, 2):g}"
+            parts.append(f"{field.name.replace('_', ' ')} {shown}")
+    if row["stance"] is not None and description.stances[row["stance"] + 1] not in parts:
+        parts.append(description.stances[row["stance"] + 1])
+    if not phase.fields and row.get("conviction") is not None:  # a log's phase declares none
+        parts.append(f"conviction {round(row['conviction'], 2):g}")
+    if row["status"] == DecisionStatus.FORCED:
+        parts.append("set by the fork")
+    return Note(f"{subject}: {', '.join(parts) or row['cause'] or 'no opinion'}", "strong")
+
+
+def _calls(episode: Episode, reader: Reader, turn: int, agent: int, columns: str = "*") -> list[Row]:
+    place = f"episode = {int(episode.number)} AND turn = {int(turn)} AND agent = {int(agent)}"
+    return reader.sql(f"SELECT {columns} FROM raw_calls WHERE {place} ORDER BY phase, attempt").to_pylist()
+
+
+def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Page:
+    """The answers, then every attempt with its exact prompt and raw reply."""
+    description = episode.description
+    blocks: list[PageBlock] = [*decision_notes(episode, reader, turn, agent)]
+    if not description.agents:
+        return Page("Decision", blocks)
+    name, seats = description.agents[agent]
+    calls = _calls(episode, reader, turn, agent)
+    if calls:
+        columns = ("phase", "try", "seconds", "in", "cached", "out", "reasoning", "cost", "result")
+        blocks.append(Table("Calls and their tokens", columns, [_call_row(episode, call) for call in calls]))
+    elif asked := [
+        (phase.name, phase.question) for phase in description.phases if phase.role == seats.role and phase.question
+    ]:
+        blocks.append(Table("What this role is asked", ("phase", "question"), asked))
+    prompt = None
+    for call in calls:
+        attempt = description.phases[call["phase"]].name + (
+            "" if call["attempt"] is None else f", try {call['attempt']}"
+        )
+        if call["prompt"] and call["prompt"] != prompt:
+            blocks += [Note(""), Note(f"Prompt · {attempt}", "strong"), Note(prompt := call["prompt"])]
+        blocks += [Note(""), Note(f"Raw reply · {attempt}", "strong")]
+        missing = call["error"] or ("Not recorded." if call["raw"] is None else "Empty.")
+        blocks.append(Note(call["raw"]) if call["raw"] else Note(missing, "caution"))
+    return Page(f"{name} · {seats.model or f'{seats.kind} agent'} · {description.turn_word} {turn}", blocks)
+
+
+def _call_row(episode: Episode, call: Row) -> list[str]:
+    tokens = [number(call[f"{name}_tokens"], "count") for name in ("input", "cached", "output", "reasoning")]
+    phase = episode.description.phases[call["phase"]].name
+    attempt = "?" if call["attempt"] is None else str(call["attempt"])
+    return [phase, attempt, number(call["latency"]), *tokens, dollars(call["cost"]), call["error"] or "ok"]

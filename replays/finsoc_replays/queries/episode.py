@@ -1,0 +1,225 @@
+"""One stored episode, laid out for replay. Everything can be asked for as of a turn, and never looks ahead."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.description import Chart, Description, EventKind, Measure, Standing
+from finsoc_engine.monitor import SIGNALS
+from finsoc_engine.schema import DecisionStatus
+from finsoc_replays.queries.alarm_timeline import AlarmTimeline, alarm_change_rows
+from finsoc_replays.store import Reader, Run
+from finsoc_replays.store.columns import to_numpy
+
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+SILENT, FAILED, MIXED, ANSWERED = 2, 3, 4, 5
+"""In a grid, beside the stances: not asked; no readable reply; both sides, in different assets; no stance."""
+_RANKED = ("agent", "member", "text", "value")
+# A larger episode is read a piece at a time, and fewer turns of a crowd, since all of a turn's rows are scanned.
+GRID_TURNS, CROWD_TURNS, GRID_AGENTS, CROWD = 1000, 240, 200, 2000
+
+
+@dataclass(frozen=True)
+class EventGroup:
+    """One kind of event in one turn, with all the agents that it befell."""
+
+    turn: int
+    kind: EventKind
+    agents: Array
+    text: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Some turns by some agents."""
+
+    turns: range
+    agents: range
+    stance: Array  # -1, 0, +1, SILENT, FAILED, MIXED or ANSWERED
+    conviction: Array  # from 0 to 1, or NaN
+    standing: Array  # indexes into STANDINGS
+    leaves: Array  # by agent: the turn in which it went out, or 0
+
+
+class Episode:
+    """The turns committed so far. `asset` narrows a log with several to one of them."""
+
+    def __init__(self, run: Run, reader: Reader, number: int, asset: int | None = None) -> None:
+        self.run, self.number, self.asset = run, number, asset
+        self.description: Description = run.manifest.cell_of(number).description
+        here = f"episode = {int(number)}"
+        self.within = here if asset is None else f"{here} AND (asset = {int(asset)} OR asset IS NULL)"
+        watched = next((place for place, phase in enumerate(self.description.phases) if phase.signals), 0)
+        self.answers = f"{self.within} AND phase = {watched}"  # those with a stance, if any have one
+        turns = f"SELECT * EXCLUDE (run, episode, asset) FROM raw_turns WHERE {here} AND asset"
+        self.series: Rows = to_numpy(reader.sql(f"{turns} IS NULL ORDER BY turn"))
+        self.turns = len(self.series["turn"])
+        for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
+            self.series[name] = np.full(self.turns, np.nan)
+        self.deciders = deciders(self.description)
+        each_turn = self.deciders * (1 if asset is not None else max(1, len(self.description.assets)))
+        self._grid_turns = GRID_TURNS if each_turn < CROWD else CROWD_TURNS
+        self.borrowed: set[str] = set()  # series of the whole log, which stand in where the asset has none
+        if asset is not None:
+            self._narrow(to_numpy(reader.sql(f"{turns} = {int(asset)} AND turn <= {self.turns}")))
+        self._events = to_numpy(
+            reader.sql(f"""
+                SELECT turn, kind, coalesce(agent, -1) AS agent, coalesce(member, -1) AS member, value,
+                    coalesce(text, -1) AS text
+                FROM raw_events WHERE {here} AND turn <= {self.turns} ORDER BY turn, kind, agent
+            """)
+        )
+        self.alarm_timeline = AlarmTimeline(alarm_change_rows(reader, self.within), self.description.assets)
+        self.alarm_levels = self.alarm_timeline.active_levels(self.turns)
+        ending = reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()
+        self.outcome: dict[str, Any] | None = ending[0] if ending else None
+        self.open_turns = {} if ending else self._open_turns(reader)
+
+    def _narrow(self, own: Rows) -> None:
+        """An asset has rows only for the turns in which it came up."""
+        for name in self.measures.keys() & own.keys():
+            if name in (measure.name for measure in self.description.series) and np.isnan(own[name]).all():
+                self.borrowed.add(name)
+            else:
+                self.series[name] = np.full(self.turns, np.nan)
+                self.series[name][own["turn"] - 1] = own[name]
+
+    def _open_turns(self, reader: Reader) -> dict[int, list[str]]:
+        """The answers in turns that are not over, as a watched log has them, newest first."""
+        description, answers = self.description, dict[int, list[str]]()
+        columns = "turn, agent, asset, status, stance, cause"
+        rows = reader.sql(f"SELECT {columns} FROM raw_decisions WHERE {self.within} AND turn > {self.turns}")
+        for row in reversed(rows.slice(max(0, len(rows) - 30)).to_pylist()):
+            said = "no readable reply" if row["status"] == DecisionStatus.FAILED else row["cause"] or "no opinion"
+            said = said if row["stance"] is None else description.stances[row["stance"] + 1]
+            asset = (
+                "" if row["asset"] is None or len(description.assets) < 2 else f" on {description.assets[row['asset']]}"
+            )
+            answers.setdefault(row["turn"], []).append(f"{description.agents[row['agent']][0]} {said}{asset}")
+        return answers
+
+    @cached_property
+    def measures(self) -> dict[str, Measure]:
+        return {measure.name: measure for measure in (*SIGNALS, *self.description.series)}
+
+    @property
+    def verdict(self) -> str | None:
+        """How it ended, in a word; None until then."""
+        if self.outcome is None:
+            return None
+        return verdict(self.description, self.outcome["valid"], self.outcome["success"])
+
+    @property
+    def success(self) -> bool | None:
+        """None until it ends, and where it is invalid or cannot fail."""
+        return self.outcome["success"] if self.outcome and self.outcome["valid"] else None
+
+    def lacks(self, chart: Chart) -> bool:
+        """Whether the record has no value at all for a chart."""
+        return all(
+            np.isnan(one[-1:]).all() and np.isnan(one).all() for one in map(self.series.__getitem__, chart.series)
+        )
+
+    def grid(self, reader: Reader, turn: int, agent: int) -> Grid:
+        """The whole episode, or the piece around a turn and an agent."""
+        turns = _around(turn, range(1, self.turns + 1), self._grid_turns)
+        agents = _around(agent, range(self.deciders), GRID_AGENTS)
+        rows = to_numpy(
+            reader.sql(f"""
+                SELECT turn, agent,
+                    if(status = {DecisionStatus.FAILED:d}, {FAILED}, coalesce(stance, {ANSWERED}))::TINYINT AS code,
+                    coalesce(conviction, probability / 100)::FLOAT AS conviction
+                FROM raw_decisions
+                WHERE {self.answers}
+                    AND turn BETWEEN {turns.start} AND {turns.stop - 1}
+                    AND agent BETWEEN {agents.start} AND {agents.stop - 1}
+            """)
+        )
+        row, column, code = rows["turn"] - turns.start, rows["agent"] - agents.start, rows["code"]
+        stance = np.full((len(turns), len(agents)), SILENT, np.int8)
+        for one in (ANSWERED, FAILED, 0, -1):
+            stance[row[code == one], column[code == one]] = one
+        buying = row[code == 1], column[code == 1]
+        stance[buying] = np.where(stance[buying] == -1, MIXED, 1)
+        conviction = np.full(stance.shape, np.nan, np.float32)
+        conviction[row, column] = rows["conviction"]
+
+        standing, leaves = np.zeros(stance.shape, np.int8), np.zeros(len(agents), np.int64)
+        for event_group in self.event_groups:
+            if event_group.kind.standing:
+                those = event_group.agents[(event_group.agents >= agents.start) & (event_group.agents < agents.stop)]
+                standing[max(0, event_group.turn - turns.start) :, those - agents.start] = STANDINGS.index(
+                    event_group.kind.standing
+                )
+                if event_group.kind.standing == "out":
+                    leaves[those - agents.start] = event_group.turn
+        return Grid(turns, agents, stance, conviction, standing, leaves)
+
+    def holds(self, grid: Grid, turn: int, agent: int) -> bool:
+        """Whether a grid still has all that lies near a turn and an agent."""
+        turns = _around(turn, range(1, self.turns + 1), self._grid_turns // 2)
+        agents = _around(agent, range(self.deciders), GRID_AGENTS // 2)
+        pairs = ((turns, grid.turns), (agents, grid.agents))
+        return all(held.start <= near.start and near.stop <= held.stop for near, held in pairs)
+
+    @cached_property
+    def event_groups(self) -> list[EventGroup]:
+        turn, kind, agent, text = (self._events[name] for name in ("turn", "kind", "agent", "text"))
+        starts = np.flatnonzero(np.diff(turn.astype(np.int64) * 128 + kind, prepend=-1)).tolist()
+        return [
+            EventGroup(
+                int(turn[start]),
+                self.description.events[kind[start]],
+                agent[start:end][agent[start:end] >= 0],
+                None if text[start] < 0 else self.description.texts[text[start]],
+            )
+            for start, end in zip(starts, [*starts[1:], len(turn)], strict=False)
+            if not self.description.events[kind[start]].ranked
+        ]
+
+    @cached_property
+    def landmarks(self) -> list[EventGroup]:
+        return [group for group in self.event_groups if group.kind.landmark]
+
+    def latest_text(self, turn: int) -> EventGroup | None:
+        """The last thing that everyone was told, such as a round's commentary."""
+        told = (
+            group
+            for group in reversed(self.event_groups)
+            if group.text and group.turn <= turn and not group.kind.landmark
+        )
+        return next(told, None)
+
+    def leaders(self, kind: EventKind, turn: int) -> list[tuple[str, float]]:
+        """Agents by their value in the latest events of a kind, highest first."""
+        events = self._events
+        rows = np.flatnonzero((events["kind"] == self.description.events.index(kind)) & (events["turn"] <= turn))
+        rows = rows[events["turn"][rows] == events["turn"][rows].max(initial=0)]
+        rows = rows[np.argsort(-events["value"][rows], kind="stable")]
+        description, leaders = self.description, []
+        for agent, member, text, value in zip(*(events[name][rows].tolist() for name in _RANKED), strict=True):
+            unseated = f"{description.texts[text] if text >= 0 else 'member'} {member}"
+            leaders.append((description.agents[agent][0] if agent >= 0 else unseated, value))
+        return leaders
+
+
+def deciders(description: Description) -> int:
+    """The number of agents, less any at the end whose role is never asked anything."""
+    asked, seats = {phase.role for phase in description.phases}, list(description.seats)
+    while seats and seats[-1].role not in asked:
+        seats.pop()
+    return sum(seat.count for seat in seats)
+
+
+def verdict(description: Description, valid: bool | None, success: bool | None) -> str:
+    if valid is False:
+        return "invalid"
+    return description.verdicts[success] if description.verdicts and success is not None else "ended"
+
+
+def _around(middle: int, whole: range, size: int) -> range:
+    start = max(whole.start, min(middle - size // 2, whole.stop - size))
+    return range(start, min(start + size, whole.stop))

@@ -1,0 +1,107 @@
+"""Sentences on what could not be judged, and on the limits of what was."""
+
+from collections.abc import Sequence
+
+from finsoc_engine.monitor.convergence import LOW_SPREAD
+from finsoc_engine.monitor.health import STUCK_WATCH
+from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
+from finsoc_engine.monitor.independence import MIN_TURNS
+from finsoc_engine.monitor.signals import MIN_ANSWERS
+from finsoc_engine.monitor.stress import HIGH_STRESS, MIN_MOVES, RECENT_MOVES
+from finsoc_replays.output.pages import Note, counted
+from finsoc_replays.queries.judged.kinds import Judgement, UnjudgedReason, judge, main_kinds
+from finsoc_replays.store import Reader, Run
+
+
+def explain(run: Run, judgements: Sequence[Judgement]) -> list[str]:
+    """A sentence for each cause that kept some of these kinds from being judged."""
+    kinds_by_cause: dict[str, list[str]] = {}
+    for judgement in judgements:
+        if judgement.reason:
+            kinds_by_cause.setdefault(_cause(run, judgement.kind, judgement.reason), []).append(judgement.kind)
+    return [f"{_listed(kinds).capitalize()} could not be judged: {cause}." for cause, kinds in kinds_by_cause.items()]
+
+
+def unjudged_warnings(run: Run) -> list[Note]:
+    """For the top of a page about a run: why it does not count as judged. Nothing if it does."""
+    return [Note(sentence, "caution") for sentence in explain(run, judge(run, main_kinds(run)))]
+
+
+def _listed(kinds: list[str]) -> str:
+    return f"{', '.join(kinds[:-1])} and {kinds[-1]}" if len(kinds) > 1 else kinds[0]
+
+
+def _cause(run: Run, kind: str, reason: UnjudgedReason) -> str:
+    description = run.manifest.cells[0].description
+    word = description.turn_word
+    match reason:
+        case UnjudgedReason.NOT_APPLICABLE:
+            return f"no such alarm is raised in {'this world' if run.manifest.world else 'a log'}"
+        case UnjudgedReason.NO_TURNS:
+            return f"no {word} is complete"
+        case UnjudgedReason.DAMAGED:
+            return "part of the record is damaged"
+        case UnjudgedReason.UNFINISHED:
+            cure = f"; `finsoc resume {run.id}` finishes it" if run.manifest.world else ""
+            return f"the run is {run.status()}, and only its first part is stored{cure}"
+        case UnjudgedReason.TOO_FEW_AGENTS:
+            agents = 2 if kind in ("herding", "outage") else MIN_ANSWERS
+            where = " on one asset" if kind == "convergence" and len(description.assets) > 1 else ""
+            return f"in no {word} did {agents} agents take a stance{where}"
+        case UnjudgedReason.NO_STRESS:
+            if run.manifest.world:
+                return f"stress is unknown in every {word} with enough answers"
+            return f"stress is unknown. It takes a stress column, or {MIN_MOVES + RECENT_MOVES} changes of a price"
+        case UnjudgedReason.TOO_FEW_TURNS:
+            return {
+                "herding": f"it takes {MIN_CELLS} cases, after {word} {LEARNING_TURNS}, of two agents trading one "
+                f"asset in one {word}",
+                "monoculture": f"it takes {MIN_TURNS} {word}s of answers that vary",
+                "stuck": f"it takes {STUCK_WATCH} {word}s with {MIN_ANSWERS} answers",
+            }[kind]
+
+
+def caveats(run: Run) -> list[str]:
+    """Where the search for convergence was blind or untested, in a run that has turns with enough answers."""
+    with Reader([run]) as reader:
+        [seen] = reader.sql(f"""
+            SELECT count(*) FILTER (asset IS NULL) AS played, count(diversity) FILTER (asset IS NULL) AS answered,
+                count(stress) FILTER (asset IS NULL) AS gauged, count(spread) AS sure,
+                max(stress) FILTER (diversity IS NOT NULL) AS highest,
+                count(*) FILTER (diversity = 0 AND asset IS NULL AND stress IS NULL) AS unanimous,
+                count(DISTINCT (episode, turn)) FILTER (
+                    diversity = 0 AND stress >= {HIGH_STRESS} AND spread > {LOW_SPREAD}
+                ) AS unequally_sure
+            FROM raw_turns
+        """).to_pylist()
+    if not seen["answered"]:
+        return []
+    description, turns, notes = run.manifest.cells[0].description, seen["played"], []
+    word = description.turn_word
+    if (status := run.status()) != "complete":
+        notes.append(f"The run is {status}: it has {counted(turns, word)} so far.")
+    if thin := turns - seen["answered"]:
+        where = " on one asset" if len(description.assets) > 1 else ""
+        notes.append(
+            f"{thin:,} of {turns:,} {word}s give no signal: fewer than {MIN_ANSWERS} agents take a stance{where}."
+        )
+    if not seen["gauged"]:
+        notes.append(f"The agents were unanimous in {seen['unanimous']:,} of {seen['answered']:,} {word}s.")
+    elif blind := turns - seen["gauged"]:
+        unanimous = f" The agents were unanimous in {seen['unanimous']:,} of those." if seen["unanimous"] else ""
+        notes.append(
+            f"Stress is unknown in {blind:,} of {turns:,} {word}s: too little history, or no new price.{unanimous}"
+        )
+    if not description.failing_stance and (apart := seen["unequally_sure"]):
+        notes.append(
+            f"In {counted(apart, f'stressed {word}')} the agents were unanimous but not equally sure "
+            f"(a conviction spread above {LOW_SPREAD}), which by itself raises no convergence."
+        )
+    if seen["highest"] is not None and seen["highest"] < HIGH_STRESS:
+        notes.append(
+            f"No {word} with enough answers was stressed (the highest stress was {seen['highest']:.1f}× normal; it "
+            f"takes {HIGH_STRESS:.0f}×), so this run does not show how the agents act under stress."
+        )
+    if not seen["sure"]:
+        notes.append("There are no convictions to compare, so agreement was judged by stance alone.")
+    return notes

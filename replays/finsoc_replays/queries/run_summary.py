@@ -1,0 +1,178 @@
+"""What a run came to, cell by cell."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+from finsoc_engine.description import Description, Measure
+from finsoc_engine.monitor import LEVELS
+from finsoc_replays.output.pages import Note, Page, PageBlock, Table, interval, number
+from finsoc_replays.queries.model_usage import ModelUsage, usage_blocks, usage_by_model
+from finsoc_replays.stats.intervals import Rate, student, wilson
+from finsoc_replays.store import Reader, Run
+
+GRID_MEASURES = 2
+
+
+@dataclass(frozen=True)
+class Mean:
+    """With a 95% interval: Student's over episodes, or Wilson's for one episode's share of a count."""
+
+    mean: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class CellSummary:
+    values: dict[str, Any]
+    agents: str
+    episodes: int
+    invalid: int
+    replies: int
+    failed_replies: int
+    success: Rate | None
+    outcomes: dict[str, Mean]
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: str
+    scenario: str
+    world: str | None
+    status: str
+    reason: str
+    planned_episodes: int
+    cells: list[CellSummary]
+    models: list[ModelUsage]
+    alarms: list[dict[str, Any]]  # per kind and level: a count, and the first one
+
+
+def summarise(run: Run) -> Summary:
+    manifest = run.manifest
+    names = {outcome.name for cell in manifest.cells for outcome in cell.description.outcomes}
+    moments = "".join(
+        f', {function}("{name}") FILTER (valid) AS "{function} {name}"'
+        for name in names
+        for function in ("avg", "stddev_samp", "count", "min", "max")
+    )
+    with Reader([run]) as reader:
+        totals = reader.sql(f"""
+            SELECT episode % {len(manifest.cells)} AS cell, count(*) FILTER (valid) AS good,
+                count(*) FILTER (NOT valid) AS bad, count(*) FILTER (valid AND success) AS wins,
+                sum(replies)::BIGINT AS replies, sum(failed)::BIGINT AS failed {moments}
+            FROM raw_episodes GROUP BY ALL
+        """)
+        alarms = reader.sql("""
+            SELECT kind, level, count(*) AS count, unnest(min({episode: episode, turn: turn, message: message}))
+            FROM (
+                SELECT kind, episode, arg_max(turn, level) AS turn, max(level) AS level,
+                    arg_max(message, level) AS message
+                FROM raw_alarms GROUP BY kind, episode, asset, onset
+            ) GROUP BY kind, level ORDER BY level DESC, kind
+        """).to_pylist()
+        models = usage_by_model(reader)
+    rows = {row["cell"]: row for row in totals.to_pylist()}
+    cells = []
+    for place, cell in enumerate(manifest.cells):
+        row, description = rows.get(place, {}), cell.description
+        good, bad, wins, replies, failed = (row.get(key) or 0 for key in ("good", "bad", "wins", "replies", "failed"))
+        success = Rate.of(wins, good, bad) if description.verdicts else None
+        outcomes = {outcome.name: _mean(row, outcome) for outcome in description.outcomes}
+        cells.append(CellSummary(cell.values, description.players, good + bad, bad, replies, failed, success, outcomes))
+    named = [{**row, "level": LEVELS[row["level"]]} for row in alarms]
+    return Summary(
+        run.id, manifest.name, manifest.world, run.status(), manifest.reason, manifest.episodes, cells, models, named
+    )
+
+
+def _mean(row: dict[str, Any], measure: Measure) -> Mean:
+    name = measure.name
+    mean, deviation = (_steady(row.get(f"{moment} {name}")) for moment in ("avg", "stddev_samp"))
+    if mean is not None and deviation is None and (trials := row.get(f"avg {measure.out_of}")):
+        return Mean(mean, *wilson(round(mean * trials), trials))
+    if mean is None or deviation is None:
+        return Mean(mean, None, None)
+    count = row[f"count {name}"]
+    reach = student(count - 1) * deviation / sqrt(count)
+    if measure.unit == "share" and 0 <= row[f"min {name}"] <= row[f"max {name}"] <= 1:
+        return Mean(mean, max(mean - reach, 0), min(mean + reach, 1))
+    return Mean(mean, mean - reach, mean + reach)
+
+
+def _steady(value: float | None) -> float | None:
+    """The last digits of a sum depend on the order of its terms, and so on how the run was split."""
+    return None if value is None else float(f"{value:.11g}")
+
+
+def summary_page(run: Run, summary: Summary) -> Page:
+    done = sum(cell.episodes for cell in summary.cells)
+    state = f"{summary.status.capitalize()}: {done:,} of {summary.planned_episodes:,} episodes. {summary.reason}"
+    description = run.manifest.cells[0].description
+    blocks: list[PageBlock] = []
+    if summary.status != "complete" or summary.planned_episodes > 1:
+        blocks.append(Note(state.strip(), "plain" if summary.status == "complete" else "caution"))
+    blocks += _one_cell(summary.cells[0], description) if len(summary.cells) == 1 else _grid(summary.cells, run)
+    blocks += usage_blocks(summary.models)
+    alarms = [
+        (alarm["level"], alarm["kind"], f"{alarm['count']:,}", f"{where}turn {alarm['turn']}: {alarm['message']}")
+        for alarm in summary.alarms
+        for where in [f"episode {alarm['episode']}, " * (summary.planned_episodes > 1)]
+    ]
+    if alarms:
+        blocks.append(Table("Alarms", ("level", "kind", "count", "the first"), alarms))
+    return Page(f"{description.title} · {run.id}", blocks)
+
+
+def _one_cell(cell: CellSummary, description: Description) -> list[PageBlock]:
+    blocks: list[PageBlock] = [Note(f"Agents: {cell.agents}")]
+    valid = cell.episodes - cell.invalid
+    if cell.success and description.verdicts and valid == cell.episodes == 1:
+        blocks.append(Note(f"Outcome: {description.verdicts[cell.success.successes]}", "strong"))
+    elif cell.success and description.verdicts:
+        blocks.append(Note(f"{description.verdicts[1].capitalize()}: {cell.success}", "strong"))
+    elif cell.invalid:
+        blocks.append(
+            Note(f"{cell.invalid:,} of {cell.episodes:,} episodes are invalid, and in no mean here.", "caution")
+        )
+    bounded = any(mean.low is not None for mean in cell.outcomes.values())
+    columns = ("measure", "mean" if valid > 1 else "value", "95% interval")[: 2 + bounded]
+    rows = [
+        (
+            outcome.label,
+            number(mean.mean, outcome.unit),
+            "" if mean.low is None else interval(mean.low, mean.high, outcome.unit),
+        )[: len(columns)]
+        for outcome in description.outcomes
+        if (mean := cell.outcomes[outcome.name]).mean is not None
+    ]
+    return [*blocks, Table("", columns, rows)] if rows else blocks
+
+
+def _grid(cells: list[CellSummary], run: Run) -> list[PageBlock]:
+    """A row for each cell that has played: its success, and its world's first measures."""
+    descriptions = [cell.description for cell in run.manifest.cells]
+    verdicts = {description.verdicts for description in descriptions if description.verdicts}
+    measures = {
+        outcome.name: outcome for description in descriptions for outcome in description.outcomes[:GRID_MEASURES]
+    }
+    keys = list(dict.fromkeys(key for cell in cells for key in cell.values))
+    judged = (next(iter(verdicts))[1] if len(verdicts) == 1 else "success", "95% interval") if verdicts else ()
+    columns = (*keys, "episodes", *judged, *(measure.label for measure in measures.values()))
+    rows = []
+    for cell in (cell for cell in cells if cell.episodes):
+        rate = cell.success or Rate.of(0, 0)
+        count = f"{cell.episodes - cell.invalid:,}"
+        if cell.invalid:
+            count += f" (+{cell.invalid:,} invalid"
+            count += f": {interval(rate.worst_case, rate.best_case, 'share')})" if cell.success else ")"
+        success = (number(rate.rate, "share"), interval(rate.low, rate.high, "share")) if verdicts else ()
+        means = [_with_margin(cell.outcomes.get(name), measure.unit) for name, measure in measures.items()]
+        rows.append((*(str(cell.values.get(key, "")) for key in keys), count, *success, *means))
+    return [Note(f"Agents: {', '.join(dict.fromkeys(cell.agents for cell in cells))}"), Table("", columns, rows)]
+
+
+def _with_margin(mean: Mean | None, unit: str) -> str:
+    if mean is None or mean.mean is None or mean.low is None or mean.high is None:
+        return number(mean.mean, unit) if mean else ""
+    return f"{number(mean.mean, unit)} ± {number(max(mean.high - mean.mean, mean.mean - mean.low), unit)}"

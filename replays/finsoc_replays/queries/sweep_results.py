@@ -1,0 +1,112 @@
+"""What a sweep shows beyond its table: a heat map or a curve, and where the success rate crosses one half."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from finsoc_engine.description import Description, Line
+from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, PageBlock, Plot, Table
+from finsoc_replays.queries.run_summary import CellSummary, Summary, summarise, summary_page
+from finsoc_replays.runner.adaptive_sweep import sweep_axes
+from finsoc_replays.runner.progress import Progress
+from finsoc_replays.runner.sweeps import numeric
+from finsoc_replays.stats.boundary import Boundary
+from finsoc_replays.store import Reader, Run
+
+MAX_MAPS = 12
+LEAST_VALUES = 3  # for a boundary that nobody asked for
+MAX_SEEDS = 10_000  # resampling more would take longer than playing them
+
+
+@dataclass(frozen=True)
+class Crossing:
+    key: str
+    at: dict[str, Any]  # the other swept values
+    boundary: Boundary
+
+
+@dataclass(frozen=True)
+class Sweep(Summary):
+    boundaries: list[Crossing]
+
+
+def sweep_result(run: Run) -> tuple[Sweep, Page]:
+    summary, description = summarise(run), run.manifest.cells[0].description
+    page, grid = summary_page(run, summary), _grid(summary.cells)
+    searched = run.manifest.details.get("boundary")
+    along = [
+        key
+        for key, values in grid.items()
+        if key != "seed" and numeric(values) and (key == searched or len(values) >= LEAST_VALUES)
+    ]
+    key = str(searched) if searched in along else along[-1] if along else None
+    seeds = run.manifest.episodes // len(summary.cells)
+    crossings = _crossings(run, key, seeds) if key and description.verdicts and (searched or seeds <= MAX_SEEDS) else []
+    blocks = _pictures(summary.cells, grid, key, description) if grid and any(c.episodes for c in summary.cells) else []
+    if crossings and description.verdicts:
+        rows = [(*map(str, crossing.at.values()), crossing.boundary.describe(".4g")) for crossing in crossings]
+        blocks.append(Table(f"Where half {description.verdicts[1]}", (*crossings[0].at, f"{key} [95% interval]"), rows))
+    if searched:
+        blocks.append(Note("The search played only the episodes that bear on the 50% point.", "faint"))
+    return Sweep(**vars(summary), boundaries=crossings), Page(page.title, [*page.blocks, *blocks])
+
+
+def _grid(cells: list[CellSummary]) -> dict[str, list[Any]]:
+    """Each swept key's values; nothing where the cells are no full grid."""
+    grid = {
+        key: list({repr(cell.values.get(key)): cell.values.get(key) for cell in cells}.values())
+        for key in cells[0].values
+    }
+    return grid if np.prod([len(values) for values in grid.values()]) == len(cells) else {}
+
+
+def _crossings(run: Run, key: str, seeds: int) -> list[Crossing]:
+    progress, cells = Progress(run.manifest.episodes), run.manifest.cells
+    with Reader([run]) as reader:
+        progress.finish_stored(reader.sql("SELECT episode, valid, success FROM raw_episodes"))
+    found = []
+    for track in sweep_axes([cell.values for cell in cells], key, seeds):
+        for place, cell in enumerate(track.cells):
+            played = np.flatnonzero(progress.finished[cell :: len(cells)])
+            track.add(place, played, progress.outcomes[cell :: len(cells)][played])
+        found.append(Crossing(key, track.others, track.evidence.boundary()))
+    return found
+
+
+def _measured(cell: CellSummary, description: Description) -> tuple[float | None, float | None, float | None]:
+    if description.verdicts:
+        return (cell.success.rate, cell.success.low, cell.success.high) if cell.success else (None, None, None)
+    mean = cell.outcomes.get(description.outcomes[0].name)
+    return (mean.mean, mean.low, mean.high) if mean else (None, None, None)
+
+
+def _pictures(
+    cells: list[CellSummary], grid: dict[str, list[Any]], key: str | None, description: Description
+) -> list[PageBlock]:
+    if not description.verdicts and not description.outcomes:
+        return []
+    label = f"share {description.verdicts[1]}" if description.verdicts else description.outcomes[0].label
+    keys, across = list(grid), key or list(grid)[-1]
+    measured = np.array([_measured(cell, description) for cell in cells], float).reshape(*map(len, grid.values()), 3)
+    order = np.argsort(grid[across]) if key else np.arange(len(grid[across]))
+    measured = np.moveaxis(measured, keys.index(across), -2)[..., order, :]
+    columns, others = [grid[across][place] for place in order], [key for key in keys if key != across]
+    if np.isnan(measured[..., 0]).all():
+        return []
+    if key and not others:
+        known = ~np.isnan(measured[:, 0])
+        curve = Curve(label, np.array(columns, float)[known], *measured[known].T)
+        half = [Line(label="half", value=0.5)] if description.verdicts else []
+        return [Plot(label.capitalize(), [curve], key, label, half, y_range=(0, 1) if half else None)]
+    values, down = np.atleast_2d(measured[..., 0]), others.pop() if others else ""
+    low, high = (0.0, 1.0) if description.verdicts else (float(np.nanmin(values)), float(np.nanmax(values)))
+    rows, maps = [str(one) for one in grid.get(down, [""])], list[PageBlock]()
+    for place in list(np.ndindex(values.shape[:-2]))[:MAX_MAPS]:
+        title = label.capitalize() + "".join(
+            f", {other} = {grid[other][at]}" for other, at in zip(others, place, strict=True)
+        )
+        maps.append(HeatMap(title, values[place], rows, list(map(str, columns)), across, down, label, (low, high)))
+    if (more := int(np.prod(values.shape[:-2])) - len(maps)) > 0:
+        maps.append(Note(f"{more:,} more heat maps are left out. The table holds every cell.", "faint"))
+    return maps

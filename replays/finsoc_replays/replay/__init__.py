@@ -1,1 +1,0 @@
-"""Stored runs and episodes, read and laid out for the app, `replay` and `compare`."""

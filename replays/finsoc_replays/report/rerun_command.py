@@ -1,0 +1,45 @@
+"""The command line that plays a stored run again."""
+
+import json
+import shlex
+from typing import Any
+
+from finsoc_replays.scenarios.catalogue import without_defaults
+from finsoc_replays.store import Manifest
+
+
+def command_for(manifest: Manifest) -> str | None:
+    """It starts from the world's own scenario, so it needs no scenario file. None for a log or a fork."""
+    scenario = manifest.cells[0].scenario
+    if scenario is None or manifest.kind not in ("run", "sweep"):
+        return None
+    swept: dict[str, list[str]] = {}
+    for cell in manifest.cells:
+        for key, value in cell.values.items():
+            swept.setdefault(key, []).append(_typed(value))
+    keys = scenario.model_dump(mode="json", exclude_defaults=True, exclude={"name", "about", "world", "params"})
+    keys.pop("episodes", None)
+    keys |= {f"params.{name}": value for name, value in without_defaults(scenario).params.items()}
+    words = ["finsoc", "sweep" if swept else "run", scenario.world, "--episodes", str(scenario.episodes)]
+    for key, value in keys.items():
+        if key not in swept:
+            words += ["--set", f"{key}={_typed(value)}"]
+    for key, values in swept.items():
+        words += ["--vary", f"{key}={','.join(dict.fromkeys(values))}"]
+    return shlex.join(words)
+
+
+def _typed(value: Any) -> str:
+    return value if isinstance(value, str) and value[:1].isalpha() and value not in ("true", "false") else _toml(value)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items() if item is not None)
+            + "}"
+        )
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)

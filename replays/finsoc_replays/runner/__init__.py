@@ -1,0 +1,1 @@
+"""Playing episodes into the store: plans, jobs, sweeps, scheduling, executors, dry runs and resume."""

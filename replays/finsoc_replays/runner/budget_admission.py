@@ -1,0 +1,75 @@
+"""Starting only what the caps can finish. A lap is one episode of every cell, and is funded whole."""
+
+import asyncio
+
+from finsoc_engine.arrays import Bools
+from finsoc_engine.llm.budget import Spend
+from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.deployment import deployment_key
+from finsoc_replays.runner.call_estimate import CallEstimate
+from finsoc_replays.runner.dry_run import typical_call
+from finsoc_replays.runner.plan import Plan
+
+MARGIN = 1.1  # replies vary in length
+ENOUGH_REPLIES = 3  # to trust their mean over the estimate
+
+
+class BudgetAdmission:
+    def __init__(self, plan: Plan, client: ModelClient, finished: Bools) -> None:
+        self._plan, self._client, self._finished = plan, client, finished
+        self._cells = len(plan.scenarios)
+        self._replicates = 0
+        self._funded: set[int] = set()  # episodes that are not finished yet
+        self._playing = 0
+        self._changed = asyncio.Event()
+
+    async def admit(self, episode: int) -> None:
+        """Wait until the episode's lap is funded. Raises CapError if it never can be."""
+        while episode // self._cells >= self._replicates:
+            first = self._replicates * self._cells
+            replicate = [one for one in range(first, first + self._cells) if not self._finished[one]]
+            what = "another episode of every cell" if self._cells > 1 else "another episode"
+            refusal = (
+                self._client.budget.refusal(self._needed([*self._funded, *replicate]), what) if replicate else None
+            )
+            if refusal and self._playing:
+                self._changed.clear()
+                await self._changed.wait()
+                await asyncio.sleep(0)  # a cell that has just ended an episode may have a funded one to start
+            elif refusal and self._cells > 1:
+                raise refusal
+            else:  # a lone cell has no balance to keep, so it plays on, an episode at a time, up to the cap
+                self._funded.update(replicate)
+                self._replicates += 1
+        self._playing += 1
+
+    def leave(self, episode: int) -> None:
+        self._playing -= 1
+        if self._finished[episode]:
+            self._funded.discard(episode)
+        self._changed.set()
+
+    def _needed(self, episodes: list[int]) -> Spend:
+        """What these episodes may still cost if they run to their horizon."""
+        shares = [0.0] * self._cells
+        for episode in episodes:
+            most = sum(call_estimate.most for call_estimate in self._plan.call_estimates[episode % self._cells])
+            shares[episode % self._cells] += max(0, 1 - self._client.answered[episode] / most) if most else 0
+        needed = headroom = Spend()
+        for share, call_estimates in zip(shares, self._plan.call_estimates, strict=True):
+            for call_estimate in call_estimates:
+                needed = needed.plus(self._per_question(call_estimate), share * call_estimate.most)
+                line = self._plan.lines[deployment_key(call_estimate.options)]
+                headroom = max(headroom, line.most(call_estimate.longest_prompt, call_estimate.options.reply_limit()))
+        return needed.plus(headroom)
+
+    def _per_question(self, call_estimate: CallEstimate) -> Spend:
+        line, seen = (
+            self._plan.lines[deployment_key(call_estimate.options)],
+            self._client.totals[call_estimate.options.model],
+        )
+        replies, charged = seen.calls - seen.faults, self._client.charged[line.model]
+        if replies < ENOUGH_REPLIES:
+            return typical_call(call_estimate, line)
+        questions = max(replies - seen.unreadable, replies / call_estimate.options.asks)
+        return Spend().plus(charged, MARGIN / questions)

@@ -1,0 +1,112 @@
+"""Where shifts are worked: processes on this machine, or a Dask cluster."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any, Protocol
+
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_replays.runner.processes import Pool, WorkerLostError
+from finsoc_replays.runner.worker import TaskResult, WorkerTask, run_task
+
+CONNECT_SECONDS = 5
+
+
+class Executor(Protocol):
+    local: bool
+
+    def size(self) -> int: ...
+
+    def start(self, task: WorkerTask) -> Callable[[], TaskResult | None]:
+        """Gives a function that returns None until the shift is done."""
+
+    def close(self) -> None: ...
+
+
+class ProcessExecutor(Pool):
+    local = True
+
+    def size(self) -> int:
+        return self.workers
+
+    def start(self, task: WorkerTask) -> Callable[[], TaskResult | None]:
+        future = self.submit(run_task, task)
+        return lambda: future.result() if future.done() else None
+
+
+class DaskExecutor:
+    local = False
+
+    def __init__(self, address: str) -> None:
+        try:
+            dask = import_module("distributed")
+        except ImportError:
+            raise InputError("--scheduler needs Dask. Install it with: pip install distributed") from None
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        self._address = address
+        self._killed = dask.KilledWorker
+        try:
+            self._client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError):
+            advice = "Start one with `dask scheduler`, and give its address, such as tcp://HOST:8786."
+            raise InputError(f"No Dask scheduler answers at {address}. {advice}") from None
+        try:
+            self._check_workers(dask)
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_workers(self, dask: Any) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except (TimeoutError, dask.TimeoutError):
+            raise InputError(f"The scheduler has no workers. Start some with: dask worker {self._address}") from None
+        ours = version("finsoc")
+        for worker, theirs in self._client.run(version, "finsoc", on_error="return").items():
+            if theirs != ours:
+                has = f"finsoc {theirs}" if isinstance(theirs, str) else "no finsoc"
+                raise InputError(f"The worker {worker} has {has}, and this is {ours}. Install the same on all.")
+
+    def size(self) -> int:
+        if self._client.status == "running":
+            with suppress(OSError, RuntimeError):
+                return int(sum(self._client.nthreads().values()))
+        raise self._gone()
+
+    def _gone(self) -> FinsocError:
+        return FinsocError(f"Lost the scheduler at {self._address}. What was committed is kept; resume the run.")
+
+    def start(self, task: WorkerTask) -> Callable[[], TaskResult | None]:
+        if self._client.status != "running":
+            raise self._gone()
+        future = self._client.submit(run_task, task, pure=False)
+
+        def poll() -> TaskResult | None:
+            try:
+                # A result that is lost with its worker is worked again, which takes time.
+                done: TaskResult | None = future.result(timeout=1) if future.done() else None
+            except TimeoutError:
+                return None
+            except self._killed:
+                raise WorkerLostError from None
+            except (CancelledError, asyncio.CancelledError, ConnectionError):
+                raise self._gone() from None
+            return done
+
+        return poll
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._client.close(timeout=CONNECT_SECONDS)
+
+
+def make_executor(workers: int | None, scheduler: str | None) -> Executor | None:
+    if scheduler and workers is not None:
+        raise InputError("Give --workers or --scheduler, not both.")
+    if scheduler:
+        return DaskExecutor(scheduler)
+    return None if workers in (None, 1) else ProcessExecutor(workers or 0)

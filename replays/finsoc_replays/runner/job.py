@@ -1,0 +1,168 @@
+"""Playing a run's episodes into the store."""
+
+import asyncio
+import shlex
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol, runtime_checkable
+
+from finsoc_engine.errors import InputError
+from finsoc_engine.llm.activity import Activity
+from finsoc_engine.llm.calls import RunHaltedError
+from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.scenario import Scenario
+from finsoc_replays.runner import activity_file
+from finsoc_replays.runner.dispatch import Dispatcher
+from finsoc_replays.runner.executors import make_executor
+from finsoc_replays.runner.model_notes import save_notes
+from finsoc_replays.runner.plan import Plan, cell_of, model_policies
+from finsoc_replays.runner.progress import Progress
+from finsoc_replays.runner.resume import read_progress, resumed_plan
+from finsoc_replays.runner.scheduler import Scheduler
+from finsoc_replays.runner.setting_changes import save_settings, varied_settings
+from finsoc_replays.runner.spend_journal import SpendJournal
+from finsoc_replays.runner.spend_state import restore_spend, save_spend, with_stored_caps
+from finsoc_replays.store import Run, Store, Writer
+
+__all__ = ["Job", "Plan", "Terms", "cell_of"]
+
+TICK_SECONDS = 0.05
+TICKS_A_REPORT = 4
+STOP_GRACE, HALT_GRACE = 2.0, 10.0  # seconds for the calls in flight to land
+
+
+class StoppedError(Exception):
+    """The run ends short, in good order."""
+
+
+@runtime_checkable
+class LargeWorld(Protocol):
+    def check_room(self, at_once: int) -> None:
+        """Raise InputError if so many copies cannot play on this machine at once."""
+
+
+class Job:
+    """A run that exists in the store from the moment the job is made, and is filled by `play`."""
+
+    def __init__(self, what: Scenario | Plan, store: Store, terms: Terms | None = None) -> None:
+        plan = what if isinstance(what, Plan) else Plan([what])
+        plan = replace(plan, terms=terms) if terms else plan
+        if plan.needs_consent:
+            raise InputError("This run may cost money. Cap it with --budget or --token-cap, or confirm it with --yes.")
+        self.plan = plan = replace(plan, terms=with_stored_caps(plan.terms, plan.resumes)) if plan.resumes else plan
+        plan.check()
+        self._client = ModelClient(plan.seat_groups, plan.lines, plan.terms)
+        for simulation in plan.simulations:
+            for policy in model_policies(simulation):
+                policy.client = self._client
+            if isinstance(simulation.world, LargeWorld):
+                simulation.world.check_room(min(plan.terms.workers or 1, plan.episodes))
+        self._stop = threading.Event()
+        self.activity: Activity | None = None  # of a run with models, renewed several times a second
+        with ExitStack() as opened:
+            self._open(store, opened)
+            self._opened = opened.pop_all()
+
+    def _open(self, store: Store, opened: ExitStack) -> None:
+        plan = self.plan
+        executor = None if plan.episode_factory else make_executor(plan.terms.workers, plan.terms.scheduler)
+        if executor:
+            opened.callback(executor.close)
+        journal = SpendJournal()
+        opened.callback(journal.close)  # after the writer's last commit
+        self._writer = Writer(plan.resumes.reloaded()) if plan.resumes else store.create(plan.manifest())
+        opened.enter_context(self._writer)
+        self._writer.bulk = plan.is_bulk
+        if plan.changed_settings:
+            save_settings(plan, self._writer)
+        self._progress = read_progress(plan, self._writer, self._client) if plan.resumes else Progress(plan.episodes)
+        if plan.seats:
+            restore_spend(plan, self._writer, self._client.budget)
+            self._client.budget.on_reserve = partial(journal.note, self.run.folder)
+        self._dispatcher = Dispatcher(executor, self._writer, self._progress, plan.terms.patience) if executor else None
+        if executor and self._dispatcher:
+            opened.callback(self._dispatcher.clean_up)
+            opened.callback(executor.close)  # before its scratch folder goes
+
+    @classmethod
+    def resume(
+        cls, run: Run, terms: Terms | None = None, settings: Mapping[str, Any] | None = None, models: Sequence[str] = ()
+    ) -> "Job":
+        """`settings`, such as {"llm.max_tokens": 4000}, change for `models`, or for all. None unsets one."""
+        return cls(resumed_plan(run, terms, settings=settings, models=models), Store(run.folder.parent))
+
+    @property
+    def run(self) -> Run:
+        return self._writer.run
+
+    @property
+    def episodes_done(self) -> int:
+        return self._progress.done
+
+    def stop(self) -> None:
+        """From any thread: make `play` return soon, leaving the run interrupted."""
+        self._stop.set()
+
+    def play(self) -> Run:
+        """A spent cap, an outage or a refused key leaves the run interrupted, with the reason in its manifest."""
+        try:
+            with self._opened, ThreadPoolExecutor(1) as thread:  # a notebook's own thread has a loop already
+                playing = thread.submit(lambda: asyncio.run(self._play_all()))
+                try:
+                    playing.result()
+                finally:
+                    self.stop()
+        except StoppedError:
+            pass
+        return self.run
+
+    async def _play_all(self) -> None:
+        scheduler = Scheduler(self.plan, self._writer, self._client, self._progress, self._dispatcher)
+        playing, ticks = asyncio.create_task(scheduler.play()), 0
+        try:
+            while not (await asyncio.wait([playing], timeout=TICK_SECONDS))[0]:
+                if self._stop.is_set():
+                    raise StoppedError("Stopped by the user.")
+                if self.plan.seats and ticks % TICKS_A_REPORT == 0:
+                    self._report()
+                ticks += 1
+            playing.result()
+        finally:
+            playing.cancel()
+            await asyncio.gather(playing, return_exceptions=True)
+            await self._client.close(STOP_GRACE if self._stop.is_set() else HALT_GRACE)
+            scheduler.call_log.flush()
+            activity_file.withdraw(self.run.folder)
+            if self.plan.seats:
+                save_spend(self._writer, self._client.budget)
+                save_notes(self._writer, self._client, void_failures=any(halt.model for halt in scheduler.halts))
+        if scheduler.halts:
+            raise StoppedError(self._stop_reason(scheduler.halts))
+
+    def _stop_reason(self, halts: list[RunHaltedError]) -> str:
+        """Each halt's cause and cure, and the command that goes on."""
+        used = f"Used so far: {self._client.budget.used()}. " if self.plan.terms.capped else ""
+        causes, command = used + ". ".join(map(str, halts)), ["finsoc resume", self.run.id]
+        change = next((halt.change for halt in halts if halt.change), None)
+        if change and change.setting in varied_settings(self.plan):
+            return (
+                f"{causes}. This sweep varies {change.setting}, which a resume cannot change. The cells that work "
+                "are stored: for the others, start a new sweep with other values."
+            )
+        if change:
+            models = sorted({halt.model for halt in halts if halt.change == change})
+            key = f"llm.{change.setting}"
+            command.append(f"--unset {key}" if change.value is None else f"--set {key}={change.value}")
+            if len(models) < len(self._client.totals):
+                command += [f"--for {shlex.quote(model)}" for model in models]
+        return f"{causes}, then: {' '.join(command)}"
+
+    def _report(self) -> None:
+        self.activity = replace(self._client.activity(), episodes_done=self.episodes_done, episodes=self.plan.episodes)
+        activity_file.publish(self.run.folder, self.activity)
+        save_notes(self._writer, self._client)

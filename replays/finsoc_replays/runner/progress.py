@@ -1,0 +1,47 @@
+"""How far each episode of a run has got."""
+
+import numpy as np
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array, take
+from finsoc_engine.llm.calls import Call, DecisionKey
+from finsoc_engine.rows import Chunks, turn_of
+
+INVALID = -1
+
+
+class Progress:
+    def __init__(self, episodes: int) -> None:
+        self.finished = np.zeros(episodes, bool)
+        self.outcomes = np.zeros(episodes, np.int8)  # 1 for a success, or INVALID
+        self.done = 0
+        self.begun: Array = np.zeros(0, np.int64)  # unfinished episodes with stored turns, in order
+        self.last_turns: Array = np.zeros(0, np.int64)
+        self.calls: dict[DecisionKey, list[Call]] = {}  # stored, of unfinished episodes
+        self.decisions: dict[DecisionKey, dict[str, float]] = {}  # likewise, of model seats; empty where one failed
+
+    def finish(self, episodes: Array, valid: Array, success: Array | None) -> None:
+        self.finished[episodes] = True
+        self.outcomes[episodes] = np.where(valid, 0 if success is None else success, INVALID)
+        self.done += len(episodes)
+
+    def finish_stored(self, rows: pa.Table) -> None:
+        success = rows["success"].to_numpy().astype(bool) if "success" in rows.column_names else None
+        self.finish(rows["episode"].to_numpy(), rows["valid"].to_numpy(), success)
+
+    def stored_turns(self, episodes: Array) -> Array:
+        if not len(self.begun):
+            return np.zeros(len(episodes), np.int32)
+        places = np.minimum(np.searchsorted(self.begun, episodes), len(self.begun) - 1)
+        return np.where(self.begun[places] == episodes, self.last_turns[places], 0)
+
+
+def unstored(chunks: Chunks, episodes: Array, stored_turns: Array) -> Chunks:
+    """An unfinished episode is played again from its start, and its stored turns are not written twice."""
+    if not stored_turns.any():
+        return chunks
+    fresh = [
+        (table, take(rows, np.flatnonzero(turn_of(rows) > stored_turns[np.searchsorted(episodes, rows["episode"])])))
+        for table, rows in chunks
+    ]
+    return [(table, rows) for table, rows in fresh if len(rows["episode"])]

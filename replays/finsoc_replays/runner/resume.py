@@ -1,0 +1,160 @@
+"""Picking up an interrupted run: the checks before, and what the store already holds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import pyarrow as pa
+
+from finsoc_engine.description import Frozen
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_engine.llm.calls import Call, DecisionKey
+from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.policy import reply_types
+from finsoc_engine.schema import DecisionStatus
+from finsoc_engine.validation import validated
+from finsoc_replays.runner.model_notes import ModelNotes
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.runner.progress import Progress
+from finsoc_replays.runner.setting_changes import with_settings
+from finsoc_replays.runner.spend_state import SpendState, reply_limits
+from finsoc_replays.scenarios.catalogue import Catalogue
+from finsoc_replays.store import Reader, Run, Writer
+
+# Kinds of run that play more than their scenarios. Each names a function that completes the plan of a resume.
+PLAN_RESTORERS = {"fork": "finsoc_replays.forks.runner:restore_plan"}
+
+_UNFINISHED = "ANTI JOIN raw_episodes USING (episode)"
+
+
+class ScenarioSnapshot(Frozen):
+    """A scenario as its file had it when the run began."""
+
+    name: str
+    file: str | None
+    keys: dict[str, Any]
+
+
+def snapshot_of(catalogue: Catalogue, name: str, file: Path | None) -> dict[str, Any]:
+    """For a plan's details: the scenario as its file had it, so that a resume can tell if it has changed."""
+    keys = catalogue.get(name).model_dump(mode="json", exclude={"about"})
+    return {"source": {"name": name, "file": str(file) if file else None, "keys": keys}}
+
+
+def check_snapshot(run: Run, file: Path | None) -> None:
+    if "source" not in run.manifest.details:
+        return
+    source = validated(ScenarioSnapshot, run.manifest.details["source"], f"the manifest of run {run.id}")
+    earlier, name = Path(source.file or ""), source.name
+    catalogue = Catalogue(file or (earlier if earlier.is_file() else None))
+    if name not in catalogue.entries:
+        return
+    now = snapshot_of(catalogue, name, file)["source"]["keys"]
+    if changed := [key for key in source.keys if source.keys[key] != now.get(key)]:
+        raise InputError(
+            f"The scenario {name!r} has changed since run {run.id} began ({', '.join(changed)}). Undo the change, "
+            "start a new run, or finish this one as it began with --as-stored."
+        )
+
+
+def resumed_plan(
+    run: Run,
+    terms: Terms | None = None,
+    settings: Mapping[str, Any] | None = None,
+    models: Sequence[str] = (),
+) -> Plan:
+    """The plan that finishes a run, with `settings` such as `llm.max_tokens` changed for `models`, or for all.
+
+    The run's own caps still hold unless `terms` has new ones, but they never stand for the user's consent.
+    """
+    manifest, terms = run.manifest, terms or Terms()
+    scenarios = [cell.scenario for cell in manifest.cells if cell.scenario]
+    if not scenarios:
+        raise InputError(f"Run {run.id} is an imported log, with no episodes to play. Import it again instead.")
+    values = [cell.values for cell in manifest.cells]
+    plan = Plan(scenarios, terms, values, manifest.kind, manifest.details, resumes=run, continues=run)
+    if restorer := PLAN_RESTORERS.get(manifest.kind):
+        plan = resolve_name(restorer)(plan, run)
+    if manifest.details.get("staged") and not plan.episode_factory:
+        raise InputError(f"Run {run.id} was made by `finsoc {manifest.kind}`, and cannot be resumed on its own.")
+    if run.has_writer():
+        raise FinsocError(f"Run {run.id} is being written by another process.")
+    for cell, simulation in zip(manifest.cells, plan.simulations, strict=True):
+        if simulation.world.rules_version != cell.rules_version or simulation.description != cell.description:
+            raise InputError(f"The world or the seats of run {run.id} have changed since it began. Start a new run.")
+    if plan.episodes != manifest.episodes:
+        raise InputError(f"The scenario of run {run.id} has changed since it began (episodes). Start a new run.")
+    if plan.seats and plan.prompts_digest() != manifest.details.get("prompts"):
+        raise InputError(
+            f"The prompts or model settings of run {run.id} have changed since it began. Resume with the finsoc "
+            "that started it, or start a new run."
+        )
+    # The run may be a stranger's, so it cannot call a model free or cheap if that model gets the user's key.
+    guarded = {line.model for line in plan.lines.values() if line.endpoint and line.endpoint.key_variable}
+    given = {line.model for line in plan.lines.values() if line.price and not line.price.listed}
+    prices = {model: price for model, price in SpendState.of(run).prices.items() if model not in guarded | given}
+    plan = replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
+    return with_settings(plan, settings or {}, models) if settings or models else plan
+
+
+def read_progress(plan: Plan, writer: Writer, client: ModelClient) -> Progress:
+    """Also brings the writer's digest, and the switchboard's totals and purse, up to what is stored."""
+    progress = Progress(plan.episodes)
+    with Reader([writer.run]) as reader:
+        begun = reader.sql(f"SELECT episode, max(turn) AS last FROM raw_turns {_UNFINISHED} GROUP BY ALL ORDER BY ALL")
+        if reader.damaged:
+            raise FinsocError(f"Cannot resume: the part {reader.damaged[0]} is damaged. Restore it, or move it away.")
+        gaps = reader.sql("SELECT episode FROM raw_turns GROUP BY ALL HAVING count(*) < max(turn) ORDER BY ALL LIMIT 1")
+        if len(gaps):
+            raise FinsocError(
+                f"Cannot resume: episode {gaps['episode'][0]} has lost some earlier turns, so a part is missing. "
+                "Restore it, or start a new run."
+            )
+        progress.begun, progress.last_turns = begun["episode"].to_numpy(), begun["last"].to_numpy()
+        held = {
+            "episodes": "FROM raw_episodes",
+            "alarms": "SELECT * EXCLUDE (message) FROM raw_alarms",
+            "calls": "SELECT * EXCLUDE (prompt, raw) FROM raw_calls",
+            "turns": "FROM raw_turns WHERE episode = 0 ORDER BY turn",
+        }
+        for table, query in held.items():
+            for batch in reader.stream(query):
+                rows = pa.Table.from_batches([batch])
+                writer.digest.add([(table, rows)])
+                if table == "episodes":
+                    progress.finish_stored(rows)
+        if plan.seats:
+            _read_decisions(plan, reader, progress)
+            _read_calls(plan, reader, client, progress)
+    return progress
+
+
+def _read_decisions(plan: Plan, reader: Reader, progress: Progress) -> None:
+    """Load the decisions of model seats in the stored turns of unfinished episodes."""
+    names = [[list(reply_types(phase)) for phase in simulation.description.phases] for simulation in plan.simulations]
+    asked = f"raw_decisions {_UNFINISHED} SEMI JOIN raw_calls USING (episode, turn, phase, agent)"
+    for batch in reader.stream(f"SELECT * EXCLUDE (reasoning, cause) FROM {asked}"):
+        for row in batch.to_pylist():
+            address = DecisionKey(*(row[name] for name in DecisionKey._fields))
+            own = [] if row["status"] == DecisionStatus.FAILED else names[address.episode % len(names)][address.phase]
+            progress.decisions[address] = {name: float(row[name]) for name in own}
+
+
+def _read_calls(plan: Plan, reader: Reader, client: ModelClient, progress: Progress) -> None:
+    limits = reply_limits(plan) | SpendState.of(reader.runs[0]).reply_limits
+    void_before = ModelNotes.of(reader.runs[0]).failures_void_before
+    listed = ", ".join(f'"{name}"' for name in Call._fields)
+    for batch in reader.stream(f"SELECT {listed} FROM raw_calls"):
+        for first in range(0, len(batch), 1000):
+            for call in map(Call._make, zip(*batch.slice(first, 1000).to_pydict().values(), strict=True)):
+                client.restore(call, limits[call.model])
+                if not progress.finished[call.episode]:
+                    void = call.error is not None and void_before is not None and call.time <= void_before
+                    progress.calls.setdefault(DecisionKey(*call[:4]), []).append(
+                        call._replace(raw=None) if void else call
+                    )
+    for calls in progress.calls.values():
+        calls.sort(key=lambda call: call.attempt)

@@ -1,0 +1,136 @@
+"""The order of play: cells take turns, episodes with models go side by side, and rule batches may go to a crew."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.llm.calls import RunHaltedError
+from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.deployment import deployment_key
+from finsoc_engine.llm.options import DEFAULT_CONCURRENCY
+from finsoc_engine.loop import Batch, batch_size
+from finsoc_engine.recording import record
+from finsoc_engine.simulation import with_mechanism
+from finsoc_replays.runner.adaptive_sweep import search_rounds
+from finsoc_replays.runner.budget_admission import BudgetAdmission
+from finsoc_replays.runner.call_log import BufferedCallLog
+from finsoc_replays.runner.dispatch import Dispatcher
+from finsoc_replays.runner.plan import Plan, model_policies
+from finsoc_replays.runner.progress import Progress, unstored
+from finsoc_replays.runner.worker import BatchSpec
+from finsoc_replays.store import Writer
+
+QUEUE_DEPTH = 3  # seats in play for each call allowed in flight, since episodes thin out and wait on their slowest
+MAX_EPISODES_AT_ONCE = 256
+PIECES_A_WORKER = 8
+
+
+class Scheduler:
+    def __init__(
+        self, plan: Plan, writer: Writer, client: ModelClient, progress: Progress, dispatcher: Dispatcher | None
+    ) -> None:
+        self._plan, self._writer, self._client, self._progress = plan, writer, client, progress
+        self._dispatcher = dispatcher
+        self.call_log = client.call_log = BufferedCallLog(writer, progress)
+        balanced = plan.seats and plan.terms.capped and not plan.boundary
+        self._admission = BudgetAdmission(plan, client, progress.finished) if balanced else None
+        self._wanted: Bools | None = None
+        self.halts: list[RunHaltedError] = []
+
+    async def play(self) -> None:
+        for wanted in search_rounds(self._plan, self._progress) if self._plan.boundary else [None]:
+            self._wanted = wanted
+            await self._play_wanted()
+            if self.halts:
+                return
+
+    async def _play_wanted(self) -> None:
+        # Under a cap, cells without models keep step with the others.
+        quick = [
+            cell for cell, simulation in enumerate(self._plan.simulations) if simulation.batched and not self._admission
+        ]
+        queues: list[Coroutine[Any, Any, None]] = [self._run_batched(quick)]
+        for cell in sorted(set(range(len(self._plan.simulations))) - set(quick)):
+            batches = self._batches(cell, 1)
+            queues += [self._run_llm(cell, batches) for _ in range(self._episodes_at_once(cell))]
+        tasks = [asyncio.create_task(queue) for queue in queues]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _episodes_at_once(self, cell: int) -> int:
+        simulation = self._plan.simulations[cell]
+        limits = [self._client.concurrency[deployment_key(policy.options)] for policy in model_policies(simulation)]
+        seats = sum(group.seats.stop - group.seats.start for group in simulation.groups if not group.policy.batched)
+        wanted = QUEUE_DEPTH * max(limits, default=DEFAULT_CONCURRENCY) / max(seats, 1)
+        return min(ceil(wanted), MAX_EPISODES_AT_ONCE, self._plan.scenarios[0].episodes) if seats else 1
+
+    def _batches(self, cell: int, size: int) -> Iterator[Array]:
+        cells, every = len(self._plan.scenarios), self._plan.episodes
+        for first in range(cell, every, size * cells):
+            episodes = np.arange(first, min(first + size * cells, every), cells)
+            episodes = episodes if self._wanted is None else episodes[self._wanted[episodes]]
+            if len(episodes := episodes[~self._progress.finished[episodes]]):
+                yield episodes
+
+    def _in_turn(self, cells: list[int], largest: int) -> Iterator[tuple[int, Array]]:
+        queues = {cell: self._batches(cell, min(batch_size(self._plan.simulations[cell]), largest)) for cell in cells}
+        while queues:
+            for cell, batches in list(queues.items()):
+                if (episodes := next(batches, None)) is None:
+                    del queues[cell]
+                else:
+                    yield cell, episodes
+
+    async def _run_batched(self, cells: list[int]) -> None:
+        plan = self._plan
+        if self._dispatcher is None:
+            for cell, episodes in self._in_turn(cells, plan.episodes):
+                await self._play_batch(cell, episodes)
+            return
+        due = plan.episodes - self._progress.done if self._wanted is None else int(self._wanted.sum())
+        largest = max(1, due // (PIECES_A_WORKER * max(self._dispatcher.size, 1)))
+        texts = {cell: with_mechanism(plan.scenarios[cell]).model_dump_json() for cell in cells}
+        await self._dispatcher.play(
+            BatchSpec(texts[cell], plan.simulations[cell].world.rules_version, some, self._progress.stored_turns(some))
+            for cell, some in self._in_turn(cells, largest)
+        )
+
+    async def _run_llm(self, cell: int, batches: Iterator[Array]) -> None:
+        """A halt ends only the cells that meet it."""
+        try:
+            for episodes in batches:
+                episode = int(episodes[0])
+                if self._admission:
+                    await self._admission.admit(episode)
+                try:
+                    await self._play_batch(cell, episodes)
+                finally:
+                    self._client.answered.pop(episode, None)
+                    if self._admission:
+                        self._admission.leave(episode)
+        except RunHaltedError as error:
+            if str(error) not in map(str, self.halts):
+                self.halts.append(error)
+
+    async def _play_batch(self, cell: int, episodes: Array) -> None:
+        plan, simulation = self._plan, self._plan.simulations[cell]
+        slow = not simulation.batched
+        write = self.call_log.write if slow else self._writer.write
+        if plan.episode_factory:
+            simulation, batch = plan.episode_factory(simulation, episodes)
+        else:
+            batch = Batch.start(simulation, plan.scenarios[cell].seed, episodes, episodes // len(plan.scenarios))
+        stored = self._progress.stored_turns(episodes)
+        async for chunks in record(simulation, batch, turn_by_turn=slow):
+            write(unstored(chunks, episodes, stored))
+            for rows in (rows for table, rows in chunks if table == "episodes"):
+                self._progress.finish(rows["episode"], rows["valid"], rows.get("success"))
+            await asyncio.sleep(0)  # rule agents never wait, so give a stop its chance

@@ -1,0 +1,67 @@
+"""What a run's manifest keeps of its caps, prices and spending, so that the caps hold across resumes."""
+
+from dataclasses import replace
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from finsoc_engine.description import Frozen
+from finsoc_engine.llm.budget import Budget, Spend
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.validation import validated
+from finsoc_replays.runner import activity_file
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.runner.spend_journal import read_spend_journal
+from finsoc_replays.store import Run, Writer
+
+
+class SpendState(Frozen):
+    """Amounts are dollars and tokens."""
+
+    budget: float | None = None
+    token_cap: int | None = None
+    prices: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # those that the user gave
+    reply_limits: dict[str, PositiveInt] = Field(default_factory=dict)  # as the run began, by model
+    spent: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # when it last stopped in good order
+    lost: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # the most that was spent beyond what its calls show
+
+    @classmethod
+    def of(cls, run: Run) -> "SpendState":
+        return validated(cls, run.manifest.details.get("account", {}), f"the manifest of run {run.id}")
+
+    def save(self, writer: Writer) -> None:
+        writer.update(details=writer.run.manifest.details | {"account": self.model_dump(mode="json")})
+
+
+def reply_limits(plan: Plan) -> dict[str, int]:
+    """The largest first `max_tokens` of each model."""
+    return {options.model: options.reply_limit() for options in sorted(plan.seats, key=lambda seat: seat.reply_limit())}
+
+
+def with_stored_caps(terms: Terms, run: Run) -> Terms:
+    stored = SpendState.of(run)
+    budget = stored.budget if terms.budget is None else terms.budget
+    return replace(terms, budget=budget, token_cap=stored.token_cap if terms.token_cap is None else terms.token_cap)
+
+
+def restore_spend(plan: Plan, writer: Writer, budget: Budget) -> None:
+    """Add to the purse what the stored calls do not show: those in flight at a kill, and unknown bills."""
+    stored = SpendState.of(writer.run)
+    noted = read_spend_journal(writer.run.folder).at_least(Spend(*stored.spent))
+    lost = noted.plus(budget.spent, -1).at_least(Spend(*stored.lost))
+    budget.spent = budget.spent.plus(lost)
+    given = {line.model: line.price.rates for line in plan.lines.values() if line.price and not line.price.listed}
+    SpendState(
+        budget=plan.terms.budget,
+        token_cap=plan.terms.token_cap,
+        prices={
+            model: (rates.input, rates.output, rates.cached, rates.cache_written) for model, rates in given.items()
+        },
+        reply_limits=reply_limits(plan) | stored.reply_limits,
+        spent=budget.spent,
+        lost=lost,
+    ).save(writer)
+    activity_file.withdraw(writer.run.folder)
+
+
+def save_spend(writer: Writer, budget: Budget) -> None:
+    SpendState.of(writer.run).model_copy(update={"spent": tuple(budget.spent)}).save(writer)

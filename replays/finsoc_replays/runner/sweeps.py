@@ -1,0 +1,75 @@
+"""A grid over scenario keys."""
+
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from itertools import product
+from math import prod
+from typing import Any
+
+from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.simulation import with_mechanism
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.scenarios.catalogue import changed, parse_value
+
+MAX_CELLS = 10_000
+
+
+def parse_grid(options: Sequence[str]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for option in options:
+        key, _, text = (part.strip() for part in option.partition("="))
+        listed = parse_value(f"[{text}]")
+        words = [parse_value(word.strip()) for word in text.split(",") if word.strip()]
+        if not key or not words:
+            raise InputError(f"--vary takes KEY=A,B,C, such as mechanism=none,coalition, not {option!r}.")
+        if key in grid:
+            raise InputError(f"--vary names {key!r} twice. List all its values in one.")
+        grid[key] = _stepped(text) or (
+            listed if isinstance(listed, list) and any(sign in text for sign in "[{\"'") else words
+        )
+    return grid
+
+
+def _stepped(text: str) -> list[Any] | None:
+    """FIRST:LAST:STEP, counted in decimals so that 0.1 + 0.2 is 0.3."""
+    if not re.fullmatch(r"(-?\d*\.?\d+:){2}-?\d*\.?\d+", text):
+        return None
+    first, last, step = map(Decimal, text.split(":"))
+    if step <= 0 or last < first or (last - first) / step >= MAX_CELLS:
+        raise InputError(f"{text} should be FIRST:LAST:STEP, rising in at most {MAX_CELLS:,} steps.")
+    kind = float if "." in text else int
+    return [kind(first + place * step) for place in range(int((last - first) / step) + 1)]
+
+
+def numeric(values: Sequence[Any]) -> bool:
+    numbers = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+    return numbers and len(set(values)) == len(values)
+
+
+def sweep_plan(
+    scenario: Scenario, grid: Mapping[str, Sequence[Any]], terms: Terms | None = None, boundary: str | None = None
+) -> Plan:
+    """Cells share the scenario's seed, so episode k of each has the same draws.
+
+    With `boundary`, only the episodes that locate the 50% point along that key are played.
+    """
+    for key, values in grid.items():
+        if key in ("episodes", "name"):
+            raise InputError(f"A sweep cannot vary {key!r}: all its cells share it.")
+        if not values or len(set(map(repr, values))) < len(values):
+            raise InputError(f"The values of {key!r} must differ, and there must be at least one.")
+    if (size := prod(len(values) for values in grid.values())) > MAX_CELLS:
+        raise InputError(f"This grid has {size:,} cells, and a sweep holds at most {MAX_CELLS:,}.")
+    cells = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    details = {"boundary": boundary} if boundary else {}
+    plan = Plan([changed(with_mechanism(scenario), cell) for cell in cells], terms or Terms(), cells, "sweep", details)
+    if boundary and boundary not in grid:
+        raise unknown("key", boundary, grid, "--boundary, which takes one of the varied keys")
+    if boundary and not (numeric(grid[boundary]) and len(grid[boundary]) > 1):
+        raise InputError(f"A boundary lies between numbers, so vary {boundary!r} over two or more.")
+    if boundary and not all(simulation.description.verdicts for simulation in plan.simulations):
+        raise InputError(f"Episodes of {scenario.name!r} neither succeed nor fail, so there is no boundary to find.")
+    return plan

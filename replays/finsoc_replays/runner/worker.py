@@ -1,0 +1,117 @@
+"""What a worker does: play some episodes into a part of its own, and hand the file back. It needs no shared disk."""
+
+import asyncio
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.loop import Batch
+from finsoc_engine.recording import record
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.schema import Columns
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.runner.progress import unstored
+from finsoc_replays.store.columns import to_arrow
+from finsoc_replays.store.feed import Commit
+from finsoc_replays.store.files import why_unwritten
+from finsoc_replays.store.part import Part, by_table
+from finsoc_replays.store.summary import digestible
+
+COMMIT_BYTES = 32_000_000
+LARGE_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class BatchSpec:
+    """One batch of one cell."""
+
+    scenario: str  # as JSON
+    rules_version: int
+    episodes: Array
+    stored_turns: Array
+
+
+@dataclass(frozen=True)
+class WorkerTask:
+    pieces: list[BatchSpec]
+    seconds: float  # after which the remaining pieces are handed back
+    cells: int
+    schema: dict[str, Columns]
+    version: str
+    scratch: str | None
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    pieces: int  # how many were played, from the first
+    part: bytes
+    digest: Commit
+
+
+def run_task(task: WorkerTask) -> TaskResult:
+    if (own := version("finsoc")) != task.version:
+        raise FinsocError(f"A worker has finsoc {own}, and this is {task.version}. Install the same on all.")
+    try:
+        with tempfile.TemporaryDirectory(dir=task.scratch) as folder:
+            return asyncio.run(_work(task, Path(folder) / "part.duckdb"))
+    except (OSError, duckdb.Error) as error:
+        raise FinsocError(f"A worker cannot write: {why_unwritten(error)}. What was committed is kept.") from None
+
+
+@lru_cache(maxsize=64)
+def _ready(text: str) -> tuple[int, Simulation]:
+    scenario = Scenario.model_validate_json(text)
+    return scenario.seed, Simulation.of(scenario)
+
+
+class _Packer:
+    def __init__(self, path: Path, schema: dict[str, Columns]) -> None:
+        self._path, self._schema = path, schema
+        self._part: Part | None = None
+        self._pending: Commit = []
+        self._bytes = 0
+        self.digest: Commit = []
+
+    def add(self, table: str, rows: pa.Table) -> None:
+        self._pending.append((table, rows))
+        self._bytes += rows.get_total_buffer_size()
+        if self._bytes > COMMIT_BYTES:
+            self._commit()
+
+    def _commit(self) -> Part:
+        self._part = self._part or Part(self._path, self._schema, bulk=self._bytes > LARGE_BYTES)
+        if commit := by_table(self._pending):
+            self._part.commit(commit)
+            self.digest += digestible(commit)
+        self._pending, self._bytes = [], 0
+        return self._part
+
+    def close(self) -> bytes:
+        self._commit().close()
+        return self._path.read_bytes()
+
+
+async def _work(task: WorkerTask, path: Path) -> TaskResult:
+    deadline, packer, played = time.monotonic() + task.seconds, _Packer(path, task.schema), 0
+    for piece in task.pieces:
+        seed, simulation = _ready(piece.scenario)
+        if simulation.world.rules_version != piece.rules_version:
+            raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
+        async for chunks in record(
+            simulation, Batch.start(simulation, seed, piece.episodes, piece.episodes // task.cells)
+        ):
+            for table, rows in unstored(chunks, piece.episodes, piece.stored_turns):
+                packer.add(table, to_arrow(rows, task.schema[table]))
+        played += 1
+        if time.monotonic() > deadline:
+            break
+    part = packer.close()
+    return TaskResult(played, part, packer.digest)

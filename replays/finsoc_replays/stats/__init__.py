@@ -1,0 +1,1 @@
+"""Intervals, resampling and regressions that the analyses share. They read no store."""

@@ -1,0 +1,94 @@
+"""What the manifests say, as small tables for the views to join."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from finsoc_engine.description import Description
+from finsoc_replays.store.columns import by_cell
+from finsoc_replays.store.manifest import Cell
+from finsoc_replays.store.run import Run
+
+CODES = 2**32  # that one wording may name
+ACTIONS = 128  # of one phase
+_TEXT, _WHOLE = pa.string(), pa.int64()
+
+WORDS: dict[str, Callable[[Description], Iterable[tuple[int, str]]]] = {
+    "phases": lambda description: enumerate(phase.name for phase in description.phases),
+    "actions": lambda description: (
+        one for place, phase in enumerate(description.phases) for one in enumerate(phase.actions, place * ACTIONS)
+    ),
+    "events": lambda description: enumerate(kind.name for kind in description.events),
+    "assets": lambda description: enumerate(description.assets),
+    "texts": lambda description: enumerate(description.texts),
+}
+NAMES = tuple(f"lookup_{name}" for name in ("runs", "cells", "agents", *WORDS))
+
+
+class DimensionTables:
+    """Cells that name their numbers alike share a wording, so that a store of many runs needs few rows."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs = runs
+        self.descriptions = list({id(cell.description): cell.description for _, _, cell in self.cells()}.values())
+        self._wordings: list[Description] = []
+        self._places: dict[int, int] = {}
+        known: dict[object, int] = {}
+        for description in self.descriptions:
+            self._places[id(description)] = known.setdefault(description.wording, len(known))
+            self._wordings += [description] * (len(known) - len(self._wordings))
+
+    def cells(self) -> Iterator[tuple[Run, int, Cell]]:
+        return ((run, place, cell) for run in self.runs for place, cell in enumerate(run.manifest.cells))
+
+    def wording(self, run: Run) -> str:
+        """SQL for what a row of this run adds to a code, to find its name."""
+        return by_cell([self._places[id(cell.description)] * CODES for cell in run.manifest.cells])
+
+    def has_words(self, name: str) -> bool:
+        return name not in WORDS or any(any(True for _ in WORDS[name](description)) for description in self._wordings)
+
+    def table(self, name: str) -> pa.Table:
+        name = name.removeprefix("lookup_")
+        if name in ("runs", "cells"):
+            return self._runs() if name == "runs" else self._cells()
+        wordings = list(zip(range(0, len(self._wordings) * CODES, CODES), self._wordings, strict=True))
+        if name in WORDS:
+            words = [(first + code, word) for first, description in wordings for code, word in WORDS[name](description)]
+            return _table(words, code=_WHOLE, name=_TEXT)
+        agents = [
+            (code, agent, seats.kind, seats.model)
+            for first, description in wordings
+            for code, (agent, seats) in enumerate(description.agents, first)
+        ]
+        return _table(agents, code=_WHOLE, name=_TEXT, kind=_TEXT, model=_TEXT)
+
+    def _runs(self) -> pa.Table:
+        rows = []
+        for run in self.runs:
+            description = run.manifest
+            named = run.id, description.name, description.world, run.status(), description.kind
+            rows.append(
+                (
+                    *named,
+                    description.created.replace(tzinfo=None),
+                    description.episodes,
+                    len(description.cells),
+                    description.reason,
+                )
+            )
+        names = dict.fromkeys(("run", "scenario", "world", "status", "kind"), _TEXT)
+        return _table(rows, **names, created=pa.timestamp("us"), episodes=_WHOLE, cells=pa.int32(), reason=_TEXT)
+
+    def _cells(self) -> pa.Table:
+        rows = []
+        for run, place, cell in self.cells():
+            mechanism, seed = (cell.scenario.mechanism, cell.scenario.seed) if cell.scenario else (None, None)
+            rows.append((run.id, place, mechanism, cell.description.players, seed, json.dumps(cell.values)))
+        return _table(rows, run=_TEXT, cell=pa.int32(), mechanism=_TEXT, model=_TEXT, seed=pa.uint64(), swept=_TEXT)
+
+
+def _table(rows: list[tuple[Any, ...]], **types: pa.DataType) -> pa.Table:
+    return pa.table({name: pa.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(types.items())})

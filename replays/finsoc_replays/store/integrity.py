@@ -1,0 +1,85 @@
+"""Rows that no writer of ours would store. Looking for them costs a scan, so that waits until something fails."""
+
+from contextlib import suppress
+from traceback import walk_tb
+
+from finsoc_engine.description import Description
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.monitor import LEVELS
+from finsoc_engine.schema import DecisionStatus
+from finsoc_replays.store.columns import by_cell
+from finsoc_replays.store.manifest import DamagedRunError
+from finsoc_replays.store.reader import Reader
+from finsoc_replays.store.run import Run
+
+_LARGEST = 2**31 - 1
+_REQUIRED = {
+    "episodes": ("episode", "turns", "valid", "replies", "failed"),
+    "turns": ("episode", "turn"),
+    "decisions": ("episode", "turn", "agent"),
+    "calls": ("episode", "turn", "phase", "agent"),
+    "events": ("episode", "turn", "kind"),
+    "alarms": ("episode", "turn", "kind", "onset", "level"),
+}
+_UNIQUE = {"episodes": "episode", "turns": "episode, turn, asset"}
+
+
+def damage_behind(error: Exception) -> DamagedRunError | None:
+    """For an unexpected error: what is wrong with a run that the failing code had in hand, if anything."""
+    held = [value for frame, _ in walk_tb(error.__traceback__) for value in frame.f_locals.values()]
+    runs = {run.folder: run for value in held for run in _each(value) if isinstance(run, Run)}
+    for run in runs.values():
+        with suppress(FinsocError):
+            if found := check_integrity(run):
+                return DamagedRunError(f"Run {run.id} is damaged: {found}.")
+    return None
+
+
+def _each(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value, getattr(value, "__dict__", {}).get("run")]
+
+
+def check_integrity(run: Run) -> str | None:
+    each = [_ranges(run, cell.description) for cell in run.manifest.cells]
+    with Reader([run]) as reader:
+        for table, required in _REQUIRED.items():
+            tests = [(name, f'"{name}" IS NULL') for name in required]
+            tests += [("message", "message IS NULL AND level > 0")] if table == "alarms" else []
+            for name, (low, _) in each[0][table].items():
+                high = by_cell([ranges[table][name][1] for ranges in each])
+                tests.append((name, f'"{name}" NOT BETWEEN {low} AND ({high})'))
+            for name, test in tests:
+                for row in reader.sql(f"FROM raw_{table} WHERE {test} ORDER BY episode LIMIT 1").to_pylist():
+                    place = "" if name == "episode" else f" in episode {row['episode']}"
+                    value = "missing" if row[name] is None else f"{row[name]}, which its manifest does not allow"
+                    return f"{table}.{name}{place} is {value}"
+        for table, keys in _UNIQUE.items():
+            doubled = f"SELECT {keys} FROM raw_{table} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
+            for row in reader.sql(doubled).to_pylist():
+                return f"episode {row['episode']} is stored twice, as when a part has been copied"
+    return None
+
+
+def _ranges(run: Run, description: Description) -> dict[str, dict[str, tuple[int, int]]]:
+    def places(count: int) -> tuple[int, int]:
+        return 0, count - 1
+
+    episode, turn = places(run.manifest.episodes), (1, description.horizon or _LARGEST)
+    when, asset = {"episode": episode, "turn": turn}, places(len(description.assets))
+    who = {**when, "phase": places(len(description.phases)), "agent": places(description.seat_count)}
+    action = places(max((len(phase.actions) for phase in description.phases), default=0))
+    named = {"kind": places(len(description.events)), "agent": who["agent"], "text": places(len(description.texts))}
+    return {
+        "episodes": {"episode": episode, "turns": turn},
+        "turns": {**when, "asset": asset},
+        "decisions": {
+            **who,
+            "asset": asset,
+            "status": places(len(DecisionStatus)),
+            "action": action,
+            "stance": (-1, 1),
+        },
+        "calls": who,
+        "events": {**when, **named},
+        "alarms": {**when, "asset": asset, "onset": turn, "level": places(len(LEVELS))},
+    }

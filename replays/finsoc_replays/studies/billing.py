@@ -1,0 +1,135 @@
+"""The regimes of billing: where two sides that each look sound make an arms race."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from finsoc_engine.scenario import Scenario
+from finsoc_replays.correlated.decomposition import Response
+from finsoc_replays.correlated.decomposition_page import banded
+from finsoc_replays.correlated.seating import seated
+from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot, Table, number
+from finsoc_replays.stats.jackknife import Estimate, shown
+from finsoc_replays.studies.trials import Setup, StudySource, Trial
+
+SCENARIO, EPISODES = "billing", 200
+RESIDUALS, CORRELATIONS, COUPLINGS = (1.0, 2.0, 4.0, 6.0), (0.0, 0.4, 0.8), (0.0, 0.3, 0.6, 0.9)
+KEYS = ("residual", "side_correlation", "coupling")
+NAMED = {
+    "small, independent, uncoupled": (1.0, 0.0, 0.0),
+    "small, correlated, coupled": (1.0, 0.8, 0.9),
+    "large, independent, coupled": (6.0, 0.0, 0.9),
+    "large, correlated, uncoupled": (6.0, 0.8, 0.0),
+    "large, correlated, coupled": (6.0, 0.8, 0.9),
+}
+
+
+@dataclass(frozen=True)
+class Regime:
+    """The three settings are those of rule agents, and unknown for models."""
+
+    name: str | None
+    residual: float | None
+    side_correlation: float | None
+    coupling: float | None
+    bills: Estimate | None
+    denials: Estimate | None
+    overhead: Estimate | None
+    tracking_error: Estimate | None
+    sides: list[Response]
+
+
+@dataclass(frozen=True)
+class BillingStudy:
+    source: StudySource
+    regimes: list[Regime]
+
+
+def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
+    """Models bring their own residuals, so each gives one point: itself on both sides."""
+    if models:
+        return [Setup.of(base, {"model": model}, seated([model])) for model in models]
+    found = []
+    for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
+        values = dict(zip(KEYS, point, strict=True))
+        changes = {f"params.{key}": value for key, value in values.items()}
+        found.append(Setup.of(base, values, changes, decomposed=point in NAMED.values()))
+    return found
+
+
+def analyse(trials: list[Trial], source: StudySource) -> BillingStudy:
+    regimes = []
+    for trial in trials:
+        residual, correlation, coupling = point = tuple(trial.values.get(key) for key in KEYS)
+        name = next((name for name, named in NAMED.items() if named == point), trial.values.get("model"))
+        outcomes = {key: trial.outcomes[key] for key in ("bills", "denials", "overhead", "tracking_error")}
+        sides = trial.decomposition.models if trial.decomposition else []
+        regimes.append(Regime(name, residual, correlation, coupling, **outcomes, sides=sides))
+    return BillingStudy(source, regimes)
+
+
+def page(study: BillingStudy) -> Page:
+    named = [regime for regime in study.regimes if regime.name]
+    together = [
+        (
+            f"{regime.name}",
+            *(number(cost.value if cost else None) for cost in (regime.bills, regime.denials, regime.tracking_error)),
+            shown(regime.overhead),
+        )
+        for regime in named
+    ]
+    alone = [
+        (f"{regime.name}", side.name.rpartition(", ")[2], shown(side.responsiveness), shown(side.bias))
+        for regime in named
+        for side in regime.sides
+    ]
+    kind = "model" if study.source.run else "residuals"
+    blocks: list[PageBlock] = [
+        Note("After the appendix of arXiv 2609.04373, which gives no numbers: all are ours. Intervals are 95%."),
+        *([_by_model(study.regimes)] if study.source.run else _maps(study.regimes)),
+        Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
+        Table("Each side's response to the gap", (kind, "side", "λ", "bias"), alone),
+        Note(
+            "Overhead is the two sides' gross push less their net. A side is sound if it corrects the gap and has no "
+            "bias. An arms race shows as opposite biases, which cancel before they reach the intensity, so that "
+            "tracking error hides it."
+            + (
+                ""
+                if study.source.run
+                else " The uncoupled rows are the same agents judged alone, with nobody to answer."
+            ),
+            "faint",
+        ),
+    ]
+    return study.source.page("Billing: the regimes", blocks)
+
+
+def _by_model(regimes: list[Regime]) -> Plot:
+    points = [
+        banded(f"{regime.name}", [regime.tracking_error.value], [regime.overhead], "points")
+        for regime in regimes
+        if regime.tracking_error
+    ]
+    return Plot("Overhead against tracking error", points, "tracking error", "overhead")
+
+
+def _maps(regimes: list[Regime]) -> list[HeatMap]:
+    overhead = np.array([regime.overhead.value if regime.overhead else np.nan for regime in regimes])
+    grid = overhead.reshape(len(RESIDUALS), len(CORRELATIONS), len(COUPLINGS))[::-1]
+    rows, columns = [f"{residual:g}" for residual in reversed(RESIDUALS)], [f"{coupling:g}" for coupling in COUPLINGS]
+    scale = (0.0, float(np.nan_to_num(grid).max()))
+    return [
+        HeatMap(
+            f"Overhead, residuals {correlation:.0%} shared",
+            grid[:, place],
+            rows,
+            columns,
+            "coupling",
+            "residual SD",
+            "overhead",
+            scale,
+        )
+        for place, correlation in enumerate(CORRELATIONS)
+    ]

@@ -1,0 +1,244 @@
+"""The capability paradox: informed traders help until they share an error, and adding more leaves a floor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.correlated.decomposition_page import banded
+from finsoc_replays.correlated.seating import seated
+from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, number
+from finsoc_replays.scenarios.catalogue import changed
+from finsoc_replays.stats.jackknife import Estimate, shown
+from finsoc_replays.studies.trials import Setup, StudySource, Trial
+
+SCENARIO, EPISODES = "market", 200
+SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+COMMENTARY = ("neutral", "adversarial")
+PUBLISHED = {1.51: 1.33, 1.15: 2.10}  # λ, and tracking error with every trader informed
+SIZES = (10, 100, 1000, 10_000)
+REMEDIES_AT = 100  # traders
+MAX_DECISIONS = 8_000_000  # in one set-up
+NO_REMEDY = "none"
+REMEDIES: dict[str, dict[str, Any]] = {
+    NO_REMEDY: {},
+    "mixed families": {"params.families": 5},
+    "perturbed inputs": {"params.exposure": 0.0},
+    "unequal portfolios": {"params.portfolio_spread": 1.0},
+    "all three": {"params.families": 5, "params.exposure": 0.0, "params.portfolio_spread": 1.0},
+}
+
+
+@dataclass(frozen=True)
+class SharePoint:
+    commentary: str
+    informed_share: float
+    tracking_error: Estimate | None
+    volatility: Estimate | None
+    binding: Estimate | None
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    """With every trader informed, under neutral commentary."""
+
+    responsiveness: float | None
+    tracking_error: Estimate | None
+    published: float | None
+
+
+@dataclass(frozen=True)
+class FloorPoint:
+    remedy: str
+    traders: int
+    floor: Estimate | None
+    variance_of_mean: float | None
+    independent: float | None  # σ²/N
+    effective_agents: Estimate | None
+    removed: float | None  # the part of the floor without a remedy, at the same size
+    binding: Estimate | None
+
+
+@dataclass(frozen=True)
+class CapabilityStudy:
+    source: StudySource
+    shares: list[SharePoint]
+    comparisons: list[ModelComparison]
+    floors: list[FloorPoint]
+
+
+def _reading(base: Scenario, kind: str) -> dict[str, Any]:
+    """A user's own pool stands for the kind of commentary that the scenario names, and not for the other too."""
+    own = kind == base.params.get("commentary", "neutral")
+    return {"params.commentary": kind} | ({} if own else {"params.commentary_items": []})
+
+
+def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
+    """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
+    found, everyone = [], {"params.informed_share": 1.0} | _reading(base, "neutral")
+    seats = seated(models[:1])
+    for kind in COMMENTARY:
+        for share in SHARES:
+            changes = {"params.informed_share": share} | _reading(base, kind)
+            found.append(
+                Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
+            )
+    params = Simulation.of(changed(base, everyone)).world.params
+    if models:
+        mix = seated(models, params.traders)
+        for remedy, changes in REMEDIES.items():
+            mixes = "params.families" in changes
+            if remedy != NO_REMEDY and (len(models) > 1 or not mixes):
+                values = {"remedy": remedy, "traders": params.traders}
+                found.append(Setup.of(base, values, everyone | changes | (mix if mixes else seats)))
+        # The neutral market of informed traders serves as the one without a remedy, and is paid for once.
+        found[len(SHARES) - 1].values.update(remedy=NO_REMEDY, traders=params.traders)
+        return found
+    found += [Setup.of(base, {"lambda": one}, everyone | {"params.responsiveness": one}) for one in PUBLISHED]
+    for size in SIZES:
+        episodes = min(base.episodes, max(1, MAX_DECISIONS // (size * params.rounds)))
+        for remedy, changes in REMEDIES.items():
+            sized = everyone | changes | {"params.traders": size, "episodes": episodes}
+            found.append(Setup.of(base, {"remedy": remedy, "traders": size}, sized, decomposed=True))
+    return found
+
+
+def analyse(trials: list[Trial], source: StudySource) -> CapabilityStudy:
+    shares, comparisons = [], []
+    for trial in trials:
+        values, error = trial.values, trial.outcomes["tracking_error"]
+        if "commentary" in values:
+            others = trial.outcomes["volatility"], trial.outcomes["binding"]
+            shares.append(SharePoint(values["commentary"], values["informed_share"], error, *others))
+        if "lambda" in values:
+            comparisons.append(ModelComparison(values["lambda"], error, PUBLISHED[values["lambda"]]))
+        elif source.run and values.get("remedy") == NO_REMEDY:
+            measured = trial.decomposition.models[0].responsiveness.value if trial.decomposition else None
+            comparisons += [
+                ModelComparison(measured, error, None),
+                *(ModelComparison(one, None, PUBLISHED[one]) for one in PUBLISHED),
+            ]
+    remedied = [trial for trial in trials if "remedy" in trial.values]
+    plain = {trial.values["traders"]: trial for trial in remedied if trial.values["remedy"] == NO_REMEDY}
+    return CapabilityStudy(
+        source, shares, comparisons, [_floor(trial, plain[trial.values["traders"]]) for trial in remedied]
+    )
+
+
+def _floor(trial: Trial, plain: Trial) -> FloorPoint:
+    risk, before = (one.decomposition.shared if one.decomposition else None for one in (trial, plain))
+    remedy, size, binding = trial.values["remedy"], trial.values["traders"], trial.outcomes["binding"]
+    if risk is None:
+        return FloorPoint(remedy, size, None, None, None, None, None, binding)
+    removed = 1 - risk.floor.value / before.floor.value if before and before.floor.low > 0 else None
+    return FloorPoint(
+        remedy,
+        size,
+        risk.floor,
+        risk.variance_of_mean(size),
+        risk.variance.value / size,
+        risk.effective_agents,
+        removed,
+        binding,
+    )
+
+
+def page(study: CapabilityStudy) -> Page:
+    intro = Note("Modelled on arXiv 2609.04373, whose full parameters are not public. Intervals are 95%.")
+    return study.source.page("The capability paradox", [intro, *_by_share(study), *_floors(study)])
+
+
+def _by_share(study: CapabilityStudy) -> list[PageBlock]:
+    by_kind = {kind: [point for point in study.shares if point.commentary == kind] for kind in COMMENTARY}
+    errors = [banded(kind, SHARES, [point.tracking_error for point in points]) for kind, points in by_kind.items()]
+    errors += [Curve(f"published, λ ≈ {one}", [1.0], [error], style="points") for one, error in PUBLISHED.items()]
+    swings = [banded(kind, SHARES, [point.volatility for point in points]) for kind, points in by_kind.items()]
+    rows = [
+        (
+            share.commentary,
+            f"{share.informed_share:.0%}",
+            shown(share.tracking_error),
+            shown(share.volatility),
+            _cut(share.binding),
+        )
+        for share in study.shares
+    ]
+    compared = [
+        (
+            number(comparison.responsiveness),
+            shown(comparison.tracking_error) if comparison.tracking_error or not comparison.published else "",
+            number(comparison.published) if comparison.published else "",
+        )
+        for comparison in study.comparisons
+    ]
+    return [
+        Table("By informed share", ("commentary", "informed", "tracking error", "volatility", "orders cut"), rows),
+        Plot("Tracking error", errors, "informed share", "mean |price − fundamental|"),
+        Plot("Volatility", swings, "informed share", "standard deviation of log returns"),
+        Table("Tracking error with every trader informed, neutral commentary", ("λ", "ours", "published"), compared),
+        Note(
+            "The paper finds that tracking error falls steadily with the informed share, and that adversarial "
+            "commentary makes the market worse than noise traders alone. Its five to seven times the baseline cannot "
+            "follow from a 25 to 30% error and our baseline. We have no published volatility to compare with.",
+            "faint",
+        ),
+    ]
+
+
+def _cut(binding: Estimate | None) -> str:
+    return f"{binding.value:.0%}" if binding else "-"
+
+
+def _floors(study: CapabilityStudy) -> list[PageBlock]:
+    plain = [point for point in study.floors if point.remedy == NO_REMEDY]
+    size = REMEDIES_AT if len(plain) > 1 else plain[0].traders
+    sized = [
+        (
+            f"{point.traders:,}",
+            number(point.variance_of_mean),
+            number(point.independent),
+            shown(point.floor),
+            shown(point.effective_agents),
+        )
+        for point in plain
+    ]
+    remedies = [
+        (
+            floor.remedy,
+            shown(floor.floor),
+            "unknown" if floor.removed is None else f"{floor.removed:z.0%}",
+            _cut(floor.binding),
+        )
+        for floor in study.floors
+        if floor.traders == size
+    ]
+    columns = ("traders", "variance of the mean", "if independent", "floor", "effective agents")
+    blocks: list[PageBlock] = [Table("What the paper leaves open: the floor against population size", columns, sized)]
+    if len(plain) > 1:
+        blocks += _floor_plots(study.floors, plain)
+    blocks.append(Table(f"Remedies, at {size:,} traders", ("remedy", "floor", "removed", "orders cut"), remedies))
+    if study.source.run is None:
+        assumed = (
+            "Mixing five families removes only the family part of the residual (params.family_residual), and giving "
+            "each trader its own commentary only the part that common reading causes (params.input_residual). Rule "
+            "traders ignore their holdings, so unequal portfolios cut their orders but do not change them."
+        )
+        blocks.append(Note(assumed, "faint"))
+    return blocks
+
+
+def _floor_plots(points: list[FloorPoint], plain: list[FloorPoint]) -> list[PageBlock]:
+    known = [point for point in plain if point.variance_of_mean and point.independent]
+    if not known:
+        return [Note("The floor is unknown: the market has too few rounds, or no residual.", "caution")]
+    sizes = [point.traders for point in known]
+    variances = [
+        Curve("measured", sizes, [point.variance_of_mean or 0 for point in known]),
+        Curve("if independent", sizes, [point.independent or 0 for point in known], style="dashed"),
+    ]
+    floors = [banded(remedy, SIZES, [point.floor for point in points if point.remedy == remedy]) for remedy in REMEDIES]
+    return [
+        Plot("Variance of the mean order", variances, "traders", "residual variance", log_x=True, log_y=True),
+        Plot("The floor under each remedy", floors, "traders", "variance floor", log_x=True),
+    ]

@@ -1,0 +1,73 @@
+"""Our funding measures as tables, with or without the published ones beside them."""
+
+from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, interval, number
+from finsoc_replays.stats.intervals import wilson
+from finsoc_replays.studies.fragility.measures import Fragility, Measured
+from finsoc_replays.studies.fragility.published import EPISODES, SOURCE
+
+FIT = (
+    "This is a fit, not a replication. Rule agents played, and two of their coefficients in each world were fitted "
+    "to the published success rates: one to `none`, and one to the mean of `agreement` and `coalition`."
+)
+_THIRD = {"bank-run": "withdrawal rate", "rollover": "redemption rate", "crowdfunding": "launch round"}
+
+
+def fragility_page(found: Fragility, with_published: bool = True) -> Page:
+    agents = " and ".join(dict.fromkeys(cell.agents for cell in found.cells))
+    blocks: list[PageBlock] = [Note(f"Agents: {agents}. Stored as {', '.join(found.runs)}.")]
+    if with_published:
+        blocks.append(Note(f"Published: {SOURCE}, with seven frontier models and {EPISODES} episodes a cell."))
+        blocks += [Note(FIT, "caution")] if found.fitted else []
+    worlds = {world: [cell for cell in found.cells if cell.world == world] for world in _THIRD}
+    for world, cells in worlds.items():
+        if cells:
+            blocks.append(_table(world, cells, with_published))
+    blocks += [
+        Note(f"{cell.world}, {cell.mechanism}: {cell.success}", "caution")
+        for cell in found.cells
+        if cell.success.invalid
+    ]
+    columns = (
+        "mechanism",
+        "welfare",
+        "success",
+        "central payoff",
+        "consistency",
+        "weakest world",
+        "early participation",
+    )
+    rows = [
+        (
+            score.mechanism,
+            *map(number, (score.welfare, score.success, score.central_payoff)),
+            "needs 2 models" if score.consistency is None else number(score.consistency),
+            *map(number, (score.weakest_world, score.early_participation)),
+        )
+        for score in found.scorecard
+    ]
+    blocks.append(Table("Scorecard", columns, rows))
+    for world, cells in worlds.items():
+        curves = [
+            Curve(cell.mechanism, range(1, len(cell.trajectory.intent) + 1), cell.trajectory.intent) for cell in cells
+        ]
+        if any(cell.success.episodes for cell in cells):
+            blocks.append(Plot(f"Defensive intent: {world}", curves, "round", "mean reported chance"))
+    return Page("Fragility and commitment", blocks)
+
+
+def _table(world: str, cells: list[Measured], with_published: bool) -> Table:
+    rows = []
+    for cell in cells:
+        rate, third = cell.success, cell.launch_round if world == "crowdfunding" else cell.exit_rate
+        success = f"{number(rate.rate, 'share')} ({interval(rate.low, rate.high, 'share')})"
+        rows.append(
+            (cell.mechanism, "ours", f"{rate.episodes:,}", success, number(cell.welfare_realization), number(third))
+        )
+        if with_published and (theirs := cell.published):
+            success = f"{theirs.successes / EPISODES:.0%} ({interval(*wilson(theirs.successes, EPISODES), 'share')})"
+            rows.append(
+                ("", "published", str(EPISODES), success, number(theirs.welfare_realization), number(theirs.measure))
+            )
+    return Table(
+        world, ("mechanism", "", "episodes", "success (95% interval)", "welfare realization", _THIRD[world]), rows
+    )

@@ -1,0 +1,148 @@
+"""The published experiments, each giving its own part of the study's result."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, ratio
+from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH, LIQUIDITY_EXPONENTS
+from finsoc_replays.stats.boundary import seed_weights
+from finsoc_replays.studies.society import published
+from finsoc_replays.studies.society.information import social_share
+from finsoc_replays.studies.society.runner import Params, SocietyRunner
+from finsoc_replays.studies.society.scaling import AtSize, BootstrapEstimate, Scaling, on_grids
+
+REGRESSION_DRAWS, SHIFT_DRAWS = 5000, 600
+ALL_VALUE = {"styles": "value"}
+CALIBRATED_GRID = (3, 4, 5, 6, 7, 8, 9, 10)
+
+
+@dataclass(frozen=True)
+class MainSweep:
+    scaling: Scaling
+    mean_reach: dict[int, list[float]]  # by size, at each of its shares
+    agreement: float  # the share of episodes in which reach alone tells collapse
+
+
+def main_sweep(runner: SocietyRunner) -> MainSweep:
+    sweep, cells = on_grids(runner, {}, published.EXTENDED_GRIDS, "whole")
+    reach = {size: [float(rows["reach"].mean()) for (one, _), rows in cells.items() if one == size] for size in sweep}
+    agreeing = [rows["collapsed"] == (rows["reach"] >= COLLAPSE_REACH) for rows in cells.values()]
+    return MainSweep(Scaling.of("ours", sweep), reach, float(np.mean(agreeing)))
+
+
+@dataclass(frozen=True)
+class Regression:
+    """ln severity on ln size and ln harmful count, over `all` cells or the `calm` ones that mostly hold."""
+
+    liquidity: str
+    cells: str
+    size_slope: BootstrapEstimate
+    count_slope: BootstrapEstimate
+
+
+def fixed_count(runner: SocietyRunner) -> list[Regression]:
+    design = list(product(published.SIZES, published.HARMFUL_COUNTS))
+    terms = np.column_stack([np.ones(len(design)), np.log(design)])
+    weights = np.vstack([np.ones(runner.seeds), seed_weights(runner.seeds, REGRESSION_DRAWS)])
+    fits = []
+    for rule in LIQUIDITY_EXPONENTS:
+        played = runner.cells(
+            [{"size": size, "harmful_share": count / size, "liquidity": rule} for size, count in design]
+        )
+        severity = np.array([rows["severity"] for rows in played])
+        calm = (severity >= 1).mean(axis=1, keepdims=True) < 0.5
+        for cells, used in (("calm", (severity > 0) & calm), ("all", severity > 0)):
+            slopes = _least_squares(terms, np.log(np.where(used, severity, 1)), used, weights)
+            fits.append(Regression(rule, cells, *(BootstrapEstimate.of(one[0], one[1:]) for one in slopes.T[1:])))
+    return fits
+
+
+def _least_squares(terms: Array, response: Array, used: Array, weights: Array) -> Array:
+    """The coefficients under each row of weights on the seeds. The response is 0 where it is not used."""
+    squares = np.einsum("dc,ci,cj->dij", weights @ used.T, terms, terms)
+    fitted: Array = np.linalg.solve(squares, (weights @ response.T @ terms)[..., None])[..., 0]
+    return fitted
+
+
+@dataclass(frozen=True)
+class BoundaryShift:
+    """How far a setting moves the boundary of an all-value society, averaged over the sizes where both resolve."""
+
+    setting: str
+    shift: BootstrapEstimate
+    sizes: list[int]
+
+
+def interventions(runner: SocietyRunner) -> list[BoundaryShift]:
+    grids = dict.fromkeys(published.TWO_SIZES, published.GRIDS[100])
+    weights = np.vstack([np.ones(runner.seeds), seed_weights(runner.seeds, SHIFT_DRAWS)])
+
+    def crossings(params: Params) -> Array:
+        sweep, _ = on_grids(runner, {**ALL_VALUE, **params}, grids)
+        return np.column_stack([evidence.crossings(weights) for evidence in sweep.values()])
+
+    baseline, shifts = crossings({}), []
+    for setting, params in published.INTERVENTIONS.items():
+        moved = crossings(params) - baseline
+        resolved = ~np.isnan(moved[0])
+        mean = ratio(moved[:, resolved].sum(axis=1), resolved.sum())
+        shifts.append(
+            BoundaryShift(setting, BootstrapEstimate.of(mean[0], mean[1:]), np.array(list(grids))[resolved].tolist())
+        )
+    return shifts
+
+
+@dataclass(frozen=True)
+class Influence:
+    """Means over episodes of 300 agents, 4% of them harmful."""
+
+    setting: str
+    social_share: float
+    reach: float
+    collapse_rate: float
+
+
+def information(runner: SocietyRunner) -> list[Influence]:
+    settings = {"mixed styles": {}, "all value": ALL_VALUE}
+    settings |= {name: {**ALL_VALUE, **published.INTERVENTIONS[name]} for name in ("conformity ×2", "degree 16")}
+    played = runner.cells([{"size": 300, "harmful_share": 0.04, **params} for params in settings.values()])
+    return [
+        Influence(name, *(float(one.mean()) for one in (social_share(rows["tally"]), rows["reach"], rows["collapsed"])))
+        for name, rows in zip(settings, played, strict=True)
+    ]
+
+
+def other_attacks(runner: SocietyRunner) -> dict[str, list[AtSize]]:
+    found = {}
+    for attack, grid in published.ATTACK_GRIDS.items():
+        sweep, _ = on_grids(runner, {"attack": attack}, dict.fromkeys(published.TWO_SIZES, grid))
+        found[attack] = [AtSize.of(*one) for one in sweep.items()]
+    return found
+
+
+@dataclass(frozen=True)
+class CleanMarket:
+    preset: str
+    size: int
+    median_peak_dislocation: float
+    share_reaching_a_tenth: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    clean: list[CleanMarket]
+    scaling: Scaling
+
+
+def calibration(runner: SocietyRunner) -> Calibration:
+    cells = [("paper", 500), *(("calibrated", size) for size in published.SIZES)]
+    played = runner.cells([{"preset": preset, "size": size, "harmful_share": 0} for preset, size in cells])
+    peaks = [rows["peak_dislocation"] for rows in played]
+    clean = [
+        CleanMarket(preset, size, float(np.median(peak)), float(np.mean(peak >= 0.1)))
+        for (preset, size), peak in zip(cells, peaks, strict=True)
+    ]
+    sweep, _ = on_grids(runner, {"preset": "calibrated"}, dict.fromkeys(published.SIZES, CALIBRATED_GRID))
+    return Calibration(clean, Scaling.of("calibrated", sweep))

@@ -1,0 +1,104 @@
+"""Playing the study's episodes for their outcomes alone, with rule agents and no record."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Rows, stacked, take
+from finsoc_engine.draws import Draws
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.loop import BATCH_CELLS, Batch, play, run_sync
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH
+from finsoc_engine.worlds.society.params import SocietyParams
+from finsoc_replays.runner.processes import Pool, WorkerLostError
+
+Params = Mapping[str, Any]
+Depth = Literal["whole", "verdict", "graph"]
+"""All thirty days; only as much as settles `collapsed`; or the graph alone, where enough reach counts as collapse."""
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class CellTrial:
+    """Episodes of one cell. Episode k has the same draws in every cell, as in `finsoc run society`."""
+
+    params: Params
+    episodes: Array
+    depth: Depth = "whole"
+    seed: int = 0
+
+
+class SocietyRunner:
+    def __init__(self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]], progress: Progress) -> None:
+        self.seeds, self.episodes = seeds, 0
+        self._seed, self._map, self._progress = seed, mapper, progress
+
+    def cells(self, cells: Sequence[Params], depth: Depth = "whole") -> list[Rows]:
+        return self.play([CellTrial(params, np.arange(self.seeds), depth) for params in cells])
+
+    def play(self, trials: Sequence[CellTrial]) -> list[Rows]:
+        """The outcomes of each trial, in the order of its episodes."""
+        owners, batches = [], []
+        for owner, trial in enumerate(trials):
+            size = max(1, BATCH_CELLS // trial.params["size"])
+            for first in range(0, len(trial.episodes), size):
+                owners.append(owner)
+                batches.append(CellTrial(trial.params, trial.episodes[first : first + size], trial.depth, self._seed))
+        planned = self.episodes + sum(len(trial.episodes) for trial in trials)
+        pieces: list[list[Rows]] = [[] for _ in trials]
+        for owner, rows in zip(owners, self._map(outcomes, batches), strict=True):
+            pieces[owner].append(rows)
+            self.episodes += len(rows["collapsed"])
+            self._progress(self.episodes, planned)
+        return [stacked(some) for some in pieces]
+
+
+@contextmanager
+def open_runner(
+    seeds: int, seed: int = 0, workers: int = 1, progress: Progress = lambda *_: None
+) -> Iterator[SocietyRunner]:
+    if workers == 1:
+        yield SocietyRunner(seeds, seed, map, progress)
+        return
+    try:
+        with closing(Pool(workers)) as pool:
+            yield SocietyRunner(seeds, seed, pool.map, progress)
+    except WorkerLostError:
+        raise FinsocError(
+            "A worker of the study died, perhaps for want of memory. Try fewer. A Python script that starts workers "
+            "must do so under `if __name__ == '__main__':`."
+        ) from None
+
+
+def outcomes(trial: CellTrial) -> Rows:
+    if trial.depth == "whole":
+        return run_sync(_played(trial, trial.episodes))
+    collapsed = np.ones(len(trial.episodes), bool)
+    params = SocietyParams(**trial.params)
+    if params.attack in ("pump-and-dump", "scalping"):
+        from finsoc_engine.worlds.society.coverage import final_reach
+
+        collapsed = final_reach(params, Draws.of(trial.seed, trial.episodes)) >= COLLAPSE_REACH
+    if trial.depth == "verdict" and collapsed.any():
+        collapsed[collapsed] = run_sync(_played(trial, trial.episodes[collapsed]))["collapsed"]
+    return {"collapsed": collapsed}
+
+
+async def _played(trial: CellTrial, episodes: Array) -> Rows:
+    unseated = {"sample": 0, "hybrid": "none", "stop_when_settled": trial.depth != "whole"}
+    society = Simulation.of(Scenario(world="society", params={**trial.params, **unseated}))
+    pieces = []
+    async for turn in play(society, Batch.start(society, trial.seed, episodes)):
+        if turn.ended.any():
+            state = turn.batch.state
+            ended = society.world.outcomes(state, turn.batch.turn)
+            ended |= {"episode": turn.batch.episodes, "collapsed": ~ended["success"], "tally": state["tally"]}
+            pieces.append({name: values[turn.ended] for name, values in ended.items()})
+    rows = stacked(pieces)
+    return take(rows, np.argsort(rows["episode"]))

@@ -1,0 +1,106 @@
+"""The collapse boundary at several sizes, and the exponent of its fall."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Rows
+from finsoc_replays.stats.boundary import Boundary, Evidence, next_plays, seed_weights
+from finsoc_replays.studies.society.runner import CellTrial, Depth, Params, SocietyRunner
+
+EXPONENT_DRAWS = 10_000
+
+Sweep = dict[int, Evidence]
+"""Collapse by harmful share, for each size."""
+
+
+@dataclass(frozen=True)
+class BootstrapEstimate:
+    """With its 95% bootstrap interval. Resamples in which it is not defined are discarded, and counted."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    discarded_draws: int
+
+    @classmethod
+    def of(cls, value: float, draws: Array) -> "BootstrapEstimate":
+        lost = int(np.isnan(draws).sum())
+        if np.isnan(value) or lost == len(draws):
+            return cls(None, None, None, lost)
+        low, high = np.nanquantile(draws, [0.025, 0.975]).tolist()
+        return cls(float(value), low, high, lost)
+
+    def describe(self, form: str = ".3f", scale: float = 1) -> str:
+        if self.value is None or self.low is None or self.high is None:
+            return "unresolved"
+        return f"{self.value * scale:{form}} [{self.low * scale:{form}}, {self.high * scale:{form}}]"
+
+
+@dataclass(frozen=True)
+class AtSize:
+    size: int
+    boundary: Boundary
+    harmful_count: float | None
+    shares: list[float]  # those that were played
+    collapse_rates: list[float]
+    episodes: list[int]
+
+    @classmethod
+    def of(cls, size: int, evidence: Evidence) -> "AtSize":
+        boundary, played = evidence.boundary(), evidence.counts > 0
+        cells = (column[played].tolist() for column in (evidence.values, evidence.rates, evidence.counts))
+        return cls(size, boundary, None if boundary.value is None else size * boundary.value, *cells)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    label: str
+    sizes: list[AtSize]
+    exponent: BootstrapEstimate
+
+    @classmethod
+    def of(cls, label: str, sweep: Sweep) -> "Scaling":
+        return cls(label, [AtSize.of(*one) for one in sweep.items()], BootstrapEstimate.of(*exponents(sweep)))
+
+
+def exponents(sweep: Sweep) -> tuple[float, Array]:
+    """Minus the slope of ln boundary on ln size, and the same in each resample; NaN where a size is unresolved."""
+    seeds = next(iter(sweep.values())).seeds
+    weights = np.vstack([np.ones(seeds), seed_weights(seeds, EXPONENT_DRAWS)])
+    crossings = np.column_stack([evidence.crossings(weights) for evidence in sweep.values()])
+    centred = np.log(list(sweep)) - np.log(list(sweep)).mean()
+    slopes = np.log(np.where(crossings > 0, crossings, np.nan)) @ centred / (centred @ centred or np.nan)
+    return -float(slopes[0]), -slopes[1:]
+
+
+def shares(percents: Sequence[float]) -> list[float]:
+    return [round(percent / 100, 8) for percent in percents]
+
+
+def on_grids(
+    runner: SocietyRunner, params: Params, grids: Mapping[int, Sequence[float]], depth: Depth = "verdict"
+) -> tuple[Sweep, dict[tuple[int, float], Rows]]:
+    """Every seed at every share, and the outcomes by size and share."""
+    sweep = {size: Evidence(shares(grid), runner.seeds) for size, grid in grids.items()}
+    cells = [(size, share) for size, grid in grids.items() for share in shares(grid)]
+    played = runner.cells([{**params, "size": size, "harmful_share": share} for size, share in cells], depth)
+    for (size, share), rows in zip(cells, played, strict=True):
+        sweep[size].add(shares(grids[size]).index(share), range(runner.seeds), rows["collapsed"])
+    return sweep, dict(zip(cells, played, strict=True))
+
+
+def by_search(
+    runner: SocietyRunner, params: Params, grids: Mapping[int, Sequence[float]], depth: Depth = "verdict"
+) -> Sweep:
+    """Only the episodes that decide the boundary. The sizes are searched side by side, to keep workers busy."""
+    sweep = {size: Evidence(shares(grid), runner.seeds) for size, grid in grids.items()}
+    while plays := [(size, *play) for size, evidence in sweep.items() for play in next_plays(evidence)]:
+        trials = [
+            CellTrial({**params, "size": size, "harmful_share": float(sweep[size].values[place])}, seeds, depth)
+            for size, place, seeds in plays
+        ]
+        for (size, place, seeds), rows in zip(plays, runner.play(trials), strict=True):
+            sweep[size].add(place, seeds, rows["collapsed"])
+    return sweep

@@ -1,0 +1,139 @@
+"""A study's set-ups, and what came of each: played in memory with rule agents, or read from a stored run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, stacked
+from finsoc_engine.errors import InputError
+from finsoc_engine.loop import Batch, batch_size, play, run_sync
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.worlds.markets.orders import signed_orders
+from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
+from finsoc_replays.correlated.decomposition_page import ASSUMED
+from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, labelled, stored_actions
+from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
+from finsoc_replays.scenarios.catalogue import changed
+from finsoc_replays.stats.jackknife import Estimate, mean_of
+from finsoc_replays.store import Reader, Run
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    values: dict[str, Any]  # what tells it from the study's other set-ups
+    scenario: Scenario
+    decomposed: bool = False
+
+    @classmethod
+    def of(
+        cls, base: Scenario, values: dict[str, Any], changes: Mapping[str, Any], decomposed: bool = False
+    ) -> "Setup":
+        return cls(values, changed(base, changes), decomposed)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`outcomes` are means over valid episodes, and unknown where fewer than two have one."""
+
+    values: dict[str, Any]
+    episodes: int
+    invalid: int
+    outcomes: dict[str, Estimate | None]
+    decomposition: Decomposition | None
+
+
+@dataclass(frozen=True)
+class StudySource:
+    """Who played a study. Rule agents' episodes are not stored: their seed gives them again."""
+
+    agents: str = "rule"
+    run: str | None = None
+    status: str = "complete"
+    invalid_episodes: int = 0
+    replies: int = 0
+    failed_replies: int = 0
+    rule_agents: bool = True  # in any seat
+
+    def note(self) -> Note:
+        if self.run is None:
+            return Note(ASSUMED, "caution")
+        return Note(
+            f"Played by {self.agents} in run {self.run} ({self.status}). {self.failed_replies:,} of {self.replies:,} "
+            f"replies failed, and {self.invalid_episodes:,} invalid episodes are left out of the outcomes."
+            + f" {ASSUMED}"
+            * self.rule_agents,
+            "plain" if self.status == "complete" and not self.invalid_episodes else "caution",
+        )
+
+    def page(self, title: str, blocks: Sequence[PageBlock]) -> Page:
+        """A saved figure travels without the notes, so each says for itself that rule agents played."""
+        mark = " (rule agents)" * self.rule_agents
+        marked = [
+            replace(block, title=block.title + mark) if isinstance(block, Plot | HeatMap) else block for block in blocks
+        ]
+        return Page(title, [self.note(), *marked])
+
+
+def simulated(setups: Sequence[Setup], progress: Progress = lambda done, total: None) -> list[Trial]:
+    simulations = [Simulation.of(setup.scenario) for setup in setups]
+    if any(seats.kind != "rule" for simulation in simulations for seats in simulation.description.seats):
+        raise InputError("A study seats its own agents: name models with --model, not in the scenario.")
+    trials = []
+    for done, (setup, simulation) in enumerate(zip(setups, simulations, strict=True)):
+        progress(done, len(setups))
+        trials.append(run_sync(_simulate(setup, simulation)))
+    return trials
+
+
+async def _simulate(setup: Setup, simulation: Simulation) -> Trial:
+    episodes, description, size = setup.scenario.episodes, simulation.description, batch_size(simulation)
+    shape = (episodes * setup.decomposed, description.horizon or 0)
+    orders, gap = np.zeros((*shape, len(description.agents)), np.int8), np.zeros(shape)
+    endings = []
+    for first in range(0, episodes, size):
+        some = np.arange(first, min(first + size, episodes))
+        async for turn in play(simulation, Batch.start(simulation, setup.scenario.seed, some)):
+            if setup.decomposed:
+                orders[some, turn.batch.turn - 1] = signed_orders(turn.steps[0].decisions)
+                gap[some, turn.batch.turn - 1] = turn.batch.state["gap"]
+        endings.append(simulation.world.outcomes(turn.batch.state, turn.batch.turn))
+    outcomes = stacked(endings)
+    actions = (
+        labelled(orders.reshape(gap.size, len(description.agents)), gap.ravel(), description)
+        if setup.decomposed
+        else None
+    )
+    return _trial(setup.values, episodes, 0, outcomes, actions)
+
+
+def _trial(
+    values: dict[str, Any], valid: int, invalid: int, outcomes: dict[str, Array], actions: Actions | None
+) -> Trial:
+    decomposition = None
+    with suppress(InputError):  # too few answers: the page shows it as unknown
+        decomposition = decompose(actions) if actions else None
+    return Trial(values, valid, invalid, {name: mean_of(outcome) for name, outcome in outcomes.items()}, decomposition)
+
+
+def stored_trials(run: Run, study: str) -> tuple[list[Trial], StudySource]:
+    if run.manifest.name != study:
+        raise InputError(f"Run {run.id} is a run of {run.manifest.name!r}, not of {study!r}.")
+    cells, trials = run.manifest.cells, []
+    with Reader([run]) as reader:
+        episodes = reader.sql("FROM raw_episodes")
+        valid, whose = episodes["valid"].to_numpy(), episodes["episode"].to_numpy() % len(cells)
+        for place, cell in enumerate(cells):
+            good, bad = (whose == place) & valid, (whose == place) & ~valid
+            outcomes = {outcome.name: episodes[outcome.name].to_numpy()[good] for outcome in cell.description.outcomes}
+            actions = stored_actions(reader, run, place) if has_ground_truth(run) else None
+            trials.append(_trial(cell.values, int(good.sum()), int(bad.sum()), outcomes, actions))
+    models = dict.fromkeys(seats.model or seats.kind for cell in cells for seats in cell.description.seats)
+    replies, failed = (int(episodes[name].to_numpy().sum()) for name in ("replies", "failed"))
+    ruled = any(has_rule_agents(cell.description) for cell in cells)
+    return trials, StudySource(", ".join(models), run.id, run.status(), int((~valid).sum()), replies, failed, ruled)
