@@ -1,7 +1,6 @@
 """Pages as HTML. Every value is escaped, and the file may load nothing and run nothing."""
 
 from base64 import b64encode
-from importlib.resources import files
 from io import BytesIO
 
 from finsoc_replays.output.figures import draw
@@ -10,11 +9,20 @@ from finsoc_replays.output.text import printable
 
 
 def document(runs: dict[str, list[Page]]) -> str:
-    from jinja2 import Environment
+    """Return a whole HTML file that shows the pages of each run, given by run id."""
+    return _render("report.html", runs=runs)
 
-    source = files(__package__).joinpath("template.html").read_text(encoding="utf-8")
-    environment = Environment(autoescape=True, trim_blocks=True, finalize=_shown)
-    return environment.from_string(source).render(runs=runs, picture=_picture)
+
+def fragment(page: Page) -> str:
+    """Return one page as HTML for a notebook's output cell."""
+    return _render("notebook.html", page=page)
+
+
+def _render(template: str, **values: object) -> str:
+    from jinja2 import Environment, PackageLoader
+
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, finalize=_shown)
+    return environment.get_template(template).render(picture=_picture, **values)
 
 
 def _shown(value: object) -> object:
