@@ -12,6 +12,7 @@ from statistics import median
 from threading import Thread
 from typing import NamedTuple
 
+import finsoc
 from benchmarks import inputs as on
 from benchmarks import peers
 from benchmarks.harness import SEED, Cost, scratch, seconds
@@ -24,6 +25,7 @@ from finsoc_replays import Catalogue, Job, Recorder, Store, Terms, import_log, s
 Work = Callable[[], object]
 REPEATS, ENOUGH_SECONDS = 3, 1.0
 SCENARIOS, DECISIONS, SEATS = Shape("{} scenarios", 20), Shape("{} decisions", 10_000), Shape("{} seats", 15)
+CELLS = Shape("{} cells", 30)
 _OPENED = ExitStack()  # closed after each row
 
 
@@ -49,6 +51,10 @@ def _banks(episodes: int) -> Scenario:
 
 def _grid(sample: Sample) -> dict[str, list[object]]:
     return {"mechanism": ["none", "paid", "coalition"], "params.cash": [1 + k / 1000 for k in range(sample.n // 3)]}
+
+
+def _stay(situation: object) -> dict[str, int]:
+    return {"probability": 0}
 
 
 def _scenario_file(sample: Sample) -> Path:
@@ -116,45 +122,67 @@ def _flushing(sample: Sample) -> Work:
 
 
 CALLS = [
-    Call("Store Store.runs", on.RUNS, lambda one: Store(one.store.path).runs, duckdb("FROM runs")),
-    Call("Store.find", on.RUNS, lambda one: partial(one.store.find, "latest"), note=", `latest`"),
-    Call("Store.find", on.RUNS, lambda one: partial(one.store.find, "copy-17-"), note=", a prefix"),
+    Call("run", on.BANKS, lambda sample: partial(finsoc.run, _banks(sample.n), store=scratch()), peers.SAME_BANKS),
+    Call("sweep", CELLS, lambda sample: partial(finsoc.sweep, _banks(5), _grid(sample), store=scratch())),
+    Call("estimate", CELLS, lambda sample: partial(finsoc.estimate, _banks(5), _grid(sample), model=_stay)),
+    Call("resume", on.STOPPED, lambda sample: partial(finsoc.resume, sample.copy().find("latest")), peers.SAME_BANKS),
+    Call("fork", on.BANKS, lambda sample: partial(finsoc.fork, sample.copy().find("latest"), at=1, commit=0.4)),
+    Call("threshold", on.BANKS, lambda sample: partial(finsoc.threshold, sample.run)),
+    Call("audit", on.LOG, lambda sample: partial(finsoc.audit, sample.run)),
+    Call("load", on.BANKS, lambda sample: lambda: finsoc.load(sample.run)._repr_html_(), note=", shown in a notebook"),
+    Call("Run.sql", on.BANKS, lambda sample: partial(sample.run.sql, AVERAGE), duckdb(AVERAGE)),
+    Call("Run", on.BANKS, lambda sample: lambda: sample.run.decisions, duckdb("FROM decisions"), ", its `decisions`"),
+    Call("check_world", on.NOTHING, lambda _: partial(finsoc.check_world, "bank-run")),
+    Call("Store Store.runs", on.RUNS, lambda sample: Store(sample.store.path).runs, duckdb("FROM runs")),
+    Call("Store.find", on.RUNS, lambda sample: partial(sample.store.find, "latest"), note=", `latest`"),
+    Call("Store.find", on.RUNS, lambda sample: partial(sample.store.find, "copy-17-"), note=", a prefix"),
     *(
-        Call("Store.sql", shape, lambda one: partial(one.store.sql, AVERAGE), duckdb(AVERAGE))
+        Call("Store.sql", shape, lambda sample: partial(sample.store.sql, AVERAGE), duckdb(AVERAGE))
         for shape in (on.BANKS, on.TRADERS, on.RUNS)
     ),
     Call(
         "Store.sql",
         on.RUNS,
-        lambda one: partial(one.store.sql, one.filled(OF_ONE_RUN)),
+        lambda sample: partial(sample.store.sql, sample.filled(OF_ONE_RUN)),
         duckdb(OF_ONE_RUN),
         " with `WHERE run = …`",
     ),
     Call(
         "Store.sql",
         on.RUNS,
-        lambda one: partial(one.store.sql, one.filled(OF_ONE_RUN), runs=[one.run]),
+        lambda sample: partial(sample.store.sql, sample.filled(OF_ONE_RUN), runs=[sample.run]),
         duckdb(OF_ONE_RUN),
         " with `runs`",
     ),
     Call("Store.delete", on.BANKS, _deleting),
-    Call("Run Run.status", on.CELLS, lambda one: partial(_status, one.store, one.run.id), note=" after `find`"),
-    Call("Catalogue", SCENARIOS, lambda one: partial(Catalogue, _scenario_file(one))),
-    Call("Catalogue.get", SCENARIOS, lambda one: partial(Catalogue(_scenario_file(one)).get, "s19", {"episodes": 2})),
-    Call("Scenario", SEATS, lambda one: partial(Scenario, world="market", agents=[{"kind": "rule"}] * one.n)),
+    Call(
+        "Run Run.status", on.CELLS, lambda sample: partial(_status, sample.store, sample.run.id), note=" after `find`"
+    ),
+    Call("Catalogue", SCENARIOS, lambda sample: partial(Catalogue, _scenario_file(sample))),
+    Call(
+        "Catalogue.get",
+        SCENARIOS,
+        lambda sample: partial(Catalogue(_scenario_file(sample)).get, "s19", {"episodes": 2}),
+    ),
+    Call("Scenario", SEATS, lambda sample: partial(Scenario, world="market", agents=[{"kind": "rule"}] * sample.n)),
     Call("Terms", on.NOTHING, lambda _: partial(Terms, budget=5, prices={"*": (1, 5)})),
-    Call("sweep_plan", Shape("{} cells", 30), lambda one: partial(sweep_plan, _banks(5), _grid(one))),
-    Call("Job Job.play", on.BANKS, lambda one: lambda: Job(_banks(one.n), Store(scratch())).play(), peers.SAME_BANKS),
+    Call("sweep_plan", CELLS, lambda sample: partial(sweep_plan, _banks(5), _grid(sample))),
+    Call(
+        "Job Job.play",
+        on.BANKS,
+        lambda sample: lambda: Job(_banks(sample.n), Store(scratch())).play(),
+        peers.SAME_BANKS,
+    ),
     Call("Job.stop", Shape("{} bank runs", 100_000), _stopping),
     Call(
         "Job.resume",
         on.STOPPED,
-        lambda one: Job.resume(one.copy().find("latest")).play,
+        lambda sample: Job.resume(sample.copy().find("latest")).play,
         peers.SAME_BANKS,
         ", and its `play`",
     ),
     *(
-        Call("import_log", shape, lambda one: partial(import_log, one.log, Store(scratch())), peers.LOAD)
+        Call("import_log", shape, lambda sample: partial(import_log, sample.log, Store(scratch())), peers.LOAD)
         for shape in (on.LOG, on.ASSETS)
     ),
     Call(
@@ -164,7 +192,7 @@ CALLS = [
         Peer("JSON Lines, unscored", "json", _json_lines),
     ),
     Call("Recorder.flush", DECISIONS, _flushing, note=" of one more turn"),
-    Call("veto", Shape("{} verdicts", 3), lambda one: partial(veto, {f"a{k}": "Buy now." for k in range(one.n)})),
+    Call("veto", Shape("{} verdicts", 3), lambda sample: partial(veto, {f"a{k}": "Buy now." for k in range(sample.n)})),
 ]
 
 

@@ -10,12 +10,14 @@ import pytest
 from textual.screen import Screen
 from typer.main import get_command
 
+import finsoc
 import finsoc_engine
 import finsoc_replays
 import finsoc_tui.app
 from finsoc_tui import commands
 
 ROOT = Path(__file__).parents[1]
+NOT_CALLED = (Exception, finsoc.World, finsoc.Policy, finsoc.Importer)  # users subclass or catch these
 
 
 @pytest.fixture
@@ -52,11 +54,12 @@ def test_every_public_call_has_a_benchmark(bench):
     """Public are the exported names, and those of their methods that the manual shows."""
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "live.md"))
     public = set()
-    for package in (finsoc_engine, finsoc_replays):
+    for package in (finsoc, finsoc_engine, finsoc_replays):
         for name in package.__all__:
             kind = getattr(package, name)
-            if not (inspect.isclass(kind) and issubclass(kind, Exception)):
-                public |= {name, *(f"{name}.{var}" for var in vars(kind) if re.search(rf"[`.]{var}\(", manual))}
+            if not (inspect.isclass(kind) and issubclass(kind, NOT_CALLED)):
+                methods = [method for method, _ in inspect.getmembers(kind, inspect.isroutine)]
+                public |= {name, *(f"{name}.{method}" for method in methods if re.search(rf"[`.]{method}\(", manual))}
     assert {name for call in bench("bench_python").CALLS for name in call.names.split()} == public
 
 

@@ -25,6 +25,8 @@ class AgentGroup(Frozen):
 
 
 class Scenario(Frozen):
+    """Which world is played, with which parameters and agents, and how often. It has the keys of a scenario file."""
+
     name: str = "scenario"
     about: str = ""
     world: str

@@ -77,7 +77,6 @@ def import_(
     """Import your own agents' log, and score it. A folder with several teams gives a run for each."""
     from finsoc_replays import Store
     from finsoc_replays.logs.importing import import_log, recognise
-    from finsoc_replays.logs.summary import log_page
     from finsoc_tui.output import print_json, print_page, progress
 
     options, summaries = reading.options(), []
@@ -87,6 +86,6 @@ def import_(
         with progress("Importing") as advance:
             summaries.append(import_log(log, Store(store), format=format, progress=advance, **vars(options)))
         if not as_json:
-            print_page(log_page(summaries[-1]))
+            print_page(summaries[-1].page())
     if as_json:
-        print_json(summaries if len(summaries) > 1 else summaries[0])
+        print_json([summary.as_dict() for summary in summaries] if len(summaries) > 1 else summaries[0].as_dict())

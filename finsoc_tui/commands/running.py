@@ -15,15 +15,12 @@ ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A name fr
 @grouped
 def run(scenario: ScenarioName, setup: ScenarioOptions, options: PlayOptions) -> None:
     """Play a scenario, record it and watch it."""
-    from finsoc_replays import Catalogue
-    from finsoc_replays.runner.plan import Plan
-    from finsoc_replays.runner.resume import snapshot_of
+    from finsoc_replays.runner.planning import make_plan
     from finsoc_tui.launch import launch, show_outcome
 
-    catalogue, changes = Catalogue(setup.scenarios), setup.changes()
+    changes = setup.changes()
     terms = options.terms(changes.get("base_url"), [changes.get("model")])
-    plan = Plan([catalogue.get(scenario, changes)], terms, details=snapshot_of(catalogue, scenario, setup.scenarios))
-    show_outcome(launch(plan, options), options.as_json)
+    show_outcome(launch(make_plan(scenario, changes, terms, setup.scenarios), options), options.as_json)
 
 
 @app.command()
@@ -44,18 +41,16 @@ def sweep(
     """Play a scenario for every combination of some values, and compare the cells."""
     from dataclasses import replace
 
-    from finsoc_replays import Catalogue
-    from finsoc_replays.runner.resume import snapshot_of
-    from finsoc_replays.runner.sweeps import parse_grid, sweep_plan
+    from finsoc_replays.runner.planning import make_plan
+    from finsoc_replays.runner.sweeps import parse_grid
     from finsoc_tui.launch import launch, show_outcome
     from finsoc_tui.output import checked_figure
 
     figure_file = checked_figure(figure, options.store, overwrite)
-    catalogue, changes, grid = Catalogue(setup.scenarios), setup.changes(), parse_grid(vary)
+    changes, grid = setup.changes(), parse_grid(vary)
     options = replace(options, headless=True)
     terms = options.terms(changes.get("base_url"), [changes.get("model"), *grid.get("model", [])])
-    plan = sweep_plan(catalogue.get(scenario, changes), grid, terms, boundary)
-    plan = replace(plan, details=plan.details | snapshot_of(catalogue, scenario, setup.scenarios))
+    plan = make_plan(scenario, changes, terms, setup.scenarios, grid, boundary)
     show_outcome(launch(plan, options), options.as_json, figure_file)
 
 

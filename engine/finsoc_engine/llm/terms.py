@@ -15,6 +15,8 @@ from finsoc_engine.llm.providers import PROVIDERS
 
 @dataclass(frozen=True)
 class Terms:
+    """What a run may spend, which keys it may send, which code it may run, and where it is played."""
+
     budget: float | None = None  # US dollars, over the whole run
     token_cap: int | None = None
     confirmed: bool = False  # lets a paid run start with neither cap

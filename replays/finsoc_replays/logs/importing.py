@@ -1,10 +1,9 @@
 """Importing a log. All of it is read and checked before its run is made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -18,7 +17,8 @@ from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import UndecidedError, storable
 from finsoc_replays.logs.parsing.prices import prices_of, read_prices
 from finsoc_replays.logs.prices import PriceLookup
-from finsoc_replays.logs.summary import LogSummary, store_summary, stored_summary
+from finsoc_replays.logs.summarise import save_summary
+from finsoc_replays.logs.summary import LogSummary, stored_summary
 from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.turns import LabelTurnAssigner, TimeTurnAssigner
 from finsoc_replays.logs.turns.pending import PendingRows
@@ -31,17 +31,43 @@ BULK_FROM_BYTES = 4 << 20
 
 def import_log(
     path: str | Path,
-    store: Store | None = None,
+    store: Store | str | Path | None = None,
     *,
     format: str | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
-    **how: Any,
+    columns: Mapping[str, str] | None = None,
+    words: Mapping[str, str] | None = None,
+    prices: str | Path | None = None,
+    turn_window: str | None = None,
+    dates: str | None = None,
+    timezone: str | None = None,
+    decimal: str | None = None,
+    confidence_scale: float | None = None,
+    high_stress: float | None = None,
 ) -> LogSummary:
-    """Store and score a log. The same log, read the same way, gives the run that it gave before.
+    """Store a decision log as a run, raise its alarms, and return a summary of what was read.
 
-    `how` takes the fields of `LogOptions`.
+    Args:
+        path: A CSV, JSON Lines or Parquet file, or a folder in a known format.
+        store: A `Store` or its folder. By default $FINSOC_STORE, else ./finsoc-runs.
+        format: The importer's name. By default it is recognised from the files.
+        progress: Called with the rows done so far and their total.
+        columns: The column of each field that is not recognised, such as {"agent": "bot"}.
+        words: The meaning (buy, sell, hold or none) of each of your own words, such as {"exit": "sell"}.
+        prices: A file of time, price and perhaps asset.
+        turn_window: Answers within this time form a turn, such as "5m". By default the agents' cadence decides.
+        dates: "dmy", "mdy" or "ymd", for dates such as 01/02/26.
+        timezone: The zone of times that name none, such as "Europe/Berlin". By default UTC.
+        decimal: "point" or "comma", for numbers such as 1,234.
+        confidence_scale: The highest confidence possible. By default 1, 10 or 100, by agent.
+        high_stress: The value of the stress column from which stress is high.
+
+    The same log, read the same way, gives the run that it gave before.
     """
-    path, store, options = Path(path).expanduser(), store or Store(), LogOptions(**how)
+    options = LogOptions(
+        columns or {}, words or {}, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress
+    )
+    path, store = Path(path).expanduser(), Store.of(store)
     format, importer, files = recognise(path, format)
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     quotes = price_lookup_for(options) or _own_quotes(importer, files, path)
@@ -51,7 +77,7 @@ def import_log(
     with ThreadPoolExecutor(1) as pool, SpillSorter() as sorter:
         hashing = pool.submit(lambda: list(map(dedup.content, files, sizes)))
         if run := dedup.imported_before(store, sizes, hashing.result, reading):
-            return replace(stored_summary(run), run=run.id, already_imported=True)
+            return replace(stored_summary(run), already_imported=True)
         for rows in _ahead(importer.tables(files, options)):
             sorter.add(read_entries(rows, entries, lambda: importer.tables(files, options)))
         if not sorter.rows:
@@ -67,11 +93,12 @@ def import_log(
                 writer.bulk, writer.sampled = sorter.bytes > BULK_FROM_BYTES, 0
                 for done in _fill(run_writer, sorter, pending, *renumbered):
                     progress(done, sorter.rows)
-                summary = store_summary(run_writer, format, pending.turns.explained(), importer.notes)
+                save_summary(run_writer, format, pending.turns.explained(), importer.notes)
         except BaseException:
             store.delete(run_writer.writer.run)
             raise
-    return replace(summary, replaced=supersede(store, earlier, run_writer.writer.run))
+    run = run_writer.writer.run
+    return replace(stored_summary(run), replaced=supersede(store, earlier, run))
 
 
 def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, list[Path]]:

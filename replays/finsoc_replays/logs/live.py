@@ -17,7 +17,7 @@ from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import quoted
 from finsoc_replays.logs.price_file import PriceFile
 from finsoc_replays.logs.prices import PriceLookup
-from finsoc_replays.logs.summary import store_summary
+from finsoc_replays.logs.summarise import save_summary
 from finsoc_replays.logs.turns.pending import PendingRows
 from finsoc_replays.logs.turns.waiting import MAX_SILENT_TURNS, TurnWaiter
 from finsoc_replays.logs.writer import LogRunWriter
@@ -102,7 +102,7 @@ class LiveLog:
             self._refresh_prices(last=True)
             alarms = self._write(pending, None, pending.numbering.count) if pending else []
             self.run_writer.end()
-            store_summary(self.run_writer, PLAIN, pending.turns.explained())
+            save_summary(self.run_writer, PLAIN, pending.turns.explained())
         finally:
             writer.close("interrupted" if reason else "complete", reason)
         return alarms

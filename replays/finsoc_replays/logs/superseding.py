@@ -12,7 +12,7 @@ from finsoc_replays.store.bookmarks import FILE_NAME as BOOKMARKS
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.store.manifest import FILE_NAME as MANIFEST
-from finsoc_replays.store.run import LOCK_NAME
+from finsoc_replays.store.run_folder import LOCK_NAME
 
 log = logging.getLogger("finsoc")
 

@@ -11,18 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import grouped
-from finsoc_engine.description import merged
 from finsoc_engine.errors import InputError, unknown
 from finsoc_replays.output.files import Outputs, is_stream
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import connect, literal, to_numpy
 from finsoc_replays.store.files import why_unwritten
-from finsoc_replays.store.views import VIEWS
+from finsoc_replays.store.views import VIEWS, row_order
 
 FORMATS = {"parquet": "FORMAT parquet", "csv": "FORMAT csv", "jsonl": "FORMAT json"}
 SORTED_ROWS = 250_000
 _LONG = ("turns", "decisions", "calls", "events")
-_ORDER = ("episode", "turn", "phase", "kind", "seat", "asset", "attempt")
 
 
 def export(
@@ -54,11 +52,7 @@ def _write(reader: Reader, view: str, file_format: str, file: Path) -> None:
         _as_text(column.name) if file_format == "csv" and pa.types.is_string(column.type) else f'"{column.name}"'
         for column in columns
     ]
-    phases = [
-        literal(phase.name) for phase in merged([cell.description.phases for cell in reader.runs[0].manifest.cells])
-    ]
-    keys = {name: name for name in _ORDER} | {"phase": f"list_position([{', '.join(phases)}], phase)"}
-    order = ", ".join(key for name, key in keys.items() if name in columns.names) or "run"
+    order = row_order(reader.runs[0].manifest, columns.names)
     queries = [
         f"SELECT {', '.join(selected)} FROM {view} WHERE {rows} ORDER BY {order}" for rows in _slices(reader, view)
     ]

@@ -34,7 +34,7 @@ def results(run: Run) -> Page:
 
         return panel_page(analyse_panel(run))
     if manifest.world is None and "summary" in manifest.details:
-        from finsoc_replays.logs.summary import log_page, stored_summary
+        from finsoc_replays.logs.summary import stored_summary
 
-        return log_page(stored_summary(run))
+        return stored_summary(run).page()
     return summary_page(run, summarise(run))

@@ -9,7 +9,7 @@ from finsoc_engine.description import Frozen
 from finsoc_engine.llm.api_client import ApiClient
 from finsoc_engine.llm.client import ModelClient
 from finsoc_engine.validation import validated
-from finsoc_replays.store import Run, Writer
+from finsoc_replays.store import RunFolder, Writer
 
 
 class SettingChange(Frozen):
@@ -28,7 +28,7 @@ class ModelNotes(Frozen):
     failures_void_before: NaiveDatetime | None = None  # earlier failed replies of unstored turns are asked for again
 
     @classmethod
-    def of(cls, run: Run) -> "ModelNotes":
+    def of(cls, run: RunFolder) -> "ModelNotes":
         return validated(cls, run.manifest.details.get("models", {}), f"the manifest of run {run.id}")
 
     def as_details(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from finsoc_engine.validation import validated
 from finsoc_replays.runner import activity_file
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.spend_journal import read_spend_journal
-from finsoc_replays.store import Run, Writer
+from finsoc_replays.store import Run, RunFolder, Writer
 
 
 class SpendState(Frozen):
@@ -25,7 +25,7 @@ class SpendState(Frozen):
     lost: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # the most that was spent beyond what its calls show
 
     @classmethod
-    def of(cls, run: Run) -> "SpendState":
+    def of(cls, run: RunFolder) -> "SpendState":
         return validated(cls, run.manifest.details.get("account", {}), f"the manifest of run {run.id}")
 
     def save(self, writer: Writer) -> None:

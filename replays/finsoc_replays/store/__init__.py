@@ -3,7 +3,8 @@
 from finsoc_replays.store.manifest import Cell, Manifest
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.run import Run
+from finsoc_replays.store.run_folder import RunFolder
 from finsoc_replays.store.store import Store
 from finsoc_replays.store.writer import Writer
 
-__all__ = ["Cell", "Manifest", "Reader", "Run", "Store", "Writer"]
+__all__ = ["Cell", "Manifest", "Reader", "Run", "RunFolder", "Store", "Writer"]

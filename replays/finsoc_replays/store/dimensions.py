@@ -9,7 +9,7 @@ import pyarrow as pa
 from finsoc_engine.description import Description
 from finsoc_replays.store.columns import by_cell
 from finsoc_replays.store.manifest import Cell
-from finsoc_replays.store.run import Run
+from finsoc_replays.store.run_folder import RunFolder
 
 CODES = 2**32  # that one wording may name
 ACTIONS = 128  # of one phase
@@ -30,7 +30,7 @@ NAMES = tuple(f"lookup_{name}" for name in ("runs", "cells", "agents", *WORDS))
 class DimensionTables:
     """Cells that name their numbers alike share a wording, so that a store of many runs needs few rows."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[RunFolder]) -> None:
         self.runs = runs
         self.descriptions = list({id(cell.description): cell.description for _, _, cell in self.cells()}.values())
         self._wordings: list[Description] = []
@@ -40,10 +40,10 @@ class DimensionTables:
             self._places[id(description)] = known.setdefault(description.wording, len(known))
             self._wordings += [description] * (len(known) - len(self._wordings))
 
-    def cells(self) -> Iterator[tuple[Run, int, Cell]]:
+    def cells(self) -> Iterator[tuple[RunFolder, int, Cell]]:
         return ((run, place, cell) for run in self.runs for place, cell in enumerate(run.manifest.cells))
 
-    def wording(self, run: Run) -> str:
+    def wording(self, run: RunFolder) -> str:
         """SQL for what a row of this run adds to a code, to find its name."""
         return by_cell([self._places[id(cell.description)] * CODES for cell in run.manifest.cells])
 

@@ -11,7 +11,7 @@ from finsoc_engine.schema import Columns
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import episodes_below
 from finsoc_replays.store.part import Part
-from finsoc_replays.store.run import FEED
+from finsoc_replays.store.run_folder import FEED
 
 
 class LivePart:

@@ -21,7 +21,7 @@ from finsoc_replays.store.columns import connect, literal, sql_type
 from finsoc_replays.store.dimensions import NAMES, DimensionTables
 from finsoc_replays.store.feed import FeedReader
 from finsoc_replays.store.part import ZERO_WHEN_NULL
-from finsoc_replays.store.run import FEED, Run
+from finsoc_replays.store.run_folder import FEED, RunFolder
 
 MAX_ATTACHED = 2000
 FILES_A_PART = 4  # so that the rest of the program, and other readers, can open files too
@@ -45,7 +45,7 @@ class Reader:
     the runs' folders, unless `own_files` says that the queries are the user's own.
     """
 
-    def __init__(self, runs: Sequence[Run], own_files: bool = False) -> None:
+    def __init__(self, runs: Sequence[RunFolder], own_files: bool = False) -> None:
         self.runs = list({run.id: run for run in runs}.values())
         self._dimensions = DimensionTables(self.runs)
         self._db, self._own_files = connect(), own_files
@@ -210,12 +210,12 @@ class Reader:
         return copies
 
 
-def _with_latest_names(run: Run) -> Run:
+def _with_latest_names(run: RunFolder) -> RunFolder:
     """Rows may use names that a log has gained since its manifest was read. Its status stays as old as the rows."""
     cells = run.reloaded().manifest.cells
     if cells == run.manifest.cells:
         return run
-    return Run(run.folder, run.manifest.model_copy(update={"cells": cells}))
+    return RunFolder(run.folder, run.manifest.model_copy(update={"cells": cells}))
 
 
 def _words(sql: str) -> set[str]:

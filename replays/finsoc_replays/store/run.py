@@ -1,69 +1,59 @@
-"""One run's folder."""
+"""A stored run, with its views as tables."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
-from filelock import FileLock, Timeout
+import pyarrow as pa
 
-from finsoc_engine.errors import InputError
-from finsoc_replays.store.files import version
-from finsoc_replays.store.manifest import FILE_NAME, Manifest, Status
-
-LOCK_NAME = "writer.lock"
-PART, FEED = ".duckdb", ".feed"
+from finsoc_replays.store.reader import Reader
+from finsoc_replays.store.run_folder import RunFolder
+from finsoc_replays.store.views import row_order
 
 
-@dataclass(frozen=True)
-class Run:
-    """A run as it stood when its manifest was read."""
+class Run(RunFolder):
+    """A stored run. Its views are Arrow tables, in order of episode and turn, and are read anew at each use."""
 
-    folder: Path
-    manifest: Manifest
-    stamp: object = field(default=None, compare=False, repr=False)  # of the manifest's file
+    def __repr__(self) -> str:
+        manifest = self.manifest
+        cells = f" in {len(manifest.cells):,} cells" if len(manifest.cells) > 1 else ""
+        episodes = f"{manifest.episodes:,} episode{'' if manifest.episodes == 1 else 's'}{cells}"
+        return f"<Run {self.id}: {episodes}, {self.status()}>"
 
-    @classmethod
-    def open(cls, folder: Path) -> "Run":
-        stamp = _stamp(folder)
-        return cls(folder, Manifest.load(folder), stamp)
+    def sql(self, query: str, parameters: list[Any] | None = None) -> pa.Table:
+        """Run a DuckDB query on this run's views. `parameters` fill its `?` marks."""
+        with Reader([self.reloaded()], own_files=True) as reader:
+            return reader.sql(query, parameters)
 
     @property
-    def id(self) -> str:
-        return self.folder.name
+    def episodes(self) -> pa.Table:
+        """One row for each episode, with its status and outcomes."""
+        return self._view("episodes")
 
-    def reloaded(self) -> "Run":
-        return self if self.stamp and self.stamp == _stamp(self.folder) else Run.open(self.folder)
+    @property
+    def turns(self) -> pa.Table:
+        """One row for each turn, and in a log for each asset too, with the world's series and the signals."""
+        return self._view("turns")
 
-    def require_episode(self, number: int) -> None:
-        if not 0 <= number < self.manifest.episodes:
-            raise InputError(f"Run {self.id} has no episode {number}: they go from 0 to {self.manifest.episodes - 1}.")
+    @property
+    def decisions(self) -> pa.Table:
+        """One row for each answer of an agent, failed ones included."""
+        return self._view("decisions")
 
-    def has_writer(self) -> bool:
-        """Whether a living process holds the run. The operating system frees a dead one's lock."""
-        lock = self.folder / LOCK_NAME
-        if lock.is_symlink() or not lock.is_file():
-            return False
-        try:
-            # Another reader holds the lock only for this same instant; a writer outlasts the wait.
-            with FileLock(lock).acquire(timeout=0.01, poll_interval=0.002):
-                return False
-        except Timeout:
-            return True
-        except OSError:
-            return False
+    @property
+    def calls(self) -> pa.Table:
+        """One row for each call to a model, with its prompt, reply and cost."""
+        return self._view("calls")
 
-    def status(self) -> Status:
-        if self.manifest.status != "running" or self.has_writer():
-            return self.manifest.status
-        latest = self.reloaded().manifest.status
-        return "interrupted" if latest == "running" else latest
+    @property
+    def events(self) -> pa.Table:
+        """One row for each event, such as a withdrawal or a shock."""
+        return self._view("events")
 
-    def parts(self) -> list[Path]:
-        """Not a stray copy of one, such as "part-0001 2.duckdb", which would double its rows."""
-        return sorted(path for path in self.folder.glob(f"part-*{PART}") if path.stem[5:].isdecimal())
+    @property
+    def alarms(self) -> pa.Table:
+        """One row for each alarm, from its onset to its end."""
+        return self._view("alarms")
 
-
-def _stamp(folder: Path) -> object:
-    try:
-        return version((folder / FILE_NAME).lstat())
-    except OSError:
-        return None
+    def _view(self, name: str) -> pa.Table:
+        with Reader([self.reloaded()], own_files=True) as reader:
+            columns = reader.sql(f"FROM {name} LIMIT 0").column_names
+            return reader.sql(f"FROM {name} ORDER BY {row_order(self.manifest, columns)}")

@@ -27,6 +27,14 @@ class Store:
         self.path = Path(path or os.environ.get("FINSOC_STORE") or "finsoc-runs").expanduser()
         self._listed: dict[str, Run] = {}  # so that listing again reads only the manifests that changed
 
+    @classmethod
+    def of(cls, store: "Store | str | Path | None") -> "Store":
+        """Return `store` itself, or the store in that folder."""
+        return store if isinstance(store, Store) else cls(store)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
     def _ids(self) -> list[str]:
         try:
             names = [entry.name for entry in os.scandir(self.path) if not entry.name.startswith(".")]
@@ -56,7 +64,7 @@ class Store:
             raise DamagedRunError(f"No run in the store {self.path} can be read.")
         if not ids:
             raise InputError(f"There is no run {name!r}: the store {self.path} is empty. Try `finsoc demo`.")
-        matches = [name] if name in ids else sorted(one for one in ids if name and one.startswith(name))
+        matches = [name] if name in ids else sorted(run_id for run_id in ids if name and run_id.startswith(name))
         if len(matches) > 1:
             raise InputError(f"{name!r} fits {len(matches)} runs: {', '.join(matches[:5])}. Give more of the id.")
         if not matches:
@@ -64,11 +72,12 @@ class Store:
         return Run.open(self.path / matches[0])
 
     def sql(self, query: str, parameters: list[Any] | None = None, runs: Sequence[Run] | None = None) -> pa.Table:
-        """Query the views across all runs, or open only those given."""
+        """Run a DuckDB query on the views of all runs, or of only `runs`. `parameters` fill its `?` marks."""
         with Reader(self.runs() if runs is None else runs, own_files=True) as reader:
             return reader.sql(query, parameters)
 
     def delete(self, run: Run) -> None:
+        """Delete a run's folder for good. Raises FinsocError while the run is being written."""
         if run.has_writer():
             raise FinsocError(f"Run {run.id} is still being written. Stop it before deleting it.")
         try:
@@ -79,7 +88,7 @@ class Store:
             raise FinsocError(f"Cannot delete run {run.id}: {error.strerror}.") from None
 
     def create(self, manifest: Manifest) -> Writer:
-        """Start a run. It appears in the store whole, with its writer's lock already held."""
+        """Create a run and return its writer. The run appears in the store with the writer's lock already held."""
         stem = re.sub(r"[^a-z0-9]+", "-", manifest.name.lower()).strip("-")[:32] or "run"
         folder = self.path / f"{stem}-{secrets.token_hex(3)}"
         made = False

@@ -1,17 +1,28 @@
 """The SQL views that users query: stored rows, with their numbers turned back into names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
+from finsoc_engine.description import merged
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.schema import DecisionStatus, schema
+from finsoc_replays.store.columns import literal
 from finsoc_replays.store.dimensions import ACTIONS, DimensionTables
+from finsoc_replays.store.manifest import Manifest
 
 # Columns that scripts may count on, whichever worlds the store happens to hold.
 _ALWAYS = {
     "episodes": ("welfare", "welfare_realization", "early_commitment", "tracking_error", "severity"),
     "turns": ("price", "fundamental"),
 }
+_ORDER = ("episode", "turn", "phase", "kind", "seat", "asset", "attempt")
+
+
+def row_order(manifest: Manifest, columns: Collection[str]) -> str:
+    """Return the ORDER BY keys that put one run's view, which has these columns, in the order of play."""
+    phases = ", ".join(literal(phase.name) for phase in merged([cell.description.phases for cell in manifest.cells]))
+    keys = {name: name for name in _ORDER} | {"phase": f"list_position([{phases}], phase)"}
+    return ", ".join(key for name, key in keys.items() if name in columns) or "run"
 
 
 def _named(dimensions: DimensionTables, table: str, **codes: str) -> str:

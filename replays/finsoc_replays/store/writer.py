@@ -21,7 +21,8 @@ from finsoc_replays.store.files import replace_file, why_unwritten
 from finsoc_replays.store.live_part import LivePart
 from finsoc_replays.store.manifest import FILE_NAME, Status
 from finsoc_replays.store.part import by_table
-from finsoc_replays.store.run import FEED, LOCK_NAME, PART, Run
+from finsoc_replays.store.run import Run
+from finsoc_replays.store.run_folder import FEED, LOCK_NAME, PART
 from finsoc_replays.store.summary import SummaryAccumulator
 
 COMMIT_SECONDS = 0.05

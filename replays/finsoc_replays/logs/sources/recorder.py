@@ -1,7 +1,7 @@
 """Recording a Python program's decisions as it makes them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,11 @@ from finsoc_replays.store import Run, Store
 class Recorder:
     """Logs decisions into a live run, and scores them on a thread of its own. Threads and child processes may use it.
 
-    No fault in recording is raised to the caller: it is logged to the `finsoc` logger and kept in `error`, and
-    `dropped` counts the decisions that it cost. `how` takes the fields of `LogOptions`.
+    `name` names the run, and `on_alarm` is called with each alarm that starts or rises, on the recorder's thread.
+    The other arguments are those of `import_log`.
+
+    No error in recording is raised to the caller: it is logged to the `finsoc` logger and kept in `error`, and
+    `dropped` counts the decisions that it cost.
     """
 
     def __init__(
@@ -27,13 +30,23 @@ class Recorder:
         name: str = "recording",
         store: Store | str | Path | None = None,
         on_alarm: Callable[[Alarm], object] | None = None,
-        **how: Any,
+        *,
+        columns: Mapping[str, str] | None = None,
+        words: Mapping[str, str] | None = None,
+        prices: str | Path | None = None,
+        turn_window: str | None = None,
+        dates: str | None = None,
+        timezone: str | None = None,
+        decimal: str | None = None,
+        confidence_scale: float | None = None,
+        high_stress: float | None = None,
     ) -> None:
-        options = LogOptions(**how)
+        options = LogOptions(
+            columns or {}, words or {}, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress
+        )
 
         def start() -> LiveLog:
-            place = store if isinstance(store, Store) else Store(store)
-            return LiveLog(place, storable(name), "record", f"Recorder {name!r}", options)
+            return LiveLog(Store.of(store), storable(name), "record", f"Recorder {name!r}", options)
 
         self._recording: SharedRecording | ParentLink = SharedRecording(RecordingThread(start, on_alarm))
         _RECORDERS.add(self)
@@ -50,7 +63,7 @@ class Recorder:
 
     @property
     def error(self) -> str | None:
-        """The latest fault in recording."""
+        """The latest error in recording."""
         return self._recording.status().error
 
     @property

@@ -1,0 +1,39 @@
+"""A flight recorder for societies of AI agents that handle money.
+
+>>> import finsoc
+>>> run = finsoc.run("bank-run", episodes=30)
+>>> run.episodes, run.decisions, run.alarms  # Arrow tables
+>>> finsoc.threshold(run)  # shows itself in a notebook
+"""
+
+from finsoc_engine import FinsocError, InputError, Scenario
+from finsoc_engine.policy import Policy
+from finsoc_engine.world import World
+from finsoc_replays import Recorder, Run, Store, Terms, import_log, veto
+from finsoc_replays.api import audit, estimate, fork, load, resume, run, sweep, threshold
+from finsoc_replays.conformance import check_world
+from finsoc_replays.logs.importer import Importer
+
+__all__ = [
+    "FinsocError",
+    "Importer",
+    "InputError",
+    "Policy",
+    "Recorder",
+    "Run",
+    "Scenario",
+    "Store",
+    "Terms",
+    "World",
+    "audit",
+    "check_world",
+    "estimate",
+    "fork",
+    "import_log",
+    "load",
+    "resume",
+    "run",
+    "sweep",
+    "threshold",
+    "veto",
+]

@@ -1,0 +1,259 @@
+"""The functions of `import finsoc`: one call for what each command does."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from finsoc_engine.errors import InputError
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.scenario import Scenario
+from finsoc_replays import threshold as thresholds
+from finsoc_replays.correlated.audit import Audit, audit_run
+from finsoc_replays.forks import fork_plan
+from finsoc_replays.logs.summary import LogSummary
+from finsoc_replays.output.pages import Page
+from finsoc_replays.output.result import Result
+from finsoc_replays.output.text import one_line
+from finsoc_replays.queries.fork_outcome import fork_outcome, fork_page, origin_of
+from finsoc_replays.queries.results import results
+from finsoc_replays.runner.dry_run import DryRun, dry_run, dry_run_page
+from finsoc_replays.runner.job import Job
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.runner.planning import make_plan
+from finsoc_replays.runner.resume import resumed_plan
+from finsoc_replays.store import Run, Store
+from finsoc_replays.threshold.live import live_plan
+
+log = logging.getLogger("finsoc")
+
+Model = str | Callable[..., Any]
+StoreLike = Store | str | Path | None
+RunLike = Run | LogSummary | str
+
+
+class RunResult(Run, Result):
+    """A `Run` that shows, in a notebook, what the command that made it would print."""
+
+    def page(self) -> Page:
+        if self.manifest.episodes == 1 and (origin := origin_of(self)):
+            return fork_page(self, fork_outcome(origin[0], self))
+        return results(self)
+
+
+def run(
+    scenario: str | Scenario,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    mechanism: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    model: Model | None = None,
+    changes: Mapping[str, Any] | None = None,
+    budget: float | None = None,
+    terms: Terms | None = None,
+    store: StoreLike = None,
+) -> RunResult:
+    """Play a scenario, record it in the store, and return the run.
+
+    Args:
+        scenario: A name that `finsoc scenarios` lists, or a `Scenario`.
+        episodes: How many episodes to play. This and the next four replace the scenario's own values.
+        seed: Equal seeds give equal random draws.
+        mechanism: The world's mechanism, such as "coalition".
+        params: Parameters of the world, such as {"cash": 2}.
+        model: Who fills every seat: "PROVIDER:NAME", or a function that takes a situation and returns a reply.
+        changes: Any other keys of the scenario, dotted, such as {"llm.temperature": 0}.
+        budget: A hard cap in US dollars. A run that may cost money needs it, or another cap in `terms`.
+        terms: A token cap, prices, keys, worker processes and permission to run code.
+        store: A `Store` or its folder. By default $FINSOC_STORE, else ./finsoc-runs.
+
+    If a cap or an outage stops the run short, a warning is logged and the run's status is "interrupted".
+    """
+    return _play(_plan(scenario, None, None, episodes, seed, mechanism, params, model, changes, budget, terms), store)
+
+
+def sweep(
+    scenario: str | Scenario,
+    vary: Mapping[str, Sequence[Any]],
+    *,
+    boundary: str | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    mechanism: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    model: Model | None = None,
+    changes: Mapping[str, Any] | None = None,
+    budget: float | None = None,
+    terms: Terms | None = None,
+    store: StoreLike = None,
+) -> RunResult:
+    """Play a scenario for every combination of some values, and return them as one run with a cell for each.
+
+    Args:
+        vary: The values of each dotted key, such as {"mechanism": ["none", "paid"], "params.cash": [1, 2]}.
+        boundary: A varied key. Only the episodes that locate the 50% success rate along it are played.
+
+    The other arguments are those of `run`; `episodes` counts for each cell, and `budget` for the whole sweep.
+    """
+    plan = _plan(scenario, vary, boundary, episodes, seed, mechanism, params, model, changes, budget, terms)
+    return _play(plan, store)
+
+
+@dataclass(frozen=True, repr=False)
+class CostEstimate(DryRun, Result):
+    """A dry run that shows itself in a notebook."""
+
+    plan: Plan
+
+    def page(self) -> Page:
+        return dry_run_page(self.plan, self, with_prompts=True)
+
+
+def estimate(
+    scenario: str | Scenario,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    mechanism: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    model: Model | None = None,
+    changes: Mapping[str, Any] | None = None,
+    budget: float | None = None,
+    terms: Terms | None = None,
+) -> CostEstimate:
+    """Return the `prompts`, `calls` and `cost` of a `run`, or with `vary` of a `sweep`. Nothing is called or stored."""
+    plan = _plan(scenario, vary, None, episodes, seed, mechanism, params, model, changes, budget, terms)
+    plan.check()
+    return CostEstimate(**vars(dry_run(plan)), plan=plan)
+
+
+def load(run: RunLike = "latest", *, store: StoreLike = None) -> RunResult:
+    """Return a stored run, given its id, a prefix of that, "latest", or the summary that `import_log` returned."""
+    if isinstance(run, LogSummary):
+        store, run = store or run.store, run.run
+    if not isinstance(run, Run | str):
+        raise InputError(f"A run is a `Run`, its id or the result of `import_log`, not {run!r:.60}.")
+    found = Store.of(store).find(run) if isinstance(run, str) else run.reloaded()
+    return RunResult(found.folder, found.manifest, found.stamp)
+
+
+def resume(
+    run: RunLike, *, budget: float | None = None, terms: Terms | None = None, store: StoreLike = None
+) -> RunResult:
+    """Finish an interrupted run or sweep, and return it. No stored reply is paid for again.
+
+    `budget` is the new cap on the whole run, what it has already spent included.
+    """
+    found = load(run, store=store)
+    if found.status() == "complete":
+        return found
+    return _play(resumed_plan(found, _with_budget(terms, budget)), found.folder.parent)
+
+
+def fork(
+    run: RunLike,
+    *,
+    at: int,
+    episode: int = 0,
+    commit: float | None = None,
+    changes: Mapping[str, Any] | None = None,
+    force: Mapping[str, str] | None = None,
+    live: bool = False,
+    budget: float | None = None,
+    terms: Terms | None = None,
+    store: StoreLike = None,
+) -> RunResult:
+    """Play a stored episode again with a change, and return the branch as a new run of one episode.
+
+    Args:
+        at: The first turn that is played anew.
+        commit: The share of the funding, from 0 to 1, that is locked from then on.
+        changes: A new "mechanism", or new values of "params.NAME".
+        force: Answers for that turn, by agent, such as {"depositor-3": "100"}.
+        live: Ask the run's models, under `budget` and `terms`. Otherwise a fitted surrogate takes their seats.
+    """
+    found = load(run, store=store)
+    plan = fork_plan(found, episode, at, commit, changes, force, _with_budget(terms, budget) if live else None)
+    return _play(plan, found.folder.parent)
+
+
+def threshold(
+    runs: RunLike | Sequence[RunLike],
+    *,
+    episode: int | None = None,
+    target: float = thresholds.Question.target,
+    forks: int | None = None,
+    rounds: Sequence[int] = (),
+    shares: Sequence[float] = (),
+    pool: bool = False,
+    live: bool = False,
+    budget: float | None = None,
+    terms: Terms | None = None,
+    store: StoreLike = None,
+) -> thresholds.Threshold:
+    """Find how much commitment, by which round, brings success. The result's `causal` has the share for each round.
+
+    Args:
+        runs: One or more runs of a funding world.
+        episode: Only this episode, and not the whole run.
+        target: The chance of success to reach.
+        forks: Forks for each round and share. By default up to 1,000; with `live`, 10.
+        rounds: Only these rounds.
+        shares: Only these committed shares, from 0 to 1.
+        pool: Count models and mechanisms together.
+        live: Ask the run's models, under `budget` and `terms`. Otherwise a fitted surrogate takes their seats.
+    """
+    several = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+    found = [load(run, store=store) for run in several]
+    question = thresholds.Question(episode, target, forks, rounds, shares)
+    if live and len(found) > 1:
+        raise InputError("A live threshold takes one run.")
+    if live:
+        found = [_play(live_plan(found[0], question, _with_budget(terms, budget)), found[0].folder.parent)]
+    return thresholds.threshold(found, question, pool)
+
+
+def audit(run: RunLike, *, cell: int = 0, store: StoreLike = None) -> Audit:
+    """Measure whether a run's agents are several opinions or one. In a sweep, `cell` chooses the set-up."""
+    return audit_run(load(run, store=store), cell)
+
+
+def _plan(
+    scenario: str | Scenario,
+    grid: Mapping[str, Sequence[Any]] | None,
+    boundary: str | None,
+    episodes: int | None,
+    seed: int | None,
+    mechanism: str | None,
+    params: Mapping[str, Any] | None,
+    model: Model | None,
+    changes: Mapping[str, Any] | None,
+    budget: float | None,
+    terms: Terms | None,
+) -> Plan:
+    terms = _with_budget(terms, budget)
+    if callable(model):
+        name = getattr(model, "__name__", type(model).__name__)
+        terms, model = replace(terms, functions={**terms.functions, name: model}), f"python:{name}"
+    given = {"episodes": episodes, "seed": seed, "mechanism": mechanism, "model": model}
+    keys = {key: value for key, value in given.items() if value is not None}
+    keys |= {f"params.{name}": value for name, value in (params or {}).items()}
+    return make_plan(scenario, {**(changes or {}), **keys}, terms, grid=grid, boundary=boundary)
+
+
+def _with_budget(terms: Terms | None, budget: float | None) -> Terms:
+    terms = terms or Terms()
+    return terms if budget is None else replace(terms, budget=budget)
+
+
+def _play(plan: Plan, store: StoreLike) -> RunResult:
+    job = Job(plan, Store.of(store))
+    for warning in plan.warnings:
+        log.warning("%s", one_line(warning))
+    played = load(job.play())
+    if played.status() != "complete":
+        log.warning("Run %s stopped short. %s", played.id, one_line(played.manifest.reason))
+    return played

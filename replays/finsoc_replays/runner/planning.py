@@ -1,0 +1,35 @@
+"""Turning what a user asks for, on the command line or in Python, into the plan of a run or a sweep."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.simulation import with_mechanism
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.runner.resume import snapshot_of
+from finsoc_replays.runner.sweeps import sweep_plan
+from finsoc_replays.scenarios.catalogue import Catalogue, changed
+
+
+def make_plan(
+    scenario: str | Scenario,
+    changes: Mapping[str, Any],
+    terms: Terms,
+    file: Path | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    boundary: str | None = None,
+) -> Plan:
+    """Return the plan that plays a scenario with its dotted keys changed: a sweep if there is a `grid`, else a run.
+
+    A name is looked up in the built-in scenarios and in `file`, which is ./scenarios.toml by default.
+    """
+    if isinstance(scenario, str):
+        catalogue, name = Catalogue(file), scenario
+        scenario, details = catalogue.get(name, changes), snapshot_of(catalogue, name, file)
+    else:
+        scenario, details = changed(with_mechanism(scenario), changes), {}
+    plan = Plan([scenario], terms) if grid is None else sweep_plan(scenario, grid, terms, boundary)
+    return replace(plan, details=plan.details | details)
