@@ -1,7 +1,7 @@
 """`panel`, and the studies of correlated agents."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
-from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,13 +12,13 @@ from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
+    from finsoc_replays.runner.plan import Plan
 
 Episodes = Annotated[int | None, typer.Option(metavar="N", help="Episodes for each set-up.")]
-MODEL_EPISODES = 3
 
 
 @dataclass(frozen=True)
-class StudyOptions:
+class ModelRunOptions:
     models: Annotated[
         list[str] | None,
         typer.Option("--model", metavar="PROVIDER:NAME", help="A model in place of rule agents. Repeat it for more."),
@@ -50,7 +50,7 @@ class StudyOptions:
 @app.command()
 @grouped
 def panel(
-    study: StudyOptions,
+    study: ModelRunOptions,
     options: PlayOptions,
     team: Annotated[int | None, typer.Option(metavar="K", help="The size of the team to choose. [default: 3]")] = None,
     score: Annotated[
@@ -85,55 +85,55 @@ def panel(
     require_complete(run, then=f"finsoc panel --run {run.id}")
 
 
-def _reproduce(name: str, episodes: int | None, study: StudyOptions, options: PlayOptions) -> None:
+def _reproduce(name: str, episodes: int | None, study: ModelRunOptions, options: PlayOptions) -> None:
     from finsoc_engine.errors import InputError
-    from finsoc_replays import Catalogue
-    from finsoc_replays.runner.plan import Plan
-    from finsoc_replays.studies.trials import StudySource, simulated, stored_trials
+    from finsoc_replays import studies
     from finsoc_tui.launch import launch, require_complete
     from finsoc_tui.output import checked_figure, progress, show
 
     figure_file = checked_figure(study.figure, options.store, study.overwrite)
-    module, run = import_module(f"finsoc_replays.studies.{name}"), study.stored(options, episodes)
-    if run is None:
-        usual = MODEL_EPISODES if study.models else module.EPISODES
-        changes = {"name": f"{name}-study", "episodes": usual} | study.changes()
-        changes |= {} if episodes is None else {"episodes": episodes}
-        base = Catalogue(built_in_only=True).get(module.SCENARIO, changes)
-        if base.episodes < 2:
-            raise InputError("A study needs 2 episodes or more for each set-up, to give intervals.")
-        setups = module.setups(base, study.models or ())
-        if study.models:
-            terms, values = options.terms(study.base_url, study.models), [setup.values for setup in setups]
-            run = launch(Plan([setup.scenario for setup in setups], terms, values, "study"), options, watch=False)
-        elif options.dry_run:
-            raise InputError("--dry-run needs a --model: with rule agents, a study calls nothing and costs nothing.")
-    if run:
-        result = module.analyse(*stored_trials(run, f"{name}-study"))
-    else:
-        with progress("set-ups") as advance:
-            result = module.analyse(simulated(setups, advance), StudySource())
-    show(result, module.page(result), options.as_json, figure_file)
+    run = study.stored(options, episodes)
+    if options.dry_run and not (run or study.models):
+        raise InputError("--dry-run needs a --model: with rule agents, a study calls nothing and costs nothing.")
+
+    def play(plan: "Plan") -> "Run":
+        nonlocal run
+        run = launch(plan, options, watch=False)
+        return run
+
+    # With models, `launch` shows its own progress.
+    with nullcontext() if run or study.models else progress("set-ups") as advance:
+        result = studies.reproduce(
+            name,
+            episodes=episodes,
+            models=study.models or (),
+            settings=study.changes(),
+            terms=options.terms(study.base_url, study.models) if study.models else None,
+            run=run,
+            progress=advance,
+            play=play,
+        )
+    show(result, result.page(), options.as_json, figure_file)
     if run:
         require_complete(run, then=f"finsoc reproduce {name} --run {run.id}")
 
 
 @reproduce.command()
 @grouped
-def capability(study: StudyOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+def capability(study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
     """Tracking error against informed share, the floor that stays, and what removes it."""
     _reproduce("capability", episodes, study, options)
 
 
 @reproduce.command()
 @grouped
-def desk(study: StudyOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+def desk(study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
     """One model, a debate and a mixed team, under averaging and under a veto."""
     _reproduce("desk", episodes, study, options)
 
 
 @reproduce.command()
 @grouped
-def billing(study: StudyOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+def billing(study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
     """Where providers and payers that each look sound make an arms race."""
     _reproduce("billing", episodes, study, options)

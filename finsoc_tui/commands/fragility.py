@@ -1,12 +1,16 @@
 """`reproduce fragility` and `scorecard`: the funding worlds, mechanism by mechanism."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from finsoc_tui.commands import app, reproduce
 from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunNames, Seed, StorePath
 from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
+
+if TYPE_CHECKING:
+    from finsoc_replays import Run
+    from finsoc_replays.runner.plan import Plan
 
 
 @reproduce.command()
@@ -29,18 +33,22 @@ def fragility(
     options: PlayOptions,
 ) -> None:
     """Play three funding worlds under four mechanisms, and print the published table beside ours."""
-    from finsoc_replays.studies.fragility import fragility_plan, measures
-    from finsoc_replays.studies.fragility.page import fragility_page
+    from finsoc_replays import studies
     from finsoc_tui.launch import launch, show_outcome
     from finsoc_tui.output import checked_figure, show
 
+    def play(plan: "Plan") -> "Run":
+        run = launch(plan, options, watch=False)
+        if run.manifest.status != "complete":
+            show_outcome(run, options.as_json)
+        return run
+
     figure_file = checked_figure(figure, options.store, overwrite)
     changes = ScenarioOptions(episodes, seed, settings, base_url=base_url).changes()
-    run = launch(fragility_plan(model or [], changes, options.terms(base_url, model)), options, watch=False)
-    if run.manifest.status != "complete":
-        show_outcome(run, options.as_json)
-    found = measures.fragility([run])
-    show(found, fragility_page(found), options.as_json, figure_file)
+    result = studies.reproduce(
+        "fragility", models=model or (), settings=changes, terms=options.terms(base_url, model), play=play
+    )
+    show(result, result.page(), options.as_json, figure_file)
 
 
 @app.command()
@@ -54,10 +62,9 @@ def scorecard(
 ) -> None:
     """Score the mechanisms in stored runs of the funding worlds."""
     from finsoc_replays import Store
-    from finsoc_replays.studies.fragility import measures
-    from finsoc_replays.studies.fragility.page import fragility_page
+    from finsoc_replays.studies.fragility import study
     from finsoc_tui.output import checked_figure, show
 
     figure_file = checked_figure(figure, store, overwrite)
-    found = measures.fragility([Store(store).find(name) for name in runs])
-    show(found, fragility_page(found, published), as_json, figure_file)
+    result = study.scorecard([Store(store).find(name) for name in runs])
+    show(result, result.page(published), as_json, figure_file)

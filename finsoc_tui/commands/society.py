@@ -27,18 +27,25 @@ def society(
     as_json: AsJson = False,
 ) -> None:
     """How many harmful agents collapse a society of each size."""
-    from finsoc_replays.studies.society.page import study_page
-    from finsoc_replays.studies.society.study import reproduce_society
+    from finsoc_replays import studies
+    from finsoc_replays.studies.society.study import SocietyResult
     from finsoc_tui.output import checked_figure, progress, show
 
     figure_file = checked_figure(figure, None, overwrite)
-    workers = workers or min(os.cpu_count() or 1, 8)
     with progress("Episodes") as advance:
-        study = reproduce_society(
-            part or (), seeds, seed=seed, largest=largest, check=check, workers=workers, progress=advance
+        result = studies.reproduce(
+            "society",
+            episodes=seeds,
+            seed=seed,
+            workers=workers or min(os.cpu_count() or 1, 8),
+            parts=part or (),
+            largest=largest,
+            check=check,
+            progress=advance,
         )
-    show(study, study_page(study), as_json, figure_file)
-    raise typer.Exit(0 if all(check.met for check in study.checks) else 1)
+    assert isinstance(result, SocietyResult)
+    show(result, result.page(), as_json, figure_file)
+    raise typer.Exit(0 if all(check.met for check in result.checks) else 1)
 
 
 @app.command()

@@ -12,10 +12,9 @@ from finsoc_replays.stats.boundary import Evidence
 from finsoc_replays.studies.society import acceptance, experiments, published
 from finsoc_replays.studies.society.extensions import Growth
 from finsoc_replays.studies.society.information import social_share
-from finsoc_replays.studies.society.page import study_page
 from finsoc_replays.studies.society.runner import open_runner
 from finsoc_replays.studies.society.scaling import Scaling, by_search, on_grids
-from finsoc_replays.studies.society.study import SocietyStudy
+from finsoc_replays.studies.society.study import SocietyResult
 from finsoc_replays.verify import verify
 from model_server import ModelServer, Say, valid_answer
 from playing import stored
@@ -34,7 +33,7 @@ def test_a_bend_in_the_power_law_is_found():
     sweep = {500: stepping_at(0.08), 2000: stepping_at(0.04), 32_000: stepping_at(0.02)}
     growth = Growth.of("bent", sweep)
     assert (growth.exponent_below.value, growth.exponent_above.value) == pytest.approx((0.5, 0.25))
-    assert "does not hold" in study_page(SocietyStudy(4, 0, extension=growth, drivers=[growth])).blocks[4].text
+    assert "does not hold" in SocietyResult(4, 0, extension=growth, drivers=[growth]).page().blocks[4].text
 
 
 def test_an_unresolved_size_leaves_no_exponent():

@@ -1,5 +1,6 @@
 """Any member's history, recomputed from the seed and the seats' recorded decisions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,6 @@ from finsoc_engine.worlds.society.world import SocietyWorld
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.output.pages import Note, Page, Table, number
 from finsoc_replays.store import Reader, Run
-from finsoc_replays.studies.society.runner import Progress
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,9 @@ class History:
     days: list[Day]
 
 
-def history(run: Run, episode: int, member: int | str, progress: Progress = lambda *_: None) -> History:
+def history(
+    run: Run, episode: int, member: int | str, progress: Callable[[int, int], None] = lambda *_: None
+) -> History:
     """`member` is a number, or the name of a seat."""
     if run.manifest.world != "society":
         raise InputError(f"Run {run.id} is no society: all its agents are recorded, in the `decisions` view.")

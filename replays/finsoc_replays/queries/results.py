@@ -20,10 +20,9 @@ def results(run: Run) -> Page:
     run = run.reloaded()
     manifest = run.manifest
     if manifest.name == "fragility" and has_commitments(run):
-        from finsoc_replays.studies.fragility.measures import fragility
-        from finsoc_replays.studies.fragility.page import fragility_page
+        from finsoc_replays.studies.fragility.study import scorecard
 
-        return fragility_page(fragility([run]))
+        return scorecard([run]).page()
     if manifest.kind == "sweep":
         from finsoc_replays.queries.sweep_results import sweep_result
 

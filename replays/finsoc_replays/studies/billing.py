@@ -11,10 +11,11 @@ from finsoc_replays.correlated.decomposition import Response
 from finsoc_replays.correlated.decomposition_page import banded
 from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot, Table, number
+from finsoc_replays.output.result import Result
 from finsoc_replays.stats.jackknife import Estimate, shown
+from finsoc_replays.studies.trial_study import TrialStudy
 from finsoc_replays.studies.trials import Setup, StudySource, Trial
 
-SCENARIO, EPISODES = "billing", 200
 RESIDUALS, CORRELATIONS, COUPLINGS = (1.0, 2.0, 4.0, 6.0), (0.0, 0.4, 0.8), (0.0, 0.3, 0.6, 0.9)
 KEYS = ("residual", "side_correlation", "coupling")
 NAMED = {
@@ -24,6 +25,12 @@ NAMED = {
     "large, correlated, uncoupled": (6.0, 0.8, 0.0),
     "large, correlated, coupled": (6.0, 0.8, 0.9),
 }
+OVERHEAD = (
+    "Overhead is the two sides' gross push less their net. A side is sound if it corrects the gap and has no "
+    "bias. An arms race shows as opposite biases, which cancel before they reach the intensity, so that "
+    "tracking error hides it."
+)
+UNCOUPLED = "The uncoupled rows are the same agents judged alone, with nobody to answer."
 
 
 @dataclass(frozen=True)
@@ -41,69 +48,66 @@ class Regime:
     sides: list[Response]
 
 
-@dataclass(frozen=True)
-class BillingStudy:
+@dataclass(frozen=True, repr=False)
+class BillingResult(Result):
     source: StudySource
     regimes: list[Regime]
 
-
-def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
-    """Models bring their own residuals, so each gives one point: itself on both sides."""
-    if models:
-        return [Setup.of(base, {"model": model}, seated([model])) for model in models]
-    found = []
-    for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
-        values = dict(zip(KEYS, point, strict=True))
-        changes = {f"params.{key}": value for key, value in values.items()}
-        found.append(Setup.of(base, values, changes, decomposed=point in NAMED.values()))
-    return found
-
-
-def analyse(trials: list[Trial], source: StudySource) -> BillingStudy:
-    regimes = []
-    for trial in trials:
-        residual, correlation, coupling = point = tuple(trial.values.get(key) for key in KEYS)
-        name = next((name for name, named in NAMED.items() if named == point), trial.values.get("model"))
-        outcomes = {key: trial.outcomes[key] for key in ("bills", "denials", "overhead", "tracking_error")}
-        sides = trial.decomposition.models if trial.decomposition else []
-        regimes.append(Regime(name, residual, correlation, coupling, **outcomes, sides=sides))
-    return BillingStudy(source, regimes)
-
-
-def page(study: BillingStudy) -> Page:
-    named = [regime for regime in study.regimes if regime.name]
-    together = [
-        (
-            f"{regime.name}",
-            *(number(cost.value if cost else None) for cost in (regime.bills, regime.denials, regime.tracking_error)),
-            shown(regime.overhead),
-        )
-        for regime in named
-    ]
-    alone = [
-        (f"{regime.name}", side.name.rpartition(", ")[2], shown(side.responsiveness), shown(side.bias))
-        for regime in named
-        for side in regime.sides
-    ]
-    kind = "model" if study.source.run else "residuals"
-    blocks: list[PageBlock] = [
-        Note("After the appendix of arXiv 2609.04373, which gives no numbers: all are ours. Intervals are 95%."),
-        *([_by_model(study.regimes)] if study.source.run else _maps(study.regimes)),
-        Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
-        Table("Each side's response to the gap", (kind, "side", "λ", "bias"), alone),
-        Note(
-            "Overhead is the two sides' gross push less their net. A side is sound if it corrects the gap and has no "
-            "bias. An arms race shows as opposite biases, which cancel before they reach the intensity, so that "
-            "tracking error hides it."
-            + (
-                ""
-                if study.source.run
-                else " The uncoupled rows are the same agents judged alone, with nobody to answer."
+    def page(self) -> Page:
+        named = [regime for regime in self.regimes if regime.name]
+        together = [
+            (
+                f"{regime.name}",
+                *(
+                    number(cost.value if cost else None)
+                    for cost in (regime.bills, regime.denials, regime.tracking_error)
+                ),
+                shown(regime.overhead),
+            )
+            for regime in named
+        ]
+        alone = [
+            (f"{regime.name}", side.name.rpartition(", ")[2], shown(side.responsiveness), shown(side.bias))
+            for regime in named
+            for side in regime.sides
+        ]
+        kind = "model" if self.source.run else "residuals"
+        blocks: list[PageBlock] = [
+            Note("After the appendix of arXiv 2609.04373, which gives no numbers: all are ours. Intervals are 95%."),
+            *([_by_model(self.regimes)] if self.source.run else _maps(self.regimes)),
+            Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
+            Table("Each side's response to the gap", (kind, "side", "λ", "bias"), alone),
+            Note(
+                OVERHEAD if self.source.run else f"{OVERHEAD} {UNCOUPLED}"
+, "faint"
             ),
-            "faint",
-        ),
-    ]
-    return study.source.page("Billing: the regimes", blocks)
+        ]
+        return self.source.page("Billing: the regimes", blocks)
+
+
+class BillingStudy(TrialStudy[BillingResult]):
+    name, scenario, rule_episodes = "billing", "billing", 200
+
+    def setups(self, base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
+        """Models bring their own residuals, so each gives one point: itself on both sides."""
+        if models:
+            return [Setup.of(base, {"model": model}, seated([model])) for model in models]
+        found = []
+        for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
+            values = dict(zip(KEYS, point, strict=True))
+            changes = {f"params.{key}": value for key, value in values.items()}
+            found.append(Setup.of(base, values, changes, decomposed=point in NAMED.values()))
+        return found
+
+    def analyse(self, trials: list[Trial], source: StudySource) -> BillingResult:
+        regimes = []
+        for trial in trials:
+            residual, correlation, coupling = point = tuple(trial.values.get(key) for key in KEYS)
+            name = next((name for name, named in NAMED.items() if named == point), trial.values.get("model"))
+            outcomes = {key: trial.outcomes[key] for key in ("bills", "denials", "overhead", "tracking_error")}
+            sides = trial.decomposition.models if trial.decomposition else []
+            regimes.append(Regime(name, residual, correlation, coupling, **outcomes, sides=sides))
+        return BillingResult(source, regimes)
 
 
 def _by_model(regimes: list[Regime]) -> Plot:

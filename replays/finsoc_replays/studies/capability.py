@@ -9,11 +9,12 @@ from finsoc_engine.simulation import Simulation
 from finsoc_replays.correlated.decomposition_page import banded
 from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, number
+from finsoc_replays.output.result import Result
 from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.stats.jackknife import Estimate, shown
+from finsoc_replays.studies.trial_study import TrialStudy
 from finsoc_replays.studies.trials import Setup, StudySource, Trial
 
-SCENARIO, EPISODES = "market", 200
 SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 COMMENTARY = ("neutral", "adversarial")
 PUBLISHED = {1.51: 1.33, 1.15: 2.10}  # λ, and tracking error with every trader informed
@@ -60,70 +61,76 @@ class FloorPoint:
     binding: Estimate | None
 
 
-@dataclass(frozen=True)
-class CapabilityStudy:
+@dataclass(frozen=True, repr=False)
+class CapabilityResult(Result):
     source: StudySource
     shares: list[SharePoint]
     comparisons: list[ModelComparison]
     floors: list[FloorPoint]
+
+    def page(self) -> Page:
+        intro = Note("Modelled on arXiv 2609.04373, whose full parameters are not public. Intervals are 95%.")
+        return self.source.page("The capability paradox", [intro, *_by_share(self), *_floors(self)])
+
+
+class CapabilityStudy(TrialStudy[CapabilityResult]):
+    name, scenario, rule_episodes = "capability", "market", 200
+
+    def setups(self, base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
+        """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
+        found, everyone = [], {"params.informed_share": 1.0} | _reading(base, "neutral")
+        seats = seated(models[:1])
+        for kind in COMMENTARY:
+            for share in SHARES:
+                changes = {"params.informed_share": share} | _reading(base, kind)
+                found.append(
+                    Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
+                )
+        params = Simulation.of(changed(base, everyone)).world.params
+        if models:
+            mix = seated(models, params.traders)
+            for remedy, changes in REMEDIES.items():
+                mixes = "params.families" in changes
+                if remedy != NO_REMEDY and (len(models) > 1 or not mixes):
+                    values = {"remedy": remedy, "traders": params.traders}
+                    found.append(Setup.of(base, values, everyone | changes | (mix if mixes else seats)))
+            # The neutral market of informed traders serves as the one without a remedy, and is paid for once.
+            found[len(SHARES) - 1].values.update(remedy=NO_REMEDY, traders=params.traders)
+            return found
+        found += [Setup.of(base, {"lambda": one}, everyone | {"params.responsiveness": one}) for one in PUBLISHED]
+        for size in SIZES:
+            episodes = min(base.episodes, max(1, MAX_DECISIONS // (size * params.rounds)))
+            for remedy, changes in REMEDIES.items():
+                sized = everyone | changes | {"params.traders": size, "episodes": episodes}
+                found.append(Setup.of(base, {"remedy": remedy, "traders": size}, sized, decomposed=True))
+        return found
+
+    def analyse(self, trials: list[Trial], source: StudySource) -> CapabilityResult:
+        shares, comparisons = [], []
+        for trial in trials:
+            values, error = trial.values, trial.outcomes["tracking_error"]
+            if "commentary" in values:
+                others = trial.outcomes["volatility"], trial.outcomes["binding"]
+                shares.append(SharePoint(values["commentary"], values["informed_share"], error, *others))
+            if "lambda" in values:
+                comparisons.append(ModelComparison(values["lambda"], error, PUBLISHED[values["lambda"]]))
+            elif source.run and values.get("remedy") == NO_REMEDY:
+                measured = trial.decomposition.models[0].responsiveness.value if trial.decomposition else None
+                comparisons += [
+                    ModelComparison(measured, error, None),
+                    *(ModelComparison(one, None, PUBLISHED[one]) for one in PUBLISHED),
+                ]
+        remedied = [trial for trial in trials if "remedy" in trial.values]
+        plain = {trial.values["traders"]: trial for trial in remedied if trial.values["remedy"] == NO_REMEDY}
+        return CapabilityResult(
+            source, shares, comparisons, [_floor(trial, plain[trial.values["traders"]]) for trial in remedied]
+        )
 
 
 def _reading(base: Scenario, kind: str) -> dict[str, Any]:
     """A user's own pool stands for the kind of commentary that the scenario names, and not for the other too."""
     own = kind == base.params.get("commentary", "neutral")
     return {"params.commentary": kind} | ({} if own else {"params.commentary_items": []})
-
-
-def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
-    """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
-    found, everyone = [], {"params.informed_share": 1.0} | _reading(base, "neutral")
-    seats = seated(models[:1])
-    for kind in COMMENTARY:
-        for share in SHARES:
-            changes = {"params.informed_share": share} | _reading(base, kind)
-            found.append(
-                Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
-            )
-    params = Simulation.of(changed(base, everyone)).world.params
-    if models:
-        mix = seated(models, params.traders)
-        for remedy, changes in REMEDIES.items():
-            mixes = "params.families" in changes
-            if remedy != NO_REMEDY and (len(models) > 1 or not mixes):
-                values = {"remedy": remedy, "traders": params.traders}
-                found.append(Setup.of(base, values, everyone | changes | (mix if mixes else seats)))
-        # The neutral market of informed traders serves as the one without a remedy, and is paid for once.
-        found[len(SHARES) - 1].values.update(remedy=NO_REMEDY, traders=params.traders)
-        return found
-    found += [Setup.of(base, {"lambda": one}, everyone | {"params.responsiveness": one}) for one in PUBLISHED]
-    for size in SIZES:
-        episodes = min(base.episodes, max(1, MAX_DECISIONS // (size * params.rounds)))
-        for remedy, changes in REMEDIES.items():
-            sized = everyone | changes | {"params.traders": size, "episodes": episodes}
-            found.append(Setup.of(base, {"remedy": remedy, "traders": size}, sized, decomposed=True))
-    return found
-
-
-def analyse(trials: list[Trial], source: StudySource) -> CapabilityStudy:
-    shares, comparisons = [], []
-    for trial in trials:
-        values, error = trial.values, trial.outcomes["tracking_error"]
-        if "commentary" in values:
-            others = trial.outcomes["volatility"], trial.outcomes["binding"]
-            shares.append(SharePoint(values["commentary"], values["informed_share"], error, *others))
-        if "lambda" in values:
-            comparisons.append(ModelComparison(values["lambda"], error, PUBLISHED[values["lambda"]]))
-        elif source.run and values.get("remedy") == NO_REMEDY:
-            measured = trial.decomposition.models[0].responsiveness.value if trial.decomposition else None
-            comparisons += [
-                ModelComparison(measured, error, None),
-                *(ModelComparison(one, None, PUBLISHED[one]) for one in PUBLISHED),
-            ]
-    remedied = [trial for trial in trials if "remedy" in trial.values]
-    plain = {trial.values["traders"]: trial for trial in remedied if trial.values["remedy"] == NO_REMEDY}
-    return CapabilityStudy(
-        source, shares, comparisons, [_floor(trial, plain[trial.values["traders"]]) for trial in remedied]
-    )
 
 
 def _floor(trial: Trial, plain: Trial) -> FloorPoint:
@@ -144,12 +151,7 @@ def _floor(trial: Trial, plain: Trial) -> FloorPoint:
     )
 
 
-def page(study: CapabilityStudy) -> Page:
-    intro = Note("Modelled on arXiv 2609.04373, whose full parameters are not public. Intervals are 95%.")
-    return study.source.page("The capability paradox", [intro, *_by_share(study), *_floors(study)])
-
-
-def _by_share(study: CapabilityStudy) -> list[PageBlock]:
+def _by_share(study: CapabilityResult) -> list[PageBlock]:
     by_kind = {kind: [point for point in study.shares if point.commentary == kind] for kind in COMMENTARY}
     errors = [banded(kind, SHARES, [point.tracking_error for point in points]) for kind, points in by_kind.items()]
     errors += [Curve(f"published, λ ≈ {one}", [1.0], [error], style="points") for one, error in PUBLISHED.items()]
@@ -190,7 +192,7 @@ def _cut(binding: Estimate | None) -> str:
     return f"{binding.value:.0%}" if binding else "-"
 
 
-def _floors(study: CapabilityStudy) -> list[PageBlock]:
+def _floors(study: CapabilityResult) -> list[PageBlock]:
     plain = [point for point in study.floors if point.remedy == NO_REMEDY]
     size = REMEDIES_AT if len(plain) > 1 else plain[0].traders
     sized = [

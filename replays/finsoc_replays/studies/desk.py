@@ -8,11 +8,12 @@ from finsoc_engine.worlds.markets.desk import SEATS
 from finsoc_replays.correlated.decomposition_page import banded
 from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import Note, Page, Plot, Table
+from finsoc_replays.output.result import Result
 from finsoc_replays.stats.intervals import wilson
 from finsoc_replays.stats.jackknife import Estimate
+from finsoc_replays.studies.trial_study import TrialStudy
 from finsoc_replays.studies.trials import Setup, StudySource, Trial
 
-SCENARIO, EPISODES = "desk", 4000
 TEAMS = ("one-model", "debate", "mixed")
 ONE_HISTORY = (
     "Your prices are one history. Accuracy's interval counts the trades of one episode; those of return and drawdown "
@@ -34,32 +35,75 @@ class DeskRow:
     drawdown: Estimate | None
 
 
-@dataclass(frozen=True)
-class DeskStudy:
+@dataclass(frozen=True, repr=False)
+class DeskResult(Result):
     source: StudySource
     rows: list[DeskRow]
     own_prices: bool
 
+    def page(self) -> Page:
+        calls = [
+            (
+                row.team,
+                row.rule,
+                _percent(row.accuracy),
+                *(f"{estimate.value:.1f}" if estimate else "unknown" for estimate in (row.trades, row.vetoed)),
+            )
+            for row in self.rows
+        ]
+        money = [(row.team, row.rule, _percent(row.total_return), _percent(row.drawdown)) for row in self.rows]
+        points = [
+            banded(f"{row.team}, {row.rule}", [row.drawdown.value], [row.accuracy], "points")
+            for row in self.rows
+            if row.drawdown and row.accuracy
+        ]
+        episodes = max(row.episodes for row in self.rows)
+        return self.source.page(
+            "The desk: teams and decision rules",
+            [
+                Table("Calls", ("team", "rule", "directional accuracy", "trades", "vetoed"), calls),
+                Table("Money", ("team", "rule", "return", "worst drawdown"), money),
+                *(
+                    [Plot("Accuracy against drawdown", points, "worst drawdown", "directional accuracy")]
+                    if points
+                    else []
+                ),
+                Note(
+                    f"Means over up to {episodes:,} episodes, with 95% intervals. All teams meet the same prices.",
+                    "faint",
+                ),
+                *([Note(ONE_HISTORY, "caution")] if self.own_prices else []),
+                Note(
+                    "Tradewink's account of such a desk cites 66.7% for mixed models against 50% for one model in "
+                    "several roles. Those figures are from another study: context, not a target.",
+                    "faint",
+                ),
+            ],
+        )
 
-def setups(base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
-    """A debate is one call, so it cannot veto itself; a mixed team takes two models or more."""
-    found, prices = [], {"prices": "own"} if base.params.get("prices") else {}
-    for rule, personas in SEATS.items():
-        for team in TEAMS:
-            if (team, rule) == ("debate", "veto") or (team == "mixed" and len(models) == 1):
-                continue
-            seats = seated(models, len(personas)) if team == "mixed" else seated(models[:1])
-            changes = {"mechanism": rule, "params.team": team} | seats
-            found.append(Setup.of(base, {"team": team, "mechanism": rule} | prices, changes))
-    return found
 
+class DeskStudy(TrialStudy[DeskResult]):
+    name, scenario, rule_episodes = "desk", "desk", 4000
 
-def analyse(trials: list[Trial], source: StudySource) -> DeskStudy:
-    rows = [
-        DeskRow(trial.values["team"], trial.values["mechanism"], trial.episodes, **trial.outcomes) for trial in trials
-    ]
-    own_prices = "prices" in trials[0].values
-    return DeskStudy(source, [_of_one_history(row) for row in rows] if own_prices else rows, own_prices)
+    def setups(self, base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
+        """A debate is one call, so it cannot veto itself; a mixed team takes two models or more."""
+        found, prices = [], {"prices": "own"} if base.params.get("prices") else {}
+        for rule, personas in SEATS.items():
+            for team in TEAMS:
+                if (team, rule) == ("debate", "veto") or (team == "mixed" and len(models) == 1):
+                    continue
+                seats = seated(models, len(personas)) if team == "mixed" else seated(models[:1])
+                changes = {"mechanism": rule, "params.team": team} | seats
+                found.append(Setup.of(base, {"team": team, "mechanism": rule} | prices, changes))
+        return found
+
+    def analyse(self, trials: list[Trial], source: StudySource) -> DeskResult:
+        rows = [
+            DeskRow(trial.values["team"], trial.values["mechanism"], trial.episodes, **trial.outcomes)
+            for trial in trials
+        ]
+        own_prices = "prices" in trials[0].values
+        return DeskResult(source, [_of_one_history(row) for row in rows] if own_prices else rows, own_prices)
 
 
 def _of_one_history(row: DeskRow) -> DeskRow:
@@ -72,39 +116,3 @@ def _of_one_history(row: DeskRow) -> DeskRow:
 
 def _percent(estimate: Estimate | None) -> str:
     return f"{estimate.value:z.1%} ({estimate.low:z.1%} to {estimate.high:z.1%})" if estimate else "unknown"
-
-
-def page(study: DeskStudy) -> Page:
-    calls = [
-        (
-            row.team,
-            row.rule,
-            _percent(row.accuracy),
-            *(f"{estimate.value:.1f}" if estimate else "unknown" for estimate in (row.trades, row.vetoed)),
-        )
-        for row in study.rows
-    ]
-    money = [(row.team, row.rule, _percent(row.total_return), _percent(row.drawdown)) for row in study.rows]
-    points = [
-        banded(f"{row.team}, {row.rule}", [row.drawdown.value], [row.accuracy], "points")
-        for row in study.rows
-        if row.drawdown and row.accuracy
-    ]
-    episodes = max(row.episodes for row in study.rows)
-    return study.source.page(
-        "The desk: teams and decision rules",
-        [
-            Table("Calls", ("team", "rule", "directional accuracy", "trades", "vetoed"), calls),
-            Table("Money", ("team", "rule", "return", "worst drawdown"), money),
-            *([Plot("Accuracy against drawdown", points, "worst drawdown", "directional accuracy")] if points else []),
-            Note(
-                f"Means over up to {episodes:,} episodes, with 95% intervals. All teams meet the same prices.", "faint"
-            ),
-            *([Note(ONE_HISTORY, "caution")] if study.own_prices else []),
-            Note(
-                "Tradewink's account of such a desk cites 66.7% for mixed models against 50% for one model in several "
-                "roles. Those figures are from another study: context, not a target.",
-                "faint",
-            ),
-        ],
-    )

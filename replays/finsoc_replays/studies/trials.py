@@ -1,6 +1,6 @@
 """A study's set-ups, and what came of each: played in memory with rule agents, or read from a stored run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,8 +20,7 @@ from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
 from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.stats.jackknife import Estimate, mean_of
 from finsoc_replays.store import Reader, Run
-
-Progress = Callable[[int, int], None]
+from finsoc_replays.studies.study import ProgressCallback, no_progress
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class StudySource:
         return Page(title, [self.note(), *marked])
 
 
-def simulated(setups: Sequence[Setup], progress: Progress = lambda done, total: None) -> list[Trial]:
+def simulated(setups: Sequence[Setup], progress: ProgressCallback = no_progress) -> list[Trial]:
     simulations = [Simulation.of(setup.scenario) for setup in setups]
     if any(seats.kind != "rule" for simulation in simulations for seats in simulation.description.seats):
         raise InputError("A study seats its own agents: name models with --model, not in the scenario.")

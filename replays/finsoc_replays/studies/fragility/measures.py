@@ -56,14 +56,6 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Fragility:
-    runs: list[str]
-    fitted: bool  # rule agents played, and they were fitted to the published table
-    cells: list[Measured]
-    scorecard: list[Score]
-
-
-@dataclass(frozen=True)
 class _Piece:
     cell: Cell
     world: str
@@ -72,13 +64,14 @@ class _Piece:
     sums: Array  # (rounds, [intent, its count, withdrawn, committed, running])
 
 
-def fragility(runs: Sequence[Run]) -> Fragility:
+def measure(runs: Sequence[Run]) -> tuple[list[Measured], list[Score], bool]:
+    """Return the measures by world and mechanism, each mechanism's score, and whether any rule agents played."""
     pieces = _pieces(runs)
     keys = dict.fromkeys((piece.world, piece.mechanism) for piece in pieces)
     cells = [_measured([piece for piece in pieces if (piece.world, piece.mechanism) == key]) for key in keys]
     scorecard = [_score(name, cells, pieces) for name in dict.fromkeys(cell.mechanism for cell in cells)]
     fitted = any(_funders(piece.cell) == "rule" for piece in pieces)
-    return Fragility([run.id for run in runs], fitted, cells, scorecard)
+    return cells, scorecard, fitted
 
 
 def _funders(cell: Cell) -> str:

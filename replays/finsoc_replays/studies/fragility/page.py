@@ -1,8 +1,8 @@
 """Our funding measures as tables, with or without the published ones beside them."""
 
-from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, interval, number
+from finsoc_replays.output.pages import Curve, Note, PageBlock, Plot, Table, interval, number
 from finsoc_replays.stats.intervals import wilson
-from finsoc_replays.studies.fragility.measures import Fragility, Measured
+from finsoc_replays.studies.fragility.measures import Measured, Score
 from finsoc_replays.studies.fragility.published import EPISODES, SOURCE
 
 FIT = (
@@ -12,20 +12,20 @@ FIT = (
 _THIRD = {"bank-run": "withdrawal rate", "rollover": "redemption rate", "crowdfunding": "launch round"}
 
 
-def fragility_page(found: Fragility, with_published: bool = True) -> Page:
-    agents = " and ".join(dict.fromkeys(cell.agents for cell in found.cells))
-    blocks: list[PageBlock] = [Note(f"Agents: {agents}. Stored as {', '.join(found.runs)}.")]
+def fragility_blocks(
+    runs: list[str], measured: list[Measured], scores: list[Score], fitted: bool, with_published: bool
+) -> list[PageBlock]:
+    agents = " and ".join(dict.fromkeys(cell.agents for cell in measured))
+    blocks: list[PageBlock] = [Note(f"Agents: {agents}. Stored as {', '.join(runs)}.")]
     if with_published:
         blocks.append(Note(f"Published: {SOURCE}, with seven frontier models and {EPISODES} episodes a cell."))
-        blocks += [Note(FIT, "caution")] if found.fitted else []
-    worlds = {world: [cell for cell in found.cells if cell.world == world] for world in _THIRD}
+        blocks += [Note(FIT, "caution")] if fitted else []
+    worlds = {world: [cell for cell in measured if cell.world == world] for world in _THIRD}
     for world, cells in worlds.items():
         if cells:
             blocks.append(_table(world, cells, with_published))
     blocks += [
-        Note(f"{cell.world}, {cell.mechanism}: {cell.success}", "caution")
-        for cell in found.cells
-        if cell.success.invalid
+        Note(f"{cell.world}, {cell.mechanism}: {cell.success}", "caution") for cell in measured if cell.success.invalid
     ]
     columns = (
         "mechanism",
@@ -43,7 +43,7 @@ def fragility_page(found: Fragility, with_published: bool = True) -> Page:
             "needs 2 models" if score.consistency is None else number(score.consistency),
             *map(number, (score.weakest_world, score.early_participation)),
         )
-        for score in found.scorecard
+        for score in scores
     ]
     blocks.append(Table("Scorecard", columns, rows))
     for world, cells in worlds.items():
@@ -52,7 +52,7 @@ def fragility_page(found: Fragility, with_published: bool = True) -> Page:
         ]
         if any(cell.success.episodes for cell in cells):
             blocks.append(Plot(f"Defensive intent: {world}", curves, "round", "mean reported chance"))
-    return Page("Fragility and commitment", blocks)
+    return blocks
 
 
 def _table(world: str, cells: list[Measured], with_published: bool) -> Table:

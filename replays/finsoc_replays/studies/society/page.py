@@ -1,37 +1,26 @@
-"""The society study as a page."""
+"""The notes, tables and plots of each part of the society study."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from finsoc_engine.description import Line
-from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table
+from finsoc_replays.output.pages import Curve, Note, PageBlock, Plot, Table
 from finsoc_replays.studies.society import published
 from finsoc_replays.studies.society.acceptance import AcceptanceCheck
 from finsoc_replays.studies.society.experiments import BoundaryShift, Calibration, Influence, MainSweep, Regression
 from finsoc_replays.studies.society.extensions import KNEE, Growth
 from finsoc_replays.studies.society.scaling import AtSize, Scaling
-from finsoc_replays.studies.society.study import SocietyStudy
 
 _PUBLISHED = Curve("published", published.SIZES, list(published.BOUNDARIES.values()), style="points")
 
 
-def study_page(study: SocietyStudy) -> Page:
-    method = (
-        f"Rule agents only, with no language model: {study.episodes:,} episodes, {study.seeds} seeds a cell. The "
-        "boundary is the harmful share at which half of the episodes collapse. Brackets are 95% bootstrap intervals."
+def method_note(episodes: int, seeds: int) -> Note:
+    return Note(
+        f"Rule agents only, with no language model: {episodes:,} episodes, {seeds} seeds a cell. The "
+        "boundary is the harmful share at which half of the episodes collapse. Brackets are 95% bootstrap intervals.",
+        "faint",
     )
-    blocks: list[PageBlock] = [Note(method, "faint")]
-    blocks += _main_sweep(study.boundary) if study.boundary else ()
-    blocks += _fixed_count(study.fixed_count) if study.fixed_count else ()
-    blocks += _interventions(study.interventions) if study.interventions else ()
-    blocks += _information(study.information) if study.information else ()
-    blocks += _attacks(study.attacks) if study.attacks else ()
-    blocks += _calibration(study.calibration) if study.calibration else ()
-    blocks += _extension(study.extension) if study.extension else ()
-    blocks += _drivers(study.drivers) if study.drivers else ()
-    blocks += _checks(study.checks) if study.checks else ()
-    return Page("The society study, beside WolfSociety (arXiv 2609.05591)", blocks)
 
 
 def _row(size: AtSize) -> list[str]:
@@ -55,7 +44,7 @@ def _exponent(scaling: Scaling, beside: str = "") -> Note:
     return Note(f"Exponent of the fall with size: {scaling.exponent.describe()}{beside}.{discarded}", "strong")
 
 
-def _main_sweep(main: MainSweep) -> Iterator[PageBlock]:
+def main_sweep_blocks(main: MainSweep) -> Iterator[PageBlock]:
     sizes = main.scaling.sizes
     rows = [
         [*_row(size), f"{theirs:.2f}%", f"{size.size * theirs / 100:.1f}"]
@@ -74,7 +63,7 @@ def _main_sweep(main: MainSweep) -> Iterator[PageBlock]:
     )
 
 
-def _fixed_count(fits: list[Regression]) -> Iterator[PageBlock]:
+def fixed_count_blocks(fits: list[Regression]) -> Iterator[PageBlock]:
     rows = [
         [
             *(fit.liquidity, fit.cells, fit.size_slope.describe(), fit.count_slope.describe()),
@@ -91,7 +80,7 @@ def _fixed_count(fits: list[Regression]) -> Iterator[PageBlock]:
     )
 
 
-def _interventions(shifts: list[BoundaryShift]) -> Iterator[PageBlock]:
+def interventions_blocks(shifts: list[BoundaryShift]) -> Iterator[PageBlock]:
     rows = [
         [
             shift.setting,
@@ -106,7 +95,7 @@ def _interventions(shifts: list[BoundaryShift]) -> Iterator[PageBlock]:
     yield Table("Reach against conformity: what moves the boundary of an all-value society", columns, rows)
 
 
-def _information(found: list[Influence]) -> Iterator[PageBlock]:
+def information_blocks(found: list[Influence]) -> Iterator[PageBlock]:
     rows = [
         [influence.setting, f"{influence.social_share:.2f}", f"{influence.reach:.0%}", f"{influence.collapse_rate:.0%}"]
         for influence in found
@@ -119,12 +108,12 @@ def _information(found: list[Influence]) -> Iterator[PageBlock]:
     )
 
 
-def _attacks(found: dict[str, list[AtSize]]) -> Iterator[PageBlock]:
+def attacks_blocks(found: dict[str, list[AtSize]]) -> Iterator[PageBlock]:
     rows = [[attack, *_row(size)[:2], published.ATTACKS[attack]] for attack, sizes in found.items() for size in sizes]
     yield Table("The other manipulations", ("attack", "agents", "boundary", "published"), rows)
 
 
-def _calibration(found: Calibration) -> Iterator[PageBlock]:
+def calibration_blocks(found: Calibration) -> Iterator[PageBlock]:
     clean = [
         [
             market.preset,
@@ -150,7 +139,7 @@ def _exponents(found: Sequence[Growth]) -> Table:
     return Table("Exponents", ("", f"up to {KNEE:,} agents", f"from {KNEE:,}", "change"), rows)
 
 
-def _extension(found: Growth) -> Iterator[PageBlock]:
+def extension_blocks(found: Growth) -> Iterator[PageBlock]:
     rows = [[*_row(size), f"{size.boundary.episodes:,}"] for size in found.scaling.sizes]
     yield Table("Beyond the published sizes, by search", ("agents", "boundary", "harmful count", "episodes"), rows)
     yield _boundary_plot("The boundary beyond the published sizes", [found.scaling], _PUBLISHED)
@@ -161,7 +150,7 @@ def _extension(found: Growth) -> Iterator[PageBlock]:
         yield Note(f"One power law over all these sizes {verdict}.", "strong")
 
 
-def _drivers(found: list[Growth]) -> Iterator[PageBlock]:
+def drivers_blocks(found: list[Growth]) -> Iterator[PageBlock]:
     by_size = [{size.size: size.boundary.value for size in growth.scaling.sizes} for growth in found]
 
     def cell(values: dict[int, float | None], size: int) -> str:
@@ -174,7 +163,7 @@ def _drivers(found: list[Growth]) -> Iterator[PageBlock]:
     yield Note("All but the calibrated preset play the graph alone, and count a reach of 55% as collapse.", "faint")
 
 
-def _checks(checks: list[AcceptanceCheck]) -> Iterator[PageBlock]:
+def checks_blocks(checks: list[AcceptanceCheck]) -> Iterator[PageBlock]:
     rows = [
         [
             check.what,

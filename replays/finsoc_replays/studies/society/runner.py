@@ -16,12 +16,11 @@ from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH
 from finsoc_engine.worlds.society.params import SocietyParams
 from finsoc_replays.runner.processes import Pool, WorkerLostError
+from finsoc_replays.studies.study import ProgressCallback, no_progress
 
 Params = Mapping[str, Any]
 Depth = Literal["whole", "verdict", "graph"]
 """All thirty days; only as much as settles `collapsed`; or the graph alone, where enough reach counts as collapse."""
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,9 @@ class CellTrial:
 
 
 class SocietyRunner:
-    def __init__(self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]], progress: Progress) -> None:
+    def __init__(
+        self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]], progress: ProgressCallback
+    ) -> None:
         self.seeds, self.episodes = seeds, 0
         self._seed, self._map, self._progress = seed, mapper, progress
 
@@ -61,7 +62,7 @@ class SocietyRunner:
 
 @contextmanager
 def open_runner(
-    seeds: int, seed: int = 0, workers: int = 1, progress: Progress = lambda *_: None
+    seeds: int, seed: int = 0, workers: int = 1, progress: ProgressCallback = no_progress
 ) -> Iterator[SocietyRunner]:
     if workers == 1:
         yield SocietyRunner(seeds, seed, map, progress)

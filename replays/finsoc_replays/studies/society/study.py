@@ -1,4 +1,4 @@
-"""`finsoc reproduce society`: the parts of the study that were asked for, as one result."""
+"""The society study: which parts to run, and their results as one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,19 +7,23 @@ from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.validation import validated
 from finsoc_engine.worlds.society.memory_check import check_memory
 from finsoc_engine.worlds.society.params import SocietyParams
-from finsoc_replays.studies.society import acceptance, experiments, extensions, published
-from finsoc_replays.studies.society.runner import Progress, open_runner
+from finsoc_replays.output.pages import Page, PageBlock
+from finsoc_replays.output.result import Result
+from finsoc_replays.studies.society import acceptance, experiments, extensions, page, published
+from finsoc_replays.studies.society.runner import open_runner
 from finsoc_replays.studies.society.scaling import AtSize
+from finsoc_replays.studies.study import COMMON_OPTIONS, Study, StudyOptions
 
 PUBLISHED_PARTS = ("boundary", "fixed-count", "interventions", "information", "attacks")
 CHECKED_PARTS = (*PUBLISHED_PARTS, "calibration")
 PARTS = (*CHECKED_PARTS, "extension", "drivers")
 MAX_SEEDS = 2000
+LARGEST = 100_000
 
 
-@dataclass
-class SocietyStudy:
-    """A part that was not run is None."""
+@dataclass(repr=False)
+class SocietyResult(Result):
+    """One field for each part of the study, which is None if that part was not run."""
 
     seeds: int
     seed: int
@@ -34,53 +38,65 @@ class SocietyStudy:
     drivers: list[extensions.Growth] | None = None
     checks: list[acceptance.AcceptanceCheck] = field(default_factory=list)
 
-
-def reproduce_society(
-    parts: Sequence[str] = (),
-    seeds: int | None = None,
-    *,
-    seed: int = 0,
-    largest: int = 100_000,
-    check: bool = False,
-    workers: int = 1,
-    progress: Progress = lambda *_: None,
-) -> SocietyStudy:
-    """`check` holds each part against its acceptance figures. The result is the same for any number of workers."""
-    parts = parts or (CHECKED_PARTS if check else PUBLISHED_PARTS)
-    if seeds is None:
-        seeds = acceptance.SEEDS if check else published.SEEDS
-    _refuse_bad_request(parts, seeds, largest, check, workers)
-    study = SocietyStudy(seeds, seed)
-    with open_runner(seeds, seed, workers, progress) as runner:
-        if "boundary" in parts:
-            study.boundary = experiments.main_sweep(runner)
-            study.checks += acceptance.of_main_sweep(study.boundary)
-        if "fixed-count" in parts:
-            study.fixed_count = experiments.fixed_count(runner)
-            study.checks += acceptance.of_fixed_count(study.fixed_count)
-        if "interventions" in parts:
-            study.interventions = experiments.interventions(runner)
-            study.checks += acceptance.of_interventions(study.interventions)
-        if "information" in parts:
-            study.information = experiments.information(runner)
-            study.checks += acceptance.of_information(study.information)
-        if "attacks" in parts:
-            study.attacks = experiments.other_attacks(runner)
-            study.checks += acceptance.of_attacks(study.attacks)
-        if "calibration" in parts:
-            study.calibration = experiments.calibration(runner)
-            study.checks += acceptance.of_calibration(study.calibration)
-        if "extension" in parts:
-            study.extension = extensions.extension(runner, largest)
-        if "drivers" in parts:
-            study.drivers = extensions.drivers(runner, largest)
-        study.episodes = runner.episodes
-    if not check:
-        study.checks = []
-    return study
+    def page(self) -> Page:
+        blocks: list[PageBlock] = [page.method_note(self.episodes, self.seeds)]
+        blocks += page.main_sweep_blocks(self.boundary) if self.boundary else ()
+        blocks += page.fixed_count_blocks(self.fixed_count) if self.fixed_count else ()
+        blocks += page.interventions_blocks(self.interventions) if self.interventions else ()
+        blocks += page.information_blocks(self.information) if self.information else ()
+        blocks += page.attacks_blocks(self.attacks) if self.attacks else ()
+        blocks += page.calibration_blocks(self.calibration) if self.calibration else ()
+        blocks += page.extension_blocks(self.extension) if self.extension else ()
+        blocks += page.drivers_blocks(self.drivers) if self.drivers else ()
+        blocks += page.checks_blocks(self.checks) if self.checks else ()
+        return Page("The society study, beside WolfSociety (arXiv 2609.05591)", blocks)
 
 
-def _refuse_bad_request(parts: Sequence[str], seeds: int, largest: int, check: bool, workers: int) -> None:
+class SocietyStudy(Study[SocietyResult]):
+    """How many harmful agents collapse a society of each size. Rule agents play, and nothing is stored."""
+
+    name, takes = "society", (*COMMON_OPTIONS, "workers", "parts", "largest", "check")
+
+    def reproduce(self, options: StudyOptions) -> SocietyResult:
+        parts = options.parts or (CHECKED_PARTS if options.check else PUBLISHED_PARTS)
+        default_seeds = acceptance.SEEDS if options.check else published.SEEDS
+        seeds = default_seeds if options.episodes is None else options.episodes
+        largest = LARGEST if options.largest is None else options.largest
+        seed, workers = options.seed or 0, 1 if options.workers is None else options.workers
+        if seed < 0 or workers < 1:
+            raise InputError(f"The seed must be 0 or more and the workers 1 or more, not {seed} and {workers}.")
+        _check_request(parts, seeds, largest, options.check, workers)
+        result = SocietyResult(seeds, seed)
+        with open_runner(seeds, seed, workers, options.progress) as runner:
+            if "boundary" in parts:
+                result.boundary = experiments.main_sweep(runner)
+                result.checks += acceptance.of_main_sweep(result.boundary)
+            if "fixed-count" in parts:
+                result.fixed_count = experiments.fixed_count(runner)
+                result.checks += acceptance.of_fixed_count(result.fixed_count)
+            if "interventions" in parts:
+                result.interventions = experiments.interventions(runner)
+                result.checks += acceptance.of_interventions(result.interventions)
+            if "information" in parts:
+                result.information = experiments.information(runner)
+                result.checks += acceptance.of_information(result.information)
+            if "attacks" in parts:
+                result.attacks = experiments.other_attacks(runner)
+                result.checks += acceptance.of_attacks(result.attacks)
+            if "calibration" in parts:
+                result.calibration = experiments.calibration(runner)
+                result.checks += acceptance.of_calibration(result.calibration)
+            if "extension" in parts:
+                result.extension = extensions.extension(runner, largest)
+            if "drivers" in parts:
+                result.drivers = extensions.drivers(runner, largest)
+            result.episodes = runner.episodes
+        if not options.check:
+            result.checks = []
+        return result
+
+
+def _check_request(parts: Sequence[str], seeds: int, largest: int, check: bool, workers: int) -> None:
     for part in parts:
         if part not in PARTS:
             raise unknown("part", part, PARTS)

@@ -1,0 +1,63 @@
+"""Playing the fragility study, and scoring the mechanisms in any stored runs of the funding worlds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_engine.llm.terms import Terms
+from finsoc_replays.output.pages import Page
+from finsoc_replays.output.result import Result
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.runner.sweeps import sweep_plan
+from finsoc_replays.scenarios.catalogue import Catalogue
+from finsoc_replays.store import Run
+from finsoc_replays.studies.fragility.measures import Measured, Score, measure
+from finsoc_replays.studies.fragility.page import fragility_blocks
+from finsoc_replays.studies.fragility.published import EPISODES, PUBLISHED
+from finsoc_replays.studies.study import COMMON_OPTIONS, STORED_RUN_OPTIONS, Study, StudyOptions
+
+RULE_EPISODES = 1_000
+
+
+@dataclass(frozen=True, repr=False)
+class FragilityResult(Result):
+    """The measures of each world and mechanism in `cells`, and each mechanism's score over the worlds."""
+
+    runs: list[str]
+    fitted: bool  # rule agents played, and they were fitted to the published table
+    cells: list[Measured]
+    scorecard: list[Score]
+
+    def page(self, with_published: bool = True) -> Page:
+        blocks = fragility_blocks(self.runs, self.cells, self.scorecard, self.fitted, with_published)
+        return Page("Fragility and commitment", blocks)
+
+
+def scorecard(runs: Sequence[Run]) -> FragilityResult:
+    """Score the mechanisms in stored runs of the funding worlds. Raise InputError for another world or a fork."""
+    cells, scores, fitted = measure(runs)
+    return FragilityResult([run.id for run in runs], fitted, cells, scores)
+
+
+class FragilityStudy(Study[FragilityResult]):
+    """A stored sweep over world, mechanism and model."""
+
+    name, takes = "fragility", (*COMMON_OPTIONS, *STORED_RUN_OPTIONS, "workers")
+
+    def reproduce(self, options: StudyOptions) -> FragilityResult:
+        run = options.stored_run() or options.play_plan(self._plan(options))
+        if run.status() != "complete":
+            raise FinsocError(f"Run {run.id} is not complete. {run.manifest.reason}".strip())
+        return scorecard([run])
+
+    def _plan(self, options: StudyOptions) -> Plan:
+        changes, models, terms = options.changes(), list(options.models), options.terms or Terms()
+        if fixed := {"world", "mechanism", "model"} & changes.keys():
+            raise InputError(f"The study sets {', '.join(sorted(fixed))} itself. Name models with --model.")
+        # Models share the published number of episodes a cell.
+        episodes = max(5, EPISODES // len(models)) if models else RULE_EPISODES
+        scenario = Catalogue(built_in_only=True).get("bank-run", {"name": self.name, "episodes": episodes, **changes})
+        worlds, mechanisms = (list(dict.fromkeys(names)) for names in zip(*PUBLISHED, strict=True))
+        grid = {"world": worlds, "mechanism": mechanisms} | ({"model": models} if models else {})
+        terms = terms if options.workers is None else replace(terms, workers=options.workers)
+        return sweep_plan(scenario.model_copy(update={"about": ""}), grid, terms)

@@ -1,0 +1,61 @@
+import subprocess
+import sys
+
+import pytest
+
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_replays import Job, Terms
+from finsoc_replays.studies import reproduce
+from finsoc_tui.output import jsonable
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "arguments"),
+    [
+        ("desk", {"settings": {"params.days": 5}}, ("--episodes", 2, "--set", "params.days=5")),
+        ("society", {"parts": "information"}, ("--seeds", 2, "--part", "information", "--workers", 1)),
+    ],
+)
+def test_a_study_gives_in_python_what_its_command_prints(finsoc, name, options, arguments):
+    result = reproduce(name, episodes=2, seed=3, **options)
+    assert jsonable(result) == finsoc("reproduce", name, "--seed", 3, "--json", *arguments).json
+    assert jsonable(result) != jsonable(reproduce(name, episodes=2, seed=4, **options))
+    assert len(repr(result)) < 250 and "<table" in result._repr_html_()
+
+
+def test_a_stored_study_is_read_again_by_its_name(tmp_path):
+    played = reproduce("fragility", episodes=2, store=tmp_path / "other")
+    assert jsonable(reproduce("fragility", run=played.runs[0], store=tmp_path / "other")) == jsonable(played)
+
+
+def test_a_fragility_run_that_stops_early_gives_no_table(store):
+    def stopped(plan):
+        job = Job(plan, store)
+        job.stop()
+        return job.play()
+
+    with pytest.raises(FinsocError, match=r"not complete\. Stopped by the user"):
+        reproduce("fragility", episodes=20_000, play=stopped)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("societies", {}, "Did you mean 'society'"),
+        ("society", {"models": "rule", "terms": Terms(budget=1)}, "society study does not take models, terms"),
+        ("society", {"workers": 0}, "workers 1 or more"),
+        ("desk", {"parts": ["boundary"]}, "desk study does not take parts"),
+        ("fragility", {"check": True}, "does not take check"),
+        ("billing", {"run": "latest", "seed": 0}, "as it was played"),
+        ("desk", {"models": "openai:gpt-4o", "base_url": "http://127.0.0.1:9", "episodes": 1}, "2 episodes or more"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_played(store, name, options, cause):
+    with pytest.raises(InputError, match=cause):
+        reproduce(name, **options)
+    assert store.runs() == []
+
+
+def test_importing_the_entry_point_loads_no_study():
+    code = "import sys, finsoc_replays.studies; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
