@@ -77,10 +77,7 @@ class BillingResult(Result):
             *([_by_model(self.regimes)] if self.source.run else _maps(self.regimes)),
             Table("Both sides together", (kind, "bills", "denials", "tracking error", "overhead"), together),
             Table("Each side's response to the gap", (kind, "side", "λ", "bias"), alone),
-            Note(
-                OVERHEAD if self.source.run else f"{OVERHEAD} {UNCOUPLED}"
-, "faint"
-            ),
+            Note(OVERHEAD if self.source.run else f"{OVERHEAD} {UNCOUPLED}", "faint"),
         ]
         return self.source.page("Billing: the regimes", blocks)
 
