@@ -5,7 +5,11 @@ import shlex
 from finsoc_engine import Scenario
 from finsoc_engine.llm import rate_limit
 from finsoc_replays import Job
+from finsoc_replays.output.pages import Note
+from finsoc_replays.queries.decision import decision_page
+from finsoc_replays.queries.episode import Episode
 from finsoc_replays.runner.job import Terms
+from finsoc_replays.store import Reader
 
 BOTH = ("openai", "anthropic")
 
@@ -44,6 +48,13 @@ def states(store, run):
     """Everything that a run came to, apart from the calls it took."""
     views = ("turns", "decisions", "events", "alarms", "episodes")
     return [rows(store, f"SELECT * EXCLUDE (run) FROM {view} WHERE run = ? ORDER BY ALL", run) for view in views]
+
+
+def first_decision_notes(store):
+    run = store.find("latest")
+    with Reader([run]) as reader:
+        page = decision_page(Episode(run, reader, 0), reader, turn=1, agent=0)
+    return [block.text for block in page.blocks if isinstance(block, Note)]
 
 
 def hurry(monkeypatch):

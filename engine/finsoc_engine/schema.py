@@ -1,6 +1,6 @@
-"""The tables of a record, and the columns that a description gives them.
+"""The stored tables, with the names and types of their columns. docs/store.md says what each holds.
 
-Rows are lean: phases, agents, actions, assets and kinds of event are numbers that the description names.
+Phases, agents, actions, assets and kinds of event are stored as numbers, and the description holds their names.
 """
 
 from collections.abc import Iterable
@@ -29,6 +29,7 @@ class DecisionStatus(IntEnum):
 _TEXT, _TIME = "O", "datetime64[us]"
 _WHEN = {"episode": "i4", "turn": "i4"}
 _WHO = {**_WHEN, "phase": "i1", "agent": "i4"}
+# Worlds name columns of `episodes`, `turns` and `decisions`, so a new column there could clash with a user's.
 _FIXED: dict[str, dict[str, str]] = {
     "episodes": {
         "episode": "i4",
@@ -66,17 +67,32 @@ _FIXED: dict[str, dict[str, str]] = {
         "cost": "f8",
         "latency": "f8",
         "time": _TIME,
+        "served_model": _TEXT,
+        "served_host": _TEXT,
+        "refusal_category": _TEXT,
     },
     "events": {**_WHEN, "kind": "i1", "agent": "i4", "member": "i4", "value": "f8", "text": "i4"},
     # One row each time an alarm starts, rises or ends (level 0). `onset` ties an alarm's rows together.
     "alarms": {**_WHEN, "kind": _TEXT, "asset": "i4", "onset": "i4", "level": "i1", "message": _TEXT},
 }
-TABLES = tuple(_FIXED)
+# Part of the format, but not written yet, and so left out of the views. Move a column to `_FIXED` to show it.
+RESERVED: dict[str, dict[str, str]] = {
+    "calls": {"address": _TEXT, "reused_from": _TEXT, "logprobs": _TEXT, "trace_id": _TEXT, "span_id": _TEXT},
+    "alarms": {"agent": "i4", "cause": _TEXT, "facts": _TEXT, "time": _TIME},
+    "messages": {**_WHO, "rumour": "i4", "text": _TEXT},
+    "probes": {**_WHO, "view": _TEXT},
+    "labels": {**_WHO, "asset": "i4", "subject": _TEXT, "replicate": "i1", "label": _TEXT},
+}
+TABLES = tuple(_FIXED | RESERVED)
+REQUIRED_TABLES = ("episodes", "turns", "decisions", "calls", "events", "alarms")  # a part may lack the others
 
 
 def schema(descriptions: Iterable[Description] = ()) -> dict[str, Columns]:
-    """The columns of every table, for a run whose cells have these descriptions."""
-    tables = {name: {column: np.dtype(kind) for column, kind in fixed.items()} for name, fixed in _FIXED.items()}
+    """Return the columns of every table, for a run whose cells have these descriptions."""
+    tables = {
+        table: {name: np.dtype(kind) for name, kind in (_FIXED.get(table, {}) | RESERVED.get(table, {})).items()}
+        for table in TABLES
+    }
     tables["turns"] |= {signal.name: np.dtype("i4" if signal.unit == "count" else "f8") for signal in SIGNALS}
     for description in descriptions:
         tables["turns"] |= {series.name: np.dtype("f8") for series in description.series}

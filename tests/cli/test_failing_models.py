@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from model_runs import count, hurry, rows, seated, sized, suggested
+from model_runs import count, first_decision_notes, hurry, rows, seated, sized, suggested
 from model_server import Fail, ModelServer, Say, valid_answer
 
 CUT_OFF = Say("", "length", reasoning=50)
@@ -159,6 +159,8 @@ def test_a_refusal_is_paid_for_once_and_keeps_its_category(finsoc, store):
     assert (stopped.status, len(server.seen)) == (1, 15)
     assert "reasoning_extraction" in stopped.err
     assert count(store, "calls WHERE error LIKE 'refused%(reasoning_extraction)'") == 15
+    assert count(store, "calls WHERE refusal_category = 'reasoning_extraction'") == 15
+    assert "Refusal category: reasoning_extraction" in first_decision_notes(store)
     assert not any("reasoning" in str(seen.body) for seen in server.seen)
 
 

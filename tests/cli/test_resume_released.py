@@ -7,6 +7,7 @@ import pytest
 
 from finsoc_engine.llm import failures
 from finsoc_engine.llm.parsing import ReplyParseError
+from finsoc_replays.store.manifest import FORMAT
 from model_runs import count
 from model_server import ModelServer, Say, valid_answer
 
@@ -22,7 +23,11 @@ def server(store, monkeypatch):
 
 def test_it_resumes_and_forks_with_the_prompts_that_it_began_with(finsoc, store, server):
     run = store.find("latest").id
+    parts = {part: part.read_bytes() for part in store.find(run).parts()}
+    assert store.find(run).manifest.format == 1
     done = finsoc("resume", run, "--yes")
+    assert store.find(run).manifest.format == FORMAT  # which the older finsoc refuses
+    assert parts and all(part.read_bytes() == held for part, held in parts.items())
     assert (done.status, "no thinking_tokens" in done.err) == (0, True)  # a new run would be refused for it
     assert count(store, "calls WHERE error IS NULL") == count(store, "decisions") == 23 + len(server.seen)
     resumed = len(server.seen)

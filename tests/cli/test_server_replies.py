@@ -7,7 +7,7 @@ import pytest
 
 from finsoc_engine.llm.errors import ErrorKind, kind_of
 from finsoc_engine.llm.prices import Price, TokenUsage, list_price
-from model_runs import BOTH, count, hurry, rows, seated, sized
+from model_runs import BOTH, count, first_decision_notes, hurry, rows, seated, sized
 from model_server import Fail, Garbage, ModelServer, Say, valid_answer
 
 PRICE = ("--price", "10,20")
@@ -171,7 +171,12 @@ def test_only_a_400_about_the_schema_turns_it_off_and_the_summary_says_so(finsoc
     assert count(store, "decisions WHERE status = 'ok'") == 8
 
 
-def test_an_alias_that_moves_is_reported(finsoc):
-    with ModelServer(lambda seen: calm(extra={"model": f"m-{seen.number // 3}"})(seen)) as server:
-        [usage] = finsoc("run", *sized(2, 2, 1), *seated(server), "--json").json["models"]
-    assert usage["notes"] == ["openai:m was served by more than one model or host: m-0, m-1."]
+@pytest.mark.parametrize("model", ["openai:m", "anthropic:m"])
+def test_the_served_model_is_stored_and_an_alias_that_moves_is_reported(finsoc, store, model):
+    served = {1: {"model": "m-0"}, 2: {"model": "m-0"}, 3: {"model": "m-1", "provider": "Host"}, 4: {"model": 7}}
+    with ModelServer(lambda seen: Say("0%", extra=served[seen.number])) as server:
+        [usage] = finsoc("run", *sized(2, 2, 1), *seated(server, model), "--json").json["models"]
+    assert usage["notes"] == [f"{model} was served by more than one model or host: m-0, m-1 at Host."]
+    stored = store.sql("SELECT served_model, served_host, refusal_category FROM calls ORDER BY ALL").to_pydict()
+    assert list(stored.values()) == [["m-0", "m-0", "m-1", None], [None, None, "Host", None], [None] * 4]
+    assert "Served by m-0" in first_decision_notes(store)

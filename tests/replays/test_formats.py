@@ -4,19 +4,31 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
-from finsoc_engine.monitor import convergence
+from finsoc_engine.monitor import SIGNALS, convergence
+from finsoc_engine.schema import RESERVED, schema
 from finsoc_replays import verify
 from finsoc_replays.store.integrity import check_integrity
 from finsoc_replays.store.manifest import FORMAT
+from model_runs import bank, count, play, rows
+from model_server import ModelServer, Say
 from playing import stored
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture(params=sorted((Path(__file__).parents[1] / "formats").glob("*.zip")), ids=lambda path: path.stem)
 def counts(request, store):
-    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / f"{request.param}.zip", store.path)
-    return json.loads((store.path / "counts.json").read_text())
+    """The rows of each view by run. Whatever a test does with the stored runs, it must not change a byte of them."""
+    shutil.unpack_archive(request.param, store.path)
+    before = {run.folder: files_of(run.folder) for run in store.runs()}
+    yield json.loads((store.path / "counts.json").read_text())
+    assert [folder.name for folder, files in before.items() if files_of(folder) != files] == []
 
 
 def test_every_row_is_there(store, counts):
@@ -32,6 +44,56 @@ def test_every_run_replays_and_verifies_or_says_why_not(store, counts, finsoc):
         assert replayed.status == 0 and run in replayed.out
         verified = finsoc("verify", run)
         assert verified.status == 0 or "played under version" in verified.err or "imported log" in verified.err
+
+
+def test_old_and_new_runs_answer_one_query(store, counts):
+    with ModelServer(lambda seen: Say("5%", extra={"model": "m-1"})) as server:
+        new = play(store, bank(server, episodes=1))
+    assert new.manifest.format == FORMAT
+    for view, expected in counts.items():
+        found = {row["run"]: row["n"] for row in rows(store, f"SELECT run, count(*) AS n FROM {view} GROUP BY run")}
+        assert found.items() >= expected.items()
+    served = rows(store, "SELECT DISTINCT run, served_model FROM calls JOIN decisions USING (run, episode, turn, seat)")
+    assert {row["run"]: row["served_model"] for row in served} == dict.fromkeys(counts["calls"]) | {new.id: "m-1"}
+
+
+def test_old_runs_export_report_and_fork(store, counts, finsoc):
+    with_calls = max(counts["calls"], key=counts["calls"].get)
+    assert finsoc("export", with_calls, "-o", "out").status == 0
+    assert {file.stem: len(pq.read_table(file)) for file in Path("out").iterdir()} == {
+        view: expected.get(with_calls, 0) for view, expected in counts.items()
+    }
+    by_kind = {run.manifest.kind: run.id for run in store.runs()}
+    assert finsoc("report", with_calls, by_kind["import"], "-o", "report.html").status == 0
+    assert with_calls in Path("report.html").read_text()
+    assert finsoc("fork", by_kind["sweep"], "--episode", 0, "--at", 1, "--commit", 0.4).status == 0
+    assert finsoc("verify", "latest").status == 0
+
+
+def test_reserved_places_can_be_filled_and_are_empty_elsewhere(store, counts):
+    seat = {"episode": np.array([0]), "turn": np.array([1]), "phase": np.array([0]), "agent": np.array([2])}
+    text = np.array(["Run!"], object)
+    with store.create(store.find("rollover").manifest) as writer:
+        writer.write([("messages", seat | {"text": text}), ("calls", seat | {"trace_id": text})])
+    assert rows(store, "SELECT run, agent, text FROM raw_messages") == [
+        {"run": writer.run.id, "agent": 2, "text": "Run!"}
+    ]
+    assert count(store, "raw_calls WHERE trace_id IS NOT NULL") == 1
+    assert count(store, "raw_labels") == 0
+    assert not RESERVED["calls"].keys() & store.sql("FROM calls LIMIT 0").column_names
+
+
+def test_no_name_is_taken_from_worlds():
+    """A user's world may have any other name as a field, a series or an outcome, and so may its stored runs."""
+    released = {
+        "episodes": "episode turns valid success replies failed",
+        "turns": "episode turn asset time",
+        "decisions": "episode turn phase agent asset status action stance probability conviction model reasoning cause",
+    }
+    signals = {signal.name for signal in SIGNALS}
+    assert {table: schema()[table].keys() - signals for table in released} == {
+        table: set(names.split()) for table, names in released.items()
+    }
 
 
 def test_no_sound_run_is_blamed_for_a_failure(store, counts):

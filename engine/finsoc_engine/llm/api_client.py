@@ -15,7 +15,6 @@ from finsoc_engine.llm.providers import PROVIDERS
 from finsoc_engine.llm.requests import Dialect
 from finsoc_engine.llm.terms import Endpoint
 
-MAX_SERVED_NAMES = 20
 MAX_ERROR_CHARACTERS = 10_000  # that are searched for its kind
 CONNECT_SECONDS = 10
 NO_KEY = "no-key"  # given nothing, the SDKs would take the environment's key
@@ -43,7 +42,6 @@ _SETTING_WORDS = {
 
 class ApiClient:
     def __init__(self, endpoint: Endpoint) -> None:
-        self.served: list[str] = []  # the models that the replies name, in order of appearance
         self.schema_rejection = ""  # the server's words, once it has answered without the schema
         self._endpoint, self._key = endpoint, endpoint.key()
         self._client_name, self._path, self._request = _PROTOCOLS[endpoint.protocol]
@@ -86,8 +84,6 @@ class ApiClient:
             raise self._adapted(fault, dialect, options) from None
         if options.structured and not dialect.structured:
             self.schema_rejection = self._schema_error
-        if completion.served and len(self.served) < MAX_SERVED_NAMES and completion.served not in self.served:
-            self.served.append(completion.served)
         return completion
 
     def _read(self, response: Any) -> Completion:
@@ -104,13 +100,18 @@ class ApiClient:
             turned_down = error.status < 500 and not (bill.usage.input or bill.cost or "choices" in response.text)
             raise self._provider_error(error.status, error.message, response, NOT_BILLED if turned_down else bill)
         try:
-            raw, stop, bill, category, served = self._completion(body)
+            completion = self._completion(body)
         except (LookupError, TypeError, AttributeError):
             bill = self._bill(body if isinstance(body, dict) else {}, False)
             raise ProviderError(ErrorKind.GARBLED, self._brief(response.text), bill=bill) from None
-        raw = self._hidden(raw).encode(errors="replace").decode()
-        served = served if served in self.served else self._brief(served)
-        return Completion(raw, stop and self._brief(stop), bill, category and self._brief(category), served)
+        return Completion(
+            raw=self._hidden(completion.raw).encode(errors="replace").decode(),
+            stop=completion.stop and self._brief(completion.stop),
+            bill=completion.bill,
+            refusal_category=completion.refusal_category and self._brief(completion.refusal_category),
+            served_model=completion.served_model and self._brief(completion.served_model),
+            served_host=completion.served_host and self._brief(completion.served_host),
+        )
 
     def _provider_error(
         self, status: int, message: str, response: Any, bill: ReportedUsage | None = None

@@ -177,7 +177,7 @@ class Caller:
             self.limiter.leave()
             usage = bill.usage if bill.counted else None
             call = Call(
-                *question.address,
+                **question.address._asdict(),
                 attempt=attempt,
                 model=self.line.model,
                 prompt=question.prompt.text,
@@ -191,5 +191,8 @@ class Caller:
                 cost=cost,
                 latency=time.monotonic() - sent_at,
                 time=datetime.now(UTC).replace(tzinfo=None),
+                served_model=reply.served_model if reply else None,
+                served_host=reply.served_host if reply else None,
+                refusal_category=reply.refusal_category if reply else None,
             )
             self._record(call, charged)

@@ -44,8 +44,9 @@ class Completion(NamedTuple):
     raw: str
     stop: str | None = None
     bill: ReportedUsage = UNKNOWN_BILL
-    category: str = ""  # of a refusal
-    served: str = ""  # the model and host that the server says it used
+    refusal_category: str | None = None
+    served_model: str | None = None  # the model that the server says it used
+    served_host: str | None = None  # the host that a router says it used
 
 
 class Call(NamedTuple):
@@ -68,6 +69,9 @@ class Call(NamedTuple):
     cost: float | None
     latency: float
     time: datetime
+    served_model: str | None
+    served_host: str | None
+    refusal_category: str | None
 
 
 class CallLog(Protocol):

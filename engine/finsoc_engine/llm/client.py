@@ -232,5 +232,5 @@ class ModelClient:
 
 def _reread(call: Call, question: CallRequest) -> Outcome:
     outcome = outcome_of(Completion(call.raw or "", call.stop), question.phase)
-    # Only the stored error holds a refusal's category.
+    # The stored wording is what the model was told when it was asked again.
     return replace(outcome, cause=call.error) if isinstance(outcome, Failure) and call.error else outcome

@@ -48,7 +48,8 @@ def outcome_of(reply: Completion, phase: Phase) -> Outcome:
         return parse_reply(reply.raw, reply.stop, phase)
     except ReplyParseError as error:
         if reply.stop in REFUSED:  # it would repeat, and be billed again
-            return Failure(FailureKind.REFUSED, f"{error} ({reply.category})" if reply.category else str(error))
+            category = reply.refusal_category
+            return Failure(FailureKind.REFUSED, f"{error} ({category})" if category else str(error))
         if reply.stop == UNANSWERED:
             return Failure(FailureKind.UNANSWERED, str(error))
         return Failure(

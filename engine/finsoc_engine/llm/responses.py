@@ -69,7 +69,7 @@ def openai_completion(body: dict[str, Any]) -> Completion:
     if message.get("refusal"):
         content, stop = message["refusal"], "refusal"
     raw = _with_thinking(message.get("reasoning_content") or message.get("reasoning"), content)
-    return Completion(raw, str(stop) if stop else None, openai_bill(body, bool(raw)), served=_served(body))
+    return _completion(body, raw, stop, openai_bill(body, bool(raw)))
 
 
 def openai_bill(body: dict[str, Any], wrote: bool) -> ReportedUsage:
@@ -96,9 +96,8 @@ def anthropic_completion(body: dict[str, Any]) -> Completion:
         raise LookupError("content")
     text = "".join(block["text"] for block in blocks if block.get("type") == "text")
     thinking = "".join(block.get("thinking") or "" for block in blocks if block.get("type") == "thinking")
-    raw, details = _with_thinking(thinking, text), body.get("stop_details")
-    category = str(details.get("category") or "") if isinstance(details, dict) else ""
-    return Completion(raw, str(stop) if stop else None, anthropic_bill(body, bool(raw)), category, _served(body))
+    raw = _with_thinking(thinking, text)
+    return _completion(body, raw, stop, anthropic_bill(body, bool(raw)))
 
 
 def anthropic_bill(body: dict[str, Any], wrote: bool) -> ReportedUsage:
@@ -124,11 +123,20 @@ def _with_thinking(thinking: Any, text: str) -> str:
     return (f"<think>{thinking}</think>\n" if thinking else "") + text
 
 
-def _served(body: dict[str, Any]) -> str:
-    model, host = body.get("model"), body.get("provider")
-    if not isinstance(model, str):
-        return ""
-    return f"{model} at {host}" if isinstance(host, str) else model
+def _completion(body: dict[str, Any], raw: str, stop: Any, bill: ReportedUsage) -> Completion:
+    return Completion(
+        raw,
+        stop=str(stop) if stop else None,
+        bill=bill,
+        refusal_category=_text(body.get("stop_details"), "category"),
+        served_model=_text(body, "model"),
+        served_host=_text(body, "provider"),
+    )
+
+
+def _text(holder: Any, key: str) -> str | None:
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if value and isinstance(value, str) else None
 
 
 def _number(counts: Any, *path: str) -> float | None:

@@ -95,6 +95,11 @@ def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Pa
         if call["prompt"] and call["prompt"] != prompt:
             blocks += [Note(""), Note(f"Prompt · {attempt}", "strong"), Note(prompt := call["prompt"])]
         blocks += [Note(""), Note(f"Raw reply · {attempt}", "strong")]
+        if call["served_model"]:
+            host = f" at {call['served_host']}" if call["served_host"] else ""
+            blocks.append(Note(f"Served by {call['served_model']}{host}", "faint"))
+        if call["refusal_category"]:
+            blocks.append(Note(f"Refusal category: {call['refusal_category']}", "caution"))
         missing = call["error"] or ("Not recorded." if call["raw"] is None else "Empty.")
         blocks.append(Note(call["raw"]) if call["raw"] else Note(missing, "caution"))
     return Page(f"{name} · {seats.model or f'{seats.kind} agent'} · {description.turn_word} {turn}", blocks)

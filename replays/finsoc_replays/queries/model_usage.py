@@ -8,6 +8,7 @@ from finsoc_replays.runner.model_notes import ModelNotes
 from finsoc_replays.store import Reader
 
 MAX_NAMED_AGENTS = 5
+MAX_SERVED_NAMES = 20
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,19 @@ def usage_by_model(reader: Reader) -> list[ModelUsage]:
         calls, model = row.pop("n"), row["model"]
         agents = _failing_agents(reader, model) if calls and row["failed"] else []
         notes = [note for run in reader.runs for note in ModelNotes.of(run).sentences(model)]
+        if calls and len(served := _served(reader, model)) > 1:
+            notes.insert(0, f"{model} was served by more than one model or host: {', '.join(served)}.")
         usage.append(ModelUsage(calls=calls, failing_agents=agents, notes=notes, **row))
     return usage
+
+
+def _served(reader: Reader, model: str) -> list[str]:
+    """Return the models and hosts that the replies name, in order of appearance."""
+    query = f"""
+        SELECT concat_ws(' at ', served_model, served_host) AS name FROM calls
+        WHERE model = ? AND served_model IS NOT NULL GROUP BY name ORDER BY min(time) LIMIT {MAX_SERVED_NAMES}
+    """
+    return [row["name"] for row in reader.sql(query, [model]).to_pylist()]
 
 
 def _failing_agents(reader: Reader, model: str) -> list[FailingAgent]:

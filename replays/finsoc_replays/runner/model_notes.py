@@ -21,7 +21,6 @@ class SettingChange(Frozen):
 class ModelNotes(Frozen):
     """The tables are keyed by model."""
 
-    served: dict[str, list[str]] = Field(default_factory=dict)  # what the replies said that they came from
     schema_rejections: dict[str, str] = Field(default_factory=dict)
     lowered_limits: dict[str, int] = Field(default_factory=dict)
     changes: list[SettingChange] = Field(default_factory=list)
@@ -37,8 +36,6 @@ class ModelNotes(Frozen):
     def sentences(self, model: str) -> list[str]:
         """What a reader of this model's results should know."""
         said = []
-        if len(served := self.served.get(model, [])) > 1:
-            said.append(f"{model} was served by more than one model or host: {', '.join(served)}.")
         if rejection := self.schema_rejections.get(model):
             said.append(f"{model} was asked without a JSON schema, which its server rejected ({rejection}).")
         if limit := self.lowered_limits.get(model):
@@ -60,8 +57,6 @@ def save_notes(writer: Writer, client: ModelClient, void_failures: bool = False)
     notes = stored.model_copy(update={"failures_void_before": call_time_now()} if void_failures else {}, deep=True)
     for caller in client.callers.values():
         model, server = caller.line.model, caller.source
-        if isinstance(server, ApiClient) and server.served:
-            notes.served[model] = list(dict.fromkeys([*notes.served.get(model, []), *server.served]))
         if isinstance(server, ApiClient) and server.schema_rejection:
             notes.schema_rejections.setdefault(model, server.schema_rejection)
         if caller.lowered_to:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from finsoc_engine.schema import TABLES, schema
+from finsoc_engine.schema import REQUIRED_TABLES, TABLES, schema
 from finsoc_replays.store.columns import SQL_TYPES, literal, sql_type
 
 log = logging.getLogger("finsoc")
@@ -28,6 +28,7 @@ class Attachments:
         self.damaged: dict[Path, str] = {}
         self._db = db
         self._aliases: dict[Path, str] = {}
+        self._tables: dict[Path, list[str]] = {}
         self._count = 0
 
     def attach(self, parts: Sequence[Path]) -> dict[Path, str]:
@@ -40,6 +41,9 @@ class Attachments:
                 self.find_damage()
         return {part: self._aliases[part] for part in parts if part in self._aliases}
 
+    def has_table(self, part: Path, table: str) -> bool:
+        return table in self._tables.get(part, REQUIRED_TABLES)
+
     def detach(self, part: Path) -> None:
         if alias := self._aliases.pop(part, None):
             self._db.execute(f"DETACH {alias}")
@@ -49,7 +53,7 @@ class Attachments:
         known = len(self.damaged)
         for part, alias in list(self._aliases.items()):
             try:
-                for table in TABLES:
+                for table in self._tables.get(part, REQUIRED_TABLES):
                     self._db.execute(f"SELECT max(hash(*COLUMNS(*))) FROM {alias}.main.{table}").fetchall()
             except duckdb.Error as error:
                 self._reject(part, str(error))
@@ -73,7 +77,9 @@ class Attachments:
         )
         made = {(alias, table): sql for alias, table, sql in listed.fetchall()}
         for part in parts:
-            faults = (_fault(table, made.get((self._aliases[part], table), "")) for table in TABLES)
+            alias = self._aliases[part]
+            self._tables[part] = [table for table in TABLES if table in REQUIRED_TABLES or (alias, table) in made]
+            faults = (_fault(table, made.get((alias, table), "")) for table in self._tables[part])
             if fault := next(filter(None, faults), None):
                 self._reject(part, fault)
 

@@ -24,7 +24,7 @@ from finsoc_engine.schema import MONITOR_VERSION
 from finsoc_engine.validation import first_error
 from finsoc_replays.store.files import read_file, replace_file
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "manifest.json"
 LARGEST_FILE = 200_000_000
 MAX_EPISODES = 2**31 - 1

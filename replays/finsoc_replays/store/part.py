@@ -1,11 +1,11 @@
-"""Writing one part: a DuckDB file that holds every table, and never changes once closed."""
+"""Writing one part: a DuckDB file that holds some of a run's rows, and never changes once closed."""
 
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from finsoc_engine.schema import Columns
+from finsoc_engine.schema import REQUIRED_TABLES, Columns
 from finsoc_replays.store import feed
 from finsoc_replays.store.columns import connect, literal, sql_type
 
@@ -34,7 +34,7 @@ _ENCODINGS = {
 
 
 class Part:
-    """A column is added when it first has a value: one that is always null would cost as much as any other."""
+    """A column or an optional table is added when it first has a value, since an empty one costs time and space."""
 
     def __init__(self, path: Path, schema: dict[str, Columns], bulk: bool = False) -> None:
         self._schema = schema
@@ -47,7 +47,7 @@ class Part:
         for stale in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
             stale.unlink(missing_ok=True)
         options = f"STORAGE_VERSION {literal(STORAGE_VERSION)}, BLOCK_SIZE {LARGE_BLOCKS if bulk else SMALL_BLOCKS}"
-        tables = "".join(f"CREATE TABLE part.{table} (episode INTEGER); " for table in schema)
+        tables = "".join(f"CREATE TABLE part.{table} (episode INTEGER); " for table in REQUIRED_TABLES)
         self._db.execute(
             f"ATTACH {literal(draft)} AS part (TYPE duckdb, {options}); BEGIN; {tables} COMMIT; DETACH part"
         )
@@ -56,6 +56,7 @@ class Part:
 
     def commit(self, commit: feed.Commit) -> None:
         """Store all of it, or none."""
+        commit = [(table, rows) for table, rows in commit if len(rows)]
         commit = [(table, _without_zeros(rows) if table == "decisions" else rows) for table, rows in commit]
         for table, rows in commit:
             if table == feed.CORRECTIONS:
@@ -89,8 +90,7 @@ class Part:
             for name in new:
                 self._db.execute(f'ALTER TABLE {table} ADD COLUMN "{name}" {sql_type(self._schema[table][name])}')
         known += new
-        if len(rows):
-            self._empty.discard(table)
+        self._empty.discard(table)
 
     def _definition(self, table: str, name: str) -> str:
         encoding = _ENCODINGS.get(table, {}).get(name)

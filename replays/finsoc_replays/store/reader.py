@@ -183,7 +183,7 @@ class Reader:
         for table in tables:
             empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns[table].items())
             selects = [f"SELECT NULL::VARCHAR AS run, NULL::BIGINT AS wording, {empty} WHERE false"]
-            selects += [*_selects(attached, table, origins), *copies[table]]
+            selects += [*self._selects(attached, table, origins), *copies[table]]
             for place, (part, feed) in enumerate(self._feeds.items()):
                 if (rows := feed.table(table)) is not None:
                     self._db.register(f"feed_{table}_{place}", rows)
@@ -199,15 +199,21 @@ class Reader:
         copies: dict[str, list[str]] = {table: [] for table in tables}
         for first in range(0, len(parts), size):
             attached = self._attachments.attach(parts[first : first + size])
-            for table in tables if attached else ():
-                name = f"copy_{table}_{first}"
-                self._db.execute(
-                    f"CREATE OR REPLACE TEMP TABLE {name} AS {UNION.join(_selects(attached, table, origins))}"
-                )
-                copies[table].append(f"FROM {name}")
+            for table in tables:
+                if selects := self._selects(attached, table, origins):
+                    name = f"copy_{table}_{first}"
+                    self._db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {UNION.join(selects)}")
+                    copies[table].append(f"FROM {name}")
             for part in attached:
                 self._attachments.detach(part)
         return copies
+
+    def _selects(self, attached: dict[Path, str], table: str, origins: dict[Path, str]) -> list[str]:
+        return [
+            f"SELECT {origins[part.parent]}, * FROM {name}.main.{table}"
+            for part, name in attached.items()
+            if self._attachments.has_table(part, table)
+        ]
 
 
 def _with_latest_names(run: RunFolder) -> RunFolder:
@@ -220,7 +226,3 @@ def _with_latest_names(run: RunFolder) -> RunFolder:
 
 def _words(sql: str) -> set[str]:
     return set(re.findall(r"\w+", sql.lower()))
-
-
-def _selects(attached: dict[Path, str], table: str, origins: dict[Path, str]) -> list[str]:
-    return [f"SELECT {origins[part.parent]}, * FROM {name}.main.{table}" for part, name in attached.items()]

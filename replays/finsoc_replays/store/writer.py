@@ -19,7 +19,7 @@ from finsoc_replays.store import feed
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.files import replace_file, why_unwritten
 from finsoc_replays.store.live_part import LivePart
-from finsoc_replays.store.manifest import FILE_NAME, Status
+from finsoc_replays.store.manifest import FILE_NAME, FORMAT, Status
 from finsoc_replays.store.part import by_table
 from finsoc_replays.store.run import Run
 from finsoc_replays.store.run_folder import FEED, LOCK_NAME, PART
@@ -68,7 +68,8 @@ class Writer:
             self._lock.acquire(timeout=0.5)
             for stale in self.run.folder.glob(f"*{FEED}"):
                 stale.unlink()
-            self._save(status="running", reason="")
+            # An older finsoc must refuse a resumed run, whose new parts it would skip as damaged.
+            self._save(format=FORMAT, status="running", reason="")
         except Timeout:
             raise FinsocError(f"Run {self.run.id} is being written by another process.") from None
         except OSError as error:
