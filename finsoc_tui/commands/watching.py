@@ -58,7 +58,7 @@ def watch(
         elif options != LogOptions():
             raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
         else:
-            _watch_run(Store(store).find(target), command.tell if on_alarm else None, in_app)
+            _watch_run(Store(store).find(target), command.notify if on_alarm else None, in_app)
 
 
 def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", in_app: bool) -> None:
@@ -68,7 +68,7 @@ def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", 
 
     if not in_app:
         typer.echo(f"Following the log as run {log.run.id}. Stop with Ctrl-C.", err=True)
-        _pass_on(log.follow(stop), command.tell, print_json)
+        _pass_on(log.follow(stop), command.notify, print_json)
         return
     from finsoc_tui.app import show_run
 
@@ -81,7 +81,7 @@ def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", 
         signal.raise_signal(number)
 
     with ThreadPoolExecutor(1) as pool:
-        following = pool.submit(_pass_on, log.follow(stop), command.tell)
+        following = pool.submit(_pass_on, log.follow(stop), command.notify)
         following.add_done_callback(lambda _: stop.set())
         try:
             with _on_signals(("SIGHUP",), end_without_terminal):

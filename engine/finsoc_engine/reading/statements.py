@@ -91,7 +91,7 @@ class Said:
 
 
 def what_was_said(final: FinalText, vocabulary: Mapping[str, str]) -> Said:
-    """The answers in a reply. `vocabulary` gives the meaning of each action, by its plain word."""
+    """Return the actions that a reply asserts. `vocabulary` gives the meaning of each action's plain word."""
     if final.prose == ONLY_OBJECT:
         return Said(final.objects)
     said = Said()

@@ -66,7 +66,7 @@ class _Tag(NamedTuple):
 
 
 def final_text(text: str, fields: tuple[str, ...] = ()) -> FinalText:
-    """Drop what stands in a draft's tags, or before a lone closing tag. `fields` are more names for an answer.
+    """Return a reply without its thinking and drafts. `fields` are more tag names that hold an answer.
 
     It reads from left to right, so a tag inside a JSON string is only a word.
     """

@@ -66,7 +66,7 @@ _WORD_JOINER = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
 
 
 def plain_word(text: str) -> str:
-    """One spelling for `**Strong_Buy.**`, `strong-buy` and their like: lower case, single spaces, no marks around."""
+    """Normalize a word, so that `**Strong_Buy.**` and `strong-buy` both give `strong buy`."""
     text = unicodedata.normalize("NFKC", text).replace("\0", "").replace("_", " ")
     if "-" in text:
         text = _WORD_JOINER.sub(" ", text)

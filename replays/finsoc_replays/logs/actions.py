@@ -28,8 +28,10 @@ class CallOutcome(IntEnum):
 
 
 class ParsedAction(NamedTuple):
-    verdict: CallOutcome
-    cause: str | None = None  # of a verdict of NONE
+    """What one action cell means."""
+
+    outcome: CallOutcome
+    cause: str | None = None  # of the outcome NONE
 
 
 MEANINGS = ("buy", "sell", "hold", "none", "failed")
@@ -50,7 +52,7 @@ _WORDS = {
     **dict.fromkeys(("error", "failed", "fail", "failure", "timeout", "timed out", "exception"), _BY_MEANING["failed"]),
 }
 _ACTION_KEYS = frozenset({"action", "decision", "signal", "final_action", "final_decision", "final_answer"})
-_OTHER_KEYS = frozenset({"side", "stance", "recommendation", "rating", "verdict", "answer"})
+_OTHER_KEYS = frozenset({"side", "stance", "recommendation", "rating", "outcome", "answer"})
 
 
 class ActionReader:
@@ -65,9 +67,11 @@ class ActionReader:
         self._cached = lru_cache(maxsize=4096)(self._text)
 
     def read(self, text: str) -> CallOutcome:
-        return self.parse(text).verdict
+        """Return what an action cell means: a stance, no opinion, or a kind of failure."""
+        return self.parse(text).outcome
 
     def parse(self, text: str) -> ParsedAction:
+        """Return what `read` does, with the cause where the agent gave no opinion."""
         if len(text) > MAX_CHARACTERS:
             return _UNREAD
         if self._ignores_digits and len(text) < MAX_CACHED_CHARACTERS and "\\" not in text:

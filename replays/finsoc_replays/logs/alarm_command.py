@@ -21,7 +21,8 @@ class AlarmCommand(ThreadPoolExecutor):
         super().__init__(1, "finsoc-on-alarm")
         self._command, self._quiet = command, quiet
 
-    def tell(self, alarm: dict[str, Any]) -> None:
+    def notify(self, alarm: dict[str, Any]) -> None:
+        """Queue the command, with this alarm as JSON on its standard input."""
         if self._command:
             self.submit(self._run, self._command, json.dumps(alarm, default=str) + "\n")
 

@@ -19,46 +19,48 @@ _FAILED_STATUS = re.compile(r"fail|error|timed? ?out|exception|rate.?limit|inval
 
 
 class CallOutcomeReader:
+    """Reads the `action`, `status` and `error` columns, and counts unread texts and causes of no opinion."""
+
     def __init__(self, words: Mapping[str, str]) -> None:
         self._actions = ActionReader(words)
         self.unread: Counter[str] = Counter()
         self.silences: Counter[str] = Counter()
 
     def read(self, rows: pa.Table) -> tuple[Array, Column]:
-        """Each row's verdict, and for those without a stance, why."""
+        """Return each row's `CallOutcome`, and the cause for each row that has no stance."""
         texts, places = distinct(column_of(rows, "action"))
         parsed = [self._actions.parse(text) for text in texts]
-        read = [action.verdict for action in parsed]
-        verdict = np.array(read, np.int8).take(places)
+        read = [action.outcome for action in parsed]
+        outcome = np.array(read, np.int8).take(places)
         cause = column_of(rows, "cause")
         if max(read, default=0) >= CallOutcome.NONE or cause.null_count < len(rows):
             own: Column = pa.array(list(map(_cause, parsed, texts)), pa.string()).take(places)
-            cause = pc.if_else(pa.array(verdict >= CallOutcome.NONE), pc.coalesce(as_text(cause), own), own)
+            cause = pc.if_else(pa.array(outcome >= CallOutcome.NONE), pc.coalesce(as_text(cause), own), own)
         for name in ("status", "error"):
             if (column := column_of(rows, name)).null_count < len(rows):
                 words, at = distinct(column)
                 plain = [plain_word(word) for word in words]
                 failed = np.array([_is_failure(name, word) for word in plain])[at]
-                if name == "status" and (cancelled := _cancelled(plain, at, verdict, failed)).any():
-                    verdict[cancelled], failed = CANCELLED.verdict, failed & ~cancelled
+                if name == "status" and (cancelled := _cancelled(plain, at, outcome, failed)).any():
+                    outcome[cancelled], failed = CANCELLED.outcome, failed & ~cancelled
                     cause = pc.if_else(pa.array(cancelled), CANCELLED.cause, cause)
-                verdict[failed] = CallOutcome.FAILED
+                outcome[failed] = CallOutcome.FAILED
                 said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
                 cause = pc.if_else(pa.array(failed), said, cause)
-        for place, count in enumerate(np.bincount(places[verdict > CallOutcome.FAILED]).tolist()):
+        for place, count in enumerate(np.bincount(places[outcome > CallOutcome.FAILED]).tolist()):
             if count and ((word := texts[place].strip()[:200]) in self.unread or len(self.unread) < MAX_WORDS):
                 self.unread[word] += count
-        for silence in cause.take(np.flatnonzero(verdict == CallOutcome.NONE)).value_counts().to_pylist():
+        for silence in cause.take(np.flatnonzero(outcome == CallOutcome.NONE)).value_counts().to_pylist():
             self.silences[silence["values"]] += silence["counts"]
-        return verdict, cause
+        return outcome, cause
 
 
-def _cancelled(statuses: list[str], places: Array, verdict: Array, failed: Bools) -> Bools:
+def _cancelled(statuses: list[str], places: Array, outcome: Array, failed: Bools) -> Bools:
     """The rows whose order did not go through. `places` gives each row's status."""
-    cancelled = np.array(list(map(is_cancelled, statuses)))[places] & ~failed & (verdict != CallOutcome.FAILED)
+    cancelled = np.array(list(map(is_cancelled, statuses)))[places] & ~failed & (outcome != CallOutcome.FAILED)
     # Beside a trade, it is the order that timed out. A hold may be what a program writes when no reply comes.
     timed_out = np.array([status in ("timed out", "timedout") for status in statuses])[places]
-    return np.asarray(cancelled | (timed_out & ((verdict == CallOutcome.BUY) | (verdict == CallOutcome.SELL))))
+    return np.asarray(cancelled | (timed_out & ((outcome == CallOutcome.BUY) | (outcome == CallOutcome.SELL))))
 
 
 def _is_failure(field: str, word: str) -> bool:
@@ -68,7 +70,7 @@ def _is_failure(field: str, word: str) -> bool:
 
 
 def _cause(action: ParsedAction, text: str) -> str | None:
-    verdict = action.verdict
-    if verdict == CallOutcome.FAILED:
+    outcome = action.outcome
+    if outcome == CallOutcome.FAILED:
         return f"failed call: {text.strip()[:500]}"
-    return f"{verdict.name.lower()}: {text.strip()[:500]}" if verdict > CallOutcome.FAILED else action.cause
+    return f"{outcome.name.lower()}: {text.strip()[:500]}" if outcome > CallOutcome.FAILED else action.cause

@@ -1,4 +1,4 @@
-"""Where a log's run came from, so that reading the log again makes no duplicate."""
+"""Recognising a log that was read before, so that reading it again makes no second run."""
 
 import hashlib
 from collections import defaultdict
@@ -21,7 +21,7 @@ Contents = list[list[Any]]
 
 
 def content(file: Path, size: int) -> list[Any]:
-    """Of the file's first `size` bytes."""
+    """Return a file's name, and the size and SHA-256 of its first `size` bytes."""
     digest, done = hashlib.sha256(), 0
     with opened(file) as stream:
         while piece := stream.read(min(1 << 20, size - done)):
@@ -31,26 +31,26 @@ def content(file: Path, size: int) -> list[Any]:
 
 
 def reading(format: str, options: LogOptions, quotes: PriceLookup) -> dict[str, Any]:
-    """All that decides the result, beside the files."""
+    """Return every setting that affects the result of an import, for its manifest."""
     return {**asdict(options), "format": format, "prices": quotes.digest(), "finsoc": version("finsoc")}
 
 
 def imported_before(
     store: Store, sizes: list[int], contents: Callable[[], Contents], how: dict[str, Any]
 ) -> Run | None:
-    """The run made from the same bytes, under any name, read the same way. Only equal sizes wait for `contents`."""
+    """Return the run made from the same bytes and settings, if any. Only equal sizes call `contents`."""
     for run in store.runs():
         details = run.manifest.details
         if run.manifest.kind == "import" and run.manifest.status == "complete" and details.get("reading") == how:
-            with suppress(TypeError, IndexError):
-                had = sorted(one[1:] for one in details.get("contents", ()))
-                if [one[0] for one in had] == sorted(sizes) and had == sorted(content[1:] for content in contents()):
+            with suppress(TypeError, ValueError):
+                had = sorted(file[1:] for file in details.get("contents", ()))
+                if [size for size, _ in had] == sorted(sizes) and had == sorted(content[1:] for content in contents()):
                     return run
     return None
 
 
 def outdated(store: Store, kind: str, files: list[Path], contents: Contents) -> list[Run]:
-    """Finished runs of this kind that hold nothing but what files of the same names still begin with."""
+    """Return the finished runs of this kind whose files are now the start of these files."""
     unchanged, named = set(map(tuple, contents)), defaultdict(list)
     for file, (name, size, _) in zip(files, contents, strict=True):
         named[name].append((file, size))
@@ -63,6 +63,11 @@ def outdated(store: Store, kind: str, files: list[Path], contents: Contents) -> 
     for run in store.runs():
         earlier = run.manifest.details.get("contents")
         with suppress(TypeError, FinsocError):
-            if run.manifest.kind == kind and earlier and all(is_kept(*one) for one in earlier) and not run.has_writer():
+            if (
+                run.manifest.kind == kind
+                and earlier
+                and all(is_kept(*file) for file in earlier)
+                and not run.has_writer()
+            ):
                 runs.append(run)
     return runs

@@ -1,4 +1,4 @@
-"""Holding a whole log's entries, on disk if they are many, to give them back in order with little memory."""
+"""Sorting a log's rows with bounded memory, by spilling them to disk."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -62,6 +62,8 @@ class _Spill:
 
 
 class SpillSorter(ExitStack):
+    """Collects batches of rows, in memory or in temporary files, and gives them back in any order."""
+
     def __init__(self) -> None:
         super().__init__()
         self.rows = self.bytes = 0

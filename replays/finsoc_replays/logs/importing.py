@@ -12,7 +12,7 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.logs import dedup
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
-from finsoc_replays.logs.normalize import RowNormalizer
+from finsoc_replays.logs.normalize import UNTIMED, RowNormalizer
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import UndecidedError, storable
 from finsoc_replays.logs.parsing.prices import prices_of, read_prices
@@ -70,8 +70,8 @@ def import_log(
     path, store = Path(path).expanduser(), Store.of(store)
     format, importer, files = recognise(path, format)
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
-    quotes = price_lookup_for(options) or _own_quotes(importer, files, path)
-    entries, reading = RowNormalizer(str(path), options), dedup.reading(format, options, quotes)
+    price_lookup = price_lookup_for(options) or _own_prices(importer, files, path)
+    normalizer, reading = RowNormalizer(str(path), options), dedup.reading(format, options, price_lookup)
     # Sizes come first, so that a run never claims more of a growing file than it has read.
     sizes = list(map(_size, files))
     with ThreadPoolExecutor(1) as pool, SpillSorter() as sorter:
@@ -79,21 +79,23 @@ def import_log(
         if run := dedup.imported_before(store, sizes, hashing.result, reading):
             return replace(stored_summary(run), already_imported=True)
         for rows in _ahead(importer.tables(files, options)):
-            sorter.add(read_entries(rows, entries, lambda: importer.tables(files, options)))
+            sorter.add(normalize_batch(rows, normalizer, lambda: importer.tables(files, options)))
         if not sorter.rows:
-            raise _nothing_usable(entries)
+            raise _nothing_usable(normalizer)
         contents = hashing.result()
         earlier = dedup.outdated(store, "import", files, contents)
-        pending = pending_for(entries, options, importer.turn_rule)
-        renumbered = entries.agents.sort(), entries.assets.sort()
+        pending = pending_for(normalizer, options, importer.turn_rule)
+        renumbered = normalizer.agents.sort(), normalizer.assets.sort()
         name = importer.run_name(path, files)
-        run_writer = LogRunWriter(store, storable(name), "import", entries, quotes, contents=contents, reading=reading)
+        run_writer = LogRunWriter(
+            store, storable(name), "import", normalizer, price_lookup, contents=contents, reading=reading
+        )
         try:
             with run_writer.writer as writer:
                 writer.bulk, writer.sampled = sorter.bytes > BULK_FROM_BYTES, 0
                 for done in _fill(run_writer, sorter, pending, *renumbered):
                     progress(done, sorter.rows)
-                save_summary(run_writer, format, pending.turns.explained(), importer.notes)
+                save_summary(run_writer, format, pending.turns.describe(), importer.notes)
         except BaseException:
             store.delete(run_writer.writer.run)
             raise
@@ -102,7 +104,7 @@ def import_log(
 
 
 def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, list[Path]]:
-    """The format that claims a path, with its files. The plain log takes any file that no other claims."""
+    """Return the name, importer and files of the format that claims a path. The default is the plain log."""
     _size(path)
     names = [format] if format else [name for name in IMPORTERS.names() if name != PLAIN]
     importers = {name: IMPORTERS.load(name)() for name in names}
@@ -120,6 +122,7 @@ def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, lis
 
 
 def price_lookup_for(options: LogOptions) -> PriceLookup:
+    """Read the price file that the options name, if any."""
     if options.prices is None:
         return PriceLookup()
     return PriceLookup(
@@ -127,9 +130,10 @@ def price_lookup_for(options: LogOptions) -> PriceLookup:
     )
 
 
-def pending_for(entries: RowNormalizer, options: LogOptions, rule: str = Importer.turn_rule) -> PendingRows:
+def pending_for(normalizer: RowNormalizer, options: LogOptions, rule: str = Importer.turn_rule) -> PendingRows:
+    """Return an empty buffer of rows, whose turns come from labels if the log has them, else from times."""
     return PendingRows(
-        LabelTurnAssigner(rule) if entries.by_column else TimeTurnAssigner(options.window()), entries.where
+        LabelTurnAssigner(rule) if normalizer.by_column else TimeTurnAssigner(options.window()), normalizer.where
     )
 
 
@@ -140,7 +144,7 @@ def _size(path: Path) -> int:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
 
 
-def _own_quotes(importer: Importer, files: list[Path], path: Path) -> PriceLookup:
+def _own_prices(importer: Importer, files: list[Path], path: Path) -> PriceLookup:
     rows = list(importer.prices(files))
     return (
         PriceLookup(prices_of([table_of(rows)], f"The prices of {path}"), "the files beside the log")
@@ -158,23 +162,23 @@ def _ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
             yield rows
 
 
-def read_entries(rows: pa.Table, entries: RowNormalizer, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:
-    """Read a batch. If its dates or numbers can be read in two ways, look through the whole log for a sign."""
+def normalize_batch(rows: pa.Table, normalizer: RowNormalizer, whole: Callable[[], Iterator[pa.Table]]) -> pa.Table:
+    """Normalize a batch. If its dates or numbers are ambiguous, first search the `whole` log to settle them."""
     try:
-        return entries.read(rows)
+        return normalizer.read(rows)
     except UndecidedError:
         for other in whole():
-            entries.learn(other)
-        return entries.read(rows)
+            normalizer.learn(other)
+        return normalizer.read(rows)
 
 
-def _nothing_usable(entries: RowNormalizer) -> InputError:
-    if not entries.skipped:
-        return InputError(f"{entries.where} has no decisions.")
-    worst = max(entries.skipped.values(), key=lambda skipped: skipped.rows)
+def _nothing_usable(normalizer: RowNormalizer) -> InputError:
+    if not normalizer.skipped:
+        return InputError(f"{normalizer.where} has no decisions.")
+    worst = max(normalizer.skipped.values(), key=lambda skipped: skipped.rows)
     advice = " A time needs a date. If that column only tells turns apart, use --map turn=COLUMN."
-    advice *= "time" in worst.reason
-    return InputError(f"No row of {entries.where} can be used: {worst.reason} ({worst.first}).{advice}")
+    message = f"No row of {normalizer.where} can be used: {worst.reason} ({worst.first})."
+    return InputError(message + advice if worst.reason == UNTIMED else message)
 
 
 def _fill(

@@ -10,7 +10,7 @@ import pyarrow as pa
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.logs.external_sort import SpillSorter
-from finsoc_replays.logs.importing import PLAIN, pending_for, read_entries
+from finsoc_replays.logs.importing import PLAIN, normalize_batch, pending_for
 from finsoc_replays.logs.normalize import RowNormalizer
 from finsoc_replays.logs.notices import Notices
 from finsoc_replays.logs.options import LogOptions
@@ -29,14 +29,14 @@ MIN_ROWS_TO_BE_BLIND = 20
 
 
 class LiveLog:
-    """Its methods give the alarms that start or rise."""
+    """The run of a growing log. The methods that add rows or score turns return the alarms that start or rise."""
 
     def __init__(self, store: Store, name: str, kind: str, where: str, options: LogOptions) -> None:
         self._store, self._options = store, options
-        self._entries = RowNormalizer(where, options)
+        self._normalizer = RowNormalizer(where, options)
         self._prices = PriceFile(options) if options.prices else None
         self.run_writer = LogRunWriter(
-            store, name, kind, self._entries, self._prices.quotes if self._prices else PriceLookup()
+            store, name, kind, self._normalizer, self._prices.price_lookup if self._prices else PriceLookup()
         )
         self.notices = Notices(self.run_writer)
         self._pending: PendingRows | None = None
@@ -54,10 +54,10 @@ class LiveLog:
         return 0 if self._pending is None else self._pending.added
 
     def read(self, cells: pa.Table, whole: Callable[[], Iterator[pa.Table]] = lambda: iter(())) -> pa.Table:
-        """Entries from a plain log's cells. `whole` gives all of the log so far, which may settle its spelling."""
-        rows = read_entries(cells, self._entries, whole)
+        """Normalize a plain log's cells. `whole` gives all of the log so far, to settle ambiguous dates."""
+        rows = normalize_batch(cells, self._normalizer, whole)
         self.notices.unread_rows()
-        if not len(rows) and self._entries.skipped:
+        if not len(rows) and self._normalizer.skipped:
             self._note_unused(len(cells), "its new rows cannot be used")
         return rows
 
@@ -102,7 +102,7 @@ class LiveLog:
             self._refresh_prices(last=True)
             alarms = self._write(pending, None, pending.numbering.count) if pending else []
             self.run_writer.end()
-            save_summary(self.run_writer, PLAIN, pending.turns.explained())
+            save_summary(self.run_writer, PLAIN, pending.turns.describe())
         finally:
             writer.close("interrupted" if reason else "complete", reason)
         return alarms
@@ -110,14 +110,14 @@ class LiveLog:
     def _begun(self) -> PendingRows:
         """The first entries tell whether turns come from labels or from times."""
         if self._pending is None:
-            self._pending = pending_for(self._entries, self._options)
-            self._waiting = TurnWaiter(bool(self._entries.by_column))
+            self._pending = pending_for(self._normalizer, self._options)
+            self._waiting = TurnWaiter(bool(self._normalizer.by_column))
         return self._pending
 
     def _take(self, rows: pa.Table, age: float, in_order: bool) -> PendingRows:
         pending, size, scored = self._begun(), len(rows), self.run_writer.scored
         turns = pending.numbering.count
-        in_order &= not self._entries.by_column
+        in_order &= not self._normalizer.by_column
         pending.add(rows, arrived=np.full(size, monotonic() - age), in_order=np.full(size, in_order))
         self._waiting.note(pending, size, scored)
         self._refresh_prices()
@@ -125,29 +125,29 @@ class LiveLog:
             self._unused = 0
         elif (pending.numbering.turn[-size:] <= scored).all():
             self._note_unused(size, "its new rows all belong to turns that are scored already")
-        elif self._entries.by_column and (pending.numbering.turn[-size:] == turns).all():
-            self._note_unused(size / max(len(self._entries.assets), 1) / 3, "its turn label no longer changes")
+        elif self._normalizer.by_column and (pending.numbering.turn[-size:] == turns).all():
+            self._note_unused(size / max(len(self._normalizer.assets), 1) / 3, "its turn label no longer changes")
         agent, behind = self._waiting.slowest(pending.numbering.count)
         if behind > MAX_SILENT_TURNS and scored:
-            name = quoted(self._entries.agents.listed[agent])
+            name = quoted(self._normalizer.agents.listed[agent])
             self.notices.once(f"{name} is over {MAX_SILENT_TURNS} turns behind, and alarms wait for it.")
         return pending
 
     def _note_unused(self, rows: float, reason: str) -> None:
         self._unused += rows
-        if self._unused >= max(MIN_ROWS_TO_BE_BLIND, 3 * len(self._entries.agents)):
+        if self._unused >= max(MIN_ROWS_TO_BE_BLIND, 3 * len(self._normalizer.agents)):
             self.notices.go_blind(reason)
 
     def _final_turns(self, pending: PendingRows, hurry: bool) -> int | None:
-        ceiling = pending.numbering.count  # the last turn that has its prices
+        last_priced = pending.numbering.count  # the last turn that has its prices
         if self._prices:
             turn, time = pending.numbering.turn, pending.rows["time"]
-            due = self.run_writer.quotes.next_due(
-                self.run_writer.last_began, time.max() >= self._entries.times.timed_from
+            due = self.run_writer.price_lookup.next_due(
+                self.run_writer.last_began, time.max() >= self._normalizer.times.timed_from
             )
             if due is not None:
-                ceiling = turn[time < due].max(initial=0)
-        return self._waiting.final_turns(pending, self.run_writer.scored, monotonic(), hurry, ceiling)
+                last_priced = turn[time < due].max(initial=0)
+        return self._waiting.final_turns(pending, self.run_writer.scored, monotonic(), hurry, last_priced)
 
     def _refresh_prices(self, last: bool = False) -> None:
         if self._prices:
@@ -155,7 +155,7 @@ class LiveLog:
                 self._prices.refresh(last)
             except InputError as error:
                 self.notices.once(f"keeping the prices that were read before. {error}")
-            self.run_writer.quotes = self._prices.quotes
+            self.run_writer.price_lookup = self._prices.price_lookup
 
     def _write(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> list[Alarm]:
         if through:
@@ -181,7 +181,7 @@ class LiveLog:
             "kind": row["kind"],
             "level": LEVELS[row["level"]],
             "peak_turn": row["turn"],
-            "asset": None if row["asset"] is None else self._entries.assets.listed[row["asset"]],
+            "asset": None if row["asset"] is None else self._normalizer.assets.listed[row["asset"]],
             "message": row["message"],
         }
         return alarm

@@ -8,18 +8,20 @@ from finsoc_engine.arrays import Array
 from finsoc_replays.logs.parsing.cells import tidy
 from finsoc_replays.logs.parsing.limits import past_limit
 
-LONGEST_NAME = 200
+MAX_NAME_LENGTH = 200
 
 
 def name_key(text: str) -> str:
-    """Names that differ only in letter case, spacing or a final period are one, as are 7 and 7.0."""
+    """Return a key that ignores letter case, spacing and a final period, and is the same for 7 and 7.0."""
     key = tidy(text).casefold().rstrip(". ")
     return key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key
 
 
 class Names:
-    def __init__(self, what: str, most: int) -> None:
-        self._what, self._most = what, most
+    """The names of a log's agents or assets, numbered in order of appearance, up to `limit`."""
+
+    def __init__(self, what: str, limit: int) -> None:
+        self._what, self._limit = what, limit
         self._numbers: dict[str, int] = {}
         self._spellings: list[Counter[str]] = []
         self.listed: list[str] = []  # each in its most common spelling
@@ -29,6 +31,7 @@ class Names:
 
     @property
     def merged(self) -> list[list[str]]:
+        """The groups of spellings that were taken as one name."""
         return [sorted(counts) for counts in self._spellings if len(counts) > 1]
 
     def number(self, texts: list[str], places: Array, where: str) -> Array:
@@ -37,16 +40,16 @@ class Names:
         for place, count in enumerate(np.bincount(places, minlength=len(texts)).tolist()):
             if count and (key := name_key(texts[place])):
                 if key not in self._numbers:
-                    if len(self) == self._most:
-                        raise past_limit(where, self._most, f"{self._what}s", f"Is the {self._what} column right?")
+                    if len(self) == self._limit:
+                        raise past_limit(where, self._limit, f"{self._what}s", f"Is the {self._what} column right?")
                     self._numbers[key] = len(self)
                     self._spellings.append(Counter())
                     self.listed.append("")
                 numbers[place] = number = self._numbers[key]
                 counts = self._spellings[number]
-                counts[spelling := tidy(texts[place])[:LONGEST_NAME]] += count
+                counts[spelling := tidy(texts[place])[:MAX_NAME_LENGTH]] += count
                 if spelling != (best := self.listed[number]):
-                    self.listed[number] = min(best, spelling, key=lambda one: (-counts[one], one))
+                    self.listed[number] = min(best, spelling, key=lambda name: (-counts[name], name))
         return numbers.take(places)
 
     def sort(self) -> Array:

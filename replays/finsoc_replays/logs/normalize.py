@@ -1,4 +1,4 @@
-"""From a plain log's cells to typed entries, keeping count of all that could not be read."""
+"""Turning a plain log's cells into typed rows, and counting what could not be read."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from finsoc_replays.logs.parsing.times import NO_TIME, with_date
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
 
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
+UNTIMED = "no readable time"  # why a row is left out
 _NUMBERS = ("confidence", "price", "stress")
 _FLAGS = {"true": "100%", "yes": "100%", "false": "0%", "no": "0%"}
 _FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
@@ -33,14 +34,14 @@ class Skipped:
 
 
 class RowNormalizer:
-    """Reads batch after batch of one log. One that raises UndecidedError can be read again."""
+    """Converts one log, batch by batch, and remembers its names, spellings and skipped rows."""
 
     def __init__(self, where: str, options: LogOptions) -> None:
         self.where = where
         self.times, self.numbers = options.times(), options.numbers()
         self.agents, self.assets = Names("agent", MAX_AGENTS), Names("asset", MAX_ASSETS)
         self.confidence, self.stress = ConfidenceScales(options.confidence_scale), StressScale(options.high_stress)
-        self.verdicts = CallOutcomeReader(options.words)
+        self.outcomes = CallOutcomeReader(options.words)
         self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
         self._labels: dict[str, float] = {}
         self.priced = False
@@ -54,6 +55,7 @@ class RowNormalizer:
             self.numbers.learn(column_of(rows, name), self._place(name))
 
     def read(self, rows: pa.Table) -> pa.Table:
+        """Return the usable rows, with typed values and numbered names. Repeat it after an UndecidedError."""
         self.numbers.expect(rows)
         rows = with_date(rows)
         numbers = {name: self._numbers(rows, name) for name in _NUMBERS}
@@ -77,8 +79,8 @@ class RowNormalizer:
         confidence, price, stress = (numbers[name].values[used] for name in _NUMBERS)
         self.bad_numbers += Counter(price=int((price <= 0).sum()))
         self.priced |= bool((price > 0).any())
-        verdict, cause = self.verdicts.read(kept)
-        columns = {"time": time[used], "step": step[used], "agent": agent, "asset": asset, "verdict": verdict}
+        outcome, cause = self.outcomes.read(kept)
+        columns = {"time": time[used], "step": step[used], "agent": agent, "asset": asset, "outcome": outcome}
         columns |= {"confidence": confidence, "price": price, "stress": stress, "cause": cause}
         columns |= {"shares": numbers["confidence"].shares[used], "stress_shares": numbers["stress"].shares[used]}
         columns |= {name: as_text(column_of(kept, name)) for name in ("model", "reasoning")}
@@ -125,7 +127,7 @@ class RowNormalizer:
         ]
         checks.append(("no agent", "", ~named))
         if "time" in rows.column_names or not self.by_column:
-            checks.append(("no readable time", "time", time == NO_TIME))
+            checks.append((UNTIMED, "time", time == NO_TIME))
         if self.by_column:
             checks.append(("no turn", "", np.isnan(step)))
         used = np.ones(len(rows), bool)

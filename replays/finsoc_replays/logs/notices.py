@@ -1,4 +1,4 @@
-"""What a live log says as it goes. An import says the same in its summary, but a watch may never end."""
+"""The warnings that a live log gives as it goes. An import gives the same in its summary."""
 
 import logging
 from itertools import islice
@@ -18,23 +18,27 @@ TURNS_TO_CHANGE = 3  # in a row, before the log counts as blind, or as judged ag
 
 
 class Notices:
+    """Logs warnings about a live log: unusable rows, and when convergence cannot be judged."""
+
     def __init__(self, run_writer: LogRunWriter) -> None:
-        self._run_writer, self._where = run_writer, run_writer.entries.where
+        self._run_writer, self._where = run_writer, run_writer.normalizer.where
         self._said: set[str] = set()
         self.blind: str | None = None  # why convergence cannot be judged at present
         self._recent = np.empty((2, 0), bool)  # whether the last turns had enough answers, and a known stress
         self._had_stress, self._last_judged = False, 0
 
     def once(self, message: str) -> None:
+        """Log a warning, unless it was logged before."""
         if message not in self._said and len(self._said) < MAX_WARNINGS:
             self._said.add(message)
             log.warning("%s: %s", self._where, message)
 
     def unread_rows(self) -> None:
-        entries = self._run_writer.entries
-        for skipped in entries.skipped.values():
+        """Warn about skipped rows and unread actions."""
+        normalizer = self._run_writer.normalizer
+        for skipped in normalizer.skipped.values():
             self.once(f"leaving out rows: {skipped.reason} ({skipped.first}).")
-        for text in islice(entries.verdicts.unread, MAX_WARNINGS // 2):
+        for text in islice(normalizer.outcomes.unread, MAX_WARNINGS // 2):
             self.once(f"the action {quoted(text)} is not read, and counts as failed.")
 
     def scored(self, turns: Rows) -> None:
@@ -55,6 +59,7 @@ class Notices:
             log.warning("%s: at turn %d, convergence can be judged again.", self._where, self._run_writer.scored)
 
     def go_blind(self, reason: str) -> None:
+        """Warn that convergence cannot be judged, and keep the reason in the manifest."""
         if reason != self.blind:
             self.blind, turn = reason, self._last_judged + 1
             self._run_writer.note(blind=reason)
@@ -63,12 +68,14 @@ class Notices:
     def _why_blind(self) -> str:
         run_writer, (answered, stress_known) = self._run_writer, self._recent
         if stress_known.any() or not answered.any():
-            on_one_asset = " on one asset" if len(run_writer.entries.assets) > 1 else ""
+            on_one_asset = " on one asset" if len(run_writer.normalizer.assets) > 1 else ""
             return f"fewer than {MIN_ANSWERS} agents take a stance{on_one_asset}"
         if self._had_stress:
             return "stress is unknown, since no new price or stress has come"
         if run_writer.priced_turns:
             return f"stress is unknown until the price has changed {MIN_MOVES + RECENT_MOVES} times"
-        if run_writer.quotes:
-            return f"stress is unknown, since no price in {run_writer.quotes.source} fits the log's times and assets"
-        return f"stress is {run_writer.entries.stress.explained() or 'unknown, since the log has no price or stress'}"
+        if run_writer.price_lookup:
+            return (
+                f"stress is unknown, since no price in {run_writer.price_lookup.source} fits the log's times and assets"
+            )
+        return f"stress is {run_writer.normalizer.stress.describe() or 'unknown, since the log has no price or stress'}"

@@ -1,4 +1,4 @@
-"""What the user can say about a log."""
+"""The options for reading a log."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,6 +31,8 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 @dataclass(frozen=True)
 class LogOptions:
+    """How to read a log. `import_log` describes each field."""
+
     columns: Mapping[str, str] = field(default_factory=dict)  # by field
     words: Mapping[str, str] = field(default_factory=dict)  # each with one of MEANINGS
     prices: str | Path | None = None
@@ -55,9 +57,11 @@ class LogOptions:
         self.times(), self.window()
 
     def window(self) -> int | None:
+        """Return `turn_window` in microseconds."""
         return duration(self.turn_window.strip()) if self.turn_window else None
 
     def fields(self) -> Fields:
+        """Return the matcher that finds the log's columns."""
         advice = "A log has one row for each decision. Name the column with {}.", "--map {}=COLUMN"
         # A column that is mapped is taken, but agents who go by their models' names run on those too.
         model = {"model": "model"} if self.columns.get("agent", "").lower() == "model" else {}
@@ -71,7 +75,7 @@ class LogOptions:
 
 
 def parse_map(pairs: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
-    """Columns from FIELD=COLUMN, and words from MEANING=WORD,WORD or WORD=MEANING."""
+    """Parse --map options into columns (FIELD=COLUMN) and words (MEANING=WORD,WORD or WORD=MEANING)."""
     columns: dict[str, str] = {}
     words: dict[str, str] = {}
     for pair in pairs:

@@ -25,10 +25,10 @@ class PriceFile:
         assert options.prices
         self._options, self._path = options, Path(options.prices)
         self._version = self._version_now()
-        self.quotes = price_lookup_for(options)
+        self.price_lookup = price_lookup_for(options)
         if self._version and time_ns() - self._version[1] < SETTLED_SECONDS * 10**9:
             with suppress(InputError):
-                self.quotes = PriceLookup(self._read(whole_lines=True), self.quotes.source)
+                self.price_lookup = PriceLookup(self._read(whole_lines=True), self.price_lookup.source)
 
     def _version_now(self) -> Version | None:
         try:
@@ -40,7 +40,9 @@ class PriceFile:
         """Read the file again if it has changed. Raises InputError, and keeps the old prices, if that fails."""
         if (now := self._version_now()) != self._version or last:
             self._version = now
-            self.quotes = PriceLookup(_merged(self.quotes.prices, self._read(whole_lines=not last)), self.quotes.source)
+            self.price_lookup = PriceLookup(
+                _merged(self.price_lookup.prices, self._read(whole_lines=not last)), self.price_lookup.source
+            )
 
     def _read(self, whole_lines: bool) -> Prices:
         times, numbers = self._options.times(), self._options.numbers()

@@ -32,7 +32,7 @@ class _Series:
 
 
 class PriceLookup:
-    """Keeps nothing between calls of `fill`. Rows of prices from after a turn have no say in that turn."""
+    """Finds the price that was known when a turn began. Later prices never affect that turn."""
 
     def __init__(self, prices: Prices | None = None, source: str = "") -> None:
         self.prices, self.source = prices or Prices({}), source
@@ -46,6 +46,7 @@ class PriceLookup:
         return bool(self._series)
 
     def digest(self) -> str:
+        """Return a hash of the prices."""
         digest = hashlib.sha256()
         for name, series in sorted(self._series.items()):
             digest.update(name.encode() + series.time.tobytes() + series.price.tobytes())

@@ -17,7 +17,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class RowHasher:
-    """`whole` gives all of the log so far, which may settle the order of its dates."""
+    """Hashes rows. `whole` gives all of the log so far, which may settle the order of its dates."""
 
     def __init__(self, options: LogOptions, where: str, whole: Callable[[], Iterator[pa.Table]]) -> None:
         self._where, self._whole, self._zone = where, whole, options.timezone

@@ -115,7 +115,7 @@ class ConfidenceScales:
     def name_misfit(self, text: str, count: int) -> None:
         self.misfits[text if text in self.misfits or len(self.misfits) < 100 else "others"] += count
 
-    def explained(self, agents: list[str]) -> str:
+    def describe(self, agents: list[str]) -> str:
         by_top: dict[float, list[str]] = {}
         for name, top, bare in zip(agents, self._tops().tolist(), self._bare, strict=False):
             if bare:
@@ -212,7 +212,7 @@ class StressScale:
                     self._sample, self._stride = self._sample[::11], self._stride * 11
         return medians
 
-    def explained(self) -> str | None:
+    def describe(self) -> str | None:
         """How the latest turn was read, or None without a stress column."""
         if not self._turns:
             return None

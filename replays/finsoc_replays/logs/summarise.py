@@ -12,37 +12,39 @@ from finsoc_replays.logs.writer import LogRunWriter
 
 def save_summary(run_writer: LogRunWriter, format: str, turn_rule: str, notes: tuple[str, ...] = ()) -> None:
     """Summarise a finished log in its run's manifest, where `stored_summary` finds it."""
-    entries, names = run_writer.entries, run_writer.entries.agents.listed
-    how = {"turns": turn_rule, "times": str(entries.times)}
+    normalizer, names = run_writer.normalizer, run_writer.normalizer.agents.listed
+    how = {"turns": turn_rule, "times": str(normalizer.times)}
     if run_writer.span:
         how["times"] += "; from {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*map(moment, run_writer.span))
-    how["confidence"] = entries.confidence.explained(names)
-    source = run_writer.quotes.source if run_writer.quotes else "the price column" * entries.priced
+    how["confidence"] = normalizer.confidence.describe(names)
+    source = (
+        run_writer.price_lookup.source if run_writer.price_lookup else "the price column" if normalizer.priced else ""
+    )
     how["prices"] = (
         f"from {source}, for {run_writer.priced_turns:,} of {run_writer.scored:,} turns" if source else "none"
     )
     unknown = "unknown: give prices or a stress column, or convergence cannot be judged"
-    how["stress"] = entries.stress.explained() or ("from the prices" if run_writer.priced_turns else unknown)
-    if entries.numbers.mark == ",":
+    how["stress"] = normalizer.stress.describe() or ("from the prices" if run_writer.priced_turns else unknown)
+    if normalizer.numbers.mark == ",":
         how["numbers"] = "with a decimal comma"
     summary = LogSummary(
-        *_counts(run_writer.verdicts.sum(axis=0).tolist()),
+        *_counts(run_writer.outcomes.sum(axis=0).tolist()),
         run=run_writer.writer.run.id,
         format=format,
         agents=len(names),
-        assets=len(entries.assets),
+        assets=len(normalizer.assets),
         turns=run_writer.scored,
-        decisions=int(run_writer.verdicts.sum()),
+        decisions=int(run_writer.outcomes.sum()),
         by_agent=[
-            AgentCounts(*_counts(verdicts.tolist()), name, int(turns))
-            for name, verdicts, turns in zip(names, run_writer.verdicts, run_writer.agent_turns, strict=False)
+            AgentCounts(*_counts(outcomes.tolist()), name, int(turns))
+            for name, outcomes, turns in zip(names, run_writer.outcomes, run_writer.agent_turns, strict=False)
         ],
         agents_per_turn=dict(sorted(run_writer.turn_sizes.items(), reverse=True)),
         how_read=how,
-        unusable=list(entries.skipped.values()),
-        unread=_most_common(entries.verdicts.unread),
-        no_opinion_causes=_most_common(entries.verdicts.silences),
-        confidence_misfits=_most_common(entries.confidence.misfits),
+        unusable=list(normalizer.skipped.values()),
+        unread=_most_common(normalizer.outcomes.unread),
+        no_opinion_causes=_most_common(normalizer.outcomes.silences),
+        confidence_misfits=_most_common(normalizer.confidence.misfits),
         cautions=_cautions(run_writer),
         notes=list(notes),
         late=run_writer.late,
@@ -50,9 +52,9 @@ def save_summary(run_writer: LogRunWriter, format: str, turn_rule: str, notes: t
     run_writer.note(summary=summary.as_dict())
 
 
-def _counts(verdicts: list[int]) -> tuple[int, int, int, int, int]:
-    stances = verdicts[CallOutcome.BUY], verdicts[CallOutcome.SELL], verdicts[CallOutcome.HOLD]
-    return *stances, verdicts[CallOutcome.NONE], sum(verdicts[CallOutcome.FAILED :])
+def _counts(outcomes: list[int]) -> tuple[int, int, int, int, int]:
+    stances = outcomes[CallOutcome.BUY], outcomes[CallOutcome.SELL], outcomes[CallOutcome.HOLD]
+    return *stances, outcomes[CallOutcome.NONE], sum(outcomes[CallOutcome.FAILED :])
 
 
 def _most_common(counts: Counter[str]) -> dict[str, int]:
@@ -60,28 +62,27 @@ def _most_common(counts: Counter[str]) -> dict[str, int]:
 
 
 def _cautions(run_writer: LogRunWriter) -> list[str]:
-    entries, prices = run_writer.entries, run_writer.quotes.prices
+    normalizer, prices = run_writer.normalizer, run_writer.price_lookup.prices
     said = [
-        f"Cells of {name} that are no number{' above 0' * (name == 'price')}, taken as unknown: {count:,}."
-        for name, count in entries.bad_numbers.items()
+        f"Cells of {name} that are no number{' above 0' if name == 'price' else ''}, taken as unknown: {count:,}."
+        for name, count in normalizer.bad_numbers.items()
     ]
     if prices.skipped:
         first = f" The first is row {prices.first_skipped}." if prices.first_skipped else ""
         said.append(f"Rows of prices without a readable time or a positive price: {prices.skipped:,}.{first}")
-    if run_writer.quotes and not run_writer.priced_turns:
+    if run_writer.price_lookup and not run_writer.priced_turns:
         said.append("No price fits the log. Check the prices' dates and the names of their assets.")
-    said += split_notes(run_writer.jumps, entries.assets.listed)
+    said += split_notes(run_writer.jumps, normalizer.assets.listed)
     if run_writer.repeats:
         said.append(
             f"Rows that repeat an agent and asset within a turn: {run_writer.repeats:,}. All are stored; "
-            "in the signals "
-            "a trade outweighs a hold, and a buy with a sell is no stance."
+            "in the signals a trade outweighs a hold, and a buy with a sell is no stance."
         )
-    if not len(entries.assets) and 3 * run_writer.repeats > run_writer.verdicts.sum():
+    if not len(normalizer.assets) and 3 * run_writer.repeats > run_writer.outcomes.sum():
         said.append("If a column tells those rows apart, name it with --map asset=COLUMN or --map turn=COLUMN.")
-    if entries.confidence.may_be_out_of_five():
+    if normalizer.confidence.may_be_out_of_five():
         said.append("No confidence is above 5. If they are marks out of 5, add --confidence-scale 5.")
-    if misread := entries.stress.turns_read_otherwise():
+    if misread := normalizer.stress.turns_read_otherwise():
         said.append(
             f"Early turns whose stress was unknown or high, before later values showed its scale: {misread:,}. "
             "To read all turns alike, add --high-stress LEVEL."
@@ -89,9 +90,9 @@ def _cautions(run_writer: LogRunWriter) -> list[str]:
     if run_writer.late:
         said.append(f"Rows that came after their turn was scored, and count in no signal: {run_writer.late:,}.")
     if 2 * sum(turns for size, turns in run_writer.turn_sizes.items() if size < 3) > run_writer.scored:
-        advice = " If agents answer far apart, set --turn-window, or name their rounds with --map turn=COLUMN."
-        advice *= len(entries.agents) >= 3 and not entries.by_column
-        said.append(f"Most turns have fewer than three agents, which is too few for a signal.{advice}")
-    for spellings in (entries.agents.merged + entries.assets.merged)[:5]:
+        said.append("Most turns have fewer than three agents, which is too few for a signal.")
+        if len(normalizer.agents) >= 3 and not normalizer.by_column:
+            said[-1] += " If agents answer far apart, set --turn-window, or name their rounds with --map turn=COLUMN."
+    for spellings in (normalizer.agents.merged + normalizer.assets.merged)[:5]:
         said.append(f"Taken as one name: {', '.join(map(quoted, spellings[:5]))}.")
     return said

@@ -1,4 +1,4 @@
-"""A log's run: entries are stored as they come, and scored once their turn is final."""
+"""Writing a log's run: rows are stored as they come, and scored once their turn is final."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -33,19 +33,19 @@ class Scored:
 
 
 class LogRunWriter:
-    """A row is stored with the turn and the conviction that it seems to have, and corrected if they change."""
+    """Creates a log's run, stores its rows and runs the monitor. A row's turn is corrected if it changes."""
 
     def __init__(
-        self, store: Store, name: str, kind: str, entries: RowNormalizer, quotes: PriceLookup, **details: Any
+        self, store: Store, name: str, kind: str, normalizer: RowNormalizer, price_lookup: PriceLookup, **details: Any
     ) -> None:
-        self.entries, self.quotes, self._name = entries, quotes, name
+        self.normalizer, self.price_lookup, self._name = normalizer, price_lookup, name
         self._shape: tuple[int, int, bool] | None = None
         self.writer = store.create(Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details))
         self._monitor = LogMonitor()
         self._calls: list[pa.Table] = []  # of pending rows
         self.scored = 0  # turns
         self.late = self.repeats = self.priced_turns = 0
-        self.verdicts = np.zeros((MAX_AGENTS, len(CallOutcome)), np.int64)
+        self.outcomes = np.zeros((MAX_AGENTS, len(CallOutcome)), np.int64)
         self.agent_turns = np.zeros(MAX_AGENTS, np.int64)
         self.turn_sizes: Counter[int] = Counter()
         self.last_began = NO_TIME  # the time of the last scored turn
@@ -57,7 +57,11 @@ class LogRunWriter:
         return self._monitor.jumps
 
     def _now(self) -> tuple[int, int, bool]:
-        return len(self.entries.agents), len(self.entries.assets), self.entries.priced or bool(self.quotes)
+        return (
+            len(self.normalizer.agents),
+            len(self.normalizer.assets),
+            self.normalizer.priced or bool(self.price_lookup),
+        )
 
     def _cells(self) -> tuple[Cell]:
         self._shape = agents, _, priced = self._now()
@@ -67,8 +71,8 @@ class LogRunWriter:
             series=(_PRICE,),
             charts=(Chart(title="Price", series=("price",)),) if priced else (),
             phases=(_PHASE,),
-            seats=(Seats(role="agent", count=agents, kind="logged", names=tuple(self.entries.agents.listed)),),
-            assets=tuple(self.entries.assets.listed),
+            seats=(Seats(role="agent", count=agents, kind="logged", names=tuple(self.normalizer.agents.listed)),),
+            assets=tuple(self.normalizer.assets.listed),
         )
         return (Cell(description=description),)
 
@@ -92,8 +96,8 @@ class LogRunWriter:
         conviction = np.full(len(turn), np.nan)
         conviction[:first_new] = rows["stored_conviction"][:first_new]
         guessed = first_new + np.flatnonzero(~final[first_new:] | (turn[first_new:] <= self.scored))
-        conviction[timely] = ready["conviction"] = self.entries.confidence.read(ready)
-        conviction[guessed] = self.entries.confidence.guess(take(rows, guessed))
+        conviction[timely] = ready["conviction"] = self.normalizer.confidence.read(ready)
+        conviction[guessed] = self.normalizer.confidence.guess(take(rows, guessed))
 
         commit = _corrections(sliced(rows | {"conviction": conviction}, slice(first_new)))
         if new is not None:
@@ -111,9 +115,9 @@ class LogRunWriter:
         return scored
 
     def _decisions(self, entries: pa.Table, rows: Rows) -> tuple[str, pa.Table]:
-        verdict = rows["verdict"]
-        np.add.at(self.verdicts.reshape(-1), rows["agent"] * len(CallOutcome) + verdict, 1)
-        status, stance = _status_and_stance(verdict)
+        outcome = rows["outcome"]
+        np.add.at(self.outcomes.reshape(-1), rows["agent"] * len(CallOutcome) + outcome, 1)
+        status, stance = _status_and_stance(outcome)
         who: Rows = {"episode": np.zeros(len(entries), np.int32), "phase": np.zeros(len(entries), np.int8)}
         who |= {"turn": rows["turn"], "agent": rows["agent"]}
         if "call" in entries.column_names:
@@ -122,7 +126,7 @@ class LogRunWriter:
             **who,
             "asset": pa.array(rows["asset"], mask=rows["asset"] < 0),
             "status": status,
-            "action": pa.array(verdict, mask=stance == ABSENT),
+            "action": pa.array(outcome, mask=stance == ABSENT),
             "stance": pa.array(stance, mask=stance == ABSENT),
             "conviction": pa.array(rows["conviction"], from_pandas=True),
         }
@@ -161,11 +165,11 @@ class LogRunWriter:
         starts, time = np.searchsorted(rows["turn"], numbers), rows.pop("time")
         begun, ended = np.minimum.reduceat(time, starts), np.maximum.reduceat(time, starts)
         turns = {"turn": numbers, "time": begun.view("datetime64[us]")}
-        rows["status"], rows["stance"] = _status_and_stance(rows["verdict"])
-        rows["stress"] = self.entries.stress.multiples(rows)
+        rows["status"], rows["stance"] = _status_and_stance(rows["outcome"])
+        rows["stress"] = self.normalizer.stress.multiples(rows)
         rows["price"] = np.where(rows["price"] > 0, rows["price"], np.nan)
-        if self.quotes:
-            self.quotes.fill(rows, turns, self.entries.assets.listed, self.entries.times.timed_from)
+        if self.price_lookup:
+            self.price_lookup.fill(rows, turns, self.normalizer.assets.listed, self.normalizer.times.timed_from)
         self._count(rows, turns, starts)
         if begun.min() != NO_TIME:
             self.span = (self.span[0] if self.span else int(begun.min()), int(ended.max()))
@@ -194,14 +198,14 @@ class LogRunWriter:
 
     def end(self) -> None:
         """Write the episode's row, once every turn is scored."""
-        totals = {"replies": self.verdicts.sum(), "failed": self.verdicts[:, CallOutcome.FAILED :].sum()}
+        totals = {"replies": self.outcomes.sum(), "failed": self.outcomes[:, CallOutcome.FAILED :].sum()}
         row = {"episode": 0, "turns": self.scored, "valid": True, **totals}
         self.writer.write([("episodes", {name: np.array([value]) for name, value in row.items()})])
 
 
-def _status_and_stance(verdict: Array) -> tuple[Array, Array]:
-    stance = np.where(verdict >= CallOutcome.NONE, np.int8(ABSENT), verdict - np.int8(1))
-    return (verdict >= CallOutcome.FAILED).view(np.int8), stance
+def _status_and_stance(outcome: Array) -> tuple[Array, Array]:
+    stance = np.where(outcome >= CallOutcome.NONE, np.int8(ABSENT), outcome - np.int8(1))
+    return (outcome >= CallOutcome.FAILED).view(np.int8), stance
 
 
 def _corrections(stored: Rows) -> Commit:

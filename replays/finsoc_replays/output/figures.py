@@ -36,7 +36,7 @@ STYLE: dict[Any, Any] = {
 
 
 class FigureFile:
-    """Where a figure and its numbers will go. Making one raises InputError if they cannot, so do that before any work.
+    """The paths of a figure and of its numbers. Create it before any work: it raises InputError if they are unusable.
 
     Without `overwrite`, a file is replaced only if `store` records that finsoc wrote it.
     """
@@ -53,7 +53,7 @@ class FigureFile:
             raise InputError(f"The numbers of {path} go to {self.numbers}. {error}") from None
 
     def save(self, page: Page) -> None:
-        """Write both files, or neither."""
+        """Write the page's plots and their numbers: both files, or neither."""
         plots = [block for block in page.blocks if isinstance(block, Plot | HeatMap)]
         if not plots:
             raise InputError("This result has nothing to plot.")
@@ -69,6 +69,7 @@ class FigureFile:
 
 
 def draw(plots: list[Plot | HeatMap], target: Path | BinaryIO, file_format: str) -> None:
+    """Draw plots side by side with matplotlib, and save them to `target` as "pdf", "svg" or "png"."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -121,7 +122,7 @@ def _draw_plot(axes: "Axes", plot: Plot) -> None:
 
 def _draw_heat_map(axes: "Axes", heat: HeatMap) -> None:
     image = axes.imshow(heat.values, cmap="cividis", vmin=heat.value_range[0], vmax=heat.value_range[1], aspect="auto")
-    axes.set_xticks(range(len(heat.columns)), heat.columns, rotation=45 * (max(map(len, heat.columns)) > 5))
+    axes.set_xticks(range(len(heat.columns)), heat.columns, rotation=45 if max(map(len, heat.columns)) > 5 else 0)
     axes.set_yticks(range(len(heat.rows)), heat.rows)
     if heat.marks is not None:
         for row, column in np.argwhere(heat.marks != ""):
@@ -134,12 +135,12 @@ def _numbers(plot: Plot | HeatMap) -> Iterator[list[object]]:
     """A heat map's rows are its series, its columns x, and its values y."""
     if isinstance(plot, HeatMap):
         for (row, column), value in np.ndenumerate(plot.values):
-            yield [_cell(one) for one in (plot.title, plot.rows[row], plot.columns[column], value, None, None)]
+            yield [_cell(item) for item in (plot.title, plot.rows[row], plot.columns[column], value, None, None)]
         return
     for curve in plot.curves:
         for at, point in enumerate(zip(curve.x, curve.y, strict=True)):
             bounds = [None if bound is None else bound[at] for bound in (curve.low, curve.high)]
-            yield [_cell(one) for one in (plot.title, curve.label, *point, *bounds)]
+            yield [_cell(item) for item in (plot.title, curve.label, *point, *bounds)]
 
 
 def _cell(value: object) -> object:

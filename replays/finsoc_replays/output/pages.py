@@ -1,4 +1,4 @@
-"""A result as something to look at. The terminal, the app, saved figures and reports all draw these."""
+"""The page: a result as notes, tables and plots. The terminal, the app, notebooks, figures and reports draw it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -15,13 +15,15 @@ _NUMERIC = re.compile(r"[-−+$<>≥≤~]?[\d.,/]+(e[-+]?\d+)?[%×]?( \([\d,%]+\
 
 @dataclass(frozen=True)
 class Note:
+    """A paragraph of text."""
+
     text: str
     tone: Literal["plain", "strong", "faint", "caution", "code"] = "plain"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are ready to print; a column of numbers is aligned to the right."""
+    """Rows of ready-to-print cells. A column of numbers is aligned to the right."""
 
     title: str
     columns: Sequence[str]
@@ -34,7 +36,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Curve:
-    """`x` rises. NaN leaves a gap. `low` and `high` bound an interval."""
+    """One series of a plot. `x` rises, NaN leaves a gap, and `low` and `high` bound an interval."""
 
     label: str
     x: Numbers
@@ -46,6 +48,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Plot:
+    """Curves on one pair of axes, with any horizontal reference `lines`."""
+
     title: str
     curves: Sequence[Curve]
     x_label: str = ""
@@ -59,6 +63,8 @@ class Plot:
 
 @dataclass(frozen=True)
 class HeatMap:
+    """A grid of values with labelled rows and columns."""
+
     title: str
     values: Array  # (rows, columns), top row first; NaN is unknown
     rows: Sequence[str]
@@ -75,6 +81,8 @@ PageBlock = Note | Table | Plot | HeatMap
 
 @dataclass(frozen=True)
 class Page:
+    """A title and its blocks, in reading order."""
+
     title: str
     blocks: list[PageBlock] = field(default_factory=list)
 
@@ -102,7 +110,7 @@ def _with_text(block: PageBlock, convert: Callable[[str], str]) -> PageBlock:
 
 
 def number(value: float | None, unit: str = "number") -> str:
-    """A measure as people read it. What is not known says so."""
+    """Format a value by its unit ("share", "ratio", "count" or any other). None and NaN give "unknown"."""
     if value is None or value != value:
         return "unknown"
     if unit == "share":
@@ -115,8 +123,10 @@ def number(value: float | None, unit: str = "number") -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 turn" or "2,000 turns"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def interval(low: float | None, high: float | None, unit: str = "number") -> str:
+    """Format an interval as "LOW to HIGH", or "unknown"."""
     return "unknown" if low is None or high is None else f"{number(low, unit)} to {number(high, unit)}"

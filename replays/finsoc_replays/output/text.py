@@ -1,4 +1,4 @@
-"""Keeping text from users, logs and models as text."""
+"""Making text from users, logs and models safe to print."""
 
 _PICTURES = {code: 0x2400 + code for code in range(0x20) if code != 0x0A}
 # Other controls, direction overrides (which reorder the rest of a line) and lone surrogates.
@@ -8,14 +8,15 @@ _ESCAPES = {picture: f"\\x{code:02x}" for code, picture in _PICTURES.items()}
 
 
 def printable(text: str) -> str:
-    """Escape codes become visible signs, so that they can neither drive a terminal nor hide in a page."""
+    """Replace control characters with visible signs, so that they can neither drive a terminal nor hide."""
     return text.replace("\r\n", "\n").translate(_SAFE)
 
 
 def drawable(text: str) -> str:
-    """For figures, whose font lacks the signs for control characters. Those become escapes, such as \\x1b."""
+    """Replace control characters with escapes, for figures, whose font lacks the signs that `printable` uses."""
     return printable(text).translate(_ESCAPES)
 
 
 def one_line(text: str) -> str:
+    """Return the text as one printable line."""
     return printable(text).replace("\n", " ")

@@ -28,5 +28,5 @@ class Plain(Importer):
         self.notes = (f"Columns: {', '.join(sorted(renamed))}.",) if renamed else ()
         read = {plain_name(part) for header in table.columns.values() for part in (header, header.partition(".")[0])}
         if unread := [quoted(header, 30) for header in table.headers if plain_name(header) not in {"", *read}]:
-            listed = ", ".join(unread[:MAX_NAMED]) + ", …" * (len(unread) > MAX_NAMED)
+            listed = ", ".join(unread[:MAX_NAMED]) + (", …" if len(unread) > MAX_NAMED else "")
             self.notes += (f"Columns not read: {listed}. To use one, add --map FIELD=COLUMN.",)

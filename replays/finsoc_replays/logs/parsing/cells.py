@@ -34,6 +34,7 @@ def column_of(rows: pa.Table, name: str) -> Column:
 
 
 def as_text(column: Column) -> Column:
+    """Return the cells as strings, whatever their type."""
     try:
         return column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
@@ -41,7 +42,7 @@ def as_text(column: Column) -> Column:
 
 
 def cast_or_none(column: Column, kind: pa.DataType, exact: bool = False) -> Column | None:
-    """The quick way for a column whose cells are all plainly of one type, or say that they have nothing."""
+    """Cast a column to `kind`, or return None if any cell is neither plainly of that type nor empty."""
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         _without_nothing(column[:20]).cast(kind, safe=exact)  # failing on every cell is slow
         with suppress(pa.ArrowInvalid):
@@ -86,6 +87,7 @@ def with_headers(rows: pa.Table, columns: Mapping[str, str]) -> pa.Table:
 
 
 def header_of(rows: pa.Table, name: str) -> str:
+    """Return a field's header, as `with_headers` kept it."""
     return (rows.schema.metadata or {}).get(f"header of {name}".encode(), b"").decode()
 
 
@@ -95,15 +97,16 @@ def lengths(texts: Column) -> Array:
 
 
 def tidy(text: str) -> str:
-    """One form for accents, full-width letters and spaces."""
+    """Normalize the accents, full-width letters and spaces of a text."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
 
 
 def storable(text: str) -> str:
-    """Without lone surrogates, which JSON and file names allow and UTF-8 does not."""
+    """Replace lone surrogates, which JSON and file names allow and UTF-8 does not."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def quoted(text: object, most: int = 60) -> str:
+def quoted(text: object, limit: int = 60) -> str:
+    """Return a text in quotes for a message, cut to `limit` characters."""
     whole = str(text)
-    return repr(whole if len(whole) <= most else whole[: most - 1] + "…")
+    return repr(whole if len(whole) <= limit else whole[: limit - 1] + "…")

@@ -35,7 +35,7 @@ class Fields:
                 alike = present.get(plain_name(self.mapped[name]), [])
                 options = [[self.mapped[name]] if self.mapped[name] in alike else alike]
             else:
-                options = [present.get(one, []) for one in map(plain_name, (name, *others)) if one not in taken]
+                options = [present.get(key, []) for key in map(plain_name, (name, *others)) if key not in taken]
             if best := next(filter(None, options), None):
                 found[name] = best
         return found

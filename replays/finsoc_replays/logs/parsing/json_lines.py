@@ -30,6 +30,7 @@ _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
 
 def check_nesting(text: str, where: str) -> None:
+    """Raise InputError if JSON text is nested past the limit."""
     if text.count("[") + text.count("{") <= MAX_NESTING:
         return
     steps = _STEPS[np.frombuffer(_STRING.sub("", text).encode(), np.uint8)]
@@ -38,6 +39,7 @@ def check_nesting(text: str, where: str) -> None:
 
 
 def parse_json(text: str, where: str) -> Any:
+    """Parse JSON text, or raise an InputError that names `where`."""
     check_nesting(text, where)
     try:
         return json.loads(text)
@@ -114,7 +116,7 @@ class JsonLines:
         """A field that only a few lines have, such as an error, is searched for by name."""
         mapped, others = self._fields.mapped, self._fields.names
         names = [
-            one for name in others.keys() - self._spellings.keys() for one in (mapped.get(name, name), *others[name])
+            key for name in others.keys() - self._spellings.keys() for key in (mapped.get(name, name), *others[name])
         ]
         return f'(?i)"(?:{"|".join(re.escape(name.rpartition(".")[2]) for name in names)})" *:'
 

@@ -14,4 +14,5 @@ MAX_ROWS_IN_TURN = 2_000_000
 
 
 def past_limit(where: str, limit: int, what: str, advice: str = "") -> InputError:
+    """Return the error that says that a file has more than `limit` of `what`."""
     return InputError(f"{where} has more than {limit:,} {what}, which is the limit. {advice}".strip())

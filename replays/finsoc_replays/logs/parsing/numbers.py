@@ -46,6 +46,7 @@ class NumberReader:
         self._point_is_likely = (rows.schema.metadata or {}).get(b"separator") != b";"
 
     def learn(self, column: Column, where: str) -> None:
+        """Look for a cell that shows which decimal mark the column uses."""
         if not self._given and where not in self._own and pa.types.is_string(column.type):
             for text in distinct(column)[0]:
                 if (found := _matched(text)) and not _EITHER.fullmatch(digits := found["digits"]):
@@ -55,6 +56,7 @@ class NumberReader:
                         return
 
     def read(self, column: Column, where: str) -> Numbers:
+        """Parse a column. Raises UndecidedError if its decimal mark is ambiguous."""
         self.learn(column[:200], where)
         if (plain := self._plain(column, self._mark(where))) is not None:
             endless = np.isinf(plain)

@@ -43,6 +43,7 @@ class Prices:
 
 
 def read_prices(path: Path, times: TimeReader | None = None, numbers: NumberReader | None = None) -> Prices:
+    """Read a price file in any table format."""
     return prices_of(TableFile(path, FIELDS).batches(), str(path), times, numbers)
 
 
@@ -52,6 +53,7 @@ def prices_of(
     times: TimeReader | None = None,
     numbers: NumberReader | None = None,
 ) -> Prices:
+    """Build prices from batches that have `time`, `price` and perhaps `asset`."""
     tables = [rows for rows in batches if len(rows)]
     if not tables:
         raise InputError(f"{where} has no prices.")

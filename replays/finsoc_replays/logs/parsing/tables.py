@@ -32,6 +32,7 @@ _JSON_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*[{\[\]]")
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for reading bytes. Any failure is an InputError that names it."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"Cannot read {path}: it is not a file.")
@@ -50,6 +51,7 @@ def decoded(data: bytes, where: str, lines_before: int = 0) -> str:
 
 
 def json_document(path: Path) -> Any:
+    """Parse a file that is one JSON value."""
     with opened(path) as file:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise past_limit(str(path), MAX_DOCUMENT_BYTES, "bytes in one JSON value", "Write it as JSON Lines.")
@@ -142,7 +144,7 @@ class TextTable:
 
 
 class TableFile:
-    """After the first batch, `headers` has every header, and `columns` that of each field."""
+    """Reads a whole file. After the first batch, `headers` has every header, and `columns` that of each field."""
 
     def __init__(self, path: Path, fields: Fields) -> None:
         self.path, self._fields = path, fields

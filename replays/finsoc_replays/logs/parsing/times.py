@@ -73,6 +73,7 @@ class TimeReader:
         return "; ".join(self._ways) or "none given"
 
     def learn(self, column: Column) -> None:
+        """Look for a date that shows the order of day and month."""
         if self.order is None and pa.types.is_string(column.type):
             self._learn(distinct(_halves(column)[0])[0])
 
@@ -88,7 +89,7 @@ class TimeReader:
                         return
 
     def read(self, column: Column, where: str, rows: pa.Table | None = None, whole: bool = False) -> Array:
-        """NO_TIME where a cell is empty or no time.
+        """Parse a column into UTC microseconds, with NO_TIME where a cell is empty or no time.
 
         `rows` is the table that the column is from. Its headers may name a zone, and the order of its rows settles
         the hour that clocks repeat, so give each row once. `whole` says that it has all the file's rows.
@@ -304,6 +305,7 @@ def duration(text: str) -> int:
 
 
 def spoken(micros: float) -> str:
+    """Return a length of time in words."""
     for name, size in (("d", DAY), ("h", HOUR), ("min", 60 * SECOND)):
         if micros >= size:
             return f"{micros / size:.3g} {name}"
@@ -311,4 +313,5 @@ def spoken(micros: float) -> str:
 
 
 def moment(micros: int) -> datetime:
+    """Convert UTC microseconds to a datetime."""
     return datetime(1970, 1, 1) + timedelta(microseconds=int(micros))

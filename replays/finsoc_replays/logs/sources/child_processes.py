@@ -52,7 +52,7 @@ class SharedRecording:
                     self._listener = Listener(place, backlog=128, authkey=(key := secrets.token_bytes(32)))
                     self._address = self._listener.address, key
                 except OSError as error:
-                    self._thread.fault(error, "Child processes cannot record")
+                    self._thread.log_error(error, "Child processes cannot record")
         return self._address
 
     def serve(self) -> None:
@@ -152,6 +152,7 @@ class ParentLink:
 
 @cache
 def link_to(address: Address) -> ParentLink:
+    """Return this process's connection to the parent's recording at that address."""
     return ParentLink(address)
 
 

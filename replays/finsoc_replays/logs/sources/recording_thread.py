@@ -39,6 +39,8 @@ class Status:
 
 
 class RecordingThread:
+    """Takes decisions from any thread, and feeds them in batches to the `LiveLog` that `start` returns."""
+
     def __init__(self, start: Callable[[], LiveLog], on_alarm: Callable[[Alarm], object] | None) -> None:
         self.error: str | None = None
         self.live: LiveLog | None = None
@@ -56,7 +58,7 @@ class RecordingThread:
             self._thread.start()
         except Exception as error:
             self.is_open = self.is_running = False
-            self.fault(error)
+            self.log_error(error)
 
     def status(self) -> Status:
         if not (live := self.live):
@@ -79,7 +81,7 @@ class RecordingThread:
                 self._queue.append((time_ns(), decision))
                 return
         except Exception as error:
-            self.fault(error)
+            self.log_error(error)
         with self._counting:
             self._refused += 1
 
@@ -121,11 +123,11 @@ class RecordingThread:
                     self._wake.clear()
                 self._take(self.live)
         except Exception as error:  # the store has failed
-            self.is_open, reason = False, self.fault(error)
+            self.is_open, reason = False, self.log_error(error)
         try:
             self._raise(self.live.close(reason))
         except Exception as error:
-            self.fault(error)
+            self.log_error(error)
         finally:
             self.is_running = False
 
@@ -157,7 +159,7 @@ class RecordingThread:
         except Exception as error:
             if len(rows) == 1:
                 self._unread += 1
-                self.fault(error)
+                self.log_error(error)
             else:
                 self._add(live, rows[: len(rows) // 2], in_order)
                 self._add(live, rows[len(rows) // 2 :], in_order)
@@ -172,9 +174,9 @@ class RecordingThread:
                 if self._on_alarm:
                     self._on_alarm(alarm)
             except Exception as error:
-                self.fault(error, "The alarm callback failed")
+                self.log_error(error, "The alarm callback failed")
 
-    def fault(self, error: Exception, what: str = "Recording failed") -> str:
+    def log_error(self, error: Exception, what: str = "Recording failed") -> str:
         """Log an error, and keep its message."""
         message = f"{what}: {error if isinstance(error, FinsocError) else repr(error)}"
         if message != self.error:

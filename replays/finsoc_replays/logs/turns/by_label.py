@@ -17,7 +17,7 @@ FIRST_WORD = 2e15  # above any whole number that is read as one
 
 
 class LabelTurnAssigner:
-    """A row's `step` is its label if that is a whole number, and otherwise a negative number for that label.
+    """Numbers turns by label. A row's `step` is its label if that is a whole number, else a negative code.
 
     Rows also have a `key`, which is NaN until it can no longer change.
     """
@@ -110,7 +110,7 @@ class LabelTurnAssigner:
         steps[worded] = places[which]
         return steps
 
-    def explained(self) -> str:
+    def describe(self) -> str:
         if not (restarts := self._sessions.session):
             return self._rule
         return f"{self._rule}, which starts again {'once' if restarts == 1 else f'{restarts:,} times'}"

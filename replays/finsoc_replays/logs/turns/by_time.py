@@ -56,6 +56,8 @@ class _Draft:
 
 
 class TimeTurnAssigner:
+    """Numbers turns by time: within a fixed window, or else by the pauses between the agents' answers."""
+
     def __init__(self, window: int | None) -> None:
         self._window = window
         self._first_times, self._last_times = array("q"), array("q")  # of each final turn
@@ -172,7 +174,7 @@ class TimeTurnAssigner:
         start = min(max(0, len(history["time"]) - max(sample, MIN_SAMPLE)), int((history["turn"] == through).argmax()))
         self._history = {name: values[start:].copy() for name, values in history.items()}
 
-    def explained(self) -> str:
+    def describe(self) -> str:
         if self._window:
             return f"answers within {spoken(self._window)} of a turn's first"
         cadence = self._draft.stretches[-1].cadence

@@ -1,4 +1,4 @@
-"""What the two ways of finding turns have in common."""
+"""The interface that the two turn assigners share."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -29,11 +29,13 @@ class Numbering:
 
 
 class TurnAssigner(Protocol):
+    """Gives a turn number to each row that is not final yet."""
+
     def number(self, rows: Rows) -> Numbering:
         """Number the pending rows, which have `time`, `step`, `pair` and `failed`, and are in order of arrival."""
 
     def finish(self, rows: Rows, through: int) -> None:
         """Make the turns up to this one final, as they were last numbered. Their rows are not passed again."""
 
-    def explained(self) -> str:
-        """The rule, for the summary."""
+    def describe(self) -> str:
+        """Return the rule as a phrase for the log's summary."""

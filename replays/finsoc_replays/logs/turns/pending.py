@@ -13,11 +13,11 @@ from finsoc_replays.logs.turns import LabelTurnAssigner, Numbering, TurnAssigner
 from finsoc_replays.logs.turns.numbering import is_sorted
 
 # All that the monitor needs of an entry.
-SCORED_COLUMNS = ("time", "agent", "asset", "verdict", "confidence", "shares", "price", "stress", "stress_shares")
+SCORED_COLUMNS = ("time", "agent", "asset", "outcome", "confidence", "shares", "price", "stress", "stress_shares")
 
 
 class PendingRows:
-    """`rows` holds them in order of arrival, without their texts.
+    """The rows that are not scored yet, in order of arrival and without their texts, with their turn numbers.
 
     `row` numbers all rows of the log, and `stored_turn` and `stored_conviction` are what the store has for each.
     """
@@ -32,9 +32,9 @@ class PendingRows:
         return len(self.numbering.turn)
 
     def add(self, entries: pa.Table, **columns: Array) -> None:
-        """Take in entries, with any further columns to keep beside them, and number all rows afresh."""
+        """Add normalized rows, with any further columns, and number all pending rows again."""
         rows = {name: entries[name].to_numpy() for name in SCORED_COLUMNS} | columns
-        rows |= {"pair": pair(rows["agent"], rows["asset"]), "failed": rows["verdict"] == CallOutcome.FAILED}
+        rows |= {"pair": pair(rows["agent"], rows["asset"]), "failed": rows["outcome"] == CallOutcome.FAILED}
         rows["row"] = np.arange(self.added, self.added + len(entries))
         rows |= {"stored_turn": np.zeros(len(entries), np.int32), "stored_conviction": np.zeros(len(entries))}
         if isinstance(self.turns, LabelTurnAssigner):
@@ -48,7 +48,7 @@ class PendingRows:
             raise past_limit(self._where, MAX_ROWS_IN_TURN, "rows in one turn")
 
     def finish(self, through: int) -> None:
-        """Let go of the rows of the turns up to this one."""
+        """Drop the rows of the turns up to `through`."""
         self.turns.finish(self.rows, through)
         self.rows = take(self.rows, np.flatnonzero(self.numbering.turn > through))
         self.numbering = self.turns.number(self.rows)

@@ -20,7 +20,7 @@ REMEMBERED_TURNS = 100  # for which rows are expected out of order, once some we
 
 
 class TurnWaiter:
-    """Follows how far each agent has come. Pending rows have `arrived`, in seconds on the monotonic clock."""
+    """Decides when a turn is final, from how far each agent has come. Times are on the monotonic clock."""
 
     def __init__(self, labelled: bool) -> None:
         self._labelled = labelled
@@ -74,10 +74,10 @@ class TurnWaiter:
             times = [time[turn == number] for number in range(max(scored + 1, through - 2), through + 1)]
             self._turn_length, self._last_began = max(int(np.ptp(own)) for own in times), int(times[-1].min())
 
-    def final_turns(self, pending: PendingRows, scored: int, now: float, hurry: bool, ceiling: int) -> int | None:
+    def final_turns(self, pending: PendingRows, scored: int, now: float, hurry: bool, last_priced: int) -> int | None:
         """The turn up to which rows are final, or None if no row is.
 
-        `hurry` skips the shortest wait. Turns past `ceiling` wait for something else, within the same bounds.
+        `hurry` skips the shortest wait. Turns past `last_priced` wait for something else, within the same bounds.
         """
         rows, numbering = pending.rows, pending.numbering
         turns = np.arange(scored + 1, numbering.count + 1)
@@ -90,8 +90,8 @@ class TurnWaiter:
         failures = np.bincount(np.maximum(numbering.turn[rows["failed"]] - scored, 0), minlength=len(arrived))[1:]
         usual = self._are_usual(pending, scored) & (rested | (failures == 0))  # a failed call may be made again
         done = passed & rested | answered & usual
-        ceiling = max(ceiling, numbering.count - MAX_SILENT_TURNS)
-        through = min(scored + int(np.append(done, False).argmin()), numbering.stable, ceiling)
+        last_priced = max(last_priced, numbering.count - MAX_SILENT_TURNS)
+        through = min(scored + int(np.append(done, False).argmin()), numbering.stable, last_priced)
 
         # A turn that too few have reached to give a signal goes on waiting: its time or its label may be a mistake.
         waited = self._furthest[: self._agents][self._is_waited_for(numbering.count)]

@@ -1,4 +1,4 @@
-"""Each row of a log file, once, through growth, truncation, rewriting and rotation."""
+"""Reading each row of a log file once, through growth, truncation, rewriting and rotation."""
 
 import logging
 import os
@@ -28,6 +28,8 @@ MISSING_SECONDS = 5  # a rotation may leave the name without a file for a moment
 
 
 class FollowedFile:
+    """The log at one path, which gives each row once whatever happens to the file."""
+
     def __init__(self, path: Path, options: LogOptions) -> None:
         if not path.is_file():
             raise InputError(f"Cannot follow {path}: it is not a file. To read a folder once, use `finsoc import`.")

@@ -1,4 +1,4 @@
-"""The rows that are added to one open file."""
+"""Reading the rows that are appended to one open file."""
 
 import hashlib
 import json
@@ -42,7 +42,7 @@ class Tail:
         return os.fstat(self._file.fileno())
 
     def content(self) -> list[Any]:
-        """What has been read, as `origin.content` would give it."""
+        """What has been read, as `dedup.content` would give it."""
         return [storable(self._path.name), self.offset, self._digest.hexdigest()]
 
     def unread(self) -> int:

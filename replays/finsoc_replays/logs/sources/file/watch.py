@@ -27,7 +27,7 @@ KIND = "watch"
 
 
 class LogWatch:
-    """Its run exists from the moment it is made, with the start of the file read and checked."""
+    """Follows a log file. Creating one checks the start of the file and creates the run."""
 
     def __init__(self, path: Path, store: Store, options: LogOptions) -> None:
         self._path, self._store = path, store
@@ -39,7 +39,7 @@ class LogWatch:
         self._has_superseded = False
         self._unread = 0  # rows, if the watch was stopped while catching up
         try:
-            entries = self._entries(self._file.new_rows())
+            entries = self._normalized(self._file.new_rows())
             self._backlog = chain(list(islice(entries, 1)), entries)
         except BaseException:
             self._close()
@@ -50,7 +50,7 @@ class LogWatch:
         return self._live.run
 
     def follow(self, stop: threading.Event) -> Iterator[Alarm]:
-        """Alarms as they start and rise, from the file's first line until `stop` is set."""
+        """Yield alarms as they start and rise, from the file's first line until `stop` is set."""
         try:
             yield from self._catch_up(self._backlog, stop, hurry=True)
             stopping = False
@@ -58,7 +58,7 @@ class LogWatch:
                 stopping, rows = stop.is_set(), self._live.rows
                 cells = self._file.new_rows()
                 yield from self._catch_up(
-                    self._entries(chain(cells, self._file.last_rows()) if stopping else cells), stop
+                    self._normalized(chain(cells, self._file.last_rows()) if stopping else cells), stop
                 )
                 if self._live.rows == rows and not self._unread:
                     yield from self._rest(stop)
@@ -72,7 +72,7 @@ class LogWatch:
             log.warning("%s", reason)
         yield from self._close(reason)
 
-    def _entries(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def _normalized(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         return (self._live.read(cells, self._file.whole) for cells in batches if len(cells))
 
     def _catch_up(self, batches: Iterator[pa.Table], stop: threading.Event, hurry: bool = False) -> Iterator[Alarm]:
