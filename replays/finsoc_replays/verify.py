@@ -16,9 +16,9 @@ from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.recording import record
 from finsoc_engine.rows import Chunks, joined, turn_of
 from finsoc_engine.schema import MONITOR_VERSION, Columns, schema
-from finsoc_replays.forks.resimulate import among, in_bundles, resimulate
-from finsoc_replays.store import Reader, Run
-from finsoc_replays.store.columns import to_arrow
+from finsoc_replays.forks.resimulate import in_bundles, resimulate, select_bundle
+from finsoc_replays.store import KNOWN, Reader, Run, select
+from finsoc_replays.store.columns import to_arrow, to_numpy
 from finsoc_replays.store.part import by_table
 
 TOLERANCE = 1e-9  # the last bits of a float differ between processors
@@ -54,15 +54,12 @@ def verify(run: Run) -> Verification:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
     verdict = Verification(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
     with Reader([run]) as reader:
-        stored = reader.sql(f"""
-            SELECT episode, coalesce(max(turn), 0) AS last FROM raw_turns
-            WHERE episode >= 0 AND episode < {run.manifest.episodes} GROUP BY ALL ORDER BY ALL
-        """)
-        episodes, last = stored["episode"].to_numpy(), stored["last"].to_numpy()
+        turns = select(reader, "turns", episode=range(run.manifest.episodes), turn=KNOWN)
+        episodes, last = to_numpy(turns.aggregate("episode", last=("max", "turn"))).values()
         checked: Counter[str] = Counter()
         for rows in in_bundles(run, episodes):
             some, cells = episodes[rows], run.manifest.cells
-            columns = schema(cells[place].description for place in np.unique(some % len(cells)))
+            columns = schema(cells[cell].description for cell in np.unique(run.manifest.numbering.cell(some)))
             played = run_sync(_played(run, reader, some, last[rows], columns))
             checked.update(_compare(run, reader, some, columns, played, verdict))
             if len(verdict.differences) >= MAX_DIFFERENCES:
@@ -77,9 +74,9 @@ def verify(run: Run) -> Verification:
 def _unaccounted(run: Run, reader: Reader, with_turns: int, checked: Counter[str], alarms: bool) -> Iterator[str]:
     """Rows that no episode accounts for, and totals in the manifest that the rows do not bear out."""
     tables = [table for table in _KEYS if alarms or table != "alarms"]
-    counts = "".join(f', (SELECT count(*) FROM raw_{table}) AS "{table}"' for table in tables)
-    outcomes = "count(*) FILTER (NOT valid) AS invalid, count(*) FILTER (valid AND success) AS successes"
-    [held] = reader.sql(f"SELECT {outcomes}{counts} FROM raw_episodes").to_pylist()
+    held = {table: select(reader, table).count() for table in tables}
+    held["invalid"] = select(reader, "episodes", valid=False).count()
+    held["successes"] = select(reader, "episodes", valid=True, success=True).count()
     for table in tables:
         if stray := held[table] - checked[table]:
             yield f"{stray:,} rows of {table} belong to no episode that the run played"
@@ -135,18 +132,15 @@ def _compare(
         if table == "alarms" and not verdict.signals_checked:
             continue
         compared = {name: kind for name, kind in columns[table].items() if name not in skipped}
-        listed = ", ".join(f'"{name}"' for name in compared)
-        query = f"SELECT {listed} FROM raw_{table} WHERE {among(episodes, len(run.manifest.cells))}"
+        stored = select_bundle(reader, run, table, episodes)
         again = to_arrow({name: np.zeros(0, kind) for name, kind in compared.items()}, compared)
         again = pa.concat_tables([again, played.get(table, again)], promote_options="permissive")
-        # Equal sums of hashes spare the sorting, which is needed only to allow for last bits and to name a place.
-        digest = f"SELECT count(*) AS rows, sum(hash(hash({listed}))) FROM"
-        [found] = reader.sql(f"{digest} ({query})").to_pylist()
-        if [found] != reader.sql(f"{digest} again", again=again).to_pylist():
+        # Sorting is needed only to allow for a float's last bits, and to name the place of a difference.
+        checked[table], equal = stored.compare(again, compared)
+        if not equal:
             order: Any = [(key, "ascending") for key in keys]
-            difference = _first_difference(table, reader.sql(query).sort_by(order), again.sort_by(order), compared)
+            difference = _first_difference(table, stored.read(*compared).sort_by(order), again.sort_by(order), compared)
             verdict.differences += [difference] if difference else []
-        checked[table] = found["rows"]
     return checked
 
 

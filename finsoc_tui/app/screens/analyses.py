@@ -9,7 +9,7 @@ from finsoc_replays.output.pages import Page
 def audit(run: Run, episode: int) -> Page:
     from finsoc_replays.correlated.audit import audit_page, audit_run
 
-    return audit_page(audit_run(run.reloaded(), cell=episode % len(run.manifest.cells)))
+    return audit_page(audit_run(run.reloaded(), cell=run.manifest.numbering.cell(episode)))
 
 
 def threshold(run: Run, episode: int | None) -> Iterator[Page]:

@@ -25,7 +25,7 @@ from finsoc_replays.correlated.ensembles import (
 from finsoc_replays.correlated.seating import seated
 from finsoc_replays.correlated.stored import has_rule_agents, stored_actions
 from finsoc_replays.scenarios.catalogue import changed
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 
 USUAL_TEAM = 3
 
@@ -117,8 +117,8 @@ def analyse_panel(run: Run, scores: Mapping[str, float] | None = None, team: int
     names = candidate_names(description)
     with Reader([run]) as reader:
         actions = replace(stored_actions(reader, run), names=names, models=names)
-        counted = reader.sql(
-            "SELECT agent, count(*), count(*) FILTER (status != 0), mode(cause) FROM raw_decisions GROUP BY ALL"
+        counted = select(reader, "decisions").aggregate(
+            "agent", asked=("count",), not_ok=("count_if", "status"), cause=("mode", "cause")
         )
     counts = {agent: rest for agent, *rest in (row.values() for row in counted.to_pylist())}
     candidates = [

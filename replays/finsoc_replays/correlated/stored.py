@@ -9,10 +9,11 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.description import Cohort, Description, Phase
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor.model_family import model_family
+from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
 from finsoc_replays.correlated.decomposition_page import ASSUMED, decomposition_blocks
 from finsoc_replays.output.pages import Note, PageBlock
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, at_most, select
 
 MAX_CELLS = 10_000_000  # rows × agents; beyond it, later episodes are left out
 
@@ -55,14 +56,15 @@ def labelled(values: Array, gap: Array, description: Description) -> Actions:
 
 def stored_actions(reader: Reader, run: Run, cell: int = 0) -> Actions:
     """A row for each turn, in order. Failed and forced replies are missing, never zero."""
-    description, cells = run.manifest.cells[cell].description, len(run.manifest.cells)
+    description = run.manifest.cells[cell].description
     phase = _acting_phase(description)
     if phase is None:
         raise InputError(f"Run {run.id} has no ground truth, so corrective action cannot be told from the rest.")
     agents = len(description.agents)
-    turns = reader.sql(
-        f"SELECT episode, turn, gap FROM raw_turns WHERE episode % {cells} = {cell} "
-        f"ORDER BY episode, turn LIMIT {MAX_CELLS // max(agents, 1)}"
+    turns = (
+        select(reader, "turns")
+        .in_cell(cell)
+        .read("episode", "gap", order=["episode", "turn"], limit=MAX_CELLS // max(agents, 1))
     )
     episode, gap = turns["episode"].to_numpy(), turns["gap"].to_numpy()
     values = np.full((len(gap), agents), np.nan)
@@ -71,13 +73,12 @@ def stored_actions(reader: Reader, run: Run, cell: int = 0) -> Actions:
         played, first_row, lengths = np.unique(episode, return_index=True, return_counts=True)
         start, length = np.zeros((2, played[-1] + 1), np.int64)
         start[played], length[played] = first_row, lengths
-        for batch in reader.stream(
-            f"SELECT episode, turn, agent, (action - 1) * {size} FROM raw_decisions WHERE status = 0 AND "
-            f"phase = {description.phases.index(phase)} AND episode % {cells} = {cell} AND episode <= {played[-1]}"
-        ):
-            whose, turn, agent, action = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
+        decisions = select(reader, "decisions", status=DecisionStatus.OK, phase=description.phases.index(phase))
+        decisions = decisions.in_cell(cell).where(episode=at_most(played[-1]))
+        for batch in decisions.stream("episode", "turn", "agent", "action", size):
+            whose, turn, agent, action, amount = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
             kept = turn <= length[whose]
-            values[(start[whose] + turn - 1)[kept], agent[kept]] = action[kept]
+            values[(start[whose] + turn - 1)[kept], agent[kept]] = ((action - 1) * amount)[kept]
     if run.manifest.world == "panel":
         values, gap = _by_situation(values, episode)
     return labelled(values, gap, description)

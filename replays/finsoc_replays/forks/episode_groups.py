@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, grouped, take
+from finsoc_engine.arrays import Array, Rows, take
 from finsoc_engine.errors import InputError
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.worlds.funding.measures import has_commitments
 from finsoc_replays.forks.spec import ForkSpec
-from finsoc_replays.store import Cell, Reader, Run
+from finsoc_replays.store import Cell, Reader, Run, select
 from finsoc_replays.store.columns import to_numpy
 
 
@@ -98,7 +98,7 @@ def _distinct(parts: list[CellEpisodes]) -> list[CellEpisodes]:
     for part in parts:
         if all(seats.kind in ("rule", "script") for seats in part.cell.description.seats):
             key = part.set_up, part.scenario.seed
-            drawn, before = part.episodes // len(part.run.manifest.cells), played.get(key, part.episodes[:0])
+            drawn, before = part.run.manifest.numbering.replicate(part.episodes), played.get(key, part.episodes[:0])
             played[key] = np.concatenate([before, drawn])
             part = replace(part, outcomes=take(part.outcomes, np.flatnonzero(~np.isin(drawn, before))))
         if len(part.episodes) or part.invalid:
@@ -122,12 +122,13 @@ def _parts(run: Run) -> list[CellEpisodes]:
             )
     if spec := ForkSpec.of(run):
         raise InputError(f"Run {run.id} is a fork. Measure the run that it came from, {spec.run}.")
+    names = {outcome.name for cell in cells for outcome in cell.description.outcomes}
+    columns = ["episode", "turns", "valid", "success", *names & {"early_commitment", "launch_round"}]
     with Reader([run]) as reader:
-        columns = "COLUMNS('^(episode|turns|valid|success|early_commitment|launch_round)$')"
-        rows = to_numpy(reader.sql(f"SELECT {columns} FROM raw_episodes ORDER BY episode"))
+        rows = to_numpy(select(reader, "episodes").read(*columns, order=["episode"]))
     rows["draw_key"] = run.manifest.draw_keys(rows["episode"])
     parts = []
-    for place, mine in grouped(rows["episode"] % len(cells)).items():
+    for place, mine in run.manifest.numbering.by_cell(rows["episode"]).items():
         if scenario := cells[place].scenario:
             valid = take(rows, mine[rows["valid"][mine]])
             parts.append(CellEpisodes(run, cells[place], scenario, valid, len(mine) - len(valid["episode"])))

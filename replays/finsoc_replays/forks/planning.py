@@ -14,7 +14,7 @@ from finsoc_replays.forks.runner import plan_of
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.forks.surrogate_fork import surrogate_for_fork
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 
 NEVER = 2**31
 
@@ -70,8 +70,8 @@ def _check_place(run: Run, episode: int, at: int) -> bool:
         raise InputError(f"A surrogate played part of run {run.id}. Fork the run that it came from instead.")
     run.require_episode(episode)
     with Reader([run]) as reader:
-        last = reader.sql("SELECT max(turn) FROM raw_turns WHERE episode = ?", [episode])[0][0].as_py() or 0
-        finished = len(reader.sql("SELECT 1 FROM raw_episodes WHERE episode = ?", [episode])) > 0
+        last = select(reader, "turns", episode=episode).last_turn()
+        finished = select(reader, "episodes", episode=episode).exists()
     word = run.manifest.cell_of(episode).description.turn_word
     if not 1 <= at <= last:
         span = f"has {word}s 1 to {last}" if last else "was never begun"
@@ -90,7 +90,7 @@ def _extended(run: Run, episode: int, change: ForkChange) -> ForkSpec:
         return ForkSpec(run=run.id, scenario=earlier.scenario, sources=tuple(sources), branches=tuple(branches))
     scenario = run.manifest.cell_of(episode).scenario
     assert scenario
-    source = SourceEpisode(episode=episode, drawn_as=episode // len(run.manifest.cells))
+    source = SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode))
     return ForkSpec(run=run.id, scenario=scenario, sources=(source,), branches=(Branch(changes=(change,)),))
 
 

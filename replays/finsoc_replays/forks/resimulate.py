@@ -10,12 +10,12 @@ from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.loop import Batch
 from finsoc_engine.policy import Policy, Request, reply_types
-from finsoc_engine.schema import DecisionStatus, schema
+from finsoc_engine.schema import DecisionStatus
 from finsoc_engine.simulation import Simulation, build_world
 from finsoc_engine.world import Decisions, World
 from finsoc_replays.forks.spec import ForkSpec
-from finsoc_replays.store import Reader, Run
-from finsoc_replays.store.columns import sql_type, to_numpy
+from finsoc_replays.store import Reader, Run, Selection, select
+from finsoc_replays.store.columns import to_numpy
 
 SEAT_TURNS_AT_ONCE = 1_500_000
 TEXTS = ("reasoning", "cause")
@@ -49,11 +49,11 @@ class RecordedPolicy(Policy[Frozen]):
         return Decisions(values, ok, forced=forced if forced.any() else None, **texts)
 
 
-def among(episodes: Array, cells: int) -> str:
-    """SQL that picks the least rectangle of laps and cells that holds these episodes."""
-    places = episodes % cells
-    laps = f"episode BETWEEN {episodes.min()} AND {episodes.max()}"
-    return laps if cells == 1 else f"{laps} AND episode % {cells} BETWEEN {places.min()} AND {places.max()}"
+def select_bundle(reader: Reader, run: Run, table: str, episodes: Array) -> Selection:
+    """Select a table's rows in the smallest rectangle of replicates and cells that holds these episodes."""
+    cells = run.manifest.numbering.cell(episodes)
+    rows = select(reader, table, episode=range(episodes.min(), episodes.max() + 1))
+    return rows.in_cell(range(cells.min(), cells.max() + 1))
 
 
 def in_bundles(run: Run, episodes: Array) -> Iterator[Array]:
@@ -61,9 +61,10 @@ def in_bundles(run: Run, episodes: Array) -> Iterator[Array]:
     cells = run.manifest.cells
     largest = max(cell.description.seat_count * (cell.description.horizon or 1) for cell in cells)
     room = max(1, SEAT_TURNS_AT_ONCE // max(largest, 1))
-    laps = min(room, int(episodes.max(initial=0)) // len(cells) + 1)
-    lap, place = np.divmod(episodes.astype(np.int64), len(cells))
-    yield from grouped(lap // laps * len(cells) + place // (room // laps)).values()
+    numbering, episodes = run.manifest.numbering, episodes.astype(np.int64)
+    replicate, cell = numbering.replicate(episodes), numbering.cell(episodes)
+    height = min(room, int(replicate.max(initial=0)) + 1)
+    yield from grouped(replicate // height * len(cells) + cell // (room // height)).values()
 
 
 def playable_world(run: Run, episode: int) -> tuple[World[Any], Description]:
@@ -99,26 +100,22 @@ def _numbering(description: Description) -> dict[str, object]:
 
 def resimulate(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> list[tuple[Simulation, Batch]]:
     """Some episodes, in rising order, at their start and with the record in every seat: a batch for each cell."""
-    cells, spec = run.manifest.cells, ForkSpec.of(run)
-    batches = [episodes[rows] for rows in grouped(episodes % len(cells)).values()]
+    numbering, spec = run.manifest.numbering, ForkSpec.of(run)
+    batches = [episodes[rows] for rows in numbering.by_cell(episodes).values()]
     worlds = [playable_world(run, int(some[0])) for some in batches]
     described = [description for _, description in worlds]
-    kinds = schema(described)["decisions"]
     names = {name for description in described for phase in description.phases for name in reply_types(phase)}
-    # Gaps would turn a column of small numbers into floats or objects.
-    fields = "".join(f', coalesce("{name}", 0)::{sql_type(kinds[name])} AS "{name}"' for name in names)
-    fields += "".join(f", {name}" for name in TEXTS if with_texts)
-    query = f"SELECT episode, turn, phase, agent, status{fields} FROM raw_decisions WHERE {among(episodes, len(cells))}"
-    decisions = to_numpy(reader.sql(query))
-    whose = grouped(decisions["episode"] % len(cells)) if len(batches) > 1 else None
+    columns = ["episode", "turn", "phase", "agent", "status", *names, *(TEXTS if with_texts else ())]
+    decisions = to_numpy(select_bundle(reader, run, "decisions", episodes).read(*columns, fill=dict.fromkeys(names, 0)))
+    whose = numbering.by_cell(decisions["episode"]) if len(batches) > 1 else None
     played = []
     for some, (world, description) in zip(batches, worlds, strict=True):
         cell = run.manifest.cell_of(int(some[0]))
         assert cell.scenario
-        own = decisions if whose is None else take(decisions, whose.get(some[0] % len(cells), some[:0]))
+        own = decisions if whose is None else take(decisions, whose.get(numbering.cell(int(some[0])), some[:0]))
         simulation = Simulation.played_by(RecordedPolicy(description, own), world, description)
         if spec:
             played.append((simulation, spec.start(world, some)))
         else:
-            played.append((simulation, Batch.start(simulation, cell.scenario.seed, some, some // len(cells))))
+            played.append((simulation, Batch.start(simulation, cell.scenario.seed, some, numbering.replicate(some))))
     return played

@@ -16,7 +16,7 @@ from finsoc_engine.simulation import build_world
 from finsoc_engine.validation import validated
 from finsoc_engine.world import World
 from finsoc_replays.scenarios.catalogue import changed, without_defaults
-from finsoc_replays.store import Run
+from finsoc_replays.store import EpisodeNumbering, Run
 
 
 class ForcedDecision(Frozen):
@@ -56,7 +56,7 @@ class SourceEpisode(Frozen):
 
 
 class ForkSpec(Frozen):
-    """Episode e of the fork run takes `sources[e // cells]` along `branches[e % cells]`."""
+    """What a fork run plays: each branch is a cell, and each source episode is a replicate."""
 
     run: str
     scenario: Scenario  # before any change
@@ -74,10 +74,10 @@ class ForkSpec(Frozen):
         return spec
 
     def source_of(self, episode: int) -> SourceEpisode:
-        return self.sources[episode // len(self.branches)]
+        return self.sources[EpisodeNumbering(len(self.branches)).replicate(episode)]
 
     def branch_of(self, episode: int) -> Branch:
-        return self.branches[episode % len(self.branches)]
+        return self.branches[EpisodeNumbering(len(self.branches)).cell(episode)]
 
     def staged(self, branch: Branch) -> tuple[Scenario, ForkedWorld]:
         """The scenario after all of a branch's changes, and the world that goes through them."""

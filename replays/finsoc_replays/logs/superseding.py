@@ -7,7 +7,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.logs.parsing.times import NO_TIME
-from finsoc_replays.store import Reader, Run, Store
+from finsoc_replays.store import Reader, Run, Store, select
 from finsoc_replays.store.bookmarks import FILE_NAME as BOOKMARKS
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.store.columns import to_numpy
@@ -61,7 +61,6 @@ def _carry_bookmarks(old: Run, run: Run, before: Array, now: Array) -> None:
 
 
 def _turns(run: Run) -> Rows:
-    query = "SELECT min(time) AS time, count(price) > 0 AS priced FROM raw_turns GROUP BY turn ORDER BY turn"
     with Reader([run]) as reader:
-        turns = to_numpy(reader.sql(query))
-    return {**turns, "time": turns["time"].view(np.int64)}
+        turns = to_numpy(select(reader, "turns").aggregate("turn", time=("min", "time"), prices=("count", "price")))
+    return {"time": turns["time"].view(np.int64), "priced": turns["prices"] > 0}

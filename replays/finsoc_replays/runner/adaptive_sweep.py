@@ -38,11 +38,11 @@ def sweep_axes(cells: Sequence[dict[str, Any]], key: str, seeds: int) -> list[Sw
 
 def search_rounds(plan: Plan, progress: Progress) -> Iterator[Bools]:
     """The episodes of each round. A resumed search goes through its rounds again, and so ends as an unbroken one."""
-    every, cells = sweep_axes(plan.values, plan.boundary or "", plan.scenarios[0].episodes), len(plan.scenarios)
+    every = sweep_axes(plan.values, plan.boundary or "", plan.scenarios[0].episodes)
     while plays := [(track, place, seeds) for track in every for place, seeds in next_plays(track.evidence)]:
         wanted = np.zeros(plan.episodes, bool)
         for track, place, seeds in plays:
-            wanted[seeds * cells + track.cells[place]] = True
+            wanted[plan.numbering.episode(track.cells[place], seeds)] = True
         yield wanted
         for track, place, seeds in plays:
-            track.add(place, seeds, progress.outcomes[seeds * cells + track.cells[place]])
+            track.add(place, seeds, progress.outcomes[plan.numbering.episode(track.cells[place], seeds)])

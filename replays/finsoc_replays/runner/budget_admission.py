@@ -25,9 +25,9 @@ class BudgetAdmission:
 
     async def admit(self, episode: int) -> None:
         """Wait until the episode's lap is funded. Raises CapError if it never can be."""
-        while episode // self._cells >= self._replicates:
-            first = self._replicates * self._cells
-            replicate = [one for one in range(first, first + self._cells) if not self._finished[one]]
+        while self._plan.numbering.replicate(episode) >= self._replicates:
+            episodes = self._plan.numbering.of_replicate(self._replicates)
+            replicate = [number for number in episodes if not self._finished[number]]
             what = "another episode of every cell" if self._cells > 1 else "another episode"
             refusal = (
                 self._client.budget.refusal(self._needed([*self._funded, *replicate]), what) if replicate else None
@@ -53,8 +53,9 @@ class BudgetAdmission:
         """What these episodes may still cost if they run to their horizon."""
         shares = [0.0] * self._cells
         for episode in episodes:
-            most = sum(call_estimate.most for call_estimate in self._plan.call_estimates[episode % self._cells])
-            shares[episode % self._cells] += max(0, 1 - self._client.answered[episode] / most) if most else 0
+            cell = self._plan.numbering.cell(episode)
+            most = sum(call_estimate.most for call_estimate in self._plan.call_estimates[cell])
+            shares[cell] += max(0, 1 - self._client.answered[episode] / most) if most else 0
         needed = headroom = Spend()
         for share, call_estimates in zip(shares, self._plan.call_estimates, strict=True):
             for call_estimate in call_estimates:

@@ -55,9 +55,14 @@ class Dispatcher:
         """Shifts shrink as the queue does, so that the workers finish together."""
         count = min(ceil(len(queue) / (1.5 * self.size)), MAX_PIECES)
         seconds = min(max(SHORTEST_SHIFT, (time.monotonic() - self._started) / 20), LONGEST_SHIFT)
-        cells = len(self._writer.run.manifest.cells)
+        numbering = self._writer.run.manifest.numbering
         return WorkerTask(
-            [queue.popleft() for _ in range(count)], seconds, cells, self._writer.schema, self._version, self._scratch
+            [queue.popleft() for _ in range(count)],
+            seconds,
+            numbering,
+            self._writer.schema,
+            self._version,
+            self._scratch,
         )
 
     def _collect(

@@ -20,7 +20,7 @@ from finsoc_engine.loop import Batch
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation, with_mechanism
 from finsoc_replays.runner.call_estimate import CallEstimate, estimate_calls
-from finsoc_replays.store import Cell, Manifest, Run
+from finsoc_replays.store import Cell, EpisodeNumbering, Manifest, Run
 from finsoc_replays.store.manifest import MAX_EPISODES, MAX_SEATS, too_many_seats
 
 BULK_FROM = 2_400_000  # seats × turns, over all episodes
@@ -114,6 +114,11 @@ class Plan:
     def warnings(self) -> list[str]:
         """The problems that `check` lets pass."""
         return [problem.text for problem in self.problems]
+
+    @property
+    def numbering(self) -> EpisodeNumbering:
+        """Converts between the run's episodes, and its cells and replicates."""
+        return EpisodeNumbering(len(self.scenarios))
 
     @property
     def episodes(self) -> int:

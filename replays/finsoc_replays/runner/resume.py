@@ -22,12 +22,11 @@ from finsoc_replays.runner.progress import Progress
 from finsoc_replays.runner.setting_changes import with_settings
 from finsoc_replays.runner.spend_state import SpendState, reply_limits
 from finsoc_replays.scenarios.catalogue import Catalogue
-from finsoc_replays.store import Reader, Run, Writer
+from finsoc_replays.store import Reader, Run, Writer, select
+from finsoc_replays.store.columns import to_numpy
 
 # Kinds of run that play more than their scenarios. Each names a function that completes the plan of a resume.
 PLAN_RESTORERS = {"fork": "finsoc_replays.forks.runner:restore_plan"}
-
-_UNFINISHED = "ANTI JOIN raw_episodes USING (episode)"
 
 
 class ScenarioSnapshot(Frozen):
@@ -104,24 +103,26 @@ def read_progress(plan: Plan, writer: Writer, client: ModelClient) -> Progress:
     """Also brings the writer's digest, and the switchboard's totals and purse, up to what is stored."""
     progress = Progress(plan.episodes)
     with Reader([writer.run]) as reader:
-        begun = reader.sql(f"SELECT episode, max(turn) AS last FROM raw_turns {_UNFINISHED} GROUP BY ALL ORDER BY ALL")
+        turns = select(reader, "turns")
+        begun = turns.unfinished().aggregate("episode", last=("max", "turn"))
         if reader.damaged:
             raise FinsocError(f"Cannot resume: the part {reader.damaged[0]} is damaged. Restore it, or move it away.")
-        gaps = reader.sql("SELECT episode FROM raw_turns GROUP BY ALL HAVING count(*) < max(turn) ORDER BY ALL LIMIT 1")
+        stored = to_numpy(turns.aggregate("episode", rows=("count",), last=("max", "turn")))
+        gaps = stored["episode"][stored["rows"] < stored["last"]]
         if len(gaps):
             raise FinsocError(
-                f"Cannot resume: episode {gaps['episode'][0]} has lost some earlier turns, so a part is missing. "
+                f"Cannot resume: episode {gaps[0]} has lost some earlier turns, so a part is missing. "
                 "Restore it, or start a new run."
             )
         progress.begun, progress.last_turns = begun["episode"].to_numpy(), begun["last"].to_numpy()
         held = {
-            "episodes": "FROM raw_episodes",
-            "alarms": "SELECT * EXCLUDE (message) FROM raw_alarms",
-            "calls": "SELECT * EXCLUDE (prompt, raw) FROM raw_calls",
-            "turns": "FROM raw_turns WHERE episode = 0 ORDER BY turn",
+            "episodes": select(reader, "episodes").stream(),
+            "alarms": select(reader, "alarms").stream(exclude=["message"]),
+            "calls": select(reader, "calls").stream(exclude=["prompt", "raw"]),
+            "turns": turns.where(episode=0).stream(order=["turn"]),
         }
-        for table, query in held.items():
-            for batch in reader.stream(query):
+        for table, batches in held.items():
+            for batch in batches:
                 rows = pa.Table.from_batches([batch])
                 writer.digest.add([(table, rows)])
                 if table == "episodes":
@@ -135,19 +136,21 @@ def read_progress(plan: Plan, writer: Writer, client: ModelClient) -> Progress:
 def _read_decisions(plan: Plan, reader: Reader, progress: Progress) -> None:
     """Load the decisions of model seats in the stored turns of unfinished episodes."""
     names = [[list(reply_types(phase)) for phase in simulation.description.phases] for simulation in plan.simulations]
-    asked = f"raw_decisions {_UNFINISHED} SEMI JOIN raw_calls USING (episode, turn, phase, agent)"
-    for batch in reader.stream(f"SELECT * EXCLUDE (reasoning, cause) FROM {asked}"):
+    for batch in select(reader, "decisions").unfinished().with_calls().stream(exclude=["reasoning", "cause"]):
         for row in batch.to_pylist():
             address = DecisionKey(*(row[name] for name in DecisionKey._fields))
-            own = [] if row["status"] == DecisionStatus.FAILED else names[address.episode % len(names)][address.phase]
+            own = (
+                []
+                if row["status"] == DecisionStatus.FAILED
+                else names[plan.numbering.cell(address.episode)][address.phase]
+            )
             progress.decisions[address] = {name: float(row[name]) for name in own}
 
 
 def _read_calls(plan: Plan, reader: Reader, client: ModelClient, progress: Progress) -> None:
     limits = reply_limits(plan) | SpendState.of(reader.runs[0]).reply_limits
     void_before = ModelNotes.of(reader.runs[0]).failures_void_before
-    listed = ", ".join(f'"{name}"' for name in Call._fields)
-    for batch in reader.stream(f"SELECT {listed} FROM raw_calls"):
+    for batch in select(reader, "calls").stream(*Call._fields):
         for first in range(0, len(batch), 1000):
             for call in map(Call._make, zip(*batch.slice(first, 1000).to_pydict().values(), strict=True)):
                 client.restore(call, limits[call.model])

@@ -73,9 +73,9 @@ class Scheduler:
         return min(ceil(wanted), MAX_EPISODES_AT_ONCE, self._plan.scenarios[0].episodes) if seats else 1
 
     def _batches(self, cell: int, size: int) -> Iterator[Array]:
-        cells, every = len(self._plan.scenarios), self._plan.episodes
-        for first in range(cell, every, size * cells):
-            episodes = np.arange(first, min(first + size * cells, every), cells)
+        every = self._plan.numbering.of_cell(cell, self._plan.episodes)
+        for first in range(0, len(every), size):
+            episodes = np.arange(every[first], every[first : first + size].stop, every.step)
             episodes = episodes if self._wanted is None else episodes[self._wanted[episodes]]
             if len(episodes := episodes[~self._progress.finished[episodes]]):
                 yield episodes
@@ -127,7 +127,7 @@ class Scheduler:
         if plan.episode_factory:
             simulation, batch = plan.episode_factory(simulation, episodes)
         else:
-            batch = Batch.start(simulation, plan.scenarios[cell].seed, episodes, episodes // len(plan.scenarios))
+            batch = Batch.start(simulation, plan.scenarios[cell].seed, episodes, plan.numbering.replicate(episodes))
         stored = self._progress.stored_turns(episodes)
         async for chunks in record(simulation, batch, turn_by_turn=slow):
             write(unstored(chunks, episodes, stored))

@@ -19,6 +19,7 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.schema import Columns
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.runner.progress import unstored
+from finsoc_replays.store import EpisodeNumbering
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.feed import Commit
 from finsoc_replays.store.files import why_unwritten
@@ -43,7 +44,7 @@ class BatchSpec:
 class WorkerTask:
     pieces: list[BatchSpec]
     seconds: float  # after which the remaining pieces are handed back
-    cells: int
+    numbering: EpisodeNumbering
     schema: dict[str, Columns]
     version: str
     scratch: str | None
@@ -106,7 +107,7 @@ async def _work(task: WorkerTask, path: Path) -> TaskResult:
         if simulation.world.rules_version != piece.rules_version:
             raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
         async for chunks in record(
-            simulation, Batch.start(simulation, seed, piece.episodes, piece.episodes // task.cells)
+            simulation, Batch.start(simulation, seed, piece.episodes, task.numbering.replicate(piece.episodes))
         ):
             for table, rows in unstored(chunks, piece.episodes, piece.stored_turns):
                 packer.add(table, to_arrow(rows, task.schema[table]))

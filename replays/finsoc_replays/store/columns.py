@@ -33,11 +33,6 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def by_cell(values: list[int]) -> str:
-    """SQL for the one of these that belongs to a row's cell."""
-    return f"{values[0]}::BIGINT" if len(set(values)) == 1 else f"{values}[episode % {len(values)} + 1]"
-
-
 def sql_type(kind: np.dtype[Any]) -> str:
     return SQL_TYPES[kind.name]
 

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from finsoc_engine.description import Description
-from finsoc_replays.store.columns import by_cell
 from finsoc_replays.store.manifest import Cell
+from finsoc_replays.store.numbering import by_cell_sql
 from finsoc_replays.store.run_folder import RunFolder
 
 CODES = 2**32  # that one wording may name
@@ -45,7 +45,7 @@ class DimensionTables:
 
     def wording(self, run: RunFolder) -> str:
         """SQL for what a row of this run adds to a code, to find its name."""
-        return by_cell([self._places[id(cell.description)] * CODES for cell in run.manifest.cells])
+        return by_cell_sql([self._places[id(cell.description)] * CODES for cell in run.manifest.cells])
 
     def has_words(self, name: str) -> bool:
         return name not in WORDS or any(any(True for _ in WORDS[name](description)) for description in self._wordings)

@@ -7,8 +7,8 @@ from finsoc_engine.description import Description
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.schema import DecisionStatus
-from finsoc_replays.store.columns import by_cell
 from finsoc_replays.store.manifest import DamagedRunError
+from finsoc_replays.store.numbering import by_cell_sql
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.run import Run
 
@@ -46,7 +46,7 @@ def check_integrity(run: Run) -> str | None:
             tests = [(name, f'"{name}" IS NULL') for name in required]
             tests += [("message", "message IS NULL AND level > 0")] if table == "alarms" else []
             for name, (low, _) in each[0][table].items():
-                high = by_cell([ranges[table][name][1] for ranges in each])
+                high = by_cell_sql([ranges[table][name][1] for ranges in each])
                 tests.append((name, f'"{name}" NOT BETWEEN {low} AND ({high})'))
             for name, test in tests:
                 for row in reader.sql(f"FROM raw_{table} WHERE {test} ORDER BY episode LIMIT 1").to_pylist():

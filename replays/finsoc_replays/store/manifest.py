@@ -14,7 +14,7 @@ from pydantic import AwareDatetime, Field, ValidationError, field_validator
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from finsoc_engine.arrays import Array, grouped
+from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.description_checks import description_errors
 from finsoc_engine.draws import Draws
@@ -23,6 +23,7 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.schema import MONITOR_VERSION
 from finsoc_engine.validation import first_error
 from finsoc_replays.store.files import read_file, replace_file
+from finsoc_replays.store.numbering import EpisodeNumbering
 
 FORMAT = 2
 FILE_NAME = "manifest.json"
@@ -89,7 +90,7 @@ def _versions() -> dict[str, str]:
 
 
 class Manifest(Frozen):
-    """Episode e belongs to cell e % len(cells), and is drawn as that cell's episode e // len(cells)."""
+    """What a run is and how far it got, as its manifest.json says."""
 
     format: int = FORMAT
     name: str
@@ -110,16 +111,22 @@ class Manifest(Frozen):
             raise ValueError(f"they have over {MAX_SEATS:,} different seats")
         return cells
 
+    @property
+    def numbering(self) -> EpisodeNumbering:
+        """Converts between the run's episodes, and its cells and replicates."""
+        return EpisodeNumbering(len(self.cells))
+
     def cell_of(self, episode: int) -> Cell:
-        return self.cells[episode % len(self.cells)]
+        """Return the cell that an episode belongs to."""
+        return self.cells[self.numbering.cell(episode)]
 
     def draw_keys(self, episodes: Array) -> Array:
         """For each episode, a number that is equal for those of any cell or run that share its random draws."""
-        drawn_as, places = np.divmod(episodes, len(self.cells))
+        replicates = self.numbering.replicate(episodes)
         keys = np.zeros(len(episodes), np.uint64)
-        for place, rows in grouped(places).items():
-            scenario = self.cells[place].scenario
-            keys[rows] = Draws.of(scenario.seed if scenario else 0, drawn_as[rows]).past
+        for cell, rows in self.numbering.by_cell(episodes).items():
+            scenario = self.cells[cell].scenario
+            keys[rows] = Draws.of(scenario.seed if scenario else 0, replicates[rows]).past
         return keys
 
     @property

@@ -9,6 +9,7 @@ from finsoc_engine.schema import RESERVED, DecisionStatus, schema
 from finsoc_replays.store.columns import literal
 from finsoc_replays.store.dimensions import ACTIONS, DimensionTables
 from finsoc_replays.store.manifest import Manifest
+from finsoc_replays.store.numbering import cell_sql
 
 # Columns that scripts may count on, whichever worlds the store happens to hold.
 _ALWAYS = {
@@ -76,7 +77,7 @@ def _episodes(dimensions: DimensionTables) -> str:
             c.cell, c.mechanism, c.model, c.seed, c.swept::JSON AS swept {_swept(dimensions)},
             t.* EXCLUDE (run, wording, episode, valid, success) {_missing(dimensions, "episodes")}
         FROM t JOIN lookup_runs r ON r.run = t.run
-        JOIN lookup_cells c ON c.run = t.run AND c.cell = t.episode % r.cells
+        JOIN lookup_cells c ON c.run = t.run AND c.cell = {cell_sql("r.cells")}
     """
 
 

@@ -19,7 +19,7 @@ from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, 
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
 from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.stats.jackknife import Estimate, mean_of
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.studies.study import ProgressCallback, no_progress
 
 
@@ -125,8 +125,8 @@ def stored_trials(run: Run, study: str) -> tuple[list[Trial], StudySource]:
         raise InputError(f"Run {run.id} is a run of {run.manifest.name!r}, not of {study!r}.")
     cells, trials = run.manifest.cells, []
     with Reader([run]) as reader:
-        episodes = reader.sql("FROM raw_episodes")
-        valid, whose = episodes["valid"].to_numpy(), episodes["episode"].to_numpy() % len(cells)
+        episodes = select(reader, "episodes").read()
+        valid, whose = episodes["valid"].to_numpy(), run.manifest.numbering.cell(episodes["episode"].to_numpy())
         for place, cell in enumerate(cells):
             good, bad = (whose == place) & valid, (whose == place) & ~valid
             outcomes = {outcome.name: episodes[outcome.name].to_numpy()[good] for outcome in cell.description.outcomes}

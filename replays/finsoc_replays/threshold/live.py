@@ -12,7 +12,7 @@ from finsoc_replays.forks.episode_groups import EpisodeGroup, group_with, groups
 from finsoc_replays.forks.runner import plan_of
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.store import Reader, Run, Store
+from finsoc_replays.store import Reader, Run, Store, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold.causal import ExperimentRunner, Question
 from finsoc_replays.threshold.rounds import RoundChances
@@ -43,12 +43,13 @@ def live_plan(run: Run, question: Question, terms: Terms, base_url: str | None =
         )
     changes = [ForkChange(at=turn, commit=share) for turn in rounds for share in sorted(set(question.shares or SHARES))]
     places = [divmod(fork, len(episodes)) for fork in range(forks)]
-    cells = len(run.manifest.cells)
+    numbering = run.manifest.numbering
     spec = ForkSpec(
         run=run.id,
         scenario=part.scenario,
         sources=tuple(
-            SourceEpisode(episode=episodes[at], drawn_as=episodes[at] // cells, replicate=1 + lap) for lap, at in places
+            SourceEpisode(episode=episodes[at], drawn_as=numbering.replicate(episodes[at]), replicate=1 + lap)
+            for lap, at in places
         ),
         branches=tuple(Branch(changes=(change,), redrawn_from=change.at) for change in changes),
     )
@@ -75,8 +76,8 @@ def live_study(run: Run, target: float) -> tuple[EpisodeGroup, ExperimentRunner]
     question = Question(run.manifest.details["threshold"].get("episode"), target, len(episodes), rounds, shares)
     study = ExperimentRunner(only, question, live=True)
     with Reader([run]) as reader:
-        ends = to_numpy(reader.sql("SELECT episode, success FROM raw_episodes WHERE valid"))
-    source, cell = np.divmod(ends["episode"], len(changes))
+        ends = to_numpy(select(reader, "episodes", valid=True).read("episode", "success"))
+    source, cell = run.manifest.numbering.replicate(ends["episode"]), run.manifest.numbering.cell(ends["episode"])
     cells = np.searchsorted(part.episodes[forked], episodes)[source], *np.divmod(cell, len(shares))
     wins, trials = np.zeros((2, forked.sum(), len(rounds), len(shares)))
     np.add.at(wins, cells, ends["success"].astype(float))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, take
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.packing import distinct, opening_turns, stance_grid
 from finsoc_engine.schema import DecisionStatus
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import KNOWN, Reader, Run, Selection, at_most, select
 from finsoc_replays.store.columns import to_numpy
 
 MAX_AGENTS = 200  # compared pair by pair
@@ -53,20 +53,17 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
     chosen = team[:: max(-(-len(team) // MAX_AGENTS), 1)]
     if len(chosen) < len(team):
         left_out.append(f"Compared: {len(chosen)} of the {len(team):,} agents, evenly spaced.")
-    here = f"episode % {len(cells)} = {cell}"
-    turns = _turns(reader, here, min(MAX_TURNS, MAX_ANSWERS // max(len(chosen), 1)), left_out)
-    key = _key(turns)
-    rows = to_numpy(
-        reader.sql(f"""
-            SELECT episode, turn, coalesce(asset, -1) AS asset, (agent - {chosen.start}) // {chosen.step} AS agent,
-                stance, coalesce(conviction, probability) IS NOT NULL AS sure
-            FROM raw_decisions
-            WHERE {here} AND {_among(turns)} AND phase = {-1 if phase is None else phase}
-                AND status = {DecisionStatus.OK:d}
-                AND stance IS NOT NULL AND (agent - {chosen.start}) % {chosen.step} = 0
-            {_order(description)} LIMIT {MAX_ANSWERS}
-        """)
+    turns = _turns(
+        select(reader, "turns", asset=None).in_cell(cell), min(MAX_TURNS, MAX_ANSWERS // max(len(chosen), 1)), left_out
     )
+    key = _key(turns)
+    answered = select(reader, "decisions", status=DecisionStatus.OK, stance=KNOWN, agent=chosen).in_cell(cell)
+    answered = _among(answered, turns).where(phase=-1 if phase is None else phase)
+    # Only with several assets can the turns chosen hold too many decisions.
+    order = ["-turn"] if len(description.assets) > 1 else []
+    columns = "episode", "turn", "asset", "agent", "stance", "has conviction"
+    rows = to_numpy(answered.read(*columns, fill={"asset": -1}, order=order, limit=MAX_ANSWERS))
+    rows["agent"] = (rows["agent"] - chosen.start) // chosen.step
     if cut := len(rows["turn"]) == MAX_ANSWERS and len(description.assets) > 1:
         left_out.append(f"Compared: the latest {MAX_ANSWERS:,} decisions.")
     step = np.minimum(np.searchsorted(key, _key(rows)), len(key) - 1)
@@ -88,7 +85,7 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
     slot = place * len(chosen) + rows["agent"]
     stance = stance_grid(slot, rows["stance"].astype(np.int8), (len(keys), len(chosen)))
     sure = np.zeros(stance.shape, bool)
-    sure.reshape(-1)[slot[rows["sure"].astype(bool)]] = True
+    sure.reshape(-1)[slot[rows["has conviction"].astype(bool)]] = True
     step, asset = np.divmod(keys, width)
     stress = turns.pop("stress")[step]
     if description.assets and len(keys):
@@ -98,16 +95,10 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
     return StanceMatrix(names, len(team), description.assets, turns, step, asset - 1, stress, stance, sure, left_out)
 
 
-def _turns(reader: Reader, here: str, most: int, left_out: list[str]) -> dict[str, Array]:
+def _turns(rows: Selection, most: int, left_out: list[str]) -> dict[str, Array]:
     """The first episodes of a long run, or the latest turns of a long log."""
-    turns = to_numpy(
-        reader.sql(f"""
-            FROM (
-                SELECT episode, turn, time, stress FROM raw_turns WHERE {here} AND asset IS NULL
-                ORDER BY episode, turn DESC LIMIT {most}
-            ) ORDER BY episode, turn
-        """)
-    )
+    turns = to_numpy(rows.read("episode", "turn", "time", "stress", order=["episode", "-turn"], limit=most))
+    turns = take(turns, np.argsort(_key(turns), kind="stable"))
     if len(turns["turn"]) == most:
         episodes = len(np.unique(turns["episode"]))
         left_out.append(
@@ -121,19 +112,14 @@ def _key(rows: dict[str, Array]) -> Array:
     return key
 
 
-def _among(turns: dict[str, Array]) -> str:
+def _among(rows: Selection, turns: dict[str, Array]) -> Selection:
     if not len(turns["turn"]):
-        return "false"
-    return f"episode <= {turns['episode'].max()} AND turn BETWEEN {turns['turn'].min()} AND {turns['turn'].max()}"
-
-
-def _order(description: Description) -> str:
-    """Only with several assets can the turns chosen hold too many decisions."""
-    return "ORDER BY turn DESC" if len(description.assets) > 1 else ""
+        return rows.where(turn=())
+    return rows.where(episode=at_most(turns["episode"].max()), turn=range(turns["turn"].min(), turns["turn"].max() + 1))
 
 
 def _own_stress(reader: Reader, turns: dict[str, Array], keys: Array, width: int, stress: Array) -> None:
-    own = to_numpy(reader.sql(f"SELECT turn, asset, stress FROM raw_turns WHERE asset IS NOT NULL AND {_among(turns)}"))
+    own = to_numpy(_among(select(reader, "turns", asset=KNOWN), turns).read("turn", "asset", "stress"))
     key = (own["turn"].astype(np.int64) - turns["turn"][0]) * width + own["asset"] + 1
     place = np.minimum(np.searchsorted(keys, key), len(keys) - 1)
     found = keys[place] == key

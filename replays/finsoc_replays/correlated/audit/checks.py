@@ -11,7 +11,7 @@ from finsoc_engine.monitor.model_family import model_family
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.correlated.audit.answers import StanceMatrix, team_of
 from finsoc_replays.correlated.audit.pairs import Effective
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, other_than, select
 
 Answer = Literal["pass", "fail", "unknown"]
 Reply = tuple[Answer, str, str]
@@ -68,9 +68,9 @@ def _tenures(reader: Reader, run: Run, cell: int) -> list[Tenure]:
     description = run.manifest.cells[cell].description
     logged = defaultdict(list)
     if run.manifest.world is None:
-        query = "SELECT agent, model, min(turn) AS a, max(turn) AS b FROM raw_decisions WHERE model != '' GROUP BY ALL"
-        for row in reader.sql(f"{query} ORDER BY ALL").to_pylist():
-            logged[row["agent"]].append((row["model"], row["a"], row["b"]))
+        named = select(reader, "decisions", model=other_than(""))
+        for row in named.aggregate("agent", "model", first=("min", "turn"), last=("max", "turn")).to_pylist():
+            logged[row["agent"]].append((row["model"], row["first"], row["last"]))
     return [
         Tenure(name, *tenure)
         for agent in team_of(description)

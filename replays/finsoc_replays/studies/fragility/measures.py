@@ -93,20 +93,28 @@ def _pieces(runs: Sequence[Run]) -> list[_Piece]:
     with Reader(runs) as reader:
         cells = [(run.manifest, cell) for run in reader.runs for cell in run.manifest.cells]
         counts = np.array([len(run.manifest.cells) for run in reader.runs])
-        places = pa.table({"run": [run.id for run in reader.runs], "cells": counts, "first": counts.cumsum() - counts})
-        placed = "SELECT first + episode % cells AS cell, * EXCLUDE (run) FROM raw_episodes JOIN places USING (run)"
-        ends = to_numpy(reader.sql(placed, places=places))
+        places = pa.table({"run": [run.id for run in reader.runs], "first": counts.cumsum() - counts})
+        ends = to_numpy(
+            reader.sql(
+                """
+                SELECT status = 'complete' AS valid,
+                    * EXCLUDE (run, swept) REPLACE (first + cell AS cell, coalesce(success, false) AS success)
+                FROM episodes JOIN places USING (run) WHERE status IN ('complete', 'invalid')
+            """,
+                places=places,
+            )
+        )
         # Each value holds from its round until the episode's next, so sums of changes give the carried totals.
         steps = to_numpy(
             reader.sql("""
                 SELECT cell, turn, sum(intent - earlier_intent) AS intent, count(*) FILTER (first_intent) AS intents,
                     sum(outflow) AS withdrawn, sum(committed) AS committed, count(*) AS running
                 FROM (
-                    SELECT first + episode % cells AS cell, turn, intent, outflow, committed,
+                    SELECT first + cell AS cell, turn, intent, outflow, committed,
                         lag(intent IGNORE NULLS) OVER (PARTITION BY first, episode ORDER BY turn) AS before,
                         coalesce(before, 0) AS earlier_intent, intent IS NOT NULL AND before IS NULL AS first_intent
-                    FROM raw_turns SEMI JOIN (FROM raw_episodes WHERE valid) USING (run, episode)
-                    JOIN places USING (run)
+                    FROM turns JOIN (SELECT run, episode, cell FROM episodes WHERE status = 'complete')
+                    USING (run, episode) JOIN places USING (run)
                 ) GROUP BY ALL
             """)
         )
