@@ -1,18 +1,10 @@
 """Watching a file while a test writes it."""
 
 import threading
-import time
 from contextlib import contextmanager
 
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.sources.file.watch import LogWatch
-
-
-def until(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def append(file, text):

@@ -35,6 +35,17 @@ def test_turns_are_found_when_agents_answer_minutes_apart(kind, window, imported
     assert len(store.sql("FROM decisions WHERE turn != model::INT")) == 0
 
 
+def test_an_agent_that_answers_a_third_of_the_cadence_late_stays_in_its_turn(imported, store):
+    delays = dict(zip(AGENTS, (0, 10, 20, 30, 1200), strict=True))
+    rows = [
+        {"time": START + timedelta(hours=turn, seconds=delay), "agent": agent, "action": "buy", "model": turn}
+        for turn in range(1, 31)
+        for agent, delay in delays.items()
+    ]
+    assert imported(as_csv(rows)).turns == 30
+    assert len(store.sql("FROM decisions WHERE turn != model::INT")) == 0
+
+
 def test_a_failed_call_that_is_made_again_starts_no_turn(imported, store, clean):
     rows, early = team_rows(), timedelta(seconds=5)
     failed = [

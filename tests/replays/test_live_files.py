@@ -18,7 +18,8 @@ from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.sources.file import tail, watch
 from finsoc_replays.logs.summary import stored_summary
 from logs_made import AGENTS, as_csv, stored, team_rows
-from watching import append, until, watched
+from processes import eventually
+from watching import append, watched
 
 
 def untimed(turns, seed=0, holds=1):
@@ -146,7 +147,7 @@ def test_a_stop_while_catching_up_says_what_is_unread(small_chunks, file, store,
 def test_a_signal_ends_a_watch_cleanly(name, file, store):
     file.write_text(as_csv(team_rows(4)[:-1]))
     with subprocess.Popen([sys.executable, "-m", "finsoc_tui", "watch", file], stderr=subprocess.PIPE) as process:
-        until(store.runs)
+        eventually(store.runs)
         process.send_signal(getattr(signal, name))
         assert b"Traceback" not in process.stderr.read()
     assert (process.returncode, store.find("latest").status(), len(store.sql("FROM turns"))) == (0, "complete", 4)
@@ -158,7 +159,7 @@ def test_the_app_ends_with_its_terminal_and_closes_the_run(file, store):
     command = [sys.executable, "-m", "finsoc_tui", "watch", file]
     with subprocess.Popen(command, stdin=screen, stdout=screen, stderr=screen) as process:
         try:
-            until(lambda: b"live" in os.read(terminal, 1 << 16))
+            eventually(lambda: b"live" in os.read(terminal, 1 << 16))
             os.close(terminal)
             process.send_signal(signal.SIGHUP)
             process.wait(30)

@@ -16,7 +16,8 @@ from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.sources.recorder import Recorder
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from logs_made import AGENTS, CALM_TURNS, as_csv, as_json_lines, stored, team_rows
-from watching import append, until, watching
+from processes import eventually
+from watching import append, watching
 
 
 def count(store, view="raw_decisions"):
@@ -31,7 +32,7 @@ def test_a_log_written_in_any_pieces_gives_what_an_import_does(write, store, tmp
         for start in range(0, len(text), 701):
             append(file, text[start : start + 701])
             time.sleep(0.01)
-        until(lambda: count(store, "raw_turns") == 38)
+        eventually(lambda: count(store, "raw_turns") == 38)
         assert store.find(run).status() == "running"
     assert stored(store, run) == stored(store, import_log(file, store).run)
     assert ("convergence", "warning") in {(alarm["kind"], alarm["level"]) for alarm in alarms}
@@ -42,13 +43,13 @@ def test_a_half_line_counts_once_and_a_rewrite_of_equal_size_is_noticed(store, t
     text = as_json_lines(rows)
     file.write_text(text[:-40])
     with watching(file, store):
-        until(lambda: count(store) == 99)
+        eventually(lambda: count(store) == 99)
         append(file, text[-40:])
-        until(lambda: count(store) == 100)
+        eventually(lambda: count(store) == 100)
         rows[51]["agent"] = "zz"
         with file.open("r+") as stream:
             stream.write(as_json_lines(rows))
-        until(lambda: count(store) > 100)
+        eventually(lambda: count(store) > 100)
     assert (file.stat().st_size, count(store), count(store, "decisions WHERE agent = 'zz'")) == (len(text), 101, 1)
 
 
@@ -59,9 +60,9 @@ def test_rotation_and_truncation_lose_and_double_nothing(store, tmp_path):
         old = file.rename(tmp_path / "log.csv.1")
         append(old, as_csv(rows[12:22], header=False))
         file.write_text(as_csv(rows[22:40]))
-        until(lambda: count(store) == 40)
+        eventually(lambda: count(store) == 40)
         file.write_text(as_csv(rows[38:], header=False))
-        until(lambda: count(store) == 60)
+        eventually(lambda: count(store) == 60)
     (tmp_path / "whole.csv").write_text(as_csv(rows))
     assert stored(store, run) == stored(store, import_log(tmp_path / "whole.csv", store).run)
 
@@ -71,7 +72,7 @@ def test_watching_again_replaces_the_earlier_watch(store, tmp_path):
     for turns in (2, 3):
         file.write_text(as_csv(team_rows(turns)))
         with watching(file, store) as (run, _):
-            until(lambda: [run.id for run in store.runs()] == [run])
+            eventually(lambda: [run.id for run in store.runs()] == [run])
     assert count(store) == 15
 
 
@@ -80,13 +81,13 @@ def test_a_killed_watch_is_replaced_too_and_its_bookmarks_kept(store, tmp_path):
     file.write_text(as_csv(team_rows(3)))
     with subprocess.Popen([sys.executable, "-m", "finsoc_tui", "watch", file], stderr=subprocess.DEVNULL) as process:
         try:
-            until(lambda: count(store, "raw_turns") == 3)
+            eventually(lambda: count(store, "raw_turns") == 3)
         finally:
             process.kill()
     set_bookmark(store.find("latest"), mark := Bookmark(episode=0, turn=2, note="odd"))
     file.write_text(as_csv(team_rows(4)))
     with watching(file, store) as (run, _):
-        until(lambda: [run.id for run in store.runs()] == [run])
+        eventually(lambda: [run.id for run in store.runs()] == [run])
     assert (count(store), bookmarks(store.find(run))) == (20, [mark])
 
 
@@ -104,11 +105,11 @@ def test_a_missing_agent_is_waited_for_only_so_long(store, tmp_path, monkeypatch
     file = tmp_path / "log.csv"
     file.write_text(as_csv(team_rows(4)[:-1]))
     with watching(file, store):
-        until(lambda: count(store) == 19)
+        eventually(lambda: count(store) == 19)
         assert count(store, "raw_turns") == 3
         later = time.monotonic() + 3600
         monkeypatch.setattr(live, "monotonic", lambda: later)
-        until(lambda: count(store, "raw_turns") == 4)
+        eventually(lambda: count(store, "raw_turns") == 4)
 
 
 def test_a_log_that_cannot_be_read_leaves_no_run(finsoc, store, tmp_path):
@@ -129,9 +130,9 @@ def test_headless_watching_prints_alarms_and_runs_the_command(finsoc, store, tmp
     command = [sys.executable, "-m", "finsoc_tui", "watch", file, "--on-alarm", saving(told)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
-            until(store.runs)
+            eventually(store.runs)
             append(file, as_csv(rows[100:], header=False))
-            until(lambda: told.exists() and "convergence" in told.read_text())
+            eventually(lambda: told.exists() and "convergence" in told.read_text())
         finally:
             process.send_signal(signal.SIGTERM)
         printed = process.stdout.read()

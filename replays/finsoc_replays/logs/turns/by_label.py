@@ -35,10 +35,10 @@ class LabelTurnAssigner:
 
     def fixed_keys(self, rows: Rows) -> Array:
         """The keys of rows that are about to be sorted by them, which would lose the order that they depend on."""
-        return self._with_keys(rows, np.ones(len(rows["step"]), bool))
+        return self._fix_keys(rows, np.ones(len(rows["step"]), bool))
 
     def number(self, rows: Rows) -> Numbering:
-        self._keys = keys = self._with_keys(rows, None)
+        self._keys = keys = self._preview_keys(rows)
         final = np.frombuffer(self._final, complex)
         late = keys <= final[-1] if len(final) else np.zeros(len(keys), bool)
         fresh = keys[~late]
@@ -58,32 +58,35 @@ class LabelTurnAssigner:
 
     def finish(self, rows: Rows, through: int) -> None:
         self._final.frombytes(self._new[: through - len(self._final) // 2].tobytes())
-        rows["key"] = self._with_keys(rows, self._turn <= through, self._keys)
+        rows["key"] = self._fix_keys(rows, self._turn <= through, self._keys)
 
-    def _with_keys(self, rows: Rows, to_fix: Array | None, given: Array | None = None) -> Array:
-        """Every row's key, or with `to_fix`, those of the rows up to the last of these, which are then remembered."""
-        keys, time = rows["key"].copy(), rows["time"]
-        unread = np.flatnonzero(np.isnan(keys))
-        if not (is_sorted(time[unread]) and (time[unread[:1]] == NO_TIME).all()):
-            steps = np.where(time[unread] == NO_TIME, 0, rows["step"][unread])
-            if not (is_sorted(time[unread]) and is_sorted(steps)):
-                unread = unread[np.lexsort((steps, time[unread]))]
-        count = 0 if to_fix is None else len(np.trim_zeros(to_fix[unread], "b"))
-        part = take({name: rows[name] for name in ("time", "pair", "step")}, unread)
-        part["label"] = self._places(part["step"], count)
+    def _preview_keys(self, rows: Rows) -> Array:
+        """Return every row's key as it stands, and remember nothing."""
+        keys, unread = rows["key"].copy(), _unread_in_order(rows)
+        part, sessions, late = self._labelled(rows, unread, 0)
+        sessions[late:] = self._sessions.peek(sliced(part, slice(late, None)))
+        keys[unread] = sessions + 1j * part["label"]
+        return keys
+
+    def _fix_keys(self, rows: Rows, to_fix: Array, given: Array | None = None) -> Array:
+        """Return the keys, with those of the rows up to the last of `to_fix` made final: as `given`, if they are."""
+        keys, unread = rows["key"].copy(), _unread_in_order(rows)
+        count = len(np.trim_zeros(to_fix[unread], "b"))
+        part, sessions, late = self._labelled(rows, unread, count)
+        timely = sliced(part, slice(late, None))
+        sessions[late:count] = found = self._sessions.read(timely, max(0, count - late))
+        self._note_times(timely["time"][: len(found)], found)
+        fixed = unread[:count]
+        keys[fixed] = (sessions + 1j * part["label"])[:count] if given is None else given[fixed]
+        return keys
+
+    def _labelled(self, rows: Rows, places: Array, remembered: int) -> tuple[Rows, Array, int]:
+        """Return these rows with their `label`, their sessions by time alone, and how many of them are late."""
+        part = take({name: rows[name] for name in ("time", "pair", "step")}, places)
+        part["label"] = self._places(part["step"], remembered)
         # Sessions are found in order of time, so a row from before the latest one goes by its time.
         late = int(np.searchsorted(part["time"], self._read_until))
-        sessions = np.searchsorted(self._starts, part["time"], "right") - 1
-        timely = sliced(part, slice(late, None))
-        if to_fix is None:
-            sessions[late:] = self._sessions.peek(timely)
-            keys[unread] = sessions + 1j * part["label"]
-        else:
-            sessions[late:count] = found = self._sessions.read(timely, max(0, count - late))
-            self._note_times(timely["time"][: len(found)], found)
-            fixed = unread[:count]
-            keys[fixed] = (sessions + 1j * part["label"])[:count] if given is None else given[fixed]
-        return keys
+        return part, np.searchsorted(self._starts, part["time"], "right") - 1, late
 
     def _note_times(self, time: Array, sessions: Array) -> None:
         if len(time):
@@ -114,3 +117,13 @@ class LabelTurnAssigner:
         if not (restarts := self._sessions.session):
             return self._rule
         return f"{self._rule}, which starts again {'once' if restarts == 1 else f'{restarts:,} times'}"
+
+
+def _unread_in_order(rows: Rows) -> Array:
+    """Return the places of the rows without a final key, by time and then by label. Untimed rows keep their order."""
+    unread = np.flatnonzero(np.isnan(rows["key"]))
+    time = rows["time"][unread]
+    if is_sorted(time) and (time[:1] == NO_TIME).all():
+        return unread
+    steps = np.where(time == NO_TIME, 0, rows["step"][unread])
+    return unread if is_sorted(time) and is_sorted(steps) else unread[np.lexsort((steps, time))]
