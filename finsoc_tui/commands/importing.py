@@ -21,7 +21,7 @@ Maps = Annotated[
         help="Name a field's column, as in agent=bot, or an action's word, as in sell=verkaufen.",
     ),
 ]
-PriceFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of time, price and perhaps asset.")]
+LivePrices = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of time, price and perhaps asset.")]
 TurnWindow = Annotated[
     str | None,
     typer.Option(metavar="LENGTH", help="Answers within this time form a turn, as in 5m. [default: by cadence]"),
@@ -47,7 +47,7 @@ class LogReading:
     """How to read a log: the options that `import` and `watch` share."""
 
     maps: Maps = None
-    prices: PriceFile = None
+    prices: LivePrices = None
     turn_window: TurnWindow = None
     dates: DateOrder = None
     timezone: TimeZone = None

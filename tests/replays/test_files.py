@@ -6,7 +6,7 @@ import pytest
 
 from finsoc_engine import InputError
 from finsoc_replays.logs.parsing.numbers import NumberReader
-from finsoc_replays.logs.parsing.prices import read_prices
+from finsoc_replays.logs.parsing.price_file import read_prices
 from finsoc_replays.logs.parsing.times import NO_TIME, TimeReader, moment
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from finsoc_engine import InputError
 from finsoc_replays.logs.importing import import_log
-from finsoc_replays.logs.parsing.prices import prices_of
-from finsoc_replays.logs.prices import PriceLookup
+from finsoc_replays.logs.parsing.price_file import prices_of
+from finsoc_replays.logs.price_lookup import PriceLookup
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from finsoc_engine import InputError
-from finsoc_replays.logs.parsing.prices import read_prices
+from finsoc_replays.logs.parsing.price_file import read_prices
 from finsoc_replays.logs.parsing.times import NO_TIME, TimeReader, moment
 
 

@@ -17,7 +17,7 @@ import pytest
 from finsoc_engine import InputError
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.parsing.prices import read_prices
+from finsoc_replays.logs.parsing.price_file import read_prices
 from finsoc_replays.logs.parsing.tables import TextTable
 from finsoc_replays.logs.parsing.torn import MAX_ROWS_IN_CELL, TORN
 from finsoc_replays.logs.sources.file.watch import LogWatch

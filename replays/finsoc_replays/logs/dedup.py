@@ -13,14 +13,14 @@ from finsoc_engine.errors import FinsocError
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import storable
 from finsoc_replays.logs.parsing.tables import opened
-from finsoc_replays.logs.prices import PriceLookup
+from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.store import Run, Store
 
 Contents = list[list[Any]]
 """Each file's name, size and SHA-256."""
 
 
-def content(file: Path, size: int) -> list[Any]:
+def fingerprint(file: Path, size: int) -> list[Any]:
     """Return a file's name, and the size and SHA-256 of its first `size` bytes."""
     digest, done = hashlib.sha256(), 0
     with opened(file) as stream:
@@ -30,18 +30,18 @@ def content(file: Path, size: int) -> list[Any]:
     return [storable(file.name), done, digest.hexdigest()]
 
 
-def reading(format: str, options: LogOptions, quotes: PriceLookup) -> dict[str, Any]:
+def import_settings(format: str, options: LogOptions, prices: PriceLookup) -> dict[str, Any]:
     """Return every setting that affects the result of an import, for its manifest."""
-    return {**asdict(options), "format": format, "prices": quotes.digest(), "finsoc": version("finsoc")}
+    return {**asdict(options), "format": format, "prices": prices.digest(), "finsoc": version("finsoc")}
 
 
 def imported_before(
-    store: Store, sizes: list[int], contents: Callable[[], Contents], how: dict[str, Any]
+    store: Store, sizes: list[int], contents: Callable[[], Contents], settings: dict[str, Any]
 ) -> Run | None:
     """Return the run made from the same bytes and settings, if any. Only equal sizes call `contents`."""
     for run in store.runs():
         details = run.manifest.details
-        if run.manifest.kind == "import" and run.manifest.status == "complete" and details.get("reading") == how:
+        if run.manifest.kind == "import" and run.manifest.status == "complete" and details.get("reading") == settings:
             with suppress(TypeError, ValueError):
                 had = sorted(file[1:] for file in details.get("contents", ()))
                 if [size for size, _ in had] == sorted(sizes) and had == sorted(content[1:] for content in contents()):
@@ -49,7 +49,7 @@ def imported_before(
     return None
 
 
-def outdated(store: Store, kind: str, files: list[Path], contents: Contents) -> list[Run]:
+def outdated_runs(store: Store, kind: str, files: list[Path], contents: Contents) -> list[Run]:
     """Return the finished runs of this kind whose files are now the start of these files."""
     unchanged, named = set(map(tuple, contents)), defaultdict(list)
     for file, (name, size, _) in zip(files, contents, strict=True):
@@ -57,7 +57,7 @@ def outdated(store: Store, kind: str, files: list[Path], contents: Contents) -> 
 
     def is_kept(name: str, size: int, digest: str) -> bool:
         grown = (file for file, now in named[name] if now > size)
-        return (name, size, digest) in unchanged or any(content(file, size)[2] == digest for file in grown)
+        return (name, size, digest) in unchanged or any(fingerprint(file, size)[2] == digest for file in grown)
 
     runs = []
     for run in store.runs():

@@ -74,6 +74,7 @@ def table_of(rows: Sequence[Row]) -> pa.Table:
 
 
 def cell_text(value: object) -> str | None:
+    """Return a value as the text of a table cell, or None for None."""
     if value is None or (type(value) is str and value.isascii()):
         return value
     if type(value) is float or type(value) is int:

@@ -15,10 +15,10 @@ from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.normalize import UNTIMED, RowNormalizer
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import UndecidedError, storable
-from finsoc_replays.logs.parsing.prices import prices_of, read_prices
-from finsoc_replays.logs.prices import PriceLookup
-from finsoc_replays.logs.summarise import save_summary
+from finsoc_replays.logs.parsing.price_file import prices_of, read_prices
+from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.logs.summary import LogSummary, stored_summary
+from finsoc_replays.logs.summary_builder import save_summary
 from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.turns import LabelTurnAssigner, TimeTurnAssigner
 from finsoc_replays.logs.turns.pending import PendingRows
@@ -71,11 +71,11 @@ def import_log(
     format, importer, files = recognise(path, format)
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     price_lookup = price_lookup_for(options) or _own_prices(importer, files, path)
-    normalizer, reading = RowNormalizer(str(path), options), dedup.reading(format, options, price_lookup)
+    normalizer, reading = RowNormalizer(str(path), options), dedup.import_settings(format, options, price_lookup)
     # Sizes come first, so that a run never claims more of a growing file than it has read.
     sizes = list(map(_size, files))
     with ThreadPoolExecutor(1) as pool, SpillSorter() as sorter:
-        hashing = pool.submit(lambda: list(map(dedup.content, files, sizes)))
+        hashing = pool.submit(lambda: list(map(dedup.fingerprint, files, sizes)))
         if run := dedup.imported_before(store, sizes, hashing.result, reading):
             return replace(stored_summary(run), already_imported=True)
         for rows in _ahead(importer.tables(files, options)):
@@ -83,7 +83,7 @@ def import_log(
         if not sorter.rows:
             raise _nothing_usable(normalizer)
         contents = hashing.result()
-        earlier = dedup.outdated(store, "import", files, contents)
+        earlier = dedup.outdated_runs(store, "import", files, contents)
         pending = pending_for(normalizer, options, importer.turn_rule)
         renumbered = normalizer.agents.sort(), normalizer.assets.sort()
         name = importer.run_name(path, files)

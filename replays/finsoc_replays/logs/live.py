@@ -11,13 +11,13 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importing import PLAIN, normalize_batch, pending_for
+from finsoc_replays.logs.live_prices import LivePrices
 from finsoc_replays.logs.normalize import RowNormalizer
 from finsoc_replays.logs.notices import Notices
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import quoted
-from finsoc_replays.logs.price_file import PriceFile
-from finsoc_replays.logs.prices import PriceLookup
-from finsoc_replays.logs.summarise import save_summary
+from finsoc_replays.logs.price_lookup import PriceLookup
+from finsoc_replays.logs.summary_builder import save_summary
 from finsoc_replays.logs.turns.pending import PendingRows
 from finsoc_replays.logs.turns.waiting import MAX_SILENT_TURNS, TurnWaiter
 from finsoc_replays.logs.writer import LogRunWriter
@@ -34,7 +34,7 @@ class LiveLog:
     def __init__(self, store: Store, name: str, kind: str, where: str, options: LogOptions) -> None:
         self._store, self._options = store, options
         self._normalizer = RowNormalizer(where, options)
-        self._prices = PriceFile(options) if options.prices else None
+        self._prices = LivePrices(options) if options.prices else None
         self.run_writer = LogRunWriter(
             store, name, kind, self._normalizer, self._prices.price_lookup if self._prices else PriceLookup()
         )

@@ -8,7 +8,7 @@ from finsoc_engine.errors import InputError, unknown
 from finsoc_replays.logs.actions import MEANINGS
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.logs.parsing.numbers import MARKS, NumberReader
-from finsoc_replays.logs.parsing.prices import ASSET_NAMES, TIME_NAMES
+from finsoc_replays.logs.parsing.price_file import ASSET_NAMES, TIME_NAMES
 from finsoc_replays.logs.parsing.times import TimeReader, duration
 
 FIELD_NAMES = {

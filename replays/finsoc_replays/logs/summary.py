@@ -19,6 +19,8 @@ MAX_LISTED = 20
 
 @dataclass(frozen=True)
 class Counts:
+    """How many of a log's rows had each outcome."""
+
     buy: int
     sell: int
     hold: int

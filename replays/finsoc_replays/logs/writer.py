@@ -14,7 +14,7 @@ from finsoc_replays.logs.actions import CallOutcome
 from finsoc_replays.logs.normalize import CALL_FIELDS, RowNormalizer
 from finsoc_replays.logs.parsing.limits import MAX_AGENTS, MAX_ASSETS
 from finsoc_replays.logs.parsing.times import NO_TIME
-from finsoc_replays.logs.prices import PriceLookup
+from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.logs.turns.pending import SCORED_COLUMNS, PendingRows
 from finsoc_replays.store import Cell, Manifest, Store
 from finsoc_replays.store.columns import to_arrow

@@ -37,7 +37,7 @@ def _path(name: object, folder: Path | None) -> Path:
 
 
 def _prices(path: Path) -> list[float]:
-    from finsoc_replays.logs.parsing.prices import read_prices
+    from finsoc_replays.logs.parsing.price_file import read_prices
 
     found = read_prices(path)
     if len(found.series) > 1:

@@ -12,6 +12,8 @@ from finsoc_replays.logs.parsing.tables import json_document, json_objects
 
 @dataclass(frozen=True)
 class Market:
+    """The time zone, opening time and price files of one of AI-Trader's markets."""
+
     name: str
     zone: str
     opens: str  # the time of day of a step that has only a date

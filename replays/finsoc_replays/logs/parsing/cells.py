@@ -92,6 +92,7 @@ def header_of(rows: pa.Table, name: str) -> str:
 
 
 def lengths(texts: Column) -> Array:
+    """Return each cell's length in bytes, with 0 for a null."""
     sizes: Column = pc.binary_length(texts)
     return np.asarray(sizes.fill_null(0))
 

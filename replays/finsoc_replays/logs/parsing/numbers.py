@@ -24,6 +24,8 @@ _GROUPED = {
 
 @dataclass(frozen=True)
 class Numbers:
+    """The numbers parsed from a column, one for each cell."""
+
     values: Array  # NaN where missing or unreadable
     shares: Bools  # written with their own scale, as 80% is, and already divided by it
     unreadable: Bools

@@ -20,9 +20,9 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.logs.parsing.cells import Column, with_headers, with_problem
 from finsoc_replays.logs.parsing.delimited import Delimited, is_title
 from finsoc_replays.logs.parsing.fields import Fields
-from finsoc_replays.logs.parsing.formats import refuse_binary
 from finsoc_replays.logs.parsing.json_lines import JsonLines, parse_json
 from finsoc_replays.logs.parsing.limits import MAX_DOCUMENT_BYTES, MAX_LINE_BYTES, MAX_ROWS, past_limit
+from finsoc_replays.logs.parsing.unsupported import refuse_binary
 
 CHUNK_BYTES = 8 << 20
 MAX_BATCH_ROWS = 80_000
@@ -43,6 +43,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def decoded(data: bytes, where: str, lines_before: int = 0) -> str:
+    """Return UTF-8 bytes as text. Raises InputError, which names the line, if they are not UTF-8."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -31,6 +31,7 @@ _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|"')
 
 
 def split_cells(record: str, separator: str, padded: bool = True) -> list[str]:
+    """Return the cells of one CSV record, or none if it is malformed. `padded` skips spaces after a separator."""
     try:
         return next(csv.reader([record], delimiter=separator, skipinitialspace=padded), [])
     except csv.Error:

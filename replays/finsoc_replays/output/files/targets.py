@@ -31,6 +31,7 @@ def is_stream(path: Path) -> bool:
 
 
 def copy_to_stream(source: Path, stream: Path) -> None:
+    """Copy a file's bytes to a pipe, terminal or open descriptor."""
     # Opening a descriptor by its name would truncate the file behind it, even after `>>`.
     descriptor = _descriptor(stream)
     out = stream.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb")

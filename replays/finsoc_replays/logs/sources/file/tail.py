@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.logs.dedup import content
+from finsoc_replays.logs.dedup import fingerprint
 from finsoc_replays.logs.parsing.cells import storable
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.logs.parsing.json_lines import JsonLines
@@ -41,8 +41,8 @@ class Tail:
     def stat(self) -> os.stat_result:
         return os.fstat(self._file.fileno())
 
-    def content(self) -> list[Any]:
-        """What has been read, as `dedup.content` would give it."""
+    def fingerprint(self) -> list[Any]:
+        """What has been read, as `dedup.fingerprint` would give it."""
         return [storable(self._path.name), self.offset, self._digest.hexdigest()]
 
     def unread(self) -> int:
@@ -100,7 +100,7 @@ class Tail:
             return True
         with suppress(OSError, InputError):  # the file may have lost its name
             if touched and now.st_size == self.offset > 2 * EDGE_BYTES and os.path.samestat(now, self._path.stat()):
-                return content(self._path, self.offset) != self.content()
+                return fingerprint(self._path, self.offset) != self.fingerprint()
         return False
 
     def close(self) -> None:

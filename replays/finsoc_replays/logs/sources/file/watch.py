@@ -88,7 +88,7 @@ class LogWatch:
                 fault = error
             if sorter.rows:
                 # Noted before the rows are stored, so that it holds however the process ends.
-                self._live.run_writer.note(contents=[] if self._file.replaced else [self._file.tail.content()])
+                self._live.run_writer.note(contents=[] if self._file.replaced else [self._file.tail.fingerprint()])
                 if unread:  # there is no time to sort
                     yield from self._live.add(next(sorter.batches()))
                 else:
@@ -117,7 +117,7 @@ class LogWatch:
         if self._has_superseded or self._file.replaced or not self._live.run_writer.scored:
             return
         self._has_superseded = True
-        if earlier := dedup.outdated(self._store, KIND, [self._path], [self._file.tail.content()]):
+        if earlier := dedup.outdated_runs(self._store, KIND, [self._path], [self._file.tail.fingerprint()]):
             self._live.run_writer.writer.commit().result()
             supersede(self._store, earlier, self.run)
 

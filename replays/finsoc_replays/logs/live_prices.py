@@ -10,15 +10,15 @@ import numpy as np
 from finsoc_engine.errors import InputError
 from finsoc_replays.logs.importing import price_lookup_for
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.parsing.prices import FIELDS, Prices, prices_of, read_prices
+from finsoc_replays.logs.parsing.price_file import FIELDS, Prices, prices_of, read_prices
 from finsoc_replays.logs.parsing.tables import TextTable, opened
-from finsoc_replays.logs.prices import PriceLookup
+from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.store.files import Version, version
 
 SETTLED_SECONDS = 300  # after which a last line without its end is taken to be whole
 
 
-class PriceFile:
+class LivePrices:
     """Prices that were read stay known when the file is rotated or rewritten without them."""
 
     def __init__(self, options: LogOptions) -> None:

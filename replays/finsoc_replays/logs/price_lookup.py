@@ -6,7 +6,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, grouped
 from finsoc_replays.logs.names import name_key
-from finsoc_replays.logs.parsing.prices import Prices
+from finsoc_replays.logs.parsing.price_file import Prices
 from finsoc_replays.logs.parsing.times import DAY, NO_TIME
 
 MAX_AGE_IN_GAPS = 1.5  # a price lasts for this many of the longest gap before it
