@@ -7,10 +7,12 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from finsoc_replays.output.text import printable
 from finsoc_tui import commands
-from finsoc_tui.streams import set_up_streams
+from finsoc_tui.commands.common.context import Invocation
+from finsoc_tui.commands.common.streams import set_up_streams
 
 
 class _Warnings(logging.Handler):
@@ -26,9 +28,9 @@ class _Warnings(logging.Handler):
             print(f"finsoc: {printable(message)}", file=sys.stderr)
 
 
-def _run(arguments: list[str] | None) -> None:
+def _run(arguments: list[str] | None, invocation: Invocation) -> None:
     try:
-        commands.app(arguments, prog_name="finsoc")
+        commands.app(arguments, prog_name="finsoc", obj=invocation)
     finally:
         sys.stdout.flush()  # here, where a failure can still be reported
 
@@ -44,8 +46,10 @@ def main(arguments: list[str] | None = None) -> None:
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     logging.getLogger("finsoc").handlers = [_Warnings()]
+    scenarios = os.environ.get("FINSOC_SCENARIOS")
+    invocation = Invocation(scenarios=Path(scenarios) if scenarios else None)
     try:
-        _run(arguments)
+        _run(arguments, invocation)
     except Exception as error:
         if isinstance(error, RuntimeError) and error.args == ("Query interrupted",):  # how DuckDB reports Ctrl-C
             sys.exit(130)
@@ -53,9 +57,9 @@ def main(arguments: list[str] | None = None) -> None:
 
         known = error if isinstance(error, FinsocError) else None
         if known is None:
-            from finsoc_replays.store.integrity import damage_behind
+            from finsoc_replays.store.integrity import find_damage
 
-            if not (known := damage_behind(error)):
+            if not (known := find_damage(invocation.runs)):
                 raise
         print(f"finsoc: {printable(str(known))}", file=sys.stderr)
         sys.exit(known.exit_status)

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -16,12 +16,11 @@ from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
-from finsoc_engine.errors import FinsocError
 from finsoc_replays import Store
 from finsoc_replays.output.pages import Page, Table
 from finsoc_replays.output.text import printable
 from finsoc_replays.queries.run_list import RunList
-from finsoc_replays.store.integrity import check_integrity
+from finsoc_replays.store.integrity import find_damage
 from finsoc_tui.app.jobs import RunningJobs
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.home import HomeScreen
@@ -98,14 +97,8 @@ class FinsocApp(App[None]):
     def _fatal_error(self) -> None:
         # Textual's own report prints every local variable, and one of them could hold a key.
         if self.fault is None:
-            self.fault = sys.exception() or self._exception
-            # A panel may hold only arrays, so its error does not lead to the run that it drew.
-            for run in (
-                run for screen in self.screen_stack[-1:] if isinstance(screen, BaseScreen) for run in screen.runs()
-            ):
-                with suppress(FinsocError):
-                    if found := check_integrity(run):
-                        self.fault = FinsocError(f"Run {run.id} is damaged: {found}.")
+            runs = [run for screen in self.screen_stack[-1:] if isinstance(screen, BaseScreen) for run in screen.runs()]
+            self.fault = find_damage(runs) or sys.exception() or self._exception
         self.panic()
 
     def notify_user(self, message: str, severity: SeverityLevel = "information") -> None:

@@ -1,12 +1,9 @@
-"""The command group. Each module here adds its own commands."""
+"""The command group. A command is in the module of its name, and imports the libraries only when it runs."""
 
-import os
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperGroup
-
-from finsoc_tui.options import ScenarioFile, StorePath
 
 SECTIONS = {
     "Play": ("demo", "scenarios", "run", "sweep", "resume"),
@@ -43,25 +40,3 @@ reproduce = typer.Typer(
     cls=_Sectioned, help="Rerun a published study, and print our figures beside its own.", no_args_is_help=True
 )
 app.add_typer(reproduce, name="reproduce")
-
-
-@app.callback(invoke_without_command=True)
-def home(
-    context: typer.Context,
-    store: StorePath = None,
-    scenarios: ScenarioFile = None,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    # Given before the command, these options become its defaults.
-    for name, value in (("FINSOC_STORE", store), ("FINSOC_SCENARIOS", scenarios)):
-        if value:
-            os.environ[name] = str(value)
-    if version:
-        from importlib.metadata import version as installed
-
-        print(f"finsoc {installed('finsoc')}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        from finsoc_tui.commands.viewing import open_home
-
-        open_home(scenarios)

@@ -1,4 +1,4 @@
-"""`alarms` and `audit`: what the monitor raised, and how many opinions a team holds."""
+"""`finsoc alarms`: list a run's alarms, and optionally fail on them."""
 
 import sys
 from typing import Annotated
@@ -6,7 +6,12 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunName, StorePath
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import (
+    AsJson,
+    RunName,
+    StorePath,
+)
 
 FailOn = Annotated[
     str | None,
@@ -23,17 +28,21 @@ Kinds = Annotated[
 
 @app.command()
 def alarms(
-    run: RunName, fail_on: FailOn = None, kind: Kinds = None, store: StorePath = None, as_json: AsJson = False
+    context: typer.Context,
+    run: RunName,
+    fail_on: FailOn = None,
+    kind: Kinds = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
 ) -> None:
     """List a run's alarms, and what could not be judged."""
     from finsoc_engine.errors import FinsocError
-    from finsoc_replays import Store
     from finsoc_replays.output.text import printable
     from finsoc_replays.queries.alarms import alarm_batches, alarms_page, check_alarms, unjudged_notes
     from finsoc_replays.queries.judged import chosen_kinds
-    from finsoc_tui.output import print_page, print_rows_as_json
+    from finsoc_tui.commands.common.output import print_page, print_rows_as_json
 
-    found = Store(store).find(run)
+    found = find_run(context, store, run)
     kinds = chosen_kinds(found, kind or ())
     failures = [] if fail_on is None else check_alarms(found, fail_on, kinds)
     if as_json:
@@ -45,22 +54,3 @@ def alarms(
         print_page(alarms_page(found, kinds))
     if failures:
         raise FinsocError(" ".join(failures))
-
-
-@app.command()
-def audit(
-    run: RunName,
-    cell: Annotated[int, typer.Option(metavar="K", help="Which set-up of a sweep, from 0.")] = 0,
-    figure: FigurePath = None,
-    overwrite: Overwrite = False,
-    store: StorePath = None,
-    as_json: AsJson = False,
-) -> None:
-    """Tell whether a run's agents are several opinions or one."""
-    from finsoc_replays import Store
-    from finsoc_replays.correlated.audit import audit_page, audit_run
-    from finsoc_tui.output import checked_figure, show
-
-    figure_file = checked_figure(figure, store, overwrite)
-    result = audit_run(Store(store).find(run), cell)
-    show(result, audit_page(result), as_json, figure_file)

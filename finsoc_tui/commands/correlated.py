@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from finsoc_tui.commands import app, reproduce
-from finsoc_tui.options import FigurePath, Overwrite, ScenarioFile, Seed
-from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import FigurePath, Overwrite, ScenarioFile, Seed
+from finsoc_tui.commands.common.run_options import PlayOptions, ScenarioOptions, grouped
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
@@ -37,19 +38,19 @@ class ModelRunOptions:
     def changes(self) -> dict[str, Any]:
         return ScenarioOptions(seed=self.seed, settings=self.settings, base_url=self.base_url).changes()
 
-    def stored(self, options: PlayOptions, size: int | None) -> "Run | None":
+    def stored(self, context: typer.Context, options: PlayOptions, size: int | None) -> "Run | None":
         """The run to report on, if one is named."""
         from finsoc_engine.errors import InputError
-        from finsoc_replays import Store
 
         if self.run and (self.models or self.changes() or size is not None):
             raise InputError("--run reports on a run as it was played, so it takes nothing that would change the play.")
-        return Store(options.store).find(self.run) if self.run else None
+        return find_run(context, options.store, self.run) if self.run else None
 
 
 @app.command()
 @grouped
 def panel(
+    context: typer.Context,
     study: ModelRunOptions,
     options: PlayOptions,
     team: Annotated[int | None, typer.Option(metavar="K", help="The size of the team to choose. [default: 3]")] = None,
@@ -65,11 +66,11 @@ def panel(
     from finsoc_replays.correlated.panel import analyse_panel, check_questions, panel_scenario, parse_scores
     from finsoc_replays.correlated.panel_page import panel_page
     from finsoc_replays.runner.plan import Plan
-    from finsoc_tui.launch import launch, require_complete
-    from finsoc_tui.output import checked_figure, show
+    from finsoc_tui.commands.common.launch import launch, require_complete
+    from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(study.figure, options.store, study.overwrite)
-    scores, run = parse_scores(score or []), study.stored(options, repeats)
+    scores, run = parse_scores(score or []), study.stored(context, options, repeats)
     if run is None:
         played = panel_scenario(Catalogue(scenarios).get(scenario, study.changes()), study.models or (), repeats)
         plan = Plan([played], options.terms(study.base_url, study.models), kind="panel")
@@ -85,14 +86,16 @@ def panel(
     require_complete(run, then=f"finsoc panel --run {run.id}")
 
 
-def _reproduce(name: str, episodes: int | None, study: ModelRunOptions, options: PlayOptions) -> None:
+def _reproduce(
+    context: typer.Context, name: str, episodes: int | None, study: ModelRunOptions, options: PlayOptions
+) -> None:
     from finsoc_engine.errors import InputError
     from finsoc_replays import studies
-    from finsoc_tui.launch import launch, require_complete
-    from finsoc_tui.output import checked_figure, progress, show
+    from finsoc_tui.commands.common.launch import launch, require_complete
+    from finsoc_tui.commands.common.output import checked_figure, progress, show
 
     figure_file = checked_figure(study.figure, options.store, study.overwrite)
-    run = study.stored(options, episodes)
+    run = study.stored(context, options, episodes)
     if options.dry_run and not (run or study.models):
         raise InputError("--dry-run needs a --model: with rule agents, a study calls nothing and costs nothing.")
 
@@ -120,20 +123,20 @@ def _reproduce(name: str, episodes: int | None, study: ModelRunOptions, options:
 
 @reproduce.command()
 @grouped
-def capability(study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+def capability(context: typer.Context, study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
     """Tracking error against informed share, the floor that stays, and what removes it."""
-    _reproduce("capability", episodes, study, options)
+    _reproduce(context, "capability", episodes, study, options)
 
 
 @reproduce.command()
 @grouped
-def desk(study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+def desk(context: typer.Context, study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
     """One model, a debate and a mixed team, under averaging and under a veto."""
-    _reproduce("desk", episodes, study, options)
+    _reproduce(context, "desk", episodes, study, options)
 
 
 @reproduce.command()
 @grouped
-def billing(study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
+def billing(context: typer.Context, study: ModelRunOptions, options: PlayOptions, episodes: Episodes = None) -> None:
     """Where providers and payers that each look sound make an arms race."""
-    _reproduce("billing", episodes, study, options)
+    _reproduce(context, "billing", episodes, study, options)

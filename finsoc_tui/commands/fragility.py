@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from finsoc_tui.commands import app, reproduce
-from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunNames, Seed, StorePath
-from finsoc_tui.run_options import PlayOptions, ScenarioOptions, grouped
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import AsJson, FigurePath, Overwrite, RunNames, Seed, StorePath
+from finsoc_tui.commands.common.run_options import PlayOptions, ScenarioOptions, grouped
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
@@ -34,8 +35,8 @@ def fragility(
 ) -> None:
     """Play three funding worlds under four mechanisms, and print the published table beside ours."""
     from finsoc_replays import studies
-    from finsoc_tui.launch import launch, show_outcome
-    from finsoc_tui.output import checked_figure, show
+    from finsoc_tui.commands.common.launch import launch, show_outcome
+    from finsoc_tui.commands.common.output import checked_figure, show
 
     def play(plan: "Plan") -> "Run":
         run = launch(plan, options, watch=False)
@@ -53,6 +54,7 @@ def fragility(
 
 @app.command()
 def scorecard(
+    context: typer.Context,
     runs: RunNames,
     published: Annotated[bool, typer.Option("--published", help="Print the published figures beside ours.")] = False,
     figure: FigurePath = None,
@@ -61,10 +63,9 @@ def scorecard(
     as_json: AsJson = False,
 ) -> None:
     """Score the mechanisms in stored runs of the funding worlds."""
-    from finsoc_replays import Store
     from finsoc_replays.studies.fragility import study
-    from finsoc_tui.output import checked_figure, show
+    from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(figure, store, overwrite)
-    result = study.scorecard([Store(store).find(name) for name in runs])
+    result = study.scorecard([find_run(context, store, name) for name in runs])
     show(result, result.page(published), as_json, figure_file)

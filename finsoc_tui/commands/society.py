@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app, reproduce
-from finsoc_tui.options import AsJson, FigurePath, Overwrite, RunName, StorePath
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import AsJson, FigurePath, Overwrite, RunName, StorePath
 
 PARTS_HELP = (
     "Run only this; repeat for several. boundary, fixed-count, interventions, information and attacks are the "
@@ -16,6 +17,7 @@ PARTS_HELP = (
 
 @reproduce.command()
 def society(
+    context: typer.Context,
     part: Annotated[list[str] | None, typer.Option("--part", metavar="PART", help=PARTS_HELP)] = None,
     seeds: Annotated[int | None, typer.Option(help="Episodes a cell. [default: 12, or 100 with --check]")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Equal seeds give equal draws.")] = 0,
@@ -29,9 +31,9 @@ def society(
     """How many harmful agents collapse a society of each size."""
     from finsoc_replays import studies
     from finsoc_replays.studies.society.study import SocietyResult
-    from finsoc_tui.output import checked_figure, progress, show
+    from finsoc_tui.commands.common.output import checked_figure, progress, show
 
-    figure_file = checked_figure(figure, None, overwrite)
+    figure_file = checked_figure(figure, context.obj.store, overwrite)
     with progress("Episodes") as advance:
         result = studies.reproduce(
             "society",
@@ -50,6 +52,7 @@ def society(
 
 @app.command()
 def history(
+    context: typer.Context,
     run: RunName,
     member: Annotated[str, typer.Option(metavar="M", help="A member's number, from 0, or a seat such as investor-3.")],
     episode: Annotated[int, typer.Option(min=0, metavar="K", help="Episodes count from 0.")] = 0,
@@ -57,11 +60,10 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """Recompute what any member of a society heard, did and said, day by day."""
-    from finsoc_replays import Store
     from finsoc_replays.queries import member_history
-    from finsoc_tui.output import progress, show
+    from finsoc_tui.commands.common.output import progress, show
 
     who = int(member) if member.isdecimal() else member
     with progress("Days") as advance:
-        found = member_history.history(Store(store).find(run), episode, who, advance)
+        found = member_history.history(find_run(context, store, run), episode, who, advance)
     show(found, member_history.history_page(found), as_json)

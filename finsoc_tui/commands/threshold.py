@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import FigurePath, Overwrite, RunName, RunNames
-from finsoc_tui.run_options import PlayOptions, grouped
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import FigurePath, Overwrite, RunName, RunNames
+from finsoc_tui.commands.common.run_options import PlayOptions, grouped
 
 Live = Annotated[bool, typer.Option("--live", help="Ask the run's models, and no surrogate. This may cost money.")]
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="With --live: the server of every model seat.")]
@@ -15,6 +16,7 @@ BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="With --live: t
 @app.command()
 @grouped
 def threshold(
+    context: typer.Context,
     runs: RunNames,
     *,
     episode: Annotated[int | None, typer.Option(metavar="K", help="One episode, and not the whole run.")] = None,
@@ -34,16 +36,15 @@ def threshold(
 ) -> None:
     """Find how much commitment, by which round, brings success."""
     from finsoc_engine import InputError
-    from finsoc_replays import Store
     from finsoc_replays.threshold import Question, measuring, threshold_page
     from finsoc_replays.threshold import live as asking
-    from finsoc_tui.output import checked_figure, progress, show
+    from finsoc_tui.commands.common.output import checked_figure, progress, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
     question = Question(episode, target, forks, at or (), commit or (), surrogate)
-    found = [Store(options.store).find(name) for name in runs]
+    found = [find_run(context, options.store, name) for name in runs]
     if live:
-        from finsoc_tui.launch import launch, require_complete
+        from finsoc_tui.commands.common.launch import launch, require_complete
 
         if len(found) > 1 or surrogate:
             raise InputError("--live takes one run, and no --surrogate.")
@@ -61,6 +62,7 @@ def threshold(
 @app.command()
 @grouped
 def fork(
+    context: typer.Context,
     run: RunName,
     *,
     at: Annotated[int, typer.Option(metavar="ROUND", help="The first round that is played anew.")],
@@ -80,18 +82,17 @@ def fork(
 ) -> None:
     """Branch a stored episode with a change, and show it beside the original."""
     from finsoc_engine import InputError
-    from finsoc_replays import Store
     from finsoc_replays.forks import fork_plan
     from finsoc_replays.queries.fork_outcome import fork_outcome, fork_page
     from finsoc_replays.scenarios.catalogue import parse_settings
-    from finsoc_tui.launch import launch, require_complete
-    from finsoc_tui.output import checked_figure, show
+    from finsoc_tui.commands.common.launch import launch, require_complete
+    from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
     if bad := [one for one in force or [] if "=" not in one]:
         raise InputError(f"--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join, not {bad[0]!r}.")
     answers = {who.strip(): answer for who, _, answer in (one.partition("=") for one in force or [])}
-    original, terms = Store(options.store).find(run), options.terms(base_url) if live else None
+    original, terms = find_run(context, options.store, run), options.terms(base_url) if live else None
     plan = fork_plan(original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url)
     branch = launch(plan, options, watch=False)
     if options.in_app and not figure_file:

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from finsoc_tui.streams import encodable
+from finsoc_tui.commands.common.streams import encodable
 from logs_made import as_json_lines, team_rows
 from playing import stored
 

@@ -85,7 +85,15 @@ def test_an_unwritable_store_is_bad_input(finsoc):
 
 def test_options_may_come_before_the_command(finsoc):
     run = finsoc("--store", "elsewhere", "run", "bank-run", "--json").json["run"]
-    assert Path("elsewhere", run).is_dir()
+    assert Path("elsewhere", run).is_dir() and finsoc("runs", "--json").json == []
+    assert finsoc("--store", "elsewhere", "runs", "--store", "other", "--json").json == []
+
+
+def test_the_nearest_scenario_file_wins(finsoc, monkeypatch):
+    monkeypatch.setenv("FINSOC_SCENARIOS", "variable.toml")
+    assert "variable.toml" in finsoc("scenarios").err
+    assert "before.toml" in finsoc("--scenarios", "before.toml", "scenarios").err
+    assert "after.toml" in finsoc("--scenarios", "before.toml", "scenarios", "--scenarios", "after.toml").err
 
 
 def test_runs_are_found_by_prefix(finsoc, store):

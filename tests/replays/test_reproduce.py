@@ -6,7 +6,7 @@ import pytest
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_replays import Job, Terms
 from finsoc_replays.studies import reproduce
-from finsoc_tui.output import jsonable
+from finsoc_tui.commands.common.output import jsonable
 
 
 @pytest.mark.parametrize(

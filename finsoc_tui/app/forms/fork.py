@@ -44,6 +44,9 @@ class ForkForm(Form[tuple[Plan, int]]):
     def titles(self) -> list[str]:
         return ["Fork", f"episode {self._episode}", self._run.id]
 
+    def runs(self) -> list[Run]:
+        return [self._run]
+
     def checked(self, values: dict[str, str]) -> tuple[tuple[Plan, int], list[PageBlock]]:
         word, commit = self._cell.description.turn_word, _share(values.get("commit", ""))
         if (at := numeric(values, word, int)) is None:

@@ -9,17 +9,17 @@ from finsoc_replays.output.pages import Note
 from finsoc_replays.runner.dry_run import dry_run, dry_run_page
 from finsoc_replays.runner.job import Plan, Terms
 from finsoc_replays.runner.resume import check_snapshot, resumed_plan
+from finsoc_replays.runner.term_options import parse_terms
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.wall import screen_for
 from finsoc_tui.app.widgets.dialogs import ConfirmModal
-from finsoc_tui.run_options import PlayOptions
 
 
 def terms(budget: float | None = None, price: str = "", base_url: str | None = None, model: str | None = None) -> Terms:
     """What the user typed, with what the environment allows the command line."""
     prices, keys, code = (os.environ.get(f"FINSOC_{name}", "").split() for name in ("PRICES", "KEYS", "ALLOW_CODE"))
-    options = PlayOptions(budget, None, prices + [price] * bool(price), keys, code, patience=float("inf"))
-    return options.terms(base_url, [model])
+    parsed = parse_terms([*prices, price] if price else prices, keys, code, base_url, [model])
+    return replace(parsed, budget=budget, patience=float("inf"))
 
 
 async def start(screen: BaseScreen, plan: Plan) -> Run | None:

@@ -8,11 +8,15 @@ from textual.geometry import Region, Size
 from finsoc_engine.description import Description
 from finsoc_replays.queries.episode import Episode, deciders
 from finsoc_tui.app.panels.agents import AgentsPanel
+from finsoc_tui.app.panels.alarms import AlarmsPanel
 from finsoc_tui.app.panels.charts import OPINION, STRESS, ChartPanel, SignalsPanel
+from finsoc_tui.app.panels.decision import DecisionPanel
+from finsoc_tui.app.panels.heatmap import HeatmapPanel
 from finsoc_tui.app.panels.layout import NARROW, WIDE, Places, across, down, stacked
+from finsoc_tui.app.panels.messages import MessagesPanel
 from finsoc_tui.app.panels.panel import Panel
-from finsoc_tui.app.panels.spread import MapPanel, RankingPanel
-from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel, MessagesPanel, StoryPanel
+from finsoc_tui.app.panels.ranking import RankingPanel
+from finsoc_tui.app.panels.story import StoryPanel
 
 
 @dataclass
@@ -28,7 +32,7 @@ class EpisodePanels:
     agent_count: int = 0
     cascades: bool = False  # agents commit and leave, so their grid tells the story
     wordy: bool = False  # agents give reasons
-    spread: MapPanel | None = None
+    spread: HeatmapPanel | None = None
 
     def __post_init__(self) -> None:
         self._charts = [self.main, *self.small]
@@ -99,7 +103,7 @@ def panels_for(description: Description, calls: Panel | None) -> EpisodePanels:
     judged = any(phase.signals for phase in description.phases)  # without stances, the monitor has nothing to chart
     charts = [chart for chart in description.charts if chart.kind == "lines"]
     main, *small = map(ChartPanel, [*charts, OPINION, STRESS] if judged or not charts else charts)
-    spread = next((MapPanel(chart) for chart in description.charts if chart.kind == "map"), None)
+    spread = next((HeatmapPanel(chart) for chart in description.charts if chart.kind == "map"), None)
     asides: list[Panel] = [calls] if calls else []
     asides += [RankingPanel(kind) for kind in description.events if kind.ranked]
     if description.texts and not any(kind.ranked for kind in description.events):

@@ -1,6 +1,7 @@
 """What all panels share: a titled frame, a cursor, and a time axis that the mouse can scrub."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,12 @@ from textual.events import MouseDown, MouseEvent, MouseMove, MouseScrollDown, Mo
 from textual.message import Message
 
 from finsoc_engine.arrays import Array
+from finsoc_replays.output.pages import Note
 from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.app.widgets.canvas import Canvas
-from finsoc_tui.drawing.cells import Line, apart, clipped, length, span
+from finsoc_tui.drawing.cells import Line, apart, clipped, length, span, wrapped
 from finsoc_tui.drawing.chart import turn_labels
+from finsoc_tui.drawing.page import tone
 from finsoc_tui.drawing.palette import Palette, ink
 
 
@@ -40,6 +43,16 @@ def axis(first: int, last: int, gutter: int, width: int, palette: Palette) -> Li
 
 def hint(text: str, palette: Palette, width: int) -> Line:
     return clipped([span(f" {text}", palette.faint)], width)
+
+
+def note_lines(notes: Sequence[Note], palette: Palette, width: int, height: int) -> list[Line]:
+    lines: list[Line] = []
+    for note in notes:
+        if len(lines) < height:
+            lines += [
+                [Segment(f" {one}", tone(note, palette))] for one in wrapped(note.text, width - 2, height - len(lines))
+            ]
+    return lines
 
 
 class Panel(Canvas):

@@ -9,7 +9,7 @@ from textual.events import MouseEvent
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import LEVELS
 from finsoc_tui.app.panels.panel import SeekRequested, TimePanel
-from finsoc_tui.app.panels.words import sort_sign
+from finsoc_tui.app.panels.story import sort_sign
 from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.drawing.cells import Line, apart, joined, length, span
 from finsoc_tui.drawing.palette import Palette

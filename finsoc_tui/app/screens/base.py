@@ -12,7 +12,7 @@ from textual.screen import Screen
 from finsoc_engine.errors import FinsocError
 from finsoc_replays import Run
 from finsoc_replays.output.pages import PageBlock
-from finsoc_replays.store.integrity import damage_behind
+from finsoc_replays.store.integrity import find_damage
 from finsoc_tui.app.themes import palette_of
 from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.key_footer import KeyFooter
@@ -66,7 +66,7 @@ class BaseScreen(Screen[None]):
         return []
 
     def runs(self) -> list[Run]:
-        """Those that it draws from."""
+        """Return the runs that the screen reads. They are checked for damage after an unexpected error."""
         return []
 
     def explained(self) -> list[PageBlock]:
@@ -81,8 +81,8 @@ class BaseScreen(Screen[None]):
                 await work()
             except FinsocError as error:
                 self.failed(error)
-            except Exception as error:
-                if not (damage := await asyncio.to_thread(damage_behind, error)):
+            except Exception:
+                if not (damage := await asyncio.to_thread(find_damage, self.runs())):
                     raise
                 self.failed(damage)
 

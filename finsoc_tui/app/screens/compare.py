@@ -13,10 +13,11 @@ from finsoc_replays.queries.comparison import Comparison, compare_read, outcome_
 from finsoc_replays.queries.episode import Episode, deciders
 from finsoc_replays.queries.run_list import Shelved
 from finsoc_tui.app.panels.agents import AgentsPanel
+from finsoc_tui.app.panels.alarms import AlarmsPanel
 from finsoc_tui.app.panels.charts import OPINION, ChartPanel
+from finsoc_tui.app.panels.decision import DecisionPanel
 from finsoc_tui.app.panels.layout import PanelLayout, Places, across, stacked
 from finsoc_tui.app.panels.panel import Panel
-from finsoc_tui.app.panels.words import AlarmsPanel, DecisionPanel
 from finsoc_tui.app.playback.episode_state import EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
@@ -156,4 +157,4 @@ class CompareScreen(EpisodePlayerScreen):
 
     def action_differences(self) -> None:
         if found := self.found:
-            self.app.push_screen(PageScreen("Compare", lambda: found[1]))
+            self.app.push_screen(PageScreen("Compare", lambda: found[1], self.runs()))

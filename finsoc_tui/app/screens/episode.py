@@ -18,7 +18,7 @@ from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.episode_panels import panels_for
 from finsoc_tui.app.panels.layout import PanelLayout
-from finsoc_tui.app.panels.words import event_line
+from finsoc_tui.app.panels.story import event_line
 from finsoc_tui.app.playback.episode_state import EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
@@ -46,7 +46,7 @@ class NarrativeScreen(PageScreen, RunActionsMixin):
     FOOTER_KEYS = "down t u r"
 
     def __init__(self, place: tuple[Run, int], make: Pages) -> None:
-        super().__init__("Account", make)
+        super().__init__("Account", make, [place[0]])
         self._place = place
 
     def selected_run(self) -> tuple[Run, int]:

@@ -16,10 +16,10 @@ from finsoc_replays import Run
 from finsoc_replays.output.pages import PageBlock, Table
 from finsoc_replays.queries.decision import decision_notes, decision_page
 from finsoc_replays.queries.episode import deciders
+from finsoc_tui.app.panels.decision import DecisionPanel
 from finsoc_tui.app.panels.layout import WIDE, PanelLayout
 from finsoc_tui.app.panels.panel import SeekRequested, ZoomRequested
 from finsoc_tui.app.panels.timeline import Timeline, marks
-from finsoc_tui.app.panels.words import DecisionPanel
 from finsoc_tui.app.playback.episode_state import Cursor, EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.page import PageScreen
@@ -247,7 +247,7 @@ class EpisodePlayerScreen(PlaybackScreen):
         if at := self.cursor(self.side):
             source = self.episode_states[self.side].source
             read = partial(decision_page, at.episode, turn=at.turn, agent=at.agent)
-            self.app.push_screen(PageScreen("Decision", lambda: source.read_now(read)))
+            self.app.push_screen(PageScreen("Decision", lambda: source.read_now(read), self.runs()))
 
     def action_maximise(self, key: int) -> None:
         self.board.maximise(self.board.panels[key - 1] if 0 < key <= len(self.board.panels) else None)

@@ -80,6 +80,9 @@ class HomeScreen(RunActionsMixin):
     def selected_run(self) -> tuple[Run, None] | None:
         return (self.listing.selected[0], None) if self.listing.selected else None
 
+    def runs(self) -> list[Run]:
+        return super().runs() + [run for run, entry in self.finsoc.run_list.entries if entry.judged is None]
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         run, entry = self.listing.selected or (None, None)
         status = entry.status if entry else None

@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 
 from finsoc_engine.cancellation import cancel_scope
 from finsoc_engine.errors import FinsocError
+from finsoc_replays import Run
 from finsoc_replays.output.pages import Note, Page
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.widgets.page_view import PageView
@@ -29,9 +30,9 @@ class PageScreen(BaseScreen):
         Binding("space", "move(15)", show=False),
     ]
 
-    def __init__(self, name: str, make: Pages) -> None:
+    def __init__(self, name: str, make: Pages, runs: list[Run]) -> None:
         super().__init__()
-        self._name_shown, self._make = name, make
+        self._name_shown, self._make, self._runs = name, make, runs
         self.working = True
         self.sheet = PageView("Working…")
 
@@ -40,6 +41,9 @@ class PageScreen(BaseScreen):
 
     def titles(self) -> list[str]:
         return [self._name_shown]
+
+    def runs(self) -> list[Run]:
+        return self._runs
 
     def status(self) -> Line:
         return [span("working…", self.palette.caution)] if self.working else []

@@ -44,15 +44,15 @@ class RunActionsMixin(BaseScreen):
 
     def action_threshold(self) -> None:
         if held := self.selected_run():
-            self.app.push_screen(PageScreen("Threshold", lambda: analyses.threshold(*held)))
+            self.app.push_screen(PageScreen("Threshold", lambda: analyses.threshold(*held), self.runs()))
 
     def action_audit(self) -> None:
         if held := self.selected_run():
-            self.app.push_screen(PageScreen("Audit", lambda: analyses.audit(held[0], held[1] or 0)))
+            self.app.push_screen(PageScreen("Audit", lambda: analyses.audit(held[0], held[1] or 0), self.runs()))
 
     def action_results(self) -> None:
         if held := self.selected_run():
-            self.app.push_screen(PageScreen("Results", lambda: results(held[0])))
+            self.app.push_screen(PageScreen("Results", lambda: results(held[0]), self.runs()))
 
     def action_episodes(self) -> None:
         from finsoc_tui.app.screens.episode_list import EpisodeList

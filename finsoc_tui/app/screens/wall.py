@@ -36,7 +36,7 @@ def screen_for(run: Run, paced: bool = False) -> BaseScreen:
     if run.manifest.episodes == 1:
         return EpisodeScreen(run, playhead=Playhead(following=live))
     if is_survey(run) and run.manifest.status == "complete":
-        return PageScreen("Results", lambda: results(run))
+        return PageScreen("Results", lambda: results(run), [run])
     return WallScreen(run, Playhead(following=live or not paced))
 
 

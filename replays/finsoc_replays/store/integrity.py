@@ -1,7 +1,7 @@
 """Rows that no writer of ours would store. Looking for them costs a scan, so that waits until something fails."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from traceback import walk_tb
 
 from finsoc_engine.description import Description
 from finsoc_engine.errors import FinsocError
@@ -24,19 +24,13 @@ _REQUIRED = {
 _UNIQUE = {"episodes": "episode", "turns": "episode, turn, asset"}
 
 
-def damage_behind(error: Exception) -> DamagedRunError | None:
-    """For an unexpected error: what is wrong with a run that the failing code had in hand, if anything."""
-    held = [value for frame, _ in walk_tb(error.__traceback__) for value in frame.f_locals.values()]
-    runs = {run.folder: run for value in held for run in _each(value) if isinstance(run, Run)}
-    for run in runs.values():
+def find_damage(runs: Iterable[Run]) -> DamagedRunError | None:
+    """Return an error that names the first of `runs` with invalid rows, or None. Call it after an unexpected error."""
+    for run in runs:
         with suppress(FinsocError):
             if found := check_integrity(run):
                 return DamagedRunError(f"Run {run.id} is damaged: {found}.")
     return None
-
-
-def _each(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value, getattr(value, "__dict__", {}).get("run")]
 
 
 def check_integrity(run: Run) -> str | None:

@@ -1,14 +1,10 @@
-"""`import`: storing and scoring a log that finsoc did not write."""
+"""The options for reading a log, which `import` and `watch` share."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
-from finsoc_tui.commands import app
-from finsoc_tui.options import AsJson, StorePath
-from finsoc_tui.run_options import grouped
 
 if TYPE_CHECKING:
     from finsoc_replays.logs.options import LogOptions
@@ -43,9 +39,7 @@ HighStress = Annotated[
 
 
 @dataclass(frozen=True)
-class LogReading:
-    """How to read a log: the options that `import` and `watch` share."""
-
+class LogFlags:
     maps: Maps = None
     prices: LivePrices = None
     turn_window: TurnWindow = None
@@ -60,32 +54,3 @@ class LogReading:
 
         given = dict(vars(self))
         return LogOptions(*parse_map(given.pop("maps") or []), **given)
-
-
-@app.command("import")
-@grouped
-def import_(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A CSV, JSON Lines or Parquet log, or a folder.")],
-    reading: LogReading,
-    format: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="plain, llm-trading-lab, ai-trader or tradingagents. [default: by shape]"),
-    ] = None,
-    store: StorePath = None,
-    as_json: AsJson = False,
-) -> None:
-    """Import your own agents' log, and score it. A folder with several teams gives a run for each."""
-    from finsoc_replays import Store
-    from finsoc_replays.logs.importing import import_log, recognise
-    from finsoc_tui.output import print_json, print_page, progress
-
-    options, summaries = reading.options(), []
-    format, importer, files = recognise(path.expanduser(), format)
-    teams = importer.teams(files)
-    for log in teams if len(teams) > 1 else [path]:
-        with progress("Importing") as advance:
-            summaries.append(import_log(log, Store(store), format=format, progress=advance, **vars(options)))
-        if not as_json:
-            print_page(summaries[-1].page())
-    if as_json:
-        print_json([summary.as_dict() for summary in summaries] if len(summaries) > 1 else summaries[0].as_dict())

@@ -5,20 +5,36 @@ from typing import Annotated
 
 import typer
 
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `latest`.")]
+
+def _store_or_global(context: typer.Context, given: Path | None) -> Path | None:
+    return given or context.obj.store
+
+
+def _scenarios_or_global(context: typer.Context, given: Path | None) -> Path | None:
+    return given or context.obj.scenarios
+
+
 StorePath = Annotated[
     Path | None,
-    typer.Option("--store", metavar="FOLDER", help="Where runs are kept. [default: $FINSOC_STORE or ./finsoc-runs]"),
+    typer.Option(
+        "--store",
+        metavar="FOLDER",
+        callback=_store_or_global,
+        help="Where runs are kept. [default: $FINSOC_STORE or ./finsoc-runs]",
+    ),
 ]
 ScenarioFile = Annotated[
     Path | None,
     typer.Option(
         "--scenarios",
         metavar="FILE",
-        envvar="FINSOC_SCENARIOS",
-        help="Your scenarios. [default: ./scenarios.toml]",
+        callback=_scenarios_or_global,
+        help="Your scenarios. [default: $FINSOC_SCENARIOS or ./scenarios.toml]",
     ),
 ]
+ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A name from `finsoc scenarios`.")]
+EpisodeNumber = Annotated[int, typer.Option("--episode", metavar="K", help="Episodes count from 0.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `latest`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
 Headless = Annotated[bool, typer.Option("--headless", help="Print the result and do not open the app.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")]

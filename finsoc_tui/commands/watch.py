@@ -1,4 +1,4 @@
-"""`watch`: following a run that another process is writing, or a log that is growing."""
+"""`finsoc watch`: follow a run that another process is writing, or a log that is growing."""
 
 import signal
 import threading
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.commands.importing import LogReading
-from finsoc_tui.options import Headless, StorePath
-from finsoc_tui.run_options import grouped
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.log_options import LogFlags
+from finsoc_tui.commands.common.options import Headless, StorePath
+from finsoc_tui.commands.common.run_options import grouped
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
@@ -25,7 +26,8 @@ Listener = Callable[[dict[str, Any]], None]
 @app.command()
 @grouped
 def watch(
-    reading: LogReading,
+    context: typer.Context,
+    flags: LogFlags,
     target: Annotated[
         str, typer.Argument(metavar="[RUN | LOG]", help="A run's id or a prefix of it, or a CSV or JSON Lines file.")
     ] = "latest",
@@ -45,9 +47,9 @@ def watch(
     from finsoc_replays.logs.alarm_command import AlarmCommand
     from finsoc_replays.logs.options import LogOptions
     from finsoc_replays.logs.sources.file.watch import LogWatch
-    from finsoc_tui.output import has_terminal
+    from finsoc_tui.commands.common.output import has_terminal
 
-    options = reading.options()
+    options = flags.options()
     in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
     with AlarmCommand(on_alarm, quiet=in_app) as command:
         if Path(target).is_file() or Path(target).name != target or "." in target:
@@ -58,13 +60,13 @@ def watch(
         elif options != LogOptions():
             raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
         else:
-            _watch_run(Store(store).find(target), command.notify if on_alarm else None, in_app)
+            _watch_run(find_run(context, store, target), command.notify if on_alarm else None, in_app)
 
 
 def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", in_app: bool) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
-    from finsoc_tui.output import print_json
+    from finsoc_tui.commands.common.output import print_json
 
     if not in_app:
         typer.echo(f"Following the log as run {log.run.id}. Stop with Ctrl-C.", err=True)
@@ -93,7 +95,7 @@ def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", 
 
 def _watch_run(run: "Run", on_alarm: Listener | None, in_app: bool) -> None:
     from finsoc_replays.queries.alarms import follow_alarms
-    from finsoc_tui.output import print_json
+    from finsoc_tui.commands.common.output import print_json
 
     if not in_app:
         with suppress(KeyboardInterrupt):

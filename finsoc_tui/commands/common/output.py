@@ -16,11 +16,12 @@ from pydantic_core import to_json
 from rich.console import Console
 
 from finsoc_replays.output.figures import FigureFile
-from finsoc_replays.output.pages import Page
+from finsoc_replays.output.files import is_stdout
+from finsoc_replays.output.pages import Note, Page
 from finsoc_replays.output.text import printable
 from finsoc_replays.store import Store
+from finsoc_tui.commands.common.streams import encodable
 from finsoc_tui.drawing.page import drawn
-from finsoc_tui.streams import encodable
 
 PIPED_WIDTH = 160
 
@@ -47,6 +48,12 @@ def show(result: Any, page: Page, as_json: bool, figure: FigureFile | None = Non
     if figure:
         figure.save(page)
         print(f"Saved {figure.path} and {figure.numbers}.", file=sys.stderr)
+
+
+def confirm_written(output: Path, result: object, lines: list[str], as_json: bool) -> None:
+    """Say what was written to `output`, unless that is stdout."""
+    if not is_stdout(output):
+        show(result, Page("", [Note(line) for line in lines]), as_json)
 
 
 def print_page(page: Page, stderr: bool = False) -> None:

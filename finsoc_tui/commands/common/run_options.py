@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from finsoc_tui.options import AsJson, Headless, ScenarioFile, Seed, StorePath
+from finsoc_tui.commands.common.options import AsJson, Headless, ScenarioFile, Seed, StorePath
 
 if TYPE_CHECKING:
     from finsoc_engine.llm.terms import Terms
@@ -62,34 +62,24 @@ class PlayOptions:
 
     @property
     def in_app(self) -> bool:
-        from finsoc_tui.output import has_terminal
+        from finsoc_tui.commands.common.output import has_terminal
 
         return has_terminal() and not (self.headless or self.as_json)
 
     def terms(self, base_url: str | None = None, models: list[Any] | None = None) -> "Terms":
-        """Pass only a `base_url` and `models` that the user typed: a key may go to the one, and the others may run."""
-        from finsoc_engine.errors import InputError
-        from finsoc_engine.llm.terms import Terms
+        """Return these options as `Terms`. Pass only a `base_url` and `models` that the user typed."""
+        from finsoc_replays.runner.term_options import parse_terms
 
-        keys, prices = {}, {}
-        for entry in self.key_env or []:
-            url, _, variable = entry.rpartition("=")
-            if not variable.isidentifier() or not (url or base_url):
-                raise InputError("--key-env takes URL=VARIABLE, or a variable's name alone beside --base-url.")
-            keys[url or base_url or ""] = variable
-        for entry in self.price or []:
-            model, _, rates = entry.rpartition("=")
-            try:
-                prices[model or "*"] = tuple(float(rate.strip().removeprefix("$")) for rate in rates.split(","))
-            except ValueError:
-                raise InputError(
-                    f"--price takes MODEL=IN,OUT[,CACHED], such as openai:mine=0.5,2, not {entry!r}."
-                ) from None
-        typed = [str(one).removeprefix("python:") for one in models or [] if str(one).startswith("python:")]
-        patience = self.patience if self.patience is not None else float("inf") if self.in_app else Terms.patience
-        allowed = (*(self.allow_code or []), *typed)
-        return Terms(
-            self.budget, self.token_cap, self.yes, prices, keys, {}, allowed, patience, self.workers, self.scheduler
+        terms = parse_terms(self.price or [], self.key_env or [], self.allow_code or [], base_url, models or [])
+        patience = self.patience if self.patience is not None else float("inf") if self.in_app else terms.patience
+        return replace(
+            terms,
+            budget=self.budget,
+            token_cap=self.token_cap,
+            confirmed=self.yes,
+            patience=patience,
+            workers=self.workers,
+            scheduler=self.scheduler,
         )
 
 

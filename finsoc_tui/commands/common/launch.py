@@ -16,8 +16,8 @@ from finsoc_replays.queries.run_summary import Summary, summarise, summary_page
 from finsoc_replays.queries.sweep_results import sweep_result
 from finsoc_replays.runner.dry_run import dry_run, dry_run_page
 from finsoc_replays.runner.plan import Plan
-from finsoc_tui import output
-from finsoc_tui.run_options import PlayOptions
+from finsoc_tui.commands.common import output
+from finsoc_tui.commands.common.run_options import PlayOptions
 
 LOG_SECONDS = 30.0
 

@@ -1,20 +1,20 @@
-"""`verify`: whether a record holds together."""
+"""`finsoc verify`: check a stored run against its world."""
 
 import typer
 
 from finsoc_tui.commands import app
-from finsoc_tui.options import AsJson, RunName, StorePath
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import AsJson, RunName, StorePath
 
 
 @app.command()
-def verify(run: RunName, store: StorePath = None, as_json: AsJson = False) -> None:
+def verify(context: typer.Context, run: RunName, store: StorePath = None, as_json: AsJson = False) -> None:
     """Feed a run's decisions back through its world, and compare every turn."""
-    from finsoc_replays import Store
     from finsoc_replays.output.pages import Note, Page, counted
     from finsoc_replays.verify import verify as check
-    from finsoc_tui.output import jsonable, show
+    from finsoc_tui.commands.common.output import jsonable, show
 
-    verdict = check(Store(store).find(run))
+    verdict = check(find_run(context, store, run))
     counts = f"{counted(verdict.episodes, 'episode')}, {counted(verdict.turns, 'turn')}"
     counts += f" and {counted(verdict.decisions, 'decision')}"
     heading = (

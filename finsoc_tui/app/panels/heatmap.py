@@ -1,19 +1,19 @@
-"""How far something has spread through each band of a society, and who spreads it most."""
+"""The panel that shades several series of shares over time, one row each."""
 
 import numpy as np
 from rich.cells import cell_len
 
-from finsoc_engine.description import Chart, EventKind
+from finsoc_engine.description import Chart
 from finsoc_replays.output.pages import number
-from finsoc_tui.app.panels.panel import Panel, TimePanel, column_turns, hint, turn_column
+from finsoc_tui.app.panels.panel import TimePanel, column_turns, turn_column
 from finsoc_tui.app.playback.episode_state import Cursor
-from finsoc_tui.drawing.cells import Line, apart, fitted, span
+from finsoc_tui.drawing.cells import Line, fitted, span
 
 SHADES = " ·░▒▓█"
 _FROM = (0.005, 0.1, 0.25, 0.5, 0.75)
 
 
-class MapPanel(TimePanel):
+class HeatmapPanel(TimePanel):
     """A row for each series, shaded by its share. Its cost does not depend on the size of the society."""
 
     def __init__(self, chart: Chart) -> None:
@@ -54,18 +54,3 @@ class MapPanel(TimePanel):
                 ]
             )
         return lines
-
-
-class RankingPanel(Panel):
-    def __init__(self, kind: EventKind) -> None:
-        super().__init__(kind.label.capitalize())
-        self._kind = kind
-
-    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
-        leaders, palette = cursor.episode.leaders(self._kind, cursor.turn)[:height], self.palette
-        lines, room = [], min(max((cell_len(name) for name, _ in leaders), default=0) + 2, width // 2)
-        for name, value in leaders:
-            bar = "━" * round(max(0, width - room - 9) * max(0, value) / (leaders[0][1] or 1))
-            left = [span(f" {fitted(name, room)}"), span(bar, palette.down)]
-            lines.append(apart(left, [span(f" {number(value, 'count' if value % 1 == 0 else 'number')} ")], width))
-        return lines or [hint("Nobody so far.", palette, width)]

@@ -1,0 +1,32 @@
+"""The panel that shows the selected agent's decision and reasoning."""
+
+from finsoc_replays.output.pages import Note
+from finsoc_tui.app.panels.panel import Panel, note_lines
+from finsoc_tui.app.playback.episode_state import Cursor
+from finsoc_tui.drawing.cells import Line, span
+
+
+class DecisionPanel(Panel):
+    """Its screen reads the text, and hands it over with the agent and turn that it belongs to."""
+
+    _said: tuple[str, str, list[Note]] | None = None
+
+    def say(self, cursor: Cursor, notes: list[Note]) -> None:
+        player = ""
+        if agents := cursor.episode.description.agents:
+            self.title, seats = agents[cursor.agent]
+            player = seats.model or f"{seats.kind} agent"
+        if (said := (self.title, "" if player == self.title else player, notes)) != self._said:
+            self._said = said
+            self.redraw()
+
+    def show(self, cursor: Cursor | None) -> None:
+        if bool(cursor and cursor.turn) != bool(self.cursor and self.cursor.turn):
+            self.redraw()
+        self.cursor = cursor
+
+    def note(self, cursor: Cursor) -> Line:
+        return [span(self._said[1], self.palette.faint)] if self._said and self._said[1] else []
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        return note_lines(self._said[2], self.palette, width, height) if self._said else []

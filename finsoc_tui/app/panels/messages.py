@@ -1,0 +1,24 @@
+"""The panel that shows the latest text that the world sent to the agents."""
+
+from finsoc_tui.app.panels.panel import Panel, hint
+from finsoc_tui.app.playback.episode_state import Cursor
+from finsoc_tui.drawing.cells import Line, span, wrapped
+
+
+class MessagesPanel(Panel):
+    def note(self, cursor: Cursor) -> Line:
+        told = cursor.episode.latest_text(cursor.turn)
+        return [span(f"{cursor.episode.description.turn_word} {told.turn}", self.palette.faint)] if told else []
+
+    def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        told = cursor.episode.latest_text(cursor.turn)
+        if told is None or not told.text:
+            return [hint("None so far.", self.palette, width)]
+        lines = [
+            [span("   " if place else " › ", self.palette.fourth), span(line)]
+            for item in told.text.split("\n")[:height]
+            for place, line in enumerate(wrapped(item, width - 4, height))
+        ]
+        if len(lines) > height > 1 and self.key:
+            lines[height - 1] = hint(f"  … press {self.key} for all", self.palette, width)
+        return lines

@@ -1,0 +1,40 @@
+"""`finsoc import`: store and score a log that finsoc did not write."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from finsoc_tui.commands import app
+from finsoc_tui.commands.common.log_options import LogFlags
+from finsoc_tui.commands.common.options import AsJson, StorePath
+from finsoc_tui.commands.common.run_options import grouped
+
+
+@app.command("import")
+@grouped
+def import_(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A CSV, JSON Lines or Parquet log, or a folder.")],
+    flags: LogFlags,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="plain, llm-trading-lab, ai-trader or tradingagents. [default: by shape]"),
+    ] = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import your own agents' log, and score it. A folder with several teams gives a run for each."""
+    from finsoc_replays import Store
+    from finsoc_replays.logs.importing import import_log, recognise
+    from finsoc_tui.commands.common.output import print_json, print_page, progress
+
+    options, summaries = flags.options(), []
+    format, importer, files = recognise(path.expanduser(), format)
+    teams = importer.teams(files)
+    for log in teams if len(teams) > 1 else [path]:
+        with progress("Importing") as advance:
+            summaries.append(import_log(log, Store(store), format=format, progress=advance, **vars(options)))
+        if not as_json:
+            print_page(summaries[-1].page())
+    if as_json:
+        print_json([summary.as_dict() for summary in summaries] if len(summaries) > 1 else summaries[0].as_dict())

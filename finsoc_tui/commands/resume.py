@@ -1,0 +1,53 @@
+"""`finsoc resume`: finish an interrupted run."""
+
+from typing import Annotated
+
+import typer
+
+from finsoc_tui.commands import app
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import FigurePath, Overwrite, RunName, ScenarioFile
+from finsoc_tui.commands.common.run_options import PlayOptions, grouped
+
+
+@app.command()
+@grouped
+def resume(
+    context: typer.Context,
+    run: RunName,
+    options: PlayOptions,
+    scenarios: ScenarioFile = None,
+    as_stored: Annotated[bool, typer.Option("--as-stored", help="Ignore later edits of the scenario file.")] = False,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="llm.KEY=VALUE", help="Change a model setting, such as llm.max_tokens=4000."),
+    ] = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="llm.KEY", help="Put a setting back to its default.")
+    ] = None,
+    models: Annotated[
+        list[str] | None, typer.Option("--for", metavar="PROVIDER:NAME", help="Change settings for this model only.")
+    ] = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Finish an interrupted run or sweep. No stored reply is bought again."""
+    from dataclasses import replace
+
+    from finsoc_engine import InputError
+    from finsoc_replays.runner.resume import check_snapshot, resumed_plan
+    from finsoc_replays.scenarios.catalogue import parse_settings
+    from finsoc_tui.commands.common.launch import launch, show_outcome
+    from finsoc_tui.commands.common.output import checked_figure
+
+    figure_file = checked_figure(figure, options.store, overwrite)
+    found = find_run(context, options.store, run)
+    if found.status() == "complete" and (settings or unset):
+        raise InputError(f"Run {found.id} is complete, so no setting can change. Start a new run.")
+    if found.status() != "complete":
+        options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
+        if not as_stored:
+            check_snapshot(found, scenarios)
+        changes = parse_settings(settings or []) | dict.fromkeys(unset or [])
+        found = launch(resumed_plan(found, options.terms(), settings=changes, models=models or []), options)
+    show_outcome(found, options.as_json, figure_file if found.manifest.kind == "sweep" else None)

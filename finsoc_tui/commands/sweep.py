@@ -1,0 +1,40 @@
+"""`finsoc sweep`: play a scenario over a grid of values."""
+
+from typing import Annotated
+
+import typer
+
+from finsoc_tui.commands import app
+from finsoc_tui.commands.common.options import FigurePath, Overwrite, ScenarioName
+from finsoc_tui.commands.common.run_options import PlayOptions, ScenarioOptions, grouped
+
+
+@app.command()
+@grouped
+def sweep(
+    scenario: ScenarioName,
+    vary: Annotated[
+        list[str], typer.Option(metavar="KEY=A,B,C", help="A key and its values, or FIRST:LAST:STEP. Repeat it.")
+    ],
+    setup: ScenarioOptions,
+    options: PlayOptions,
+    boundary: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Play only what locates the 50% point along this varied key.")
+    ] = None,
+    figure: FigurePath = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Play a scenario for every combination of some values, and compare the cells."""
+    from dataclasses import replace
+
+    from finsoc_replays.runner.planning import make_plan
+    from finsoc_replays.runner.sweeps import parse_grid
+    from finsoc_tui.commands.common.launch import launch, show_outcome
+    from finsoc_tui.commands.common.output import checked_figure
+
+    figure_file = checked_figure(figure, options.store, overwrite)
+    changes, grid = setup.changes(), parse_grid(vary)
+    options = replace(options, headless=True)
+    terms = options.terms(changes.get("base_url"), [changes.get("model"), *grid.get("model", [])])
+    plan = make_plan(scenario, changes, terms, setup.scenarios, grid, boundary)
+    show_outcome(launch(plan, options), options.as_json, figure_file)
