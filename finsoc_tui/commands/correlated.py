@@ -110,7 +110,7 @@ def _reproduce(
             name,
             episodes=episodes,
             models=study.models or (),
-            settings=study.changes(),
+            changes=study.changes(),
             terms=options.terms(study.base_url, study.models) if study.models else None,
             run=run,
             progress=advance,

@@ -47,7 +47,7 @@ def fragility(
     figure_file = checked_figure(figure, options.store, overwrite)
     changes = ScenarioOptions(episodes, seed, settings, base_url=base_url).changes()
     result = studies.reproduce(
-        "fragility", models=model or (), settings=changes, terms=options.terms(base_url, model), play=play
+        "fragility", models=model or (), changes=changes, terms=options.terms(base_url, model), play=play
     )
     show(result, result.page(), options.as_json, figure_file)
 

@@ -12,7 +12,7 @@ from finsoc_tui.commands.common.output import jsonable
 @pytest.mark.parametrize(
     ("name", "options", "arguments"),
     [
-        ("desk", {"settings": {"params.days": 5}}, ("--episodes", 2, "--set", "params.days=5")),
+        ("desk", {"changes": {"params.days": 5}}, ("--episodes", 2, "--set", "params.days=5")),
         ("society", {"parts": "information"}, ("--seeds", 2, "--part", "information", "--workers", 1)),
     ],
 )
@@ -47,7 +47,7 @@ def test_a_fragility_run_that_stops_early_gives_no_table(store):
         ("desk", {"parts": ["boundary"]}, "desk study does not take parts"),
         ("fragility", {"check": True}, "does not take check"),
         ("billing", {"run": "latest", "seed": 0}, "as it was played"),
-        ("desk", {"models": "openai:gpt-4o", "base_url": "http://127.0.0.1:9", "episodes": 1}, "2 episodes or more"),
+        ("desk", {"models": "openai:mine", "base_url": "http://127.0.0.1:9", "budget": 1}, "price of openai:mine"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_played(store, name, options, cause):

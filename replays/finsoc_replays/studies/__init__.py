@@ -22,7 +22,8 @@ def reproduce(
     seed: int | None = None,
     models: str | Sequence[str] = (),
     base_url: str | None = None,
-    settings: Mapping[str, Any] | None = None,
+    changes: Mapping[str, Any] | None = None,
+    budget: float | None = None,
     terms: Terms | None = None,
     store: Store | str | Path | None = None,
     run: Run | str | None = None,
@@ -39,11 +40,12 @@ def reproduce(
         name: "fragility", "capability", "desk", "billing" or "society".
         episodes: How many to play for each set-up. Each study has its own default.
         seed: Equal seeds give equal draws.
-        models: Models to seat, each as "PROVIDER:NAME". Not for society, nor are the next five.
+        models: Models to seat, each as "PROVIDER:NAME". Not for society, nor are the next six.
         base_url: The server of every model.
-        settings: Changes to the scenario, such as {"llm.temperature": 0}.
-        terms: The budget, prices and keys. A paid model needs one, such as `Terms(budget=5)`.
-        store: Where runs are kept. Fragility is always stored, and the others only with `models`.
+        changes: Keys of the scenario, dotted, such as {"llm.temperature": 0}.
+        budget: A hard cap in US dollars. A study that may cost money needs it, or another cap in `terms`.
+        terms: A token cap, prices, keys and permission to run code.
+        store: A `Store` or its folder. Fragility is always stored, and the others only with `models`.
         run: A stored run of the study, or its name, to report on. Nothing is played.
         workers: The number of processes, for fragility and society. The result does not depend on it.
         parts: For society: the parts to run. By default, the published ones.
@@ -56,15 +58,17 @@ def reproduce(
         InputError: The name is unknown, or an option is invalid or not one that the study takes.
         FinsocError: Fragility's run stopped early. The other studies report that in `source.status`.
     """
+    from finsoc_replays.studies.progress import no_progress
     from finsoc_replays.studies.registry import study_named
-    from finsoc_replays.studies.study import StudyOptions, no_progress
+    from finsoc_replays.studies.study import StudyOptions
 
     options = StudyOptions(
         episodes=episodes,
         seed=seed,
         models=(models,) if isinstance(models, str) else tuple(models),
         base_url=base_url,
-        settings=dict(settings or {}),
+        changes=dict(changes or {}),
+        budget=budget,
         terms=terms,
         store=store,
         run=run,

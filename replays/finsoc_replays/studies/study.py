@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -11,16 +11,12 @@ from finsoc_engine.llm.terms import Terms
 from finsoc_replays.output.result import Result
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Run, Store
+from finsoc_replays.studies.progress import ProgressCallback, no_progress
 
 ResultT = TypeVar("ResultT", bound=Result, covariant=True)
-ProgressCallback = Callable[[int, int], None]
 
 COMMON_OPTIONS = ("episodes", "seed", "progress")
-STORED_RUN_OPTIONS = ("models", "base_url", "settings", "terms", "store", "run", "play")
-
-
-def no_progress(done: int, total: int) -> None:
-    pass
+STORED_RUN_OPTIONS = ("models", "base_url", "changes", "budget", "terms", "store", "run", "play")
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,8 @@ class StudyOptions:
     seed: int | None = None
     models: tuple[str, ...] = ()
     base_url: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    budget: float | None = None
     terms: Terms | None = None
     store: Store | str | Path | None = None
     run: Run | str | None = None
@@ -42,25 +39,28 @@ class StudyOptions:
     progress: ProgressCallback = no_progress
     play: Callable[[Plan], Run] | None = None
 
-    def changes(self) -> dict[str, Any]:
+    def scenario_changes(self) -> dict[str, Any]:
         """Return the changes to the study's scenario, by key."""
         given = {"episodes": self.episodes, "seed": self.seed, "base_url": self.base_url}
-        return {**self.settings, **{key: value for key, value in given.items() if value is not None}}
+        return {**self.changes, **{key: value for key, value in given.items() if value is not None}}
+
+    def run_terms(self) -> Terms:
+        """Return `terms`, with `budget` and `workers` set in them."""
+        terms = self.terms or Terms()
+        budget = terms.budget if self.budget is None else self.budget
+        return replace(terms, budget=budget, workers=terms.workers if self.workers is None else self.workers)
 
     def stored_run(self) -> Run | None:
         """Return the run to report on, if one is named."""
-        if self.run is not None and (self.models or self.changes()):
+        if self.run is not None and (self.models or self.scenario_changes()):
             raise InputError("--run reports on a run as it was played, so it takes nothing that would change the play.")
-        return self._store().find(self.run) if isinstance(self.run, str) else self.run
+        return Store.of(self.store).find(self.run) if isinstance(self.run, str) else self.run
 
     def play_plan(self, plan: Plan) -> Run:
         """Play a plan into the store, and return its run, which may have stopped early."""
         from finsoc_replays.runner.job import Job
 
-        return self.play(plan) if self.play else Job(plan, self._store()).play()
-
-    def _store(self) -> Store:
-        return self.store if isinstance(self.store, Store) else Store(self.store)
+        return self.play(plan) if self.play else Job(plan, Store.of(self.store)).play()
 
 
 class Study(ABC, Generic[ResultT]):

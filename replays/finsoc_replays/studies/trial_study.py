@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.scenarios.catalogue import Catalogue
@@ -34,7 +33,7 @@ class TrialStudy(Study[ResultT]):
         run = options.stored_run()
         if run is None:
             episodes = MODEL_EPISODES if options.models else self.rule_episodes
-            changes = {"name": f"{self.name}-study", "episodes": episodes} | options.changes()
+            changes = {"name": f"{self.name}-study", "episodes": episodes} | options.scenario_changes()
             base = Catalogue(built_in_only=True).get(self.scenario, changes)
             if base.episodes < 2:
                 raise InputError("A study needs 2 episodes or more for each set-up, to give intervals.")
@@ -42,5 +41,5 @@ class TrialStudy(Study[ResultT]):
             if not options.models:
                 return self.analyse(simulated(setups, options.progress), StudySource())
             scenarios, values = [setup.scenario for setup in setups], [setup.values for setup in setups]
-            run = options.play_plan(Plan(scenarios, options.terms or Terms(), values, "study"))
+            run = options.play_plan(Plan(scenarios, options.run_terms(), values, "study"))
         return self.analyse(*stored_trials(run, f"{self.name}-study"))

@@ -19,8 +19,8 @@ from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, 
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
 from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.stats.jackknife import Estimate, mean_of
+from finsoc_replays.studies.progress import ProgressCallback, no_progress
 from finsoc_replays.store import Reader, Run, select
-from finsoc_replays.studies.study import ProgressCallback, no_progress
 
 
 @dataclass(frozen=True)

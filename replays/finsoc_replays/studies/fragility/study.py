@@ -1,10 +1,9 @@
 """Playing the fragility study, and scoring the mechanisms in any stored runs of the funding worlds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_engine.llm.terms import Terms
 from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.runner.plan import Plan
@@ -51,7 +50,7 @@ class FragilityStudy(Study[FragilityResult]):
         return scorecard([run])
 
     def _plan(self, options: StudyOptions) -> Plan:
-        changes, models, terms = options.changes(), list(options.models), options.terms or Terms()
+        changes, models = options.scenario_changes(), list(options.models)
         if fixed := {"world", "mechanism", "model"} & changes.keys():
             raise InputError(f"The study sets {', '.join(sorted(fixed))} itself. Name models with --model.")
         # Models share the published number of episodes a cell.
@@ -59,5 +58,4 @@ class FragilityStudy(Study[FragilityResult]):
         scenario = Catalogue(built_in_only=True).get("bank-run", {"name": self.name, "episodes": episodes, **changes})
         worlds, mechanisms = (list(dict.fromkeys(names)) for names in zip(*PUBLISHED, strict=True))
         grid = {"world": worlds, "mechanism": mechanisms} | ({"model": models} if models else {})
-        terms = terms if options.workers is None else replace(terms, workers=options.workers)
-        return sweep_plan(scenario.model_copy(update={"about": ""}), grid, terms)
+        return sweep_plan(scenario.model_copy(update={"about": ""}), grid, options.run_terms())
