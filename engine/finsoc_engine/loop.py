@@ -1,13 +1,13 @@
 """The asyncio loop that plays a batch of episodes, turn by turn."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, State, stacked, take
+from finsoc_engine.arrays import Array, Bools, Rows, State, stacked, take
 from finsoc_engine.cancellation import check_cancelled, thread_map
 from finsoc_engine.description import Phase
 from finsoc_engine.draws import Draws
@@ -87,6 +87,24 @@ async def play(simulation: Simulation, batch: Batch) -> AsyncIterator[Turn]:
         turn = await play_turn(simulation, batch)
         yield turn
         batch = turn.batch.take(np.flatnonzero(~turn.ended)) if turn.ended.any() else turn.batch
+
+
+async def play_to_end(
+    simulation: Simulation,
+    batch: Batch,
+    measure: Callable[[Batch], Rows],
+    on_turn: Callable[[Turn], None] | None = None,
+) -> Rows:
+    """Play without recording, and return what `measure` gives for each row of the batch after its last turn."""
+    running, finished, measured = np.arange(len(batch)), [], []
+    async for turn in play(simulation, batch):
+        if on_turn:
+            on_turn(turn)
+        if turn.ended.any():
+            measured.append(take(measure(turn.batch), np.flatnonzero(turn.ended)))
+            finished.append(running[turn.ended])
+            running = running[~turn.ended]
+    return take(stacked(measured), np.argsort(np.concatenate(finished), kind="stable"))
 
 
 async def play_turn(simulation: Simulation, batch: Batch) -> Turn:

@@ -7,7 +7,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.description import Frozen
-from finsoc_engine.loop import Batch, batch_size, play_turn, run_sync
+from finsoc_engine.loop import Batch, batch_size, play_to_end, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
@@ -23,15 +23,9 @@ def successes(simulation: Simulation, batch: Batch) -> Bools:
 
 
 async def _successes(simulation: Simulation, batch: Batch) -> Bools:
-    world, rows, won = funding_world(simulation), np.arange(len(batch)), np.zeros(len(batch), bool)
-    while len(rows):
-        turn = await play_turn(simulation, batch)
-        batch = turn.batch
-        if turn.ended.any():
-            won[rows] = world.succeeded(batch.state, batch.turn)
-            going_on = np.flatnonzero(~turn.ended)
-            batch, rows = batch.take(going_on), rows[going_on]
-    return won
+    world = funding_world(simulation)
+    ends = await play_to_end(simulation, batch, lambda ended: {"success": world.succeeded(ended.state, ended.turn)})
+    return ends["success"]
 
 
 def chances(sample: Snapshots, simulations: Sequence[Simulation], turn: int, shares: Array, forks: Array) -> Array:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, stacked
+from finsoc_engine.arrays import Array, Rows, stacked
 from finsoc_engine.errors import InputError
-from finsoc_engine.loop import Batch, batch_size, play, run_sync
+from finsoc_engine.loop import Batch, Turn, batch_size, play_to_end, run_sync
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.markets.orders import signed_orders
@@ -92,23 +92,23 @@ def simulated(setups: Sequence[Setup], progress: ProgressCallback = no_progress)
 
 async def _simulate(setup: Setup, simulation: Simulation) -> Trial:
     episodes, description, size = setup.scenario.episodes, simulation.description, batch_size(simulation)
-    shape = (episodes * setup.decomposed, description.horizon or 0)
+    shape = (episodes if setup.decomposed else 0, description.horizon or 0)
     orders, gap = np.zeros((*shape, len(description.agents)), np.int8), np.zeros(shape)
-    endings = []
+
+    def keep_orders(turn: Turn) -> None:
+        place = turn.batch.episodes, turn.batch.turn - 1
+        orders[place], gap[place] = signed_orders(turn.steps[0].decisions), turn.batch.state["gap"]
+
+    def outcomes(batch: Batch) -> Rows:
+        return simulation.world.outcomes(batch.state, batch.turn)
+
+    ends, actions = [], None
     for first in range(0, episodes, size):
-        some = np.arange(first, min(first + size, episodes))
-        async for turn in play(simulation, Batch.start(simulation, setup.scenario.seed, some)):
-            if setup.decomposed:
-                orders[some, turn.batch.turn - 1] = signed_orders(turn.steps[0].decisions)
-                gap[some, turn.batch.turn - 1] = turn.batch.state["gap"]
-        endings.append(simulation.world.outcomes(turn.batch.state, turn.batch.turn))
-    outcomes = stacked(endings)
-    actions = (
-        labelled(orders.reshape(gap.size, len(description.agents)), gap.ravel(), description)
-        if setup.decomposed
-        else None
-    )
-    return _trial(setup.values, episodes, 0, outcomes, actions)
+        batch = Batch.start(simulation, setup.scenario.seed, np.arange(first, min(first + size, episodes)))
+        ends.append(await play_to_end(simulation, batch, outcomes, keep_orders if setup.decomposed else None))
+    if setup.decomposed:
+        actions = labelled(orders.reshape(gap.size, len(description.agents)), gap.ravel(), description)
+    return _trial(setup.values, episodes, 0, stacked(ends), actions)
 
 
 def _trial(

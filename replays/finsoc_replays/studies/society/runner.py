@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, stacked, take
+from finsoc_engine.arrays import Array, Rows, stacked
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.loop import BATCH_CELLS, Batch, play, run_sync
+from finsoc_engine.loop import BATCH_CELLS, Batch, play_to_end, run_sync
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH
@@ -79,7 +79,7 @@ def open_runner(
 
 def outcomes(trial: CellTrial) -> Rows:
     if trial.depth == "whole":
-        return run_sync(_played(trial, trial.episodes))
+        return _play(trial, trial.episodes)
     collapsed = np.ones(len(trial.episodes), bool)
     params = SocietyParams(**trial.params)
     if params.attack in ("pump-and-dump", "scalping"):
@@ -87,19 +87,16 @@ def outcomes(trial: CellTrial) -> Rows:
 
         collapsed = final_reach(params, Draws.of(trial.seed, trial.episodes)) >= COLLAPSE_REACH
     if trial.depth == "verdict" and collapsed.any():
-        collapsed[collapsed] = run_sync(_played(trial, trial.episodes[collapsed]))["collapsed"]
+        collapsed[collapsed] = _play(trial, trial.episodes[collapsed])["collapsed"]
     return {"collapsed": collapsed}
 
 
-async def _played(trial: CellTrial, episodes: Array) -> Rows:
+def _play(trial: CellTrial, episodes: Array) -> Rows:
     unseated = {"sample": 0, "hybrid": "none", "stop_when_settled": trial.depth != "whole"}
-    society = Simulation.of(Scenario(world="society", params={**trial.params, **unseated}))
-    pieces = []
-    async for turn in play(society, Batch.start(society, trial.seed, episodes)):
-        if turn.ended.any():
-            state = turn.batch.state
-            ended = society.world.outcomes(state, turn.batch.turn)
-            ended |= {"episode": turn.batch.episodes, "collapsed": ~ended["success"], "tally": state["tally"]}
-            pieces.append({name: values[turn.ended] for name, values in ended.items()})
-    rows = stacked(pieces)
-    return take(rows, np.argsort(rows["episode"]))
+    simulation = Simulation.of(Scenario(world="society", params={**trial.params, **unseated}))
+
+    def measure(batch: Batch) -> Rows:
+        ends = simulation.world.outcomes(batch.state, batch.turn)
+        return ends | {"collapsed": ~ends["success"], "tally": batch.state["tally"]}
+
+    return run_sync(play_to_end(simulation, Batch.start(simulation, trial.seed, episodes), measure))
