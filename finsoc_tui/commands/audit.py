@@ -20,9 +20,9 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Tell whether a run's agents are several opinions or one."""
-    from finsoc_replays.correlated.audit import audit_page, audit_run
+    from finsoc_replays.correlated.audit import audit_run
     from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(figure, store, overwrite)
     result = audit_run(find_run(context, store, run), cell)
-    show(result, audit_page(result), as_json, figure_file)
+    show(result, result.page(), as_json, figure_file)

@@ -36,8 +36,8 @@ def threshold(
 ) -> None:
     """Find how much commitment, by which round, brings success."""
     from finsoc_engine import InputError
-    from finsoc_replays.threshold import Question, measuring, threshold_page
-    from finsoc_replays.threshold import live as asking
+    from finsoc_replays.threshold import Question, partial_thresholds
+    from finsoc_replays.threshold.live import live_plan
     from finsoc_tui.commands.common.output import checked_figure, progress, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
@@ -48,13 +48,13 @@ def threshold(
 
         if len(found) > 1 or surrogate:
             raise InputError("--live takes one run, and no --surrogate.")
-        found = [launch(asking.live_plan(found[0], question, options.terms(base_url), base_url), options, watch=False)]
+        found = [launch(live_plan(found[0], question, options.terms(base_url), base_url), options, watch=False)]
     elif options.dry_run:
         raise InputError("--dry-run goes with --live. Without that, no model is called.")
     with progress("Rolling out") as advance:
-        for result in measuring(found, question, pool):
+        for result in partial_thresholds(found, question, pool):
             advance(*result.progress)
-    show(result, threshold_page(result), options.as_json, figure_file)
+    show(result(result), options.as_json, figure_file)
     if live:
         require_complete(found[0], then=f"finsoc threshold {found[0].id}")
 

@@ -5,7 +5,7 @@ from finsoc_engine import InputError
 from finsoc_engine.worlds.funding import rule_agents
 from finsoc_replays import Job, sweep_plan
 from finsoc_replays.stats.intervals import wilson
-from finsoc_replays.threshold import Question, defaults, measuring, point_of_no_return, threshold, threshold_page
+from finsoc_replays.threshold import Question, defaults, partial_thresholds, point_of_no_return, threshold
 from playing import stored
 
 PANIC = {"kind": "script", "probabilities": [100]}
@@ -102,7 +102,7 @@ def test_seeds_of_one_set_up_are_measured_together_as_they_are_apart(store):
 def test_the_map_fills_a_round_at_a_time(store):
     known = [
         int((~np.isnan(one.experiments[0].chance[:, 0])).sum())
-        for one in measuring([bank(store, PANIC, episodes=1)], Question(episode=0, forks=5))
+        for one in partial_thresholds([bank(store, PANIC, episodes=1)], Question(episode=0, forks=5))
     ]
     assert known == [0, 1, 2, 3]
 
@@ -162,7 +162,7 @@ def test_a_surrogate_declines_if_it_succeeds_where_the_record_failed(store, monk
 
 
 def test_the_page_opens_with_the_answer(store):
-    page = threshold_page(threshold(bank(store, PANIC, episodes=1), Question(forks=5)))
+    page = threshold(bank(store, PANIC, episodes=1), Question(forks=5)).page()
     assert page.blocks[1].text == (
         "Locking 47% of the funding from round 1 lifts the chance of success from 0% to 80% or more."
     )

@@ -7,15 +7,15 @@ from finsoc_replays.output.pages import Page
 
 
 def audit(run: Run, episode: int) -> Page:
-    from finsoc_replays.correlated.audit import audit_page, audit_run
+    from finsoc_replays.correlated.audit import audit_run
 
-    return audit_page(audit_run(run.reloaded(), cell=run.manifest.numbering.cell(episode)))
+    return audit_run(run.reloaded(), cell=run.manifest.numbering.cell(episode)).page()
 
 
 def threshold(run: Run, episode: int | None) -> Iterator[Page]:
-    from finsoc_replays.threshold import threshold_pages
+    from finsoc_replays.threshold import Question, partial_thresholds
 
-    return threshold_pages(run.reloaded(), episode)
+    return (result.page() for result in partial_thresholds([run.reloaded()], Question(episode)))
 
 
 def no_return(run: Run, episode: int) -> int | None:

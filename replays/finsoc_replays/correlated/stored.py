@@ -12,20 +12,30 @@ from finsoc_engine.monitor.model_family import model_family
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
 from finsoc_replays.correlated.decomposition_page import ASSUMED, decomposition_blocks
-from finsoc_replays.output.pages import Note, PageBlock
+from finsoc_replays.output.pages import Note, Page, PageBlock
+from finsoc_replays.output.result import Result
 from finsoc_replays.store import Reader, Run, at_most, select
 
 MAX_CELLS = 10_000_000  # rows × agents; beyond it, later episodes are left out
 
 
-@dataclass(frozen=True)
-class RunDecomposition:
+@dataclass(frozen=True, repr=False)
+class RunDecomposition(Result):
     """One cell of a run."""
 
     values: dict[str, Any]
     rule_agents: bool
     decomposition: Decomposition | None
     problem: str | None = None
+
+    def page(self) -> Page:
+        setting = "".join(f", {key} = {value}" for key, value in self.values.items())
+        blocks: list[PageBlock] = [Note(f"{self.problem}")]
+        if self.decomposition:
+            blocks = decomposition_blocks(self.decomposition, "group" if self.rule_agents else "model")
+        if self.rule_agents:
+            blocks.append(Note(ASSUMED, "faint"))
+        return Page(f"Corrective and non-corrective action{setting}", blocks)
 
 
 def _acting_phase(description: Description) -> Phase | None:
@@ -110,15 +120,3 @@ def decompose_run(run: Run) -> list[RunDecomposition]:
             except InputError as error:
                 results.append(RunDecomposition(cell.values, ruled, None, str(error)))
     return results
-
-
-def run_blocks(results: list[RunDecomposition]) -> list[PageBlock]:
-    blocks: list[PageBlock] = []
-    for result in results:
-        setting = "".join(f", {key} = {value}" for key, value in result.values.items())
-        blocks.append(Note(f"Corrective and non-corrective action{setting}", "strong"))
-        if result.decomposition:
-            blocks += decomposition_blocks(result.decomposition, "group" if result.rule_agents else "model")
-        else:
-            blocks.append(Note(f"{result.problem}"))
-    return blocks + [Note(ASSUMED, "faint")] * any(decomposition.rule_agents for decomposition in results)

@@ -52,10 +52,6 @@ class EpisodeGroup:
         return np.concatenate([part.outcomes[name] for part in self.parts])
 
 
-def label_of(world: str, mechanism: str, agents: str, settings: dict[str, Any]) -> str:
-    return f"{world}, mechanism {mechanism}, agents: {agents}" + "".join(f", {k} = {v}" for k, v in settings.items())
-
-
 def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
     """One group for each world, set of parameters, kind of agent and mechanism; with `pool`, for each world."""
     parts = _distinct([part for run in {run.id: run for run in runs}.values() for part in _parts(run)])

@@ -5,7 +5,7 @@ import numpy as np
 from finsoc_engine.description import Chart, Description, Line
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.monitor import SIGNALS
-from finsoc_replays.correlated.audit import audit_page, audit_run
+from finsoc_replays.correlated.audit import audit_run
 from finsoc_replays.correlated.stored import has_ground_truth
 from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, PageBlock, Plot, Table
 from finsoc_replays.queries.alarms import alarms_page
@@ -13,7 +13,7 @@ from finsoc_replays.queries.results import has_commitments, is_survey, results
 from finsoc_replays.report.rerun_command import command_for
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
-from finsoc_replays.threshold import Question, threshold, threshold_page
+from finsoc_replays.threshold import Question, threshold
 from finsoc_replays.threshold.defaults import quick_forks
 
 MAX_POINTS = 2000
@@ -40,7 +40,7 @@ def _analyses(run: Run) -> list[Page]:
         if has_commitments(run):
             return [_threshold(run)]
         if run.manifest.world is None or has_ground_truth(run):
-            return [audit_page(audit_run(run))]
+            return [audit_run(run).page()]
     except FinsocError as error:
         return [Page("Analysis", [Note(str(error), "caution")])]
     return []
@@ -48,7 +48,7 @@ def _analyses(run: Run) -> list[Page]:
 
 def _threshold(run: Run) -> Page:
     if forks := quick_forks(run.manifest.cells[0].description):
-        return threshold_page(threshold([run], Question(forks=forks)))
+        return threshold([run], Question(forks=forks)).page()
     later = "With so many funders or rounds, the threshold takes too long for a report. To measure it:"
     return Page("Early commitment and success", [Note(later), Note(f"finsoc threshold {run.id}", "code")])
 

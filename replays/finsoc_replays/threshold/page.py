@@ -1,10 +1,13 @@
-"""The experiment as something to look at."""
+"""The notes, tables and plots of a threshold."""
+
+from itertools import zip_longest
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, counted, number
+from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, counted, interval, number
 from finsoc_replays.threshold.causal import Experiment, RoundThreshold
+from finsoc_replays.threshold.observed import Observed
 
 _METHODS = {
     "direct": "the agents themselves, rolled out",
@@ -14,7 +17,18 @@ _METHODS = {
 THRESHOLD, GUARANTEE, OUTSIDE = "*", "=", "?"
 
 
-def causal_blocks(found: Experiment) -> list[PageBlock]:
+def threshold_blocks(observed: list[Observed], experiments: list[Experiment]) -> list[PageBlock]:
+    """Return each group's experiment and observed bins. The last groups may have no experiment yet."""
+    blocks: list[PageBlock] = []
+    for group, experiment in zip_longest(observed, experiments):
+        settings = "".join(f", {key} = {value}" for key, value in group.settings.items())
+        blocks.append(Note(f"{group.world}, mechanism {group.mechanism}, agents: {group.agents}{settings}", "strong"))
+        blocks += _causal_blocks(experiment) if experiment else []
+        blocks += _observed_blocks(group)
+    return blocks
+
+
+def _causal_blocks(found: Experiment) -> list[PageBlock]:
     blocks: list[PageBlock] = [Note(caveat, "caution") for caveat in found.caveats]
     if found.method == "declined":
         return blocks
@@ -78,7 +92,9 @@ def causal_blocks(found: Experiment) -> list[PageBlock]:
     columns = ("from round", "running", "share", "95% interval", "guaranteed", "")
     blocks.append(Table(f"Causal: the smallest share for a chance of {found.target:.0%}", columns, rows_needed))
     if any(threshold.share for threshold in found.needed) and len(found.needed) > 1:
-        share, low, high, guaranteed = np.array([(x.share, x.low, x.high, x.guaranteed) for x in found.needed], float).T
+        share, low, high, guaranteed = np.array(
+            [(row.share, row.low, row.high, row.guaranteed) for row in found.needed], float
+        ).T
         turns = [threshold.round for threshold in found.needed]
         curves = [
             Curve("threshold", turns, share, low, high),
@@ -93,7 +109,7 @@ def causal_blocks(found: Experiment) -> list[PageBlock]:
 def _conclusions(found: Experiment) -> list[PageBlock]:
     """The answer first, then a line for each thing that qualifies it."""
     needing, target, said = [threshold for threshold in found.needed if threshold.share], f"{found.target:.0%}", []
-    by = "By a surrogate's estimate, l" if found.surrogate else "L"
+    locking = "By a surrogate's estimate, locking" if found.surrogate else "Locking"
     if needing:
         first, last = needing[0], needing[-1]
         alone = found.chance[found.rounds.index(first.round), 0] if found.shares[0] == 0 else np.nan
@@ -101,7 +117,7 @@ def _conclusions(found: Experiment) -> list[PageBlock]:
         if (earliest := found.needed[0]).share == 0:
             said.append(f"From round {earliest.round}, the chance of success is {target} or more with nothing locked.")
         said.append(
-            f"{by}ocking {_share(first.share)} of the funding from round {first.round} {change} to {target} or more."
+            f"{locking} {_share(first.share)} of the funding from round {first.round} {change} to {target} or more."
         )
         if first.outside_record:
             said.append("No recorded agent saw that much committed, so this is an extrapolation.")
@@ -114,8 +130,8 @@ def _conclusions(found: Experiment) -> list[PageBlock]:
     elif len(found.needed) == len(found.rounds):
         reaching = [threshold.round for threshold in found.needed if threshold.share == 0]
         if reaching:
-            since = "T" if len(reaching) == len(found.rounds) else f"From round {reaching[0]}, t"
-            said.append(f"{since}he chance of success is {target} or more with nothing locked.")
+            since = "The" if len(reaching) == len(found.rounds) else f"From round {reaching[0]}, the"
+            said.append(f"{since} chance of success is {target} or more with nothing locked.")
         elif not np.isnan(found.chance).all():
             said.append(f"No share that was tried reaches {target}, even from round {found.rounds[0]}.")
     if found.lost_alone_from is not None:
@@ -162,3 +178,33 @@ def _interval(threshold: RoundThreshold) -> str:
 
 def _remark(threshold: RoundThreshold) -> str:
     return "outside the record" if threshold.outside_record else "arithmetic" if threshold.arithmetic else ""
+
+
+def _observed_blocks(observed: Observed) -> list[PageBlock]:
+    rows = [
+        (
+            f"{part.start:.0%} to {part.end:.0%}",
+            f"{part.episodes:,}",
+            f"{part.successes:,}",
+            number(part.rate, "share"),
+            interval(part.low, part.high, "share"),
+        )
+        for part in observed.bins
+        if part.episodes
+    ]
+    columns = ("early commitment", "episodes", "successes", "rate", "95% interval")
+    blocks: list[PageBlock] = [
+        Note(f"Successes: {observed.success}"),
+        Table("Observed: an association, since calm agents may both commit and stay", columns, rows),
+    ]
+    filled = [part for part in observed.bins if part.episodes]
+    if len(filled) > 1:
+        rate, low, high = np.array([(part.rate, part.low, part.high) for part in filled]).T
+        curve = Curve("observed", [(part.start + part.end) / 2 for part in filled], rate, low, high, "points")
+        title = f"Observed success ({observed.mechanism}, {observed.agents})"
+        blocks.append(Plot(title, [curve], "early commitment", "success", x_range=(0, 1), y_range=(0, 1)))
+        if filled[0].launch_round is not None:
+            curve = Curve("observed", curve.x, [part.launch_round or np.nan for part in filled], style="points")
+            title = f"Observed launch round; none counts as the last + 1 ({observed.mechanism}, {observed.agents})"
+            blocks.append(Plot(title, [curve], "early commitment", "mean launch round", x_range=(0, 1)))
+    return blocks

@@ -1,6 +1,5 @@
 """Whether a team is several opinions or one."""
 
-from finsoc_replays.correlated.audit.page import audit_page
 from finsoc_replays.correlated.audit.result import Audit, audit_run
 
-__all__ = ["Audit", "audit_page", "audit_run"]
+__all__ = ["Audit", "audit_run"]

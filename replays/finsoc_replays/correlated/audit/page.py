@@ -1,29 +1,21 @@
-"""An audit as something to read."""
+"""The notes, tables and heat maps of each part of an audit."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.correlated.audit.pairs import MIN_SHARED, Matrix
+from finsoc_replays.correlated.audit.checks import AuditCheck
+from finsoc_replays.correlated.audit.pairs import MIN_SHARED, Effective, Matrix, Redundant
 from finsoc_replays.correlated.audit.permutation_test import Agreement, HerdingEvent
-from finsoc_replays.correlated.audit.result import Audit
-from finsoc_replays.correlated.stored import run_blocks
-from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Table, interval, number
+from finsoc_replays.output.pages import HeatMap, Note, PageBlock, Table, interval, number
 
 WIDEST_MATRIX, LONGEST_NAME = 8, 20
 MAX_NAMED = 12
 SPELLS = {"all": "over all turns", "calm": "in calm", "stress": "under stress"}
 
 
-def audit_page(audit: Audit) -> Page:
-    setting = "".join(f" · {key} = {value}" for key, value in audit.values.items())
-    blocks = [*_agreement(audit.agreement, bool(audit.decomposition)), *_events(audit), *_questions(audit)]
-    blocks += [*_pairwise(audit), *_worth(audit), *(Note(note, "faint") for note in audit.notes)]
-    return Page(f"Audit · {audit.run}{setting}", blocks + run_blocks(audit.decomposition[audit.cell :][:1]))
-
-
-def _agreement(found: Agreement, ground_truth: bool) -> list[PageBlock]:
+def agreement_blocks(found: Agreement, ground_truth: bool) -> list[PageBlock]:
     if found.observed is None:
         return [Note("No two agents took a side on one asset in the same turn, so agreement is unknown.", "caution")]
     verdict = {
@@ -51,19 +43,19 @@ def _agreement(found: Agreement, ground_truth: bool) -> list[PageBlock]:
     ]
 
 
-def _events(audit: Audit) -> list[PageBlock]:
-    def cells(herding_event: HerdingEvent) -> dict[str, str]:
+def event_blocks(events: list[HerdingEvent], stances: tuple[str, str, str]) -> list[PageBlock]:
+    def cells(event: HerdingEvent) -> dict[str, str]:
         return {
-            "episode": str(herding_event.episode) * any(event.episode for event in audit.events),
-            "turn": str(herding_event.turn),
-            "time": f"{herding_event.time:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if herding_event.time else "",
-            "asset": herding_event.asset or "",
-            "side": f"{len(herding_event.agents)} of {herding_event.answers} {audit.stances[herding_event.stance + 1]}",
-            "stress": number(herding_event.stress, "ratio"),
-            "who": _named(herding_event.agents),
+            "episode": str(event.episode) if any(other.episode for other in events) else "",
+            "turn": str(event.turn),
+            "time": f"{event.time:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if event.time else "",
+            "asset": event.asset or "",
+            "side": f"{len(event.agents)} of {event.answers} {stances[event.stance + 1]}",
+            "stress": number(event.stress, "ratio"),
+            "who": _named(event.agents),
         }
 
-    rows = [cells(event) for event in audit.events]
+    rows = [cells(event) for event in events]
     if not rows:
         return [Note("In no turn did one side lead by three agents.")]
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
@@ -75,39 +67,39 @@ def _named(agents: Sequence[str]) -> str:
     return ", ".join(agents[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _questions(audit: Audit) -> list[PageBlock]:
+def question_blocks(questions: list[AuditCheck]) -> list[PageBlock]:
     rows = [
         (
             str(question.number),
             question.answer,
             "\n".join(filter(None, (question.question, question.evidence, question.remedy and f"→ {question.remedy}"))),
         )
-        for question in audit.questions
+        for question in questions
     ]
     return [Table("Five questions", ("", "answer", "question, evidence and remedy"), rows)]
 
 
-def _pairwise(audit: Audit) -> list[PageBlock]:
-    known = [name for name, matrix in audit.pairwise.items() if not np.isnan(matrix.kappa).all()]
+def pairwise_blocks(pairwise: dict[str, Matrix], team: list[str]) -> list[PageBlock]:
+    known = [name for name, matrix in pairwise.items() if not np.isnan(matrix.kappa).all()]
     if not known:
         return [Note(f"No two agents share {MIN_SHARED} answers that vary, so pairwise agreement is unknown.")]
-    shown = ["calm", "stress"] if len(known) == len(SPELLS) else ["all", *(["stress"] * ("stress" in known))]
+    shown = ["calm", "stress"] if len(known) == len(SPELLS) else ["all", "stress"] if "stress" in known else ["all"]
     # Of a large team, those most like another.
-    closest = np.nan_to_num(audit.pairwise["all"].kappa, nan=-1).max(axis=1)
+    closest = np.nan_to_num(pairwise["all"].kappa, nan=-1).max(axis=1)
     agents = np.sort(np.argsort(-closest, kind="stable")[:WIDEST_MATRIX])
-    blocks: list[PageBlock] = [_heat_map(audit, audit.pairwise[name], SPELLS[name], agents) for name in shown]
+    blocks: list[PageBlock] = [_heat_map(team, pairwise[name], SPELLS[name], agents) for name in shown]
     blocks += [
         Note(f"Too few shared answers are known to be {SPELLS[name]} for a matrix.", "faint")
         for name in SPELLS
         if name not in known
     ]
-    if len(agents) < len(audit.agents):
+    if len(agents) < len(team):
         blocks.append(Note(f"Shown: the {len(agents)} agents most like another. --json has every pair.", "faint"))
     return blocks
 
 
-def _heat_map(audit: Audit, matrix: Matrix, spell: str, agents: Array) -> HeatMap:
-    names = [audit.agents[agent] for agent in agents]
+def _heat_map(team: list[str], matrix: Matrix, spell: str, agents: Array) -> HeatMap:
+    names = [team[agent] for agent in agents]
     short = [name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…" for name in names]
     kappa, overlap = (values[np.ix_(agents, agents)] for values in (matrix.kappa, matrix.overlap))
     others = ~np.eye(len(agents), dtype=bool)
@@ -123,8 +115,7 @@ def _heat_map(audit: Audit, matrix: Matrix, spell: str, agents: Array) -> HeatMa
     )
 
 
-def _worth(audit: Audit) -> list[PageBlock]:
-    count, spare = audit.effective_agents, audit.most_redundant
+def effective_agent_blocks(count: Effective | None, spare: Redundant | None) -> list[PageBlock]:
     if count is None:
         return [Note("The effective number of agents is unknown: too few shared answers vary.", "strong")]
     rho = count.correlation

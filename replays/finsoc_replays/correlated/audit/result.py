@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.correlated.audit import checks, pairs, permutation_test
+from finsoc_replays.correlated.audit import checks, page, pairs, permutation_test
 from finsoc_replays.correlated.audit.answers import load
 from finsoc_replays.correlated.stored import RunDecomposition, decompose_run, has_ground_truth
+from finsoc_replays.output.pages import Note, Page
+from finsoc_replays.output.result import Result
 from finsoc_replays.store import Reader, Run
 
 
-@dataclass(frozen=True)
-class Audit:
+@dataclass(frozen=True, repr=False)
+class Audit(Result):
     run: str
     cell: int
     values: dict[str, Any]  # what a sweep set in that cell
@@ -26,6 +28,21 @@ class Audit:
     most_redundant: pairs.Redundant | None
     decomposition: list[RunDecomposition]
     notes: list[str]
+
+    def page(self) -> Page:
+        setting = "".join(f" · {key} = {value}" for key, value in self.values.items())
+        blocks = [
+            *page.agreement_blocks(self.agreement, ground_truth=bool(self.decomposition)),
+            *page.event_blocks(self.events, self.stances),
+            *page.question_blocks(self.questions),
+            *page.pairwise_blocks(self.pairwise, self.agents),
+            *page.effective_agent_blocks(self.effective_agents, self.most_redundant),
+            *(Note(note, "faint") for note in self.notes),
+        ]
+        if self.decomposition:
+            decomposed = self.decomposition[self.cell].page()
+            blocks += [Note(decomposed.title, "strong"), *decomposed.blocks]
+        return Page(f"Audit · {self.run}{setting}", blocks)
 
 
 def audit_run(run: Run, cell: int = 0) -> Audit:

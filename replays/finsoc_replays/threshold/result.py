@@ -1,0 +1,78 @@
+"""Measuring the threshold of some runs, and the result."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from finsoc_engine.errors import InputError
+from finsoc_replays.forks.episode_groups import group_with, groups_of
+from finsoc_replays.output.pages import Page
+from finsoc_replays.output.result import Result
+from finsoc_replays.store import Run
+from finsoc_replays.threshold.causal import Experiment, ExperimentRunner, Question, RoundThreshold
+from finsoc_replays.threshold.live import is_live, live_study
+from finsoc_replays.threshold.observed import Observed, observe
+from finsoc_replays.threshold.page import threshold_blocks
+
+GLANCE_FORKS = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Threshold(Result):
+    """`observed` and `experiments` have one entry for each group; `causal` lists every group's rounds."""
+
+    observed: list[Observed]
+    causal: list[RoundThreshold]
+    experiments: list[Experiment]
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        return len(self.causal), sum(len(experiment.rounds) for experiment in self.experiments)
+
+    def page(self) -> Page:
+        return Page("Early commitment and success", threshold_blocks(self.observed, self.experiments))
+
+
+def partial_thresholds(
+    runs: Sequence[Run], question: Question | None = None, pool: bool = False
+) -> Iterator[Threshold]:
+    """The result as it fills, a round at a time. The last is complete."""
+    question = question or Question()
+    if len(runs) > 1 and question.episode is not None:
+        raise InputError("--episode takes one run.")
+    if len(runs) == 1 and is_live(runs[0]):
+        group, study = live_study(runs[0], question.target)
+        yield Threshold([observe(group)], study.result.needed, [study.result])
+        return
+    groups = groups_of(runs, pool) if question.episode is None else [group_with(runs[0], question.episode)[0]]
+    observed, experiments = [observe(group) for group in groups], list[Experiment]()
+
+    def so_far() -> Threshold:
+        return Threshold(
+            observed, [needed for experiment in experiments for needed in experiment.needed], list(experiments)
+        )
+
+    for group in groups:
+        if not len(group.column("episode")):
+            experiments.append(Experiment.declined(group, question, "Every episode of this set-up is invalid."))
+            yield so_far()
+            continue
+        study = ExperimentRunner(group, question)
+        experiments.append(study.result)
+        yield so_far()
+        for _ in study.fill():
+            yield so_far()
+
+
+def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool: bool = False) -> Threshold:
+    """Observed bins and the causal threshold, for each model and mechanism unless `pool`. It calls no model."""
+    *_, result = partial_thresholds([runs] if isinstance(runs, Run) else runs, question, pool)
+    return result
+
+
+def point_of_no_return(run: Run, episode: int) -> int | None:
+    """The last round from which a commitment would have saved a failed episode. None if there is no such round."""
+    try:
+        [found] = threshold(run, Question(episode, forks=GLANCE_FORKS, brief=True)).experiments
+    except InputError:
+        return None
+    return found.point_of_no_return or None
