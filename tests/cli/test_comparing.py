@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from finsoc_replays import import_log
-from finsoc_replays.queries.comparison import compare, proportions_margin
+from finsoc_replays.queries.comparison import compare
 from finsoc_replays.queries.decision import decision_notes
 from finsoc_replays.queries.episode import Episode
 from finsoc_replays.queries.search import search
+from finsoc_replays.stats.contrasts import proportions_margin
 from finsoc_replays.store import Reader
 from logs_made import as_csv, team_rows
 from playing import stored

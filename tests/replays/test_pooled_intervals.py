@@ -5,8 +5,10 @@ import pytest
 from scipy.stats import norm
 
 from finsoc_replays import Catalogue, Job, sweep_plan
-from finsoc_replays.queries.comparison import compare, means_margin
-from finsoc_replays.stats.intervals import Rate, effective_trials, resampled_clusters, wilson
+from finsoc_replays.queries.comparison import compare
+from finsoc_replays.stats.contrasts import means_margin
+from finsoc_replays.stats.intervals import Rate, effective_trials, wilson
+from finsoc_replays.stats.resampling import resampled_clusters
 from finsoc_replays.threshold import Question, threshold
 from playing import stored
 

@@ -1,14 +1,12 @@
 """Do more capable models err more alike? A regression over pairs, tested by permuting the models."""
 
 from dataclasses import dataclass
-from itertools import permutations
-from math import factorial
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
-from finsoc_replays.stats.jackknife import TINY
+from finsoc_replays.stats.resampling import TINY, permuted_orders
 
 MIN_MODELS = 4
 PERMUTATIONS = 5040  # all there are of seven models
@@ -49,7 +47,7 @@ def capability_regression(matrix: Array, scores: Array, families: Array) -> Capa
     unexplained = (_rest(design, correlation) ** 2).sum()
     if unexplained < TINY:
         raise InputError("the correlations leave no scatter to test against")
-    orders = _orders(models)
+    orders = permuted_orders(models, PERMUTATIONS)
     return CapabilityRegression(
         sorted(zip(capability.tolist(), correlation.tolist(), kin.tolist(), strict=True)),
         _effect(design, correlation, 1, orders, scale),
@@ -73,12 +71,3 @@ def _effect(design: Array, correlation: Array, column: int, orders: Array, scale
     variance = np.maximum((_rest(design, outcomes) ** 2).sum(axis=1), TINY) / (len(design) - design.shape[1])
     t = outcomes @ weights / np.sqrt(variance * (weights @ weights))
     return Effect(float(correlation @ weights / scale), float(t[0]), float((np.abs(t) >= abs(t[0]) - TINY).mean()))
-
-
-def _orders(models: int) -> Array:
-    """The true order comes first."""
-    if factorial(models) <= PERMUTATIONS:
-        return np.array(list(permutations(range(models))))
-    orders = np.random.default_rng(0).permuted(np.tile(np.arange(models), (PERMUTATIONS, 1)), axis=1)
-    orders[0] = np.arange(models)
-    return orders

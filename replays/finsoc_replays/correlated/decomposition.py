@@ -10,8 +10,8 @@ from finsoc_engine.arrays import Array, Bools, ratio, row_sum
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import effective_agents
 from finsoc_replays.correlated.fitting import ResponseFit, known_cells
-from finsoc_replays.stats.intervals import student
-from finsoc_replays.stats.jackknife import TINY, Estimate, block_sums, jackknifed
+from finsoc_replays.stats.intervals import Estimate, student
+from finsoc_replays.stats.resampling import TINY, block_sums, jackknifed
 
 MIN_ROWS = 8  # in each half
 TRAINING, TEST = slice(0, None, 2), slice(1, None, 2)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from finsoc_replays.correlated.decomposition import Decomposition, Response, SharedRisk
 from finsoc_replays.output.pages import Curve, Note, Numbers, PageBlock, Table, interval, number
-from finsoc_replays.stats.jackknife import Estimate
+from finsoc_replays.stats.intervals import Estimate
 
 MAX_AGENTS_LISTED = 12
 ASSUMED = "Rule agents are not models: their outcome follows from the stated assumptions."

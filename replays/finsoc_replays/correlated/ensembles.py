@@ -9,7 +9,8 @@ import numpy as np
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.errors import InputError
 from finsoc_replays.correlated.decomposition import MIN_ROWS, SharedRisk
-from finsoc_replays.stats.jackknife import Estimate
+from finsoc_replays.stats.intervals import Estimate
+from finsoc_replays.stats.resampling import bootstrapped, resampled_rows
 
 RESAMPLES = 2000
 MAX_TEAMS = 200_000
@@ -27,15 +28,6 @@ def correlations(residuals: Array, min_rows: int = MIN_ROWS) -> Array:
     return np.clip(ratio(products, np.sqrt(squares * squares.mT) * (rows >= min_rows)), -1, 1)
 
 
-def _resampled(residuals: Array) -> Array:
-    rows = np.random.default_rng(0).integers(len(residuals), size=(RESAMPLES, len(residuals)))
-    return residuals.take(rows, axis=0)
-
-
-def _estimate(value: float, resampled: Array) -> Estimate:
-    return Estimate(float(value), *np.nanquantile(resampled, (0.025, 0.975)).tolist())
-
-
 @dataclass(frozen=True)
 class EnsembleVariance:
     """The variance of the mean residual of a team of this size, drawn at random from the candidates."""
@@ -48,13 +40,15 @@ class EnsembleVariance:
 
 def variance_curve(residuals: Array, shared: SharedRisk) -> list[EnsembleVariance]:
     """Each resample draws situations with replacement, and for each of them a team without."""
-    drawn = np.random.default_rng(1).permuted(_resampled(residuals), axis=-1)
+    drawn = np.random.default_rng(1).permuted(resampled_rows(residuals, RESAMPLES), axis=-1)
     drawn = np.take_along_axis(drawn, np.isnan(drawn).argsort(axis=-1, kind="stable"), axis=-1)  # answers first
     squared_means = (drawn.cumsum(axis=-1) / np.arange(1, drawn.shape[-1] + 1)) ** 2
     variances = ratio(np.nansum(squared_means, axis=1), np.isfinite(squared_means).sum(axis=1))
     variance = shared.variance.value
     return [
-        EnsembleVariance(size, _estimate(np.nanmean(of_size), of_size), shared.variance_of_mean(size), variance / size)
+        EnsembleVariance(
+            size, bootstrapped(np.nanmean(of_size), of_size), shared.variance_of_mean(size), variance / size
+        )
         for size, of_size in enumerate(variances.T, 1)
         if (np.isfinite(residuals).sum(axis=1) >= size).sum() >= MIN_ROWS
     ]
@@ -90,7 +84,7 @@ def least_correlated_team(training: Array, held_out: Array, names: list[str], si
     if np.isnan(scores).all():
         return None
     team = teams[np.nanargmin(scores)]
-    resampled = correlations(_resampled(held_out[:, team]), 1)[:, *pairs].mean(axis=1)
-    judged = _estimate(judged_on[np.ix_(team, team)][pairs].mean(), resampled)
+    resampled = correlations(resampled_rows(held_out[:, team], RESAMPLES), 1)[:, *pairs].mean(axis=1)
+    judged = bootstrapped(judged_on[np.ix_(team, team)][pairs].mean(), resampled)
     average = float(np.nanmean(judged_on[np.triu_indices(len(names), 1)]))
     return Team([names[member] for member in team], float(np.nanmin(scores)), judged, average)

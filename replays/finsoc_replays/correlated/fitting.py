@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_replays.stats.jackknife import block_sums
+from finsoc_replays.stats.resampling import block_sums
 
 SMALLEST_SCALE = 0.01
 

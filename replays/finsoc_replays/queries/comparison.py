@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from finsoc_engine.description import Measure
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number
 from finsoc_replays.queries.episode import Episode
 from finsoc_replays.queries.narrative import when
-from finsoc_replays.stats.intervals import student, wilson
+from finsoc_replays.stats.contrasts import Pairs, means_margin, proportions_margin
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.columns import to_numpy
 
@@ -168,9 +167,6 @@ def _shared_outcomes(a: Episode, b: Episode) -> list[Measure]:
     return success + [outcome for outcome in a.description.outcomes if outcome.name in names]
 
 
-Pairs = tuple[Array, Array]  # the places, in each side, of the episodes that share their draws
-
-
 def _pairs(draws_a: Array, draws_b: Array) -> Pairs:
     _, in_a, in_b = np.intersect1d(draws_a, draws_b, assume_unique=True, return_indices=True)
     return in_a, in_b
@@ -188,38 +184,6 @@ def _difference(measure: Measure, rows_a: Rows, rows_b: Rows, paired: bool) -> D
         down, up = (proportions_margin if measure.name == "success" else means_margin)(a, b, pairs)
         low, high = change - down, change + up
     return Difference(measure.name, measure.label, measure.unit, float(a.mean()), float(b.mean()), change, low, high)
-
-
-def _correlation(a: Array, b: Array, pairs: Pairs | None, shrink: float = 0) -> float:
-    """The correlation of the two sides' means. A positive covariance is reduced by `shrink` / pairs."""
-    if pairs is None or len(pairs[0]) < 2:
-        return 0.0
-    first, second = a[pairs[0]], b[pairs[1]]
-    if not (first.std() and second.std()):
-        return 0.0
-    covariance = float(np.cov(first, second, ddof=0)[0, 1])
-    if covariance > 0:
-        covariance = max(covariance - shrink / len(first), 0)
-    return float(covariance / (first.std() * second.std()) * len(first) / sqrt(len(a) * len(b)))
-
-
-def _combined(first: float, second: float, correlation: float) -> float:
-    return sqrt(max(0, first**2 - 2 * correlation * first * second + second**2))
-
-
-def proportions_margin(a: Array, b: Array, pairs: Pairs | None) -> tuple[float, float]:
-    """How far the interval of a difference of proportions reaches down and up, by Newcombe's method."""
-    (low_a, high_a), (low_b, high_b) = wilson(a.sum(), len(a)), wilson(b.sum(), len(b))
-    # Shrunk toward zero, without which equal outcomes in every pair would give an interval of no width.
-    phi = _correlation(a, b, pairs, shrink=0.5)
-    return _combined(b.mean() - low_b, high_a - a.mean(), phi), _combined(high_b - b.mean(), a.mean() - low_a, phi)
-
-
-def means_margin(a: Array, b: Array, pairs: Pairs | None) -> tuple[float, float]:
-    """The same for a difference of means, by Student's method."""
-    error_a, error_b = (float(side.std(ddof=1)) / sqrt(len(side)) for side in (a, b))
-    reach = student(min(len(a), len(b)) - 1) * _combined(error_a, error_b, _correlation(a, b, pairs))
-    return reach, reach
 
 
 def setup_sentence(found: Comparison) -> str:

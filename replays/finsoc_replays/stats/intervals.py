@@ -1,4 +1,4 @@
-"""Intervals that every analysis shares."""
+"""95% intervals in closed form: of a mean, a proportion, and a success rate whose episodes may share their draws."""
 
 from dataclasses import dataclass, replace
 from math import sqrt
@@ -6,13 +6,33 @@ from math import sqrt
 import numpy as np
 
 from finsoc_engine.arrays import Array
+from finsoc_replays.output.pages import interval, number
 
 Z95 = 1.959963984540054
 PRIOR_CLUSTERS = 2  # added to the data, as clusters whose episodes all end alike
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{number(self.value)} ({interval(self.low, self.high)})"
+
+    def at_least(self, minimum: float) -> "Estimate":
+        return Estimate(*(max(end, minimum) for end in (self.value, self.low, self.high)))
+
+
+def shown(estimate: Estimate | None) -> str:
+    return str(estimate or "unknown")
+
+
 def student(freedom: int) -> float:
-    """How many standard errors a 95% interval of a mean reaches."""
+    """Return the 97.5% quantile of Student's t: the margin of a 95% interval, in standard errors."""
     if freedom > 5:
         # Cornish and Fisher's expansion is within 0.1% here, and spares every run scipy's start-up.
         z = Z95
@@ -21,18 +41,27 @@ def student(freedom: int) -> float:
     return (12.706, 4.303, 3.182, 2.776, 2.571)[freedom - 1]
 
 
+def mean_of(values: Array) -> Estimate | None:
+    """Return the mean of the finite values, taken as independent, with its interval. None if there are under two."""
+    known = values[np.isfinite(values)]
+    if len(known) < 2:
+        return None
+    mean, margin = float(known.mean()), student(len(known) - 1) * float(known.std(ddof=1)) / len(known) ** 0.5
+    return Estimate(mean, mean - margin, mean + margin)
+
+
 def wilson(successes: float, trials: float) -> tuple[float, float]:
-    """The 95% Wilson interval of a proportion."""
+    """Return the 95% Wilson interval of a proportion; (0, 1) if there are no trials."""
     if not trials:
         return 0.0, 1.0
     centre = successes + Z95**2 / 2
-    reach = Z95 * sqrt(successes * (trials - successes) / trials + Z95**2 / 4)
-    low, high = (centre - reach) / (trials + Z95**2), (centre + reach) / (trials + Z95**2)
+    margin = Z95 * sqrt(successes * (trials - successes) / trials + Z95**2 / 4)
+    low, high = (centre - margin) / (trials + Z95**2), (centre + margin) / (trials + Z95**2)
     return (low if successes else 0.0), (high if successes < trials else 1.0)
 
 
 def effective_trials(successes: Array, trials: Array, clusters: Array) -> float:
-    """How many independent trials would give a success rate as precise as these do. The arrays are by episode.
+    """Return how many independent trials would give an equally precise success rate. The arrays are by episode.
 
     Episodes with equal values in `clusters` share their random draws. The result is the sample size over the
     design effect: one for each cluster if its trials always end alike, and at most the number of trials.
@@ -47,13 +76,6 @@ def effective_trials(successes: Array, trials: Array, clusters: Array) -> float:
     observed, if_all_alike = float(((wins - rate * sizes) ** 2).sum()), rate * (1 - rate) * squares
     variance_ratio = min((observed + prior) / (if_all_alike + prior), 1)
     return min(total**2 / squares / variance_ratio, total)
-
-
-def resampled_clusters(clusters: Array, times: int, random: np.random.Generator) -> Array:
-    """A cluster bootstrap: how often each episode is drawn, shaped (times, episodes)."""
-    distinct, cluster = np.unique(clusters, return_inverse=True)
-    counts: Array = random.multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), times)[:, cluster]
-    return counts
 
 
 @dataclass(frozen=True)
@@ -71,7 +93,7 @@ class Rate:
 
     @classmethod
     def of(cls, successes: int, episodes: int, invalid: int = 0) -> "Rate":
-        """From counts of episodes that each have their own draws, as those of one cell do."""
+        """Return the rate from counts of episodes that each have their own draws, as those of one cell do."""
         rate, low, high = (successes / episodes, *wilson(successes, episodes)) if episodes else (None, None, None)
         every = episodes + invalid
         worst, best = (successes / every, (successes + invalid) / every) if every else (None, None)
@@ -79,7 +101,7 @@ class Rate:
 
     @classmethod
     def pooled(cls, success: Array, clusters: Array, invalid: int = 0) -> "Rate":
-        """From the valid episodes of several cells or runs. Those with equal `clusters` share their draws."""
+        """Return the rate of valid episodes from several cells or runs. Those with equal `clusters` share draws."""
         counted = cls.of(int(success.sum()), len(success), invalid)
         size = effective_trials(success, np.ones(len(success)), clusters)
         if counted.rate is None or size == counted.episodes:

@@ -11,7 +11,7 @@ from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, number
 from finsoc_replays.output.result import Result
 from finsoc_replays.scenarios.catalogue import changed
-from finsoc_replays.stats.jackknife import Estimate, shown
+from finsoc_replays.stats.intervals import Estimate, shown
 from finsoc_replays.studies.trial_study import TrialStudy
 from finsoc_replays.studies.trials import Setup, StudySource, Trial
 

@@ -18,7 +18,7 @@ from finsoc_replays.correlated.decomposition_page import ASSUMED
 from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, labelled, stored_actions
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
 from finsoc_replays.scenarios.catalogue import changed
-from finsoc_replays.stats.jackknife import Estimate, mean_of
+from finsoc_replays.stats.intervals import Estimate, mean_of
 from finsoc_replays.studies.progress import ProgressCallback, no_progress
 from finsoc_replays.store import Reader, Run, select
 

@@ -16,7 +16,8 @@ from finsoc_replays.forks.episode_groups import EpisodeGroup
 from finsoc_replays.forks.snapshots import funding_world, take_snapshots
 from finsoc_replays.forks.surrogate import ASK_THEM, DOUBTFUL, Surrogate, SurrogateCheck
 from finsoc_replays.forks.surrogate import MAX_EPISODES as MAX_FITTED
-from finsoc_replays.stats.intervals import effective_trials, resampled_clusters, wilson
+from finsoc_replays.stats.intervals import effective_trials, wilson
+from finsoc_replays.stats.resampling import INTERVAL_QUANTILES, resampled_clusters
 from finsoc_replays.threshold import defaults
 from finsoc_replays.threshold.rounds import Refits, RolloutRunner, RoundChances
 
@@ -228,7 +229,7 @@ class ExperimentRunner:
             # In round 1, a share that holds even against a panic would save any other episode too.
             counts = np.where((rolled.against_panic >= 1) & (rolled.turn == 1), counts, effective)
         least, most = np.array([wilson(np.nan_to_num(p) * n, n) for p, n in zip(chance, counts, strict=True)]).T
-        low, high = np.quantile(np.where(np.isnan(again), chance, again), [0.025, 0.975], axis=0)
+        low, high = np.quantile(np.where(np.isnan(again), chance, again), INTERVAL_QUANTILES, axis=0)
         return np.fmin(least, low), np.fmax(most, high)
 
     def _conclude(self) -> None:

@@ -8,8 +8,8 @@ from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.monitor import ABSENT, effective_agents
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.correlated.audit.answers import StanceMatrix
-from finsoc_replays.stats.intervals import student
-from finsoc_replays.stats.jackknife import Estimate, block_sums
+from finsoc_replays.stats.intervals import Estimate
+from finsoc_replays.stats.resampling import block_sums, jackknife_margin
 
 MIN_SHARED = 10  # cells, for a figure about a pair
 MIN_TURNS = 8
@@ -109,11 +109,10 @@ def _effective(answers: StanceMatrix, scores: Array, present: Array, overlap: Ar
     per_turn = per_turn[per_turn[:, 1] > 0]
     if len(per_turn) < MIN_TURNS:
         return None
-    shared, most = block_sums(np.add.reduceat(per_turn, np.arange(0, len(per_turn), TURNS_A_BLOCK))).T
-    value, blocks = float(shared.sum() / most.sum()), len(most)
-    without_each = (shared.sum() - shared) / (most.sum() - most)
-    reach = student(blocks - 1) * float(without_each.std()) * (blocks - 1) ** 0.5
-    rho = Estimate(min(value, 1), max(value - reach, -1), min(value + reach, 1))
+    shared, possible = block_sums(np.add.reduceat(per_turn, np.arange(0, len(per_turn), TURNS_A_BLOCK))).T
+    value = float(shared.sum() / possible.sum())
+    margin = jackknife_margin((shared.sum() - shared) / (possible.sum() - possible))
+    rho = Estimate(min(value, 1), max(value - margin, -1), min(value + margin, 1))
     agents = round(answers.team_size * float(present.any(axis=0).mean()))
     middle, low, high = effective_agents(agents, (rho.value, rho.high, rho.low)).tolist()
     return Effective(agents, middle, low, high, rho, int(np.median(overlap[overlap > 0])), "stances")

@@ -10,6 +10,7 @@ from finsoc_engine.cancellation import check_cancelled
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.packing import distinct
 from finsoc_replays.correlated.audit.answers import StanceMatrix
+from finsoc_replays.stats.resampling import percentile_interval
 
 MIN_SHIFTS, MAX_SHIFTS = 39, 399
 WORK = 10_000_000  # trades times shifts
@@ -107,7 +108,7 @@ def _shifted(answers: StanceMatrix, period: Array, observed: float) -> ShiftedBa
             shares.append(same / pairs)
     if len(shares) < MIN_SHIFTS:
         return None
-    low, high = np.quantile(shares, (0.025, 0.975)).tolist()
+    low, high = percentile_interval(shares)
     return ShiftedBaseline(float(np.mean(shares)), low, high, len(shares), sum(share >= observed for share in shares))
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from finsoc_engine.arrays import Array, ratio
+from finsoc_replays.stats.resampling import INTERVAL_QUANTILES, seed_weights
 
 BOOTSTRAP_DRAWS = 2000
 
@@ -95,7 +96,7 @@ class Evidence:
         rising = rates[0] < 0.5 or (rates[0] == 0.5 and rates[-1] >= 0.5)
         beyond_last = (self._weighted(weights)[1][:, 0] < 0) == rising
         ordered = np.where(lost, np.where(beyond_last, np.inf, -np.inf), resampled)
-        ends = np.quantile(ordered, [0.025, 0.975], method="inverted_cdf")
+        ends = np.quantile(ordered, INTERVAL_QUANTILES, method="inverted_cdf")
         if ends[0] == ends[1] and value not in self.values[self.counts > 0]:
             ends = self.values[list(self.bracket())]
         low, high = (float(end) if np.isfinite(end) else None for end in ends)
@@ -107,8 +108,3 @@ class Evidence:
         outcomes = self.outcomes[known].T
         rates = ratio(weights @ np.nan_to_num(outcomes), weights @ ~np.isnan(outcomes))
         return self.values[known], np.where(np.isnan(rates), self.rates[known], rates) - 0.5
-
-
-def seed_weights(seeds: int, draws: int) -> Array:
-    """How often each seed appears in each resample: the same on every call, so that cells are resampled jointly."""
-    return np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), draws).astype(float)

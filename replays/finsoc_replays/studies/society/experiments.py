@@ -7,11 +7,11 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH, LIQUIDITY_EXPONENTS
-from finsoc_replays.stats.boundary import seed_weights
+from finsoc_replays.stats.resampling import BootstrapEstimate, seed_weights
 from finsoc_replays.studies.society import published
 from finsoc_replays.studies.society.information import social_share
 from finsoc_replays.studies.society.runner import Params, SocietyRunner
-from finsoc_replays.studies.society.scaling import AtSize, BootstrapEstimate, Scaling, on_grids
+from finsoc_replays.studies.society.scaling import AtSize, Scaling, on_grids
 
 REGRESSION_DRAWS, SHIFT_DRAWS = 5000, 600
 ALL_VALUE = {"styles": "value"}

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from finsoc_replays.stats.resampling import BootstrapEstimate
 from finsoc_replays.studies.society import published
 from finsoc_replays.studies.society.experiments import CALIBRATED_GRID
 from finsoc_replays.studies.society.runner import Params, SocietyRunner
-from finsoc_replays.studies.society.scaling import BootstrapEstimate, Scaling, Sweep, by_search, exponents
+from finsoc_replays.studies.society.scaling import Scaling, Sweep, by_search, exponents
 
 KNEE = published.SIZES[-1]
 LOWEST_PERCENT, HIGHEST_PERCENT = 0.5, 20

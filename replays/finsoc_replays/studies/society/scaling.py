@@ -6,36 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_replays.stats.boundary import Boundary, Evidence, next_plays, seed_weights
+from finsoc_replays.stats.boundary import Boundary, Evidence, next_plays
+from finsoc_replays.stats.resampling import BootstrapEstimate, seed_weights
 from finsoc_replays.studies.society.runner import CellTrial, Depth, Params, SocietyRunner
 
 EXPONENT_DRAWS = 10_000
 
 Sweep = dict[int, Evidence]
 """Collapse by harmful share, for each size."""
-
-
-@dataclass(frozen=True)
-class BootstrapEstimate:
-    """With its 95% bootstrap interval. Resamples in which it is not defined are discarded, and counted."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-    discarded_draws: int
-
-    @classmethod
-    def of(cls, value: float, draws: Array) -> "BootstrapEstimate":
-        lost = int(np.isnan(draws).sum())
-        if np.isnan(value) or lost == len(draws):
-            return cls(None, None, None, lost)
-        low, high = np.nanquantile(draws, [0.025, 0.975]).tolist()
-        return cls(float(value), low, high, lost)
-
-    def describe(self, form: str = ".3f", scale: float = 1) -> str:
-        if self.value is None or self.low is None or self.high is None:
-            return "unresolved"
-        return f"{self.value * scale:{form}} [{self.low * scale:{form}}, {self.high * scale:{form}}]"
 
 
 @dataclass(frozen=True)
