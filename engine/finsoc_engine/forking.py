@@ -1,8 +1,9 @@
-"""A world whose rules change on the way: the same state and draws pass from one world to the next."""
+"""The world of a fork, whose rules may change at some turns. State and draws carry over each change."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,12 +12,19 @@ from finsoc_engine.description import Description, Phase, Seats, merged
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError
 from finsoc_engine.world import Ask, Decisions, Observation, Reply, View, World
-from finsoc_engine.worlds.funding.base import FundingWorld
+
+
+@runtime_checkable
+class Commitments(Protocol):
+    """A world in which a fork can lock part of the funding."""
+
+    def lock(self, state: State, turn: int, shares: Array, draws: Draws) -> State:
+        """Return the state before `turn`, with each episode's share of the initial funding locked to the end."""
 
 
 @dataclass(frozen=True)
 class Segment:
-    """A world, from a turn on."""
+    """The world that applies from `first_turn` until the next segment begins."""
 
     first_turn: int
     world: World[Any]
@@ -25,12 +33,12 @@ class Segment:
 
 
 class ForkedWorld(World[Any]):
-    """Describes all its eras at once; a phase that the turn's own world lacks asks nobody."""
+    """Plays each turn in its segment's world. The description merges theirs, and a phase a world lacks is skipped."""
 
     def __init__(self, segments: Sequence[Segment]) -> None:
         self._segments, self._last = list(segments), segments[-1].world
         super().__init__(self._last.params)
-        vars(self)["rules_version"] = self._last.rules_version
+        self.rules_version = self._last.rules_version
         descriptions = [segment.world.describe() for segment in segments]
         self._phases = [{phase.name: phase for phase in description.phases} for description in descriptions]
         lists = list(dict.fromkeys(description.texts for description in descriptions))
@@ -38,17 +46,17 @@ class ForkedWorld(World[Any]):
         self._first_texts = [sum(map(len, lists[: lists.index(description.texts)])) for description in descriptions]
 
     def check(self, draws: Draws) -> None:
-        """Refuse a change that cannot take effect where it is made."""
+        """Raise InputError if a change cannot take effect at its turn."""
         word = self._last.describe().turn_word
-        for before, segment in zip(self._segments, self._segments[1:], strict=False):
+        for before, segment in pairwise(self._segments):
             world, turn = segment.world, segment.first_turn
-            if segment.commit is not None and not isinstance(world, FundingWorld):
+            if segment.commit is not None and not isinstance(world, Commitments):
                 raise InputError("This world has no commitments. --commit is for bank-run, rollover and crowdfunding.")
             if world.roles() != before.world.roles():
                 raise InputError("A fork keeps its agents, so it cannot change their number. Start a new run instead.")
             if (world.describe().horizon or turn) < turn:
                 raise InputError(f"With this change the episode would end before {word} {turn}, where it is forked.")
-            if turn > 1 and world.params != before.world.params and not _open_alike(before.world, world, draws):
+            if turn > 1 and world.params != before.world.params and not _start_alike(before.world, world, draws):
                 changed = ", ".join(name for name, value in world.params if value != getattr(before.world.params, name))
                 raise InputError(
                     f"A change of {changed} alters how the episode begins, so it can be made only at {word} 1."
@@ -84,15 +92,12 @@ class ForkedWorld(World[Any]):
         return self._at(1).start(draws)
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
-        beginning = [
-            (one, segment)
-            for one, segment in zip(self._segments, self._segments[1:], strict=False)
-            if segment.first_turn == turn
-        ]
-        for before, segment in beginning:
+        for before, segment in pairwise(self._segments):
+            if segment.first_turn != turn:
+                continue
             if turn > 1 and segment.world is not before.world:
-                state = _handed_over(state, before, segment, draws)
-            if segment.commit is not None and isinstance(segment.world, FundingWorld):
+                state = _converted_state(state, before, segment, draws)
+            if segment.commit is not None and isinstance(segment.world, Commitments):
                 state = segment.world.lock(state, turn, np.full(len(draws), segment.commit), draws)
         return self._at(turn).open_turn(state, turn, draws)
 
@@ -140,13 +145,14 @@ class ForkedWorld(World[Any]):
         return self._last.present(phase, view)
 
 
-def _open_alike(before: World[Any], after: World[Any], draws: Draws) -> bool:
-    one, other = ({**world.start(draws), **world.temperament(draws)} for world in (before, after))
-    shared = one.keys() & other.keys() - set(after.balances)
-    return all(np.array_equal(one[key], other[key], equal_nan=one[key].dtype.kind == "f") for key in shared)
+def _start_alike(before: World[Any], after: World[Any], draws: Draws) -> bool:
+    old, new = ({**world.start(draws), **world.temperament(draws)} for world in (before, after))
+    shared = old.keys() & new.keys() - set(after.balances)
+    return all(np.array_equal(old[key], new[key], equal_nan=old[key].dtype.kind == "f") for key in shared)
 
 
-def _handed_over(state: State, before: Segment, segment: Segment, draws: Draws) -> State:
+def _converted_state(state: State, before: Segment, segment: Segment, draws: Draws) -> State:
+    """Return the state under a segment's rules: new keys at their opening values, and balances adjusted."""
     opening = segment.world.start(draws)
     state = opening | state
     for key in segment.world.balances:

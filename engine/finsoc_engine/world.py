@@ -77,7 +77,7 @@ class World(ABC, Generic[P]):
 
     Params: ClassVar[type[Any]]
     mechanisms: ClassVar[tuple[str, ...]] = ("none",)
-    rules_version: ClassVar[int] = 1  # raise it when equal decisions would give another episode
+    rules_version: int = 1  # raise it when equal decisions would give another episode
     balances: ClassVar[tuple[str, ...]] = ()  # state that a fork tops up or draws down when its opening value changes
 
     def __init__(self, params: P, mechanism: str = "none") -> None:

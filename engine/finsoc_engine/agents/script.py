@@ -49,8 +49,9 @@ def _coded_defaults(phase: Phase) -> dict[str, float]:
     return {item.name: item.low for item in phase.fields}
 
 
-def coded_answer(phase: Phase, answer: Answer) -> dict[str, float]:
-    where = f"a script's reply to {phase.name!r}"
+def coded_answer(phase: Phase, answer: Answer, source: str = "a script's reply") -> dict[str, float]:
+    """Return an answer as the numbers that are stored, or raise an InputError that names its `source`."""
+    where = f"{source} to {phase.name!r}"
     fields = {item.name: item for item in phase.fields}
     coded = _coded_defaults(phase)
     for name, value in answer.items():

@@ -39,10 +39,7 @@ def forced_decision(description: Description, who: str, answer: str) -> ForcedDe
             given[phase.fields[0].name] = value
         else:
             continue
-        try:
-            values = coded_answer(phase, given)
-        except InputError as error:
-            raise InputError(str(error).replace("a script's", "the forced")) from None
+        values = coded_answer(phase, given, "the forced reply")
         return ForcedDecision(agent=agent, phase=phase.name, values=values, text=f"{names[agent]} = {answer}")
     choices = [", ".join(phase.actions) or f"a {phase.fields[0].name}" for phase in phases]
     raise InputError(f"{who} cannot answer {first!r}. Its choices here: {'; '.join(choices) or 'none'}.")

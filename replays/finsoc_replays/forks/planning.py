@@ -9,14 +9,36 @@ import numpy as np
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.simulation import Simulation
+from finsoc_engine.worlds.funding.measures import has_commitments
+from finsoc_replays.forks.episode_groups import group_with
 from finsoc_replays.forks.forced_decisions import check_forced, forced_decision
-from finsoc_replays.forks.runner import plan_of
+from finsoc_replays.forks.runner import PolicyOverride, plan_of
+from finsoc_replays.forks.snapshots import funding_world, take_snapshots
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
-from finsoc_replays.forks.surrogate_fork import surrogate_for_fork
+from finsoc_replays.forks.surrogate import ASK_THEM, MAX_EPISODES, Surrogate
+from finsoc_replays.runner.job import Job
 from finsoc_replays.runner.plan import Plan
+from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store import Reader, Run, select
 
 NEVER = 2**31
+
+
+def fork(
+    store: Store,
+    run: Run,
+    episode: int,
+    at: int,
+    commit: float | None = None,
+    changes: Mapping[str, Any] | None = None,
+    force: Mapping[str, str] | None = None,
+) -> Run:
+    """Play a stored episode again with a change from turn `at` on. The branch is episode 0 of a new run.
+
+    `changes` holds `mechanism` or `params.NAME`; `force` maps agents to their answers in that turn.
+    It calls no model: a fitted surrogate takes a model's seats.
+    """
+    return Job(fork_plan(run, episode, at, commit, changes, force), store).play()
 
 
 def fork_plan(
@@ -56,7 +78,7 @@ def fork_plan(
     elif change.is_empty and finished:  # a model would not answer twice alike, so the record stands throughout
         plan = plan_of(run, spec, [NEVER], override=_unasked)
     else:
-        plan = plan_of(run, spec, [at], override=surrogate_for_fork(run, episode, change, simulation))
+        plan = plan_of(run, spec, [at], override=_surrogate_override(run, episode, change, simulation))
     if change.forced:
         check_forced(run, episode, plan, change)
     return plan
@@ -96,3 +118,34 @@ def _extended(run: Run, episode: int, change: ForkChange) -> ForkSpec:
 
 def _unasked(simulation: Simulation) -> Simulation:
     return replace(simulation, groups=())
+
+
+def _surrogate_override(run: Run, episode: int, change: ForkChange, forked: Simulation) -> PolicyOverride:
+    """What puts a surrogate in the model seats, and names it there. Declines what the record cannot support."""
+    if not has_commitments(forked.description) or run.manifest.kind == "fork":
+        raise InputError(f"Models played run {run.id}, and no surrogate can be fitted to it. {ASK_THEM}")
+    if change.settings:
+        raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
+    try:
+        group = group_with(run, episode)[0]
+    except InputError:
+        raise InputError(
+            f"Episode {episode} of run {run.id} is unfinished or invalid, so no surrogate can play on. {ASK_THEM}"
+        ) from None
+    sample = take_snapshots(group, MAX_EPISODES, episode, with_answers=True)
+    surrogate = Surrogate(sample)
+    if reason := surrogate.too_few() or surrogate.unfit(for_commitment=bool(change.commit)):
+        raise InputError(f"{reason} {ASK_THEM}")
+    fits, world = surrogate.fits, funding_world(sample.tracks[0].society)
+    beyond = (change.commit or 0) > surrogate.check.most_commitment_seen + 1e-9
+    label = f", then a surrogate from round {change.at}" + (" (outside the recorded range)" if beyond else "")
+
+    def override(simulation: Simulation) -> Simulation:
+        seats = tuple(
+            seat.model_copy(update={"kind": "surrogate", "model": seat.model + label}) if seat.model else seat
+            for seat in simulation.description.seats
+        )
+        simulation = surrogate.cast(simulation, fits, world, sample.place_of(episode))
+        return replace(simulation, description=simulation.world.seated(seats))
+
+    return override
