@@ -54,7 +54,7 @@ def threshold(
     with progress("Rolling out") as advance:
         for result in partial_thresholds(found, question, pool):
             advance(*result.progress)
-    show(result(result), options.as_json, figure_file)
+    show(result, result.page(), options.as_json, figure_file)
     if live:
         require_complete(found[0], then=f"finsoc threshold {found[0].id}")
 

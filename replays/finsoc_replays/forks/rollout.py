@@ -12,9 +12,8 @@ from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
 from finsoc_engine.worlds.funding.rule_agents import LEAVING
+from finsoc_replays.forks.allocator import keep_freed_memory
 from finsoc_replays.forks.snapshots import Snapshots, funding_world
-
-WARM_BYTES = 30_000_000  # once glibc has freed a block this large, it stops handing each batch's memory back
 
 
 def successes(simulation: Simulation, batch: Batch) -> Bools:
@@ -34,7 +33,7 @@ def chances(sample: Snapshots, simulations: Sequence[Simulation], turn: int, sha
     An episode that has ended by then keeps its outcome. Every share meets the same replicates. `forks` may have a
     first axis of copies of the sample, whose places then run on from one copy to the next.
     """
-    np.empty(WARM_BYTES, np.uint8)
+    keep_freed_memory()
     wins, copies = np.zeros((forks.size, len(shares))), np.arange(0, forks.size, len(sample))[:, None]
     for track, simulation in zip(sample.tracks, simulations, strict=True):
         if turn <= len(track.starts):
