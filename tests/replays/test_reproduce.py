@@ -1,10 +1,12 @@
+import json
 import subprocess
 import sys
 
 import pytest
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_replays import Job, Terms
+from finsoc_replays import Catalogue, Job, Terms
+from finsoc_replays.queries.results import results
 from finsoc_replays.studies import reproduce
 from finsoc_tui.commands.common.output import jsonable
 
@@ -26,6 +28,24 @@ def test_a_study_gives_in_python_what_its_command_prints(finsoc, name, options, 
 def test_a_stored_study_is_read_again_by_its_name(tmp_path):
     played = reproduce("fragility", episodes=2, store=tmp_path / "other")
     assert jsonable(reproduce("fragility", run=played.runs[0], store=tmp_path / "other")) == jsonable(played)
+
+
+def test_a_study_is_known_by_its_manifest_and_not_by_its_name(store):
+    [renamed] = reproduce("fragility", episodes=2, changes={"name": "mine"}).runs
+    namesake = Job(Catalogue().get("bank-run", {"name": "fragility", "episodes": 2}), store).play()
+    assert results(store.find(renamed)).title == "Fragility and commitment" != results(namesake).title
+    with pytest.raises(InputError, match="not of the fragility study"):
+        reproduce("fragility", run=namesake)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("fragility", {}), ("desk", {"models": "rule", "changes": {"params.days": 3}})]
+)
+def test_a_study_in_format_1_is_still_known(store, name, options):
+    played = reproduce(name, episodes=2, **options)
+    file = store.find("latest").folder / "manifest.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 1, "details": {}}))
+    assert reproduce(name, run="latest").page().title == played.page().title
 
 
 def test_a_fragility_run_that_stops_early_gives_no_table(store):

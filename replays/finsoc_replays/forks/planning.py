@@ -18,8 +18,7 @@ from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisod
 from finsoc_replays.forks.surrogate import ASK_THEM, MAX_EPISODES, Surrogate
 from finsoc_replays.runner.job import Job
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.store import Reader, Run, Store
-from finsoc_replays.store import Reader, Run, select
+from finsoc_replays.store import Reader, Run, Store, select
 
 NEVER = 2**31
 

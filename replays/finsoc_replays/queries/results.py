@@ -19,7 +19,7 @@ def results(run: Run) -> Page:
     """What the command that made the run printed."""
     run = run.reloaded()
     manifest = run.manifest
-    if manifest.name == "fragility" and has_commitments(run):
+    if manifest.study == "fragility":
         from finsoc_replays.studies.fragility.study import scorecard
 
         return scorecard([run]).page()

@@ -134,6 +134,11 @@ class Manifest(Frozen):
         scenario = self.cells[0].scenario
         return scenario.world if scenario else None
 
+    @property
+    def study(self) -> str | None:
+        """The name of the study that `reproduce` made this run for."""
+        return self.details.get("study")
+
     def save(self, folder: Path) -> None:
         replace_file(folder / FILE_NAME, self.model_dump_json().encode())
 
@@ -146,7 +151,8 @@ class Manifest(Frozen):
                     f"Run {folder.name} has store format {keys['format']}, and this finsoc reads up to "
                     f"{FORMAT}. Upgrade finsoc to open it."
                 )
-            return cls.model_validate(keys)
+            manifest = cls.model_validate(keys)
+            return _with_study(manifest) if manifest.format == 1 else manifest
         except ValidationError as error:
             problem = first_error(error)
         except OSError as error:
@@ -154,3 +160,11 @@ class Manifest(Frozen):
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             problem = str(error)
         raise DamagedRunError(f"Run {folder.name} has a damaged {FILE_NAME} ({problem}).")
+
+
+def _with_study(manifest: Manifest) -> Manifest:
+    """Add `details.study` to a manifest of format 1, which marked a study's run only by its name."""
+    is_fragility = manifest.name == "fragility" and manifest.world in ("bank-run", "rollover", "crowdfunding")
+    if not (is_fragility or manifest.kind == "study"):
+        return manifest
+    return manifest.model_copy(update={"details": manifest.details | {"study": manifest.name.removesuffix("-study")}})

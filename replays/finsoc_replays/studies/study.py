@@ -50,18 +50,6 @@ class StudyOptions:
         budget = terms.budget if self.budget is None else self.budget
         return replace(terms, budget=budget, workers=terms.workers if self.workers is None else self.workers)
 
-    def stored_run(self) -> Run | None:
-        """Return the run to report on, if one is named."""
-        if self.run is not None and (self.models or self.scenario_changes()):
-            raise InputError("--run reports on a run as it was played, so it takes nothing that would change the play.")
-        return Store.of(self.store).find(self.run) if isinstance(self.run, str) else self.run
-
-    def play_plan(self, plan: Plan) -> Run:
-        """Play a plan into the store, and return its run, which may have stopped early."""
-        from finsoc_replays.runner.job import Job
-
-        return self.play(plan) if self.play else Job(plan, Store.of(self.store)).play()
-
 
 class Study(ABC, Generic[ResultT]):
     """A published study that can be run again."""
@@ -72,6 +60,24 @@ class Study(ABC, Generic[ResultT]):
     @abstractmethod
     def reproduce(self, options: StudyOptions) -> ResultT:
         """Play the study's episodes, or read them from a stored run, and return the analysis."""
+
+    def stored_run(self, options: StudyOptions) -> Run | None:
+        """Return the run that the options name, if any. Raise InputError if it is not a run of this study."""
+        if options.run is None:
+            return None
+        if options.models or options.scenario_changes():
+            raise InputError("--run reports on a run as it was played, so it takes nothing that would change the play.")
+        run = Store.of(options.store).find(options.run) if isinstance(options.run, str) else options.run.reloaded()
+        if run.manifest.study != self.name:
+            raise InputError(f"Run {run.id} is a run of {run.manifest.name!r}, not of the {self.name} study.")
+        return run
+
+    def play(self, plan: Plan, options: StudyOptions) -> Run:
+        """Play a plan into the store as a run of this study, and return the run, which may have stopped early."""
+        from finsoc_replays.runner.job import Job
+
+        plan = replace(plan, details=plan.details | {"study": self.name})
+        return options.play(plan) if options.play else Job(plan, Store.of(options.store)).play()
 
     def check_options(self, options: StudyOptions) -> None:
         """Raise InputError if an option is set that this study does not take."""

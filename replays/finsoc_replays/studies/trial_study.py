@@ -30,7 +30,7 @@ class TrialStudy(Study[ResultT]):
         """Return the result, from one trial for each set-up."""
 
     def reproduce(self, options: StudyOptions) -> ResultT:
-        run = options.stored_run()
+        run = self.stored_run(options)
         if run is None:
             episodes = MODEL_EPISODES if options.models else self.rule_episodes
             changes = {"name": f"{self.name}-study", "episodes": episodes} | options.scenario_changes()
@@ -41,5 +41,5 @@ class TrialStudy(Study[ResultT]):
             if not options.models:
                 return self.analyse(simulated(setups, options.progress), StudySource())
             scenarios, values = [setup.scenario for setup in setups], [setup.values for setup in setups]
-            run = options.play_plan(Plan(scenarios, options.run_terms(), values, "study"))
-        return self.analyse(*stored_trials(run, f"{self.name}-study"))
+            run = self.play(Plan(scenarios, options.run_terms(), values, "study"), options)
+        return self.analyse(*stored_trials(run))

@@ -19,8 +19,8 @@ from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, 
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
 from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.stats.intervals import Estimate, mean_of
-from finsoc_replays.studies.progress import ProgressCallback, no_progress
 from finsoc_replays.store import Reader, Run, select
+from finsoc_replays.studies.progress import ProgressCallback, no_progress
 
 
 @dataclass(frozen=True)
@@ -120,9 +120,7 @@ def _trial(
     return Trial(values, valid, invalid, {name: mean_of(outcome) for name, outcome in outcomes.items()}, decomposition)
 
 
-def stored_trials(run: Run, study: str) -> tuple[list[Trial], StudySource]:
-    if run.manifest.name != study:
-        raise InputError(f"Run {run.id} is a run of {run.manifest.name!r}, not of {study!r}.")
+def stored_trials(run: Run) -> tuple[list[Trial], StudySource]:
     cells, trials = run.manifest.cells, []
     with Reader([run]) as reader:
         episodes = select(reader, "episodes").read()

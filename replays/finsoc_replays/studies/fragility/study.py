@@ -44,7 +44,7 @@ class FragilityStudy(Study[FragilityResult]):
     name, takes = "fragility", (*COMMON_OPTIONS, *STORED_RUN_OPTIONS, "workers")
 
     def reproduce(self, options: StudyOptions) -> FragilityResult:
-        run = options.stored_run() or options.play_plan(self._plan(options))
+        run = self.stored_run(options) or self.play(self._plan(options), options)
         if run.status() != "complete":
             raise FinsocError(f"Run {run.id} is not complete. {run.manifest.reason}".strip())
         return scorecard([run])
