@@ -63,8 +63,7 @@ def panel(
 ) -> None:
     """Ask models the same 64 situations, and find how alike their errors are."""
     from finsoc_replays import Catalogue
-    from finsoc_replays.correlated.panel import analyse_panel, check_questions, panel_scenario, parse_scores
-    from finsoc_replays.correlated.panel_page import panel_page
+    from finsoc_replays.correlated.panel import analyse_panel, check_panel_options, panel_scenario, parse_scores
     from finsoc_replays.runner.plan import Plan
     from finsoc_tui.commands.common.launch import launch, require_complete
     from finsoc_tui.commands.common.output import checked_figure, show
@@ -74,12 +73,12 @@ def panel(
     if run is None:
         played = panel_scenario(Catalogue(scenarios).get(scenario, study.changes()), study.models or (), repeats)
         plan = Plan([played], options.terms(study.base_url, study.models), kind="panel")
-        check_questions(plan.simulations[0].description, scores, team)
+        check_panel_options(plan.simulations[0].description, scores, team)
         run = launch(plan, options, watch=False)
     result = analyse_panel(run, scores, team)
     show(
         result,
-        panel_page(result),
+        result.page(),
         options.as_json,
         figure_file if result.correlation or result.status == "complete" else None,
     )

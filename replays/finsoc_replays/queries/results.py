@@ -29,9 +29,8 @@ def results(run: Run) -> Page:
         return sweep_result(run)[1]
     if is_survey(run):
         from finsoc_replays.correlated.panel import analyse_panel
-        from finsoc_replays.correlated.panel_page import panel_page
 
-        return panel_page(analyse_panel(run))
+        return analyse_panel(run).page()
     if manifest.world is None and "summary" in manifest.details:
         from finsoc_replays.logs.summary import stored_summary
 

@@ -1,46 +1,34 @@
 """The panel: an audit of candidate models before deployment, from their answers to the same situations."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
-from math import isfinite
 
 import numpy as np
 
-from finsoc_engine.description import Description
-from finsoc_engine.errors import InputError, unknown
-from finsoc_engine.scenario import Scenario
-from finsoc_engine.worlds.markets.panel import SITUATIONS
-from finsoc_replays.correlated.capability import MIN_MODELS, CapabilityRegression, capability_regression
+from finsoc_engine.errors import InputError
 from finsoc_replays.correlated.decomposition import TRAINING, Decomposition, Fitted, decompose
-from finsoc_replays.correlated.ensembles import (
+from finsoc_replays.correlated.decomposition_page import decomposition_blocks
+from finsoc_replays.correlated.panel import page
+from finsoc_replays.correlated.panel.candidates import Candidate, candidate_names, check_panel_options
+from finsoc_replays.correlated.panel.capability import CapabilityRegression, capability_regression
+from finsoc_replays.correlated.panel.ensembles import (
     EnsembleVariance,
     Team,
-    check_team_size,
     correlations,
     least_correlated_team,
     variance_curve,
 )
-from finsoc_replays.correlated.seating import seated
 from finsoc_replays.correlated.stored import has_rule_agents, stored_actions
-from finsoc_replays.scenarios.catalogue import changed
+from finsoc_replays.output.pages import Note, Page
+from finsoc_replays.output.result import Result
 from finsoc_replays.store import Reader, Run, select
 
 USUAL_TEAM = 3
 
 
-@dataclass(frozen=True)
-class Candidate:
-    name: str
-    family: str
-    replies: int
-    failed: int
-    usual_cause: str | None  # of its failures
-
-
-@dataclass(frozen=True)
-class PanelResult:
+@dataclass(frozen=True, repr=False)
+class PanelResult(Result):
     """`correlation` is the matrix of `correlated`, the candidates that have a residual."""
 
     run: str
@@ -56,56 +44,18 @@ class PanelResult:
     team: Team | None = None
     regression: CapabilityRegression | None = None
 
-
-def panel_scenario(base: Scenario, models: Sequence[str] = (), repeats: int | None = None) -> Scenario:
-    """One seat for each model, or the scenario's own seats where none is named."""
-    if base.world != "panel":
-        raise InputError(f'Scenario {base.name!r} is no panel: it needs world = "panel".')
-    changes: dict[str, object] = {"episodes": SITUATIONS}
-    if repeats is not None:
-        changes["params.repeats"] = repeats
-    if models:
-        changes |= seated(models, len(models)) | {"params.candidates": len(models)}
-    elif base.agents and "candidates" not in base.params:
-        groups = [{"count": 1} | group.model_dump(exclude_none=True) for group in base.agents]
-        changes |= {"agents": groups, "params.candidates": sum(group["count"] for group in groups)}
-    return changed(base, changes)
-
-
-def candidate_names(description: Description) -> list[str]:
-    """A model's name; with its seat, where it has several."""
-    names = [seats.model or f"{seats.kind}-{seat}" for seat, (_, seats) in enumerate(description.agents)]
-    counts = Counter(names)
-    return [name if counts[name] == 1 else f"{name} #{seat}" for seat, name in enumerate(names)]
-
-
-def check_questions(description: Description, scores: Mapping[str, float], team: int | None) -> None:
-    """Call before any model is paid."""
-    names = candidate_names(description)
-    if team is not None:
-        check_team_size(team, len(names))
-    for name, score in scores.items():
-        if name not in names:
-            raise unknown("candidate", name, names, "the scores")
-        if not isfinite(score):
-            raise InputError(f"The score of {name} is not a finite number.")
-    if scores and len(names) < MIN_MODELS:
-        raise InputError(f"The capability regression takes {MIN_MODELS} candidates, and there are {len(names)}.")
-    if scores and (missing := [name for name in names if name not in scores]):
-        raise InputError(f"There is no score for {', '.join(missing)}. Give one for every candidate.")
-
-
-def parse_scores(settings: Sequence[str]) -> dict[str, float]:
-    scores: dict[str, float] = {}
-    for setting in settings:
-        name, _, score = (part.strip() for part in setting.rpartition("="))
-        if name in scores:
-            raise InputError(f"--score names {name} twice.")
-        try:
-            scores[name] = float(score.removesuffix("%"))
-        except ValueError:
-            raise InputError(f"--score takes MODEL=NUMBER, such as openai:qwen3=71.5, not {setting!r}.") from None
-    return scores
+    def page(self) -> Page:
+        blocks = page.candidate_blocks(self.candidates, self.rule_agents, self.status, self.situations)
+        if self.decomposition:
+            blocks += decomposition_blocks(self.decomposition, "candidate")
+        if self.correlated and self.correlation:
+            blocks.append(page.correlation_map(self.correlated, self.correlation))
+        if self.variance_curve and self.decomposition and self.decomposition.shared:
+            blocks.append(page.variance_plot(self.variance_curve, self.decomposition.shared.floor.value))
+        blocks += page.team_blocks(self.team) if self.team else []
+        blocks += page.regression_blocks(self.regression) if self.regression else []
+        blocks += [Note(note, "caution") for note in self.notes]
+        return Page(f"Panel · {self.run}", [*blocks, Note(page.PUBLISHED, "faint")])
 
 
 def analyse_panel(run: Run, scores: Mapping[str, float] | None = None, team: int | None = None) -> PanelResult:
@@ -113,7 +63,7 @@ def analyse_panel(run: Run, scores: Mapping[str, float] | None = None, team: int
     if run.manifest.world != "panel" or len(run.manifest.cells) > 1:
         raise InputError(f"Run {run.id} is no single panel. `finsoc audit` decomposes other runs.")
     description = run.manifest.cells[0].description
-    check_questions(description, scores or {}, team)
+    check_panel_options(description, scores or {}, team)
     names = candidate_names(description)
     with Reader([run]) as reader:
         actions = replace(stored_actions(reader, run), names=names, models=names)

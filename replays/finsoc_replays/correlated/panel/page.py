@@ -4,11 +4,11 @@ import numpy as np
 
 from finsoc_engine.description import Line
 from finsoc_engine.worlds.markets.panel import SITUATIONS
-from finsoc_replays.correlated.capability import CapabilityRegression
-from finsoc_replays.correlated.decomposition_page import ASSUMED, banded, decomposition_blocks
-from finsoc_replays.correlated.ensembles import EnsembleVariance, Team
-from finsoc_replays.correlated.panel import Candidate, PanelResult
-from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, PageBlock, Plot, Table, number
+from finsoc_replays.correlated.decomposition_page import ASSUMED, banded
+from finsoc_replays.correlated.panel.candidates import Candidate
+from finsoc_replays.correlated.panel.capability import CapabilityRegression
+from finsoc_replays.correlated.panel.ensembles import EnsembleVariance, Team
+from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, number
 
 MANY_FAILED = 0.1
 PUBLISHED = (
@@ -17,34 +17,25 @@ PUBLISHED = (
 )
 
 
-def panel_page(result: PanelResult) -> Page:
-    blocks: list[PageBlock] = [Note(ASSUMED, "caution")] if result.rule_agents else []
-    if result.status != "complete":
-        asked = f"{result.situations} of {SITUATIONS} situations have an answer"
-        blocks.append(Note(f"This run is {result.status}: {asked}.", "caution"))
+def candidate_blocks(candidates: list[Candidate], rule_agents: bool, status: str, situations: int) -> list[PageBlock]:
+    blocks: list[PageBlock] = [Note(ASSUMED, "caution")] if rule_agents else []
+    if status != "complete":
+        blocks.append(Note(f"This run is {status}: {situations} of {SITUATIONS} situations have an answer.", "caution"))
     rows = [
         (candidate.name, candidate.family, f"{candidate.replies:,}", f"{candidate.failed:,}")
-        for candidate in result.candidates
+        for candidate in candidates
     ]
     blocks.append(Table("Candidates", ("candidate", "family", "replies", "failed"), rows))
-    blocks += [
-        _unreliable(candidate) for candidate in result.candidates if candidate.failed > MANY_FAILED * candidate.replies
+    return blocks + [
+        _unreliable(candidate) for candidate in candidates if candidate.failed > MANY_FAILED * candidate.replies
     ]
-    if result.decomposition:
-        blocks += decomposition_blocks(result.decomposition, "candidate")
-    if result.correlated and result.correlation:
-        names = [f"{name} [{place}]" for place, name in enumerate(result.correlated)]
-        places = [f"[{place}]" for place in range(len(names))]
-        title = "Residual correlation on held-out situations"
-        blocks.append(HeatMap(title, np.array(result.correlation), names, places, value_range=(-1, 1)))
-    if result.variance_curve and result.decomposition and result.decomposition.shared:
-        blocks.append(_variance_plot(result.variance_curve, result.decomposition.shared.floor.value))
-    if result.team:
-        blocks += _team(result.team)
-    if result.regression:
-        blocks += _regression(result.regression)
-    blocks += [Note(note, "caution") for note in result.notes]
-    return Page(f"Panel · {result.run}", [*blocks, Note(PUBLISHED, "faint")])
+
+
+def correlation_map(names: list[str], correlation: list[list[float]]) -> HeatMap:
+    rows = [f"{name} [{place}]" for place, name in enumerate(names)]
+    columns = [f"[{place}]" for place in range(len(names))]
+    title = "Residual correlation on held-out situations"
+    return HeatMap(title, np.array(correlation), rows, columns, value_range=(-1, 1))
 
 
 def _unreliable(candidate: Candidate) -> Note:
@@ -56,7 +47,7 @@ def _unreliable(candidate: Candidate) -> Note:
     )
 
 
-def _variance_plot(curve: list[EnsembleVariance], floor: float) -> Plot:
+def variance_plot(curve: list[EnsembleVariance], floor: float) -> Plot:
     sizes = [variance.size for variance in curve]
     curves = [
         banded("bootstrap", sizes, [variance.bootstrap for variance in curve], "points"),
@@ -67,7 +58,7 @@ def _variance_plot(curve: list[EnsembleVariance], floor: float) -> Plot:
     return Plot(title, curves, "team size", "variance of the mean residual", [Line(label="floor", value=floor)])
 
 
-def _team(team: Team) -> list[PageBlock]:
+def team_blocks(team: Team) -> list[PageBlock]:
     return [
         Note(f"Least correlated team of {len(team.members)}: {', '.join(team.members)}.", "strong"),
         Note(
@@ -78,7 +69,7 @@ def _team(team: Team) -> list[PageBlock]:
     ]
 
 
-def _regression(fit: CapabilityRegression) -> list[PageBlock]:
+def regression_blocks(fit: CapabilityRegression) -> list[PageBlock]:
     rows = [
         (name, *((f"{effect.coefficient:.3g}", f"{effect.t:.2f}", f"{effect.p:.2g}") if effect else ("unknown",) * 3))
         for name, effect in (("mean capability", fit.capability), ("same provider", fit.same_provider))

@@ -1,0 +1,77 @@
+"""The panel: an audit of candidate models before deployment, from their answers to the same situations."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isfinite
+
+from finsoc_engine.description import Description
+from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.worlds.markets.panel import SITUATIONS
+from finsoc_replays.correlated.panel.capability import MIN_MODELS
+from finsoc_replays.correlated.panel.ensembles import (
+    check_team_size,
+)
+from finsoc_replays.correlated.seating import seated
+from finsoc_replays.scenarios.catalogue import changed
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    family: str
+    replies: int
+    failed: int
+    usual_cause: str | None  # of its failures
+
+
+def panel_scenario(base: Scenario, models: Sequence[str] = (), repeats: int | None = None) -> Scenario:
+    """One seat for each model, or the scenario's own seats where none is named."""
+    if base.world != "panel":
+        raise InputError(f'Scenario {base.name!r} is no panel: it needs world = "panel".')
+    changes: dict[str, object] = {"episodes": SITUATIONS}
+    if repeats is not None:
+        changes["params.repeats"] = repeats
+    if models:
+        changes |= seated(models, len(models)) | {"params.candidates": len(models)}
+    elif base.agents and "candidates" not in base.params:
+        groups = [{"count": 1} | group.model_dump(exclude_none=True) for group in base.agents]
+        changes |= {"agents": groups, "params.candidates": sum(group["count"] for group in groups)}
+    return changed(base, changes)
+
+
+def candidate_names(description: Description) -> list[str]:
+    """A model's name; with its seat, where it has several."""
+    names = [seats.model or f"{seats.kind}-{seat}" for seat, (_, seats) in enumerate(description.agents)]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} #{seat}" for seat, name in enumerate(names)]
+
+
+def check_panel_options(description: Description, scores: Mapping[str, float], team: int | None) -> None:
+    """Call before any model is paid."""
+    names = candidate_names(description)
+    if team is not None:
+        check_team_size(team, len(names))
+    for name, score in scores.items():
+        if name not in names:
+            raise unknown("candidate", name, names, "the scores")
+        if not isfinite(score):
+            raise InputError(f"The score of {name} is not a finite number.")
+    if scores and len(names) < MIN_MODELS:
+        raise InputError(f"The capability regression takes {MIN_MODELS} candidates, and there are {len(names)}.")
+    if scores and (missing := [name for name in names if name not in scores]):
+        raise InputError(f"There is no score for {', '.join(missing)}. Give one for every candidate.")
+
+
+def parse_scores(settings: Sequence[str]) -> dict[str, float]:
+    scores: dict[str, float] = {}
+    for setting in settings:
+        name, _, score = (part.strip() for part in setting.rpartition("="))
+        if name in scores:
+            raise InputError(f"--score names {name} twice.")
+        try:
+            scores[name] = float(score.removesuffix("%"))
+        except ValueError:
+            raise InputError(f"--score takes MODEL=NUMBER, such as openai:qwen3=71.5, not {setting!r}.") from None
+    return scores
