@@ -59,4 +59,4 @@ def first_decision_notes(store):
 
 def hurry(monkeypatch):
     monkeypatch.setattr(rate_limit, "FIRST_WAIT", 0.005)
-    monkeypatch.setattr(rate_limit, "LONGEST_WAIT", 0.05)
+    monkeypatch.setattr(rate_limit, "MAX_WAIT", 0.05)

@@ -62,7 +62,7 @@ def test_a_wait_is_visible(store):
     with ModelServer(lambda seen: Fail(429, "slow down", headers={"retry-after": "100"})) as server:
         activity = seen_live(Job(bank(server, depositors=1), store), lambda activity: activity.troubles())
     assert activity.troubles() == ["openai:m is waiting: rate limit: HTTP 429 slow down"]
-    assert activity.awaited[0].until > time.time() + 30
+    assert activity.pending[0].until > time.time() + 30
 
 
 def test_a_silent_server_shows_who_is_awaited_and_quitting_works(store, monkeypatch):
@@ -70,7 +70,7 @@ def test_a_silent_server_shows_who_is_awaited_and_quitting_works(store, monkeypa
     with ModelServer(lambda seen: HANG if seen.number == 2 else None) as server:
         job = Job(bank(server), store)
         activity = seen_live(job, lambda activity: activity.models[0].calls == 4)
-    assert [(one.turn, one.state) for one in activity.awaited] == [(1, "in flight")]
+    assert [(one.turn, one.state) for one in activity.pending] == [(1, "in flight")]
     assert (job.run.status(), read_activity(job.run)) == ("interrupted", None)
     assert count(store, "calls WHERE error LIKE 'abandoned%' AND cost IS NULL") == 1
 
@@ -123,7 +123,7 @@ def test_concurrency_backs_off_under_pressure(store):
     with ModelServer(script) as server:
         job = Job(bank(server, episodes=100), store)
         activity = seen_live(job, lambda activity: activity.models[0].limit <= 5)
-    assert activity.models[0].faults
+    assert activity.models[0].errors
 
 
 def test_one_providers_fault_stops_only_its_own_cells(store):

@@ -1,4 +1,4 @@
-"""Users' own agents: a Python function is asked, read and recorded just as a model is."""
+"""The `python` kind of agent: a user's function, which is prompted, parsed and recorded as a model is."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""Asking language models and users' functions: prompts, replies, keys, faults and money."""
+"""Calling language models and users' functions: prompts, parsing, providers, retries, rate limits and budgets."""

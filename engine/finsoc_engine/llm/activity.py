@@ -1,4 +1,4 @@
-"""What a live run is doing this moment. None of it is part of the record."""
+"""A snapshot of a live run's model calls, for progress displays. It is not part of the record."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -29,7 +29,7 @@ class ModelActivity:
 
     model: str
     calls: int = 0
-    faults: int = 0
+    errors: int = 0
     unreadable: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -44,7 +44,7 @@ class ModelActivity:
 
     def add(self, call: Call) -> None:
         self.calls += 1
-        self.faults += call.raw is None
+        self.errors += call.raw is None
         self.unreadable += call.raw is not None and call.error is not None
         self.input_tokens += call.input_tokens or 0
         self.cached_tokens += call.cached_tokens or 0
@@ -55,6 +55,7 @@ class ModelActivity:
 
 
 def cost_text(cost: float, unpriced: int) -> str:
+    """Format a known cost in dollars, with the number of calls whose cost is unknown."""
     if not unpriced:
         return dollars(cost)
     return f"{dollars(cost)} + {unpriced:,} unknown" if cost else "unknown"
@@ -67,26 +68,31 @@ class Activity:
     budget: float | None = None
     token_cap: int | None = None
     models: list[ModelActivity] = field(default_factory=list)
-    awaited: list[PendingCall] = field(default_factory=list)  # those in flight first; a long queue is cut short
+    pending: list[PendingCall] = field(default_factory=list)  # those in flight first; a long queue is cut short
 
-    def headline(self) -> str:
-        """One line for a status bar."""
+    def _total(self, name: str) -> int:
+        return sum(getattr(model, name) for model in self.models)
 
-        def total(name: str) -> int:
-            return sum(getattr(model, name) for model in self.models)
+    def usage_text(self) -> str:
+        """Return the counts of calls and tokens, for a status bar."""
+        total = self._total
 
         def of_which(kind: str) -> str:
             """Many servers do not report these, so a total of 0 may be no count at all."""
             return f" ({count:,} {kind})" if (count := total(f"{kind}_tokens")) else ""
 
-        cost = cost_text(total("cost"), total("unpriced"))
         parts = [
             f"{total('calls'):,} calls, {total('in_flight')} in flight",
             f"{total('input_tokens'):,} tokens in{of_which('cached')}",
             f"{total('output_tokens'):,} out{of_which('reasoning')}",
-            f"cost {cost}" + (f" of {dollars(self.budget)}" if self.budget is not None else ""),
         ]
         return " · ".join(parts)
 
+    def spend_text(self) -> str:
+        """Return the cost so far and the budget, for a status bar."""
+        cost = cost_text(self._total("cost"), self._total("unpriced"))
+        return f"cost {cost}" if self.budget is None else f"cost {cost} of {dollars(self.budget)}"
+
     def troubles(self) -> list[str]:
+        """Return a sentence for each model that is waiting, paused or stopped."""
         return [f"{model.model} is {model.state}: {model.why}" for model in self.models if model.state != "working"]

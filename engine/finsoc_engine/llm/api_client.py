@@ -1,4 +1,4 @@
-"""One model on one server, reached through its SDK. Retries belong to the caller, so the SDK makes none."""
+"""Send requests to one model on one server through its SDK. `Caller` retries them, so the SDK does not."""
 
 import asyncio
 import json
@@ -7,27 +7,20 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from finsoc_engine.llm import requests, responses
 from finsoc_engine.llm.calls import NOT_BILLED, CallRequest, Completion, ReportedUsage
 from finsoc_engine.llm.errors import ErrorKind, ProviderError, kind_of, retry_after
 from finsoc_engine.llm.options import ModelOptions
-from finsoc_engine.llm.providers import PROVIDERS
-from finsoc_engine.llm.requests import Dialect
+from finsoc_engine.llm.providers import PROVIDERS, anthropic, openai
+from finsoc_engine.llm.providers.common import ApiProtocol, Dialect, error_in
 from finsoc_engine.llm.terms import Endpoint
 
 MAX_ERROR_CHARACTERS = 10_000  # that are searched for its kind
 CONNECT_SECONDS = 10
 NO_KEY = "no-key"  # given nothing, the SDKs would take the environment's key
-SHORTEST_SECRET = 8  # below this a key is a placeholder, and hiding it would garble replies
+MIN_SECRET_LENGTH = 8  # below this a key is a placeholder, and hiding it would garble replies
 
-_PROTOCOLS = {
-    "openai": ("AsyncOpenAI", "/chat/completions", requests.openai_request),
-    "anthropic": ("AsyncAnthropic", "/v1/messages", requests.anthropic_request),
-}
-_READERS = {
-    "openai": (responses.openai_completion, responses.openai_bill),
-    "anthropic": (responses.anthropic_completion, responses.anthropic_bill),
-}
+PROTOCOLS: dict[str, ApiProtocol] = {"openai": openai, "anthropic": anthropic}
+
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-length", "content-type"}
 _ABOUT_SCHEMA = re.compile(r"response_format|output_config|schema|structured|grammar|json.mode", re.IGNORECASE)
 _NO_HOST = re.compile("no endpoints found", re.IGNORECASE)  # OpenRouter's, which does not say for which parameter
@@ -44,8 +37,7 @@ class ApiClient:
     def __init__(self, endpoint: Endpoint) -> None:
         self.schema_rejection = ""  # the server's words, once it has answered without the schema
         self._endpoint, self._key = endpoint, endpoint.key()
-        self._client_name, self._path, self._request = _PROTOCOLS[endpoint.protocol]
-        self._completion, self._bill = _READERS[endpoint.protocol]
+        self._protocol = PROTOCOLS[endpoint.protocol]
         # OpenAI's reasoning models refuse the older key, and some compatible servers ignore the newer.
         at_openai = endpoint.url == PROVIDERS["openai"].url
         self._dialect = Dialect(True, "max_completion_tokens" if at_openai else "max_tokens", endpoint.openrouter)
@@ -56,16 +48,16 @@ class ApiClient:
         self._idle: list[Any] = []
         self._tls: Any = None
 
-    async def complete(self, question: CallRequest, options: ModelOptions, max_tokens: int) -> Completion:
-        """One request. Raises FaultError where no reply comes."""
+    async def complete(self, request: CallRequest, options: ModelOptions, max_tokens: int) -> Completion:
+        """Send one request and return its reply, with any key hidden. Raises ProviderError if no reply comes."""
         import httpx2
 
         dialect = self._dialect if options.structured else replace(self._dialect, structured=False)
         client = self._idle.pop() if self._idle else self._connect()
-        body = self._request(question, options, dialect, max_tokens)
+        body = self._protocol.request_body(request, options, dialect, max_tokens)
         try:
             async with asyncio.timeout(options.timeout):
-                response = await client.post(self._path, body=body, cast_to=httpx2.Response)
+                response = await client.post(self._protocol.PATH, body=body, cast_to=httpx2.Response)
         except TimeoutError:
             raise ProviderError(ErrorKind.TIMEOUT, f"no reply in {options.timeout:g} s") from None
         except self._sdk.APIStatusError as error:
@@ -80,8 +72,8 @@ class ApiClient:
             self._idle.append(client)
         try:
             completion = self._read(response)
-        except ProviderError as fault:
-            raise self._adapted(fault, dialect, options) from None
+        except ProviderError as error:
+            raise self._adapted(error, dialect, options) from None
         if options.structured and not dialect.structured:
             self.schema_rejection = self._schema_error
         return completion
@@ -91,18 +83,18 @@ class ApiClient:
             body = json.loads(response.content)
         except (ValueError, RecursionError):
             body = None
-        error = responses.error_in(body)
+        error = error_in(body)
         if not response.is_success:
             raise self._provider_error(response.status_code, error.message if error else response.text, response)
         if error:
             # The upstream may have begun to write, unless it turned the request down.
-            bill = self._bill(body if isinstance(body, dict) else {}, False)
+            bill = self._protocol.parse_bill(body if isinstance(body, dict) else {}, False)
             turned_down = error.status < 500 and not (bill.usage.input or bill.cost or "choices" in response.text)
             raise self._provider_error(error.status, error.message, response, NOT_BILLED if turned_down else bill)
         try:
-            completion = self._completion(body)
+            completion = self._protocol.parse_completion(body)
         except (LookupError, TypeError, AttributeError):
-            bill = self._bill(body if isinstance(body, dict) else {}, False)
+            bill = self._protocol.parse_bill(body if isinstance(body, dict) else {}, False)
             raise ProviderError(ErrorKind.GARBLED, self._brief(response.text), bill=bill) from None
         return Completion(
             raw=self._hidden(completion.raw).encode(errors="replace").decode(),
@@ -123,7 +115,7 @@ class ApiClient:
         return ProviderError(kind, detail, wait, bill)
 
     def _adapted(self, error: ProviderError, sent: Dialect, options: ModelOptions) -> ProviderError:
-        """The fault made more exact: a rejected setting, or a form of request that is changed for the next try."""
+        """Return a more exact error if a setting or the request's form was rejected, and change the form."""
         rejected = error.kind == ErrorKind.REJECTED
         settings = [name for name in _SETTING_WORDS if getattr(options, name) is not None]
         named = [name for name in settings if rejected and re.search(_SETTING_WORDS[name], error.detail, re.IGNORECASE)]
@@ -143,14 +135,14 @@ class ApiClient:
         return ProviderError(ErrorKind.FORM, error.detail, bill=error.bill)
 
     def _hidden(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= SHORTEST_SECRET else text
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= MIN_SECRET_LENGTH else text
 
     def _brief(self, text: str) -> str:
         hidden = re.sub(r"\bsk-[\w*.-]{4,}", "[key]", self._hidden(text)[:2000])
         return " ".join(hidden.split())[:300].encode(errors="replace").decode()
 
     def _connect(self) -> Any:
-        """A client for each call in flight: one shared pool searches all its connections at every event."""
+        """Make an SDK client. Each call in flight has its own, since a shared pool scans all its connections often."""
         import httpx2
 
         self._sdk = import_module(self._endpoint.protocol)
@@ -161,7 +153,7 @@ class ApiClient:
             trust_env=not self._endpoint.local,
             event_hooks={"request": [] if self._endpoint.official else [self._strip]},
         )
-        client = getattr(self._sdk, self._client_name)(
+        client = getattr(self._sdk, self._protocol.SDK_CLIENT)(
             api_key=self._key or NO_KEY,
             base_url=self._endpoint.url,
             max_retries=0,

@@ -1,4 +1,4 @@
-"""The hard cap. A call sets out only when the most that it could cost still fits, beside those in flight."""
+"""Enforce a run's caps on dollars and tokens. A call is sent only if its highest possible cost still fits."""
 
 import asyncio
 from collections.abc import Callable
@@ -24,6 +24,7 @@ class BudgetExceededError(RunHaltedError):
 
 
 def dollars(amount: float | None) -> str:
+    """Format an amount of US dollars. None gives "unknown"."""
     if amount is None:
         return "unknown"
     if amount >= 1 or amount == round(amount, 2):
@@ -32,18 +33,21 @@ def dollars(amount: float | None) -> str:
 
 
 class Budget:
-    """`spent` counts a call whose bill is unknown, such as one that timed out, at the most it could have cost."""
+    """What a run has spent and reserved. A call with an unknown bill, such as a time-out, counts at its maximum.
 
-    def __init__(self, terms: Terms) -> None:
-        self._terms = terms
-        self.spent = self.held = Spend()
-        self.on_reserve: Callable[[Spend], None] = lambda most: None
-        self._holders = 0
-        self._spent_out: BudgetExceededError | None = None
-        self._settled = asyncio.Event()
+    `on_reserve` is called before each call is sent, with the most that the run may then have spent.
+    """
+
+    def __init__(self, terms: Terms, on_reserve: Callable[[Spend], None]) -> None:
+        self._terms, self._on_reserve = terms, on_reserve
+        self.spent = self.reserved = Spend()
+        self._reservations = 0
+        self._exhausted: BudgetExceededError | None = None
+        self._committed = asyncio.Event()
         self._queue = asyncio.Lock()
 
-    def refusal(self, more: Spend, what: str) -> BudgetExceededError | None:
+    def overspend_error(self, more: Spend, what: str) -> BudgetExceededError | None:
+        """Return the error to raise if spending `more` would pass a cap, or None. `what` names the expense."""
         terms, total = self._terms, self.spent.plus(more)
         if terms.budget is not None and total.dollars > terms.budget:
             return BudgetExceededError(
@@ -56,24 +60,27 @@ class Budget:
         return None
 
     def used(self) -> str:
+        """Return what is spent of each cap, as text."""
         terms = self._terms
         amounts = [dollars(self.spent.dollars)] if terms.budget is not None else []
         return " and ".join(amounts + ([f"{self.spent.tokens:,.0f} tokens"] if terms.token_cap is not None else []))
 
-    async def hold(self, most: Spend) -> None:
+    async def reserve(self, max_spend: Spend) -> None:
+        """Wait until a call fits beside those in flight, and reserve it. Raises BudgetExceededError if it cannot."""
         async with self._queue:
-            while refusal := self._spent_out or self.refusal(self.held.plus(most), "another call"):
-                if not self._holders:
-                    self._spent_out = refusal
-                    raise refusal
-                self._settled.clear()
-                await self._settled.wait()
-            self.on_reserve(self.spent.plus(self.held).plus(most))
-            self._holders += 1
-            self.held = self.held.plus(most)
+            while error := self._exhausted or self.overspend_error(self.reserved.plus(max_spend), "another call"):
+                if not self._reservations:
+                    self._exhausted = error
+                    raise error
+                self._committed.clear()
+                await self._committed.wait()
+            self._on_reserve(self.spent.plus(self.reserved).plus(max_spend))
+            self._reservations += 1
+            self.reserved = self.reserved.plus(max_spend)
 
-    def settle(self, most: Spend, actual: Spend) -> None:
-        self._holders -= 1
-        self.held = self.held.plus(most, -1) if self._holders else Spend()
+    def commit(self, max_spend: Spend, actual: Spend) -> None:
+        """Replace a reservation with what the call really cost."""
+        self._reservations -= 1
+        self.reserved = self.reserved.plus(max_spend, -1) if self._reservations else Spend()
         self.spent = self.spent.plus(actual)
-        self._settled.set()
+        self._committed.set()

@@ -1,4 +1,4 @@
-"""Getting one reply from one model: admitting, paying for and recording each call, and retrying its faults."""
+"""Get one reply from one model: wait for the rate limit and the budget, send, record, and retry on errors."""
 
 import asyncio
 import time
@@ -11,38 +11,49 @@ from finsoc_engine.llm.api_client import ApiClient
 from finsoc_engine.llm.budget import Budget, Spend
 from finsoc_engine.llm.calls import UNKNOWN_BILL, Call, CallRequest, Completion
 from finsoc_engine.llm.deployment import Deployment
-from finsoc_engine.llm.errors import LASTING, PASSING, ErrorKind, ProviderError
-from finsoc_engine.llm.failures import Failure, Outcome, outcome_of, persistent_provider_error
-from finsoc_engine.llm.functions import Function
+from finsoc_engine.llm.errors import FATAL, TRANSIENT, ErrorKind, ProviderError
+from finsoc_engine.llm.failures import Failure, ReplyOutcome, outcome_of, persistent_provider_error
+from finsoc_engine.llm.functions import FunctionClient
 from finsoc_engine.llm.health import ModelHealth
 from finsoc_engine.llm.isolated_errors import IsolatedErrors, RetryState
 from finsoc_engine.llm.options import ModelOptions
 from finsoc_engine.llm.rate_limit import RateLimiter, backoff
 from finsoc_engine.llm.reply_limit import ReplyLimit, cut_off_while_reasoning, lowered
+from finsoc_engine.llm.terms import Terms
 
-MAX_REJECTIONS = 2  # of one call, since routers sometimes turn a passing fault into a 400
+MAX_REJECTIONS = 2  # of one call, since routers sometimes turn a transient error into a 400
 ABANDONED = "abandoned: the run stopped before the reply came"
 
 
+Backend = ApiClient | FunctionClient
+
+
+def open_backend(deployment: Deployment, terms: Terms) -> Backend:
+    """Return what sends a deployment's calls. Raises InputError if its key is missing or its code is not allowed."""
+    if deployment.endpoint:
+        return ApiClient(deployment.endpoint)
+    return FunctionClient(deployment.model.partition(":")[2], terms)
+
+
 class Attempt(NamedTuple):
-    result: Outcome | ProviderError
+    result: ReplyOutcome | ProviderError
     sent_at: float  # on the monotonic clock
     max_tokens: int
 
 
 class Caller:
-    """The calls to one model at one address. `record` is given each call, and what it counts against the caps."""
+    """Makes the calls to one deployment. `record` is given each call, and what it counts against the caps."""
 
     def __init__(
         self,
-        line: Deployment,
-        source: ApiClient | Function,
+        deployment: Deployment,
+        backend: Backend,
         limiter: RateLimiter,
         budget: Budget,
         seats: int,
         record: Callable[[Call, Spend], None],
     ) -> None:
-        self.line, self.source, self.limiter = line, source, limiter
+        self.deployment, self.backend, self.limiter = deployment, backend, limiter
         self.in_flight: set[asyncio.Task[Attempt]] = set()
         self.isolated_errors = IsolatedErrors(seats)
         self.lowered_to: int | None = None  # the least that the server's context has forced `max_tokens` down to
@@ -51,7 +62,7 @@ class Caller:
         self._largest = Spend()  # a server that bills beyond our bound raises the bound
 
     def restore(self, call: Call, charged: Spend) -> None:
-        """Learn again what a stored call had shown."""
+        """Update the reply limit and the bound on a call's cost from a stored call."""
         if call.cost is not None or call.input_tokens is not None:
             self._largest = self._largest.at_least(charged)
         if call.raw is not None and cut_off_while_reasoning(Completion(call.raw, call.stop)):
@@ -59,36 +70,36 @@ class Caller:
 
     async def reply(
         self,
-        question: CallRequest,
+        request: CallRequest,
         options: ModelOptions,
-        awaited: PendingCall,
+        pending: PendingCall,
         health: ModelHealth | None,
         step_began: float,
-    ) -> tuple[Outcome, float]:
-        """The outcome of one ask, and when its call was sent. Raises HaltError where calls cannot go on."""
-        ceiling: int | None = None
+    ) -> tuple[ReplyOutcome, float]:
+        """Return the outcome of one request, and when it was sent. Raises RunHaltedError if calls cannot go on."""
+        lowered_limit: int | None = None
         retrying: RetryState | None = None
-        rejections, agent = 0, question.address.agent
+        rejections, agent = 0, request.key.agent
         try:
             while True:
-                result, sent_at, max_tokens = await self._call(question, options, awaited, health, ceiling)
+                result, sent_at, max_tokens = await self._call(request, options, pending, health, lowered_limit)
                 if not isinstance(result, ProviderError):
-                    if ceiling:
-                        self._limit.keep_ceiling(question, max_tokens)
+                    if lowered_limit:
+                        self._limit.note_lowered(request, max_tokens)
                         self.lowered_to = min(self.lowered_to or max_tokens, max_tokens)
                     return result, sent_at
                 if self.limiter.halted:
                     raise self.limiter.halted
-                if result.kind in PASSING:
+                if result.kind in TRANSIENT:
                     retrying = retrying or self.isolated_errors.begin(agent, step_began)
-                    if not await self._wait_to_retry(result, retrying, awaited):
+                    if not await self._wait_to_retry(result, retrying, pending):
                         return Failure.of_error(result), sent_at
                 elif result.kind == ErrorKind.SETTING:
-                    raise persistent_provider_error(self.line, result)
+                    raise persistent_provider_error(self.deployment, result)
                 elif result.kind == ErrorKind.TOO_LONG and (lower := lowered(max_tokens, result.detail, options)):
-                    ceiling = lower
+                    lowered_limit = lower
                 elif result.kind == ErrorKind.CUT_OFF:
-                    has_grown = self._limit.of(question, options) > max_tokens
+                    has_grown = self._limit.of(request, options) > max_tokens
                     return Failure.of_error(result, ask_again=has_grown), sent_at
                 elif result.kind == ErrorKind.REJECTED and (rejections := rejections + 1) < MAX_REJECTIONS:
                     await asyncio.sleep(backoff(rejections))
@@ -98,8 +109,8 @@ class Caller:
             if retrying:
                 self.isolated_errors.end(retrying)
 
-    async def _wait_to_retry(self, error: ProviderError, retrying: RetryState, awaited: PendingCall) -> bool:
-        """False where the fault is this agent's alone, and has lasted."""
+    async def _wait_to_retry(self, error: ProviderError, retrying: RetryState, pending: PendingCall) -> bool:
+        """Wait, and return True. Return False at once if only this agent gets the error, and it has lasted."""
         slows_others = not self.isolated_errors.failed_before(retrying.agent)
         if self.isolated_errors.gives_up(retrying, error, self.limiter.out_of_patience):
             if slows_others:
@@ -109,81 +120,81 @@ class Caller:
             self.limiter.halt_for_outage(error)
         if self.limiter.halted:
             raise self.limiter.halted
-        wait = error.retry_after if slows_others and error.retry_after is not None else backoff(retrying.faults)
-        awaited.state, awaited.until, awaited.why = "waiting", time.time() + wait, str(error)
+        wait = error.retry_after if slows_others and error.retry_after is not None else backoff(retrying.errors)
+        pending.state, pending.until, pending.why = "waiting", time.time() + wait, str(error)
         await asyncio.sleep(wait)
         return True
 
     async def _call(
         self,
-        question: CallRequest,
+        request: CallRequest,
         options: ModelOptions,
-        awaited: PendingCall,
+        pending: PendingCall,
         health: ModelHealth | None,
-        ceiling: int | None,
+        lowered_limit: int | None,
     ) -> Attempt:
-        awaited.state, awaited.since, awaited.until = "queued", time.time(), None
-        await self.limiter.enter()
+        pending.state, pending.since, pending.until = "queued", time.time(), None
+        await self.limiter.acquire()
         try:
-            max_tokens = self._limit.of(question, options)
-            max_tokens = min(max_tokens, ceiling or max_tokens)
-            most = self.line.most(question.prompt.text, max_tokens).at_least(self._largest)
-            await self._budget.hold(most)
+            max_tokens = self._limit.of(request, options)
+            max_tokens = min(max_tokens, lowered_limit or max_tokens)
+            max_spend = self.deployment.max_spend(request.prompt.text, max_tokens).at_least(self._largest)
+            await self._budget.reserve(max_spend)
             if halted := self.limiter.halted or (health and health.halted):
-                self._budget.settle(most, Spend())
+                self._budget.commit(max_spend, Spend())
                 raise halted
         except BaseException:
-            self.limiter.leave()
+            self.limiter.release()
             raise
-        awaited.attempt += 1
-        awaited.state, awaited.since = "in flight", time.time()
-        task = asyncio.create_task(self._send(question, options, awaited.attempt, max_tokens, most))
+        pending.attempt += 1
+        pending.state, pending.since = "in flight", time.time()
+        task = asyncio.create_task(self._send(request, options, pending.attempt, max_tokens, max_spend))
         self.in_flight.add(task)
         task.add_done_callback(self.in_flight.discard)
         # What is being paid for gets recorded, even if its episode stops waiting for it.
         return await asyncio.shield(task)
 
     async def _send(
-        self, question: CallRequest, options: ModelOptions, attempt: int, max_tokens: int, most: Spend
+        self, request: CallRequest, options: ModelOptions, attempt: int, max_tokens: int, max_spend: Spend
     ) -> Attempt:
         sent_at, sent_on = time.monotonic(), datetime.now(UTC)
         reply: Completion | None = None
-        error: str | None = ABANDONED
+        cause: str | None = ABANDONED
         bill = UNKNOWN_BILL
         try:
-            reply = await self.source.complete(question, options, max_tokens)
+            reply = await self.backend.complete(request, options, max_tokens)
             bill = reply.bill
             self.limiter.succeeded()
-            self.isolated_errors.note_reply(question.address.agent, sent_at)
+            self.isolated_errors.note_reply(request.key.agent, sent_at)
             if cut_off_while_reasoning(reply):
                 self._limit.grow(max_tokens)
-            outcome = outcome_of(reply, question.phase)
-            error = outcome.cause if isinstance(outcome, Failure) else None
+            outcome = outcome_of(reply, request.phase)
+            cause = outcome.cause if isinstance(outcome, Failure) else None
             return Attempt(outcome, sent_at, max_tokens)
-        except ProviderError as fault:
-            bill, error = fault.bill, str(fault)
-            if fault.kind in LASTING:
-                self.limiter.halt(persistent_provider_error(self.line, fault))
-            elif fault.kind in PASSING and not self.isolated_errors.failed_before(question.address.agent):
-                self.limiter.failed(fault, sent_at)
-            elif fault.kind == ErrorKind.CUT_OFF:
+        except ProviderError as error:
+            bill, cause = error.bill, str(error)
+            if error.kind in FATAL:
+                self.limiter.halt(persistent_provider_error(self.deployment, error))
+            elif error.kind in TRANSIENT and not self.isolated_errors.failed_before(request.key.agent):
+                self.limiter.failed(error, sent_at)
+            elif error.kind == ErrorKind.CUT_OFF:
                 self._limit.grow(max_tokens)
-            return Attempt(fault, sent_at, max_tokens)
+            return Attempt(error, sent_at, max_tokens)
         finally:
-            cost, charged = self.line.charge(bill, most, sent_on)
-            if bill.counted or charged != most:
+            cost, charged = self.deployment.charge(bill, max_spend, sent_on)
+            if bill.counted or charged != max_spend:
                 self._largest = self._largest.at_least(charged)
-            self._budget.settle(most, charged)
-            self.limiter.leave()
+            self._budget.commit(max_spend, charged)
+            self.limiter.release()
             usage = bill.usage if bill.counted else None
             call = Call(
-                **question.address._asdict(),
+                **request.key._asdict(),
                 attempt=attempt,
-                model=self.line.model,
-                prompt=question.prompt.text,
+                model=self.deployment.model,
+                prompt=request.prompt.text,
                 raw=reply.raw if reply else None,
                 stop=reply.stop if reply else None,
-                error=error,
+                error=cause,
                 input_tokens=usage.input if usage else None,
                 cached_tokens=usage.cached if usage else None,
                 output_tokens=usage.output if usage else None,

@@ -1,4 +1,4 @@
-"""One question to one agent, and the attempts made to get it answered."""
+"""The data of a model call: its request, its reply, its stored row, and the log that keeps the rows."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,9 +19,9 @@ class DecisionKey(NamedTuple):
 
 @dataclass(frozen=True)
 class CallRequest:
-    """All that an agent is told."""
+    """Everything that one agent is told for one decision."""
 
-    address: DecisionKey
+    key: DecisionKey
     turn: int | None  # None where the world keeps it from this role
     phase: Phase
     view: dict[str, Any]
@@ -30,7 +30,7 @@ class CallRequest:
 
 
 class ReportedUsage(NamedTuple):
-    """What a server reported of a call. Unless `counted`, its `usage` is missing or impossible, and only a floor."""
+    """What a server reported of a call. Unless `counted`, `usage` was missing or impossible: a lower bound."""
 
     usage: TokenUsage
     counted: bool
@@ -41,6 +41,8 @@ NOT_BILLED, UNKNOWN_BILL = ReportedUsage(TokenUsage(), counted=True), ReportedUs
 
 
 class Completion(NamedTuple):
+    """A reply as the server sent it, not yet parsed."""
+
     raw: str
     stop: str | None = None
     bill: ReportedUsage = UNKNOWN_BILL
@@ -50,7 +52,7 @@ class Completion(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A row of `calls`. `raw` is None where a fault kept the reply from coming."""
+    """A row of `calls`. `raw` is None where an error kept the reply from coming."""
 
     episode: int
     turn: int
@@ -75,18 +77,18 @@ class Call(NamedTuple):
 
 
 class CallLog(Protocol):
-    """Where calls are kept."""
+    """Stores a run's calls, and gives back those from before a resume."""
 
-    def earlier(self, address: DecisionKey) -> list[Call]:
-        """The attempts that an interrupted run already holds, in order."""
+    def stored_calls(self, key: DecisionKey) -> list[Call]:
+        """Return the stored attempts at this decision, in order."""
 
-    def decided(self, address: DecisionKey) -> dict[str, float] | None:
-        """The values of a decision in a turn that an interrupted run had stored: empty if it failed."""
+    def stored_decision(self, key: DecisionKey) -> dict[str, float] | None:
+        """Return a stored decision's values: empty if it failed, and None if its turn is not stored."""
 
     def add(self, call: Call) -> None: ...
 
-    async def kept(self, at_once: bool) -> None:
-        """Return when everything added so far would survive a crash."""
+    async def flush(self, at_once: bool) -> None:
+        """Return when everything added so far is on disk. Unless `at_once`, wait to share a commit with others."""
 
 
 class SuggestedSetting(NamedTuple):
@@ -97,9 +99,9 @@ class SuggestedSetting(NamedTuple):
 
 
 class RunHaltedError(FinsocError):
-    """Calls cannot go on for now. What is recorded stands, and the run can be resumed.
+    """Calls cannot go on for now. What is recorded is kept, and the run can be resumed.
 
-    `model` is set where a model's replies or settings are at fault, and `change` where a new setting would help.
+    `model` is set where a model's replies or settings are the cause, and `change` where a new setting would help.
     """
 
     def __init__(self, message: str, model: str = "", change: SuggestedSetting | None = None) -> None:

@@ -1,4 +1,4 @@
-"""A line: one model at one address, with its price."""
+"""A deployment is one model at one endpoint, with its price. This works out what its calls cost."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ def deployment_key(options: ModelOptions) -> DeploymentKey:
 @dataclass(frozen=True)
 class Deployment:
     model: str
-    endpoint: Endpoint | None  # a user's function has none, and spends out of our sight
+    endpoint: Endpoint | None  # a user's function has none, and its cost is unknown
     price: Price | None
 
     @classmethod
@@ -40,26 +40,26 @@ class Deployment:
 
     @property
     def paid(self) -> bool:
-        """All but a function, a price of zero, and an unpriced server on this machine that gets no key."""
+        """Whether calls may cost money. False for a function, a price of 0, or an unpriced local server with no key."""
         if self.endpoint is None:
             return False
         if self.price:
-            return self.price.most(TokenUsage(1, 1)) > 0
+            return self.price.max_cost(TokenUsage(1, 1)) > 0
         return not self.endpoint.local or self.endpoint.key_variable is not None
 
-    def amount(self, usage: TokenUsage) -> Spend:
+    def spend_of(self, usage: TokenUsage) -> Spend:
         return Spend(self.price.rates.cost(usage) if self.price else 0.0, usage.input + usage.output)
 
-    def charge(self, bill: ReportedUsage, most: Spend, time: datetime) -> tuple[float | None, Spend]:
-        """A call's cost, None if unknown, and what it counts against the caps. What is unknown counts as `most`."""
+    def charge(self, bill: ReportedUsage, max_spend: Spend, time: datetime) -> tuple[float | None, Spend]:
+        """Return a call's cost (None if unknown) and what it counts against the caps (`max_spend` if unknown)."""
         priced = self.price.at(time).cost(bill.usage) if self.price else None
         tokens = bill.usage.input + bill.usage.output
         if bill.counted:
             believed = bill.cost is not None and bill.cost >= (priced or 0) * MIN_REPORTED_SHARE
             cost = bill.cost if believed and (bill.cost or priced is not None or self._free_if_reported) else priced
             return cost, Spend(cost or 0.0, tokens)
-        floor = most.at_least(Spend(priced or 0.0, tokens))
-        if bill.cost and bill.cost >= most.dollars * MIN_REPORTED_SHARE**2:
+        floor = max_spend.at_least(Spend(priced or 0.0, tokens))
+        if bill.cost and bill.cost >= max_spend.dollars * MIN_REPORTED_SHARE**2:
             return bill.cost, Spend(bill.cost, floor.tokens)
         return None, floor
 
@@ -68,20 +68,20 @@ class Deployment:
         """OpenRouter has free models. Other gateways report a cost of 0 for a model that they have no price for."""
         return bool(self.endpoint and self.endpoint.openrouter)
 
-    def charged(self, call: Call, max_tokens: int) -> Spend:
-        """What a stored call counts against the caps."""
+    def charge_stored(self, call: Call, max_tokens: int) -> Spend:
+        """Return what a stored call counts against the caps."""
         counted = call.input_tokens is not None and call.output_tokens is not None
         usage = TokenUsage(call.input_tokens or 0, call.output_tokens or 0, call.cached_tokens)
         if call.raw is not None and not usage.input:  # a reply that was stored with counts of zero
             counted = False
-        most = Spend() if counted else self.most(call.prompt, max_tokens)
+        max_spend = Spend() if counted else self.max_spend(call.prompt, max_tokens)
         if counted and call.cost is not None:
             return Spend(max(call.cost, 0), usage.input + usage.output)
-        return self.charge(ReportedUsage(usage, counted, call.cost), most, call.time.replace(tzinfo=UTC))[1]
+        return self.charge(ReportedUsage(usage, counted, call.cost), max_spend, call.time.replace(tzinfo=UTC))[1]
 
-    def most(self, prompt: str, max_tokens: int) -> Spend:
-        """No tokeniser makes more tokens than the text has bytes."""
+    def max_spend(self, prompt: str, max_tokens: int) -> Spend:
+        """Return the most that a call can cost. No tokeniser makes more tokens than the text has bytes."""
         if self.endpoint is None:
             return Spend()
         usage = TokenUsage(len(prompt.encode(errors="replace")) + FRAMING_TOKENS, max_tokens)
-        return Spend(self.price.most(usage) if self.price else 0.0, usage.input + usage.output)
+        return Spend(self.price.max_cost(usage) if self.price else 0.0, usage.input + usage.output)

@@ -1,4 +1,4 @@
-"""Classing a server's errors by what can be done about them."""
+"""Classify a server's errors, which decides whether a call is retried, fails or stops the run."""
 
 import math
 import re
@@ -31,14 +31,9 @@ class ErrorKind(Enum):
     FORM = "request form not accepted"  # and changed, so that the call can be tried again at once
 
 
-PRESSURE = (ErrorKind.RATE_LIMIT, ErrorKind.OVERLOAD, ErrorKind.TIMEOUT)
-PASSING = (*PRESSURE, ErrorKind.UNREACHABLE, ErrorKind.DROPPED, ErrorKind.SERVER, ErrorKind.GARBLED)
-LASTING = (
-    ErrorKind.KEY,
-    ErrorKind.MODEL,
-    ErrorKind.RESPONSES_ONLY,
-    ErrorKind.QUOTA,
-)  # no call to the model can succeed
+OVERLOAD_KINDS = (ErrorKind.RATE_LIMIT, ErrorKind.OVERLOAD, ErrorKind.TIMEOUT)
+TRANSIENT = (*OVERLOAD_KINDS, ErrorKind.UNREACHABLE, ErrorKind.DROPPED, ErrorKind.SERVER, ErrorKind.GARBLED)
+FATAL = (ErrorKind.KEY, ErrorKind.MODEL, ErrorKind.RESPONSES_ONLY, ErrorKind.QUOTA)  # no call can succeed
 MAYBE_BILLED = (ErrorKind.TIMEOUT, ErrorKind.DROPPED, ErrorKind.GARBLED, ErrorKind.CUT_OFF)
 
 # What the body of a 4xx response may say. The first match holds.
@@ -90,7 +85,7 @@ class ProviderError(Exception):
 
 
 def kind_of(status: int, body: str, wait: float | None = None) -> ErrorKind:
-    """The kind of an error, from its HTTP status, its text and its Retry-After."""
+    """Return the kind of an error, from its HTTP status, its text and its Retry-After."""
     if status == 402 and (wait is not None or "in_flight_budget_exhausted" in body):
         return ErrorKind.RATE_LIMIT  # OpenRouter's, while calls in flight hold the credit
     if status == 429 and not _PATTERNS[ErrorKind.QUOTA].search(body):  # its advice often mentions lengths
@@ -103,7 +98,7 @@ def kind_of(status: int, body: str, wait: float | None = None) -> ErrorKind:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds, from milliseconds, seconds or a date."""
+    """Return the seconds that the headers ask us to wait. They may give milliseconds, seconds or a date."""
     for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             if 0 <= (seconds := float(headers[name]) / scale) < math.inf:

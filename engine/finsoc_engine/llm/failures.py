@@ -1,4 +1,4 @@
-"""Why a question got no answer, and what the user can do when it happens to every question."""
+"""Why a decision got no usable reply, and the advice for the user when nearly all decisions fail."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -40,10 +40,11 @@ class Failure:
         return cls(reason, f"{word}: {error}", ask_again)
 
 
-Outcome = ParsedReply | Failure
+ReplyOutcome = ParsedReply | Failure
 
 
-def outcome_of(reply: Completion, phase: Phase) -> Outcome:
+def outcome_of(reply: Completion, phase: Phase) -> ReplyOutcome:
+    """Parse a reply, or return why it cannot be used and whether to ask again."""
     try:
         return parse_reply(reply.raw, reply.stop, phase)
     except ReplyParseError as error:
@@ -57,9 +58,9 @@ def outcome_of(reply: Completion, phase: Phase) -> Outcome:
         )
 
 
-def failing_model_error(line: Deployment, options: ModelOptions, failure: Failure) -> RunHaltedError:
-    """The halt of a model whose calls nearly all end in this failure."""
-    said = f"Nearly all calls to {line.label} fail ({failure.cause.rstrip('.')})"
+def failing_model_error(deployment: Deployment, options: ModelOptions, failure: Failure) -> RunHaltedError:
+    """Return the error that stops a run whose calls to a model nearly all end in this failure."""
+    said = f"Nearly all calls to {deployment.label} fail ({failure.cause.rstrip('.')})"
     cure = "Check the model's settings and the base URL against what the server accepts"
     change: SuggestedSetting | None = None
     if failure.reason == FailureKind.CUT_OFF:
@@ -75,15 +76,15 @@ def failing_model_error(line: Deployment, options: ModelOptions, failure: Failur
         change = None if options.structured else SuggestedSetting("structured", "true")
     elif options.structured:
         cure += ". If it takes no JSON schema, add --set llm.structured=false"
-    return RunHaltedError(f"{said}. {cure}", line.model, change)
+    return RunHaltedError(f"{said}. {cure}", deployment.model, change)
 
 
-def persistent_provider_error(line: Deployment, error: ProviderError) -> RunHaltedError:
-    """The halt for a fault that no retry can cure."""
-    said = f"{line.label} reports: {str(error).rstrip('.')}"
+def persistent_provider_error(deployment: Deployment, error: ProviderError) -> RunHaltedError:
+    """Return the error that stops a run after a server error that no retry can cure."""
+    said = f"{deployment.label} reports: {str(error).rstrip('.')}"
     if error.kind == ErrorKind.SETTING:
         return RunHaltedError(
-            f"{said}. Change or drop {error.setting}", line.model, SuggestedSetting(error.setting, None)
+            f"{said}. Change or drop {error.setting}", deployment.model, SuggestedSetting(error.setting, None)
         )
     cure = {
         ErrorKind.KEY: "Check the key",
@@ -92,7 +93,7 @@ def persistent_provider_error(line: Deployment, error: ProviderError) -> RunHalt
         "Choose another model, or serve it by a gateway",
         ErrorKind.QUOTA: "Add credit or raise the spending limit with the provider",
     }[error.kind]
-    if error.kind == ErrorKind.KEY and line.endpoint:
-        unnamed = f"No key was sent: name the variable that holds it with --key-env {line.endpoint.url}=VARIABLE"
-        cure = f"{cure} in {line.endpoint.key_variable}" if line.endpoint.key_variable else unnamed
+    if error.kind == ErrorKind.KEY and deployment.endpoint:
+        unnamed = f"No key was sent: name the variable that holds it with --key-env {deployment.endpoint.url}=VARIABLE"
+        cure = f"{cure} in {deployment.endpoint.key_variable}" if deployment.endpoint.key_variable else unnamed
     return RunHaltedError(f"{said}. {cure}")

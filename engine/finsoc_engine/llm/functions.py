@@ -1,4 +1,4 @@
-"""A user's own function, sync or async, in a model's place."""
+"""Call a user's Python function, sync or async, in place of a model."""
 
 import asyncio
 import inspect
@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.llm.api_client import SHORTEST_SECRET
+from finsoc_engine.llm.api_client import MIN_SECRET_LENGTH
 from finsoc_engine.llm.calls import CallRequest, Completion
 from finsoc_engine.llm.options import ModelOptions
 from finsoc_engine.llm.parsing import UNANSWERED
@@ -38,24 +38,26 @@ class Situation:
     schema: dict[str, Any]
 
     @classmethod
-    def of(cls, asked: CallRequest) -> "Situation":
-        who = asked.address.episode, asked.address.agent, asked.phase.role, asked.phase.name, asked.turn
-        return cls(*who, asked.view, asked.prompt.system, asked.prompt.user, asked.schema)
+    def of(cls, request: CallRequest) -> "Situation":
+        who = request.key.episode, request.key.agent, request.phase.role, request.phase.name, request.turn
+        return cls(*who, request.view, request.prompt.system, request.prompt.user, request.schema)
 
 
-class Function:
+class FunctionClient:
+    """Calls a function from `terms.functions`, or imports "module:function" if `terms.allow_code` names it."""
+
     def __init__(self, name: str, terms: Terms) -> None:
-        self._function = terms.functions.get(name) or _imported(name, terms)
+        self._function = terms.functions.get(name) or _import_function(name, terms)
         secret = ("KEY", "TOKEN", "SECRET", "PASSWORD")
         self._secrets = [
-            value for key, value in os.environ.items() if key.endswith(secret) and len(value) >= SHORTEST_SECRET
+            value for key, value in os.environ.items() if key.endswith(secret) and len(value) >= MIN_SECRET_LENGTH
         ]
 
-    async def complete(self, question: CallRequest, options: ModelOptions, max_tokens: int) -> Completion:
+    async def complete(self, request: CallRequest, options: ModelOptions, max_tokens: int) -> Completion:
         stop = None
         try:
             async with asyncio.timeout(options.timeout) as limit:
-                reply = await self._called(Situation.of(question))
+                reply = await self._call(Situation.of(request))
             raw = reply if isinstance(reply, str) else json.dumps(to_jsonable_python(reply, fallback=_plain))
         except (Exception, SystemExit) as error:  # whatever the user's code raises is that agent's failure
             late = f"no reply in {options.timeout:g} s"
@@ -64,7 +66,7 @@ class Function:
             raw = raw.replace(secret, "[key]")
         return Completion(raw.encode(errors="replace").decode(), stop)
 
-    async def _called(self, situation: Situation) -> Any:
+    async def _call(self, situation: Situation) -> Any:
         if inspect.iscoroutinefunction(self._function):
             return await self._function(situation)
         result: Future[Any] = Future()
@@ -89,7 +91,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
-def _imported(name: str, terms: Terms) -> Callable[..., Any]:
+def _import_function(name: str, terms: Terms) -> Callable[..., Any]:
     if name not in terms.allow_code:
         raise InputError(f"This would run the Python code {name!r}. If you trust it, add --allow-code {name}")
     if str(Path.cwd()) not in sys.path:

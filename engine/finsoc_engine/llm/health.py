@@ -1,7 +1,7 @@
-"""Telling a model that fails for everyone from an agent that fails alone.
+"""Stop a model whose replies nearly all fail, without stopping it for one agent's failures.
 
 A stored turn cannot be taken back. So a step with failed decisions is held until the model is seen to work for
-others. If it is seen not to, the model is halted, and a resume asks those questions again.
+others. If it is seen not to, the model is halted, and a resume asks for those decisions again.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class HealthCounts(NamedTuple):
 
 @dataclass
 class StepHealth:
-    """The questions that one group of seats is asked in one phase of one episode."""
+    """The decisions of one group of seats in one phase of one episode."""
 
     start: HealthCounts
     began: float = field(default_factory=time.monotonic)
@@ -49,7 +49,7 @@ class StepHealth:
 
 @dataclass
 class DecisionHealth:
-    """One question, from its first call to its outcome."""
+    """One decision, from its first call to its outcome."""
 
     step: StepHealth
     agent: int
@@ -62,15 +62,15 @@ def _failures(decisions: list[DecisionHealth]) -> list[Failure]:
     return [decision.failure for decision in decisions if decision.failure]
 
 
-def _commonest(decisions: list[DecisionHealth]) -> Failure:
+def _most_common(decisions: list[DecisionHealth]) -> Failure:
     return Counter(_failures(decisions)).most_common(1)[0][0]
 
 
 class ModelHealth:
-    """The record of one model under one set of length and reasoning settings.
+    """Counts the successes and failures of one model under one set of length and reasoning settings.
 
     The run has `variants` such sets for this model, and they share the calls that it may waste before it has worked.
-    A `dispensable` model is one that the run can finish without. If it refuses or cannot be read, it is dropped
+    An `optional` model is one that the run can finish without. If it refuses or cannot be read, it is dropped
     instead of halted: its remaining decisions fail unasked.
     """
 
@@ -80,12 +80,12 @@ class ModelHealth:
         variants: int,
         asks: int,
         concurrency: int,
-        dispensable: bool,
+        optional: bool,
         error_for: Callable[[Failure], RunHaltedError],
     ) -> None:
         self.halted: RunHaltedError | None = None
         self.dropped: Failure | None = None
-        self._dispensable = dispensable
+        self._optional = optional
         self._min_agents, self._error_for = min(seats, 2), error_for
         self._max_failed_from_start = max(MAX_FAILED_CALLS // variants, MIN_FAILED_CALLS)
         first = max(min(FIRST_CALLS // asks, FIRST_DECISIONS) // variants, 1)
@@ -96,19 +96,19 @@ class ModelHealth:
         self._trailing: list[DecisionHealth] = []  # failed, and no call sent after them has succeeded
         self._held: list[StepHealth] = []
         self._answered: set[int] = set()
-        self._lone: set[int] = set()  # agents that failed while the others answered, and have not answered since
+        self._isolated: set[int] = set()  # agents that failed while the others answered, and have not answered since
         self._changed = asyncio.Event()
 
     @property
     def counts(self) -> HealthCounts:
         return HealthCounts(self._usable, self._failed_calls, self._failed_decisions)
 
-    async def enter(self) -> None:
+    async def acquire(self) -> None:
         """Wait until another decision may be under way. Each usable reply allows one more."""
         await self._slots.acquire()
         self._under_way += 1
 
-    def leave(self) -> None:
+    def release(self) -> None:
         self._under_way -= 1
         self._slots.release()
         if self._held:
@@ -117,7 +117,7 @@ class ModelHealth:
     def note_answer(self, agent: int, sent_at: float) -> None:
         self._usable += 1
         self._answered.add(agent)
-        self._lone.discard(agent)
+        self._isolated.discard(agent)
         self._last_usable_at = max(self._last_usable_at, sent_at)
         if self._trailing:
             self._trailing = [decision for decision in self._trailing if decision.first_failed_at > sent_at]
@@ -131,10 +131,10 @@ class ModelHealth:
         decision.step.first_failure = decision.step.first_failure or self.counts
         decision.failed_calls += 1
         decision.first_failed_at = decision.first_failed_at or sent_at
-        self._failed_calls += decision.agent not in self._lone
+        self._failed_calls += decision.agent not in self._isolated
 
     def note_failed_decision(self, decision: DecisionHealth, failure: Failure) -> None:
-        if decision.agent in self._lone or failure.reason == FailureKind.UNANSWERED:
+        if decision.agent in self._isolated or failure.reason == FailureKind.UNANSWERED:
             return
         decision.failure = failure
         decision.step.failed.append(decision)
@@ -142,7 +142,7 @@ class ModelHealth:
         if decision.first_failed_at > self._last_usable_at:
             self._trailing.append(decision)
         if self._failed_too_often(decision.step):
-            failure = _commonest([*self._trailing, *decision.step.failed])
+            failure = _most_common([*self._trailing, *decision.step.failed])
             if self._may_drop(failure):
                 self.dropped = Failure(
                     FailureKind.UNANSWERED, f"{UNANSWERED}: not asked, since its calls kept failing ({failure.cause})"
@@ -161,11 +161,11 @@ class ModelHealth:
     def note_stored(self, answered: list[int], failed: list[int]) -> None:
         """Learn from a step that a resumed run had stored."""
         self._answered.update(answered)
-        self._lone.difference_update(answered)
-        self._lone.update(failed if len(failed) <= len(self._answered) else ())
+        self._isolated.difference_update(answered)
+        self._isolated.update(failed if len(failed) <= len(self._answered) else ())
 
     async def confirm(self, step: StepHealth) -> None:
-        """Return once the step's failures may stand as the agents' own. Raises HaltError if they are the model's."""
+        """Wait until the step's failures are known to be the agents' own. Raises RunHaltedError if the model's."""
         if not step.failed:
             return
         self._held.append(step)
@@ -182,7 +182,7 @@ class ModelHealth:
             raise self.halted
         recent = self.counts.since(step.start)
         if recent.usable >= recent.failed_decisions:
-            self._lone.update(decision.agent for decision in step.failed)
+            self._isolated.update(decision.agent for decision in step.failed)
         elif self._failing_since_first_failure(step):
             self._doubted_since = self._doubted_since or step.first_failure
 
@@ -200,9 +200,9 @@ class ModelHealth:
         turned_down = rejected + self._trailing_with(FailureKind.TOO_LONG)
         mostly_turned_down = self._several(turned_down) and len(turned_down) > self.counts.since(step.start).usable
         if mostly_turned_down or self._several([decision for decision in rejected if decision.agent in self._answered]):
-            self._halt(_commonest(turned_down))
-        elif (self._never_worked(held) or self._stopped_working(held)) and not self._may_drop(_commonest(held)):
-            self._halt(_commonest(held))
+            self._halt(_most_common(turned_down))
+        elif (self._never_worked(held) or self._stopped_working(held)) and not self._may_drop(_most_common(held)):
+            self._halt(_most_common(held))
 
     def _never_worked(self, held: list[DecisionHealth]) -> bool:
         """Whether nearly all calls since the start or the resume have failed."""
@@ -225,7 +225,7 @@ class ModelHealth:
         return len({decision.agent for decision in decisions}) >= self._min_agents
 
     def _may_drop(self, failure: Failure) -> bool:
-        return self._dispensable and failure.reason in (FailureKind.UNREADABLE, FailureKind.REFUSED)
+        return self._optional and failure.reason in (FailureKind.UNREADABLE, FailureKind.REFUSED)
 
     def _halt(self, failure: Failure) -> None:
         self.halted = self.halted or self._error_for(failure)

@@ -1,4 +1,4 @@
-"""Telling an agent whose calls keep meeting faults, such as 429s, from an outage."""
+"""Tell server errors that hit one agent's calls, which fail that decision, from an outage, which is waited out."""
 
 import time
 from collections import Counter
@@ -6,28 +6,28 @@ from dataclasses import dataclass
 
 from finsoc_engine.llm.errors import ErrorKind, ProviderError
 
-# Faults in a row after which a lone agent's decision fails.
-MAX_FAULTS = 9  # their waits outlast a per-minute rate limit
-MAX_FAULTS_NEVER_ANSWERED = 5
-MAX_FAULTS_FAILED_BEFORE = 2
-MAX_LONE_AGENTS = 4
+# Errors in a row after which the decision fails, if other agents get replies.
+MAX_ERRORS = 9  # their waits outlast a per-minute rate limit
+MAX_ERRORS_NEVER_ANSWERED = 5
+MAX_ERRORS_FAILED_BEFORE = 2
+MAX_ISOLATED_AGENTS = 4
 
 
 @dataclass
 class RetryState:
-    """One call's run of faults."""
+    """The consecutive errors of one call."""
 
     agent: int
     step_began: float  # on the monotonic clock
-    since: float  # when the first fault came
-    faults: int = 0
+    since: float  # when the first error came
+    errors: int = 0
 
 
 class IsolatedErrors:
-    """For one model on one server."""
+    """Tracks which agents get replies and which get errors, for one deployment."""
 
     def __init__(self, seats: int) -> None:
-        self._max_agents = min(seats // 3, MAX_LONE_AGENTS)
+        self._max_agents = min(seats // 3, MAX_ISOLATED_AGENTS)
         self._retrying: Counter[int] = Counter()  # calls, by agent
         self._answered: set[int] = set()
         self._failed_before: set[int] = set()
@@ -58,13 +58,13 @@ class IsolatedErrors:
         return agent in self._failed_before
 
     def gives_up(self, retrying: RetryState, error: ProviderError, out_of_patience: bool) -> bool:
-        """Count a fault. True if the call should fail, because the model answers other agents but not this one."""
-        retrying.faults += 1
+        """Count an error. Return True if the call should fail, as the model answers other agents but not this one."""
+        retrying.errors += 1
         agent = retrying.agent
         if agent in self._failed_before:
-            return retrying.faults >= MAX_FAULTS_FAILED_BEFORE
-        limit = MAX_FAULTS if agent in self._answered else MAX_FAULTS_NEVER_ANSWERED
-        if error.kind == ErrorKind.UNREACHABLE or not (retrying.faults >= limit or out_of_patience):
+            return retrying.errors >= MAX_ERRORS_FAILED_BEFORE
+        limit = MAX_ERRORS if agent in self._answered else MAX_ERRORS_NEVER_ANSWERED
+        if error.kind == ErrorKind.UNREACHABLE or not (retrying.errors >= limit or out_of_patience):
             return False
         stuck = self._retrying.keys() - self._failed_before
         # An outage that begins with a step's last few calls looks the same, unless a later call was answered.

@@ -57,7 +57,7 @@ class ModelOptions(SeatOptions):
         return url and plain_url(url)
 
     def reply_limit(self, room: int = FIRST_MAX_TOKENS) -> int:
-        """In tokens. Unless the user has set it, it is some room beside the thinking."""
+        """Return the `max_tokens` to send: the user's, or else `room` tokens beyond the thinking."""
         return self.max_tokens or room + (self.thinking_tokens or 0)
 
     @property
@@ -70,7 +70,7 @@ class ModelOptions(SeatOptions):
 
 
 def plain_url(url: str) -> str:
-    """URLs are stored and shown, so one that could hold a secret is refused, and not repeated."""
+    """Normalise a base URL. URLs are stored and shown, so one that could hold a secret is refused unquoted."""
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -1,4 +1,4 @@
-"""Reading a model's reply. What is not stated plainly, once and in range is never guessed."""
+"""Parse a model's reply into a phase's values. A value that is missing, ambiguous or out of range is an error."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ from finsoc_engine.reading.vocabulary import SIDES, plain_word
 if TYPE_CHECKING:
     from finsoc_engine.reading.statements import Said
 
-LONGEST_REPLY = 500_000
+MAX_REPLY_CHARACTERS = 500_000
 TRUNCATED = ("length", "max_tokens", "model_context_window_exceeded", "pause_turn")
 REFUSED = ("refusal", "content_filter")
 BROKEN_OFF = ("error", "abort", "schema_enforcement_failed")
@@ -39,6 +39,7 @@ class ParsedReply:
 
 
 def parse_reply(raw: str, stop: str | None, phase: Phase) -> ParsedReply:
+    """Return the values and the explanation in a reply's text, given its stop reason. Raises ReplyParseError."""
     from finsoc_engine.reading.statements import what_was_said  # slow to import, and most commands call no model
 
     if stop == UNANSWERED:
@@ -47,8 +48,8 @@ def parse_reply(raw: str, stop: str | None, phase: Phase) -> ParsedReply:
         raise ReplyParseError(f"truncated: the reply was cut off ({stop})")
     if stop in REFUSED:
         raise ReplyParseError("refused: the model declined to answer")
-    if len(raw) > LONGEST_REPLY:
-        raise ReplyParseError(f"unreadable: over {LONGEST_REPLY:,} characters")
+    if len(raw) > MAX_REPLY_CHARACTERS:
+        raise ReplyParseError(f"unreadable: over {MAX_REPLY_CHARACTERS:,} characters")
     fields = {item.name: item for item in phase.fields}
     names = [*(["action"] if phase.actions else []), *fields]
     final = final_text(raw.strip(), tuple(names))

@@ -80,17 +80,17 @@ class Price:
         return self._by_entry[id(entry)]
 
     @cached_property
-    def dearest(self) -> Rates:
+    def peak_rates(self) -> Rates:
         """The highest rates of the next two days."""
         now = datetime.now(UTC)
         coming = (self.at(now + timedelta(minutes=minutes)) for minutes in range(0, 48 * 60, 30))
         return max(coming, key=lambda rates: rates.input + rates.output)
 
-    def most(self, usage: TokenUsage) -> float:
-        """The cost at the dearest hour, if the cache turns out as badly as it can."""
+    def max_cost(self, usage: TokenUsage) -> float:
+        """Return the cost in dollars at the peak rates, with the worst use of the cache."""
         cases = ((0, 0), (usage.input, 0), (0, usage.input))
         return max(
-            self.dearest.cost(TokenUsage(usage.input, usage.output, read, None, written)) for read, written in cases
+            self.peak_rates.cost(TokenUsage(usage.input, usage.output, read, None, written)) for read, written in cases
         )
 
 
@@ -107,7 +107,7 @@ def _listed_cost(entry: Any, usage: TokenUsage) -> float:
 
 
 def list_price(name: str, url: str) -> Price | None:
-    """The price that genai-prices lists for this model at this host. What another host charges says nothing."""
+    """Return the price that genai-prices lists for this model at this host, or None. Other hosts' do not count."""
     import genai_prices
 
     try:

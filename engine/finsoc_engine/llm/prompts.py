@@ -1,4 +1,4 @@
-"""Prompts, from templates that only substitute: one from a stranger can run nothing."""
+"""The text of prompts and the JSON schema of replies. Templates only substitute, so they cannot run code."""
 
 import json
 from dataclasses import dataclass, replace
@@ -30,6 +30,7 @@ class Prompt:
         return len(self.system) + len(self.user)
 
     def again(self, reason: str) -> "Prompt":
+        """Return the prompt with a note that the last reply failed for this reason."""
         note = f"Your last reply could not be used ({reason}). Answer again, briefly, with one JSON object."
         return replace(self, user=f"{self.user}\n\n{note}")
 
@@ -67,7 +68,8 @@ def wanted(item: Field) -> str:
     return f"{'a whole number' if item.kind == 'integer' else 'a number'} from {item.low:g} to {item.high:g}"
 
 
-def format_text(phase: Phase, explanation_key: str = EXPLANATION_KEY) -> str:
+def format_text(phase: Phase, explanation_key: str) -> str:
+    """Return the part of a prompt that lists the keys of the reply."""
     keys = [f'"action": one of {", ".join(map(json.dumps, phase.actions))}'] if phase.actions else []
     keys += [f'"{item.name}": {item.meaning} ({wanted(item)})' for item in phase.fields]
     explanation = f'"{explanation_key}": {phase.argument or "why, in a sentence or two"}'

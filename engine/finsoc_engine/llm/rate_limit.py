@@ -1,30 +1,38 @@
-"""How many calls one model may have in flight: fewer under pressure, and one probe at a time in an outage."""
+"""Limit a deployment's concurrent calls (AIMD), with a circuit breaker that sends one at a time in an outage."""
 
 import asyncio
 import random
 import time
 
 from finsoc_engine.llm.calls import RunHaltedError
-from finsoc_engine.llm.errors import PRESSURE, ErrorKind, ProviderError
+from finsoc_engine.llm.errors import OVERLOAD_KINDS, ErrorKind, ProviderError
 
 FIRST_WAIT = 0.5
-LONGEST_WAIT = 30.0
-OUTAGE_AFTER = 6  # faults in a row
+MAX_WAIT = 30.0
+OUTAGE_AFTER = 6  # errors in a row
 FIRST_CONTACT_SECONDS = 5.0  # a server that has never been reached is more likely mistyped than down
 
 
-def backoff(faults: int) -> float:
-    return min(FIRST_WAIT * 2.0 ** min(faults - 1, 16), LONGEST_WAIT) * random.uniform(0.75, 1)
+def backoff(errors: int) -> float:
+    """Return the seconds to wait after this many errors in a row: exponential, with jitter."""
+    return min(FIRST_WAIT * 2.0 ** min(errors - 1, 16), MAX_WAIT) * random.uniform(0.75, 1)
 
 
 class RateLimiter:
-    def __init__(self, label: str, most: int, endpoint_slots: asyncio.Semaphore, patience: float) -> None:
-        self.limit = float(most)
+    """`endpoint_slots` is shared by all models on one server. An outage of `patience` seconds halts the limiter."""
+
+    def __init__(self, label: str, max_concurrency: int, endpoint_slots: asyncio.Semaphore, patience: float) -> None:
+        self.limit = float(max_concurrency)
         self.active = 0
         self.held_until = 0.0
-        self.trouble = ""
+        self.last_error = ""
         self.halted: RunHaltedError | None = None
-        self._label, self._most, self._slots, self._patience = label, most, endpoint_slots, patience
+        self._label, self._max_concurrency, self._slots, self._patience = (
+            label,
+            max_concurrency,
+            endpoint_slots,
+            patience,
+        )
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
         self._streak = self._probes = 0
@@ -35,8 +43,8 @@ class RateLimiter:
     def paused(self) -> bool:
         return self._streak >= OUTAGE_AFTER
 
-    async def enter(self) -> None:
-        """Wait for a place, first come first served."""
+    async def acquire(self) -> None:
+        """Wait until a call may be sent, in order of arrival. Raises RunHaltedError once halted."""
         async with self._queue:
             while True:
                 if self.halted:
@@ -51,7 +59,7 @@ class RateLimiter:
             await self._slots.acquire()
             self.active += 1
 
-    def leave(self) -> None:
+    def release(self) -> None:
         self.active -= 1
         self._slots.release()
         self._changed.set()
@@ -61,12 +69,12 @@ class RateLimiter:
         self._changed.set()
 
     @property
-    def _longest_outage(self) -> float:
+    def _max_outage(self) -> float:
         return self._patience if self._reached else min(self._patience, FIRST_CONTACT_SECONDS)
 
     @property
     def out_of_patience(self) -> bool:
-        return self._streak > 0 and time.monotonic() - self._failing_since > self._longest_outage
+        return self._streak > 0 and time.monotonic() - self._failing_since > self._max_outage
 
     def halt_for_outage(self, error: ProviderError) -> None:
         advice = "Wait until it is back" if self._reached else "Check the URL and that the server is running"
@@ -74,27 +82,27 @@ class RateLimiter:
         self.halt(RunHaltedError(f"{self._label} gave no reply for {lasted:,.0f} s ({error}). {advice}"))
 
     def reopen(self) -> None:
-        """Forget the faults so far, which turned out to be one agent's."""
-        self._streak, self._probes, self.held_until, self.trouble = 0, 0, 0.0, ""
+        """Forget the errors so far, which turned out to be one agent's."""
+        self._streak, self._probes, self.held_until, self.last_error = 0, 0, 0.0, ""
         self._changed.set()
 
     def succeeded(self) -> None:
-        self._streak, self._probes, self._reached, self.trouble = 0, 0, True, ""
-        self.limit = min(self.limit + 0.25, self._most)
+        self._streak, self._probes, self._reached, self.last_error = 0, 0, True, ""
+        self.limit = min(self.limit + 0.25, self._max_concurrency)
 
     def failed(self, error: ProviderError, started: float) -> None:
         now = time.monotonic()
         self._failing_since = self._failing_since if self._streak else now
         self._streak += 1
         self._reached |= error.kind != ErrorKind.UNREACHABLE
-        self.trouble = str(error)
+        self.last_error = str(error)
         wait = error.retry_after or 0.0
-        if started >= self._last_cut:  # calls that set out together report the same trouble once
-            if error.kind in PRESSURE:
+        if started >= self._last_cut:  # calls that were sent together lower the limit only once
+            if error.kind in OVERLOAD_KINDS:
                 self.limit, self._last_cut = max(self.limit * 0.6, 1), now
             if self.paused:
                 self._probes, self._last_cut = self._probes + 1, now
                 wait = wait or backoff(self._probes)
         self.held_until = max(self.held_until, now + wait)
-        if (error.retry_after or 0) > self._longest_outage:
+        if (error.retry_after or 0) > self._max_outage:
             self.halt(RunHaltedError(f"{self._label} asks for a wait of {wait:,.0f} s ({error}). Wait that long"))

@@ -16,27 +16,27 @@ _AT_MOST = re.compile(r"(?:at most|\d > |less than or equal to) ?`?(\d{1,9})")
 
 
 class ReplyLimit:
-    """For one model on one server."""
+    """Learns the limit to send to one deployment."""
 
     def __init__(self) -> None:
         self._room = FIRST_MAX_TOKENS
-        self._ceilings: dict[int, int] = {}  # a limit that the server took, and the shortest prompt that needed it
+        self._lowered: dict[int, int] = {}  # a limit that the server took, and the shortest prompt that needed it
 
-    def of(self, question: CallRequest, options: ModelOptions) -> int:
+    def of(self, request: CallRequest, options: ModelOptions) -> int:
         limit = options.reply_limit(self._room)
-        for ceiling, prompt_size in self._ceilings.items():
-            if question.prompt.size >= prompt_size * 0.9:
-                limit = min(limit, ceiling)
+        for accepted, prompt_size in self._lowered.items():
+            if request.prompt.size >= prompt_size * 0.9:
+                limit = min(limit, accepted)
         return limit
 
     def grow(self, sent: int) -> None:
-        """After a reply that was cut off at `sent` tokens. It has no effect on a limit that the user set."""
+        """Raise the limit after a reply was cut off at `sent` tokens. A limit that the user set stays."""
         while self._room <= sent and self._room < LAST_MAX_TOKENS:
             self._room = min(self._room * GROWTH, LAST_MAX_TOKENS)
 
-    def keep_ceiling(self, question: CallRequest, accepted: int) -> None:
-        """After a lowered limit was accepted. Shorter prompts leave more room, so they are not held to it."""
-        self._ceilings[accepted] = min(self._ceilings.get(accepted, question.prompt.size), question.prompt.size)
+    def note_lowered(self, request: CallRequest, accepted: int) -> None:
+        """Remember a lowered limit that the server accepted. It does not apply to shorter prompts."""
+        self._lowered[accepted] = min(self._lowered.get(accepted, request.prompt.size), request.prompt.size)
 
 
 def cut_off_while_reasoning(reply: Completion) -> bool:
@@ -47,7 +47,7 @@ def cut_off_while_reasoning(reply: Completion) -> bool:
 
 
 def lowered(sent: int, message: str, options: ModelOptions) -> int | None:
-    """The limit to try after a server said `message` about a request's length, or None if no limit would help."""
+    """Return the limit to try after the server's `message` about a request's length, or None if none would help."""
     if not _ABOUT_LIMIT.search(message):
         return None
     context, prompt, stated = _CONTEXT.search(message), _INPUT.search(message), _AT_MOST.search(message)

@@ -35,7 +35,7 @@ class Terms:
         if not self.patience >= 0:
             raise InputError(f"The patience must be 0 seconds or more, not {self.patience}.")
         for model, price in self.prices.items():
-            if len(price) not in (2, 3, 4) or not all(0 <= one < math.inf for one in price):
+            if len(price) not in (2, 3, 4) or not all(0 <= rate < math.inf for rate in price):
                 raise InputError(
                     f"The price of {model} must be INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], in dollars per million tokens."
                 )
@@ -84,6 +84,7 @@ class Endpoint:
             return self.host == "localhost"
 
     def key(self) -> str | None:
+        """Read the API key from the environment. None if none is sent; raises InputError if it is missing."""
         if self.key_variable is None:
             return None
         key = os.environ.get(self.key_variable, "").strip()

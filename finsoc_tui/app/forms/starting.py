@@ -28,7 +28,11 @@ async def start(screen: BaseScreen, plan: Plan) -> Run | None:
         figures = [block.text for block in page.blocks if isinstance(block, Note) and block.tone == "strong"]
         figures += plan.warnings
         cap = "The run's own cap, if it had one, still holds." if plan.resumes else "No budget caps it."
-        where = {f"{line.model} at {line.endpoint.url}" for line in plan.lines.values() if line.endpoint}
+        where = {
+            f"{deployment.model} at {deployment.endpoint.url}"
+            for deployment in plan.deployments.values()
+            if deployment.endpoint
+        }
         if not await screen.app.push_screen_wait(
             ConfirmModal("Start a paid run?", "\n".join([*sorted(where), *figures, cap]))
         ):

@@ -21,12 +21,11 @@ def _wait(call: PendingCall) -> str:
 
 def activity_lines(run: Run, activity: Activity, palette: Palette, width: int) -> list[Line]:
     """Money first, since a narrow window cuts the end off; then trouble, or who has been awaited longest."""
-    *rest, cost = activity.headline().split(" · ")
-    spent = [span(f" {cost}", bold=True), span("".join(f" · {one}" for one in rest), palette.faint)]
+    spent = [span(f" {activity.spend_text()}", bold=True), span(f" · {activity.usage_text()}", palette.faint)]
     if troubles := activity.troubles():
         waiting = [span(f" ‖ {'; '.join(troubles)}", palette.down, bold=True)]
     else:
-        longest = sorted(activity.awaited, key=lambda call: (call.state == "queued", call.since))[:8]
+        longest = sorted(activity.pending, key=lambda call: (call.state == "queued", call.since))[:8]
         names = ", ".join(f"{_name(run, call)} ({_wait(call)})" for call in longest)
         waiting = [span(f" awaiting {names or 'nobody'}", palette.faint)]
     return [clipped(spent, width), clipped(waiting, width)]
@@ -45,7 +44,7 @@ class CallsPanel(Panel):
         palette, lines = self.palette, list[Line]()
         if self._now:
             run, episode, activity = self._now
-            for call in sorted(activity.awaited, key=lambda pending_call: pending_call.episode != episode)[:height]:
+            for call in sorted(activity.pending, key=lambda pending_call: pending_call.episode != episode)[:height]:
                 colour = {"in flight": palette.third, "waiting": palette.down}.get(call.state, palette.faint)
                 where = "" if call.episode == episode else f" · episode {call.episode}"
                 again = f" · try {call.attempt}" if call.attempt > 1 else ""

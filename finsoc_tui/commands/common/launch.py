@@ -104,7 +104,7 @@ class _Reporter:
     def update(self) -> None:
         job, now = self._job, time.monotonic()
         line = f"{job.episodes_done:,} of {job.plan.episodes:,} episodes"
-        line += f" · {job.activity.headline()}" if job.activity else ""
+        line += f" · {job.activity.usage_text()} · {job.activity.spend_text()}" if job.activity else ""
         troubles = [one_line(trouble) for trouble in job.activity.troubles()] if job.activity else []
         if self._live:
             self._live.update("\n".join([line, *troubles]), refresh=True)

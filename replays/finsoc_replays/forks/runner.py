@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -57,7 +57,8 @@ class ForkPlan(Plan):
     spec: ForkSpec | None = None
     override: PolicyOverride | None = None
 
-    def _build_simulations(self) -> list[Simulation]:
+    @cached_property
+    def simulations(self) -> list[Simulation]:
         assert self.spec
         staged = [self.spec.staged(branch) for branch in self.spec.branches]
         simulations = [

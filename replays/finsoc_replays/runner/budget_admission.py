@@ -29,15 +29,17 @@ class BudgetAdmission:
             episodes = self._plan.numbering.of_replicate(self._replicates)
             replicate = [number for number in episodes if not self._finished[number]]
             what = "another episode of every cell" if self._cells > 1 else "another episode"
-            refusal = (
-                self._client.budget.refusal(self._needed([*self._funded, *replicate]), what) if replicate else None
+            error = (
+                self._client.budget.overspend_error(self._needed([*self._funded, *replicate]), what)
+                if replicate
+                else None
             )
-            if refusal and self._playing:
+            if error and self._playing:
                 self._changed.clear()
                 await self._changed.wait()
                 await asyncio.sleep(0)  # a cell that has just ended an episode may have a funded one to start
-            elif refusal and self._cells > 1:
-                raise refusal
+            elif error and self._cells > 1:
+                raise error
             else:  # a lone cell has no balance to keep, so it plays on, an episode at a time, up to the cap
                 self._funded.update(replicate)
                 self._replicates += 1
@@ -54,23 +56,23 @@ class BudgetAdmission:
         shares = [0.0] * self._cells
         for episode in episodes:
             cell = self._plan.numbering.cell(episode)
-            most = sum(call_estimate.most for call_estimate in self._plan.call_estimates[cell])
+            most = sum(estimate.maximum for estimate in self._plan.call_estimates[cell])
             shares[cell] += max(0, 1 - self._client.answered[episode] / most) if most else 0
         needed = headroom = Spend()
         for share, call_estimates in zip(shares, self._plan.call_estimates, strict=True):
-            for call_estimate in call_estimates:
-                needed = needed.plus(self._per_question(call_estimate), share * call_estimate.most)
-                line = self._plan.lines[deployment_key(call_estimate.options)]
-                headroom = max(headroom, line.most(call_estimate.longest_prompt, call_estimate.options.reply_limit()))
+            for estimate in call_estimates:
+                needed = needed.plus(self._per_question(estimate), share * estimate.maximum)
+                deployment = self._plan.deployments[deployment_key(estimate.options)]
+                headroom = max(headroom, deployment.max_spend(estimate.longest_prompt, estimate.options.reply_limit()))
         return needed.plus(headroom)
 
-    def _per_question(self, call_estimate: CallEstimate) -> Spend:
-        line, seen = (
-            self._plan.lines[deployment_key(call_estimate.options)],
-            self._client.totals[call_estimate.options.model],
+    def _per_question(self, estimate: CallEstimate) -> Spend:
+        deployment, seen = (
+            self._plan.deployments[deployment_key(estimate.options)],
+            self._client.totals[estimate.options.model],
         )
-        replies, charged = seen.calls - seen.faults, self._client.charged[line.model]
+        replies, charged = seen.calls - seen.errors, self._client.charged[deployment.model]
         if replies < ENOUGH_REPLIES:
-            return typical_call(call_estimate, line)
-        questions = max(replies - seen.unreadable, replies / call_estimate.options.asks)
+            return typical_call(estimate, deployment)
+        questions = max(replies - seen.unreadable, replies / estimate.options.asks)
         return Spend().plus(charged, MARGIN / questions)

@@ -15,48 +15,50 @@ GATHER_SECONDS = 0.1  # a commit costs as much as several calls do
 
 class BufferedCallLog:
     def __init__(self, writer: Writer, progress: Progress) -> None:
-        self._writer, self._earlier, self._decided = writer, progress.calls, progress.decisions
+        self._writer, self._stored_calls, self._stored_decisions = writer, progress.calls, progress.decisions
         kinds = writer.schema["calls"]
-        self._types = [pa.string() if kinds[n].hasobject else pa.from_numpy_dtype(kinds[n]) for n in Call._fields]
+        self._types = [
+            pa.string() if kinds[name].hasobject else pa.from_numpy_dtype(kinds[name]) for name in Call._fields
+        ]
         self._calls: list[Call] = []
         self._chunks: Chunks = []
         self._timer: asyncio.TimerHandle | None = None
-        self._flushed = asyncio.Event()
+        self._written = asyncio.Event()
         self._commit: asyncio.Future[None] | None = None
         self._failure: FinsocError | None = None
 
-    def earlier(self, address: DecisionKey) -> list[Call]:
-        return self._earlier.pop(address, [])
+    def stored_calls(self, key: DecisionKey) -> list[Call]:
+        return self._stored_calls.pop(key, [])
 
-    def decided(self, address: DecisionKey) -> dict[str, float] | None:
-        return self._decided.get(address)
+    def stored_decision(self, key: DecisionKey) -> dict[str, float] | None:
+        return self._stored_decisions.get(key)
 
     def add(self, call: Call) -> None:
         self._calls.append(call)
-        self._flush_soon()
+        self._write_soon()
 
     def write(self, chunks: Chunks) -> None:
         self._chunks += chunks
-        self._flush_soon()
+        self._write_soon()
 
-    async def kept(self, at_once: bool) -> None:
+    async def flush(self, at_once: bool) -> None:
         if self._calls and at_once:
-            self.flush()
+            self.write_pending()
         elif self._calls:
-            await self._flushed.wait()
+            await self._written.wait()
         if self._failure:
             raise self._failure
         if self._commit:
             await asyncio.shield(self._commit)
 
-    def _flush_soon(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(GATHER_SECONDS, self.flush)
+    def _write_soon(self) -> None:
+        self._timer = self._timer or asyncio.get_running_loop().call_later(GATHER_SECONDS, self.write_pending)
 
-    def flush(self) -> None:
+    def write_pending(self) -> None:
         if self._timer:
             self._timer.cancel()
-        calls, chunks, flushed = self._calls, self._chunks, self._flushed
-        self._calls, self._chunks, self._timer, self._flushed = [], [], None, asyncio.Event()
+        calls, chunks, written = self._calls, self._chunks, self._written
+        self._calls, self._chunks, self._timer, self._written = [], [], None, asyncio.Event()
         try:
             if calls:
                 columns = map(pa.array, zip(*calls, strict=True), self._types)
@@ -68,4 +70,4 @@ class BufferedCallLog:
                 self._commit.add_done_callback(lambda done: done.cancelled() or done.exception())
         except FinsocError as error:
             self._failure = error
-        flushed.set()
+        written.set()

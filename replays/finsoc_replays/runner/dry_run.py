@@ -49,40 +49,40 @@ class DryRun:
     warnings: list[str]
 
 
-def typical_call(call_estimate: CallEstimate, line: Deployment) -> Spend:
-    if line.endpoint is None:
+def typical_call(estimate: CallEstimate, deployment: Deployment) -> Spend:
+    if deployment.endpoint is None:
         return Spend()
-    reply = min(REPLY_TOKENS + (call_estimate.options.thinking_tokens or 0), call_estimate.options.reply_limit())
-    return line.amount(TokenUsage(ceil(len(call_estimate.longest_prompt) / CHARACTERS_A_TOKEN), reply))
+    reply = min(REPLY_TOKENS + (estimate.options.thinking_tokens or 0), estimate.options.reply_limit())
+    return deployment.spend_of(TokenUsage(ceil(len(estimate.longest_prompt) / CHARACTERS_A_TOKEN), reply))
 
 
 def dry_run(plan: Plan) -> DryRun:
     cells = len(plan.scenarios)
     left = plan.episodes - (plan.resumes.manifest.summary.get("episodes", 0) if plan.resumes else 0)
     replicates = left / cells
-    calls, amounts = dict.fromkeys(plan.lines, 0.0), dict.fromkeys(plan.lines, Spend())
+    calls, amounts = dict.fromkeys(plan.deployments, 0.0), dict.fromkeys(plan.deployments, Spend())
     replicate = full_replicate = worst_replicate = headroom = Spend()
     most_calls, prompts = 0, dict[str, dict[str, str]]()
-    for call_estimate in (call_estimate for call_estimates in plan.call_estimates for call_estimate in call_estimates):
-        key = deployment_key(call_estimate.options)
-        line = plan.lines[key]
+    for estimate in (estimate for call_estimates in plan.call_estimates for estimate in call_estimates):
+        key = deployment_key(estimate.options)
+        deployment = plan.deployments[key]
         call, worst = (
-            typical_call(call_estimate, line),
-            line.most(call_estimate.longest_prompt, call_estimate.options.reply_limit()),
+            typical_call(estimate, deployment),
+            deployment.max_spend(estimate.longest_prompt, estimate.options.reply_limit()),
         )
-        calls[key] += call_estimate.typical * replicates
-        amounts[key] = amounts[key].plus(call, call_estimate.typical * replicates)
+        calls[key] += estimate.typical * replicates
+        amounts[key] = amounts[key].plus(call, estimate.typical * replicates)
         replicate, full_replicate = (
-            replicate.plus(call, call_estimate.typical),
-            full_replicate.plus(call, call_estimate.most),
+            replicate.plus(call, estimate.typical),
+            full_replicate.plus(call, estimate.maximum),
         )
-        grown = line.most(call_estimate.longest_prompt, call_estimate.options.reply_limit(LAST_MAX_TOKENS))
+        grown = deployment.max_spend(estimate.longest_prompt, estimate.options.reply_limit(LAST_MAX_TOKENS))
         worst_replicate, headroom = (
-            worst_replicate.plus(grown, call_estimate.most * call_estimate.options.asks),
+            worst_replicate.plus(grown, estimate.maximum * estimate.options.asks),
             max(headroom, worst),
         )
-        most_calls += call_estimate.most
-        prompts |= {text: {"phase": phase, "prompt": text} for phase, text in call_estimate.prompts.items()}
+        most_calls += estimate.maximum
+        prompts |= {text: {"phase": phase, "prompt": text} for phase, text in estimate.prompts.items()}
 
     bought = float(plan.scenarios[0].episodes)
     caps = (plan.terms.budget, plan.terms.token_cap)
@@ -90,18 +90,18 @@ def dry_run(plan: Plan) -> DryRun:
         if cap is not None and not plan.resumes:  # a lap starts only while a full one still fits
             bought = min(bought, 0 if cap < last else 1 + (cap - last) / usual if usual else inf)
     low, high = wilson(floor(bought) / 2, floor(bought))
-    priced = all(line.price for line in plan.lines.values())
+    priced = all(deployment.price for deployment in plan.deployments.values())
     models = [
         ModelEstimate(
-            line.model,
-            line.endpoint.url if line.endpoint else None,
-            line.endpoint.key_variable if line.endpoint else None,
+            deployment.model,
+            deployment.endpoint.url if deployment.endpoint else None,
+            deployment.endpoint.key_variable if deployment.endpoint else None,
             round(calls[key]),
             round(amounts[key].tokens),
-            amounts[key].dollars if line.price else None,
-            _price_text(line),
+            amounts[key].dollars if deployment.price else None,
+            _price_text(deployment),
         )
-        for key, line in plan.lines.items()
+        for key, deployment in plan.deployments.items()
     ]
     return DryRun(
         plan.scenarios[0].name,
@@ -120,12 +120,16 @@ def dry_run(plan: Plan) -> DryRun:
     )
 
 
-def _price_text(line: Deployment) -> str:
-    if line.price is None:
+def _price_text(deployment: Deployment) -> str:
+    if deployment.price is None:
         return "unknown"
-    rates, dearest = line.price.rates, line.price.dearest
-    source = "listed" if line.price.listed else "given"
-    peak = f"; up to ${dearest.input:g} and ${dearest.output:g} by the hour" if dearest.output > rates.output else ""
+    rates, peak_rates = deployment.price.rates, deployment.price.peak_rates
+    source = "listed" if deployment.price.listed else "given"
+    peak = (
+        f"; up to ${peak_rates.input:g} and ${peak_rates.output:g} by the hour"
+        if peak_rates.output > rates.output
+        else ""
+    )
     return f"${rates.input:g} in, ${rates.output:g} out ({source}{peak})"
 
 

@@ -12,17 +12,21 @@ from typing import Any, Protocol, runtime_checkable
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.activity import Activity
+from finsoc_engine.llm.budget import Budget
+from finsoc_engine.llm.caller import Backend, open_backend
 from finsoc_engine.llm.calls import RunHaltedError
 from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.deployment import DeploymentKey
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.runner import activity_file
+from finsoc_replays.runner.call_log import BufferedCallLog
 from finsoc_replays.runner.dispatch import Dispatcher
 from finsoc_replays.runner.executors import make_executor
 from finsoc_replays.runner.model_notes import save_notes
-from finsoc_replays.runner.plan import Plan, cell_of, model_policies
+from finsoc_replays.runner.plan import Plan, cell_of
 from finsoc_replays.runner.progress import Progress
-from finsoc_replays.runner.resume import read_progress, resumed_plan
+from finsoc_replays.runner.resume import restore_progress, resumed_plan
 from finsoc_replays.runner.scheduler import Scheduler
 from finsoc_replays.runner.setting_changes import save_settings, varied_settings
 from finsoc_replays.runner.spend_journal import SpendJournal
@@ -56,34 +60,40 @@ class Job:
             raise InputError("This run may cost money. Cap it with --budget or --token-cap, or confirm it with --yes.")
         self.plan = plan = replace(plan, terms=with_stored_caps(plan.terms, plan.resumes)) if plan.resumes else plan
         plan.check()
-        self._client = ModelClient(plan.seat_groups, plan.lines, plan.terms)
+        # A missing key or forbidden code must be refused before the run exists.
+        backends = {key: open_backend(deployment, plan.terms) for key, deployment in plan.deployments.items()}
         for simulation in plan.simulations:
-            for policy in model_policies(simulation):
-                policy.client = self._client
             if isinstance(simulation.world, LargeWorld):
                 simulation.world.check_room(min(plan.terms.workers or 1, plan.episodes))
         self._stop = threading.Event()
         self.activity: Activity | None = None  # of a run with models, renewed several times a second
         with ExitStack() as opened:
-            self._open(store, opened)
+            self._open(store, backends, opened)
             self._opened = opened.pop_all()
 
-    def _open(self, store: Store, opened: ExitStack) -> None:
+    def _open(self, store: Store, backends: Mapping[DeploymentKey, Backend], opened: ExitStack) -> None:
         plan = self.plan
         executor = None if plan.episode_factory else make_executor(plan.terms.workers, plan.terms.scheduler)
         if executor:
             opened.callback(executor.close)
         journal = SpendJournal()
         opened.callback(journal.close)  # after the writer's last commit
-        self._writer = Writer(plan.resumes.reloaded()) if plan.resumes else store.create(plan.manifest())
+        self._writer = (
+            Writer(plan.resumes.reloaded(), plan.is_bulk)
+            if plan.resumes
+            else store.create(plan.manifest(), plan.is_bulk)
+        )
         opened.enter_context(self._writer)
-        self._writer.bulk = plan.is_bulk
         if plan.changed_settings:
             save_settings(plan, self._writer)
-        self._progress = read_progress(plan, self._writer, self._client) if plan.resumes else Progress(plan.episodes)
+        self._progress = Progress(plan.episodes)
+        self._call_log = BufferedCallLog(self._writer, self._progress)
+        budget = Budget(plan.terms, on_reserve=partial(journal.note, self.run.folder))
+        self._client = ModelClient(plan.seat_groups, plan.deployments, backends, plan.terms, budget, self._call_log)
+        if plan.resumes:
+            restore_progress(plan, self._writer, self._client, self._progress)
         if plan.seats:
-            restore_spend(plan, self._writer, self._client.budget)
-            self._client.budget.on_reserve = partial(journal.note, self.run.folder)
+            restore_spend(plan, self._writer, budget)
         self._dispatcher = Dispatcher(executor, self._writer, self._progress, plan.terms.patience) if executor else None
         if executor and self._dispatcher:
             opened.callback(self._dispatcher.clean_up)
@@ -122,7 +132,7 @@ class Job:
         return self.run
 
     async def _play_all(self) -> None:
-        scheduler = Scheduler(self.plan, self._writer, self._client, self._progress, self._dispatcher)
+        scheduler = Scheduler(self.plan, self._writer, self._client, self._call_log, self._progress, self._dispatcher)
         playing, ticks = asyncio.create_task(scheduler.play()), 0
         try:
             while not (await asyncio.wait([playing], timeout=TICK_SECONDS))[0]:
@@ -136,7 +146,7 @@ class Job:
             playing.cancel()
             await asyncio.gather(playing, return_exceptions=True)
             await self._client.close(STOP_GRACE if self._stop.is_set() else HALT_GRACE)
-            scheduler.call_log.flush()
+            self._call_log.write_pending()
             activity_file.withdraw(self.run.folder)
             if self.plan.seats:
                 save_spend(self._writer, self._client.budget)

@@ -56,7 +56,7 @@ def save_notes(writer: Writer, client: ModelClient, void_failures: bool = False)
     stored = ModelNotes.of(writer.run)
     notes = stored.model_copy(update={"failures_void_before": call_time_now()} if void_failures else {}, deep=True)
     for caller in client.callers.values():
-        model, server = caller.line.model, caller.source
+        model, server = caller.deployment.model, caller.backend
         if isinstance(server, ApiClient) and server.schema_rejection:
             notes.schema_rejections.setdefault(model, server.schema_rejection)
         if caller.lowered_to:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from finsoc_engine.agents.llm import ModelPolicy
+from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.client import SeatGroup
-from finsoc_engine.llm.compatibility import Problem, problems
+from finsoc_engine.llm.compatibility import SettingProblem, setting_problems
 from finsoc_engine.llm.deployment import Deployment, DeploymentKey, deployment_key
 from finsoc_engine.llm.options import ModelOptions
 from finsoc_engine.llm.prompts import EXPLANATION_KEY
@@ -66,13 +66,6 @@ class Plan:
 
     @cached_property
     def simulations(self) -> list[Simulation]:
-        simulations = self._build_simulations()
-        if self.explanation_key != EXPLANATION_KEY:
-            for policy in (policy for simulation in simulations for policy in model_policies(simulation)):
-                policy.ask_for(self.explanation_key)
-        return simulations
-
-    def _build_simulations(self) -> list[Simulation]:
         return [Simulation.of(scenario) for scenario in self.scenarios]
 
     @cached_property
@@ -80,7 +73,7 @@ class Plan:
         return [policy.options for simulation in self.simulations for policy in model_policies(simulation)]
 
     @cached_property
-    def lines(self) -> dict[DeploymentKey, Deployment]:
+    def deployments(self) -> dict[DeploymentKey, Deployment]:
         return {
             key: Deployment.of(model_options, self.terms)
             for key, model_options in {deployment_key(seat): seat for seat in self.seats}.items()
@@ -90,24 +83,24 @@ class Plan:
     def call_estimates(self) -> list[list[CallEstimate]]:
         """For each cell, what an episode asks of each group of model seats."""
         return [
-            estimate_calls(simulation, scenario.seed)
+            estimate_calls(simulation, scenario.seed, self.explanation_key)
             for simulation, scenario in zip(self.simulations, self.scenarios, strict=True)
         ]
 
     @cached_property
     def seat_groups(self) -> list[SeatGroup]:
-        candidates = self.scenarios[0].world == "panel" and len(self.lines) > 1
+        candidates = self.scenarios[0].world == "panel" and len(self.deployments) > 1
         return [
-            SeatGroup(call_estimate.options, call_estimate.agents, candidates)
+            SeatGroup(estimate.options, estimate.agents, candidates)
             for call_estimates in (self.call_estimates if self.seats else ())
-            for call_estimate in call_estimates
+            for estimate in call_estimates
         ]
 
     @cached_property
-    def problems(self) -> list[Problem]:
+    def problems(self) -> list[SettingProblem]:
         """Models and settings that a provider is known to reject, or to retire."""
-        endpoints = {options: self.lines[deployment_key(options)].endpoint for options in self.seats}
-        found = (problems(options, endpoint) for options, endpoint in endpoints.items() if endpoint)
+        endpoints = {options: self.deployments[deployment_key(options)].endpoint for options in self.seats}
+        found = (setting_problems(options, endpoint) for options, endpoint in endpoints.items() if endpoint)
         return list(dict.fromkeys(problem for some in found for problem in some))
 
     @property
@@ -142,7 +135,9 @@ class Plan:
     @property
     def needs_consent(self) -> bool:
         """Whether it may cost money, and the user has neither capped nor confirmed that."""
-        return not (self.terms.confirmed or self.terms.capped) and any(line.paid for line in self.lines.values())
+        return not (self.terms.confirmed or self.terms.capped) and any(
+            deployment.paid for deployment in self.deployments.values()
+        )
 
     def check(self) -> None:
         if self.episodes > MAX_EPISODES:
@@ -158,7 +153,13 @@ class Plan:
             rejected := [problem.text for problem in self.problems if problem.certain]
         ):
             raise InputError(" ".join(rejected))
-        unpriced = sorted({line.model for line in self.lines.values() if line.endpoint and not line.price})
+        unpriced = sorted(
+            {
+                deployment.model
+                for deployment in self.deployments.values()
+                if deployment.endpoint and not deployment.price
+            }
+        )
         if self.terms.budget is not None and unpriced:
             instead = "" if self.resumes else ", or use --token-cap"  # a resume cannot lift the run's budget
             raise InputError(
@@ -170,14 +171,15 @@ class Plan:
     def prompts_digest(self) -> str:
         """Changes with any wording or setting that a model would notice."""
         told = [
-            (policy.wording, policy.options.model_dump(exclude={"timeout", "concurrency"}))
+            (
+                PromptBuilder(policy, self.explanation_key).wording,
+                policy.options.model_dump(exclude={"timeout", "concurrency"}),
+            )
             for simulation in self.simulations
             for policy in model_policies(simulation)
         ]
         first = [
-            list(call_estimate.prompts.values())[:1]
-            for call_estimates in self.call_estimates
-            for call_estimate in call_estimates
+            list(estimate.prompts.values())[:1] for call_estimates in self.call_estimates for estimate in call_estimates
         ]
         return hashlib.sha256(json.dumps([told, first], sort_keys=True).encode()).hexdigest()[:16]
 

@@ -92,16 +92,21 @@ def resumed_plan(
             "that started it, or start a new run."
         )
     # The run may be a stranger's, so it cannot call a model free or cheap if that model gets the user's key.
-    guarded = {line.model for line in plan.lines.values() if line.endpoint and line.endpoint.key_variable}
-    given = {line.model for line in plan.lines.values() if line.price and not line.price.listed}
+    guarded = {
+        deployment.model
+        for deployment in plan.deployments.values()
+        if deployment.endpoint and deployment.endpoint.key_variable
+    }
+    given = {
+        deployment.model for deployment in plan.deployments.values() if deployment.price and not deployment.price.listed
+    }
     prices = {model: price for model, price in SpendState.of(run).prices.items() if model not in guarded | given}
     plan = replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
     return with_settings(plan, settings or {}, models) if settings or models else plan
 
 
-def read_progress(plan: Plan, writer: Writer, client: ModelClient) -> Progress:
-    """Also brings the writer's digest, and the switchboard's totals and purse, up to what is stored."""
-    progress = Progress(plan.episodes)
+def restore_progress(plan: Plan, writer: Writer, client: ModelClient, progress: Progress) -> None:
+    """Load what a resumed run has stored into `progress`, the writer's summary, and the client's totals and budget."""
     with Reader([writer.run]) as reader:
         turns = select(reader, "turns")
         begun = turns.unfinished().aggregate("episode", last=("max", "turn"))
@@ -130,7 +135,6 @@ def read_progress(plan: Plan, writer: Writer, client: ModelClient) -> Progress:
         if plan.seats:
             _read_decisions(plan, reader, progress)
             _read_calls(plan, reader, client, progress)
-    return progress
 
 
 def _read_decisions(plan: Plan, reader: Reader, progress: Progress) -> None:
@@ -138,13 +142,9 @@ def _read_decisions(plan: Plan, reader: Reader, progress: Progress) -> None:
     names = [[list(reply_types(phase)) for phase in simulation.description.phases] for simulation in plan.simulations]
     for batch in select(reader, "decisions").unfinished().with_calls().stream(exclude=["reasoning", "cause"]):
         for row in batch.to_pylist():
-            address = DecisionKey(*(row[name] for name in DecisionKey._fields))
-            own = (
-                []
-                if row["status"] == DecisionStatus.FAILED
-                else names[plan.numbering.cell(address.episode)][address.phase]
-            )
-            progress.decisions[address] = {name: float(row[name]) for name in own}
+            key = DecisionKey(*(row[name] for name in DecisionKey._fields))
+            own = [] if row["status"] == DecisionStatus.FAILED else names[plan.numbering.cell(key.episode)][key.phase]
+            progress.decisions[key] = {name: float(row[name]) for name in own}
 
 
 def _read_calls(plan: Plan, reader: Reader, client: ModelClient, progress: Progress) -> None:

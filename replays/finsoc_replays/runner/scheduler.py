@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterator
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
 import numpy as np
 
+from finsoc_engine.agents.llm import ConnectedPolicy, ModelPolicy
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.llm.calls import RunHaltedError
 from finsoc_engine.llm.client import ModelClient
@@ -14,7 +16,7 @@ from finsoc_engine.llm.deployment import deployment_key
 from finsoc_engine.llm.options import DEFAULT_CONCURRENCY
 from finsoc_engine.loop import Batch, batch_size
 from finsoc_engine.recording import record
-from finsoc_engine.simulation import with_mechanism
+from finsoc_engine.simulation import Simulation, with_mechanism
 from finsoc_replays.runner.adaptive_sweep import search_rounds
 from finsoc_replays.runner.budget_admission import BudgetAdmission
 from finsoc_replays.runner.call_log import BufferedCallLog
@@ -29,17 +31,34 @@ MAX_EPISODES_AT_ONCE = 256
 PIECES_A_WORKER = 8
 
 
+def _connected(simulation: Simulation, explanation_key: str, client: ModelClient) -> Simulation:
+    """Return the simulation with its model seats answered through `client`."""
+    groups = (
+        replace(group, policy=ConnectedPolicy(group.policy, explanation_key, client))
+        if isinstance(group.policy, ModelPolicy)
+        else group
+        for group in simulation.groups
+    )
+    return replace(simulation, groups=tuple(groups))
+
+
 class Scheduler:
     def __init__(
-        self, plan: Plan, writer: Writer, client: ModelClient, progress: Progress, dispatcher: Dispatcher | None
+        self,
+        plan: Plan,
+        writer: Writer,
+        client: ModelClient,
+        call_log: BufferedCallLog,
+        progress: Progress,
+        dispatcher: Dispatcher | None,
     ) -> None:
         self._plan, self._writer, self._client, self._progress = plan, writer, client, progress
-        self._dispatcher = dispatcher
-        self.call_log = client.call_log = BufferedCallLog(writer, progress)
+        self._call_log, self._dispatcher = call_log, dispatcher
+        self._simulations = [_connected(simulation, plan.explanation_key, client) for simulation in plan.simulations]
         balanced = plan.seats and plan.terms.capped and not plan.boundary
         self._admission = BudgetAdmission(plan, client, progress.finished) if balanced else None
         self._wanted: Bools | None = None
-        self.halts: list[RunHaltedError] = []
+        self.halts: list[RunHaltedError] = []  # distinct ones, in the order that they came
 
     async def play(self) -> None:
         for wanted in search_rounds(self._plan, self._progress) if self._plan.boundary else [None]:
@@ -117,13 +136,13 @@ class Scheduler:
                     if self._admission:
                         self._admission.leave(episode)
         except RunHaltedError as error:
-            if str(error) not in map(str, self.halts):
+            if all(error.args != halt.args for halt in self.halts):
                 self.halts.append(error)
 
     async def _play_batch(self, cell: int, episodes: Array) -> None:
-        plan, simulation = self._plan, self._plan.simulations[cell]
+        plan, simulation = self._plan, self._simulations[cell]
         slow = not simulation.batched
-        write = self.call_log.write if slow else self._writer.write
+        write = self._call_log.write if slow else self._writer.write
         if plan.episode_factory:
             simulation, batch = plan.episode_factory(simulation, episodes)
         else:

@@ -49,7 +49,11 @@ def restore_spend(plan: Plan, writer: Writer, budget: Budget) -> None:
     noted = read_spend_journal(writer.run.folder).at_least(Spend(*stored.spent))
     lost = noted.plus(budget.spent, -1).at_least(Spend(*stored.lost))
     budget.spent = budget.spent.plus(lost)
-    given = {line.model: line.price.rates for line in plan.lines.values() if line.price and not line.price.listed}
+    given = {
+        deployment.model: deployment.price.rates
+        for deployment in plan.deployments.values()
+        if deployment.price and not deployment.price.listed
+    }
     SpendState(
         budget=plan.terms.budget,
         token_cap=plan.terms.token_cap,

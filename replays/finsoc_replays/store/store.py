@@ -87,7 +87,7 @@ class Store:
         except OSError as error:
             raise FinsocError(f"Cannot delete run {run.id}: {error.strerror}.") from None
 
-    def create(self, manifest: Manifest) -> Writer:
+    def create(self, manifest: Manifest, bulk: bool = False) -> Writer:
         """Create a run and return its writer. The run appears in the store with the writer's lock already held."""
         stem = re.sub(r"[^a-z0-9]+", "-", manifest.name.lower()).strip("-")[:32] or "run"
         folder = self.path / f"{stem}-{secrets.token_hex(3)}"
@@ -95,7 +95,7 @@ class Store:
         try:
             folder.mkdir(parents=True)
             made = True
-            return Writer(Run(folder, manifest))
+            return Writer(Run(folder, manifest), bulk)
         except OSError as error:
             if made:
                 shutil.rmtree(folder, ignore_errors=True)

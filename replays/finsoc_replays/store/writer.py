@@ -35,14 +35,14 @@ MANIFEST_SECONDS = 2.0
 
 
 class Writer:
-    """Holds the run's lock from start to `close`. Set `bulk` before writing, for runs too large to feed whole."""
+    """Holds the run's lock from start to `close`. `bulk` is for runs too large to feed whole."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.bulk = False
+    def __init__(self, run: Run, bulk: bool = False) -> None:
+        self.run, self._bulk = run, bulk
         seats = run.manifest.cells[0].description.seat_count
-        # A bulk run feeds only the episodes below this.
-        self.sampled = min(max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES)
+        sampled = min(max(SAMPLED_SEATS // max(seats, 1), 1), SAMPLED_EPISODES)
+        # A bulk run feeds only the episodes below this. A log's one episode is the whole run.
+        self._sampled = 0 if run.manifest.kind == "import" else sampled
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
         self.digest = SummaryAccumulator(run.manifest.cells[0].description)
         self.schema = schema(cell.description for cell in run.manifest.cells)
@@ -187,7 +187,7 @@ class Writer:
 
         with self._changed:
             self._changed.wait_for(lambda: self._pending or urgent())
-            self._changed.wait_for(urgent, BULK_COMMIT_SECONDS if self.bulk else COMMIT_SECONDS)
+            self._changed.wait_for(urgent, BULK_COMMIT_SECONDS if self._bulk else COMMIT_SECONDS)
             batch = self._pending, self._final, self._waiting, self._closing
             self._pending, self._pending_bytes, self._waiting = [], 0, []
             self._changed.notify_all()
@@ -197,9 +197,9 @@ class Writer:
         tables = dict(commit)
         corrections = tables.pop(feed.CORRECTIONS, None)
         if not self._open_parts or self._open_parts[-1].full:
-            self._open_parts.append(LivePart(self._next_part(), self.schema, self.bulk, self.stored_decisions))
+            self._open_parts.append(LivePart(self._next_part(), self.schema, self._bulk, self.stored_decisions))
         *earlier, part = self._open_parts
-        fed_episodes = self.sampled if self.bulk else None
+        fed_episodes = self._sampled if self._bulk else None
         for other in earlier:
             other.commit([], corrections, fed_episodes)
         try:

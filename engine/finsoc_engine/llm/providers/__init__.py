@@ -1,4 +1,4 @@
-"""The providers that a model's name can start with."""
+"""The providers that a model's name can start with. Each protocol has a module here."""
 
 from dataclasses import dataclass
 from typing import Literal
