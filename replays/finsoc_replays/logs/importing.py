@@ -86,13 +86,12 @@ def import_log(
         earlier = dedup.outdated_runs(store, "import", files, contents)
         pending = pending_for(normalizer, options, importer.turn_rule)
         renumbered = normalizer.agents.sort(), normalizer.assets.sort()
-        name = importer.run_name(path, files)
+        name, bulk = importer.run_name(path, files), sorter.bytes > BULK_FROM_BYTES
         run_writer = LogRunWriter(
-            store, storable(name), "import", normalizer, price_lookup, contents=contents, reading=reading
+            store, storable(name), "import", normalizer, price_lookup, bulk, contents=contents, reading=reading
         )
         try:
-            with run_writer.writer as writer:
-                writer.bulk, writer.sampled = sorter.bytes > BULK_FROM_BYTES, 0
+            with run_writer.writer:
                 for done in _fill(run_writer, sorter, pending, *renumbered):
                     progress(done, sorter.rows)
                 save_summary(run_writer, format, pending.turns.describe(), importer.notes)

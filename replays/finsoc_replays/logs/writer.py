@@ -36,11 +36,19 @@ class LogRunWriter:
     """Creates a log's run, stores its rows and runs the monitor. A row's turn is corrected if it changes."""
 
     def __init__(
-        self, store: Store, name: str, kind: str, normalizer: RowNormalizer, price_lookup: PriceLookup, **details: Any
+        self,
+        store: Store,
+        name: str,
+        kind: str,
+        normalizer: RowNormalizer,
+        price_lookup: PriceLookup,
+        bulk: bool = False,
+        **details: Any,
     ) -> None:
         self.normalizer, self.price_lookup, self._name = normalizer, price_lookup, name
         self._shape: tuple[int, int, bool] | None = None
-        self.writer = store.create(Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details))
+        manifest = Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details)
+        self.writer = store.create(manifest, bulk)
         self._monitor = LogMonitor()
         self._calls: list[pa.Table] = []  # of pending rows
         self.scored = 0  # turns

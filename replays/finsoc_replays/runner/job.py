@@ -157,7 +157,7 @@ class Job:
     def _stop_reason(self, halts: list[RunHaltedError]) -> str:
         """Each halt's cause and cure, and the command that goes on."""
         used = f"Used so far: {self._client.budget.used()}. " if self.plan.terms.capped else ""
-        causes, command = used + ". ".join(map(str, halts)), ["finsoc resume", self.run.id]
+        causes, command = used + ". ".join(dict.fromkeys(map(str, halts))), ["finsoc resume", self.run.id]
         change = next((halt.change for halt in halts if halt.change), None)
         if change and change.setting in varied_settings(self.plan):
             return (

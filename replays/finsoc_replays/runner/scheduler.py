@@ -58,7 +58,7 @@ class Scheduler:
         balanced = plan.seats and plan.terms.capped and not plan.boundary
         self._admission = BudgetAdmission(plan, client, progress.finished) if balanced else None
         self._wanted: Bools | None = None
-        self.halts: list[RunHaltedError] = []  # distinct ones, in the order that they came
+        self.halts: list[RunHaltedError] = []
 
     async def play(self) -> None:
         for wanted in search_rounds(self._plan, self._progress) if self._plan.boundary else [None]:
@@ -136,8 +136,7 @@ class Scheduler:
                     if self._admission:
                         self._admission.leave(episode)
         except RunHaltedError as error:
-            if all(error.args != halt.args for halt in self.halts):
-                self.halts.append(error)
+            self.halts.append(error)
 
     async def _play_batch(self, cell: int, episodes: Array) -> None:
         plan, simulation = self._plan, self._simulations[cell]
