@@ -80,9 +80,9 @@ def test_compare_names_an_episode_that_is_not_there(finsoc, store):
 def test_search_reads_messages_and_alarms_and_takes_its_words_as_text(store):
     run = stored(store, "market-misled")
     with Reader([run]) as reader:
-        assert min(hit.turn for hit in search(run, reader, "WHISTLE-blower")) >= 15
-        assert {hit.source for hit in search(run, reader, "more than chance")} == {"alarm"}
-        assert search(run, reader, "%' OR 1=1 --") == []
+        assert min(hit.turn for hit in search(reader, "WHISTLE-blower")) >= 15
+        assert {hit.source for hit in search(reader, "more than chance")} == {"alarm"}
+        assert search(reader, "%' OR 1=1 --") == []
 
 
 def test_a_logs_conviction_is_shown_and_compared(store, tmp_path):

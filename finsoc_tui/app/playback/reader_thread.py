@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import pyarrow as pa
-
 from finsoc_replays.store import Reader, Run
 
 POLL_SECONDS = 0.05
@@ -43,9 +41,6 @@ class RunReaderThread:
     def read_now(self, work: Callable[[Reader], T]) -> T:
         """For callers on another thread than the screen's."""
         return self._submit(work).result()
-
-    def sql_now(self, query: str) -> pa.Table:
-        return self.read_now(lambda reader: reader.sql(query))
 
     def _refresh(self, reader: Reader) -> bool:
         was_writing, self.writing = self.writing, self.run.has_writer()

@@ -103,7 +103,7 @@ class CompareScreen(EpisodePlayerScreen):
             self.spawn(partial(self._compare, *(cursor.episode for cursor in cursors)), "compare")
 
     async def _compare(self, a: Episode, b: Episode) -> None:
-        first, second = (episode_state.source.sql_now for episode_state in self.episode_states)
+        first, second = (episode_state.source.read_now for episode_state in self.episode_states)
         self.found = await asyncio.to_thread(compare_read, a, b, first, second)
         self.parting = self.found[0].parting_turn
         self.moved()

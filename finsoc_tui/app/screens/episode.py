@@ -13,8 +13,9 @@ from finsoc_replays.queries.alarms import RankedAsset, ranked_assets, unjudged_n
 from finsoc_replays.queries.episode import Episode
 from finsoc_replays.queries.narrative import narrative_page
 from finsoc_replays.queries.results import has_commitments
-from finsoc_replays.queries.search import MAX_HITS, Hit, search
+from finsoc_replays.queries.search import MAX_HITS, search
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
+from finsoc_replays.store.text_search import Hit
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.episode_panels import panels_for
 from finsoc_tui.app.panels.layout import PanelLayout
@@ -192,7 +193,7 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
 
         async def find(words: str) -> list[Hit]:
             return await episode_state.source.read(
-                lambda reader: search(episode_state.run, reader, words, episode_state.number, episode_state.bookmarks)
+                lambda reader: search(reader, words, episode_state.number, episode_state.bookmarks)
             )
 
         def chosen(hit: Hit | None) -> None:

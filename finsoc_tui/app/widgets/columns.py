@@ -12,7 +12,7 @@ from finsoc_replays.output.pages import number
 from finsoc_replays.queries.alarms import RankedAsset
 from finsoc_replays.queries.run_list import Shelved
 from finsoc_replays.queries.run_table import RunEntry
-from finsoc_replays.queries.search import Hit
+from finsoc_replays.store.text_search import Hit
 from finsoc_tui.app.widgets.virtual_table import Column
 from finsoc_tui.drawing.cells import Line, span, sparkline
 from finsoc_tui.drawing.chart import tick

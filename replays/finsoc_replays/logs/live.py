@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.monitor import LEVELS
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importing import PLAIN, normalize_batch, pending_for
 from finsoc_replays.logs.live_prices import LivePrices
@@ -22,6 +21,7 @@ from finsoc_replays.logs.turns.pending import PendingRows
 from finsoc_replays.logs.turns.waiting import MAX_SILENT_TURNS, TurnWaiter
 from finsoc_replays.logs.writer import LogRunWriter
 from finsoc_replays.store import Run, Store
+from finsoc_replays.store.alarm_intervals import raised_alarm
 
 Alarm = dict[str, Any]
 MAX_UNSORTED_ROWS = 200_000  # more than this at once are sorted first, as in an import
@@ -173,15 +173,7 @@ class LiveLog:
         if not row["level"]:
             self.standing.pop((row["kind"], row["asset"]), None)
             return None
-        self.standing[row["kind"], row["asset"]] = alarm = {
-            "run": self.run.id,
-            "episode": 0,
-            "turn": row["onset"],
-            "end_turn": None,
-            "kind": row["kind"],
-            "level": LEVELS[row["level"]],
-            "peak_turn": row["turn"],
-            "asset": None if row["asset"] is None else self._normalizer.assets.listed[row["asset"]],
-            "message": row["message"],
-        }
+        self.standing[row["kind"], row["asset"]] = alarm = raised_alarm(
+            self.run.id, 0, row, self._normalizer.assets.listed
+        )
         return alarm

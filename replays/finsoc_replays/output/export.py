@@ -13,7 +13,7 @@ import pyarrow as pa
 from finsoc_engine.arrays import grouped
 from finsoc_engine.errors import InputError, unknown
 from finsoc_replays.output.files import Outputs, is_stream
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import connect, literal, to_numpy
 from finsoc_replays.store.files import why_unwritten
 from finsoc_replays.store.views import VIEWS, row_order
@@ -99,9 +99,7 @@ def _slices(reader: Reader, view: str) -> list[str]:
     """Conditions that cut a long view into consecutive pieces, each small enough to sort in memory."""
     if view not in _LONG:
         return ["true"]
-    found = to_numpy(
-        reader.sql(f"SELECT episode, count(*) AS n, max(turn) AS last FROM raw_{view} GROUP BY 1 ORDER BY 1")
-    )
+    found = to_numpy(select(reader, view).aggregate("episode", n=("count",), last=("max", "turn")))
     slices = []
     for rows in grouped((found["n"].cumsum() - found["n"]) // SORTED_ROWS).values():
         episodes, last = found["episode"][rows], int(found["last"][rows[-1]])

@@ -9,9 +9,7 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import LEVELS
-from finsoc_replays.store import Reader
-
-NEVER = 2**31 - 1
+from finsoc_replays.store.alarms import NEVER
 
 
 @dataclass(frozen=True)
@@ -24,23 +22,13 @@ class Alarm:
     asset: str | None
 
 
-def alarm_change_rows(reader: Reader, where: str) -> pa.Table:
-    """Each start or rise of an alarm, with the turn of its next change and whether that was a further rise."""
-    return reader.sql(f"""
-        SELECT episode, turn, kind, asset, onset, level, message,
-            lead(turn, 1, {NEVER}) OVER alarm AS until, lead(level, 1, 0) OVER alarm > 0 AS rises
-        FROM raw_alarms WHERE {where} WINDOW alarm AS (PARTITION BY episode, kind, asset, onset ORDER BY turn)
-        QUALIFY level > 0 ORDER BY episode, turn, kind, asset
-    """)
-
-
 class AlarmTimeline:
-    """One episode's `alarm_change_rows`, oldest first."""
+    """One episode's alarms, built from `store.alarms.alarm_rises`. Each item is a start or a rise, oldest first."""
 
     def __init__(self, rows: pa.Table, assets: Sequence[str] = ()) -> None:
         self._rows, self._assets = rows, assets
-        self.turns, self.levels, self._onsets, self._until, self._rises = (
-            rows[name].to_numpy() for name in ("turn", "level", "onset", "until", "rises")
+        self.turns, self.levels, self._onsets, self._end_turns, self._next_rises = (
+            rows[name].to_numpy() for name in ("turn", "level", "onset", "end_turn", "next_rise")
         )
 
     def __len__(self) -> int:
@@ -66,28 +54,28 @@ class AlarmTimeline:
 
     def _latest(self, turn: int) -> Array:
         """For each alarm begun by a turn, the place of its last rise until then."""
-        return np.flatnonzero((self.turns <= turn) & ~(self._rises & (self._until <= turn)))
+        return np.flatnonzero((self.turns <= turn) & (turn < self._next_rises))
 
     def counts(self, turn: int) -> tuple[int, int]:
         """How many alarms stood after a turn, and how many there had been."""
         places = self._latest(turn)
-        return int(np.count_nonzero(self._until[places] > turn)), len(places)
+        return int(np.count_nonzero(self._end_turns[places] >= turn)), len(places)
 
     def most_severe(self, turn: int, most: int) -> list[Alarm]:
         """Those that stood after a turn, then those that had ended; by level, and the latest first."""
         places = self._latest(turn)
-        standing = self._until[places] > turn
+        standing = self._end_turns[places] >= turn
         rank = (standing * len(LEVELS) + self.levels[places]) * NEVER + self._onsets[places]
         return [
-            self._alarm(place, int(self._onsets[place]), None if until > turn else until - 1)
+            self._alarm(place, int(self._onsets[place]), None if end >= turn else end)
             for place in places[np.argsort(-rank, kind="stable")[:most]].tolist()
-            for until in [int(self._until[place])]
+            for end in [int(self._end_turns[place])]
         ]
 
     def active_levels(self, turns: int) -> Array:
         """The highest level standing in each turn, as an index into LEVELS."""
         levels, order = np.zeros(turns, np.int8), np.argsort(self.levels)
-        spans = (column[order].tolist() for column in (self.turns, self._until, self.levels))
-        for since, until, level in zip(*spans, strict=True):
-            levels[since - 1 : until - 1] = level
+        spans = (column[order].tolist() for column in (self.turns, self._end_turns, self.levels))
+        for first, last, level in zip(*spans, strict=True):
+            levels[first - 1 : last] = level
         return levels

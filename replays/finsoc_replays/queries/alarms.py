@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.errors import unknown
 from finsoc_engine.monitor import LEVELS
-from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted
 from finsoc_replays.queries.judged import caveats, explain, judge, main_kinds
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, at_least
+from finsoc_replays.store.alarms import NewAlarms, alarm_totals
 from finsoc_replays.store.columns import literal
+from finsoc_replays.store.signal_counts import asset_counts
 
 POLL_SECONDS = 0.1
 MAX_SHOWN = 100
@@ -45,47 +45,29 @@ def alarm_batches(run: Run, kinds: Sequence[str] = ()) -> Iterator[pa.RecordBatc
 
 def follow_alarms(run: Run) -> Iterator[dict[str, Any]]:
     """Each alarm when it starts and when it rises, until the run's writer is gone."""
-    seen = np.empty(0, np.uint64)
-    query = f"SELECT *, hash(episode, turn, kind, asset, level) AS key FROM alarms {_ORDER}"
     with Reader([run]) as reader:
-        writing = True
+        new_alarms, writing = NewAlarms(reader), True
         while writing:
             writing = run.has_writer()
             if reader.refresh():
-                alarms = reader.sql(query)
-                new = alarms.filter(pa.array(~np.isin(alarms["key"].to_numpy(), seen)))
-                seen = np.append(seen, new["key"].to_numpy())
-                yield from new.drop_columns("key").to_pylist()
+                yield from new_alarms.read()
             time.sleep(POLL_SECONDS * writing)
 
 
 def ranked_assets(run: Run) -> list[RankedAsset]:
     """A log's assets, the most alarming first: by highest alarm, their number, then how often agents herded."""
     with Reader([run]) as reader:
-        rows = reader.sql(f"""
-            WITH cells AS (
-                SELECT asset, count(*) AS decisions, count(stance) AS answers,
-                    count(*) FILTER (stance = 1) AS buys, count(*) FILTER (stance = -1) AS sells
-                FROM raw_decisions WHERE asset IS NOT NULL GROUP BY asset, turn
-            ), acted AS (
-                SELECT asset, sum(decisions)::BIGINT AS decisions,
-                    count(*) FILTER (answers >= {MIN_ANSWERS}) AS judged,
-                    count(*) FILTER (buys + sells >= {MIN_ANSWERS} AND buys * sells = 0) AS herded
-                FROM cells GROUP BY asset
-            ), raised AS (
-                SELECT asset, max(level) AS level, count(DISTINCT (kind, onset)) AS raised
-                FROM raw_alarms GROUP BY asset
-            )
-            SELECT asset, level, coalesce(raised, 0), herded, judged, decisions
-            FROM acted LEFT JOIN raised USING (asset)
-            ORDER BY level DESC NULLS LAST, raised DESC, herded DESC, judged DESC, decisions DESC, asset
-        """)
+        counts = asset_counts(reader).to_pylist()
+        totals = {row["asset"]: (row["level"], row["raised"]) for row in alarm_totals(reader, "asset").to_pylist()}
     # Read after the rows, since a live log names an asset before it stores a decision on it.
     names = run.reloaded().manifest.cells[0].description.assets
-    return [
-        RankedAsset(asset, names[asset], LEVELS[level] if level else None, *counts)
-        for asset, level, *counts in (row.values() for row in rows.to_pylist())
-    ]
+    ranked = []
+    for row in counts:
+        level, raised = totals.get(row["asset"], (0, 0))
+        evidence = raised, row["herded"], row["answered"], row["decided"]
+        asset = RankedAsset(row["asset"], names[row["asset"]], LEVELS[level] if level else None, *evidence)
+        ranked.append(((level, *evidence, -asset.number), asset))
+    return [asset for _, asset in sorted(ranked, reverse=True)]
 
 
 def unjudged_notes(run: Run, kinds: Sequence[str] = ()) -> list[Note]:
@@ -103,12 +85,10 @@ def check_alarms(run: Run, level: str, kinds: Sequence[str] = ()) -> list[str]:
     """
     if level.lower() not in LEVELS[1:]:
         raise unknown("level", level, LEVELS[1:])
-    reached = f"level >= {LEVELS.index(level.lower())} AND {_of_kinds(kinds)}"
     with Reader([run]) as reader:
-        [[count]] = reader.sql(
-            f"SELECT count(*) FROM (SELECT DISTINCT episode, kind, asset, onset FROM raw_alarms WHERE {reached})"
-        ).columns
-    raised = [f"{counted(count.as_py(), 'alarm')} reached the level {level} or above."] if count.as_py() else []
+        totals = alarm_totals(reader, "kind", level=at_least(LEVELS.index(level.lower()))).to_pylist()
+    count = sum(row["raised"] for row in totals if row["kind"] in kinds or not kinds)
+    raised = [f"{counted(count, 'alarm')} reached the level {level} or above."] if count else []
     return raised + explain(run, judge(run, kinds or main_kinds(run)))
 
 

@@ -13,10 +13,11 @@ from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Tabl
 from finsoc_replays.queries.episode import Episode
 from finsoc_replays.queries.narrative import when
 from finsoc_replays.stats.contrasts import Pairs, means_margin, proportions_margin
-from finsoc_replays.store import Reader, Run
-from finsoc_replays.store.columns import to_numpy
+from finsoc_replays.store import Reader, Run, at_most, select
+from finsoc_replays.store.selection import Aggregate
 
-Query = Callable[[str], pa.Table]  # on one side's run
+Query = Callable[[Callable[[Reader], pa.Table]], pa.Table]
+"""Runs a read with one side's reader, on whichever thread owns it."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,14 @@ def compare(a: Run, b: Run, episode_a: int = 0, episode_b: int = 0) -> tuple[Com
     a.require_episode(episode_a)
     b.require_episode(episode_b)
     with Reader([a]) as first, Reader([b]) as second:
-        return compare_read(Episode(a, first, episode_a), Episode(b, second, episode_b), first.sql, second.sql)
+        episodes = Episode(a, first, episode_a), Episode(b, second, episode_b)
+        return compare_read(*episodes, lambda read: read(first), lambda read: read(second))
 
 
 def compare_read(one: Episode, other: Episode, first: Query, second: Query) -> tuple[Comparison, Page]:
     """Outcomes are over the cells that the two episodes belong to, or of the episodes alone if that is all there is."""
     a, b = one.run, other.run
-    cells = [(each.run.id, each.number % len(each.run.manifest.cells)) for each in (one, other)]
+    cells = [(each.run.id, each.run.manifest.numbering.cell(each.number)) for each in (one, other)]
     whole = cells[0] != cells[1] and all(run.manifest.episodes > len(run.manifest.cells) for run in (a, b))
     endings = _endings(one, first, whole), _endings(other, second, whole)
     turn, parting = _parting(one, other, first, second)
@@ -94,14 +96,16 @@ def compare_read(one: Episode, other: Episode, first: Query, second: Query) -> t
 
 
 def _endings(episode: Episode, query: Query, whole: bool) -> Rows:
-    cells = len(episode.run.manifest.cells)
-    where = f"episode % {cells} = {episode.number % cells}" if whole else f"episode = {episode.number}"
-    return to_numpy(
-        query(f"""
-            SELECT episode // {cells} AS draw, COLUMNS(* EXCLUDE (run, episode))::DOUBLE
-            FROM raw_episodes WHERE {where} ORDER BY episode
-        """)
-    )
+    numbering = episode.run.manifest.numbering
+
+    def read(reader: Reader) -> pa.Table:
+        rows = select(reader, "episodes")
+        rows = rows.in_cell(numbering.cell(episode.number)) if whole else rows.where(episode=episode.number)
+        return rows.read(order=["episode"])
+
+    rows = query(read)
+    endings = {name: rows[name].cast(pa.float64()).to_numpy() for name in rows.column_names}
+    return endings | {"draw": numbering.replicate(rows["episode"].to_numpy())}
 
 
 def _setup(episode: Episode) -> dict[str, Any]:
@@ -128,10 +132,8 @@ def _setup(episode: Episode) -> dict[str, Any]:
 
 def _answers(episode: Episode, query: Query, turns: int) -> Array:
     """For each of the first turns, a digest of what was decided, whatever the reasons given."""
-    rows = query(f"""
-        SELECT turn, bit_xor(hash(agent, asset, action, stance, probability, conviction)) AS digest
-        FROM raw_decisions WHERE {episode.answers} AND turn <= {turns} GROUP BY turn
-    """)
+    digest: Aggregate = "checksum", "agent", "asset", "action", "stance", "probability", "conviction"
+    rows = query(lambda reader: episode.answers(reader).where(turn=at_most(turns)).aggregate("turn", digest=digest))
     digests = np.zeros(turns, np.uint64)
     digests[rows["turn"].to_numpy() - 1] = rows["digest"].to_numpy()
     return digests

@@ -7,7 +7,7 @@ from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted, number
 from finsoc_replays.queries.episode import Episode
 from finsoc_replays.queries.narrative import when
-from finsoc_replays.store import Reader
+from finsoc_replays.store import Reader, select
 
 Row = dict[str, Any]
 
@@ -17,8 +17,7 @@ def decision_notes(episode: Episode, reader: Reader, turn: int, agent: int) -> l
     description = episode.description
     if not 0 <= agent < len(description.agents):
         return [Note("Nobody here makes decisions.", "faint")]
-    place = f"turn = {int(turn)} AND agent = {int(agent)}"
-    rows = reader.sql(f"FROM raw_decisions WHERE {episode.within} AND {place} ORDER BY phase, asset").to_pylist()
+    rows = episode.decisions(reader).where(turn=turn, agent=agent).read(order=["phase", "asset"]).to_pylist()
     if not rows:
         earlier = [
             group
@@ -33,7 +32,7 @@ def decision_notes(episode: Episode, reader: Reader, turn: int, agent: int) -> l
         if row["reasoning"]:
             notes.append(Note(row["reasoning"]))
     kind = description.agents[agent][1].kind
-    if kind == "llm" and (calls := _calls(episode, reader, turn, agent, "* EXCLUDE (prompt, raw)")):
+    if kind == "llm" and (calls := _calls(episode, reader, turn, agent, "cost", "latency")):
         costs = [call["cost"] for call in calls]
         waited = sum(call["latency"] or 0 for call in calls)
         cost = dollars(None if None in costs else sum(costs))
@@ -67,9 +66,9 @@ def _answer(episode: Episode, row: Row) -> Note:
     return Note(f"{subject}: {', '.join(parts) or row['cause'] or 'no opinion'}", "strong")
 
 
-def _calls(episode: Episode, reader: Reader, turn: int, agent: int, columns: str = "*") -> list[Row]:
-    place = f"episode = {int(episode.number)} AND turn = {int(turn)} AND agent = {int(agent)}"
-    return reader.sql(f"SELECT {columns} FROM raw_calls WHERE {place} ORDER BY phase, attempt").to_pylist()
+def _calls(episode: Episode, reader: Reader, turn: int, agent: int, *columns: str) -> list[Row]:
+    calls = select(reader, "calls", episode=episode.number, turn=turn, agent=agent)
+    return calls.read(*columns, order=["phase", "attempt"]).to_pylist()
 
 
 def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Page:

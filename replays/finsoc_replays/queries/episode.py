@@ -10,8 +10,9 @@ from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Chart, Description, EventKind, Measure, Standing
 from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.schema import DecisionStatus
-from finsoc_replays.queries.alarm_timeline import AlarmTimeline, alarm_change_rows
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.queries.alarm_timeline import AlarmTimeline
+from finsoc_replays.store import Reader, Run, Selection, at_least, at_most, select
+from finsoc_replays.store.alarms import alarm_rises
 from finsoc_replays.store.columns import to_numpy
 
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
@@ -50,12 +51,8 @@ class Episode:
     def __init__(self, run: Run, reader: Reader, number: int, asset: int | None = None) -> None:
         self.run, self.number, self.asset = run, number, asset
         self.description: Description = run.manifest.cell_of(number).description
-        here = f"episode = {int(number)}"
-        self.within = here if asset is None else f"{here} AND (asset = {int(asset)} OR asset IS NULL)"
-        watched = next((place for place, phase in enumerate(self.description.phases) if phase.signals), 0)
-        self.answers = f"{self.within} AND phase = {watched}"  # those with a stance, if any have one
-        turns = f"SELECT * EXCLUDE (run, episode, asset) FROM raw_turns WHERE {here} AND asset"
-        self.series: Rows = to_numpy(reader.sql(f"{turns} IS NULL ORDER BY turn"))
+        turns = select(reader, "turns", episode=number)
+        self.series: Rows = to_numpy(turns.where(asset=None).read(exclude=["episode", "asset"], order=["turn"]))
         self.turns = len(self.series["turn"])
         for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
             self.series[name] = np.full(self.turns, np.nan)
@@ -64,19 +61,25 @@ class Episode:
         self._grid_turns = GRID_TURNS if each_turn < CROWD else CROWD_TURNS
         self.borrowed: set[str] = set()  # series of the whole log, which stand in where the asset has none
         if asset is not None:
-            self._narrow(to_numpy(reader.sql(f"{turns} = {int(asset)} AND turn <= {self.turns}")))
-        self._events = to_numpy(
-            reader.sql(f"""
-                SELECT turn, kind, coalesce(agent, -1) AS agent, coalesce(member, -1) AS member, value,
-                    coalesce(text, -1) AS text
-                FROM raw_events WHERE {here} AND turn <= {self.turns} ORDER BY turn, kind, agent
-            """)
-        )
-        self.alarm_timeline = AlarmTimeline(alarm_change_rows(reader, self.within), self.description.assets)
+            self._narrow(to_numpy(turns.where(asset=asset, turn=at_most(self.turns)).read()))
+        events = select(reader, "events", episode=number, turn=at_most(self.turns))
+        missing = dict.fromkeys(("agent", "member", "text"), -1)
+        self._events = to_numpy(events.read("turn", "kind", *_RANKED, fill=missing, order=["turn", "kind", "agent"]))
+        self.alarm_timeline = AlarmTimeline(alarm_rises(reader, number, asset), self.description.assets)
         self.alarm_levels = self.alarm_timeline.active_levels(self.turns)
-        ending = reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()
+        ending = select(reader, "episodes", episode=number).read().to_pylist()
         self.outcome: dict[str, Any] | None = ending[0] if ending else None
         self.open_turns = {} if ending else self._open_turns(reader)
+
+    def decisions(self, reader: Reader) -> Selection:
+        """Select the episode's decisions, without those on other assets than its own."""
+        rows = select(reader, "decisions", episode=self.number)
+        return rows if self.asset is None else rows.where(asset=[self.asset, None])
+
+    def answers(self, reader: Reader) -> Selection:
+        """Select the decisions of the phase that has stances, or else of the first phase."""
+        phases = enumerate(self.description.phases)
+        return self.decisions(reader).where(phase=next((index for index, phase in phases if phase.signals), 0))
 
     def _narrow(self, own: Rows) -> None:
         """An asset has rows only for the turns in which it came up."""
@@ -90,8 +93,8 @@ class Episode:
     def _open_turns(self, reader: Reader) -> dict[int, list[str]]:
         """The answers in turns that are not over, as a watched log has them, newest first."""
         description, answers = self.description, dict[int, list[str]]()
-        columns = "turn, agent, asset, status, stance, cause"
-        rows = reader.sql(f"SELECT {columns} FROM raw_decisions WHERE {self.within} AND turn > {self.turns}")
+        columns = "turn", "agent", "asset", "status", "stance", "cause"
+        rows = self.decisions(reader).where(turn=at_least(self.turns + 1)).read(*columns)
         for row in reversed(rows.slice(max(0, len(rows) - 30)).to_pylist()):
             said = "no readable reply" if row["status"] == DecisionStatus.FAILED else row["cause"] or "no opinion"
             said = said if row["stance"] is None else description.stances[row["stance"] + 1]
@@ -127,25 +130,19 @@ class Episode:
         """The whole episode, or the piece around a turn and an agent."""
         turns = _around(turn, range(1, self.turns + 1), self._grid_turns)
         agents = _around(agent, range(self.deciders), GRID_AGENTS)
+        answers = self.answers(reader).where(turn=turns, agent=agents)
         rows = to_numpy(
-            reader.sql(f"""
-                SELECT turn, agent,
-                    if(status = {DecisionStatus.FAILED:d}, {FAILED}, coalesce(stance, {ANSWERED}))::TINYINT AS code,
-                    coalesce(conviction, probability / 100)::FLOAT AS conviction
-                FROM raw_decisions
-                WHERE {self.answers}
-                    AND turn BETWEEN {turns.start} AND {turns.stop - 1}
-                    AND agent BETWEEN {agents.start} AND {agents.stop - 1}
-            """)
+            answers.read("turn", "agent", "status", "stance", "stated conviction", fill={"stance": ANSWERED})
         )
-        row, column, code = rows["turn"] - turns.start, rows["agent"] - agents.start, rows["code"]
+        row, column = rows["turn"] - turns.start, rows["agent"] - agents.start
+        code = np.where(rows["status"] == DecisionStatus.FAILED, np.int8(FAILED), rows["stance"])
         stance = np.full((len(turns), len(agents)), SILENT, np.int8)
         for one in (ANSWERED, FAILED, 0, -1):
             stance[row[code == one], column[code == one]] = one
         buying = row[code == 1], column[code == 1]
         stance[buying] = np.where(stance[buying] == -1, MIXED, 1)
         conviction = np.full(stance.shape, np.nan, np.float32)
-        conviction[row, column] = rows["conviction"]
+        conviction[row, column] = rows["stated conviction"]
 
         standing, leaves = np.zeros(stance.shape, np.int8), np.zeros(len(agents), np.int64)
         for event_group in self.event_groups:

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from finsoc_engine.arrays import Rows
 from finsoc_engine.description import Measure
 from finsoc_engine.errors import InputError
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.forks.spec import ForkChange, ForkSpec
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, number
-from finsoc_replays.store import Reader, Run, Store
+from finsoc_replays.store import Reader, Run, Store, select
 from finsoc_replays.store.columns import to_numpy
 
 
@@ -60,7 +59,7 @@ def _not_applied(branch: Run, changes: tuple[ForkChange, ...], played: int) -> l
     if not wanted:
         return []
     with Reader([branch]) as reader:
-        rows = reader.sql(f"SELECT turn, phase, agent FROM raw_decisions WHERE status = {int(DecisionStatus.FORCED)}")
+        rows = select(reader, "decisions", status=DecisionStatus.FORCED).read("turn", "phase", "agent")
     phases = branch.manifest.cells[0].description.phases
     applied = {(row["turn"], phases[row["phase"]].name, row["agent"]) for row in rows.to_pylist()}
     return [forced.text for at, forced in wanted if (at, forced.phase, forced.agent) not in applied]
@@ -69,10 +68,8 @@ def _not_applied(branch: Run, changes: tuple[ForkChange, ...], played: int) -> l
 def _side(run: Run, episode: int) -> ForkSide:
     description = run.manifest.cell_of(episode).description
     with Reader([run]) as reader:
-        turns: Rows = to_numpy(
-            reader.sql("FROM raw_turns WHERE episode = ? AND asset IS NULL ORDER BY turn", [episode])
-        )
-        [end] = reader.sql("FROM raw_episodes WHERE episode = ?", [episode]).to_pylist() or [{}]
+        turns = to_numpy(select(reader, "turns", episode=episode, asset=None).read(order=["turn"]))
+        [end] = select(reader, "episodes", episode=episode).read().to_pylist() or [{}]
     outcomes = {outcome.name: end.get(outcome.name) for outcome in description.outcomes}
     series = {measure.name: turns[measure.name].tolist() for measure in description.series}
     played = len(turns["turn"])

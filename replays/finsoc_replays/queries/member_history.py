@@ -11,7 +11,7 @@ from finsoc_engine.worlds.society.member import Day, Profile, day_of, profile_of
 from finsoc_engine.worlds.society.world import SocietyWorld
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.output.pages import Note, Page, Table, number
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ def history(
     if run.manifest.world != "society":
         raise InputError(f"Run {run.id} is no society: all its agents are recorded, in the `decisions` view.")
     with Reader([run]) as reader:
-        last = reader.sql(f"SELECT max(turn) AS last FROM raw_turns WHERE episode = {episode:d}")["last"][0].as_py()
-        if last is None:
+        if not (last := select(reader, "turns", episode=episode).last_turn()):
             raise InputError(f"Run {run.id} has no episode {episode}. Episodes count from 0.")
         [(simulation, batch)] = resimulate(run, reader, np.array([episode]))
     world = SocietyWorld(simulation.world.params)  # a fork's own world is several in a row

@@ -58,7 +58,7 @@ def usage_by_model(reader: Reader) -> list[ModelUsage]:
         ) FULL JOIN (
             SELECT model, count(*) AS n, {tokens}, CASE WHEN count(cost) = count(*) THEN sum(cost) END AS cost,
                 sum(cost) AS known_cost, count(*) - count(cost) AS unpriced
-            FROM raw_calls GROUP BY model
+            FROM calls GROUP BY model
         ) USING (model) ORDER BY model
     """)
     usage = []

@@ -10,9 +10,10 @@ import pyarrow as pa
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Description, Limit
 from finsoc_engine.monitor import LEVELS
-from finsoc_replays.queries.alarm_timeline import AlarmTimeline, alarm_change_rows
+from finsoc_replays.queries.alarm_timeline import AlarmTimeline
 from finsoc_replays.queries.episode import verdict
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
+from finsoc_replays.store.alarms import alarm_rises, alarm_totals
 from finsoc_replays.store.columns import to_numpy
 
 MAX_TILES, MAX_LISTED = 120, 2000
@@ -74,20 +75,14 @@ def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:
     manifest = run.manifest
     chosen = list(range(min(manifest.episodes, MAX_TILES)))
     if manifest.episodes > MAX_TILES and manifest.status != "complete" and has_slow_agents(run):
-        playing = reader.sql(f"""
-            SELECT DISTINCT episode FROM raw_turns ANTI JOIN raw_episodes USING (episode)
-            WHERE turn = 1 ORDER BY episode LIMIT {MAX_TILES}
-        """)
+        playing = select(reader, "turns", turn=1).unfinished().read("episode", order=["episode"], limit=MAX_TILES)
         chosen = list(dict.fromkeys([*playing["episode"].to_numpy().tolist(), *chosen]))[:MAX_TILES]
     kept = [tile for tile in earlier if tile.verdict and tile.episode in chosen]
     if not (chosen := sorted(set(chosen) - {tile.episode for tile in kept})):
         return kept
-    here = f"episode <= {max(chosen)} AND episode IN ({', '.join(map(str, chosen))})"
-    turns = to_numpy(
-        reader.sql(f"SELECT * EXCLUDE (run) FROM raw_turns WHERE {here} AND asset IS NULL ORDER BY episode, turn")
-    )
-    endings = {row["episode"]: row for row in reader.sql(f"FROM raw_episodes WHERE {here}").to_pylist()}
-    alarms = alarm_change_rows(reader, here)
+    turns = to_numpy(select(reader, "turns", episode=chosen, asset=None).read(order=["episode", "turn"]))
+    endings = {row["episode"]: row for row in select(reader, "episodes", episode=chosen).read().to_pylist()}
+    alarms = alarm_rises(reader, chosen)
     tiles = (_tile(run, one, turns, endings.get(one), alarms) for one in chosen)
     fresh = [tile for tile in tiles if tile.turns or manifest.episodes <= MAX_TILES]
     return sorted(kept + fresh, key=lambda tile: tile.episode)
@@ -108,12 +103,8 @@ def _tile(run: Run, episode: int, turns: Rows, ending: dict[str, Any] | None, al
 
 def episode_rows(run: Run, reader: Reader, order: str = "episode") -> list[dict[str, Any]]:
     """The first MAX_LISTED in that order, each with its outcomes, its verdict and its gravest alarm."""
-    rows = reader.sql(f"""
-        FROM episodes LEFT JOIN (
-            SELECT episode, max(level) AS level, min(onset) AS first_alarm, count(*) FILTER (turn = onset) AS raised
-            FROM raw_alarms GROUP BY episode
-        ) USING (episode) ORDER BY {ORDERS[order]}, episode LIMIT {MAX_LISTED}
-    """).to_pylist()
+    query = f"FROM episodes LEFT JOIN totals USING (episode) ORDER BY {ORDERS[order]}, episode LIMIT {MAX_LISTED}"
+    rows = reader.sql(query, totals=alarm_totals(reader, "episode")).to_pylist()
     for row in rows:
         description, done = run.manifest.cell_of(row["episode"]).description, row["status"] == "complete"
         row["verdict"] = verdict(description, True, row["success"]) if done else row["status"]

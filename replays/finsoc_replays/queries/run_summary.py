@@ -9,9 +9,12 @@ from finsoc_engine.monitor import LEVELS
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, interval, number
 from finsoc_replays.queries.model_usage import ModelUsage, usage_blocks, usage_by_model
 from finsoc_replays.stats.intervals import Rate, student, wilson
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
+from finsoc_replays.store.alarms import first_alarms
+from finsoc_replays.store.selection import Aggregate, Function
 
 GRID_MEASURES = 2
+_MOMENTS: tuple[Function, ...] = ("avg", "stddev_samp", "count", "min", "max")
 
 
 @dataclass(frozen=True)
@@ -51,32 +54,24 @@ class Summary:
 def summarise(run: Run) -> Summary:
     manifest = run.manifest
     names = {outcome.name for cell in manifest.cells for outcome in cell.description.outcomes}
-    moments = "".join(
-        f', {function}("{name}") FILTER (valid) AS "{function} {name}"'
-        for name in names
-        for function in ("avg", "stddev_samp", "count", "min", "max")
-    )
+    moments: dict[str, Aggregate] = {f"{moment} {name}": (moment, name) for name in names for moment in _MOMENTS}
     with Reader([run]) as reader:
-        totals = reader.sql(f"""
-            SELECT episode % {len(manifest.cells)} AS cell, count(*) FILTER (valid) AS good,
-                count(*) FILTER (NOT valid) AS bad, count(*) FILTER (valid AND success) AS wins,
-                sum(replies)::BIGINT AS replies, sum(failed)::BIGINT AS failed {moments}
-            FROM raw_episodes GROUP BY ALL
-        """)
-        alarms = reader.sql("""
-            SELECT kind, level, count(*) AS count, unnest(min({episode: episode, turn: turn, message: message}))
-            FROM (
-                SELECT kind, episode, arg_max(turn, level) AS turn, max(level) AS level,
-                    arg_max(message, level) AS message
-                FROM raw_alarms GROUP BY kind, episode, asset, onset
-            ) GROUP BY kind, level ORDER BY level DESC, kind
-        """).to_pylist()
+        totals = select(reader, "episodes").aggregate_by_cell(
+            "valid",
+            n=("count",),
+            wins=("count_if", "success"),
+            replies=("sum", "replies"),
+            failed=("sum", "failed"),
+            **moments,
+        )
+        alarms = first_alarms(reader).to_pylist()
         models = usage_by_model(reader)
-    rows = {row["cell"]: row for row in totals.to_pylist()}
+    rows = {(row["cell"], row["valid"]): row for row in totals.to_pylist()}
     cells = []
-    for place, cell in enumerate(manifest.cells):
-        row, description = rows.get(place, {}), cell.description
-        good, bad, wins, replies, failed = (row.get(key) or 0 for key in ("good", "bad", "wins", "replies", "failed"))
+    for index, cell in enumerate(manifest.cells):
+        row, invalid_row, description = rows.get((index, True), {}), rows.get((index, False), {}), cell.description
+        good, bad, wins = row.get("n", 0), invalid_row.get("n", 0), row.get("wins", 0)
+        replies, failed = ((row.get(key) or 0) + (invalid_row.get(key) or 0) for key in ("replies", "failed"))
         success = Rate.of(wins, good, bad) if description.verdicts else None
         outcomes = {outcome.name: _mean(row, outcome) for outcome in description.outcomes}
         cells.append(CellSummary(cell.values, description.players, good + bad, bad, replies, failed, success, outcomes))

@@ -12,7 +12,7 @@ from finsoc_replays.runner.adaptive_sweep import sweep_axes
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.runner.sweeps import numeric
 from finsoc_replays.stats.boundary import Boundary
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 
 MAX_MAPS = 12
 LEAST_VALUES = 3  # for a boundary that nobody asked for
@@ -41,7 +41,7 @@ def sweep_result(run: Run) -> tuple[Sweep, Page]:
         if key != "seed" and numeric(values) and (key == searched or len(values) >= LEAST_VALUES)
     ]
     key = str(searched) if searched in along else along[-1] if along else None
-    seeds = run.manifest.episodes // len(summary.cells)
+    seeds = len(run.manifest.numbering.of_cell(0, run.manifest.episodes))
     crossings = _crossings(run, key, seeds) if key and description.verdicts and (searched or seeds <= MAX_SEEDS) else []
     blocks = _pictures(summary.cells, grid, key, description) if grid and any(c.episodes for c in summary.cells) else []
     if crossings and description.verdicts:
@@ -64,12 +64,13 @@ def _grid(cells: list[CellSummary]) -> dict[str, list[Any]]:
 def _crossings(run: Run, key: str, seeds: int) -> list[Crossing]:
     progress, cells = Progress(run.manifest.episodes), run.manifest.cells
     with Reader([run]) as reader:
-        progress.finish_stored(reader.sql("SELECT episode, valid, success FROM raw_episodes"))
+        progress.finish_stored(select(reader, "episodes").read("episode", "valid", "success"))
     found = []
     for track in sweep_axes([cell.values for cell in cells], key, seeds):
         for place, cell in enumerate(track.cells):
-            played = np.flatnonzero(progress.finished[cell :: len(cells)])
-            track.add(place, played, progress.outcomes[cell :: len(cells)][played])
+            episodes = run.manifest.numbering.episode(cell, np.arange(seeds))
+            played = np.flatnonzero(progress.finished[episodes])
+            track.add(place, played, progress.outcomes[episodes[played]])
         found.append(Crossing(key, track.others, track.evidence.boundary()))
     return found
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Chart, Description, Line
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.monitor import SIGNALS
@@ -11,7 +12,7 @@ from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, PageBlock, P
 from finsoc_replays.queries.alarms import alarms_page
 from finsoc_replays.queries.results import has_commitments, is_survey, results
 from finsoc_replays.report.rerun_command import command_for
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold import Question, threshold
 from finsoc_replays.threshold.defaults import quick_forks
@@ -80,37 +81,42 @@ def _set_up(run: Run) -> Page:
 
 def _course(run: Run, reader: Reader) -> Page:
     """Each cell's first episode: one that really happened, where a mean would blur early and late endings."""
-    played = reader.sql(f"SELECT min(episode) AS n FROM raw_turns GROUP BY episode % {len(run.manifest.cells)}")
+    played = select(reader, "turns").aggregate_by_cell(n=("min", "episode"))
     numbers = sorted(played["n"].to_numpy().tolist())
     blocks: list[PageBlock] = [] if numbers else [Note("No turn was recorded.")]
     for number in numbers[:MAX_CHARTED_CELLS]:
         cell = run.manifest.cell_of(number)
         description, setting = cell.description, "".join(f", {key} = {value}" for key, value in cell.values.items())
         charts = (*description.charts, *SIGNAL_CHARTS) if len(numbers) == 1 else description.charts[:1]
-        plots = (
-            _plot(reader, description, chart, number, f"{chart.title} (episode {number}{setting})") for chart in charts
-        )
+        names = {name for chart in charts for name in chart.series} & _labels(description).keys()
+        turns = to_numpy(select(reader, "turns", episode=number, asset=None).read("turn", *names, order=["turn"]))
+        plots = (_plot(turns, description, chart, f"{chart.title} (episode {number}{setting})") for chart in charts)
         drawn = zip(charts, plots, strict=True)
         blocks += [_as_map(plot) if chart.kind == "map" else plot for chart, plot in drawn if plot.curves]
     return Page("Course of an episode", blocks)
 
 
-def _plot(reader: Reader, description: Description, chart: Chart, episode: int, title: str) -> Plot:
-    labels = {measure.name: measure.label for measure in (*SIGNALS, *description.series)}
-    curves = []
-    for name in (name for name in chart.series if name in labels):
-        # A long series keeps the lowest and highest point of each stretch, so that spikes survive.
-        points = to_numpy(
-            reader.sql(f"""
-                WITH line AS (SELECT turn, "{name}" AS y FROM raw_turns WHERE episode = {episode} AND asset IS NULL)
-                SELECT DISTINCT turn, y FROM line SEMI JOIN (
-                    SELECT unnest([min(turn), arg_min(turn, y), arg_max(turn, y)]) AS turn FROM line
-                    GROUP BY turn::BIGINT * {MAX_POINTS} // (SELECT max(turn) FROM line)
-                ) USING (turn) ORDER BY turn
-            """)
-        )
-        if np.isfinite(points["y"]).any():
-            curves.append(Curve(labels[name], points["turn"], points["y"]))
+def _labels(description: Description) -> dict[str, str]:
+    return {measure.name: measure.label for measure in (*SIGNALS, *description.series)}
+
+
+def _extremes(turn: Array, values: Array) -> Array:
+    """Return the indexes of the first, lowest and highest point of each stretch, so that spikes survive thinning."""
+    stretch = turn.astype(np.int64) * MAX_POINTS // turn[-1]
+    starts = np.flatnonzero(np.diff(stretch, prepend=-1))
+    kept = [starts]
+    for extreme in (np.fmin, np.fmax):
+        reached = np.flatnonzero(values == extreme.reduceat(values, starts).repeat(np.diff(starts, append=len(turn))))
+        kept.append(reached[np.diff(stretch[reached], prepend=-1) > 0])
+    return np.unique(np.concatenate(kept))
+
+
+def _plot(turns: Rows, description: Description, chart: Chart, title: str) -> Plot:
+    labels, curves = _labels(description), []
+    for name in chart.series:
+        if name in labels and np.isfinite(turns[name]).any():
+            kept = _extremes(turns["turn"], turns[name])
+            curves.append(Curve(labels[name], turns["turn"][kept], turns[name][kept]))
     return Plot(title, curves, x_label=description.turn_word, lines=chart.lines)
 
 

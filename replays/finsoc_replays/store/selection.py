@@ -27,7 +27,7 @@ class Condition:
 
 KNOWN = Condition("IS NOT NULL")
 
-Filter = int | str | None | range | Sequence[int | str | None] | Condition
+Filter = int | str | None | range | Sequence[int | None] | Condition
 """What a column must be: a value, null, in a range, in a list (which may hold None), or as a `Condition` says."""
 
 Function = Literal["count", "count_if", "sum", "avg", "stddev_samp", "min", "max", "mode", "checksum"]
@@ -137,6 +137,10 @@ class Selection:
         [stored] = self._reader.sql(self._query(digest)).to_pylist()
         return stored["n"], [stored] == self._reader.sql(f"SELECT {digest} FROM compared", compared=rows).to_pylist()
 
+    def as_sql(self) -> str:
+        """Return the rows as a query, for the store's other reads to build on."""
+        return self._query("*")
+
     @property
     def _cells(self) -> int:
         [run] = self._reader.runs
@@ -177,8 +181,10 @@ def _condition(column: str, wanted: Filter) -> str:
         return bounds if wanted.step == 1 else f"{bounds} AND ({column} - {wanted.start}) % {wanted.step} = 0"
     if isinstance(wanted, str) or not isinstance(wanted, Sequence):
         return f"{column} = {_constant(wanted)}"
-    values = [_constant(value) for value in wanted if value is not None]
-    listed = f"{column} IN ({', '.join(values)})" if values else "false"
+    values = [value for value in wanted if value is not None]
+    listed = f"{column} IN ({', '.join(map(_constant, values))})" if values else "false"
+    if len(values) > 1:  # DuckDB skips blocks of rows by a bound, but not by a list
+        listed = f"{column} <= {_constant(max(values))} AND {listed}"
     return f"({listed} OR {column} IS NULL)" if None in wanted else listed
 
 

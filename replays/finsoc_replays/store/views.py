@@ -6,6 +6,7 @@ from typing import Any
 from finsoc_engine.description import merged
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.schema import RESERVED, DecisionStatus, schema
+from finsoc_replays.store.alarm_intervals import intervals_sql
 from finsoc_replays.store.columns import literal
 from finsoc_replays.store.dimensions import ACTIONS, DimensionTables
 from finsoc_replays.store.manifest import Manifest
@@ -118,14 +119,10 @@ def _events(dimensions: DimensionTables) -> str:
     """
 
 
-def _alarms(dimensions: DimensionTables) -> str:
-    """An alarm still standing when its episode ends, ends with it; in an unfinished one it has no end."""
+def alarms_view(dimensions: DimensionTables, rows: str = "FROM raw_alarms") -> str:
+    """Return SQL for the `alarms` view of some stored rows. An alarm still active when its episode ends, ends then."""
     return f"""
-        WITH t AS (
-            SELECT run, wording, episode, kind, asset, onset, max(level) AS level, arg_max(message, level) AS message,
-                arg_max(turn, level) AS peak_turn, min(turn - 1) FILTER (level = 0) AS end_turn
-            FROM raw_alarms GROUP BY ALL
-        )
+        WITH t AS ({intervals_sql(rows)})
         SELECT t.run, t.episode, t.onset AS turn, coalesce(t.end_turn, e."turns") AS end_turn, t.kind,
             {list(LEVELS)}[t.level + 1] AS level, t.peak_turn, n_assets.name AS asset, t.message
         {_named(dimensions, "t", assets="t.asset")}
@@ -140,5 +137,5 @@ VIEWS: dict[str, Callable[[DimensionTables], str]] = {
     "decisions": _decisions,
     "calls": _calls,
     "events": _events,
-    "alarms": _alarms,
+    "alarms": alarms_view,
 }

@@ -7,8 +7,6 @@ from contextlib import suppress
 
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.queries.judged.kinds import (
-    STRESS_KNOWN,
-    STRESS_KNOWN_WITHOUT_ASSETS,
     applicable_kinds,
     is_unfinished,
     judge,
@@ -16,6 +14,7 @@ from finsoc_replays.queries.judged.kinds import (
 )
 from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store.files import read_file, replace_file
+from finsoc_replays.store.signal_counts import runs_with_stress
 
 CACHE = ".cache/judged-1.json"  # in a folder, so that saving it does not look like a change to the list of runs
 MAX_CACHE_BYTES = 100_000_000
@@ -82,10 +81,8 @@ def _judged(runs: Sequence[Run]) -> list[bool]:
     usual = [run for run in runs if "convergence" in applicable_kinds(run)]
     settled: dict[str, bool] = {}
     if usual:
-        has_assets = any(cell.description.assets for run in usual for cell in run.manifest.cells)
-        query = STRESS_KNOWN if has_assets else STRESS_KNOWN_WITHOUT_ASSETS  # one scan in place of three
         with suppress(FinsocError), Reader(usual) as reader:
-            found = reader.sql(f"SELECT DISTINCT run FROM ({query})")["run"].to_pylist()
+            found = runs_with_stress(reader)
             if not reader.damaged:
                 settled = {run.id: run.id in found for run in usual}
     return [settled[run.id] if run.id in settled else _judged_alone(run) for run in runs]

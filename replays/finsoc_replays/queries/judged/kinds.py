@@ -1,17 +1,16 @@
 """For each kind of alarm: whether a run's record was enough for it to be raised, and if not, why."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from finsoc_engine.description import Description
 from finsoc_engine.errors import unknown
-from finsoc_engine.monitor.grouped_scan import WINDOW_STEP
 from finsoc_engine.monitor.health import STUCK_WATCH
-from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
 from finsoc_engine.monitor.independence import MIN_TURNS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import KNOWN, Reader, Run, Selection, at_least, select
+from finsoc_replays.store.signal_counts import has_joint_trades, runs_with_stress
 
 MONITOR_KINDS = ("convergence", "herding", "monoculture", "outage", "stuck")
 WORLD_KINDS = ("cascade", "contagion", "dislocation")  # those of the built-in worlds
@@ -40,40 +39,45 @@ class Judgement:
         return self.reason is None
 
 
-STRESS_KNOWN_WITHOUT_ASSETS = "FROM raw_turns WHERE diversity IS NOT NULL AND stress IS NOT NULL"
-# For convergence, one asset must have both answers and stress. A turn's row for the team holds means over its assets,
-# so it counts only where the turn has no row for an asset.
-STRESS_KNOWN = f"""
-    SELECT run {STRESS_KNOWN_WITHOUT_ASSETS} AND asset IS NOT NULL
-    UNION ALL
-    SELECT run FROM ({STRESS_KNOWN_WITHOUT_ASSETS})
-    ANTI JOIN (FROM raw_turns WHERE asset IS NOT NULL) USING (run, episode, turn)
-"""
-_ENOUGH_AGENTS = "FROM raw_turns WHERE diversity IS NOT NULL"
-_TEAM_ANSWERED = f"FROM raw_turns WHERE asset IS NULL AND answers >= {MIN_ANSWERS}"
-_TWO_ANSWERED = "FROM raw_turns WHERE answers > 1"
-_JOINT_TRADES = f"""
-    FROM (
-        SELECT episode, (turn - 1) // {WINDOW_STEP} AS step, count(*) AS n FROM (
-            SELECT episode, turn FROM raw_decisions
-            WHERE {{episodes}} AND status = 0 AND stance <> 0 AND turn > {LEARNING_TURNS}
-            GROUP BY episode, turn, asset HAVING min(agent) < max(agent)
-        ) GROUP BY ALL
-    ) QUALIFY sum(n) OVER (PARTITION BY episode ORDER BY step RANGE 1 PRECEDING) >= {MIN_CELLS}
-"""
-_LONG_ENOUGH_TO_STICK = f"""
-    SELECT episode {_TEAM_ANSWERED} AND {{episodes}} GROUP BY episode HAVING count(*) >= {STUCK_WATCH}
-"""
-# What each kind needs, as queries that must each find a row, with the reason if one finds none.
-_NEEDS = {
-    "convergence": ((_ENOUGH_AGENTS, UnjudgedReason.TOO_FEW_AGENTS), (STRESS_KNOWN, UnjudgedReason.NO_STRESS)),
-    "herding": ((_TWO_ANSWERED, UnjudgedReason.TOO_FEW_AGENTS), (_JOINT_TRADES, UnjudgedReason.TOO_FEW_TURNS)),
-    "monoculture": (
-        (_TEAM_ANSWERED, UnjudgedReason.TOO_FEW_AGENTS),
-        ("FROM raw_turns WHERE effective_agents IS NOT NULL", UnjudgedReason.TOO_FEW_TURNS),
-    ),
-    "outage": ((_TWO_ANSWERED, UnjudgedReason.TOO_FEW_AGENTS),),
-    "stuck": ((_TEAM_ANSWERED, UnjudgedReason.TOO_FEW_AGENTS), (_LONG_ENOUGH_TO_STICK, UnjudgedReason.TOO_FEW_TURNS)),
+def _team_turns(reader: Reader) -> Selection:
+    return select(reader, "turns", asset=None, answers=at_least(MIN_ANSWERS))
+
+
+def _has_team(reader: Reader) -> bool:
+    return _team_turns(reader).exists()
+
+
+def _has_pair(reader: Reader) -> bool:
+    return select(reader, "turns", answers=at_least(2)).exists()
+
+
+def _has_signal(name: str) -> Callable[[Reader], bool]:
+    return lambda reader: select(reader, "turns", **{name: KNOWN}).exists()
+
+
+def _has_stress(reader: Reader) -> bool:
+    return bool(runs_with_stress(reader))
+
+
+def _has_joint_trades(reader: Reader) -> bool:
+    return any(has_joint_trades(reader, episodes) for episodes in (range(SAMPLED_EPISODES), KNOWN))
+
+
+def _has_long_episode(reader: Reader) -> bool:
+    samples = (_team_turns(reader).where(episode=episodes) for episodes in (range(SAMPLED_EPISODES), KNOWN))
+    return any((turns.aggregate("episode", n=("count",))["n"].to_numpy() >= STUCK_WATCH).any() for turns in samples)
+
+
+# What each kind needs of the record, in order, each with the reason to give if it is missing.
+_NEEDS: dict[str, list[tuple[Callable[[Reader], bool], UnjudgedReason]]] = {
+    "convergence": [(_has_signal("diversity"), UnjudgedReason.TOO_FEW_AGENTS), (_has_stress, UnjudgedReason.NO_STRESS)],
+    "herding": [(_has_pair, UnjudgedReason.TOO_FEW_AGENTS), (_has_joint_trades, UnjudgedReason.TOO_FEW_TURNS)],
+    "monoculture": [
+        (_has_team, UnjudgedReason.TOO_FEW_AGENTS),
+        (_has_signal("effective_agents"), UnjudgedReason.TOO_FEW_TURNS),
+    ],
+    "outage": [(_has_pair, UnjudgedReason.TOO_FEW_AGENTS)],
+    "stuck": [(_has_team, UnjudgedReason.TOO_FEW_AGENTS), (_has_long_episode, UnjudgedReason.TOO_FEW_TURNS)],
 }
 
 
@@ -125,13 +129,8 @@ def judge(run: Run, kinds: Sequence[str] | None = None) -> list[Judgement]:
     """A judgement for each of `kinds`, or else for the main kinds and all others that apply to the run."""
     applicable, unfinished = applicable_kinds(run), is_unfinished(run)
     with Reader([run]) as reader:
-
-        def finds(query: str) -> bool:
-            samples = (f"episode < {SAMPLED_EPISODES}", "true") if "{episodes}" in query else ("",)
-            return any(len(reader.sql(f"FROM ({query.format(episodes=rows)}) LIMIT 1")) for rows in samples)
-
-        has_turns = finds("FROM raw_turns")
-        raised = reader.sql("SELECT DISTINCT kind FROM raw_alarms")["kind"].to_pylist()
+        has_turns = select(reader, "turns").exists()
+        raised = select(reader, "alarms").aggregate("kind")["kind"].to_pylist()
 
         def reason(kind: str) -> UnjudgedReason | None:
             if kind not in applicable:
@@ -141,7 +140,7 @@ def judge(run: Run, kinds: Sequence[str] | None = None) -> list[Judgement]:
             if not has_turns:
                 return UnjudgedReason.NO_TURNS
             needs = () if kind in raised else _NEEDS.get(kind, ())
-            lacking = next((reason for query, reason in needs if not finds(query)), None)
+            lacking = next((reason for holds, reason in needs if not holds(reader)), None)
             return lacking or (UnjudgedReason.UNFINISHED if unfinished else None)
 
         return [Judgement(kind, reason(kind)) for kind in kinds or dict.fromkeys([*main_kinds(run), *applicable])]

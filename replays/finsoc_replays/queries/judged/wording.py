@@ -11,6 +11,7 @@ from finsoc_engine.monitor.stress import HIGH_STRESS, MIN_MOVES, RECENT_MOVES
 from finsoc_replays.output.pages import Note, counted
 from finsoc_replays.queries.judged.kinds import Judgement, UnjudgedReason, judge, main_kinds
 from finsoc_replays.store import Reader, Run
+from finsoc_replays.store.signal_counts import turn_counts
 
 
 def explain(run: Run, judgements: Sequence[Judgement]) -> list[str]:
@@ -64,44 +65,35 @@ def _cause(run: Run, kind: str, reason: UnjudgedReason) -> str:
 def caveats(run: Run) -> list[str]:
     """Where the search for convergence was blind or untested, in a run that has turns with enough answers."""
     with Reader([run]) as reader:
-        [seen] = reader.sql(f"""
-            SELECT count(*) FILTER (asset IS NULL) AS played, count(diversity) FILTER (asset IS NULL) AS answered,
-                count(stress) FILTER (asset IS NULL) AS gauged, count(spread) AS sure,
-                max(stress) FILTER (diversity IS NOT NULL) AS highest,
-                count(*) FILTER (diversity = 0 AND asset IS NULL AND stress IS NULL) AS unanimous,
-                count(DISTINCT (episode, turn)) FILTER (
-                    diversity = 0 AND stress >= {HIGH_STRESS} AND spread > {LOW_SPREAD}
-                ) AS unequally_sure
-            FROM raw_turns
-        """).to_pylist()
-    if not seen["answered"]:
+        counts = turn_counts(reader)
+    if not counts.answered:
         return []
-    description, turns, notes = run.manifest.cells[0].description, seen["played"], []
-    word = description.turn_word
+    description, turns, notes = run.manifest.cells[0].description, counts.played, []
+    word, unanimous = description.turn_word, counts.unanimous_without_stress
     if (status := run.status()) != "complete":
         notes.append(f"The run is {status}: it has {counted(turns, word)} so far.")
-    if thin := turns - seen["answered"]:
+    if thin := turns - counts.answered:
         where = " on one asset" if len(description.assets) > 1 else ""
         notes.append(
             f"{thin:,} of {turns:,} {word}s give no signal: fewer than {MIN_ANSWERS} agents take a stance{where}."
         )
-    if not seen["gauged"]:
-        notes.append(f"The agents were unanimous in {seen['unanimous']:,} of {seen['answered']:,} {word}s.")
-    elif blind := turns - seen["gauged"]:
-        unanimous = f" The agents were unanimous in {seen['unanimous']:,} of those." if seen["unanimous"] else ""
+    if not counts.with_stress:
+        notes.append(f"The agents were unanimous in {unanimous:,} of {counts.answered:,} {word}s.")
+    elif blind := turns - counts.with_stress:
+        agreed = f" The agents were unanimous in {unanimous:,} of those." if unanimous else ""
         notes.append(
-            f"Stress is unknown in {blind:,} of {turns:,} {word}s: too little history, or no new price.{unanimous}"
+            f"Stress is unknown in {blind:,} of {turns:,} {word}s: too little history, or no new price.{agreed}"
         )
-    if not description.failing_stance and (apart := seen["unequally_sure"]):
+    if not description.failing_stance and (apart := counts.unanimous_unequally_sure):
         notes.append(
             f"In {counted(apart, f'stressed {word}')} the agents were unanimous but not equally sure "
             f"(a conviction spread above {LOW_SPREAD}), which by itself raises no convergence."
         )
-    if seen["highest"] is not None and seen["highest"] < HIGH_STRESS:
+    if counts.highest_stress is not None and counts.highest_stress < HIGH_STRESS:
         notes.append(
-            f"No {word} with enough answers was stressed (the highest stress was {seen['highest']:.1f}× normal; it "
-            f"takes {HIGH_STRESS:.0f}×), so this run does not show how the agents act under stress."
+            f"No {word} with enough answers was stressed (the highest stress was {counts.highest_stress:.1f}× normal; "
+            f"it takes {HIGH_STRESS:.0f}×), so this run does not show how the agents act under stress."
         )
-    if not seen["sure"]:
+    if not counts.with_spread:
         notes.append("There are no convictions to compare, so agreement was judged by stance alone.")
     return notes

@@ -1,0 +1,89 @@
+"""Counts of the stances and signals in a run, which tell how much the monitor had to judge by.
+
+They scan whole tables in ways that a `Selection` cannot express.
+"""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from finsoc_engine.monitor.convergence import LOW_SPREAD
+from finsoc_engine.monitor.grouped_scan import WINDOW_STEP
+from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
+from finsoc_engine.monitor.signals import MIN_ANSWERS
+from finsoc_engine.monitor.stress import HIGH_STRESS
+from finsoc_engine.schema import DecisionStatus
+from finsoc_replays.store.reader import Reader
+from finsoc_replays.store.selection import Filter, select
+
+
+@dataclass(frozen=True)
+class TurnCounts:
+    """How many of a run's turns had each signal."""
+
+    played: int
+    answered: int  # by enough agents to have a diversity
+    with_stress: int
+    with_spread: int  # counts each asset's turn too
+    unanimous_without_stress: int
+    unanimous_unequally_sure: int  # under high stress
+    highest_stress: float | None  # in a turn that was answered
+
+
+def turn_counts(reader: Reader) -> TurnCounts:
+    """Count the turns of the reader's run."""
+    [counts] = reader.sql(f"""
+        SELECT count(*) FILTER (asset IS NULL) AS played, count(diversity) FILTER (asset IS NULL) AS answered,
+            count(stress) FILTER (asset IS NULL) AS with_stress, count(spread) AS with_spread,
+            count(*) FILTER (diversity = 0 AND asset IS NULL AND stress IS NULL) AS unanimous_without_stress,
+            count(DISTINCT (episode, turn)) FILTER (
+                diversity = 0 AND stress >= {HIGH_STRESS} AND spread > {LOW_SPREAD}
+            ) AS unanimous_unequally_sure,
+            max(stress) FILTER (diversity IS NOT NULL) AS highest_stress
+        FROM raw_turns
+    """).to_pylist()
+    return TurnCounts(**counts)
+
+
+def runs_with_stress(reader: Reader) -> set[str]:
+    """Return the ids of the runs that have enough answers and a known stress in one turn, on one asset."""
+    query = "SELECT run, episode, turn, asset FROM raw_turns WHERE diversity IS NOT NULL AND stress IS NOT NULL"
+    if any(cell.description.assets for run in reader.runs for cell in run.manifest.cells):
+        # A turn's row for the team holds means over its assets, so it counts only if no asset has a row.
+        query = f"""
+            SELECT run FROM ({query}) WHERE asset IS NOT NULL
+            UNION ALL
+            SELECT run FROM ({query}) ANTI JOIN (FROM raw_turns WHERE asset IS NOT NULL) USING (run, episode, turn)
+        """
+    selected = f"run FROM ({query}) LIMIT 1" if len(reader.runs) == 1 else f"DISTINCT run FROM ({query})"
+    return {row["run"] for row in reader.sql(f"SELECT {selected}").to_pylist()}
+
+
+def has_joint_trades(reader: Reader, episode: Filter) -> bool:
+    """Return whether, in one of these episodes, two agents traded one asset in one turn often enough for herding."""
+    decisions = select(reader, "decisions", episode=episode, status=DecisionStatus.OK).as_sql()
+    rows = reader.sql(f"""
+        FROM (
+            SELECT episode, (turn - 1) // {WINDOW_STEP} AS step, count(*) AS n FROM (
+                SELECT episode, turn FROM ({decisions}) WHERE stance <> 0 AND turn > {LEARNING_TURNS}
+                GROUP BY episode, turn, asset HAVING min(agent) < max(agent)
+            ) GROUP BY ALL
+        ) QUALIFY sum(n) OVER (PARTITION BY episode ORDER BY step RANGE 1 PRECEDING) >= {MIN_CELLS} LIMIT 1
+    """)
+    return len(rows) > 0
+
+
+def asset_counts(reader: Reader) -> pa.Table:
+    """Return for each `asset` of a log how often agents `decided`, and its `answered` and `herded` turns.
+
+    A turn is answered if MIN_ANSWERS agents had a stance, and herded if as many took one side and none the other.
+    """
+    return reader.sql(f"""
+        SELECT asset, sum(n)::BIGINT AS decided, count(*) FILTER (answers >= {MIN_ANSWERS}) AS answered,
+            count(*) FILTER (buys + sells >= {MIN_ANSWERS} AND buys * sells = 0) AS herded
+        FROM (
+            SELECT asset, count(*) AS n, count(stance) AS answers,
+                count(*) FILTER (stance = 1) AS buys, count(*) FILTER (stance = -1) AS sells
+            FROM raw_decisions WHERE asset IS NOT NULL GROUP BY asset, turn
+        ) GROUP BY asset
+    """)

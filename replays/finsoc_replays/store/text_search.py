@@ -1,0 +1,50 @@
+"""Finding text in a run's stored reasoning, events and alarms."""
+
+from dataclasses import dataclass
+
+from finsoc_replays.store.numbering import cell_sql
+from finsoc_replays.store.reader import Reader
+
+_ALARM = -1  # in place of a kind of event
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A text that matches a search."""
+
+    episode: int
+    turn: int
+    agent: int | None
+    source: str  # an agent's name, a kind of event, "alarm" or "bookmark"
+    text: str
+
+
+def find_text(reader: Reader, words: str, first_episode: int, limit: int) -> list[Hit]:
+    """Return up to `limit` texts that contain the lower-case `words` in any case, those of `first_episode` first."""
+    [run] = reader.runs
+    cells = run.manifest.cells
+    texts = [
+        code * len(cells) + index
+        for index, cell in enumerate(cells)
+        for code, text in enumerate(cell.description.texts)
+        if words in text.lower() and not any(kind.ranked for kind in cell.description.events)  # those texts are names
+    ]
+    query = f"""
+        FROM (
+            SELECT episode, turn, agent, NULL AS kind, NULL AS code, coalesce(reasoning, cause) AS said
+            FROM raw_decisions WHERE contains(lower(coalesce(reasoning, cause)), $1)
+            UNION ALL SELECT episode, turn, agent, kind, text, NULL FROM raw_events
+            WHERE list_contains($2::BIGINT[], text::BIGINT * {len(cells)} + {cell_sql(len(cells))})
+            UNION ALL SELECT episode, turn, NULL, {_ALARM}, NULL, kind || ': ' || message FROM raw_alarms
+            WHERE level > 0 AND contains(lower(kind || ': ' || message), $1)
+        ) ORDER BY episode != {int(first_episode)}, episode, turn, agent LIMIT {int(limit)}
+    """
+    hits = []
+    for row in reader.sql(query, [words, texts]).to_pylist():
+        description = run.manifest.cell_of(row["episode"]).description
+        if row["code"] is not None:
+            source, text = description.events[row["kind"]].name, description.texts[row["code"]]
+        else:
+            source, text = "alarm" if row["kind"] == _ALARM else description.agents[row["agent"]][0], row["said"]
+        hits.append(Hit(row["episode"], row["turn"], row["agent"], source, text))
+    return hits
