@@ -9,7 +9,7 @@ from finsoc_tui.commands.common.run_options import PlayOptions, ScenarioOptions,
 @grouped
 def run(scenario: ScenarioName, setup: ScenarioOptions, options: PlayOptions) -> None:
     """Play a scenario, record it and watch it."""
-    from finsoc_replays.runner.planning import make_plan
+    from finsoc_replays.runner.plan_builder import make_plan
     from finsoc_tui.commands.common.launch import launch, show_outcome
 
     changes = setup.changes()

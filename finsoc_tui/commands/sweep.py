@@ -27,7 +27,7 @@ def sweep(
     """Play a scenario for every combination of some values, and compare the cells."""
     from dataclasses import replace
 
-    from finsoc_replays.runner.planning import make_plan
+    from finsoc_replays.runner.plan_builder import make_plan
     from finsoc_replays.runner.sweeps import parse_grid
     from finsoc_tui.commands.common.launch import launch, show_outcome
     from finsoc_tui.commands.common.output import checked_figure

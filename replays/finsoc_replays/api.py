@@ -21,7 +21,7 @@ from finsoc_replays.queries.results import results
 from finsoc_replays.runner.dry_run import DryRun, dry_run, dry_run_page
 from finsoc_replays.runner.job import Job
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.runner.planning import make_plan
+from finsoc_replays.runner.plan_builder import make_plan
 from finsoc_replays.runner.resume import resumed_plan
 from finsoc_replays.store import Run, Store
 from finsoc_replays.threshold.live import live_plan

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.llm.terms import Endpoint, Terms
 from model_runs import BOTH, count
 from model_server import Fail, ModelServer, Say

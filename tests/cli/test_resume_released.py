@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from finsoc_engine.llm import failures
+from finsoc_engine.llm import reply_outcome
 from finsoc_engine.llm.parsing import ReplyParseError
 from finsoc_replays.store.manifest import FORMAT
 from model_runs import count
@@ -45,7 +45,7 @@ def test_its_stored_turns_stand_though_their_replies_are_read_otherwise_now(fins
             raise ReplyParseError("unreadable: no longer accepted")
         return read_reply(raw, stop, phase)
 
-    monkeypatch.setattr(failures, "parse_reply", stricter)
+    monkeypatch.setattr(reply_outcome, "parse_reply", stricter)
     stored_turns = count(store, "turns")
     assert finsoc("resume", "latest", "--yes").status == finsoc("verify", "latest").status == 0
     assert stored_turns > 0 == count(store, f"calls WHERE turn <= {stored_turns} AND raw LIKE '%Anew%'")

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from finsoc_engine.llm.errors import ErrorKind, kind_of
 from finsoc_engine.llm.prices import Price, TokenUsage, list_price
+from finsoc_engine.llm.provider_errors import ErrorKind, kind_of
 from model_runs import BOTH, count, first_decision_notes, hurry, rows, seated, sized
 from model_server import Fail, Garbage, ModelServer, Say, valid_answer
 

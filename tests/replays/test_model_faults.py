@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from finsoc_engine.llm.errors import retry_after
+from finsoc_engine.llm.provider_errors import retry_after
 from finsoc_replays import Job
 from finsoc_replays.runner.activity_file import read_activity
 from finsoc_replays.runner.job import Terms

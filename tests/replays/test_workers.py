@@ -10,7 +10,7 @@ import pytest
 
 from finsoc_engine import FinsocError, InputError, Scenario
 from finsoc_replays import Job, Terms, sweep_plan
-from finsoc_replays.runner import dispatch, executors
+from finsoc_replays.runner.workers import dispatcher, executors
 from finsoc_replays.verify import verify
 from model_runs import bank, count
 from model_server import ModelServer
@@ -22,7 +22,7 @@ GRID = {"mechanism": ["none", "coalition"]}
 
 @pytest.fixture(autouse=True)
 def many_shifts(monkeypatch):
-    monkeypatch.setattr(dispatch, "MAX_PIECES", 1)
+    monkeypatch.setattr(dispatcher, "MAX_PIECES", 1)
 
 
 def fingerprint(store, run):

@@ -6,10 +6,10 @@ import numpy as np
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.llm import prompts
-from finsoc_engine.llm.calls import CallRequest, DecisionKey
-from finsoc_engine.llm.client import ModelClient
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.call_types import CallRequest, DecisionKey
+from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.parsing import ParsedReply
+from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.world import Decisions, World
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from finsoc_engine.agents.llm import ModelPolicy
-from finsoc_engine.llm.options import FUNCTION, ModelOptions, SeatOptions
+from finsoc_engine.llm.seat_options import FUNCTION, ModelOptions, SeatOptions
 from finsoc_engine.world import World
 
 

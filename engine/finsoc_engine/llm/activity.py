@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from finsoc_engine.llm.budget import dollars
-from finsoc_engine.llm.calls import Call
+from finsoc_engine.llm.call_types import Call
 
 
 @dataclass

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
-from finsoc_engine.llm.calls import RunHaltedError
+from finsoc_engine.llm.call_types import RunHaltedError
 from finsoc_engine.llm.terms import Terms
 
 

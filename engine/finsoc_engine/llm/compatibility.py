@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from finsoc_engine.llm.api_client import PROTOCOLS
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.api_backend import PROTOCOLS
+from finsoc_engine.llm.endpoint import Endpoint
 from finsoc_engine.llm.providers import PROVIDERS
-from finsoc_engine.llm.terms import Endpoint
+from finsoc_engine.llm.seat_options import ModelOptions
 
 
 class SettingProblem(NamedTuple):

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from finsoc_engine.llm.budget import Spend
-from finsoc_engine.llm.calls import Call, ReportedUsage
-from finsoc_engine.llm.options import FUNCTION, ModelOptions
+from finsoc_engine.llm.call_types import Call, ReportedUsage
+from finsoc_engine.llm.endpoint import Endpoint
 from finsoc_engine.llm.prices import Price, TokenUsage, list_price
-from finsoc_engine.llm.terms import Endpoint, Terms
+from finsoc_engine.llm.seat_options import FUNCTION, ModelOptions
+from finsoc_engine.llm.terms import Terms
 
 FRAMING_TOKENS = 500  # what a server may add to a prompt: roles, the schema, its instructions for it
 MIN_REPORTED_SHARE = 0.01  # of the price; a lower reported cost is a placeholder, or in another unit

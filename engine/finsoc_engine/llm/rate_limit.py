@@ -4,8 +4,8 @@ import asyncio
 import random
 import time
 
-from finsoc_engine.llm.calls import RunHaltedError
-from finsoc_engine.llm.errors import OVERLOAD_KINDS, ErrorKind, ProviderError
+from finsoc_engine.llm.call_types import RunHaltedError
+from finsoc_engine.llm.provider_errors import OVERLOAD_KINDS, ErrorKind, ProviderError
 
 FIRST_WAIT = 0.5
 MAX_WAIT = 30.0

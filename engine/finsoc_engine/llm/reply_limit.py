@@ -2,8 +2,8 @@
 
 import re
 
-from finsoc_engine.llm.calls import CallRequest, Completion
-from finsoc_engine.llm.options import FIRST_MAX_TOKENS, LAST_MAX_TOKENS, ModelOptions
+from finsoc_engine.llm.call_types import CallRequest, Completion
+from finsoc_engine.llm.seat_options import FIRST_MAX_TOKENS, LAST_MAX_TOKENS, ModelOptions
 
 GROWTH = 4
 MIN_MAX_TOKENS = 64  # a smaller limit holds no answer

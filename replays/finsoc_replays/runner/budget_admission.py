@@ -4,9 +4,9 @@ import asyncio
 
 from finsoc_engine.arrays import Bools
 from finsoc_engine.llm.budget import Spend
-from finsoc_engine.llm.client import ModelClient
 from finsoc_engine.llm.deployment import deployment_key
-from finsoc_replays.runner.call_estimate import CallEstimate
+from finsoc_engine.llm.model_client import ModelClient
+from finsoc_replays.runner.call_counts import CallEstimate
 from finsoc_replays.runner.dry_run import typical_call
 from finsoc_replays.runner.plan import Plan
 

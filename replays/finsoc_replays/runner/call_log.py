@@ -5,7 +5,7 @@ import asyncio
 import pyarrow as pa
 
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.llm.calls import Call, DecisionKey
+from finsoc_engine.llm.call_types import Call, DecisionKey
 from finsoc_engine.rows import Chunks, joined
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.store import Writer

@@ -5,10 +5,10 @@ from math import ceil, floor, inf
 
 from finsoc_engine.llm.budget import Spend, dollars
 from finsoc_engine.llm.deployment import Deployment, deployment_key
-from finsoc_engine.llm.options import LAST_MAX_TOKENS
 from finsoc_engine.llm.prices import TokenUsage
+from finsoc_engine.llm.seat_options import LAST_MAX_TOKENS
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted
-from finsoc_replays.runner.call_estimate import CallEstimate
+from finsoc_replays.runner.call_counts import CallEstimate
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.stats.intervals import wilson
 

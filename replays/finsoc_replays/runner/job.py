@@ -13,24 +13,23 @@ from typing import Any, Protocol, runtime_checkable
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.activity import Activity
 from finsoc_engine.llm.budget import Budget
-from finsoc_engine.llm.caller import Backend, open_backend
-from finsoc_engine.llm.calls import RunHaltedError
-from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.call_types import RunHaltedError
 from finsoc_engine.llm.deployment import DeploymentKey
+from finsoc_engine.llm.model_client import ModelClient
+from finsoc_engine.llm.retrying_caller import Backend, open_backend
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.runner import activity_file
 from finsoc_replays.runner.call_log import BufferedCallLog
-from finsoc_replays.runner.dispatch import Dispatcher
-from finsoc_replays.runner.executors import make_executor
 from finsoc_replays.runner.model_notes import save_notes
 from finsoc_replays.runner.plan import Plan, cell_of
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.runner.resume import restore_progress, resumed_plan
 from finsoc_replays.runner.scheduler import Scheduler
 from finsoc_replays.runner.setting_changes import save_settings, varied_settings
-from finsoc_replays.runner.spend_journal import SpendJournal
-from finsoc_replays.runner.spend_state import restore_spend, save_spend, with_stored_caps
+from finsoc_replays.runner.stored_spend import SpendJournal, restore_spend, save_spend, with_stored_caps
+from finsoc_replays.runner.workers.dispatcher import Dispatcher
+from finsoc_replays.runner.workers.executors import make_executor
 from finsoc_replays.store import Run, Store, Writer
 
 __all__ = ["Job", "Plan", "Terms", "cell_of"]

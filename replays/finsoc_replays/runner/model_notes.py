@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import Field, NaiveDatetime
 
 from finsoc_engine.description import Frozen
-from finsoc_engine.llm.api_client import ApiClient
-from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.api_backend import ApiBackend
+from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.validation import validated
 from finsoc_replays.store import RunFolder, Writer
 
@@ -57,7 +57,7 @@ def save_notes(writer: Writer, client: ModelClient, void_failures: bool = False)
     notes = stored.model_copy(update={"failures_void_before": call_time_now()} if void_failures else {}, deep=True)
     for caller in client.callers.values():
         model, server = caller.deployment.model, caller.backend
-        if isinstance(server, ApiClient) and server.schema_rejection:
+        if isinstance(server, ApiBackend) and server.schema_rejection:
             notes.schema_rejections.setdefault(model, server.schema_rejection)
         if caller.lowered_to:
             notes.lowered_limits[model] = min(caller.lowered_to, notes.lowered_limits.get(model, caller.lowered_to))

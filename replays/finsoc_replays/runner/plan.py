@@ -10,16 +10,16 @@ from typing import Any
 from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
-from finsoc_engine.llm.client import SeatGroup
 from finsoc_engine.llm.compatibility import SettingProblem, setting_problems
 from finsoc_engine.llm.deployment import Deployment, DeploymentKey, deployment_key
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.model_client import SeatGroup
 from finsoc_engine.llm.prompts import EXPLANATION_KEY
+from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.loop import Batch
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation, with_mechanism
-from finsoc_replays.runner.call_estimate import CallEstimate, estimate_calls
+from finsoc_replays.runner.call_counts import CallEstimate, estimate_calls
 from finsoc_replays.store import Cell, EpisodeNumbering, Manifest, Run
 from finsoc_replays.store.manifest import MAX_EPISODES, MAX_SEATS, too_many_seats
 

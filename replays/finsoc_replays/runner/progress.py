@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array, take
-from finsoc_engine.llm.calls import Call, DecisionKey
+from finsoc_engine.llm.call_types import Call, DecisionKey
 from finsoc_engine.rows import Chunks, turn_of
 
 INVALID = -1

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_engine.llm.calls import Call, DecisionKey
-from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.call_types import Call, DecisionKey
+from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.policy import reply_types
 from finsoc_engine.schema import DecisionStatus
@@ -20,7 +20,7 @@ from finsoc_replays.runner.model_notes import ModelNotes
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.runner.setting_changes import with_settings
-from finsoc_replays.runner.spend_state import SpendState, reply_limits
+from finsoc_replays.runner.stored_spend import SpendState, reply_limits
 from finsoc_replays.scenarios.catalogue import Catalogue
 from finsoc_replays.store import Reader, Run, Writer, select
 from finsoc_replays.store.columns import to_numpy

@@ -10,20 +10,20 @@ import numpy as np
 
 from finsoc_engine.agents.llm import ConnectedPolicy, ModelPolicy
 from finsoc_engine.arrays import Array, Bools
-from finsoc_engine.llm.calls import RunHaltedError
-from finsoc_engine.llm.client import ModelClient
+from finsoc_engine.llm.call_types import RunHaltedError
 from finsoc_engine.llm.deployment import deployment_key
-from finsoc_engine.llm.options import DEFAULT_CONCURRENCY
+from finsoc_engine.llm.model_client import ModelClient
+from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY
 from finsoc_engine.loop import Batch, batch_size
 from finsoc_engine.recording import record
 from finsoc_engine.simulation import Simulation, with_mechanism
 from finsoc_replays.runner.adaptive_sweep import search_rounds
 from finsoc_replays.runner.budget_admission import BudgetAdmission
 from finsoc_replays.runner.call_log import BufferedCallLog
-from finsoc_replays.runner.dispatch import Dispatcher
 from finsoc_replays.runner.plan import Plan, model_policies
 from finsoc_replays.runner.progress import Progress, unstored
-from finsoc_replays.runner.worker import BatchSpec
+from finsoc_replays.runner.workers.dispatcher import Dispatcher
+from finsoc_replays.runner.workers.task import BatchSpec
 from finsoc_replays.store import Writer
 
 QUEUE_DEPTH = 3  # seats in play for each call allowed in flight, since episodes thin out and wait on their slowest

@@ -9,7 +9,7 @@ from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.scenario import AgentGroup, Scenario
 from finsoc_replays.runner.model_notes import ModelNotes, SettingChange, call_time_now
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.runner.spend_state import SpendState, reply_limits
+from finsoc_replays.runner.stored_spend import SpendState, reply_limits
 from finsoc_replays.store import Writer
 
 CHANGEABLE = (

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import get_type_hints
 
-from finsoc_engine.llm.calls import CallRequest, Completion, ReportedUsage
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.call_types import CallRequest, Completion, ReportedUsage
 from finsoc_engine.llm.prices import TokenUsage
 from finsoc_engine.llm.providers.common import (
     Body,
@@ -18,6 +17,7 @@ from finsoc_engine.llm.providers.common import (
     unknown_effort,
     with_thinking,
 )
+from finsoc_engine.llm.seat_options import ModelOptions
 
 SDK_CLIENT, PATH = "AsyncAnthropic", "/v1/messages"
 FIRST_ADAPTIVE_CLAUDE = (4, 6)

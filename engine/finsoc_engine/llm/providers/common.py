@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, get_args
 
-from finsoc_engine.llm.calls import CallRequest, Completion, ReportedUsage
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.call_types import CallRequest, Completion, ReportedUsage
 from finsoc_engine.llm.prices import TokenUsage
+from finsoc_engine.llm.seat_options import ModelOptions
 
 Body = dict[str, Any]
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
-from finsoc_engine.llm.calls import CallRequest, Completion, ReportedUsage
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.call_types import CallRequest, Completion, ReportedUsage
 from finsoc_engine.llm.prices import TokenUsage
 from finsoc_engine.llm.providers.common import (
     Body,
@@ -20,6 +19,7 @@ from finsoc_engine.llm.providers.common import (
     unknown_effort,
     with_thinking,
 )
+from finsoc_engine.llm.seat_options import ModelOptions
 
 SDK_CLIENT, PATH = "AsyncOpenAI", "/chat/completions"
 

@@ -15,7 +15,7 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH
 from finsoc_engine.worlds.society.params import SocietyParams
-from finsoc_replays.runner.processes import Pool, WorkerLostError
+from finsoc_replays.runner.workers.process_pool import Pool, WorkerLostError
 from finsoc_replays.studies.progress import ProgressCallback, no_progress
 
 Params = Mapping[str, Any]

@@ -16,10 +16,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.llm.api_client import MIN_SECRET_LENGTH
-from finsoc_engine.llm.calls import CallRequest, Completion
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.api_backend import MIN_SECRET_LENGTH
+from finsoc_engine.llm.call_types import CallRequest, Completion
 from finsoc_engine.llm.parsing import UNANSWERED
+from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.llm.terms import Terms
 
 
@@ -43,7 +43,7 @@ class Situation:
         return cls(*who, request.view, request.prompt.system, request.prompt.user, request.schema)
 
 
-class FunctionClient:
+class FunctionBackend:
     """Calls a function from `terms.functions`, or imports "module:function" if `terms.allow_code` names it."""
 
     def __init__(self, name: str, terms: Terms) -> None:

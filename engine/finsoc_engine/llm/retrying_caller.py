@@ -7,32 +7,33 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from finsoc_engine.llm.activity import PendingCall
-from finsoc_engine.llm.api_client import ApiClient
+from finsoc_engine.llm.api_backend import ApiBackend
 from finsoc_engine.llm.budget import Budget, Spend
-from finsoc_engine.llm.calls import UNKNOWN_BILL, Call, CallRequest, Completion
+from finsoc_engine.llm.call_types import UNKNOWN_BILL, Call, CallRequest, Completion
 from finsoc_engine.llm.deployment import Deployment
-from finsoc_engine.llm.errors import FATAL, TRANSIENT, ErrorKind, ProviderError
-from finsoc_engine.llm.failures import Failure, ReplyOutcome, outcome_of, persistent_provider_error
-from finsoc_engine.llm.functions import FunctionClient
-from finsoc_engine.llm.health import ModelHealth
-from finsoc_engine.llm.isolated_errors import IsolatedErrors, RetryState
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.function_backend import FunctionBackend
+from finsoc_engine.llm.halt_advice import persistent_provider_error
+from finsoc_engine.llm.model_health import ModelHealth
+from finsoc_engine.llm.outage_detection import OutageDetector, RetryState
+from finsoc_engine.llm.provider_errors import FATAL, TRANSIENT, ErrorKind, ProviderError
 from finsoc_engine.llm.rate_limit import RateLimiter, backoff
 from finsoc_engine.llm.reply_limit import ReplyLimit, cut_off_while_reasoning, lowered
+from finsoc_engine.llm.reply_outcome import Failure, ReplyOutcome, outcome_of
+from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.llm.terms import Terms
 
 MAX_REJECTIONS = 2  # of one call, since routers sometimes turn a transient error into a 400
 ABANDONED = "abandoned: the run stopped before the reply came"
 
 
-Backend = ApiClient | FunctionClient
+Backend = ApiBackend | FunctionBackend
 
 
 def open_backend(deployment: Deployment, terms: Terms) -> Backend:
     """Return what sends a deployment's calls. Raises InputError if its key is missing or its code is not allowed."""
     if deployment.endpoint:
-        return ApiClient(deployment.endpoint)
-    return FunctionClient(deployment.model.partition(":")[2], terms)
+        return ApiBackend(deployment.endpoint)
+    return FunctionBackend(deployment.model.partition(":")[2], terms)
 
 
 class Attempt(NamedTuple):
@@ -41,7 +42,7 @@ class Attempt(NamedTuple):
     max_tokens: int
 
 
-class Caller:
+class RetryingCaller:
     """Makes the calls to one deployment. `record` is given each call, and what it counts against the caps."""
 
     def __init__(
@@ -55,7 +56,7 @@ class Caller:
     ) -> None:
         self.deployment, self.backend, self.limiter = deployment, backend, limiter
         self.in_flight: set[asyncio.Task[Attempt]] = set()
-        self.isolated_errors = IsolatedErrors(seats)
+        self.outage_detector = OutageDetector(seats)
         self.lowered_to: int | None = None  # the least that the server's context has forced `max_tokens` down to
         self._budget, self._record = budget, record
         self._limit = ReplyLimit()
@@ -91,7 +92,7 @@ class Caller:
                 if self.limiter.halted:
                     raise self.limiter.halted
                 if result.kind in TRANSIENT:
-                    retrying = retrying or self.isolated_errors.begin(agent, step_began)
+                    retrying = retrying or self.outage_detector.begin(agent, step_began)
                     if not await self._wait_to_retry(result, retrying, pending):
                         return Failure.of_error(result), sent_at
                 elif result.kind == ErrorKind.SETTING:
@@ -107,12 +108,12 @@ class Caller:
                     return Failure.of_error(result), sent_at
         finally:
             if retrying:
-                self.isolated_errors.end(retrying)
+                self.outage_detector.end(retrying)
 
     async def _wait_to_retry(self, error: ProviderError, retrying: RetryState, pending: PendingCall) -> bool:
         """Wait, and return True. Return False at once if only this agent gets the error, and it has lasted."""
-        slows_others = not self.isolated_errors.failed_before(retrying.agent)
-        if self.isolated_errors.gives_up(retrying, error, self.limiter.out_of_patience):
+        slows_others = not self.outage_detector.failed_before(retrying.agent)
+        if self.outage_detector.gives_up(retrying, error, self.limiter.out_of_patience):
             if slows_others:
                 self.limiter.reopen()
             return False
@@ -165,7 +166,7 @@ class Caller:
             reply = await self.backend.complete(request, options, max_tokens)
             bill = reply.bill
             self.limiter.succeeded()
-            self.isolated_errors.note_reply(request.key.agent, sent_at)
+            self.outage_detector.note_reply(request.key.agent, sent_at)
             if cut_off_while_reasoning(reply):
                 self._limit.grow(max_tokens)
             outcome = outcome_of(reply, request.phase)
@@ -175,7 +176,7 @@ class Caller:
             bill, cause = error.bill, str(error)
             if error.kind in FATAL:
                 self.limiter.halt(persistent_provider_error(self.deployment, error))
-            elif error.kind in TRANSIENT and not self.isolated_errors.failed_before(request.key.agent):
+            elif error.kind in TRANSIENT and not self.outage_detector.failed_before(request.key.agent):
                 self.limiter.failed(error, sent_at)
             elif error.kind == ErrorKind.CUT_OFF:
                 self._limit.grow(max_tokens)

@@ -1,17 +1,26 @@
-"""What a run's manifest keeps of its caps, prices and spending, so that the caps hold across resumes."""
+"""Store a run's caps, prices and spending, so that the caps hold across resumes and kills."""
 
+import math
+import struct
+from contextlib import suppress
 from dataclasses import replace
+from io import FileIO
+from pathlib import Path
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from finsoc_engine.description import Frozen
+from finsoc_engine.errors import FinsocError
 from finsoc_engine.llm.budget import Budget, Spend
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.validation import validated
 from finsoc_replays.runner import activity_file
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.runner.spend_journal import read_spend_journal
 from finsoc_replays.store import Run, RunFolder, Writer
+from finsoc_replays.store.files import read_file
+
+JOURNAL_FILE = "ceiling.bin"
+_RECORD = struct.Struct("<dd")
 
 
 class SpendState(Frozen):
@@ -32,6 +41,39 @@ class SpendState(Frozen):
         writer.update(details=writer.run.manifest.details | {"account": self.model_dump(mode="json")})
 
 
+def _read_journal(folder: Path) -> Spend:
+    with suppress(OSError, struct.error):
+        noted = _RECORD.unpack(read_file(folder / JOURNAL_FILE, _RECORD.size))
+        return Spend(*(amount if math.isfinite(amount) else 0.0 for amount in noted))
+    return Spend()
+
+
+class SpendJournal:
+    """Notes, before each call is sent, the most that the run can have cost, so that a kill hides no spending.
+
+    It is one record, overwritten in place: replacing a file at every call would cost more than the call's own CPU.
+    """
+
+    def __init__(self) -> None:
+        self._file: FileIO | None = None
+
+    def note(self, folder: Path, most: Spend) -> None:
+        try:
+            if self._file is None:
+                (folder / JOURNAL_FILE).unlink(missing_ok=True)  # a planted link must not lead the write elsewhere
+                self._file = FileIO(folder / JOURNAL_FILE, "x")
+            self._file.seek(0)
+            self._file.write(_RECORD.pack(*most))
+        except OSError as error:
+            raise FinsocError(f"Cannot note the run's spending in {folder}: {error.strerror}.") from None
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            with suppress(OSError):
+                Path(str(self._file.name)).unlink()
+
+
 def reply_limits(plan: Plan) -> dict[str, int]:
     """The largest first `max_tokens` of each model."""
     return {options.model: options.reply_limit() for options in sorted(plan.seats, key=lambda seat: seat.reply_limit())}
@@ -44,9 +86,9 @@ def with_stored_caps(terms: Terms, run: Run) -> Terms:
 
 
 def restore_spend(plan: Plan, writer: Writer, budget: Budget) -> None:
-    """Add to the purse what the stored calls do not show: those in flight at a kill, and unknown bills."""
+    """Add to the budget's spending what the stored calls do not show: those in flight at a kill, and unknown bills."""
     stored = SpendState.of(writer.run)
-    noted = read_spend_journal(writer.run.folder).at_least(Spend(*stored.spent))
+    noted = _read_journal(writer.run.folder).at_least(Spend(*stored.spent))
     lost = noted.plus(budget.spent, -1).at_least(Spend(*stored.lost))
     budget.spent = budget.spent.plus(lost)
     given = {

@@ -10,8 +10,8 @@ from importlib.metadata import version
 from typing import Any, Protocol
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_replays.runner.processes import Pool, WorkerLostError
-from finsoc_replays.runner.worker import TaskResult, WorkerTask, run_task
+from finsoc_replays.runner.workers.process_pool import Pool, WorkerLostError
+from finsoc_replays.runner.workers.task import TaskResult, WorkerTask, run_task
 
 CONNECT_SECONDS = 5
 

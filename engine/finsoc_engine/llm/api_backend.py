@@ -1,4 +1,4 @@
-"""Send requests to one model on one server through its SDK. `Caller` retries them, so the SDK does not."""
+"""Send requests to one model on one server through its SDK. `RetryingCaller` retries them, so the SDK does not."""
 
 import asyncio
 import json
@@ -7,12 +7,12 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from finsoc_engine.llm.calls import NOT_BILLED, CallRequest, Completion, ReportedUsage
-from finsoc_engine.llm.errors import ErrorKind, ProviderError, kind_of, retry_after
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.call_types import NOT_BILLED, CallRequest, Completion, ReportedUsage
+from finsoc_engine.llm.endpoint import Endpoint
+from finsoc_engine.llm.provider_errors import ErrorKind, ProviderError, kind_of, retry_after
 from finsoc_engine.llm.providers import PROVIDERS, anthropic, openai
 from finsoc_engine.llm.providers.common import ApiProtocol, Dialect, error_in
-from finsoc_engine.llm.terms import Endpoint
+from finsoc_engine.llm.seat_options import ModelOptions
 
 MAX_ERROR_CHARACTERS = 10_000  # that are searched for its kind
 CONNECT_SECONDS = 10
@@ -33,7 +33,7 @@ _SETTING_WORDS = {
 }
 
 
-class ApiClient:
+class ApiBackend:
     def __init__(self, endpoint: Endpoint) -> None:
         self.schema_rejection = ""  # the server's words, once it has answered without the schema
         self._endpoint, self._key = endpoint, endpoint.key()

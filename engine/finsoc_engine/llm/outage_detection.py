@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from finsoc_engine.llm.errors import ErrorKind, ProviderError
+from finsoc_engine.llm.provider_errors import ErrorKind, ProviderError
 
 # Errors in a row after which the decision fails, if other agents get replies.
 MAX_ERRORS = 9  # their waits outlast a per-minute rate limit
@@ -23,7 +23,7 @@ class RetryState:
     errors: int = 0
 
 
-class IsolatedErrors:
+class OutageDetector:
     """Tracks which agents get replies and which get errors, for one deployment."""
 
     def __init__(self, seats: int) -> None:

@@ -12,14 +12,15 @@ from typing import NamedTuple
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.activity import Activity, ModelActivity, PendingCall
 from finsoc_engine.llm.budget import Budget, Spend
-from finsoc_engine.llm.caller import Backend, Caller
-from finsoc_engine.llm.calls import Call, CallLog, CallRequest, Completion, DecisionKey
+from finsoc_engine.llm.call_types import Call, CallLog, CallRequest, Completion, DecisionKey
 from finsoc_engine.llm.deployment import Deployment, DeploymentKey, deployment_key
-from finsoc_engine.llm.failures import Failure, FailureKind, ReplyOutcome, failing_model_error, outcome_of
-from finsoc_engine.llm.health import DecisionHealth, HealthCounts, ModelHealth, StepHealth
-from finsoc_engine.llm.options import DEFAULT_CONCURRENCY, FUNCTION, ModelOptions
+from finsoc_engine.llm.halt_advice import failing_model_error
+from finsoc_engine.llm.model_health import DecisionHealth, HealthCounts, ModelHealth, StepHealth
 from finsoc_engine.llm.parsing import ParsedReply
 from finsoc_engine.llm.rate_limit import RateLimiter
+from finsoc_engine.llm.reply_outcome import Failure, FailureKind, ReplyOutcome, outcome_of
+from finsoc_engine.llm.retrying_caller import Backend, RetryingCaller
+from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY, FUNCTION, ModelOptions
 from finsoc_engine.llm.terms import Terms
 
 MAX_SHOWN = 200
@@ -85,7 +86,7 @@ class ModelClient:
         slots = {server: asyncio.Semaphore(limit) for server, limit in max_concurrency.items()}
         self.concurrency = {key: max_concurrency[server] for key, server in servers.items()}
         self.callers = {
-            key: Caller(
+            key: RetryingCaller(
                 deployment,
                 backends[key],
                 RateLimiter(deployment.label, max_concurrency[servers[key]], slots[servers[key]], terms.patience),
@@ -131,7 +132,7 @@ class ModelClient:
     ) -> list[ReplyOutcome]:
         """A stored turn is played with its stored decisions: its replies might be read otherwise today."""
         outcomes: list[ReplyOutcome] = []
-        isolated_errors = self.callers[deployment_key(options)].isolated_errors
+        outage_detector = self.callers[deployment_key(options)].outage_detector
         answered, failed = list[int](), list[int]()
         for request in requests:
             key = request.key
@@ -144,7 +145,7 @@ class ModelClient:
                 )
             outcomes.append(ParsedReply(values, None) if values else Failure(FailureKind.UNANSWERED, "as stored"))
             (answered if values else failed).append(key.agent)
-            isolated_errors.note_stored(key.agent, replied=bool(values) or any(call.stop for call in calls))
+            outage_detector.note_stored(key.agent, replied=bool(values) or any(call.stop for call in calls))
             self.answered[key.episode] += 1
         if health:
             health.note_stored(answered, failed)
@@ -166,7 +167,7 @@ class ModelClient:
             for _ in range(max(options.asks, len(stored))):
                 if stored:
                     outcome, sent_at = _reread(stored.pop(0), request), RESTORED_AT
-                    caller.isolated_errors.note_reply(key.agent, sent_at)
+                    caller.outage_detector.note_reply(key.agent, sent_at)
                 elif health and health.dropped and not decision.failed_calls:
                     outcome, sent_at = health.dropped, RESTORED_AT
                 else:

@@ -7,7 +7,7 @@ import numpy as np
 from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
 from finsoc_engine.agents.rule import RulePolicy
 from finsoc_engine.description import Frozen
-from finsoc_engine.llm.options import ModelOptions
+from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.loop import BATCH_CELLS, Batch, play, run_sync
 from finsoc_engine.policy import Request
 from finsoc_engine.simulation import Simulation

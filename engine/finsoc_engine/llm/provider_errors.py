@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from enum import Enum
 
-from finsoc_engine.llm.calls import NOT_BILLED, UNKNOWN_BILL, ReportedUsage
+from finsoc_engine.llm.call_types import NOT_BILLED, UNKNOWN_BILL, ReportedUsage
 
 
 class ErrorKind(Enum):

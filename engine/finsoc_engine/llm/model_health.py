@@ -11,9 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from finsoc_engine.llm.calls import RunHaltedError
-from finsoc_engine.llm.failures import Failure, FailureKind
+from finsoc_engine.llm.call_types import RunHaltedError
 from finsoc_engine.llm.parsing import UNANSWERED
+from finsoc_engine.llm.reply_outcome import Failure, FailureKind
 
 # Of calls. With three asks, a share of 1/6 means that about 60% of the decisions fail.
 MIN_USABLE_SHARE = 1 / 6

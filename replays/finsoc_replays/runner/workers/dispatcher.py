@@ -11,10 +11,10 @@ from itertools import islice
 from math import ceil
 
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.runner.executors import Executor
-from finsoc_replays.runner.processes import WorkerLostError
 from finsoc_replays.runner.progress import Progress
-from finsoc_replays.runner.worker import BatchSpec, TaskResult, WorkerTask
+from finsoc_replays.runner.workers.executors import Executor
+from finsoc_replays.runner.workers.process_pool import WorkerLostError
+from finsoc_replays.runner.workers.task import BatchSpec, TaskResult, WorkerTask
 from finsoc_replays.store import Writer
 
 SCRATCH = "work-"

@@ -1,0 +1,1 @@
+"""Playing batches of episodes in other processes: on this machine, or on a Dask cluster."""
