@@ -102,7 +102,9 @@ def main() -> None:
     for world in dict.fromkeys(world for world, _ in PUBLISHED):
         rule = fit_rule(world)
         print(world, rule, flush=True)
-        forecasts = {name: fit_forecast(*asyncio.run(examples(seated(world, name, rule)))) for name in MECHANISMS}
+        forecasts = {
+            name: fit_forecast(*asyncio.run(examples(seated(world, name, rule)))) for name in MECHANISMS.built_in
+        }
         worlds[world] = {"rule": rule, "forecast": forecasts}
     Path(funding.__file__).with_name(FILE_NAME).write_text(json.dumps(worlds, separators=(",", ":")) + "\n")
 

@@ -111,7 +111,16 @@ class Limit(Frozen):
     critical: float | None = None
 
 
+class AddedDetector(Frozen):
+    """A detector that a run uses beside the built-in ones: its name in the registry, and its kind of alarm."""
+
+    name: str
+    kind: str
+
+
 class Description(Frozen):
+    """All that the store, the monitor, the prompts and the app know of a world or a log."""
+
     title: str
     turn_word: str = "round"
     horizon: int | None = None
@@ -135,6 +144,7 @@ class Description(Frozen):
     calm_volatility: float | None = None  # the baseline of stress, until the price has a history
     stress_word: str = "volatility"
     limits: tuple[Limit, ...] = ()
+    detectors: tuple[AddedDetector, ...] = ()  # filled from the scenario, as the seats are
 
     @model_validator(mode="after")
     def _hangs_together(self) -> "Description":

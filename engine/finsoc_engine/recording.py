@@ -1,6 +1,7 @@
 """Turning played turns into rows, with the monitor's signals and alarms beside them."""
 
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from finsoc_engine.loop import Batch, Step, Turn, play
 from finsoc_engine.monitor import ABSENT, Block, Monitor
 from finsoc_engine.rows import Chunks, decision_rows, end_to_end, event_rows, joined
 from finsoc_engine.simulation import Simulation
+from finsoc_engine.user_code import reporting_errors
 
 # An episode is invalid when more than one reply in so many fails.
 ONE_IN_EPISODE, ONE_IN_STEP = 10, 3
@@ -21,12 +23,15 @@ async def record(simulation: Simulation, batch: Batch, turn_by_turn: bool = Fals
     """Play a batch to its end, yielding the rows of whole turns: of each by itself, where replies take time."""
     max_turns = 1 if turn_by_turn or not simulation.batched else GATHERED_TURNS
     recorder, width, turns, cells = TurnRecorder(simulation, len(batch)), simulation.world.width(), 0, 0
-    async for turn in play(simulation, batch):
-        recorder.note(turn)
-        turns, cells = turns + 1, cells + len(turn.batch) * width
-        if turns == max_turns or cells >= GATHERED_CELLS or turn.ended.all():
-            yield recorder.rows()
-            turns = cells = 0
+    # A value of the wrong type or shape from a user's class fails later, in finsoc's own code.
+    classes = ", ".join(simulation.user_classes)
+    with reporting_errors(f"Using what {classes} returned") if classes else nullcontext():
+        async for turn in play(simulation, batch):
+            recorder.note(turn)
+            turns, cells = turns + 1, cells + len(turn.batch) * width
+            if turns == max_turns or cells >= GATHERED_CELLS or turn.ended.all():
+                yield recorder.rows()
+                turns = cells = 0
 
 
 @dataclass(frozen=True)

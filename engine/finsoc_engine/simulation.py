@@ -7,7 +7,9 @@ from finsoc_engine.agents import POLICIES
 from finsoc_engine.description import Description, Seats
 from finsoc_engine.description_checks import output_errors
 from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.monitor.detectors import with_detectors
 from finsoc_engine.policy import Policy
+from finsoc_engine.registry import is_user_class
 from finsoc_engine.scenario import AgentGroup, Scenario
 from finsoc_engine.validation import validated
 from finsoc_engine.world import World
@@ -23,13 +25,16 @@ class PolicyGroup:
 
 @dataclass(frozen=True)
 class Simulation:
+    """A world, its description, and a policy for each group of seats."""
+
     world: World[Any]
     description: Description
     groups: tuple[PolicyGroup, ...]
+    user_classes: tuple[str, ...] = ()  # their names, for error messages
 
     @classmethod
     def of(cls, scenario: Scenario, world: World[Any] | None = None) -> "Simulation":
-        """Check every key of the scenario and build it."""
+        """Build a scenario, in `world` if one is given. Raises InputError, naming the key, if it is not valid."""
         world = world or build_world(scenario)
         description = world.describe()
         where = f"scenario {scenario.name!r}"
@@ -39,18 +44,18 @@ class Simulation:
             for group, count in members:
                 policy_type = POLICIES.load(group.kind, where)
                 options = validated(policy_type.Options, group.model_extra or {}, where, "agents.")
-                policy = policy_type(options, world, role)
+                policy = POLICIES.create(group.kind, options, world, role)
                 groups.append(PolicyGroup(role, slice(first, first + count), policy))
                 seats.append(Seats(role=role, count=count, kind=group.kind, model=policy.model))
                 first += count
-        description = world.seated(tuple(seats))
-        if flaw := next(output_errors(description), None):
-            raise InputError(f"The {scenario.world} world cannot be played: {flaw}.")
-        return cls(world, description, tuple(groups))
+        description = with_detectors(world.seated(tuple(seats)), scenario.detectors)
+        if error := next(output_errors(description), None):
+            raise InputError(f"The {scenario.world} world cannot be played: {error}.")
+        return cls(world, description, tuple(groups), tuple(scenario.user_classes))
 
     @classmethod
     def played_by(cls, policy: Policy[Any], world: World[Any], description: Description) -> "Simulation":
-        """One policy in every seat, as when a record is played back."""
+        """Return a simulation with one policy in every seat, as when a record is played back."""
         groups = tuple(PolicyGroup(role, slice(0, count), policy) for role, count in world.roles().items())
         return cls(world, description, groups)
 
@@ -60,7 +65,7 @@ class Simulation:
 
 
 def with_mechanism(scenario: Scenario) -> Scenario:
-    """A scenario that names no mechanism gets its world's first."""
+    """Return the scenario, with its world's first mechanism if it names none."""
     if "mechanism" in scenario.model_fields_set:
         return scenario
     first = WORLDS.load(scenario.world, f"scenario {scenario.name!r}").mechanisms[0]
@@ -68,12 +73,18 @@ def with_mechanism(scenario: Scenario) -> Scenario:
 
 
 def build_world(scenario: Scenario) -> World[Any]:
+    """Return the scenario's world. Raises InputError for a bad name or parameter."""
     scenario = with_mechanism(scenario)
     where = f"scenario {scenario.name!r}"
     world_type = WORLDS.load(scenario.world, where)
-    if scenario.mechanism not in world_type.mechanisms:
+    if world_type.mechanism_registry:
+        world_type.mechanism_registry.load(scenario.mechanism, where)
+    elif is_user_class(scenario.mechanism):
+        raise InputError(f"A Mechanism works in bank-run, rollover and crowdfunding, but not in {scenario.world}.")
+    elif scenario.mechanism not in world_type.mechanisms:
         raise unknown("mechanism", scenario.mechanism, world_type.mechanisms, where)
-    return world_type(validated(world_type.Params, scenario.params, where, "params."), scenario.mechanism)
+    params = validated(world_type.Params, scenario.params, where, "params.")
+    return WORLDS.create(scenario.world, params, scenario.mechanism)
 
 
 def _seating(

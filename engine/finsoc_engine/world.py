@@ -10,6 +10,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import Description, Frozen, Phase, Seats
 from finsoc_engine.draws import Draws
+from finsoc_engine.registry import Registry
 
 View = Mapping[str, Array]
 """What agents may see. The first two axes are (episodes, seats), or (episodes, 1) for what all see alike.
@@ -75,13 +76,19 @@ class World(ABC, Generic[P]):
     leaves its batch after the turn in which `done` holds, or at the description's horizon.
     """
 
-    Params: ClassVar[type[Any]]
-    mechanisms: ClassVar[tuple[str, ...]] = ("none",)
+    Params: ClassVar[type[Any]] = Frozen  # its fields are the scenario's `params`
+    mechanisms: ClassVar[tuple[str, ...]] = ("none",)  # the names of its variants, the default first
+    mechanism_registry: ClassVar[Registry[Any] | None] = None  # set where it also takes users' mechanisms
     rules_version: int = 1  # raise it when equal decisions would give another episode
     balances: ClassVar[tuple[str, ...]] = ()  # state that a fork tops up or draws down when its opening value changes
 
     def __init__(self, params: P, mechanism: str = "none") -> None:
         self.params = params
+
+    @classmethod
+    def mechanism_names(cls) -> list[str]:
+        """Return the names that a scenario's `mechanism` may have, those of installed packages included."""
+        return cls.mechanism_registry.names() if cls.mechanism_registry else list(cls.mechanisms)
 
     @abstractmethod
     def describe(self) -> Description:

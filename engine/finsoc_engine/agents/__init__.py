@@ -5,8 +5,9 @@ from typing import Any
 from finsoc_engine.policy import Policy
 from finsoc_engine.registry import Registry
 
-POLICIES: Registry[type[Policy[Any]]] = Registry(
+POLICIES: Registry[Policy[Any]] = Registry(
     "agent kind",
+    Policy,
     {
         "llm": f"{__name__}.llm:ModelPolicy",
         "python": f"{__name__}.python:FunctionPolicy",

@@ -40,50 +40,50 @@ class MarkovBaseline:
         return weight
 
 
-def learn(cells: Frame, opinion: StanceStats, description: Description) -> MarkovBaseline:
-    lanes, packing = cells.lanes, cells.packing
+def learn(frame: Frame, stats: StanceStats, description: Description) -> MarkovBaseline:
+    scan, packing = frame.scan, frame.packing
     if packing is None:
-        counts = _earlier(lanes, cells.stance, opinion.present)
+        counts = _earlier(scan, frame.stance, stats.present)
     else:
-        # Each pair of an asset and an agent is a lane of one agent, over the same memory.
+        # Each pair of an asset and an agent is a group of one agent, over the same memory.
         memory = {
-            "habits": lanes.carried("habits", np.int64, (packing.agents, 3)).reshape(-1, 1, 3),
-            "stance": lanes.carried("stance", np.int8, (packing.agents,)).reshape(-1, 1),
+            "habits": scan.carried("habits", np.int64, (packing.agents, 3)).reshape(-1, 1, 3),
+            "stance": scan.carried("stance", np.int8, (packing.agents,)).reshape(-1, 1),
         }
-        pairs = GroupedScan(memory, lanes.count * packing.agents, packing.pair, packing.turn, lanes.span)
-        stance, counts = cells.stance.take(packing.place[:, None]), np.zeros(cells.stance.shape, np.int64)
+        pairs = GroupedScan(memory, scan.count * packing.agents, packing.pair, packing.turn, scan.span)
+        stance, counts = frame.stance.take(packing.place[:, None]), np.zeros(frame.stance.shape, np.int64)
         counts.put(packing.place, _earlier(pairs, stance, stance != ABSENT))
-    return MarkovBaseline(counts[..., None].view(np.uint16), _prior(cells, opinion, description))
+    return MarkovBaseline(counts[..., None].view(np.uint16), _prior(frame, stats, description))
 
 
-def _earlier(lanes: GroupedScan, stance: Array, present: Array) -> Array:
+def _earlier(scan: GroupedScan, stance: Array, present: Array) -> Array:
     """The counts that held before each answer, which is then added to them."""
-    table = lanes.carried("habits", np.int64, (stance.shape[1], 3))
-    before = lanes.previous("stance", stance, present, 0)
+    table = scan.carried("habits", np.int64, (stance.shape[1], 3))
+    before = scan.previous("stance", stance, present, 0)
     slot = np.arange(1, 3 * stance.size + 1, 3).reshape(stance.shape) + before
     answer = _ONE.take(stance + 1)
-    if lanes.single and lanes.whole:
+    if scan.single and scan.whole:
         earlier: Array = table.take(slot)
         table.reshape(-1)[slot] = np.add(answer, earlier, out=answer)
     else:
         answers = np.zeros((*stance.shape, 3), np.int64)
         answers.reshape(-1)[slot] = answer
-        earlier = lanes.total("habits", answers).take(slot) - answer
-    if lanes.span[-1] % HALF_LIFE == 0:
+        earlier = scan.total("habits", answers).take(slot) - answer
+    if scan.span[-1] % HALF_LIFE == 0:
         counts = table[..., None].view(np.uint16)
         counts >>= 1
         counts[..., 3] = counts[..., :3].sum(axis=-1)
     return earlier
 
 
-def _prior(cells: Frame, opinion: StanceStats, description: Description) -> Array:
+def _prior(frame: Frame, stats: StanceStats, description: Description) -> Array:
     """A funding world's own prior. Elsewhere it gives way to the team's mix of stances so far, over all assets."""
     declared = np.array(description.habits)
     if description.failing_stance:
-        return np.broadcast_to(declared, (len(cells.stance), 3))
+        return np.broadcast_to(declared, (len(frame.stance), 3))
     weights = []
-    for code, count in enumerate(opinion.counts):
-        now = cells.pooled(count if cells.opening is None else count * ~cells.opening)
-        weights.append(cells.team.total(f"mix {code}", now.astype(np.int64)) - now + DECLARED_WEIGHT * declared[code])
+    for code, count in enumerate(stats.counts):
+        now = frame.pooled(count if frame.opening is None else count * ~frame.opening)
+        weights.append(frame.team.total(f"mix {code}", now.astype(np.int64)) - now + DECLARED_WEIGHT * declared[code])
     total = sum(weights)
-    return np.array([cells.per_cell(weight / total) for weight in weights]).T
+    return np.array([frame.per_cell(weight / total) for weight in weights]).T

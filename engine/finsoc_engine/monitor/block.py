@@ -28,7 +28,7 @@ class Packing:
 
     agents: int
     place: Array  # in the flattened grid
-    pair: Array  # lane times agents, plus agent
+    pair: Array  # group times agents, plus agent
     turn: Array
 
 
@@ -42,7 +42,7 @@ class Frame:
     team: GroupedScan
     failed: Array  # per row of `team`, as are `series` and `answers`
     series: Mapping[str, Array]
-    lanes: GroupedScan
+    scan: GroupedScan
     stance: Array  # (cells, agents)
     conviction: Array | None
     place: Array | None = None  # each cell's row of `team`, unless the two are the same

@@ -14,23 +14,23 @@ WINDOW_STEP = 64  # a rolling window holds between this many turns and twice as 
 
 
 class GroupedScan:
-    """Rows in the order of lane, then turn. A lane is one history: an episode, or one asset of a log."""
+    """Rows in the order of group, then turn. A group is one history: an episode, or one asset of a log."""
 
-    def __init__(self, memory: State, count: int, lane: Array, turn: Array, span: range) -> None:
-        self._memory, self.count, self.lane, self.turn, self.span = memory, count, lane, turn, span
-        self.single = len(span) == 1  # no lane has two rows, so there is nothing to scan
-        self.whole = len(lane) == count * len(span)
+    def __init__(self, memory: State, count: int, group: Array, turn: Array, span: range) -> None:
+        self._memory, self.count, self.group, self.turn, self.span = memory, count, group, turn, span
+        self.single = len(span) == 1  # no group has two rows, so there is nothing to scan
+        self.whole = len(group) == count * len(span)
 
     @classmethod
     def dense(cls, memory: State, count: int, span: range) -> "GroupedScan":
-        lane, turn = np.arange(count).repeat(len(span)), np.arange(span.start, span.stop)
-        return cls(memory, count, lane, turn[None].repeat(count, axis=0).ravel(), span)
+        group, turn = np.arange(count).repeat(len(span)), np.arange(span.start, span.stop)
+        return cls(memory, count, group, turn[None].repeat(count, axis=0).ravel(), span)
 
     @cached_property
     def opens(self) -> Array:
-        """Whether each row is its lane's first."""
-        opens = np.ones(len(self.lane), bool)
-        opens[1:] = self.lane[1:] != self.lane[:-1]
+        """Whether each row is its group's first."""
+        opens = np.ones(len(self.group), bool)
+        opens[1:] = self.group[1:] != self.group[:-1]
         return opens
 
     @cached_property
@@ -43,13 +43,13 @@ class GroupedScan:
 
     @cached_property
     def present(self) -> Array | slice:
-        return slice(None) if self.whole else self.lane if self.single else self.lane[self.first]
+        return slice(None) if self.whole else self.group if self.single else self.group[self.first]
 
     def only(self, rows: Array) -> "GroupedScan":
-        return GroupedScan(self._memory, self.count, self.lane[rows], self.turn[rows], self.span)
+        return GroupedScan(self._memory, self.count, self.group[rows], self.turn[rows], self.span)
 
     def carried(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = (), fill: float = 0) -> Array:
-        """What every lane keeps under this name, grown to fit new lanes and agents. Change it in place."""
+        """What every group keeps under this name, grown to fit new groups and agents. Change it in place."""
         kept = self._memory.get(name)
         if kept is None or kept.shape != (self.count, *shape):
             grown = np.full((self.count, *shape), fill, dtype)
@@ -59,7 +59,7 @@ class GroupedScan:
         return kept
 
     def total(self, name: str, values: Array) -> Array:
-        """The sum of each lane's whole numbers so far, this row's included."""
+        """The sum of each group's whole numbers so far, this row's included."""
         carried = self.carried(name, np.int64, values.shape[1:])
         if self.single or not len(values):
             sums: Array = carried[self.present] + values
@@ -74,7 +74,7 @@ class GroupedScan:
         return sums
 
     def previous(self, name: str, values: Array, known: Array, fill: float = np.nan) -> Array:
-        """The latest known value in each lane's earlier rows."""
+        """The latest known value in each group's earlier rows."""
         carried = self.carried(name, values.dtype, values.shape[1:], fill)
         if self.single or not len(values):
             earlier: Array = carried[self.present].copy()
@@ -110,7 +110,7 @@ class GroupedScan:
         return climb
 
     def recent(self, name: str, values: Array) -> Array:
-        """Sums over the rolling window. Every lane must have a row in every turn."""
+        """Sums over the rolling window. Every group must have a row in every turn."""
         shape, span = values.shape[1:], self.span
         total, marks = self.carried(name, float, shape), self.carried(f"{name} marks", float, (2, *shape))
         sums = values.reshape(self.count, len(span), *shape)

@@ -2,34 +2,46 @@
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
-from finsoc_engine.monitor.block import Frame
+from finsoc_engine.monitor.detector import Detector, Signals
 from finsoc_engine.monitor.intervals import Detection, graded
 from finsoc_engine.monitor.messages import format_messages, literal
-from finsoc_engine.monitor.signals import MIN_ANSWERS, StanceStats
+from finsoc_engine.monitor.signals import MIN_ANSWERS
 
 STUCK_WATCH, STUCK_WARNING = 10, 30  # turns
 
 
-def outage(cells: Frame, answers: Array) -> Detection:
-    failed, replies = cells.failed, cells.failed + answers + cells.abstained
-    level = graded((3 * failed > replies) & (replies > 1), 2 * failed >= replies, failed == replies)
+class OutageDetector(Detector):
+    kind = "outage"
 
-    def explain(rows: Array, lasted: Array) -> list[str]:
-        template = "{failed} of {replies} agents gave no usable reply, so the other signals cannot be trusted."
-        return format_messages(template, {"failed": failed[rows], "replies": replies[rows]}, len(rows))
+    def detect(self, signals: Signals) -> Detection:
+        frame, answers = signals.frame, signals.team_answers
+        failed, replies = frame.failed, frame.failed + answers + frame.abstained
+        level = graded((3 * failed > replies) & (replies > 1), 2 * failed >= replies, failed == replies)
 
-    return Detection("outage", cells.team, level, explain)
+        def explain(rows: Array, lasted: Array) -> list[str]:
+            template = "{failed} of {replies} agents gave no usable reply, so the other signals cannot be trusted."
+            return format_messages(template, {"failed": failed[rows], "replies": replies[rows]}, len(rows))
+
+        return Detection(frame.team, level, explain)
 
 
-def stuck(cells: Frame, opinion: StanceStats, answers: Array, description: Description) -> Detection:
-    acted = cells.pooled(opinion.answers - opinion.counts[1]) > 0
-    idle = ~acted & (answers >= MIN_ANSWERS)
-    turns = cells.team.cusum("idle", idle, acted)
-    level = graded(idle & (turns >= STUCK_WATCH), turns >= STUCK_WARNING, lingers=~acted)
+class StuckDetector(Detector):
+    kind = "stuck"
 
-    def explain(rows: Array, lasted: Array) -> list[str]:
-        stance, turn = literal(description.stances[1]), literal(description.turn_word)
-        template = f"All {{answers}} agents have been {stance} for {{turns}} {turn}s in a row."
-        return format_messages(template, {"answers": answers[rows], "turns": turns[rows]}, len(rows))
+    def applies(self, description: Description) -> bool:
+        # Where one side is a danger, stances are fears and not trades: all wavering is not being stuck.
+        return not description.failing_stance
 
-    return Detection("stuck", cells.team, level, explain)
+    def detect(self, signals: Signals) -> Detection:
+        frame, stats, answers = signals.frame, signals.stats, signals.team_answers
+        acted = frame.pooled(stats.answers - stats.counts[1]) > 0
+        idle = ~acted & (answers >= MIN_ANSWERS)
+        turns = frame.team.cusum("idle", idle, acted)
+        level = graded(idle & (turns >= STUCK_WATCH), turns >= STUCK_WARNING, lingers=~acted)
+
+        def explain(rows: Array, lasted: Array) -> list[str]:
+            stance, turn = literal(signals.description.stances[1]), literal(signals.description.turn_word)
+            template = f"All {{answers}} agents have been {stance} for {{turns}} {turn}s in a row."
+            return format_messages(template, {"answers": answers[rows], "turns": turns[rows]}, len(rows))
+
+        return Detection(frame.team, level, explain)

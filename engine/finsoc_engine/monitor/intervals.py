@@ -14,16 +14,15 @@ WATCH, WARNING, CRITICAL = 1, 2, 3
 
 @dataclass(frozen=True)
 class Detection:
-    """What a detector saw in a block."""
+    """A detector's result for a block: a level for each row, and a function that words the alarms."""
 
-    kind: str
-    lanes: GroupedScan
-    level: Array  # per row of the lanes: an index into LEVELS, or -1 for enough to keep an alarm but not to raise one
+    scan: GroupedScan
+    level: Array  # per row of the scan: an index into LEVELS, or -1 for enough to keep an alarm but not to raise one
     explain: Callable[[Array, Array], list[str]]  # given rows, and the turns since their alarms began
 
 
 def graded(*reached: Array, lingers: Array | None = None) -> Array:
-    """Levels from where `watch`, then `warning`, then `critical` are reached. Each needs those before it."""
+    """Return levels from the masks where `watch`, then `warning`, then `critical` are reached. Each needs those before it."""
     level, still = reached[0].astype(np.int8), reached[0]
     for higher in reached[1:]:
         still = still & higher
@@ -33,40 +32,40 @@ def graded(*reached: Array, lingers: Array | None = None) -> Array:
     return level
 
 
-def changes(finding: Detection) -> Rows | None:
-    """A row for each turn in which an alarm starts, rises or ends. Only raised rows are looked at."""
-    lanes = finding.lanes
-    peaks, onsets = lanes.carried(f"{finding.kind} peak", np.int8), lanes.carried(f"{finding.kind} onset", np.int32)
-    standing, raised = (peaks != 0).nonzero()[0], (finding.level != 0).nonzero()[0]
-    if not len(standing) and not len(raised):
+def changes(kind: str, detection: Detection) -> Rows | None:
+    """Return a row for each turn in which an alarm starts, rises or ends, or None if none is active."""
+    scan = detection.scan
+    peaks, onsets = scan.carried(f"{kind} peak", np.int8), scan.carried(f"{kind} onset", np.int32)
+    active, raised = (peaks != 0).nonzero()[0], (detection.level != 0).nonzero()[0]
+    if not len(active) and not len(raised):
         return None
-    # A standing alarm goes in as a row of the turn before the block.
-    lane = np.concatenate([standing, lanes.lane[raised]])
-    order = np.argsort(lane, kind="stable")
-    lane, new = lane[order], order >= len(standing)
-    turn = np.concatenate([np.full(len(standing), lanes.span.start - 1), lanes.turn[raised]])[order]
-    level = np.concatenate([peaks[standing], np.maximum(finding.level[raised], 0)])[order]
+    # An active alarm goes in as a row of the turn before the block.
+    group = np.concatenate([active, scan.group[raised]])
+    order = np.argsort(group, kind="stable")
+    group, new = group[order], order >= len(active)
+    turn = np.concatenate([np.full(len(active), scan.span.start - 1), scan.turn[raised]])[order]
+    level = np.concatenate([peaks[active], np.maximum(detection.level[raised], 0)])[order]
 
-    breaks = np.ones(len(lane) + 1, bool)
-    breaks[1:-1] = (lane[1:] != lane[:-1]) | (turn[1:] != turn[:-1] + 1)
+    breaks = np.ones(len(group) + 1, bool)
+    breaks[1:-1] = (group[1:] != group[:-1]) | (turn[1:] != turn[:-1] + 1)
     # A later stretch outranks any level, so one running maximum restarts with each.
     peak = (np.maximum.accumulate((breaks[:-1].cumsum() << 2) + level) & 3).astype(np.int8)
     before = np.concatenate([peak[:1], peak[:-1]]) * ~breaks[:-1]
-    began = np.maximum.accumulate(np.arange(len(lane)) * (before == 0))
-    onset = np.where(new, turn, onsets[lane])[began]
+    began = np.maximum.accumulate(np.arange(len(group)) * (before == 0))
+    onset = np.where(new, turn, onsets[group])[began]
 
     rises, closes = np.flatnonzero((peak > before) & new), breaks[1:] & (peak > 0)
-    ends, stays = (np.flatnonzero(closes & when) for when in (turn < lanes.span[-1], turn == lanes.span[-1]))
+    ends, stays = (np.flatnonzero(closes & when) for when in (turn < scan.span[-1], turn == scan.span[-1]))
     peaks[:] = 0
-    peaks[lane[stays]], onsets[lane[stays]] = peak[stays], onset[stays]
+    peaks[group[stays]], onsets[group[stays]] = peak[stays], onset[stays]
     rows, ended = np.concatenate([rises, ends]), np.arange(len(rises) + len(ends)) >= len(rises)
     message = np.empty(len(rows), object)
     if len(rises):
-        message[: len(rises)] = finding.explain(raised[order[rises] - len(standing)], turn[rises] - onset[rises] + 1)
+        message[: len(rises)] = detection.explain(raised[order[rises] - len(active)], turn[rises] - onset[rises] + 1)
     return {
-        "stream": lane[rows],
+        "stream": group[rows],
         "turn": turn[rows] + ended,
-        "kind": np.array([finding.kind], object).repeat(len(rows)),
+        "kind": np.array([kind], object).repeat(len(rows)),
         "onset": onset[rows],
         "level": peak[rows] * ~ended,
         "message": message,

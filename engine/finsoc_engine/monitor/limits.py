@@ -1,23 +1,15 @@
-"""Alarms that a world declares on its own series."""
+"""The detector of an alarm that a world declares on one of its own series."""
 
-import numpy as np
-
-from finsoc_engine.arrays import Array
 from finsoc_engine.description import Limit
-from finsoc_engine.monitor.block import Frame
-from finsoc_engine.monitor.intervals import CRITICAL, WARNING, WATCH, Detection
-from finsoc_engine.monitor.messages import format_messages
+from finsoc_engine.monitor.detector import Detector, Signals
+from finsoc_engine.monitor.intervals import Detection
 
 
-def detect(limit: Limit, cells: Frame) -> Detection:
-    values = cells.series[limit.series]
-    level = np.zeros(values.shape, np.int8)
-    for rank, bound in ((WATCH, limit.watch), (WARNING, limit.warning), (CRITICAL, limit.critical)):
-        if bound is not None:
-            level = np.maximum(level, (values >= bound) * np.int8(rank))
+class LimitDetector(Detector):
+    def __init__(self, limit: Limit) -> None:
+        self.kind, self._limit = limit.kind, limit
 
-    def explain(rows: Array, lasted: Array) -> list[str]:
-        named = {name: one[rows] for name, one in cells.series.items() if name in limit.message}
-        return format_messages(limit.message, named, len(rows))
-
-    return Detection(limit.kind, cells.team, level, explain)
+    def detect(self, signals: Signals) -> Detection:
+        limit, values = self._limit, signals[self._limit.series]
+        bounds = (limit.watch, limit.warning, limit.critical)
+        return signals.alarm(limit.message, *(None if bound is None else values >= bound for bound in bounds))

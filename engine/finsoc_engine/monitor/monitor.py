@@ -1,4 +1,4 @@
-"""The one monitor. It never looks ahead, and gives the same result however the blocks are cut."""
+"""Computing signals and running the detectors. The result never looks ahead, nor depends on how blocks are cut."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,8 +7,11 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, State, stacked, take
 from finsoc_engine.description import Description
-from finsoc_engine.monitor import baseline, convergence, health, herding, independence, intervals, limits
+from finsoc_engine.errors import InputError
+from finsoc_engine.monitor import baseline, independence, intervals
 from finsoc_engine.monitor.block import Block, Frame
+from finsoc_engine.monitor.detector import Detector, Signals
+from finsoc_engine.monitor.detectors import create_detectors
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.intervals import Detection
 from finsoc_engine.monitor.signals import stance_stats
@@ -26,33 +29,34 @@ class MonitorOutput:
 
 @dataclass(frozen=True)
 class Assessment:
-    of_cells: Rows
+    of_cells: Rows  # signals
     of_team: Rows
-    findings: list[Detection]
+    alarms: list[Rows]
 
 
 class Monitor:
+    """Follows a batch of episodes, its streams, from their first turn."""
+
     def __init__(self, description: Description) -> None:
-        self._description = description
+        self._description, self._detectors = description, create_detectors(description)
         self._next_turn = 1
         self._memory: State = {}
 
     def read(self, block: Block) -> MonitorOutput:
-        """Take the next turns of every stream."""
+        """Return the signals and alarms of the next turns of every stream."""
         first, (streams, turns, agents) = self._next_turn, block.stance.shape
         self._next_turn += turns
         signals, alarms = [], [NO_ALARMS]
         for span in spans(range(first, self._next_turn)):
             at, count = slice(span.start - first, span.stop - first), streams * len(span)
-            lanes = GroupedScan.dense(self._memory, streams, span)
+            scan = GroupedScan.dense(self._memory, streams, span)
             series = {name: values[:, at].ravel() for name, values in block.series.items()}
             conviction = None if block.conviction is None else block.conviction[:, at].reshape(count, agents)
             stance = block.stance[:, at].reshape(count, agents)
-            found = assess(
-                Frame(lanes, block.failed[:, at].ravel(), series, lanes, stance, conviction), self._description
-            )
-            signals.append({name: one.reshape(streams, -1) for name, one in (found.of_cells | found.of_team).items()})
-            alarms += filter(None, map(intervals.changes, found.findings))
+            frame = Frame(scan, block.failed[:, at].ravel(), series, scan, stance, conviction)
+            found = assess(frame, self._description, self._detectors)
+            signals.append({name: row.reshape(streams, -1) for name, row in (found.of_cells | found.of_team).items()})
+            alarms += found.alarms
         return MonitorOutput(stacked(signals, axis=1), stacked(alarms))
 
     def keep(self, streams: Array) -> None:
@@ -61,7 +65,7 @@ class Monitor:
 
 
 def spans(turns: range) -> Iterator[range]:
-    """The turns, cut where habits fade."""
+    """Cut a range of turns wherever the baseline halves its counts."""
     start = turns.start
     while start < turns.stop:
         stop = min(start + 1 + -start % baseline.HALF_LIFE, turns.stop)
@@ -69,45 +73,39 @@ def spans(turns: range) -> Iterator[range]:
         start = stop
 
 
-def assess(cells: Frame, description: Description) -> Assessment:
-    """Every signal and finding. A detector that cannot fire in this world, or within its horizon, is not run."""
-    seen = stance_stats(cells)
-    answers = seen.answers if cells.answers is None else cells.answers
-    overall, stress = _stress(cells, description)
-    learnt = baseline.learn(cells, seen, description)
-    of_team = {"answers": answers, "stress": overall}
-    findings = [
-        convergence.detect(cells, seen, learnt, stress, description),
-        health.outage(cells, answers),
-        *(limits.detect(limit, cells) for limit in description.limits),
-    ]
-    # Where one side is a danger, stances are fears and not trades: all wavering is not being stuck.
-    if not description.failing_stance:
-        findings.append(health.stuck(cells, seen, answers, description))
-        # Agents who all see a real gap are right to take one side; what they share beyond it is monoculture.
-        if "fundamental" not in cells.series:
-            findings.append(herding.detect(cells, seen, learnt, description))
-    if (description.horizon or np.inf) >= independence.MIN_TURNS:
-        if "gap" in cells.series:
-            correlation = independence.of_residuals(cells, seen)
+def assess(frame: Frame, description: Description, detectors: list[Detector]) -> Assessment:
+    """Return a frame's signals, and the rows of the alarms that start, rise or end in it."""
+    stats = stance_stats(frame)
+    answers = stats.answers if frame.answers is None else frame.answers
+    overall, stress = _stress(frame, description)
+    habits = baseline.learn(frame, stats, description)
+    of_team, correlation = {"answers": answers, "stress": overall}, None
+    if independence.is_long_enough(description):
+        if "gap" in frame.series:
+            correlation = independence.of_residuals(frame, stats)
         else:
-            correlation = independence.of_stances(cells, seen, learnt, answers)
-        of_team["effective_agents"], monoculture = independence.detect(cells, correlation, description)
-        findings.append(monoculture)
-    of_cells = {"stances": seen.stances, "diversity": seen.diversity, "spread": seen.spread}
-    return Assessment({**of_cells, "answers": seen.answers, "stress": stress}, of_team, findings)
+            correlation = independence.of_stances(frame, stats, habits, answers)
+        of_team["effective_agents"] = correlation.effective_agents
+    signals, alarms = Signals(frame, description, stats, habits, stress, answers, correlation), []
+    for detector in detectors:
+        if not isinstance(detection := detector.detect(signals), Detection):
+            raise InputError(f"The detector {type(detector).__name__} must return signals.alarm(...) from `detect`.")
+        if changes := intervals.changes(detector.kind, detection):
+            alarms.append(changes)
+    of_cells = {"stances": stats.stances, "diversity": stats.diversity, "spread": stats.spread}
+    return Assessment({**of_cells, "answers": stats.answers, "stress": stress}, of_team, alarms)
 
 
-def _stress(cells: Frame, description: Description) -> tuple[Array, Array]:
-    """Of the team and of each cell. A stated stress goes before prices; an asset is at least as stressed as all."""
-    clock, calm = cells.series.get("clock"), description.calm_volatility
-    overall = cells.series.get("stress", np.full(len(cells.failed), np.nan))
-    stated = np.fmax(cells.per_cell(overall), cells.own.get("stress", np.nan))
-    if "price" in cells.series:
-        of_price = price_stress(cells.team, cells.series["price"], clock, calm, cells.series_factor)
+def _stress(frame: Frame, description: Description) -> tuple[Array, Array]:
+    """Return the team's stress and each cell's. A stated one overrides prices; an asset's is at least the team's."""
+    clock, calm = frame.series.get("clock"), description.calm_volatility
+    overall = frame.series.get("stress", np.full(len(frame.failed), np.nan))
+    stated = np.fmax(frame.per_cell(overall), frame.own.get("stress", np.nan))
+    if "price" in frame.series:
+        of_price = price_stress(frame.team, frame.series["price"], clock, calm, frame.series_factor)
         overall = np.where(np.isnan(overall), of_price, overall)
-    priced = cells.per_cell(overall)
-    if "price" in cells.own:
-        clock = None if clock is None else cells.per_cell(clock)
-        priced = np.fmax(priced, price_stress(cells.lanes, cells.own["price"], clock, calm, cells.own_factor))
+    priced = frame.per_cell(overall)
+    if "price" in frame.own:
+        clock = None if clock is None else frame.per_cell(clock)
+        priced = np.fmax(priced, price_stress(frame.scan, frame.own["price"], clock, calm, frame.own_factor))
     return overall, np.where(np.isnan(stated), priced, stated)

@@ -21,7 +21,7 @@ def stable_order(key: Array) -> Array:
     return order
 
 
-def heads(turn: Array, agent: Array, shape: tuple[int, int]) -> Array:
+def agent_counts(turn: Array, agent: Array, shape: tuple[int, int]) -> Array:
     """Per turn, how many different agents are listed. `shape` bounds the turns and the agents."""
     seats = np.sort(turn * shape[1] + agent)
     return np.bincount(seats[np.diff(seats, prepend=-1) != 0] // shape[1], minlength=shape[0]).astype(np.int32)
@@ -49,5 +49,7 @@ def opening_turns(turn: Array, agent: Array, stance: Array, turns: int, begun: A
     np.minimum.at(first, agent[new], turn[new])
     begun |= first < turns
     investing, acting = (turn == first.take(agent)) & (stance == 1), stance != 0
-    opening: Array = 2 * heads(turn[investing], agent[investing], shape) > heads(turn[acting], agent[acting], shape)
+    opening: Array = 2 * agent_counts(turn[investing], agent[investing], shape) > agent_counts(
+        turn[acting], agent[acting], shape
+    )
     return opening

@@ -32,7 +32,7 @@ SIGNALS = (
     Measure(
         name="effective_agents",
         label="effective agents",
-        meaning="How many independent agents the team has lately amounted to: 1 when all are one opinion.",
+        meaning="How many independent agents the team has lately amounted to: 1 when all are one stats.",
     ),
 )
 
@@ -49,22 +49,22 @@ class StanceStats:
     spread: Array
 
 
-def stance_stats(cells: Frame) -> StanceStats:
-    present = cells.stance != ABSENT
-    answers, against, along = row_sum(present), row_sum(cells.stance == -1), row_sum(cells.stance == 1)
+def stance_stats(frame: Frame) -> StanceStats:
+    present = frame.stance != ABSENT
+    answers, against, along = row_sum(present), row_sum(frame.stance == -1), row_sum(frame.stance == 1)
     counts = np.array([against, answers - against - along, along])
     whole = np.arange(present.shape[1] + 1)
     n_log_n = whole * np.log(np.maximum(whole, 1)) / np.log(3)
     enough = np.where(whole >= MIN_ANSWERS, 1 / np.maximum(whole, 1), np.nan)
     diversity = (n_log_n.take(answers) - n_log_n.take(counts).sum(axis=0)) * enough.take(answers)
     stances = (counts > 0).sum(axis=0, dtype=np.int32)
-    return StanceStats(present, counts, answers, stances, diversity, _spread(cells, present, answers, enough))
+    return StanceStats(present, counts, answers, stances, diversity, _spread(frame, present, answers, enough))
 
 
-def _spread(cells: Frame, known: Array, count: Array, enough: Array) -> Array:
-    if cells.conviction is None:
+def _spread(frame: Frame, known: Array, count: Array, enough: Array) -> Array:
+    if frame.conviction is None:
         return np.full(len(count), np.nan)
-    stated = cells.conviction * known
+    stated = frame.conviction * known
     total = row_sum(stated)
     if np.isnan(total).any():
         known = known & ~np.isnan(stated)

@@ -38,20 +38,20 @@ class Jump:
 
 
 def find_splits(
-    lanes: GroupedScan, price: Array, clock: Array, stances: Callable[[int], Array]
+    scan: GroupedScan, price: Array, clock: Array, stances: Callable[[int], Array]
 ) -> tuple[Array, list[Jump]]:
     """Per row, the factor that turns the price before it into one of today's shares; and the jumps that were judged.
 
     `clock` is in seconds since 1970, and NaN where unknown. `stances` gives the valid stances in a row's turn.
     """
     known = (price > 0) & np.isfinite(price)
-    before = lanes.previous("unsplit price", price, known)
+    before = scan.previous("unsplit price", price, known)
     fresh = known & (price != before)
-    gap = clock - lanes.previous("unsplit price at", clock, fresh)
+    gap = clock - scan.previous("unsplit price at", clock, fresh)
     factor, rows = np.ones(len(price)), np.flatnonzero(fresh & ~np.isnan(before))
     if not len(rows):
         return factor, []
-    moves, size = lanes.only(rows), np.abs(np.log(price[rows] / before[rows]))
+    moves, size = scan.only(rows), np.abs(np.log(price[rows] / before[rows]))
     history, at = with_history(moves, "unsplit moves", size, MAX_HISTORY, np.nan)
     since_sunday = (clock[rows] - 3 * DAY) / (7 * DAY)
     sundays = moves.total("moves on Sundays", since_sunday - np.floor(since_sunday) < 1 / 8)
@@ -59,7 +59,7 @@ def find_splits(
     jumps, large = [], np.flatnonzero(size > MIN_SHARED_JUMP)
     if not len(large):
         return factor, []
-    turn = lanes.turn - lanes.span.start
+    turn = scan.turn - scan.span.start
     jumped, priced = np.bincount(turn[rows[large]]), np.bincount(turn[known])
     for move in large[(gap[rows[large]] >= MIN_GAP) & (gap[rows[large]] <= MAX_GAP)]:
         row = rows[move]
@@ -74,8 +74,8 @@ def find_splits(
         )
         if is_split:
             factor[row] = ratio if price[row] > before[row] else 1 / ratio
-        asset = int(lanes.lane[row]) - 1
-        jumps.append(Jump(int(lanes.turn[row]), asset, float(before[row]), float(price[row]), ratio, is_split))
+        asset = int(scan.group[row]) - 1
+        jumps.append(Jump(int(scan.turn[row]), asset, float(before[row]), float(price[row]), ratio, is_split))
     return factor, jumps
 
 

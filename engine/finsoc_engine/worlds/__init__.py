@@ -5,8 +5,9 @@ from typing import Any
 from finsoc_engine.registry import Registry
 from finsoc_engine.world import World
 
-WORLDS: Registry[type[World[Any]]] = Registry(
+WORLDS: Registry[World[Any]] = Registry(
     "world",
+    World,
     {
         "bank-run": f"{__name__}.funding.bank_run:BankRun",
         "rollover": f"{__name__}.funding.rollover:Rollover",

@@ -11,7 +11,6 @@ from finsoc_engine.loop import Batch, batch_size, play_to_end, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
-from finsoc_engine.worlds.funding.rule_agents import LEAVING
 from finsoc_replays.forks.allocator import keep_freed_memory
 from finsoc_replays.forks.snapshots import Snapshots, funding_world
 
@@ -70,7 +69,7 @@ class Panic(Policy[Frozen]):
         if request.phase.signals:
             values["probability"][:] = self._world.defensive(np.array(100))
         else:
-            values["action"][:] = request.phase.name in (*LEAVING, "launch")
+            values["action"][:] = request.phase.name in (*self._world.mechanism.leaving_phases, "launch")
         return Decisions(values, request.who)
 
 

@@ -1,4 +1,4 @@
-"""What an importer is: something that turns another format into rows of the plain log."""
+"""The interface and the registry of importers, which turn another format into rows of the plain log."""
 
 import json
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ BATCH_ROWS = 10_000
 
 
 class Importer(ABC):
-    """Subclass this, and name the class in the entry-point group `finsoc.importers`."""
+    """Reads one log format. Subclass it, write `files` and `rows`, and pass the class as `format`."""
 
     confidence_scale: ClassVar[float | None] = None  # the top of the scale, where the format fixes it
     turn_rule: ClassVar[str] = "the turn column"  # for the summary, where rows have a `turn`
@@ -30,18 +30,18 @@ class Importer(ABC):
 
     @abstractmethod
     def files(self, path: Path) -> list[Path]:
-        """The log files at or under a path. None if the path is not in this format."""
+        """Return the log files at or under a path: an empty list if the path is not in this format."""
 
     @abstractmethod
     def rows(self, files: list[Path]) -> Iterable[Row]:
-        """Rows of the plain log, in any order. See docs/importers.md for the other keys that they may have."""
+        """Yield rows of the plain log, in any order. docs/importers.md lists the other keys that they may have."""
 
     def prices(self, files: list[Path]) -> Iterable[Row]:
-        """Rows with `time`, `price` and perhaps `asset`, where the format keeps prices beside the log."""
+        """Yield rows with `time`, `price` and perhaps `asset`, where the format keeps prices beside the log."""
         return ()
 
     def teams(self, files: list[Path]) -> list[Path]:
-        """The folder of each team, where the files may be those of several. Each becomes a run of its own."""
+        """Return the folder of each team, where the files may be those of several. Each becomes a run."""
         return []
 
     def run_name(self, path: Path, files: list[Path]) -> str:
@@ -55,8 +55,9 @@ class Importer(ABC):
             yield table_of(batch)
 
 
-IMPORTERS: Registry[type[Importer]] = Registry(
+IMPORTERS: Registry[Importer] = Registry(
     "format",
+    Importer,
     {
         "ai-trader": "finsoc_replays.logs.formats.ai_trader:AiTrader",
         "llm-trading-lab": "finsoc_replays.logs.formats.llm_trading_lab:LlmTradingLab",
@@ -68,7 +69,7 @@ IMPORTERS: Registry[type[Importer]] = Registry(
 
 
 def table_of(rows: Sequence[Row]) -> pa.Table:
-    """Values of any type, as the text that a file would hold."""
+    """Return the rows as a table of strings: each value as the text that a file would hold."""
     names = dict.fromkeys(chain.from_iterable(rows))
     return pa.table({name: pa.array([cell_text(row.get(name)) for row in rows], pa.string()) for name in names})
 
@@ -87,7 +88,7 @@ def cell_text(value: object) -> str | None:
 
 
 def found(path: Path, pattern: str) -> list[Path]:
-    """The file itself, or the files in the folder's first few levels, that match."""
+    """Return the file itself, or the files in the folder's first few levels, that match a glob pattern."""
     if not path.is_dir():
         return [path] if path.absolute().match(pattern) else []
     last = pattern.rpartition("/")[2]

@@ -162,6 +162,9 @@ class BankRun(FundingWorld[BankParams]):
         books = {**self._paid(state, outflow), "outflow": outflow, "illiquid": illiquid}
         return {**state, **books, "paid": paid, "in": state["in"] ^ paid}
 
+    def left(self, state: State, turn: int) -> Bools:
+        return state["paid"]
+
     def done(self, state: State, turn: int) -> Bools:
         failed: Bools = state["illiquid"] | (self._equity(state) < state["promised"] - TOLERANCE)
         return failed

@@ -10,6 +10,9 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
 from finsoc_engine.description import Description, Field, Phase, Seats
 from finsoc_engine.draws import Draws
+from finsoc_engine.errors import InputError
+from finsoc_engine.policy import reply_types
+from finsoc_engine.user_code import is_built_in
 from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View, World
 from finsoc_engine.worlds.funding import commitments, forecast, measures, rule_agents
 from finsoc_engine.worlds.funding.coefficients import fitted
@@ -26,7 +29,8 @@ _TALLIES = ("outflow", "withdrawn", "early", "participation", "reports", "report
 class FundingWorld(World[P]):
     """State holds the book of commitments, `present` (the funding still in), tallies, and the world's own books."""
 
-    mechanisms = tuple(MECHANISMS)
+    mechanisms = tuple(MECHANISMS.built_in)
+    mechanism_registry = MECHANISMS
     name: ClassVar[str]
     question: ClassVar[str]
     closing_phases: ClassVar[tuple[Phase, ...]] = ()
@@ -34,11 +38,18 @@ class FundingWorld(World[P]):
     def __init__(self, params: P, mechanism: str = "none") -> None:
         super().__init__(params)
         self.setting = self.arrange()
-        self.mechanism_name, self.mechanism = mechanism, MECHANISMS[mechanism](self.setting)
+        self.mechanism_name, self.mechanism = mechanism, MECHANISMS.create(mechanism, self.setting)
+        self.rules_version += self.mechanism.rules_version - 1
         self.weights = rule_agents.Coefficients(**fitted()[self.name]["rule"])
         chance = Field(name="probability", meaning="the chance, in percent", high=100)
         decide = Phase(name="decide", role=self.setting.funder, question=self.question, fields=(chance,), signals=True)
         self.phases = (*self.mechanism.phases, decide, *self.closing_phases)
+        for phase in self.mechanism.phases:
+            if phase.role not in self.roles() or len(phase.actions) != 2 or phase.signals:
+                raise InputError(
+                    f"The phase {phase.name!r} of the mechanism {mechanism} needs two actions, no `signals`, and the "
+                    "role `setting.funder` or `setting.central`."
+                )
 
     @abstractmethod
     def arrange(self) -> MechanismContext: ...
@@ -66,6 +77,10 @@ class FundingWorld(World[P]):
     @abstractmethod
     def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
         """Carry out the sampled choices, and set `outflow`."""
+
+    @abstractmethod
+    def left(self, state: State, turn: int) -> Bools:
+        """Return who took money out in this round's settlement."""
 
     @abstractmethod
     def succeeded(self, state: State, turn: int) -> Bools:
@@ -113,7 +128,9 @@ class FundingWorld(World[P]):
         differences = [f"other values of {', '.join(changed)}"] if changed else []
         if any(seat.kind != "rule" and seat.role in deciding for seat in seats):
             differences.append("not all are rule agents")
-        series, alarm = forecast.described(differences)
+        if not is_built_in(type(self)):
+            differences.append("a subclass of the world")
+        series, alarms = forecast.described(differences) if self._forecast else (forecast.UNKNOWN, ())
         own = self.outline()
         shared = {
             "horizon": self.setting.rounds,
@@ -123,7 +140,7 @@ class FundingWorld(World[P]):
             "charts": (*own.charts, measures.OUTLOOK),
             "events": (*measures.EVENTS, *self.mechanism.events, *own.events),
             "outcomes": (*measures.OUTCOMES, *own.outcomes),
-            "limits": (alarm,),
+            "limits": alarms,
             "rule_note": rule_agents.NOTE,
             "stances": ("defensive", "wavering", "staying"),
             "habits": (0.3, 0.25, 0.45),
@@ -181,7 +198,11 @@ class FundingWorld(World[P]):
         defensive = self.defensive(decisions.values["probability"])
         state = self._tallied(state, turn, defensive, decisions.own)
         luck = draws.integers(turn, "exit", self.setting.funders, 0, 99).astype(np.int8)
-        state = self.settle(state, turn, decisions.ok, decisions.ok & (luck < defensive), draws)
+        asking = decisions.ok & (luck < defensive)
+        allowed = self.mechanism.allow_exits(state, turn, asking)
+        state = self.settle(state, turn, decisions.ok, asking if allowed is asking else asking & allowed, draws)
+        if (paid := self.mechanism.transfers(state, turn, self.left(state, turn))) is not None:
+            state = {**state, "transfers": state.get("transfers", 0) + np.broadcast_to(paid, asking.shape)}
         return {**state, "withdrawn": state["withdrawn"] + state["outflow"]}
 
     def _tallied(self, state: State, turn: int, defensive: Array, own: Bools) -> State:
@@ -215,17 +236,22 @@ class FundingWorld(World[P]):
         return np.stack([*(amount / funding for amount in amounts), *reported, clock, clock * clock])
 
     @cached_property
-    def _forecast(self) -> forecast.Forecast:
-        return forecast.Forecast(fitted()[self.name]["forecast"][self.mechanism_name])
+    def _forecast(self) -> forecast.Forecast | None:
+        weights = fitted()[self.name]["forecast"].get(self.mechanism_name)
+        return forecast.Forecast(weights) if weights else None
+
+    def _chance_of_failure(self, state: State, turn: int, distance: Array) -> Array:
+        if self._forecast is None:
+            return np.full(len(distance), np.nan)
+        # Rounded, as the last bit of a matrix product depends on the size of the batch.
+        chance = np.minimum(self._forecast(self.features(state, turn, distance)), forecast.SUREST).round(4)
+        return np.where(self.done(state, turn) | (turn == self.setting.rounds), ~self.succeeded(state, turn), chance)
 
     def observe(self, state: State, turn: int) -> Observation:
         own = self.report(state, turn)
-        ended = self.done(state, turn) | (turn == self.setting.rounds)
-        chance = self._forecast(self.features(state, turn, own.series["distance"]))
         series = {measure.name: state[measure.name] for measure in measures.SERIES}
-        # Rounded, as the last bit of a matrix product depends on the size of the batch.
-        series["forecast"] = np.where(ended, ~self.succeeded(state, turn), np.minimum(chance, forecast.SUREST).round(4))
-        events = self.mechanism.observe(state, turn)
+        series["forecast"] = self._chance_of_failure(state, turn, own.series["distance"])
+        events = list(self.mechanism.observe(state, turn))
         if (released := state["free_from"] == turn).any():
             events.insert(0, Event("released", released))
         if (just_now := state["locked_in"] == turn).any():
@@ -233,8 +259,10 @@ class FundingWorld(World[P]):
         return Observation(series | own.series, events + own.events)
 
     def final_payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
-        """Payment for commitments passes from the central player to funders, on success only."""
+        """Return `payoffs` after the mechanism's transfers and, on success only, payment for commitments."""
         funders, central = self.payoffs(state, turn)
+        if "transfers" in state:
+            funders, central = funders + state["transfers"], central - row_sum(state["transfers"])
         if "owed" not in state:
             return funders, central
         worth = self.succeeded(state, turn) * self.worth_of_payment(turn)
@@ -265,8 +293,18 @@ class FundingWorld(World[P]):
         return rule_agents.temperament(draws, self.setting.funders, self.weights)
 
     def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
+        if phase in self.closing_phases:
+            return {"action": np.ones((len(draws), 1), np.int8)}
         if phase.role == self.setting.central:
-            return rule_agents.central_reply(phase, view, self.urgency(turn), turn, self.setting)
-        cues = self.cues(view)
-        reply = rule_agents.funder_reply(phase, view, cues, traits["nerves"], turn, draws, self.setting, self.weights)
-        return {"probability": self.defensive(reply["probability"])} if phase.signals else reply
+            reply = self.mechanism.central_rule(phase, view, turn, self.urgency(turn))
+        else:
+            cues = self.cues(view)
+            fear = rule_agents.fear(cues, traits["nerves"], self.weights, self.mechanism.reassurance(view))
+            funders = rule_agents.RuleFunders(phase, turn, draws, self.weights, cues, fear)
+            if phase.signals:
+                return {"probability": self.defensive(funders.probability())}
+            reply = self.mechanism.funder_rule(phase, view, funders)
+        for field in phase.fields:
+            if field.name not in reply:
+                reply[field.name] = np.full(reply["action"].shape, field.low, reply_types(phase)[field.name])
+        return reply

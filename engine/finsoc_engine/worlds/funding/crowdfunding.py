@@ -158,6 +158,10 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
         overdrawn = state["promised"] > MAX_IN_BONUSES * state["pool"] + TOLERANCE
         return {**state, "launched": tried & ~overdrawn, "collapsed": tried & overdrawn}
 
+    def left(self, state: State, turn: int) -> Bools:
+        left: Bools = state["moved"] & ~state["pledged"]
+        return left
+
     def done(self, state: State, turn: int) -> Bools:
         over: Bools = state["launched"] | state["collapsed"]
         return over
@@ -194,7 +198,7 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
         stress = np.maximum(state["outflow"], distance / max(p.rounds - turn, 1)) / steady
         events = [
             Event("pledged", state["moved"] & state["pledged"], state["stake"]),
-            Event("withdrew", state["moved"] & ~state["pledged"], state["stake"]),
+            Event("withdrew", self.left(state, turn), state["stake"]),
             Event("launched", state["launched"]),
             Event("collapsed", state["collapsed"]),
         ]

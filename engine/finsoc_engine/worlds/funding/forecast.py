@@ -11,6 +11,12 @@ from finsoc_engine.worlds.funding.rule_agents import logistic
 
 WATCH, WARNING, CRITICAL = 0.7, 0.85, 0.97
 SUREST = 0.99  # only an episode that has failed shows 100%
+UNKNOWN = Measure(
+    name="forecast",
+    label="forecast of failure (unknown)",
+    unit="share",
+    meaning="Unknown, since no forecast was fitted to this mechanism.",
+)
 
 
 class Forecast:
@@ -26,13 +32,11 @@ class Forecast:
         return logistic(self._output[:-1] @ np.maximum(units, 0, out=units) + self._output[-1])
 
 
-def described(differences: Sequence[str]) -> tuple[Measure, Limit]:
-    """The series and its alarm. Both name whatever sets a run apart from those that the fit saw."""
+def described(differences: Sequence[str]) -> tuple[Measure, tuple[Limit, ...]]:
+    """Return the series and its alarm. Both name whatever sets a run apart from those that the fit saw."""
     outside = f" Outside its fit, so not calibrated: {'; '.join(differences)}." if differences else ""
     meaning = "The chance of failure, from the books and the reported probabilities; fitted on rule agents."
     label = "forecast of failure (outside its fit)" if differences else "forecast of failure"
     message = "The forecast chance of failure is {forecast:.0%}." + outside
-    return (
-        Measure(name="forecast", label=label, unit="share", meaning=meaning + outside),
-        Limit(kind="cascade", series="forecast", message=message, watch=WATCH, warning=WARNING, critical=CRITICAL),
-    )
+    alarm = Limit(kind="cascade", series="forecast", message=message, watch=WATCH, warning=WARNING, critical=CRITICAL)
+    return Measure(name="forecast", label=label, unit="share", meaning=meaning + outside), (alarm,)

@@ -131,6 +131,10 @@ class Rollover(FundingWorld[RolloverParams]):
         gone = {"in": state["in"] ^ paid, "redeemed_in": put(state["redeemed_in"], paid, turn)}
         return {**state, **books, **gone, "illiquid": illiquid}
 
+    def left(self, state: State, turn: int) -> Bools:
+        left: Bools = state["redeemed_in"] == turn
+        return left
+
     def done(self, state: State, turn: int) -> Bools:
         failed: Bools = state["illiquid"] | (self._slack(state) < -TOLERANCE)
         return failed
@@ -166,7 +170,7 @@ class Rollover(FundingWorld[RolloverParams]):
         steady = self.params.debt / self.setting.rounds
         stress = np.maximum(state["outflow"] / steady, cap / np.maximum(distance, cap / 10))
         events = [
-            Event("redeemed", state["redeemed_in"] == turn, state["stake"] * self.borrower.growth(turn)),
+            Event("redeemed", self.left(state, turn), state["stake"] * self.borrower.growth(turn)),
             Event("default", self.done(state, turn)),
         ]
         return Observation({"distance": distance, "stress": stress}, events)

@@ -7,16 +7,11 @@ import numpy as np
 from finsoc_engine.arrays import Array, State
 from finsoc_engine.description import Phase
 from finsoc_engine.draws import Draws
-from finsoc_engine.world import Reply, View
-from finsoc_engine.worlds.funding.mechanisms import MechanismContext
 
 NOTE = (
     "Rule agents write no reasons. A funder's fear rises with last round's outflow, with the nearness of failure "
     "and with its nerves, and falls with the commitment it can see. Fear makes it leave, and keeps it from committing."
 )
-PAYMENT = 0.02  # what a rule central player offers, per unit of an average stake
-WORTH_DISCLOSING = 0.2  # a smaller committed share would reassure nobody
-JOINING, LEAVING = ("join", "sign", "accept"), ("membership", "renew")
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class Coefficients:
 
 @dataclass(frozen=True)
 class Cues:
-    """A view boiled down. Each is 0 when calm or absent, about 1 at its most, and broadcasts over the seats."""
+    """What a rule agent reads from its view: each 0 when calm or absent, about 1 at most, and broadcast over seats."""
 
     outflow: Array
     danger: Array
@@ -43,59 +38,44 @@ class Cues:
 
 
 def temperament(draws: Draws, funders: int, weights: Coefficients) -> State:
+    """Draw each funder's `nerves`: a part that its whole episode shares, and a part of its own."""
     shared = weights.shared_nerves * draws.normal(0, "shared nerves")
     return {"nerves": (shared + weights.own_nerves * draws.normal(0, "own nerves", funders)).astype(np.float32)}
 
 
-def funder_reply(
-    phase: Phase,
-    view: View,
-    cues: Cues,
-    nerves: Array,
-    turn: int,
-    draws: Draws,
-    setting: MechanismContext,
-    weights: Coefficients,
-) -> Reply:
-    """In the signal phase, the probability is that of the defensive choice."""
-    pressure = (weights.outflow * cues.outflow + weights.danger * cues.danger).astype(np.float32)
-    fear = nerves + (pressure - np.float32(weights.commitment) * cues.commitment.astype(np.float32))
-    if phase.signals:
-        return {"probability": np.rint(100 * logistic(weights.base + fear)).astype(np.int8)}
-    if phase.name == "accept":
-        # Only one funder holds an offer, so one draw serves the episode.
-        offers, action = view["payment_offered"], np.zeros(fear.shape, np.int8)
-        cells = np.flatnonzero(offers >= 0)
-        rate = offers.take(cells) * (setting.funders / setting.funding)
-        chance = logistic(weights.joining - fear.take(cells) + weights.payment * rate)
-        action.put(cells, draws.uniform(turn, phase.name).take(cells // setting.funders) < chance)
-        return {"action": action}
-    luck = draws.uniform(turn, phase.name, setting.funders)
-    if phase.name in JOINING:
-        return {"action": (luck < logistic(weights.joining - fear)).view(np.int8)}
-    reply = {"action": (luck < logistic(weights.base - 1 + fear)).view(np.int8)}
-    if phase.fields:
-        reply["disclose"] = np.broadcast_to(cues.commitment >= WORTH_DISCLOSING, fear.shape)
-    return reply
+@dataclass(frozen=True)
+class RuleFunders:
+    """The rule funders in one phase of one round. Their choices are shaped (episodes, funders)."""
+
+    phase: Phase
+    turn: int
+    draws: Draws
+    weights: Coefficients
+    cues: Cues
+    fear: Array  # in log odds of leaving, less `weights.base`
+
+    def probability(self) -> Array:
+        """Return each funder's chance of taking or keeping its money out, in percent."""
+        return np.rint(100 * logistic(self.weights.base + self.fear)).astype(np.int8)
+
+    def joining(self) -> Array:
+        """Return 1 for each funder who would commit, and 0 for the others. Fear makes that less likely."""
+        return self._drawn(self.weights.joining - self.fear)
+
+    def leaving(self) -> Array:
+        """Return 1 for each funder who would end a commitment, and 0 for the others."""
+        return self._drawn(self.weights.base - 1 + self.fear)
+
+    def _drawn(self, log_odds: Array) -> Array:
+        luck = self.draws.uniform(self.turn, self.phase.name, log_odds.shape[1])
+        return (luck < logistic(log_odds)).view(np.int8)
 
 
-def central_reply(phase: Phase, view: View, urgency: Array, turn: int, setting: MechanismContext) -> Reply:
-    """Always seeks commitments, discloses those that would reassure, and launches when it can."""
-    share = view["committed_share"]
-    if phase.name == "publish":
-        return {"action": (share >= WORTH_DISCLOSING).view(np.int8)}
-    reply = {"action": np.ones(share.shape, np.int8)}
-    if phase.name == "offer":
-        # Going round the seats keeps it from asking the same refuser every round.
-        seats = np.arange(setting.funders)
-        order = np.lexsort(((seats - turn + 1) % setting.funders, -urgency))
-        reply |= {
-            "funder": order.take(view["may_be_offered"].take(order, axis=2).argmax(axis=2)),
-            "amount": np.full(share.shape, PAYMENT * setting.funding / setting.funders),
-            "lock_until": np.full(share.shape, setting.rounds),
-            "disclose": np.ones(share.shape, bool),
-        }
-    return reply
+def fear(cues: Cues, nerves: Array, weights: Coefficients, reassurance: Array | float) -> Array:
+    """Return each funder's fear, from what it sees, its own nerves, and what the mechanism takes off."""
+    pressure = (weights.outflow * cues.outflow + weights.danger * cues.danger - reassurance).astype(np.float32)
+    total: Array = nerves + (pressure - np.float32(weights.commitment) * cues.commitment.astype(np.float32))
+    return total
 
 
 def logistic(x: Array) -> Array:

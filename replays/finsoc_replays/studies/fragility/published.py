@@ -23,5 +23,5 @@ _ROWS = {
 PUBLISHED = {
     (world, mechanism): Published(successes, welfare, measure)
     for world, rows in _ROWS.items()
-    for mechanism, successes, welfare, measure in zip(MECHANISMS, *rows, strict=True)
+    for mechanism, successes, welfare, measure in zip(MECHANISMS.built_in, *rows, strict=True)
 }

@@ -1,15 +1,18 @@
-"""Ways for funders to commit, each written once for every funding world."""
+"""The built-in mechanisms, each written once for every funding world, and the registry of all mechanisms."""
 
-from finsoc_engine.worlds.funding.mechanisms.agreement import AgreementMechanism
+from finsoc_engine.registry import Registry
 from finsoc_engine.worlds.funding.mechanisms.base import Mechanism, MechanismContext
-from finsoc_engine.worlds.funding.mechanisms.coalition import CoalitionMechanism
-from finsoc_engine.worlds.funding.mechanisms.paid import PaidMechanism
 
 __all__ = ["MECHANISMS", "Mechanism", "MechanismContext"]
 
-MECHANISMS: dict[str, type[Mechanism]] = {
-    "none": Mechanism,
-    "paid": PaidMechanism,
-    "agreement": AgreementMechanism,
-    "coalition": CoalitionMechanism,
-}
+MECHANISMS: Registry[Mechanism] = Registry(
+    "mechanism",
+    Mechanism,
+    {
+        "none": f"{__name__}.base:Mechanism",
+        "paid": f"{__name__}.paid:PaidMechanism",
+        "agreement": f"{__name__}.agreement:AgreementMechanism",
+        "coalition": f"{__name__}.coalition:CoalitionMechanism",
+    },
+    "finsoc.mechanisms",
+)

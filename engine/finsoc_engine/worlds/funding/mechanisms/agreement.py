@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from finsoc_engine.arrays import Bools, State
+from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import Phase
-from finsoc_engine.world import Decisions
+from finsoc_engine.world import Decisions, Reply, View
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, UNTIL_NOTICE, is_free, put
-from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext, Pact, pact_events
+from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext
+from finsoc_engine.worlds.funding.mechanisms.pact import WORTH_DISCLOSING, Pact, pact_events
 from finsoc_engine.worlds.funding.views import Facts
 
 
 class AgreementMechanism(Pact):
     events = pact_events("signed the agreement")
+    leaving_phases = ("renew",)
 
     def __init__(self, setting: MechanismContext) -> None:
         super().__init__(setting)
@@ -58,3 +60,8 @@ class AgreementMechanism(Pact):
             return self.gave_notice(state, turn, acts, 1)
         since = put(state["disclosed_in"], acts[:, 0] & (state["disclosed_in"] == 0), turn)
         return {**state, "disclosed_in": put(since, (decisions.ok & ~acts)[:, 0], 0)}
+
+    def central_rule(self, phase: Phase, view: View, turn: int, urgency: Array) -> Reply:
+        if phase.name == "publish":
+            return {"action": (view["committed_share"] >= WORTH_DISCLOSING).view(np.int8)}
+        return super().central_rule(phase, view, turn, urgency)

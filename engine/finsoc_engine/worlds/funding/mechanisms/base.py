@@ -1,4 +1,4 @@
-"""What a mechanism is, and what those that run until notice have in common."""
+"""The interface of a mechanism: an institution, such as a contract or a fee, that works in every funding world."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Phase
-from finsoc_engine.world import Decisions, Event
-from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE, bound, put
+from finsoc_engine.world import Decisions, Event, Reply, View
+from finsoc_engine.worlds.funding.commitments import bound, is_free
+from finsoc_engine.worlds.funding.rule_agents import RuleFunders
 from finsoc_engine.worlds.funding.views import Facts
 
 
 @dataclass(frozen=True)
 class MechanismContext:
-    """All that a mechanism knows of its world."""
+    """All that a mechanism knows of its world: the names of its two roles, and its sizes."""
 
     funder: str
     central: str
@@ -24,86 +25,83 @@ class MechanismContext:
 
 
 def known_lock(state: State) -> Array:
-    """What an experiment has locked is known to all."""
+    """Return the funding that a fork has locked, which everyone may see, or NaN."""
     return np.where(state["locked"] > 0, state["locked"], np.nan)
 
 
 class Mechanism:
-    """No messages and no contracts. Subclasses bind a funder by moving its `free_from` round."""
+    """As it stands, the mechanism `none`. Subclass it, set `briefing`, and override what you need.
 
-    phases: tuple[Phase, ...] = ()
+    A round plays the mechanism's `phases`, asks the funders for their chance of leaving, calls `allow_exits`, pays
+    those who leave, and calls `transfers`. In `state`, `stake` and `in` are shaped (episodes, funders), and `present`,
+    `committed` and `outflow` (episodes,). Return new arrays, and never change those that you are given.
+    """
+
+    briefing = "Nobody can send a message or make a binding promise."  # the rules, as models are told them
+    phases: tuple[Phase, ...] = ()  # each with two actions, of which the first changes nothing
+    leaving_phases: tuple[str, ...] = ()  # the names of those in which the second action ends a commitment
     events: tuple[EventKind, ...] = ()
-    briefing = "Nobody can send a message or make a binding promise."
+    rules_version = 1  # raise it when equal decisions would give another episode
 
     def __init__(self, setting: MechanismContext) -> None:
         self.setting = setting
 
     def start(self, shape: tuple[int, ...]) -> State:
-        return {}
-
-    def known_commitment(self, state: State, turn: int) -> Array:
-        """The committed funding that has been certified to each funder, or NaN."""
-        return known_lock(state)
-
-    def central_commitment(self, state: State) -> Array:
-        """The same for the central player, which knows of the contracts that it is party to."""
-        return state["committed"]
-
-    def funder_facts(self, state: State, turn: int, phase: Phase) -> Facts:
-        return {}
-
-    def central_facts(self, state: State, turn: int) -> Facts:
+        """Return the mechanism's own opening state. `shape` is (episodes, funders)."""
         return {}
 
     def who(self, state: State, turn: int, phase: Phase) -> Bools:
-        raise NotImplementedError
+        """Return who is asked in one of `phases`: by default the uncommitted funders, or the central player."""
+        return is_free(state, turn) if phase.role == self.setting.funder else np.ones((len(state["in"]), 1), bool)
 
     def step(self, state: State, turn: int, phase: Phase, acts: Bools, decisions: Decisions) -> State:
-        """`acts` marks those who took the phase's second action; the first changes nothing."""
-        raise NotImplementedError
+        """Return the state after one of `phases`. `acts` marks those who took its second action."""
+        return state
+
+    def commit(self, state: State, turn: int, funders: Bools, rounds: int) -> State:
+        """For use in `step`: return the state with these funders bound for so many rounds, counting this one."""
+        until = (funders & state["in"]) * np.int16(turn + min(rounds, self.setting.rounds))
+        return bound(state, turn, np.maximum(state["free_from"], until))
+
+    def allow_exits(self, state: State, turn: int, asking: Bools) -> Bools:
+        """Return which of the funders who ask to take or keep their money out may do so."""
+        return asking
+
+    def transfers(self, state: State, turn: int, left: Bools) -> Array | None:
+        """Return what the central player pays each funder for this round, shaped as `left`; a charge is negative.
+
+        `left` marks those who just took their money out. Transfers change the final payoffs, and not solvency.
+        """
+        return None
 
     def observe(self, state: State, turn: int) -> list[Event]:
+        """Return which of `events` happened in this round."""
         return []
 
+    def funder_facts(self, state: State, turn: int, phase: Phase) -> Facts:
+        """Return what the mechanism adds to a funder's view: by name, a function that gives the values."""
+        return {}
 
-class Pact(Mechanism):
-    """Unpaid, and binding until notice. Members see its total; the others only while it is disclosed."""
-
-    def start(self, shape: tuple[int, ...]) -> State:
-        never = np.zeros(shape, np.int16)
-        return {"joined_in": never, "notice_in": never, "disclosed_in": np.zeros(shape[0], np.int16)}
-
-    def members(self, state: State, turn: int) -> Bools:
-        members: Bools = (state["joined_in"] > 0) & (state["free_from"] > turn)
-        return members
+    def central_facts(self, state: State, turn: int) -> Facts:
+        """Return what it adds to the central player's view."""
+        return {}
 
     def known_commitment(self, state: State, turn: int) -> Array:
-        informed = self.members(state, turn) | (state["disclosed_in"] > 0)[:, None]
-        return np.where(informed, state["committed"][:, None], known_lock(state)[:, None])
+        """Return the committed funding that each funder is shown, or NaN. By default all of it is public."""
+        return np.where(state["committed"] > 0, state["committed"], np.nan) if self.phases else known_lock(state)
 
-    def funder_facts(self, state: State, turn: int, phase: Phase) -> Facts:
-        return {"you_are_bound": lambda: state["free_from"] > turn}
+    def central_commitment(self, state: State) -> Array:
+        """Return the committed funding that the central player is shown, or NaN."""
+        return state["committed"]
 
-    def joined(self, state: State, turn: int, acts: Bools) -> State:
-        state = bound(state, turn, put(state["free_from"], acts, UNTIL_NOTICE))
-        return {**state, "joined_in": put(state["joined_in"], acts, turn)}
+    def reassurance(self, view: View) -> Array | float:
+        """Return by how much the mechanism lowers a rule funder's log odds of leaving. Rule agents read no briefing."""
+        return 0.0
 
-    def gave_notice(self, state: State, turn: int, acts: Bools, rounds: int) -> State:
-        acts = acts & (state["free_from"] != LOCKED)
-        terms = {"free_from": put(state["free_from"], acts, turn + rounds)}
-        return {**state, **terms, "notice_in": put(state["notice_in"], acts, turn)}
+    def funder_rule(self, phase: Phase, view: View, funders: RuleFunders) -> Reply:
+        """Return the rule funders' answers in one of `phases`. A field that is left out takes its lowest value."""
+        return {"action": funders.leaving() if phase.name in self.leaving_phases else funders.joining()}
 
-    def observe(self, state: State, turn: int) -> list[Event]:
-        return [
-            Event("joined", state["joined_in"] == turn, state["stake"]),
-            Event("notice", state["notice_in"] == turn),
-            Event("disclosed", state["disclosed_in"] == turn),
-        ]
-
-
-def pact_events(joining: str) -> tuple[EventKind, ...]:
-    return (
-        EventKind(name="joined", label=joining, standing="committed"),
-        EventKind(name="notice", label="gave notice", standing="leaving"),
-        EventKind(name="disclosed", label="the committed total was disclosed", landmark=True),
-    )
+    def central_rule(self, phase: Phase, view: View, turn: int, urgency: Array) -> Reply:
+        """Return a rule central player's answers: by default the second action. `urgency` ranks the funders."""
+        return {"action": np.ones(view["committed_share"].shape, np.int8)}

@@ -4,14 +4,17 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, State, row_sum
 from finsoc_engine.description import Field, Phase
-from finsoc_engine.world import Decisions
+from finsoc_engine.world import Decisions, Reply, View
 from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE, is_free, put
-from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext, Pact, known_lock, pact_events
+from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext, known_lock
+from finsoc_engine.worlds.funding.mechanisms.pact import WORTH_DISCLOSING, Pact, pact_events
+from finsoc_engine.worlds.funding.rule_agents import RuleFunders
 from finsoc_engine.worlds.funding.views import Facts, listing
 
 
 class CoalitionMechanism(Pact):
     events = pact_events("joined the coalition")
+    leaving_phases = ("membership",)
 
     def __init__(self, setting: MechanismContext) -> None:
         super().__init__(setting)
@@ -63,3 +66,9 @@ class CoalitionMechanism(Pact):
         carried = (2 * votes > row_sum(self.members(state, turn))) & (state["disclosed_in"] == 0)
         state = self.gave_notice(state, turn, acts, self.setting.notice)
         return {**state, "disclosed_in": put(state["disclosed_in"], carried, turn)}
+
+    def funder_rule(self, phase: Phase, view: View, funders: RuleFunders) -> Reply:
+        reply = super().funder_rule(phase, view, funders)
+        if phase.name == "membership":
+            reply["disclose"] = np.broadcast_to(funders.cues.commitment >= WORTH_DISCLOSING, funders.fear.shape)
+        return reply

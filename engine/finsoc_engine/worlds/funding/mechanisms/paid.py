@@ -4,10 +4,13 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Field, Phase
-from finsoc_engine.world import Decisions, Event
+from finsoc_engine.world import Decisions, Event, Reply, View
 from finsoc_engine.worlds.funding.commitments import LOCKED, TOLERANCE, is_free, row_dot
 from finsoc_engine.worlds.funding.mechanisms.base import Mechanism, MechanismContext
+from finsoc_engine.worlds.funding.rule_agents import RuleFunders, logistic
 from finsoc_engine.worlds.funding.views import Facts, listing
+
+PAYMENT = 0.02  # what a rule central player offers, per unit of an average stake
 
 
 class PaidMechanism(Mechanism):
@@ -103,13 +106,13 @@ class PaidMechanism(Mechanism):
             terms = {name: values[:, 0] for name, values in decisions.values.items()}
             seat = terms["funder"].astype(np.int64) * acts[:, 0]
             # An offer to a funder who has left or is bound, or for a term that has passed, is void.
-            stands = (
+            valid = (
                 acts[:, 0]
                 & is_free(state, turn).take(np.arange(len(seat)) * self.setting.funders + seat)
                 & (terms["lock_until"] >= turn)
             )
             offer = {
-                "offer_to": np.where(stands, seat, -1),
+                "offer_to": np.where(valid, seat, -1),
                 "offer_amount": terms["amount"],
                 "offer_until": terms["lock_until"].astype(np.int16),
                 "offer_open": terms["disclose"],
@@ -129,3 +132,24 @@ class PaidMechanism(Mechanism):
     def observe(self, state: State, turn: int) -> list[Event]:
         offered, amount = self._offered(state), state["offer_amount"][:, None]
         return [Event("offered", offered, amount), Event("accepted", offered & state["offer_taken"][:, None], amount)]
+
+    def funder_rule(self, phase: Phase, view: View, funders: RuleFunders) -> Reply:
+        # Only one funder holds an offer, so one draw serves the episode.
+        offers, action = view["payment_offered"], np.zeros(funders.fear.shape, np.int8)
+        cells, weights = np.flatnonzero(offers >= 0), funders.weights
+        rate = offers.take(cells) * (self.setting.funders / self.setting.funding)
+        chance = logistic(weights.joining - funders.fear.take(cells) + weights.payment * rate)
+        action.put(cells, funders.draws.uniform(funders.turn, phase.name).take(cells // self.setting.funders) < chance)
+        return {"action": action}
+
+    def central_rule(self, phase: Phase, view: View, turn: int, urgency: Array) -> Reply:
+        # Going round the seats keeps it from asking the same refuser every round.
+        setting, shape = self.setting, view["committed_share"].shape
+        order = np.lexsort(((np.arange(setting.funders) - turn + 1) % setting.funders, -urgency))
+        return {
+            "action": np.ones(shape, np.int8),
+            "funder": order.take(view["may_be_offered"].take(order, axis=2).argmax(axis=2)),
+            "amount": np.full(shape, PAYMENT * setting.funding / setting.funders),
+            "lock_until": np.full(shape, setting.rounds),
+            "disclose": np.ones(shape, bool),
+        }
