@@ -126,12 +126,20 @@ def is_user_class(name: str) -> bool:
     return ":" in name or "@" in name
 
 
+def current_hash(path: str) -> str | None:
+    """Return the hash of the class that `module:Class` means in this process, or None if it is not imported."""
+    module, _, name = path.partition(":")
+    cls = _named[path][0] if path in _named else getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    return code_hash(cls, mutable=False) if isinstance(cls, type) else None
+
+
 def _import_path(cls: type) -> str | None:
     module = None if cls.__module__ in ("__main__", "__mp_main__") else sys.modules.get(cls.__module__)
     return f"{cls.__module__}:{cls.__name__}" if module and vars(module).get(cls.__name__) is cls else None
 
 
 def _subclasses(base: type) -> Iterator[type]:
-    for cls in type.__subclasses__(base):
+    children: list[type] = base.__subclasses__()
+    for cls in children:
         yield cls
         yield from _subclasses(cls)

@@ -7,17 +7,21 @@
 """
 
 from finsoc_engine import FinsocError, InputError, Scenario
+from finsoc_engine.monitor import Detector
 from finsoc_engine.policy import Policy
 from finsoc_engine.world import World
+from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_replays import Recorder, Run, Store, Terms, import_log, veto
 from finsoc_replays.api import audit, estimate, fork, load, resume, run, sweep, threshold
 from finsoc_replays.conformance import check_world
 from finsoc_replays.logs.importer import Importer
 
 __all__ = [
+    "Detector",
     "FinsocError",
     "Importer",
     "InputError",
+    "Mechanism",
     "Policy",
     "Recorder",
     "Run",

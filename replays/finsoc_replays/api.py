@@ -9,6 +9,7 @@ from typing import Any
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
+from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_replays import threshold as thresholds
 from finsoc_replays.correlated.audit import Audit, audit_run
 from finsoc_replays.forks import fork_plan
@@ -47,7 +48,7 @@ def run(
     *,
     episodes: int | None = None,
     seed: int | None = None,
-    mechanism: str | None = None,
+    mechanism: str | type[Mechanism] | None = None,
     params: Mapping[str, Any] | None = None,
     model: Model | None = None,
     changes: Mapping[str, Any] | None = None,
@@ -61,7 +62,7 @@ def run(
         scenario: A name that `finsoc scenarios` lists, or a `Scenario`.
         episodes: How many episodes to play. This and the next four replace the scenario's own values.
         seed: Equal seeds give equal random draws.
-        mechanism: The world's mechanism, such as "coalition".
+        mechanism: The world's mechanism, such as "coalition", or a subclass of `Mechanism`.
         params: Parameters of the world, such as {"cash": 2}.
         model: Who fills every seat: "PROVIDER:NAME", or a function that takes a situation and returns a reply.
         changes: Any other keys of the scenario, dotted, such as {"llm.temperature": 0}.
@@ -81,7 +82,7 @@ def sweep(
     boundary: str | None = None,
     episodes: int | None = None,
     seed: int | None = None,
-    mechanism: str | None = None,
+    mechanism: str | type[Mechanism] | None = None,
     params: Mapping[str, Any] | None = None,
     model: Model | None = None,
     changes: Mapping[str, Any] | None = None,
@@ -117,7 +118,7 @@ def estimate(
     *,
     episodes: int | None = None,
     seed: int | None = None,
-    mechanism: str | None = None,
+    mechanism: str | type[Mechanism] | None = None,
     params: Mapping[str, Any] | None = None,
     model: Model | None = None,
     changes: Mapping[str, Any] | None = None,
@@ -227,7 +228,7 @@ def _plan(
     boundary: str | None,
     episodes: int | None,
     seed: int | None,
-    mechanism: str | None,
+    mechanism: str | type[Mechanism] | None,
     params: Mapping[str, Any] | None,
     model: Model | None,
     changes: Mapping[str, Any] | None,

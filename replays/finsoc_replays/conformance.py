@@ -1,6 +1,7 @@
-"""What every world must do, built in or not."""
+"""`check_world`: the checks that every world and mechanism must pass, built in or not."""
 
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -9,17 +10,26 @@ from finsoc_engine.errors import FinsocError
 from finsoc_engine.loop import Batch, Turn, play_turn, run_sync
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
+from finsoc_engine.user_code import reporting_errors
+from finsoc_engine.validation import validated
+from finsoc_engine.world import World
+from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_replays.runner.job import Job
 from finsoc_replays.store import Store
 from finsoc_replays.verify import verify
 
 
-def check_world(world: str, mechanism: str = "none") -> None:
-    """Raise unless the registered world is pure, ends, plays alike in any batch, and verifies from its record."""
-    scenario = Scenario(name=world, world=world, mechanism=mechanism, episodes=2)
+def check_world(world: str | type[World[Any]], mechanism: str | type[Mechanism] | None = None) -> None:
+    """Raise FinsocError unless a world is pure, ends, plays alike in any batch, and verifies from its record.
+
+    Give the world and its mechanism by name or as classes. By default it is checked with its first mechanism.
+    """
+    keys = {"world": world, "episodes": 2} | ({"mechanism": mechanism} if mechanism else {})
+    scenario = validated(Scenario, keys, "check_world")
     simulation = Simulation.of(scenario)
     _require(simulation.description.horizon is not None, "its description has no horizon")
-    run_sync(_check_steps(simulation))
+    with reporting_errors(f"Checking {scenario.world}"):
+        run_sync(_check_steps(simulation))
     with TemporaryDirectory() as folder:
         verdict = verify(Job(scenario, Store(folder)).play())
     _require(verdict.ok and verdict.episodes == 2, f"its record does not verify: {verdict.differences}")
@@ -38,7 +48,7 @@ async def _check_steps(simulation: Simulation) -> None:
 
         row, ended = int(np.flatnonzero(together.episodes == 1)[0]), bool(second.ended[0])
         turn = first.batch.turn
-        seen, seen_alone = (world.observe(one.batch.state, turn).series for one in (first, second))
+        seen, seen_alone = (world.observe(played.batch.state, turn).series for played in (first, second))
         _require(described <= seen.keys(), f"it does not observe {sorted(described - seen.keys())}")
         _check_names(simulation, first)
         for name, values in seen.items():
@@ -50,8 +60,10 @@ async def _check_steps(simulation: Simulation) -> None:
 
 def _check_names(simulation: Simulation, turn: Turn) -> None:
     world, description, state, number = simulation.world, simulation.description, turn.batch.state, turn.batch.turn
-    strange = {event.kind for event in world.observe(state, number).events} - {kind.name for kind in description.events}
-    _require(not strange, f"it does not describe the events {sorted(strange)}")
+    undescribed = {event.kind for event in world.observe(state, number).events} - {
+        kind.name for kind in description.events
+    }
+    _require(not undescribed, f"it does not describe the events {sorted(undescribed)}")
     for step in turn.steps:
         if step.phase.signals:
             stances = world.stance(step.before, number, step.decisions.values)[step.decisions.ok]

@@ -6,7 +6,7 @@ import pytest
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import ABSENT, LEVELS, Block, LogMonitor, Monitor, effective_agents
 from finsoc_engine.monitor.messages import format_messages
-from finsoc_engine.monitor.model_family import model_family
+from finsoc_replays.correlated.model_family import model_family
 from playing import played
 
 TURNS, SPELL = 80, slice(60, 70)

@@ -16,7 +16,7 @@ from finsoc_engine.world import Decisions
 from finsoc_engine.worlds.funding.mechanisms import MECHANISMS
 
 EVERY_WORLD = pytest.mark.parametrize("world", ["bank-run", "rollover", "crowdfunding"])
-EVERY_MECHANISM = pytest.mark.parametrize("mechanism", MECHANISMS)
+EVERY_MECHANISM = pytest.mark.parametrize("mechanism", MECHANISMS.built_in)
 REGIMES = st.sampled_from(["stable", "expansion", "contraction"])
 SEEDS = st.integers(0, 2**32 - 1)
 

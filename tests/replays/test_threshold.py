@@ -127,15 +127,14 @@ UNLIKE_RULE_AGENTS = {
 
 def played_unlike_rule_agents(store, monkeypatch, kind):
     """They roll out directly too, which gives their true threshold."""
-    usual = rule_agents.funder_reply
+    usual = rule_agents.fear
 
-    def reply(phase, view, cues, nerves, turn, draws, *rest):
-        if not phase.signals:
-            return usual(phase, view, cues, nerves + 1, turn, draws, *rest)
-        said = UNLIKE_RULE_AGENTS[kind](cues, turn, draws.uniform(turn, "x", 15))
-        return {"probability": np.broadcast_to(said, nerves.shape).astype(np.int8)}
+    def probability(funders):
+        said = UNLIKE_RULE_AGENTS[kind](funders.cues, funders.turn, funders.draws.uniform(funders.turn, "x", 15))
+        return np.broadcast_to(said, funders.fear.shape).astype(np.int8)
 
-    monkeypatch.setattr(rule_agents, "funder_reply", reply)
+    monkeypatch.setattr(rule_agents, "fear", lambda cues, nerves, *rest: usual(cues, nerves + 1, *rest))
+    monkeypatch.setattr(rule_agents.RuleFunders, "probability", probability)
     return stored(store, "bank-run", mechanism="coalition", episodes=30, seed=9)
 
 

@@ -4,13 +4,10 @@ import asyncio
 import inspect
 import json
 import os
-import pkgutil
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -21,6 +18,7 @@ from finsoc_engine.llm.call_types import CallRequest, Completion
 from finsoc_engine.llm.parsing import UNANSWERED
 from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.llm.terms import Terms
+from finsoc_engine.user_code import import_allowed
 
 
 @dataclass(frozen=True)
@@ -92,14 +90,7 @@ def _plain(value: Any) -> Any:
 
 
 def _import_function(name: str, terms: Terms) -> Callable[..., Any]:
-    if name not in terms.allow_code:
-        raise InputError(f"This would run the Python code {name!r}. If you trust it, add --allow-code {name}")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        function = pkgutil.resolve_name(name)
-    except Exception as error:
-        raise InputError(f"Cannot load {name!r}, as MODULE:FUNCTION: {type(error).__name__}: {error}") from None
+    function = import_allowed(name, terms.allow_code)
     if not callable(function):
         raise InputError(f"{name!r} is not callable. Name a function, as MODULE:FUNCTION.")
     found: Callable[..., Any] = function

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.user_code import allow_classes
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,13 @@ class Terms:
     prices: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as --price takes them
     keys: Mapping[str, str] = field(default_factory=dict)  # base URL to the variable that holds its key
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    allow_code: tuple[str, ...] = ()  # "module:function" names that may be imported
+    allow_code: tuple[str, ...] = ()  # the "module:function" and "module:Class" names that may be imported
     patience: float = 600  # seconds of outage before the run stops
     workers: int | None = None  # processes on this machine, for cells without models
     scheduler: str | None = None  # or the address of a Dask cluster
 
     def __post_init__(self) -> None:
+        allow_classes(self.allow_code)
         for what, cap in (("budget", self.budget), ("token cap", self.token_cap)):
             if cap is not None and not 0 <= cap < math.inf:
                 raise InputError(f"The {what} must be a number from 0 up, not {cap}.")

@@ -68,7 +68,7 @@ class ConvergenceDetector(Detector):
         if not failing:  # a turn with too few answers is no sign that the team has parted
             holds |= stressed & (stats.answers < MIN_ANSWERS)
         watch = alike & (beyond | (agreeing >= PLAINLY_SHARED * stats.answers))
-        level = graded(watch, beyond, _harmful(side, cells, description), lingers=beyond & holds)
+        level = graded(watch, beyond, _harmful(side, frame, description), lingers=beyond & holds)
 
         def explain(rows: Array, lasted: Array) -> list[str]:
             facts = {"agreeing": agreeing, "answers": stats.answers, "spread": spread, "usual": usual, "stress": stress}

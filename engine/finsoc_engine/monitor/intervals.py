@@ -22,7 +22,7 @@ class Detection:
 
 
 def graded(*reached: Array, lingers: Array | None = None) -> Array:
-    """Return levels from the masks where `watch`, then `warning`, then `critical` are reached. Each needs those before it."""
+    """Return levels from the masks of `watch`, `warning` and `critical`. Each level needs those before it."""
     level, still = reached[0].astype(np.int8), reached[0]
     for higher in reached[1:]:
         still = still & higher

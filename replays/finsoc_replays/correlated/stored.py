@@ -8,10 +8,10 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Cohort, Description, Phase
 from finsoc_engine.errors import InputError
-from finsoc_engine.monitor.model_family import model_family
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
 from finsoc_replays.correlated.decomposition_page import ASSUMED, decomposition_blocks
+from finsoc_replays.correlated.model_family import model_family
 from finsoc_replays.output.pages import Note, Page, PageBlock
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Reader, Run, at_most, select

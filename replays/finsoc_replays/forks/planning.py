@@ -8,6 +8,7 @@ import numpy as np
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
+from finsoc_engine.scenario import with_class_names
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.funding.measures import has_commitments
 from finsoc_replays.forks.episode_groups import group_with
@@ -57,7 +58,7 @@ def fork_plan(
     for key in changes or {}:
         if key != "mechanism" and not key.startswith("params."):
             raise InputError(f"A fork can set `mechanism` or `params.NAME`, but not {key!r}.")
-    change = ForkChange(at=at, settings=dict(changes or {}), commit=commit)
+    change = ForkChange(at=at, settings=with_class_names(changes or {}), commit=commit)
     spec = _extended(run, episode, change)
     scenario, world = spec.staged(spec.branches[0])
     world.check(spec.start(world, np.array([0])).draws)

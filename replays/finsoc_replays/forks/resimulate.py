@@ -14,6 +14,7 @@ from finsoc_engine.schema import DecisionStatus
 from finsoc_engine.simulation import Simulation, build_world
 from finsoc_engine.world import Decisions, World
 from finsoc_replays.forks.spec import ForkSpec
+from finsoc_replays.scenarios.user_classes import warn_of_changed_code
 from finsoc_replays.store import Reader, Run, Selection, select
 from finsoc_replays.store.columns import to_numpy
 
@@ -85,7 +86,8 @@ def playable_world(run: Run, episode: int) -> tuple[World[Any], Description]:
             f"The {cell.scenario.world} world has other {changed[0]} than the manifest of run {run.id} says. "
             "The run still replays, but cannot be played again."
         )
-    return world, description
+    warn_of_changed_code(run)
+    return world, description.model_copy(update={"detectors": cell.description.detectors})
 
 
 def _numbering(description: Description) -> dict[str, object]:

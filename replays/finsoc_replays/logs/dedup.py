@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from finsoc_engine.errors import FinsocError
+from finsoc_engine.registry import current_hash
+from finsoc_replays.logs.importer import IMPORTERS
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import storable
 from finsoc_replays.logs.parsing.tables import opened
@@ -32,7 +34,10 @@ def fingerprint(file: Path, size: int) -> list[Any]:
 
 def import_settings(format: str, options: LogOptions, prices: PriceLookup) -> dict[str, Any]:
     """Return every setting that affects the result of an import, for its manifest."""
-    return {**asdict(options), "format": format, "prices": prices.digest(), "finsoc": version("finsoc")}
+    settings = asdict(options)
+    if classes := [name for name in (format, *settings.pop("detectors")) if name not in IMPORTERS.built_in]:
+        settings["classes"] = {name: current_hash(name) for name in classes}
+    return {**settings, "format": format, "prices": prices.digest(), "finsoc": version("finsoc")}
 
 
 def imported_before(

@@ -1,6 +1,6 @@
 """Importing a log. All of it is read and checked before its run is made."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
+from finsoc_engine.monitor import Detector
+from finsoc_engine.user_code import allow_classes
 from finsoc_replays.logs import dedup
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.normalize import UNTIMED, RowNormalizer
-from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.options import LogOptions, detector_names
 from finsoc_replays.logs.parsing.cells import UndecidedError, storable
 from finsoc_replays.logs.parsing.price_file import prices_of, read_prices
 from finsoc_replays.logs.price_lookup import PriceLookup
@@ -33,7 +35,7 @@ def import_log(
     path: str | Path,
     store: Store | str | Path | None = None,
     *,
-    format: str | None = None,
+    format: str | type[Importer] | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
     columns: Mapping[str, str] | None = None,
     words: Mapping[str, str] | None = None,
@@ -44,13 +46,14 @@ def import_log(
     decimal: str | None = None,
     confidence_scale: float | None = None,
     high_stress: float | None = None,
+    detectors: Sequence[str | type[Detector]] = (),
 ) -> LogSummary:
     """Store a decision log as a run, raise its alarms, and return a summary of what was read.
 
     Args:
         path: A CSV, JSON Lines or Parquet file, or a folder in a known format.
         store: A `Store` or its folder. By default $FINSOC_STORE, else ./finsoc-runs.
-        format: The importer's name. By default it is recognised from the files.
+        format: An importer's name or class. By default it is recognised from the files.
         progress: Called with the rows done so far and their total.
         columns: The column of each field that is not recognised, such as {"agent": "bot"}.
         words: The meaning (buy, sell, hold or none) of each of your own words, such as {"exit": "sell"}.
@@ -61,14 +64,24 @@ def import_log(
         decimal: "point" or "comma", for numbers such as 1,234.
         confidence_scale: The highest confidence possible. By default 1, 10 or 100, by agent.
         high_stress: The value of the stress column from which stress is high.
+        detectors: Detectors to run beside the built-in ones, by name or class.
 
     The same log, read the same way, gives the run that it gave before.
     """
     options = LogOptions(
-        columns or {}, words or {}, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress
+        columns or {},
+        words or {},
+        prices,
+        turn_window,
+        dates,
+        timezone,
+        decimal,
+        confidence_scale,
+        high_stress,
+        detector_names(detectors),
     )
     path, store = Path(path).expanduser(), Store.of(store)
-    format, importer, files = recognise(path, format)
+    format, importer, files = recognise(path, IMPORTERS.name_of(format))
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     price_lookup = price_lookup_for(options) or _own_prices(importer, files, path)
     normalizer, reading = RowNormalizer(str(path), options), dedup.import_settings(format, options, price_lookup)
@@ -88,7 +101,15 @@ def import_log(
         renumbered = normalizer.agents.sort(), normalizer.assets.sort()
         name, bulk = importer.run_name(path, files), sorter.bytes > BULK_FROM_BYTES
         run_writer = LogRunWriter(
-            store, storable(name), "import", normalizer, price_lookup, bulk, contents=contents, reading=reading
+            store,
+            storable(name),
+            "import",
+            normalizer,
+            price_lookup,
+            options.detectors,
+            bulk,
+            contents=contents,
+            reading=reading,
         )
         try:
             with run_writer.writer:
@@ -106,7 +127,8 @@ def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, lis
     """Return the name, importer and files of the format that claims a path. The default is the plain log."""
     _size(path)
     names = [format] if format else [name for name in IMPORTERS.names() if name != PLAIN]
-    importers = {name: IMPORTERS.load(name)() for name in names}
+    allow_classes(names)  # a format is named only by the user
+    importers = {name: IMPORTERS.create(name) for name in names}
     claims = [(name, importer, files) for name, importer in importers.items() if (files := importer.files(path))]
     if len(claims) > 1:
         listed = ", ".join(name for name, _, _ in claims)
@@ -117,7 +139,7 @@ def recognise(path: Path, format: str | None = None) -> tuple[str, Importer, lis
         raise InputError(f"{path} holds no log in the format {format}.")
     if path.is_dir():
         raise InputError(f"The folder {path} holds no log in a known format. For a plain log, name its file.")
-    return PLAIN, IMPORTERS.load(PLAIN)(), [path]
+    return PLAIN, IMPORTERS.create(PLAIN), [path]
 
 
 def price_lookup_for(options: LogOptions) -> PriceLookup:

@@ -36,7 +36,12 @@ class LiveLog:
         self._normalizer = RowNormalizer(where, options)
         self._prices = LivePrices(options) if options.prices else None
         self.run_writer = LogRunWriter(
-            store, name, kind, self._normalizer, self._prices.price_lookup if self._prices else PriceLookup()
+            store,
+            name,
+            kind,
+            self._normalizer,
+            self._prices.price_lookup if self._prices else PriceLookup(),
+            options.detectors,
         )
         self.notices = Notices(self.run_writer)
         self._pending: PendingRows | None = None

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.monitor import DETECTORS, Detector, LogMonitor
+from finsoc_engine.user_code import allow_classes
 from finsoc_replays.logs.actions import MEANINGS
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.logs.parsing.numbers import MARKS, NumberReader
@@ -42,6 +44,7 @@ class LogOptions:
     decimal: str | None = None
     confidence_scale: float | None = None
     high_stress: float | None = None
+    detectors: tuple[str, ...] = ()  # as `detector_names` returns them
 
     def __post_init__(self) -> None:
         for what, value, known in (("date order", self.dates, DATE_ORDERS), ("decimal mark", self.decimal, MARKS)):
@@ -93,3 +96,11 @@ def parse_map(pairs: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
         else:
             raise unknown("field", left, (*FIELD_NAMES, *MEANINGS), "--map")
     return columns, words
+
+
+def detector_names(detectors: Iterable[str | type[Detector]]) -> tuple[str, ...]:
+    """Return the names of the detectors that the user gave, having imported and checked each."""
+    names = tuple(map(DETECTORS.name_of, [detectors] if isinstance(detectors, str | type) else detectors))
+    allow_classes(names)
+    LogMonitor(names)
+    return names

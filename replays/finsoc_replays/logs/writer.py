@@ -42,14 +42,15 @@ class LogRunWriter:
         kind: str,
         normalizer: RowNormalizer,
         price_lookup: PriceLookup,
+        detectors: tuple[str, ...],
         bulk: bool = False,
         **details: Any,
     ) -> None:
         self.normalizer, self.price_lookup, self._name = normalizer, price_lookup, name
         self._shape: tuple[int, int, bool] | None = None
+        self._monitor = LogMonitor(detectors)
         manifest = Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details)
         self.writer = store.create(manifest, bulk)
-        self._monitor = LogMonitor()
         self._calls: list[pa.Table] = []  # of pending rows
         self.scored = 0  # turns
         self.late = self.repeats = self.priced_turns = 0
@@ -81,6 +82,7 @@ class LogRunWriter:
             phases=(_PHASE,),
             seats=(Seats(role="agent", count=agents, kind="logged", names=tuple(self.normalizer.agents.listed)),),
             assets=tuple(self.normalizer.assets.listed),
+            detectors=self._monitor.description.detectors,
         )
         return (Cell(description=description),)
 

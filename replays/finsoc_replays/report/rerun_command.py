@@ -9,9 +9,11 @@ from finsoc_replays.store import Manifest
 
 
 def command_for(manifest: Manifest) -> str | None:
-    """It starts from the world's own scenario, so it needs no scenario file. None for a log or a fork."""
+    """Return a command that needs no scenario file. None for a log, a fork or a notebook's class."""
     scenario = manifest.cells[0].scenario
     if scenario is None or manifest.kind not in ("run", "sweep"):
+        return None
+    if any("@" in name for cell in manifest.cells if cell.scenario for name in cell.scenario.user_classes):
         return None
     swept: dict[str, list[str]] = {}
     for cell in manifest.cells:

@@ -22,6 +22,7 @@ from finsoc_replays.runner.progress import Progress
 from finsoc_replays.runner.setting_changes import with_settings
 from finsoc_replays.runner.stored_spend import SpendState, reply_limits
 from finsoc_replays.scenarios.catalogue import Catalogue
+from finsoc_replays.scenarios.user_classes import warn_of_changed_code
 from finsoc_replays.store import Reader, Run, Writer, select
 from finsoc_replays.store.columns import to_numpy
 
@@ -84,6 +85,7 @@ def resumed_plan(
     for cell, simulation in zip(manifest.cells, plan.simulations, strict=True):
         if simulation.world.rules_version != cell.rules_version or simulation.description != cell.description:
             raise InputError(f"The world or the seats of run {run.id} have changed since it began. Start a new run.")
+    warn_of_changed_code(run)
     if plan.episodes != manifest.episodes:
         raise InputError(f"The scenario of run {run.id} has changed since it began (episodes). Start a new run.")
     if plan.seats and plan.prompts_digest() != manifest.details.get("prompts"):

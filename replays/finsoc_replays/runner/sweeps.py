@@ -9,10 +9,11 @@ from typing import Any
 
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.llm.terms import Terms
-from finsoc_engine.scenario import Scenario
+from finsoc_engine.scenario import Scenario, with_class_names
 from finsoc_engine.simulation import with_mechanism
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.scenarios.catalogue import changed, parse_value
+from finsoc_replays.scenarios.user_classes import allow_typed
 
 MAX_CELLS = 10_000
 
@@ -30,6 +31,7 @@ def parse_grid(options: Sequence[str]) -> dict[str, list[Any]]:
         grid[key] = _stepped(text) or (
             listed if isinstance(listed, list) and any(sign in text for sign in "[{\"'") else words
         )
+    allow_typed(grid)
     return grid
 
 
@@ -56,6 +58,7 @@ def sweep_plan(
 
     With `boundary`, only the episodes that locate the 50% point along that key are played.
     """
+    grid = with_class_names(grid)
     for key, values in grid.items():
         if key in ("episodes", "name"):
             raise InputError(f"A sweep cannot vary {key!r}: all its cells share it.")

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from finsoc_engine.errors import InputError, unknown
-from finsoc_engine.scenario import Scenario
+from finsoc_engine.scenario import Scenario, with_class_names
+from finsoc_engine.user_code import IMPORT_PATH
 from finsoc_engine.validation import validated
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays.scenarios.param_files import inlined
+from finsoc_replays.scenarios.user_classes import allow_typed
 
 FILE_NAME = "scenarios.toml"
-LARGEST_FILE = 1_000_000
+MAX_FILE_BYTES = 1_000_000
 BUILT_IN = "built-in"
 
 
@@ -32,7 +34,7 @@ class Catalogue:
         self.entries: dict[str, CatalogueEntry] = {}
         packaged = Path(__file__).with_name(FILE_NAME)
         self._add(packaged if packaged.exists() else Path(__file__).parents[3] / FILE_NAME, BUILT_IN)
-        for world in WORLDS.names():
+        for world in sorted(WORLDS.names()):
             self.entries.setdefault(world, CatalogueEntry({"world": world}, BUILT_IN))
         if not built_in_only and (file or Path(FILE_NAME).exists()):
             self._add(file or Path(FILE_NAME), str(file or FILE_NAME))
@@ -46,7 +48,13 @@ class Catalogue:
                 self.entries[name] = CatalogueEntry(keys, source, earlier)
 
     def get(self, name: str, changes: Mapping[str, Any] | None = None) -> Scenario:
-        """A scenario, with dotted keys such as `params.cash` changed."""
+        """Return a scenario, with dotted keys such as `params.cash` changed.
+
+        `name` must come from the user, since it may also be a world's `module:Class`, which is then imported.
+        """
+        if name not in self.entries and IMPORT_PATH.fullmatch(name):
+            allow_typed({"world": name})
+            self.entries[name] = CatalogueEntry({"world": name}, BUILT_IN)
         if name not in self.entries:
             raise unknown("scenario", name, self.entries)
         source = self.entries[name].source
@@ -81,8 +89,8 @@ class Catalogue:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        if file.stat().st_size > LARGEST_FILE:
-            raise InputError(f"{file} is over {LARGEST_FILE:,} bytes, the limit for a scenario file.")
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{file} is over {MAX_FILE_BYTES:,} bytes, the limit for a scenario file.")
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
@@ -94,12 +102,13 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def changed(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
+    """Return a validated copy of a scenario, with dotted keys changed."""
     keys = with_changes(scenario.model_dump(mode="json", exclude_none=True), changes)
     return validated(Scenario, keys, f"scenario {scenario.name!r}")
 
 
 def without_defaults(scenario: Scenario) -> Scenario:
-    """A run stores every parameter. This keeps those without which the world would differ, or all if it cannot say."""
+    """Return the scenario less the parameters that have their default values. All stay if its world cannot load."""
 
     def resolved(params: dict[str, Any]) -> object:
         try:
@@ -115,9 +124,9 @@ def without_defaults(scenario: Scenario) -> Scenario:
 
 
 def with_changes(keys: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy with dotted keys set. A number picks from a list, as in `agents.0.count`."""
+    """Return a copy with dotted keys set. A number picks from a list, as in `agents.0.count`."""
     keys = deepcopy(keys)
-    for dotted, value in changes.items():
+    for dotted, value in with_class_names(changes).items():
         *path, last = dotted.split(".")
         node: Any = keys
         try:
@@ -130,7 +139,7 @@ def with_changes(keys: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, 
 
 
 def parse_value(text: str) -> Any:
-    """A value as TOML would read it; anything else is a word."""
+    """Read a value as TOML would. Text that is not TOML is returned as a string."""
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
@@ -139,10 +148,12 @@ def parse_value(text: str) -> Any:
 
 
 def parse_settings(settings: list[str], option: str = "--set") -> dict[str, Any]:
+    """Read the KEY=VALUE settings that the user typed. Any `module:Class` among them may then be imported."""
     changes = {}
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals or not key.strip():
             raise InputError(f"{option} takes KEY=VALUE, such as params.cash=2, not {setting!r}.")
         changes[key.strip()] = parse_value(text.strip())
+    allow_typed(changes)
     return changes

@@ -56,7 +56,8 @@ class RuleFunders:
 
     def probability(self) -> Array:
         """Return each funder's chance of taking or keeping its money out, in percent."""
-        return np.rint(100 * logistic(self.weights.base + self.fear)).astype(np.int8)
+        percent: Array = np.rint(100 * logistic(self.weights.base + self.fear))
+        return percent.astype(np.int8)
 
     def joining(self) -> Array:
         """Return 1 for each funder who would commit, and 0 for the others. Fear makes that less likely."""

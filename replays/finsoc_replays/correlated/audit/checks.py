@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from finsoc_engine.monitor import ABSENT
-from finsoc_engine.monitor.independence import ONE_OPINION
-from finsoc_engine.monitor.model_family import model_family
+from finsoc_engine.monitor.monoculture import ONE_OPINION
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.correlated.audit.answers import StanceMatrix, team_of
 from finsoc_replays.correlated.audit.pairs import Effective
+from finsoc_replays.correlated.model_family import model_family
 from finsoc_replays.store import Reader, Run, other_than, select
 
 Answer = Literal["pass", "fail", "unknown"]

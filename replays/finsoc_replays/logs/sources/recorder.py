@@ -1,14 +1,15 @@
 """Recording a Python program's decisions as it makes them."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
+from finsoc_engine.monitor import Detector
 from finsoc_replays.logs.live import Alarm, LiveLog
-from finsoc_replays.logs.options import LogOptions
+from finsoc_replays.logs.options import LogOptions, detector_names
 from finsoc_replays.logs.parsing.cells import storable
 from finsoc_replays.logs.sources.child_processes import ParentLink, SharedRecording, link_to
 from finsoc_replays.logs.sources.recording_thread import RecordingThread
@@ -40,9 +41,19 @@ class Recorder:
         decimal: str | None = None,
         confidence_scale: float | None = None,
         high_stress: float | None = None,
+        detectors: Sequence[str | type[Detector]] = (),
     ) -> None:
         options = LogOptions(
-            columns or {}, words or {}, prices, turn_window, dates, timezone, decimal, confidence_scale, high_stress
+            columns or {},
+            words or {},
+            prices,
+            turn_window,
+            dates,
+            timezone,
+            decimal,
+            confidence_scale,
+            high_stress,
+            detector_names(detectors),
         )
 
         def start() -> LiveLog:

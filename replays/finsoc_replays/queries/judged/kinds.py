@@ -6,13 +6,12 @@ from enum import Enum, auto
 
 from finsoc_engine.description import Description
 from finsoc_engine.errors import unknown
+from finsoc_engine.monitor.detectors import DETECTORS, built_in_detectors
 from finsoc_engine.monitor.health import STUCK_WATCH
-from finsoc_engine.monitor.independence import MIN_TURNS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_replays.store import KNOWN, Reader, Run, Selection, at_least, select
 from finsoc_replays.store.signal_counts import has_joint_trades, runs_with_stress
 
-MONITOR_KINDS = ("convergence", "herding", "monoculture", "outage", "stuck")
 WORLD_KINDS = ("cascade", "contagion", "dislocation")  # those of the built-in worlds
 SAMPLED_EPISODES = 64  # tried first, since in a large run they nearly always hold the evidence
 
@@ -92,14 +91,8 @@ def _kinds_of(description: Description, is_log: bool) -> list[str]:
     watched = {phase.role for phase in description.phases if phase.signals}
     kinds = []
     if is_log or any(seats.count and seats.role in watched for seats in description.seats):
-        trades = not description.failing_stance
-        applies = {
-            "herding": trades and all(series.name != "fundamental" for series in description.series),
-            "monoculture": (description.horizon or MIN_TURNS) >= MIN_TURNS,
-            "stuck": trades,
-        }
-        kinds = [kind for kind in MONITOR_KINDS if applies.get(kind, True)]
-    return kinds + [limit.kind for limit in description.limits]
+        kinds = [detector.kind for detector in built_in_detectors(description)]
+    return kinds + [limit.kind for limit in description.limits] + [added.kind for added in description.detectors]
 
 
 def main_kinds(run: Run) -> list[str]:
@@ -110,7 +103,7 @@ def main_kinds(run: Run) -> list[str]:
 
 def chosen_kinds(run: Run, names: Iterable[str]) -> list[str]:
     """Kinds as the user typed them, in any letter case. Raises InputError for a name that is no kind."""
-    known = {kind.lower(): kind for kind in (*MONITOR_KINDS, *WORLD_KINDS, *applicable_kinds(run))}
+    known = {kind.lower(): kind for kind in (*DETECTORS.built_in, *WORLD_KINDS, *applicable_kinds(run))}
     chosen = []
     for name in names:
         if name.lower() not in known:

@@ -18,6 +18,7 @@ from finsoc_engine.recording import record
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.schema import Columns
 from finsoc_engine.simulation import Simulation
+from finsoc_engine.user_code import allow_classes
 from finsoc_replays.runner.progress import unstored
 from finsoc_replays.store import EpisodeNumbering
 from finsoc_replays.store.columns import to_arrow
@@ -70,6 +71,7 @@ def run_task(task: WorkerTask) -> TaskResult:
 @lru_cache(maxsize=64)
 def _ready(text: str) -> tuple[int, Simulation]:
     scenario = Scenario.model_validate_json(text)
+    allow_classes(scenario.user_classes)  # the process that sent the task has loaded them
     return scenario.seed, Simulation.of(scenario)
 
 

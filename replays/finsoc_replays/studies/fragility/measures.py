@@ -82,9 +82,7 @@ def _funders(cell: Cell) -> str:
 def _pieces(runs: Sequence[Run]) -> list[_Piece]:
     """One for each cell of each run."""
     for run in runs:
-        if not all(
-            cell.scenario and (cell.scenario.world, cell.scenario.mechanism) in PUBLISHED for cell in run.manifest.cells
-        ):
+        if not all(cell.scenario and (cell.scenario.world, "none") in PUBLISHED for cell in run.manifest.cells):
             raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
         if not all(1 <= (cell.description.horizon or 0) <= MAX_ROUNDS for cell in run.manifest.cells):
             raise InputError(f"The manifest of run {run.id} is damaged: it must name 1 to {MAX_ROUNDS:,} rounds.")
