@@ -17,7 +17,8 @@ import finsoc_tui.app
 from finsoc_tui import commands
 
 ROOT = Path(__file__).parents[1]
-NOT_CALLED = (Exception, finsoc.World, finsoc.Policy, finsoc.Importer)  # users subclass or catch these
+# Users subclass or catch these.
+NOT_CALLED = (Exception, finsoc.World, finsoc.Mechanism, finsoc.Policy, finsoc.Detector, finsoc.Importer)
 
 
 @pytest.fixture
