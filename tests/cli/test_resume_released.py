@@ -38,7 +38,7 @@ def test_it_resumes_and_forks_with_the_prompts_that_it_began_with(finsoc, store,
 
 
 def test_its_stored_turns_stand_though_their_replies_are_read_otherwise_now(finsoc, store, server, monkeypatch):
-    read_reply = failures.parse_reply
+    read_reply = reply_outcome.parse_reply
 
     def stricter(raw, stop, phase):
         if "It seems wise" in raw:

@@ -10,8 +10,9 @@ from typing import Any
 from finsoc_engine.llm.call_types import NOT_BILLED, CallRequest, Completion, ReportedUsage
 from finsoc_engine.llm.endpoint import Endpoint
 from finsoc_engine.llm.provider_errors import ErrorKind, ProviderError, kind_of, retry_after
-from finsoc_engine.llm.providers import PROVIDERS, anthropic, openai
-from finsoc_engine.llm.providers.common import ApiProtocol, Dialect, error_in
+from finsoc_engine.llm.provider_urls import PROVIDERS
+from finsoc_engine.llm.providers import PROTOCOLS
+from finsoc_engine.llm.providers.common import Dialect, error_in
 from finsoc_engine.llm.seat_options import ModelOptions
 
 MAX_ERROR_CHARACTERS = 10_000  # that are searched for its kind
@@ -19,7 +20,6 @@ CONNECT_SECONDS = 10
 NO_KEY = "no-key"  # given nothing, the SDKs would take the environment's key
 MIN_SECRET_LENGTH = 8  # below this a key is a placeholder, and hiding it would garble replies
 
-PROTOCOLS: dict[str, ApiProtocol] = {"openai": openai, "anthropic": anthropic}
 
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-length", "content-type"}
 _ABOUT_SCHEMA = re.compile(r"response_format|output_config|schema|structured|grammar|json.mode", re.IGNORECASE)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from finsoc_engine.llm.api_backend import PROTOCOLS
 from finsoc_engine.llm.endpoint import Endpoint
-from finsoc_engine.llm.providers import PROVIDERS
+from finsoc_engine.llm.provider_urls import PROVIDERS
+from finsoc_engine.llm.providers import PROTOCOLS
 from finsoc_engine.llm.seat_options import ModelOptions
 
 

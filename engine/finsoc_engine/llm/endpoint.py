@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.llm.providers import PROVIDERS
+from finsoc_engine.llm.provider_urls import PROVIDERS
 from finsoc_engine.llm.seat_options import ModelOptions, plain_url
 from finsoc_engine.llm.terms import Terms
 

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.llm.prompts import SYSTEM_TEMPLATE, TURN_TEMPLATE, check_template
-from finsoc_engine.llm.providers import PROVIDERS
+from finsoc_engine.llm.provider_urls import PROVIDERS
 
 FUNCTION = "python"  # stands where a provider would, for a user's own function
 DEFAULT_CONCURRENCY = 16
