@@ -25,7 +25,7 @@ from finsoc_replays import Catalogue, Job, Recorder, Store, Terms, import_log, s
 Work = Callable[[], object]
 REPEATS, ENOUGH_SECONDS = 3, 1.0
 SCENARIOS, DECISIONS, SEATS = Shape("{} scenarios", 20), Shape("{} decisions", 10_000), Shape("{} seats", 15)
-CELLS = Shape("{} cells", 30)
+CELLS, EPISODES_A_SETUP = Shape("{} cells", 30), Shape("{} episodes a set-up", 100)
 _OPENED = ExitStack()  # closed after each row
 
 
@@ -129,6 +129,12 @@ CALLS = [
     Call("fork", on.BANKS, lambda sample: partial(finsoc.fork, sample.copy().find("latest"), at=1, commit=0.4)),
     Call("threshold", on.BANKS, lambda sample: partial(finsoc.threshold, sample.run)),
     Call("audit", on.LOG, lambda sample: partial(finsoc.audit, sample.run)),
+    Call(
+        "reproduce",
+        EPISODES_A_SETUP,
+        lambda sample: partial(finsoc.reproduce, "desk", episodes=sample.n, seed=SEED),
+        note=", the desk study",
+    ),
     Call("load", on.BANKS, lambda sample: lambda: finsoc.load(sample.run)._repr_html_(), note=", shown in a notebook"),
     Call("Run.sql", on.BANKS, lambda sample: partial(sample.run.sql, AVERAGE), duckdb(AVERAGE)),
     Call("Run", on.BANKS, lambda sample: lambda: sample.run.decisions, duckdb("FROM decisions"), ", its `decisions`"),

@@ -89,7 +89,7 @@ def _reproduce(
     context: typer.Context, name: str, episodes: int | None, study: ModelRunOptions, options: PlayOptions
 ) -> None:
     from finsoc_engine.errors import InputError
-    from finsoc_replays import studies
+    from finsoc_replays.studies.registry import reproduce
     from finsoc_tui.commands.common.launch import launch, require_complete
     from finsoc_tui.commands.common.output import checked_figure, progress, show
 
@@ -105,7 +105,7 @@ def _reproduce(
 
     # With models, `launch` shows its own progress.
     with nullcontext() if run or study.models else progress("set-ups") as advance:
-        result = studies.reproduce(
+        result = reproduce(
             name,
             episodes=episodes,
             models=study.models or (),

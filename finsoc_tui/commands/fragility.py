@@ -34,7 +34,7 @@ def fragility(
     options: PlayOptions,
 ) -> None:
     """Play three funding worlds under four mechanisms, and print the published table beside ours."""
-    from finsoc_replays import studies
+    from finsoc_replays.studies.registry import reproduce
     from finsoc_tui.commands.common.launch import launch, show_outcome
     from finsoc_tui.commands.common.output import checked_figure, show
 
@@ -46,7 +46,7 @@ def fragility(
 
     figure_file = checked_figure(figure, options.store, overwrite)
     changes = ScenarioOptions(episodes, seed, settings, base_url=base_url).changes()
-    result = studies.reproduce(
+    result = reproduce(
         "fragility", models=model or (), changes=changes, terms=options.terms(base_url, model), play=play
     )
     show(result, result.page(), options.as_json, figure_file)

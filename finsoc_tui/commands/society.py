@@ -29,13 +29,13 @@ def society(
     as_json: AsJson = False,
 ) -> None:
     """How many harmful agents collapse a society of each size."""
-    from finsoc_replays import studies
+    from finsoc_replays.studies.registry import reproduce
     from finsoc_replays.studies.society.study import SocietyResult
     from finsoc_tui.commands.common.output import checked_figure, progress, show
 
     figure_file = checked_figure(figure, context.obj.store, overwrite)
     with progress("Episodes") as advance:
-        result = studies.reproduce(
+        result = reproduce(
             "society",
             episodes=seeds,
             seed=seed,

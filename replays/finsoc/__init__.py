@@ -15,6 +15,7 @@ from finsoc_replays import Recorder, Run, Store, Terms, import_log, veto
 from finsoc_replays.api import audit, estimate, fork, load, resume, run, sweep, threshold
 from finsoc_replays.conformance import check_world
 from finsoc_replays.logs.importer import Importer
+from finsoc_replays.studies.registry import reproduce
 
 __all__ = [
     "Detector",
@@ -35,6 +36,7 @@ __all__ = [
     "fork",
     "import_log",
     "load",
+    "reproduce",
     "resume",
     "run",
     "sweep",

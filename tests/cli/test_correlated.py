@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from finsoc_replays import Catalogue
-from finsoc_replays.studies.capability import CapabilityStudy
+from finsoc_replays.studies.capability import capability_setups
 from model_server import ModelServer, Say
 
 LAMBDAS = {"claude-a": 1.0, "claude-b": 1.5, "gpt-a": 2.0, "qwen-a": 0.5}
@@ -128,7 +128,7 @@ def test_replaying_the_same_prices_does_not_narrow_the_accuracy(finsoc):
 @pytest.mark.parametrize("kind", ["neutral", "adversarial"])
 def test_own_commentary_stands_for_one_kind_in_the_study(kind):
     base = Catalogue().get("market", {"params.commentary": kind, "params.commentary_items": ["Mine."]})
-    for setup in CapabilityStudy().setups(base):
+    for setup in capability_setups(base, []):
         params = setup.scenario.params
         assert bool(params["commentary_items"]) == (params["commentary"] == kind)
 

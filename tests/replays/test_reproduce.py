@@ -1,13 +1,10 @@
 import json
-import subprocess
-import sys
-
 import pytest
 
+from finsoc import reproduce
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_replays import Catalogue, Job, Terms
 from finsoc_replays.queries.results import results
-from finsoc_replays.studies import reproduce
 from finsoc_tui.commands.common.output import jsonable
 
 
@@ -67,15 +64,14 @@ def test_a_fragility_run_that_stops_early_gives_no_table(store):
         ("desk", {"parts": ["boundary"]}, "desk study does not take parts"),
         ("fragility", {"check": True}, "does not take check"),
         ("billing", {"run": "latest", "seed": 0}, "as it was played"),
-        ("desk", {"models": "openai:mine", "base_url": "http://127.0.0.1:9", "budget": 1}, "price of openai:mine"),
+        (
+            "desk",
+            {"models": "openai:mine", "changes": {"base_url": "http://127.0.0.1:9"}, "budget": 1},
+            "price of openai:mine",
+        ),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_played(store, name, options, cause):
     with pytest.raises(InputError, match=cause):
         reproduce(name, **options)
     assert store.runs() == []
-
-
-def test_importing_the_entry_point_loads_no_study():
-    code = "import sys, finsoc_replays.studies; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

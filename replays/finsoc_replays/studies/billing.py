@@ -13,8 +13,8 @@ from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot, Table, number
 from finsoc_replays.output.result import Result
 from finsoc_replays.stats.intervals import Estimate, shown
-from finsoc_replays.studies.trial_study import TrialStudy
-from finsoc_replays.studies.trials import Setup, StudySource, Trial
+from finsoc_replays.studies.options import StudyOptions
+from finsoc_replays.studies.trials import Setup, StudySource, run_trials
 
 RESIDUALS, CORRELATIONS, COUPLINGS = (1.0, 2.0, 4.0, 6.0), (0.0, 0.4, 0.8), (0.0, 0.3, 0.6, 0.9)
 KEYS = ("residual", "side_correlation", "coupling")
@@ -82,29 +82,29 @@ class BillingResult(Result):
         return self.source.page("Billing: the regimes", blocks)
 
 
-class BillingStudy(TrialStudy[BillingResult]):
-    name, scenario, rule_episodes = "billing", "billing", 200
+def billing_study(options: StudyOptions) -> BillingResult:
+    """Play providers against payers over a grid of residuals, and return the overhead at each point."""
+    trials, source = run_trials(options, "billing", billing_setups, rule_episodes=200)
+    regimes = []
+    for trial in trials:
+        residual, correlation, coupling = point = tuple(trial.values.get(key) for key in KEYS)
+        name = next((name for name, named in NAMED.items() if named == point), trial.values.get("model"))
+        outcomes = {key: trial.outcomes[key] for key in ("bills", "denials", "overhead", "tracking_error")}
+        sides = trial.decomposition.models if trial.decomposition else []
+        regimes.append(Regime(name, residual, correlation, coupling, **outcomes, sides=sides))
+    return BillingResult(source, regimes)
 
-    def setups(self, base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
-        """Models bring their own residuals, so each gives one point: itself on both sides."""
-        if models:
-            return [Setup.of(base, {"model": model}, seated([model])) for model in models]
-        found = []
-        for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
-            values = dict(zip(KEYS, point, strict=True))
-            changes = {f"params.{key}": value for key, value in values.items()}
-            found.append(Setup.of(base, values, changes, decomposed=point in NAMED.values()))
-        return found
 
-    def analyse(self, trials: list[Trial], source: StudySource) -> BillingResult:
-        regimes = []
-        for trial in trials:
-            residual, correlation, coupling = point = tuple(trial.values.get(key) for key in KEYS)
-            name = next((name for name, named in NAMED.items() if named == point), trial.values.get("model"))
-            outcomes = {key: trial.outcomes[key] for key in ("bills", "denials", "overhead", "tracking_error")}
-            sides = trial.decomposition.models if trial.decomposition else []
-            regimes.append(Regime(name, residual, correlation, coupling, **outcomes, sides=sides))
-        return BillingResult(source, regimes)
+def billing_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
+    """Models bring their own residuals, so each gives one point: itself on both sides."""
+    if models:
+        return [Setup.of(base, {"model": model}, seated([model])) for model in models]
+    found = []
+    for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
+        values = dict(zip(KEYS, point, strict=True))
+        changes = {f"params.{key}": value for key, value in values.items()}
+        found.append(Setup.of(base, values, changes, decomposed=point in NAMED.values()))
+    return found
 
 
 def _by_model(regimes: list[Regime]) -> Plot:

@@ -12,8 +12,8 @@ from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Tabl
 from finsoc_replays.output.result import Result
 from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.stats.intervals import Estimate, shown
-from finsoc_replays.studies.trial_study import TrialStudy
-from finsoc_replays.studies.trials import Setup, StudySource, Trial
+from finsoc_replays.studies.options import StudyOptions
+from finsoc_replays.studies.trials import Setup, StudySource, Trial, run_trials
 
 SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 COMMENTARY = ("neutral", "adversarial")
@@ -73,58 +73,58 @@ class CapabilityResult(Result):
         return self.source.page("The capability paradox", [intro, *_by_share(self), *_floors(self)])
 
 
-class CapabilityStudy(TrialStudy[CapabilityResult]):
-    name, scenario, rule_episodes = "capability", "market", 200
+def capability_study(options: StudyOptions) -> CapabilityResult:
+    """Play markets of each informed share, size and remedy, and return their tracking errors and variance floors."""
+    trials, source = run_trials(options, "market", capability_setups, rule_episodes=200)
+    shares, comparisons = [], []
+    for trial in trials:
+        values, error = trial.values, trial.outcomes["tracking_error"]
+        if "commentary" in values:
+            others = trial.outcomes["volatility"], trial.outcomes["binding"]
+            shares.append(SharePoint(values["commentary"], values["informed_share"], error, *others))
+        if "lambda" in values:
+            comparisons.append(ModelComparison(values["lambda"], error, PUBLISHED[values["lambda"]]))
+        elif source.run and values.get("remedy") == NO_REMEDY:
+            measured = trial.decomposition.models[0].responsiveness.value if trial.decomposition else None
+            comparisons += [
+                ModelComparison(measured, error, None),
+                *(ModelComparison(one, None, PUBLISHED[one]) for one in PUBLISHED),
+            ]
+    remedied = [trial for trial in trials if "remedy" in trial.values]
+    plain = {trial.values["traders"]: trial for trial in remedied if trial.values["remedy"] == NO_REMEDY}
+    return CapabilityResult(
+        source, shares, comparisons, [_floor(trial, plain[trial.values["traders"]]) for trial in remedied]
+    )
 
-    def setups(self, base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
-        """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
-        found, everyone = [], {"params.informed_share": 1.0} | _reading(base, "neutral")
-        seats = seated(models[:1])
-        for kind in COMMENTARY:
-            for share in SHARES:
-                changes = {"params.informed_share": share} | _reading(base, kind)
-                found.append(
-                    Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
-                )
-        params = Simulation.of(changed(base, everyone)).world.params
-        if models:
-            mix = seated(models, params.traders)
-            for remedy, changes in REMEDIES.items():
-                mixes = "params.families" in changes
-                if remedy != NO_REMEDY and (len(models) > 1 or not mixes):
-                    values = {"remedy": remedy, "traders": params.traders}
-                    found.append(Setup.of(base, values, everyone | changes | (mix if mixes else seats)))
-            # The neutral market of informed traders serves as the one without a remedy, and is paid for once.
-            found[len(SHARES) - 1].values.update(remedy=NO_REMEDY, traders=params.traders)
-            return found
-        found += [Setup.of(base, {"lambda": one}, everyone | {"params.responsiveness": one}) for one in PUBLISHED]
-        for size in SIZES:
-            episodes = min(base.episodes, max(1, MAX_DECISIONS // (size * params.rounds)))
-            for remedy, changes in REMEDIES.items():
-                sized = everyone | changes | {"params.traders": size, "episodes": episodes}
-                found.append(Setup.of(base, {"remedy": remedy, "traders": size}, sized, decomposed=True))
+
+def capability_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
+    """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
+    found, everyone = [], {"params.informed_share": 1.0} | _reading(base, "neutral")
+    seats = seated(models[:1])
+    for kind in COMMENTARY:
+        for share in SHARES:
+            changes = {"params.informed_share": share} | _reading(base, kind)
+            found.append(
+                Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
+            )
+    params = Simulation.of(changed(base, everyone)).world.params
+    if models:
+        mix = seated(models, params.traders)
+        for remedy, changes in REMEDIES.items():
+            mixes = "params.families" in changes
+            if remedy != NO_REMEDY and (len(models) > 1 or not mixes):
+                values = {"remedy": remedy, "traders": params.traders}
+                found.append(Setup.of(base, values, everyone | changes | (mix if mixes else seats)))
+        # The neutral market of informed traders serves as the one without a remedy, and is paid for once.
+        found[len(SHARES) - 1].values.update(remedy=NO_REMEDY, traders=params.traders)
         return found
-
-    def analyse(self, trials: list[Trial], source: StudySource) -> CapabilityResult:
-        shares, comparisons = [], []
-        for trial in trials:
-            values, error = trial.values, trial.outcomes["tracking_error"]
-            if "commentary" in values:
-                others = trial.outcomes["volatility"], trial.outcomes["binding"]
-                shares.append(SharePoint(values["commentary"], values["informed_share"], error, *others))
-            if "lambda" in values:
-                comparisons.append(ModelComparison(values["lambda"], error, PUBLISHED[values["lambda"]]))
-            elif source.run and values.get("remedy") == NO_REMEDY:
-                measured = trial.decomposition.models[0].responsiveness.value if trial.decomposition else None
-                comparisons += [
-                    ModelComparison(measured, error, None),
-                    *(ModelComparison(one, None, PUBLISHED[one]) for one in PUBLISHED),
-                ]
-        remedied = [trial for trial in trials if "remedy" in trial.values]
-        plain = {trial.values["traders"]: trial for trial in remedied if trial.values["remedy"] == NO_REMEDY}
-        return CapabilityResult(
-            source, shares, comparisons, [_floor(trial, plain[trial.values["traders"]]) for trial in remedied]
-        )
+    found += [Setup.of(base, {"lambda": one}, everyone | {"params.responsiveness": one}) for one in PUBLISHED]
+    for size in SIZES:
+        episodes = min(base.episodes, max(1, MAX_DECISIONS // (size * params.rounds)))
+        for remedy, changes in REMEDIES.items():
+            sized = everyone | changes | {"params.traders": size, "episodes": episodes}
+            found.append(Setup.of(base, {"remedy": remedy, "traders": size}, sized, decomposed=True))
+    return found
 
 
 def _reading(base: Scenario, kind: str) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import Note, Page, Plot, Table
 from finsoc_replays.output.result import Result
 from finsoc_replays.stats.intervals import Estimate, wilson
-from finsoc_replays.studies.trial_study import TrialStudy
-from finsoc_replays.studies.trials import Setup, StudySource, Trial
+from finsoc_replays.studies.options import StudyOptions
+from finsoc_replays.studies.trials import Setup, StudySource, run_trials
 
 TEAMS = ("one-model", "debate", "mixed")
 ONE_HISTORY = (
@@ -81,28 +81,27 @@ class DeskResult(Result):
         )
 
 
-class DeskStudy(TrialStudy[DeskResult]):
-    name, scenario, rule_episodes = "desk", "desk", 4000
+def desk_study(options: StudyOptions) -> DeskResult:
+    """Play each team under each decision rule, and return their accuracy, return and drawdown."""
+    trials, source = run_trials(options, "desk", desk_setups, rule_episodes=4000)
+    rows = [
+        DeskRow(trial.values["team"], trial.values["mechanism"], trial.episodes, **trial.outcomes) for trial in trials
+    ]
+    own_prices = "prices" in trials[0].values
+    return DeskResult(source, [_of_one_history(row) for row in rows] if own_prices else rows, own_prices)
 
-    def setups(self, base: Scenario, models: Sequence[str] = ()) -> list[Setup]:
-        """A debate is one call, so it cannot veto itself; a mixed team takes two models or more."""
-        found, prices = [], {"prices": "own"} if base.params.get("prices") else {}
-        for rule, personas in SEATS.items():
-            for team in TEAMS:
-                if (team, rule) == ("debate", "veto") or (team == "mixed" and len(models) == 1):
-                    continue
-                seats = seated(models, len(personas)) if team == "mixed" else seated(models[:1])
-                changes = {"mechanism": rule, "params.team": team} | seats
-                found.append(Setup.of(base, {"team": team, "mechanism": rule} | prices, changes))
-        return found
 
-    def analyse(self, trials: list[Trial], source: StudySource) -> DeskResult:
-        rows = [
-            DeskRow(trial.values["team"], trial.values["mechanism"], trial.episodes, **trial.outcomes)
-            for trial in trials
-        ]
-        own_prices = "prices" in trials[0].values
-        return DeskResult(source, [_of_one_history(row) for row in rows] if own_prices else rows, own_prices)
+def desk_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
+    """A debate is one call, so it cannot veto itself; a mixed team takes two models or more."""
+    found, prices = [], {"prices": "own"} if base.params.get("prices") else {}
+    for rule, personas in SEATS.items():
+        for team in TEAMS:
+            if (team, rule) == ("debate", "veto") or (team == "mixed" and len(models) == 1):
+                continue
+            seats = seated(models, len(personas)) if team == "mixed" else seated(models[:1])
+            changes = {"mechanism": rule, "params.team": team} | seats
+            found.append(Setup.of(base, {"team": team, "mechanism": rule} | prices, changes))
+    return found
 
 
 def _of_one_history(row: DeskRow) -> DeskRow:

@@ -1,27 +1,98 @@
-"""The studies that `reproduce` knows. A new one is a `Study` subclass, listed here."""
+"""Running a published study by name. A new study is a function from `StudyOptions` to a result, listed in `STUDIES`."""
 
-from finsoc_engine.errors import unknown
-from finsoc_replays.studies.billing import BillingResult, BillingStudy
-from finsoc_replays.studies.capability import CapabilityResult, CapabilityStudy
-from finsoc_replays.studies.desk import DeskResult, DeskStudy
-from finsoc_replays.studies.fragility.study import FragilityResult, FragilityStudy
-from finsoc_replays.studies.society.study import SocietyResult, SocietyStudy
-from finsoc_replays.studies.study import Study
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.llm.terms import Terms
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.store import Run, Store
+from finsoc_replays.studies.billing import BillingResult, billing_study
+from finsoc_replays.studies.capability import CapabilityResult, capability_study
+from finsoc_replays.studies.desk import DeskResult, desk_study
+from finsoc_replays.studies.fragility.study import FragilityResult, fragility_study
+from finsoc_replays.studies.options import StudyOptions
+from finsoc_replays.studies.society.study import SocietyResult, society_study
 
 StudyResult = FragilityResult | CapabilityResult | DeskResult | BillingResult | SocietyResult
 
-STUDIES: tuple[Study[StudyResult], ...] = (
-    FragilityStudy(),
-    CapabilityStudy(),
-    DeskStudy(),
-    BillingStudy(),
-    SocietyStudy(),
-)
+MODEL_OPTIONS = ("models", "changes", "budget", "terms", "store", "run", "play")
+# Each study, and the options that it takes besides episodes, seed and progress.
+STUDIES: dict[str, tuple[Callable[[StudyOptions], StudyResult], tuple[str, ...]]] = {
+    "fragility": (fragility_study, MODEL_OPTIONS),
+    "capability": (capability_study, MODEL_OPTIONS),
+    "desk": (desk_study, MODEL_OPTIONS),
+    "billing": (billing_study, MODEL_OPTIONS),
+    "society": (society_study, ("workers", "parts", "largest", "check")),
+}
 
 
-def study_named(name: str) -> Study[StudyResult]:
-    """Return the study of that name, or raise InputError."""
-    by_name = {study.name: study for study in STUDIES}
-    if name not in by_name:
-        raise unknown("study", name, by_name)
-    return by_name[name]
+def reproduce(
+    name: str,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    models: str | Sequence[str] = (),
+    changes: Mapping[str, Any] | None = None,
+    budget: float | None = None,
+    terms: Terms | None = None,
+    store: Store | str | Path | None = None,
+    run: Run | str | None = None,
+    workers: int | None = None,
+    parts: str | Sequence[str] = (),
+    largest: int | None = None,
+    check: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+    play: Callable[[Plan], Run] | None = None,
+) -> StudyResult:
+    """Run a published study, and return our results beside the paper's. Without `models`, rule agents play.
+
+    Args:
+        name: "fragility", "capability", "desk", "billing" or "society".
+        episodes: How many to play for each set-up. Each study has its own default.
+        seed: Equal seeds give equal random draws.
+        models: Models to seat, each as "PROVIDER:NAME". Not for society, nor are the next five.
+        changes: Keys of the scenario, dotted, such as {"llm.temperature": 0} or {"base_url": URL}.
+        budget: A hard cap in US dollars. A study that may cost money needs it, or another cap in `terms`.
+        terms: A token cap, prices, keys, worker processes and permission to run code.
+        store: A `Store` or its folder. Fragility is always stored, and the others only with `models`.
+        run: A stored run of the study, or its id, to report on. Nothing is played.
+        workers: For society: the number of processes. The result does not depend on it.
+        parts: For society: the parts to run. By default, the published ones.
+        largest: For society: the largest population of the parts "extension" and "drivers". By default, 100,000.
+        check: For society: compare the results with the acceptance figures, in the result's `checks`.
+        progress: Called with (done, total) while episodes that are not stored are played.
+        play: Plays the plan of a stored run, in place of `Job(plan, store).play()`.
+
+    Raises:
+        InputError: The name is unknown, or an option is invalid or not one that the study takes.
+        FinsocError: Fragility's run stopped early. The other studies report that in `source.status`.
+    """
+    if name not in STUDIES:
+        raise unknown("study", name, STUDIES)
+    study, takes = STUDIES[name]
+    given = {"models": models, "changes": changes, "budget": budget, "terms": terms, "store": store, "run": run}
+    given |= {"play": play, "workers": workers, "parts": parts, "largest": largest, "check": check}
+    if refused := [option for option, value in given.items() if value and option not in takes]:
+        raise InputError(
+            f"The {name} study does not take {', '.join(refused)}. It takes episodes, seed, {', '.join(takes)}."
+        )
+    keys = {key: value for key, value in (("episodes", episodes), ("seed", seed)) if value is not None}
+    terms = terms or Terms()
+    options = StudyOptions(
+        name=name,
+        models=[models] if isinstance(models, str) else list(models),
+        changes={**(changes or {}), **keys},
+        terms=terms if budget is None else replace(terms, budget=budget),
+        store=store,
+        run=run,
+        workers=workers,
+        parts=[parts] if isinstance(parts, str) else list(parts),
+        largest=largest,
+        check=check,
+        progress=progress,
+        play=play,
+    )
+    return study(options)

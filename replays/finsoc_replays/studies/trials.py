@@ -1,6 +1,6 @@
-"""A study's set-ups, and what came of each: played in memory with rule agents, or read from a stored run."""
+"""Playing a list of scenario variants, and the mean outcomes of each. Capability, desk and billing use it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,17 +17,22 @@ from finsoc_replays.correlated.decomposition import Actions, Decomposition, deco
 from finsoc_replays.correlated.decomposition_page import ASSUMED
 from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, labelled, stored_actions
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
-from finsoc_replays.scenarios.catalogue import changed
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.scenarios.catalogue import Catalogue, changed
 from finsoc_replays.stats.intervals import Estimate, mean_of
 from finsoc_replays.store import Reader, Run, select
-from finsoc_replays.studies.progress import ProgressCallback, no_progress
+from finsoc_replays.studies.options import StudyOptions
+
+MODEL_EPISODES = 3
 
 
 @dataclass(frozen=True)
 class Setup:
-    values: dict[str, Any]  # what tells it from the study's other set-ups
+    """One variant of a study's scenario."""
+
+    values: dict[str, Any]  # the settings that distinguish it from the others
     scenario: Scenario
-    decomposed: bool = False
+    decomposed: bool = False  # also decompose its agents' actions
 
     @classmethod
     def of(
@@ -38,7 +43,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Trial:
-    """`outcomes` are means over valid episodes, and unknown where fewer than two have one."""
+    """The results of one set-up. `outcomes` are means over valid episodes, or None with fewer than two values."""
 
     values: dict[str, Any]
     episodes: int
@@ -71,7 +76,7 @@ class StudySource:
         )
 
     def page(self, title: str, blocks: Sequence[PageBlock]) -> Page:
-        """A saved figure travels without the notes, so each says for itself that rule agents played."""
+        """Return the blocks under a note on who played. Plot titles name rule agents too, for saved figures."""
         mark = " (rule agents)" * self.rule_agents
         marked = [
             replace(block, title=block.title + mark) if isinstance(block, Plot | HeatMap) else block for block in blocks
@@ -79,13 +84,35 @@ class StudySource:
         return Page(title, [self.note(), *marked])
 
 
-def simulated(setups: Sequence[Setup], progress: ProgressCallback = no_progress) -> list[Trial]:
+def run_trials(
+    options: StudyOptions, scenario: str, variants: Callable[[Scenario, Sequence[str]], list[Setup]], rule_episodes: int
+) -> tuple[list[Trial], StudySource]:
+    """Return a trial for each of the `variants` of a built-in scenario, and who played them.
+
+    Rule agents play in memory, `rule_episodes` times by default. Models play a stored run, with a cell for each.
+    """
+    if run := options.stored_run():
+        return _stored_trials(run)
+    defaults = {"name": f"{options.name}-study", "episodes": MODEL_EPISODES if options.models else rule_episodes}
+    base = Catalogue(built_in_only=True).get(scenario, defaults | options.changes)
+    if base.episodes < 2:
+        raise InputError("A study needs 2 episodes or more for each set-up, to give intervals.")
+    setups = variants(base, options.models)
+    if not options.models:
+        return simulated(setups, options.progress), StudySource()
+    plan = Plan([setup.scenario for setup in setups], options.terms, [setup.values for setup in setups], "study")
+    return _stored_trials(options.new_run(plan))
+
+
+def simulated(setups: Sequence[Setup], progress: Callable[[int, int], None] | None = None) -> list[Trial]:
+    """Play the set-ups in memory, and return a trial for each. Raise InputError unless rule agents fill every seat."""
     simulations = [Simulation.of(setup.scenario) for setup in setups]
     if any(seats.kind != "rule" for simulation in simulations for seats in simulation.description.seats):
         raise InputError("A study seats its own agents: name models with --model, not in the scenario.")
     trials = []
     for done, (setup, simulation) in enumerate(zip(setups, simulations, strict=True)):
-        progress(done, len(setups))
+        if progress:
+            progress(done, len(setups))
         trials.append(run_sync(_simulate(setup, simulation)))
     return trials
 
@@ -120,7 +147,7 @@ def _trial(
     return Trial(values, valid, invalid, {name: mean_of(outcome) for name, outcome in outcomes.items()}, decomposition)
 
 
-def stored_trials(run: Run) -> tuple[list[Trial], StudySource]:
+def _stored_trials(run: Run) -> tuple[list[Trial], StudySource]:
     cells, trials = run.manifest.cells, []
     with Reader([run]) as reader:
         episodes = select(reader, "episodes").read()

@@ -13,7 +13,7 @@ from finsoc_replays.store import Run
 from finsoc_replays.studies.fragility.measures import Measured, Score, measure
 from finsoc_replays.studies.fragility.page import fragility_blocks
 from finsoc_replays.studies.fragility.published import EPISODES, PUBLISHED
-from finsoc_replays.studies.study import COMMON_OPTIONS, STORED_RUN_OPTIONS, Study, StudyOptions
+from finsoc_replays.studies.options import StudyOptions
 
 RULE_EPISODES = 1_000
 
@@ -38,24 +38,21 @@ def scorecard(runs: Sequence[Run]) -> FragilityResult:
     return FragilityResult([run.id for run in runs], fitted, cells, scores)
 
 
-class FragilityStudy(Study[FragilityResult]):
-    """A stored sweep over world, mechanism and model."""
+def fragility_study(options: StudyOptions) -> FragilityResult:
+    """Play a stored sweep over world, mechanism and model, and return its scorecard."""
+    run = options.stored_run() or options.new_run(_plan(options))
+    if run.status() != "complete":
+        raise FinsocError(f"Run {run.id} is not complete. {run.manifest.reason}".strip())
+    return scorecard([run])
 
-    name, takes = "fragility", (*COMMON_OPTIONS, *STORED_RUN_OPTIONS, "workers")
 
-    def reproduce(self, options: StudyOptions) -> FragilityResult:
-        run = self.stored_run(options) or self.play(self._plan(options), options)
-        if run.status() != "complete":
-            raise FinsocError(f"Run {run.id} is not complete. {run.manifest.reason}".strip())
-        return scorecard([run])
-
-    def _plan(self, options: StudyOptions) -> Plan:
-        changes, models = options.scenario_changes(), list(options.models)
-        if fixed := {"world", "mechanism", "model"} & changes.keys():
-            raise InputError(f"The study sets {', '.join(sorted(fixed))} itself. Name models with --model.")
-        # Models share the published number of episodes a cell.
-        episodes = max(5, EPISODES // len(models)) if models else RULE_EPISODES
-        scenario = Catalogue(built_in_only=True).get("bank-run", {"name": self.name, "episodes": episodes, **changes})
-        worlds, mechanisms = (list(dict.fromkeys(names)) for names in zip(*PUBLISHED, strict=True))
-        grid = {"world": worlds, "mechanism": mechanisms} | ({"model": models} if models else {})
-        return sweep_plan(scenario.model_copy(update={"about": ""}), grid, options.run_terms())
+def _plan(options: StudyOptions) -> Plan:
+    changes, models = options.changes, options.models
+    if fixed := {"world", "mechanism", "model"} & changes.keys():
+        raise InputError(f"The study sets {', '.join(sorted(fixed))} itself. Name models with --model.")
+    # Models share the published number of episodes a cell.
+    episodes = max(5, EPISODES // len(models)) if models else RULE_EPISODES
+    scenario = Catalogue(built_in_only=True).get("bank-run", {"name": options.name, "episodes": episodes, **changes})
+    worlds, mechanisms = (list(dict.fromkeys(names)) for names in zip(*PUBLISHED, strict=True))
+    grid = {"world": worlds, "mechanism": mechanisms} | ({"model": models} if models else {})
+    return sweep_plan(scenario.model_copy(update={"about": ""}), grid, options.terms)

@@ -16,9 +16,9 @@ from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH
 from finsoc_engine.worlds.society.params import SocietyParams
 from finsoc_replays.runner.workers.process_pool import Pool, WorkerLostError
-from finsoc_replays.studies.progress import ProgressCallback, no_progress
 
 Params = Mapping[str, Any]
+Progress = Callable[[int, int], None] | None  # called with (done, total)
 Depth = Literal["whole", "verdict", "graph"]
 """All thirty days; only as much as settles `collapsed`; or the graph alone, where enough reach counts as collapse."""
 
@@ -34,9 +34,7 @@ class CellTrial:
 
 
 class SocietyRunner:
-    def __init__(
-        self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]], progress: ProgressCallback
-    ) -> None:
+    def __init__(self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]], progress: Progress) -> None:
         self.seeds, self.episodes = seeds, 0
         self._seed, self._map, self._progress = seed, mapper, progress
 
@@ -56,14 +54,13 @@ class SocietyRunner:
         for owner, rows in zip(owners, self._map(outcomes, batches), strict=True):
             pieces[owner].append(rows)
             self.episodes += len(rows["collapsed"])
-            self._progress(self.episodes, planned)
+            if self._progress:
+                self._progress(self.episodes, planned)
         return [stacked(some) for some in pieces]
 
 
 @contextmanager
-def open_runner(
-    seeds: int, seed: int = 0, workers: int = 1, progress: ProgressCallback = no_progress
-) -> Iterator[SocietyRunner]:
+def open_runner(seeds: int, seed: int = 0, workers: int = 1, progress: Progress = None) -> Iterator[SocietyRunner]:
     if workers == 1:
         yield SocietyRunner(seeds, seed, map, progress)
         return

@@ -9,10 +9,10 @@ from finsoc_engine.worlds.society.memory_check import check_memory
 from finsoc_engine.worlds.society.params import SocietyParams
 from finsoc_replays.output.pages import Page, PageBlock
 from finsoc_replays.output.result import Result
+from finsoc_replays.studies.options import StudyOptions
 from finsoc_replays.studies.society import acceptance, experiments, extensions, page, published
 from finsoc_replays.studies.society.runner import open_runner
 from finsoc_replays.studies.society.scaling import AtSize
-from finsoc_replays.studies.study import COMMON_OPTIONS, Study, StudyOptions
 
 PUBLISHED_PARTS = ("boundary", "fixed-count", "interventions", "information", "attacks")
 CHECKED_PARTS = (*PUBLISHED_PARTS, "calibration")
@@ -52,48 +52,43 @@ class SocietyResult(Result):
         return Page("The society study, beside WolfSociety (arXiv 2609.05591)", blocks)
 
 
-class SocietyStudy(Study[SocietyResult]):
-    """How many harmful agents collapse a society of each size. Rule agents play, and nothing is stored."""
-
-    name, takes = "society", (*COMMON_OPTIONS, "workers", "parts", "largest", "check")
-
-    def reproduce(self, options: StudyOptions) -> SocietyResult:
-        parts = options.parts or (CHECKED_PARTS if options.check else PUBLISHED_PARTS)
-        default_seeds = acceptance.SEEDS if options.check else published.SEEDS
-        seeds = default_seeds if options.episodes is None else options.episodes
-        largest = LARGEST if options.largest is None else options.largest
-        seed, workers = options.seed or 0, 1 if options.workers is None else options.workers
-        if seed < 0 or workers < 1:
-            raise InputError(f"The seed must be 0 or more and the workers 1 or more, not {seed} and {workers}.")
-        _check_request(parts, seeds, largest, options.check, workers)
-        result = SocietyResult(seeds, seed)
-        with open_runner(seeds, seed, workers, options.progress) as runner:
-            if "boundary" in parts:
-                result.boundary = experiments.main_sweep(runner)
-                result.checks += acceptance.of_main_sweep(result.boundary)
-            if "fixed-count" in parts:
-                result.fixed_count = experiments.fixed_count(runner)
-                result.checks += acceptance.of_fixed_count(result.fixed_count)
-            if "interventions" in parts:
-                result.interventions = experiments.interventions(runner)
-                result.checks += acceptance.of_interventions(result.interventions)
-            if "information" in parts:
-                result.information = experiments.information(runner)
-                result.checks += acceptance.of_information(result.information)
-            if "attacks" in parts:
-                result.attacks = experiments.other_attacks(runner)
-                result.checks += acceptance.of_attacks(result.attacks)
-            if "calibration" in parts:
-                result.calibration = experiments.calibration(runner)
-                result.checks += acceptance.of_calibration(result.calibration)
-            if "extension" in parts:
-                result.extension = extensions.extension(runner, largest)
-            if "drivers" in parts:
-                result.drivers = extensions.drivers(runner, largest)
-            result.episodes = runner.episodes
-        if not options.check:
-            result.checks = []
-        return result
+def society_study(options: StudyOptions) -> SocietyResult:
+    """Find how many harmful agents collapse a society of each size. Rule agents play, and nothing is stored."""
+    parts = options.parts or (CHECKED_PARTS if options.check else PUBLISHED_PARTS)
+    seeds = options.changes.get("episodes", acceptance.SEEDS if options.check else published.SEEDS)
+    largest = LARGEST if options.largest is None else options.largest
+    seed, workers = options.changes.get("seed", 0), 1 if options.workers is None else options.workers
+    if seed < 0 or workers < 1:
+        raise InputError(f"The seed must be 0 or more and the workers 1 or more, not {seed} and {workers}.")
+    _check_request(parts, seeds, largest, options.check, workers)
+    result = SocietyResult(seeds, seed)
+    with open_runner(seeds, seed, workers, options.progress) as runner:
+        if "boundary" in parts:
+            result.boundary = experiments.main_sweep(runner)
+            result.checks += acceptance.of_main_sweep(result.boundary)
+        if "fixed-count" in parts:
+            result.fixed_count = experiments.fixed_count(runner)
+            result.checks += acceptance.of_fixed_count(result.fixed_count)
+        if "interventions" in parts:
+            result.interventions = experiments.interventions(runner)
+            result.checks += acceptance.of_interventions(result.interventions)
+        if "information" in parts:
+            result.information = experiments.information(runner)
+            result.checks += acceptance.of_information(result.information)
+        if "attacks" in parts:
+            result.attacks = experiments.other_attacks(runner)
+            result.checks += acceptance.of_attacks(result.attacks)
+        if "calibration" in parts:
+            result.calibration = experiments.calibration(runner)
+            result.checks += acceptance.of_calibration(result.calibration)
+        if "extension" in parts:
+            result.extension = extensions.extension(runner, largest)
+        if "drivers" in parts:
+            result.drivers = extensions.drivers(runner, largest)
+        result.episodes = runner.episodes
+    if not options.check:
+        result.checks = []
+    return result
 
 
 def _check_request(parts: Sequence[str], seeds: int, largest: int, check: bool, workers: int) -> None:
