@@ -8,9 +8,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from statistics import median, quantiles
 from typing import Any
 
-import finsoc_tui.app  # noqa: F401  It sets the frame rate, and so comes before Textual.
-
-# isort: split
 import numpy as np
 from textual.app import App, ComposeResult
 from textual.widget import Widget
@@ -22,10 +19,10 @@ from benchmarks.terminal import SIZE, Terminal
 from finsoc_replays import Catalogue, Job, Run, Store
 from finsoc_replays.output.pages import Curve, Plot
 from finsoc_tui.app.application import FinsocApp
+from finsoc_tui.app.navigation import run_screen
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.home import HomeScreen
-from finsoc_tui.app.screens.wall import screen_for
 from finsoc_tui.app.widgets.canvas import CallbackCanvas, Canvas
 from finsoc_tui.drawing.chart import chart_lines
 from finsoc_tui.drawing.palette import DARK
@@ -203,7 +200,7 @@ def measure() -> Iterator[Result]:
     yield from _charts()
     store = Store()
     market, bank = _played(store, "market-misled"), _played(store, "bank-run")
-    for name, first in (("an episode", lambda: EpisodeScreen(market)), ("a wall of 20", lambda: screen_for(bank))):
+    for name, first in (("an episode", lambda: EpisodeScreen(market)), ("a wall of 20", lambda: run_screen(bank))):
         took = _in_app(store, first, _frame) * 1000
         yield Result(f"a whole frame of {name}, CPU", took, "ms", target="33 ms", most=33)
 

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import logging
 import os
 import pkgutil
 import sys
@@ -13,24 +12,17 @@ from finsoc_replays.output.text import printable
 from finsoc_tui import commands
 from finsoc_tui.commands.common.context import Invocation
 from finsoc_tui.commands.common.streams import set_up_streams
+from finsoc_tui.warning_handler import warnings_to
 
 
-class _Warnings(logging.Handler):
-    """Says each of the libraries' warnings once, on whatever stderr is at the time."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self._said: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self._said:
-            self._said.add(message)
-            print(f"finsoc: {printable(message)}", file=sys.stderr)
+def _print_error(message: str) -> None:
+    print(f"finsoc: {printable(message)}", file=sys.stderr)
 
 
 def _run(arguments: list[str] | None, invocation: Invocation) -> None:
     try:
-        commands.app(arguments, prog_name="finsoc", obj=invocation)
+        with warnings_to(_print_error):
+            commands.app(arguments, prog_name="finsoc", obj=invocation)
     finally:
         sys.stdout.flush()  # here, where a failure can still be reported
 
@@ -45,7 +37,6 @@ def main(arguments: list[str] | None = None) -> None:
     set_up_streams(own_process=arguments is None)
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
-    logging.getLogger("finsoc").handlers = [_Warnings()]
     scenarios = os.environ.get("FINSOC_SCENARIOS")
     invocation = Invocation(scenarios=Path(scenarios) if scenarios else None)
     try:
@@ -61,5 +52,5 @@ def main(arguments: list[str] | None = None) -> None:
 
             if not (known := find_damage(invocation.runs)):
                 raise
-        print(f"finsoc: {printable(str(known))}", file=sys.stderr)
+        _print_error(str(known))
         sys.exit(known.exit_status)

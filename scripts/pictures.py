@@ -22,11 +22,11 @@ from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Catalogue, Job, Run, Store
 from finsoc_replays.runner.demo import ACTS, play_act
 from finsoc_tui.app.application import FinsocApp
+from finsoc_tui.app.navigation import run_screen
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.home import HomeScreen
-from finsoc_tui.app.screens.wall import screen_for
 
 WIDE, TALL = 12, 23  # pixels of a cell, at which the font's box lines join
 BRAILLE_BITS = ((0, 3), (1, 4), (2, 5), (6, 7))
@@ -84,7 +84,7 @@ async def tour(store: Store, first: BaseScreen, size: tuple[int, int], steps: st
                 save(app, name(step[1:]))
             else:
                 await pilot.press(step)
-    app.running.stop_all()
+    app.jobs.stop_all()
 
 
 def played(store: Store, scenario: str, **changes: object) -> Run:
@@ -103,7 +103,7 @@ async def manual(store: Store, folder: Path) -> None:
         (paused(bank, 9), (160, 46), ">episode home right right right right f enter end >fork"),
         (paused(market, 70), (160, 46), ">market"),
         (paused(simulation, 12), (160, 46), ">society"),
-        (screen_for(many), (130, 35), "home ] ] ] >wall"),
+        (run_screen(many), (130, 35), "home ] ] ] >wall"),
         (HomeScreen(), (130, 35), "down down >home"),
     ):
         await tour(store, first, size, steps, lambda name: folder / f"{name}.png")

@@ -57,4 +57,4 @@ async def using(store, first, size=SMALL, then=None):
             await user.press(then=then)
             yield user
     finally:
-        app.running.stop_all()
+        app.jobs.stop_all()

@@ -1,9 +1,9 @@
 from finsoc_replays.queries.overview import wall
 from finsoc_replays.queries.run_list import RunList
 from finsoc_replays.store import Reader
+from finsoc_tui.app.navigation import run_screen
 from finsoc_tui.app.screens import demo
 from finsoc_tui.app.screens.home import HomeScreen
-from finsoc_tui.app.screens.wall import screen_for
 from piloting import WIDE, using
 from playing import stored
 
@@ -61,7 +61,7 @@ async def test_the_wall_ranks_by_danger_and_zooms_in(store):
     run = stored(store, "bank-run")
     turn = store.sql("FROM turns JOIN episodes USING (episode) WHERE turn = 2 AND turns > 2").to_pylist()
     worst = max(turn, key=lambda row: row["forecast"])
-    async with using(store, screen_for(run), WIDE, then=["✕ 17 failed", "✓ 3 survived"]) as user:
+    async with using(store, run_screen(run), WIDE, then=["✕ 17 failed", "✓ 3 survived"]) as user:
         await user.press("home", "]", then=["round 2/12", f"{len(turn)} in play"])
         tiles = user.screen.tiles.tiles
         assert worst["episode"] in [tile.episode for tile in tiles[:4]] and tiles[-1].gauge[1] < 0.1

@@ -1,7 +1,7 @@
 from finsoc_replays import Job
 from finsoc_replays.logs.sources.recorder import Recorder
+from finsoc_tui.app.navigation import run_screen
 from finsoc_tui.app.screens.home import HomeScreen
-from finsoc_tui.app.screens.wall import screen_for
 from logs_made import as_csv, team_rows
 from model_runs import bank, count, hurry
 from model_server import HANG, Fail, ModelServer, Say
@@ -19,19 +19,19 @@ async def test_calls_in_flight_show_and_quitting_asks_and_keeps_what_was_paid(st
 
     with ModelServer(script) as server:
         job = Job(bank(server, depositors=1), store)
-        async with using(store, screen_for(job.run), WIDE) as user:
-            user.app.running.start(job)
+        async with using(store, run_screen(job.run), WIDE) as user:
+            user.app.jobs.start(job)
             await user.sees("● live", "1 in flight", "awaiting depositor-0", "Calls in flight", "[b]calm", "2 calls")
             await user.press("enter", then=["slow down", "[system]", "How likely are you", '"probability": 0'])
             await user.press("escape", "q", then=["Stop and quit?", f"finsoc resume {job.run.id}"])
             await user.press("n")
-            assert user.app.running.unfinished() and user.app.return_code is None
+            assert user.app.jobs.unfinished() and user.app.return_code is None
             await user.press("q", "y")
         assert job.run.status() == "interrupted" and count(store, "decisions") == 1
 
         async with using(store, HomeScreen(), then=["‖ interrupted", "R resume"]) as user:
             await user.press("R", then="Survived after 2 rounds")
-            await user.until(lambda: not user.app.running.unfinished())
+            await user.until(lambda: not user.app.jobs.unfinished())
             await user.press("escape", then="✓ survived")
     assert job.run.reloaded().status() == "complete"
 
@@ -53,7 +53,7 @@ async def test_a_growing_log_shows_each_line_and_gains_its_chart(store):
     with Recorder("desk", store=store.path) as recorder:
         recorder.record("ada", "buy", turn=1)
         recorder.flush()
-        async with using(store, screen_for(recorder.run), WIDE, then="● live") as user:
+        async with using(store, run_screen(recorder.run), WIDE, then="● live") as user:
             recorder.record("bo", "sell", turn=2, price=10)
             await user.sees("Turn 2 so far  bo bearish")
             recorder.record("cy", "hold", turn=3, price=11)
@@ -70,7 +70,7 @@ async def test_a_log_has_an_audit_and_an_asset_picker(store, finsoc, tmp_path):
     rows += [{**row, "asset": "CALM", "price": 5} for row in team_rows()[50:75]]
     (tmp_path / "log.csv").write_text(as_csv(rows))
     run = store.find(finsoc("import", "log.csv", "--json").json["run"])
-    async with using(store, screen_for(run), WIDE, then="s asset") as user:
+    async with using(store, run_screen(run), WIDE, then="s asset") as user:
         await user.press("s", then=["HOT", "CALM"])
         assert user.screen.listing.rows[0].name == "HOT"
         await user.press("down", "enter", "g", "1", "2", "enter", then=["CALM · log", "turn 12/38", "● 5.00"])

@@ -10,9 +10,9 @@ from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.threshold import rounds
 from finsoc_tui.app import show_run
 from finsoc_tui.app.application import FinsocApp
+from finsoc_tui.app.navigation import run_screen
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.episode import EpisodeScreen
-from finsoc_tui.app.screens.wall import screen_for
 from handmade import run_with_reasons
 from piloting import PATIENCE, SMALL, WIDE, User, using
 from playing import stored
@@ -254,7 +254,7 @@ async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
             raise
 
     monkeypatch.setattr(rounds, "chances", held_up)
-    async with using(store, screen_for(bank), then="#0") as user:
+    async with using(store, run_screen(bank), then="#0") as user:
         await user.press("t")
         await user.until(lambda: states)
         await user.press("escape")
@@ -284,6 +284,6 @@ def test_odd_rows_that_end_the_app_are_named(bank, monkeypatch):
 
 async def give_up(pilot):
     try:
-        await User(pilot).until(lambda: pilot.app.fault)
+        await User(pilot).until(lambda: pilot.app.error)
     finally:
         pilot.app.exit()

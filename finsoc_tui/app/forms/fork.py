@@ -11,9 +11,7 @@ from finsoc_replays.queries.results import has_commitments
 from finsoc_replays.runner.job import Plan
 from finsoc_replays.scenarios.catalogue import parse_settings
 from finsoc_tui.app.forms.form import Form, numeric, settings_table, split_settings
-from finsoc_tui.app.forms.starting import start
-from finsoc_tui.app.playback.playhead import Playhead
-from finsoc_tui.app.screens.compare import CompareScreen
+from finsoc_tui.app.screens.starting import start
 
 UNCHANGED = "unchanged"
 
@@ -74,4 +72,6 @@ class ForkForm(Form[tuple[Plan, int]]):
     async def submit(self, checked: tuple[Plan, int]) -> None:
         plan, at = checked
         if branch := await start(self, plan):
-            self.app.switch_screen(CompareScreen((self._run, self._episode), (branch, 0), Playhead(max(1, at - 1))))
+            self.app.switch_screen(
+                self.navigation.compare_screen((self._run, self._episode), (branch, 0), max(1, at - 1))
+            )

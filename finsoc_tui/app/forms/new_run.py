@@ -14,8 +14,7 @@ from finsoc_replays.runner.job import Plan
 from finsoc_replays.runner.resume import snapshot_of
 from finsoc_replays.scenarios.catalogue import parse_settings
 from finsoc_tui.app.forms.form import Form, numeric, options, settings_table, split_settings
-from finsoc_tui.app.forms.starting import start, terms
-from finsoc_tui.app.screens.wall import screen_for
+from finsoc_tui.app.screens.starting import start, terms
 
 AS_GIVEN = "as in the scenario"
 _FLAGS = {
@@ -87,4 +86,4 @@ class NewRun(Form[Plan]):
 
     async def submit(self, checked: Plan) -> None:
         if run := await start(self, checked):
-            self.app.switch_screen(screen_for(run, paced=True))
+            self.app.switch_screen(self.navigation.run_screen(run, paced=True))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -13,14 +13,12 @@ from finsoc_engine.errors import FinsocError
 from finsoc_replays import Run
 from finsoc_replays.output.pages import PageBlock
 from finsoc_replays.store.integrity import find_damage
+from finsoc_tui.app.base_app import BaseApp, MakePages, Navigation
 from finsoc_tui.app.themes import palette_of
 from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.key_footer import KeyFooter
 from finsoc_tui.drawing.cells import Line, apart, length, span, wrapped
 from finsoc_tui.drawing.palette import Palette
-
-if TYPE_CHECKING:
-    from finsoc_tui.app.application import FinsocApp
 
 SMALLEST = 40, 12
 
@@ -33,7 +31,7 @@ class BaseScreen(Screen[None]):
         layer: notice; dock: top; width: 100%; height: 100%; background: $background; display: none;
     }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.leave", "back", tooltip="Go back one screen")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.back", "back", tooltip="Go back one screen")]
     FOOTER_KEYS = ""  # the footer's keys, by falling importance
 
     def __init__(self) -> None:
@@ -42,8 +40,12 @@ class BaseScreen(Screen[None]):
         self._notice = CallbackCanvas(self._draw_notice, "notice")
 
     @property
-    def finsoc(self) -> "FinsocApp":
-        return cast("FinsocApp", self.app)
+    def finsoc(self) -> BaseApp:
+        return cast(BaseApp, self.app)
+
+    @property
+    def navigation(self) -> Navigation:
+        return self.finsoc.navigation
 
     @property
     def palette(self) -> Palette:
@@ -72,6 +74,9 @@ class BaseScreen(Screen[None]):
     def explained(self) -> list[PageBlock]:
         """What help says about this screen, beside its keys."""
         return []
+
+    def open_page(self, title: str, make: MakePages) -> None:
+        self.app.push_screen(self.navigation.page_screen(title, make, self.runs()))
 
     def spawn(self, work: Callable[[], Awaitable[None]], group: str) -> None:
         """Run in the background, in place of the group's earlier work. A failure is shown, and the app goes on."""

@@ -7,11 +7,10 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
-from finsoc_replays import Run
 from finsoc_replays.output.pages import Page
 from finsoc_replays.queries.comparison import Comparison, compare_read, outcome_sentence, setup_sentence
 from finsoc_replays.queries.episode import Episode, deciders
-from finsoc_replays.queries.run_list import Shelved
+from finsoc_tui.app.base_app import EpisodeRef
 from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.alarms import AlarmsPanel
 from finsoc_tui.app.panels.charts import OPINION, ChartPanel
@@ -21,41 +20,9 @@ from finsoc_tui.app.panels.panel import Panel
 from finsoc_tui.app.playback.episode_state import EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
-from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.episode_player import EpisodePlayerScreen
-from finsoc_tui.app.screens.page import PageScreen
-from finsoc_tui.app.widgets.columns import run_columns, verdict_cell
-from finsoc_tui.app.widgets.dialogs import InputModal
-from finsoc_tui.app.widgets.picker import Picker
+from finsoc_tui.app.widgets.columns import verdict_cell
 from finsoc_tui.drawing.cells import Line, apart, clipped, span
-
-Place = tuple[Run, int]
-
-
-def choose_other(screen: BaseScreen, run: Run, episode: int) -> None:
-    """Ask what to compare with. Another run is taken at the same episode, which shares its draws."""
-    run_list = screen.finsoc.run_list
-
-    async def find(words: str) -> list[Shelved]:
-        await asyncio.to_thread(run_list.refresh)
-        others = [one for one in run_list.matching(words) if one[0].id != run.id or run.manifest.episodes > 1]
-        return sorted(others, key=lambda one: (one[1].world != run.manifest.world, one[0].id == run.id))
-
-    def show(other: Run, number: str | None) -> None:
-        if number and int(number) >= other.manifest.episodes:
-            screen.finsoc.notify_user(f"The episodes go from 0 to {other.manifest.episodes - 1:,}.", "warning")
-        elif number:
-            screen.app.push_screen(CompareScreen((run, episode), (other, int(number))))
-
-    def chosen(shelved: Shelved | None) -> None:
-        if shelved and shelved[0].id == run.id:
-            question = f"Compare episode {episode} with which other? 0 to {run.manifest.episodes - 1:,}"
-            screen.app.push_screen(InputModal(question, restrict=r"[0-9]{0,10}"), partial(show, run))
-        elif shelved:
-            show(shelved[0], str(episode if episode < shelved[0].manifest.episodes else 0))
-
-    columns = run_columns(lambda: screen.palette)
-    screen.app.push_screen(Picker(f"Compare {run.id} with", "Type to filter the runs.", columns, find), chosen)
 
 
 class CompareScreen(EpisodePlayerScreen):
@@ -66,7 +33,7 @@ class CompareScreen(EpisodePlayerScreen):
     ]
     FOOTER_KEYS = "space right d w a down enter s"
 
-    def __init__(self, a: Place, b: Place, playhead: Playhead | None = None) -> None:
+    def __init__(self, a: EpisodeRef, b: EpisodeRef, playhead: Playhead | None = None) -> None:
         super().__init__([EpisodeState(RunReaderThread(run), number) for run, number in (a, b)], playhead or Playhead())
         self.found: tuple[Comparison, Page] | None = None
         self._columns: list[list[Panel]] = []
@@ -157,4 +124,4 @@ class CompareScreen(EpisodePlayerScreen):
 
     def action_differences(self) -> None:
         if found := self.found:
-            self.app.push_screen(PageScreen("Compare", lambda: found[1], self.runs()))
+            self.open_page("Compare", lambda: found[1])

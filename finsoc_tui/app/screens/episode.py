@@ -16,6 +16,7 @@ from finsoc_replays.queries.results import has_commitments
 from finsoc_replays.queries.search import MAX_HITS, search
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.store.text_search import Hit
+from finsoc_tui.app.base_app import MakePages
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.episode_panels import panels_for
 from finsoc_tui.app.panels.layout import PanelLayout
@@ -25,7 +26,7 @@ from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
 from finsoc_tui.app.screens.analyses import no_return
 from finsoc_tui.app.screens.episode_player import EpisodePlayerScreen
-from finsoc_tui.app.screens.page import Pages, PageScreen
+from finsoc_tui.app.screens.page import PageScreen
 from finsoc_tui.app.screens.playback import is_calling_models
 from finsoc_tui.app.screens.run_actions import RunActionsMixin
 from finsoc_tui.app.widgets.columns import asset_columns, hit_columns
@@ -46,7 +47,7 @@ class NarrativeScreen(PageScreen, RunActionsMixin):
 
     FOOTER_KEYS = "down t u r"
 
-    def __init__(self, place: tuple[Run, int], make: Pages) -> None:
+    def __init__(self, place: tuple[Run, int], make: MakePages) -> None:
         super().__init__("Account", make, [place[0]])
         self._place = place
 
@@ -181,12 +182,8 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
         return self.episode_state.run, self.episode_state.number
 
     def action_fork(self) -> None:
-        from finsoc_tui.app.forms.fork import ForkForm
-
         self.go_to(self.playhead.turn)
-        self.app.push_screen(
-            ForkForm(self.episode_state.run, self.episode_state.number, max(1, self.playhead.turn), self.agent)
-        )
+        self.app.push_screen(self.navigation.fork_form(*self.selected_run(), max(1, self.playhead.turn), self.agent))
 
     def action_search(self) -> None:
         episode_state = self.episode_state

@@ -8,8 +8,8 @@ from textual.binding import Binding, BindingType
 from finsoc_replays import Run
 from finsoc_replays.queries.overview import MAX_LISTED, ORDERS, episode_rows
 from finsoc_replays.queries.results import has_commitments
+from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
-from finsoc_tui.app.screens.episode import EpisodeScreen
 from finsoc_tui.app.screens.run_actions import RunActionsMixin
 from finsoc_tui.app.widgets.columns import episode_columns
 from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS, VirtualTable
@@ -76,4 +76,4 @@ class EpisodeList(RunActionsMixin):
 
     def action_open(self) -> None:
         if row := self.listing.selected:
-            self.app.push_screen(EpisodeScreen(self._source, row["episode"]))
+            self.app.push_screen(self.navigation.episode_screen(self._source, row["episode"], Playhead()))

@@ -22,7 +22,6 @@ from finsoc_tui.app.panels.panel import SeekRequested, ZoomRequested
 from finsoc_tui.app.panels.timeline import Timeline, marks
 from finsoc_tui.app.playback.episode_state import Cursor, EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
-from finsoc_tui.app.screens.page import PageScreen
 from finsoc_tui.app.screens.playback import PlaybackScreen
 from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.dialogs import InputModal
@@ -247,7 +246,7 @@ class EpisodePlayerScreen(PlaybackScreen):
         if at := self.cursor(self.side):
             source = self.episode_states[self.side].source
             read = partial(decision_page, at.episode, turn=at.turn, agent=at.agent)
-            self.app.push_screen(PageScreen("Decision", lambda: source.read_now(read), self.runs()))
+            self.open_page("Decision", lambda: source.read_now(read))
 
     def action_maximise(self, key: int) -> None:
         self.board.maximise(self.board.panels[key - 1] if 0 < key <= len(self.board.panels) else None)
@@ -256,8 +255,8 @@ class EpisodePlayerScreen(PlaybackScreen):
         views = [None, *self.board.panels]
         self.board.maximise(views[(views.index(self.board.alone) + step) % len(views)])
 
-    def action_back(self) -> None:
+    async def action_back(self) -> None:
         if self.board.alone:
             self.board.maximise(None)
         else:
-            self.finsoc.action_leave()
+            await self.app.action_back()

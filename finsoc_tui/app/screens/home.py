@@ -13,9 +13,7 @@ from finsoc_engine.llm.budget import dollars
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Note, Page, PageBlock, counted
 from finsoc_replays.queries.run_list import ORDERS, preview
-from finsoc_tui.app.screens.demo import DemoLoadingScreen
 from finsoc_tui.app.screens.run_actions import RunActionsMixin
-from finsoc_tui.app.screens.wall import screen_for
 from finsoc_tui.app.screens.welcome import welcome_lines
 from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.columns import run_columns
@@ -88,7 +86,7 @@ class HomeScreen(RunActionsMixin):
         status = entry.status if entry else None
         applies = {
             "resume": status == "interrupted" and bool(run and run.manifest.world),
-            "stop": bool(run and self.finsoc.running.job(run.id)),
+            "stop": bool(run and self.finsoc.jobs.job(run.id)),
             "delete": status not in (None, "running"),
             "open": bool(run) or not self.finsoc.run_list.entries,
             "filter": bool(self.finsoc.run_list.entries),
@@ -177,17 +175,15 @@ class HomeScreen(RunActionsMixin):
 
     def action_open(self) -> None:
         if held := self.selected_run():
-            self.app.push_screen(screen_for(held[0]))
+            self.app.push_screen(self.navigation.run_screen(held[0]))
         elif self._loaded:
             self.action_demo()
 
     def action_demo(self) -> None:
-        self.app.push_screen(DemoLoadingScreen())
+        self.app.push_screen(self.navigation.demo_screen())
 
     def action_new(self) -> None:
-        from finsoc_tui.app.forms.new_run import NewRun
-
-        self.app.push_screen(NewRun())
+        self.app.push_screen(self.navigation.new_run_form())
 
     def action_filter(self) -> None:
         self._filter.display = True
@@ -208,13 +204,13 @@ class HomeScreen(RunActionsMixin):
         self._fill(keep=False)
 
     def action_resume(self) -> None:
-        from finsoc_tui.app.forms.starting import resume
+        from finsoc_tui.app.screens.starting import resume  # slow to import
 
         if held := self.selected_run():
             self.spawn(lambda: resume(self, held[0]), "start")
 
     def action_stop(self) -> None:
-        if (held := self.selected_run()) and (job := self.finsoc.running.job(held[0].id)):
+        if (held := self.selected_run()) and (job := self.finsoc.jobs.job(held[0].id)):
             job.stop()
 
     def action_delete(self) -> None:

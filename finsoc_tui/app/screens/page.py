@@ -1,7 +1,6 @@
 """The result of any analysis, worked out on a thread and shown as it fills in."""
 
 import asyncio
-from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -11,12 +10,11 @@ from finsoc_engine.cancellation import cancel_scope
 from finsoc_engine.errors import FinsocError
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Note, Page
+from finsoc_tui.app.base_app import MakePages
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.widgets.page_view import PageView
 from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS
 from finsoc_tui.drawing.cells import Line, span
-
-Pages = Callable[[], Page | Iterable[Page]]
 
 
 class PageScreen(BaseScreen):
@@ -30,7 +28,7 @@ class PageScreen(BaseScreen):
         Binding("space", "move(15)", show=False),
     ]
 
-    def __init__(self, name: str, make: Pages, runs: list[Run]) -> None:
+    def __init__(self, name: str, make: MakePages, runs: list[Run]) -> None:
         super().__init__()
         self._name_shown, self._make, self._runs = name, make, runs
         self.working = True

@@ -8,8 +8,7 @@ from finsoc_replays import Run
 from finsoc_replays.queries.results import has_commitments, is_survey, results
 from finsoc_tui.app.screens import analyses
 from finsoc_tui.app.screens.base import BaseScreen
-from finsoc_tui.app.screens.compare import choose_other
-from finsoc_tui.app.screens.page import PageScreen
+from finsoc_tui.app.screens.compare_picker import choose_other
 
 
 class RunActionsMixin(BaseScreen):
@@ -44,21 +43,19 @@ class RunActionsMixin(BaseScreen):
 
     def action_threshold(self) -> None:
         if held := self.selected_run():
-            self.app.push_screen(PageScreen("Threshold", lambda: analyses.threshold(*held), self.runs()))
+            self.open_page("Threshold", lambda: analyses.threshold(*held))
 
     def action_audit(self) -> None:
         if held := self.selected_run():
-            self.app.push_screen(PageScreen("Audit", lambda: analyses.audit(held[0], held[1] or 0), self.runs()))
+            self.open_page("Audit", lambda: analyses.audit(held[0], held[1] or 0))
 
     def action_results(self) -> None:
         if held := self.selected_run():
-            self.app.push_screen(PageScreen("Results", lambda: results(held[0]), self.runs()))
+            self.open_page("Results", lambda: results(held[0]))
 
     def action_episodes(self) -> None:
-        from finsoc_tui.app.screens.episode_list import EpisodeList
-
         if held := self.selected_run():
-            self.app.push_screen(EpisodeList(held[0]))
+            self.app.push_screen(self.navigation.episode_list(held[0]))
 
     def action_compare(self) -> None:
         if held := self.selected_run():

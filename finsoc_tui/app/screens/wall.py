@@ -10,34 +10,14 @@ from textual.events import Resize
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Note, PageBlock
 from finsoc_replays.queries.overview import MAX_TILES, Tile, ranked, wall
-from finsoc_replays.queries.results import is_survey, results
 from finsoc_tui.app.panels.tiles import Scale, TilePicked, Tiles
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
-from finsoc_tui.app.screens.base import BaseScreen
-from finsoc_tui.app.screens.compare import CompareScreen
-from finsoc_tui.app.screens.episode import EpisodeScreen
-from finsoc_tui.app.screens.page import PageScreen
-from finsoc_tui.app.screens.playback import PlaybackScreen, is_calling_models
+from finsoc_tui.app.screens.playback import PlaybackScreen
 from finsoc_tui.app.screens.run_actions import RunActionsMixin
 from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.columns import cell_label, verdict_cell
 from finsoc_tui.drawing.cells import Line, apart, joined, length, span
-
-
-def screen_for(run: Run, paced: bool = False) -> BaseScreen:
-    """A run as it stands now, or `paced` from its start, as suits one that rule agents finish at once."""
-    live = run.manifest.status == "running" and (is_calling_models(run) or not paced)
-    if run.manifest.kind == "fork" and run.manifest.episodes == 1:
-        from finsoc_replays.queries.fork_outcome import origin_of
-
-        if origin := origin_of(run):
-            return CompareScreen(origin, (run, 0))
-    if run.manifest.episodes == 1:
-        return EpisodeScreen(run, playhead=Playhead(following=live))
-    if is_survey(run) and run.manifest.status == "complete":
-        return PageScreen("Results", lambda: results(run), [run])
-    return WallScreen(run, Playhead(following=live or not paced))
 
 
 class WallScreen(PlaybackScreen, RunActionsMixin):
@@ -152,4 +132,4 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
             self._chosen = tile.episode
             start = 1 if tile.over(head.turn) else max(1, head.turn)
             inside = Playhead(start, following=head.following and tile.verdict is None)
-            self.app.push_screen(EpisodeScreen(self._source, tile.episode, inside))
+            self.app.push_screen(self.navigation.episode_screen(self._source, tile.episode, inside))

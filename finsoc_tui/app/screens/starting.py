@@ -11,7 +11,6 @@ from finsoc_replays.runner.job import Plan, Terms
 from finsoc_replays.runner.resume import check_snapshot, resumed_plan
 from finsoc_replays.runner.term_options import parse_terms
 from finsoc_tui.app.screens.base import BaseScreen
-from finsoc_tui.app.screens.wall import screen_for
 from finsoc_tui.app.widgets.dialogs import ConfirmModal
 
 
@@ -38,12 +37,12 @@ async def start(screen: BaseScreen, plan: Plan) -> Run | None:
         ):
             return None
         plan = replace(plan, terms=replace(plan.terms, confirmed=True))
-    running, store = screen.finsoc.running, screen.finsoc.store
+    jobs, store = screen.finsoc.jobs, screen.finsoc.store
 
     def begin() -> Run:
         # In one step on one thread, so that leaving the screen cannot strand a run that nobody plays.
         job = Job(plan, store)
-        running.start(job)
+        jobs.start(job)
         return job.run
 
     return await asyncio.to_thread(begin)
@@ -57,4 +56,4 @@ async def resume(screen: BaseScreen, run: Run) -> None:
         return plan
 
     if resumed := await start(screen, await asyncio.to_thread(planned)):
-        screen.app.push_screen(screen_for(resumed))
+        screen.app.push_screen(screen.navigation.run_screen(resumed))

@@ -1,0 +1,63 @@
+"""Builds the screen that shows a run, an episode, a page or a form. Screens call it as `self.navigation`."""
+
+from finsoc_replays import Run
+from finsoc_replays.queries.results import is_survey, results
+from finsoc_tui.app.base_app import EpisodeRef, MakePages
+from finsoc_tui.app.playback.playhead import Playhead
+from finsoc_tui.app.playback.reader_thread import RunReaderThread
+from finsoc_tui.app.screens.base import BaseScreen
+from finsoc_tui.app.screens.compare import CompareScreen
+from finsoc_tui.app.screens.demo import DemoLoadingScreen
+from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.episode_list import EpisodeList
+from finsoc_tui.app.screens.page import PageScreen
+from finsoc_tui.app.screens.playback import is_calling_models
+from finsoc_tui.app.screens.wall import WallScreen
+
+
+def run_screen(run: Run, paced: bool = False) -> BaseScreen:
+    """Return the screen that suits a run. With `paced`, a run of rule agents plays from its start, not its end."""
+    live = run.manifest.status == "running" and (is_calling_models(run) or not paced)
+    if run.manifest.kind == "fork" and run.manifest.episodes == 1:
+        from finsoc_replays.queries.fork_outcome import origin_of
+
+        if origin := origin_of(run):
+            return CompareScreen(origin, (run, 0))
+    if run.manifest.episodes == 1:
+        return EpisodeScreen(run, playhead=Playhead(following=live))
+    if is_survey(run) and run.manifest.status == "complete":
+        return PageScreen("Results", lambda: results(run), [run])
+    return WallScreen(run, Playhead(following=live or not paced))
+
+
+def episode_screen(source: RunReaderThread, episode: int, playhead: Playhead) -> BaseScreen:
+    return EpisodeScreen(source, episode, playhead)
+
+
+def episode_list(run: Run) -> BaseScreen:
+    return EpisodeList(run)
+
+
+def compare_screen(a: EpisodeRef, b: EpisodeRef, turn: int = 1) -> BaseScreen:
+    return CompareScreen(a, b, Playhead(turn))
+
+
+def page_screen(title: str, make: MakePages, runs: list[Run]) -> BaseScreen:
+    return PageScreen(title, make, runs)
+
+
+def demo_screen() -> BaseScreen:
+    return DemoLoadingScreen()
+
+
+# The forms import the runner and the worlds, which a replay starts faster without.
+def new_run_form() -> BaseScreen:
+    from finsoc_tui.app.forms.new_run import NewRun
+
+    return NewRun()
+
+
+def fork_form(run: Run, episode: int, turn: int, agent: int) -> BaseScreen:
+    from finsoc_tui.app.forms.fork import ForkForm
+
+    return ForkForm(run, episode, turn, agent)
