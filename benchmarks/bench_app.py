@@ -142,7 +142,7 @@ async def _seek(app: FinsocApp) -> float:
 async def _home(app: FinsocApp) -> float:
     start, screen = time.perf_counter(), HomeScreen()
     await app.push_screen(screen)
-    await _until(lambda: screen.listing.rows)
+    await _until(lambda: screen.table.rows)
     _paint(app)
     return time.perf_counter() - start
 

@@ -84,7 +84,7 @@ class FinsocApp(BaseApp):
     def action_help(self) -> None:
         if isinstance(screen := self.screen, BaseScreen):
             keys = Table("Keys", ("", ""), [(keys, binding.tooltip) for keys, binding in self.described_keys(screen)])
-            self.push_screen(HelpModal(Page(f"Help · {screen.titles()[0]}", [*screen.explained(), keys])))
+            self.push_screen(HelpModal(Page(f"Help · {screen.titles()[0]}", [*screen.help_blocks(), keys])))
 
     def action_switch_theme(self) -> None:
         self.theme = THEMES[self.current_theme.dark].name

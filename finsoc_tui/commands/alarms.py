@@ -7,11 +7,7 @@ import typer
 
 from finsoc_tui.commands import app
 from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import (
-    AsJson,
-    RunName,
-    StorePath,
-)
+from finsoc_tui.commands.common.options import AsJson, RunName, StorePath
 
 FailOn = Annotated[
     str | None,

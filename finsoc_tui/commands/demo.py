@@ -25,9 +25,15 @@ def demo(headless: Headless = False, store: StorePath = None, as_json: AsJson = 
     for act, runs in zip(ACTS, played, strict=True):
         page = Page(act.title, [Note(act.caption, "faint")])
         for letter, run in zip("AB", runs, strict=False):
-            told, _ = read_narrative(run, 0)
-            name = f"{letter}: " * (len(runs) > 1) + f"{run.id}, rule agents."
-            page.blocks.extend([Note(f"{name} {told.happened}", "strong"), Note(told.turned), Note(told.warned)])
+            narrative, _ = read_narrative(run, 0)
+            name = f"{letter}: {run.id}" if len(runs) > 1 else run.id
+            page.blocks.extend(
+                [
+                    Note(f"{name}, rule agents. {narrative.happened}", "strong"),
+                    Note(narrative.turned),
+                    Note(narrative.warned),
+                ]
+            )
         print_page(page)
         print()
     return print("Replay any of these in a terminal, such as: finsoc replay " + played[1][0].id)

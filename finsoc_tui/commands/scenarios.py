@@ -14,8 +14,4 @@ def scenarios(scenarios: ScenarioFile = None, store: StorePath = None, as_json: 
     catalogue = Catalogue(scenarios)
     listed = [{**catalogue.get(name).model_dump(), "source": entry.source} for name, entry in catalogue.entries.items()]
     columns = ("name", "world", "mechanism", "episodes", "source", "about")
-    show(
-        listed,
-        Page("", [Table("", columns, [[str(one[key]) for key in columns] for one in listed])]),
-        as_json,
-    )
+    show(listed, Page("", [Table("", columns, [[str(row[key]) for key in columns] for row in listed])]), as_json)

@@ -89,9 +89,9 @@ def fork(
     from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
-    if bad := [one for one in force or [] if "=" not in one]:
+    if bad := [entry for entry in force or [] if "=" not in entry]:
         raise InputError(f"--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join, not {bad[0]!r}.")
-    answers = {who.strip(): answer for who, _, answer in (one.partition("=") for one in force or [])}
+    answers = {who.strip(): answer for who, _, answer in (entry.partition("=") for entry in force or [])}
     original, terms = find_run(context, options.store, run), options.terms(base_url) if live else None
     plan = fork_plan(original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url)
     branch = launch(plan, options, watch=False)

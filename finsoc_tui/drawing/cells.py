@@ -26,7 +26,7 @@ def span(text: str, colour: str | None = None, on: str | None = None, bold: bool
 
 
 def length(line: Iterable[Segment]) -> int:
-    return sum(cell_len(one.text) for one in line)
+    return sum(cell_len(segment.text) for segment in line)
 
 
 def fitted(text: str, width: int) -> str:
@@ -43,7 +43,7 @@ def clipped(line: Line, width: int) -> Line:
 
 
 def joined(parts: list[Line], gap: str = "  ") -> Line:
-    return [one for place, part in enumerate(parts) for one in ([span(gap)] if place else []) + part]
+    return [segment for place, part in enumerate(parts) for segment in ([span(gap)] if place else []) + part]
 
 
 def packed(parts: list[Line], width: int) -> list[Line]:

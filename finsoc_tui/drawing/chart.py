@@ -20,7 +20,7 @@ MARKERS = "●◆■▲▼✚"  # tell curves apart without colour
 _REFERENCE, _FILL = 0, 1  # owners of a cell; the curves follow
 _CODES = np.arange(256)
 _QUADRANTS = sum(((_CODES & dots) > 0) << place for place, dots in enumerate((0x03, 0x18, 0x44, 0xA0)))
-_BLOCKS = np.array([ord(one) for one in " ▘▝▀▖▌▞▛▗▚▐▜▄▙▟█"], "<u4")[_QUADRANTS]
+_BLOCKS = np.array([ord(glyph) for glyph in " ▘▝▀▖▌▞▛▗▚▐▜▄▙▟█"], "<u4")[_QUADRANTS]
 _BRAILLE = np.where(_CODES > 0, _CODES + 0x2800, 0x20).astype("<u4")
 
 
@@ -51,11 +51,11 @@ class _Axis:
         """About `count` round values, and at least two, each with its label."""
         rough = (self.high - self.low) / max(2, count)
         size = 10 ** np.floor(np.log10(rough))
-        step = max(size * next(one for one in (1, 2, 5, 10) if one * size >= rough * 0.999), whole or self.log)
+        step = max(size * next(factor for factor in (1, 2, 5, 10) if factor * size >= rough * 0.999), whole or self.log)
         values = (np.arange(np.ceil(self.low / step - 1e-9), self.high / step + 1e-9) * step + 0.0).tolist()
         if len(values) < 2 and self.log:  # under two whole powers of ten
             plain = _Axis(10**self.low, 10**self.high, False).ticks(count)
-            return [(float(np.log10(one)), label) for one, label in plain if one > 0]
+            return [(float(np.log10(value)), label) for value, label in plain if value > 0]
         if len(values) < 2 and not whole and count < 8:
             return self.ticks(max(2, count) + 1)
         return [(value, f"{value:.0f}" if whole else tick(10**value if self.log else value)) for value in values]

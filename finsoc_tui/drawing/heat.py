@@ -14,7 +14,7 @@ _STOPS = (178, 84, 10), (58, 64, 80), (24, 92, 168)  # orange, slate and blue, a
 
 
 def _shade(fraction: float) -> str:
-    red, green, blue = (round(np.interp(round(fraction, 2), (0, 0.5, 1), one)) for one in zip(*_STOPS, strict=True))
+    red, green, blue = (round(np.interp(round(fraction, 2), (0, 0.5, 1), stops)) for stops in zip(*_STOPS, strict=True))
     return f"#{red:02x}{green:02x}{blue:02x}"
 
 
@@ -26,7 +26,7 @@ def heat_lines(heat: HeatMap, width: int, palette: Palette) -> Iterator[Line]:
     """Columns that do not fit go on in a further block."""
     (low, high), values = heat.value_range, heat.values.tolist()
     texts = [
-        ["?" if one != one else f"{one:.0%}" if (low, high) == (0, 1) else f"{one:.2f}" for one in row]
+        ["?" if cell != cell else f"{cell:.0%}" if (low, high) == (0, 1) else f"{cell:.2f}" for cell in row]
         for row in values
     ]
     gutter = min(max(map(cell_len, [heat.y_label, *heat.rows])), width // 3)
@@ -40,7 +40,7 @@ def heat_lines(heat: HeatMap, width: int, palette: Palette) -> Iterator[Line]:
         heads = [wrapped(heat.columns[at], cell - 1, 3) for at in shown]
         tall = max(map(len, heads))
         for row in range(-tall, 0):
-            corner = fitted(heat.y_label * (row == -1), gutter).rstrip()
+            corner = fitted(heat.y_label if row == -1 else "", gutter).rstrip()
             names = "".join(_right(head[row] if -row <= len(head) else "", cell - 1) + " " for head in heads)
             yield [span(f"{_right(corner, gutter)} {names}", palette.faint)]
         for row, name in enumerate(heat.rows):

@@ -60,9 +60,9 @@ def _plot(plot: Plot, width: int, palette: Palette) -> Iterator[Line]:
         yield from _label(plot.y_label, width, ink(palette.faint))
     yield from chart_lines(plot, width, PLOT_HEIGHT, palette)
     yield from _label((" " * GUTTER + plot.x_label.center(width - GUTTER)).rstrip(), width, ink(palette.faint))
-    several = len(plot.curves) > 1
+    markers = MARKERS if len(plot.curves) > 1 else [""]
     keys = [
-        [span(f"{_SIGNS[curve.style]}{MARKERS[at % len(MARKERS)] * several} {curve.label}", palette.curve(at))]
+        [span(f"{_SIGNS[curve.style]}{markers[at % len(markers)]} {curve.label}", palette.curve(at))]
         for at, curve in enumerate(plot.curves)
     ]
     yield from packed(keys + [[span(f"┈ {line.label}", palette.faint)] for line in plot.lines], width)

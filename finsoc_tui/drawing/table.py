@@ -29,7 +29,7 @@ def _shrunk(widths: list[int], room: int) -> list[int]:
 
 
 def _laid(row: Sequence[str], columns: list[tuple[int, int, bool]], order: int = 1) -> Iterator[str]:
-    """A column is its place, its width and whether it aligns to the right. At order -1, cells stand on one foot."""
+    """A column is its place, its width and whether it aligns to the right. At order -1, cells align at the bottom."""
     cells = [folded(row[at], room)[::order] for at, room, _ in columns]
     for parts in list(zip_longest(*cells, fillvalue=""))[::order]:
         yield GAP.join(
@@ -46,13 +46,17 @@ def table_lines(table: Table, width: int, palette: Palette) -> Iterator[Line]:
     sizes = [max(map(_size, column)) for column in zip(head, *rows, strict=True)]
     blocks = [[0]] if head else []
     for at in range(1, len(head)):
-        if len(blocks[-1]) > 1 and sum(min(sizes[one], NARROWEST) + len(GAP) for one in (*blocks[-1], at)) > width:
+        if (
+            len(blocks[-1]) > 1
+            and sum(min(sizes[column], NARROWEST) + len(GAP) for column in (*blocks[-1], at)) > width
+        ):
             blocks.append([0])
         blocks[-1].append(at)
     for place, block in enumerate(blocks):
         widths = _shrunk([sizes[at] for at in block], width - len(GAP) * (len(block) - 1))
         columns = [(at, room, numeric[at]) for at, room in zip(block, widths, strict=True)]
-        yield from [[]] * (place > 0)
+        if place:
+            yield []
         if any(head):
             yield from ([Segment(line, ink(bold=True))] for line in _laid(head, columns, order=-1))
             yield [Segment("─" * (sum(widths) + len(GAP) * (len(block) - 1)), ink(palette.faint))]

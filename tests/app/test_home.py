@@ -29,7 +29,7 @@ async def test_filter_sort_compare_and_delete(store):
     stored(store, "market")
     async with using(store, HomeScreen(), WIDE, then=["3 runs by newest", "Tracking error"]) as user:
         await user.press("s", "s", then="by outcome")
-        assert [run.id for run, _ in user.screen.listing.rows][:2] == [bank.id, rescue.id]
+        assert [run.id for run, _ in user.screen.table.rows][:2] == [bank.id, rescue.id]
         await user.press("c", then="Compare bank-run")
         await user.press("enter", then=["mechanism none → coalition", "Survived over 20 and 20 episodes"])
         await user.press("escape", "slash", *"resc", "enter", then="1 of 3")
@@ -67,8 +67,8 @@ async def test_the_wall_ranks_by_danger_and_zooms_in(store):
         assert worst["episode"] in [tile.episode for tile in tiles[:4]] and tiles[-1].gauge[1] < 0.1
         await user.press("right", "enter", then=f"episode {tiles[1].episode} of 20")
         await user.press("e", "s", then="by outcome")
-        await user.until(lambda: [row["success"] for row in user.screen.listing.rows] == [False] * 17 + [True] * 3)
-        last = user.screen.listing.rows[-1]["episode"]
+        await user.until(lambda: [row["success"] for row in user.screen.table.rows] == [False] * 17 + [True] * 3)
+        last = user.screen.table.rows[-1]["episode"]
         await user.press("end", "enter", then=f"episode {last} of 20")
         await user.press("r", then="3 of 20 (15%")
 

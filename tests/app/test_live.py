@@ -72,6 +72,6 @@ async def test_a_log_has_an_audit_and_an_asset_picker(store, finsoc, tmp_path):
     run = store.find(finsoc("import", "log.csv", "--json").json["run"])
     async with using(store, run_screen(run), WIDE, then="s asset") as user:
         await user.press("s", then=["HOT", "CALM"])
-        assert user.screen.listing.rows[0].name == "HOT"
+        assert user.screen.table.rows[0].name == "HOT"
         await user.press("down", "enter", "g", "1", "2", "enter", then=["CALM · log", "turn 12/38", "● 5.00"])
         await user.press("u", then=["Audit", "same side"])

@@ -39,7 +39,7 @@ async def test_replay_keys_move_one_cursor(store, bank):
         await user.press("home", "a", "a", "a", then=raised(store)[2])
         await user.press("A", then=raised(store)[1])
         await user.press("g", "9", "enter", then=["round 9/12", "critical convergence", "9 of 9 agents defensive"])
-        assert {panel.cursor.turn for panel in user.screen.board.panels} == {9}
+        assert {panel.cursor.turn for panel in user.screen.panel_layout.panels} == {9}
         await user.press("end", then="Failed in round 11: the bank became insolvent")
         await user.press("home", then=["round 1/12", "None so far"])
         await user.press(*"+++++", then="■ end")
@@ -136,8 +136,8 @@ async def test_every_world_is_drawn_from_its_description(store, world):
         await user.press("end", then="■ end")
         await user.pilot.resize_terminal(*SMALL)
         await user.sees("Alarms")
-        for panel in user.screen.board.panels:
-            user.screen.board.maximise(panel)
+        for panel in user.screen.panel_layout.panels:
+            user.screen.panel_layout.maximise(panel)
             await user.until(lambda panel=panel: panel.size.width == 80)
             await user.sees(panel.title[:20])
             assert "nan" not in user.text.lower().split()
@@ -149,7 +149,7 @@ async def test_help_palette_themes_and_blocks(store, bank):
         await user.press("escape", "ctrl+p", *"next al", then="Jump to the next alarm")
         await user.press("enter", then=raised(store)[0])
         await user.press("T")
-        assert user.screen.board.panels[0].palette.background == "#fbfbf9"
+        assert user.screen.panel_layout.panels[0].palette.background == "#fbfbf9"
         await user.press("B")
         await user.until(lambda: not any("\u2800" < one <= "\u28ff" for one in user.text) and "▄" in user.text)
 
@@ -170,9 +170,7 @@ async def test_a_long_episode_is_read_a_piece_at_a_time(store, monkeypatch):
     [stance] = store.sql("SELECT stance FROM decisions WHERE turn = 100 AND seat = 29")["stance"].to_pylist()
     async with using(store, paused(run), WIDE, then="of these 16") as user:
         await user.press("end", "up")
-        await user.until(
-            lambda: (grid := user.screen.episode_state.reading.grid).turns[-1] == 100 and grid.agents[-1] == 29
-        )
+        await user.until(lambda: (grid := user.screen.state.snapshot.grid).turns[-1] == 100 and grid.agents[-1] == 29)
         row = next(line for line in user.text.splitlines() if "trader-29▸" in line)
         assert row.split("│")[1].rstrip()[-1] == "▼·▲"[stance + 1]
 
@@ -187,7 +185,7 @@ async def test_answers_without_a_stance_fill_the_grid(store):
     async with using(store, paused(stored(store, "panel", episodes=1)), then="○ 6 no stance") as user:
         await user.press("end", then="round 5/5")
         assert user.text.count("○") == 6 * 5 + 1
-        assert not {"Opinion", "Stress", "Signals"} & {panel.title for panel in user.screen.board.panels}
+        assert not {"Opinion", "Stress", "Signals"} & {panel.title for panel in user.screen.panel_layout.panels}
 
 
 async def test_a_small_window_shows_every_band_of_a_society_and_which_episode_it_is(store):

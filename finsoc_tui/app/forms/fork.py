@@ -45,7 +45,7 @@ class ForkForm(Form[tuple[Plan, int]]):
     def runs(self) -> list[Run]:
         return [self._run]
 
-    def checked(self, values: dict[str, str]) -> tuple[tuple[Plan, int], list[PageBlock]]:
+    def check(self, values: dict[str, str]) -> tuple[tuple[Plan, int], list[PageBlock]]:
         word, commit = self._cell.description.turn_word, _share(values.get("commit", ""))
         if (at := numeric(values, word, int)) is None:
             raise InputError(f"Give the {word} from which to play anew.")
@@ -56,7 +56,10 @@ class ForkForm(Form[tuple[Plan, int]]):
         words = ["finsoc", "fork", self._run.id, "--episode", str(self._episode), "--at", str(at)]
         words += [] if commit is None else ["--commit", f"{commit:g}"]
         words += [
-            part for flag, given in (("--set", settings), ("--force", forced)) for one in given for part in (flag, one)
+            part
+            for flag, given in (("--set", settings), ("--force", forced))
+            for item in given
+            for part in (flag, item)
         ]
         stand_in = (
             " A surrogate fitted to the run takes the models' seats."

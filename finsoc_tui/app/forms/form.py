@@ -27,7 +27,8 @@ def numeric(values: dict[str, str], name: str, kind: Callable[[str], N]) -> N | 
     try:
         return kind(values[name].lstrip("$")) if values.get(name) else None
     except ValueError:
-        raise InputError(f"The {name} must be a {'whole ' * (kind is int)}number, not {values[name]!r}.") from None
+        wanted = "a whole number" if kind is int else "a number"
+        raise InputError(f"The {name} must be {wanted}, not {values[name]!r}.") from None
 
 
 def split_settings(text: str) -> list[str]:
@@ -81,8 +82,8 @@ class Form(BaseScreen, Generic[T]):
     def add_choice(self, name: str, choices: Sequence[str], value: str) -> None:
         self.fields[name] = Select(options(choices), value=value, allow_blank=False, compact=True)
 
-    def checked(self, values: dict[str, str]) -> tuple[T, list[PageBlock]]:
-        """On a thread: what the values come to and what to say about it, or a FinsocError."""
+    def check(self, values: dict[str, str]) -> tuple[T, list[PageBlock]]:
+        """Return what the values describe and the notes to show, or raise FinsocError. Runs on a thread."""
         raise NotImplementedError
 
     async def submit(self, checked: T) -> None:
@@ -116,7 +117,7 @@ class Form(BaseScreen, Generic[T]):
         return {name: str(field.value).strip() for name, field in self.fields.items()}
 
     async def _check(self) -> T:
-        result, blocks = await asyncio.to_thread(self.checked, self._values())
+        result, blocks = await asyncio.to_thread(self.check, self._values())
         self._say(blocks)
         return result
 

@@ -57,9 +57,10 @@ class NewRun(Form[Plan]):
                 known = ()
             mechanism.set_options(options([AS_GIVEN, *known]))
 
-    def checked(self, values: dict[str, str]) -> tuple[Plan, list[PageBlock]]:
+    def check(self, values: dict[str, str]) -> tuple[Plan, list[PageBlock]]:
         name, file, settings = values["scenario"], self.finsoc.scenarios, split_settings(values["settings"])
-        settings += [f"mechanism={values['mechanism']}"] * (values["mechanism"] != AS_GIVEN)
+        if values["mechanism"] != AS_GIVEN:
+            settings.append(f"mechanism={values['mechanism']}")
         given = {key: numeric(values, key, int) for key in ("episodes", "seed")}
         changes = parse_settings(settings)
         changes |= {key: value for key, value in given.items() if value is not None}

@@ -64,7 +64,7 @@ class AgentsPanel(TimePanel):
 
     def _window(self, cursor: Cursor, cells: int) -> tuple[int, int]:
         """That of the charts, unless the episode is too long to hold whole: then the turns at the cursor."""
-        (first, last), held = cursor.window, cursor.reading.grid.turns
+        (first, last), held = cursor.window, cursor.snapshot.grid.turns
         if first >= held.start and min(last, cursor.episode.turns) < held.stop:
             return first, last
         first = max(1, min(cursor.turn - cells // 2, cursor.episode.turns - cells + 1))
@@ -78,13 +78,13 @@ class AgentsPanel(TimePanel):
         return turns
 
     def _tally(self, cursor: Cursor, worded: bool) -> Line:
-        grid, signs = cursor.reading.grid, marks(self.palette)
+        grid, signs = cursor.snapshot.grid, marks(self.palette)
         codes = _codes(grid, np.array([cursor.turn]), slice(None))[0]
         codes[(grid.leaves > 0) & (grid.leaves <= cursor.turn)] = LEFT
         parts = [
             [
                 span(f"{signs[code][0]} {count}", signs[code][1], bold=True),
-                span(f" {word}" * worded, self.palette.faint),
+                span(f" {word}" if worded else "", self.palette.faint),
             ]
             for code, word in mark_words(cursor).items()
             if (count := np.count_nonzero(codes == code))
@@ -98,7 +98,7 @@ class AgentsPanel(TimePanel):
         return worded if length(worded + self.title_line()) + 8 <= self.size.width else self._tally(cursor, False)
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
-        count, grid, palette = cursor.episode.deciders, cursor.reading.grid, self.palette
+        count, grid, palette = cursor.episode.deciders, cursor.snapshot.grid, self.palette
         cells = width - self.gutter_width
         if not count or cells < 2:
             return [hint("Nobody here makes decisions.", palette, width)]
@@ -117,7 +117,7 @@ class AgentsPanel(TimePanel):
             self._label(cursor, agent) + self._row(cursor, agent, columns, when, codes[:, at], convictions[:, at])
             for at, agent in enumerate(listed)
         ]
-        return [self._sum(cursor, columns)] * self._summed + lines
+        return [self._sum(cursor, columns), *lines] if self._summed else lines
 
     def foot(self, cursor: Cursor) -> Line:
         width = self.size.width - 2
@@ -125,7 +125,7 @@ class AgentsPanel(TimePanel):
 
     def _sum(self, cursor: Cursor, columns: list[tuple[int, int]]) -> Line:
         """Everyone in one row, where not all fit: how many left in a turn, or else the commonest mark."""
-        grid, palette, signs = cursor.reading.grid, self.palette, marks(self.palette)
+        grid, palette, signs = cursor.snapshot.grid, self.palette, marks(self.palette)
         codes = _codes(grid, np.array([turn for turn, _ in columns]), slice(None))
         kinds = np.array([code for code in signs if code != SILENT])
         counts = (codes[..., None] == kinds).sum(axis=1)
@@ -170,7 +170,7 @@ class AgentsPanel(TimePanel):
                 line.append(Segment(glyph.center(size), style))
         return line
 
-    def sought(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
+    def seek_request(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
         turns = self._turns(cursor, max(1, self.size.width - 2 - self.gutter_width))
         column = event.x - 1 - self.gutter_width
         turn = cursor.turn if column < 0 else int(turns[min(column, len(turns) - 1)])
@@ -179,5 +179,5 @@ class AgentsPanel(TimePanel):
 
     def on_click(self, event: Click) -> None:
         if self.cursor and event.chain == 2:
-            place = self.sought(self.cursor, event)
+            place = self.seek_request(self.cursor, event)
             self.post_message(SeekRequested(place.turn, place.agent, opened=True))

@@ -11,7 +11,7 @@ from finsoc_tui.drawing.palette import LEVEL_SIGNS
 
 
 class AlarmsPanel(Panel):
-    """Standing alarms first, the gravest on top; then those that have ended."""
+    """Lists active alarms first, the most severe on top, and then those that have ended."""
 
     unjudged: Sequence[Note] = ()  # so that no alarm is not taken for no danger
     blind: str | None = None  # why a live log cannot be judged at present
@@ -25,24 +25,24 @@ class AlarmsPanel(Panel):
         return self.palette.level(level) if level in ("warning", "critical") else self.palette.rule
 
     def note(self, cursor: Cursor) -> Line:
-        standing, raised = cursor.episode.alarm_timeline.counts(cursor.turn)
-        return [span(f"{standing:,} of {raised:,} standing", self.palette.faint)] if raised else []
+        active, raised = cursor.episode.alarm_timeline.counts(cursor.turn)
+        return [span(f"{active:,} of {raised:,} standing", self.palette.faint)] if raised else []
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
         palette, lines = self.palette, list[Line]()
         if self.blind and cursor.turn == cursor.episode.turns:
             lines = note_lines([Note(f"Blind: {self.blind}.", "caution")], palette, width, height)
         for alarm in cursor.episode.alarm_timeline.most_severe(cursor.turn, (height + 1) // 2):
-            standing, colour = alarm.end_turn is None, palette.level(alarm.level)
+            active, colour = alarm.end_turn is None, palette.level(alarm.level)
             name = [
-                span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=standing),
-                span(alarm.kind + (f" · {alarm.asset}" if alarm.asset else ""), bold=standing),
+                span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=active),
+                span(alarm.kind + (f" · {alarm.asset}" if alarm.asset else ""), bold=active),
             ]
             until = "" if alarm.end_turn in (None, alarm.turn) else f"–{alarm.end_turn}"
-            when = f"{'from ' * standing}{alarm.turn}{until}"
+            when = f"from {alarm.turn}" if active else f"{alarm.turn}{until}"
             lines.append(apart(name, [span(f" {when} ", palette.faint)], width))
             lines += note_lines(
-                [Note(alarm.message, "plain" if standing else "faint")], palette, width, height - len(lines)
+                [Note(alarm.message, "plain" if active else "faint")], palette, width, height - len(lines)
             )
         quiet = "None." if cursor.turn == cursor.episode.turns and cursor.episode.outcome else "None so far."
         return lines or note_lines([Note(quiet, "faint"), *self.unjudged], palette, width, height)

@@ -32,7 +32,7 @@ def activity_lines(run: Run, activity: Activity, palette: Palette, width: int) -
 
 
 class CallsPanel(Panel):
-    """Of this moment, and so the same wherever the cursor is."""
+    """Lists the calls that are pending now, wherever the cursor is."""
 
     _now: tuple[Run, int, Activity] | None = None
 

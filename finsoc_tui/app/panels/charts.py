@@ -21,6 +21,11 @@ def _value(cursor: Cursor, name: str) -> str:
     return number(cursor.episode.series[name][cursor.turn - 1], cursor.episode.measures[name].unit)
 
 
+def _label(cursor: Cursor, name: str) -> str:
+    label = cursor.episode.measures[name].label
+    return f"{label} of the whole log" if name in cursor.episode.borrowed else label
+
+
 class ChartPanel(TimePanel):
     def __init__(self, chart: Chart, side: int = 0) -> None:
         super().__init__(chart.title, side)
@@ -34,13 +39,13 @@ class ChartPanel(TimePanel):
                 span(_value(cursor, name), self.palette.curve(place), bold=True),
             ]
             for place, name in enumerate(self.chart.series)
-            for label in [cursor.episode.measures[name].label + " of the whole log" * (name in cursor.episode.borrowed)]
+            for label in [_label(cursor, name)]
         ]
         return readouts + [[span(f"┈ {line.label}", self.palette.faint)] for line in self.chart.lines]
 
     def _legend_place(self, cursor: Cursor) -> str:
         """Judged with room for long values, so that the legend keeps its place as they change."""
-        size = length(joined(self._legend(cursor))) + sum(7 - len(_value(cursor, one)) for one in self.chart.series)
+        size = length(joined(self._legend(cursor))) + sum(7 - len(_value(cursor, name)) for name in self.chart.series)
         if size + length(self.title_line()) + 8 <= self.size.width:
             return "top"
         return "bottom" if size <= self.size.width - 3 and self.size.height < 12 else "inside"

@@ -7,16 +7,16 @@ from finsoc_tui.drawing.cells import Line, span
 
 
 class DecisionPanel(Panel):
-    """Its screen reads the text, and hands it over with the agent and turn that it belongs to."""
+    """Draws the notes that its screen passes to `show_notes`, since reading them takes a query."""
 
     _said: tuple[str, str, list[Note]] | None = None
 
-    def say(self, cursor: Cursor, notes: list[Note]) -> None:
-        player = ""
+    def show_notes(self, cursor: Cursor, notes: list[Note]) -> None:
+        policy = ""
         if agents := cursor.episode.description.agents:
             self.title, seats = agents[cursor.agent]
-            player = seats.model or f"{seats.kind} agent"
-        if (said := (self.title, "" if player == self.title else player, notes)) != self._said:
+            policy = seats.model or f"{seats.kind} agent"
+        if (said := (self.title, "" if policy == self.title else policy, notes)) != self._said:
             self._said = said
             self.redraw()
 

@@ -32,13 +32,13 @@ class EpisodePanels:
     agent_count: int = 0
     cascades: bool = False  # agents commit and leave, so their grid tells the story
     wordy: bool = False  # agents give reasons
-    spread: HeatmapPanel | None = None
+    heatmap: HeatmapPanel | None = None
 
     def __post_init__(self) -> None:
         self._charts = [self.main, *self.small]
 
-    def every(self) -> list[Panel]:
-        first = (self.main, self.agents, self.alarms, self.story, self.decision, self.spread)
+    def all(self) -> list[Panel]:
+        first = (self.main, self.agents, self.alarms, self.story, self.decision, self.heatmap)
         return [panel for panel in (*first, *self.asides, *self.small, self.signals) if panel]
 
     def fit(self, episode: Episode) -> bool:
@@ -48,7 +48,7 @@ class EpisodePanels:
         self.small, self.agent_count = [chart for chart in self._charts if chart is not self.main], episode.deciders
         return before != (self.main, self.agent_count)
 
-    def arranged(self, size: Size) -> Places:
+    def arrange(self, size: Size) -> Places:
         if size.width >= WIDE.width and size.height >= WIDE.height:
             return self._wide(size.region)
         if size.width >= NARROW.width and size.height >= NARROW.height:
@@ -58,10 +58,10 @@ class EpisodePanels:
     def _narrow(self, area: Region) -> Places:
         left, right = across(area, 23, 17)
         second = self.small[0] if len(self.small) > 2 and not self.cascades else None
-        if self.spread:
-            bands = min(len(self.spread.chart.series) + 2, left.height - 6)
+        if self.heatmap:
+            bands = min(len(self.heatmap.chart.series) + 2, left.height - 6)
             lower = 6 * (left.height - bands >= 13)
-            places = stacked(left, [(self.main, left.height - bands - lower), (second, lower), (self.spread, bands)])
+            places = stacked(left, [(self.main, left.height - bands - lower), (second, lower), (self.heatmap, bands)])
             return places | stacked(
                 right, [(self.alarms, 7), *((aside, 6) for aside in self.asides[:1]), (self.decision, 6)]
             )
@@ -77,22 +77,22 @@ class EpisodePanels:
 
     def _wide(self, area: Region) -> Places:
         left, right = across(area, 2, 1)
-        lowest = [panel for panel in ((self.agents, self.signals) if self.spread else self.small[-2:]) if panel]
+        lowest = [panel for panel in ((self.agents, self.signals) if self.heatmap else self.small[-2:]) if panel]
         rows: list[Sequence[Panel]] = [lowest] if lowest else []
         beside = self.small[0] if self.cascades and len(self.small) > 2 else None  # leaves the grid its height
-        if len(self.small) > 2 and not beside and (area.height >= 36 or self.spread):
+        if len(self.small) > 2 and not beside and (area.height >= 36 or self.heatmap):
             rows.insert(0, self.small[:-2][:3])
-        heights = [8] if len(rows) == 1 else [7, 7] if self.agent_count > 8 and not self.spread else [10, 8]
+        heights = [8] if len(rows) == 1 else [7, 7] if self.agent_count > 8 and not self.heatmap else [10, 8]
         heights = heights[: len(rows)] if area.height >= 36 else [7] * len(rows)
         room = area.height - sum(heights)
-        wanted = 10 if self.spread else self.agent_count + 2 if self.agent_count else 0
+        wanted = 10 if self.heatmap else self.agent_count + 2 if self.agent_count else 0
         second = wanted if wanted <= room - 11 else room * 4 // 9
         main, grid, *strips = down(left, room - second, second, *heights)
-        places = {self.main: main, self.spread or self.agents: grid}
+        places = {self.main: main, self.heatmap or self.agents: grid}
         for strip, panels in zip(strips, rows, strict=True):
             widths = [2 if panel is self.agents else 1 for panel in panels]
             places |= dict(zip(panels, across(strip, *widths), strict=True))
-        asides = [(one, 9 if one is beside else 11) for one in [*self.asides[: 1 + (area.height > 50)], beside]]
+        asides = [(panel, 9 if panel is beside else 11) for panel in [*self.asides[: 1 + (area.height > 50)], beside]]
         decision = (self.decision, 18 if self.wordy else 10)
         return places | stacked(
             right, [(self.alarms, 12), (self.story, 12 if self.cascades else 10), decision, *asides]
@@ -103,7 +103,7 @@ def panels_for(description: Description, calls: Panel | None) -> EpisodePanels:
     judged = any(phase.signals for phase in description.phases)  # without stances, the monitor has nothing to chart
     charts = [chart for chart in description.charts if chart.kind == "lines"]
     main, *small = map(ChartPanel, [*charts, OPINION, STRESS] if judged or not charts else charts)
-    spread = next((HeatmapPanel(chart) for chart in description.charts if chart.kind == "map"), None)
+    heatmap = next((HeatmapPanel(chart) for chart in description.charts if chart.kind == "map"), None)
     asides: list[Panel] = [calls] if calls else []
     asides += [RankingPanel(kind) for kind in description.events if kind.ranked]
     if description.texts and not any(kind.ranked for kind in description.events):
@@ -120,5 +120,5 @@ def panels_for(description: Description, calls: Panel | None) -> EpisodePanels:
         deciders(description),
         cascades=any(kind.standing for kind in description.events),
         wordy=any(seats.kind not in ("rule", "script") for seats in description.seats),
-        spread=spread,
+        heatmap=heatmap,
     )

@@ -7,16 +7,16 @@ from finsoc_tui.drawing.cells import Line, span, wrapped
 
 class MessagesPanel(Panel):
     def note(self, cursor: Cursor) -> Line:
-        told = cursor.episode.latest_text(cursor.turn)
-        return [span(f"{cursor.episode.description.turn_word} {told.turn}", self.palette.faint)] if told else []
+        message = cursor.episode.latest_text(cursor.turn)
+        return [span(f"{cursor.episode.description.turn_word} {message.turn}", self.palette.faint)] if message else []
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
-        told = cursor.episode.latest_text(cursor.turn)
-        if told is None or not told.text:
+        message = cursor.episode.latest_text(cursor.turn)
+        if message is None or not message.text:
             return [hint("None so far.", self.palette, width)]
         lines = [
             [span("   " if place else " › ", self.palette.fourth), span(line)]
-            for item in told.text.split("\n")[:height]
+            for item in message.text.split("\n")[:height]
             for place, line in enumerate(wrapped(item, width - 4, height))
         ]
         if len(lines) > height > 1 and self.key:

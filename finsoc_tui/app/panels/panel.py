@@ -50,7 +50,8 @@ def note_lines(notes: Sequence[Note], palette: Palette, width: int, height: int)
     for note in notes:
         if len(lines) < height:
             lines += [
-                [Segment(f" {one}", tone(note, palette))] for one in wrapped(note.text, width - 2, height - len(lines))
+                [Segment(f" {text}", tone(note, palette))]
+                for text in wrapped(note.text, width - 2, height - len(lines))
             ]
     return lines
 
@@ -125,7 +126,7 @@ class TimePanel(Panel):
     def foot(self, cursor: Cursor) -> Line:
         return axis(*cursor.window, self.gutter_width, self.size.width - 2, self.palette)
 
-    def sought(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
+    def seek_request(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
         first, last = cursor.window
         across = (event.x - 1 - self.gutter_width + 0.5) / max(1, self.size.width - 2 - self.gutter_width)
         return SeekRequested(min(max(first + int(across * (last - first + 1)), first), last))
@@ -133,11 +134,11 @@ class TimePanel(Panel):
     def on_mouse_down(self, event: MouseDown) -> None:
         if self.cursor:
             self.capture_mouse()
-            self.post_message(self.sought(self.cursor, event))
+            self.post_message(self.seek_request(self.cursor, event))
 
     def on_mouse_move(self, event: MouseMove) -> None:
         if self.cursor and self.app.mouse_captured is self:
-            self.post_message(SeekRequested(self.sought(self.cursor, event).turn))
+            self.post_message(SeekRequested(self.seek_request(self.cursor, event).turn))
 
     def on_mouse_up(self, event: MouseUp) -> None:
         self.release_mouse()

@@ -9,7 +9,7 @@ from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
 
 
 def sort_sign(sort: str, palette: Palette) -> tuple[str, str]:
-    """The sign and colour for a level of alarm, or for another sort of beat."""
+    """The sign and colour for a level of alarm, or for another sort of event."""
     if sort in LEVEL_SIGNS:
         return LEVEL_SIGNS[sort], palette.level(sort)
     signs = {"landmark": ("◆", palette.fourth), "exit": ("✕", palette.danger), "commitment": ("■", palette.third)}
@@ -21,13 +21,13 @@ def event_line(event: NarrativeEvent, palette: Palette, colour: str | None = Non
 
 
 class StoryPanel(Panel):
-    """What has happened up to the cursor, and the whole account once it reaches the end."""
+    """What has happened up to the cursor, and the outcome once it reaches the end."""
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
-        palette, told = self.palette, cursor.reading.account
+        palette, narrative = self.palette, cursor.snapshot.narrative
         ending: list[Line] = []
         if cursor.episode.outcome and cursor.turn == cursor.episode.turns:
-            ending = note_lines([Note(told.happened, "strong"), Note(told.turned)], palette, width, height)
+            ending = note_lines([Note(narrative.happened, "strong"), Note(narrative.turned)], palette, width, height)
         room, digits = max(0, height - len(ending) - bool(ending)), len(str(cursor.episode.turns))
         lines = [
             clipped(
@@ -37,6 +37,8 @@ class StoryPanel(Panel):
                 ],
                 width,
             )
-            for event in told.recent(cursor.turn, room)
+            for event in narrative.recent(cursor.turn, room)
         ]
-        return lines + [[]] * bool(lines and ending) + ending or [hint("Quiet so far.", palette, width)]
+        return ([*lines, [], *ending] if lines and ending else lines or ending) or [
+            hint("Quiet so far.", palette, width)
+        ]

@@ -1,4 +1,4 @@
-"""The tiles of the wall."""
+"""The grid of small charts on the wall screen, one for each episode."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -89,7 +89,9 @@ class Tiles(Canvas):
         """Tiles across and down: as large as they can be while all show, down to the smallest that reads."""
         (width, height), count = self.size, max(1, len(self.tiles or ()))
         max_across, max_down = max(1, width // NARROWEST), max(1, height // LOWEST)
-        across = next((one for one in range(1, max_across) if -(-count // one) * width <= one * height * 4), max_across)
+        across = next(
+            (wide for wide in range(1, max_across) if -(-count // wide) * width <= wide * height * 4), max_across
+        )
         across = max(across, min(count, 2, max_across))
         return across, min(max_down, max(-(-count // across), -(-height // (TALLEST * 2))))
 

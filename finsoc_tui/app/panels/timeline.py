@@ -19,13 +19,13 @@ MARGIN = 2
 
 def marks(cursor: Cursor, palette: Palette) -> list[tuple[Array, str, str, str]]:
     """For each kind of mark, by rising importance: its turns in order, sign, colour and meaning."""
-    beats = cursor.reading.account.turns
+    by_sort = cursor.snapshot.narrative.turns
     words = {"commitment": "commitment", **{level: level for level in LEVELS[1:]}, "landmark": "event"}
-    kinds = [(beats[sort], *sort_sign(sort, palette), word) for sort, word in words.items() if sort in beats]
+    kinds = [(by_sort[sort], *sort_sign(sort, palette), word) for sort, word in words.items() if sort in by_sort]
     own: tuple[tuple[list[int | None], str, str, str], ...] = (
         ([bookmark.turn for bookmark in cursor.bookmarks], "⚑", palette.up, "bookmark"),
         ([cursor.no_return], "⊘", palette.danger, "point of no return"),
-        ([cursor.parting], "≠", palette.text, "they part"),
+        ([cursor.divergence], "≠", palette.text, "they part"),
     )
     kinds += [(np.array(sorted(filter(None, turns))), sign, colour, word) for turns, sign, colour, word in own]
     return [(known, *kind[1:]) for kind in kinds if len(known := kind[0][kind[0] <= cursor.known])]
@@ -37,7 +37,7 @@ class Timeline(TimePanel):
     extent = 2
     others: Sequence[Cursor] = ()  # of an episode that is compared with this one
 
-    def sought(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
+    def seek_request(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
         return SeekRequested(
             1 + round((event.x - MARGIN) * (self.extent - 1) / max(1, self.size.width - 2 * MARGIN - 1))
         )
@@ -50,15 +50,15 @@ class Timeline(TimePanel):
         def column(turns: Array) -> Array:
             return (-((1 - turns.astype(np.int64)) * (cells - 1) // (self.extent - 1))).clip(0, cells - 1)
 
-        found, signs = [mark for one in (*self.others, cursor) for mark in marks(one, palette)], [span(" ")] * cells
+        found, signs = [mark for shown in (*self.others, cursor) for mark in marks(shown, palette)], [span(" ")] * cells
         held: dict[int, int] = {}  # the turn of the mark in each column
         for turns, sign, colour, _ in found:
             columns = column(turns)
             firsts = np.flatnonzero(np.diff(columns, prepend=-1))
             for turn, at in zip(turns[firsts].tolist(), columns[firsts].tolist(), strict=True):
                 side = 1 if turn > held.get(at, turn) else -1  # marks that meet stand side by side, in their order
-                near = [at + side * step for step in (0, 1, -1, 2, -2) if 0 <= at + side * step < cells]
-                at = next((one for one in near if signs[one].text in (" ", sign)), at)
+                nearby = [at + side * step for step in (0, 1, -1, 2, -2) if 0 <= at + side * step < cells]
+                at = next((near for near in nearby if signs[near].text in (" ", sign)), at)
                 signs[at], held[at] = span(sign, colour), turn
 
         starts = np.arange(cells) * (self.extent - 1) // (cells - 1)
@@ -80,7 +80,7 @@ class Timeline(TimePanel):
         legend = joined(
             [
                 [span(sign, colour), span(f" {word}", palette.faint)]
-                for sign, colour, word in dict.fromkeys(one[1:] for one in found)
+                for sign, colour, word in dict.fromkeys(mark[1:] for mark in found)
             ]
         )
         zoom = [span(f"showing {first:,}–{last:,}  ", palette.faint)] if (first, last) != (1, self.extent) else []

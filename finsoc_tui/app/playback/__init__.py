@@ -1,1 +1,1 @@
-"""From a run's reader to the cursor that every panel draws."""
+"""Reads episodes in the background, and tracks the turn and agent that the panels draw."""

@@ -1,4 +1,4 @@
-"""One episode as a screen holds it: what has been read so far."""
+"""What a screen has read of an episode so far, and the cursor that panels draw from."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from finsoc_tui.app.playback.reader_thread import RunReaderThread
 @dataclass(frozen=True, eq=False)
 class EpisodeSnapshot:
     episode: Episode
-    account: Narrative
+    narrative: Narrative
     grid: Grid
 
 
@@ -20,19 +20,19 @@ class EpisodeSnapshot:
 class Cursor:
     """Where the user is looking. Every panel draws from this alone."""
 
-    reading: EpisodeSnapshot
+    snapshot: EpisodeSnapshot
     turn: int
     agent: int
     window: tuple[int, int]  # the turns on every time axis
     known: int  # nothing past this turn is drawn
     bookmarks: tuple[Bookmark, ...] = ()
     no_return: int | None = None
-    parting: int | None = None  # where two compared episodes first differ
+    divergence: int | None = None  # where two compared episodes first differ
     other: Episode | None = None  # the one that it is compared with
 
     @property
     def episode(self) -> Episode:
-        return self.reading.episode
+        return self.snapshot.episode
 
 
 @dataclass
@@ -40,7 +40,7 @@ class EpisodeState:
     source: RunReaderThread
     number: int
     asset: int | None = None
-    reading: EpisodeSnapshot | None = None
+    snapshot: EpisodeSnapshot | None = None
     bookmarks: list[Bookmark] = field(default_factory=list)
     no_return: int | None = None
 
@@ -50,30 +50,30 @@ class EpisodeState:
 
     @property
     def whole(self) -> bool:
-        held = self.reading and self.reading.episode
-        return bool(held and held.outcome and (held.number, held.asset) == (self.number, self.asset))
+        current = self.snapshot and self.snapshot.episode
+        return bool(current and current.outcome and (current.number, current.asset) == (self.number, self.asset))
 
-    def told(self, reader: Reader) -> tuple[Episode, Narrative]:
-        held = self.reading
-        if held and self.whole:
-            return held.episode, held.account
+    def read_narrative(self, reader: Reader) -> tuple[Episode, Narrative]:
+        current = self.snapshot
+        if current and self.whole:
+            return current.episode, current.narrative
         return (episode := Episode(self.run, reader, self.number, self.asset)), narrative(episode)
 
     async def load(self, turn: int, agent: int) -> None:
         def read(reader: Reader) -> EpisodeSnapshot:
-            episode, told = self.told(reader)
-            return EpisodeSnapshot(episode, told, episode.grid(reader, turn, agent))
+            episode, story = self.read_narrative(reader)
+            return EpisodeSnapshot(episode, story, episode.grid(reader, turn, agent))
 
-        reading = await self.source.read(read)
-        if (reading.episode.number, reading.episode.asset) == (self.number, self.asset):
-            self.reading = reading
+        snapshot = await self.source.read(read)
+        if (snapshot.episode.number, snapshot.episode.asset) == (self.number, self.asset):
+            self.snapshot = snapshot
 
     async def cover(self, turn: int, agent: int) -> bool:
         """Read another piece of a large episode if this place needs it, and say whether it did."""
-        held = self.reading
-        if held is None or held.episode.holds(held.grid, turn, agent):
+        current = self.snapshot
+        if current is None or current.episode.holds(current.grid, turn, agent):
             return False
-        grid = await self.source.read(lambda reader: held.episode.grid(reader, turn, agent))
-        if self.reading is held:
-            self.reading = EpisodeSnapshot(held.episode, held.account, grid)
+        grid = await self.source.read(lambda reader: current.episode.grid(reader, turn, agent))
+        if self.snapshot is current:
+            self.snapshot = EpisodeSnapshot(current.episode, current.narrative, grid)
         return True

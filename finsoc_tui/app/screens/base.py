@@ -71,9 +71,21 @@ class BaseScreen(Screen[None]):
         """Return the runs that the screen reads. They are checked for damage after an unexpected error."""
         return []
 
-    def explained(self) -> list[PageBlock]:
-        """What help says about this screen, beside its keys."""
+    def help_blocks(self) -> list[PageBlock]:
+        """Return what help says about this screen, above its keys."""
         return []
+
+    async def poll(self) -> None:
+        """Read what the screen shows, and read it again as it changes. Runs only while the screen is on top."""
+
+    def restart_polling(self) -> None:
+        self.spawn(self.poll, "poll")
+
+    def on_screen_resume(self) -> None:
+        self.restart_polling()
+
+    def on_screen_suspend(self) -> None:
+        self.workers.cancel_group(self, "poll")
 
     def open_page(self, title: str, make: MakePages) -> None:
         self.app.push_screen(self.navigation.page_screen(title, make, self.runs()))
@@ -103,8 +115,8 @@ class BaseScreen(Screen[None]):
         palette, (name, *details), status = self.palette, self.titles(), [span(" "), *self.status(), span(" ")]
         left = [span(" finsoc ", palette.background, palette.up, True), span(f" {name}", bold=True)]
         for detail in filter(None, details):
-            longer = ([*left, span(f" · {one}", palette.faint)] for one in detail.split("\t"))
-            left = next((one for one in longer if length(one + status) <= width), left)
+            longer = ([*left, span(f" · {form}", palette.faint)] for form in detail.split("\t"))
+            left = next((form for form in longer if length(form + status) <= width), left)
         return [apart(left, status, width)]
 
     def _draw_notice(self, width: int, height: int) -> list[Line]:

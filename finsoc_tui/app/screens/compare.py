@@ -1,4 +1,4 @@
-"""Two episodes side by side, on one cursor."""
+"""The screen that shows two episodes side by side, on one cursor."""
 
 import asyncio
 from functools import partial
@@ -27,7 +27,7 @@ from finsoc_tui.drawing.cells import Line, apart, clipped, span
 
 class CompareScreen(EpisodePlayerScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("d", "parting", "where they part", tooltip="Jump to the first turn in which they differ"),
+        Binding("d", "divergence", "where they part", tooltip="Jump to the first turn in which they differ"),
         Binding("w,r", "differences", "differences", tooltip="Every difference in set-up and outcome, with intervals"),
         Binding("s", "side", "side", tooltip="Switch the side whose decision Enter opens"),
     ]
@@ -47,9 +47,11 @@ class CompareScreen(EpisodePlayerScreen):
                     DecisionPanel("Decision", side),
                 ]
             )
-        self.board = PanelLayout([panel for pair in zip(*self._columns, strict=True) for panel in pair], self._arranged)
+        self.panel_layout = PanelLayout(
+            [panel for pair in zip(*self._columns, strict=True) for panel in pair], self._arrange
+        )
 
-    def _arranged(self, size: Size) -> Places:
+    def _arrange(self, size: Size) -> Places:
         agents = min(deciders(self.description) + 2, size.height * 3 // 8)
         alarms, decision = (0, 0) if size.height < 14 else (4, 0) if size.height < 30 else (7, 5)
         heights = (size.height - agents - alarms - decision, agents, alarms, decision)
@@ -59,20 +61,17 @@ class CompareScreen(EpisodePlayerScreen):
         return places
 
     def titles(self) -> list[str]:
-        players = dict.fromkeys(
-            episode_state.run.manifest.cell_of(episode_state.number).description.players
-            for episode_state in self.episode_states
-        )
+        players = dict.fromkeys(state.run.manifest.cell_of(state.number).description.players for state in self.states)
         return ["Compare", self.description.title, f"{' and '.join(players)} agents"]
 
-    def loaded(self, episode_state: EpisodeState) -> None:
+    def loaded(self, state: EpisodeState) -> None:
         if len(cursors := self.cursors()) == 2:
             self.spawn(partial(self._compare, *(cursor.episode for cursor in cursors)), "compare")
 
     async def _compare(self, a: Episode, b: Episode) -> None:
-        first, second = (episode_state.source.read_now for episode_state in self.episode_states)
+        first, second = (state.source.read_now for state in self.states)
         self.found = await asyncio.to_thread(compare_read, a, b, first, second)
-        self.parting = self.found[0].parting_turn
+        self.divergence = self.found[0].parting_turn
         self.moved()
 
     def caption_height(self, roomy: bool) -> int:
@@ -81,27 +80,16 @@ class CompareScreen(EpisodePlayerScreen):
     def names(self, width: int) -> Line:
         """Above each column: which episode it is, and how it ended."""
         line, palette = [], self.palette
-        for side, (episode_state, area) in enumerate(
-            zip(self.episode_states, across(Size(width, 1).region, 1, 1), strict=True)
-        ):
+        for side, (state, area) in enumerate(zip(self.states, across(Size(width, 1).region, 1, 1), strict=True)):
             letter = span(
                 f" {'AB'[side]} ", palette.background, palette.up if side == self.side else palette.faint, True
             )
-            episode = f" · episode {episode_state.number}" if episode_state.run.manifest.episodes > 1 else ""
+            episode = f" · episode {state.number}" if state.run.manifest.episodes > 1 else ""
             ending: Line = []
             if (cursor := self.cursor(side)) and cursor.episode.outcome and cursor.known == cursor.episode.turns:
-                ending = (
-                    verdict_cell(f"{cursor.episode.verdict} ", cursor.episode.success, palette)
-                    if self.description.verdicts
-                    else []
-                )
-            name = [
-                span(" "),
-                letter,
-                span(f" {episode_state.run.manifest.name}", bold=True),
-                span(episode, palette.faint),
-            ]
-            line += apart(name, [span(" "), *ending], area.width)
+                ending = verdict_cell(f"{cursor.episode.verdict} ", cursor.episode.success, palette)
+            name = [span(" "), letter, span(f" {state.run.manifest.name}", bold=True), span(episode, palette.faint)]
+            line += apart(name, [span(" "), *(ending if self.description.verdicts else [])], area.width)
         return line
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
@@ -112,9 +100,9 @@ class CompareScreen(EpisodePlayerScreen):
         lines = [clipped([span(f" {sentence}")], width) for sentence in sentences]
         return [*(lines + [[]] * height)[: height - 1], self.names(width)]
 
-    def action_parting(self) -> None:
-        if self.parting:
-            self.go_to(self.parting)
+    def action_divergence(self) -> None:
+        if self.divergence:
+            self.go_to(self.divergence)
         elif self.found:
             self.finsoc.notify_user(self.found[0].parting)
 

@@ -17,8 +17,8 @@ def choose_other(screen: BaseScreen, run: Run, episode: int) -> None:
 
     async def find(words: str) -> list[Shelved]:
         await asyncio.to_thread(run_list.refresh)
-        others = [one for one in run_list.matching(words) if one[0].id != run.id or run.manifest.episodes > 1]
-        return sorted(others, key=lambda one: (one[1].world != run.manifest.world, one[0].id == run.id))
+        others = [row for row in run_list.matching(words) if row[0].id != run.id or run.manifest.episodes > 1]
+        return sorted(others, key=lambda row: (row[1].world != run.manifest.world, row[0].id == run.id))
 
     def show(other: Run, number: str | None) -> None:
         if number and int(number) >= other.manifest.episodes:

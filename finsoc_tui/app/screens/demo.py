@@ -1,4 +1,4 @@
-"""The demo: its acts one after another, each an ordinary replay under a caption."""
+"""The demo's screens: each act is an ordinary replay under a caption."""
 
 import asyncio
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""One episode, live or replayed."""
+"""The screen that shows one episode, live or replayed."""
 
 import asyncio
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def _could_be_saved(episode: Episode) -> bool:
 
 
 class NarrativeScreen(PageScreen, RunActionsMixin):
-    """From why it happened, one key leads on to what would have saved it."""
+    """An episode's narrative, with the keys that open its analyses."""
 
     FOOTER_KEYS = "down t u r"
 
@@ -57,7 +57,7 @@ class NarrativeScreen(PageScreen, RunActionsMixin):
 
 class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("w", "account", "why", tooltip="Why? A plain account of this episode"),
+        Binding("w", "narrative", "why", tooltip="Why? A plain account of this episode"),
         Binding("slash", "search", "search", tooltip="Search reasoning, messages, alarms and bookmarks"),
         Binding("s", "asset", "asset", tooltip="Choose an asset, the most alarming first"),
         Binding("f", "fork", "fork", tooltip="Fork from this turn with a change, and see both side by side"),
@@ -70,78 +70,68 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
     def __init__(
         self, run: Run | RunReaderThread, episode: int = 0, playhead: Playhead | None = None, agent: int = 0
     ) -> None:
-        self.episode_state = EpisodeState(
-            run.shared() if isinstance(run, RunReaderThread) else RunReaderThread(run), episode
-        )
-        super().__init__([self.episode_state], playhead or Playhead(), agent)
+        self.state = EpisodeState(run.shared() if isinstance(run, RunReaderThread) else RunReaderThread(run), episode)
+        super().__init__([self.state], playhead or Playhead(), agent)
         self._judged: int | None = None  # the episode whose point of no return was looked for
-        self._build_board()
+        self._build_panels()
 
-    def _build_board(self) -> None:
+    def _build_panels(self) -> None:
         self._calls, self._charts = CallsPanel("Calls in flight"), self.description.charts
-        self.panels = panels_for(self.description, self._calls if is_calling_models(self.episode_state.run) else None)
-        self.board = PanelLayout(self.panels.every(), self.panels.arranged)
+        self.panels = panels_for(self.description, self._calls if is_calling_models(self.state.run) else None)
+        self.panel_layout = PanelLayout(self.panels.all(), self.panels.arrange)
 
-    def loaded(self, episode_state: EpisodeState) -> None:
+    def loaded(self, state: EpisodeState) -> None:
         """A watched log gains agents, assets and charts as it grows."""
-        if (
-            episode_state.reading
-            and _could_be_saved(episode_state.reading.episode)
-            and self._judged != episode_state.number
-        ):
-            self._judged = episode_state.number
+        if state.snapshot and _could_be_saved(state.snapshot.episode) and self._judged != state.number:
+            self._judged = state.number
             self.spawn(self._find_no_return, "no return")
-        self.panels.alarms.blind = (
-            episode_state.run.manifest.details.get("blind") if episode_state.source.writing else None
-        )
-        if episode_state.run.manifest.world is None and (episode_state.whole or not episode_state.source.writing):
+        self.panels.alarms.blind = state.run.manifest.details.get("blind") if state.source.writing else None
+        if state.run.manifest.world is None and (state.whole or not state.source.writing):
             self.spawn(self._read_unjudged, "unjudged")
         if self.description.charts != self._charts:
-            self.board.remove()
-            self._build_board()
-            self.mount(self.board, before=self.timeline)
-        if episode_state.reading and self.panels.fit(episode_state.reading.episode):
+            self.panel_layout.remove()
+            self._build_panels()
+            self.mount(self.panel_layout, before=self.timeline)
+        if state.snapshot and self.panels.fit(state.snapshot.episode):
             self.fit_names()
             self.refresh_bindings()
 
     def on_mount(self) -> None:
         self.spawn(self._read_bookmarks, "bookmarks")
-        self.follow_calls(self.episode_state.run)
+        self.follow_calls(self.state.run)
 
     async def _find_no_return(self) -> None:
         await asyncio.sleep(SETTLE_SECONDS)
         with cancel_scope():
-            self.episode_state.no_return = await asyncio.to_thread(
-                no_return, self.episode_state.run, self.episode_state.number
-            )
+            self.state.no_return = await asyncio.to_thread(no_return, self.state.run, self.state.number)
         self.moved()
 
     async def _read_unjudged(self) -> None:
-        self.panels.alarms.unjudged = await asyncio.to_thread(unjudged_notes, self.episode_state.run)
+        self.panels.alarms.unjudged = await asyncio.to_thread(unjudged_notes, self.state.run)
         self.panels.alarms.redraw()
 
-    def reported(self) -> None:
-        self._calls.report(self.episode_state.run, self.episode_state.number, self.activity)
+    def activity_changed(self) -> None:
+        self._calls.report(self.state.run, self.state.number, self.activity)
 
     async def _read_bookmarks(self) -> None:
-        self.episode_state.bookmarks = await self.episode_state.source.read(lambda _: bookmarks(self.episode_state.run))
+        self.state.bookmarks = await self.state.source.read(lambda _: bookmarks(self.state.run))
         self.moved()
 
     def titles(self) -> list[str]:
-        manifest, description = self.episode_state.run.manifest, self.description
-        cell = manifest.cell_of(self.episode_state.number)
+        manifest, description = self.state.run.manifest, self.description
+        cell = manifest.cell_of(self.state.number)
         mechanism = cell.scenario.mechanism if cell.scenario and cell.scenario.mechanism != "none" else ""
         return [
             description.title
-            if self.episode_state.asset is None
-            else f"{description.assets[self.episode_state.asset]} · {description.title}",
+            if self.state.asset is None
+            else f"{description.assets[self.state.asset]} · {description.title}",
             f"{description.players} agents",
-            f"episode {self.episode_state.number} of {manifest.episodes:,}\t#{self.episode_state.number}"
+            f"episode {self.state.number} of {manifest.episodes:,}\t#{self.state.number}"
             if manifest.episodes > 1
             else "",
             mechanism,
             *(f"{key} = {value}" for key, value in cell.values.items() if key not in ("mechanism", "model")),
-            self.episode_state.run.id,
+            self.state.run.id,
         ]
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
@@ -149,7 +139,7 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
         cursor, palette = self.cursor(), self.palette
         if cursor is None:
             return []
-        episode, told = cursor.episode, cursor.reading.account
+        episode, narrative = cursor.episode, cursor.snapshot.narrative
         if notes := [bookmark.note for bookmark in cursor.bookmarks if bookmark.turn == cursor.turn]:
             line = [span("⚑ ", palette.up), span(notes[0])]
         elif cursor.turn == episode.turns and episode.open_turns:
@@ -162,115 +152,106 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
             )
         elif cursor.turn == episode.turns and episode.outcome:
             won = episode.outcome["valid"] and episode.outcome["success"]
-            line = [span(told.happened, None if won is None else palette.third if won else palette.danger, bold=True)]
-        elif cursor.turn == episode.turns and not self.episode_state.source.writing:
-            line = [span(f"{told.happened} {self.episode_state.run.manifest.reason}", palette.caution)]
+            line = [
+                span(narrative.happened, None if won is None else palette.third if won else palette.danger, bold=True)
+            ]
+        elif cursor.turn == episode.turns and not self.state.source.writing:
+            line = [span(f"{narrative.happened} {self.state.run.manifest.reason}", palette.caution)]
         elif not episode.turns:
             line = [span(f"Waiting for the first {self.description.turn_word}…", palette.faint)]
         else:
-            news = told.news(cursor.turn, width // 12)
+            news = narrative.news(cursor.turn, width // 12)
             when = f"{self.description.turn_word.capitalize()} {news[0].turn:,}  " if news else "Quiet so far."
             line = [span(when, palette.faint), *joined([event_line(event, palette) for event in news])]
         return [clipped([span(" "), *line], width)]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        applies = {"neighbour": self.episode_state.run.manifest.episodes > 1, "asset": len(self.description.assets) > 1}
-        applies["fork"] = self.episode_state.run.manifest.world is not None
+        applies = {"neighbour": self.state.run.manifest.episodes > 1, "asset": len(self.description.assets) > 1}
+        applies["fork"] = self.state.run.manifest.world is not None
         return applies[action] if action in applies else super().check_action(action, parameters)
 
     def selected_run(self) -> tuple[Run, int]:
-        return self.episode_state.run, self.episode_state.number
+        return self.state.run, self.state.number
 
     def action_fork(self) -> None:
         self.go_to(self.playhead.turn)
         self.app.push_screen(self.navigation.fork_form(*self.selected_run(), max(1, self.playhead.turn), self.agent))
 
     def action_search(self) -> None:
-        episode_state = self.episode_state
+        state = self.state
 
         async def find(words: str) -> list[Hit]:
-            return await episode_state.source.read(
-                lambda reader: search(reader, words, episode_state.number, episode_state.bookmarks)
-            )
+            return await state.source.read(lambda reader: search(reader, words, state.number, state.bookmarks))
 
         def chosen(hit: Hit | None) -> None:
             if hit:
                 self.open_episode(hit.episode, hit.turn, hit.agent)
 
+        columns = hit_columns(state.run, lambda: self.palette)
         prompt = "Words from reasoning, messages, alarms or bookmarks"
-        self.app.push_screen(
-            Picker(
-                f"Search this run · the first {MAX_HITS} matches",
-                prompt,
-                hit_columns(episode_state.run, lambda: self.palette),
-                find,
-            ),
-            chosen,
-        )
+        self.app.push_screen(Picker(f"Search this run · the first {MAX_HITS} matches", prompt, columns, find), chosen)
 
     def action_asset(self) -> None:
-        episode_state, found = self.episode_state, list[RankedAsset]()
+        state, found = self.state, list[RankedAsset]()
 
         async def find(words: str) -> list[RankedAsset]:
-            found[:] = found or await asyncio.to_thread(ranked_assets, episode_state.run)
-            whole = [] if episode_state.asset is None else [RankedAsset(-1, "all assets", None, 0, 0, 0, 0)]
+            found[:] = found or await asyncio.to_thread(ranked_assets, state.run)
+            whole = [] if state.asset is None else [RankedAsset(-1, "all assets", None, 0, 0, 0, 0)]
             return [asset for asset in whole + found if words.lower() in asset.name.lower()]
 
         def chosen(asset: RankedAsset | None) -> None:
             if asset:
-                episode_state.asset = None if asset.number < 0 else asset.number
+                state.asset = None if asset.number < 0 else asset.number
                 self._reread()
 
         self.app.push_screen(Picker("Assets", "Type to filter.", asset_columns(lambda: self.palette), find), chosen)
 
     def open_episode(self, number: int, turn: int | None = None, agent: int | None = None) -> None:
         """In this screen where the panels are the same, which spares opening the run again."""
-        run, playhead = self.episode_state.run, Playhead(turn or 1, playing=turn is None, speed=self.playhead.speed)
+        run, playhead = self.state.run, Playhead(turn or 1, playing=turn is None, speed=self.playhead.speed)
         if run.manifest.cell_of(number).description != self.description:
-            self.app.switch_screen(EpisodeScreen(self.episode_state.source, number, playhead, agent or 0))
+            self.app.switch_screen(EpisodeScreen(self.state.source, number, playhead, agent or 0))
             return
-        if number != self.episode_state.number:
+        if number != self.state.number:
             self.workers.cancel_group(self, "no return")
-            self.episode_state.no_return = self._judged = None
-        self.episode_state.number, self.playhead, self.agent = number, playhead, self.agent if agent is None else agent
+            self.state.no_return = self._judged = None
+        self.state.number, self.playhead, self.agent = number, playhead, self.agent if agent is None else agent
         self._reread()
 
     def _reread(self) -> None:
         async def reread() -> None:
-            await self.load(self.episode_state)
+            await self.load(self.state)
             self.follow()
 
         self.spawn(reread, "episode")
 
     def action_neighbour(self, step: int) -> None:
-        self.open_episode((self.episode_state.number + step) % self.episode_state.run.manifest.episodes)
+        self.open_episode((self.state.number + step) % self.state.run.manifest.episodes)
 
-    def action_account(self) -> None:
-        episode_state = self.episode_state
+    def action_narrative(self) -> None:
+        state = self.state
 
         def pages() -> Iterator[Page]:
-            episode, told = episode_state.source.read_now(episode_state.told)
-            known = episode_state.no_return
-            yield narrative_page(episode, told, known)
+            episode, narrative = state.source.read_now(state.read_narrative)
+            known = state.no_return
+            yield narrative_page(episode, narrative, known)
             if known is None and _could_be_saved(episode):  # asked for before the timeline had it
-                yield narrative_page(episode, told, no_return(episode.run, episode.number))
+                yield narrative_page(episode, narrative, no_return(episode.run, episode.number))
 
         self.app.push_screen(NarrativeScreen(self.selected_run(), pages))
 
     def action_bookmark(self) -> None:
         self.go_to(turn := self.playhead.turn)
-        episode_state = self.episode_state
+        state = self.state
         earlier = [
-            bookmark.note
-            for bookmark in episode_state.bookmarks
-            if (bookmark.episode, bookmark.turn) == (episode_state.number, turn)
+            bookmark.note for bookmark in state.bookmarks if (bookmark.episode, bookmark.turn) == (state.number, turn)
         ]
 
         async def save(note: str) -> None:
             mark = Bookmark(
-                episode=episode_state.number, turn=turn, agent=self.agent, note=note or ("" if earlier else "Bookmark")
+                episode=state.number, turn=turn, agent=self.agent, note=note or ("" if earlier else "Bookmark")
             )
-            episode_state.bookmarks = await episode_state.source.read(lambda _: set_bookmark(episode_state.run, mark))
+            state.bookmarks = await state.source.read(lambda _: set_bookmark(state.run, mark))
             self.moved()
 
         def answered(note: str | None) -> None:

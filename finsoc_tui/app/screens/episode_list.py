@@ -1,4 +1,4 @@
-"""A run's episodes as a list to sort."""
+"""The screen that lists a run's episodes, in an order that the user picks."""
 
 from typing import ClassVar
 
@@ -29,10 +29,10 @@ class EpisodeList(RunActionsMixin):
         super().__init__()
         self._source = RunReaderThread(run)
         self._orders = [order for order in ORDERS if has_commitments(run) or order != "early commitment"]
-        self.listing = VirtualTable(episode_columns(run, lambda: self.palette))
+        self.table = VirtualTable(episode_columns(run, lambda: self.palette))
 
     def body(self) -> ComposeResult:
-        yield self.listing
+        yield self.table
 
     def titles(self) -> list[str]:
         episodes = self._source.run.manifest.episodes
@@ -43,37 +43,31 @@ class EpisodeList(RunActionsMixin):
         return [span("by ", self.palette.faint), span(self._orders[0], bold=True)]
 
     def selected_run(self) -> tuple[Run, int | None]:
-        return self._source.run, self.listing.selected["episode"] if self.listing.selected else None
+        return self._source.run, self.table.selected["episode"] if self.table.selected else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action != "episodes" and super().check_action(action, parameters)
 
-    def on_screen_resume(self) -> None:
-        self.spawn(self._follow, "list")
-
-    def on_screen_suspend(self) -> None:
-        self.workers.cancel_group(self, "list")
-
     def on_unmount(self) -> None:
         self._source.close()
 
-    async def _follow(self) -> None:
+    async def poll(self) -> None:
         async for _ in self._source.changes():
             rows = await self._source.read(lambda reader: episode_rows(self._source.run, reader, self._orders[0]))
-            self.listing.fill(rows, "No episode has begun.", self.listing.place)
+            self.table.fill(rows, "No episode has begun.", self.table.place)
 
     def action_move(self, rows: int) -> None:
-        self.listing.move(rows)
+        self.table.move(rows)
 
     def action_sort(self) -> None:
         self._orders.append(self._orders.pop(0))
-        self.listing.place = 0
+        self.table.place = 0
         self.heading.redraw()
-        self.spawn(self._follow, "list")
+        self.restart_polling()
 
     def on_row_selected(self) -> None:
         self.action_open()
 
     def action_open(self) -> None:
-        if row := self.listing.selected:
+        if row := self.table.selected:
             self.app.push_screen(self.navigation.episode_screen(self._source, row["episode"], Playhead()))

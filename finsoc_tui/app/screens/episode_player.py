@@ -1,4 +1,4 @@
-"""Panels over one cursor, for one episode or for two side by side."""
+"""The base of the screens that play one episode, or two side by side, in panels that share a cursor."""
 
 from functools import partial
 from typing import ClassVar
@@ -59,22 +59,22 @@ class EpisodePlayerScreen(PlaybackScreen):
         Binding("shift+tab", "cycle(-1)", show=False, priority=True),
         Binding("escape", "back", "back", tooltip="Go back one screen"),
     ]
-    board: PanelLayout
+    panel_layout: PanelLayout
     reveals = False  # draws nothing that the playhead has not reached
 
-    def __init__(self, episode_states: list[EpisodeState], playhead: Playhead, agent: int = 0) -> None:
+    def __init__(self, states: list[EpisodeState], playhead: Playhead, agent: int = 0) -> None:
         super().__init__(playhead)
-        self.episode_states, self.agent, self.side = episode_states, agent, 0
-        self.parting: int | None = None
+        self.states, self.agent, self.side = states, agent, 0
+        self.divergence: int | None = None
         self.timeline, self.caption = Timeline(""), CallbackCanvas(self.draw_caption, "caption")
         self._detail_wanted = self.reading_detail = False
 
     @property
     def description(self) -> Description:
-        return self.episode_states[0].run.manifest.cell_of(self.episode_states[0].number).description
+        return self.states[0].run.manifest.cell_of(self.states[0].number).description
 
     def runs(self) -> list[Run]:
-        return [episode_state.run for episode_state in self.episode_states]
+        return [state.run for state in self.states]
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -82,11 +82,11 @@ class EpisodePlayerScreen(PlaybackScreen):
     def caption_height(self, roomy: bool) -> int:
         return 1
 
-    def loaded(self, episode_state: EpisodeState) -> None:
-        """More of a tape has been read."""
+    def loaded(self, state: EpisodeState) -> None:
+        """Called when more of an episode has been read."""
 
     def body(self) -> ComposeResult:
-        yield from (self.spending, self.caption, self.board, self.timeline)
+        yield from (self.spending, self.caption, self.panel_layout, self.timeline)
 
     def on_compose(self) -> None:
         self.follow()
@@ -97,13 +97,13 @@ class EpisodePlayerScreen(PlaybackScreen):
     def follow(self) -> None:
         """Read each unfinished episode, and go on reading while it grows."""
         busy = {worker.group for worker in self.workers if worker.node is self and not worker.is_finished}
-        for side, episode_state in enumerate(self.episode_states):
-            if not episode_state.whole and f"episode {side}" not in busy:
-                self.spawn(partial(self._follow, episode_state), f"episode {side}")
+        for side, state in enumerate(self.states):
+            if not state.whole and f"episode {side}" not in busy:
+                self.spawn(partial(self._follow, state), f"episode {side}")
 
     def on_unmount(self) -> None:
-        for episode_state in self.episode_states:
-            episode_state.source.close()
+        for state in self.states:
+            state.source.close()
 
     def on_resize(self, event: Resize) -> None:
         roomy = event.size.height >= WIDE.height + 6
@@ -113,48 +113,45 @@ class EpisodePlayerScreen(PlaybackScreen):
     def fit_names(self) -> None:
         """Charts as wide as the agents' grid share its gutter, so that their cursors line up."""
         longest = max((cell_len(name) for name, _ in self.description.agents[-200:]), default=0)
-        self.board.name_width = longest + 1
-        self.board.place()
+        self.panel_layout.name_width = longest + 1
+        self.panel_layout.place()
 
-    async def _follow(self, episode_state: EpisodeState) -> None:
-        async for _ in episode_state.source.changes():
-            await self.load(episode_state)
-            if episode_state.whole or not (self.is_current or self.playhead.turns == 0):
+    async def _follow(self, state: EpisodeState) -> None:
+        async for _ in state.source.changes():
+            await self.load(state)
+            if state.whole or not (self.is_current or self.playhead.turns == 0):
                 return
 
-    async def load(self, episode_state: EpisodeState) -> None:
-        await episode_state.load(10**9 if self.playhead.following else int(self.playhead.position), self.agent)
-        episodes = [state.reading.episode for state in self.episode_states if state.reading]
-        growing = episode_state.source.writing and any(episode.outcome is None for episode in episodes)
+    async def load(self, state: EpisodeState) -> None:
+        await state.load(10**9 if self.playhead.following else int(self.playhead.position), self.agent)
+        episodes = [state.snapshot.episode for state in self.states if state.snapshot]
+        growing = state.source.writing and any(episode.outcome is None for episode in episodes)
         # An episode that ended early fills the width, unless its end is still to be revealed.
         over = all(episode.outcome for episode in episodes) and not self.reveals and not self.playhead.growing
         self.playhead.recorded(
             max((episode.turns for episode in episodes), default=0), self.description.horizon, growing, over
         )
-        self.loaded(episode_state)
+        self.loaded(state)
         self.moved()
 
     def cursor(self, side: int = 0) -> Cursor | None:
-        episode_state, head = self.episode_states[side], self.playhead
-        if episode_state.reading is None:
+        state, head = self.states[side], self.playhead
+        if state.snapshot is None:
             return None
-        turns = episode_state.reading.episode.turns
-        kept = tuple(bookmark for bookmark in episode_state.bookmarks if bookmark.episode == episode_state.number)
+        turns = state.snapshot.episode.turns
+        kept = tuple(bookmark for bookmark in state.bookmarks if bookmark.episode == state.number)
         known = min(turns, head.seen) if self.reveals else turns
-        agent = min(self.agent, max(0, episode_state.reading.episode.deciders - 1))
-        other = next(
-            (state.reading.episode for state in self.episode_states if state is not episode_state and state.reading),
-            None,
-        )
-        marked = kept, episode_state.no_return, self.parting
-        return Cursor(episode_state.reading, min(head.turn, turns), agent, head.window, known, *marked, other)
+        agent = min(self.agent, max(0, state.snapshot.episode.deciders - 1))
+        others = (other.snapshot.episode for other in self.states if other is not state and other.snapshot)
+        marked = kept, state.no_return, self.divergence
+        return Cursor(state.snapshot, min(head.turn, turns), agent, head.window, known, *marked, next(others, None))
 
     def cursors(self) -> list[Cursor]:
-        return [cursor for side in range(len(self.episode_states)) if (cursor := self.cursor(side))]
+        return [cursor for side in range(len(self.states)) if (cursor := self.cursor(side))]
 
     def show(self) -> None:
-        cursors = [self.cursor(side) for side in range(len(self.episode_states))]
-        for panel in self.board.panels:
+        cursors = [self.cursor(side) for side in range(len(self.states))]
+        for panel in self.panel_layout.panels:
             panel.show(cursors[panel.side])
         self.timeline.extent = self.playhead.extent
         by_length = sorted(filter(None, cursors), key=lambda cursor: cursor.episode.turns)
@@ -171,13 +168,13 @@ class EpisodePlayerScreen(PlaybackScreen):
         try:
             while self._detail_wanted:
                 self._detail_wanted = False
-                for episode_state in self.episode_states:
-                    if await episode_state.cover(self.playhead.turn, self.agent):
+                for state in self.states:
+                    if await state.cover(self.playhead.turn, self.agent):
                         self.show()
-                for panel in self.board.panels:
+                for panel in self.panel_layout.panels:
                     if isinstance(panel, DecisionPanel) and (at := self.cursor(panel.side)) and at.turn:
                         read = partial(decision_notes, at.episode, turn=at.turn, agent=at.agent)
-                        panel.say(at, await self.episode_states[panel.side].source.read(read))
+                        panel.show_notes(at, await self.states[panel.side].source.read(read))
         finally:
             self.reading_detail = False
 
@@ -188,7 +185,7 @@ class EpisodePlayerScreen(PlaybackScreen):
             place += f"  {time[:16].replace('T', ' ')}"
         return [*head.badge(self.palette), span(place, bold=True)]
 
-    def explained(self) -> list[PageBlock]:
+    def help_blocks(self) -> list[PageBlock]:
         labels: dict[str, str] = {}  # series that mean the same, such as a map's rows, are explained once
         for measure in (*SIGNALS[2:], *self.description.series):
             labels[measure.meaning] = (
@@ -220,7 +217,7 @@ class EpisodePlayerScreen(PlaybackScreen):
         self.moved()
 
     def _jump(self, groups: list[Array], direction: int, what: str) -> None:
-        """To the nearest of some turns, going round at either end."""
+        """Go to the next of these turns in a direction, wrapping round at either end."""
         turns = np.concatenate([np.empty(0, int), *groups])
         if not len(turns):
             return self.finsoc.notify_user(f"This episode has no {what}.")
@@ -244,19 +241,21 @@ class EpisodePlayerScreen(PlaybackScreen):
     def action_decision(self) -> None:
         self.go_to(self.playhead.turn)
         if at := self.cursor(self.side):
-            source = self.episode_states[self.side].source
+            source = self.states[self.side].source
             read = partial(decision_page, at.episode, turn=at.turn, agent=at.agent)
             self.open_page("Decision", lambda: source.read_now(read))
 
     def action_maximise(self, key: int) -> None:
-        self.board.maximise(self.board.panels[key - 1] if 0 < key <= len(self.board.panels) else None)
+        self.panel_layout.maximise(
+            self.panel_layout.panels[key - 1] if 0 < key <= len(self.panel_layout.panels) else None
+        )
 
     def action_cycle(self, step: int) -> None:
-        views = [None, *self.board.panels]
-        self.board.maximise(views[(views.index(self.board.alone) + step) % len(views)])
+        views = [None, *self.panel_layout.panels]
+        self.panel_layout.maximise(views[(views.index(self.panel_layout.alone) + step) % len(views)])
 
     async def action_back(self) -> None:
-        if self.board.alone:
-            self.board.maximise(None)
+        if self.panel_layout.alone:
+            self.panel_layout.maximise(None)
         else:
             await self.app.action_back()

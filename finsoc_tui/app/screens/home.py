@@ -1,4 +1,4 @@
-"""Stored and running runs."""
+"""The home screen, which lists stored and running runs and previews the selected one."""
 
 import asyncio
 from typing import ClassVar
@@ -53,36 +53,36 @@ class HomeScreen(RunActionsMixin):
         super().__init__()
         self._orders, self._loaded = list(ORDERS), False
         self._previewed: object = None
-        self.listing = VirtualTable(run_columns(lambda: self.palette))
+        self.table = VirtualTable(run_columns(lambda: self.palette))
         self._filter = Input(placeholder="scenario, model, outcome, status…", compact=True, id="filter")
         self._welcome = CallbackCanvas(lambda width, height: welcome_lines(self.palette, width, height), "welcome")
         self._about, self.preview = CallbackCanvas(self._draw_about, "about"), PageView(id="preview")
 
     def body(self) -> ComposeResult:
-        yield from (self._filter, self.listing, self._welcome, self._about, self.preview)
+        yield from (self._filter, self.table, self._welcome, self._about, self.preview)
 
     def titles(self) -> list[str]:
         return ["Runs", str(self.finsoc.store.path)]
 
     def status(self) -> Line:
-        shown, stored = len(self.listing.rows), len(self.finsoc.run_list.entries)
+        shown, stored = len(self.table.rows), len(self.finsoc.run_list.entries)
         count = counted(stored, "run") if shown == stored else f"{shown:,} of {stored:,}"
         return [span(f"{count} by ", self.palette.faint), span(self._orders[0], bold=True)] if stored else []
 
-    def explained(self) -> list[PageBlock]:
+    def help_blocks(self) -> list[PageBlock]:
         return [
             Note("Open a run, then an episode. There, `w` says what happened, and `t` what would have saved it."),
             Note("Under alarms, `none` is a clean run. `unjudged` or `?` is not: `finsoc alarms RUN` says why."),
         ]
 
     def selected_run(self) -> tuple[Run, None] | None:
-        return (self.listing.selected[0], None) if self.listing.selected else None
+        return (self.table.selected[0], None) if self.table.selected else None
 
     def runs(self) -> list[Run]:
         return super().runs() + [run for run, entry in self.finsoc.run_list.entries if entry.judged is None]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        run, entry = self.listing.selected or (None, None)
+        run, entry = self.table.selected or (None, None)
         status = entry.status if entry else None
         applies = {
             "resume": status == "interrupted" and bool(run and run.manifest.world),
@@ -95,13 +95,7 @@ class HomeScreen(RunActionsMixin):
         }
         return applies[action] if action in applies else super().check_action(action, parameters)
 
-    def on_screen_resume(self) -> None:
-        self.spawn(self._follow, "watching")
-
-    def on_screen_suspend(self) -> None:
-        self.workers.cancel_group(self, "watching")
-
-    async def _follow(self) -> None:
+    async def poll(self) -> None:
         await asyncio.to_thread(self.finsoc.run_list.refresh)
         self._loaded = True
         while True:
@@ -113,14 +107,14 @@ class HomeScreen(RunActionsMixin):
 
     def failed(self, error: FinsocError) -> None:
         if not self._loaded:
-            self.listing.fill([], str(error))
+            self.table.fill([], str(error))
         super().failed(error)
 
     def _fill(self, keep: bool = True) -> None:
         rows = self.finsoc.run_list.matching(self._filter.value, self._orders[0])
-        held = self.listing.selected[0].id if self.listing.selected and keep else None
-        place = next((at for at, (run, _) in enumerate(rows) if run.id == held), self.listing.place * keep)
-        self.listing.fill(rows, "No run matches. Esc clears the filter.", place)
+        kept = self.table.selected[0].id if self.table.selected and keep else None
+        place = next((at for at, (run, _) in enumerate(rows) if run.id == kept), self.table.place if keep else 0)
+        self.table.fill(rows, "No run matches. Esc clears the filter.", place)
         self._lay_out()
         self.heading.redraw()
 
@@ -129,19 +123,19 @@ class HomeScreen(RunActionsMixin):
 
     def _lay_out(self) -> None:
         empty, height = self._loaded and not self.finsoc.run_list.entries, self.size.height
-        room = max(height // 2 * (height >= TALL), height - len(self.finsoc.run_list.entries) - 7)
-        self._welcome.display, self.listing.display = empty, not empty
+        room = max(height // 2 if height >= TALL else 0, height - len(self.finsoc.run_list.entries) - 7)
+        self._welcome.display, self.table.display = empty, not empty
         self.preview.display, self._about.display = room >= LOWEST_PREVIEW and not empty, not empty
         self.preview.styles.height = room
         self._preview()
 
     def _draw_about(self, width: int, height: int) -> list[Line]:
-        if not (held := self.selected_run()):
+        if not (selected := self.selected_run()):
             return []
-        manifest, palette = held[0].manifest, self.palette
+        manifest, palette = selected[0].manifest, self.palette
         about = manifest.cells[0].scenario.about if manifest.cells[0].scenario else ""
         words = span(manifest.reason, palette.caution) if manifest.reason else span(about, palette.faint)
-        line = [span("─ ", palette.rule), span(f"{held[0].id} ", bold=True), span(" "), words, span(" ")]
+        line = [span("─ ", palette.rule), span(f"{selected[0].id} ", bold=True), span(" "), words, span(" ")]
         return [[], apart(line, [], width, "─", ink(palette.rule))]
 
     def on_row_highlighted(self) -> None:
@@ -158,7 +152,7 @@ class HomeScreen(RunActionsMixin):
                 page = Page("", [Note(str(error), "caution")])
             self.preview.show(Page("", page.blocks))
 
-        selected = self.listing.selected if self.preview.display else None
+        selected = self.table.selected if self.preview.display else None
         shown = selected and (selected[1].run, selected[1].status)
         if shown != self._previewed:
             self._previewed = shown
@@ -168,14 +162,14 @@ class HomeScreen(RunActionsMixin):
                 self.spawn(lambda: fill(selected[0]), "preview")
 
     def action_move(self, rows: int) -> None:
-        self.listing.move(rows)
+        self.table.move(rows)
 
     def on_row_selected(self) -> None:
         self.action_open()
 
     def action_open(self) -> None:
-        if held := self.selected_run():
-            self.app.push_screen(self.navigation.run_screen(held[0]))
+        if selected := self.selected_run():
+            self.app.push_screen(self.navigation.run_screen(selected[0]))
         elif self._loaded:
             self.action_demo()
 
@@ -206,11 +200,11 @@ class HomeScreen(RunActionsMixin):
     def action_resume(self) -> None:
         from finsoc_tui.app.screens.starting import resume  # slow to import
 
-        if held := self.selected_run():
-            self.spawn(lambda: resume(self, held[0]), "start")
+        if selected := self.selected_run():
+            self.spawn(lambda: resume(self, selected[0]), "start")
 
     def action_stop(self) -> None:
-        if (held := self.selected_run()) and (job := self.finsoc.jobs.job(held[0].id)):
+        if (selected := self.selected_run()) and (job := self.finsoc.jobs.job(selected[0].id)):
             job.stop()
 
     def action_delete(self) -> None:
@@ -220,7 +214,7 @@ class HomeScreen(RunActionsMixin):
                 ConfirmModal(f"Delete {run.id}?", f"Its record is gone for good.{paid}")
             ):
                 await asyncio.to_thread(self.finsoc.store.delete, run)
-                self.spawn(self._follow, "watching")
+                self.restart_polling()
 
-        if selected := self.listing.selected:
+        if selected := self.table.selected:
             self.spawn(lambda: delete(selected[0], selected[1].cost), "delete")

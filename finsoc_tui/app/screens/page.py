@@ -1,4 +1,4 @@
-"""The result of any analysis, worked out on a thread and shown as it fills in."""
+"""The screen that computes a page on a thread, and shows each partial result as it comes."""
 
 import asyncio
 from typing import ClassVar
@@ -18,7 +18,7 @@ from finsoc_tui.drawing.cells import Line, span
 
 
 class PageScreen(BaseScreen):
-    """`make` gives a page, or ever fuller ones. Leaving the screen abandons it."""
+    """`make` returns a page, or yields ever fuller ones. Leaving the screen cancels it."""
 
     DEFAULT_CSS = "PageScreen PageView { margin-top: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -32,10 +32,10 @@ class PageScreen(BaseScreen):
         super().__init__()
         self._name_shown, self._make, self._runs = name, make, runs
         self.working = True
-        self.sheet = PageView("Working…")
+        self.page_view = PageView("Working…")
 
     def body(self) -> ComposeResult:
-        yield self.sheet
+        yield self.page_view
 
     def titles(self) -> list[str]:
         return [self._name_shown]
@@ -55,13 +55,13 @@ class PageScreen(BaseScreen):
                 made = await asyncio.to_thread(self._make)
                 pages = iter([made] if isinstance(made, Page) else made)
                 while page := await asyncio.to_thread(next, pages, None):
-                    self.sheet.show(page)
+                    self.page_view.show(page)
         finally:
             self.working = False
             self.heading.redraw()
 
     def failed(self, error: FinsocError) -> None:
-        self.sheet.show(Page("", [Note(f"✕ {error}", "caution")]))
+        self.page_view.show(Page("", [Note(f"✕ {error}", "caution")]))
 
     def action_move(self, lines: int) -> None:
-        self.sheet.move(lines)
+        self.page_view.move(lines)

@@ -56,15 +56,15 @@ class PlaybackScreen(BaseScreen):
                 self.activity = await asyncio.to_thread(read_activity, run)
                 self.spending.display = self.activity is not None
                 self.spending.redraw()
-                self.reported()
+                self.activity_changed()
                 await asyncio.sleep(ACTIVITY_SECONDS)
 
         if is_calling_models(run):
             self._watched = run
             self.spawn(watch, "calls")
 
-    def reported(self) -> None:
-        """The activity has been read afresh."""
+    def activity_changed(self) -> None:
+        """Called after each new reading of `activity`."""
 
     def show(self) -> None:
         """Bring the screen up to the playhead."""

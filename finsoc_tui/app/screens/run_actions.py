@@ -1,4 +1,4 @@
-"""The keys that open a run's analyses, on every screen that has a run in hand."""
+"""The keys that open a run's analyses, on every screen that has a selected run."""
 
 from typing import ClassVar
 
@@ -21,19 +21,19 @@ class RunActionsMixin(BaseScreen):
     ]
 
     def selected_run(self) -> tuple[Run, int | None] | None:
-        """The run, and the episode if there is one."""
+        """Return the selected run, with its selected episode if there is one."""
         raise NotImplementedError
 
     def runs(self) -> list[Run]:
-        return [held[0]] if (held := self.selected_run()) else []
+        return [selected[0]] if (selected := self.selected_run()) else []
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action not in ("results", "episodes", "compare", "threshold", "audit"):
             return True
-        held = self.selected_run()
-        if held is None:
+        selected = self.selected_run()
+        if selected is None:
             return False
-        run = held[0]
+        run = selected[0]
         applies = {
             "threshold": has_commitments(run),
             "audit": not is_survey(run),
@@ -42,21 +42,21 @@ class RunActionsMixin(BaseScreen):
         return applies.get(action, True)
 
     def action_threshold(self) -> None:
-        if held := self.selected_run():
-            self.open_page("Threshold", lambda: analyses.threshold(*held))
+        if selected := self.selected_run():
+            self.open_page("Threshold", lambda: analyses.threshold(*selected))
 
     def action_audit(self) -> None:
-        if held := self.selected_run():
-            self.open_page("Audit", lambda: analyses.audit(held[0], held[1] or 0))
+        if selected := self.selected_run():
+            self.open_page("Audit", lambda: analyses.audit(selected[0], selected[1] or 0))
 
     def action_results(self) -> None:
-        if held := self.selected_run():
-            self.open_page("Results", lambda: results(held[0]))
+        if selected := self.selected_run():
+            self.open_page("Results", lambda: results(selected[0]))
 
     def action_episodes(self) -> None:
-        if held := self.selected_run():
-            self.app.push_screen(self.navigation.episode_list(held[0]))
+        if selected := self.selected_run():
+            self.app.push_screen(self.navigation.episode_list(selected[0]))
 
     def action_compare(self) -> None:
-        if held := self.selected_run():
-            choose_other(self, held[0], held[1] or 0)
+        if selected := self.selected_run():
+            choose_other(self, selected[0], selected[1] or 0)

@@ -1,4 +1,4 @@
-"""From a plan to a job on screen, asking first wherever money may be spent."""
+"""Starts or resumes a run from the app, after asking for consent if it may cost money without a cap."""
 
 import asyncio
 import os

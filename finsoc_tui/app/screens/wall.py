@@ -1,4 +1,4 @@
-"""Many episodes at once, the most endangered first."""
+"""The wall: a tile for each episode of a run, with those most likely to fail first."""
 
 from collections import Counter
 from typing import ClassVar
@@ -33,8 +33,8 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
 
     def __init__(self, run: Run, playhead: Playhead) -> None:
         super().__init__(playhead)
-        self._source, self._about = RunReaderThread(run), run.manifest.cells[0].description
-        self._players = ", ".join(dict.fromkeys(cell.description.players for cell in run.manifest.cells))
+        self._source, self._description = RunReaderThread(run), run.manifest.cells[0].description
+        self._policies = ", ".join(dict.fromkeys(cell.description.players for cell in run.manifest.cells))
         self._read: list[Tile] | None = None
         self._chosen: int | None = None  # until the user chooses, the most endangered
         self.tiles, self.tally = Tiles(), CallbackCanvas(self._draw_tally, "tally")
@@ -44,16 +44,19 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
 
     def titles(self) -> list[str]:
         run = self._source.run
-        return [self._about.title, f"{self._players} agents", f"{run.manifest.episodes:,} episodes", run.id]
+        return [self._description.title, f"{self._policies} agents", f"{run.manifest.episodes:,} episodes", run.id]
 
     def status(self) -> Line:
         head = self.playhead
-        return [*head.badge(self.palette), span(f"  {self._about.turn_word} {head.turn:,}/{head.extent:,}", bold=True)]
+        return [
+            *head.badge(self.palette),
+            span(f"  {self._description.turn_word} {head.turn:,}/{head.extent:,}", bold=True),
+        ]
 
-    def explained(self) -> list[PageBlock]:
-        what = self._about.charts[0].title.lower() if self._about.charts else "bias diversity"
+    def help_blocks(self) -> list[PageBlock]:
+        what = self._description.charts[0].title.lower() if self._description.charts else "bias diversity"
         text = (
-            f"Each tile is one episode: {what}, on axes that all share. Those in play come first, by their gravest "
+            f"Each tile is one episode: {what}, on axes that all share. Those in play come first, by their most severe "
             f"alarm and then by the figure at their foot; then the failed; then the rest. The wall holds {MAX_TILES} "
             "episodes, and always those in play."
         )
@@ -65,24 +68,18 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
     def on_mount(self) -> None:
         self.follow_calls(self._source.run)
 
-    def on_screen_resume(self) -> None:
-        self.spawn(self._follow, "wall")
-
-    def on_screen_suspend(self) -> None:
-        self.workers.cancel_group(self, "wall")
-
     def on_resize(self, event: Resize) -> None:
         self.call_after_refresh(self.tally.redraw)
 
     def on_unmount(self) -> None:
         self._source.close()
 
-    async def _follow(self) -> None:
+    async def poll(self) -> None:
         source = self._source
         async for _ in source.changes():
             self._read = await source.read(lambda reader: wall(source.run, reader, self._read or ()))
             self.playhead.recorded(
-                max((tile.turns for tile in self._read), default=0), self._about.horizon, source.writing
+                max((tile.turns for tile in self._read), default=0), self._description.horizon, source.writing
             )
             self.tiles.scale = Scale.of(self._read, self.playhead.extent)
             self.tiles.labels = {tile.episode: cell_label(source.run, tile.episode) for tile in self._read}
@@ -105,14 +102,17 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
             parts.insert(0, [span(f"{left} {going}", bold=True)])
         if manifest.episodes > MAX_TILES:
             done = manifest.summary.get("episodes", 0)
-            progress = f"; {done:,} are done" * (done < manifest.episodes)
+            progress = f"; {done:,} are done" if done < manifest.episodes else ""
             parts.append([span(f"among {len(tiles)} of {manifest.episodes:,}{progress}", palette.faint)])
         if manifest.reason:
             parts.append([span(manifest.reason, palette.caution)])
-        line, title = [span(" "), *joined(parts, "   ")], self._about.charts[0].title if self._about.charts else ""
+        line, title = (
+            [span(" "), *joined(parts, "   ")],
+            self._description.charts[0].title if self._description.charts else "",
+        )
         across, down = self.tiles.grid
         more = f" · {len(tiles) - across * down} more ↓" if len(tiles) > across * down else ""
-        notes = ([span(one, palette.faint)] for one in (f"{title}, most endangered first{more} ", f"{title}{more} "))
+        notes = ([span(text, palette.faint)] for text in (f"{title}, most endangered first{more} ", f"{title}{more} "))
         return [apart(line, next((note for note in notes if length(line + note) < width), []), width)]
 
     def on_tile_picked(self, message: TilePicked) -> None:

@@ -42,7 +42,7 @@ def _age(created: datetime) -> str:
     return f"{seconds // 60:.0f} min ago" if seconds >= 60 else "just now"
 
 
-def _players(agents: str, room: int) -> str:
+def _agents(agents: str, room: int) -> str:
     return agents if len(agents) <= room else re.sub(r"\w+:(?=\w)", "", agents, count=1)
 
 
@@ -71,24 +71,24 @@ def run_columns(palette: Colours) -> list[Column[Shelved]]:
         return [span(text, palette().faint)]
 
     return [
-        Column("scenario", 14, lambda one, _: [span(one[1].scenario, bold=True)], grows=2),
-        Column("kind", 6, lambda one, _: faint(one[1].kind), keep=2),
-        Column("agents", 7, lambda one, room: [span(_players(one[1].agents, room))], grows=5, keep=7),
-        Column("episodes", 9, lambda one, _: [span(f"{one[1].episodes:,}")], right=True, keep=3),
-        Column("outcome", 19, lambda one, _: _state(*one, palette()), grows=2),
-        Column("alarms", 8, lambda one, _: _run_alarms(one[1], palette()), right=True, keep=8),
+        Column("scenario", 14, lambda row, _: [span(row[1].scenario, bold=True)], grows=2),
+        Column("kind", 6, lambda row, _: faint(row[1].kind), keep=2),
+        Column("agents", 7, lambda row, room: [span(_agents(row[1].agents, room))], grows=5, keep=7),
+        Column("episodes", 9, lambda row, _: [span(f"{row[1].episodes:,}")], right=True, keep=3),
+        Column("outcome", 19, lambda row, _: _state(*row, palette()), grows=2),
+        Column("alarms", 8, lambda row, _: _run_alarms(row[1], palette()), right=True, keep=8),
         Column(
-            "cost", 7, lambda one, _: faint("–") if one[1].cost == 0 else [span(dollars(one[1].cost))], True, keep=6
+            "cost", 7, lambda row, _: faint("–") if row[1].cost == 0 else [span(dollars(row[1].cost))], True, keep=6
         ),
         Column(
             "trend",
             8,
-            lambda one, room: [span(sparkline(one[1].spark, room), palette().tint(palette().up, 0.75))],
+            lambda row, room: [span(sparkline(row[1].spark, room), palette().tint(palette().up, 0.75))],
             grows=2,
             keep=5,
         ),
-        Column("started", 10, lambda one, _: faint(_age(one[1].created)), right=True, keep=4),
-        Column("id", 24, lambda one, _: faint(one[1].run), keep=1),
+        Column("started", 10, lambda row, _: faint(_age(row[1].created)), right=True, keep=4),
+        Column("id", 24, lambda row, _: faint(row[1].run), keep=1),
     ]
 
 

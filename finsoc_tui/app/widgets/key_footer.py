@@ -29,12 +29,12 @@ class KeyFooter(Canvas):
         for active in self.screen.active_bindings.values():
             if active.binding.show and active.enabled:
                 shown.setdefault(active.binding.action, active.binding)
-        last = [one for one in shown.values() if one.key in _ALWAYS]
-        right = [part for one in last for part in self._offer(one)]
+        last = [binding for binding in shown.values() if binding.key in _ALWAYS]
+        right = [part for binding in last for part in self._offer(binding)]
         left: Line = []
         self._places = []
         rank = {key: place for place, key in enumerate(self._order)}
-        for binding in sorted(shown.values(), key=lambda one: rank.get(one.key, len(rank))):
+        for binding in sorted(shown.values(), key=lambda binding: rank.get(binding.key, len(rank))):
             offer = self._offer(binding)
             if binding not in last and length(left + offer + right) <= width:
                 self._places.append((range(length(left), length(left + offer)), binding.key))

@@ -3,10 +3,8 @@
 import asyncio
 from typing import Any, cast
 
-from textual.events import MouseScrollDown, MouseScrollUp
-
 from finsoc_replays.output.pages import Page
-from finsoc_tui.app.widgets.canvas import Canvas
+from finsoc_tui.app.widgets.canvas import ScrollingCanvas
 from finsoc_tui.drawing.cells import Line, apart, span
 from finsoc_tui.drawing.page import page_lines
 from finsoc_tui.drawing.palette import Palette
@@ -14,7 +12,7 @@ from finsoc_tui.drawing.palette import Palette
 MARGIN, WIDEST = 2, 140
 
 
-class PageView(Canvas):
+class PageView(ScrollingCanvas):
     DEFAULT_CSS = "PageView { height: 1fr; }"
 
     def __init__(self, waiting: str = "", id: str | None = None) -> None:
@@ -50,21 +48,12 @@ class PageView(Canvas):
         lines, palette = self.lines or [[span(self._waiting, self.palette.faint)]], self.palette
         self._top = max(0, min(self._top, len(lines) - height))
         thumb = range(self._top * height // len(lines), -(-(self._top + height) * height // len(lines)))
+        margin, scrolls = span(" " * MARGIN), len(lines) > height
         return [
-            apart(
-                [span(" " * MARGIN), *line],
-                [span("┃" if row in thumb and len(lines) > height else " ", palette.faint)],
-                width,
-            )
+            apart([margin, *line], [span("┃" if scrolls and row in thumb else " ", palette.faint)], width)
             for row, line in enumerate(lines[self._top : self._top + height])
         ]
 
-    def move(self, lines: int) -> None:
-        self._top = max(0, min(self._top + lines, len(self.lines) - self.size.height))
+    def move(self, rows: int) -> None:
+        self._top = max(0, min(self._top + rows, len(self.lines) - self.size.height))
         self.redraw()
-
-    def on_mouse_scroll_down(self, event: MouseScrollDown) -> None:
-        self.move(3)
-
-    def on_mouse_scroll_up(self, event: MouseScrollUp) -> None:
-        self.move(-3)

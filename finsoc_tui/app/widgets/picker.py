@@ -30,12 +30,12 @@ class Picker(Dialog[T]):
     ) -> None:
         super().__init__()
         self._heading, self._prompt, self._find = title, prompt, find
-        self.listing = VirtualTable(columns)
+        self.table = VirtualTable(columns)
 
     def compose(self) -> ComposeResult:
         with self.box(self._heading, "↑↓ choose · ⏎ open · esc close"):
             yield Input(placeholder=self._prompt, compact=True)
-            yield self.listing
+            yield self.table
 
     def on_mount(self) -> None:
         self._look("")
@@ -49,17 +49,17 @@ class Picker(Dialog[T]):
     async def _fill(self, words: str) -> None:
         await asyncio.sleep(TYPING_SECONDS if words else 0)
         try:
-            self.listing.fill(await self._find(words), "Nothing matches." if words else self._prompt)
+            self.table.fill(await self._find(words), "Nothing matches." if words else self._prompt)
         except FinsocError as error:
-            self.listing.fill([], str(error))
+            self.table.fill([], str(error))
 
     async def on_input_submitted(self) -> None:
         await self._finding.wait()
         self.on_row_selected()
 
     def on_row_selected(self) -> None:
-        if self.listing.selected is not None:
-            self.dismiss(self.listing.selected)
+        if self.table.selected is not None:
+            self.dismiss(self.table.selected)
 
     def action_move(self, rows: int) -> None:
-        self.listing.move(rows)
+        self.table.move(rows)

@@ -6,10 +6,10 @@ from typing import Generic, TypeVar
 
 from rich.segment import Segment
 from textual.binding import Binding
-from textual.events import Click, MouseScrollDown, MouseScrollUp
+from textual.events import Click
 from textual.message import Message
 
-from finsoc_tui.app.widgets.canvas import Canvas
+from finsoc_tui.app.widgets.canvas import ScrollingCanvas
 from finsoc_tui.drawing.cells import Line, apart, length, span, wrapped
 from finsoc_tui.drawing.palette import ink
 
@@ -35,7 +35,7 @@ class RowSelected(Message):
     pass
 
 
-class VirtualTable(Canvas, Generic[T]):
+class VirtualTable(ScrollingCanvas, Generic[T]):
     DEFAULT_CSS = "VirtualTable { height: 1fr; }"
 
     def __init__(self, columns: Sequence[Column[T]]) -> None:
@@ -93,19 +93,12 @@ class VirtualTable(Canvas, Generic[T]):
             if again:
                 self.post_message(RowSelected())
 
-    def on_mouse_scroll_down(self, event: MouseScrollDown) -> None:
-        self.move(3)
 
-    def on_mouse_scroll_up(self, event: MouseScrollUp) -> None:
-        self.move(-3)
-
-
-MOVES = (
-    ("up,k", -1, "The row above"),
-    ("down,j", 1, "The row below"),
-    ("pageup", -15, ""),
-    ("pagedown", 15, ""),
-    ("home", -(10**9), ""),
-    ("end", 10**9, ""),
-)
-MOVE_KEYS = [Binding(keys, f"move({rows})", show=False, tooltip=words) for keys, rows, words in MOVES]
+MOVE_KEYS = [
+    Binding("up,k", "move(-1)", show=False, tooltip="The row above"),
+    Binding("down,j", "move(1)", show=False, tooltip="The row below"),
+    Binding("pageup", "move(-15)", show=False),
+    Binding("pagedown", "move(15)", show=False),
+    Binding("home", f"move({-(10**9)})", show=False),
+    Binding("end", f"move({10**9})", show=False),
+]

@@ -1,4 +1,4 @@
-"""From a plan to a played run, for every command that may call models: dry run, consent, progress, result."""
+"""Plays a plan for a command, with its dry run, consent, progress and result."""
 
 import sys
 import time
@@ -66,7 +66,7 @@ def require_complete(run: Run, then: str = "") -> None:
     if run.status() != "complete":
         reason = one_line(run.manifest.reason) or "The run is not complete."
         resume = "" if "finsoc resume" in reason else f" To go on: finsoc resume {run.id}"
-        raise FinsocError(reason + resume + f", then {then}" * bool(then))
+        raise FinsocError(reason + resume + (f", then {then}" if then else ""))
 
 
 def _play_headless(job: Job) -> None:

@@ -85,7 +85,10 @@ def _plain(column: "pa.Array[Any]") -> list[Any]:
 
 
 def jsonable(value: Any) -> Any:
-    """Plain JSON values, with null for what is not known."""
+    """Return plain JSON values, with null for what is not known.
+
+    Pydantic's `to_jsonable_python` would turn SQL's decimals into strings, and fail on binary values.
+    """
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -113,12 +116,7 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-    )
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -86,16 +86,20 @@ class PlayOptions:
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a dataclass of options as one parameter. Put it under `@app.command()`."""
     own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
+    groups: dict[str, Any] = {
+        name: parameter.annotation for name, parameter in own.items() if is_dataclass(parameter.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    flat = [each for name, one in own.items() for each in (members[name].values() if name in groups else [one])]
+    flat = [
+        each for name, parameter in own.items() for each in (members[name].values() if name in groups else [parameter])
+    ]
 
     @wraps(command)
     def spread(**given: Any) -> None:
         gathered = {name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()}
         command(**given, **gathered)
 
-    signature = inspect.Signature([one.replace(kind=inspect.Parameter.KEYWORD_ONLY) for one in flat])
+    signature = inspect.Signature([parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat])
     spread.__dict__["__signature__"] = signature
-    spread.__annotations__ = {one.name: one.annotation for one in flat}
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return spread
