@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from finsoc_tui.commands import app, reproduce
+from finsoc_tui.commands import app
+from finsoc_tui.commands.reproduce import reproduce
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])

@@ -14,7 +14,7 @@ SECTIONS = {
 }
 
 
-class _Sectioned(TyperGroup):
+class SectionedGroup(TyperGroup):
     """Lists the commands by what they are for, each with its whole first sentence."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
@@ -29,14 +29,9 @@ class _Sectioned(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_Sectioned,
+    cls=SectionedGroup,
     help="A flight recorder for societies of AI agents that handle money. With no command, opens the app.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-reproduce = typer.Typer(
-    cls=_Sectioned, help="Rerun a published study, and print our figures beside its own.", no_args_is_help=True
-)
-app.add_typer(reproduce, name="reproduce")

@@ -1,4 +1,4 @@
-"""The options that every command which plays episodes shares, in two groups."""
+"""The groups of options that commands which play episodes share."""
 
 import inspect
 from collections.abc import Callable
@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from finsoc_tui.commands.common.options import AsJson, Headless, ScenarioFile, Seed, StorePath
+from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands.common.options import AsJson, FigurePath, Headless, Overwrite, ScenarioFile, Seed, StorePath
 
 if TYPE_CHECKING:
     from finsoc_engine.llm.terms import Terms
+    from finsoc_replays import Run
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,35 @@ class PlayOptions:
             workers=self.workers,
             scheduler=self.scheduler,
         )
+
+
+@dataclass(frozen=True)
+class ModelRunOptions:
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="PROVIDER:NAME", help="A model in place of rule agents. Repeat it for more."),
+    ] = None
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="The server of every model.")] = None
+    seed: Seed = None
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as llm.temperature=0.")
+    ] = None
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Report on a stored run. Call nothing.")] = (
+        None
+    )
+    figure: FigurePath = None
+    overwrite: Overwrite = False
+
+    def changes(self) -> dict[str, Any]:
+        return ScenarioOptions(seed=self.seed, settings=self.settings, base_url=self.base_url).changes()
+
+    def stored(self, context: typer.Context, options: PlayOptions, size: int | None) -> "Run | None":
+        """The run to report on, if one is named."""
+        from finsoc_engine.errors import InputError
+
+        if self.run and (self.models or self.changes() or size is not None):
+            raise InputError("--run reports on a run as it was played, so it takes nothing that would change the play.")
+        return find_run(context, options.store, self.run) if self.run else None
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
