@@ -54,6 +54,7 @@ class EventKind(Frozen):
     label: str
     standing: Standing | None = None  # where the event leaves its agent
     landmark: bool = False  # worth a mark on the timeline
+    is_failure: bool = False  # this landmark is the failing verdict itself, not a cause of it
     ranked: bool = False  # a turn's events are a whole league table by value, which stands until the next
 
 

@@ -1,7 +1,7 @@
 """Builds the screen that shows a run, an episode, a page or a form. Screens call it as `self.navigation`."""
 
 from finsoc_replays import Run
-from finsoc_replays.queries.results import is_survey, results
+from finsoc_replays.queries.result_page import is_survey, result_page
 from finsoc_tui.app.base_app import EpisodeRef, MakePages
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
@@ -26,7 +26,7 @@ def run_screen(run: Run, paced: bool = False) -> BaseScreen:
     if run.manifest.episodes == 1:
         return EpisodeScreen(run, playhead=Playhead(following=live))
     if is_survey(run) and run.manifest.status == "complete":
-        return PageScreen("Results", lambda: results(run), [run])
+        return PageScreen("Results", lambda: result_page(run), [run])
     return WallScreen(run, Playhead(following=live or not paced))
 
 

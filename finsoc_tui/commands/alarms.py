@@ -34,8 +34,8 @@ def alarms(
     """List a run's alarms, and what could not be judged."""
     from finsoc_engine.errors import FinsocError
     from finsoc_replays.output.text import printable
-    from finsoc_replays.queries.alarms import alarm_batches, alarms_page, check_alarms, unjudged_notes
-    from finsoc_replays.queries.judged import chosen_kinds
+    from finsoc_replays.queries.alarm_coverage import chosen_kinds
+    from finsoc_replays.queries.alarm_list import alarm_batches, alarms_page, check_alarms, unjudged_notes
     from finsoc_tui.commands.common.output import print_page, print_rows_as_json
 
     found = find_run(context, store, run)

@@ -34,7 +34,7 @@ def fork(
     """Branch a stored episode with a change, and show it beside the original."""
     from finsoc_engine import InputError
     from finsoc_replays.forks import fork_plan
-    from finsoc_replays.queries.fork_outcome import fork_outcome, fork_page
+    from finsoc_replays.queries.fork_outcome import fork_outcome
     from finsoc_replays.scenarios.catalogue import parse_settings
     from finsoc_tui.commands.common.launch import launch, require_complete
     from finsoc_tui.commands.common.output import checked_figure, show
@@ -50,6 +50,5 @@ def fork(
         from finsoc_tui.app import show_comparison
 
         show_comparison((original, episode), (branch, 0))
-    outcome = fork_outcome(original, branch)
-    show(outcome, fork_page(branch, outcome), options.as_json, figure_file)
+    show(*fork_outcome(original, branch), options.as_json, figure_file)
     require_complete(branch)

@@ -94,7 +94,7 @@ def _watch_log(log: "LogWatch", stop: threading.Event, command: "AlarmCommand", 
 
 
 def _watch_run(run: "Run", on_alarm: Listener | None, in_app: bool) -> None:
-    from finsoc_replays.queries.alarms import follow_alarms
+    from finsoc_replays.queries.alarm_list import follow_alarms
     from finsoc_tui.commands.common.output import print_json
 
     if not in_app:

@@ -17,8 +17,8 @@ from finsoc_replays.logs.summary import LogSummary
 from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.output.text import one_line
-from finsoc_replays.queries.fork_outcome import fork_outcome, fork_page, origin_of
-from finsoc_replays.queries.results import results
+from finsoc_replays.queries.fork_outcome import fork_outcome, origin_of
+from finsoc_replays.queries.result_page import result_page
 from finsoc_replays.runner.dry_run import DryRun, dry_run, dry_run_page
 from finsoc_replays.runner.job import Job
 from finsoc_replays.runner.plan import Plan
@@ -39,8 +39,8 @@ class RunResult(Run, Result):
 
     def page(self) -> Page:
         if self.manifest.episodes == 1 and (origin := origin_of(self)):
-            return fork_page(self, fork_outcome(origin[0], self))
-        return results(self)
+            return fork_outcome(origin[0], self)[1]
+        return result_page(self)
 
 
 def run(

@@ -1,4 +1,4 @@
-from finsoc_replays.queries.overview import wall
+from finsoc_replays.queries.episode_wall import wall
 from finsoc_replays.queries.run_list import RunList
 from finsoc_replays.store import Reader
 from finsoc_tui.app.navigation import run_screen

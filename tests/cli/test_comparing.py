@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 
 from finsoc_replays import import_log
+from finsoc_replays.output.pages import Table
 from finsoc_replays.queries.comparison import compare
 from finsoc_replays.queries.decision import decision_notes
 from finsoc_replays.queries.episode import Episode
-from finsoc_replays.queries.search import search
+from finsoc_replays.queries.fork_outcome import fork_outcome
 from finsoc_replays.stats.contrasts import proportions_margin
+from finsoc_replays.stats.intervals import wilson
 from finsoc_replays.store import Reader
+from finsoc_replays.store.text_search import search
 from logs_made import as_csv, team_rows
 from playing import stored
 
@@ -69,6 +72,25 @@ def test_the_interval_of_a_difference_of_rates_covers_the_truth(paired):
         down, up = proportions_margin(a, b, (np.arange(30),) * 2 if paired else None)
         covered += -down <= 0.3 - (b.mean() - a.mean()) <= up
     assert 0.92 <= covered / 400 <= 0.995
+
+
+def test_pairing_narrows_a_difference_of_rates_but_never_to_nothing(store):
+    a, b = (stored(store, "bank-run", episodes=30) for _ in range(2))
+    success = compare(a, b)[0].outcomes[0]
+    assert success.name == "success" and 0 < success.a == success.b < 1
+    low, high = wilson(success.a * 30, 30)
+    down, up = success.a - low, high - success.a
+    phi = 1 - 0.5 / 30 / (success.a * (1 - success.a))  # Newcombe's corrected correlation, where every pair agrees
+    margin = np.sqrt(down**2 + up**2 - 2 * phi * down * up)
+    assert (success.low, success.high) == pytest.approx((-margin, margin))
+
+
+def test_a_fork_and_a_comparison_show_the_same_table(finsoc, store):
+    run = stored(store, "bank-run", seed=125, episodes=1)
+    branch = store.find(finsoc("fork", run.id, "--at", 1, "--commit", 0.6, "--json").json["run"])
+    pages = fork_outcome(run, branch)[1], compare(run, branch)[1]
+    forked, compared = (block.rows for page in pages for block in page.blocks if isinstance(block, Table))
+    assert forked == compared and ("outcome", "failed", "survived", "") in forked
 
 
 def test_compare_names_an_episode_that_is_not_there(finsoc, store):

@@ -7,7 +7,7 @@ import pytest
 from finsoc_engine import Scenario
 from finsoc_replays import Job, sweep_plan
 from finsoc_replays.output.pages import HeatMap
-from finsoc_replays.queries.sweep_results import sweep_result
+from finsoc_replays.queries.sweep_summary import summarise_sweep
 from finsoc_replays.runner.sweeps import parse_grid
 from finsoc_replays.store import Writer
 from model_runs import count
@@ -30,7 +30,7 @@ def test_values_are_read_as_people_type_them():
 def test_a_cell_plays_as_the_plain_run_does_and_lands_in_its_place_on_the_map(store):
     scenario = Scenario(world="bank-run", episodes=30)
     grid = {"params.cash": [2.0, 1.0, 1.5], "mechanism": ["none", "coalition"]}
-    _, page = sweep_result(Job(sweep_plan(scenario, grid), store).play())
+    _, page = summarise_sweep(Job(sweep_plan(scenario, grid), store).play())
     (drawn,) = [block for block in page.blocks if isinstance(block, HeatMap)]
     assert (drawn.rows, drawn.columns) == (["none", "coalition"], ["1.0", "1.5", "2.0"])
     for (row, column), rate in np.ndenumerate(drawn.values):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from finsoc_replays import Store, import_log
-from finsoc_replays.queries.judged import UnjudgedReason, index, judge
-from finsoc_replays.queries.run_table import list_runs
+from finsoc_replays.queries.alarm_coverage import UnjudgedReason, index, judge
+from finsoc_replays.queries.run_list import list_runs
 from finsoc_replays.store.writer import Writer
 from finsoc_tui.app.screens.home import HomeScreen
 from logs_made import AGENTS, CALM_TURNS, as_json_lines, team_rows

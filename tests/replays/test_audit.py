@@ -11,7 +11,7 @@ from finsoc_replays.correlated.audit import answers, audit_run
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.sources.recorder import Recorder
 from finsoc_replays.logs.veto import veto
-from finsoc_replays.queries.alarms import follow_alarms, ranked_assets, unjudged_notes
+from finsoc_replays.queries.alarm_list import follow_alarms, ranked_assets, unjudged_notes
 from finsoc_replays.store import Reader
 from finsoc_replays.store.columns import to_numpy
 from playing import stored

@@ -41,7 +41,7 @@ def test_a_fork_with_no_change_is_the_original(store, world):
 def test_seven_locked_depositors_save_a_bank_in_panic(store, locked, survives):
     run = stored(store, "bank-run", episodes=1, agents=PANIC, params__balance_spread=0)
     branch = fork(store, run, 0, 1, commit=locked / 15)
-    assert fork_outcome(run, branch).branch.success == survives
+    assert fork_outcome(run, branch)[0].branch.success == survives
     assert values(branch, "SELECT count(*) FROM events WHERE kind = 'locked'") == [locked]
     assert verify(branch).ok
 
@@ -69,7 +69,7 @@ def test_more_cash_arrives_in_its_round_and_earlier_sales_stand(store):
     run = stored(store, "bank-run", episodes=1, agents=PANIC, params__balance_spread=0)
     branch = fork(store, run, 0, 3, changes={"params.cash": 10.125})
     sold = (6 - 1.125) / 0.85
-    assert fork_outcome(run, branch).branch.outcomes["welfare"] == pytest.approx(15 + 1.131 * (15.075 - sold))
+    assert fork_outcome(run, branch)[0].branch.outcomes["welfare"] == pytest.approx(15 + 1.131 * (15.075 - sold))
 
 
 def test_a_forced_decision_is_marked_and_survives_a_second_fork(store):

@@ -46,6 +46,15 @@ def test_every_run_replays_and_verifies_or_says_why_not(store, counts, finsoc):
         assert verified.status == 0 or "played under version" in verified.err or "imported log" in verified.err
 
 
+@pytest.mark.parametrize("scenario", ["rollover", "society"])
+def test_format_1_gains_the_failure_event_that_resuming_and_the_narrative_need(store, scenario):
+    run = stored(store, scenario, episodes=1)
+    keys = json.loads((run.folder / "manifest.json").read_text()) | {"format": 1}
+    assert sum(kind.pop("is_failure") for kind in keys["cells"][0]["description"]["events"]) == 1
+    (run.folder / "manifest.json").write_text(json.dumps(keys))
+    assert store.find(run.id).manifest.cells == run.manifest.cells
+
+
 def test_old_and_new_runs_answer_one_query(store, counts):
     with ModelServer(lambda seen: Say("5%", extra={"model": "m-1"})) as server:
         new = play(store, bank(server, episodes=1))

@@ -1,10 +1,11 @@
 import json
+
 import pytest
 
 from finsoc import reproduce
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_replays import Catalogue, Job, Terms
-from finsoc_replays.queries.results import results
+from finsoc_replays.queries.result_page import result_page
 from finsoc_tui.commands.common.output import jsonable
 
 
@@ -30,7 +31,7 @@ def test_a_stored_study_is_read_again_by_its_name(tmp_path):
 def test_a_study_is_known_by_its_manifest_and_not_by_its_name(store):
     [renamed] = reproduce("fragility", episodes=2, changes={"name": "mine"}).runs
     namesake = Job(Catalogue().get("bank-run", {"name": "fragility", "episodes": 2}), store).play()
-    assert results(store.find(renamed)).title == "Fragility and commitment" != results(namesake).title
+    assert result_page(store.find(renamed)).title == "Fragility and commitment" != result_page(namesake).title
     with pytest.raises(InputError, match="not of the fragility study"):
         reproduce("fragility", run=namesake)
 

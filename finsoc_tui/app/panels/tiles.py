@@ -9,7 +9,7 @@ from textual.message import Message
 
 from finsoc_engine.monitor import LEVELS, SIGNALS
 from finsoc_replays.output.pages import Curve, Plot, number
-from finsoc_replays.queries.overview import Tile
+from finsoc_replays.queries.episode_wall import Tile
 from finsoc_tui.app.panels.panel import framed, hint
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.app.widgets.columns import verdict_cell

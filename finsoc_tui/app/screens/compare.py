@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
 from finsoc_replays.output.pages import Page
-from finsoc_replays.queries.comparison import Comparison, compare_read, outcome_sentence, setup_sentence
+from finsoc_replays.queries.comparison import Comparison, compare_episodes, outcome_sentence, setup_sentence
 from finsoc_replays.queries.episode import Episode, deciders
 from finsoc_tui.app.base_app import EpisodeRef
 from finsoc_tui.app.panels.agents import AgentsPanel
@@ -70,7 +70,7 @@ class CompareScreen(EpisodePlayerScreen):
 
     async def _compare(self, a: Episode, b: Episode) -> None:
         first, second = (state.source.read_now for state in self.states)
-        self.found = await asyncio.to_thread(compare_read, a, b, first, second)
+        self.found = await asyncio.to_thread(compare_episodes, a, b, first, second)
         self.divergence = self.found[0].parting_turn
         self.moved()
 

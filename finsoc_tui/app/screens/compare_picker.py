@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from finsoc_replays import Run
-from finsoc_replays.queries.run_list import Shelved
+from finsoc_replays.queries.run_list import ListedRun
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.widgets.columns import run_columns
 from finsoc_tui.app.widgets.dialogs import InputModal
@@ -15,7 +15,7 @@ def choose_other(screen: BaseScreen, run: Run, episode: int) -> None:
     """Ask what to compare with. Another run is taken at the same episode, which shares its draws."""
     run_list = screen.finsoc.run_list
 
-    async def find(words: str) -> list[Shelved]:
+    async def find(words: str) -> list[ListedRun]:
         await asyncio.to_thread(run_list.refresh)
         others = [row for row in run_list.matching(words) if row[0].id != run.id or run.manifest.episodes > 1]
         return sorted(others, key=lambda row: (row[1].world != run.manifest.world, row[0].id == run.id))
@@ -26,7 +26,7 @@ def choose_other(screen: BaseScreen, run: Run, episode: int) -> None:
         elif number:
             screen.app.push_screen(screen.navigation.compare_screen((run, episode), (other, int(number))))
 
-    def chosen(shelved: Shelved | None) -> None:
+    def chosen(shelved: ListedRun | None) -> None:
         if shelved and shelved[0].id == run.id:
             question = f"Compare episode {episode} with which other? 0 to {run.manifest.episodes - 1:,}"
             screen.app.push_screen(InputModal(question, restrict=r"[0-9]{0,10}"), partial(show, run))

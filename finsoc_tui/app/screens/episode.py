@@ -9,13 +9,12 @@ from textual.binding import Binding, BindingType
 from finsoc_engine.cancellation import cancel_scope
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Page
-from finsoc_replays.queries.alarms import RankedAsset, ranked_assets, unjudged_notes
+from finsoc_replays.queries.alarm_list import RankedAsset, ranked_assets, unjudged_notes
 from finsoc_replays.queries.episode import Episode
 from finsoc_replays.queries.narrative import narrative_page
-from finsoc_replays.queries.results import has_commitments
-from finsoc_replays.queries.search import MAX_HITS, search
+from finsoc_replays.queries.result_page import has_commitments
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
-from finsoc_replays.store.text_search import Hit
+from finsoc_replays.store.text_search import MAX_HITS, Hit, search
 from finsoc_tui.app.base_app import MakePages
 from finsoc_tui.app.panels.calls import CallsPanel
 from finsoc_tui.app.panels.episode_panels import panels_for

@@ -6,8 +6,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
-from finsoc_replays.queries.overview import MAX_LISTED, ORDERS, episode_rows
-from finsoc_replays.queries.results import has_commitments
+from finsoc_replays.queries.episode_list import MAX_LISTED, ORDERS, episode_rows
+from finsoc_replays.queries.result_page import has_commitments
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
 from finsoc_tui.app.screens.run_actions import RunActionsMixin

@@ -12,7 +12,8 @@ from finsoc_engine.errors import FinsocError
 from finsoc_engine.llm.budget import dollars
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Note, Page, PageBlock, counted
-from finsoc_replays.queries.run_list import ORDERS, preview
+from finsoc_replays.queries.result_page import preview
+from finsoc_replays.queries.run_list import ORDERS
 from finsoc_tui.app.screens.run_actions import RunActionsMixin
 from finsoc_tui.app.screens.welcome import welcome_lines
 from finsoc_tui.app.widgets.canvas import CallbackCanvas

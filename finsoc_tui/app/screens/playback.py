@@ -9,7 +9,7 @@ from textual.timer import Timer
 
 from finsoc_engine.llm.activity import Activity
 from finsoc_replays import Run
-from finsoc_replays.queries.overview import has_slow_agents
+from finsoc_replays.queries.episode_wall import has_slow_agents
 from finsoc_replays.runner.activity_file import read_activity
 from finsoc_tui.app.panels.calls import activity_lines
 from finsoc_tui.app.playback.playhead import Playhead

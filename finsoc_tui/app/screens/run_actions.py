@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
-from finsoc_replays.queries.results import has_commitments, is_survey, results
+from finsoc_replays.queries.result_page import has_commitments, is_survey, result_page
 from finsoc_tui.app.screens import analyses
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.compare_picker import choose_other
@@ -51,7 +51,7 @@ class RunActionsMixin(BaseScreen):
 
     def action_results(self) -> None:
         if selected := self.selected_run():
-            self.open_page("Results", lambda: results(selected[0]))
+            self.open_page("Results", lambda: result_page(selected[0]))
 
     def action_episodes(self) -> None:
         if selected := self.selected_run():

@@ -9,7 +9,7 @@ from textual.events import Resize
 
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Note, PageBlock
-from finsoc_replays.queries.overview import MAX_TILES, Tile, ranked, wall
+from finsoc_replays.queries.episode_wall import MAX_TILES, Tile, ranked, wall
 from finsoc_tui.app.panels.tiles import Scale, TilePicked, Tiles
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread

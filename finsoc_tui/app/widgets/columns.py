@@ -9,9 +9,8 @@ from finsoc_engine.description import Measure
 from finsoc_engine.llm.budget import dollars
 from finsoc_replays import Run
 from finsoc_replays.output.pages import number
-from finsoc_replays.queries.alarms import RankedAsset
-from finsoc_replays.queries.run_list import Shelved
-from finsoc_replays.queries.run_table import RunEntry
+from finsoc_replays.queries.alarm_list import RankedAsset
+from finsoc_replays.queries.run_list import ListedRun, RunEntry
 from finsoc_replays.store.text_search import Hit
 from finsoc_tui.app.widgets.virtual_table import Column
 from finsoc_tui.drawing.cells import Line, span, sparkline
@@ -66,7 +65,7 @@ def _run_alarms(entry: RunEntry, palette: Palette) -> Line:
     return [span("none" if entry.judged else "…", palette.faint)]
 
 
-def run_columns(palette: Colours) -> list[Column[Shelved]]:
+def run_columns(palette: Colours) -> list[Column[ListedRun]]:
     def faint(text: str) -> Line:
         return [span(text, palette().faint)]
 

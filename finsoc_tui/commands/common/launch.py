@@ -11,9 +11,9 @@ from finsoc_engine import FinsocError
 from finsoc_replays import Job, Run, Store
 from finsoc_replays.output.figures import FigureFile
 from finsoc_replays.output.text import one_line
-from finsoc_replays.queries.results import is_survey
+from finsoc_replays.queries.result_page import is_survey
 from finsoc_replays.queries.run_summary import Summary, summarise, summary_page
-from finsoc_replays.queries.sweep_results import sweep_result
+from finsoc_replays.queries.sweep_summary import summarise_sweep
 from finsoc_replays.runner.dry_run import dry_run, dry_run_page
 from finsoc_replays.runner.plan import Plan
 from finsoc_tui.commands.common import output
@@ -51,7 +51,7 @@ def show_outcome(run: Run, as_json: bool, figure: FigureFile | None = None) -> N
     """Print a run's result, and exit with status 1 if it is not complete."""
     summary: Summary
     if run.manifest.kind == "sweep":
-        summary, page = sweep_result(run)
+        summary, page = summarise_sweep(run)
     else:
         summary = summarise(run)
         page = summary_page(run, summary)

@@ -1,7 +1,8 @@
-"""Two runs or episodes: what differs in their set-up, where they part, and how their outcomes differ."""
+"""Comparing two episodes: their settings, the first turn in which they differ, and their outcomes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ Query = Callable[[Callable[[Reader], pa.Table]], pa.Table]
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two compared episodes."""
+
     run: str
     episode: int
     verdict: str | None
@@ -31,7 +34,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Difference:
-    """B less A, with a 95% interval where each side has several episodes."""
+    """One outcome's mean in B less that in A, with a 95% interval where each side has several episodes."""
 
     name: str
     label: str
@@ -43,56 +46,64 @@ class Difference:
     high: float | None
 
     def __str__(self) -> str:
-        def signed(value: float) -> str:
-            if self.unit == "share":
-                return f"{value * 100:+z.0f}"
-            return f"{value:+z,.0f}" if value % 1 == 0 else "+" * (value > 0) + number(value)
+        change = _signed(self.difference, self.unit, points=True)
+        if self.low is None or self.high is None:
+            return change
+        return f"{change} ({_signed(self.low, self.unit)} to {_signed(self.high, self.unit)})"
 
-        reach = "" if self.low is None or self.high is None else f" ({signed(self.low)} to {signed(self.high)})"
-        return signed(self.difference) + " points" * (self.unit == "share") + reach
+
+def _signed(value: float, unit: str, points: bool = False) -> str:
+    if unit == "share":
+        return f"{value * 100:+z.0f}{' points' if points else ''}"
+    return f"{value:+z,.0f}" if value % 1 == 0 else ("+" if value > 0 else "") + number(value)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `finsoc compare --json` prints."""
+
     a: Side
     b: Side
-    setup: dict[str, tuple[Any, Any]]
-    parting_turn: int | None
-    parting: str
+    setup: dict[str, tuple[Any, Any]]  # the settings that differ
+    parting_turn: int | None  # the first in which a series or an answer differs
+    parting: str  # that, as a sentence
     paired: bool  # episodes of the two sides share their draws, and the intervals use that
     outcomes: list[Difference]
 
 
 def compare(a: Run, b: Run, episode_a: int = 0, episode_b: int = 0) -> tuple[Comparison, Page]:
+    """Compare an episode of each run, as `compare_episodes` does. Raises InputError if a run lacks its episode."""
     a.require_episode(episode_a)
     b.require_episode(episode_b)
     with Reader([a]) as first, Reader([b]) as second:
         episodes = Episode(a, first, episode_a), Episode(b, second, episode_b)
-        return compare_read(*episodes, lambda read: read(first), lambda read: read(second))
+        return compare_episodes(*episodes, lambda read: read(first), lambda read: read(second))
 
 
-def compare_read(one: Episode, other: Episode, first: Query, second: Query) -> tuple[Comparison, Page]:
-    """Outcomes are over the cells that the two episodes belong to, or of the episodes alone if that is all there is."""
-    a, b = one.run, other.run
-    cells = [(each.run.id, each.run.manifest.numbering.cell(each.number)) for each in (one, other)]
-    whole = cells[0] != cells[1] and all(run.manifest.episodes > len(run.manifest.cells) for run in (a, b))
-    endings = _endings(one, first, whole), _endings(other, second, whole)
-    turn, parting = _parting(one, other, first, second)
-    setups = _setup(one), _setup(other)
-    setup = {key: (setups[0].get(key), setups[1].get(key)) for key in setups[0] | setups[1]}
+def compare_episodes(a: Episode, b: Episode, query_a: Query, query_b: Query) -> tuple[Comparison, Page]:
+    """Return how two episodes differ, and a page that shows it.
+
+    Outcomes are compared over the episodes' cells, if those are two cells with several episodes each.
+    """
+    manifests = a.run.manifest, b.run.manifest
+    cells = {(episode.run.id, episode.run.manifest.numbering.cell(episode.number)) for episode in (a, b)}
+    whole = len(cells) == 2 and all(manifest.episodes > len(manifest.cells) for manifest in manifests)
+    endings = _endings(a, query_a, whole), _endings(b, query_b, whole)
+    setup_a, setup_b = _setup(a), _setup(b)
+    setup = {key: (setup_a.get(key), setup_b.get(key)) for key in setup_a | setup_b}
     setup = {key: pair for key, pair in setup.items() if pair[0] != pair[1]}
     if "world" in setup:
         setup = {key: pair for key, pair in setup.items() if not key.startswith("params.")}
     valid = [{name: column[rows["valid"] == 1] for name, column in rows.items()} for rows in endings]
     paired = whole and not {"world", "seed"} & setup.keys() and len(_pairs(*(rows["draw"] for rows in valid))[0]) > 1
-    paired &= "fork" not in (a.manifest.kind, b.manifest.kind)
+    paired &= all(manifest.kind != "fork" for manifest in manifests)
     sides = [
         Side(episode.run.id, episode.number, episode.verdict, len(kept["draw"]), len(rows["draw"]) - len(kept["draw"]))
-        for episode, rows, kept in zip((one, other), endings, valid, strict=True)
+        for episode, rows, kept in zip((a, b), endings, valid, strict=True)
     ]
-    differences = [_difference(measure, valid[0], valid[1], paired) for measure in _shared_outcomes(one, other)]
-    found = Comparison(sides[0], sides[1], setup, turn, parting, paired, [each for each in differences if each])
-    return found, _page(found, one, other)
+    differences = list(filter(None, (_difference(measure, valid[0], valid[1], paired) for measure in _outcomes(a, b))))
+    found = Comparison(sides[0], sides[1], setup, *_divergence(a, b, query_a, query_b), paired, differences)
+    return found, _page(found, a, b)
 
 
 def _endings(episode: Episode, query: Query, whole: bool) -> Rows:
@@ -116,8 +127,8 @@ def _setup(episode: Episode) -> dict[str, Any]:
     plain = scenario.model_dump(mode="json", exclude={"name", "about", "episodes", "params", "agents", "model"})
     params = {f"params.{name}": value for name, value in scenario.params.items()}
     groups = {
-        f"agents.{place}.{name}": value
-        for place, group in enumerate(scenario.agents)
+        f"agents.{index}.{name}": value
+        for index, group in enumerate(scenario.agents)
         for name, value in group.model_dump(mode="json", exclude_defaults=True).items()
     }
     if manifest.kind == "fork":
@@ -139,31 +150,29 @@ def _answers(episode: Episode, query: Query, turns: int) -> Array:
     return digests
 
 
-def _parting(a: Episode, b: Episode, query_a: Query, query_b: Query) -> tuple[int | None, str]:
+def _divergence(a: Episode, b: Episode, query_a: Query, query_b: Query) -> tuple[int | None, str]:
     word, common = a.description.turn_word, min(a.turns, b.turns)
-    found: list[tuple[int, str]] = []
+    found: list[tuple[int, bool, str]] = []  # a turn, whether the difference is too small to print, and what differs
     for measure in a.description.series:
         if measure.name in b.measures:
             ours, theirs = a.series[measure.name][:common], b.series[measure.name][:common]
             for at in np.flatnonzero(~np.isclose(ours, theirs, rtol=1e-9, atol=1e-9, equal_nan=True))[:1].tolist():
-                values = [number(one[at], measure.unit) for one in (ours, theirs)]
-                shown = "differs slightly" if values[0] == values[1] else f"is {values[0]} against {values[1]}"
-                found.append((at + 1, f"{measure.label} {shown}"))
-    until = min((turn for turn, _ in found), default=common)
+                first, second = number(ours[at], measure.unit), number(theirs[at], measure.unit)
+                shown = "differs slightly" if first == second else f"is {first} against {second}"
+                found.append((at + 1, first == second, f"{measure.label} {shown}"))
+    until = min((turn for turn, _, _ in found), default=common)
     for at in np.flatnonzero(_answers(a, query_a, until) != _answers(b, query_b, until))[:1].tolist():
-        found.append((at + 1, "the agents answer differently"))
+        found.append((at + 1, False, "the agents answer differently"))
     if found:
-        turn, how = min(found, key=lambda one: (one[0], one[1].endswith("slightly")))
+        turn, _, how = min(found, key=itemgetter(0, 1))
         return turn, f"They part {when(word, turn)}: {how}."
     if a.turns != b.turns:
-        return (
-            common + 1,
-            f"They agree for {counted(common, word)}, after which {'A' if a.turns > common else 'B'} goes on alone.",
-        )
+        longer = "A" if a.turns > common else "B"
+        return common + 1, f"They agree for {counted(common, word)}, after which {longer} goes on alone."
     return None, f"They never part: every {word} has the same answers and the same values."
 
 
-def _shared_outcomes(a: Episode, b: Episode) -> list[Measure]:
+def _outcomes(a: Episode, b: Episode) -> list[Measure]:
     verdicts, names = a.description.verdicts, {outcome.name for outcome in b.description.outcomes}
     success = [Measure(name="success", label=verdicts[1], unit="share")] if verdicts and b.description.verdicts else []
     return success + [outcome for outcome in a.description.outcomes if outcome.name in names]
@@ -189,6 +198,7 @@ def _difference(measure: Measure, rows_a: Rows, rows_b: Rows, paired: bool) -> D
 
 
 def setup_sentence(found: Comparison) -> str:
+    """Return a sentence that lists the settings that differ."""
     changes = [
         f"{'AB'[a is None]} is a fork, with {a or b}"
         if key == "fork" and None in (a, b)
@@ -199,6 +209,7 @@ def setup_sentence(found: Comparison) -> str:
 
 
 def outcome_sentence(found: Comparison) -> str:
+    """Return a sentence on the first outcome, or on the verdicts of single episodes."""
     a, b = found.a, found.b
     if min(a.valid_episodes, b.valid_episodes) < 2 and not (found.outcomes and found.outcomes[0].name != "success"):
         return f"A {a.verdict or 'is unfinished'}; B {b.verdict or 'is unfinished'}."
@@ -217,30 +228,48 @@ def _page(found: Comparison, a: Episode, b: Episode) -> Page:
     blocks += [Note(setup_sentence(found)), Note(found.parting), Note(outcome_sentence(found), "strong")]
     if invalid := found.a.invalid_episodes + found.b.invalid_episodes:
         blocks.append(Note(f"Invalid episodes, left out of the outcomes: {invalid:,}.", "caution"))
-    several = max(found.a.valid_episodes, found.b.valid_episodes) > 1  # otherwise the verdicts say it
-    if outcomes := [outcome for outcome in found.outcomes if several or outcome.name != "success"]:
-        rows = [
-            (outcome.label, number(outcome.a, outcome.unit), number(outcome.b, outcome.unit), str(outcome))
-            for outcome in outcomes
-        ]
-        if any(outcome.low is not None for outcome in found.outcomes):
-            how = (
-                "The episodes share their draws, and are compared in pairs."
-                if found.paired
-                else "The two sides count as independent."
-            )
-            blocks += [Table("", ("outcome", "A", "B", "B − A (95% interval)"), rows), Note(how, "faint")]
-        else:
-            blocks += [
-                Table("", ("outcome", "A", "B", "B − A"), rows),
-                Note("Single episodes have no interval.", "faint"),
-            ]
-    for chart in a.description.charts[:1]:
-        name = chart.series[0]
-        curves = [
-            Curve(letter, episode.series["turn"], episode.series[name])
-            for letter, episode in (("A", a), ("B", b))
-            if name in episode.measures
-        ]
-        blocks.append(Plot(chart.title, curves, a.description.turn_word, a.measures[name].label, chart.lines))
-    return Page("Comparison", blocks)
+    if max(found.a.valid_episodes, found.b.valid_episodes) < 2:
+        return Page("Comparison", [*blocks, *side_by_side(a, b), Note("Single episodes have no interval.", "faint")])
+    rows = [(row.label, number(row.a, row.unit), number(row.b, row.unit), str(row)) for row in found.outcomes]
+    if any(outcome.low is not None for outcome in found.outcomes):
+        in_pairs = "The episodes share their draws, and are compared in pairs."
+        how = in_pairs if found.paired else "The two sides count as independent."
+        blocks += [Table("", ("outcome", "A", "B", "B − A (95% interval)"), rows), Note(how, "faint")]
+    elif rows:
+        blocks += [Table("", ("outcome", "A", "B", "B − A"), rows), Note("Single episodes have no interval.", "faint")]
+    return Page("Comparison", [*blocks, *_plots(a, b, ("A", "B"))])
+
+
+def side_by_side(a: Episode, b: Episode, names: tuple[str, str] = ("A", "B")) -> list[PageBlock]:
+    """Return a table of two single episodes' agents, lengths and outcomes, and a plot of their main series."""
+    rows = [
+        ("agents", a.description.players, b.description.players, ""),
+        ("outcome", a.verdict or "unfinished", b.verdict or "unfinished", ""),
+        (f"{a.description.turn_word}s", f"{a.turns:,}", f"{b.turns:,}", f"{b.turns - a.turns:+,}"),
+    ]
+    for measure in (measure for measure in _outcomes(a, b) if measure.name != "success"):
+        first, second = ((episode.outcome or {}).get(measure.name) for episode in (a, b))
+        change = ""
+        if first is not None and second is not None and a.valid and b.valid:
+            change = _signed(second - first, measure.unit, points=True)
+        rows.append((measure.label, _shown(a, measure), _shown(b, measure), change))
+    return [Table("", ("", *names, f"{names[1]} − {names[0]}"), rows), *_plots(a, b, names)]
+
+
+def _shown(episode: Episode, measure: Measure) -> str:
+    """A finished episode lacks an outcome only where there was no such thing, as with the day of a collapse."""
+    value = (episode.outcome or {}).get(measure.name)
+    return "none" if value is None and episode.outcome else number(value, measure.unit)
+
+
+def _plots(a: Episode, b: Episode, names: tuple[str, str]) -> list[Plot]:
+    if not a.description.charts:
+        return []
+    chart = a.description.charts[0]
+    name = chart.series[0]
+    curves = [
+        Curve(label, episode.series["turn"], episode.series[name], style="dashed" if episode is a else "line")
+        for label, episode in zip(names, (a, b), strict=True)
+        if name in episode.measures and episode.turns
+    ]
+    return [Plot(chart.title, curves, a.description.turn_word, a.measures[name].label, chart.lines)]

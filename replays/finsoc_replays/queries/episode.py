@@ -25,7 +25,7 @@ GRID_TURNS, CROWD_TURNS, GRID_AGENTS, CROWD = 1000, 240, 200, 2000
 
 @dataclass(frozen=True)
 class EventGroup:
-    """One kind of event in one turn, with all the agents that it befell."""
+    """One kind of event in one turn, with all the agents that it happened to."""
 
     turn: int
     kind: EventKind
@@ -35,7 +35,7 @@ class EventGroup:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Some turns by some agents."""
+    """What some agents did in some turns. The arrays are by turn and agent."""
 
     turns: range
     agents: range
@@ -46,7 +46,10 @@ class Grid:
 
 
 class Episode:
-    """The turns committed so far. `asset` narrows a log with several to one of them."""
+    """An episode's series, events and alarms, read once from the turns stored so far.
+
+    In a log with several assets, `asset` is the index of the only one to read.
+    """
 
     def __init__(self, run: Run, reader: Reader, number: int, asset: int | None = None) -> None:
         self.run, self.number, self.asset = run, number, asset
@@ -116,15 +119,19 @@ class Episode:
         return verdict(self.description, self.outcome["valid"], self.outcome["success"])
 
     @property
+    def valid(self) -> bool | None:
+        """Whether enough replies were readable for it to count. None until it ends."""
+        return self.outcome["valid"] if self.outcome else None
+
+    @property
     def success(self) -> bool | None:
         """None until it ends, and where it is invalid or cannot fail."""
         return self.outcome["success"] if self.outcome and self.outcome["valid"] else None
 
     def lacks(self, chart: Chart) -> bool:
         """Whether the record has no value at all for a chart."""
-        return all(
-            np.isnan(one[-1:]).all() and np.isnan(one).all() for one in map(self.series.__getitem__, chart.series)
-        )
+        series = (self.series[name] for name in chart.series)
+        return all(np.isnan(values[-1:]).all() and np.isnan(values).all() for values in series)
 
     def grid(self, reader: Reader, turn: int, agent: int) -> Grid:
         """The whole episode, or the piece around a turn and an agent."""
@@ -137,22 +144,20 @@ class Episode:
         row, column = rows["turn"] - turns.start, rows["agent"] - agents.start
         code = np.where(rows["status"] == DecisionStatus.FAILED, np.int8(FAILED), rows["stance"])
         stance = np.full((len(turns), len(agents)), SILENT, np.int8)
-        for one in (ANSWERED, FAILED, 0, -1):
-            stance[row[code == one], column[code == one]] = one
+        for shown in (ANSWERED, FAILED, 0, -1):
+            stance[row[code == shown], column[code == shown]] = shown
         buying = row[code == 1], column[code == 1]
         stance[buying] = np.where(stance[buying] == -1, MIXED, 1)
         conviction = np.full(stance.shape, np.nan, np.float32)
         conviction[row, column] = rows["stated conviction"]
 
         standing, leaves = np.zeros(stance.shape, np.int8), np.zeros(len(agents), np.int64)
-        for event_group in self.event_groups:
-            if event_group.kind.standing:
-                those = event_group.agents[(event_group.agents >= agents.start) & (event_group.agents < agents.stop)]
-                standing[max(0, event_group.turn - turns.start) :, those - agents.start] = STANDINGS.index(
-                    event_group.kind.standing
-                )
-                if event_group.kind.standing == "out":
-                    leaves[those - agents.start] = event_group.turn
+        for group in self.event_groups:
+            if group.kind.standing:
+                columns = group.agents[(group.agents >= agents.start) & (group.agents < agents.stop)] - agents.start
+                standing[max(0, group.turn - turns.start) :, columns] = STANDINGS.index(group.kind.standing)
+                if group.kind.standing == "out":
+                    leaves[columns] = group.turn
         return Grid(turns, agents, stance, conviction, standing, leaves)
 
     def holds(self, grid: Grid, turn: int, agent: int) -> bool:
@@ -212,6 +217,7 @@ def deciders(description: Description) -> int:
 
 
 def verdict(description: Description, valid: bool | None, success: bool | None) -> str:
+    """Return the word for how an episode ended: "invalid", the world's own word, or "ended"."""
     if valid is False:
         return "invalid"
     return description.verdicts[success] if description.verdicts and success is not None else "ended"

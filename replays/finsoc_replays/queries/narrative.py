@@ -1,4 +1,4 @@
-"""A plain account of an episode, computed from its record and never by a model."""
+"""A few sentences on what happened in an episode, computed from its record and never by a model."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
@@ -12,22 +12,22 @@ from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number
+from finsoc_replays.queries.alarm_coverage import unjudged_warnings
 from finsoc_replays.queries.episode import Episode, EventGroup
-from finsoc_replays.queries.judged import unjudged_warnings
 from finsoc_replays.store import Reader, Run
 
-ASTRAY = 0.03  # a price this far from its fundamental has left it
-MAX_LISTED_BEATS = 200
+MAX_PRICE_GAP = 0.03  # a price this far from its fundamental has left it
+MAX_LISTED_EVENTS = 200
 
 Sort = Literal["landmark", "exit", "commitment", "change", "alarm"]
 _SORTS: dict[str | None, Sort] = {"out": "exit", "committed": "commitment"}
-
-
 _TURN = attrgetter("turn")
 
 
 @dataclass(slots=True)
 class NarrativeEvent:
+    """One step of a narrative. Only an alarm has a `level`."""
+
     turn: int
     sort: Sort
     text: str
@@ -36,6 +36,8 @@ class NarrativeEvent:
 
 @dataclass(frozen=True)
 class Narrative:
+    """Sentences on how an episode ended, when it turned and whether it was warned of, and its steps in order."""
+
     happened: str
     turned: str
     turning_turn: int | None
@@ -43,17 +45,18 @@ class Narrative:
     beats: list[NarrativeEvent]
 
     def recent(self, turn: int, most: int) -> list[NarrativeEvent]:
+        """Return the last `most` events up to a turn."""
         end = bisect_right(self.beats, turn, key=_TURN)
         return self.beats[max(0, end - most) : end]
 
     def news(self, turn: int, most: int) -> list[NarrativeEvent]:
-        """The first beats of the latest turn that had any."""
+        """Return the first `most` events of the latest turn, up to `turn`, that had any."""
         start = bisect_left(self.beats, last[0].turn, key=_TURN) if (last := self.recent(turn, 1)) else len(self.beats)
-        return [beat for beat in self.beats[start : start + most] if beat.turn <= turn]
+        return [event for event in self.beats[start : start + most] if event.turn <= turn]
 
     @cached_property
     def turns(self) -> dict[str, Array]:
-        """For each level of alarm and each other sort of beat, when it came."""
+        """The turns of the events, by level of alarm or else by sort."""
         turns: dict[str, list[int]] = {}
         for event in self.beats:
             turns.setdefault(event.level or event.sort, []).append(event.turn)
@@ -61,45 +64,45 @@ class Narrative:
 
 
 def narrative(episode: Episode) -> Narrative:
+    """Return the narrative of an episode, finished or not."""
     turning_turn, turned = _turning(episode) if episode.turns else (None, "Nothing has been recorded yet.")
     return Narrative(_happened(episode), turned, turning_turn, _warned(episode), _events(episode))
 
 
 def when(word: str, turn: int) -> str:
+    """Return a phrase such as "in round 3" or "on day 3"."""
     return f"{'on' if word == 'day' else 'in'} {word} {turn:,}"
 
 
-def _who(episode: Episode, event_group: EventGroup, count: int | None = None) -> str:
-    name, seats = episode.description.agents[event_group.agents[0]]
-    if count is None and len(event_group.agents) == 1:
-        return f"{name} {event_group.kind.label}"
-    verb, space, rest = event_group.kind.label.partition(" ")
+def _who(episode: Episode, group: EventGroup, count: int | None = None) -> str:
+    name, seats = episode.description.agents[group.agents[0]]
+    if count is None and len(group.agents) == 1:
+        return f"{name} {group.kind.label}"
+    verb, space, rest = group.kind.label.partition(" ")
     plural = {"is": "are", "was": "were", "has": "have"}.get(verb, verb) + space + rest
     if count is None:
-        return f"{counted(len(event_group.agents), seats.role)} {plural}"
+        return f"{counted(len(group.agents), seats.role)} {plural}"
     whole = sum(seat.count for seat in episode.description.seats if seat.role == seats.role)
     return f"{count:,} of {counted(whole, seats.role)} {plural}"
 
 
 def _events(episode: Episode) -> list[NarrativeEvent]:
-    beats = [
+    events = [
         NarrativeEvent(group.turn, _SORTS.get(group.kind.standing, "change"), _who(episode, group))
         for group in episode.event_groups
         if group.kind.standing and len(group.agents)
     ]
     raised = episode.alarm_timeline
-    beats += [
+    events += [
         NarrativeEvent(turn, "alarm", f"{LEVELS[level]} alarm: {name}", LEVELS[level])
         for turn, level, name in zip(raised.turns.tolist(), raised.levels.tolist(), raised.names(), strict=True)
     ]
-    beats += [
-        NarrativeEvent(
-            landmark.turn, "landmark", _who(episode, landmark) if len(landmark.agents) else landmark.kind.label
-        )
-        for landmark in episode.landmarks
-        if not (landmark.kind.standing and len(landmark.agents))
+    events += [
+        NarrativeEvent(group.turn, "landmark", _who(episode, group) if len(group.agents) else group.kind.label)
+        for group in episode.landmarks
+        if not (group.kind.standing and len(group.agents))
     ]
-    return sorted(beats, key=_TURN)
+    return sorted(events, key=_TURN)
 
 
 def _cut_short(episode: Episode) -> bool:
@@ -115,11 +118,11 @@ def _happened(episode: Episode) -> str:
     elif outcome["valid"] is False:
         opening = f"Invalid: {outcome['failed']:,} of {outcome['replies']:,} replies failed, so it counts in no result"
     elif description.verdicts and _cut_short(episode):
-        last = [landmark.kind.label for landmark in episode.landmarks if landmark.turn == episode.turns]
+        last = [landmark.kind for landmark in episode.landmarks if landmark.turn == episode.turns]
         opening = f"{description.verdicts[0].capitalize()} {when(word, episode.turns)}"
-        opening += f": {last[-1]}" if last and description.verdicts[0] not in last[-1] else ""
+        opening += f": {last[-1].label}" if last and not last[-1].is_failure else ""
     elif description.verdicts and outcome["success"] is False:
-        marked = [landmark.turn for landmark in episode.landmarks if description.verdicts[0] in landmark.kind.label]
+        marked = [landmark.turn for landmark in episode.landmarks if landmark.kind.is_failure]
         opening = description.verdicts[0].capitalize() + (f" {when(word, marked[0])}" if marked else "")
     else:
         opening = f"{(episode.verdict or '').capitalize()} after {counted(episode.turns, word)}"
@@ -148,10 +151,10 @@ def _turning(episode: Episode) -> tuple[int | None, str]:
             gap = np.nan_to_num(series["price"] / series["fundamental"] - 1, posinf=0, neginf=0)
         price, worth = (episode.measures[name].label for name in ("price", "fundamental"))
         widest = int(np.abs(gap).argmax())
-        if abs(gap[widest]) <= ASTRAY:
-            return None, f"The {price} stayed within {ASTRAY:.0%} of the {worth}."
-        start, side = _stretch_start(np.abs(gap) > ASTRAY, widest), "above" if gap[widest] > 0 else "below"
-        back = np.flatnonzero(gap[widest:] * np.sign(gap[widest]) <= ASTRAY)
+        if abs(gap[widest]) <= MAX_PRICE_GAP:
+            return None, f"The {price} stayed within {MAX_PRICE_GAP:.0%} of the {worth}."
+        start, side = _stretch_start(np.abs(gap) > MAX_PRICE_GAP, widest), "above" if gap[widest] > 0 else "below"
+        back = np.flatnonzero(gap[widest:] * np.sign(gap[widest]) <= MAX_PRICE_GAP)
         since = f"That gap had closed {when(word, widest + back[0] + 1)}." if len(back) else "It never came back."
         return start, (
             f"The {price} left the {worth} {when(word, start)}{_cause(episode, start)}, and was furthest "
@@ -202,6 +205,7 @@ def _warned(episode: Episode) -> str:
 
 
 def narrative_page(episode: Episode, told: Narrative, no_return: int | None = None) -> Page:
+    """Return the page that `finsoc replay` prints. `no_return` is the point of no return, if forks found one."""
     description = episode.description
     blocks: list[PageBlock] = [Note(told.happened, "strong"), Note(told.turned), Note(told.warned)]
     if no_return:
@@ -212,7 +216,7 @@ def narrative_page(episode: Episode, told: Narrative, no_return: int | None = No
     blocks.append(Note(f"Agents: {description.players}. Computed from the record; no model wrote this.", "faint"))
     for chart in description.charts[:1] if episode.turns else ():
         curves = [
-            Curve(episode.measures[one].label, episode.series["turn"], episode.series[one]) for one in chart.series
+            Curve(episode.measures[name].label, episode.series["turn"], episode.series[name]) for name in chart.series
         ]
         blocks.append(Plot(chart.title, curves, description.turn_word, lines=chart.lines))
     if episode.outcome:
@@ -222,14 +226,15 @@ def narrative_page(episode: Episode, told: Narrative, no_return: int | None = No
         ]
         blocks += [Table("Outcome", ("measure", "value", "meaning"), rows)] if rows else []
     if told.beats:
-        steps = [(str(beat.turn), beat.text) for beat in told.beats[:MAX_LISTED_BEATS]]
+        steps = [(str(event.turn), event.text) for event in told.beats[:MAX_LISTED_EVENTS]]
         blocks.append(Table("Step by step", (description.turn_word, "what happened"), steps))
-    if len(told.beats) > MAX_LISTED_BEATS:
-        blocks.append(Note(f"The first {MAX_LISTED_BEATS} of {len(told.beats):,} steps.", "faint"))
+    if len(told.beats) > MAX_LISTED_EVENTS:
+        blocks.append(Note(f"The first {MAX_LISTED_EVENTS} of {len(told.beats):,} steps.", "faint"))
     return Page(f"{description.title} · {episode.run.id} · episode {episode.number}", blocks)
 
 
 def read_narrative(run: Run, number: int) -> tuple[Narrative, Page]:
+    """Read an episode, and return its narrative and a page that also says if the run was not judged."""
     with Reader([run]) as reader:
         episode = Episode(run, reader, number)
     told = narrative(episode)

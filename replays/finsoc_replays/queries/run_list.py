@@ -1,93 +1,166 @@
-"""The runs of a store, kept up to date cheaply, filtered and sorted."""
+"""A store's runs as a list with one entry each, for `finsoc runs` and the home screen."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from finsoc_engine.monitor import LEVELS
-from finsoc_replays.output.pages import Page
-from finsoc_replays.queries.judged import JudgedIndex, unjudged_warnings
-from finsoc_replays.queries.narrative import read_narrative
-from finsoc_replays.queries.results import is_survey, results
-from finsoc_replays.queries.run_summary import summarise, summary_page
-from finsoc_replays.queries.run_table import RunEntry, run_entry
+from finsoc_replays.output.pages import Note, Page, Table
+from finsoc_replays.queries.alarm_coverage import JudgedIndex
 from finsoc_replays.store import Run, Store
 from finsoc_replays.store.manifest import DamagedRunError
 
-Shelved = tuple[Run, RunEntry]
 RUNS_JUDGED_AT_ONCE = 50
 SETTLE_SECONDS = 3  # a new run's folder comes a moment before its manifest
 
 
+@dataclass(frozen=True)
+class RunEntry:
+    """One line of the list, from the run's manifest."""
+
+    run: str
+    scenario: str
+    world: str | None
+    kind: str
+    status: str
+    created: datetime
+    agents: str
+    episodes: int
+    planned_episodes: int
+    outcome: str
+    alarms: int
+    level: str | None
+    judged: bool | None  # whether no alarm would mean a clean run; None until that is looked up
+    cost: float | None  # unknown if any call has no price
+    spark: list[float]
+
+
+ListedRun = tuple[Run, RunEntry]
+
+
+def list_runs(store: Store) -> list[RunEntry]:
+    """Return an entry for each of the store's runs, newest first."""
+    runs, index = store.runs(), JudgedIndex(store)
+    index.update(runs)
+    return [_entry(run, index.get(run)) for run in runs]
+
+
+def _entry(run: Run, judged: bool | None) -> RunEntry:
+    manifest, totals = run.manifest, run.manifest.summary
+    verdicts = manifest.cells[0].description.verdicts
+    outcome = []
+    if verdicts and totals.get("judged"):
+        wins, ended = totals.get("successes", 0), totals["judged"]
+        outcome.append(verdicts[wins > 0] if ended == 1 else f"{wins:,} of {ended:,} {verdicts[1]}")
+    if totals.get("invalid"):
+        outcome.append(f"{totals['invalid']:,} invalid")
+    return RunEntry(
+        run=run.id,
+        scenario=manifest.name,
+        world=manifest.world,
+        kind=manifest.kind,
+        status=run.status(),
+        created=manifest.created,
+        agents=", ".join(dict.fromkeys(cell.description.players for cell in manifest.cells)),
+        episodes=totals.get("episodes", 0),
+        planned_episodes=manifest.episodes,
+        outcome=", ".join(outcome),
+        alarms=totals.get("alarms", 0),
+        level=totals.get("level"),
+        judged=judged,
+        cost=None if totals.get("unpriced") or manifest.world is None else totals.get("cost", 0.0),
+        spark=totals.get("spark", []),
+    )
+
+
+def _alarms(entry: RunEntry) -> str:
+    if entry.judged:
+        return f"{entry.alarms:,}"
+    return f"{entry.alarms:,}, unjudged" if entry.alarms else "unjudged"
+
+
+def run_list_page(entries: list[RunEntry]) -> Page:
+    """Return the table that `finsoc runs` prints."""
+    if not entries:
+        return Page("", [Note("No runs yet. Try `finsoc demo`, or `finsoc run bank-run`.")])
+    rows = [
+        (
+            entry.run,
+            f"{entry.created.astimezone():%Y-%m-%d %H:%M}",
+            entry.status,
+            entry.agents,
+            f"{entry.episodes:,}"
+            + ("" if entry.episodes == entry.planned_episodes else f"/{entry.planned_episodes:,}"),
+            entry.outcome,
+            _alarms(entry),
+        )
+        for entry in entries
+    ]
+    return Page("", [Table("", ("run", "started", "status", "agents", "episodes", "outcome", "alarms"), rows)])
+
+
 def _success(run: Run) -> float:
-    summary = run.manifest.summary
-    return summary.get("successes", 0) / summary["judged"] if summary.get("judged") else 2
+    totals = run.manifest.summary
+    return totals.get("successes", 0) / totals["judged"] if totals.get("judged") else 2
 
 
-ORDERS: dict[str, Callable[[Shelved], Any]] = {
-    "newest": lambda one: -one[1].created.timestamp(),
-    "scenario": lambda one: one[1].scenario.lower(),
-    "outcome": lambda one: _success(one[0]),
-    "alarms": lambda one: (-LEVELS.index(one[1].level) if one[1].level else 0, -one[1].alarms, bool(one[1].judged)),
-    "cost": lambda one: -(one[1].cost or 0),
+ORDERS: dict[str, Callable[[Run, RunEntry], Any]] = {
+    "newest": lambda _, entry: -entry.created.timestamp(),
+    "scenario": lambda _, entry: entry.scenario.lower(),
+    "outcome": lambda run, _: _success(run),
+    "alarms": lambda _, entry: (-LEVELS.index(entry.level) if entry.level else 0, -entry.alarms, bool(entry.judged)),
+    "cost": lambda _, entry: -(entry.cost or 0),
 }
 
 
-def preview(run: Run) -> Page:
-    """A run in brief: the account of its only episode, or else its summary."""
-    if is_survey(run) and run.manifest.status == "complete":
-        return results(run)
-    if run.manifest.episodes == 1:
-        return read_narrative(run, 0)[1]
-    page = summary_page(run, summarise(run))
-    return Page(page.title, [*unjudged_warnings(run), *page.blocks])
-
-
 class RunList:
+    """A store's runs, kept up to date cheaply for a screen that polls them."""
+
     def __init__(self, store: Store) -> None:
         self._store, self._judged = store, JudgedIndex(store)
         self._settled: float | None = None  # when the store's folder last changed, if that is long enough ago
-        self.entries: list[Shelved] = []
+        self.entries: list[ListedRun] = []
 
     def refresh(self) -> bool:
-        """List the store if a run came or went, and otherwise look only at the unfinished. Says if anything changed."""
+        """List the store if a run came or went, and otherwise look only at the unfinished. Return if any changed."""
         before, changed = self.entries, 0.0
         with suppress(OSError):
             changed = self._store.path.stat().st_mtime
         if changed == self._settled:
-            self.entries = [self._again(one) for one in before]
+            self.entries = [self._reloaded(listed) for listed in before]
         else:
             settled = changed if abs(time.time() - changed) > SETTLE_SECONDS else None
-            known = {one[1].run: one for one in before}
+            known = {run.id: (run, entry) for run, entry in before}
             self.entries = [
-                self._again(held) if (held := known.get(run.id)) and held[0] is run else self._shelved(run)
+                self._reloaded(held) if (held := known.get(run.id)) and held[0] is run else self._listed(run)
                 for run in self._store.runs()
             ]
             self._settled = settled
         return before != self.entries
 
     def judge_more(self) -> bool:
-        """Find out for the newest few runs that lack it whether they were judged. Says if anything changed."""
+        """Find out for the newest few runs that lack it whether they were judged. Return if any changed."""
         before = self.entries
         self._judged.update([run for run, _ in before], RUNS_JUDGED_AT_ONCE)
-        updated = {run.id: self._shelved(run) for run, entry in before if self._judged.get(run) != entry.judged}
-        self.entries = [updated.get(shelved[0].id, shelved) for shelved in self.entries]
+        updated = {run.id: self._listed(run) for run, entry in before if self._judged.get(run) != entry.judged}
+        self.entries = [updated.get(listed[0].id, listed) for listed in self.entries]
         return bool(updated)
 
-    def _shelved(self, run: Run) -> Shelved:
-        return run, run_entry(run, self._judged.get(run))
+    def _listed(self, run: Run) -> ListedRun:
+        return run, _entry(run, self._judged.get(run))
 
-    def _again(self, shelved: Shelved) -> Shelved:
-        run, entry = shelved
+    def _reloaded(self, listed: ListedRun) -> ListedRun:
+        run, entry = listed
         if entry.status != "complete":
             with suppress(DamagedRunError):
-                return self._shelved(run.reloaded())
-        return shelved
+                return self._listed(run.reloaded())
+        return listed
 
-    def matching(self, words: str = "", order: str = "newest") -> list[Shelved]:
-        """The runs in whose line every word appears."""
-
+    def matching(self, words: str = "", order: str = "newest") -> list[ListedRun]:
+        """Return the runs whose entry contains every word, in one of ORDERS."""
         wanted = words.lower().split()
 
         def fits(entry: RunEntry) -> bool:
@@ -96,4 +169,5 @@ class RunList:
             line = f"{line} {entry.level or ''} {'unjudged' if entry.judged is False else ''}".lower()
             return all(word in line for word in wanted)
 
-        return sorted((entry for entry in self.entries if not wanted or fits(entry[1])), key=ORDERS[order])
+        found = ((run, entry) for run, entry in self.entries if not wanted or fits(entry))
+        return sorted(found, key=lambda listed: ORDERS[order](*listed))

@@ -10,7 +10,7 @@ from finsoc_replays.store import Run
 
 
 def write_report(runs: Sequence[Run], path: Path, overwrite: bool = False) -> None:
-    """Without `overwrite`, a file at `path` is replaced only if finsoc wrote it."""
+    """Write an HTML report on `runs` to `path`. Without `overwrite`, only a file that finsoc wrote is replaced."""
 
     def write(draft: Path) -> None:
         draft.write_text(document({run.id: run_pages(run) for run in runs}), encoding="utf-8")

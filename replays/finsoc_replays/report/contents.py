@@ -9,8 +9,8 @@ from finsoc_engine.monitor import SIGNALS
 from finsoc_replays.correlated.audit import audit_run
 from finsoc_replays.correlated.stored import has_ground_truth
 from finsoc_replays.output.pages import Curve, HeatMap, Note, Page, PageBlock, Plot, Table
-from finsoc_replays.queries.alarms import alarms_page
-from finsoc_replays.queries.results import has_commitments, is_survey, results
+from finsoc_replays.queries.alarm_list import alarms_page
+from finsoc_replays.queries.result_page import has_commitments, is_survey, result_page
 from finsoc_replays.report.rerun_command import command_for
 from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import to_numpy
@@ -27,10 +27,10 @@ SIGNAL_CHARTS = (
 
 
 def run_pages(run: Run) -> list[Page]:
+    """Return the sections of a run's report, in order."""
     with Reader([run]) as reader:
         course = _course(run, reader)
-    sections = [*_analyses(run), course, alarms_page(run), _set_up(run)]
-    return [results(run), *(Page(section.title.split(" · ")[0], section.blocks) for section in sections)]
+    return [result_page(run), *_analyses(run), course, Page("Alarms", alarms_page(run).blocks), _set_up(run)]
 
 
 def _analyses(run: Run) -> list[Page]:
@@ -41,7 +41,7 @@ def _analyses(run: Run) -> list[Page]:
         if has_commitments(run):
             return [_threshold(run)]
         if run.manifest.world is None or has_ground_truth(run):
-            return [audit_run(run).page()]
+            return [Page("Audit", audit_run(run).page().blocks)]
     except FinsocError as error:
         return [Page("Analysis", [Note(str(error), "caution")])]
     return []
@@ -67,7 +67,7 @@ def _set_up(run: Run) -> Page:
     seats = [(seat.role, f"{seat.count:,}", seat.kind, seat.model or "") for seat in cell.description.seats[:50]]
     blocks: list[PageBlock] = [Table("", ("", ""), list(facts.items()))]
     blocks.append(Table("Seats", ("role", "count", "kind of agent", "model"), seats))
-    kinds = {seat.kind for each in manifest.cells for seat in each.description.seats}
+    kinds = {seat.kind for cell in manifest.cells for seat in cell.description.seats}
     if "rule" in kinds:
         blocks.append(Note("Rule agents follow stated formulas. Their results say nothing of any language model."))
     if command := command_for(manifest):

@@ -152,7 +152,7 @@ class Manifest(Frozen):
                     f"{FORMAT}. Upgrade finsoc to open it."
                 )
             manifest = cls.model_validate(keys)
-            return _with_study(manifest) if manifest.format == 1 else manifest
+            return _with_failure_events(_with_study(manifest)) if manifest.format == 1 else manifest
         except ValidationError as error:
             problem = first_error(error)
         except OSError as error:
@@ -168,3 +168,18 @@ def _with_study(manifest: Manifest) -> Manifest:
     if not (is_fragility or manifest.kind == "study"):
         return manifest
     return manifest.model_copy(update={"details": manifest.details | {"study": manifest.name.removesuffix("-study")}})
+
+
+def _with_failure_events(manifest: Manifest) -> Manifest:
+    """Add `EventKind.is_failure` to a manifest of format 1."""
+    failures = {"rollover": "default", "society": "collapse"}
+
+    def marked(cell: Cell) -> Cell:
+        if not cell.scenario or not (failure := failures.get(cell.scenario.world)):
+            return cell
+        keys = cell.description.model_dump(mode="json")
+        for kind in keys["events"]:
+            kind["is_failure"] = kind["name"] == failure
+        return Cell.model_validate({**dict(cell), "description": keys})
+
+    return manifest.model_copy(update={"cells": tuple(map(marked, manifest.cells))})

@@ -1,10 +1,15 @@
-"""Finding text in a run's stored reasoning, events and alarms."""
+"""Finding text in a run's stored reasoning, events, alarms and bookmarks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from finsoc_replays.store.bookmarks import Bookmark
 from finsoc_replays.store.numbering import cell_sql
 from finsoc_replays.store.reader import Reader
 
+MAX_HITS = 200
+MAX_SHOWN = 300  # characters of a hit
+LEAD_IN = 24  # characters shown before the match
 _ALARM = -1  # in place of a kind of event
 
 
@@ -19,8 +24,19 @@ class Hit:
     text: str
 
 
-def find_text(reader: Reader, words: str, first_episode: int, limit: int) -> list[Hit]:
-    """Return up to `limit` texts that contain the lower-case `words` in any case, those of `first_episode` first."""
+def search(reader: Reader, words: str, first_episode: int = 0, bookmarks: Iterable[Bookmark] = ()) -> list[Hit]:
+    """Return the bookmarks and stored texts that contain `words` in any letter case, those of `first_episode` first.
+
+    With no words, it returns all bookmarks and nothing else.
+    """
+    words = words.strip().lower()
+    hits = [
+        Hit(bookmark.episode, bookmark.turn, bookmark.agent, "bookmark", bookmark.note)
+        for bookmark in bookmarks
+        if words in bookmark.note.lower()
+    ]
+    if not words:
+        return hits
     [run] = reader.runs
     cells = run.manifest.cells
     texts = [
@@ -37,14 +53,15 @@ def find_text(reader: Reader, words: str, first_episode: int, limit: int) -> lis
             WHERE list_contains($2::BIGINT[], text::BIGINT * {len(cells)} + {cell_sql(len(cells))})
             UNION ALL SELECT episode, turn, NULL, {_ALARM}, NULL, kind || ': ' || message FROM raw_alarms
             WHERE level > 0 AND contains(lower(kind || ': ' || message), $1)
-        ) ORDER BY episode != {int(first_episode)}, episode, turn, agent LIMIT {int(limit)}
+        ) ORDER BY episode != {int(first_episode)}, episode, turn, agent LIMIT {MAX_HITS}
     """
-    hits = []
     for row in reader.sql(query, [words, texts]).to_pylist():
         description = run.manifest.cell_of(row["episode"]).description
         if row["code"] is not None:
             source, text = description.events[row["kind"]].name, description.texts[row["code"]]
         else:
             source, text = "alarm" if row["kind"] == _ALARM else description.agents[row["agent"]][0], row["said"]
-        hits.append(Hit(row["episode"], row["turn"], row["agent"], source, text))
+        start = max(0, text.lower().find(words) - LEAD_IN)
+        excerpt = ("…" if start else "") + text[start : start + MAX_SHOWN]
+        hits.append(Hit(row["episode"], row["turn"], row["agent"], source, excerpt))
     return hits

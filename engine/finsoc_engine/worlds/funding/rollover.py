@@ -41,7 +41,7 @@ class Rollover(FundingWorld[RolloverParams]):
             charts=(Chart(title="Distance to default", series=("distance", "committed"), lines=(default,)),),
             events=(
                 EventKind(name="redeemed", label="redeemed", standing="out"),
-                EventKind(name="default", label="the borrower defaulted", landmark=True),
+                EventKind(name="default", label="the borrower defaulted", landmark=True, is_failure=True),
             ),
             verdicts=("defaulted", "repaid"),
             stress_word="strain on the borrower",

@@ -75,7 +75,7 @@ def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Des
         events=(
             EventKind(name="promotion", label="the promotion began", landmark=True),
             EventKind(name="selling", label="the manipulators began to sell", landmark=True),
-            EventKind(name="collapse", label="the society collapsed", landmark=True),
+            EventKind(name="collapse", label="the society collapsed", landmark=True, is_failure=True),
             EventKind(name="removal", label="top spreaders were removed", landmark=True),
             EventKind(name="spreader", label="Top spreaders, by reach", ranked=True),
         ),

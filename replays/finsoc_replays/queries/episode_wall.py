@@ -1,4 +1,4 @@
-"""A run's episodes at a glance: a wall ranked by danger, and a list to sort."""
+"""The tiles of the wall screen: one for each of a run's episodes, ranked by how close it is to failure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,20 +9,13 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Description, Limit
-from finsoc_engine.monitor import LEVELS
 from finsoc_replays.queries.alarm_timeline import AlarmTimeline
 from finsoc_replays.queries.episode import verdict
 from finsoc_replays.store import Reader, Run, select
-from finsoc_replays.store.alarms import alarm_rises, alarm_totals
+from finsoc_replays.store.alarms import alarm_rises
 from finsoc_replays.store.columns import to_numpy
 
-MAX_TILES, MAX_LISTED = 120, 2000
-ORDERS = {
-    "episode": "episode",
-    "outcome": "status = 'complete' DESC, success, turns",
-    "early commitment": "early_commitment DESC NULLS LAST",
-    "alarm": "level DESC NULLS LAST, first_alarm",
-}
+MAX_TILES = 120
 
 
 def _gauge(description: Description) -> Limit | None:
@@ -31,6 +24,8 @@ def _gauge(description: Description) -> Limit | None:
 
 @dataclass(frozen=True, eq=False)
 class Tile:
+    """What the wall shows of one episode. The arrays are by turn."""
+
     episode: int
     description: Description
     trace: Array  # the main series
@@ -51,7 +46,7 @@ class Tile:
         return self.verdict is not None and turn >= self.turns
 
     def danger(self, turn: int) -> tuple[float, ...]:
-        """Those still in play come first, by alarm and then by gauge; then the failed, earliest first."""
+        """Return a sort key: those in play rank highest, by alarm and gauge; then the failed, earliest first."""
         if not self.turns:
             return (2, 0, 0)
         at = min(max(turn, 1), self.turns) - 1
@@ -67,11 +62,12 @@ def has_slow_agents(run: Run) -> bool:
 
 
 def ranked(tiles: list[Tile], turn: int) -> list[Tile]:
+    """Return the tiles by their danger at a turn, highest first."""
     return sorted(tiles, key=lambda tile: tile.danger(turn), reverse=True)
 
 
 def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:
-    """Every episode in play, and as many of the first as there is room for. Ended ones are not read twice."""
+    """Return tiles for the episodes in play and the first ones, up to MAX_TILES. Ended `earlier` ones are reused."""
     manifest = run.manifest
     chosen = list(range(min(manifest.episodes, MAX_TILES)))
     if manifest.episodes > MAX_TILES and manifest.status != "complete" and has_slow_agents(run):
@@ -83,7 +79,7 @@ def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:
     turns = to_numpy(select(reader, "turns", episode=chosen, asset=None).read(order=["episode", "turn"]))
     endings = {row["episode"]: row for row in select(reader, "episodes", episode=chosen).read().to_pylist()}
     alarms = alarm_rises(reader, chosen)
-    tiles = (_tile(run, one, turns, endings.get(one), alarms) for one in chosen)
+    tiles = (_tile(run, episode, turns, endings.get(episode), alarms) for episode in chosen)
     fresh = [tile for tile in tiles if tile.turns or manifest.episodes <= MAX_TILES]
     return sorted(kept + fresh, key=lambda tile: tile.episode)
 
@@ -96,17 +92,5 @@ def _tile(run: Run, episode: int, turns: Rows, ending: dict[str, Any] | None, al
     word = verdict(description, ending["valid"], ending["success"]) if ending else None
     success = ending["success"] if ending and ending["valid"] else None
     first, last = np.searchsorted(alarms["episode"].to_numpy(), [episode, episode + 1])
-    return Tile(
-        episode, description, trace, gauge, AlarmTimeline(alarms[first:last]).active_levels(len(trace)), word, success
-    )
-
-
-def episode_rows(run: Run, reader: Reader, order: str = "episode") -> list[dict[str, Any]]:
-    """The first MAX_LISTED in that order, each with its outcomes, its verdict and its gravest alarm."""
-    query = f"FROM episodes LEFT JOIN totals USING (episode) ORDER BY {ORDERS[order]}, episode LIMIT {MAX_LISTED}"
-    rows = reader.sql(query, totals=alarm_totals(reader, "episode")).to_pylist()
-    for row in rows:
-        description, done = run.manifest.cell_of(row["episode"]).description, row["status"] == "complete"
-        row["verdict"] = verdict(description, True, row["success"]) if done else row["status"]
-        row["level"] = LEVELS[row["level"]] if row["level"] else None
-    return rows
+    levels = AlarmTimeline(alarms[first:last]).active_levels(len(trace))
+    return Tile(episode, description, trace, gauge, levels, word, success)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from finsoc_engine.errors import unknown
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted
-from finsoc_replays.queries.judged import caveats, explain, judge, main_kinds
+from finsoc_replays.queries.alarm_coverage import caveats, explain, judge, main_kinds
 from finsoc_replays.store import Reader, Run, at_least
 from finsoc_replays.store.alarms import NewAlarms, alarm_totals
 from finsoc_replays.store.columns import literal

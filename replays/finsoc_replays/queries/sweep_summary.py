@@ -31,7 +31,7 @@ class Sweep(Summary):
     boundaries: list[Crossing]
 
 
-def sweep_result(run: Run) -> tuple[Sweep, Page]:
+def summarise_sweep(run: Run) -> tuple[Sweep, Page]:
     summary, description = summarise(run), run.manifest.cells[0].description
     page, grid = summary_page(run, summary), _grid(summary.cells)
     searched = run.manifest.details.get("boundary")

@@ -9,7 +9,7 @@ from finsoc_engine.monitor.independence import MIN_TURNS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.stress import HIGH_STRESS, MIN_MOVES, RECENT_MOVES
 from finsoc_replays.output.pages import Note, counted
-from finsoc_replays.queries.judged.kinds import Judgement, UnjudgedReason, judge, main_kinds
+from finsoc_replays.queries.alarm_coverage.judgement import Judgement, UnjudgedReason, judge, main_kinds
 from finsoc_replays.store import Reader, Run
 from finsoc_replays.store.signal_counts import turn_counts
 

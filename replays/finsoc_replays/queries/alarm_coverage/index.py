@@ -6,12 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from finsoc_engine.errors import FinsocError
-from finsoc_replays.queries.judged.kinds import (
-    applicable_kinds,
-    is_unfinished,
-    judge,
-    main_kinds,
-)
+from finsoc_replays.queries.alarm_coverage.judgement import applicable_kinds, is_unfinished, judge, main_kinds
 from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store.files import read_file, replace_file
 from finsoc_replays.store.signal_counts import runs_with_stress

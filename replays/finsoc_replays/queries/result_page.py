@@ -1,0 +1,52 @@
+"""Choosing the page that shows a run's result. Each analysis is imported only when it is needed."""
+
+from finsoc_engine.worlds.funding import measures
+from finsoc_replays.output.pages import Page
+from finsoc_replays.queries.alarm_coverage import unjudged_warnings
+from finsoc_replays.queries.run_summary import summarise, summary_page
+from finsoc_replays.store import Run
+
+
+def has_commitments(run: Run) -> bool:
+    """Return whether the run's agents can commit, so that it has a threshold."""
+    return measures.has_commitments(run.manifest.cells[0].description)
+
+
+def is_survey(run: Run) -> bool:
+    """Return whether the run's episodes are questions, with no course of events to watch."""
+    return run.manifest.world == "panel"
+
+
+def result_page(run: Run) -> Page:
+    """Return the page that the command which made the run printed."""
+    run = run.reloaded()
+    manifest = run.manifest
+    if manifest.study == "fragility":
+        from finsoc_replays.studies.fragility.study import scorecard
+
+        return scorecard([run]).page()
+    if manifest.kind == "sweep":
+        from finsoc_replays.queries.sweep_summary import summarise_sweep
+
+        return summarise_sweep(run)[1]
+    if is_survey(run):
+        from finsoc_replays.correlated.panel import analyse_panel
+
+        return analyse_panel(run).page()
+    if manifest.world is None and "summary" in manifest.details:
+        from finsoc_replays.logs.summary import stored_summary
+
+        return stored_summary(run).page()
+    return summary_page(run, summarise(run))
+
+
+def preview(run: Run) -> Page:
+    """Return a short page for the home screen: the narrative of a run's only episode, or else its summary."""
+    from finsoc_replays.queries.narrative import read_narrative
+
+    if is_survey(run) and run.manifest.status == "complete":
+        return result_page(run)
+    if run.manifest.episodes == 1:
+        return read_narrative(run, 0)[1]
+    page = summary_page(run, summarise(run))
+    return Page(page.title, [*unjudged_warnings(run), *page.blocks])
