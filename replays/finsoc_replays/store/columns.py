@@ -1,5 +1,6 @@
 """Between the engine's numpy columns, Arrow and DuckDB."""
 
+from contextlib import suppress
 from typing import Any
 
 import duckdb
@@ -24,7 +25,10 @@ SQL_TYPES = {
 
 def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=SAFE_SETTINGS | settings)
-    connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    connection.execute("SET python_enable_replacements = false")
+    # In Jupyter without ipywidgets the bar is off already, and DuckDB refuses to set it.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
