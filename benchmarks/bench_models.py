@@ -8,8 +8,8 @@ from benchmarks.loopback import served
 from benchmarks.peers.sdk_loop import IN_FLIGHT, bare_loop
 from benchmarks.results import Result
 from finsoc_engine import Scenario
+from finsoc_engine.llm.terms import Terms
 from finsoc_replays import Job, Store
-from finsoc_replays.runner.job import Terms
 
 LATENCY, EPISODES = 0.2, 26
 CALLS = EPISODES * 15 * 12  # nobody withdraws, so every episode is played in full

@@ -12,7 +12,7 @@ import duckdb
 from benchmarks.harness import FINSOC, SEED, Cost, command, cost, scratch
 from benchmarks.loopback import served
 from finsoc_replays import Catalogue, Job, Run, Store
-from finsoc_replays.runner.job import Plan
+from finsoc_replays.runner.plan import Plan
 
 PAID = "--price 1,5 --budget 1000"
 AVERAGE = "SELECT turn, avg(conviction) FROM decisions GROUP BY turn"

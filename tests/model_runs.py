@@ -4,11 +4,11 @@ import shlex
 
 from finsoc_engine import Scenario
 from finsoc_engine.llm import rate_limit
+from finsoc_engine.llm.terms import Terms
 from finsoc_replays import Job
 from finsoc_replays.output.pages import Note
 from finsoc_replays.queries.decision import decision_page
 from finsoc_replays.queries.episode import Episode
-from finsoc_replays.runner.job import Terms
 from finsoc_replays.store import Reader
 
 BOTH = ("openai", "anthropic")

@@ -10,7 +10,7 @@ import openai
 from finsoc_engine import Scenario
 from finsoc_engine.llm.prompts import reply_schema
 from finsoc_engine.simulation import build_world
-from finsoc_replays.runner.job import Plan
+from finsoc_replays.runner.plan import Plan
 
 IN_FLIGHT = 64
 

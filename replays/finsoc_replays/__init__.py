@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from finsoc_engine.llm.terms import Terms
     from finsoc_replays.logs.importing import import_log
     from finsoc_replays.logs.sources.recorder import Recorder
     from finsoc_replays.logs.veto import veto
-    from finsoc_replays.runner.job import Job, Terms
+    from finsoc_replays.runner.job import Job
     from finsoc_replays.runner.sweeps import sweep_plan
     from finsoc_replays.scenarios.catalogue import Catalogue
     from finsoc_replays.store import Run, Store

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from finsoc_engine.llm.provider_errors import retry_after
+from finsoc_engine.llm.terms import Terms
 from finsoc_replays import Job
 from finsoc_replays.runner.activity_file import read_activity
-from finsoc_replays.runner.job import Terms
 from finsoc_replays.runner.sweeps import sweep_plan
 from model_runs import BOTH, bank, count, hurry, play, rows
 from model_server import DROP, HANG, Fail, Garbage, ModelServer, Say, valid_answer

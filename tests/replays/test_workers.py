@@ -21,8 +21,8 @@ GRID = {"mechanism": ["none", "coalition"]}
 
 
 @pytest.fixture(autouse=True)
-def many_shifts(monkeypatch):
-    monkeypatch.setattr(dispatcher, "MAX_PIECES", 1)
+def many_tasks(monkeypatch):
+    monkeypatch.setattr(dispatcher, "MAX_BATCHES", 1)
 
 
 def fingerprint(store, run):

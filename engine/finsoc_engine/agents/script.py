@@ -35,7 +35,9 @@ class ScriptPolicy(Policy[Script]):
                 raise InputError(f"A script agent needs `probabilities`, or `replies.{phase.name}`.")
         for name in scripts.keys() - phases.keys():
             raise unknown("phase", name, phases, "a script's replies")
-        self._scripts = {name: [coded_answer(phases[name], one) for one in many] for name, many in scripts.items()}
+        self._scripts = {
+            name: [coded_answer(phases[name], answer) for answer in script] for name, script in scripts.items()
+        }
 
     async def decide(self, request: Request) -> Decisions:
         values = request.blank_reply()

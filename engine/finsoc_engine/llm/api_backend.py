@@ -1,4 +1,4 @@
-"""Send requests to one model on one server through its SDK. `RetryingCaller` retries them, so the SDK does not."""
+"""Send requests to one model on one server through its SDK. The SDK's own retries are off."""
 
 import asyncio
 import json

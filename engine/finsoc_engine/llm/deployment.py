@@ -13,12 +13,6 @@ from finsoc_engine.llm.terms import Terms
 FRAMING_TOKENS = 500  # what a server may add to a prompt: roles, the schema, its instructions for it
 MIN_REPORTED_SHARE = 0.01  # of the price; a lower reported cost is a placeholder, or in another unit
 
-DeploymentKey = tuple[str, str | None]
-
-
-def deployment_key(options: ModelOptions) -> DeploymentKey:
-    return options.model, options.base_url
-
 
 @dataclass(frozen=True)
 class Deployment:
@@ -38,6 +32,19 @@ class Deployment:
     @property
     def label(self) -> str:
         return f"{self.model} at {self.endpoint.url}" if self.endpoint else self.model
+
+    @property
+    def server(self) -> str:
+        """The same for all the models that one server holds, whichever protocol they use."""
+        return self.endpoint.url.removesuffix("/v1") if self.endpoint else self.model
+
+    @property
+    def given_rates(self) -> tuple[float, ...] | None:
+        """The price that the user gave, as --price takes it. None if it is listed or unknown."""
+        if self.price is None or self.price.listed:
+            return None
+        rates = self.price.rates
+        return rates.input, rates.output, rates.cached, rates.cache_written
 
     @property
     def paid(self) -> bool:

@@ -13,14 +13,14 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.llm.activity import Activity, ModelActivity, PendingCall
 from finsoc_engine.llm.budget import Budget, Spend
 from finsoc_engine.llm.call_types import Call, CallLog, CallRequest, Completion, DecisionKey
-from finsoc_engine.llm.deployment import Deployment, DeploymentKey, deployment_key
+from finsoc_engine.llm.deployment import Deployment
 from finsoc_engine.llm.halt_advice import failing_model_error
 from finsoc_engine.llm.model_health import DecisionHealth, HealthCounts, ModelHealth, StepHealth
 from finsoc_engine.llm.parsing import ParsedReply
 from finsoc_engine.llm.rate_limit import RateLimiter
 from finsoc_engine.llm.reply_outcome import Failure, FailureKind, ReplyOutcome, outcome_of
 from finsoc_engine.llm.retrying_caller import Backend, RetryingCaller
-from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY, FUNCTION, ModelOptions
+from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY, DeploymentKey, ModelOptions
 from finsoc_engine.llm.terms import Terms
 
 MAX_SHOWN = 200
@@ -37,17 +37,31 @@ class SeatGroup(NamedTuple):
 
 def _health_key(options: ModelOptions) -> tuple[object, ...]:
     """A model may fail under one of these settings and work under another, as in a sweep over them."""
-    return (
-        deployment_key(options),
-        options.max_tokens,
-        options.reasoning_effort,
-        options.thinking_tokens,
-        options.structured,
-    )
+    reasoning = options.reasoning_effort, options.thinking_tokens
+    return options.deployment_key, options.max_tokens, reasoning, options.structured
 
 
 def _seat_count(groups: list[SeatGroup]) -> int:
     return len(set[int]().union(*{group.agents for group in groups}))
+
+
+def _health_by_settings(
+    deployment: Deployment, groups: list[SeatGroup], concurrency: int
+) -> dict[tuple[object, ...], ModelHealth]:
+    variants: dict[tuple[object, ...], list[SeatGroup]] = {}
+    for group in groups:
+        variants.setdefault(_health_key(group.options), []).append(group)
+    return {
+        key: ModelHealth(
+            seats=_seat_count(alike),
+            variants=len(variants),
+            asks=max(group.options.asks for group in alike),
+            concurrency=concurrency,
+            optional=all(group.optional for group in alike),
+            error_for=partial(failing_model_error, deployment, alike[0].options),
+        )
+        for key, alike in variants.items()
+    }
 
 
 class ModelClient:
@@ -69,46 +83,25 @@ class ModelClient:
         self._terms = terms
         self._pending: dict[DecisionKey, PendingCall] = {}
 
-        by_deployment: dict[DeploymentKey, list[SeatGroup]] = {}
-        by_settings: dict[tuple[object, ...], list[SeatGroup]] = {}
-        for group in groups:
-            by_deployment.setdefault(deployment_key(group.options), []).append(group)
-            by_settings.setdefault(_health_key(group.options), []).append(group)
-
-        servers = {
-            key: deployment.endpoint.url.removesuffix("/v1") if deployment.endpoint else deployment.model
-            for key, deployment in deployments.items()
-        }
-        given: dict[str, list[int]] = {server: [] for server in servers.values()}
+        # Models on one server share its limit, which is the lowest that any of their seats sets.
+        servers = {key: deployment.server for key, deployment in deployments.items()}
+        limits: dict[str, int] = {}
         for options, *_ in groups:
-            given[servers[deployment_key(options)]] += [options.concurrency] if options.concurrency else []
-        max_concurrency = {server: min(limits, default=DEFAULT_CONCURRENCY) for server, limits in given.items()}
-        slots = {server: asyncio.Semaphore(limit) for server, limit in max_concurrency.items()}
-        self.concurrency = {key: max_concurrency[server] for key, server in servers.items()}
-        self.callers = {
-            key: RetryingCaller(
-                deployment,
-                backends[key],
-                RateLimiter(deployment.label, max_concurrency[servers[key]], slots[servers[key]], terms.patience),
-                self.budget,
-                _seat_count(by_deployment[key]),
-                self._record,
-            )
-            for key, deployment in deployments.items()
-        }
-        variants = Counter(deployment_key(alike[0].options) for alike in by_settings.values())
-        self._health = {
-            key: ModelHealth(
-                _seat_count(alike),
-                variants[deployment_key(options)],
-                max(group.options.asks for group in alike),
-                self.concurrency[deployment_key(options)],
-                all(group.optional for group in alike),
-                partial(failing_model_error, deployments[deployment_key(options)], options),
-            )
-            for key, alike in by_settings.items()
-            if (options := alike[0].options).provider != FUNCTION
-        }
+            if limit := options.concurrency:
+                server = servers[options.deployment_key]
+                limits[server] = min(limit, limits.get(server, limit))
+        self.concurrency = {key: limits.get(server, DEFAULT_CONCURRENCY) for key, server in servers.items()}
+        slots = {server: asyncio.Semaphore(self.concurrency[key]) for key, server in servers.items()}
+
+        self.callers: dict[DeploymentKey, RetryingCaller] = {}
+        self._health: dict[tuple[object, ...], ModelHealth] = {}
+        for key, deployment in deployments.items():
+            own = [group for group in groups if group.options.deployment_key == key]
+            limiter = RateLimiter(deployment.label, self.concurrency[key], slots[servers[key]], terms.patience)
+            caller = RetryingCaller(deployment, backends[key], limiter, budget, _seat_count(own), self._record)
+            self.callers[key] = caller
+            if deployment.endpoint:  # a function's failures never stop a run
+                self._health |= _health_by_settings(deployment, own, self.concurrency[key])
 
     async def answers(self, requests: list[CallRequest], options: ModelOptions) -> list[ReplyOutcome]:
         """Return a parsed reply or a failure for each request. They are sent concurrently, and stored before use."""
@@ -132,7 +125,7 @@ class ModelClient:
     ) -> list[ReplyOutcome]:
         """A stored turn is played with its stored decisions: its replies might be read otherwise today."""
         outcomes: list[ReplyOutcome] = []
-        outage_detector = self.callers[deployment_key(options)].outage_detector
+        outage_detector = self.callers[options.deployment_key].outage_detector
         answered, failed = list[int](), list[int]()
         for request in requests:
             key = request.key
@@ -154,7 +147,7 @@ class ModelClient:
     async def _answer(
         self, request: CallRequest, options: ModelOptions, health: ModelHealth | None, step: StepHealth
     ) -> ReplyOutcome:
-        key, caller = request.key, self.callers[deployment_key(options)]
+        key, caller = request.key, self.callers[options.deployment_key]
         earlier = self._call_log.stored_calls(key)
         stored = [call for call in earlier if call.raw is not None and call.prompt.startswith(request.prompt.text)]
         pending = PendingCall(*key, options.model, earlier[-1].attempt if earlier else 0, since=time.time())
@@ -220,7 +213,7 @@ class ModelClient:
             for caller in self.callers.values():
                 await caller.backend.close()
 
-    def activity(self) -> Activity:
+    def activity(self, episodes_done: int, episodes: int) -> Activity:
         """Return a snapshot of the totals and the pending calls."""
         models = {name: replace(total) for name, total in self.totals.items()}
         halts = {health.halted.model: health.halted for health in self._health.values() if health.halted}
@@ -233,8 +226,8 @@ class ModelClient:
             elif limiter.paused or limiter.held_until > time.monotonic():
                 model.state, model.why = "paused" if limiter.paused else "waiting", limiter.last_error or "rate limit"
         shown = nsmallest(MAX_SHOWN, self._pending.values(), key=lambda call: (call.state == "queued", call.since))
-        caps = self._terms.budget, self._terms.token_cap
-        return Activity(0, 0, *caps, list(models.values()), [replace(call) for call in shown])
+        pending = [replace(call) for call in shown]
+        return Activity(episodes_done, episodes, self._terms.budget, self._terms.token_cap, [*models.values()], pending)
 
 
 def _reread(call: Call, request: CallRequest) -> ReplyOutcome:

@@ -10,7 +10,7 @@ from finsoc_engine.llm.provider_errors import ErrorKind, ProviderError
 MAX_ERRORS = 9  # their waits outlast a per-minute rate limit
 MAX_ERRORS_NEVER_ANSWERED = 5
 MAX_ERRORS_FAILED_BEFORE = 2
-MAX_ISOLATED_AGENTS = 4
+MAX_ISOLATED_AGENTS = 4  # more agents with errors than this is an outage
 
 
 @dataclass

@@ -27,12 +27,8 @@ class RateLimiter:
         self.held_until = 0.0
         self.last_error = ""
         self.halted: RunHaltedError | None = None
-        self._label, self._max_concurrency, self._slots, self._patience = (
-            label,
-            max_concurrency,
-            endpoint_slots,
-            patience,
-        )
+        self._label, self._max_concurrency = label, max_concurrency
+        self._slots, self._patience = endpoint_slots, patience
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
         self._streak = self._probes = 0

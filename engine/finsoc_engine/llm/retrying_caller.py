@@ -25,7 +25,6 @@ from finsoc_engine.llm.terms import Terms
 MAX_REJECTIONS = 2  # of one call, since routers sometimes turn a transient error into a 400
 ABANDONED = "abandoned: the run stopped before the reply came"
 
-
 Backend = ApiBackend | FunctionBackend
 
 

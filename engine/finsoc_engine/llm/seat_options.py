@@ -14,8 +14,12 @@ FUNCTION = "python"  # stands where a provider would, for a user's own function
 DEFAULT_CONCURRENCY = 16
 FIRST_MAX_TOKENS, LAST_MAX_TOKENS = 1024, 16_384
 
+DeploymentKey = tuple[str, str | None]  # a model and its base URL
+
 
 class SeatOptions(Frozen):
+    """The scenario keys that `llm` and `python` agents share."""
+
     persona: str = ""
     system_template: str = SYSTEM_TEMPLATE
     turn_template: str = TURN_TEMPLATE
@@ -30,6 +34,8 @@ class SeatOptions(Frozen):
 
 
 class ModelOptions(SeatOptions):
+    """The scenario keys of `llm` agents. A setting that is None is not sent."""
+
     model: str
     base_url: str | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
@@ -59,6 +65,10 @@ class ModelOptions(SeatOptions):
     def reply_limit(self, room: int = FIRST_MAX_TOKENS) -> int:
         """Return the `max_tokens` to send: the user's, or else `room` tokens beyond the thinking."""
         return self.max_tokens or room + (self.thinking_tokens or 0)
+
+    @property
+    def deployment_key(self) -> DeploymentKey:
+        return self.model, self.base_url
 
     @property
     def provider(self) -> str:

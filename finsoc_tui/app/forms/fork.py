@@ -8,7 +8,7 @@ from finsoc_replays import Run
 from finsoc_replays.forks import fork_plan
 from finsoc_replays.output.pages import Note, PageBlock
 from finsoc_replays.queries.result_page import has_commitments
-from finsoc_replays.runner.job import Plan
+from finsoc_replays.runner.plan import Plan
 from finsoc_replays.scenarios.catalogue import parse_settings
 from finsoc_tui.app.forms.form import Form, numeric, settings_table, split_settings
 from finsoc_tui.app.screens.starting import start

@@ -10,7 +10,7 @@ from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Catalogue
 from finsoc_replays.output.pages import Note, PageBlock
 from finsoc_replays.runner.dry_run import dry_run, dry_run_page
-from finsoc_replays.runner.job import Plan
+from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.resume import snapshot_of
 from finsoc_replays.scenarios.catalogue import parse_settings
 from finsoc_tui.app.forms.form import Form, numeric, options, settings_table, split_settings

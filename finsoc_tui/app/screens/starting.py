@@ -4,10 +4,11 @@ import asyncio
 import os
 from dataclasses import replace
 
+from finsoc_engine.llm.terms import Terms
 from finsoc_replays import Job, Run
 from finsoc_replays.output.pages import Note
 from finsoc_replays.runner.dry_run import dry_run, dry_run_page
-from finsoc_replays.runner.job import Plan, Terms
+from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.resume import check_snapshot, resumed_plan
 from finsoc_replays.runner.term_options import parse_terms
 from finsoc_tui.app.screens.base import BaseScreen

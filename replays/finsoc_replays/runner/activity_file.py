@@ -1,4 +1,4 @@
-"""A live run's activity, in a disposable file beside its parts, for whoever watches from another process."""
+"""Share a live run's model activity with other processes, through a temporary file in the run's folder."""
 
 from contextlib import suppress
 from functools import cache
@@ -11,7 +11,7 @@ from finsoc_replays.store import Run
 from finsoc_replays.store.files import read_file, replace_file
 
 FILE_NAME = "activity.json"
-LARGEST_FILE = 10_000_000
+MAX_BYTES = 10_000_000
 
 
 @cache
@@ -19,20 +19,20 @@ def _adapter() -> TypeAdapter[Activity]:
     return TypeAdapter(Activity)
 
 
-def publish(folder: Path, activity: Activity) -> None:
-    with suppress(OSError):  # a watcher's convenience must never stop a run
+def write_activity(folder: Path, activity: Activity) -> None:
+    with suppress(OSError):  # a status display must never stop a run
         replace_file(folder / FILE_NAME, _adapter().dump_json(activity), durable=False)
 
 
-def withdraw(folder: Path) -> None:
+def remove_activity(folder: Path) -> None:
     with suppress(OSError):
         (folder / FILE_NAME).unlink()
 
 
 def read_activity(run: Run) -> Activity | None:
-    """None unless a living process is playing models into this run."""
+    """Return a run's activity, or None unless a process is calling models for it now."""
     try:
-        content = read_file(run.folder / FILE_NAME, LARGEST_FILE)
+        content = read_file(run.folder / FILE_NAME, MAX_BYTES)
         return _adapter().validate_json(content) if run.has_writer() else None
     except (OSError, ValueError):
         return None

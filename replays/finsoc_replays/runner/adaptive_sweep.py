@@ -25,6 +25,7 @@ class SweepAxis:
 
 
 def sweep_axes(cells: Sequence[dict[str, Any]], key: str, seeds: int) -> list[SweepAxis]:
+    """Group a sweep's cells, given as their values, into axes along `key`."""
     groups: dict[str, tuple[dict[str, Any], list[int]]] = {}
     for place, values in enumerate(cells):
         others = {name: value for name, value in values.items() if name != key}
@@ -37,12 +38,12 @@ def sweep_axes(cells: Sequence[dict[str, Any]], key: str, seeds: int) -> list[Sw
 
 
 def search_rounds(plan: Plan, progress: Progress) -> Iterator[Bools]:
-    """The episodes of each round. A resumed search goes through its rounds again, and so ends as an unbroken one."""
-    every = sweep_axes(plan.values, plan.boundary or "", plan.scenarios[0].episodes)
-    while plays := [(track, place, seeds) for track in every for place, seeds in next_plays(track.evidence)]:
+    """Yield a mask of the episodes to play in each round. A resumed search repeats its rounds, to the same end."""
+    axes = sweep_axes(plan.values, plan.boundary or "", plan.scenarios[0].episodes)
+    while plays := [(axis, place, seeds) for axis in axes for place, seeds in next_plays(axis.evidence)]:
         wanted = np.zeros(plan.episodes, bool)
-        for track, place, seeds in plays:
-            wanted[plan.numbering.episode(track.cells[place], seeds)] = True
+        for axis, place, seeds in plays:
+            wanted[plan.numbering.episode(axis.cells[place], seeds)] = True
         yield wanted
-        for track, place, seeds in plays:
-            track.add(place, seeds, progress.outcomes[plan.numbering.episode(track.cells[place], seeds)])
+        for axis, place, seeds in plays:
+            axis.add(place, seeds, progress.outcomes[plan.numbering.episode(axis.cells[place], seeds)])

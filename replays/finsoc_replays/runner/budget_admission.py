@@ -1,39 +1,34 @@
-"""Starting only what the caps can finish. A lap is one episode of every cell, and is funded whole."""
+"""Start only the episodes that the caps can pay for. A replicate, one episode of every cell, is funded whole."""
 
 import asyncio
 
 from finsoc_engine.arrays import Bools
 from finsoc_engine.llm.budget import Spend
-from finsoc_engine.llm.deployment import deployment_key
 from finsoc_engine.llm.model_client import ModelClient
 from finsoc_replays.runner.call_counts import CallEstimate
-from finsoc_replays.runner.dry_run import typical_call
 from finsoc_replays.runner.plan import Plan
 
 MARGIN = 1.1  # replies vary in length
-ENOUGH_REPLIES = 3  # to trust their mean over the estimate
+MIN_REPLIES = 3  # to trust their mean over the estimate
 
 
 class BudgetAdmission:
     def __init__(self, plan: Plan, client: ModelClient, finished: Bools) -> None:
         self._plan, self._client, self._finished = plan, client, finished
         self._cells = len(plan.scenarios)
-        self._replicates = 0
+        self._replicates = 0  # funded so far
         self._funded: set[int] = set()  # episodes that are not finished yet
         self._playing = 0
         self._changed = asyncio.Event()
 
-    async def admit(self, episode: int) -> None:
-        """Wait until the episode's lap is funded. Raises CapError if it never can be."""
+    async def acquire(self, episode: int) -> None:
+        """Wait until the episode's replicate is funded. Raises BudgetExceededError if it never can be."""
         while self._plan.numbering.replicate(episode) >= self._replicates:
             episodes = self._plan.numbering.of_replicate(self._replicates)
             replicate = [number for number in episodes if not self._finished[number]]
             what = "another episode of every cell" if self._cells > 1 else "another episode"
-            error = (
-                self._client.budget.overspend_error(self._needed([*self._funded, *replicate]), what)
-                if replicate
-                else None
-            )
+            budget = self._client.budget
+            error = budget.overspend_error(self._needed([*self._funded, *replicate]), what) if replicate else None
             if error and self._playing:
                 self._changed.clear()
                 await self._changed.wait()
@@ -45,7 +40,7 @@ class BudgetAdmission:
                 self._replicates += 1
         self._playing += 1
 
-    def leave(self, episode: int) -> None:
+    def release(self, episode: int) -> None:
         self._playing -= 1
         if self._finished[episode]:
             self._funded.discard(episode)
@@ -61,18 +56,14 @@ class BudgetAdmission:
         needed = headroom = Spend()
         for share, call_estimates in zip(shares, self._plan.call_estimates, strict=True):
             for estimate in call_estimates:
-                needed = needed.plus(self._per_question(estimate), share * estimate.maximum)
-                deployment = self._plan.deployments[deployment_key(estimate.options)]
-                headroom = max(headroom, deployment.max_spend(estimate.longest_prompt, estimate.options.reply_limit()))
+                needed = needed.plus(self._per_decision(estimate), share * estimate.maximum)
+                headroom = max(headroom, estimate.max_spend())
         return needed.plus(headroom)
 
-    def _per_question(self, estimate: CallEstimate) -> Spend:
-        deployment, seen = (
-            self._plan.deployments[deployment_key(estimate.options)],
-            self._client.totals[estimate.options.model],
-        )
-        replies, charged = seen.calls - seen.errors, self._client.charged[deployment.model]
-        if replies < ENOUGH_REPLIES:
-            return typical_call(estimate, deployment)
-        questions = max(replies - seen.unreadable, replies / estimate.options.asks)
-        return Spend().plus(charged, MARGIN / questions)
+    def _per_decision(self, estimate: CallEstimate) -> Spend:
+        seen, charged = self._client.totals[estimate.options.model], self._client.charged[estimate.options.model]
+        replies = seen.calls - seen.errors
+        if replies < MIN_REPLIES:
+            return estimate.typical_spend
+        decisions = max(replies - seen.unreadable, replies / estimate.options.asks)
+        return Spend().plus(charged, MARGIN / decisions)

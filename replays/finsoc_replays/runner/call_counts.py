@@ -1,37 +1,56 @@
-"""Playing a few episodes with rule agents in the models' seats, to learn what the models would be asked."""
+"""Count the calls that an episode would make, by playing a few with rule agents in the model seats."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 import numpy as np
 
 from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
 from finsoc_engine.agents.rule import RulePolicy
 from finsoc_engine.description import Frozen
-from finsoc_engine.llm.seat_options import ModelOptions
+from finsoc_engine.llm.budget import Spend
+from finsoc_engine.llm.deployment import Deployment
+from finsoc_engine.llm.prices import TokenUsage
+from finsoc_engine.llm.seat_options import FIRST_MAX_TOKENS, DeploymentKey, ModelOptions
 from finsoc_engine.loop import BATCH_CELLS, Batch, play, run_sync
 from finsoc_engine.policy import Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
 
 EPISODES = 32
+CHARACTERS_PER_TOKEN = 3.5
+REPLY_TOKENS = 150
 
 
 @dataclass
 class CallEstimate:
-    """What one episode asks of one group of seats."""
+    """The calls that one group of model seats makes in one episode."""
 
     options: ModelOptions
+    deployment: Deployment
     agents: range
-    typical: float = 0.0  # questions, as rule agents play it
+    typical: float = 0.0  # decisions, as rule agents play it
     maximum: int = 0  # if every seat is asked in every turn that its phase can occur in
     longest_prompt: str = ""
     prompts: dict[str, str] = field(default_factory=dict)  # the first of each phase
 
+    @property
+    def typical_spend(self) -> Spend:
+        """What one call is expected to cost, before any has been seen."""
+        if self.deployment.endpoint is None:
+            return Spend()
+        reply = min(REPLY_TOKENS + (self.options.thinking_tokens or 0), self.options.reply_limit())
+        return self.deployment.spend_of(TokenUsage(ceil(len(self.longest_prompt) / CHARACTERS_PER_TOKEN), reply))
+
+    def max_spend(self, room: int = FIRST_MAX_TOKENS) -> Spend:
+        """Return the most that one call can cost, with `room` tokens for the reply unless the user set a limit."""
+        return self.deployment.max_spend(self.longest_prompt, self.options.reply_limit(room))
+
 
 class _CountingPolicy(RulePolicy):
-    def __init__(self, model: ModelPolicy, agents: range, explanation_key: str) -> None:
-        self.options, self._prompts = Frozen(), PromptBuilder(model, explanation_key)
-        self.estimate = CallEstimate(model.options, agents)
+    def __init__(self, estimate: CallEstimate, prompts: PromptBuilder) -> None:
+        self.options, self.estimate, self._prompts = Frozen(), estimate, prompts
         self.turns: dict[str, set[int]] = {name: set() for name in self._prompts.wording}
 
     async def decide(self, request: Request) -> Decisions:
@@ -45,14 +64,17 @@ class _CountingPolicy(RulePolicy):
         return await super().decide(request)
 
 
-def estimate_calls(simulation: Simulation, seed: int, explanation_key: str) -> list[CallEstimate]:
+def estimate_calls(
+    simulation: Simulation, seed: int, explanation_key: str, deployments: Mapping[DeploymentKey, Deployment]
+) -> list[CallEstimate]:
     """Return an estimate for each group of model seats. No model is called."""
     groups, counters = list(simulation.groups), []
     for place, group in enumerate(groups):
         if isinstance(group.policy, ModelPolicy):
             first = simulation.description.first_agent(group.role)
             agents = range(first + group.seats.start, first + group.seats.stop)
-            counters.append(_CountingPolicy(group.policy, agents, explanation_key))
+            estimate = CallEstimate(group.policy.options, deployments[group.policy.options.deployment_key], agents)
+            counters.append(_CountingPolicy(estimate, PromptBuilder(group.policy, explanation_key)))
             groups[place] = replace(group, policy=counters[-1])
         elif not group.policy.batched:  # another package's policy, which may cost money too
             groups[place] = replace(group, policy=RulePolicy(Frozen(), simulation.world, group.role))

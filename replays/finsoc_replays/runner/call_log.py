@@ -1,4 +1,4 @@
-"""Between the switchboard and the writer: gathers the rows of a model run into few commits."""
+"""Buffer a run's model calls and turns, and write them to the store in few commits."""
 
 import asyncio
 
@@ -10,10 +10,12 @@ from finsoc_engine.rows import Chunks, joined
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.store import Writer
 
-GATHER_SECONDS = 0.1  # a commit costs as much as several calls do
+BUFFER_SECONDS = 0.1  # a commit costs as much as several calls do
 
 
 class BufferedCallLog:
+    """The `CallLog` of a job."""
+
     def __init__(self, writer: Writer, progress: Progress) -> None:
         self._writer, self._stored_calls, self._stored_decisions = writer, progress.calls, progress.decisions
         kinds = writer.schema["calls"]
@@ -52,7 +54,7 @@ class BufferedCallLog:
             await asyncio.shield(self._commit)
 
     def _write_soon(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(GATHER_SECONDS, self.write_pending)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(BUFFER_SECONDS, self.write_pending)
 
     def write_pending(self) -> None:
         if self._timer:

@@ -1,4 +1,4 @@
-"""Playing a run's episodes into the store."""
+"""A job creates or resumes a run in the store, and plays its episodes."""
 
 import asyncio
 import shlex
@@ -14,15 +14,15 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.llm.activity import Activity
 from finsoc_engine.llm.budget import Budget
 from finsoc_engine.llm.call_types import RunHaltedError
-from finsoc_engine.llm.deployment import DeploymentKey
 from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.retrying_caller import Backend, open_backend
+from finsoc_engine.llm.seat_options import DeploymentKey
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.runner import activity_file
 from finsoc_replays.runner.call_log import BufferedCallLog
 from finsoc_replays.runner.model_notes import save_notes
-from finsoc_replays.runner.plan import Plan, cell_of
+from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.runner.resume import restore_progress, resumed_plan
 from finsoc_replays.runner.scheduler import Scheduler
@@ -32,15 +32,13 @@ from finsoc_replays.runner.workers.dispatcher import Dispatcher
 from finsoc_replays.runner.workers.executors import make_executor
 from finsoc_replays.store import Run, Store, Writer
 
-__all__ = ["Job", "Plan", "Terms", "cell_of"]
-
 TICK_SECONDS = 0.05
-TICKS_A_REPORT = 4
-STOP_GRACE, HALT_GRACE = 2.0, 10.0  # seconds for the calls in flight to land
+TICKS_PER_REPORT = 4
+STOP_GRACE, HALT_GRACE = 2.0, 10.0  # seconds to wait for the calls in flight
 
 
 class StoppedError(Exception):
-    """The run ends short, in good order."""
+    """The run stops early, and can be resumed."""
 
 
 @runtime_checkable
@@ -50,7 +48,10 @@ class LargeWorld(Protocol):
 
 
 class Job:
-    """A run that exists in the store from the moment the job is made, and is filled by `play`."""
+    """Creates a run in `store` for a scenario or a plan, and fills it when `play` is called.
+
+    `terms` replaces the plan's own. Raises InputError, with nothing stored, if the run cannot begin.
+    """
 
     def __init__(self, what: Scenario | Plan, store: Store, terms: Terms | None = None) -> None:
         plan = what if isinstance(what, Plan) else Plan([what])
@@ -77,11 +78,8 @@ class Job:
             opened.callback(executor.close)
         journal = SpendJournal()
         opened.callback(journal.close)  # after the writer's last commit
-        self._writer = (
-            Writer(plan.resumes.reloaded(), plan.is_bulk)
-            if plan.resumes
-            else store.create(plan.manifest(), plan.is_bulk)
-        )
+        bulk = plan.is_bulk
+        self._writer = Writer(plan.resumes.reloaded(), bulk) if plan.resumes else store.create(plan.manifest(), bulk)
         opened.enter_context(self._writer)
         if plan.changed_settings:
             save_settings(plan, self._writer)
@@ -102,7 +100,10 @@ class Job:
     def resume(
         cls, run: Run, terms: Terms | None = None, settings: Mapping[str, Any] | None = None, models: Sequence[str] = ()
     ) -> "Job":
-        """`settings`, such as {"llm.max_tokens": 4000}, change for `models`, or for all. None unsets one."""
+        """Return the job that finishes an interrupted run.
+
+        `settings`, such as {"llm.max_tokens": 4000}, change for `models`, or for all. A value of None unsets one.
+        """
         return cls(resumed_plan(run, terms, settings=settings, models=models), Store(run.folder.parent))
 
     @property
@@ -118,7 +119,7 @@ class Job:
         self._stop.set()
 
     def play(self) -> Run:
-        """A spent cap, an outage or a refused key leaves the run interrupted, with the reason in its manifest."""
+        """Play the episodes, and return the run. A spent cap, an outage or a bad key leaves it interrupted."""
         try:
             with self._opened, ThreadPoolExecutor(1) as thread:  # a notebook's own thread has a loop already
                 playing = thread.submit(lambda: asyncio.run(self._play_all()))
@@ -137,7 +138,7 @@ class Job:
             while not (await asyncio.wait([playing], timeout=TICK_SECONDS))[0]:
                 if self._stop.is_set():
                     raise StoppedError("Stopped by the user.")
-                if self.plan.seats and ticks % TICKS_A_REPORT == 0:
+                if self.plan.seats and ticks % TICKS_PER_REPORT == 0:
                     self._report()
                 ticks += 1
             playing.result()
@@ -146,7 +147,7 @@ class Job:
             await asyncio.gather(playing, return_exceptions=True)
             await self._client.close(STOP_GRACE if self._stop.is_set() else HALT_GRACE)
             self._call_log.write_pending()
-            activity_file.withdraw(self.run.folder)
+            activity_file.remove_activity(self.run.folder)
             if self.plan.seats:
                 save_spend(self._writer, self._client.budget)
                 save_notes(self._writer, self._client, void_failures=any(halt.model for halt in scheduler.halts))
@@ -154,7 +155,7 @@ class Job:
             raise StoppedError(self._stop_reason(scheduler.halts))
 
     def _stop_reason(self, halts: list[RunHaltedError]) -> str:
-        """Each halt's cause and cure, and the command that goes on."""
+        """Return each halt's cause and advice, and the command that resumes the run."""
         used = f"Used so far: {self._client.budget.used()}. " if self.plan.terms.capped else ""
         causes, command = used + ". ".join(dict.fromkeys(map(str, halts))), ["finsoc resume", self.run.id]
         change = next((halt.change for halt in halts if halt.change), None)
@@ -172,6 +173,6 @@ class Job:
         return f"{causes}, then: {' '.join(command)}"
 
     def _report(self) -> None:
-        self.activity = replace(self._client.activity(), episodes_done=self.episodes_done, episodes=self.plan.episodes)
-        activity_file.publish(self.run.folder, self.activity)
+        self.activity = self._client.activity(self.episodes_done, self.plan.episodes)
+        activity_file.write_activity(self.run.folder, self.activity)
         save_notes(self._writer, self._client)

@@ -1,4 +1,4 @@
-"""What a run's manifest keeps of changes to its models while it was played."""
+"""Notes in a run's manifest of how its model settings changed, by a resume or to suit a server."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -56,9 +56,9 @@ def save_notes(writer: Writer, client: ModelClient, void_failures: bool = False)
     stored = ModelNotes.of(writer.run)
     notes = stored.model_copy(update={"failures_void_before": call_time_now()} if void_failures else {}, deep=True)
     for caller in client.callers.values():
-        model, server = caller.deployment.model, caller.backend
-        if isinstance(server, ApiBackend) and server.schema_rejection:
-            notes.schema_rejections.setdefault(model, server.schema_rejection)
+        model, backend = caller.deployment.model, caller.backend
+        if isinstance(backend, ApiBackend) and backend.schema_rejection:
+            notes.schema_rejections.setdefault(model, backend.schema_rejection)
         if caller.lowered_to:
             notes.lowered_limits[model] = min(caller.lowered_to, notes.lowered_limits.get(model, caller.lowered_to))
     if notes != stored:

@@ -5,16 +5,17 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.compatibility import SettingProblem, setting_problems
-from finsoc_engine.llm.deployment import Deployment, DeploymentKey, deployment_key
+from finsoc_engine.llm.deployment import Deployment
 from finsoc_engine.llm.model_client import SeatGroup
 from finsoc_engine.llm.prompts import EXPLANATION_KEY
-from finsoc_engine.llm.seat_options import ModelOptions
+from finsoc_engine.llm.seat_options import DeploymentKey, ModelOptions
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.loop import Batch
 from finsoc_engine.scenario import Scenario
@@ -27,14 +28,14 @@ from finsoc_replays.store.manifest import MAX_EPISODES, MAX_SEATS, too_many_seat
 BULK_FROM = 2_400_000  # seats × turns, over all episodes
 
 EpisodeFactory = Callable[[Simulation, Array], tuple[Simulation, Batch]]
-"""Given a cell's society and some episodes of the new run: what to play instead, from its first turn."""
+"""Takes a cell's simulation and some episodes of the run, and returns what to play in their place."""
 
 
-def cell_of(scenario: Scenario, simulation: Simulation, values: dict[str, Any] | None = None) -> Cell:
-    """Every parameter is written out, so that a later change of defaults cannot alter a stored run."""
+def _manifest_cell(scenario: Scenario, simulation: Simulation, values: dict[str, Any]) -> Cell:
+    """Return a cell for the manifest, with every parameter written out so that new defaults cannot alter it."""
     resolved = with_mechanism(scenario).model_copy(update={"params": simulation.world.params.model_dump(mode="json")})
     version = simulation.world.rules_version
-    return Cell(description=simulation.description, scenario=resolved, rules_version=version, values=values or {})
+    return Cell(description=simulation.description, scenario=resolved, rules_version=version, values=values)
 
 
 def model_policies(simulation: Simulation) -> list[ModelPolicy]:
@@ -49,7 +50,7 @@ def explanation_key_of(run: Run) -> str:
 
 @dataclass(frozen=True)
 class Plan:
-    """One scenario for each cell. All have the first one's number of episodes."""
+    """What a `Job` will play: one scenario for each cell, all with the first one's number of episodes."""
 
     scenarios: Sequence[Scenario]
     terms: Terms = field(default_factory=Terms)
@@ -75,38 +76,33 @@ class Plan:
 
     @cached_property
     def deployments(self) -> dict[DeploymentKey, Deployment]:
-        return {
-            key: Deployment.of(model_options, self.terms)
-            for key, model_options in {deployment_key(seat): seat for seat in self.seats}.items()
-        }
+        distinct = {options.deployment_key: options for options in self.seats}
+        return {key: Deployment.of(options, self.terms) for key, options in distinct.items()}
 
     @cached_property
     def call_estimates(self) -> list[list[CallEstimate]]:
         """For each cell, what an episode asks of each group of model seats."""
         return [
-            estimate_calls(simulation, scenario.seed, self.explanation_key)
+            estimate_calls(simulation, scenario.seed, self.explanation_key, self.deployments)
             for simulation, scenario in zip(self.simulations, self.scenarios, strict=True)
         ]
 
     @cached_property
     def seat_groups(self) -> list[SeatGroup]:
-        candidates = self.scenarios[0].world == "panel" and len(self.deployments) > 1
-        return [
-            SeatGroup(estimate.options, estimate.agents, candidates)
-            for call_estimates in (self.call_estimates if self.seats else ())
-            for estimate in call_estimates
-        ]
+        optional = self.scenarios[0].world == "panel" and len(self.deployments) > 1
+        estimates = chain.from_iterable(self.call_estimates if self.seats else ())
+        return [SeatGroup(estimate.options, estimate.agents, optional) for estimate in estimates]
 
     @cached_property
     def problems(self) -> list[SettingProblem]:
         """Models and settings that a provider is known to reject, or to retire."""
-        endpoints = {options: self.deployments[deployment_key(options)].endpoint for options in self.seats}
+        endpoints = {options: self.deployments[options.deployment_key].endpoint for options in self.seats}
         found = (setting_problems(options, endpoint) for options, endpoint in endpoints.items() if endpoint)
         return list(dict.fromkeys(problem for some in found for problem in some))
 
     @property
     def warnings(self) -> list[str]:
-        """The problems that `check` lets pass."""
+        """The text of each problem. Those that `check` lets pass are shown before the run."""
         return [problem.text for problem in self.problems]
 
     @property
@@ -121,12 +117,10 @@ class Plan:
     @property
     def is_bulk(self) -> bool:
         """Whether rule agents fill the run faster than anyone could watch all of it."""
-        seat_turns = sum(
-            simulation.description.seat_count * (simulation.description.horizon or 1) for simulation in self.simulations
-        )
-        return self.scenarios[0].episodes * seat_turns > BULK_FROM and all(
-            simulation.batched for simulation in self.simulations
-        )
+        descriptions = (simulation.description for simulation in self.simulations)
+        seat_turns = sum(description.seat_count * (description.horizon or 1) for description in descriptions)
+        batched = all(simulation.batched for simulation in self.simulations)
+        return batched and self.scenarios[0].episodes * seat_turns > BULK_FROM
 
     @property
     def boundary(self) -> str | None:
@@ -136,11 +130,11 @@ class Plan:
     @property
     def needs_consent(self) -> bool:
         """Whether it may cost money, and the user has neither capped nor confirmed that."""
-        return not (self.terms.confirmed or self.terms.capped) and any(
-            deployment.paid for deployment in self.deployments.values()
-        )
+        paid = any(deployment.paid for deployment in self.deployments.values())
+        return paid and not (self.terms.confirmed or self.terms.capped)
 
     def check(self) -> None:
+        """Raise InputError if the run is too large, or its models or caps cannot work as they are set."""
         if self.episodes > MAX_EPISODES:
             raise InputError(f"A run holds at most {MAX_EPISODES:,} episodes, and this one has {self.episodes:,}.")
         if too_many_seats([simulation.description for simulation in self.simulations]):
@@ -156,17 +150,11 @@ class Plan:
         if not self.seats and any(scenario.base_url for scenario in self.scenarios):
             raise InputError("A base URL is given, but no seat holds a model. Name one with --model PROVIDER:NAME.")
         # Settings that a stored run began with are left for the server to judge, since it may have taken them.
-        if (not self.continues or self.changed_settings) and (
-            rejected := [problem.text for problem in self.problems if problem.certain]
-        ):
+        problems = self.problems if not self.continues or self.changed_settings else []
+        if rejected := [problem.text for problem in problems if problem.certain]:
             raise InputError(" ".join(rejected))
-        unpriced = sorted(
-            {
-                deployment.model
-                for deployment in self.deployments.values()
-                if deployment.endpoint and not deployment.price
-            }
-        )
+        served = [deployment for deployment in self.deployments.values() if deployment.endpoint]
+        unpriced = sorted({deployment.model for deployment in served if not deployment.price})
         if self.terms.budget is not None and unpriced:
             instead = "" if self.resumes else ", or use --token-cap"  # a resume cannot lift the run's budget
             raise InputError(
@@ -176,23 +164,18 @@ class Plan:
             )
 
     def prompts_digest(self) -> str:
-        """Changes with any wording or setting that a model would notice."""
+        """Return a hash that changes with any wording or setting that a model would notice."""
+        key, unnoticed = self.explanation_key, {"timeout", "concurrency"}
         told = [
-            (
-                PromptBuilder(policy, self.explanation_key).wording,
-                policy.options.model_dump(exclude={"timeout", "concurrency"}),
-            )
-            for simulation in self.simulations
-            for policy in model_policies(simulation)
+            (PromptBuilder(policy, key).wording, policy.options.model_dump(exclude=unnoticed))
+            for policy in chain.from_iterable(map(model_policies, self.simulations))
         ]
-        first = [
-            list(estimate.prompts.values())[:1] for call_estimates in self.call_estimates for estimate in call_estimates
-        ]
+        first = [list(estimate.prompts.values())[:1] for estimate in chain.from_iterable(self.call_estimates)]
         return hashlib.sha256(json.dumps([told, first], sort_keys=True).encode()).hexdigest()[:16]
 
     def manifest(self) -> Manifest:
         values = self.values or [{}] * len(self.scenarios)
-        cells = tuple(map(cell_of, self.scenarios, self.simulations, values))
+        cells = tuple(map(_manifest_cell, self.scenarios, self.simulations, values))
         details = self.details | code_details(self.scenarios) | ({"staged": True} if self.episode_factory else {})
         if self.seats:
             details |= {"prompts": self.prompts_digest(), "explanation_key": self.explanation_key}

@@ -37,7 +37,7 @@ class Progress:
 
 
 def unstored(chunks: Chunks, episodes: Array, stored_turns: Array) -> Chunks:
-    """An unfinished episode is played again from its start, and its stored turns are not written twice."""
+    """Return the rows that are not stored yet, since a resumed episode is played again from its start."""
     if not stored_turns.any():
         return chunks
     fresh = [

@@ -1,4 +1,4 @@
-"""Picking up an interrupted run: the checks before, and what the store already holds."""
+"""Resume an interrupted run: check that it can be finished, and load what it has stored."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -45,6 +45,7 @@ def snapshot_of(catalogue: Catalogue, name: str, file: Path | None) -> dict[str,
 
 
 def check_snapshot(run: Run, file: Path | None) -> None:
+    """Raise InputError if the run's scenario has changed in its file since the run began."""
     if "source" not in run.manifest.details:
         return
     source = validated(ScenarioSnapshot, run.manifest.details["source"], f"the manifest of run {run.id}")
@@ -66,7 +67,7 @@ def resumed_plan(
     settings: Mapping[str, Any] | None = None,
     models: Sequence[str] = (),
 ) -> Plan:
-    """The plan that finishes a run, with `settings` such as `llm.max_tokens` changed for `models`, or for all.
+    """Return the plan that finishes a run, with `settings` such as `llm.max_tokens` changed for `models`, or for all.
 
     The run's own caps still hold unless `terms` has new ones, but they never stand for the user's consent.
     """
@@ -94,15 +95,12 @@ def resumed_plan(
             "that started it, or start a new run."
         )
     # The run may be a stranger's, so it cannot call a model free or cheap if that model gets the user's key.
-    guarded = {
+    excluded = {
         deployment.model
         for deployment in plan.deployments.values()
-        if deployment.endpoint and deployment.endpoint.key_variable
+        if (deployment.endpoint and deployment.endpoint.key_variable) or deployment.given_rates
     }
-    given = {
-        deployment.model for deployment in plan.deployments.values() if deployment.price and not deployment.price.listed
-    }
-    prices = {model: price for model, price in SpendState.of(run).prices.items() if model not in guarded | given}
+    prices = {model: price for model, price in SpendState.of(run).prices.items() if model not in excluded}
     plan = replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
     return with_settings(plan, settings or {}, models) if settings or models else plan
 

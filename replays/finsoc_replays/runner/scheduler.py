@@ -1,17 +1,15 @@
-"""The order of play: cells take turns, episodes with models go side by side, and rule batches may go to a crew."""
+"""Decide the order of play: cells take turns, episodes with models run concurrently, and others in batches."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
-from typing import Any
 
 import numpy as np
 
 from finsoc_engine.agents.llm import ConnectedPolicy, ModelPolicy
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.llm.call_types import RunHaltedError
-from finsoc_engine.llm.deployment import deployment_key
 from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY
 from finsoc_engine.loop import Batch, batch_size
@@ -28,7 +26,7 @@ from finsoc_replays.store import Writer
 
 QUEUE_DEPTH = 3  # seats in play for each call allowed in flight, since episodes thin out and wait on their slowest
 MAX_EPISODES_AT_ONCE = 256
-PIECES_A_WORKER = 8
+BATCHES_PER_WORKER = 8
 
 
 def _connected(simulation: Simulation, explanation_key: str, client: ModelClient) -> Simulation:
@@ -43,6 +41,8 @@ def _connected(simulation: Simulation, explanation_key: str, client: ModelClient
 
 
 class Scheduler:
+    """Plays a plan's unfinished episodes into the writer. `halts` holds the errors that stopped cells early."""
+
     def __init__(
         self,
         plan: Plan,
@@ -69,11 +69,10 @@ class Scheduler:
 
     async def _play_wanted(self) -> None:
         # Under a cap, cells without models keep step with the others.
-        quick = [
-            cell for cell, simulation in enumerate(self._plan.simulations) if simulation.batched and not self._admission
-        ]
-        queues: list[Coroutine[Any, Any, None]] = [self._run_batched(quick)]
-        for cell in sorted(set(range(len(self._plan.simulations))) - set(quick)):
+        cells = range(len(self._simulations))
+        batched = [cell for cell in cells if self._simulations[cell].batched and not self._admission]
+        queues = [self._run_batched(batched)]
+        for cell in sorted(set(cells) - set(batched)):
             batches = self._batches(cell, 1)
             queues += [self._run_llm(cell, batches) for _ in range(self._episodes_at_once(cell))]
         tasks = [asyncio.create_task(queue) for queue in queues]
@@ -86,7 +85,7 @@ class Scheduler:
 
     def _episodes_at_once(self, cell: int) -> int:
         simulation = self._plan.simulations[cell]
-        limits = [self._client.concurrency[deployment_key(policy.options)] for policy in model_policies(simulation)]
+        limits = [self._client.concurrency[policy.options.deployment_key] for policy in model_policies(simulation)]
         seats = sum(group.seats.stop - group.seats.start for group in simulation.groups if not group.policy.batched)
         wanted = QUEUE_DEPTH * max(limits, default=DEFAULT_CONCURRENCY) / max(seats, 1)
         return min(ceil(wanted), MAX_EPISODES_AT_ONCE, self._plan.scenarios[0].episodes) if seats else 1
@@ -99,7 +98,7 @@ class Scheduler:
             if len(episodes := episodes[~self._progress.finished[episodes]]):
                 yield episodes
 
-    def _in_turn(self, cells: list[int], largest: int) -> Iterator[tuple[int, Array]]:
+    def _round_robin(self, cells: list[int], largest: int) -> Iterator[tuple[int, Array]]:
         queues = {cell: self._batches(cell, min(batch_size(self._plan.simulations[cell]), largest)) for cell in cells}
         while queues:
             for cell, batches in list(queues.items()):
@@ -111,15 +110,15 @@ class Scheduler:
     async def _run_batched(self, cells: list[int]) -> None:
         plan = self._plan
         if self._dispatcher is None:
-            for cell, episodes in self._in_turn(cells, plan.episodes):
+            for cell, episodes in self._round_robin(cells, plan.episodes):
                 await self._play_batch(cell, episodes)
             return
         due = plan.episodes - self._progress.done if self._wanted is None else int(self._wanted.sum())
-        largest = max(1, due // (PIECES_A_WORKER * max(self._dispatcher.size, 1)))
+        largest = max(1, due // (BATCHES_PER_WORKER * max(self._dispatcher.size, 1)))
         texts = {cell: with_mechanism(plan.scenarios[cell]).model_dump_json() for cell in cells}
         await self._dispatcher.play(
             BatchSpec(texts[cell], plan.simulations[cell].world.rules_version, some, self._progress.stored_turns(some))
-            for cell, some in self._in_turn(cells, largest)
+            for cell, some in self._round_robin(cells, largest)
         )
 
     async def _run_llm(self, cell: int, batches: Iterator[Array]) -> None:
@@ -128,13 +127,13 @@ class Scheduler:
             for episodes in batches:
                 episode = int(episodes[0])
                 if self._admission:
-                    await self._admission.admit(episode)
+                    await self._admission.acquire(episode)
                 try:
                     await self._play_batch(cell, episodes)
                 finally:
                     self._client.answered.pop(episode, None)
                     if self._admission:
-                        self._admission.leave(episode)
+                        self._admission.release(episode)
         except RunHaltedError as error:
             self.halts.append(error)
 

@@ -19,7 +19,7 @@ CHANGEABLE = (
 
 
 def with_settings(plan: Plan, settings: Mapping[str, Any], models: Sequence[str]) -> Plan:
-    """A resuming plan with keys such as `llm.max_tokens` changed for these models, or for all. None unsets a key."""
+    """Return the plan with keys such as `llm.max_tokens` changed for these models, or for all. None unsets a key."""
     assert plan.resumes
     seated = sorted({options.model for options in plan.seats})
     _check(plan, settings, models, seated)
@@ -29,9 +29,9 @@ def with_settings(plan: Plan, settings: Mapping[str, Any], models: Sequence[str]
     notes, now = ModelNotes.of(plan.resumes), call_time_now()
     change = SettingChange(models=list(models or seated), settings=changes, time=now)
     notes = notes.model_copy(update={"changes": [*notes.changes, change], "failures_void_before": now})
-    account = SpendState.of(plan.resumes)
-    account = account.model_copy(update={"reply_limits": reply_limits(plan) | account.reply_limits})
-    details = plan.details | notes.as_details() | {"account": account.model_dump(mode="json")}
+    spend = SpendState.of(plan.resumes)
+    spend = spend.model_copy(update={"reply_limits": reply_limits(plan) | spend.reply_limits})
+    details = plan.details | notes.as_details() | {"account": spend.model_dump(mode="json")}
     return replace(plan, scenarios=scenarios, details=details, changed_settings=True)
 
 

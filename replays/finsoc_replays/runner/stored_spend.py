@@ -24,13 +24,13 @@ _RECORD = struct.Struct("<dd")
 
 
 class SpendState(Frozen):
-    """Amounts are dollars and tokens."""
+    """A manifest's record of caps, prices and spending. Each pair is dollars and tokens."""
 
     budget: float | None = None
     token_cap: int | None = None
     prices: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # those that the user gave
     reply_limits: dict[str, PositiveInt] = Field(default_factory=dict)  # as the run began, by model
-    spent: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # when it last stopped in good order
+    spent: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # when it last stopped cleanly
     lost: tuple[NonNegativeFloat, NonNegativeFloat] = (0, 0)  # the most that was spent beyond what its calls show
 
     @classmethod
@@ -80,6 +80,7 @@ def reply_limits(plan: Plan) -> dict[str, int]:
 
 
 def with_stored_caps(terms: Terms, run: Run) -> Terms:
+    """Return `terms` with the run's own budget and token cap where it has none."""
     stored = SpendState.of(run)
     budget = stored.budget if terms.budget is None else terms.budget
     return replace(terms, budget=budget, token_cap=stored.token_cap if terms.token_cap is None else terms.token_cap)
@@ -91,22 +92,16 @@ def restore_spend(plan: Plan, writer: Writer, budget: Budget) -> None:
     noted = _read_journal(writer.run.folder).at_least(Spend(*stored.spent))
     lost = noted.plus(budget.spent, -1).at_least(Spend(*stored.lost))
     budget.spent = budget.spent.plus(lost)
-    given = {
-        deployment.model: deployment.price.rates
-        for deployment in plan.deployments.values()
-        if deployment.price and not deployment.price.listed
-    }
+    given = {deployment.model: rates for deployment in plan.deployments.values() if (rates := deployment.given_rates)}
     SpendState(
         budget=plan.terms.budget,
         token_cap=plan.terms.token_cap,
-        prices={
-            model: (rates.input, rates.output, rates.cached, rates.cache_written) for model, rates in given.items()
-        },
+        prices=given,
         reply_limits=reply_limits(plan) | stored.reply_limits,
         spent=budget.spent,
         lost=lost,
     ).save(writer)
-    activity_file.withdraw(writer.run.folder)
+    activity_file.remove_activity(writer.run.folder)
 
 
 def save_spend(writer: Writer, budget: Budget) -> None:

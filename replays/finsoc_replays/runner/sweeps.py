@@ -1,4 +1,4 @@
-"""A grid over scenario keys."""
+"""Parse --vary into a grid of scenario keys, and make the plan with one cell for each combination."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,6 +19,7 @@ MAX_CELLS = 10_000
 
 
 def parse_grid(options: Sequence[str]) -> dict[str, list[Any]]:
+    """Return the values of each key, from texts such as KEY=A,B,C or KEY=FIRST:LAST:STEP."""
     grid: dict[str, list[Any]] = {}
     for option in options:
         key, _, text = (part.strip() for part in option.partition("="))
@@ -54,9 +55,10 @@ def numeric(values: Sequence[Any]) -> bool:
 def sweep_plan(
     scenario: Scenario, grid: Mapping[str, Sequence[Any]], terms: Terms | None = None, boundary: str | None = None
 ) -> Plan:
-    """Cells share the scenario's seed, so episode k of each has the same draws.
+    """Return the plan with one cell for each combination of the values in `grid`, which has dotted scenario keys.
 
-    With `boundary`, only the episodes that locate the 50% point along that key are played.
+    Cells share the scenario's seed, so episode k of each has the same draws. With `boundary`, only the episodes that
+    locate the 50% point along that key are played.
     """
     grid = with_class_names(grid)
     for key, values in grid.items():

@@ -1,45 +1,22 @@
-"""Where shifts are worked: processes on this machine, or a Dask cluster."""
+"""Executors that run batches of episodes: local processes or a Dask cluster."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any, Protocol
+from typing import Any
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_replays.runner.workers.process_pool import Pool, WorkerLostError
-from finsoc_replays.runner.workers.task import TaskResult, WorkerTask, run_task
+from finsoc_replays.runner.workers.process_pool import Given, ProcessPool, Result, WorkerLostError
 
 CONNECT_SECONDS = 5
 
 
-class Executor(Protocol):
-    local: bool
-
-    def size(self) -> int: ...
-
-    def start(self, task: WorkerTask) -> Callable[[], TaskResult | None]:
-        """Gives a function that returns None until the shift is done."""
-
-    def close(self) -> None: ...
-
-
-class ProcessExecutor(Pool):
-    local = True
-
-    def size(self) -> int:
-        return self.workers
-
-    def start(self, task: WorkerTask) -> Callable[[], TaskResult | None]:
-        future = self.submit(run_task, task)
-        return lambda: future.result() if future.done() else None
-
-
 class DaskExecutor:
-    local = False
+    """Runs functions on the Dask cluster at `address`. Raises InputError if it cannot serve this finsoc."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -59,6 +36,7 @@ class DaskExecutor:
         except BaseException:
             self.close()
             raise
+        self._executor = self._client.get_executor(pure=False)
 
     def _check_workers(self, dask: Any) -> None:
         try:
@@ -80,33 +58,33 @@ class DaskExecutor:
     def _gone(self) -> FinsocError:
         return FinsocError(f"Lost the scheduler at {self._address}. What was committed is kept; resume the run.")
 
-    def start(self, task: WorkerTask) -> Callable[[], TaskResult | None]:
+    def submit(self, function: Callable[[Given], Result], given: Given) -> Future[Result]:
         if self._client.status != "running":
             raise self._gone()
-        future = self._client.submit(run_task, task, pure=False)
+        future: Future[Result] = self._executor.submit(function, given)
+        return future
 
-        def poll() -> TaskResult | None:
-            try:
-                # A result that is lost with its worker is worked again, which takes time.
-                done: TaskResult | None = future.result(timeout=1) if future.done() else None
-            except TimeoutError:
-                return None
-            except self._killed:
-                raise WorkerLostError from None
-            except (CancelledError, asyncio.CancelledError, ConnectionError):
-                raise self._gone() from None
-            return done
-
-        return poll
+    def result(self, future: Future[Result]) -> Result:
+        """Return a finished future's result. Raises WorkerLostError if its workers kept dying."""
+        try:
+            return future.result()
+        except self._killed:
+            raise WorkerLostError from None
+        except (CancelledError, asyncio.CancelledError, ConnectionError):
+            raise self._gone() from None
 
     def close(self) -> None:
         with suppress(OSError):
             self._client.close(timeout=CONNECT_SECONDS)
 
 
+Executor = ProcessPool | DaskExecutor
+
+
 def make_executor(workers: int | None, scheduler: str | None) -> Executor | None:
+    """Return the executor that --workers or --scheduler asks for, or None to play in this process."""
     if scheduler and workers is not None:
         raise InputError("Give --workers or --scheduler, not both.")
     if scheduler:
         return DaskExecutor(scheduler)
-    return None if workers in (None, 1) else ProcessExecutor(workers or 0)
+    return None if workers in (None, 1) else ProcessPool(workers or 0)

@@ -18,39 +18,48 @@ from finsoc_engine.posix import ignore_sigint
 MAX_WORKERS = 1024
 
 Given = TypeVar("Given")
-Made = TypeVar("Made")
+Result = TypeVar("Result")
 
 
 class WorkerLostError(Exception):
     """A worker died before it finished, and its work can be given out again."""
 
 
-class Pool:
-    """A pipe to each worker. ProcessPoolExecutor would wait for ever on one that dies while sending its result."""
+class ProcessPool:
+    """Runs functions in worker processes, each with its own pipe, so that one's death fails only its own task.
+
+    ProcessPoolExecutor and loky fail every task then, and hang if the worker was sending its result.
+    """
 
     def __init__(self, workers: int) -> None:
         if not 1 <= workers <= MAX_WORKERS:
             raise InputError(f"--workers takes a number from 1 to {MAX_WORKERS:,}, not {workers}.")
-        self.workers = workers
+        self._workers = workers
         self._idle: list[Connection] = []
         self._processes: list[BaseProcess] = []
         self._threads = ThreadPoolExecutor(workers)
         self._lock, self._closed = threading.Lock(), False
 
-    def submit(self, function: Callable[[Given], Made], given: Given) -> Future[Made]:
+    def size(self) -> int:
+        return self._workers
+
+    def submit(self, function: Callable[[Given], Result], given: Given) -> Future[Result]:
         return self._threads.submit(self._exchange, function, given)
 
-    def map(self, function: Callable[[Given], Made], each: Iterable[Given]) -> Iterator[Made]:
+    def result(self, future: Future[Result]) -> Result:
+        return future.result()
+
+    def map(self, function: Callable[[Given], Result], each: Iterable[Given]) -> Iterator[Result]:
         return self._threads.map(partial(self._exchange, function), each)
 
-    def _exchange(self, function: Callable[[Given], Made], given: Given) -> Made:
+    def _exchange(self, function: Callable[[Given], Result], given: Given) -> Result:
         with self._lock:
             if self._closed:
                 raise WorkerLostError
             pipe = self._idle.pop() if self._idle else self._spawn()
         try:
             pipe.send((function, given))
-            result: Made | Exception = pipe.recv()
+            result: Result | Exception = pipe.recv()
         except (EOFError, OSError):
             pipe.close()
             raise WorkerLostError from None

@@ -43,8 +43,8 @@ class BatchSpec:
 
 @dataclass(frozen=True)
 class WorkerTask:
-    pieces: list[BatchSpec]
-    seconds: float  # after which the remaining pieces are handed back
+    batches: list[BatchSpec]
+    seconds: float  # after which the remaining batches are handed back
     numbering: EpisodeNumbering
     schema: dict[str, Columns]
     version: str
@@ -53,29 +53,30 @@ class WorkerTask:
 
 @dataclass(frozen=True)
 class TaskResult:
-    pieces: int  # how many were played, from the first
+    played: int  # how many were played, from the first
     part: bytes
     digest: Commit
 
 
 def run_task(task: WorkerTask) -> TaskResult:
+    """Play a task's batches until its time is up, and return their rows as the bytes of one part."""
     if (own := version("finsoc")) != task.version:
         raise FinsocError(f"A worker has finsoc {own}, and this is {task.version}. Install the same on all.")
     try:
         with tempfile.TemporaryDirectory(dir=task.scratch) as folder:
-            return asyncio.run(_work(task, Path(folder) / "part.duckdb"))
+            return asyncio.run(_play(task, Path(folder) / "part.duckdb"))
     except (OSError, duckdb.Error) as error:
         raise FinsocError(f"A worker cannot write: {why_unwritten(error)}. What was committed is kept.") from None
 
 
 @lru_cache(maxsize=64)
-def _ready(text: str) -> tuple[int, Simulation]:
+def _load_scenario(text: str) -> tuple[int, Simulation]:
     scenario = Scenario.model_validate_json(text)
     allow_classes(scenario.user_classes)  # the process that sent the task has loaded them
     return scenario.seed, Simulation.of(scenario)
 
 
-class _Packer:
+class _PartBuilder:
     def __init__(self, path: Path, schema: dict[str, Columns]) -> None:
         self._path, self._schema = path, schema
         self._part: Part | None = None
@@ -102,19 +103,18 @@ class _Packer:
         return self._path.read_bytes()
 
 
-async def _work(task: WorkerTask, path: Path) -> TaskResult:
-    deadline, packer, played = time.monotonic() + task.seconds, _Packer(path, task.schema), 0
-    for piece in task.pieces:
-        seed, simulation = _ready(piece.scenario)
-        if simulation.world.rules_version != piece.rules_version:
+async def _play(task: WorkerTask, path: Path) -> TaskResult:
+    deadline, builder, played = time.monotonic() + task.seconds, _PartBuilder(path, task.schema), 0
+    for batch in task.batches:
+        seed, simulation = _load_scenario(batch.scenario)
+        if simulation.world.rules_version != batch.rules_version:
             raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
-        async for chunks in record(
-            simulation, Batch.start(simulation, seed, piece.episodes, task.numbering.replicate(piece.episodes))
-        ):
-            for table, rows in unstored(chunks, piece.episodes, piece.stored_turns):
-                packer.add(table, to_arrow(rows, task.schema[table]))
+        start = Batch.start(simulation, seed, batch.episodes, task.numbering.replicate(batch.episodes))
+        async for chunks in record(simulation, start):
+            for table, rows in unstored(chunks, batch.episodes, batch.stored_turns):
+                builder.add(table, to_arrow(rows, task.schema[table]))
         played += 1
         if time.monotonic() > deadline:
             break
-    part = packer.close()
-    return TaskResult(played, part, packer.digest)
+    part = builder.close()
+    return TaskResult(played, part, builder.digest)

@@ -15,7 +15,7 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH
 from finsoc_engine.worlds.society.params import SocietyParams
-from finsoc_replays.runner.workers.process_pool import Pool, WorkerLostError
+from finsoc_replays.runner.workers.process_pool import ProcessPool, WorkerLostError
 
 Params = Mapping[str, Any]
 Progress = Callable[[int, int], None] | None  # called with (done, total)
@@ -65,7 +65,7 @@ def open_runner(seeds: int, seed: int = 0, workers: int = 1, progress: Progress 
         yield SocietyRunner(seeds, seed, map, progress)
         return
     try:
-        with closing(Pool(workers)) as pool:
+        with closing(ProcessPool(workers)) as pool:
             yield SocietyRunner(seeds, seed, pool.map, progress)
     except WorkerLostError:
         raise FinsocError(
