@@ -125,7 +125,7 @@ class ModelClient:
     ) -> list[ReplyOutcome]:
         """A stored turn is played with its stored decisions: its replies might be read otherwise today."""
         outcomes: list[ReplyOutcome] = []
-        outage_detector = self.callers[options.deployment_key].outage_detector
+        agent_errors = self.callers[options.deployment_key].agent_errors
         answered, failed = list[int](), list[int]()
         for request in requests:
             key = request.key
@@ -138,7 +138,7 @@ class ModelClient:
                 )
             outcomes.append(ParsedReply(values, None) if values else Failure(FailureKind.UNANSWERED, "as stored"))
             (answered if values else failed).append(key.agent)
-            outage_detector.note_stored(key.agent, replied=bool(values) or any(call.stop for call in calls))
+            agent_errors.note_stored(key.agent, replied=bool(values) or any(call.stop for call in calls))
             self.answered[key.episode] += 1
         if health:
             health.note_stored(answered, failed)
@@ -160,7 +160,7 @@ class ModelClient:
             for _ in range(max(options.asks, len(stored))):
                 if stored:
                     outcome, sent_at = _reread(stored.pop(0), request), RESTORED_AT
-                    caller.outage_detector.note_reply(key.agent, sent_at)
+                    caller.agent_errors.note_reply(key.agent, sent_at)
                 elif health and health.dropped and not decision.failed_calls:
                     outcome, sent_at = health.dropped, RESTORED_AT
                 else:

@@ -14,7 +14,7 @@ from finsoc_engine.llm.deployment import Deployment
 from finsoc_engine.llm.function_backend import FunctionBackend
 from finsoc_engine.llm.halt_advice import persistent_provider_error
 from finsoc_engine.llm.model_health import ModelHealth
-from finsoc_engine.llm.outage_detection import OutageDetector, RetryState
+from finsoc_engine.llm.per_agent_errors import PerAgentErrors, RetryState
 from finsoc_engine.llm.provider_errors import FATAL, TRANSIENT, ErrorKind, ProviderError
 from finsoc_engine.llm.rate_limit import RateLimiter, backoff
 from finsoc_engine.llm.reply_limit import ReplyLimit, cut_off_while_reasoning, lowered
@@ -55,7 +55,7 @@ class RetryingCaller:
     ) -> None:
         self.deployment, self.backend, self.limiter = deployment, backend, limiter
         self.in_flight: set[asyncio.Task[Attempt]] = set()
-        self.outage_detector = OutageDetector(seats)
+        self.agent_errors = PerAgentErrors(seats)
         self.lowered_to: int | None = None  # the least that the server's context has forced `max_tokens` down to
         self._budget, self._record = budget, record
         self._limit = ReplyLimit()
@@ -91,7 +91,7 @@ class RetryingCaller:
                 if self.limiter.halted:
                     raise self.limiter.halted
                 if result.kind in TRANSIENT:
-                    retrying = retrying or self.outage_detector.begin(agent, step_began)
+                    retrying = retrying or self.agent_errors.begin(agent, step_began)
                     if not await self._wait_to_retry(result, retrying, pending):
                         return Failure.of_error(result), sent_at
                 elif result.kind == ErrorKind.SETTING:
@@ -107,12 +107,12 @@ class RetryingCaller:
                     return Failure.of_error(result), sent_at
         finally:
             if retrying:
-                self.outage_detector.end(retrying)
+                self.agent_errors.end(retrying)
 
     async def _wait_to_retry(self, error: ProviderError, retrying: RetryState, pending: PendingCall) -> bool:
         """Wait, and return True. Return False at once if only this agent gets the error, and it has lasted."""
-        slows_others = not self.outage_detector.failed_before(retrying.agent)
-        if self.outage_detector.gives_up(retrying, error, self.limiter.out_of_patience):
+        slows_others = not self.agent_errors.failed_before(retrying.agent)
+        if self.agent_errors.gives_up(retrying, error, self.limiter.out_of_patience):
             if slows_others:
                 self.limiter.reopen()
             return False
@@ -165,7 +165,7 @@ class RetryingCaller:
             reply = await self.backend.complete(request, options, max_tokens)
             bill = reply.bill
             self.limiter.succeeded()
-            self.outage_detector.note_reply(request.key.agent, sent_at)
+            self.agent_errors.note_reply(request.key.agent, sent_at)
             if cut_off_while_reasoning(reply):
                 self._limit.grow(max_tokens)
             outcome = outcome_of(reply, request.phase)
@@ -175,7 +175,7 @@ class RetryingCaller:
             bill, cause = error.bill, str(error)
             if error.kind in FATAL:
                 self.limiter.halt(persistent_provider_error(self.deployment, error))
-            elif error.kind in TRANSIENT and not self.outage_detector.failed_before(request.key.agent):
+            elif error.kind in TRANSIENT and not self.agent_errors.failed_before(request.key.agent):
                 self.limiter.failed(error, sent_at)
             elif error.kind == ErrorKind.CUT_OFF:
                 self._limit.grow(max_tokens)

@@ -23,7 +23,7 @@ class RetryState:
     errors: int = 0
 
 
-class OutageDetector:
+class PerAgentErrors:
     """Tracks which agents get replies and which get errors, for one deployment."""
 
     def __init__(self, seats: int) -> None:
