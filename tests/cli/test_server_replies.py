@@ -119,7 +119,7 @@ def test_a_price_belongs_to_a_host_and_an_hour():
         assert list_price("gpt-6-luna", url) is None
     price = list_price("deepseek-flash", "https://api.deepseek.com/v1")
     hourly = [price.at(datetime(2027, 1, 4, hour, tzinfo=UTC)).output for hour in range(24)]
-    assert price.dearest.output == max(hourly) == 2 * min(hourly)
+    assert price.peak_rates.output == max(hourly) == 2 * min(hourly)
 
 
 def test_a_given_price_charges_more_for_cache_writes():
