@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from finsoc_engine.llm.endpoint import Endpoint
 from finsoc_engine.llm.seat_options import ModelOptions
-from finsoc_engine.llm.terms import Endpoint, Terms
+from finsoc_engine.llm.terms import Terms
 from model_runs import BOTH, count
 from model_server import Fail, ModelServer, Say
 
