@@ -36,6 +36,8 @@ _NOT_PLAYED = {"time", "reasoning", "cause", "model", "message"}
 
 @dataclass
 class Verification:
+    """How much of a run was checked, and a sentence for each difference found."""
+
     run: str
     episodes: int = 0
     turns: int = 0
@@ -49,10 +51,13 @@ class Verification:
 
 
 def verify(run: Run) -> Verification:
-    """Discrete values must match exactly, floats to 1e-9. An unfinished episode is checked as far as it got."""
+    """Play a run's stored decisions through its world again, and return where the stored rows differ.
+
+    Discrete values must match exactly, floats to 1e-9. An unfinished episode is checked as far as it got.
+    """
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
-    verdict = Verification(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
+    result = Verification(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
     with Reader([run]) as reader:
         turns = select(reader, "turns", episode=range(run.manifest.episodes), turn=KNOWN)
         episodes, last = to_numpy(turns.aggregate("episode", last=("max", "turn"))).values()
@@ -61,14 +66,14 @@ def verify(run: Run) -> Verification:
             some, cells = episodes[rows], run.manifest.cells
             columns = schema(cells[cell].description for cell in np.unique(run.manifest.numbering.cell(some)))
             played = run_sync(_played(run, reader, some, last[rows], columns))
-            checked.update(_compare(run, reader, some, columns, played, verdict))
-            if len(verdict.differences) >= MAX_DIFFERENCES:
+            checked.update(_compare(run, reader, some, columns, played, result))
+            if len(result.differences) >= MAX_DIFFERENCES:
                 break
         else:
-            verdict.differences += _unaccounted(run, reader, len(episodes), checked, verdict.signals_checked)
-        verdict.turns, verdict.decisions = checked["turns"], checked["decisions"]
-        verdict.differences[:0] = [f"the part {name} is damaged" for name in reader.damaged]
-    return verdict
+            result.differences += _unaccounted(run, reader, len(episodes), checked, result.signals_checked)
+        result.turns, result.decisions = checked["turns"], checked["decisions"]
+        result.differences[:0] = [f"the part {name} is damaged" for name in reader.damaged]
+    return result
 
 
 def _unaccounted(run: Run, reader: Reader, with_turns: int, checked: Counter[str], alarms: bool) -> Iterator[str]:
@@ -122,14 +127,14 @@ def _compare(
     episodes: Array,
     columns: dict[str, Columns],
     played: dict[str, pa.Table],
-    verdict: Verification,
+    result: Verification,
 ) -> dict[str, int]:
     """Gives how many stored rows of each table it compared."""
-    verdict.episodes += len(episodes)
+    result.episodes += len(episodes)
     checked = {}
-    skipped = _NOT_PLAYED if verdict.signals_checked else {*_NOT_PLAYED, *(signal.name for signal in SIGNALS)}
+    skipped = _NOT_PLAYED if result.signals_checked else {*_NOT_PLAYED, *(signal.name for signal in SIGNALS)}
     for table, keys in _KEYS.items():
-        if table == "alarms" and not verdict.signals_checked:
+        if table == "alarms" and not result.signals_checked:
             continue
         compared = {name: kind for name, kind in columns[table].items() if name not in skipped}
         stored = select_bundle(reader, run, table, episodes)
@@ -140,29 +145,29 @@ def _compare(
         if not equal:
             order: Any = [(key, "ascending") for key in keys]
             difference = _first_difference(table, stored.read(*compared).sort_by(order), again.sort_by(order), compared)
-            verdict.differences += [difference] if difference else []
+            result.differences += [difference] if difference else []
     return checked
 
 
 def _first_difference(table: str, stored: pa.Table, played: pa.Table, columns: Columns) -> str | None:
     shared = min(len(stored), len(played))
-    first, culprit = shared, None
+    first, column = shared, None
     for name, kind in columns.items():
-        one, other = stored[name][:shared], played[name][:shared]
-        if one.equals(other):
+        ours, theirs = stored[name][:shared], played[name][:shared]
+        if ours.equals(theirs):
             continue
         if kind.kind == "f":
-            same = np.isclose(one.to_numpy(), other.to_numpy(), TOLERANCE, TOLERANCE, equal_nan=True)
+            same = np.isclose(ours.to_numpy(), theirs.to_numpy(), TOLERANCE, TOLERANCE, equal_nan=True)
         else:
-            same = pc.coalesce(pc.equal(one, other), pc.and_(one.is_null(), other.is_null())).to_numpy()
+            same = pc.coalesce(pc.equal(ours, theirs), pc.and_(ours.is_null(), theirs.is_null())).to_numpy()
         if not same.all() and same.argmin() < first:
-            first, culprit = int(same.argmin()), name
-    if culprit is None and len(stored) == len(played):
+            first, column = int(same.argmin()), name
+    if column is None and len(stored) == len(played):
         return None
     rows = [side[first : first + 1].to_pylist()[0] for side in (stored, played) if first < len(side)]
     keys = _KEYS[table]
     earliest = min(rows, key=lambda row: (row["episode"], row.get("turn", 0)))
     place = ", ".join(f"{key} {earliest[key]}" for key in ("episode", "turn", "agent") if earliest.get(key) is not None)
-    if culprit is None or culprit in keys:
+    if column is None or column in keys:
         return f"{place}: the record has {len(stored)} rows of {table} and the world {len(played)}; they part here"
-    return f"{place}: {table}.{culprit} is {rows[0][culprit]} in the record, but the world gives {rows[1][culprit]}"
+    return f"{place}: {table}.{column} is {rows[0][column]} in the record, but the world gives {rows[1][column]}"

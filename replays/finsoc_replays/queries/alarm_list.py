@@ -1,4 +1,4 @@
-"""A run's alarms, as a list or as they are raised, and a gate on them."""
+"""Listing a run's alarms, following them live, and checking them against a level for `--fail-on`."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,9 @@ _RANK = f"(list_position({list(LEVELS)}, level) - 1)"
 
 @dataclass(frozen=True)
 class RankedAsset:
-    number: int  # its place in the description's assets
+    """One asset of a log, with the counts that rank it."""
+
+    number: int  # its index in the description's assets
     name: str
     level: str | None  # of its highest alarm
     alarms: int
@@ -38,13 +40,13 @@ def _of_kinds(kinds: Sequence[str]) -> str:
 
 
 def alarm_batches(run: Run, kinds: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-    """The alarms of these kinds, or else all."""
+    """Yield the rows of the `alarms` view, of these kinds or else of all."""
     with Reader([run]) as reader:
         yield from reader.stream(f"FROM alarms WHERE {_of_kinds(kinds)} {_ORDER}")
 
 
 def follow_alarms(run: Run) -> Iterator[dict[str, Any]]:
-    """Each alarm when it starts and when it rises, until the run's writer is gone."""
+    """Yield each alarm when it starts and when it rises, until the run's writer is gone."""
     with Reader([run]) as reader:
         new_alarms, writing = NewAlarms(reader), True
         while writing:
@@ -93,16 +95,16 @@ def check_alarms(run: Run, level: str, kinds: Sequence[str] = ()) -> list[str]:
 
 
 def alarms_page(run: Run, kinds: Sequence[str] = ()) -> Page:
-    """The alarms of these kinds, or else all. Of very many, the highest."""
+    """Return the page that `finsoc alarms` prints: up to MAX_SHOWN alarms of these kinds, or else of all."""
     with Reader([run]) as reader:
         alarms = reader.sql(f"""
             FROM (
                 SELECT *, count(*) OVER () AS total FROM alarms WHERE {_of_kinds(kinds)}
                 ORDER BY {_RANK} DESC, episode, turn LIMIT {MAX_SHOWN}
-            ) ORDER BY episode, turn, kind, asset
+            ) {_ORDER}
         """).to_pylist()
     columns = {
-        "episode": [str(alarm["episode"]) for alarm in alarms] * (run.manifest.episodes > 1),
+        "episode": [str(alarm["episode"]) for alarm in alarms if run.manifest.episodes > 1],
         "turns": [_span(alarm["turn"], alarm["end_turn"]) for alarm in alarms],
         "level": [alarm["level"] for alarm in alarms],
         "kind": [alarm["kind"] for alarm in alarms],

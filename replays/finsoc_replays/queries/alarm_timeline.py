@@ -1,4 +1,4 @@
-"""An episode's alarms as they stood at any turn. They stay in columns, since a long log has tens of thousands."""
+"""An episode's alarms as of any turn. They stay in columns, since a long log has tens of thousands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Alarm:
     kind: str
     level: str
     turn: int
-    end_turn: int | None  # None while it stands
+    end_turn: int | None  # None while it is active
     message: str
     asset: str | None
 
@@ -34,9 +34,9 @@ class AlarmTimeline:
     def __len__(self) -> int:
         return len(self.turns)
 
-    def __getitem__(self, place: int) -> Alarm:
-        """With what it said then."""
-        return self._alarm(place, int(self.turns[place]), None)
+    def __getitem__(self, index: int) -> Alarm:
+        """Return one start or rise, with its turn, level and message at that time."""
+        return self._alarm(index, int(self.turns[index]), None)
 
     def names(self) -> list[str]:
         """The kind of each, and its asset where there are several."""
@@ -47,33 +47,33 @@ class AlarmTimeline:
             f"{kind}{'' if at is None else f' on {self._assets[at]}'}" for kind, at in zip(kinds, assets, strict=True)
         ]
 
-    def _alarm(self, place: int, turn: int, end_turn: int | None) -> Alarm:
-        kind, message, asset = (self._rows[name][place].as_py() for name in ("kind", "message", "asset"))
+    def _alarm(self, index: int, turn: int, end_turn: int | None) -> Alarm:
+        kind, message, asset = (self._rows[name][index].as_py() for name in ("kind", "message", "asset"))
         name = None if asset is None else self._assets[asset]
-        return Alarm(kind, LEVELS[self.levels[place]], turn, end_turn, message, name)
+        return Alarm(kind, LEVELS[self.levels[index]], turn, end_turn, message, name)
 
     def _latest(self, turn: int) -> Array:
-        """For each alarm begun by a turn, the place of its last rise until then."""
+        """For each alarm begun by a turn, the index of its last rise until then."""
         return np.flatnonzero((self.turns <= turn) & (turn < self._next_rises))
 
     def counts(self, turn: int) -> tuple[int, int]:
-        """How many alarms stood after a turn, and how many there had been."""
-        places = self._latest(turn)
-        return int(np.count_nonzero(self._end_turns[places] >= turn)), len(places)
+        """How many alarms were active after a turn, and how many there had been."""
+        indexes = self._latest(turn)
+        return int(np.count_nonzero(self._end_turns[indexes] >= turn)), len(indexes)
 
     def most_severe(self, turn: int, most: int) -> list[Alarm]:
-        """Those that stood after a turn, then those that had ended; by level, and the latest first."""
-        places = self._latest(turn)
-        standing = self._end_turns[places] >= turn
-        rank = (standing * len(LEVELS) + self.levels[places]) * NEVER + self._onsets[places]
+        """Return up to `most` alarms as of a turn: active before ended, then by level, then the latest first."""
+        indexes = self._latest(turn)
+        active = self._end_turns[indexes] >= turn
+        rank = (active * len(LEVELS) + self.levels[indexes]) * NEVER + self._onsets[indexes]
         return [
-            self._alarm(place, int(self._onsets[place]), None if end >= turn else end)
-            for place in places[np.argsort(-rank, kind="stable")[:most]].tolist()
-            for end in [int(self._end_turns[place])]
+            self._alarm(index, int(self._onsets[index]), None if end >= turn else end)
+            for index in indexes[np.argsort(-rank, kind="stable")[:most]].tolist()
+            for end in [int(self._end_turns[index])]
         ]
 
     def active_levels(self, turns: int) -> Array:
-        """The highest level standing in each turn, as an index into LEVELS."""
+        """The highest level active in each turn, as an index into LEVELS."""
         levels, order = np.zeros(turns, np.int8), np.argsort(self.levels)
         spans = (column[order].tolist() for column in (self.turns, self._end_turns, self.levels))
         for first, last, level in zip(*spans, strict=True):

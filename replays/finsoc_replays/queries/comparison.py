@@ -142,12 +142,12 @@ def _setup(episode: Episode) -> dict[str, Any]:
 
 
 def _answers(episode: Episode, query: Query, turns: int) -> Array:
-    """For each of the first turns, a digest of what was decided, whatever the reasons given."""
-    digest: Aggregate = "checksum", "agent", "asset", "action", "stance", "probability", "conviction"
-    rows = query(lambda reader: episode.answers(reader).where(turn=at_most(turns)).aggregate("turn", digest=digest))
-    digests = np.zeros(turns, np.uint64)
-    digests[rows["turn"].to_numpy() - 1] = rows["digest"].to_numpy()
-    return digests
+    """For each of the first turns, a checksum of what was decided, whatever the reasons given."""
+    checksum: Aggregate = "checksum", "agent", "asset", "action", "stance", "probability", "conviction"
+    rows = query(lambda reader: episode.answers(reader).where(turn=at_most(turns)).aggregate("turn", sum=checksum))
+    checksums = np.zeros(turns, np.uint64)
+    checksums[rows["turn"].to_numpy() - 1] = rows["sum"].to_numpy()
+    return checksums
 
 
 def _divergence(a: Episode, b: Episode, query_a: Query, query_b: Query) -> tuple[int | None, str]:

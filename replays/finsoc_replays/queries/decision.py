@@ -13,7 +13,7 @@ Row = dict[str, Any]
 
 
 def decision_notes(episode: Episode, reader: Reader, turn: int, agent: int) -> list[Note]:
-    """The answers in brief, with the agent's own reasons or the truth that it has none."""
+    """Return an agent's answers in one turn, with its reasoning or a note that it has none."""
     description = episode.description
     if not 0 <= agent < len(description.agents):
         return [Note("Nobody here makes decisions.", "faint")]
@@ -72,7 +72,7 @@ def _calls(episode: Episode, reader: Reader, turn: int, agent: int, *columns: st
 
 
 def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Page:
-    """The answers, then every attempt with its exact prompt and raw reply."""
+    """Return a page of an agent's answers in one turn, and each call's exact prompt and raw reply."""
     description = episode.description
     blocks: list[PageBlock] = [*decision_notes(episode, reader, turn, agent)]
     if not description.agents:

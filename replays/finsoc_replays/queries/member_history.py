@@ -16,6 +16,8 @@ from finsoc_replays.store import Reader, Run, select
 
 @dataclass(frozen=True)
 class History:
+    """A member's profile, and what it did on each day."""
+
     run: str
     episode: int
     profile: Profile
@@ -25,7 +27,7 @@ class History:
 def history(
     run: Run, episode: int, member: int | str, progress: Callable[[int, int], None] = lambda *_: None
 ) -> History:
-    """`member` is a number, or the name of a seat."""
+    """Replay an episode of a society, and return the history of `member`: a number, or the name of a seat."""
     if run.manifest.world != "society":
         raise InputError(f"Run {run.id} is no society: all its agents are recorded, in the `decisions` view.")
     with Reader([run]) as reader:
@@ -54,6 +56,7 @@ def _seated_as(name: str, seats: dict[str, int]) -> int:
 
 
 def history_page(found: History) -> Page:
+    """Return a table with a row for each day."""
     who = found.profile
     seats = f" Its seat is {' and '.join(who.seats)}." if who.seats else ""
     rows = [

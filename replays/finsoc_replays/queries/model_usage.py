@@ -20,6 +20,8 @@ class FailingAgent:
 
 @dataclass(frozen=True)
 class ModelUsage:
+    """One model's replies, tokens and cost in a run."""
+
     model: str
     replies: int
     failed: int
@@ -37,7 +39,7 @@ class ModelUsage:
 
 
 def usage_by_model(reader: Reader) -> list[ModelUsage]:
-    """Rule and script agents cannot fail and cost nothing, so they are left out."""
+    """Return the usage of each model. Rule and script agents cannot fail and cost nothing, so they are left out."""
     seats = [seats for run in reader.runs for cell in run.manifest.cells for seats in cell.description.seats]
     if all(seat.kind in ("rule", "script") for seat in seats):
         return []
@@ -91,18 +93,19 @@ def _failing_agents(reader: Reader, model: str) -> list[FailingAgent]:
 
 
 def usage_blocks(usage: list[ModelUsage]) -> list[PageBlock]:
-    called = any(model_usage.calls for model_usage in usage)
+    """Return a table of the models and notes on their failures, or nothing if there is no model."""
+    called = any(model.calls for model in usage)
     columns = ("model", "replies", "failed", *(("tokens in (cached)", "out (reasoning)", "cost") if called else ()))
     rows = [
         (
-            model_usage.model,
-            f"{model_usage.replies:,}",
-            f"{model_usage.failed:,} ({model_usage.failed / model_usage.replies:.0%})" if model_usage.replies else "",
-            f"{number(model_usage.input_tokens, 'count')} ({number(model_usage.cached_tokens, 'count')})",
-            f"{number(model_usage.output_tokens, 'count')} ({number(model_usage.reasoning_tokens, 'count')})",
-            cost_text(model_usage.known_cost or 0, model_usage.unpriced or 0) if model_usage.calls else "unknown",
+            model.model,
+            f"{model.replies:,}",
+            f"{model.failed:,} ({model.failed / model.replies:.0%})" if model.replies else "",
+            f"{number(model.input_tokens, 'count')} ({number(model.cached_tokens, 'count')})",
+            f"{number(model.output_tokens, 'count')} ({number(model.reasoning_tokens, 'count')})",
+            cost_text(model.known_cost or 0, model.unpriced or 0) if model.calls else "unknown",
         )[: len(columns)]
-        for model_usage in usage
+        for model in usage
     ]
     notes = [Note(text, "caution") for model in usage for text in _cautions(model)]
     return [Table("Models", columns, rows), *notes] if usage else []

@@ -1,4 +1,4 @@
-"""What a run came to, cell by cell."""
+"""A run's summary: the success rate and mean outcomes of each cell, its models' usage and its alarms."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -28,6 +28,8 @@ class Mean:
 
 @dataclass(frozen=True)
 class CellSummary:
+    """One cell's counts, and its rate and means over valid episodes. `values` are its swept settings."""
+
     values: dict[str, Any]
     agents: str
     episodes: int
@@ -40,6 +42,8 @@ class CellSummary:
 
 @dataclass(frozen=True)
 class Summary:
+    """What `finsoc run --json` prints."""
+
     run: str
     scenario: str
     world: str | None
@@ -52,6 +56,7 @@ class Summary:
 
 
 def summarise(run: Run) -> Summary:
+    """Read a run's episodes, calls and alarms, and return their summary."""
     manifest = run.manifest
     names = {outcome.name for cell in manifest.cells for outcome in cell.description.outcomes}
     moments: dict[str, Aggregate] = {f"{moment} {name}": (moment, name) for name in names for moment in _MOMENTS}
@@ -83,24 +88,25 @@ def summarise(run: Run) -> Summary:
 
 def _mean(row: dict[str, Any], measure: Measure) -> Mean:
     name = measure.name
-    mean, deviation = (_steady(row.get(f"{moment} {name}")) for moment in ("avg", "stddev_samp"))
+    mean, deviation = (_rounded(row.get(f"{moment} {name}")) for moment in ("avg", "stddev_samp"))
     if mean is not None and deviation is None and (trials := row.get(f"avg {measure.out_of}")):
         return Mean(mean, *wilson(round(mean * trials), trials))
     if mean is None or deviation is None:
         return Mean(mean, None, None)
     count = row[f"count {name}"]
-    reach = student(count - 1) * deviation / sqrt(count)
+    margin = student(count - 1) * deviation / sqrt(count)
     if measure.unit == "share" and 0 <= row[f"min {name}"] <= row[f"max {name}"] <= 1:
-        return Mean(mean, max(mean - reach, 0), min(mean + reach, 1))
-    return Mean(mean, mean - reach, mean + reach)
+        return Mean(mean, max(mean - margin, 0), min(mean + margin, 1))
+    return Mean(mean, mean - margin, mean + margin)
 
 
-def _steady(value: float | None) -> float | None:
+def _rounded(value: float | None) -> float | None:
     """The last digits of a sum depend on the order of its terms, and so on how the run was split."""
     return None if value is None else float(f"{value:.11g}")
 
 
 def summary_page(run: Run, summary: Summary) -> Page:
+    """Return the page that `finsoc run` prints."""
     done = sum(cell.episodes for cell in summary.cells)
     state = f"{summary.status.capitalize()}: {done:,} of {summary.planned_episodes:,} episodes. {summary.reason}"
     description = run.manifest.cells[0].description
@@ -109,11 +115,8 @@ def summary_page(run: Run, summary: Summary) -> Page:
         blocks.append(Note(state.strip(), "plain" if summary.status == "complete" else "caution"))
     blocks += _one_cell(summary.cells[0], description) if len(summary.cells) == 1 else _grid(summary.cells, run)
     blocks += usage_blocks(summary.models)
-    alarms = [
-        (alarm["level"], alarm["kind"], f"{alarm['count']:,}", f"{where}turn {alarm['turn']}: {alarm['message']}")
-        for alarm in summary.alarms
-        for where in [f"episode {alarm['episode']}, " * (summary.planned_episodes > 1)]
-    ]
+    first = ("episode {episode}, " if summary.planned_episodes > 1 else "") + "turn {turn}: {message}"
+    alarms = [(alarm["level"], alarm["kind"], f"{alarm['count']:,}", first.format(**alarm)) for alarm in summary.alarms]
     if alarms:
         blocks.append(Table("Alarms", ("level", "kind", "count", "the first"), alarms))
     return Page(f"{description.title} · {run.id}", blocks)

@@ -15,12 +15,14 @@ from finsoc_replays.stats.boundary import Boundary
 from finsoc_replays.store import Reader, Run, select
 
 MAX_MAPS = 12
-LEAST_VALUES = 3  # for a boundary that nobody asked for
+MIN_VALUES = 3  # for a boundary that nobody asked for
 MAX_SEEDS = 10_000  # resampling more would take longer than playing them
 
 
 @dataclass(frozen=True)
 class Crossing:
+    """Where the success rate crosses one half along one swept key."""
+
     key: str
     at: dict[str, Any]  # the other swept values
     boundary: Boundary
@@ -28,22 +30,26 @@ class Crossing:
 
 @dataclass(frozen=True)
 class Sweep(Summary):
+    """What `finsoc sweep --json` prints."""
+
     boundaries: list[Crossing]
 
 
 def summarise_sweep(run: Run) -> tuple[Sweep, Page]:
+    """Return a sweep's summary with its boundaries, and the page that `finsoc sweep` prints."""
     summary, description = summarise(run), run.manifest.cells[0].description
     page, grid = summary_page(run, summary), _grid(summary.cells)
     searched = run.manifest.details.get("boundary")
     along = [
         key
         for key, values in grid.items()
-        if key != "seed" and numeric(values) and (key == searched or len(values) >= LEAST_VALUES)
+        if key != "seed" and numeric(values) and (key == searched or len(values) >= MIN_VALUES)
     ]
     key = str(searched) if searched in along else along[-1] if along else None
     seeds = len(run.manifest.numbering.of_cell(0, run.manifest.episodes))
     crossings = _crossings(run, key, seeds) if key and description.verdicts and (searched or seeds <= MAX_SEEDS) else []
-    blocks = _pictures(summary.cells, grid, key, description) if grid and any(c.episodes for c in summary.cells) else []
+    played = any(cell.episodes for cell in summary.cells)
+    blocks = _charts(summary.cells, grid, key, description) if grid and played else []
     if crossings and description.verdicts:
         rows = [(*map(str, crossing.at.values()), crossing.boundary.describe(".4g")) for crossing in crossings]
         blocks.append(Table(f"Where half {description.verdicts[1]}", (*crossings[0].at, f"{key} [95% interval]"), rows))
@@ -67,10 +73,10 @@ def _crossings(run: Run, key: str, seeds: int) -> list[Crossing]:
         progress.finish_stored(select(reader, "episodes").read("episode", "valid", "success"))
     found = []
     for track in sweep_axes([cell.values for cell in cells], key, seeds):
-        for place, cell in enumerate(track.cells):
+        for index, cell in enumerate(track.cells):
             episodes = run.manifest.numbering.episode(cell, np.arange(seeds))
             played = np.flatnonzero(progress.finished[episodes])
-            track.add(place, played, progress.outcomes[episodes[played]])
+            track.add(index, played, progress.outcomes[episodes[played]])
         found.append(Crossing(key, track.others, track.evidence.boundary()))
     return found
 
@@ -82,7 +88,7 @@ def _measured(cell: CellSummary, description: Description) -> tuple[float | None
     return (mean.mean, mean.low, mean.high) if mean else (None, None, None)
 
 
-def _pictures(
+def _charts(
     cells: list[CellSummary], grid: dict[str, list[Any]], key: str | None, description: Description
 ) -> list[PageBlock]:
     if not description.verdicts and not description.outcomes:
@@ -92,7 +98,7 @@ def _pictures(
     measured = np.array([_measured(cell, description) for cell in cells], float).reshape(*map(len, grid.values()), 3)
     order = np.argsort(grid[across]) if key else np.arange(len(grid[across]))
     measured = np.moveaxis(measured, keys.index(across), -2)[..., order, :]
-    columns, others = [grid[across][place] for place in order], [key for key in keys if key != across]
+    columns, others = [grid[across][index] for index in order], [key for key in keys if key != across]
     if np.isnan(measured[..., 0]).all():
         return []
     if key and not others:
@@ -102,12 +108,12 @@ def _pictures(
         return [Plot(label.capitalize(), [curve], key, label, half, y_range=(0, 1) if half else None)]
     values, down = np.atleast_2d(measured[..., 0]), others.pop() if others else ""
     low, high = (0.0, 1.0) if description.verdicts else (float(np.nanmin(values)), float(np.nanmax(values)))
-    rows, maps = [str(one) for one in grid.get(down, [""])], list[PageBlock]()
-    for place in list(np.ndindex(values.shape[:-2]))[:MAX_MAPS]:
+    rows, maps = [str(value) for value in grid.get(down, [""])], list[PageBlock]()
+    for index in list(np.ndindex(values.shape[:-2]))[:MAX_MAPS]:
         title = label.capitalize() + "".join(
-            f", {other} = {grid[other][at]}" for other, at in zip(others, place, strict=True)
+            f", {other} = {grid[other][at]}" for other, at in zip(others, index, strict=True)
         )
-        maps.append(HeatMap(title, values[place], rows, list(map(str, columns)), across, down, label, (low, high)))
+        maps.append(HeatMap(title, values[index], rows, list(map(str, columns)), across, down, label, (low, high)))
     if (more := int(np.prod(values.shape[:-2])) - len(maps)) > 0:
         maps.append(Note(f"{more:,} more heat maps are left out. The table holds every cell.", "faint"))
     return maps

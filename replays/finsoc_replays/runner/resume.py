@@ -129,7 +129,7 @@ def restore_progress(plan: Plan, writer: Writer, client: ModelClient, progress: 
         for table, batches in held.items():
             for batch in batches:
                 rows = pa.Table.from_batches([batch])
-                writer.digest.add([(table, rows)])
+                writer.totals.add([(table, rows)])
                 if table == "episodes":
                     progress.finish_stored(rows)
         if plan.seats:

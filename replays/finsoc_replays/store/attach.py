@@ -32,7 +32,7 @@ class Attachments:
         self._count = 0
 
     def attach(self, parts: Sequence[Path]) -> dict[Path, str]:
-        """The names under which the sound ones can be queried."""
+        """Attach these parts, and return the database name of each that is not damaged."""
         fresh = [part for part in parts if part not in self._aliases and part not in self.damaged and self._open(part)]
         if fresh:
             try:
@@ -79,9 +79,9 @@ class Attachments:
         for part in parts:
             alias = self._aliases[part]
             self._tables[part] = [table for table in TABLES if table in REQUIRED_TABLES or (alias, table) in made]
-            faults = (_fault(table, made.get((alias, table), "")) for table in self._tables[part])
-            if fault := next(filter(None, faults), None):
-                self._reject(part, fault)
+            errors = (_table_error(table, made.get((alias, table), "")) for table in self._tables[part])
+            if error := next(filter(None, errors), None):
+                self._reject(part, error)
 
     def _reject(self, part: Path, reason: str) -> bool:
         self.detach(part)
@@ -91,7 +91,7 @@ class Attachments:
 
 
 @lru_cache(maxsize=1024)
-def _fault(table: str, definition: str) -> str | None:
+def _table_error(table: str, definition: str) -> str | None:
     """A view unites all runs, so one column of the wrong type would change that column for every run."""
     if not _PLAIN_TABLE.fullmatch(definition):
         return f"its {table} is not a plain table"

@@ -9,10 +9,12 @@ from finsoc_replays.store.files import read_file, replace_file
 from finsoc_replays.store.run import Run
 
 FILE_NAME = "bookmarks.json"
-LARGEST_FILE = 20_000_000
+MAX_FILE_BYTES = 20_000_000
 
 
 class Bookmark(Frozen):
+    """A user's note on one turn."""
+
     episode: int
     turn: int = Field(ge=0, lt=2**31)
     agent: int = 0
@@ -20,9 +22,10 @@ class Bookmark(Frozen):
 
 
 def bookmarks(run: Run) -> list[Bookmark]:
+    """Return a run's bookmarks, by episode and turn."""
     file = run.folder / FILE_NAME
     try:
-        return TypeAdapter(list[Bookmark]).validate_json(read_file(file, LARGEST_FILE))
+        return TypeAdapter(list[Bookmark]).validate_json(read_file(file, MAX_FILE_BYTES))
     except FileNotFoundError:
         return []
     except OSError as error:
@@ -32,7 +35,7 @@ def bookmarks(run: Run) -> list[Bookmark]:
 
 
 def set_bookmark(run: Run, mark: Bookmark) -> list[Bookmark]:
-    """A turn holds one bookmark, and an empty note removes it."""
+    """Store a bookmark in place of any on its turn, and return them all. An empty note removes it."""
     kept = [bookmark for bookmark in bookmarks(run) if (bookmark.episode, bookmark.turn) != (mark.episode, mark.turn)]
     kept = sorted([*kept, mark] if mark.note else kept, key=lambda bookmark: (bookmark.episode, bookmark.turn))
     try:

@@ -24,6 +24,7 @@ SQL_TYPES = {
 
 
 def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
+    """Return an in-memory DuckDB connection that loads no extension and sees no Python variable."""
     connection = duckdb.connect(config=SAFE_SETTINGS | settings)
     connection.execute("SET python_enable_replacements = false")
     # In Jupyter without ipywidgets the bar is off already, and DuckDB refuses to set it.
@@ -33,7 +34,7 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
 
 
 def literal(text: object) -> str:
-    """For the few statements, such as ATTACH, that take no parameter."""
+    """Return text as a SQL string literal, for statements that take no parameter, such as ATTACH."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
@@ -42,6 +43,7 @@ def sql_type(kind: np.dtype[Any]) -> str:
 
 
 def to_arrow(rows: Rows, columns: Columns) -> pa.Table:
+    """Return numpy columns as an Arrow table with the types in `columns`. NaN becomes null."""
     return pa.table({name: _array(values, columns[name]) for name, values in rows.items()})
 
 

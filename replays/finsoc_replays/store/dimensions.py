@@ -1,4 +1,4 @@
-"""What the manifests say, as small tables for the views to join."""
+"""Lookup tables of runs, cells and names, built from the manifests, for the views to join."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,12 +13,12 @@ from finsoc_replays.store.run_folder import RunFolder
 
 CODES = 2**32  # that one wording may name
 ACTIONS = 128  # of one phase
-_TEXT, _WHOLE = pa.string(), pa.int64()
+_TEXT, _INTEGER = pa.string(), pa.int64()
 
 WORDS: dict[str, Callable[[Description], Iterable[tuple[int, str]]]] = {
     "phases": lambda description: enumerate(phase.name for phase in description.phases),
     "actions": lambda description: (
-        one for place, phase in enumerate(description.phases) for one in enumerate(phase.actions, place * ACTIONS)
+        pair for index, phase in enumerate(description.phases) for pair in enumerate(phase.actions, index * ACTIONS)
     ),
     "events": lambda description: enumerate(kind.name for kind in description.events),
     "assets": lambda description: enumerate(description.assets),
@@ -28,24 +28,24 @@ NAMES = tuple(f"lookup_{name}" for name in ("runs", "cells", "agents", *WORDS))
 
 
 class DimensionTables:
-    """Cells that name their numbers alike share a wording, so that a store of many runs needs few rows."""
+    """Lookup tables from stored codes to names. Cells with the same names share one set of rows, a `wording`."""
 
     def __init__(self, runs: Sequence[RunFolder]) -> None:
         self.runs = runs
         self.descriptions = list({id(cell.description): cell.description for _, _, cell in self.cells()}.values())
         self._wordings: list[Description] = []
-        self._places: dict[int, int] = {}
+        self._wording_index: dict[int, int] = {}
         known: dict[object, int] = {}
         for description in self.descriptions:
-            self._places[id(description)] = known.setdefault(description.wording, len(known))
+            self._wording_index[id(description)] = known.setdefault(description.wording, len(known))
             self._wordings += [description] * (len(known) - len(self._wordings))
 
     def cells(self) -> Iterator[tuple[RunFolder, int, Cell]]:
-        return ((run, place, cell) for run in self.runs for place, cell in enumerate(run.manifest.cells))
+        return ((run, index, cell) for run in self.runs for index, cell in enumerate(run.manifest.cells))
 
     def wording(self, run: RunFolder) -> str:
         """SQL for what a row of this run adds to a code, to find its name."""
-        return by_cell_sql([self._places[id(cell.description)] * CODES for cell in run.manifest.cells])
+        return by_cell_sql([self._wording_index[id(cell.description)] * CODES for cell in run.manifest.cells])
 
     def has_words(self, name: str) -> bool:
         return name not in WORDS or any(any(True for _ in WORDS[name](description)) for description in self._wordings)
@@ -57,36 +57,28 @@ class DimensionTables:
         wordings = list(zip(range(0, len(self._wordings) * CODES, CODES), self._wordings, strict=True))
         if name in WORDS:
             words = [(first + code, word) for first, description in wordings for code, word in WORDS[name](description)]
-            return _table(words, code=_WHOLE, name=_TEXT)
+            return _table(words, code=_INTEGER, name=_TEXT)
         agents = [
             (code, agent, seats.kind, seats.model)
             for first, description in wordings
             for code, (agent, seats) in enumerate(description.agents, first)
         ]
-        return _table(agents, code=_WHOLE, name=_TEXT, kind=_TEXT, model=_TEXT)
+        return _table(agents, code=_INTEGER, name=_TEXT, kind=_TEXT, model=_TEXT)
 
     def _runs(self) -> pa.Table:
         rows = []
         for run in self.runs:
-            description = run.manifest
-            named = run.id, description.name, description.world, run.status(), description.kind
-            rows.append(
-                (
-                    *named,
-                    description.created.replace(tzinfo=None),
-                    description.episodes,
-                    len(description.cells),
-                    description.reason,
-                )
-            )
+            manifest, created = run.manifest, run.manifest.created.replace(tzinfo=None)
+            named = run.id, manifest.name, manifest.world, run.status(), manifest.kind
+            rows.append((*named, created, manifest.episodes, len(manifest.cells), manifest.reason))
         names = dict.fromkeys(("run", "scenario", "world", "status", "kind"), _TEXT)
-        return _table(rows, **names, created=pa.timestamp("us"), episodes=_WHOLE, cells=pa.int32(), reason=_TEXT)
+        return _table(rows, **names, created=pa.timestamp("us"), episodes=_INTEGER, cells=pa.int32(), reason=_TEXT)
 
     def _cells(self) -> pa.Table:
         rows = []
-        for run, place, cell in self.cells():
+        for run, index, cell in self.cells():
             mechanism, seed = (cell.scenario.mechanism, cell.scenario.seed) if cell.scenario else (None, None)
-            rows.append((run.id, place, mechanism, cell.description.players, seed, json.dumps(cell.values)))
+            rows.append((run.id, index, mechanism, cell.description.players, seed, json.dumps(cell.values)))
         return _table(rows, run=_TEXT, cell=pa.int32(), mechanism=_TEXT, model=_TEXT, seed=pa.uint64(), swept=_TEXT)
 
 

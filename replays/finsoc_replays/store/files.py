@@ -11,20 +11,20 @@ Version = tuple[int, int, int]
 """A file's inode, the time of its last change and its size. An inode alone may be used again."""
 
 
-def version(description: os.stat_result) -> Version:
-    return description.st_ino, description.st_mtime_ns, description.st_size
+def version(stat: os.stat_result) -> Version:
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size
 
 
-def read_file(path: Path, largest: int) -> bytes:
-    """Raises OSError unless it is a plain file of at most `largest` bytes."""
-    description = path.lstat()
-    if not S_ISREG(description.st_mode) or description.st_size > largest:
-        raise OSError(errno.EINVAL, f"it is a link, a special file or over {largest:,} bytes")
+def read_file(path: Path, max_bytes: int) -> bytes:
+    """Raises OSError unless it is a plain file of at most `max_bytes` bytes."""
+    stat = path.lstat()
+    if not S_ISREG(stat.st_mode) or stat.st_size > max_bytes:
+        raise OSError(errno.EINVAL, f"it is a link, a special file or over {max_bytes:,} bytes")
     return path.read_bytes()
 
 
 def why_unwritten(error: Exception) -> str:
-    """DuckDB wraps the system's reason in several lines of its own."""
+    """Return the system's reason for a failed write, without the lines that DuckDB wraps it in."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     said = (reason for reason in map(os.strerror, _NO_ROOM) if reason in str(error))
@@ -32,7 +32,7 @@ def why_unwritten(error: Exception) -> str:
 
 
 def replace_file(path: Path, content: bytes, durable: bool = True) -> None:
-    """In one step, so that a crash leaves the old file or the new."""
+    """Write a file atomically, so that a crash leaves the old content or the new."""
     draft = path.with_name(f"{path.name}.tmp")
     draft.unlink(missing_ok=True)
     with draft.open("xb") as file:

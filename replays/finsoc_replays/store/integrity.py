@@ -1,4 +1,4 @@
-"""Rows that no writer of ours would store. Looking for them costs a scan, so that waits until something fails."""
+"""Checking a run for invalid rows. It costs a scan, so it is done only after something has failed."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -34,13 +34,14 @@ def find_damage(runs: Iterable[Run]) -> DamagedRunError | None:
 
 
 def check_integrity(run: Run) -> str | None:
-    each = [_ranges(run, cell.description) for cell in run.manifest.cells]
+    """Return a phrase on the run's first missing, out-of-range or doubled value, or None if it has none."""
+    by_cell = [_ranges(run, cell.description) for cell in run.manifest.cells]
     with Reader([run]) as reader:
         for table, required in _REQUIRED.items():
             tests = [(name, f'"{name}" IS NULL') for name in required]
             tests += [("message", "message IS NULL AND level > 0")] if table == "alarms" else []
-            for name, (low, _) in each[0][table].items():
-                high = by_cell_sql([ranges[table][name][1] for ranges in each])
+            for name, (low, _) in by_cell[0][table].items():
+                high = by_cell_sql([ranges[table][name][1] for ranges in by_cell])
                 tests.append((name, f'"{name}" NOT BETWEEN {low} AND ({high})'))
             for name, test in tests:
                 for row in reader.sql(f"FROM raw_{table} WHERE {test} ORDER BY episode LIMIT 1").to_pylist():
@@ -55,25 +56,25 @@ def check_integrity(run: Run) -> str | None:
 
 
 def _ranges(run: Run, description: Description) -> dict[str, dict[str, tuple[int, int]]]:
-    def places(count: int) -> tuple[int, int]:
+    def indexes(count: int) -> tuple[int, int]:
         return 0, count - 1
 
-    episode, turn = places(run.manifest.episodes), (1, description.horizon or _LARGEST)
-    when, asset = {"episode": episode, "turn": turn}, places(len(description.assets))
-    who = {**when, "phase": places(len(description.phases)), "agent": places(description.seat_count)}
-    action = places(max((len(phase.actions) for phase in description.phases), default=0))
-    named = {"kind": places(len(description.events)), "agent": who["agent"], "text": places(len(description.texts))}
+    episode, turn = indexes(run.manifest.episodes), (1, description.horizon or _LARGEST)
+    when, asset = {"episode": episode, "turn": turn}, indexes(len(description.assets))
+    who = {**when, "phase": indexes(len(description.phases)), "agent": indexes(description.seat_count)}
+    action = indexes(max((len(phase.actions) for phase in description.phases), default=0))
+    named = {"kind": indexes(len(description.events)), "agent": who["agent"], "text": indexes(len(description.texts))}
     return {
         "episodes": {"episode": episode, "turns": turn},
         "turns": {**when, "asset": asset},
         "decisions": {
             **who,
             "asset": asset,
-            "status": places(len(DecisionStatus)),
+            "status": indexes(len(DecisionStatus)),
             "action": action,
             "stance": (-1, 1),
         },
         "calls": who,
         "events": {**when, **named},
-        "alarms": {**when, "asset": asset, "onset": turn, "level": places(len(LEVELS))},
+        "alarms": {**when, "asset": asset, "onset": turn, "level": indexes(len(LEVELS))},
     }

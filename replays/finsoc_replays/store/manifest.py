@@ -27,7 +27,7 @@ from finsoc_replays.store.numbering import EpisodeNumbering
 
 FORMAT = 2
 FILE_NAME = "manifest.json"
-LARGEST_FILE = 200_000_000
+MAX_FILE_BYTES = 200_000_000
 MAX_EPISODES = 2**31 - 1
 MAX_SEATS = 5_000_000  # over cells that seat their agents differently, since a query names them all
 
@@ -41,7 +41,7 @@ class DamagedRunError(FinsocError):
 
 
 class Totals(TypedDict, total=False):
-    """A digest of the parts, kept up by the writer."""
+    """Counts over a run's rows, which the writer keeps up to date."""
 
     episodes: int
     invalid: int
@@ -71,13 +71,14 @@ class Cell(Frozen):
             return given
         text = to_json(given)
         if (description := _DESCRIPTIONS.get(text)) is None:
-            if flaw := next(description_errors(description := validate(given)), None):
-                raise ValueError(flaw)
+            if problem := next(description_errors(description := validate(given)), None):
+                raise ValueError(problem)
             _DESCRIPTIONS[text] = description
         return description
 
 
 def too_many_seats(descriptions: list[Description]) -> bool:
+    """Return whether the distinct sets of agents in these descriptions add up to more than MAX_SEATS."""
     return (
         sum(description.seat_count for description in descriptions) > MAX_SEATS
         and sum({description.wording: description.seat_count for description in descriptions}.values()) > MAX_SEATS
@@ -144,8 +145,9 @@ class Manifest(Frozen):
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
+        """Read a run's manifest, of any format up to FORMAT. Raises DamagedRunError if it cannot be read."""
         try:
-            keys = json.loads(read_file(folder / FILE_NAME, LARGEST_FILE))
+            keys = json.loads(read_file(folder / FILE_NAME, MAX_FILE_BYTES))
             if keys["format"] > FORMAT:
                 raise DamagedRunError(
                     f"Run {folder.name} has store format {keys['format']}, and this finsoc reads up to "

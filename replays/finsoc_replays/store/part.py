@@ -94,9 +94,8 @@ class Part:
 
     def _definition(self, table: str, name: str) -> str:
         encoding = _ENCODINGS.get(table, {}).get(name)
-        return f'"{name}" {sql_type(self._schema[table][name])}' + (
-            f" USING COMPRESSION {encoding}" if encoding else ""
-        )
+        definition = f'"{name}" {sql_type(self._schema[table][name])}'
+        return f"{definition} USING COMPRESSION {encoding}" if encoding else definition
 
     def close(self) -> None:
         self._db.close()

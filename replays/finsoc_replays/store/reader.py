@@ -24,7 +24,7 @@ from finsoc_replays.store.part import ZERO_WHEN_NULL
 from finsoc_replays.store.run_folder import FEED, RunFolder
 
 MAX_ATTACHED = 2000
-FILES_A_PART = 4  # so that the rest of the program, and other readers, can open files too
+FILES_PER_PART = 4  # so that the rest of the program, and other readers, can open files too
 UNION = " UNION ALL BY NAME "
 STREAMED_ROWS = 100_000
 
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class RunParts:
+class _FoundPart:
     part: Path
     live: bool
 
@@ -52,7 +52,7 @@ class Reader:
         if not own_files:
             folders = ", ".join(literal(f"{run.folder.resolve()}{os.sep}") for run in self.runs)
             self._db.execute(f"SET allowed_directories = [{folders}]; SET enable_external_access = false")
-        self._sources: list[RunParts] | None = None
+        self._found_parts: list[_FoundPart] | None = None
         self._attachments = Attachments(self._db)
         self._feeds: dict[Path, FeedReader] = {}
         self._built: set[str] = set()
@@ -70,11 +70,11 @@ class Reader:
         """Take in what writers have committed since, and say whether anything changed."""
 
         def progress() -> object:
-            return self._sources, [feed.offset for feed in self._feeds.values()], self.runs
+            return self._found_parts, [feed.offset for feed in self._feeds.values()], self.runs
 
         before = progress()
         self.runs = [run.reloaded() for run in self.runs]
-        self._survey()
+        self._find_parts()
         self.runs = list(map(_with_latest_names, self.runs))
         if progress() == before:
             return False
@@ -88,7 +88,7 @@ class Reader:
         return list(self._attachments.damaged.values())
 
     def sql(self, query: str, parameters: list[Any] | None = None, **tables: pa.Table) -> pa.Table:
-        """`tables` are the caller's own, for the query to name."""
+        """Run a query, with `parameters` for its `?` marks. `tables` are the caller's own, for the query to name."""
         for name, table in tables.items():
             self._db.register(name, table)
         rows: pa.Table | None = self._attempt(query, parameters, lambda result: result.to_arrow_table())
@@ -152,14 +152,14 @@ class Reader:
             self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
         self._built |= {*definitions, *dimensions, *(f"raw_{table}" for table in tables)}
 
-    def _survey(self) -> list[RunParts]:
+    def _find_parts(self) -> list[_FoundPart]:
         sources = []
         for run in self.runs:
             for part in run.parts():
                 live = part.with_suffix(FEED).exists() and run.has_writer() and self._follow(part)
-                sources.append(RunParts(part, live))
+                sources.append(_FoundPart(part, live))
         self._feeds = {source.part: self._feeds[source.part] for source in sources if source.live}
-        self._sources = sources
+        self._found_parts = sources
         return sources
 
     def _follow(self, part: Path) -> bool:
@@ -170,9 +170,9 @@ class Reader:
         return True
 
     def _build_raw(self, tables: list[str]) -> None:
-        sources = self._survey() if self._sources is None else self._sources
+        sources = self._find_parts() if self._found_parts is None else self._found_parts
         closed = sorted((source.part for source in sources if not source.live), key=lambda part: -part.lstat().st_size)
-        room = allow_open_files(min(len(closed), MAX_ATTACHED) * FILES_A_PART) // FILES_A_PART
+        room = allow_open_files(min(len(closed), MAX_ATTACHED) * FILES_PER_PART) // FILES_PER_PART
         origins = {
             run.folder: f"{literal(run.id)} AS run, {self._dimensions.wording(run)} AS wording"
             for run in self._dimensions.runs
@@ -184,10 +184,10 @@ class Reader:
             empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns[table].items())
             selects = [f"SELECT NULL::VARCHAR AS run, NULL::BIGINT AS wording, {empty} WHERE false"]
             selects += [*self._selects(attached, table, origins), *copies[table]]
-            for place, (part, feed) in enumerate(self._feeds.items()):
+            for index, (part, feed) in enumerate(self._feeds.items()):
                 if (rows := feed.table(table)) is not None:
-                    self._db.register(f"feed_{table}_{place}", rows)
-                    selects.append(f"SELECT {origins[part.parent]}, * FROM feed_{table}_{place}")
+                    self._db.register(f"feed_{table}_{index}", rows)
+                    selects.append(f"SELECT {origins[part.parent]}, * FROM feed_{table}_{index}")
             rows_sql = UNION.join(selects)
             if table == "decisions":
                 filled = ", ".join(f"coalesce({name}, 0::TINYINT) AS {name}" for name in ZERO_WHEN_NULL)

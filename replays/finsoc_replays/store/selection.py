@@ -133,9 +133,9 @@ class Selection:
 
     def compare(self, rows: pa.Table, columns: Iterable[str]) -> tuple[int, bool]:
         """Return the number of stored rows, and whether they equal `rows` exactly, in `columns` and in any order."""
-        digest = f"count(*) AS n, {_aggregate_sql('checksum', *columns)} AS digest"
-        [stored] = self._reader.sql(self._query(digest)).to_pylist()
-        return stored["n"], [stored] == self._reader.sql(f"SELECT {digest} FROM compared", compared=rows).to_pylist()
+        totals = f"count(*) AS n, {_aggregate_sql('checksum', *columns)} AS totals"
+        [stored] = self._reader.sql(self._query(totals)).to_pylist()
+        return stored["n"], [stored] == self._reader.sql(f"SELECT {totals} FROM compared", compared=rows).to_pylist()
 
     def as_sql(self) -> str:
         """Return the rows as a query, for the store's other reads to build on."""

@@ -1,4 +1,4 @@
-"""The digest of a run that its manifest keeps, so that a list of runs opens no part."""
+"""The totals of a run that its manifest keeps, so that a list of runs opens no part."""
 
 from typing import Any, cast
 
@@ -52,14 +52,14 @@ class SummaryAccumulator:
             self._counts["successes"] += _total(valid["success"])
 
     def summary(self) -> Totals:
-        places = np.linspace(0, len(self._trace) - 1, min(SPARK_POINTS, len(self._trace))).round().astype(int)
-        spark = [float(f"{self._trace[place]:.5g}") for place in places if np.isfinite(self._trace[place])]
+        indexes = np.linspace(0, len(self._trace) - 1, min(SPARK_POINTS, len(self._trace))).round().astype(int)
+        spark = [float(f"{self._trace[index]:.5g}") for index in indexes if np.isfinite(self._trace[index])]
         level = LEVELS[self._level] if self._level else None
         return cast(Totals, {**self._counts, "level": level, "cost": self._cost, "spark": spark})
 
 
-def digestible(commit: Commit) -> Commit:
-    """The little of a commit without calls that a digest reads."""
+def summary_rows(commit: Commit) -> Commit:
+    """Return the few rows and columns that `SummaryAccumulator` needs of a commit without calls."""
     kept = [(table, rows) for table, rows in commit if table == "episodes"]
     kept += [(table, rows.select(["turn", "onset", "level"])) for table, rows in commit if table == "alarms"]
     turns = [rows for table, rows in commit if table == "turns"]

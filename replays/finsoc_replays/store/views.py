@@ -52,7 +52,7 @@ def _swept(dimensions: DimensionTables) -> str:
     columns = []
     for key in sorted(values.keys() - {"mechanism", "model", "seed"}):
         if key.replace(".", "_").isidentifier():
-            numeric = all(isinstance(one, int | float) and not isinstance(one, bool) for one in values[key])
+            numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values[key])
             columns.append(f""", (c.swept ->> '/{key}')::{"DOUBLE" if numeric else "VARCHAR"} AS "{key}" """)
     return "".join(columns)
 

@@ -44,7 +44,7 @@ class Writer:
         # A bulk run feeds only the episodes below this. A log's one episode is the whole run.
         self._sampled = 0 if run.manifest.kind == "import" else sampled
         self._lock = FileLock(run.folder / LOCK_NAME, thread_local=False)
-        self.digest = SummaryAccumulator(run.manifest.cells[0].description)
+        self.totals = SummaryAccumulator(run.manifest.cells[0].description)
         self.schema = schema(cell.description for cell in run.manifest.cells)
         self._manifest_lock = threading.Lock()
         self._parts_lock = threading.Lock()
@@ -108,17 +108,18 @@ class Writer:
             self._changed.notify_all()
         return done
 
-    def adopt(self, part: bytes, digest: feed.Commit) -> None:
-        """Take in a whole part that a worker wrote. It appears at once or not at all."""
+    def adopt(self, part: bytes, summary_rows: feed.Commit) -> None:
+        """Add a whole part that a worker wrote, given its `summary_rows`. It appears at once or not at all."""
         try:
             with self._parts_lock:
                 replace_file(self._next_part(), part)
-                self.digest.add(digest)
-                self._save_digest()
+                self.totals.add(summary_rows)
+                self._save_totals()
         except OSError as error:
             raise self.unwritten(error) from None
 
     def unwritten(self, error: Exception) -> FinsocError:
+        """Return the error to raise when this run cannot be written because of `error`."""
         kept = "" if self.run.manifest.kind == "import" else " What was committed is kept."
         return FinsocError(f"Cannot write run {self.run.id}: {why_unwritten(error)}.{kept}")
 
@@ -136,6 +137,7 @@ class Writer:
             self.run = Run(self.run.folder, manifest)
 
     def close(self, status: Status = "complete", reason: str = "") -> Run:
+        """Commit what is queued, store the status, release the lock and return the run."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
@@ -145,7 +147,7 @@ class Writer:
                 with suppress(OSError):
                     self._save(status="interrupted", reason=str(self._failure))
                 raise self._failure
-            self.update(status=status, reason=reason, summary=self.digest.summary())
+            self.update(status=status, reason=reason, summary=self.totals.summary())
         finally:
             self._lock.release()
         return self.run
@@ -206,17 +208,17 @@ class Writer:
             part.commit(list(tables.items()), corrections, fed_episodes)
         finally:
             self.stored_decisions = part.end
-        self.digest.add(commit)
+        self.totals.add(commit)
 
         # Parts grow with the run's age, so that a night's run has hundreds and not thousands.
         lifetime = max(PART_SECONDS, (time.monotonic() - self._started) / 20)
         part.full = part.bytes > PART_BYTES and time.monotonic() - part.opened > lifetime
         self._close_parts([part for part in self._open_parts if part.full and part.end <= final])
-        self._save_digest()
+        self._save_totals()
 
-    def _save_digest(self) -> None:
+    def _save_totals(self) -> None:
         if (now := time.monotonic()) - self._manifest_saved > MANIFEST_SECONDS:
-            self._save(summary=self.digest.summary())
+            self._save(summary=self.totals.summary())
             self._manifest_saved = now
 
     def _next_part(self) -> Path:

@@ -13,7 +13,7 @@ from finsoc_replays.store.signal_counts import runs_with_stress
 
 CACHE = ".cache/judged-1.json"  # in a folder, so that saving it does not look like a change to the list of runs
 MAX_CACHE_BYTES = 100_000_000
-RUNS_A_QUERY = 50
+RUNS_PER_QUERY = 50
 
 
 class JudgedIndex:
@@ -39,8 +39,8 @@ class JudgedIndex:
         due = [run for run in runs if self.get(run) is None]
         due += [run for run in runs if self._running.get(run.id) is False and run.status() == "running"]
         due, ended = due[:limit], self._cached()
-        for first in range(0, len(due), RUNS_A_QUERY):
-            batch = due[first : first + RUNS_A_QUERY]
+        for first in range(0, len(due), RUNS_PER_QUERY):
+            batch = due[first : first + RUNS_PER_QUERY]
             for run, judged in zip(batch, _judged(batch), strict=True):
                 if run.manifest.status == "complete":
                     ended[self._key(run)] = judged
@@ -66,7 +66,7 @@ class JudgedIndex:
         if (run.id, run.stamp) not in self._keys:
             parts = []
             with suppress(OSError):  # the run was deleted just now
-                parts = [(description.st_size, description.st_mtime_ns) for description in map(os.lstat, run.parts())]
+                parts = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.lstat, run.parts())]
             self._keys[run.id, run.stamp] = f"{run.id} {run.stamp} {parts}"
         return self._keys[run.id, run.stamp]
 

@@ -70,8 +70,8 @@ class Dispatcher:
                 self._lost(task)
                 queue.extendleft(reversed(task.batches))
                 continue
-            self._writer.adopt(done.part, done.digest)
-            for table, rows in done.digest:
+            self._writer.adopt(done.part, done.summary_rows)
+            for table, rows in done.summary_rows:
                 if table == "episodes":
                     self._progress.finish_stored(rows)
             queue.extendleft(reversed(task.batches[done.played :]))

@@ -25,7 +25,7 @@ from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.feed import Commit
 from finsoc_replays.store.files import why_unwritten
 from finsoc_replays.store.part import Part, by_table
-from finsoc_replays.store.summary import digestible
+from finsoc_replays.store.summary import summary_rows
 
 COMMIT_BYTES = 32_000_000
 LARGE_BYTES = 4_000_000
@@ -55,7 +55,7 @@ class WorkerTask:
 class TaskResult:
     played: int  # how many were played, from the first
     part: bytes
-    digest: Commit
+    summary_rows: Commit
 
 
 def run_task(task: WorkerTask) -> TaskResult:
@@ -82,7 +82,7 @@ class _PartBuilder:
         self._part: Part | None = None
         self._pending: Commit = []
         self._bytes = 0
-        self.digest: Commit = []
+        self.summary_rows: Commit = []
 
     def add(self, table: str, rows: pa.Table) -> None:
         self._pending.append((table, rows))
@@ -94,7 +94,7 @@ class _PartBuilder:
         self._part = self._part or Part(self._path, self._schema, bulk=self._bytes > LARGE_BYTES)
         if commit := by_table(self._pending):
             self._part.commit(commit)
-            self.digest += digestible(commit)
+            self.summary_rows += summary_rows(commit)
         self._pending, self._bytes = [], 0
         return self._part
 
@@ -117,4 +117,4 @@ async def _play(task: WorkerTask, path: Path) -> TaskResult:
         if time.monotonic() > deadline:
             break
     part = builder.close()
-    return TaskResult(played, part, builder.digest)
+    return TaskResult(played, part, builder.summary_rows)
