@@ -1,6 +1,6 @@
 """The manual's commands and snippets run, in order, in an empty folder for each page.
 
-`sh` and `python` blocks are run. A `toml` block whose first line is `# NAME.toml` is saved under that name.
+`sh` and `python` blocks are run. A block whose first line is `# NAME.toml` or `# NAME.py` is saved under that name.
 What needs a key, a server, a terminal or minutes is marked `console` or `py`, and is not run.
 """
 
@@ -35,7 +35,7 @@ def test_a_pages_examples_run(page, monkeypatch):
     monkeypatch.delenv("FINSOC_STORE")
     program = ""
     for language, code in blocks(page):
-        if language == "toml" and (file := re.match(r"# (\S+\.toml)\n", code)):
+        if file := re.match(r"# (\S+\.(?:toml|py))\n", code):
             Path(file[1]).write_text(code, "utf-8")
         elif language == "sh":
             check(["bash", "-euo", "pipefail", "-c", code])

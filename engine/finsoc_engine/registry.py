@@ -5,7 +5,7 @@ a notebook's. The hash is of its code, so that a stored run is never played by a
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -52,6 +52,11 @@ class Registry(Generic[T]):
         path = f"{given.__module__}:{given.__qualname__}"
         return registered[path] if path in registered else class_name(given)
 
+    def names_of(self, given: Any) -> tuple[Any, ...]:
+        """Return `name_of` for each in a list of classes or names, or for a single one."""
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        return tuple(map(self.name_of, given if several else [given]))
+
     def load(self, name: str, where: str = "") -> type[T]:
         """Return the class of a name. Raises InputError if it is unknown, or needs an import that is not allowed."""
         if name in self.built_in:
@@ -70,6 +75,8 @@ class Registry(Generic[T]):
         elif name in (points := entry_points(group=self.group)).names:
             with reporting_errors(f"Importing the {self.what} {name}"):
                 found = points[name].load()
+        elif any(mark in name for mark in "./:"):
+            raise InputError(f"Cannot load the {self.what} {name!r}. Name the class Fee in rules.py as rules:Fee.")
         else:
             raise unknown(self.what, name, self.names(), where)
         self._check(found, name)
@@ -117,8 +124,13 @@ def class_name(cls: type) -> str:
             return name
     path = _import_path(cls)
     name = path if path and _named.get(path, (cls, now))[1] == now else f"{cls.__name__}@{code_hash(cls)}"
-    _named[name] = cls, now
+    register(name, cls)
     return name
+
+
+def register(name: str, cls: type) -> None:
+    """Make `name` mean this class in this process."""
+    _named[name] = cls, code_hash(cls, mutable=False)
 
 
 def is_user_class(name: str) -> bool:

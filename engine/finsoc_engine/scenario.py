@@ -51,16 +51,17 @@ class Scenario(Frozen):
     seed: int = Field(0, ge=0, le=2**63 - 1, strict=True)
     params: dict[str, Any] = Field(default_factory=dict)
     agents: tuple[AgentGroup, ...] = ()
-    detectors: tuple[Annotated[str, BeforeValidator(DETECTORS.name_of)], ...] = ()  # beside the built-in ones
+    detectors: Annotated[tuple[str, ...], BeforeValidator(DETECTORS.names_of)] = ()  # beside the built-in ones
     model: str | None = None  # fills every seat
     base_url: str | None = None
     llm: dict[str, Any] = Field(default_factory=dict)  # settings for every model seat
 
     @property
-    def user_classes(self) -> list[str]:
-        """The names of the classes that it takes from the user, and not from an installed package."""
-        names = (self.world, self.mechanism, *(group.kind for group in self.agents), *self.detectors)
-        return list(dict.fromkeys(filter(is_user_class, names)))
+    def user_classes(self) -> dict[str, Registry[Any]]:
+        """The name and registry of each class that it takes from the user, and not from an installed package."""
+        names: dict[str, Registry[Any]] = {self.world: WORLDS, self.mechanism: MECHANISMS}
+        names |= {group.kind: POLICIES for group in self.agents} | dict.fromkeys(self.detectors, DETECTORS)
+        return {name: registry for name, registry in names.items() if is_user_class(name)}
 
 
 def with_class_names(changes: Mapping[str, Any]) -> dict[str, Any]:

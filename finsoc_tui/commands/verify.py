@@ -4,11 +4,13 @@ import typer
 
 from finsoc_tui.commands import app
 from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import AsJson, RunName, StorePath
+from finsoc_tui.commands.common.options import AllowCode, AsJson, RunName, StorePath
 
 
 @app.command()
-def verify(context: typer.Context, run: RunName, store: StorePath = None, as_json: AsJson = False) -> None:
+def verify(
+    context: typer.Context, run: RunName, allow_code: AllowCode = None, store: StorePath = None, as_json: AsJson = False
+) -> None:
     """Feed a run's decisions back through its world, and compare every turn."""
     from finsoc_replays.output.pages import Note, Page, counted
     from finsoc_replays.verify import verify as check

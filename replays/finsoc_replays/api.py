@@ -9,6 +9,7 @@ from typing import Any
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
+from finsoc_engine.world import World
 from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_replays import threshold as thresholds
 from finsoc_replays.correlated.audit import Audit, audit_run
@@ -30,6 +31,7 @@ from finsoc_replays.threshold.live import live_plan
 log = logging.getLogger("finsoc")
 
 Model = str | Callable[..., Any]
+ScenarioLike = str | Scenario | type[World[Any]]
 StoreLike = Store | str | Path | None
 RunLike = Run | LogSummary | str
 
@@ -44,7 +46,7 @@ class RunResult(Run, Result):
 
 
 def run(
-    scenario: str | Scenario,
+    scenario: ScenarioLike,
     *,
     episodes: int | None = None,
     seed: int | None = None,
@@ -59,7 +61,7 @@ def run(
     """Play a scenario, record it in the store, and return the run.
 
     Args:
-        scenario: A name that `finsoc scenarios` lists, or a `Scenario`.
+        scenario: A name that `finsoc scenarios` lists, a `Scenario`, or a subclass of `World`.
         episodes: How many episodes to play. This and the next four replace the scenario's own values.
         seed: Equal seeds give equal random draws.
         mechanism: The world's mechanism, such as "coalition", or a subclass of `Mechanism`.
@@ -76,7 +78,7 @@ def run(
 
 
 def sweep(
-    scenario: str | Scenario,
+    scenario: ScenarioLike,
     vary: Mapping[str, Sequence[Any]],
     *,
     boundary: str | None = None,
@@ -113,7 +115,7 @@ class CostEstimate(DryRun, Result):
 
 
 def estimate(
-    scenario: str | Scenario,
+    scenario: ScenarioLike,
     vary: Mapping[str, Sequence[Any]] | None = None,
     *,
     episodes: int | None = None,
@@ -223,7 +225,7 @@ def audit(run: RunLike, *, cell: int = 0, store: StoreLike = None) -> Audit:
 
 
 def _plan(
-    scenario: str | Scenario,
+    scenario: ScenarioLike,
     grid: Mapping[str, Sequence[Any]] | None,
     boundary: str | None,
     episodes: int | None,

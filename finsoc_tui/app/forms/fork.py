@@ -1,7 +1,9 @@
 """The form that branches an episode, and then shows the branch beside it."""
 
 import shlex
+from contextlib import suppress
 
+from finsoc_engine import FinsocError
 from finsoc_engine.errors import InputError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Run
@@ -33,8 +35,9 @@ class ForkForm(Form[tuple[Plan, int]]):
         self.add_text(description.turn_word, "the first that is played anew", str(turn))
         if has_commitments(run):
             self.add_text("commit", "lock this share of the funding, such as 50%", "50%")
-        if self._cell.scenario and len(mechanisms := WORLDS.load(self._cell.scenario.world).mechanisms) > 1:
-            self.add_choice("mechanism", [UNCHANGED, *mechanisms], UNCHANGED)
+        with suppress(FinsocError):  # the check says why the world cannot be loaded
+            if self._cell.scenario and len(mechanisms := WORLDS.load(self._cell.scenario.world).mechanism_names()) > 1:
+                self.add_choice("mechanism", [UNCHANGED, *mechanisms], UNCHANGED)
         self.add_text("settings", "params.NAME=VALUE, from the list below")
         answer = next((phase.actions[0] for phase in description.phases if phase.signals and phase.actions), "100")
         self.add_text("force", f"an answer in that {description.turn_word}, such as {agent}={answer} for agent {agent}")

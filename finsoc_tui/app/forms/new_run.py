@@ -52,9 +52,9 @@ class NewRun(Form[Plan]):
         mechanism = self.fields["mechanism"]
         if event and event.select is self.fields["scenario"] and isinstance(mechanism, Select):
             try:
-                known = WORLDS.load(self._catalogue.get(str(event.value)).world).mechanisms
+                known = WORLDS.load(self._catalogue.get(str(event.value)).world).mechanism_names()
             except FinsocError:  # the check says what is wrong
-                known = ()
+                known = []
             mechanism.set_options(options([AS_GIVEN, *known]))
 
     def check(self, values: dict[str, str]) -> tuple[Plan, list[PageBlock]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -36,6 +36,9 @@ HighStress = Annotated[
     float | None,
     typer.Option(metavar="LEVEL", help="The value of the stress column from which stress is high."),
 ]
+Detectors = Annotated[
+    list[str] | None, typer.Option("--detector", metavar="MODULE:CLASS", help="Also run this detector.")
+]
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,10 @@ class LogFlags:
     decimal: DecimalMark = None
     confidence_scale: ConfidenceScale = None
     high_stress: HighStress = None
+    detectors: Detectors = None
 
     def options(self) -> "LogOptions":
-        from finsoc_replays.logs.options import LogOptions, parse_map
+        from finsoc_replays.logs.options import LogOptions, detector_names, parse_map
 
-        given = dict(vars(self))
+        given: dict[str, Any] = vars(self) | {"detectors": detector_names(self.detectors or ())}
         return LogOptions(*parse_map(given.pop("maps") or []), **given)

@@ -14,6 +14,23 @@ def _scenarios_or_global(context: typer.Context, given: Path | None) -> Path | N
     return given or context.obj.scenarios
 
 
+def _allow_classes(paths: list[str] | None) -> list[str] | None:
+    if paths:
+        from finsoc_engine.user_code import allow_classes
+
+        allow_classes(paths)
+    return paths
+
+
+AllowCode = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="MODULE:NAME",
+        envvar="FINSOC_ALLOW_CODE",
+        callback=_allow_classes,
+        help="Let a scenario or a stored run import this function or class.",
+    ),
+]
 StorePath = Annotated[
     Path | None,
     typer.Option(

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import AsJson, FigurePath, Headless, Overwrite, ScenarioFile, Seed, StorePath
+from finsoc_tui.commands.common.options import (
+    AllowCode,
+    AsJson,
+    FigurePath,
+    Headless,
+    Overwrite,
+    ScenarioFile,
+    Seed,
+    StorePath,
+)
 
 if TYPE_CHECKING:
     from finsoc_engine.llm.terms import Terms
@@ -46,10 +55,7 @@ class PlayOptions:
         list[str] | None,
         typer.Option(metavar="[URL=]VARIABLE", envvar="FINSOC_KEYS", help="Send this variable's key to that URL."),
     ] = None
-    allow_code: Annotated[
-        list[str] | None,
-        typer.Option(metavar="MODULE:FUNCTION", envvar="FINSOC_ALLOW_CODE", help="Let a seat run this function."),
-    ] = None
+    allow_code: AllowCode = None
     patience: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="How long an outage may last. [default: 600; in the app, no limit]"),

@@ -100,7 +100,7 @@ def parse_map(pairs: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
 
 def detector_names(detectors: Iterable[str | type[Detector]]) -> tuple[str, ...]:
     """Return the names of the detectors that the user gave, having imported and checked each."""
-    names = tuple(map(DETECTORS.name_of, [detectors] if isinstance(detectors, str | type) else detectors))
+    names = DETECTORS.names_of(detectors)
     allow_classes(names)
     LogMonitor(names)
     return names

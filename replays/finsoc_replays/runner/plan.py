@@ -21,7 +21,7 @@ from finsoc_engine.loop import Batch
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation, with_mechanism
 from finsoc_replays.runner.call_counts import CallEstimate, estimate_calls
-from finsoc_replays.scenarios.user_classes import code_details
+from finsoc_replays.scenarios.user_classes import code_details, pack_classes
 from finsoc_replays.store import Cell, EpisodeNumbering, Manifest, Run
 from finsoc_replays.store.manifest import MAX_EPISODES, MAX_SEATS, too_many_seats
 
@@ -141,12 +141,9 @@ class Plan:
             raise InputError(f"The cells of a run may have {MAX_SEATS:,} different seats in all. Split this sweep.")
         if self.boundary and not all(isinstance(cell.get(str(self.boundary)), int | float) for cell in self.values):
             raise InputError(f"A boundary lies between numbers, and not every cell has one for {self.boundary!r}.")
-        local = [name for scenario in self.scenarios for name in scenario.user_classes if "@" in name]
-        if local and not self.episode_factory and (self.terms.scheduler or (self.terms.workers or 1) > 1):
-            raise InputError(
-                f"Workers cannot import {local[0]}, a class from a notebook or a script. Move it to a module and "
-                "import it from there, or play without workers."
-            )
+        if not self.episode_factory and (self.terms.scheduler or (self.terms.workers or 1) > 1):
+            for scenario in self.scenarios:
+                pack_classes(scenario)
         if not self.seats and any(scenario.base_url for scenario in self.scenarios):
             raise InputError("A base URL is given, but no seat holds a model. Name one with --model PROVIDER:NAME.")
         # Settings that a stored run began with are left for the server to judge, since it may have taken them.

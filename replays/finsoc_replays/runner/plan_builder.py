@@ -8,6 +8,8 @@ from typing import Any
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import with_mechanism
+from finsoc_engine.world import World
+from finsoc_engine.worlds import WORLDS
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.resume import snapshot_of
 from finsoc_replays.runner.sweeps import sweep_plan
@@ -15,7 +17,7 @@ from finsoc_replays.scenarios.catalogue import Catalogue, changed
 
 
 def make_plan(
-    scenario: str | Scenario,
+    scenario: str | Scenario | type[World[Any]],
     changes: Mapping[str, Any],
     terms: Terms,
     file: Path | None = None,
@@ -25,7 +27,10 @@ def make_plan(
     """Return the plan that plays a scenario with its dotted keys changed: a sweep if there is a `grid`, else a run.
 
     A name is looked up in the built-in scenarios and in `file`, which is ./scenarios.toml by default.
+    A world's class stands for a scenario of that world with its defaults.
     """
+    if isinstance(scenario, type):
+        scenario = Scenario(name=scenario.__name__, world=WORLDS.name_of(scenario))
     if isinstance(scenario, str):
         catalogue, name = Catalogue(file), scenario
         scenario, details = catalogue.get(name, changes), snapshot_of(catalogue, name, file)

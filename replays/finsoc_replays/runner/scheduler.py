@@ -22,6 +22,7 @@ from finsoc_replays.runner.plan import Plan, model_policies
 from finsoc_replays.runner.progress import Progress, unstored
 from finsoc_replays.runner.workers.dispatcher import Dispatcher
 from finsoc_replays.runner.workers.task import BatchSpec
+from finsoc_replays.scenarios.user_classes import pack_classes
 from finsoc_replays.store import Writer
 
 QUEUE_DEPTH = 3  # seats in play for each call allowed in flight, since episodes thin out and wait on their slowest
@@ -116,8 +117,10 @@ class Scheduler:
         due = plan.episodes - self._progress.done if self._wanted is None else int(self._wanted.sum())
         largest = max(1, due // (BATCHES_PER_WORKER * max(self._dispatcher.size, 1)))
         texts = {cell: with_mechanism(plan.scenarios[cell]).model_dump_json() for cell in cells}
+        classes = {cell: pack_classes(plan.scenarios[cell]) for cell in cells}
+        versions = {cell: plan.simulations[cell].world.rules_version for cell in cells}
         await self._dispatcher.play(
-            BatchSpec(texts[cell], plan.simulations[cell].world.rules_version, some, self._progress.stored_turns(some))
+            BatchSpec(texts[cell], classes[cell], versions[cell], some, self._progress.stored_turns(some))
             for cell, some in self._round_robin(cells, largest)
         )
 

@@ -1,11 +1,13 @@
-"""Users' classes in scenarios: allowing those that the user typed, and noticing one that changed since a run."""
+"""Users' classes in scenarios: allowing those that were typed, sending them to workers, and noticing changes."""
 
 import logging
+import pickle
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from finsoc_engine.registry import current_hash
+from finsoc_engine.errors import FinsocError, InputError
+from finsoc_engine.registry import current_hash, register
 from finsoc_engine.scenario import CLASS_KEYS, Scenario
 from finsoc_engine.user_code import IMPORT_PATH, allow_classes
 from finsoc_replays.store import Run
@@ -16,6 +18,36 @@ def allow_typed(changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
         if key.partition(".")[0] in CLASS_KEYS:
             allow_classes(IMPORT_PATH.findall(str(value)))
+
+
+def pack_classes(scenario: Scenario) -> bytes:
+    """Return what a worker needs of a scenario's classes: a notebook's class itself, and the hash of a module's."""
+    if not scenario.user_classes:
+        return b""
+    import cloudpickle  # type: ignore[import-untyped]
+
+    classes = scenario.user_classes.items()
+    packed = {name: registry.load(name) if "@" in name else current_hash(name) for name, registry in classes}
+    try:
+        return bytes(cloudpickle.dumps(packed))
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"Cannot send {', '.join(packed)} to workers: {error}. Move the class to a module, or play without workers."
+        ) from None
+
+
+def unpack_classes(scenario: Scenario, packed: bytes) -> None:
+    """In a worker: load the classes from `pack_classes`. Raises FinsocError if a module here has other code."""
+    allow_classes(scenario.user_classes)
+    for name, sent in pickle.loads(packed).items() if packed else ():
+        if "@" in name:
+            register(name, sent)
+            continue
+        scenario.user_classes[name].load(name)
+        if current_hash(name) != sent:
+            raise FinsocError(
+                f"A worker has another version of {name}. If its module changed after it was imported, restart Python."
+            )
 
 
 def code_details(scenarios: Iterable[Scenario]) -> dict[str, Any]:

@@ -162,7 +162,12 @@ class FundingWorld(World[P]):
         books, nothing = self.open_books(draws), np.zeros(len(draws))
         shared = {**dict.fromkeys(_TALLIES, nothing), "intent": nothing, "present": nothing + self.setting.funding}
         shared["locked_in"] = np.zeros(len(draws), np.int16)
-        return {**commitments.opened(books["stake"]), **shared, **self.mechanism.start(books["stake"].shape), **books}
+        state, added = commitments.opened(books["stake"]) | shared | books, self.mechanism.start(books["stake"].shape)
+        if taken := added.keys() & {*state, "transfers"}:
+            raise InputError(
+                f"The mechanism {self.mechanism_name} cannot name its state {min(taken)!r}: that is taken."
+            )
+        return state | added
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
         terms_may_end = (state["committed"] > state["locked"]).any()

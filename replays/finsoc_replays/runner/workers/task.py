@@ -18,8 +18,8 @@ from finsoc_engine.recording import record
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.schema import Columns
 from finsoc_engine.simulation import Simulation
-from finsoc_engine.user_code import allow_classes
 from finsoc_replays.runner.progress import unstored
+from finsoc_replays.scenarios.user_classes import unpack_classes
 from finsoc_replays.store import EpisodeNumbering
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.feed import Commit
@@ -36,6 +36,7 @@ class BatchSpec:
     """One batch of one cell."""
 
     scenario: str  # as JSON
+    classes: bytes  # from `pack_classes`
     rules_version: int
     episodes: Array
     stored_turns: Array
@@ -70,9 +71,9 @@ def run_task(task: WorkerTask) -> TaskResult:
 
 
 @lru_cache(maxsize=64)
-def _load_scenario(text: str) -> tuple[int, Simulation]:
+def _load_scenario(text: str, classes: bytes) -> tuple[int, Simulation]:
     scenario = Scenario.model_validate_json(text)
-    allow_classes(scenario.user_classes)  # the process that sent the task has loaded them
+    unpack_classes(scenario, classes)
     return scenario.seed, Simulation.of(scenario)
 
 
@@ -106,7 +107,7 @@ class _PartBuilder:
 async def _play(task: WorkerTask, path: Path) -> TaskResult:
     deadline, builder, played = time.monotonic() + task.seconds, _PartBuilder(path, task.schema), 0
     for batch in task.batches:
-        seed, simulation = _load_scenario(batch.scenario)
+        seed, simulation = _load_scenario(batch.scenario, batch.classes)
         if simulation.world.rules_version != batch.rules_version:
             raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
         start = Batch.start(simulation, seed, batch.episodes, task.numbering.replicate(batch.episodes))
