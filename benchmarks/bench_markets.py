@@ -9,7 +9,7 @@ from benchmarks.harness import SEED, command, cpu_seconds, scratch, seconds
 from benchmarks.peers.mesa_market import tracking_error
 from benchmarks.results import Result
 from finsoc_replays import Catalogue, Job, Store
-from finsoc_replays.correlated.decomposition import Actions, decompose
+from finsoc_replays.correlated.decomposition.estimates import Actions, decompose
 from finsoc_replays.correlated.stored import decompose_run
 from finsoc_replays.studies.trials import Setup, simulated
 

@@ -16,7 +16,7 @@ from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.recording import record
 from finsoc_engine.rows import Chunks, joined, turn_of
 from finsoc_engine.schema import MONITOR_VERSION, Columns, schema
-from finsoc_replays.forks.resimulate import in_bundles, resimulate, select_bundle
+from finsoc_replays.forks.resimulate import read_batches, resimulate, select_episodes
 from finsoc_replays.store import KNOWN, Reader, Run, select
 from finsoc_replays.store.columns import to_arrow, to_numpy
 from finsoc_replays.store.part import by_table
@@ -62,7 +62,7 @@ def verify(run: Run) -> Verification:
         turns = select(reader, "turns", episode=range(run.manifest.episodes), turn=KNOWN)
         episodes, last = to_numpy(turns.aggregate("episode", last=("max", "turn"))).values()
         checked: Counter[str] = Counter()
-        for rows in in_bundles(run, episodes):
+        for rows in read_batches(run, episodes):
             some, cells = episodes[rows], run.manifest.cells
             columns = schema(cells[cell].description for cell in np.unique(run.manifest.numbering.cell(some)))
             played = run_sync(_played(run, reader, some, last[rows], columns))
@@ -137,7 +137,7 @@ def _compare(
         if table == "alarms" and not result.signals_checked:
             continue
         compared = {name: kind for name, kind in columns[table].items() if name not in skipped}
-        stored = select_bundle(reader, run, table, episodes)
+        stored = select_episodes(reader, run, table, episodes)
         again = to_arrow({name: np.zeros(0, kind) for name, kind in compared.items()}, compared)
         again = pa.concat_tables([again, played.get(table, again)], promote_options="permissive")
         # Sorting is needed only to allow for a float's last bits, and to name the place of a difference.

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.correlated.decomposition import Actions, Fitted, decompose
-from finsoc_replays.correlated.decomposition_page import decomposition_blocks
+from finsoc_replays.correlated.decomposition.estimates import Actions, Fitted, decompose
+from finsoc_replays.correlated.decomposition.page import decomposition_blocks
 from finsoc_replays.correlated.stored import decompose_run, has_ground_truth
 from playing import stored
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.correlated.decomposition import Actions, Fitted, decompose
-from finsoc_replays.correlated.panel.capability import capability_regression
-from finsoc_replays.correlated.panel.ensembles import correlations, least_correlated_team, variance_curve
+from finsoc_replays.correlated.decomposition.estimates import Actions, Fitted, decompose
+from finsoc_replays.correlated.panel.capability_regression import capability_regression
+from finsoc_replays.correlated.panel.teams import correlations, least_correlated_team, variance_curve
 
 NAMES = list("abcdefg")
 FAMILIES = np.array(list("xxyyzzw"))

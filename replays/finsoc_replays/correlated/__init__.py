@@ -1,1 +1,1 @@
-"""The risk that does not diversify: how much of what agents get wrong, they get wrong together."""
+"""How correlated agents' errors are: the audit of a run, the decomposition of actions, and the model panel."""

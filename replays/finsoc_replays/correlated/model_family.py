@@ -1,4 +1,4 @@
-"""What a model's name tells of its weights."""
+"""Inferring a model's maker and base weights from its name."""
 
 import re
 from dataclasses import dataclass

@@ -9,13 +9,14 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.description import Cohort, Description, Phase
 from finsoc_engine.errors import InputError
 from finsoc_engine.schema import DecisionStatus
-from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
-from finsoc_replays.correlated.decomposition_page import ASSUMED, decomposition_blocks
+from finsoc_replays.correlated.decomposition.estimates import Actions, Decomposition, decompose
+from finsoc_replays.correlated.decomposition.page import decomposition_blocks
 from finsoc_replays.correlated.model_family import model_family
 from finsoc_replays.output.pages import Note, Page, PageBlock
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Reader, Run, at_most, select
 
+RULE_AGENTS_NOTE = "Rule agents are not models: their outcome follows from the stated assumptions."
 MAX_CELLS = 10_000_000  # rows × agents; beyond it, later episodes are left out
 
 
@@ -34,7 +35,7 @@ class RunDecomposition(Result):
         if self.decomposition:
             blocks = decomposition_blocks(self.decomposition, "group" if self.rule_agents else "model")
         if self.rule_agents:
-            blocks.append(Note(ASSUMED, "faint"))
+            blocks.append(Note(RULE_AGENTS_NOTE, "faint"))
         return Page(f"Corrective and non-corrective action{setting}", blocks)
 
 
@@ -50,7 +51,7 @@ def has_ground_truth(run: Run) -> bool:
 
 
 def labelled(values: Array, gap: Array, description: Description) -> Actions:
-    """Actions with each agent's name, model and family. A world's own sides outrank a model's maker."""
+    """Return the actions with each agent's name, model and family: its cohort if it has one, else its maker."""
     cohorts: list[Cohort | None] = [cohort for cohort in description.cohorts for _ in range(cohort.count)]
     models, families = [], []
     for (_, seats), cohort in zip(description.agents, cohorts or [None] * len(description.agents), strict=True):
@@ -65,7 +66,7 @@ def labelled(values: Array, gap: Array, description: Description) -> Actions:
 
 
 def stored_actions(reader: Reader, run: Run, cell: int = 0) -> Actions:
-    """A row for each turn, in order. Failed and forced replies are missing, never zero."""
+    """Return a cell's signed actions, with a row for each turn. Failed and forced replies are NaN."""
     description = run.manifest.cells[cell].description
     phase = _acting_phase(description)
     if phase is None:
@@ -110,7 +111,7 @@ def has_rule_agents(description: Description) -> bool:
 
 
 def decompose_run(run: Run) -> list[RunDecomposition]:
-    """One result for each cell. Where a cell cannot be decomposed, its `problem` says why."""
+    """Return each cell's decomposition of actions into correction, bias and residual, or the `problem` with it."""
     results = []
     with Reader([run]) as reader:
         for place, cell in enumerate(run.manifest.cells):

@@ -1,4 +1,4 @@
-"""Branching a stored episode. A fork is a run of its own, which replays and verifies like any other."""
+"""Playing a stored episode again with a change. A fork is a run, which replays and verifies like any other."""
 
 from finsoc_replays.forks.planning import fork, fork_plan
 

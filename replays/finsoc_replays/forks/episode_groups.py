@@ -31,8 +31,8 @@ class CellEpisodes:
         return self.outcomes["episode"]
 
     @cached_property
-    def set_up(self) -> str:
-        """All that decides how an episode goes, but for its draws."""
+    def setup_key(self) -> str:
+        """A text that is equal for scenarios that differ only in name, episode count or seed."""
         return self.scenario.model_dump_json(exclude={"name", "about", "episodes", "seed"})
 
 
@@ -53,8 +53,8 @@ class EpisodeGroup:
 
 
 def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
-    """One group for each world, set of parameters, kind of agent and mechanism; with `pool`, for each world."""
-    parts = _distinct([part for run in {run.id: run for run in runs}.values() for part in _parts(run)])
+    """Return the runs' valid episodes by world, parameters, agents and mechanism; with `pool`, by world alone."""
+    parts = _without_repeats([part for run in {run.id: run for run in runs}.values() for part in _parts(run)])
     if not any(len(part.episodes) for part in parts):
         invalid = sum(part.invalid for part in parts)
         why = f"too many replies failed in all {invalid}" if invalid else "none has finished"
@@ -70,7 +70,7 @@ def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
             members[0].scenario.world,
             " and ".join(dict.fromkeys(part.cell.description.players for part in members)),
             " and ".join(dict.fromkeys(part.scenario.mechanism for part in members)),
-            {} if pool else _setting_apart(members[0].scenario, [part.scenario for part in parts]),
+            {} if pool else _differing_params(members[0].scenario, [part.scenario for part in parts]),
             members,
         )
         for members in alike.values()
@@ -78,7 +78,7 @@ def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
 
 
 def group_with(run: Run, episode: int) -> tuple[EpisodeGroup, CellEpisodes]:
-    """The group of one episode's run that holds it."""
+    """Return the group and the cell that hold an episode. Raise InputError if it is unfinished or invalid."""
     run.require_episode(episode)
     for group in groups_of([run]):
         for part in group.parts:
@@ -87,13 +87,13 @@ def group_with(run: Run, episode: int) -> tuple[EpisodeGroup, CellEpisodes]:
     raise InputError(f"Episode {episode} of run {run.id} is unfinished, or invalid because too many replies failed.")
 
 
-def _distinct(parts: list[CellEpisodes]) -> list[CellEpisodes]:
+def _without_repeats(parts: list[CellEpisodes]) -> list[CellEpisodes]:
     """Rule and script agents play a seed's episodes alike every time, so a repeat is no new evidence."""
     played: dict[tuple[str, int], Array] = {}
     kept = []
     for part in parts:
         if all(seats.kind in ("rule", "script") for seats in part.cell.description.seats):
-            key = part.set_up, part.scenario.seed
+            key = part.setup_key, part.scenario.seed
             drawn, before = part.run.manifest.numbering.replicate(part.episodes), played.get(key, part.episodes[:0])
             played[key] = np.concatenate([before, drawn])
             part = replace(part, outcomes=take(part.outcomes, np.flatnonzero(~np.isin(drawn, before))))
@@ -102,9 +102,9 @@ def _distinct(parts: list[CellEpisodes]) -> list[CellEpisodes]:
     return kept
 
 
-def _setting_apart(scenario: Scenario, others: list[Scenario]) -> dict[str, Any]:
-    same_world = [other.params for other in others if other.world == scenario.world]
-    return {key: value for key, value in scenario.params.items() if any(one.get(key) != value for one in same_world)}
+def _differing_params(scenario: Scenario, others: list[Scenario]) -> dict[str, Any]:
+    peers = [other.params for other in others if other.world == scenario.world]
+    return {key: value for key, value in scenario.params.items() if any(other.get(key) != value for other in peers)}
 
 
 def _parts(run: Run) -> list[CellEpisodes]:

@@ -19,7 +19,7 @@ from finsoc_replays.store import Reader, Run
 
 
 def forced_decision(description: Description, who: str, answer: str) -> ForcedDecision:
-    """`who` is a name, a number, or a role with one seat. `answer` is a probability or `ACTION,FIELD=VALUE,...`."""
+    """Parse a forced answer: a probability or `ACTION,FIELD=VALUE,...`, by a name, a number or a role of one seat."""
     names = [name for name, _ in description.agents]
     holders = [name for name, seats in description.agents if seats.role == who.lower()]
     if len(holders) == 1:
@@ -83,7 +83,7 @@ class _RecordedAnswers(Policy[Frozen]):
 
 
 async def _asked(plan: ForkPlan, simulation: Simulation, at: int) -> set[tuple[str, int]]:
-    """The (phase, agent) pairs that are asked in turn `at`, when `society` plays the fork."""
+    """The (phase, agent) pairs that are asked in turn `at`, when `simulation` plays the fork."""
     assert plan.episode_factory
     async for turn in play(*plan.episode_factory(simulation, np.array([0]))):
         if turn.batch.turn == at:

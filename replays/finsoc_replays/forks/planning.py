@@ -1,4 +1,4 @@
-"""From what the user asks of a fork to a checked plan. Nothing is stored until all of it holds."""
+"""Checking a user's request for a fork, and turning it into a plan. Nothing is stored before the checks pass."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,9 +13,9 @@ from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.funding.measures import has_commitments
 from finsoc_replays.forks.episode_groups import group_with
 from finsoc_replays.forks.forced_decisions import check_forced, forced_decision
-from finsoc_replays.forks.runner import PolicyOverride, plan_of
+from finsoc_replays.forks.runner import PolicyOverride, plan_from_spec
 from finsoc_replays.forks.snapshots import funding_world, take_snapshots
-from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
+from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode, check_share
 from finsoc_replays.forks.surrogate import ASK_THEM, MAX_EPISODES, Surrogate
 from finsoc_replays.runner.job import Job
 from finsoc_replays.runner.plan import Plan
@@ -51,22 +51,21 @@ def fork_plan(
     live: Terms | None = None,
     base_url: str | None = None,
 ) -> Plan:
-    """With `live`, model seats are asked under those terms; without, a surrogate takes them."""
-    finished = _check_place(run, episode, at)
-    if commit is not None and not 0 <= commit <= 1:
-        raise InputError(f"A committed share lies between 0 and 1, such as 0.4 for 40%, and {commit:g} does not.")
+    """Return the plan of a `fork`, or raise InputError. With `live`, models are called under those terms."""
+    finished = _check_fork_point(run, episode, at)
+    check_share(commit or 0)
     for key in changes or {}:
         if key != "mechanism" and not key.startswith("params."):
             raise InputError(f"A fork can set `mechanism` or `params.NAME`, but not {key!r}.")
     change = ForkChange(at=at, settings=with_class_names(changes or {}), commit=commit)
-    spec = _extended(run, episode, change)
-    scenario, world = spec.staged(spec.branches[0])
+    spec = _spec_with(run, episode, change)
+    scenario, world = spec.build(spec.branches[0])
     world.check(spec.start(world, np.array([0])).draws)
     simulation = Simulation.of(scenario, world)
     if force:
         forced = tuple(forced_decision(simulation.description, str(who), str(said)) for who, said in force.items())
         change = change.model_copy(update={"forced": forced})
-        spec = _extended(run, episode, change)
+        spec = _spec_with(run, episode, change)
     if simulation.batched or (live and not (change.is_empty and finished)):
         later = [change.at for change in spec.branches[0].changes if change.settings and change.at > at]
         if later and not simulation.batched:  # a model is briefed once, on the last rules
@@ -74,18 +73,18 @@ def fork_plan(
                 f"The rules of run {run.id} change at {simulation.description.turn_word} {later[-1]}, so models cannot "
                 "play a fork of it from before then. Fork the run that it came from instead."
             )
-        plan = plan_of(run, spec, [at], live, base_url=base_url)
+        plan = plan_from_spec(run, spec, [at], live, base_url=base_url)
     elif change.is_empty and finished:  # a model would not answer twice alike, so the record stands throughout
-        plan = plan_of(run, spec, [NEVER], override=_unasked)
+        plan = plan_from_spec(run, spec, [NEVER], override=_without_agents)
     else:
-        plan = plan_of(run, spec, [at], override=_surrogate_override(run, episode, change, simulation))
+        plan = plan_from_spec(run, spec, [at], override=_surrogate_override(run, episode, change, simulation))
     if change.forced:
         check_forced(run, episode, plan, change)
     return plan
 
 
-def _check_place(run: Run, episode: int, at: int) -> bool:
-    """Whether the episode is finished."""
+def _check_fork_point(run: Run, episode: int, at: int) -> bool:
+    """Raise InputError if the episode cannot be forked at that turn. Return whether it is finished."""
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to fork.")
     if any(seats.kind == "surrogate" for seats in run.manifest.cells[0].description.seats):
@@ -101,27 +100,24 @@ def _check_place(run: Run, episode: int, at: int) -> bool:
     return finished
 
 
-def _extended(run: Run, episode: int, change: ForkChange) -> ForkSpec:
+def _spec_with(run: Run, episode: int, change: ForkChange) -> ForkSpec:
     if earlier := ForkSpec.of(run):
         source, branch = earlier.source_of(episode), earlier.branch_of(episode)
         changes = tuple(sorted((*branch.changes, change), key=lambda change: change.at))
-        sources, branches = (
-            [source.model_copy(update={"episode": episode})],
-            [branch.model_copy(update={"changes": changes})],
-        )
-        return ForkSpec(run=run.id, scenario=earlier.scenario, sources=tuple(sources), branches=tuple(branches))
+        source, branch = source.model_copy(update={"episode": episode}), branch.model_copy(update={"changes": changes})
+        return ForkSpec(run=run.id, scenario=earlier.scenario, sources=(source,), branches=(branch,))
     scenario = run.manifest.cell_of(episode).scenario
     assert scenario
     source = SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode))
     return ForkSpec(run=run.id, scenario=scenario, sources=(source,), branches=(Branch(changes=(change,)),))
 
 
-def _unasked(simulation: Simulation) -> Simulation:
+def _without_agents(simulation: Simulation) -> Simulation:
     return replace(simulation, groups=())
 
 
 def _surrogate_override(run: Run, episode: int, change: ForkChange, forked: Simulation) -> PolicyOverride:
-    """What puts a surrogate in the model seats, and names it there. Declines what the record cannot support."""
+    """Return an override that seats a surrogate for the models. Raise InputError if none fits the record."""
     if not has_commitments(forked.description) or run.manifest.kind == "fork":
         raise InputError(f"Models played run {run.id}, and no surrogate can be fitted to it. {ASK_THEM}")
     if change.settings:
@@ -136,7 +132,7 @@ def _surrogate_override(run: Run, episode: int, change: ForkChange, forked: Simu
     surrogate = Surrogate(sample)
     if reason := surrogate.too_few() or surrogate.unfit(for_commitment=bool(change.commit)):
         raise InputError(f"{reason} {ASK_THEM}")
-    fits, world = surrogate.fits, funding_world(sample.tracks[0].society)
+    fits, world = surrogate.fits, funding_world(sample.setups[0].simulation)
     beyond = (change.commit or 0) > surrogate.check.most_commitment_seen + 1e-9
     label = f", then a surrogate from round {change.at}" + (" (outside the recorded range)" if beyond else "")
 

@@ -18,12 +18,12 @@ from finsoc_replays.scenarios.user_classes import warn_of_changed_code
 from finsoc_replays.store import Reader, Run, Selection, select
 from finsoc_replays.store.columns import to_numpy
 
-SEAT_TURNS_AT_ONCE = 1_500_000
+MAX_SEAT_TURNS = 1_500_000
 TEXTS = ("reasoning", "cause")
 
 
 class RecordedPolicy(Policy[Frozen]):
-    """Answers as the record says. Where it holds no answer, nobody decided."""
+    """Returns the stored decisions. Where none is stored, the decision counts as failed."""
 
     def __init__(self, description: Description, decisions: Rows) -> None:
         self._phases = [phase.name for phase in description.phases]
@@ -50,18 +50,18 @@ class RecordedPolicy(Policy[Frozen]):
         return Decisions(values, ok, forced=forced if forced.any() else None, **texts)
 
 
-def select_bundle(reader: Reader, run: Run, table: str, episodes: Array) -> Selection:
+def select_episodes(reader: Reader, run: Run, table: str, episodes: Array) -> Selection:
     """Select a table's rows in the smallest rectangle of replicates and cells that holds these episodes."""
     cells = run.manifest.numbering.cell(episodes)
     rows = select(reader, table, episode=range(episodes.min(), episodes.max() + 1))
     return rows.in_cell(range(cells.min(), cells.max() + 1))
 
 
-def in_bundles(run: Run, episodes: Array) -> Iterator[Array]:
-    """Places among these rising episodes, in rectangles of laps and cells that are cheap to read back at once."""
+def read_batches(run: Run, episodes: Array) -> Iterator[Array]:
+    """Yield indices into the sorted episodes, in rectangles of replicates and cells that are cheap to read at once."""
     cells = run.manifest.cells
     largest = max(cell.description.seat_count * (cell.description.horizon or 1) for cell in cells)
-    room = max(1, SEAT_TURNS_AT_ONCE // max(largest, 1))
+    room = max(1, MAX_SEAT_TURNS // max(largest, 1))
     numbering, episodes = run.manifest.numbering, episodes.astype(np.int64)
     replicate, cell = numbering.replicate(episodes), numbering.cell(episodes)
     height = min(room, int(replicate.max(initial=0)) + 1)
@@ -69,11 +69,11 @@ def in_bundles(run: Run, episodes: Array) -> Iterator[Array]:
 
 
 def playable_world(run: Run, episode: int) -> tuple[World[Any], Description]:
-    """The world in which an episode was played, with its seats, if this finsoc still has its rules."""
+    """Return an episode's world and description. Raise FinsocError if its rules have changed since it was played."""
     cell, spec = run.manifest.cell_of(episode), ForkSpec.of(run)
     if cell.scenario is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to play them in.")
-    world = spec.staged(spec.branch_of(episode))[1] if spec else build_world(cell.scenario)
+    world = spec.build(spec.branch_of(episode))[1] if spec else build_world(cell.scenario)
     if world.rules_version != cell.rules_version:
         raise FinsocError(
             f"Run {run.id} was played under version {cell.rules_version} of the {cell.scenario.world} rules, and "
@@ -91,7 +91,7 @@ def playable_world(run: Run, episode: int) -> tuple[World[Any], Description]:
 
 
 def _numbering(description: Description) -> dict[str, object]:
-    """What gives the stored numbers their meaning."""
+    """Return the parts of a description that stored indices refer to."""
     return {
         "phases": [(phase.name, phase.actions, [field.name for field in phase.fields]) for phase in description.phases],
         "events": [kind.name for kind in description.events],
@@ -101,14 +101,16 @@ def _numbering(description: Description) -> dict[str, object]:
 
 
 def resimulate(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> list[tuple[Simulation, Batch]]:
-    """Some episodes, in rising order, at their start and with the record in every seat: a batch for each cell."""
+    """Return, for each cell of the sorted episodes, a simulation that repeats their decisions, and its start."""
     numbering, spec = run.manifest.numbering, ForkSpec.of(run)
     batches = [episodes[rows] for rows in numbering.by_cell(episodes).values()]
     worlds = [playable_world(run, int(some[0])) for some in batches]
     described = [description for _, description in worlds]
     names = {name for description in described for phase in description.phases for name in reply_types(phase)}
     columns = ["episode", "turn", "phase", "agent", "status", *names, *(TEXTS if with_texts else ())]
-    decisions = to_numpy(select_bundle(reader, run, "decisions", episodes).read(*columns, fill=dict.fromkeys(names, 0)))
+    decisions = to_numpy(
+        select_episodes(reader, run, "decisions", episodes).read(*columns, fill=dict.fromkeys(names, 0))
+    )
     whose = numbering.by_cell(decisions["episode"]) if len(batches) > 1 else None
     played = []
     for some, (world, description) in zip(batches, worlds, strict=True):

@@ -34,9 +34,9 @@ def chances(sample: Snapshots, simulations: Sequence[Simulation], turn: int, sha
     """
     keep_freed_memory()
     wins, copies = np.zeros((forks.size, len(shares))), np.arange(0, forks.size, len(sample))[:, None]
-    for track, simulation in zip(sample.tracks, simulations, strict=True):
-        if turn <= len(track.starts):
-            start = track.starts[turn - 1]
+    for setup, simulation in zip(sample.setups, simulations, strict=True):
+        if turn <= len(setup.starts):
+            start = setup.starts[turn - 1]
             run_sync(_count_wins(simulation, start, (copies + start.episodes).ravel(), shares, forks.ravel(), wins))
     won = wins.reshape(*forks.shape, len(shares)) / np.maximum(forks, 1)[..., None]
     return np.where((sample.turns < turn)[:, None], sample.success[:, None], won)

@@ -1,4 +1,4 @@
-"""Playing forks as a run: the record up to the fork, and the agents from there on."""
+"""The plan and policy that play forks as a run: recorded decisions up to the fork, then the agents."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -19,11 +19,11 @@ from finsoc_replays.runner.plan import EpisodeFactory, Plan
 from finsoc_replays.store import Reader, Run, Store
 
 PolicyOverride = Callable[[Simulation], Simulation]
-"""Puts other policies in a society's seats."""
+"""Returns a simulation with other policies in its seats."""
 
 
 class ForkPolicy(Policy[Frozen]):
-    """Every seat of one forked episode."""
+    """Decides for every seat of a fork: from the record before turn `at`, then by forced answers and the agents."""
 
     def __init__(
         self, record: Simulation, source: int, simulation: Simulation, at: int, forced: dict[int, list[ForcedDecision]]
@@ -60,7 +60,7 @@ class ForkPlan(Plan):
     @cached_property
     def simulations(self) -> list[Simulation]:
         assert self.spec
-        staged = [self.spec.staged(branch) for branch in self.spec.branches]
+        staged = [self.spec.build(branch) for branch in self.spec.branches]
         simulations = [
             Simulation.of(scenario, world) for scenario, (_, world) in zip(self.scenarios, staged, strict=True)
         ]
@@ -71,7 +71,7 @@ class ForkPlan(Plan):
             super().check()
 
 
-def plan_of(
+def plan_from_spec(
     run: Run,
     spec: ForkSpec,
     turns: Sequence[int],
@@ -79,24 +79,16 @@ def plan_of(
     override: PolicyOverride | None = None,
     base_url: str | None = None,
 ) -> ForkPlan:
-    """`turns` says, for each branch, where the record gives way to the agents."""
+    """Return the plan that plays a spec's forks. `turns` holds each branch's first turn that the agents play."""
     named = {"name": f"{spec.scenario.name}-fork", "episodes": len(spec.sources)}
     named |= {"base_url": base_url} if base_url else {}
-    scenarios = [spec.staged(branch)[0].model_copy(update=named) for branch in spec.branches]
+    scenarios = [spec.build(branch)[0].model_copy(update=named) for branch in spec.branches]
     last = [branch.changes[-1] for branch in spec.branches]
     values = [{"at": change.at, "commit": change.commit} for change in last] if len(last) > 1 else []
     details = {"fork": spec.model_dump(mode="json"), "resumes_at": None if override else list(turns)}
-    episode_factory = _episode_factory(run, spec, turns)
+    factory = _episode_factory(run, spec, turns)
     return ForkPlan(
-        scenarios,
-        terms or Terms(),
-        values,
-        "fork",
-        details,
-        episode_factory,
-        continues=run,
-        spec=spec,
-        override=override,
+        scenarios, terms or Terms(), values, "fork", details, factory, continues=run, spec=spec, override=override
     )
 
 
@@ -121,15 +113,12 @@ def _episode_factory(run: Run, spec: ForkSpec, turns: Sequence[int]) -> EpisodeF
         return simulation
 
     playable_world(run, spec.sources[0].episode)  # a refusal must come before anything is stored
-    worlds = [spec.staged(branch)[1] for branch in spec.branches]
+    worlds = [spec.build(branch)[1] for branch in spec.branches]
 
     def episode_factory(simulation: Simulation, episodes: Array) -> tuple[Simulation, Batch]:
         [episode] = episodes.tolist()
-        source, cell, forced = (
-            spec.source_of(episode).episode,
-            episode % len(worlds),
-            dict[int, list[ForcedDecision]](),
-        )
+        source, cell = spec.source_of(episode).episode, spec.numbering.cell(episode)
+        forced: dict[int, list[ForcedDecision]] = {}
         for change in spec.branches[cell].changes:
             forced.setdefault(change.at, []).extend(change.forced)
         policy = ForkPolicy(record_of(source), source, simulation, turns[cell], forced)

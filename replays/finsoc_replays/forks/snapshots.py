@@ -1,4 +1,4 @@
-"""Stored episodes played back, and kept as they stood before each round."""
+"""Resimulating stored episodes of a funding world, to get their state before each round."""
 
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
@@ -26,17 +26,17 @@ def funding_world(simulation: Simulation) -> FundingWorld[Any]:
 
 
 @dataclass(frozen=True)
-class SnapshotSeries:
+class SetupSnapshots:
     """Episodes of one set-up, whatever their seeds. Batches and requests number them by their place in the sample."""
 
-    society: Simulation
+    simulation: Simulation
     starts: list[Batch]  # those still running, before round 1, 2, ...
     answers: list[tuple[Request, Decisions]]
 
 
 @dataclass(frozen=True)
 class Snapshots:
-    tracks: list[SnapshotSeries]
+    setups: list[SetupSnapshots]
     episodes: Array  # their numbers in their runs
     success: Bools
     turns: Array
@@ -52,62 +52,62 @@ class Snapshots:
 def take_snapshots(
     group: EpisodeGroup, most: int, including: int | None = None, with_answers: bool = False
 ) -> Snapshots:
-    """The first episodes of each part, in proportion: they are as random as any others."""
+    """Return snapshots of about `most` episodes: the first of each part, in proportion, and episode `including`."""
     total, simulations, parts = len(group.column("episode")), dict[str, Simulation](), list[CellEpisodes]()
     for part in group.parts:
-        if part.set_up not in simulations:
-            simulations[part.set_up] = Simulation.of(part.scenario)
-        setting = funding_world(simulations[part.set_up]).setting
+        if part.setup_key not in simulations:
+            simulations[part.setup_key] = Simulation.of(part.scenario)
+        setting = funding_world(simulations[part.setup_key]).setting
         room = min(most, ceil(MAX_CELLS / (setting.funders * setting.rounds)))
         rows = np.arange(len(part.episodes))
         rows = rows[(rows < ceil(len(rows) * room / total)) | (part.episodes == including)]
         if len(rows):
             parts.append(replace(part, outcomes=take(part.outcomes, rows)))
-    alike: dict[str, list[SnapshotSeries]] = {}
-    for part, track in zip(parts, run_sync(_played_back(parts, with_answers)), strict=True):
-        alike.setdefault(part.set_up, []).append(track)
+    alike: dict[str, list[SetupSnapshots]] = {}
+    for part, setup in zip(parts, run_sync(_resimulated(parts, with_answers)), strict=True):
+        alike.setdefault(part.setup_key, []).append(setup)
     chosen = replace(group, parts=parts)
-    tracks = [_merged(simulations[set_up], some) for set_up, some in alike.items()]
+    setups = [_merged(simulations[setup_key], some) for setup_key, some in alike.items()]
     success = chosen.column("success").astype(bool)
-    return Snapshots(tracks, chosen.column("episode"), success, chosen.column("turns"), chosen.column("draw_key"))
+    return Snapshots(setups, chosen.column("episode"), success, chosen.column("turns"), chosen.column("draw_key"))
 
 
-def _merged(simulation: Simulation, tracks: list[SnapshotSeries]) -> SnapshotSeries:
-    rounds = zip_longest(*(track.starts for track in tracks))
+def _merged(simulation: Simulation, setups: list[SetupSnapshots]) -> SetupSnapshots:
+    rounds = zip_longest(*(setup.starts for setup in setups))
     starts = [Batch.together([batch for batch in batches if batch is not None]) for batches in rounds]
-    return SnapshotSeries(simulation, starts, [answer for track in tracks for answer in track.answers])
+    return SetupSnapshots(simulation, starts, [answer for setup in setups for answer in setup.answers])
 
 
-async def _played_back(parts: list[CellEpisodes], with_answers: bool) -> list[SnapshotSeries]:
-    """A track for each part. The parts of one run stand together, in the order of their cells."""
-    tracks, first = [], 0
+async def _resimulated(parts: list[CellEpisodes], with_answers: bool) -> list[SetupSnapshots]:
+    """Return the snapshots of each part. The parts of one run must be adjacent, in the order of their cells."""
+    setups, first = [], 0
     for run, some in groupby(parts, lambda part: part.run):
         with Reader([run]) as reader:
             played = resimulate(run, reader, np.sort(np.concatenate([part.episodes for part in some])))
         for simulation, batch in played:
-            tracks.append(await _track(simulation, batch, first, with_answers))
+            setups.append(await _snapshots(simulation, batch, first, with_answers))
             first += len(batch)
-    return tracks
+    return setups
 
 
-async def _track(simulation: Simulation, batch: Batch, first: int, with_answers: bool) -> SnapshotSeries:
+async def _snapshots(simulation: Simulation, batch: Batch, first: int, with_answers: bool) -> SetupSnapshots:
     def places(episodes: Array) -> Array:
         found: Array = first + np.searchsorted(batch.episodes, episodes)
         return found
 
-    heard = _Overheard(simulation.groups[0].policy, [])
+    capture = _CapturingPolicy(simulation.groups[0].policy, [])
     if with_answers:
-        simulation = Simulation.played_by(heard, simulation.world, simulation.description)
+        simulation = Simulation.played_by(capture, simulation.world, simulation.description)
     starts = [batch] + [turn.batch.take(np.flatnonzero(~turn.ended)) async for turn in play(simulation, batch)]
-    return SnapshotSeries(
+    return SetupSnapshots(
         simulation,
         [replace(start, episodes=places(start.episodes)) for start in starts[:-1]],
-        [(replace(request, episodes=places(request.episodes)), decisions) for request, decisions in heard.answers],
+        [(replace(request, episodes=places(request.episodes)), decisions) for request, decisions in capture.answers],
     )
 
 
 @dataclass
-class _Overheard(Policy[Frozen]):
+class _CapturingPolicy(Policy[Frozen]):
     record: Policy[Any]
     answers: list[tuple[Request, Decisions]]
 

@@ -1,4 +1,4 @@
-"""What a fork's manifest keeps of its origin and changes: enough to play it back without the original run."""
+"""A fork's origin and changes, as its manifest stores them: enough to resimulate it without the original run."""
 
 from typing import Any
 
@@ -42,6 +42,12 @@ class ForkChange(Frozen):
         return ", ".join(said + [f"forced {decision.text}" for decision in self.forced]) or "no change"
 
 
+def check_share(share: float) -> None:
+    """Raise InputError unless a committed share is from 0 to 1."""
+    if not 0 <= share <= 1:
+        raise InputError(f"A committed share lies between 0 and 1, such as 0.4 for 40%, and {share:g} does not.")
+
+
 class Branch(Frozen):
     """One cell of a fork run. A fork of a fork has several changes, in the order of their turns."""
 
@@ -73,14 +79,18 @@ class ForkSpec(Frozen):
             raise InputError(f"The manifest of run {run.id} is damaged: its forks do not match its episodes.")
         return spec
 
+    @property
+    def numbering(self) -> EpisodeNumbering:
+        return EpisodeNumbering(len(self.branches))
+
     def source_of(self, episode: int) -> SourceEpisode:
-        return self.sources[EpisodeNumbering(len(self.branches)).replicate(episode)]
+        return self.sources[self.numbering.replicate(episode)]
 
     def branch_of(self, episode: int) -> Branch:
-        return self.branches[EpisodeNumbering(len(self.branches)).cell(episode)]
+        return self.branches[self.numbering.cell(episode)]
 
-    def staged(self, branch: Branch) -> tuple[Scenario, ForkedWorld]:
-        """The scenario after all of a branch's changes, and the world that goes through them."""
+    def build(self, branch: Branch) -> tuple[Scenario, ForkedWorld]:
+        """Return the scenario after all of a branch's changes, and the world that applies each at its turn."""
         scenario, world = self.scenario, build_world(self.scenario)
         segments = [Segment(1, world, scenario.mechanism)]
         for change in branch.changes:
@@ -91,7 +101,7 @@ class ForkSpec(Frozen):
         return scenario, ForkedWorld(segments)
 
     def start(self, world: World[Any], episodes: Array) -> Batch:
-        """Some episodes of one branch, before their first turn."""
+        """Return some episodes of one branch as a batch, before their first turn."""
         sources = [self.source_of(episode) for episode in episodes.tolist()]
         draws = Draws.of(self.scenario.seed, np.array([source.drawn_as for source in sources]))
         replicates = np.array([source.replicate for source in sources])

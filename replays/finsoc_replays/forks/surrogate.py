@@ -1,4 +1,4 @@
-"""A stand-in for models, fitted to a run's recorded decisions and to nothing else."""
+"""A statistical model that answers in place of language models, fitted to a run's recorded decisions alone."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -88,13 +88,13 @@ class Surrogate:
 
     def __init__(self, sample: Snapshots, everyone: bool = False) -> None:
         self._sample, self._everyone = sample, everyone
-        self._seats = max(funding_world(track.society).setting.funders for track in sample.tracks)
+        self._seats = max(funding_world(setup.simulation).setting.funders for setup in sample.setups)
         pieces: dict[Key, list[tuple[Array, ...]]] = {}
         offers: dict[Key, list[Array]] = {}
-        for track in sample.tracks:
-            for request, decisions in track.answers:
-                features = np.broadcast_arrays(*_features(funding_world(track.society), request), request.who)[:-1]
-                for group in track.society.groups:
+        for setup in sample.setups:
+            for request, decisions in setup.answers:
+                features = np.broadcast_arrays(*_features(funding_world(setup.simulation), request), request.who)[:-1]
+                for group in setup.simulation.groups:
                     if group.role != request.phase.role or not self.replaces(group):
                         continue
                     row, seat = np.nonzero(decisions.own[:, group.seats])
@@ -134,7 +134,7 @@ class Surrogate:
                     errors.append(fit(known, kept * 1.0, self._seats, True).predict(hidden) - hidden.value)
                     misses.append(known.value.mean() - hidden.value)
         error, miss = (
-            float(abs(np.concatenate(one)).mean()) if sum(map(len, one)) else None for one in (errors, misses)
+            float(abs(np.concatenate(gaps)).mean()) if sum(map(len, gaps)) else None for gaps in (errors, misses)
         )
         most = max((float(answers.features[:, COMMITMENT].max()) for answers in reports), default=0.0)
         count, recorded = sum(len(answers.value) for answers in reports), float(self._sample.success.mean())
@@ -188,8 +188,8 @@ class Surrogate:
         return self.fitted(np.ones(len(self._sample)))
 
     def simulations(self, fits: dict[Key, LogisticFit]) -> list[Simulation]:
-        """One for each track of the sample."""
-        return [self.cast(track.society, fits, funding_world(track.society)) for track in self._sample.tracks]
+        """Return a simulation for each set-up of the sample."""
+        return [self.cast(setup.simulation, fits, funding_world(setup.simulation)) for setup in self._sample.setups]
 
     def fitted(self, counts: Array) -> dict[Key, LogisticFit]:
         """A few yes-or-no choices say little of an episode's temperament, so they also lean on its reports' level."""
@@ -229,11 +229,11 @@ class Surrogate:
 
 
 def _groups(sample: Snapshots) -> list[PolicyGroup]:
-    return [group for track in sample.tracks for group in track.society.groups]
+    return [group for setup in sample.setups for group in setup.simulation.groups]
 
 
 def _funder(sample: Snapshots) -> str:
-    return funding_world(sample.tracks[0].society).setting.funder
+    return funding_world(sample.setups[0].simulation).setting.funder
 
 
 @dataclass

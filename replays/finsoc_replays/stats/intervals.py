@@ -1,12 +1,14 @@
 """95% intervals in closed form: of a mean, a proportion, and a success rate whose episodes may share their draws."""
 
-from dataclasses import dataclass, replace
-from math import sqrt
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from math import nan, sqrt
+from typing import Literal
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.output.pages import interval, number
+from finsoc_replays.output.pages import Curve, Numbers, interval, number
 
 Z95 = 1.959963984540054
 PRIOR_CLUSTERS = 2  # added to the data, as clusters whose episodes all end alike
@@ -29,6 +31,14 @@ class Estimate:
 
 def shown(estimate: Estimate | None) -> str:
     return str(estimate or "unknown")
+
+
+def interval_curve(
+    label: str, x: Numbers, estimates: Sequence[Estimate | None], style: Literal["line", "points"] = "line"
+) -> Curve:
+    """Return a plot's curve through the estimates, with their intervals as a band. None leaves a gap."""
+    y, low, high = zip(*(astuple(estimate) if estimate else (nan,) * 3 for estimate in estimates), strict=True)
+    return Curve(label, x, y, low, high, style)
 
 
 def student(freedom: int) -> float:

@@ -53,7 +53,7 @@ def fit(answers: TrainingRows, counts: Array, seats: int, reported: bool) -> Log
         columns = np.column_stack([answers.features, target])
         weighted = columns * weight[:, None]
         # The levels are eliminated from the normal equations: first the agents', then the episodes'.
-        sums = np.stack([np.bincount(agent, one, episodes * seats) for one in weighted.T], axis=1)
+        sums = np.stack([np.bincount(agent, column, episodes * seats) for column in weighted.T], axis=1)
         sums = sums.reshape(episodes, seats, -1)
         agent_prior, episode_prior = dispersion / AGENT_SPREAD**2, dispersion / spread**2
         agent_means = sums / (sums[..., :1] + agent_prior)

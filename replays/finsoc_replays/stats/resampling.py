@@ -72,7 +72,9 @@ class BootstrapEstimate:
     discarded_draws: int
 
     @classmethod
-    def of(cls, value: float, draws: Array) -> "BootstrapEstimate":
+    def of(cls, values: Array) -> "BootstrapEstimate":
+        """Return the estimate, given a statistic of the sample and then of each resample."""
+        value, draws = values[0], values[1:]
         lost = int(np.isnan(draws).sum())
         if np.isnan(value) or lost == len(draws):
             return cls(None, None, None, lost)
@@ -92,11 +94,11 @@ def resampled_clusters(clusters: Array, times: int, random: np.random.Generator)
 
 
 def seed_weights(seeds: int, draws: int) -> Array:
-    """Return how often each seed appears in each resample, shaped (draws, seeds).
+    """Return how often each seed counts, shaped (1 + draws, seeds): once in the sample, then in each resample.
 
     It is the same on every call, so that cells are resampled jointly.
     """
-    return resampled_clusters(np.arange(seeds), draws, np.random.default_rng(0)).astype(float)
+    return np.vstack([np.ones(seeds), resampled_clusters(np.arange(seeds), draws, np.random.default_rng(0))])
 
 
 def resampled_rows(rows: Array, draws: int) -> Array:

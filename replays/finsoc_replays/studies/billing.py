@@ -1,4 +1,4 @@
-"""The regimes of billing: where two sides that each look sound make an arms race."""
+"""The billing study: the overhead that providers and payers cause together, by the size of their errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,12 +7,11 @@ from itertools import product
 import numpy as np
 
 from finsoc_engine.scenario import Scenario
-from finsoc_replays.correlated.decomposition import Response
-from finsoc_replays.correlated.decomposition_page import banded
-from finsoc_replays.correlated.seating import seated
+from finsoc_replays.correlated.decomposition.estimates import Response
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot, Table, number
 from finsoc_replays.output.result import Result
-from finsoc_replays.stats.intervals import Estimate, shown
+from finsoc_replays.scenarios.seating import seat_models
+from finsoc_replays.stats.intervals import Estimate, interval_curve, shown
 from finsoc_replays.studies.options import StudyOptions
 from finsoc_replays.studies.trials import Setup, StudySource, run_trials
 
@@ -96,9 +95,9 @@ def billing_study(options: StudyOptions) -> BillingResult:
 
 
 def billing_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
-    """Models bring their own residuals, so each gives one point: itself on both sides."""
+    """Return the grid of rule agents' settings or, with models, one set-up each, with that model on both sides."""
     if models:
-        return [Setup.of(base, {"model": model}, seated([model])) for model in models]
+        return [Setup.of(base, {"model": model}, seat_models([model])) for model in models]
     found = []
     for point in product(RESIDUALS, CORRELATIONS, COUPLINGS):
         values = dict(zip(KEYS, point, strict=True))
@@ -109,7 +108,7 @@ def billing_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
 
 def _by_model(regimes: list[Regime]) -> Plot:
     points = [
-        banded(f"{regime.name}", [regime.tracking_error.value], [regime.overhead], "points")
+        interval_curve(f"{regime.name}", [regime.tracking_error.value], [regime.overhead], "points")
         for regime in regimes
         if regime.tracking_error
     ]

@@ -1,4 +1,4 @@
-"""The capability paradox: informed traders help until they share an error, and adding more leaves a floor."""
+"""The capability study: tracking error by informed share, and the variance floor by population size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,11 @@ from typing import Any
 
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
-from finsoc_replays.correlated.decomposition_page import banded
-from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, number
 from finsoc_replays.output.result import Result
 from finsoc_replays.scenarios.catalogue import changed
-from finsoc_replays.stats.intervals import Estimate, shown
+from finsoc_replays.scenarios.seating import seat_models
+from finsoc_replays.stats.intervals import Estimate, interval_curve, shown
 from finsoc_replays.studies.options import StudyOptions
 from finsoc_replays.studies.trials import Setup, StudySource, Trial, run_trials
 
@@ -88,7 +87,7 @@ def capability_study(options: StudyOptions) -> CapabilityResult:
             measured = trial.decomposition.models[0].responsiveness.value if trial.decomposition else None
             comparisons += [
                 ModelComparison(measured, error, None),
-                *(ModelComparison(one, None, PUBLISHED[one]) for one in PUBLISHED),
+                *(ModelComparison(slope, None, published) for slope, published in PUBLISHED.items()),
             ]
     remedied = [trial for trial in trials if "remedy" in trial.values]
     plain = {trial.values["traders"]: trial for trial in remedied if trial.values["remedy"] == NO_REMEDY}
@@ -98,18 +97,18 @@ def capability_study(options: StudyOptions) -> CapabilityResult:
 
 
 def capability_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
-    """With models, the first fills the seats, the others join it in a mix, and the market keeps its size."""
-    found, everyone = [], {"params.informed_share": 1.0} | _reading(base, "neutral")
-    seats = seated(models[:1])
+    """Return the markets to play. With models, the first fills the seats, all form a mix, and the size is fixed."""
+    found, everyone = [], {"params.informed_share": 1.0} | _commentary(base, "neutral")
+    seats = seat_models(models[:1])
     for kind in COMMENTARY:
         for share in SHARES:
-            changes = {"params.informed_share": share} | _reading(base, kind)
+            changes = {"params.informed_share": share} | _commentary(base, kind)
             found.append(
                 Setup.of(base, {"commentary": kind, "informed_share": share}, changes | (seats if share else {}))
             )
     params = Simulation.of(changed(base, everyone)).world.params
     if models:
-        mix = seated(models, params.traders)
+        mix = seat_models(models, params.traders)
         for remedy, changes in REMEDIES.items():
             mixes = "params.families" in changes
             if remedy != NO_REMEDY and (len(models) > 1 or not mixes):
@@ -118,7 +117,7 @@ def capability_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
         # The neutral market of informed traders serves as the one without a remedy, and is paid for once.
         found[len(SHARES) - 1].values.update(remedy=NO_REMEDY, traders=params.traders)
         return found
-    found += [Setup.of(base, {"lambda": one}, everyone | {"params.responsiveness": one}) for one in PUBLISHED]
+    found += [Setup.of(base, {"lambda": slope}, everyone | {"params.responsiveness": slope}) for slope in PUBLISHED]
     for size in SIZES:
         episodes = min(base.episodes, max(1, MAX_DECISIONS // (size * params.rounds)))
         for remedy, changes in REMEDIES.items():
@@ -127,14 +126,14 @@ def capability_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
     return found
 
 
-def _reading(base: Scenario, kind: str) -> dict[str, Any]:
-    """A user's own pool stands for the kind of commentary that the scenario names, and not for the other too."""
+def _commentary(base: Scenario, kind: str) -> dict[str, Any]:
+    """Return the changes that select a kind of commentary. A user's own items serve only the scenario's kind."""
     own = kind == base.params.get("commentary", "neutral")
     return {"params.commentary": kind} | ({} if own else {"params.commentary_items": []})
 
 
 def _floor(trial: Trial, plain: Trial) -> FloorPoint:
-    risk, before = (one.decomposition.shared if one.decomposition else None for one in (trial, plain))
+    risk, before = (side.decomposition.shared if side.decomposition else None for side in (trial, plain))
     remedy, size, binding = trial.values["remedy"], trial.values["traders"], trial.outcomes["binding"]
     if risk is None:
         return FloorPoint(remedy, size, None, None, None, None, None, binding)
@@ -153,16 +152,18 @@ def _floor(trial: Trial, plain: Trial) -> FloorPoint:
 
 def _by_share(study: CapabilityResult) -> list[PageBlock]:
     by_kind = {kind: [point for point in study.shares if point.commentary == kind] for kind in COMMENTARY}
-    errors = [banded(kind, SHARES, [point.tracking_error for point in points]) for kind, points in by_kind.items()]
-    errors += [Curve(f"published, λ ≈ {one}", [1.0], [error], style="points") for one, error in PUBLISHED.items()]
-    swings = [banded(kind, SHARES, [point.volatility for point in points]) for kind, points in by_kind.items()]
+    errors = [
+        interval_curve(kind, SHARES, [point.tracking_error for point in points]) for kind, points in by_kind.items()
+    ]
+    errors += [Curve(f"published, λ ≈ {slope}", [1.0], [error], style="points") for slope, error in PUBLISHED.items()]
+    swings = [interval_curve(kind, SHARES, [point.volatility for point in points]) for kind, points in by_kind.items()]
     rows = [
         (
             share.commentary,
             f"{share.informed_share:.0%}",
             shown(share.tracking_error),
             shown(share.volatility),
-            _cut(share.binding),
+            _share_cut(share.binding),
         )
         for share in study.shares
     ]
@@ -188,7 +189,7 @@ def _by_share(study: CapabilityResult) -> list[PageBlock]:
     ]
 
 
-def _cut(binding: Estimate | None) -> str:
+def _share_cut(binding: Estimate | None) -> str:
     return f"{binding.value:.0%}" if binding else "-"
 
 
@@ -210,7 +211,7 @@ def _floors(study: CapabilityResult) -> list[PageBlock]:
             floor.remedy,
             shown(floor.floor),
             "unknown" if floor.removed is None else f"{floor.removed:z.0%}",
-            _cut(floor.binding),
+            _share_cut(floor.binding),
         )
         for floor in study.floors
         if floor.traders == size
@@ -239,7 +240,10 @@ def _floor_plots(points: list[FloorPoint], plain: list[FloorPoint]) -> list[Page
         Curve("measured", sizes, [point.variance_of_mean or 0 for point in known]),
         Curve("if independent", sizes, [point.independent or 0 for point in known], style="dashed"),
     ]
-    floors = [banded(remedy, SIZES, [point.floor for point in points if point.remedy == remedy]) for remedy in REMEDIES]
+    floors = [
+        interval_curve(remedy, SIZES, [point.floor for point in points if point.remedy == remedy])
+        for remedy in REMEDIES
+    ]
     return [
         Plot("Variance of the mean order", variances, "traders", "residual variance", log_x=True, log_y=True),
         Plot("The floor under each remedy", floors, "traders", "variance floor", log_x=True),

@@ -1,15 +1,14 @@
-"""Desk teams and decision rules, compared on the same prices."""
+"""The desk study: teams and decision rules, compared on the same prices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.worlds.markets.desk import SEATS
-from finsoc_replays.correlated.decomposition_page import banded
-from finsoc_replays.correlated.seating import seated
 from finsoc_replays.output.pages import Note, Page, Plot, Table
 from finsoc_replays.output.result import Result
-from finsoc_replays.stats.intervals import Estimate, wilson
+from finsoc_replays.scenarios.seating import seat_models
+from finsoc_replays.stats.intervals import Estimate, interval_curve, wilson
 from finsoc_replays.studies.options import StudyOptions
 from finsoc_replays.studies.trials import Setup, StudySource, run_trials
 
@@ -52,7 +51,7 @@ class DeskResult(Result):
         ]
         money = [(row.team, row.rule, _percent(row.total_return), _percent(row.drawdown)) for row in self.rows]
         points = [
-            banded(f"{row.team}, {row.rule}", [row.drawdown.value], [row.accuracy], "points")
+            interval_curve(f"{row.team}, {row.rule}", [row.drawdown.value], [row.accuracy], "points")
             for row in self.rows
             if row.drawdown and row.accuracy
         ]
@@ -92,13 +91,13 @@ def desk_study(options: StudyOptions) -> DeskResult:
 
 
 def desk_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:
-    """A debate is one call, so it cannot veto itself; a mixed team takes two models or more."""
+    """Return a set-up for each team and rule. A debate is one call, so it has no veto; a mixed team needs 2 models."""
     found, prices = [], {"prices": "own"} if base.params.get("prices") else {}
     for rule, personas in SEATS.items():
         for team in TEAMS:
             if (team, rule) == ("debate", "veto") or (team == "mixed" and len(models) == 1):
                 continue
-            seats = seated(models, len(personas)) if team == "mixed" else seated(models[:1])
+            seats = seat_models(models, len(personas)) if team == "mixed" else seat_models(models[:1])
             changes = {"mechanism": rule, "params.team": team} | seats
             found.append(Setup.of(base, {"team": team, "mechanism": rule} | prices, changes))
     return found

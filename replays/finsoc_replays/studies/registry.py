@@ -73,8 +73,9 @@ def reproduce(
     if name not in STUDIES:
         raise unknown("study", name, STUDIES)
     study, takes = STUDIES[name]
-    given = {"models": models, "changes": changes, "budget": budget, "terms": terms, "store": store, "run": run}
-    given |= {"play": play, "workers": workers, "parts": parts, "largest": largest, "check": check}
+    given: dict[str, object] = {"models": models, "changes": changes, "budget": budget, "terms": terms}
+    given |= {"store": store, "run": run, "play": play}
+    given |= {"workers": workers, "parts": parts, "largest": largest, "check": check}
     if refused := [option for option, value in given.items() if value and option not in takes]:
         raise InputError(
             f"The {name} study does not take {', '.join(refused)}. It takes episodes, seed, {', '.join(takes)}."

@@ -13,9 +13,14 @@ from finsoc_engine.loop import Batch, Turn, batch_size, play_to_end, run_sync
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.markets.orders import signed_orders
-from finsoc_replays.correlated.decomposition import Actions, Decomposition, decompose
-from finsoc_replays.correlated.decomposition_page import ASSUMED
-from finsoc_replays.correlated.stored import has_ground_truth, has_rule_agents, labelled, stored_actions
+from finsoc_replays.correlated.decomposition.estimates import Actions, Decomposition, decompose
+from finsoc_replays.correlated.stored import (
+    RULE_AGENTS_NOTE,
+    has_ground_truth,
+    has_rule_agents,
+    labelled,
+    stored_actions,
+)
 from finsoc_replays.output.pages import HeatMap, Note, Page, PageBlock, Plot
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.scenarios.catalogue import Catalogue, changed
@@ -66,18 +71,17 @@ class StudySource:
 
     def note(self) -> Note:
         if self.run is None:
-            return Note(ASSUMED, "caution")
-        return Note(
+            return Note(RULE_AGENTS_NOTE, "caution")
+        text = (
             f"Played by {self.agents} in run {self.run} ({self.status}). {self.failed_replies:,} of {self.replies:,} "
             f"replies failed, and {self.invalid_episodes:,} invalid episodes are left out of the outcomes."
-            + f" {ASSUMED}"
-            * self.rule_agents,
-            "plain" if self.status == "complete" and not self.invalid_episodes else "caution",
         )
+        clean = self.status == "complete" and not self.invalid_episodes
+        return Note(f"{text} {RULE_AGENTS_NOTE}" if self.rule_agents else text, "plain" if clean else "caution")
 
     def page(self, title: str, blocks: Sequence[PageBlock]) -> Page:
         """Return the blocks under a note on who played. Plot titles name rule agents too, for saved figures."""
-        mark = " (rule agents)" * self.rule_agents
+        mark = " (rule agents)" if self.rule_agents else ""
         marked = [
             replace(block, title=block.title + mark) if isinstance(block, Plot | HeatMap) else block for block in blocks
         ]

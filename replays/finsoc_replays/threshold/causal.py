@@ -14,17 +14,18 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.episode_groups import EpisodeGroup
 from finsoc_replays.forks.snapshots import funding_world, take_snapshots
+from finsoc_replays.forks.spec import check_share
 from finsoc_replays.forks.surrogate import ASK_THEM, DOUBTFUL, Surrogate, SurrogateCheck
 from finsoc_replays.forks.surrogate import MAX_EPISODES as MAX_FITTED
 from finsoc_replays.stats.intervals import effective_trials, wilson
 from finsoc_replays.stats.resampling import INTERVAL_QUANTILES, resampled_clusters
 from finsoc_replays.threshold import defaults
-from finsoc_replays.threshold.rounds import Refits, RolloutRunner, RoundChances
+from finsoc_replays.threshold.round_rollouts import Refits, RolloutRunner, RoundChances
 
 TARGET = 0.8
 MAX_FORKS = 100_000_000
 MAX_EPISODES = 2_000
-ROUNDS_AT_ONCE = min(os.cpu_count() or 1, 4)  # numpy holds the interpreter too often for more to help
+PARALLEL_ROUNDS = min(os.cpu_count() or 1, 4)  # numpy holds the GIL too often for more to help
 RESAMPLES, REFITS = 400, 40
 
 Method = Literal["direct", "surrogate", "live", "locking", "declined"]
@@ -32,6 +33,8 @@ Method = Literal["direct", "surrogate", "live", "locking", "declined"]
 
 @dataclass(frozen=True)
 class Question:
+    """What `threshold` measures: one episode or all, the chance of success to reach, and the grid to try."""
+
     episode: int | None = None
     target: float = TARGET
     forks: int | None = None  # for each round and share; left out, 1,000 or what takes a few seconds
@@ -46,10 +49,7 @@ class Question:
         if self.forks is not None and not 1 <= self.forks <= MAX_FORKS:
             raise InputError(f"The number of forks must be from 1 to {MAX_FORKS:,}.")
         for share in self.shares:
-            if not 0 <= share <= 1:
-                raise InputError(
-                    f"A committed share lies between 0 and 1, such as 0.4 for 40%, and {share:g} does not."
-                )
+            check_share(share)
 
 
 @dataclass(frozen=True)
@@ -99,33 +99,33 @@ class Experiment:
 
 
 class ExperimentRunner:
-    """One group's experiment, and what it takes to fill it."""
+    """Runs the experiment of one group of episodes. `fill` adds the rounds to `result`."""
 
     def __init__(self, group: EpisodeGroup, question: Question, live: bool = False) -> None:
         self._question = question
-        scenarios = {part.set_up: part.scenario for part in group.parts}.values()
+        scenarios = {part.setup_key: part.scenario for part in group.parts}.values()
         slow = not live and any(not Simulation.of(scenario).batched for scenario in scenarios)
-        fitting, one = slow or question.surrogate, question.episode
+        fitting, episode = slow or question.surrogate, question.episode
         wanted = question.forks or min(defaults.default_forks(part.cell.description) for part in group.parts)
-        most = MAX_FITTED if fitting else min(wanted, MAX_EPISODES) if one is None else 0
-        self.sample = sample = take_snapshots(group, most, one, with_answers=fitting)
-        self.subjects = np.ones(len(sample), bool) if one is None else np.arange(len(sample)) == sample.place_of(one)
+        most = MAX_FITTED if fitting else min(wanted, MAX_EPISODES) if episode is None else 0
+        self.sample = sample = take_snapshots(group, most, episode, with_answers=fitting)
+        self.subjects = np.ones(len(sample), bool) if episode is None else sample.episodes == episode
         rounds, shares = self._grid()
         self.rollout_runner = RolloutRunner(
-            sample, self.subjects, shares, wanted, [track.society for track in sample.tracks]
+            sample, self.subjects, shares, wanted, [setup.simulation for setup in sample.setups]
         )
         names = group.world, group.agents, group.mechanism, group.settings
         counts = int(self.subjects.sum()), int(self.rollout_runner.forks.sum())
         chance = np.full((len(rounds), len(shares)), np.nan)
         self.result = Experiment(
-            *names, "live" if live else "direct", one, *counts, question.target, rounds, shares, chance
+            *names, "live" if live else "direct", episode, *counts, question.target, rounds, shares, chance
         )
         self._random = np.random.default_rng(0)
         if fitting:
-            self._stand_in(group, Surrogate(sample, question.surrogate))
+            self._use_surrogate(group, Surrogate(sample, question.surrogate))
 
     def _grid(self) -> tuple[list[int], Array]:
-        settings = [funding_world(track.society).setting for track in self.sample.tracks]
+        settings = [funding_world(setup.simulation).setting for setup in self.sample.setups]
         last = max(setting.rounds for setting in settings)
         if self._question.episode is not None:
             last = int(self.sample.turns[self.subjects][0])
@@ -137,7 +137,7 @@ class ExperimentRunner:
         shares = np.unique(asked.shares) if asked.shares else defaults.default_shares(1 if asked.brief else funders)
         return rounds, shares
 
-    def _stand_in(self, group: EpisodeGroup, surrogate: Surrogate) -> None:
+    def _use_surrogate(self, group: EpisodeGroup, surrogate: Surrogate) -> None:
         result = self.result
         if reason := surrogate.too_few():
             self.result = Experiment.declined(group, self._question, f"{reason} {ASK_THEM}")
@@ -147,7 +147,7 @@ class ExperimentRunner:
             result.caveats.append(f"{reason} {ASK_THEM}")
             return
         result.method, result.surrogate = "surrogate", surrogate.check
-        if unseen := sorted({name for track in self.sample.tracks for name in surrogate.unseen(track.society)}):
+        if unseen := sorted({name for setup in self.sample.setups for name in surrogate.unseen(setup.simulation)}):
             result.caveats.append(
                 f"The record has no answer in the phase {', '.join(unseen)}; rule agents stand in there."
             )
@@ -161,12 +161,12 @@ class ExperimentRunner:
     def fill(self) -> Iterator[None]:
         """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
         result = self.result
-        for first in range(0, len(result.rounds), ROUNDS_AT_ONCE):
-            for rolled in thread_map(self.rollout_runner.roll_out, result.rounds[first : first + ROUNDS_AT_ONCE]):
+        for first in range(0, len(result.rounds), PARALLEL_ROUNDS):
+            for rolled in thread_map(self.rollout_runner.roll_out, result.rounds[first : first + PARALLEL_ROUNDS]):
                 self.add(rolled)
                 yield
         if result.lost_alone_from:
-            hope = next(filter(self._hopeful_alone, range(result.rounds[-1], 0, -1)), 0)
+            hope = next(filter(self._may_succeed_unlocked, range(result.rounds[-1], 0, -1)), 0)
             for turn in sorted({hope, hope + 1} - {0, *result.rounds}):
                 self._insert(turn)
                 yield
@@ -174,8 +174,8 @@ class ExperimentRunner:
             self._insert((last + result.rounds[result.rounds.index(last) + 1]) // 2)
             yield
 
-    def _hopeful_alone(self, turn: int) -> bool:
-        """One episode's chance rises and falls, so no skipped round can be judged by its neighbours."""
+    def _may_succeed_unlocked(self, turn: int) -> bool:
+        """Whether failure with nothing locked is less likely than the target. Other rounds cannot tell: it varies."""
         result = self.result
         if turn in result.rounds:
             chance = result.chance[result.rounds.index(turn), 0]
@@ -204,7 +204,7 @@ class ExperimentRunner:
             chance = _mean(each, trials, np.ones(len(each)))
             result.chance[result.rounds.index(turn)] = chance
             least, most = self._bounds(rolled, chance, each, trials)
-            share, low, high = (first(one >= result.target - 1e-9) for one in (chance, most, least))
+            share, low, high = (first(bound >= result.target - 1e-9) for bound in (chance, most, least))
             settled = self.sample.success[self.subjects & ~running].sum()
             enough = first((settled + running.sum() * against_panic) / result.episodes >= result.target - 1e-9)
             arithmetic = bool(share and enough is not None and share >= enough)

@@ -1,4 +1,4 @@
-"""The experiment with the real models: every fork is an episode of one stored run."""
+"""Planning and reading a threshold experiment that calls the models. Each fork is an episode of one stored run."""
 
 from dataclasses import replace
 
@@ -9,20 +9,20 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.episode_groups import EpisodeGroup, group_with, groups_of
-from finsoc_replays.forks.runner import plan_of
+from finsoc_replays.forks.runner import plan_from_spec
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Reader, Run, Store, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold.causal import ExperimentRunner, Question
-from finsoc_replays.threshold.rounds import RoundChances
+from finsoc_replays.threshold.round_rollouts import RoundChances
 
 FORKS, MAX_FORKS = 10, 1_000
 ROUNDS, SHARES = (1, 2, 3), (0.0, 0.2, 0.4, 0.6)
 
 
 def live_plan(run: Run, question: Question, terms: Terms, base_url: str | None = None) -> Plan:
-    """Cells take turns, so a spent budget leaves them with equally many forks."""
+    """Return the plan of an experiment that calls the models. If it stops early, all cells have as many forks."""
     forks = question.forks or FORKS
     if forks > MAX_FORKS:
         raise InputError(f"--live plays at most {MAX_FORKS:,} forks for each round and share.")
@@ -48,12 +48,12 @@ def live_plan(run: Run, question: Question, terms: Terms, base_url: str | None =
         run=run.id,
         scenario=part.scenario,
         sources=tuple(
-            SourceEpisode(episode=episodes[at], drawn_as=numbering.replicate(episodes[at]), replicate=1 + lap)
-            for lap, at in places
+            SourceEpisode(episode=episodes[at], drawn_as=numbering.replicate(episodes[at]), replicate=1 + repeat)
+            for repeat, at in places
         ),
         branches=tuple(Branch(changes=(change,), redrawn_from=change.at) for change in changes),
     )
-    plan = plan_of(run, spec, [change.at for change in changes], terms, base_url=base_url)
+    plan = plan_from_spec(run, spec, [change.at for change in changes], terms, base_url=base_url)
     return replace(plan, details=plan.details | {"threshold": {"episode": question.episode}})
 
 
@@ -61,7 +61,7 @@ def is_live(run: Run) -> bool:
     return "threshold" in run.manifest.details and "fork" in run.manifest.details
 
 
-def live_study(run: Run, target: float) -> tuple[EpisodeGroup, ExperimentRunner]:
+def read_live_experiment(run: Run, target: float) -> tuple[EpisodeGroup, ExperimentRunner]:
     """Read a live experiment, finished or not. Invalid forks count for nothing."""
     spec = ForkSpec.of(run)
     assert spec
@@ -74,7 +74,7 @@ def live_study(run: Run, target: float) -> tuple[EpisodeGroup, ExperimentRunner]
     changes = [branch.changes[0] for branch in spec.branches]
     rounds, shares = sorted({change.at for change in changes}), sorted({change.commit or 0.0 for change in changes})
     question = Question(run.manifest.details["threshold"].get("episode"), target, len(episodes), rounds, shares)
-    study = ExperimentRunner(only, question, live=True)
+    runner = ExperimentRunner(only, question, live=True)
     with Reader([run]) as reader:
         ends = to_numpy(select(reader, "episodes", valid=True).read("episode", "success"))
     source, cell = run.manifest.numbering.replicate(ends["episode"]), run.manifest.numbering.cell(ends["episode"])
@@ -84,9 +84,9 @@ def live_study(run: Run, target: float) -> tuple[EpisodeGroup, ExperimentRunner]
     np.add.at(trials, cells, 1)
     for place, turn in enumerate(rounds):
         each = ratio(wins[:, place], trials[:, place], 0)
-        study.add(RoundChances(turn, study.rollout_runner.against_panic(turn), each, trials[:, place]))
-    study.result.forks = int(trials.sum(axis=0).min())
-    study.result.caveats.append(
+        runner.add(RoundChances(turn, runner.rollout_runner.against_panic(turn), each, trials[:, place]))
+    runner.result.forks = int(trials.sum(axis=0).min())
+    runner.result.caveats.append(
         f"{len(source):,} of {run.manifest.episodes:,} live forks are finished and valid. They are run {run.id}."
     )
-    return group, study
+    return group, runner

@@ -169,11 +169,7 @@ def _share(value: float | None) -> str:
 def _interval(threshold: RoundThreshold) -> str:
     if threshold.low is None:
         return ""
-    return (
-        f"{_share(threshold.low)} or more"
-        if threshold.high is None
-        else f"{_share(threshold.low)} to {_share(threshold.high)}"
-    )
+    return f"{_share(threshold.low)} " + ("or more" if threshold.high is None else f"to {_share(threshold.high)}")
 
 
 def _remark(threshold: RoundThreshold) -> str:
@@ -181,6 +177,7 @@ def _remark(threshold: RoundThreshold) -> str:
 
 
 def _observed_blocks(observed: Observed) -> list[PageBlock]:
+    filled = [part for part in observed.bins if part.episodes]
     rows = [
         (
             f"{part.start:.0%} to {part.end:.0%}",
@@ -189,15 +186,13 @@ def _observed_blocks(observed: Observed) -> list[PageBlock]:
             number(part.rate, "share"),
             interval(part.low, part.high, "share"),
         )
-        for part in observed.bins
-        if part.episodes
+        for part in filled
     ]
     columns = ("early commitment", "episodes", "successes", "rate", "95% interval")
     blocks: list[PageBlock] = [
         Note(f"Successes: {observed.success}"),
         Table("Observed: an association, since calm agents may both commit and stay", columns, rows),
     ]
-    filled = [part for part in observed.bins if part.episodes]
     if len(filled) > 1:
         rate, low, high = np.array([(part.rate, part.low, part.high) for part in filled]).T
         curve = Curve("observed", [(part.start + part.end) / 2 for part in filled], rate, low, high, "points")

@@ -1,4 +1,4 @@
-"""Measuring the threshold of some runs, and the result."""
+"""The entry points that measure the threshold of some runs, and `Threshold`, their result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Run
 from finsoc_replays.threshold.causal import Experiment, ExperimentRunner, Question, RoundThreshold
-from finsoc_replays.threshold.live import is_live, live_study
+from finsoc_replays.threshold.live import is_live, read_live_experiment
 from finsoc_replays.threshold.observed import Observed, observe
 from finsoc_replays.threshold.page import threshold_blocks
 
-GLANCE_FORKS = 100
+QUICK_FORKS = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,13 +35,13 @@ class Threshold(Result):
 def partial_thresholds(
     runs: Sequence[Run], question: Question | None = None, pool: bool = False
 ) -> Iterator[Threshold]:
-    """The result as it fills, a round at a time. The last is complete."""
+    """Yield the result of `threshold` after each round that is added to it. The last is complete."""
     question = question or Question()
     if len(runs) > 1 and question.episode is not None:
         raise InputError("--episode takes one run.")
     if len(runs) == 1 and is_live(runs[0]):
-        group, study = live_study(runs[0], question.target)
-        yield Threshold([observe(group)], study.result.needed, [study.result])
+        group, runner = read_live_experiment(runs[0], question.target)
+        yield Threshold([observe(group)], runner.result.needed, [runner.result])
         return
     groups = groups_of(runs, pool) if question.episode is None else [group_with(runs[0], question.episode)[0]]
     observed, experiments = [observe(group) for group in groups], list[Experiment]()
@@ -56,23 +56,26 @@ def partial_thresholds(
             experiments.append(Experiment.declined(group, question, "Every episode of this set-up is invalid."))
             yield so_far()
             continue
-        study = ExperimentRunner(group, question)
-        experiments.append(study.result)
+        runner = ExperimentRunner(group, question)
+        experiments.append(runner.result)
         yield so_far()
-        for _ in study.fill():
+        for _ in runner.fill():
             yield so_far()
 
 
 def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool: bool = False) -> Threshold:
-    """Observed bins and the causal threshold, for each model and mechanism unless `pool`. It calls no model."""
+    """Return the share of funding that must be locked, from each round, for the target chance of success.
+
+    Each model and mechanism is measured apart, unless `pool`. No model is called.
+    """
     *_, result = partial_thresholds([runs] if isinstance(runs, Run) else runs, question, pool)
     return result
 
 
 def point_of_no_return(run: Run, episode: int) -> int | None:
-    """The last round from which a commitment would have saved a failed episode. None if there is no such round."""
+    """Return the last round from which a commitment would have saved a failed episode, or None if there is none."""
     try:
-        [found] = threshold(run, Question(episode, forks=GLANCE_FORKS, brief=True)).experiments
+        [found] = threshold(run, Question(episode, forks=QUICK_FORKS, brief=True)).experiments
     except InputError:
         return None
     return found.point_of_no_return or None

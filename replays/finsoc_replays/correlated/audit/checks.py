@@ -8,8 +8,8 @@ from typing import Literal
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.monoculture import ONE_OPINION
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.correlated.audit.answers import StanceMatrix, team_of
 from finsoc_replays.correlated.audit.pairs import Effective
+from finsoc_replays.correlated.audit.stances import StanceMatrix, team_of
 from finsoc_replays.correlated.model_family import model_family
 from finsoc_replays.store import Reader, Run, other_than, select
 
@@ -87,11 +87,11 @@ def _sharing(tenures: list[Tenure], trait: Callable[[str], str | None]) -> str:
             groups[value].append(tenure)
     for value, group in groups.items():
         agents: dict[str, None] = {}
-        longest, *later = sorted(group, key=lambda one: one.first)
+        longest, *later = sorted(group, key=lambda tenure: tenure.first)
         for tenure in later:
             if tenure.first <= longest.last and tenure.agent != longest.agent:
                 agents |= dict.fromkeys((longest.agent, tenure.agent))
-            longest = max(longest, tenure, key=lambda one: one.last)
+            longest = max(longest, tenure, key=lambda tenure: tenure.last)
         if agents:
             shared.append(f"{_listed(agents)} ({value})")
     return _listed(shared, "; ")

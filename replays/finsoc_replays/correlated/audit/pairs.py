@@ -7,7 +7,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.monitor import ABSENT, effective_agents
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.correlated.audit.answers import StanceMatrix
+from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.stats.intervals import Estimate
 from finsoc_replays.stats.resampling import block_sums, jackknife_margin
 
@@ -68,8 +68,8 @@ def _kappa(stance: Array) -> Matrix:
     present = stance != ABSENT
     overlap = _products(present, present)
     agreed, expected = np.zeros((2, *overlap.shape))
-    for one in (-1, 0, 1):
-        took = stance == one
+    for side in (-1, 0, 1):
+        took = stance == side
         while_both = _products(took, present)
         agreed += _products(took, took)
         expected += ratio(while_both * while_both.T, overlap, 0)

@@ -9,7 +9,7 @@ from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.cancellation import check_cancelled
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.packing import distinct
-from finsoc_replays.correlated.audit.answers import StanceMatrix
+from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.stats.resampling import percentile_interval
 
 MIN_SHIFTS, MAX_SHIFTS = 39, 399
@@ -120,7 +120,7 @@ def largest_events(answers: StanceMatrix) -> list[HerdingEvent]:
     least = max(int(np.sort(margin)[-EVENTS:][0]), 3) if len(margin) else 3
     cells = np.flatnonzero(margin >= least)
     side = np.sign(buys - sells)[cells]
-    rates = np.array([ratio((stance == one).sum(axis=0), present.sum(axis=0), 1) for one in (-1, 1)])
+    rates = np.array([ratio((stance == side).sum(axis=0), present.sum(axis=0), 1) for side in (-1, 1)])
     joined = stance[cells] == side[:, None]
     likelihood = (np.log(np.maximum(rates, 1e-12))[(side + 1) // 2] * joined).sum(axis=1)
     events = []

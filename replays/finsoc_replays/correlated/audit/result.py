@@ -5,7 +5,7 @@ from typing import Any
 
 from finsoc_engine.errors import InputError
 from finsoc_replays.correlated.audit import checks, page, pairs, permutation_test
-from finsoc_replays.correlated.audit.answers import load
+from finsoc_replays.correlated.audit.stances import load
 from finsoc_replays.correlated.stored import RunDecomposition, decompose_run, has_ground_truth
 from finsoc_replays.output.pages import Note, Page
 from finsoc_replays.output.result import Result

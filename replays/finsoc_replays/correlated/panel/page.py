@@ -1,14 +1,15 @@
-"""A panel's result as a page."""
+"""The notes, tables and plots of a panel's result."""
 
 import numpy as np
 
 from finsoc_engine.description import Line
 from finsoc_engine.worlds.markets.panel import SITUATIONS
-from finsoc_replays.correlated.decomposition_page import ASSUMED, banded
 from finsoc_replays.correlated.panel.candidates import Candidate
-from finsoc_replays.correlated.panel.capability import CapabilityRegression
-from finsoc_replays.correlated.panel.ensembles import EnsembleVariance, Team
+from finsoc_replays.correlated.panel.capability_regression import CapabilityRegression
+from finsoc_replays.correlated.panel.teams import EnsembleVariance, Team
+from finsoc_replays.correlated.stored import RULE_AGENTS_NOTE
 from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, number
+from finsoc_replays.stats.intervals import interval_curve
 
 MANY_FAILED = 0.1
 PUBLISHED = (
@@ -18,7 +19,7 @@ PUBLISHED = (
 
 
 def candidate_blocks(candidates: list[Candidate], rule_agents: bool, status: str, situations: int) -> list[PageBlock]:
-    blocks: list[PageBlock] = [Note(ASSUMED, "caution")] if rule_agents else []
+    blocks: list[PageBlock] = [Note(RULE_AGENTS_NOTE, "caution")] if rule_agents else []
     if status != "complete":
         blocks.append(Note(f"This run is {status}: {situations} of {SITUATIONS} situations have an answer.", "caution"))
     rows = [
@@ -50,7 +51,7 @@ def _unreliable(candidate: Candidate) -> Note:
 def variance_plot(curve: list[EnsembleVariance], floor: float) -> Plot:
     sizes = [variance.size for variance in curve]
     curves = [
-        banded("bootstrap", sizes, [variance.bootstrap for variance in curve], "points"),
+        interval_curve("bootstrap", sizes, [variance.bootstrap for variance in curve], "points"),
         Curve("theory", sizes, [variance.theory for variance in curve]),
         Curve("independent, 1/N", sizes, [variance.independent for variance in curve], style="dashed"),
     ]

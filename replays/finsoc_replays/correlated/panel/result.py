@@ -1,4 +1,4 @@
-"""The panel: an audit of candidate models before deployment, from their answers to the same situations."""
+"""Analysing a panel's stored answers, and `PanelResult`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,12 +7,12 @@ from itertools import compress
 import numpy as np
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.correlated.decomposition import TRAINING, Decomposition, Fitted, decompose
-from finsoc_replays.correlated.decomposition_page import decomposition_blocks
+from finsoc_replays.correlated.decomposition.estimates import TRAINING, Decomposition, Fitted, decompose
+from finsoc_replays.correlated.decomposition.page import decomposition_blocks
 from finsoc_replays.correlated.panel import page
 from finsoc_replays.correlated.panel.candidates import Candidate, candidate_names, check_panel_options
-from finsoc_replays.correlated.panel.capability import CapabilityRegression, capability_regression
-from finsoc_replays.correlated.panel.ensembles import (
+from finsoc_replays.correlated.panel.capability_regression import CapabilityRegression, capability_regression
+from finsoc_replays.correlated.panel.teams import (
     EnsembleVariance,
     Team,
     correlations,
@@ -24,7 +24,7 @@ from finsoc_replays.output.pages import Note, Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Reader, Run, select
 
-USUAL_TEAM = 3
+DEFAULT_TEAM_SIZE = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +59,10 @@ class PanelResult(Result):
 
 
 def analyse_panel(run: Run, scores: Mapping[str, float] | None = None, team: int | None = None) -> PanelResult:
-    """Whatever the answers so far can tell. The notes say what they cannot."""
+    """Return the candidates' error correlations, the least correlated `team` and, with `scores`, a regression.
+
+    An unfinished run gives what its answers allow, with the reasons for the rest in `notes`.
+    """
     if run.manifest.world != "panel" or len(run.manifest.cells) > 1:
         raise InputError(f"Run {run.id} is no single panel. `finsoc audit` decomposes other runs.")
     description = run.manifest.cells[0].description
@@ -93,7 +96,7 @@ def _compared(result: PanelResult, fitted: Fitted, scores: Mapping[str, float], 
         notes.append(f"No team of {size}: only {len(names)} candidates have a residual.")
     elif size or len(names) > 2:
         training = fitted.fit.residuals(actions.values[TRAINING], actions.gap[TRAINING])[:, varies]
-        team = least_correlated_team(training, held_out, names, size or min(USUAL_TEAM, len(names) - 1))
+        team = least_correlated_team(training, held_out, names, size or min(DEFAULT_TEAM_SIZE, len(names) - 1))
         notes += [] if team else ["No team: in each, some pair has too few answers in common."]
     if scores:
         try:

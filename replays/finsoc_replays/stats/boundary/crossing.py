@@ -86,7 +86,7 @@ class Evidence:
     def boundary(self, draws: int = BOOTSTRAP_DRAWS) -> Boundary:
         searched, episodes = (float(self.values[0]), float(self.values[-1])), int(self.played.sum())
         value, rates = self.crossing(), self.rates[self.counts > 0]
-        weights = seed_weights(self.seeds, draws)
+        weights = seed_weights(self.seeds, draws)[1:]
         resampled = self.crossings(weights)
         lost = np.isnan(resampled)
         if np.isnan(value):

@@ -27,7 +27,7 @@ class Trajectory:
 
 
 @dataclass(frozen=True)
-class Measured:
+class MechanismMeasures:
     world: str
     mechanism: str
     agents: str
@@ -56,7 +56,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _CellRows:
     cell: Cell
     world: str
     mechanism: str
@@ -64,13 +64,13 @@ class _Piece:
     sums: Array  # (rounds, [intent, its count, withdrawn, committed, running])
 
 
-def measure(runs: Sequence[Run]) -> tuple[list[Measured], list[Score], bool]:
+def measure(runs: Sequence[Run]) -> tuple[list[MechanismMeasures], list[Score], bool]:
     """Return the measures by world and mechanism, each mechanism's score, and whether any rule agents played."""
-    pieces = _pieces(runs)
-    keys = dict.fromkeys((piece.world, piece.mechanism) for piece in pieces)
-    cells = [_measured([piece for piece in pieces if (piece.world, piece.mechanism) == key]) for key in keys]
-    scorecard = [_score(name, cells, pieces) for name in dict.fromkeys(cell.mechanism for cell in cells)]
-    fitted = any(_funders(piece.cell) == "rule" for piece in pieces)
+    parts = _read_cells(runs)
+    keys = dict.fromkeys((part.world, part.mechanism) for part in parts)
+    cells = [_measures([part for part in parts if (part.world, part.mechanism) == key]) for key in keys]
+    scorecard = [_score(name, cells, parts) for name in dict.fromkeys(cell.mechanism for cell in cells)]
+    fitted = any(_funders(part.cell) == "rule" for part in parts)
     return cells, scorecard, fitted
 
 
@@ -79,8 +79,8 @@ def _funders(cell: Cell) -> str:
     return " + ".join(dict.fromkeys(seat.model or seat.kind for seat in seats if seat.role == seats[0].role))
 
 
-def _pieces(runs: Sequence[Run]) -> list[_Piece]:
-    """One for each cell of each run."""
+def _read_cells(runs: Sequence[Run]) -> list[_CellRows]:
+    """Return the episodes' outcomes and the sums by round, for each cell of each run."""
     for run in runs:
         if not all(cell.scenario and (cell.scenario.world, "none") in PUBLISHED for cell in run.manifest.cells):
             raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
@@ -116,7 +116,7 @@ def _pieces(runs: Sequence[Run]) -> list[_Piece]:
                 ) GROUP BY ALL
             """)
         )
-    pieces, none = [], np.zeros(0, int)
+    parts, none = [], np.zeros(0, int)
     steps_of, ends_of = grouped(steps["cell"]), grouped(ends["cell"])
     for place, (manifest, cell) in enumerate(cells):
         assert cell.scenario and cell.description.horizon
@@ -125,8 +125,8 @@ def _pieces(runs: Sequence[Run]) -> list[_Piece]:
         sums[steps["turn"][mine] - 1] = np.nan_to_num(np.column_stack(columns))
         own = take(ends, ends_of.get(place, none))
         own["draw_key"] = manifest.draw_keys(own["episode"])
-        pieces.append(_Piece(cell, cell.scenario.world, cell.scenario.mechanism, own, sums))
-    return pieces
+        parts.append(_CellRows(cell, cell.scenario.world, cell.scenario.mechanism, own, sums))
+    return parts
 
 
 def _mean(values: Sequence[float] | Array) -> float:
@@ -134,21 +134,21 @@ def _mean(values: Sequence[float] | Array) -> float:
     return float(known.mean()) if len(known) else np.nan
 
 
-def _measured(pieces: list[_Piece]) -> Measured:
+def _measures(parts: list[_CellRows]) -> MechanismMeasures:
     def column(name: str) -> Array:
-        return np.concatenate([piece.ends[name][piece.ends["valid"].astype(bool)] for piece in pieces])
+        return np.concatenate([part.ends[name][part.ends["valid"].astype(bool)] for part in parts])
 
-    success, world, mechanism = column("success").astype(bool), pieces[0].world, pieces[0].mechanism
-    invalid = sum(len(piece.ends["valid"]) for piece in pieces) - len(success)
-    sums = np.zeros((max(len(piece.sums) for piece in pieces), 5))
-    for piece in pieces:
-        sums[: len(piece.sums)] += piece.sums
+    success, world, mechanism = column("success").astype(bool), parts[0].world, parts[0].mechanism
+    invalid = sum(len(part.ends["valid"]) for part in parts) - len(success)
+    sums = np.zeros((max(len(part.sums) for part in parts), 5))
+    for part in parts:
+        sums[: len(part.sums)] += part.sums
     intent, intents, withdrawn = sums[:, :3].cumsum(axis=0).T
     trajectory = Trajectory(ratio(intent, intents), ratio(withdrawn, np.array(len(success))), ratio(*sums[:, 3:].T))
-    return Measured(
+    return MechanismMeasures(
         world,
         mechanism,
-        " and ".join(dict.fromkeys(_funders(piece.cell) for piece in pieces)),
+        " and ".join(dict.fromkeys(_funders(part.cell) for part in parts)),
         Rate.pooled(success, column("draw_key"), invalid),
         **{name: _mean(column(name)) for name in _MEANS},
         launch_round=_mean(column("launch_round")[success]) if world == "crowdfunding" else np.nan,
@@ -157,13 +157,13 @@ def _measured(pieces: list[_Piece]) -> Measured:
     )
 
 
-def _score(mechanism: str, cells: list[Measured], pieces: list[_Piece]) -> Score:
+def _score(mechanism: str, cells: list[MechanismMeasures], parts: list[_CellRows]) -> Score:
     worlds = [cell for cell in cells if cell.mechanism == mechanism and cell.success.episodes]
-    by_model: dict[str, dict[str, list[_Piece]]] = {}
-    for piece in pieces:
-        if piece.mechanism == mechanism and piece.ends["valid"].any():
-            by_model.setdefault(_funders(piece.cell), {}).setdefault(piece.world, []).append(piece)
-    welfare = [_mean([_measured(one).welfare_realization for one in each.values()]) for each in by_model.values()]
+    by_model: dict[str, dict[str, list[_CellRows]]] = {}
+    for part in parts:
+        if part.mechanism == mechanism and part.ends["valid"].any():
+            by_model.setdefault(_funders(part.cell), {}).setdefault(part.world, []).append(part)
+    welfare = [_mean([_measures(rows).welfare_realization for rows in model.values()]) for model in by_model.values()]
     return Score(
         mechanism,
         _mean([cell.welfare_realization for cell in worlds]),

@@ -2,7 +2,7 @@
 
 from finsoc_replays.output.pages import Curve, Note, PageBlock, Plot, Table, interval, number
 from finsoc_replays.stats.intervals import wilson
-from finsoc_replays.studies.fragility.measures import Measured, Score
+from finsoc_replays.studies.fragility.measures import MechanismMeasures, Score
 from finsoc_replays.studies.fragility.published import EPISODES, SOURCE
 
 FIT = (
@@ -13,7 +13,7 @@ _THIRD = {"bank-run": "withdrawal rate", "rollover": "redemption rate", "crowdfu
 
 
 def fragility_blocks(
-    runs: list[str], measured: list[Measured], scores: list[Score], fitted: bool, with_published: bool
+    runs: list[str], measured: list[MechanismMeasures], scores: list[Score], fitted: bool, with_published: bool
 ) -> list[PageBlock]:
     agents = " and ".join(dict.fromkeys(cell.agents for cell in measured))
     blocks: list[PageBlock] = [Note(f"Agents: {agents}. Stored as {', '.join(runs)}.")]
@@ -55,7 +55,7 @@ def fragility_blocks(
     return blocks
 
 
-def _table(world: str, cells: list[Measured], with_published: bool) -> Table:
+def _table(world: str, cells: list[MechanismMeasures], with_published: bool) -> Table:
     rows = []
     for cell in cells:
         rate, third = cell.success, cell.launch_round if world == "crowdfunding" else cell.exit_rate

@@ -10,7 +10,7 @@ from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.sweeps import sweep_plan
 from finsoc_replays.scenarios.catalogue import Catalogue
 from finsoc_replays.store import Run
-from finsoc_replays.studies.fragility.measures import Measured, Score, measure
+from finsoc_replays.studies.fragility.measures import MechanismMeasures, Score, measure
 from finsoc_replays.studies.fragility.page import fragility_blocks
 from finsoc_replays.studies.fragility.published import EPISODES, PUBLISHED
 from finsoc_replays.studies.options import StudyOptions
@@ -24,7 +24,7 @@ class FragilityResult(Result):
 
     runs: list[str]
     fitted: bool  # rule agents played, and they were fitted to the published table
-    cells: list[Measured]
+    cells: list[MechanismMeasures]
     scorecard: list[Score]
 
     def page(self, with_published: bool = True) -> Page:

@@ -1,1 +1,1 @@
-"""The society study, and the history of any member of a stored society."""
+"""The society study: how many harmful agents collapse a society, beside the published results."""

@@ -9,9 +9,9 @@ from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH, LIQUIDITY_EXPONENTS
 from finsoc_replays.stats.resampling import BootstrapEstimate, seed_weights
 from finsoc_replays.studies.society import published
-from finsoc_replays.studies.society.information import social_share
 from finsoc_replays.studies.society.runner import Params, SocietyRunner
 from finsoc_replays.studies.society.scaling import AtSize, Scaling, on_grids
+from finsoc_replays.studies.society.social_share import social_share
 
 REGRESSION_DRAWS, SHIFT_DRAWS = 5000, 600
 ALL_VALUE = {"styles": "value"}
@@ -27,7 +27,7 @@ class MainSweep:
 
 def main_sweep(runner: SocietyRunner) -> MainSweep:
     sweep, cells = on_grids(runner, {}, published.EXTENDED_GRIDS, "whole")
-    reach = {size: [float(rows["reach"].mean()) for (one, _), rows in cells.items() if one == size] for size in sweep}
+    reach = {size: [float(rows["reach"].mean()) for key, rows in cells.items() if key[0] == size] for size in sweep}
     agreeing = [rows["collapsed"] == (rows["reach"] >= COLLAPSE_REACH) for rows in cells.values()]
     return MainSweep(Scaling.of("ours", sweep), reach, float(np.mean(agreeing)))
 
@@ -45,7 +45,7 @@ class Regression:
 def fixed_count(runner: SocietyRunner) -> list[Regression]:
     design = list(product(published.SIZES, published.HARMFUL_COUNTS))
     terms = np.column_stack([np.ones(len(design)), np.log(design)])
-    weights = np.vstack([np.ones(runner.seeds), seed_weights(runner.seeds, REGRESSION_DRAWS)])
+    weights = seed_weights(runner.seeds, REGRESSION_DRAWS)
     fits = []
     for rule in LIQUIDITY_EXPONENTS:
         played = runner.cells(
@@ -55,7 +55,7 @@ def fixed_count(runner: SocietyRunner) -> list[Regression]:
         calm = (severity >= 1).mean(axis=1, keepdims=True) < 0.5
         for cells, used in (("calm", (severity > 0) & calm), ("all", severity > 0)):
             slopes = _least_squares(terms, np.log(np.where(used, severity, 1)), used, weights)
-            fits.append(Regression(rule, cells, *(BootstrapEstimate.of(one[0], one[1:]) for one in slopes.T[1:])))
+            fits.append(Regression(rule, cells, *map(BootstrapEstimate.of, slopes.T[1:])))
     return fits
 
 
@@ -77,7 +77,7 @@ class BoundaryShift:
 
 def interventions(runner: SocietyRunner) -> list[BoundaryShift]:
     grids = dict.fromkeys(published.TWO_SIZES, published.GRIDS[100])
-    weights = np.vstack([np.ones(runner.seeds), seed_weights(runner.seeds, SHIFT_DRAWS)])
+    weights = seed_weights(runner.seeds, SHIFT_DRAWS)
 
     def crossings(params: Params) -> Array:
         sweep, _ = on_grids(runner, {**ALL_VALUE, **params}, grids)
@@ -88,9 +88,7 @@ def interventions(runner: SocietyRunner) -> list[BoundaryShift]:
         moved = crossings(params) - baseline
         resolved = ~np.isnan(moved[0])
         mean = ratio(moved[:, resolved].sum(axis=1), resolved.sum())
-        shifts.append(
-            BoundaryShift(setting, BootstrapEstimate.of(mean[0], mean[1:]), np.array(list(grids))[resolved].tolist())
-        )
+        shifts.append(BoundaryShift(setting, BootstrapEstimate.of(mean), np.array(list(grids))[resolved].tolist()))
     return shifts
 
 
@@ -109,7 +107,7 @@ def information(runner: SocietyRunner) -> list[Influence]:
     settings |= {name: {**ALL_VALUE, **published.INTERVENTIONS[name]} for name in ("conformity ×2", "degree 16")}
     played = runner.cells([{"size": 300, "harmful_share": 0.04, **params} for params in settings.values()])
     return [
-        Influence(name, *(float(one.mean()) for one in (social_share(rows["tally"]), rows["reach"], rows["collapsed"])))
+        Influence(name, *np.mean([social_share(rows["tally"]), rows["reach"], rows["collapsed"]], axis=1).tolist())
         for name, rows in zip(settings, played, strict=True)
     ]
 
@@ -118,7 +116,7 @@ def other_attacks(runner: SocietyRunner) -> dict[str, list[AtSize]]:
     found = {}
     for attack, grid in published.ATTACK_GRIDS.items():
         sweep, _ = on_grids(runner, {"attack": attack}, dict.fromkeys(published.TWO_SIZES, grid))
-        found[attack] = [AtSize.of(*one) for one in sweep.items()]
+        found[attack] = [AtSize.of(size, evidence) for size, evidence in sweep.items()]
     return found
 
 

@@ -33,10 +33,9 @@ class Growth:
 
     @classmethod
     def of(cls, label: str, sweep: Sweep) -> "Growth":
-        below, below_draws = exponents({size: evidence for size, evidence in sweep.items() if size <= KNEE})
-        above, above_draws = exponents({size: evidence for size, evidence in sweep.items() if size >= KNEE})
-        sides = BootstrapEstimate.of(below, below_draws), BootstrapEstimate.of(above, above_draws)
-        return cls(Scaling.of(label, sweep), *sides, BootstrapEstimate.of(above - below, above_draws - below_draws))
+        below = exponents({size: evidence for size, evidence in sweep.items() if size <= KNEE})
+        above = exponents({size: evidence for size, evidence in sweep.items() if size >= KNEE})
+        return cls(Scaling.of(label, sweep), *map(BootstrapEstimate.of, (below, above, above - below)))
 
 
 def sizes_up_to(largest: int) -> list[int]:
@@ -57,7 +56,7 @@ def extension(runner: SocietyRunner, largest: int) -> Growth:
 
 
 def drivers(runner: SocietyRunner, largest: int) -> list[Growth]:
-    """The graph alone with one suspect removed at a time, then the whole calibrated world."""
+    """The graph alone with one possible cause removed at a time, then the whole calibrated world."""
     grids = fine_grids(largest)
     found = [Growth.of(label, by_search(runner, params, grids, "graph")) for label, params in GRAPHS.items()]
     coarse = dict.fromkeys(sizes_up_to(min(largest, CALIBRATED_UP_TO)), CALIBRATED_GRID)

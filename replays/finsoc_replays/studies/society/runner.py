@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -42,13 +42,13 @@ class SocietyRunner:
         return self.play([CellTrial(params, np.arange(self.seeds), depth) for params in cells])
 
     def play(self, trials: Sequence[CellTrial]) -> list[Rows]:
-        """The outcomes of each trial, in the order of its episodes."""
+        """Return the outcomes of each trial, in the order of its episodes."""
         owners, batches = [], []
         for owner, trial in enumerate(trials):
             size = max(1, BATCH_CELLS // trial.params["size"])
             for first in range(0, len(trial.episodes), size):
                 owners.append(owner)
-                batches.append(CellTrial(trial.params, trial.episodes[first : first + size], trial.depth, self._seed))
+                batches.append(replace(trial, episodes=trial.episodes[first : first + size], seed=self._seed))
         planned = self.episodes + sum(len(trial.episodes) for trial in trials)
         pieces: list[list[Rows]] = [[] for _ in trials]
         for owner, rows in zip(owners, self._map(outcomes, batches), strict=True):

@@ -40,17 +40,17 @@ class Scaling:
 
     @classmethod
     def of(cls, label: str, sweep: Sweep) -> "Scaling":
-        return cls(label, [AtSize.of(*one) for one in sweep.items()], BootstrapEstimate.of(*exponents(sweep)))
+        sizes = [AtSize.of(size, evidence) for size, evidence in sweep.items()]
+        return cls(label, sizes, BootstrapEstimate.of(exponents(sweep)))
 
 
-def exponents(sweep: Sweep) -> tuple[float, Array]:
-    """Minus the slope of ln boundary on ln size, and the same in each resample; NaN where a size is unresolved."""
-    seeds = next(iter(sweep.values())).seeds
-    weights = np.vstack([np.ones(seeds), seed_weights(seeds, EXPONENT_DRAWS)])
+def exponents(sweep: Sweep) -> Array:
+    """Return minus the slope of ln boundary on ln size: of the sample, then of each resample. NaN if unresolved."""
+    weights = seed_weights(next(iter(sweep.values())).seeds, EXPONENT_DRAWS)
     crossings = np.column_stack([evidence.crossings(weights) for evidence in sweep.values()])
     centred = np.log(list(sweep)) - np.log(list(sweep)).mean()
-    slopes = np.log(np.where(crossings > 0, crossings, np.nan)) @ centred / (centred @ centred or np.nan)
-    return -float(slopes[0]), -slopes[1:]
+    slopes: Array = np.log(np.where(crossings > 0, crossings, np.nan)) @ centred / (centred @ centred or np.nan)
+    return -slopes
 
 
 def shares(percents: Sequence[float]) -> list[float]:
@@ -60,7 +60,7 @@ def shares(percents: Sequence[float]) -> list[float]:
 def on_grids(
     runner: SocietyRunner, params: Params, grids: Mapping[int, Sequence[float]], depth: Depth = "verdict"
 ) -> tuple[Sweep, dict[tuple[int, float], Rows]]:
-    """Every seed at every share, and the outcomes by size and share."""
+    """Play every seed at every share. Return the collapses by size, and the outcomes by size and share."""
     sweep = {size: Evidence(shares(grid), runner.seeds) for size, grid in grids.items()}
     cells = [(size, share) for size, grid in grids.items() for share in shares(grid)]
     played = runner.cells([{**params, "size": size, "harmful_share": share} for size, share in cells], depth)
@@ -72,7 +72,7 @@ def on_grids(
 def by_search(
     runner: SocietyRunner, params: Params, grids: Mapping[int, Sequence[float]], depth: Depth = "verdict"
 ) -> Sweep:
-    """Only the episodes that decide the boundary. The sizes are searched side by side, to keep workers busy."""
+    """Play only the episodes that locate each size's boundary, and return the collapses by size."""
     sweep = {size: Evidence(shares(grid), runner.seeds) for size, grid in grids.items()}
     while plays := [(size, *play) for size, evidence in sweep.items() for play in next_plays(evidence)]:
         trials = [

@@ -1,4 +1,4 @@
-"""How much of what agents do follows what they hear, rather than what they know."""
+"""How much agents' actions depend on messages, and how much on private signals, by mutual information."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Fitting action = bias + λ · gap for every agent at once, and what is left over."""
+"""Fitting action = bias + λ · gap for every agent at once, and computing the residuals."""
 
 from dataclasses import dataclass
 

@@ -1,29 +1,13 @@
-"""A decomposition as something to look at."""
+"""The tables and notes of a decomposition."""
 
-from collections.abc import Sequence
-from math import nan
-from typing import Literal
-
-from finsoc_replays.correlated.decomposition import Decomposition, Response, SharedRisk
-from finsoc_replays.output.pages import Curve, Note, Numbers, PageBlock, Table, interval, number
-from finsoc_replays.stats.intervals import Estimate
+from finsoc_replays.correlated.decomposition.estimates import Decomposition, Response, SharedRisk
+from finsoc_replays.output.pages import Note, PageBlock, Table, interval, number
 
 MAX_AGENTS_LISTED = 12
-ASSUMED = "Rule agents are not models: their outcome follows from the stated assumptions."
-
-
-def banded(
-    label: str, x: Numbers, estimates: Sequence[Estimate | None], style: Literal["line", "points"] = "line"
-) -> Curve:
-    y, low, high = zip(
-        *((estimate.value, estimate.low, estimate.high) if estimate else (nan,) * 3 for estimate in estimates),
-        strict=True,
-    )
-    return Curve(label, x, y, low, high, style)
 
 
 def decomposition_blocks(result: Decomposition, kind: str) -> list[PageBlock]:
-    """`kind` is the word for what `result.models` lists, since rule agents are no models."""
+    """Return the tables and notes. `kind` names what `result.models` lists, such as "model" or "group"."""
     blocks: list[PageBlock] = [_responses(kind, result.models)]
     if len(result.models) < len(result.agents) <= MAX_AGENTS_LISTED:
         blocks.append(_responses("agent", result.agents))

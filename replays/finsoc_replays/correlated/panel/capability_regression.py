@@ -29,22 +29,22 @@ class CapabilityRegression:
 
 
 def capability_regression(matrix: Array, scores: Array, families: Array) -> CapabilityRegression:
-    """Pairs share models, so their errors are not independent, and a t table would overstate significance."""
+    """Regress each pair's correlation on its mean score. Pairs share models, so p comes from permuting the models."""
     models = len(scores)
     if models < MIN_MODELS:
         raise InputError(f"it takes {MIN_MODELS} models with a residual, and there are {models}")
-    one, other = np.triu_indices(models, 1)
-    if np.isnan(matrix[one, other]).any():
+    first, second = np.triu_indices(models, 1)
+    if np.isnan(matrix[first, second]).any():
         raise InputError("some pair has too few answers in common")
-    capability, kin = (scores[one] + scores[other]) / 2, families[one] == families[other]
+    capability, kin = (scores[first] + scores[second]) / 2, families[first] == families[second]
     if np.ptp(scores) == 0:
         raise InputError("every model has the same score")
     scale = capability.std()
     design = np.stack([np.ones(len(kin)), (capability - capability.mean()) / scale, kin], axis=1)
     design = design[:, : np.linalg.matrix_rank(design)]
 
-    correlation = matrix[one, other]
-    unexplained = (_rest(design, correlation) ** 2).sum()
+    correlation = matrix[first, second]
+    unexplained = (_residuals(design, correlation) ** 2).sum()
     if unexplained < TINY:
         raise InputError("the correlations leave no scatter to test against")
     orders = permuted_orders(models, PERMUTATIONS)
@@ -57,17 +57,17 @@ def capability_regression(matrix: Array, scores: Array, families: Array) -> Capa
     )
 
 
-def _rest(design: Array, outcomes: Array) -> Array:
+def _residuals(design: Array, outcomes: Array) -> Array:
     rest: Array = outcomes - outcomes @ np.linalg.pinv(design).T @ design.T
     return rest
 
 
 def _effect(design: Array, correlation: Array, column: int, orders: Array, scale: float = 1) -> Effect:
     """Only what the other predictors leave unexplained is permuted, or a strong one would lend its significance."""
-    one, other = np.triu_indices(orders.shape[1], 1)
+    first, second = np.triu_indices(orders.shape[1], 1)
     rest = np.zeros((orders.shape[1], orders.shape[1]))
-    rest[one, other] = rest[other, one] = _rest(np.delete(design, column, axis=1), correlation)
-    outcomes, weights = rest[orders[:, one], orders[:, other]], np.linalg.pinv(design)[column]
-    variance = np.maximum((_rest(design, outcomes) ** 2).sum(axis=1), TINY) / (len(design) - design.shape[1])
+    rest[first, second] = rest[second, first] = _residuals(np.delete(design, column, axis=1), correlation)
+    outcomes, weights = rest[orders[:, first], orders[:, second]], np.linalg.pinv(design)[column]
+    variance = np.maximum((_residuals(design, outcomes) ** 2).sum(axis=1), TINY) / (len(design) - design.shape[1])
     t = outcomes @ weights / np.sqrt(variance * (weights @ weights))
     return Effect(float(correlation @ weights / scale), float(t[0]), float((np.abs(t) >= abs(t[0]) - TINY).mean()))

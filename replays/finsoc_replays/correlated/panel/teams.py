@@ -1,4 +1,4 @@
-"""Choosing among a few candidates: their pairs, the variance of their teams, and the best team."""
+"""Candidates' pairwise correlations, the variance of random teams, and the least correlated team."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,7 +8,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.errors import InputError
-from finsoc_replays.correlated.decomposition import MIN_ROWS, SharedRisk
+from finsoc_replays.correlated.decomposition.estimates import MIN_ROWS, SharedRisk
 from finsoc_replays.stats.intervals import Estimate
 from finsoc_replays.stats.resampling import bootstrapped, resampled_rows
 
@@ -72,15 +72,15 @@ def check_team_size(size: int, candidates: int) -> None:
 
 
 def least_correlated_team(training: Array, held_out: Array, names: list[str], size: int) -> Team | None:
-    """Chosen on the training residuals alone. None where no team has enough answers in common."""
+    """Return the team with the least correlated training residuals. None if no team has enough answers in common."""
     check_team_size(size, len(names))
     chosen_on, judged_on = correlations(training), correlations(held_out)
     chosen_on[np.isnan(judged_on)] = np.nan
     teams = np.array(list(combinations(range(len(names)), size)))
     pairs = np.triu_indices(size, 1)
     scores = np.zeros(len(teams))
-    for one, other in zip(*pairs, strict=True):
-        scores += chosen_on[teams[:, one], teams[:, other]] / len(pairs[0])
+    for first, second in zip(*pairs, strict=True):
+        scores += chosen_on[teams[:, first], teams[:, second]] / len(pairs[0])
     if np.isnan(scores).all():
         return None
     team = teams[np.nanargmin(scores)]

@@ -1,4 +1,4 @@
-"""Everything that is rolled out from one round: the map itself, a panic, and a surrogate's refits."""
+"""The chances of success from one round: with the agents, in a panic, and with a surrogate's bootstrap refits."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -11,7 +11,7 @@ from finsoc_replays.forks.rollout import chances, in_panic
 from finsoc_replays.forks.snapshots import Snapshots
 
 PANIC_FORKS = 200
-FORKS_A_REFIT = 0.1  # of the map's
+REFIT_FORK_SHARE = 0.1  # of the forks for one round and share
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class RoundChances:
 
     turn: int
     against_panic: Array
-    each: Array | None = None  # by episode; unknown where nobody can answer for the agents
+    each: Array | None = None  # by episode; None where no surrogate could be fitted
     trials: Array | None = None  # the forks behind those
     refitted: Array | None = None  # by refit
 
@@ -28,7 +28,7 @@ class RoundChances:
 @dataclass(frozen=True)
 class Refits:
     counts: Array  # (refits, episodes): how often each episode was drawn
-    simulations: list[Simulation]  # by track. Place p of the sample is p + r × its size in refit r
+    simulations: list[Simulation]  # by set-up. Place p of the sample is p + r × its size in refit r
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class RolloutRunner:
     subjects: Bools  # the episodes that are asked about
     shares: Array
     wanted_forks: int
-    simulations: list[Simulation] | None  # by track
+    simulations: list[Simulation] | None  # by set-up
     refits: Refits | None = None
 
     @property
@@ -64,7 +64,7 @@ class RolloutRunner:
         chosen = running & (np.cumsum(running) <= PANIC_FORKS)
         if not chosen.any():
             return np.zeros(len(self.shares))
-        simulations = [in_panic(track.society) for track in self.sample.tracks]
+        simulations = [in_panic(setup.simulation) for setup in self.sample.setups]
         forks = chosen * ceil(PANIC_FORKS / chosen.sum())
         mean: Array = chances(self.sample, simulations, turn, self.shares, forks)[chosen].mean(axis=0)
         return mean
@@ -73,7 +73,7 @@ class RolloutRunner:
         """No refit is played for a share that holds even against a panic."""
         weights = refits.counts if self.subjects.all() else np.broadcast_to(self.subjects * 1, refits.counts.shape)
         drawn = weights > 0
-        forks = drawn * np.ceil(self.wanted_forks * FORKS_A_REFIT / drawn.sum(axis=1, keepdims=True)).astype(int)
+        forks = drawn * np.ceil(self.wanted_forks * REFIT_FORK_SHARE / drawn.sum(axis=1, keepdims=True)).astype(int)
         again = np.tile(each, (len(weights), 1, 1))
         again[..., unsure] = chances(self.sample, refits.simulations, turn, self.shares[unsure], forks)[
             :, self.subjects

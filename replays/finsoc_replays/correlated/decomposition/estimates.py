@@ -1,4 +1,4 @@
-"""The decomposition of actions into a corrective part, a bias and a residual, and what the residuals share."""
+"""Estimating each agent's responsiveness and bias, and the variance and correlation of the residuals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, ratio, row_sum
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import effective_agents
-from finsoc_replays.correlated.fitting import ResponseFit, known_cells
+from finsoc_replays.correlated.decomposition.fitting import ResponseFit, known_cells
 from finsoc_replays.stats.intervals import Estimate, student
 from finsoc_replays.stats.resampling import TINY, block_sums, jackknifed
 
@@ -92,7 +92,7 @@ class Fitted:
 
 
 def decompose(actions: Actions | Fitted) -> Decomposition:
-    """Time and memory grow with rows × agents: no matrix of pairs is built."""
+    """Return each agent's and model's response, and the residuals' correlation, in time linear in rows × agents."""
     fitted = actions if isinstance(actions, Fitted) else Fitted.of(actions)
     usable, notes, shared = fitted.actions, list(fitted.notes), None
     if fitted.varies.sum() < 2:
