@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from finsoc_engine.monitor import LogMonitor
-from finsoc_replays.correlated.audit import answers, audit_run
+from finsoc_replays.correlated.audit import audit_run, stances
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.sources.recorder import Recorder
 from finsoc_replays.logs.veto import veto
@@ -95,7 +95,7 @@ def test_convictions_that_vanish_under_stress_fail(store):
 def test_a_long_log_is_audited_on_its_latest_turns_and_says_so(store, monkeypatch):
     stance = scattered(200, 1, 4)
     stance[100:] = stance[100:, :, :1]
-    monkeypatch.setattr(answers, "MAX_TURNS", 100)
+    monkeypatch.setattr(stances, "MAX_TURNS", 100)
     audit = audit_run(imported(store, stance))
     assert (audit.agreement.observed, audit.notes) == (1, ["Compared: the latest 100 turns."])
 
@@ -128,7 +128,7 @@ def test_agreement_under_stress_that_raises_nothing_is_still_told(store):
 
 
 def test_the_start_of_a_long_logs_latest_decisions_is_no_opening(store, monkeypatch):
-    monkeypatch.setattr(answers, "MAX_ANSWERS", 400)
+    monkeypatch.setattr(stances, "MAX_ANSWERS", 400)
     audit = audit_run(imported(store, np.ones((60, 3, 4), int)))
     assert audit.notes == ["Compared: the latest 400 decisions."]
 
