@@ -70,8 +70,8 @@ class Episode:
         self._events = to_numpy(events.read("turn", "kind", *_RANKED, fill=missing, order=["turn", "kind", "agent"]))
         self.alarm_timeline = AlarmTimeline(alarm_rises(reader, number, asset), self.description.assets)
         self.alarm_levels = self.alarm_timeline.active_levels(self.turns)
-        ending = select(reader, "episodes", episode=number).read().to_pylist()
-        self.outcome: dict[str, Any] | None = ending[0] if ending else None
+        [ending] = select(reader, "episodes", episode=number).read().to_pylist() or [{}]  # two would be damage
+        self.outcome: dict[str, Any] | None = ending or None
         self.open_turns = {} if ending else self._open_turns(reader)
 
     def decisions(self, reader: Reader) -> Selection:
