@@ -33,5 +33,4 @@ def choose_other(screen: BaseScreen, run: Run, episode: int) -> None:
         elif shelved:
             show(shelved[0], str(episode if episode < shelved[0].manifest.episodes else 0))
 
-    columns = run_columns(lambda: screen.palette)
-    screen.app.push_screen(Picker(f"Compare {run.id} with", "Type to filter the runs.", columns, find), chosen)
+    screen.app.push_screen(Picker(f"Compare {run.id} with", "Type to filter the runs.", run_columns, find), chosen)

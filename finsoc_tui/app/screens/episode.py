@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -186,7 +187,7 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
             if hit:
                 self.open_episode(hit.episode, hit.turn, hit.agent)
 
-        columns = hit_columns(state.run, lambda: self.palette)
+        columns = partial(hit_columns, state.run)
         prompt = "Words from reasoning, messages, alarms or bookmarks"
         self.app.push_screen(Picker(f"Search this run · the first {MAX_HITS} matches", prompt, columns, find), chosen)
 
@@ -203,7 +204,7 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
                 state.asset = None if asset.number < 0 else asset.number
                 self._reread()
 
-        self.app.push_screen(Picker("Assets", "Type to filter.", asset_columns(lambda: self.palette), find), chosen)
+        self.app.push_screen(Picker("Assets", "Type to filter.", asset_columns, find), chosen)
 
     def open_episode(self, number: int, turn: int | None = None, agent: int | None = None) -> None:
         """In this screen where the panels are the same, which spares opening the run again."""

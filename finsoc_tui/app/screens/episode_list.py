@@ -1,5 +1,6 @@
 """The screen that lists a run's episodes, in an order that the user picks."""
 
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -29,7 +30,7 @@ class EpisodeList(RunActionsMixin):
         super().__init__()
         self._source = RunReaderThread(run)
         self._orders = [order for order in ORDERS if has_commitments(run) or order != "early commitment"]
-        self.table = VirtualTable(episode_columns(run, lambda: self.palette))
+        self.table = VirtualTable(partial(episode_columns, run))
 
     def body(self) -> ComposeResult:
         yield self.table

@@ -54,7 +54,7 @@ class HomeScreen(RunActionsMixin):
         super().__init__()
         self._orders, self._loaded = list(ORDERS), False
         self._previewed: object = None
-        self.table = VirtualTable(run_columns(lambda: self.palette))
+        self.table = VirtualTable(run_columns)
         self._filter = Input(placeholder="scenario, model, outcome, status…", compact=True, id="filter")
         self._welcome = CallbackCanvas(lambda width, height: welcome_lines(self.palette, width, height), "welcome")
         self._about, self.preview = CallbackCanvas(self._draw_about, "about"), PageView(id="preview")

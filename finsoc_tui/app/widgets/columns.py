@@ -1,7 +1,6 @@
 """The columns of the app's lists: runs, episodes, search hits and assets."""
 
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,7 +16,6 @@ from finsoc_tui.drawing.cells import Line, span, sparkline
 from finsoc_tui.drawing.chart import tick
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
 
-Colours = Callable[[], Palette]  # asked for each time, since the theme may change
 Row = dict[str, Any]
 
 
@@ -65,101 +63,78 @@ def _run_alarms(entry: RunEntry, palette: Palette) -> Line:
     return [span("none" if entry.judged else "…", palette.faint)]
 
 
-def run_columns(palette: Colours) -> list[Column[ListedRun]]:
+def run_columns(palette: Palette) -> list[Column[ListedRun]]:
     def faint(text: str) -> Line:
-        return [span(text, palette().faint)]
+        return [span(text, palette.faint)]
 
+    def cost(amount: float | None) -> Line:
+        return faint("–") if amount == 0 else [span(dollars(amount))]
+
+    trend_colour = palette.tint(palette.up, 0.75)
     return [
         Column("scenario", 14, lambda row, _: [span(row[1].scenario, bold=True)], grows=2),
         Column("kind", 6, lambda row, _: faint(row[1].kind), keep=2),
         Column("agents", 7, lambda row, room: [span(_agents(row[1].agents, room))], grows=5, keep=7),
         Column("episodes", 9, lambda row, _: [span(f"{row[1].episodes:,}")], right=True, keep=3),
-        Column("outcome", 19, lambda row, _: _state(*row, palette()), grows=2),
-        Column("alarms", 8, lambda row, _: _run_alarms(row[1], palette()), right=True, keep=8),
-        Column(
-            "cost", 7, lambda row, _: faint("–") if row[1].cost == 0 else [span(dollars(row[1].cost))], True, keep=6
-        ),
-        Column(
-            "trend",
-            8,
-            lambda row, room: [span(sparkline(row[1].spark, room), palette().tint(palette().up, 0.75))],
-            grows=2,
-            keep=5,
-        ),
+        Column("outcome", 19, lambda row, _: _state(*row, palette), grows=2),
+        Column("alarms", 8, lambda row, _: _run_alarms(row[1], palette), right=True, keep=8),
+        Column("cost", 7, lambda row, _: cost(row[1].cost), right=True, keep=6),
+        Column("trend", 8, lambda row, room: [span(sparkline(row[1].spark, room), trend_colour)], grows=2, keep=5),
         Column("started", 10, lambda row, _: faint(_age(row[1].created)), right=True, keep=4),
         Column("id", 24, lambda row, _: faint(row[1].run), keep=1),
     ]
 
 
 def cell_label(run: Run, episode: int) -> str:
-    """A swept word speaks for itself; a number needs its name."""
+    """Return the swept values of an episode's cell. Numbers come with their key."""
     values = run.manifest.cell_of(episode).values.items()
     return ", ".join(value if isinstance(value, str) else f"{key.rpartition('.')[2]} {value}" for key, value in values)
 
 
-def episode_columns(run: Run, palette: Colours) -> list[Column[Row]]:
+def episode_columns(run: Run, palette: Palette) -> list[Column[Row]]:
     description = run.manifest.cells[0].description
 
-    def measured(row: Row, measure: Measure) -> str:
-        value = row.get(measure.name)
-        return "none" if value is None and row["status"] == "complete" else number(value, measure.unit)
-
     def outcome(measure: Measure, keep: int) -> Column[Row]:
-        return Column(
-            measure.label,
-            max(7, len(measure.label)),
-            lambda row, _: [span(measured(row, measure))],
-            right=True,
-            keep=keep,
-        )
+        def draw(row: Row, room: int) -> Line:
+            value = row.get(measure.name)
+            return [span("none" if value is None and row["status"] == "complete" else number(value, measure.unit))]
 
-    cell: list[Column[Row]] = [
-        Column(
-            "cell",
-            min(32, max(6, len(cell_label(run, -1)))),
-            lambda row, _: [span(cell_label(run, row["episode"]))],
-            grows=1,
-            keep=8,
-        )
-    ]
+        return Column(measure.label, max(7, len(measure.label)), draw, right=True, keep=keep)
+
+    width = min(32, max(6, len(cell_label(run, -1))))
+    cell = Column[Row]("cell", width, lambda row, _: [span(cell_label(run, row["episode"]))], grows=1, keep=8)
     outcomes = sorted(description.outcomes, key=lambda measure: measure.name != "early_commitment")
     return [
         Column("episode", 7, lambda row, _: [span(f"{row['episode']:,}", bold=True)], right=True),
-        *(cell if len(run.manifest.cells) > 1 else []),
-        Column("outcome", 13, lambda row, _: verdict_cell(row["verdict"], row["success"], palette())),
+        *([cell] if len(run.manifest.cells) > 1 else []),
+        Column("outcome", 13, lambda row, _: verdict_cell(row["verdict"], row["success"], palette)),
         Column(f"{description.turn_word}s", 6, lambda row, _: [span(f"{row['turns']:,}")], right=True, keep=6),
-        Column("alarms", 7, lambda row, _: alarm_cell(row["level"], row["raised"], palette()), right=True),
+        Column("alarms", 7, lambda row, _: alarm_cell(row["level"], row["raised"], palette), right=True),
         Column("first alarm", 11, lambda row, _: [span(str(row["first_alarm"] or "–"))], right=True, keep=5),
         *(outcome(measure, 7 if place == 0 else 1) for place, measure in enumerate(outcomes)),
     ]
 
 
-def hit_columns(run: Run, palette: Colours) -> list[Column[Hit]]:
+def hit_columns(run: Run, palette: Palette) -> list[Column[Hit]]:
     episode: list[Column[Hit]] = [Column("episode", 7, lambda hit, _: [span(str(hit.episode))], right=True)]
     return [
         *(episode if run.manifest.episodes > 1 else []),
         Column(run.manifest.cells[0].description.turn_word, 7, lambda hit, _: [span(str(hit.turn))], right=True),
-        Column("from", 12, lambda hit, _: [span(hit.source, palette().up)], keep=5),
+        Column("from", 12, lambda hit, _: [span(hit.source, palette.up)], keep=5),
         Column("text", 12, lambda hit, _: [span(hit.text)], grows=1),
     ]
 
 
-def asset_columns(palette: Colours) -> list[Column[RankedAsset]]:
+def asset_columns(palette: Palette) -> list[Column[RankedAsset]]:
+    def decisions(asset: RankedAsset, room: int) -> Line:
+        return [span(f"{asset.decisions:,}")] if asset.decisions else []
+
+    def herded(asset: RankedAsset, room: int) -> Line:
+        return [span(f"{asset.herded:,} of {asset.turns:,}")] if asset.turns else []
+
     return [
         Column("asset", 20, lambda asset, _: [span(asset.name, bold=True)]),
-        Column("alarms", 7, lambda asset, _: alarm_cell(asset.level, asset.alarms, palette()), right=True),
-        Column(
-            "decisions",
-            9,
-            lambda asset, _: [span(f"{asset.decisions:,}")] if asset.decisions else [],
-            right=True,
-            keep=2,
-        ),
-        Column(
-            "herded turns",
-            12,
-            lambda asset, _: [span(f"{asset.herded:,} of {asset.turns:,}")] if asset.turns else [],
-            right=True,
-            keep=1,
-        ),
+        Column("alarms", 7, lambda asset, _: alarm_cell(asset.level, asset.alarms, palette), right=True),
+        Column("decisions", 9, decisions, right=True, keep=2),
+        Column("herded turns", 12, herded, right=True, keep=1),
     ]

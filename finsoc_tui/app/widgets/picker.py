@@ -12,7 +12,7 @@ from textual.worker import Worker
 
 from finsoc_engine.errors import FinsocError
 from finsoc_tui.app.widgets.dialogs import Dialog
-from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS, Column, VirtualTable
+from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS, MakeColumns, VirtualTable
 
 T = TypeVar("T")
 TYPING_SECONDS = 0.08
@@ -26,7 +26,7 @@ class Picker(Dialog[T]):
     BINDINGS: ClassVar[list[BindingType]] = [*MOVE_KEYS]
 
     def __init__(
-        self, title: str, prompt: str, columns: Sequence[Column[T]], find: Callable[[str], Awaitable[Sequence[T]]]
+        self, title: str, prompt: str, columns: MakeColumns[T], find: Callable[[str], Awaitable[Sequence[T]]]
     ) -> None:
         super().__init__()
         self._heading, self._prompt, self._find = title, prompt, find

@@ -11,7 +11,7 @@ from textual.message import Message
 
 from finsoc_tui.app.widgets.canvas import ScrollingCanvas
 from finsoc_tui.drawing.cells import Line, apart, length, span, wrapped
-from finsoc_tui.drawing.palette import ink
+from finsoc_tui.drawing.palette import Palette, ink
 
 T = TypeVar("T")
 GAP = 2
@@ -27,6 +27,9 @@ class Column(Generic[T]):
     keep: int = 9  # the lowest goes first
 
 
+MakeColumns = Callable[[Palette], Sequence[Column[T]]]  # called for each frame, since the theme may change
+
+
 class RowHighlighted(Message):
     pass
 
@@ -38,7 +41,7 @@ class RowSelected(Message):
 class VirtualTable(ScrollingCanvas, Generic[T]):
     DEFAULT_CSS = "VirtualTable { height: 1fr; }"
 
-    def __init__(self, columns: Sequence[Column[T]]) -> None:
+    def __init__(self, columns: MakeColumns[T]) -> None:
         super().__init__()
         self.columns, self.empty = columns, "Reading…"
         self.rows: Sequence[T] = ()
@@ -58,7 +61,7 @@ class VirtualTable(ScrollingCanvas, Generic[T]):
         self.redraw()
 
     def _widths(self, width: int) -> list[tuple[Column[T], int]]:
-        kept = list(self.columns)
+        kept = list(self.columns(self.palette))
         while (spare := width - GAP - sum(column.width + GAP for column in kept)) < 0 and len(kept) > 1:
             kept.remove(min(reversed(kept), key=lambda column: column.keep))
         shares = sum(column.grows for column in kept) or 1

@@ -2,7 +2,9 @@
 
 import sys
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import replace
 
 import typer
@@ -70,49 +72,34 @@ def require_complete(run: Run, then: str = "") -> None:
 
 
 def _play_headless(job: Job) -> None:
-    with ThreadPoolExecutor(1) as thread, _Reporter(job) as reporter:
+    with ThreadPoolExecutor(1) as thread, _progress_reporter() as report:
         playing = thread.submit(job.play)
         while not playing.done():
             try:
                 wait([playing], timeout=0.2)
-                reporter.update()
+                line, activity = f"{job.episodes_done:,} of {job.plan.episodes:,} episodes", job.activity
+                line += f" · {activity.usage_text()} · {activity.spend_text()}" if activity else ""
+                report(line, [one_line(trouble) for trouble in activity.troubles()] if activity else [])
             except KeyboardInterrupt:
                 job.stop()
         playing.result()
 
 
-class _Reporter:
-    """Progress on stderr: redrawn in place on a terminal, and a line now and then in a log."""
+@contextmanager
+def _progress_reporter() -> Iterator[Callable[[str, list[str]], None]]:
+    """Yield a function that shows progress and troubles on stderr: in place on a terminal, now and then in a log."""
+    if sys.stderr.isatty():
+        from rich.live import Live
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._logged, self._said = job, time.monotonic(), dict[str, float]()
-        self._live = None
-        if sys.stderr.isatty():
-            from rich.live import Live
+        with Live(console=output.console(stderr=True), transient=True, auto_refresh=False) as live:
+            yield lambda line, troubles: live.update("\n".join([line, *troubles]), refresh=True)
+        return
+    logged = {"progress": time.monotonic()}
 
-            self._live = Live(console=output.console(stderr=True), transient=True, auto_refresh=False)
+    def log(line: str, troubles: list[str]) -> None:
+        for key, text in ({trouble[:60]: trouble for trouble in troubles} | {"progress": line}).items():
+            if time.monotonic() - logged.get(key, -LOG_SECONDS) >= LOG_SECONDS:
+                logged[key] = time.monotonic()
+                print(text, file=sys.stderr)
 
-    def __enter__(self) -> "_Reporter":
-        if self._live:
-            self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._live.stop()
-
-    def update(self) -> None:
-        job, now = self._job, time.monotonic()
-        line = f"{job.episodes_done:,} of {job.plan.episodes:,} episodes"
-        line += f" · {job.activity.usage_text()} · {job.activity.spend_text()}" if job.activity else ""
-        troubles = [one_line(trouble) for trouble in job.activity.troubles()] if job.activity else []
-        if self._live:
-            self._live.update("\n".join([line, *troubles]), refresh=True)
-            return
-        for trouble in troubles:
-            if now - self._said.get(trouble[:60], -LOG_SECONDS) >= LOG_SECONDS:
-                self._said[trouble[:60]] = now
-                print(trouble, file=sys.stderr)
-        if now - self._logged >= LOG_SECONDS:
-            self._logged = now
-            print(line, file=sys.stderr)
+    yield log
