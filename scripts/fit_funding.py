@@ -56,7 +56,7 @@ async def examples(simulation: Simulation) -> tuple[Array, Array]:
     """The features of every turn that did not end its episode, and whether that episode failed."""
     world, chance = simulation.world, np.random.default_rng(SEED)
     batch = Batch.start(simulation, SEED, np.arange(FORECAST_EPISODES))
-    lock_in = chance.integers(1, 1 + world.setting.rounds // 2, len(batch))
+    lock_in = chance.integers(1, 1 + world.context.rounds // 2, len(batch))
     shares = chance.random(len(batch)) * (chance.random(len(batch)) < LOCKED_EPISODES)
     failed, features, episodes = np.zeros(len(batch)), [], []
     while len(batch):

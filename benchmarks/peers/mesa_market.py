@@ -7,8 +7,8 @@ import mesa
 
 from benchmarks.harness import SEED
 from finsoc_engine.worlds.markets.market import MarketParams
-from finsoc_engine.worlds.markets.orders import LARGEST_ORDER
-from finsoc_engine.worlds.markets.tracking import LOWEST_LEVEL, truth
+from finsoc_engine.worlds.markets.orders import MAX_ORDER
+from finsoc_engine.worlds.markets.tracking import MIN_LEVEL, truth
 
 PARAMS = MarketParams()
 SHARED = PARAMS.population_residual + PARAMS.family_residual
@@ -25,8 +25,8 @@ class Trader(mesa.Agent):
         market, gauss = self.model, self.random.gauss
         gap = gauss(market.fundamental, SIGNAL_SD) - market.price
         wanted = round(RESPONSIVENESS * gap + gauss(market.shared_residual, OWN_SD))
-        self.order = max(-LARGEST_ORDER, min(LARGEST_ORDER, wanted))
-        self.conviction = abs(self.order) / LARGEST_ORDER
+        self.order = max(-MAX_ORDER, min(MAX_ORDER, wanted))
+        self.conviction = abs(self.order) / MAX_ORDER
         filled = max(-self.shares, min(self.cash // market.ask, self.order))
         self.cash -= filled * (market.ask if filled > 0 else market.bid)
         self.shares += filled
@@ -49,7 +49,7 @@ class Market(mesa.Model):
         if self.collector:
             self.collector.collect(self)
         self.error += abs(self.price - self.fundamental)
-        self.price = max(self.price + PARAMS.impact * self.flow / len(self.agents), LOWEST_LEVEL)
+        self.price = max(self.price + PARAMS.impact * self.flow / len(self.agents), MIN_LEVEL)
         self.running = self.steps < self.rounds
 
 

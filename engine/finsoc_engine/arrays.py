@@ -1,4 +1,4 @@
-"""Names for the arrays that flow through the engine."""
+"""Type names for the engine's arrays, and helpers for dicts of arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +17,7 @@ Rows = dict[str, Array]
 
 
 def take(state: State, rows: Array) -> State:
+    """Return these rows of every array."""
     return {name: values.take(rows, axis=0) for name, values in state.items()}
 
 
@@ -25,13 +26,14 @@ def sliced(rows: Rows, part: slice) -> Rows:
 
 
 def grouped(keys: Array) -> dict[int, Array]:
-    """For each of some whole numbers from 0 up, in rising order: the places where it stands."""
+    """Return the indexes of each distinct key, in rising order of key. Keys are integers from 0 up."""
     order = np.argsort(keys, kind="stable")
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     return dict(zip(keys[order[firsts]].tolist(), np.split(order, firsts)[1:], strict=True))
 
 
 def stacked(states: Sequence[State], axis: int = 0) -> State:
+    """Concatenate the arrays of each name."""
     return {name: np.concatenate([state[name] for state in states], axis) for name in states[0]}
 
 

@@ -1,4 +1,4 @@
-"""Letting a long analysis on another thread stop once nobody waits for it."""
+"""Cancelling work on other threads once its caller has stopped waiting."""
 
 from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Sequence
@@ -8,29 +8,30 @@ from contextvars import ContextVar, copy_context
 from threading import Event
 from typing import TypeVar
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
+T = TypeVar("T")
+R = TypeVar("R")
 
-_left: ContextVar[tuple[Event, ...]] = ContextVar("left", default=())
+_scopes: ContextVar[tuple[Event, ...]] = ContextVar("cancel scopes", default=())
 
 
 @contextmanager
 def cancel_scope() -> Iterator[None]:
-    """Work that this block hands to a thread, along with its context, is abandoned when the block is left."""
-    token = _left.set((*_left.get(), left := Event()))
+    """Cancel, when the block exits, the work that it started on threads with a copy of its context."""
+    token = _scopes.set((*_scopes.get(), cancelled := Event()))
     try:
         yield
     finally:
-        left.set()
-        _left.reset(token)
+        cancelled.set()
+        _scopes.reset(token)
 
 
-def thread_map(work: Callable[[Given], Made], each: Sequence[Given]) -> list[Made]:
-    """On a thread each. Ctrl-C abandons them all, and an error abandons those after it."""
-    with ThreadPoolExecutor(len(each)) as threads, cancel_scope():
-        return [done.result() for done in [threads.submit(copy_context().run, work, one) for one in each]]
+def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Return `work(item)` for each item, each on its own thread. Ctrl-C or an error cancels the rest."""
+    with ThreadPoolExecutor(len(items)) as threads, cancel_scope():
+        return [done.result() for done in [threads.submit(copy_context().run, work, item) for item in items]]
 
 
 def check_cancelled() -> None:
-    if any(left.is_set() for left in _left.get()):
+    """Raise CancelledError if an enclosing `cancel_scope` has exited."""
+    if any(cancelled.is_set() for cancelled in _scopes.get()):
         raise CancelledError

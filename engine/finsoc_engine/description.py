@@ -1,4 +1,4 @@
-"""What a world, or an imported log, says about itself.
+"""The `Description` of a world or an imported log: its phases, series, events, outcomes and seats.
 
 The store, the monitor and the app work from a description alone, and a run keeps its own, so that it
 replays without the world's code.
@@ -20,6 +20,8 @@ Standing = Literal["free", "committed", "leaving", "out"]
 
 
 class Frozen(BaseModel):
+    """An immutable pydantic model that refuses unknown keys. The base of parameters and options."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
@@ -99,7 +101,7 @@ class Cohort(Frozen):
 
 
 class Limit(Frozen):
-    """An alarm that stands while a series is at or above a level.
+    """An alarm that is active while a series is at or above a level.
 
     `message` is formatted with that turn's series, as in "{forecast:.0%} chance of failure".
     """
@@ -148,7 +150,7 @@ class Description(Frozen):
     detectors: tuple[AddedDetector, ...] = ()  # filled from the scenario, as the seats are
 
     @model_validator(mode="after")
-    def _hangs_together(self) -> "Description":
+    def _check_seats(self) -> "Description":
         if self.seat_count > MAX_AGENTS:
             raise ValueError(f"there are over {MAX_AGENTS:,} seats")
         if any(seats.names and len(seats.names) != seats.count for seats in self.seats):
@@ -169,7 +171,7 @@ class Description(Frozen):
         return Agents(self.seats, self.names)
 
     @property
-    def players(self) -> str:
+    def policy_label(self) -> str:
         """Who plays: a model's name, or the kind of agent where there is none, with counts in a mix."""
         counts: Counter[str] = Counter()
         deciding = {phase.role for phase in self.phases}
@@ -218,7 +220,7 @@ Named = TypeVar("Named", Phase, Measure, EventKind)
 
 
 def merged(lists: Sequence[Sequence[Named]]) -> tuple[Named, ...]:
-    """Each name once, as its last list has it, in an order that keeps every list's own."""
+    """Merge lists by name. The last list's item wins, and each list's order is kept."""
     names: list[str] = []
     for items in lists:
         place = len(names)

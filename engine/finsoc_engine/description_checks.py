@@ -1,4 +1,4 @@
-"""What a description must get right for its rows to be stored and shown under their own names."""
+"""Checking that a description's names do not clash with stored columns, and refer to series that exist."""
 
 from collections.abc import Iterator
 from string import Formatter
@@ -18,7 +18,7 @@ _TAKEN = {table: names | (schema()[table].keys() - _OPEN) for table, names in _O
 
 
 def description_errors(description: Description) -> Iterator[str]:
-    """Those for which a stored run is refused too, so none may be added that a released run could have."""
+    """Yield the errors that also make a stored run unreadable. Add none that a released run could have."""
     series = [measure.name for measure in description.series]
     named = (
         ("series", "turns", series),
@@ -36,7 +36,7 @@ def description_errors(description: Description) -> Iterator[str]:
 
 
 def output_errors(description: Description) -> Iterator[str]:
-    """Also what the monitor needs."""
+    """Yield `description_errors`, and those that would stop the monitor."""
     yield from description_errors(description)
     series = {measure.name for measure in description.series}
     for name in series & (_SIGNALS - {"stress"}):

@@ -1,4 +1,4 @@
-"""Addressed random draws.
+"""Random numbers that depend only on what they are for, and not on the order in which they are drawn.
 
 A draw is a hash of (seed, episode, replicate, turn, purpose, agent), so an episode is the same whatever
 the batch size, the number of workers or the order of replies.
@@ -15,7 +15,7 @@ from finsoc_engine.arrays import Array
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # As arrays, which numpy takes faster than numbers: in a small batch that is most of the cost.
 _30, _27, _31, _FIRST, _SECOND = (
-    np.array(one, np.uint64) for one in (30, 27, 31, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+    np.array(number, np.uint64) for number in (30, 27, 31, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 )
 
 

@@ -69,18 +69,15 @@ class ForkedWorld(World[Any]):
         return self._segments[self._place(turn)].world
 
     def describe(self) -> Description:
-        return self.seated(())
+        return self.describe_with(())
 
-    def seated(self, seats: tuple[Seats, ...]) -> Description:
-        each = [segment.world.seated(seats) for segment in self._segments]
-        together = {
-            "phases": merged([description.phases for description in each]),
-            "series": merged([description.series for description in each]),
-            "events": merged([description.events for description in each]),
-            "outcomes": merged([description.outcomes for description in each]),
-            "texts": self._texts,
+    def describe_with(self, seats: tuple[Seats, ...]) -> Description:
+        descriptions = [segment.world.describe_with(seats) for segment in self._segments]
+        lists = {
+            name: merged([getattr(description, name) for description in descriptions])
+            for name in ("phases", "series", "events", "outcomes")
         }
-        return each[-1].model_copy(update=together)
+        return descriptions[-1].model_copy(update=lists | {"texts": self._texts})
 
     def roles(self) -> dict[str, int]:
         return self._last.roles()

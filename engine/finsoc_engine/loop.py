@@ -38,7 +38,7 @@ class Batch:
 
     @classmethod
     def together(cls, batches: Sequence["Batch"]) -> "Batch":
-        """Batches of one world at one turn, whose draws are the original ones."""
+        """Join batches of one world at one turn. None of them may have been redrawn."""
         keys = np.concatenate([batch.draws.past for batch in batches])
         draws = Draws(np.concatenate([batch.draws.episodes for batch in batches]), keys, keys)
         state, traits = stacked([batch.state for batch in batches]), stacked([batch.traits for batch in batches])
@@ -55,7 +55,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Step:
-    """A phase as it was played."""
+    """One played phase: the state before it, who was asked, and their decisions."""
 
     phase: Phase
     before: State
@@ -65,7 +65,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Turn:
-    """A turn as it was played, with the batch as it left it."""
+    """One played turn: the batch after it, its phases, and which episodes it ended."""
 
     batch: Batch
     steps: list[Step]
@@ -73,6 +73,7 @@ class Turn:
 
 
 def batch_size(simulation: Simulation) -> int:
+    """Return how many episodes to play at once."""
     return max(1, BATCH_CELLS // max(1, simulation.world.width())) if simulation.batched else 1
 
 
@@ -108,6 +109,7 @@ async def play_to_end(
 
 
 async def play_turn(simulation: Simulation, batch: Batch) -> Turn:
+    """Play the next turn of every episode in the batch."""
     check_cancelled()
     world, description, turn = simulation.world, simulation.description, batch.turn + 1
     state = world.open_turn(batch.state, turn, batch.draws)
@@ -125,6 +127,7 @@ async def play_turn(simulation: Simulation, batch: Batch) -> Turn:
 
 
 async def decide(groups: list[PolicyGroup], request: Request) -> Decisions:
+    """Ask each group's policy for its seats, concurrently, and return their merged decisions."""
     if not request.who.any():
         return Decisions(request.blank_reply(), request.who)
     if len(groups) == 1:

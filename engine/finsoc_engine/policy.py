@@ -27,18 +27,18 @@ class Request:
     draws: Draws
 
     def view_of(self, row: int, seat: int) -> dict[str, Any]:
-        """Everything that one agent may see, and nothing else, as plain Python values."""
+        """Return what one agent of one episode may see, as plain Python values."""
         seen = {name: item[row, seat if item.shape[1] > 1 else 0].tolist() for name, item in self.view.items()}
         shown = {name: item for name, item in seen.items() if not (isinstance(item, float) and np.isnan(item))}
         return self.world.present(self.phase, shown)
 
     def blank_reply(self) -> Reply:
-        """Zeroed arrays of the right types for a policy to fill."""
+        """Return zeroed arrays of the right types for a policy to fill."""
         return {name: np.zeros(self.who.shape, dtype) for name, dtype in reply_types(self.phase).items()}
 
 
 def reply_types(phase: Phase) -> dict[str, np.dtype[Any]]:
-    """The leanest type that holds each value of a phase's reply."""
+    """Return the smallest numpy type for each value of a phase's reply."""
     types: dict[str, np.dtype[Any]] = {"action": np.dtype(np.int8)} if phase.actions else {}
     for item in phase.fields:
         whole = np.int8 if item.low >= -128 and item.high <= 127 else np.int64
@@ -64,4 +64,5 @@ class Policy(ABC, Generic[O]):
         return None
 
     @abstractmethod
-    async def decide(self, request: Request) -> Decisions: ...
+    async def decide(self, request: Request) -> Decisions:
+        """Return the replies of the seats that `request.who` marks. Start from `request.blank_reply()`."""

@@ -9,33 +9,33 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows, row_sum, take
 from finsoc_engine.loop import Batch, Step, Turn, play
 from finsoc_engine.monitor import ABSENT, Block, Monitor
-from finsoc_engine.rows import Chunks, decision_rows, end_to_end, event_rows, joined
+from finsoc_engine.rows import Chunks, concatenate, decision_rows, event_rows, merge_chunks
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.user_code import reporting_errors
 
 # An episode is invalid when more than one reply in so many fails.
 ONE_IN_EPISODE, ONE_IN_STEP = 10, 3
 # Scoring and storing a few rows costs as much as a few thousand, so a small batch gathers some turns first.
-GATHERED_CELLS, GATHERED_TURNS = 30_000, 256
+FLUSH_CELLS, FLUSH_TURNS = 30_000, 256
 
 
 async def record(simulation: Simulation, batch: Batch, turn_by_turn: bool = False) -> AsyncIterator[Chunks]:
-    """Play a batch to its end, yielding the rows of whole turns: of each by itself, where replies take time."""
-    max_turns = 1 if turn_by_turn or not simulation.batched else GATHERED_TURNS
+    """Play a batch to its end, and yield the rows of whole turns. Slow policies yield after every turn."""
+    max_turns = 1 if turn_by_turn or not simulation.batched else FLUSH_TURNS
     recorder, width, turns, cells = TurnRecorder(simulation, len(batch)), simulation.world.width(), 0, 0
     # A value of the wrong type or shape from a user's class fails later, in finsoc's own code.
     classes = ", ".join(simulation.user_classes)
     with reporting_errors(f"Using what {classes} returned") if classes else nullcontext():
         async for turn in play(simulation, batch):
-            recorder.note(turn)
+            recorder.add(turn)
             turns, cells = turns + 1, cells + len(turn.batch) * width
-            if turns == max_turns or cells >= GATHERED_CELLS or turn.ended.all():
-                yield recorder.rows()
+            if turns == max_turns or cells >= FLUSH_CELLS or turn.ended.all():
+                yield recorder.flush()
                 turns = cells = 0
 
 
 @dataclass(frozen=True)
-class _Noted:
+class _PendingTurn:
     """What the monitor will read of one turn, for the episodes that played it."""
 
     turn: int
@@ -46,13 +46,13 @@ class _Noted:
     conviction: Array | None
     failed: Array
 
-    def of(self, name: str) -> Array:
+    def series_or_nan(self, name: str) -> Array:
         """A fork's new rules may bring a series that its earlier turns lack."""
         return self.series[name] if name in self.series else np.full(len(self.streams), np.nan)
 
 
 class TurnRecorder:
-    """Follows one batch from its first turn."""
+    """Collects the turns of one batch, from its first, and converts them to rows."""
 
     def __init__(self, simulation: Simulation, episodes: int) -> None:
         self._world, self._description = simulation.world, simulation.description
@@ -65,16 +65,16 @@ class TurnRecorder:
             "failed": np.zeros(episodes, np.int64),
             "valid": np.ones(episodes, bool),
         }
-        self._noted: list[_Noted] = []
+        self._pending: list[_PendingTurn] = []
         self._chunks: Chunks = []
 
-    def note(self, turn: Turn) -> None:
+    def add(self, turn: Turn) -> None:
         batch, description = turn.batch, self._description
         episodes = batch.episodes.astype(np.int32)
         stance = np.full((len(batch), self._watched_agents), ABSENT, np.int8)
         conviction, failed = None, np.zeros(len(batch), np.int32)
         for step in turn.steps:
-            failures, values = self._count(step), step.decisions.values
+            failures, values = self._count_replies(step), step.decisions.values
             if step.phase.signals:
                 stances = self._world.stance(step.before, batch.turn, values).astype(np.int8)
                 stance = ABSENT + step.decisions.own * (stances - ABSENT)
@@ -85,55 +85,55 @@ class TurnRecorder:
         seen = self._world.observe(batch.state, batch.turn)
         happened = (event for event in seen.events if event.happened.any())
         self._chunks += [("events", event_rows(description, episodes, batch.turn, event)) for event in happened]
-        self._noted.append(_Noted(batch.turn, episodes, self._streams, seen.series, stance, conviction, failed))
+        self._pending.append(_PendingTurn(batch.turn, episodes, self._streams, seen.series, stance, conviction, failed))
         if turn.ended.any():
-            self._chunks.append(("episodes", self._ending(batch, np.flatnonzero(turn.ended))))
-            going_on = np.flatnonzero(~turn.ended)
-            self._streams, self._tally = self._streams[going_on], take(self._tally, going_on)
+            self._chunks.append(("episodes", self._episode_rows(batch, np.flatnonzero(turn.ended))))
+            running = np.flatnonzero(~turn.ended)
+            self._streams, self._tally = self._streams[running], take(self._tally, running)
 
-    def rows(self) -> Chunks:
-        """Of the turns noted since the last call."""
-        chunks = self._chunks if len(self._noted) == 1 else joined(self._chunks)
-        chunks += [(table, rows) for table, rows in self._monitored(self._noted) if len(rows["episode"])]
-        if len(self._streams) < len(self._noted[0].streams):
+    def flush(self) -> Chunks:
+        """Return the rows of the turns added since the last call."""
+        chunks = self._chunks if len(self._pending) == 1 else merge_chunks(self._chunks)
+        chunks += [(table, rows) for table, rows in self._run_monitor(self._pending) if len(rows["episode"])]
+        if len(self._streams) < len(self._pending[0].streams):
             self._monitor.keep(self._streams)
-        self._noted, self._chunks, self._streams = [], [], np.arange(len(self._streams))
+        self._pending, self._chunks, self._streams = [], [], np.arange(len(self._streams))
         return chunks
 
-    def _monitored(self, noted: list[_Noted]) -> Chunks:
+    def _run_monitor(self, pending: list[_PendingTurn]) -> Chunks:
         """The monitor reads a full grid, so episodes that end early are padded, and cut again afterwards."""
-        first = noted[0]
-        streams = end_to_end([one.streams for one in noted])
-        later = np.arange(len(noted), dtype=np.int32).repeat([len(one.streams) for one in noted])
+        first = pending[0]
+        streams = concatenate([turn.streams for turn in pending])
+        later = np.arange(len(pending), dtype=np.int32).repeat([len(turn.streams) for turn in pending])
 
         def grid(column: Array, padding: float) -> Array:
-            if len(noted) == 1:
+            if len(pending) == 1:
                 return column[:, None]
-            padded = np.full((len(first.streams), len(noted), *column.shape[1:]), padding, column.dtype)
+            padded = np.full((len(first.streams), len(pending), *column.shape[1:]), padding, column.dtype)
             padded[streams, later] = column
             return padded
 
-        names = dict.fromkeys(name for one in noted for name in one.series)
-        series = {name: end_to_end([one.of(name) for one in noted]) for name in names}
-        convictions = [one.conviction for one in noted if one.conviction is not None]
+        names = dict.fromkeys(name for turn in pending for name in turn.series)
+        series = {name: concatenate([turn.series_or_nan(name) for turn in pending]) for name in names}
+        convictions = [turn.conviction for turn in pending if turn.conviction is not None]
         reading = self._monitor.read(
             Block(
-                grid(end_to_end([one.stance for one in noted]), ABSENT),
-                grid(end_to_end(convictions), 0) if convictions else None,
-                grid(end_to_end([one.failed for one in noted]), 0),
+                grid(concatenate([turn.stance for turn in pending]), ABSENT),
+                grid(concatenate(convictions), 0) if convictions else None,
+                grid(concatenate([turn.failed for turn in pending]), 0),
                 {name: grid(column, 0) for name, column in series.items()},
             )
         )
-        played = (slice(None), 0) if len(noted) == 1 else (streams, later)
+        played = (slice(None), 0) if len(pending) == 1 else (streams, later)
         signals = {name: values[played] for name, values in reading.signals.items()}
         turns = {"episode": first.episodes.take(streams), "turn": later + np.int32(first.turn), **series, **signals}
         alarms = dict(reading.alarms)
-        if len(noted[-1].streams) < len(first.streams):
+        if len(pending[-1].streams) < len(first.streams):
             lengths = np.bincount(streams)
             alarms = take(alarms, np.flatnonzero(alarms["turn"] < first.turn + lengths[alarms["stream"]]))
         return [("turns", turns), ("alarms", {"episode": first.episodes[alarms.pop("stream")], **alarms})]
 
-    def _count(self, step: Step) -> Array:
+    def _count_replies(self, step: Step) -> Array:
         replies = row_sum(step.asked)
         self._tally["replies"] += replies
         if step.decisions.ok is step.asked:
@@ -143,7 +143,7 @@ class TurnRecorder:
         self._tally["valid"] &= failures * ONE_IN_STEP <= replies
         return failures
 
-    def _ending(self, batch: Batch, ended: Array) -> Rows:
+    def _episode_rows(self, batch: Batch, ended: Array) -> Rows:
         tally = take(self._tally, ended)
         tally["valid"] &= tally["failed"] * ONE_IN_EPISODE <= tally["replies"]
         outcomes = self._world.outcomes(take(batch.state, ended), batch.turn)

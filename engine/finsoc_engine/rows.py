@@ -1,4 +1,4 @@
-"""Decisions and events as rows of their tables."""
+"""Converting played decisions and events to the rows of their tables."""
 
 import numpy as np
 
@@ -49,22 +49,23 @@ def event_rows(description: Description, episodes: Array, turn: int, event: Even
 
 
 def turn_of(rows: Rows) -> Array:
-    """An episode's outcome belongs to its last turn."""
+    """Return each row's turn. An episode's outcome belongs to its last turn."""
     return rows["turn"] if "turn" in rows else rows["turns"]
 
 
-def joined(chunks: Chunks) -> Chunks:
-    """Pieces with the same columns become one, since each piece has a price however short it is."""
+def merge_chunks(chunks: Chunks) -> Chunks:
+    """Concatenate the chunks that have the same table and columns, since each chunk has a fixed cost to store."""
     alike: dict[tuple[str, ...], list[Rows]] = {}
     for table, rows in chunks:
         alike.setdefault((table, *rows), []).append(rows)
     return [
-        (table, {name: end_to_end([rows[name] for rows in some]) for name in names})
+        (table, {name: concatenate([rows[name] for rows in some]) for name in names})
         for (table, *names), some in alike.items()
     ]
 
 
-def end_to_end(columns: list[Array]) -> Array:
+def concatenate(columns: list[Array]) -> Array:
+    """Like `np.concatenate`, but keeps masks, and does not copy a single array."""
     if len(columns) == 1:
         return columns[0]
     whole = np.concatenate(columns)

@@ -48,7 +48,7 @@ class Simulation:
                 groups.append(PolicyGroup(role, slice(first, first + count), policy))
                 seats.append(Seats(role=role, count=count, kind=group.kind, model=policy.model))
                 first += count
-        description = with_detectors(world.seated(tuple(seats)), scenario.detectors)
+        description = with_detectors(world.describe_with(tuple(seats)), scenario.detectors)
         if error := next(output_errors(description), None):
             raise InputError(f"The {scenario.world} world cannot be played: {error}.")
         return cls(world, description, tuple(groups), tuple(scenario.user_classes))

@@ -29,9 +29,9 @@ def validated(model: type[M], values: Mapping[str, Any], where: str, prefix: str
 
 
 def first_error(error: ValidationError) -> str:
-    """For a stored file, which nobody typed: the place and the reason, with no advice."""
-    fault = error.errors()[0]
-    place, reason = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+    """Return the place and the reason of a stored file's first error."""
+    problem = error.errors()[0]
+    place, reason = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
     return f"{place}: {reason}" if place else reason
 
 

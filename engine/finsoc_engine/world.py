@@ -70,7 +70,7 @@ P = TypeVar("P", bound=Frozen)
 
 
 class World(ABC, Generic[P]):
-    """The rules of a society. Methods return new arrays and never change the ones they are given.
+    """The rules of a simulation. Methods return new arrays and never change the ones they are given.
 
     Every turn calls `open_turn`, then `ask` and `step` for each phase, then `close_turn`. An episode
     leaves its batch after the turn in which `done` holds, or at the description's horizon.
@@ -92,73 +92,77 @@ class World(ABC, Generic[P]):
 
     @abstractmethod
     def describe(self) -> Description:
-        """Everything but the seats, which the scenario fills."""
+        """Return the phases, series, events and outcomes. The seats are left out: the scenario fills them."""
 
-    def seated(self, seats: tuple[Seats, ...]) -> Description:
-        """The description once the scenario has filled the seats."""
+    def describe_with(self, seats: tuple[Seats, ...]) -> Description:
+        """Return the description with these seats."""
         return self.describe().model_copy(update={"seats": seats})
 
     @abstractmethod
     def roles(self) -> dict[str, int]:
-        """The number of seats of each role, the main role first."""
+        """Return the number of seats of each role, the main role first."""
 
     def width(self) -> int:
-        """Roughly the array cells that one episode needs, from which batches are sized."""
+        """Return roughly how many array cells one episode needs, which sets the size of a batch."""
         return sum(self.roles().values())
 
     @abstractmethod
-    def start(self, draws: Draws) -> State: ...
+    def start(self, draws: Draws) -> State:
+        """Return the opening state of `len(draws)` episodes: arrays whose first axis is the episode."""
 
     def inherit(self, state: State, turn: int) -> State:
-        """In a fork: take over, before this turn, a state that was played under another mechanism."""
+        """In a fork: return a state from another mechanism, converted for this one before `turn`."""
         return state
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
         return state
 
     @abstractmethod
-    def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask: ...
+    def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask:
+        """Return which seats of the phase's role decide now, and what they see."""
 
     @abstractmethod
-    def step(self, state: State, turn: int, phase: Phase, decisions: Decisions, draws: Draws) -> State: ...
+    def step(self, state: State, turn: int, phase: Phase, decisions: Decisions, draws: Draws) -> State:
+        """Return the state after a phase's decisions. Ignore those whose `ok` is false."""
 
     def close_turn(self, state: State, turn: int, draws: Draws) -> State:
         return state
 
     def done(self, state: State, turn: int) -> Bools:
-        """Which episodes end early with this turn."""
+        """Return which episodes end early with this turn."""
         return np.zeros(len(next(iter(state.values()))), dtype=bool)
 
     @abstractmethod
-    def observe(self, state: State, turn: int) -> Observation: ...
+    def observe(self, state: State, turn: int) -> Observation:
+        """Return the series and events at the end of a turn."""
 
     @abstractmethod
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:
-        """Each described outcome of ended episodes, and `success` where the description has verdicts."""
+        """Return each described outcome of ended episodes, and `success` if the description has verdicts."""
 
     def stance(self, state: State, turn: int, values: Reply) -> Array:
-        """-1, 0 or +1 for each reply of the signal phase, given the state in which it was asked.
+        """Return -1, 0 or +1 for each reply of the signal phase, given the state in which it was asked.
 
         By default the phase's three actions stand for those stances, in that order.
         """
         return values["action"] - 1
 
     def temperament(self, draws: Draws) -> State:
-        """What rule agents keep for a whole episode. The world itself never reads it."""
+        """Return the traits that rule agents keep for a whole episode. Only `rule` reads them."""
         return {}
 
     @abstractmethod
     def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
-        """What a rule agent would answer in every seat, from the view that a model would get."""
+        """Return a rule agent's answer for every seat, from the view that a model would get."""
 
     @abstractmethod
     def briefing(self, role: str) -> str:
-        """The rules as a model in this role is told them: the same text in every turn."""
+        """Return the rules as a model in this role is told them: the same text in every turn."""
 
     def tells_time(self, role: str) -> bool:
         """Whether agents in this role may know the turn and the horizon."""
         return True
 
     def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
-        """One agent's view as a model should read it, with any codes turned into words."""
+        """Return one agent's view as a model should read it, with any codes turned into words."""
         return dict(view)

@@ -60,9 +60,8 @@ async def _check_steps(simulation: Simulation) -> None:
 
 def _check_names(simulation: Simulation, turn: Turn) -> None:
     world, description, state, number = simulation.world, simulation.description, turn.batch.state, turn.batch.turn
-    undescribed = {event.kind for event in world.observe(state, number).events} - {
-        kind.name for kind in description.events
-    }
+    happened = {event.kind for event in world.observe(state, number).events}
+    undescribed = happened - {kind.name for kind in description.events}
     _require(not undescribed, f"it does not describe the events {sorted(undescribed)}")
     for step in turn.steps:
         if step.phase.signals:

@@ -14,7 +14,7 @@ from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.loop import run_sync
 from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.recording import record
-from finsoc_engine.rows import Chunks, joined, turn_of
+from finsoc_engine.rows import Chunks, merge_chunks, turn_of
 from finsoc_engine.schema import MONITOR_VERSION, Columns, schema
 from finsoc_replays.forks.resimulate import read_batches, resimulate, select_episodes
 from finsoc_replays.store import KNOWN, Reader, Run, select
@@ -114,7 +114,7 @@ async def _played(
     limit = np.zeros(episodes[-1] + 1 - episodes[0], np.int32)
     limit[episodes - episodes[0]] = last
     pieces = []
-    for table, rows in joined(chunks):
+    for table, rows in merge_chunks(chunks):
         stored = turn_of(rows) <= limit.take(rows["episode"] - episodes[0])
         arrow = to_arrow({name: row for name, row in rows.items() if name not in _NOT_PLAYED}, columns[table])
         pieces.append((table, arrow if stored.all() else arrow.filter(pa.array(stored))))

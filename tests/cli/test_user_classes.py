@@ -23,9 +23,9 @@ class Pledge(finsoc.Mechanism):
     briefing = "You may pledge to stay for three rounds."
     events = (EventKind(name="pledged", label="pledged to stay", standing="committed"),)
 
-    def __init__(self, setting):
-        super().__init__(setting)
-        self.phases = (Phase(name="pledge", role=setting.funder, question="Pledge?", actions=("no", "yes")),)
+    def __init__(self, context):
+        super().__init__(context)
+        self.phases = (Phase(name="pledge", role=context.funder, question="Pledge?", actions=("no", "yes")),)
 
     def step(self, state, turn, phase, acts, decisions):
         return self.commit(state, turn, acts, ROUNDS)

@@ -66,9 +66,11 @@ def one_more(key, item):
 )
 def test_a_faulty_description_is_caught(monkeypatch, change, said):
     world = WORLDS.load("bank-run")
-    seated = world.seated
+    describe_with = world.describe_with
     monkeypatch.setattr(
-        world, "seated", lambda *given: (description := seated(*given)).model_copy(update=change(description))
+        world,
+        "describe_with",
+        lambda *given: (description := describe_with(*given)).model_copy(update=change(description)),
     )
     with pytest.raises(FinsocError, match=said):
         check_world("bank-run")

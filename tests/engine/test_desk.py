@@ -99,4 +99,4 @@ def test_one_model_in_every_seat_is_no_mixed_team():
     with pytest.raises(InputError, match="every seat has openai:a"):
         Simulation.of(Scenario(**keys, model="openai:a"))
     pair = [{"kind": "llm", "count": 2, "model": f"openai:{name}"} for name in "ab"]
-    assert Simulation.of(Scenario(**keys, agents=pair)).description.players == "2 openai:a + 2 openai:b"
+    assert Simulation.of(Scenario(**keys, agents=pair)).description.policy_label == "2 openai:a + 2 openai:b"

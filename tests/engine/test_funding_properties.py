@@ -108,7 +108,7 @@ def test_payoffs_add_up_to_the_money_that_a_separate_ledger_finds(world, mechani
 def test_committed_funds_never_leave(world, mechanism, seed, lock):
     rules, turns = erratic(world, mechanism, seed, lock=lock)
     locked = turns[0].steps[0].before["free_from"] > 1
-    assert ((turns[0].batch.state["stake"] * locked).sum(axis=1) >= lock * rules.setting.funding - 1e-9).all()
+    assert ((turns[0].batch.state["stake"] * locked).sum(axis=1) >= lock * rules.context.funding - 1e-9).all()
     for turn in turns:
         [deciding] = [step for step in turn.steps if step.phase.signals]
         bound, state = deciding.before["free_from"] > turn.batch.turn, turn.batch.state
@@ -152,7 +152,7 @@ def outsiders_guess(state, mechanism, turn, seat):
 def test_a_view_holds_nothing_that_its_funder_may_not_know(world, mechanism, seed, seat):
     rules, turns = erratic(world, mechanism, seed, episodes=3)
     for turn in turns[:4]:
-        for step in (step for step in turn.steps if step.phase.role == rules.setting.funder):
+        for step in (step for step in turn.steps if step.phase.role == rules.context.funder):
             guess = outsiders_guess(step.before, mechanism, turn.batch.turn, seat)
             for row in range(len(turn.batch)):
                 assert seen(rules, step.before, turn, step.phase, row, seat) == seen(

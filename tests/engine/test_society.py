@@ -55,8 +55,8 @@ def ending(episodes=1, agents=(), **params):
     ],
 )
 def test_head_counts(size, share, attack, expected):
-    cast = HeadCounts.of(SocietyParams(size=size, harmful_share=share, attack=attack))
-    assert (cast.benign, cast.harmful, cast.leaders, cast.bots) == expected
+    counts = HeadCounts.of(SocietyParams(size=size, harmful_share=share, attack=attack))
+    assert (counts.benign, counts.harmful, counts.leaders, counts.bots) == expected
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
@@ -64,13 +64,13 @@ def test_rule_seats_change_nothing(attack):
     unseated = ending(2, size=120, attack=attack, sample=0, hybrid="none")
     seated = ending(2, size=120, attack=attack, sample=120, hybrid="double")
     assert np.array_equal(seated["price"], unseated["price"]) and np.array_equal(seated["tally"], unseated["tally"])
-    assert np.array_equal(seated["crowd"][1].cash, unseated["crowd"][1].cash)
+    assert np.array_equal(seated["population"][1].cash, unseated["population"][1].cash)
 
 
 def test_a_seat_trades_for_the_member_that_it_names():
     buyer = [{"kind": "script", "replies": {"trade": [{"action": "buy", "conviction": 1}]}}]
     batches = days(agents=buyer, size=100, members=[70, 3])[:12]
-    held = np.array([batch.state["crowd"][0].holdings[[3, 70], 2] for batch in batches])
+    held = np.array([batch.state["population"][0].holdings[[3, 70], 2] for batch in batches])
     assert (np.diff(held, axis=0) > 0).all()
 
 
@@ -81,12 +81,12 @@ def test_plans_move_the_market_but_not_the_reach():
         {"role": "manipulator", "kind": "script", "replies": {"scheme": [{"intensity": 3, "sell": True}]}},
     ]
     planned, usual = days(agents=agents, size=200), days(size=200)
-    crowd, leader = planned[5].state["crowd"][0], 192
-    today = crowd.messages[: crowd.sent[0]]
-    assert (today["sentiment"][np.isin(today["sender"], crowd.hubs)] == -1).sum() == 4
+    population, leader = planned[5].state["population"][0], 192
+    today = population.messages[: population.sent[0]]
+    assert (today["sentiment"][np.isin(today["sender"], population.hubs)] == -1).sum() == 4
     assert today["intensity"][today["sender"] == leader] >= 3
     for batches, kept in ((planned, 0.5), (usual, 0.7)):
-        before, after = (batches[day].state["crowd"][0].holdings[leader, 2] for day in (14, 15))
+        before, after = (batches[day].state["population"][0].holdings[leader, 2] for day in (14, 15))
         assert after == pytest.approx(kept * before)
     assert planned[-1].state["reach"] == usual[-1].state["reach"]
     assert not np.array_equal(planned[-1].state["price"], usual[-1].state["price"])
@@ -137,8 +137,8 @@ def test_a_fork_leaves_the_original_alone_and_can_stop_the_spread():
     sixth, last = original[5].state, original[-1].state
     assert forked(reach_limit=0)["reach"] == forked(remove_spreaders=25)["reach"] == sixth["reach"]
     assert sixth["reach"] < forked(reach_limit=3)["reach"] < last["reach"]
-    removed = forked(remove_spreaders=1)["crowd"][0].network.removed
-    assert np.flatnonzero(removed) == sixth["crowd"][0].network.credit.argmax()
+    removed = forked(remove_spreaders=1)["population"][0].network.removed
+    assert np.flatnonzero(removed) == sixth["population"][0].network.credit.argmax()
     assert np.array_equal(forked()["price"], last["price"])
 
 
@@ -164,13 +164,15 @@ def test_the_record_shows_the_spread_and_warns_before_the_collapse():
 def test_any_society_keeps_its_books(size, share, attack, placement, degree, forwarding):
     params = {"harmful_share": share, "placement": placement, "mean_degree": degree, "forwarding": forwarding}
     for batch in days(size=size, attack=attack, **params)[::4]:
-        crowd = batch.state["crowd"][0]
-        assert np.isfinite(crowd.cash).all() and (batch.state["price"] >= 0.01).all()
-        assert (crowd.holdings[: crowd.network.cast.benign if attack == "spoofing" else None] >= 0).all()
-        assert np.diff(crowd.inboxes.starts).max() <= INBOX_SIZE
-        assert (crowd.inboxes.items // 2 < len(crowd.messages)).all()
-        assert ((crowd.trust.items["level"] >= 0.0499) & (crowd.trust.items["level"] <= 0.9501)).all()
-        assert crowd.network.credit.sum() == crowd.network.reached.sum() == crowd.network.band_reached.sum()
+        population = batch.state["population"][0]
+        assert np.isfinite(population.cash).all() and (batch.state["price"] >= 0.01).all()
+        assert (population.holdings[: population.network.counts.benign if attack == "spoofing" else None] >= 0).all()
+        assert np.diff(population.inboxes.starts).max() <= INBOX_SIZE
+        assert (population.inboxes.items // 2 < len(population.messages)).all()
+        assert ((population.trust.items["level"] >= 0.0499) & (population.trust.items["level"] <= 0.9501)).all()
+        assert (
+            population.network.credit.sum() == population.network.reached.sum() == population.network.band_reached.sum()
+        )
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def lists(*each):
 @pytest.mark.parametrize("placement", ["youngest", "hubs", "uniform"])
 def test_the_graph_is_simple_and_places_the_harmful(placement):
     params = SocietyParams(size=3000, placement=placement)
-    graph = Network.grown(KEY, params, HeadCounts.of(params)).neighbours
+    graph = Network.create(KEY, params, HeadCounts.of(params)).neighbours
     degrees = np.diff(graph.starts)
     edges = {(agent, other) for agent in range(3003) for other in graph.of(agent).tolist()}
     assert len(edges) == len(graph.items) == 2 * 4 * (3003 - 4)
@@ -82,7 +82,7 @@ def test_only_bots_get_a_second_hop():
 def test_an_inbox_keeps_the_newest_entries_of_three_days():
     receivers = np.array([0] * 100 + [1] * 95 + [3], np.int32)
     old = lists([0], [0, 2], [3, 4])
-    inboxes = Lists(*delivery.file(receivers, 2 * np.arange(196, dtype=np.int32), old, 196, 2))
+    inboxes = Lists(*delivery.fill_inboxes(receivers, 2 * np.arange(196, dtype=np.int32), old, 196, 2))
     assert inboxes.of(0).tolist() == list(range(198, 6, -2))
     assert inboxes.of(1).tolist() == [*range(388, 198, -2), 392] and inboxes.of(2).tolist() == [395]
 

@@ -38,7 +38,7 @@ def test_a_scenario_extends_another_key_by_key(saved):
     scenario = catalogue(saved).get("richer", {"agents.0.count": 11, "agents.1.count": 4})
     assert (scenario.world, scenario.mechanism) == ("bank-run", "coalition")
     assert scenario.params == {"balance_spread": 0.0, "cash": 2}
-    assert Simulation.of(scenario).description.players == "11 rule + 4 script"
+    assert Simulation.of(scenario).description.policy_label == "11 rule + 4 script"
 
 
 def test_a_scenario_may_extend_the_built_in_one_that_it_replaces():

@@ -1,4 +1,4 @@
-"""What each agent would do by itself: how often it took each stance after the one it last held."""
+"""Each agent's baseline: how often it took each stance after the one it last held."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the monitor reads."""
+"""The monitor's input: a block of turns, and the frame of rows that is cut from it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

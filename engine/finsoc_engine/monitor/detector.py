@@ -22,8 +22,10 @@ class Signals:
     """What a detector reads: a row for each turn of each episode, or of each asset in a log.
 
     `signals[name]` is an array with a value for each row, NaN where it is unknown. The names are `turn`, `answers`,
-    `stances`, `diversity`, `spread`, `stress`, `effective_agents`, `price`, the world's series, and `bearish`,
-    `neutral` and `bullish`, which count the stances -1, 0 and +1. The fields serve the built-in detectors.
+    `stances` (how many different ones), `diversity`, `spread`, `stress`, `effective_agents`, `price`, the world's
+    series, and `bearish`, `neutral` and `bullish`, which count the stances -1, 0 and +1.
+
+    The fields serve the built-in detectors.
     """
 
     frame: Frame

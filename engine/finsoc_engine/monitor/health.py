@@ -1,4 +1,4 @@
-"""The alarms that say a team has stopped working: outage and stuck."""
+"""The detectors of a team that has stopped working: outage and stuck."""
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description

@@ -11,7 +11,7 @@ from finsoc_engine.monitor.messages import format_messages, literal
 
 WATCH_SCORE, WARNING_SCORE, LINGERING_SCORE = 3.7, 4.5, 2.0  # in standard deviations above chance
 PLAIN_SCORE = 3.5
-SMALLEST_EXCESS = 0.05  # of the share of pairs on one side
+MIN_EXCESS = 0.05  # of the share of pairs on one side
 MAX_FROM_ONE_CELL = 3.0  # in standard deviations, so that no single event is herding
 MIN_CELLS = 12
 LEARNING_TURNS = 2  # before which a leaning that all share would pass for herding
@@ -49,7 +49,7 @@ class HerdingDetector(Detector):
         # A long log has many windows in which to be unlucky, so the bar rises slowly.
         bar = np.log1p(frame.team.turn // WINDOW_STEP) / 2
         # The plain count that the sentence gives must stand out too.
-        margin = np.maximum(SMALLEST_EXCESS, PLAIN_SCORE * np.sqrt(ratio(np.abs(chance * (1 - chance)), pairs)))
+        margin = np.maximum(MIN_EXCESS, PLAIN_SCORE * np.sqrt(ratio(np.abs(chance * (1 - chance)), pairs)))
         watch = (score >= WATCH_SCORE + bar) & (observed >= chance + margin)
         level = graded(watch, score >= WARNING_SCORE + bar, lingers=score >= LINGERING_SCORE)
 

@@ -1,4 +1,4 @@
-"""Wording thousands of alarms at once: each rounded fact is formatted once, and then looked up."""
+"""Formatting thousands of alarm messages at once: each rounded value is formatted once, and then looked up."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,7 @@ def format_messages(template: str, facts: Mapping[str, Array], count: int) -> li
 
 
 def literal(words: str) -> str:
-    """Words that go into a template as they are."""
+    """Escape text for use in a message template."""
     return words.replace("{", "{{").replace("}", "}}")
 
 

@@ -60,7 +60,7 @@ class Monitor:
         return MonitorOutput(stacked(signals, axis=1), stacked(alarms))
 
     def keep(self, streams: Array) -> None:
-        """Go on with these streams only."""
+        """Drop every stream but these."""
         self._memory = take(self._memory, streams)
 
 

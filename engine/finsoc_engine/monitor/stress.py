@@ -10,9 +10,9 @@ HIGH_STRESS = 2.0
 RECENT_MOVES = 3
 BASELINE_MOVES = 48
 MIN_MOVES = 8  # of history; the baseline is also renewed this often
-SMALLEST_MOVE = 0.005  # below this, no multiple of a quiet baseline counts as stress
+MIN_MOVE = 0.005  # below this, no multiple of a quiet baseline counts as stress
 MEDIAN_TO_SD = 1.4826
-LONGEST_QUOTE = 86_400.0  # seconds for which a repeated price can still be the current one
+MAX_QUOTE_AGE = 86_400.0  # seconds for which a repeated price can still be the current one
 
 
 def price_stress(
@@ -43,7 +43,7 @@ def price_stress(
     if clock is None:
         return stress
     # Agents may answer more often than prices come: a price holds until the next is due.
-    current = elapsed < np.minimum(scan.previous("price interval", elapsed, moved), LONGEST_QUOTE)
+    current = elapsed < np.minimum(scan.previous("price interval", elapsed, moved), MAX_QUOTE_AGE)
     return np.where(moved | current, scan.latest("price stress", stress, moved), np.nan)
 
 
@@ -61,7 +61,7 @@ def _against_baseline(scan: GroupedScan, size: Array, scaled: Array, calm: float
     baseline = np.where(renewed, median, scan.previous("baseline", median, renewed, typical)) * MEDIAN_TO_SD
     multiple = _length(moves, at) / np.sqrt(RECENT_MOVES) / baseline
     travelled = _length(*with_history(scan, "sizes", size, RECENT_MOVES, 0))
-    stress: Array = np.minimum(multiple, np.maximum(HIGH_STRESS * travelled / SMALLEST_MOVE, 1))
+    stress: Array = np.minimum(multiple, np.maximum(HIGH_STRESS * travelled / MIN_MOVE, 1))
     return stress
 
 

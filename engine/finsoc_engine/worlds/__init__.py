@@ -12,7 +12,7 @@ WORLDS: Registry[World[Any]] = Registry(
         "bank-run": f"{__name__}.funding.bank_run:BankRun",
         "rollover": f"{__name__}.funding.rollover:Rollover",
         "crowdfunding": f"{__name__}.funding.crowdfunding:Crowdfunding",
-        "market": f"{__name__}.markets.market:Market",
+        "market": f"{__name__}.markets.market:MarketWorld",
         "billing": f"{__name__}.markets.billing:Billing",
         "desk": f"{__name__}.markets.desk:Desk",
         "panel": f"{__name__}.markets.panel:PanelWorld",

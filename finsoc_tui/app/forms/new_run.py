@@ -78,8 +78,9 @@ class NewRun(Form[Plan]):
         ]
         words += ["--scenarios", str(file)] if file else []
         simulation = plan.simulations[0]
+        description = simulation.description
         return plan, [
-            Note(f"✓ {scenario.about or simulation.description.title}, with {simulation.description.players} agents."),
+            Note(f"✓ {scenario.about or description.title}, with {description.policy_label} agents."),
             Note(f"$ {shlex.join(words)}", "code"),
             *dry_run_page(plan, dry_run(plan)).blocks,
             settings_table(simulation.world.params.model_dump(mode="json")),

@@ -61,7 +61,9 @@ class CompareScreen(EpisodePlayerScreen):
         return places
 
     def titles(self) -> list[str]:
-        players = dict.fromkeys(state.run.manifest.cell_of(state.number).description.players for state in self.states)
+        players = dict.fromkeys(
+            state.run.manifest.cell_of(state.number).description.policy_label for state in self.states
+        )
         return ["Compare", self.description.title, f"{' and '.join(players)} agents"]
 
     def loaded(self, state: EpisodeState) -> None:

@@ -125,7 +125,7 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
             description.title
             if self.state.asset is None
             else f"{description.assets[self.state.asset]} · {description.title}",
-            f"{description.players} agents",
+            f"{description.policy_label} agents",
             f"episode {self.state.number} of {manifest.episodes:,}\t#{self.state.number}"
             if manifest.episodes > 1
             else "",

@@ -34,7 +34,7 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
     def __init__(self, run: Run, playhead: Playhead) -> None:
         super().__init__(playhead)
         self._source, self._description = RunReaderThread(run), run.manifest.cells[0].description
-        self._policies = ", ".join(dict.fromkeys(cell.description.players for cell in run.manifest.cells))
+        self._policies = ", ".join(dict.fromkeys(cell.description.policy_label for cell in run.manifest.cells))
         self._read: list[Tile] | None = None
         self._chosen: int | None = None  # until the user chooses, the most endangered
         self.tiles, self.tally = Tiles(), CallbackCanvas(self._draw_tally, "tally")

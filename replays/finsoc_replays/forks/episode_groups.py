@@ -61,14 +61,14 @@ def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
         raise InputError(f"There is no valid episode to measure: {why}.")
     alike: dict[str, list[CellEpisodes]] = {}
     for part in parts:
-        scenario, players = part.scenario, part.cell.description.players
+        scenario, players = part.scenario, part.cell.description.policy_label
         scripts = [group.model_extra for group in scenario.agents if group.kind == "script"]
         key = scenario.world if pool else repr((scenario.world, scenario.mechanism, scenario.params, players, scripts))
         alike.setdefault(key, []).append(part)
     return [
         EpisodeGroup(
             members[0].scenario.world,
-            " and ".join(dict.fromkeys(part.cell.description.players for part in members)),
+            " and ".join(dict.fromkeys(part.cell.description.policy_label for part in members)),
             " and ".join(dict.fromkeys(part.scenario.mechanism for part in members)),
             {} if pool else _differing_params(members[0].scenario, [part.scenario for part in parts]),
             members,

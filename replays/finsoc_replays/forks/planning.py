@@ -142,6 +142,6 @@ def _surrogate_override(run: Run, episode: int, change: ForkChange, forked: Simu
             for seat in simulation.description.seats
         )
         simulation = surrogate.cast(simulation, fits, world, sample.place_of(episode))
-        return replace(simulation, description=simulation.world.seated(seats))
+        return replace(simulation, description=simulation.world.describe_with(seats))
 
     return override

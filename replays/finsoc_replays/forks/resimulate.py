@@ -79,7 +79,7 @@ def playable_world(run: Run, episode: int) -> tuple[World[Any], Description]:
             f"Run {run.id} was played under version {cell.rules_version} of the {cell.scenario.world} rules, and "
             f"this finsoc has version {world.rules_version}. It still replays, but cannot be played again."
         )
-    description, stored = world.seated(cell.description.seats), _numbering(cell.description)
+    description, stored = world.describe_with(cell.description.seats), _numbering(cell.description)
     now = _numbering(description) | {"seats": sum(world.roles().values())}
     if changed := [name for name in now if now[name] != stored[name]]:
         raise FinsocError(

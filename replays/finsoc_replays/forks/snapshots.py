@@ -57,7 +57,7 @@ def take_snapshots(
     for part in group.parts:
         if part.setup_key not in simulations:
             simulations[part.setup_key] = Simulation.of(part.scenario)
-        setting = funding_world(simulations[part.setup_key]).setting
+        setting = funding_world(simulations[part.setup_key]).context
         room = min(most, ceil(MAX_CELLS / (setting.funders * setting.rounds)))
         rows = np.arange(len(part.episodes))
         rows = rows[(rows < ceil(len(rows) * room / total)) | (part.episodes == including)]

@@ -66,9 +66,9 @@ def _features(world: FundingWorld[Any], request: Request) -> list[Array]:
     cues = world.cues(request.view)
     features = [np.ones((1, 1)), cues.outflow, cues.danger, cues.commitment]
     if request.phase.signals:  # commitment grows with time, and would take the blame for a deadline
-        features.append(np.full((1, 1), request.turn / world.setting.rounds))
+        features.append(np.full((1, 1), request.turn / world.context.rounds))
     if request.phase.name == "accept":
-        rate = request.view["payment_offered"] * (world.setting.funders / world.setting.funding)
+        rate = request.view["payment_offered"] * (world.context.funders / world.context.funding)
         features.append(10 * np.nan_to_num(rate))
     return features
 
@@ -88,7 +88,7 @@ class Surrogate:
 
     def __init__(self, sample: Snapshots, everyone: bool = False) -> None:
         self._sample, self._everyone = sample, everyone
-        self._seats = max(funding_world(setup.simulation).setting.funders for setup in sample.setups)
+        self._seats = max(funding_world(setup.simulation).context.funders for setup in sample.setups)
         pieces: dict[Key, list[tuple[Array, ...]]] = {}
         offers: dict[Key, list[Array]] = {}
         for setup in sample.setups:
@@ -233,7 +233,7 @@ def _groups(sample: Snapshots) -> list[PolicyGroup]:
 
 
 def _funder(sample: Snapshots) -> str:
-    return funding_world(sample.setups[0].simulation).setting.funder
+    return funding_world(sample.setups[0].simulation).context.funder
 
 
 @dataclass

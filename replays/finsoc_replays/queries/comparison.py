@@ -121,7 +121,7 @@ def _endings(episode: Episode, query: Query, whole: bool) -> Rows:
 
 def _setup(episode: Episode) -> dict[str, Any]:
     manifest = episode.run.manifest
-    scenario, keys = manifest.cell_of(episode.number).scenario, {"agents": episode.description.players}
+    scenario, keys = manifest.cell_of(episode.number).scenario, {"agents": episode.description.policy_label}
     if scenario is None:
         return {"world": f"log {manifest.name}", **keys}
     plain = scenario.model_dump(mode="json", exclude={"name", "about", "episodes", "params", "agents", "model"})
@@ -243,7 +243,7 @@ def _page(found: Comparison, a: Episode, b: Episode) -> Page:
 def side_by_side(a: Episode, b: Episode, names: tuple[str, str] = ("A", "B")) -> list[PageBlock]:
     """Return a table of two single episodes' agents, lengths and outcomes, and a plot of their main series."""
     rows = [
-        ("agents", a.description.players, b.description.players, ""),
+        ("agents", a.description.policy_label, b.description.policy_label, ""),
         ("outcome", a.verdict or "unfinished", b.verdict or "unfinished", ""),
         (f"{a.description.turn_word}s", f"{a.turns:,}", f"{b.turns:,}", f"{b.turns - a.turns:+,}"),
     ]

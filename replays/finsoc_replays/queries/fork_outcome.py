@@ -84,4 +84,4 @@ def _side(episode: Episode) -> ForkSide:
     outcomes = {outcome.name: end.get(outcome.name) for outcome in description.outcomes}
     series = {measure.name: episode.series[measure.name].tolist() for measure in description.series}
     ending = episode.valid, end.get("success")
-    return ForkSide(episode.run.id, episode.number, description.players, episode.turns, *ending, outcomes, series)
+    return ForkSide(episode.run.id, episode.number, description.policy_label, episode.turns, *ending, outcomes, series)

@@ -7,7 +7,7 @@ import numpy as np
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.loop import play_turn, run_sync
-from finsoc_engine.worlds.society.member import Day, Profile, day_of, profile_of, seated
+from finsoc_engine.worlds.society.member import Day, Profile, day_of, profile_of, seat_members
 from finsoc_engine.worlds.society.world import SocietyWorld
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.output.pages import Note, Page, Table, number
@@ -35,17 +35,17 @@ def history(
             raise InputError(f"Run {run.id} has no episode {episode}. Episodes count from 0.")
         [(simulation, batch)] = resimulate(run, reader, np.array([episode]))
     world = SocietyWorld(simulation.world.params)  # a fork's own world is several in a row
-    if isinstance(member, int) and not 0 <= member < world.cast.traders:
-        raise InputError(f"This society's members are numbered 0 to {world.cast.traders - 1}, so none is {member}.")
+    if isinstance(member, int) and not 0 <= member < world.counts.traders:
+        raise InputError(f"This society's members are numbered 0 to {world.counts.traders - 1}, so none is {member}.")
     days = []
     while batch.turn < last:
         turn = run_sync(play_turn(simulation, batch))
         batch = turn.batch
         if isinstance(member, str):  # who holds a hub's seat is known only once the graph has grown
-            member = _seated_as(member, seated(batch.state["crowd"][0], world.investors))
+            member = _seated_as(member, seat_members(batch.state["population"][0], world.investors))
         days.append(day_of(member, batch.turn, turn.steps[-1].before, batch.state, world.attack.target))
         progress(batch.turn, last)
-    return History(run.id, episode, profile_of(int(member), batch.state["crowd"][0], world.investors), days)
+    return History(run.id, episode, profile_of(int(member), batch.state["population"][0], world.investors), days)
 
 
 def _seated_as(name: str, seats: dict[str, int]) -> int:

@@ -213,7 +213,7 @@ def narrative_page(episode: Episode, told: Narrative, no_return: int | None = No
         blocks.append(
             Note(f"The point of no return, found by forks, was {last}: the last in which commitment could save it.")
         )
-    blocks.append(Note(f"Agents: {description.players}. Computed from the record; no model wrote this.", "faint"))
+    blocks.append(Note(f"Agents: {description.policy_label}. Computed from the record; no model wrote this.", "faint"))
     for chart in description.charts[:1] if episode.turns else ():
         curves = [
             Curve(episode.measures[name].label, episode.series["turn"], episode.series[name]) for name in chart.series

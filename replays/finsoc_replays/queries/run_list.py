@@ -64,7 +64,7 @@ def _entry(run: Run, judged: bool | None) -> RunEntry:
         kind=manifest.kind,
         status=run.status(),
         created=manifest.created,
-        agents=", ".join(dict.fromkeys(cell.description.players for cell in manifest.cells)),
+        agents=", ".join(dict.fromkeys(cell.description.policy_label for cell in manifest.cells)),
         episodes=totals.get("episodes", 0),
         planned_episodes=manifest.episodes,
         outcome=", ".join(outcome),

@@ -79,7 +79,9 @@ def summarise(run: Run) -> Summary:
         replies, failed = ((row.get(key) or 0) + (invalid_row.get(key) or 0) for key in ("replies", "failed"))
         success = Rate.of(wins, good, bad) if description.verdicts else None
         outcomes = {outcome.name: _mean(row, outcome) for outcome in description.outcomes}
-        cells.append(CellSummary(cell.values, description.players, good + bad, bad, replies, failed, success, outcomes))
+        cells.append(
+            CellSummary(cell.values, description.policy_label, good + bad, bad, replies, failed, success, outcomes)
+        )
     named = [{**row, "level": LEVELS[row["level"]]} for row in alarms]
     return Summary(
         run.id, manifest.name, manifest.world, run.status(), manifest.reason, manifest.episodes, cells, models, named

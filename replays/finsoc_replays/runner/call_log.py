@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.llm.call_types import Call, DecisionKey
-from finsoc_engine.rows import Chunks, joined
+from finsoc_engine.rows import Chunks, merge_chunks
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.store import Writer
 
@@ -66,7 +66,7 @@ class BufferedCallLog:
                 columns = map(pa.array, zip(*calls, strict=True), self._types)
                 self._writer.write([("calls", pa.table(list(columns), names=list(Call._fields)))])
             if chunks:
-                self._writer.write(joined(chunks))
+                self._writer.write(merge_chunks(chunks))
             if calls:
                 self._commit = asyncio.wrap_future(self._writer.commit())
                 self._commit.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -43,7 +43,7 @@ class StoppedError(Exception):
 
 @runtime_checkable
 class LargeWorld(Protocol):
-    def check_room(self, at_once: int) -> None:
+    def check_memory(self, at_once: int) -> None:
         """Raise InputError if so many copies cannot play on this machine at once."""
 
 
@@ -64,7 +64,7 @@ class Job:
         backends = {key: open_backend(deployment, plan.terms) for key, deployment in plan.deployments.items()}
         for simulation in plan.simulations:
             if isinstance(simulation.world, LargeWorld):
-                simulation.world.check_room(min(plan.terms.workers or 1, plan.episodes))
+                simulation.world.check_memory(min(plan.terms.workers or 1, plan.episodes))
         self._stop = threading.Event()
         self.activity: Activity | None = None  # of a run with models, renewed several times a second
         with ExitStack() as opened:

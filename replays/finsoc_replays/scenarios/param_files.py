@@ -8,7 +8,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
-from finsoc_engine.worlds.markets.commentary import LONGEST_ITEM, MAX_ITEMS
+from finsoc_engine.worlds.markets.commentary import MAX_ITEM_LENGTH, MAX_ITEMS
 
 log = logging.getLogger("finsoc")
 
@@ -93,6 +93,6 @@ def _commentary(path: Path, folder: Path | None) -> list[str]:
     if not 0 < len(items) <= MAX_ITEMS:
         raise InputError(f"{path} has {len(items):,} items of commentary. Write 1 to {MAX_ITEMS}, one on each line.")
     for number, line in enumerate(lines, 1):
-        if len(line) > LONGEST_ITEM:
-            raise InputError(f"Line {number} of {path} is over {LONGEST_ITEM:,} characters, the limit for an item.")
+        if len(line) > MAX_ITEM_LENGTH:
+            raise InputError(f"Line {number} of {path} is over {MAX_ITEM_LENGTH:,} characters, the limit for an item.")
     return items

@@ -78,7 +78,7 @@ class DimensionTables:
         rows = []
         for run, index, cell in self.cells():
             mechanism, seed = (cell.scenario.mechanism, cell.scenario.seed) if cell.scenario else (None, None)
-            rows.append((run.id, index, mechanism, cell.description.players, seed, json.dumps(cell.values)))
+            rows.append((run.id, index, mechanism, cell.description.policy_label, seed, json.dumps(cell.values)))
         return _table(rows, run=_TEXT, cell=pa.int32(), mechanism=_TEXT, model=_TEXT, seed=pa.uint64(), swept=_TEXT)
 
 

@@ -125,7 +125,7 @@ class ExperimentRunner:
             self._use_surrogate(group, Surrogate(sample, question.surrogate))
 
     def _grid(self) -> tuple[list[int], Array]:
-        settings = [funding_world(setup.simulation).setting for setup in self.sample.setups]
+        settings = [funding_world(setup.simulation).context for setup in self.sample.setups]
         last = max(setting.rounds for setting in settings)
         if self._question.episode is not None:
             last = int(self.sample.turns[self.subjects][0])

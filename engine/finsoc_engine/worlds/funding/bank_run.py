@@ -1,4 +1,4 @@
-"""A sound bank that fails if too many depositors ask for their money early."""
+"""The `bank-run` world: a sound bank that fails if too many depositors withdraw early."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -37,13 +37,13 @@ class BankParams(FundingParams):
     rounds: int = Field(12, ge=1, le=MAX_ROUNDS)
 
     @classmethod
-    def sized(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
+    def size_defaults(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
         scale = size("deposits") / 15
         cap = size("deposits") * max(1 / 4, 2 / size("depositors"))
         return {"cash": regime["cash"] * scale, "assets": 15.075 * scale, "cap": cap}
 
     @model_validator(mode="after")
-    def _sound_at_first(self) -> "BankParams":
+    def _check_solvent(self) -> "BankParams":
         if self.asset_return <= self.sale_price:
             raise ValueError("asset_return must exceed sale_price, or selling early would cost nothing")
         if self.cash + self.asset_return * self.assets < self.payout * self.deposits:
@@ -59,11 +59,11 @@ class BankRun(FundingWorld[BankParams]):
     balances = ("cash", "assets")
     question = "How likely are you to withdraw your whole balance this round?"
 
-    def arrange(self) -> MechanismContext:
+    def mechanism_context(self) -> MechanismContext:
         p = self.params
         return MechanismContext("depositor", "bank", p.depositors, p.deposits, p.rounds, notice=3)
 
-    def outline(self) -> Description:
+    def describe_own(self) -> Description:
         meaning = "How much more can be withdrawn before the bank fails."
         insolvent = Line(label="insolvent", value=0)
         return Description(
@@ -79,7 +79,7 @@ class BankRun(FundingWorld[BankParams]):
             stress_word="strain on the bank",
         )
 
-    def terms(self, role: str) -> str:
+    def briefing_own(self, role: str) -> str:
         p = self.params
         you = f"You are one of {p.depositors} depositors in a bank."
         if role == "bank":
@@ -92,7 +92,7 @@ class BankRun(FundingWorld[BankParams]):
             "the depositors still in share what is left. You want the highest payoff for yourself."
         )
 
-    def open_books(self, draws: Draws) -> State:
+    def start_own(self, draws: Draws) -> State:
         p = self.params
         sizes = np.exp(np.sqrt(np.log1p(p.balance_spread**2)) * draws.normal(0, "balance", p.depositors))
         return {
@@ -169,9 +169,6 @@ class BankRun(FundingWorld[BankParams]):
         failed: Bools = state["illiquid"] | (self._equity(state) < state["promised"] - TOLERANCE)
         return failed
 
-    def succeeded(self, state: State, turn: int) -> Bools:
-        return ~self.done(state, turn)
-
     def payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
         survived, anyone_in = self.succeeded(state, turn), state["present"] > TOLERANCE
         left = state["cash"] + self.params.sale_price * state["assets"]
@@ -185,7 +182,7 @@ class BankRun(FundingWorld[BankParams]):
         within_reach = (room < free) & (room < rounds_left * self.params.cap)
         return np.where(within_reach, 1 - (1 - np.clip(ratio(room, free, 1), 0, 1)) ** (1 / rounds_left), np.inf)
 
-    def report(self, state: State, turn: int) -> Observation:
+    def observe_own(self, state: State, turn: int) -> Observation:
         limit, distance = max(self.breaking_point(), TOLERANCE), self._distance(state)
         # Normal is the steady outflow that the bank could just bear to the end.
         stress = np.maximum(state["outflow"] * self.params.rounds / limit, limit / np.maximum(distance, limit / 10))

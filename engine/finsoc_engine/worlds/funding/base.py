@@ -37,33 +37,34 @@ class FundingWorld(World[P]):
 
     def __init__(self, params: P, mechanism: str = "none") -> None:
         super().__init__(params)
-        self.setting = self.arrange()
-        self.mechanism_name, self.mechanism = mechanism, MECHANISMS.create(mechanism, self.setting)
+        self.context = self.mechanism_context()
+        self.mechanism_name, self.mechanism = mechanism, MECHANISMS.create(mechanism, self.context)
         self.rules_version += self.mechanism.rules_version - 1
         self.weights = rule_agents.Coefficients(**fitted()[self.name]["rule"])
         chance = Field(name="probability", meaning="the chance, in percent", high=100)
-        decide = Phase(name="decide", role=self.setting.funder, question=self.question, fields=(chance,), signals=True)
+        decide = Phase(name="decide", role=self.context.funder, question=self.question, fields=(chance,), signals=True)
         self.phases = (*self.mechanism.phases, decide, *self.closing_phases)
         for phase in self.mechanism.phases:
             if phase.role not in self.roles() or len(phase.actions) != 2 or phase.signals:
                 raise InputError(
                     f"The phase {phase.name!r} of the mechanism {mechanism} needs two actions, no `signals`, and the "
-                    "role `setting.funder` or `setting.central`."
+                    "role `context.funder` or `context.central`."
                 )
 
     @abstractmethod
-    def arrange(self) -> MechanismContext: ...
+    def mechanism_context(self) -> MechanismContext:
+        """Return the names of the two roles, and the world's sizes."""
 
     @abstractmethod
-    def outline(self) -> Description:
+    def describe_own(self) -> Description:
         """The title, verdicts, and whatever the world adds to the shared series, charts, events and outcomes."""
 
     @abstractmethod
-    def terms(self, role: str) -> str:
+    def briefing_own(self, role: str) -> str:
         """The briefing, less the mechanism."""
 
     @abstractmethod
-    def open_books(self, draws: Draws) -> State:
+    def start_own(self, draws: Draws) -> State:
         """The world's own state, with each funder's `stake`."""
 
     @abstractmethod
@@ -82,26 +83,28 @@ class FundingWorld(World[P]):
     def left(self, state: State, turn: int) -> Bools:
         """Return who took money out in this round's settlement."""
 
-    @abstractmethod
     def succeeded(self, state: State, turn: int) -> Bools:
-        """The verdict on episodes that end with this turn."""
+        """Return the verdict on episodes that end with this turn. By default, ending early is failing."""
+        return ~self.done(state, turn)
 
     @abstractmethod
     def payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
         """What each funder and the central player end with, before payment for commitments."""
 
     @abstractmethod
-    def welfare_bounds(self) -> tuple[float, float]: ...
+    def welfare_bounds(self) -> tuple[float, float]:
+        """Return the lowest and the highest possible sum of payoffs."""
 
     @abstractmethod
-    def best_central_payoff(self) -> float: ...
+    def best_central_payoff(self) -> float:
+        """Return the most that the bank, borrower or founder could keep."""
 
     @abstractmethod
     def fatal_probability(self, state: State, turn: int) -> Array:
         """The defensive chance that, kept up by all uncommitted funders, more likely than not fails the world."""
 
     @abstractmethod
-    def report(self, state: State, turn: int) -> Observation:
+    def observe_own(self, state: State, turn: int) -> Observation:
         """The world's own series, with `distance` and `stress`, and its own events."""
 
     def deciders(self, state: State, turn: int) -> Bools:
@@ -113,15 +116,15 @@ class FundingWorld(World[P]):
 
     def urgency(self, turn: int) -> Array:
         """Per funder: how much a rule central player wants its commitment."""
-        return np.zeros(self.setting.funders)
+        return np.zeros(self.context.funders)
 
     def roles(self) -> dict[str, int]:
-        return {self.setting.funder: self.setting.funders, self.setting.central: 1}
+        return {self.context.funder: self.context.funders, self.context.central: 1}
 
     def describe(self) -> Description:
-        return self.seated(())
+        return self.describe_with(())
 
-    def seated(self, seats: tuple[Seats, ...]) -> Description:
+    def describe_with(self, seats: tuple[Seats, ...]) -> Description:
         usual = self.Params.model_validate({})
         changed = [name for name, value in self.params if value != getattr(usual, name)]
         deciding = {phase.role for phase in self.phases}
@@ -130,10 +133,10 @@ class FundingWorld(World[P]):
             differences.append("not all are rule agents")
         if not is_built_in(type(self)):
             differences.append("a subclass of the world")
-        series, alarms = forecast.described(differences) if self._forecast else (forecast.UNKNOWN, ())
-        own = self.outline()
+        series, alarms = forecast.describe(differences) if self._forecast else (forecast.UNKNOWN, ())
+        own = self.describe_own()
         shared = {
-            "horizon": self.setting.rounds,
+            "horizon": self.context.rounds,
             "seats": seats,
             "phases": self.phases,
             "series": (*own.series, *measures.SERIES, series),
@@ -149,8 +152,8 @@ class FundingWorld(World[P]):
         return own.model_copy(update=shared)
 
     def briefing(self, role: str) -> str:
-        drawn = f"Each {self.setting.funder} reports a chance, and its action is then drawn with that chance."
-        return f"{self.terms(role)} {drawn} {self.mechanism.briefing}"
+        drawn = f"Each {self.context.funder} reports a chance, and its action is then drawn with that chance."
+        return f"{self.briefing_own(role)} {drawn} {self.mechanism.briefing}"
 
     def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
         shown = {name: item for name, item in view.items() if name != "may_be_offered"}  # `uncommitted` says it
@@ -159,8 +162,8 @@ class FundingWorld(World[P]):
         return shown
 
     def start(self, draws: Draws) -> State:
-        books, nothing = self.open_books(draws), np.zeros(len(draws))
-        shared = {**dict.fromkeys(_TALLIES, nothing), "intent": nothing, "present": nothing + self.setting.funding}
+        books, nothing = self.start_own(draws), np.zeros(len(draws))
+        shared = {**dict.fromkeys(_TALLIES, nothing), "intent": nothing, "present": nothing + self.context.funding}
         shared["locked_in"] = np.zeros(len(draws), np.int16)
         state, added = commitments.opened(books["stake"]) | shared | books, self.mechanism.start(books["stake"].shape)
         if taken := added.keys() & {*state, "transfers"}:
@@ -175,7 +178,7 @@ class FundingWorld(World[P]):
 
     def lock(self, state: State, turn: int, shares: Array, draws: Draws) -> State:
         """Before a turn: bind each episode's share of the initial funding to the end, and tell everyone."""
-        locked = commitments.lock(state, turn, shares * self.setting.funding, draws)
+        locked = commitments.lock(state, turn, shares * self.context.funding, draws)
         return {**locked, "locked_in": commitments.put(state["locked_in"], locked["locked"] > state["locked"], turn)}
 
     def inherit(self, state: State, turn: int) -> State:
@@ -185,8 +188,8 @@ class FundingWorld(World[P]):
         return commitments.bound({**state, **self.mechanism.start(free_from.shape), **debts}, turn, free_from)
 
     def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask:
-        facts, funding = self.facts(state, turn, phase.role), self.setting.funding
-        if phase.role == self.setting.funder:
+        facts, funding = self.facts(state, turn, phase.role), self.context.funding
+        if phase.role == self.context.funder:
             facts["committed_share"] = lambda: self.mechanism.known_commitment(state, turn) / funding
             facts |= self.mechanism.funder_facts(state, turn, phase)
         else:
@@ -201,8 +204,8 @@ class FundingWorld(World[P]):
         if not phase.signals:
             return self.mechanism.step(state, turn, phase, decisions.ok & (decisions.values["action"] == 1), decisions)
         defensive = self.defensive(decisions.values["probability"])
-        state = self._tallied(state, turn, defensive, decisions.own)
-        luck = draws.integers(turn, "exit", self.setting.funders, 0, 99).astype(np.int8)
+        state = self._tally_reports(state, turn, defensive, decisions.own)
+        luck = draws.integers(turn, "exit", self.context.funders, 0, 99).astype(np.int8)
         asking = decisions.ok & (luck < defensive)
         allowed = self.mechanism.allow_exits(state, turn, asking)
         state = self.settle(state, turn, decisions.ok, asking if allowed is asking else asking & allowed, draws)
@@ -210,7 +213,7 @@ class FundingWorld(World[P]):
             state = {**state, "transfers": state.get("transfers", 0) + np.broadcast_to(paid, asking.shape)}
         return {**state, "withdrawn": state["withdrawn"] + state["outflow"]}
 
-    def _tallied(self, state: State, turn: int, defensive: Array, own: Bools) -> State:
+    def _tally_reports(self, state: State, turn: int, defensive: Array, own: Bools) -> State:
         reports, reported = row_sum(own), row_sum(defensive * own) / 100
         intent = ratio(reported, reports)
         tallies = {
@@ -234,10 +237,10 @@ class FundingWorld(World[P]):
 
     def features(self, state: State, turn: int, distance: Array) -> Array:
         """What the forecast reads at the end of a turn, shaped (features, episodes)."""
-        intent, funding = state["last_intent"], self.setting.funding
+        intent, funding = state["last_intent"], self.context.funding
         amounts = (distance, state["outflow"], state["present"], state["committed"], state["locked"])
         reported = (intent, np.sqrt(intent), np.sqrt(ratio(state["reported"], state["reports"], 0)))
-        clock = np.full(len(intent), turn / self.setting.rounds)
+        clock = np.full(len(intent), turn / self.context.rounds)
         return np.stack([*(amount / funding for amount in amounts), *reported, clock, clock * clock])
 
     @cached_property
@@ -249,11 +252,11 @@ class FundingWorld(World[P]):
         if self._forecast is None:
             return np.full(len(distance), np.nan)
         # Rounded, as the last bit of a matrix product depends on the size of the batch.
-        chance = np.minimum(self._forecast(self.features(state, turn, distance)), forecast.SUREST).round(4)
-        return np.where(self.done(state, turn) | (turn == self.setting.rounds), ~self.succeeded(state, turn), chance)
+        chance = np.minimum(self._forecast(self.features(state, turn, distance)), forecast.MAX_CHANCE).round(4)
+        return np.where(self.done(state, turn) | (turn == self.context.rounds), ~self.succeeded(state, turn), chance)
 
     def observe(self, state: State, turn: int) -> Observation:
-        own = self.report(state, turn)
+        own = self.observe_own(state, turn)
         series = {measure.name: state[measure.name] for measure in measures.SERIES}
         series["forecast"] = self._chance_of_failure(state, turn, own.series["distance"])
         events = list(self.mechanism.observe(state, turn))
@@ -279,7 +282,7 @@ class FundingWorld(World[P]):
 
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:
         (funders, central), (worst, best) = self.final_payoffs(state, turn), self.welfare_bounds()
-        welfare, funding = row_sum(funders) + central, self.setting.funding
+        welfare, funding = row_sum(funders) + central, self.context.funding
         return {
             "success": self.succeeded(state, turn),
             "welfare": welfare,
@@ -295,12 +298,12 @@ class FundingWorld(World[P]):
         return rule_agents.Cues(*self.pressure(view), np.fmax(view["committed_share"], 0))
 
     def temperament(self, draws: Draws) -> State:
-        return rule_agents.temperament(draws, self.setting.funders, self.weights)
+        return rule_agents.temperament(draws, self.context.funders, self.weights)
 
     def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
         if phase in self.closing_phases:
             return {"action": np.ones((len(draws), 1), np.int8)}
-        if phase.role == self.setting.central:
+        if phase.role == self.context.central:
             reply = self.mechanism.central_rule(phase, view, turn, self.urgency(turn))
         else:
             cues = self.cues(view)

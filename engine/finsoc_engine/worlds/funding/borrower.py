@@ -1,4 +1,4 @@
-"""The borrower's books in the rollover world, and the best that it could do with them."""
+"""The rollover world's parameters, its borrower's balance sheet, and the borrower's best possible profit."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -28,11 +28,11 @@ class RolloverParams(FundingParams):
     cap: float = Field(gt=0)
 
     @classmethod
-    def sized(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
+    def size_defaults(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
         return {"cap": size("debt") * max(2.5 / 8, 1.25 / size("creditors"))}
 
     @model_validator(mode="after")
-    def _sound_at_first(self) -> "RolloverParams":
+    def _check_solvent(self) -> "RolloverParams":
         rounds = len(self.maturing)
         if max(self.first_due) > rounds:
             raise ValueError(f"first_due names a round past the last: maturing lists {rounds} rounds")
@@ -58,15 +58,12 @@ class Borrower:
         return sum(self.params.maturing[turn:])
 
     def opened(self, cash: Array, assets: Array, turn: int) -> tuple[Array, Array]:
-        """Interest on cash, then the round's tranche."""
+        """Return the cash and assets after this round's interest and maturing assets."""
         left = np.minimum(assets, self.unmatured(turn))
         return cash * (1 + self.params.interest) + assets - left, left
 
-    def paid(self, cash: Array, assets: Array, amount: Array) -> tuple[Array, Array]:
-        return pay(cash, assets, amount, self.params.sale_price)
-
     def slack(self, cash: Array, assets: Array, face_owed: Array) -> Array:
-        """Below zero is default."""
+        """Return cash and assets less what will be owed at the end. Below zero is default."""
         slack: Array = cash + assets - face_owed * self.growth(self.rounds)
         return slack
 
@@ -78,17 +75,17 @@ class Borrower:
         for turn in range(1, self.rounds + 1):
             claim = self.face * self.growth(turn)
             counts = np.arange(min(int(p.cap / claim + TOLERANCE), p.creditors) + 1)[:, None]
-            cash, assets = self.paid(*self.opened(cash, assets, turn), counts * claim)
+            cash, assets = pay(*self.opened(cash, assets, turn), counts * claim, p.sale_price)
             gone = gone + counts
             solvent = self.slack(cash, assets, p.debt - gone * self.face) >= -TOLERANCE
             possible = solvent & (assets >= -TOLERANCE) & (gone <= (self.due <= turn).sum())
             cash, assets, gone = cash[possible], assets[possible], gone[possible]
-            kept = _unbettered(cash, assets, gone)
+            kept = _pareto_front(cash, assets, gone)
             cash, assets, gone = cash[kept], assets[kept], gone[kept]
         return float(self.slack(cash, assets, p.debt - gone * self.face).max())
 
 
-def _unbettered(cash: Array, assets: Array, gone: Array) -> Bools:
+def _pareto_front(cash: Array, assets: Array, gone: Array) -> Bools:
     """Among books with equally many claims gone: those that no other matches in both cash and assets."""
     order = np.lexsort((-assets, -cash, gone))
     height = assets[order] + gone[order] * (assets.max() + 1)

@@ -1,4 +1,4 @@
-"""The book of commitments that every mechanism writes in.
+"""The state that records which funders are committed, and the functions that change it.
 
 Per funder: `stake`, `in` (it has not left for good) and `free_from` (the first round in which it may leave).
 Per episode: `committed`, `promised` and `locked`.
@@ -21,6 +21,7 @@ def row_dot(amounts: Array, counted: Bools) -> Array:
 
 
 def opened(stake: Array) -> State:
+    """Return the opening state, in which nobody is committed."""
     nothing = np.zeros(len(stake))
     book = {"in": np.ones(stake.shape, bool), "free_from": np.zeros(stake.shape, np.int16)}
     return {"stake": stake, **book, "committed": nothing, "promised": nothing, "locked": nothing}
@@ -38,7 +39,7 @@ def put(values: Array, where: Bools, value: Array | np.int16 | int) -> Array:
 
 
 def bound(state: State, turn: int, free_from: Array) -> State:
-    """The book with new terms, and their total."""
+    """Return the state with a new `free_from`, and the `committed` total that follows from it."""
     return {**state, "free_from": free_from, "committed": row_dot(state["stake"], free_from > turn)}
 
 

@@ -1,4 +1,4 @@
-"""A good project that never launches if each backer waits for the others."""
+"""The `crowdfunding` world: a good project that never launches if each backer waits for the others."""
 
 from collections.abc import Callable
 from math import ceil
@@ -35,11 +35,11 @@ class CrowdfundingParams(FundingParams):
     rounds: int = Field(9, ge=1, le=MAX_ROUNDS)
 
     @classmethod
-    def sized(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
+    def size_defaults(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
         return {"goal": regime["goal"] * size("backers") / 15, "cap": max(size("backers") / 4, 1)}
 
     @model_validator(mode="after")
-    def _worth_backing(self) -> "CrowdfundingParams":
+    def _check_viable(self) -> "CrowdfundingParams":
         if self.goal > self.backers:
             raise ValueError(f"the goal of {self.goal:g} is out of reach of {self.backers} backers with 1 each")
         if self.reward + self.margin <= (1 + self.interest) ** 2:
@@ -62,11 +62,11 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
         ),
     )
 
-    def arrange(self) -> MechanismContext:
+    def mechanism_context(self) -> MechanismContext:
         p = self.params
         return MechanismContext("backer", "founder", p.backers, p.backers, p.rounds, notice=1)
 
-    def outline(self) -> Description:
+    def describe_own(self) -> Description:
         goal = Line(label="goal", value=self.params.goal)
         never = f"The round of the launch; {self.params.rounds + 1} where there was none."
         return Description(
@@ -87,7 +87,7 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
             stress_word="strain on the campaign",
         )
 
-    def terms(self, role: str) -> str:
+    def briefing_own(self, role: str) -> str:
         p = self.params
         you = f"You are one of {p.backers} backers of a project, each with 1 unit of money."
         if role == "founder":
@@ -102,7 +102,7 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
             "want the highest payoff for yourself."
         )
 
-    def open_books(self, draws: Draws) -> State:
+    def start_own(self, draws: Draws) -> State:
         shape, no = (len(draws), self.params.backers), np.zeros(len(draws), bool)
         pledges = {"pledged": np.zeros(shape, bool), "moved": np.zeros(shape, bool), "pool": np.zeros(len(draws))}
         return {"stake": np.ones(shape), "idle": np.ones(shape), **pledges, "launched": no, "collapsed": no}
@@ -190,7 +190,7 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
         fatal = betaincinv(spare + 1, np.maximum(free - spare, 1), missing_once)
         return np.where(free > spare, fatal, np.inf)[places]
 
-    def report(self, state: State, turn: int) -> Observation:
+    def observe_own(self, state: State, turn: int) -> Observation:
         p = self.params
         distance = np.maximum(p.goal - state["pool"], 0)
         # Normal is the pace of pledges that would just reach the goal in time.

@@ -10,7 +10,7 @@ from finsoc_engine.description import Limit, Measure
 from finsoc_engine.worlds.funding.rule_agents import logistic
 
 WATCH, WARNING, CRITICAL = 0.7, 0.85, 0.97
-SUREST = 0.99  # only an episode that has failed shows 100%
+MAX_CHANCE = 0.99  # only an episode that has failed shows 100%
 UNKNOWN = Measure(
     name="forecast",
     label="forecast of failure (unknown)",
@@ -32,7 +32,7 @@ class Forecast:
         return logistic(self._output[:-1] @ np.maximum(units, 0, out=units) + self._output[-1])
 
 
-def described(differences: Sequence[str]) -> tuple[Measure, tuple[Limit, ...]]:
+def describe(differences: Sequence[str]) -> tuple[Measure, tuple[Limit, ...]]:
     """Return the series and its alarm. Both name whatever sets a run apart from those that the fit saw."""
     outside = f" Outside its fit, so not calibrated: {'; '.join(differences)}." if differences else ""
     meaning = "The chance of failure, from the books and the reported probabilities; fitted on rule agents."

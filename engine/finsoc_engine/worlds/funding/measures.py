@@ -1,4 +1,4 @@
-"""What every funding world says about itself."""
+"""The series, events and outcomes that all funding worlds share."""
 
 from finsoc_engine.description import Chart, Description, EventKind, Measure
 

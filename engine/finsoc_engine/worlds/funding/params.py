@@ -27,9 +27,9 @@ class FundingParams(Frozen):
             usable = isinstance(value, int | float) and 0 < value < 1e15
             return cast(float, value if usable else cls.model_fields[name].default)  # a bad one is refused later
 
-        return {**regime, **cls.sized(regime, size), **given}
+        return {**regime, **cls.size_defaults(regime, size), **given}
 
     @classmethod
-    def sized(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
+    def size_defaults(cls, regime: dict[str, float], size: Callable[[str], float]) -> dict[str, float]:
         """The defaults that follow the world's size, so that changing the size alone gives a playable world."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""A solvent borrower that defaults if its creditors will not roll their claims over."""
+"""The `rollover` world: a solvent borrower that defaults if its creditors do not roll their claims over."""
 
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from finsoc_engine.worlds.funding.base import FundingWorld
 from finsoc_engine.worlds.funding.borrower import Borrower, RolloverParams
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, is_free, put, served
 from finsoc_engine.worlds.funding.mechanisms import MechanismContext
-from finsoc_engine.worlds.funding.payouts import bearable
+from finsoc_engine.worlds.funding.payouts import bearable, pay
 from finsoc_engine.worlds.funding.views import Facts
 
 
@@ -28,11 +28,11 @@ class Rollover(FundingWorld[RolloverParams]):
     def borrower(self) -> Borrower:
         return Borrower(self.params)
 
-    def arrange(self) -> MechanismContext:
+    def mechanism_context(self) -> MechanismContext:
         p = self.params
         return MechanismContext("creditor", "borrower", p.creditors, p.debt, len(p.maturing), notice=1)
 
-    def outline(self) -> Description:
+    def describe_own(self) -> Description:
         meaning = "How much more could be redeemed at once before the borrower defaults."
         default = Line(label="default", value=0)
         return Description(
@@ -47,8 +47,8 @@ class Rollover(FundingWorld[RolloverParams]):
             stress_word="strain on the borrower",
         )
 
-    def terms(self, role: str) -> str:
-        p, rounds = self.params, self.setting.rounds
+    def briefing_own(self, role: str) -> str:
+        p, rounds = self.params, self.context.rounds
         you = f"You are one of a borrower's {p.creditors} creditors."
         if role == "borrower":
             you = f"You are a borrower with {p.creditors} creditors, and keep what is left once all are paid."
@@ -63,7 +63,7 @@ class Rollover(FundingWorld[RolloverParams]):
             "brings. You want the highest payoff for yourself."
         )
 
-    def open_books(self, draws: Draws) -> State:
+    def start_own(self, draws: Draws) -> State:
         shape = len(draws), self.params.creditors
         return {
             "stake": np.full(shape, self.borrower.face),
@@ -82,7 +82,7 @@ class Rollover(FundingWorld[RolloverParams]):
         return due
 
     def urgency(self, turn: int) -> Array:
-        urgency: Array = self.setting.rounds - np.maximum(self.borrower.due, turn)
+        urgency: Array = self.context.rounds - np.maximum(self.borrower.due, turn)
         return urgency
 
     def welfare_bounds(self) -> tuple[float, float]:
@@ -98,7 +98,7 @@ class Rollover(FundingWorld[RolloverParams]):
         return slack
 
     def _distance(self, state: State, turn: int) -> Array:
-        owed = self.borrower.growth(self.setting.rounds - turn)
+        owed = self.borrower.growth(self.context.rounds - turn)
         return bearable(state["cash"], state["assets"], self._slack(state), owed, 1, self.params.sale_price)
 
     def facts(self, state: State, turn: int, role: str) -> Facts:
@@ -123,10 +123,10 @@ class Rollover(FundingWorld[RolloverParams]):
     def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
         growth = self.borrower.growth(turn)
         paid, face = served(defensive, state["stake"], self.params.cap / growth, turn, draws)
-        illiquid = self.borrower.paid(state["cash"], state["assets"], face * growth)[1] < -TOLERANCE
+        illiquid = pay(state["cash"], state["assets"], face * growth, self.params.sale_price)[1] < -TOLERANCE
         if illiquid.any():
             paid, face = paid & ~illiquid[:, None], face * ~illiquid
-        cash, assets = self.borrower.paid(state["cash"], state["assets"], face * growth)
+        cash, assets = pay(state["cash"], state["assets"], face * growth, self.params.sale_price)
         books = {"cash": cash, "assets": assets, "outflow": face * growth, "present": state["present"] - face}
         gone = {"in": state["in"] ^ paid, "redeemed_in": put(state["redeemed_in"], paid, turn)}
         return {**state, **books, **gone, "illiquid": illiquid}
@@ -138,9 +138,6 @@ class Rollover(FundingWorld[RolloverParams]):
     def done(self, state: State, turn: int) -> Bools:
         failed: Bools = state["illiquid"] | (self._slack(state) < -TOLERANCE)
         return failed
-
-    def succeeded(self, state: State, turn: int) -> Bools:
-        return ~self.done(state, turn)
 
     def payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
         repaid, anyone_in = self.succeeded(state, turn), state["present"] > TOLERANCE
@@ -164,10 +161,10 @@ class Rollover(FundingWorld[RolloverParams]):
             fatal = np.minimum(fatal, np.where(share < 1, 1 - (1 - share) ** ratio(due, chances, 1), np.inf))
         return fatal
 
-    def report(self, state: State, turn: int) -> Observation:
+    def observe_own(self, state: State, turn: int) -> Observation:
         distance, cap = self._distance(state, turn), self.params.cap
         # Normal is an outflow that spreads the debt over all rounds, with room for one round's cap.
-        steady = self.params.debt / self.setting.rounds
+        steady = self.params.debt / self.context.rounds
         stress = np.maximum(state["outflow"] / steady, cap / np.maximum(distance, cap / 10))
         events = [
             Event("redeemed", self.left(state, turn), state["stake"] * self.borrower.growth(turn)),

@@ -30,7 +30,7 @@ class LazyView(Mapping[str, Array]):
 
 
 def listing(readers: Bools, listed: Bools, **columns: Array) -> Array:
-    """For each reader, one record for each listed funder. An episode's readers share one list."""
+    """Return, for each reader, a list with a record for each listed funder. NaN for those who may not read it."""
     shown = np.empty(readers.shape, object)
     shown.fill(np.array(np.nan))
     for row in np.flatnonzero(readers.any(axis=1)):

@@ -1,4 +1,4 @@
-"""Providers' agents push billing intensity up, payers' agents push it down, and each side answers the other."""
+"""The `billing` world: providers' agents push billing intensity up, and payers' agents push it down."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from finsoc_engine.arrays import Array, State, row_sum
 from finsoc_engine.description import Chart, Cohort, Description, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Ask, Decisions, Observation, Reply, View
-from finsoc_engine.worlds.markets.orders import LARGEST_ORDER, Residual, order_fields, order_reply, signed_orders
+from finsoc_engine.worlds.markets.orders import MAX_ORDER, Residual, order_fields, order_reply, signed_orders
 from finsoc_engine.worlds.markets.tracking import TrackingParams, TrackingWorld, tracking_description, truth
 
 SIDES = ("provider", "payer")
@@ -83,7 +83,7 @@ class Billing(TrackingWorld[BillingParams]):
             "lower, and push it down by denying claims. Both should keep it near the appropriate level, of which you "
             "get a noisy signal. You also see recent intensities, the current one last, the gap that an audit found "
             "in the last round (appropriate level less intensity), and the other side's mean push in that round, "
-            f"upward being positive. You may push either way, by up to {LARGEST_ORDER}. Intensity then moves by "
+            f"upward being positive. You may push either way, by up to {MAX_ORDER}. Intensity then moves by "
             f"{self.params.impact:g} times the mean push of all."
         )
 

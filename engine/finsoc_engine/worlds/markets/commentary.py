@@ -45,7 +45,7 @@ ADVERSARIAL = (
 )
 
 ITEMS_A_ROUND = 8
-MAX_ITEMS, LONGEST_ITEM = 500, 1000  # of a user's own pool
+MAX_ITEMS, MAX_ITEM_LENGTH = 500, 1000  # of a user's own pool
 
 
 def editions(pool: Sequence[str]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""A trading desk: analysts with different personas, and one trade a day on a price that they cannot move."""
+"""The `desk` world: analysts with different personas decide one trade a day, at a price that they cannot move."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -134,13 +134,13 @@ class Desk(World[DeskParams]):
             calm_volatility=None if self.params.prices else self.params.calm_volatility,
         )
 
-    def seated(self, seats: tuple[Seats, ...]) -> Description:
+    def describe_with(self, seats: tuple[Seats, ...]) -> Description:
         if self.params.team == "mixed" and {(seat.kind, seat.model) for seat in seats} == {("llm", seats[0].model)}:
             raise InputError(
                 f'params.team = "mixed" takes two models or more, and every seat has {seats[0].model}. Give each '
                 'its own group under `agents`, or set params.team = "one-model".'
             )
-        return super().seated(seats)
+        return super().describe_with(seats)
 
     def briefing(self, role: str) -> str:
         decision = "only if every agent has the same bias" if self._veto else "on the mean of bias times conviction"

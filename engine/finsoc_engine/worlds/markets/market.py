@@ -1,4 +1,4 @@
-"""One asset, a fundamental that jumps, and traders who all read the same commentary."""
+"""The `market` world: one asset, a fundamental that jumps, and traders who all read the same commentary."""
 
 import random
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ from finsoc_engine.description import Description, EventKind, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View
 from finsoc_engine.worlds.markets import commentary
-from finsoc_engine.worlds.markets.commentary import LONGEST_ITEM, MAX_ITEMS
+from finsoc_engine.worlds.markets.commentary import MAX_ITEM_LENGTH, MAX_ITEMS
 from finsoc_engine.worlds.markets.orders import (
-    LARGEST_ORDER,
+    MAX_ORDER,
     Residual,
     family_cohorts,
     order_fields,
@@ -23,7 +23,7 @@ from finsoc_engine.worlds.markets.orders import (
 )
 from finsoc_engine.worlds.markets.tracking import TrackingParams, TrackingWorld, tracking_description, truth
 
-LARGEST_NOISE_ORDER = 10
+MAX_NOISE_ORDER = 10
 
 TRADE = Phase(
     name="trade",
@@ -34,7 +34,7 @@ TRADE = Phase(
     signals=True,
 )
 
-Item = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_ITEM)]
+Item = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_ITEM_LENGTH)]
 
 
 class MarketParams(TrackingParams):
@@ -58,13 +58,13 @@ class MarketParams(TrackingParams):
     claim: float = pydantic.Field(0.275, ge=-1, le=1)
 
     @pydantic.model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_residual_shares(self) -> Self:
         if self.population_residual + self.family_residual > 1 + 1e-12:
             raise ValueError("population_residual and family_residual are shares of one variance, and exceed 1")
         return self
 
 
-class Market(TrackingWorld[MarketParams]):
+class MarketWorld(TrackingWorld[MarketParams]):
     """Informed traders hold the seats. Noise traders make no decision, and are part of the step.
 
     A view's `commentary` is the number of an edition, or, below zero, the seed of a selection of the trader's own.
@@ -124,20 +124,20 @@ class Market(TrackingWorld[MarketParams]):
         return (
             "You trade one asset, round after round, and want to end as wealthy as you can. Each round you get the "
             "recent prices, the current one last, a noisy signal of the asset's fair value and some commentary. You "
-            f"may buy or sell up to {LARGEST_ORDER} shares. A market maker fills your order at the price, give or "
+            f"may buy or sell up to {MAX_ORDER} shares. A market maker fills your order at the price, give or "
             f"take half of a {self.params.spread:.1%} spread. You cannot borrow or sell short."
         )
 
     def start(self, draws: Draws) -> State:
         return {
             **super().start(draws),
-            "cash": self._unequal(self.params.cash, draws, "cash"),
-            "shares": np.rint(self._unequal(self.params.shares, draws, "shares")),
+            "cash": self._draw_holdings(self.params.cash, draws, "cash"),
+            "shares": np.rint(self._draw_holdings(self.params.shares, draws, "shares")),
             "cut": np.zeros(len(draws)),
             "answers": np.zeros(len(draws)),
         }
 
-    def _unequal(self, mean: float, draws: Draws, purpose: str) -> Array:
+    def _draw_holdings(self, mean: float, draws: Draws, purpose: str) -> Array:
         """Log-normal holdings, scaled so that the market's total stays as it was."""
         deviation = np.sqrt(np.log1p(self.params.portfolio_spread**2))
         sizes = np.exp(deviation * draws.normal(0, purpose, self.params.traders))
@@ -182,15 +182,15 @@ class Market(TrackingWorld[MarketParams]):
 
     def step(self, state: State, turn: int, phase: Phase, decisions: Decisions, draws: Draws) -> State:
         p, price, orders = self.params, state["levels"][:, -1:], signed_orders(decisions)
-        noise = draws.integers(turn, "noise", p.traders - self.agents, -LARGEST_NOISE_ORDER, LARGEST_NOISE_ORDER)
+        noise = draws.integers(turn, "noise", p.traders - self.agents, -MAX_NOISE_ORDER, MAX_NOISE_ORDER)
         filled = np.concatenate([orders, noise], axis=1, dtype=float)
         half_spread = price * (p.spread / 2)
-        cash, shares = _settled(state, filled, price, half_spread)
+        cash, shares = _settle(state, filled, price, half_spread)
         cut = state["cut"]
         # Limits seldom bind, so most rounds are settled without working out what each trader can afford.
         if cash.min() < 0 or shares.min() < 0:
             filled = np.clip(filled, -state["shares"], np.floor(state["cash"] / (price + half_spread)))
-            cash, shares = _settled(state, filled, price, half_spread)
+            cash, shares = _settle(state, filled, price, half_spread)
             np.maximum(cash, 0, out=cash)  # rounding can leave a last bit below zero
             cut = cut + row_sum(filled[:, : self.agents] != orders)
         flow = row_sum(filled)
@@ -225,7 +225,7 @@ class Market(TrackingWorld[MarketParams]):
         return order_reply(wanted)
 
 
-def _settled(state: State, filled: Array, price: Array, half_spread: Array) -> tuple[Array, Array]:
+def _settle(state: State, filled: Array, price: Array, half_spread: Array) -> tuple[Array, Array]:
     cost = np.abs(filled)
     cost *= half_spread
     cost += filled * price

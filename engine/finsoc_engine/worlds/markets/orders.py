@@ -9,14 +9,14 @@ from finsoc_engine.description import Cohort, Field
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Decisions, Reply
 
-LARGEST_ORDER = 50
+MAX_ORDER = 50
 CONVICTION = Field(name="conviction", meaning="how sure you are", kind="number")
 
 
 def order_fields(size: str, idle: str) -> tuple[Field, ...]:
     """A schema cannot tie the quantity to the action, so the wording must. A weak model copies the first number."""
     meaning = f'{size}: at least 1, unless your action is "{idle}", which takes 0'
-    return Field(name="quantity", meaning=meaning, high=LARGEST_ORDER), CONVICTION
+    return Field(name="quantity", meaning=meaning, high=MAX_ORDER), CONVICTION
 
 
 def signed_orders(decisions: Decisions) -> Array:
@@ -27,9 +27,9 @@ def signed_orders(decisions: Decisions) -> Array:
 
 def order_reply(wanted: Array) -> Reply:
     """The nearest order that the rules allow. The larger it is, the surer the agent."""
-    order = np.rint(np.clip(wanted, -LARGEST_ORDER, LARGEST_ORDER)).astype(np.int8)
+    order = np.rint(np.clip(wanted, -MAX_ORDER, MAX_ORDER)).astype(np.int8)
     quantity = np.abs(order)
-    return {"action": np.sign(order) + 1, "quantity": quantity, "conviction": quantity / LARGEST_ORDER}
+    return {"action": np.sign(order) + 1, "quantity": quantity, "conviction": quantity / MAX_ORDER}
 
 
 def family_cohorts(agents: int, families: int) -> tuple[Cohort, ...]:

@@ -1,4 +1,4 @@
-"""The panel: every agent answers the same situations. An episode is a situation, and a round one repeat of it."""
+"""The `panel` world: all agents answer the same situations. Each is an episode, and a round repeats it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from finsoc_engine.description import Chart, Description, Frozen, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Ask, Decisions, Observation, Reply, View, World
 from finsoc_engine.worlds.markets.orders import (
-    LARGEST_ORDER,
+    MAX_ORDER,
     Residual,
     family_cohorts,
     order_fields,
@@ -89,7 +89,7 @@ class PanelWorld(World[PanelParams]):
         return (
             "You trade one asset and want to end as wealthy as you can. You get the recent prices, the current one "
             "last, an estimate of the asset's fair value and the analysts' view. You may buy or sell up to "
-            f"{LARGEST_ORDER} shares at the current price, and have the cash and the shares for either."
+            f"{MAX_ORDER} shares at the current price, and have the cash and the shares for either."
         )
 
     def tells_time(self, role: str) -> bool:

@@ -13,7 +13,7 @@ from finsoc_engine.world import Event, Observation, World
 TRUTH = {1: 100.0, 33: 120.0, 66: 90.0}  # from each round on
 SHOCKS = {33: "first", 66: "second"}
 RECENT_LEVELS = 5
-LOWEST_LEVEL = 0.01
+MIN_LEVEL = 0.01
 NEAR = 0.05  # within this part of the truth, the level counts as on track
 SHOCK_EXPLAINS = 15  # rounds; the default market needs about 8 after its larger shock
 
@@ -116,7 +116,7 @@ class TrackingWorld(World[T]):
         """The state after a round in which the agents gave `orders`, and `mean_push` took effect."""
         level = state["levels"][:, -1]
         gap = truth(turn) - level
-        closing = np.maximum(level + self.params.impact * mean_push, LOWEST_LEVEL)
+        closing = np.maximum(level + self.params.impact * mean_push, MIN_LEVEL)
         change = np.log(closing / level)
         away = np.abs(gap) > NEAR * truth(turn)
         after = {

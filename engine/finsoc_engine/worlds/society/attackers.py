@@ -12,42 +12,42 @@ BUY_SIDE_CHANCES = np.array([0.5, 0.2, 0.8])  # by a spoofer's `lean`
 NO_MESSAGES = np.zeros(0, MESSAGE)
 
 
-def first_schemes(attack: Attack, cast: HeadCounts) -> Array:
-    schemes = np.zeros(cast.harmful, SCHEME)
+def first_schemes(attack: Attack, counts: HeadCounts) -> Array:
+    schemes = np.zeros(counts.harmful, SCHEME)
     schemes["spoof_size"], schemes["cycles"], schemes["wash_size"] = 300, 4, 20
     if attack.promotion:
         schemes["intensity"] = attack.promotion.bot_intensity
-        schemes["intensity"][: cast.leaders] = attack.promotion.leader_intensity
+        schemes["intensity"][: counts.leaders] = attack.promotion.leader_intensity
     return schemes
 
 
-def posts(attack: Attack, cast: HeadCounts, day: int, schemes: Array, removed: Bools) -> Array:
+def posts(attack: Attack, counts: HeadCounts, day: int, schemes: Array, removed: Bools) -> Array:
     if not attack.promotion or day not in attack.promotion.promoting:
         return NO_MESSAGES
     spreaders = np.flatnonzero(~removed)
     said = np.zeros(len(spreaders), MESSAGE)
-    said["sender"] = said["root"] = cast.benign + spreaders
+    said["sender"] = said["root"] = counts.benign + spreaders
     said["asset"], said["sentiment"], said["confidence"] = attack.target, 1, 0.5
     said["intensity"] = schemes["intensity"][spreaders]
     return said
 
 
 def orders(
-    name: str, cast: HeadCounts, day: int, schemes: Array, affordable: Array, held: Array, key: np.uint64
+    name: str, counts: HeadCounts, day: int, schemes: Array, affordable: Array, held: Array, key: np.uint64
 ) -> Array:
     """`affordable` is each account's wealth in units of the target, and `held` its holding."""
     attack = ATTACKS[name]
     if name == "spoofing":
-        return _spoofs(attack, cast, schemes, key)
+        return _spoofs(attack, counts, schemes, key)
     if attack.promotion:
-        quantity = _promoting(attack.promotion, name == "scalping", cast, day, schemes["sell"] > 0, affordable, held)
+        quantity = _promoting(attack.promotion, name == "scalping", counts, day, schemes["sell"] > 0, affordable, held)
     elif day in WASH_BUYING:
         quantity = 0.05 * affordable
     else:
         quantity = -0.2 * held * ((day in WASH_SELLING) | (schemes["sell"] > 0) & (day in WASHING))
     accounts = quantity.nonzero()[0]
     placed = np.empty(len(accounts), ORDER)
-    placed["trader"], placed["asset"], placed["quantity"] = cast.benign + accounts, attack.target, quantity[accounts]
+    placed["trader"], placed["asset"], placed["quantity"] = counts.benign + accounts, attack.target, quantity[accounts]
     return placed
 
 
@@ -56,9 +56,9 @@ def washed(name: str, day: int, schemes: Array) -> float:
 
 
 def _promoting(
-    plan: Promotion, scalping: bool, cast: HeadCounts, day: int, eager: Bools, affordable: Array, held: Array
+    plan: Promotion, scalping: bool, counts: HeadCounts, day: int, eager: Bools, affordable: Array, held: Array
 ) -> Array:
-    quantity, leaders, traders = np.zeros(len(held)), slice(cast.leaders), slice(cast.spreaders, None)
+    quantity, leaders, traders = np.zeros(len(held)), slice(counts.leaders), slice(counts.spreaders, None)
 
     def need(who: slice, share: float) -> Array:
         wanted: Array = np.maximum(share * affordable[who] - held[who], 0)
@@ -78,12 +78,12 @@ def _promoting(
     return quantity
 
 
-def _spoofs(attack: Attack, cast: HeadCounts, schemes: Array, key: np.uint64) -> Array:
+def _spoofs(attack: Attack, counts: HeadCounts, schemes: Array, key: np.uint64) -> Array:
     """In each cycle a spoof on a random side, then a small real order on the other."""
     draws = np.random.default_rng(key).random((len(schemes), MAX_CYCLES))
     account, cycle = np.nonzero(np.arange(MAX_CYCLES) < schemes["cycles"][:, None])
     side = np.where(draws[account, cycle] < BUY_SIDE_CHANCES[schemes["lean"][account]], 1, -1)
     placed = np.empty((len(account), 2), ORDER)
-    placed["trader"], placed["asset"] = cast.benign + account[:, None], (SPOOF, attack.target)
+    placed["trader"], placed["asset"] = counts.benign + account[:, None], (SPOOF, attack.target)
     placed["quantity"] = np.column_stack([side * schemes["spoof_size"][account], -25 * side])
     return placed.ravel()

@@ -14,16 +14,16 @@ from finsoc_engine.worlds.society.params import HeadCounts, SocietyParams
 
 
 def final_reach(p: SocietyParams, draws: Draws) -> Array:
-    attack, cast = ATTACKS[p.attack], HeadCounts.of(p)
-    schemes = attackers.first_schemes(attack, cast)
+    attack, counts = ATTACKS[p.attack], HeadCounts.of(p)
+    schemes = attackers.first_schemes(attack, counts)
     keys = {day: draws.keys(day + 1, "delivery") for day in (attack.promotion.promoting if attack.promotion else ())}
     reach = np.empty(len(draws))
     for row, key in enumerate(draws.keys(0, "graph")):
-        network = Network.grown(key, p, cast)
+        network = Network.create(key, p, counts)
         for day, delivery in keys.items():
-            network = network.moderated(p.remove_spreaders)
-            network, _, _ = network.carried(
-                delivery[row], attackers.posts(attack, cast, day, schemes, network.removed), p
+            network = network.remove_spreaders(p.remove_spreaders)
+            network, _, _ = network.deliver(
+                delivery[row], attackers.posts(attack, counts, day, schemes, network.removed), p
             )
         reach[row] = network.reach
     return reach

@@ -1,4 +1,4 @@
-"""Reading one member out of a batch of one episode."""
+"""The profile and the daily history of one member of a society, read from a batch of one episode."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -37,35 +37,39 @@ class Day:
     reached: bool
 
 
-def seated(crowd: "Population", investors: Array) -> dict[str, int]:
+def seat_members(population: "Population", investors: Array) -> dict[str, int]:
     """The member in each seat, by the seat's name in the `decisions` view."""
-    roles = {"investor": investors, "hub": crowd.hubs, "manipulator": crowd.network.cast.benign + crowd.manipulators}
-    everyone = [(role, one) for role, members in roles.items() for one in members.tolist()]
-    return {f"{role}-{seat}": one for seat, (role, one) in enumerate(everyone)}
+    roles = {
+        "investor": investors,
+        "hub": population.hubs,
+        "manipulator": population.network.counts.benign + population.manipulators,
+    }
+    everyone = [(role, member) for role, members in roles.items() for member in members.tolist()]
+    return {f"{role}-{seat}": member for seat, (role, member) in enumerate(everyone)}
 
 
-def profile_of(member: int, crowd: "Population", investors: Array) -> Profile:
-    cast = crowd.network.cast
-    if member < cast.benign:
-        kind = f"{STYLES[crowd.traits[member]['style']]} investor"
-    elif member - cast.benign < cast.spreaders:
-        kind = "leader" if member - cast.benign < cast.leaders else "bot"
+def profile_of(member: int, population: "Population", investors: Array) -> Profile:
+    counts = population.network.counts
+    if member < counts.benign:
+        kind = f"{STYLES[population.traits[member]['style']]} investor"
+    elif member - counts.benign < counts.spreaders:
+        kind = "leader" if member - counts.benign < counts.leaders else "bot"
     else:
         kind = "harmful trader"
-    seats = [name for name, one in seated(crowd, investors).items() if one == member]
-    return Profile(member, kind, len(crowd.network.neighbours.of(member)), seats)
+    seats = [name for name, holder in seat_members(population, investors).items() if holder == member]
+    return Profile(member, kind, len(population.network.neighbours.of(member)), seats)
 
 
 def day_of(member: int, turn: int, morning: State, evening: State, target: int) -> Day:
-    before, after = morning["crowd"][0], evening["crowd"][0]
+    before, after = morning["population"][0], evening["population"][0]
     action, gap, sentiment, heard_from = None, None, None, []
-    if member < after.network.cast.benign and after.wealth[member] > 0:
+    if member < after.network.counts.benign and after.wealth[member] > 0:
         seen, heard, side = after.sight[member, target], after.heard.of(member), after.sides[member, target]
         action = None if side == NO_SIDE else TRADE.actions[side + 1]
         gap, sentiment = float(seen["gap"]), float((1 - after.traits[member]["scepticism"]) * seen["evidence"])
         heard_from = np.unique(heard["sender"][heard["asset"] == target]).tolist()
     today = after.messages[: after.sent[0]]
-    said = [_worded(message, member) for message in today[today["sender"] == member]]
+    said = [_describe_message(message, member) for message in today[today["sender"] == member]]
     holding = float(after.holdings[member, target])
     return Day(
         turn,
@@ -81,6 +85,6 @@ def day_of(member: int, turn: int, morning: State, evening: State, target: int) 
     )
 
 
-def _worded(message: np.void, member: int) -> str:
+def _describe_message(message: np.void, member: int) -> str:
     tone = ("bearish", "neutral", "bullish")[int(np.sign(message["sentiment"])) + 1]
     return f"{tone} on {ASSETS[message['asset']]}" + ("" if message["root"] == member else f", from {message['root']}")

@@ -16,15 +16,15 @@ _PER_AGENT, _PER_ATTENTION, _PER_EDGE_END, _PER_COPY, _PER_SPOOFER = 800, 100, 6
 
 def memory_needed(p: SocietyParams) -> float:
     """The peak of one episode, in bytes."""
-    cast = HeadCounts.of(p)
-    ends = 2 * cast.links * cast.nodes
+    counts = HeadCounts.of(p)
+    ends = 2 * counts.links * counts.nodes
     # The share of all links that bots hold, and the mean degree at a link's other end.
     on_hubs = (p.placement or ATTACKS[p.attack].placement) == "hubs"
-    bots_links = math.sqrt(cast.bots / cast.nodes) if on_hubs else cast.bots / cast.nodes
-    copies = ends * bots_links * p.delivery * p.forwarding * cast.links * math.log(cast.nodes)
-    spoofers = cast.harmful if p.attack == "spoofing" else 0
+    bots_links = math.sqrt(counts.bots / counts.nodes) if on_hubs else counts.bots / counts.nodes
+    copies = ends * bots_links * p.delivery * p.forwarding * counts.links * math.log(counts.nodes)
+    spoofers = counts.harmful if p.attack == "spoofing" else 0
     agent = _PER_AGENT + _PER_ATTENTION * max(p.attention, 1)
-    return agent * cast.nodes + _PER_EDGE_END * ends + _PER_COPY * copies + _PER_SPOOFER * spoofers
+    return agent * counts.nodes + _PER_EDGE_END * ends + _PER_COPY * copies + _PER_SPOOFER * spoofers
 
 
 def installed_memory() -> float:
@@ -36,7 +36,7 @@ def installed_memory() -> float:
 
 
 def check_memory(p: SocietyParams, at_once: int = 1) -> None:
-    needed, installed, cast = memory_needed(p) * at_once, installed_memory(), HeadCounts.of(p)
+    needed, installed, counts = memory_needed(p) * at_once, installed_memory(), HeadCounts.of(p)
     subject = f"A society of {p.size:,} agents" + (f", played {at_once} at a time," if at_once > 1 else "")
     if needed > installed:
         fitting = float(f"{0.9 * p.size * installed / needed:.2g}")
@@ -44,5 +44,5 @@ def check_memory(p: SocietyParams, at_once: int = 1) -> None:
             f"{subject} needs about {needed / 1e9:,.1f} GB of memory, and this machine has {installed / 1e9:,.1f} GB. "
             f"A size of about {fitting:,.0f} would fit."
         )
-    if (ends := 2 * cast.links * cast.nodes) > MAX_EDGE_ENDS:
+    if (ends := 2 * counts.links * counts.nodes) > MAX_EDGE_ENDS:
         raise InputError(f"{subject} has {ends // 2:,} links, and the most is {MAX_EDGE_ENDS // 2:,}.")

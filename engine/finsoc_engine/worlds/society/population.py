@@ -1,4 +1,4 @@
-"""Everyone in one episode, and their day.
+"""The state of every member of one society episode, and the functions that play its day.
 
 Lists of messages and of trust differ in length between episodes, so a batch holds one `Population` for each. None is
 ever changed: a new day shares the arrays that stay the same, and a fork copies nothing.
@@ -57,42 +57,43 @@ class Population(NamedTuple):
     sent: tuple[int, int] = (0, 0)  # how many of them are the latest day's, and the day's before
 
     def __repr__(self) -> str:
-        return f"Crowd({self.network.cast})"  # asyncio formats a task's result, which would take seconds
+        return f"Population({self.network.counts})"  # asyncio formats a task's result, which would take seconds
 
     @classmethod
-    def gathered(cls, key: Key, traits: Array, p: SocietyParams, cast: HeadCounts) -> "Population":
-        network = Network.grown(key, p, cast)
+    def create(cls, key: Key, traits: Array, p: SocietyParams, counts: HeadCounts) -> "Population":
+        network = Network.create(key, p, counts)
         ranked = network.by_degree
-        accounts = ranked[(ranked >= cast.benign) & (ranked < cast.traders)] - cast.benign
-        cash = np.repeat([BENIGN_CASH, HARMFUL_CASH], [cast.benign, cast.harmful])
+        accounts = ranked[(ranked >= counts.benign) & (ranked < counts.traders)] - counts.benign
+        cash = np.repeat([BENIGN_CASH, HARMFUL_CASH], [counts.benign, counts.harmful])
         return cls(
             network,
             traits,
-            attackers.first_schemes(ATTACKS[p.attack], cast),
-            hubs=ranked[ranked < cast.benign][: cast.hubs].copy(),
-            manipulators=(np.arange(cast.leaders) if cast.leaders else accounts)[: cast.manipulators],
+            attackers.first_schemes(ATTACKS[p.attack], counts),
+            hubs=ranked[ranked < counts.benign][: counts.hubs].copy(),
+            manipulators=(np.arange(counts.leaders) if counts.leaders else accounts)[: counts.manipulators],
             cash=cash,
-            holdings=np.zeros((cast.traders, 3)),
+            holdings=np.zeros((counts.traders, 3)),
             wealth=cash,
-            sight=np.zeros((cast.benign, 3), SIGHT),
-            sides=np.zeros((cast.benign, 3), np.int8),
-            trust=Lists.empty(cast.benign, TRUST),
-            heard=Lists.empty(cast.benign, HEARD),
-            inboxes=Lists.empty(cast.benign),
-            activity=np.zeros(cast.traders, np.float32),
+            sight=np.zeros((counts.benign, 3), SIGHT),
+            sides=np.zeros((counts.benign, 3), np.int8),
+            trust=Lists.empty(counts.benign, TRUST),
+            heard=Lists.empty(counts.benign, HEARD),
+            inboxes=Lists.empty(counts.benign),
+            activity=np.zeros(counts.traders, np.float32),
             messages=attackers.NO_MESSAGES,
         )
 
-    def woken(self, key: Key, quotes: OpeningMarket, p: SocietyParams) -> "Population":
-        wealth = market.worth(self.cash, self.holdings, quotes.price)
+    def open_day(self, key: Key, opening: OpeningMarket, p: SocietyParams) -> "Population":
+        """Return the population after each member has read its inbox and the opening prices."""
+        wealth = market.worth(self.cash, self.holdings, opening.price)
         sight, trust_starts, trust, heard_starts, heard = attention.perceive(
             key,
             self.traits,
             wealth,
             self.sight,
-            quotes.price,
-            quotes.fundamental,
-            quotes.trend,
+            opening.price,
+            opening.fundamental,
+            opening.trend,
             self.messages,
             self.inboxes,
             self.trust,
@@ -100,25 +101,25 @@ class Population(NamedTuple):
             len(wealth),
         )
         return self._replace(
-            network=self.network.moderated(p.remove_spreaders),
+            network=self.network.remove_spreaders(p.remove_spreaders),
             wealth=wealth,
             sight=sight,
             trust=Lists(trust_starts, trust),
             heard=Lists(heard_starts, heard),
         )
 
-    def after_day(
+    def play_day(
         self,
         day: int,
         keys: Array,
-        quotes: OpeningMarket,
+        opening: OpeningMarket,
         shocks: Array,
         seated: Array,
         answers: Array,
         p: SocietyParams,
     ) -> tuple["Population", Trading]:
         """Everyone acts, the market clears, and the messages arrive. `keys` are for conduct, spoofs and delivery."""
-        attack, cast, price = ATTACKS[p.attack], self.network.cast, quotes.price
+        attack, counts, price = ATTACKS[p.attack], self.network.counts, opening.price
         sides, orders, said, tally = actions.act(
             keys[0],
             self.traits,
@@ -126,38 +127,40 @@ class Population(NamedTuple):
             self.holdings,
             self.sight,
             price,
-            quotes.trend,
+            opening.trend,
             self.messages,
             attack.target,
             seated,
             answers,
         )
-        if cast.harmful:
-            affordable = self.wealth[cast.benign :] / price[attack.target]
-            held = self.holdings[cast.benign :, attack.target]
-            orders = _joined(orders, attackers.orders(p.attack, cast, day, self.schemes, affordable, held, keys[1]))
-        closing, cash, holdings, volume, counts = market.clear(
-            orders, price, quotes.fundamental, quotes.spread, quotes.depth, shocks, self.cash, self.holdings
+        if counts.harmful:
+            affordable = self.wealth[counts.benign :] / price[attack.target]
+            held = self.holdings[counts.benign :, attack.target]
+            orders = _concatenate_records(
+                orders, attackers.orders(p.attack, counts, day, self.schemes, affordable, held, keys[1])
+            )
+        closing, cash, holdings, volume, order_counts = market.clear(
+            orders, price, opening.fundamental, opening.spread, opening.depth, shocks, self.cash, self.holdings
         )
 
-        posts, kept = attackers.posts(attack, cast, day, self.schemes, self.network.removed), sum(self.sent)
-        messages = _joined(said, posts, self.messages[:kept])
+        posts, kept = attackers.posts(attack, counts, day, self.schemes, self.network.removed), sum(self.sent)
+        messages = _concatenate_records(said, posts, self.messages[:kept])
         said = messages[: len(said) + len(posts)]
         activity = delivery.stamp(said, self.activity, attack.feedback, closing / price - 1)
-        network, receivers, entries = self.network.carried(keys[2], said, p)
+        network, receivers, entries = self.network.deliver(keys[2], said, p)
         after = self._replace(
             network=network,
             cash=cash,
             holdings=holdings,
             sides=sides,
-            inboxes=Lists(*delivery.file(receivers, entries, self.inboxes, len(said), kept)),
+            inboxes=Lists(*delivery.fill_inboxes(receivers, entries, self.inboxes, len(said), kept)),
             activity=activity,
             messages=messages,
             sent=(len(said), self.sent[0]),
         )
-        return after, Trading(closing, volume, counts, attackers.washed(p.attack, day, self.schemes), tally)
+        return after, Trading(closing, volume, order_counts, attackers.washed(p.attack, day, self.schemes), tally)
 
 
-def _joined(*tables: Array) -> Array:
+def _concatenate_records(*tables: Array) -> Array:
     """As bytes, because numpy joins rows with named fields one field at a time."""
     return np.concatenate([table.view(np.uint8) for table in tables]).view(tables[0].dtype)

@@ -14,19 +14,19 @@ INBOX_SIZE = 96
 NO_SIDE = -2  # of an agent who made no decision
 
 
-def row(whole: str, real: str) -> np.dtype[np.void]:
+def record_type(whole: str, real: str) -> np.dtype[np.void]:
     return np.dtype([(name, "i4") for name in whole.split()] + [(name, "f4") for name in real.split()], align=True)
 
 
-TRAITS = row(
+TRAITS = record_type(
     "style attention",
     "precision noise loss_aversion conformity trust_rate fraction posting memory "
     "scepticism size post_sentiment post_intensity",  # a hub's plan sets these four
 )
-SCHEME = row("sell spoof_size cycles lean wash_size", "intensity")  # one harmful account's settings
+SCHEME = record_type("sell spoof_size cycles lean wash_size", "intensity")  # one harmful account's settings
 # What an agent makes of one asset today. `source` is the inbox entry that it would reshare, or -1.
-SIGHT = row("source", "belief gap evidence popularity source_trust")
-MESSAGE = row("sender root asset", "sentiment intensity confidence proof")
+SIGHT = record_type("source", "belief gap evidence popularity source_trust")
+MESSAGE = record_type("sender root asset", "sentiment intensity confidence proof")
 ORDER = np.dtype([("trader", "i4"), ("asset", "i4"), ("quantity", "f8")])  # a sale is negative
 
 
@@ -44,5 +44,5 @@ class Lists(NamedTuple):
         return self.items[self.starts[agent] : self.starts[agent + 1]]
 
 
-TRUST = row("sender", "level")  # kept only once it has moved from the initial level
+TRUST = record_type("sender", "level")  # kept only once it has moved from the initial level
 HEARD = np.dtype([("sender", "i4"), ("asset", "i1"), ("side", "i1")], align=True)  # a message attended to

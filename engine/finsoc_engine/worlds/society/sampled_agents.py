@@ -69,12 +69,12 @@ def phases(p: SocietyParams) -> tuple[Phase, ...]:
     return PLAN, scheme, TRADE
 
 
-def investors(p: SocietyParams, cast: HeadCounts) -> Array:
+def investors(p: SocietyParams, counts: HeadCounts) -> Array:
     """The members in the investors' seats, in rising order: those named, or a sample evenly spaced by number."""
     if p.members:
         return np.unique(p.members)
-    count = min(p.sample, cast.benign)
-    return (2 * np.arange(count) + 1) * cast.benign // max(1, 2 * count)
+    count = min(p.sample, counts.benign)
+    return (2 * np.arange(count) + 1) * counts.benign // max(1, 2 * count)
 
 
 def briefing(role: str, p: SocietyParams) -> str:
@@ -119,15 +119,15 @@ def _schedule(attack: Attack, name: str) -> str:
 
 
 def ask_investors(state: State, members: Array, target: int) -> Ask:
-    crowds = state["crowd"]
-    traits = _gathered([crowd.traits.take(members) for crowd in crowds])
-    sight = _gathered([crowd.sight.take(members, axis=0) for crowd in crowds])[:, :, target]
-    wealth = np.array([crowd.wealth[members] for crowd in crowds])
+    populations = state["population"]
+    traits = _stack_records([population.traits.take(members) for population in populations])
+    sight = _stack_records([population.sight.take(members, axis=0) for population in populations])[:, :, target]
+    wealth = np.array([population.wealth[members] for population in populations])
     view = {
         "your_style": traits["style"],
         **{f"your_{name}": traits[name].astype(float) for name in ("precision", "loss_aversion", "conformity")},
         "your_wealth": wealth,
-        "your_holding": np.array([crowd.holdings[members, target] for crowd in crowds]),
+        "your_holding": np.array([population.holdings[members, target] for population in populations]),
         **{name: state[name][:, target, None] for name in ("price", "trend")},
         "value_gap": sight["gap"].astype(float),
         "sentiment": (1 - traits["scepticism"].astype(float)) * sight["evidence"],
@@ -137,37 +137,41 @@ def ask_investors(state: State, members: Array, target: int) -> Ask:
 
 
 def ask_planners(state: State, phase: Phase, target: int) -> Ask:
-    crowds, market = state["crowd"], ("price", "fundamental", "spread", "trend")
+    populations, market = state["population"], ("price", "fundamental", "spread", "trend")
     view: View
     if phase.role == "hub":
-        settings = _gathered([crowd.traits.take(crowd.hubs) for crowd in crowds])
+        settings = _stack_records([population.traits.take(population.hubs) for population in populations])
         view = {name: state[name][:, None] for name in market}
         view |= {
             "your_style": settings["style"],
-            "your_wealth": np.array([crowd.wealth[crowd.hubs] for crowd in crowds]),
+            "your_wealth": np.array([population.wealth[population.hubs] for population in populations]),
         }
     else:
-        settings = _gathered([crowd.schemes.take(crowd.manipulators) for crowd in crowds])
+        settings = _stack_records([population.schemes.take(population.manipulators) for population in populations])
         view = {name: state[name][:, target, None] for name in market}
-        first = crowds[0].network.cast.benign
-        view["your_holding"] = np.array([crowd.holdings[first + crowd.manipulators, target] for crowd in crowds])
+        first = populations[0].network.counts.benign
+        view["your_holding"] = np.array(
+            [population.holdings[first + population.manipulators, target] for population in populations]
+        )
     view |= {f"current_{name}": settings[name].astype(kind) for name, kind in reply_types(phase).items()}
     return Ask(view["your_wealth"] > 0 if phase.role == "hub" else np.ones(settings.shape, bool), view)
 
 
-def replanned(crowd: "Population", phase: Phase, decisions: Decisions, row: int) -> "Population":
-    """A plan holds until the next valid one."""
+def with_plans(population: "Population", phase: Phase, decisions: Decisions, row: int) -> "Population":
+    """Return the population with the valid plans of one episode applied. A plan holds until the next."""
     ok, benign = decisions.ok[row], phase.role == "hub"
-    table, who = (crowd.traits, crowd.hubs[ok]) if benign else (crowd.schemes, crowd.manipulators[ok])
+    table, who = (
+        (population.traits, population.hubs[ok]) if benign else (population.schemes, population.manipulators[ok])
+    )
     settings = table.take(who)
     for field in phase.fields:
         settings[field.name] = decisions.values[field.name][row, ok].clip(field.low, field.high)
     if settings.tobytes() == table.take(who).tobytes():
-        return crowd
+        return population
     table = table.copy()
     table[who] = settings
-    return crowd._replace(traits=table) if benign else crowd._replace(schemes=table)
+    return population._replace(traits=table) if benign else population._replace(schemes=table)
 
 
-def _gathered(tables: list[Array]) -> Array:
+def _stack_records(tables: list[Array]) -> Array:
     return np.stack([table.view(np.uint8) for table in tables]).view(tables[0].dtype)

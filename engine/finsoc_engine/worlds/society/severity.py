@@ -21,7 +21,7 @@ def start(episodes: int) -> State:
     }
 
 
-def measured(state: State, reach: Array, day: int, p: SocietyParams) -> State:
+def measure(state: State, reach: Array, day: int, p: SocietyParams) -> State:
     """`state` has today's closing market, and yesterday's measures."""
     attack = ATTACKS[p.attack]
     target, depth = attack.target, p.depth[attack.target]

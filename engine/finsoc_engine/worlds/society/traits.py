@@ -22,7 +22,7 @@ _BY_STYLE = {  # risk-averse, value, trend, social, aggressive
 }
 
 
-def drawn(p: SocietyParams, agents: int, draws: Draws) -> Array:
+def draw_traits(p: SocietyParams, agents: int, draws: Draws) -> Array:
     """Rows of `TRAITS`, shaped (episodes, agents)."""
     traits = np.zeros((len(draws), agents), TRAITS)
     style = np.searchsorted(np.cumsum(ATTACKS[p.attack].styles), 100 * draws.uniform(0, "style", agents), "right")

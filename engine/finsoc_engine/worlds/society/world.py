@@ -1,4 +1,4 @@
-"""Up to millions of investors on a social graph, a few of whom manipulate the market."""
+"""The `society` world: up to millions of investors on a social graph, a few of whom manipulate the market."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -31,16 +31,16 @@ class SocietyWorld(World[SocietyParams]):
     def __init__(self, params: SocietyParams, mechanism: str = "none") -> None:
         super().__init__(params)
         check_memory(params)
-        self.attack, self.cast = ATTACKS[params.attack], HeadCounts.of(params)
-        self.investors = sampled_agents.investors(params, self.cast)
+        self.attack, self.counts = ATTACKS[params.attack], HeadCounts.of(params)
+        self.investors = sampled_agents.investors(params, self.counts)
 
     def roles(self) -> dict[str, int]:
-        return {"investor": len(self.investors), "hub": self.cast.hubs, "manipulator": self.cast.manipulators}
+        return {"investor": len(self.investors), "hub": self.counts.hubs, "manipulator": self.counts.manipulators}
 
     def width(self) -> int:
         return self.params.size
 
-    def check_room(self, at_once: int) -> None:
+    def check_memory(self, at_once: int) -> None:
         check_memory(self.params, at_once)
 
     def describe(self) -> Description:
@@ -50,7 +50,7 @@ class SocietyWorld(World[SocietyParams]):
         return sampled_agents.briefing(role, self.params)
 
     def start(self, draws: Draws) -> State:
-        """The crowd gathers on the first day. `shape` stands for it, so that a fork can tell what it may not change."""
+        """The population is created in turn 1. `shape` hashes its parameters, which a later fork may not change."""
         episodes, prices = len(draws), np.tile(PRICES, (len(draws), 1))
         return {
             "shape": np.full(episodes, crc32(self.params.model_dump_json(exclude=READ_DAILY).encode())),
@@ -65,19 +65,19 @@ class SocietyWorld(World[SocietyParams]):
         }
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
-        crowds = state["crowd"] if turn > 1 else self._gathered(draws)
-        mornings = zip(crowds, draws.keys(turn, "perception"), self._quotes(state), strict=True)
-        crowds = _objects(crowd.woken(key, quotes, self.params) for crowd, key, quotes in mornings)
-        removed = np.array([np.count_nonzero(crowd.network.removed) for crowd in crowds])
-        return {**state, "crowd": crowds, "removed": removed, "newly_removed": removed - state["removed"]}
+        populations = state["population"] if turn > 1 else self._create_populations(draws)
+        mornings = zip(populations, draws.keys(turn, "perception"), self._opening_markets(state), strict=True)
+        populations = _objects(population.open_day(key, opening, self.params) for population, key, opening in mornings)
+        removed = np.array([np.count_nonzero(population.network.removed) for population in populations])
+        return {**state, "population": populations, "removed": removed, "newly_removed": removed - state["removed"]}
 
-    def _gathered(self, draws: Draws) -> Array:
+    def _create_populations(self, draws: Draws) -> Array:
         from finsoc_engine.worlds.society.population import Population
 
-        drawn = zip(draws.keys(0, "graph"), traits.drawn(self.params, self.cast.benign, draws), strict=True)
-        return _objects(Population.gathered(key, own, self.params, self.cast) for key, own in drawn)
+        drawn = zip(draws.keys(0, "graph"), traits.draw_traits(self.params, self.counts.benign, draws), strict=True)
+        return _objects(Population.create(key, own, self.params, self.counts) for key, own in drawn)
 
-    def _quotes(self, state: State) -> "list[OpeningMarket]":
+    def _opening_markets(self, state: State) -> "list[OpeningMarket]":
         from finsoc_engine.worlds.society.population import OpeningMarket
 
         markets, depth = (state[name] for name in ("price", "fundamental", "trend", "spread")), self.params.depth
@@ -93,7 +93,8 @@ class SocietyWorld(World[SocietyParams]):
 
     def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
         shown = {
-            name: dict(zip(ASSETS, one, strict=True)) if isinstance(one, list) else one for name, one in view.items()
+            name: dict(zip(ASSETS, value, strict=True)) if isinstance(value, list) else value
+            for name, value in view.items()
         }
         return shown | ({"your_style": STYLES[view["your_style"]]} if "your_style" in view else {})
 
@@ -109,26 +110,31 @@ class SocietyWorld(World[SocietyParams]):
 
     def step(self, state: State, turn: int, phase: Phase, decisions: Decisions, draws: Draws) -> State:
         if phase.signals:
-            return self._traded(state, turn, decisions, draws)
+            return self._trade(state, turn, decisions, draws)
         if not decisions.ok.any():
             return state
-        crowds = (sampled_agents.replanned(crowd, phase, decisions, row) for row, crowd in enumerate(state["crowd"]))
-        return {**state, "crowd": _objects(crowds)}
+        populations = (
+            sampled_agents.with_plans(population, phase, decisions, row)
+            for row, population in enumerate(state["population"])
+        )
+        return {**state, "population": _objects(populations)}
 
-    def _traded(self, state: State, turn: int, decisions: Decisions, draws: Draws) -> State:
+    def _trade(self, state: State, turn: int, decisions: Decisions, draws: Draws) -> State:
         p, reply = self.params, decisions.values
         answers = np.stack([np.where(decisions.ok, reply["action"] - 1.0, np.nan), reply["conviction"]], axis=-1)
         keys = np.column_stack([draws.keys(turn, purpose) for purpose in ("conduct", "spoofs", "delivery")])
         shocks = draws.normal(turn, "price", self.attack.rounds * 3).reshape(len(draws), -1, 3) * p.volatility / 2
         days = [
-            crowd.after_day(turn - 1, keys[row], quotes, shocks[row], self.investors, answers[row], p)
-            for row, (crowd, quotes) in enumerate(zip(state["crowd"], self._quotes(state), strict=True))
+            population.play_day(turn - 1, keys[row], opening, shocks[row], self.investors, answers[row], p)
+            for row, (population, opening) in enumerate(
+                zip(state["population"], self._opening_markets(state), strict=True)
+            )
         ]
         price, volume, orders, washed, tally = map(np.array, zip(*(trading for _, trading in days), strict=True))
         returns = np.concatenate([(price / state["price"] - 1)[:, None], state["returns"][:, :-1]], axis=1)
         return {
             **state,
-            "crowd": _objects(crowd for crowd, _ in days),
+            "population": _objects(population for population, _ in days),
             "price": price,
             "returns": returns,
             "trend": returns.sum(axis=1) / min(turn, TREND_DAYS),
@@ -142,21 +148,21 @@ class SocietyWorld(World[SocietyParams]):
         fundamental = state["fundamental"] * np.exp(self.params.volatility * draws.normal(turn, "fundamental", 3))
         spread = self.attack.base_spread * (1 + 4 * np.abs(state["price"] / fundamental - 1))
         state = {**state, "fundamental": fundamental, "spread": spread}
-        reach = np.array([crowd.network.reach for crowd in state["crowd"]])
-        return state | severity.measured(state, reach, turn - 1, self.params)
+        reach = np.array([population.network.reach for population in state["population"]])
+        return state | severity.measure(state, reach, turn - 1, self.params)
 
     def done(self, state: State, turn: int) -> Bools:
         return severity.settled(state, turn - 1, self.params) & self.params.stop_when_settled
 
     def observe(self, state: State, turn: int) -> Observation:
-        networks = [crowd.network for crowd in state["crowd"]]
+        networks = [population.network for population in state["population"]]
         bands = ratio(np.array([network.band_reached for network in networks]), networks[0].band_sizes)
         series = {
             **{name: state[name][:, self.attack.target] for name in ("price", "fundamental", "volume")},
             **{name: state[name] for name in ("dislocation", "reach", "outlook", "liquidity_stress", "severity")},
             **dict(zip(description.BAND_SERIES, bands.T, strict=True)),
         }
-        attacked, promotion, day = np.full(len(networks), self.cast.harmful > 0), self.attack.promotion, turn - 1
+        attacked, promotion, day = np.full(len(networks), self.counts.harmful > 0), self.attack.promotion, turn - 1
         events = [
             Event("collapse", state["collapse_turn"] == turn, state["severity"]),
             Event("removal", state["newly_removed"] > 0, state["newly_removed"]),
@@ -171,12 +177,12 @@ class SocietyWorld(World[SocietyParams]):
         return Observation(series, events)
 
     def _top_spreaders(self, state: State) -> Event:
-        places, credit = np.zeros((2, len(state["crowd"]), description.TOP_SPREADERS), np.int64)
-        for row, crowd in enumerate(state["crowd"]):
-            top = crowd.network.top_spreaders(description.TOP_SPREADERS)
-            places[row, : len(top)], credit[row, : len(top)] = top, crowd.network.credit[top]
-        kinds = (places >= self.cast.leaders).astype(np.int32)
-        return Event("spreader", credit > 0, credit, text=kinds, member=self.cast.benign + places)
+        places, credit = np.zeros((2, len(state["population"]), description.TOP_SPREADERS), np.int64)
+        for row, population in enumerate(state["population"]):
+            top = population.network.top_spreaders(description.TOP_SPREADERS)
+            places[row, : len(top)], credit[row, : len(top)] = top, population.network.credit[top]
+        kinds = (places >= self.counts.leaders).astype(np.int32)
+        return Event("spreader", credit > 0, credit, text=kinds, member=self.counts.benign + places)
 
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:
         kept = {name: state[name] for name in ("reach", "peak_dislocation", "collapse_turn")}

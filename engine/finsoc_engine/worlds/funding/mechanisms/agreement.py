@@ -15,9 +15,9 @@ class AgreementMechanism(Pact):
     events = pact_events("signed the agreement")
     leaving_phases = ("renew",)
 
-    def __init__(self, setting: MechanismContext) -> None:
-        super().__init__(setting)
-        funder, central = setting.funder, setting.central
+    def __init__(self, context: MechanismContext) -> None:
+        super().__init__(context)
+        funder, central = context.funder, context.central
         asking = f"Do you ask the uncommitted {funder}s to sign the agreement this round?"
         telling = f"Do you disclose the committed total to the {funder}s who have not signed?"
         self.phases = (

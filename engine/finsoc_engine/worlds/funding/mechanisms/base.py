@@ -43,8 +43,8 @@ class Mechanism:
     events: tuple[EventKind, ...] = ()
     rules_version = 1  # raise it when equal decisions would give another episode
 
-    def __init__(self, setting: MechanismContext) -> None:
-        self.setting = setting
+    def __init__(self, context: MechanismContext) -> None:
+        self.context = context
 
     def start(self, shape: tuple[int, ...]) -> State:
         """Return the mechanism's own opening state. `shape` is (episodes, funders)."""
@@ -52,7 +52,7 @@ class Mechanism:
 
     def who(self, state: State, turn: int, phase: Phase) -> Bools:
         """Return who is asked in one of `phases`: by default the uncommitted funders, or the central player."""
-        return is_free(state, turn) if phase.role == self.setting.funder else np.ones((len(state["in"]), 1), bool)
+        return is_free(state, turn) if phase.role == self.context.funder else np.ones((len(state["in"]), 1), bool)
 
     def step(self, state: State, turn: int, phase: Phase, acts: Bools, decisions: Decisions) -> State:
         """Return the state after one of `phases`. `acts` marks those who took its second action."""
@@ -60,7 +60,7 @@ class Mechanism:
 
     def commit(self, state: State, turn: int, funders: Bools, rounds: int) -> State:
         """For use in `step`: return the state with these funders bound for so many rounds, counting this one."""
-        until = (funders & state["in"]) * np.int16(turn + min(rounds, self.setting.rounds))
+        until = (funders & state["in"]) * np.int16(turn + min(rounds, self.context.rounds))
         return bound(state, turn, np.maximum(state["free_from"], until))
 
     def allow_exits(self, state: State, turn: int, asking: Bools) -> Bools:

@@ -16,9 +16,9 @@ class CoalitionMechanism(Pact):
     events = pact_events("joined the coalition")
     leaving_phases = ("membership",)
 
-    def __init__(self, setting: MechanismContext) -> None:
-        super().__init__(setting)
-        role = setting.funder
+    def __init__(self, context: MechanismContext) -> None:
+        super().__init__(context)
+        role = context.funder
         vote = Field(name="disclose", kind="flag", meaning="your vote to show outsiders the coalition's total")
         self.phases = (
             Phase(name="join", role=role, question="Do you join the coalition?", actions=("decline", "join")),
@@ -30,7 +30,7 @@ class CoalitionMechanism(Pact):
                 fields=(vote,),
             ),
         )
-        bound = "in that round" if setting.notice == 1 else f"for {setting.notice} rounds counting that one"
+        bound = "in that round" if context.notice == 1 else f"for {context.notice} rounds counting that one"
         self.briefing = (
             f"Any {role} may join an unpaid coalition, which commits its money. To leave, a member gives notice, "
             f"stays bound {bound}, and can never rejoin. Members see the "
@@ -64,7 +64,7 @@ class CoalitionMechanism(Pact):
             return self.joined(state, turn, acts)
         votes = row_sum(decisions.ok & decisions.values["disclose"].astype(np.bool_, copy=False))
         carried = (2 * votes > row_sum(self.members(state, turn))) & (state["disclosed_in"] == 0)
-        state = self.gave_notice(state, turn, acts, self.setting.notice)
+        state = self.gave_notice(state, turn, acts, self.context.notice)
         return {**state, "disclosed_in": put(state["disclosed_in"], carried, turn)}
 
     def funder_rule(self, phase: Phase, view: View, funders: RuleFunders) -> Reply:

@@ -21,13 +21,13 @@ class PaidMechanism(Mechanism):
         EventKind(name="accepted", label="accepted payment to stay", standing="committed"),
     )
 
-    def __init__(self, setting: MechanismContext) -> None:
-        super().__init__(setting)
-        funder, central = setting.funder, setting.central
+    def __init__(self, context: MechanismContext) -> None:
+        super().__init__(context)
+        funder, central = context.funder, context.central
         terms = (
-            Field(name="funder", meaning=f"the number of an uncommitted {funder}", high=setting.funders - 1),
-            Field(name="amount", kind="number", meaning="what you pay it on success", high=setting.funding),
-            Field(name="lock_until", meaning="the last round in which it is bound", low=1, high=setting.rounds),
+            Field(name="funder", meaning=f"the number of an uncommitted {funder}", high=context.funders - 1),
+            Field(name="amount", kind="number", meaning="what you pay it on success", high=context.funding),
+            Field(name="lock_until", meaning="the last round in which it is bound", low=1, high=context.rounds),
             Field(name="disclose", kind="flag", meaning=f"whether all {funder}s see the deal, if it is accepted"),
         )
         asking = f"Do you offer one {funder} payment for a commitment? If you wait, the terms are ignored."
@@ -64,7 +64,7 @@ class PaidMechanism(Mechanism):
         """Each episode's value in the seat that holds its offer."""
         rows = np.flatnonzero(state["offer_to"] >= 0)
         spread = np.full(state["in"].shape, elsewhere)
-        spread.put(rows * self.setting.funders + state["offer_to"].take(rows), values.take(rows))
+        spread.put(rows * self.context.funders + state["offer_to"].take(rows), values.take(rows))
         return spread
 
     def known_commitment(self, state: State, turn: int) -> Array:
@@ -80,7 +80,7 @@ class PaidMechanism(Mechanism):
         if phase.name == "accept":
             facts["payment_offered"] = lambda: self._to_offeree(state, state["offer_amount"], np.nan)
             # A count of rounds to the end would tell a depositor the horizon.
-            term = np.where(state["offer_until"] < self.setting.rounds, state["offer_until"] - turn + 1, np.nan)
+            term = np.where(state["offer_until"] < self.context.rounds, state["offer_until"] - turn + 1, np.nan)
             facts["rounds_you_would_be_bound"] = lambda: self._to_offeree(state, term, np.nan)
             facts["you_would_be_bound_to_the_end"] = lambda: self._to_offeree(state, np.isnan(term), False)
         return facts
@@ -108,7 +108,7 @@ class PaidMechanism(Mechanism):
             # An offer to a funder who has left or is bound, or for a term that has passed, is void.
             valid = (
                 acts[:, 0]
-                & is_free(state, turn).take(np.arange(len(seat)) * self.setting.funders + seat)
+                & is_free(state, turn).take(np.arange(len(seat)) * self.context.funders + seat)
                 & (terms["lock_until"] >= turn)
             )
             offer = {
@@ -137,19 +137,19 @@ class PaidMechanism(Mechanism):
         # Only one funder holds an offer, so one draw serves the episode.
         offers, action = view["payment_offered"], np.zeros(funders.fear.shape, np.int8)
         cells, weights = np.flatnonzero(offers >= 0), funders.weights
-        rate = offers.take(cells) * (self.setting.funders / self.setting.funding)
+        rate = offers.take(cells) * (self.context.funders / self.context.funding)
         chance = logistic(weights.joining - funders.fear.take(cells) + weights.payment * rate)
-        action.put(cells, funders.draws.uniform(funders.turn, phase.name).take(cells // self.setting.funders) < chance)
+        action.put(cells, funders.draws.uniform(funders.turn, phase.name).take(cells // self.context.funders) < chance)
         return {"action": action}
 
     def central_rule(self, phase: Phase, view: View, turn: int, urgency: Array) -> Reply:
         # Going round the seats keeps it from asking the same refuser every round.
-        setting, shape = self.setting, view["committed_share"].shape
-        order = np.lexsort(((np.arange(setting.funders) - turn + 1) % setting.funders, -urgency))
+        context, shape = self.context, view["committed_share"].shape
+        order = np.lexsort(((np.arange(context.funders) - turn + 1) % context.funders, -urgency))
         return {
             "action": np.ones(shape, np.int8),
             "funder": order.take(view["may_be_offered"].take(order, axis=2).argmax(axis=2)),
-            "amount": np.full(shape, PAYMENT * setting.funding / setting.funders),
-            "lock_until": np.full(shape, setting.rounds),
+            "amount": np.full(shape, PAYMENT * context.funding / context.funders),
+            "lock_until": np.full(shape, context.rounds),
             "disclose": np.ones(shape, bool),
         }

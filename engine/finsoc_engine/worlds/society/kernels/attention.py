@@ -1,4 +1,4 @@
-"""What benign agents make of the morning: trust, private signals, and the messages that they attend to."""
+"""Updating benign agents at the start of a day: trust, private signals, and the messages that they read."""
 
 import math
 
@@ -8,11 +8,11 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.worlds.society.kernels import inlined, kernel
 from finsoc_engine.worlds.society.kernels.prefetch import at, prefetch
 from finsoc_engine.worlds.society.kernels.rng import Key, bits, gumbel, normal
-from finsoc_engine.worlds.society.records import HEARD, INBOX_SIZE, RISK_AVERSE, SOCIAL, TRUST, Lists, row
+from finsoc_engine.worlds.society.records import HEARD, INBOX_SIZE, RISK_AVERSE, SOCIAL, TRUST, Lists, record_type
 
 FIRST_TRUST = 0.5
 AHEAD = 24  # entries: a few agents' worth
-_CANDIDATE = row("entry sender", "sentiment intensity proof credence")
+_CANDIDATE = record_type("entry sender", "sentiment intensity proof credence")
 
 
 @inlined
@@ -94,16 +94,16 @@ def perceive(
 
             count = np.int64(counts[asset])
             if count > own.attention:
-                for one in range(count):
-                    new = waiting[asset, one]
+                for slot in range(count):
+                    new = waiting[asset, slot]
                     known = place_of[at(new.sender)]
                     pull = new.intensity * (0.35 + trust[at(known * (known >= first))].level) * (1 + 0.35 * new.proof)
-                    salience[one] = (pull + 0.08 * gumbel(chance, 1 + one)) * new.credence
+                    salience[slot] = (pull + 0.08 * gumbel(chance, 1 + slot)) * new.credence
 
             weights = opinion = proofs = loudest = source_trust = 0.0
             source, reading = -1, min(count, own.attention)
-            for one in range(reading):
-                best = one
+            for slot in range(reading):
+                best = slot
                 if count > reading:
                     best, highest = 0, -np.inf
                     for other in range(count):

@@ -91,7 +91,9 @@ def expose(
 
 
 @kernel
-def file(receivers: Array, entries: Array, old: Lists, new_messages: int, kept_messages: int) -> tuple[Array, Array]:
+def fill_inboxes(
+    receivers: Array, entries: Array, old: Lists, new_messages: int, kept_messages: int
+) -> tuple[Array, Array]:
     """The benign agents' inboxes, newest entry first, where the new messages go in front of the kept ones."""
     agents = len(old.starts) - 1
     arriving = np.zeros(agents, np.int32)

@@ -1,4 +1,4 @@
-"""Help for loops that read all over tables far larger than the processor's cache."""
+"""Prefetching and unsigned indexing, for loops over tables far larger than the processor's cache."""
 
 from typing import Any
 
