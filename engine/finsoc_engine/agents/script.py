@@ -6,6 +6,7 @@ import pydantic
 
 from finsoc_engine.description import Frozen, Phase
 from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.llm.prompts import wanted
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.world import Decisions, World
 
@@ -68,9 +69,7 @@ def coded_answer(phase: Phase, answer: Answer, source: str = "a script's reply")
             or not fields[name].low <= value <= fields[name].high
             or (fields[name].kind != "number" and value % 1)
         ):
-            item = fields[name]
-            wanted = "a number" if item.kind == "number" else "a whole number"
-            raise InputError(f"{name} in {where} must be {wanted} from {item.low:g} to {item.high:g}.")
+            raise InputError(f"{name} in {where} must be {wanted(fields[name])}.")
         else:
             coded[name] = value
     if phase.actions and "action" not in answer:

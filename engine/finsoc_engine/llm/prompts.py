@@ -63,6 +63,7 @@ def _shown(value: Any) -> str:
 
 
 def wanted(item: Field) -> str:
+    """Return the values that a field accepts, in words."""
     if item.kind == "flag":
         return "true or false"
     return f"{'a whole number' if item.kind == 'integer' else 'a number'} from {item.low:g} to {item.high:g}"

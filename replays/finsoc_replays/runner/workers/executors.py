@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
@@ -23,7 +24,10 @@ class DaskExecutor:
             dask = import_module("distributed")
         except ImportError:
             raise InputError("--scheduler needs Dask. Install it with: pip install distributed") from None
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        # Dask would print a traceback for a lost scheduler, and advice about large tasks that a user cannot follow.
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
         self._address = address
         self._killed = dask.KilledWorker
         try:
