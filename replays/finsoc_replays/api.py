@@ -1,6 +1,5 @@
 """The functions of `import finsoc`: one call for what each command does."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,18 +16,15 @@ from finsoc_replays.forks import fork_plan
 from finsoc_replays.logs.summary import LogSummary
 from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
-from finsoc_replays.output.text import one_line
 from finsoc_replays.queries.fork_outcome import fork_outcome, origin_of
 from finsoc_replays.queries.result_page import result_page
 from finsoc_replays.runner.dry_run import DryRun, dry_run, dry_run_page
-from finsoc_replays.runner.job import Job
+from finsoc_replays.runner.job import play_with_warnings
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.plan_builder import make_plan
 from finsoc_replays.runner.resume import resumed_plan
 from finsoc_replays.store import Run, Store
 from finsoc_replays.threshold.live import live_plan
-
-log = logging.getLogger("finsoc")
 
 Model = str | Callable[..., Any]
 ScenarioLike = str | Scenario | type[World[Any]]
@@ -253,10 +249,4 @@ def _with_budget(terms: Terms | None, budget: float | None) -> Terms:
 
 
 def _play(plan: Plan, store: StoreLike) -> RunResult:
-    job = Job(plan, Store.of(store))
-    for warning in plan.warnings:
-        log.warning("%s", one_line(warning))
-    played = load(job.play())
-    if played.status() != "complete":
-        log.warning("Run %s stopped short. %s", played.id, one_line(played.manifest.reason))
-    return played
+    return load(play_with_warnings(plan, Store.of(store)))

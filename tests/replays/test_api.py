@@ -51,6 +51,13 @@ def test_a_budget_stops_a_run_and_a_larger_one_finishes_it(store, caplog):
         assert api.resume(run, budget=5).status() == "complete" and len(server.seen) == len(run.calls) == 40
 
 
+def test_a_study_that_its_budget_stops_says_so(caplog):
+    with ModelServer(lambda seen: Say(valid_answer(seen))) as server:
+        changes, priced = {"base_url": server.url, "params.days": 3}, api.Terms(prices={"openai:m": (10, 20)})
+        result = api.reproduce("desk", models="openai:m", changes=changes, budget=0.3, terms=priced)
+    assert result.source.status == "interrupted" and "stopped short" in caplog.text
+
+
 def test_a_fork_shows_itself_beside_its_original():
     run = api.run("bank-run", episodes=3, store="elsewhere")
     failed = run.episodes["success"].to_pylist().index(False)

@@ -1,6 +1,7 @@
 """A job creates or resumes a run in the store, and plays its episodes."""
 
 import asyncio
+import logging
 import shlex
 import threading
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from finsoc_engine.llm.retrying_caller import Backend, open_backend
 from finsoc_engine.llm.seat_options import DeploymentKey
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
+from finsoc_replays.output.text import one_line
 from finsoc_replays.runner import activity_file
 from finsoc_replays.runner.call_log import BufferedCallLog
 from finsoc_replays.runner.model_notes import save_notes
@@ -31,6 +33,8 @@ from finsoc_replays.runner.stored_spend import SpendJournal, restore_spend, save
 from finsoc_replays.runner.workers.dispatcher import Dispatcher
 from finsoc_replays.runner.workers.executors import make_executor
 from finsoc_replays.store import Run, Store, Writer
+
+log = logging.getLogger("finsoc")
 
 TICK_SECONDS = 0.05
 TICKS_PER_REPORT = 4
@@ -176,3 +180,14 @@ class Job:
         self.activity = self._client.activity(self.episodes_done, self.plan.episodes)
         activity_file.write_activity(self.run.folder, self.activity)
         save_notes(self._writer, self._client)
+
+
+def play_with_warnings(plan: Plan, store: Store) -> Run:
+    """Play a plan into the store and return the run. Log the plan's warnings, and why the run stopped if it did."""
+    job = Job(plan, store)
+    for warning in plan.warnings:
+        log.warning("%s", one_line(warning))
+    run = job.play().reloaded()
+    if run.status() != "complete":
+        log.warning("Run %s stopped short. %s", run.id, one_line(run.manifest.reason))
+    return run

@@ -7,7 +7,7 @@ from typing import Any
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
-from finsoc_replays.runner.job import Job
+from finsoc_replays.runner.job import play_with_warnings
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Run, Store
 
@@ -43,4 +43,4 @@ class StudyOptions:
     def new_run(self, plan: Plan) -> Run:
         """Play a plan into the store as a run of this study, and return the run, which may have stopped early."""
         plan = replace(plan, details=plan.details | {"study": self.name})
-        return self.play(plan) if self.play else Job(plan, Store.of(self.store)).play()
+        return self.play(plan) if self.play else play_with_warnings(plan, Store.of(self.store))
