@@ -35,7 +35,7 @@ class CallOutcomeReader:
         cause = column_of(rows, "cause")
         if max(read, default=0) >= CallOutcome.NONE or cause.null_count < len(rows):
             own: Column = pa.array(list(map(_cause, parsed, texts)), pa.string()).take(places)
-            cause = pc.if_else(pa.array(outcome >= CallOutcome.NONE), pc.coalesce(as_text(cause), own), own)
+            cause = pc.if_else(pa.array(outcome >= CallOutcome.NONE, pa.bool_()), pc.coalesce(as_text(cause), own), own)
         for name in ("status", "error"):
             if (column := column_of(rows, name)).null_count < len(rows):
                 words, at = distinct(column)
@@ -43,7 +43,7 @@ class CallOutcomeReader:
                 failed = np.array([_is_failure(name, word) for word in plain])[at]
                 if name == "status" and (cancelled := _cancelled(plain, at, outcome, failed)).any():
                     outcome[cancelled], failed = CANCELLED.outcome, failed & ~cancelled
-                    cause = pc.if_else(pa.array(cancelled), CANCELLED.cause, cause)
+                    cause = pc.if_else(pa.array(cancelled, pa.bool_()), CANCELLED.cause, cause)
                 outcome[failed] = CallOutcome.FAILED
                 said = pa.array([f"failed call: {word[:500]}" for word in words], pa.string()).take(at)
                 cause = pc.if_else(pa.array(failed), said, cause)

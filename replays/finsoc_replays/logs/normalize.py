@@ -63,7 +63,7 @@ class RowNormalizer:
         step = self._steps(column_of(rows, "turn"))
         agents, places = distinct(column_of(rows, "agent"))
         usable = self._usable(rows, time, step, np.array([bool(name_key(text)) for text in agents], bool).take(places))
-        kept, used = (rows, slice(None)) if usable.all() else (rows.filter(pa.array(usable)), usable)
+        kept, used = (rows, slice(None)) if usable.all() else (rows.filter(usable), usable)
         agent = self.agents.number(agents, places[used], self.where)
         asset = self.assets.number(*distinct(column_of(kept, "asset")), self.where)
         if len(self.agents) * len(self.assets) > MAX_PAIRS:

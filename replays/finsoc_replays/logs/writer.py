@@ -166,8 +166,8 @@ class LogRunWriter:
         calls = pa.concat_tables(self._calls)
         places = np.searchsorted(rows["row"], calls["row"].to_numpy())
         calls = calls.set_column(calls.column_names.index("turn"), "turn", pa.array(rows["turn"][places]))
-        self._calls = [calls.filter(pa.array(~final[places]))]
-        return [("calls", calls.filter(pa.array(final[places])).drop_columns("row"))]
+        self._calls = [calls.filter(~final[places])]
+        return [("calls", calls.filter(final[places]).drop_columns("row"))]
 
     def _score(self, rows: Rows, through: int, commit: Commit) -> Scored:
         """Run the monitor over whole turns, and add its rows to the commit."""

@@ -76,7 +76,7 @@ def blank(rows: pa.Table) -> Array:
 
 def with_problem(rows: pa.Table, unusable: Array, problem: str) -> pa.Table:
     """The rows, with this `problem` for those that the mask picks."""
-    column: Column = pc.if_else(pa.array(unusable), pa.scalar(problem), column_of(rows, "problem"))
+    column: Column = pc.if_else(pa.array(unusable, pa.bool_()), pa.scalar(problem), column_of(rows, "problem"))
     return rows.select([name for name in rows.column_names if name != "problem"]).append_column("problem", column)
 
 

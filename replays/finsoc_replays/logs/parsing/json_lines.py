@@ -176,7 +176,7 @@ def _untangled(texts: Column, problems: Column) -> tuple[Column, Array] | None:
         return None
     places = np.repeat(np.arange(len(texts)), counts)
     apart = pa.array([piece for line in pieces for piece in line], pa.string())
-    return pc.replace_with_mask(texts.take(places), pa.array(np.isin(places, shared)), apart), places
+    return pc.replace_with_mask(texts.take(places), pa.array(np.isin(places, shared), pa.bool_()), apart), places
 
 
 def _keys(value: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str]]:

@@ -76,7 +76,7 @@ class DuplicateFilter:
                 if is_new or (self._rotated and copies.any() and not self._reach_the_end(hashes["whole"][copies])):
                     copies[:], left = False, sliced(self._earlier, slice(0))
             self._uncopied -= int(copies.sum())
-            self._earlier, cells = left, cells.filter(pa.array(~copies))
+            self._earlier, cells = left, cells.filter(~copies)
         if len(hashes["place"]):
             self._current.append({name: hashes[name] for name in _KEPT})
         if len(self._current) > 1000:
