@@ -7,7 +7,7 @@ import pytest
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
-from finsoc_replays.threshold import rounds
+from finsoc_replays.threshold import round_rollouts
 from finsoc_tui.app import show_run
 from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.navigation import run_screen
@@ -239,7 +239,7 @@ async def test_a_logged_call_shows_what_is_unknown_as_unknown(store, shared_data
 
 
 async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
-    chances, left, states = rounds.chances, threading.Event(), []
+    chances, left, states = round_rollouts.chances, threading.Event(), []
 
     def held_up(*arguments):
         states.append("begun")
@@ -251,7 +251,7 @@ async def test_leaving_a_threshold_stops_its_rollouts(store, bank, monkeypatch):
             states.append("stopped")
             raise
 
-    monkeypatch.setattr(rounds, "chances", held_up)
+    monkeypatch.setattr(round_rollouts, "chances", held_up)
     async with using(store, run_screen(bank), then="#0") as user:
         await user.press("t")
         await user.until(lambda: states)
