@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,19 @@ assert alone.alarms.num_rows == shared.alarms.num_rows and "stampede" in shared.
     assert "has other code" in command("verify", "latest", *allowed, status=2)
     Path("mine.py").write_text(CLASSES)
     assert "matches its world" in command("verify", "latest", *allowed)
+
+
+def test_workers_refuse_a_module_that_differs_from_the_one_imported():
+    Path("mine.py").write_text(CLASSES)
+    play = "mine.finsoc.run('bank-run', mechanism=mine.Pledge, terms=mine.finsoc.Terms(workers=2))"
+    assert "A worker has another version of mine:Pledge" in python("-c", f"import mine; mine.ROUNDS = 5; {play}").stderr
+
+
+def test_a_class_that_cannot_be_sent_to_workers_is_refused_before_the_run(pledge, store):
+    pledge.lock = threading.Lock()
+    with pytest.raises(api.InputError, match=r"Cannot send Pledge@\w+ to workers"):
+        api.run("bank-run", mechanism=pledge, terms=api.Terms(workers=2))
+    assert not store.runs()
 
 
 def test_a_typed_detector_watches_a_log():
