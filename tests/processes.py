@@ -5,6 +5,8 @@ import sys
 import time
 from contextlib import contextmanager
 
+import psutil
+
 
 @contextmanager
 def started(*arguments, module="finsoc_tui", **options):
@@ -14,6 +16,11 @@ def started(*arguments, module="finsoc_tui", **options):
             yield process
         finally:
             process.kill()
+
+
+def workers():
+    """This process's living workers."""
+    return [child for child in psutil.Process().children() if "process_pool" in " ".join(child.cmdline())]
 
 
 def eventually(condition, seconds=120):

@@ -31,7 +31,4 @@ def allow_open_files(wanted: int) -> int:
 def ignore_sigint() -> None:
     """For this thread, and so for the processes that it starts, which inherit its mask."""
     if sys.platform != "win32":
-        from multiprocessing import resource_tracker
-
-        resource_tracker.ensure_running()  # its own start would lift the mask
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

@@ -1,4 +1,3 @@
-import multiprocessing
 import re
 
 import numpy as np
@@ -18,6 +17,7 @@ from finsoc_replays.studies.society.study import SocietyResult
 from finsoc_replays.verify import verify
 from model_server import ModelServer, Say, valid_answer
 from playing import stored
+from processes import workers
 
 BRIEFED = {"investor": "You trade asset", "hub": "best-connected", "manipulator": "manipulate asset"}
 
@@ -61,13 +61,13 @@ def test_shortcuts_and_workers_change_no_verdict(store):
 
 def test_a_dead_worker_ends_the_study_with_a_message():
     def kill(*_):
-        for worker in multiprocessing.active_children():
+        for worker in workers():
             worker.kill()
 
     with pytest.raises(FinsocError, match="A worker of the study died"), open_runner(2, 0, 2, kill) as runner:
         for _ in range(2):
             runner.cells([{"size": 100, "attack": "none"}], "graph")
-    assert multiprocessing.active_children() == []
+    assert workers() == []
 
 
 def test_the_boundary_falls_as_published_and_the_search_finds_it_for_half_the_episodes():

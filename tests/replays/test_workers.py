@@ -1,5 +1,4 @@
 import json
-import multiprocessing
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from finsoc_replays.runner.workers import dispatcher, executors
 from finsoc_replays.verify import verify
 from model_runs import bank, count
 from model_server import ModelServer
-from processes import eventually, started
+from processes import eventually, started, workers
 
 SCENARIO = Scenario(world="bank-run", episodes=400)
 GRID = {"mechanism": ["none", "coalition"]}
@@ -49,10 +48,10 @@ def play_and(job, disturb):
 def test_local_workers_give_the_same_record_though_one_is_killed(store):
     alone = Job(sweep_plan(SCENARIO, GRID), store).play()
     job = Job(sweep_plan(SCENARIO, GRID, Terms(workers=2)), store)
-    shared = play_and(job, lambda: multiprocessing.active_children()[0].kill())
+    shared = play_and(job, lambda: workers()[0].kill())
     assert fingerprint(store, shared) == fingerprint(store, alone)
     assert verify(shared).ok
-    assert multiprocessing.active_children() == []
+    assert workers() == []
     assert {path.suffix for path in shared.folder.iterdir()} <= {".duckdb", ".json", ".lock"}
 
 

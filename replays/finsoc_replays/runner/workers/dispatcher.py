@@ -82,8 +82,7 @@ class Dispatcher:
         self._losses[episode] += 1
         if self._losses[episode] >= MAX_LOSSES:
             raise FinsocError(
-                f"Workers died {MAX_LOSSES} times on episode {episode}, perhaps for want of memory. Resume with "
-                "fewer. A Python script that starts workers must do so under `if __name__ == '__main__':`."
+                f"Workers died {MAX_LOSSES} times on episode {episode}, perhaps for want of memory. Resume with fewer."
             )
 
     def _count_workers(self) -> None:

@@ -1,21 +1,24 @@
 """Worker processes on this machine, which end with their parent and leave Ctrl-C to it."""
 
-import multiprocessing
 import os
+import pickle
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from typing import TypeVar
+from queue import SimpleQueue
+from subprocess import PIPE, Popen
+from typing import Any, TypeVar
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.posix import ignore_sigint
 
 MAX_WORKERS = 1024
+# Not `multiprocessing`, whose workers would run the user's script again, with any model calls in it.
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 Given = TypeVar("Given")
 Result = TypeVar("Result")
@@ -35,8 +38,8 @@ class ProcessPool:
         if not 1 <= workers <= MAX_WORKERS:
             raise InputError(f"--workers takes a number from 1 to {MAX_WORKERS:,}, not {workers}.")
         self._workers = workers
-        self._idle: list[Connection] = []
-        self._processes: list[BaseProcess] = []
+        self._idle: list[Popen[bytes]] = []
+        self._processes: list[Popen[bytes]] = []
         self._threads = ThreadPoolExecutor(workers)
         self._lock, self._closed = threading.Lock(), False
 
@@ -56,51 +59,58 @@ class ProcessPool:
         with self._lock:
             if self._closed:
                 raise WorkerLostError
-            pipe = self._idle.pop() if self._idle else self._spawn()
+            worker = self._idle.pop() if self._idle else self._spawn()
+        assert worker.stdin and worker.stdout
         try:
-            pipe.send((function, given))
-            result: Result | Exception = pipe.recv()
-        except (EOFError, OSError):
-            pipe.close()
+            worker.stdin.write(pickle.dumps((function, given)))
+            worker.stdin.flush()
+            result: Result | Exception = pickle.load(worker.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
             raise WorkerLostError from None
-        self._idle.append(pipe)
+        self._idle.append(worker)
         if isinstance(result, Exception):
             raise result
         return result
 
-    def _spawn(self) -> Connection:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs,), daemon=True)
+    def _spawn(self) -> Popen[bytes]:
         ignore_sigint()
-        process.start()
-        theirs.close()
-        self._processes.append(process)
-        return ours
+        self._processes.append(Popen([sys.executable, "-c", _START, *sys.path], stdin=PIPE, stdout=PIPE))
+        return self._processes[-1]
 
     def close(self) -> None:
+        """Kill the workers, and drop the tasks that wait."""
         with self._lock:
             self._closed = True
         for process in self._processes:
             process.kill()
-            process.join()
         self._threads.shutdown(cancel_futures=True)
-        for pipe in self._idle:
-            pipe.close()
+        for process in self._processes:
+            with suppress(BrokenPipeError), process:  # closes its pipes, and waits for it
+                pass
 
 
-def _serve(pipe: Connection) -> None:
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(0)
-
+def serve() -> None:
+    """In a worker: run each task that comes on standard input, and write its result to standard output."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-    with suppress(EOFError, OSError):
+    requests, results = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a user's class prints must not get among the results
+    tasks: SimpleQueue[tuple[Callable[[Any], Any], Any]] = SimpleQueue()
+
+    def receive() -> None:
+        """Read on while a task runs, so that the worker ends as soon as its parent does."""
+        try:
+            while True:
+                tasks.put(pickle.load(requests))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=receive, daemon=True).start()
+    with suppress(OSError):
         while True:
-            function, given = pipe.recv()
+            function, given = tasks.get()
             try:
-                pipe.send(function(given))
+                reply = pickle.dumps(function(given))
             except Exception as error:
-                pipe.send(error)
+                reply = pickle.dumps(error)
+            results.write(reply)
+            results.flush()
