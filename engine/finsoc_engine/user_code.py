@@ -1,5 +1,6 @@
 """Users' own code: the permission to import it, a hash that tells its versions apart, and its errors."""
 
+import difflib
 import inspect
 import os
 import pkgutil
@@ -103,12 +104,13 @@ def _class_parts(cls: type) -> tuple[Any, ...]:
     return cls.__bases__, *members, *((name, field.default) for name, field in fields.items())
 
 
-def _function_parts(function: FunctionType) -> tuple[Any, ...]:
-    def names(code: CodeType) -> Iterator[str]:
-        yield from code.co_names
-        yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in names(inner))
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner))
 
-    used = (function.__globals__.get(name) for name in names(function.__code__) if name[:2] != "__")
+
+def _function_parts(function: FunctionType) -> tuple[Any, ...]:
+    used = (function.__globals__.get(name) for name in _names(function.__code__) if name[:2] != "__")
     enclosed = (cell.cell_contents for cell in function.__closure__ or () if cell != type(cell)())
     return function.__code__, function.__defaults__, *enclosed, *(value for value in used if value is not None)
 
@@ -127,12 +129,24 @@ def reporting_errors(source: str) -> Iterator[None]:
 
 
 def report_method_errors(instance: object, label: str) -> None:
-    """Wrap each method that a user's class overrides in `reporting_errors`, so that no caller has to."""
+    """Wrap each method that a user's class overrides in `reporting_errors`, so that no caller has to.
+
+    Raises InputError for a method whose name is nearly that of one to override, or that lacks its `async`.
+    """
     classes = type(instance).__mro__
     interface = {name for cls in classes if is_built_in(cls) for name in vars(cls) if name[0] != "_"}
-    for name in interface.intersection(name for cls in classes if not is_built_in(cls) for name in vars(cls)):
-        if inspect.isfunction(inspect.getattr_static(instance, name)):
+    own = {name: member for cls in classes[::-1] if not is_built_in(cls) for name, member in vars(cls).items()}
+    used = {name for member in own.values() if inspect.isfunction(member) for name in _names(member.__code__)}
+    base = next(cls for cls in classes if is_built_in(cls))
+    for name, member in own.items():
+        if name[0] == "_" or not inspect.isfunction(member):
+            continue
+        if name in interface:
+            if inspect.iscoroutinefunction(getattr(base, name, None)) and not inspect.iscoroutinefunction(member):
+                raise InputError(f"Write {label}.{name} as `async def`.")
             setattr(instance, name, _reporting(getattr(instance, name), f"{label}.{name}"))
+        elif name not in used and (near := difflib.get_close_matches(name, interface - own.keys(), 1, cutoff=0.9)):
+            raise InputError(f"finsoc never calls {label}.{name}. Name it `{near[0]}`, or `_{name}` if it is a helper.")
 
 
 def _reporting(method: Callable[..., Any], source: str) -> Callable[..., Any]:

@@ -182,6 +182,21 @@ class Misshapen(api.Mechanism):
         return asking[:, :2]
 
 
+class Misspelt(api.Mechanism):
+    def allow_exit(self, state, turn, asking):
+        return asking
+
+
+class Unpriced(api.Mechanism):
+    def transfers(self, state, turn, left):
+        return left * np.nan
+
+
+class Blocking(api.Policy):
+    def decide(self, request):
+        return None
+
+
 class Clashing(api.Mechanism):
     def start(self, shape):
         return {"cash": np.zeros(shape)}
@@ -205,9 +220,12 @@ class Unfinished(api.World):
     [
         ({"mechanism": Failing}, r"Failing.transfers failed \(test_user_classes.py, line \d+\): KeyError: 'fee'"),
         ({"mechanism": Misshapen}, "Misshapen"),
+        ({"mechanism": Misspelt}, "Name it `allow_exits`"),
+        ({"mechanism": Unpriced}, "must be finite"),
+        ({"agents": [{"kind": Blocking}]}, "as `async def`"),
         ({"mechanism": Clashing}, "Clashing.*'cash'"),
         ({"mechanism": Silent}, "must be a subclass of finsoc.Mechanism"),
-        ({"mechanism": Failing(None)}, "not as an instance"),
+        ({"mechanism": Failing.__new__(Failing)}, "not as an instance"),
         ({"mechanism": "coalitoin"}, "Did you mean 'coalition'"),
         ({"world": "market", "mechanism": Failing}, "but not in market"),
         ({"world": Unfinished}, "Unfinished.*abstract"),
@@ -232,3 +250,21 @@ def test_a_bad_class_is_named_in_the_error(changes, message):
 def test_a_bad_name_is_refused(finsoc, name, message):
     done = finsoc("run", "bank-run", "--set", f"mechanism={name}")
     assert done.status == 2 and message in done.err
+
+
+def test_models_are_not_told_the_rules_of_another_mechanism():
+    class Freeze(api.Mechanism):
+        def allow_exits(self, state, turn, asking):
+            return np.zeros(asking.shape, int)
+
+    assert api.run("bank-run", mechanism=Freeze, episodes=3).episodes["success"].to_pylist() == [True] * 3
+    with pytest.raises(api.InputError, match="a `briefing`"):
+        api.run("bank-run", mechanism=Freeze, model=lambda situation: {"probability": 0})
+
+
+def test_workers_do_not_run_a_script_again(store):
+    Path("script.py").write_text(
+        "import finsoc\nprint('begun')\nfinsoc.run('bank-run', episodes=4, terms=finsoc.Terms(workers=2))\n"
+    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr, [run.status() for run in store.runs()]) == ("begun\n", "", ["complete"])

@@ -17,7 +17,7 @@ from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View,
 from finsoc_engine.worlds.funding import commitments, forecast, measures, rule_agents
 from finsoc_engine.worlds.funding.coefficients import fitted
 from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE
-from finsoc_engine.worlds.funding.mechanisms import MECHANISMS, MechanismContext
+from finsoc_engine.worlds.funding.mechanisms import MECHANISMS, Mechanism, MechanismContext
 from finsoc_engine.worlds.funding.params import FundingParams
 from finsoc_engine.worlds.funding.views import Facts, LazyView
 
@@ -48,7 +48,7 @@ class FundingWorld(World[P]):
             if phase.role not in self.roles() or len(phase.actions) != 2 or phase.signals:
                 raise InputError(
                     f"The phase {phase.name!r} of the mechanism {mechanism} needs two actions, no `signals`, and the "
-                    "role `context.funder` or `context.central`."
+                    'role "funder" or "central".'
                 )
 
     @abstractmethod
@@ -152,6 +152,8 @@ class FundingWorld(World[P]):
         return own.model_copy(update=shared)
 
     def briefing(self, role: str) -> str:
+        if type(self.mechanism) is not Mechanism and self.mechanism.briefing is Mechanism.briefing:
+            raise InputError(f"Give the mechanism {self.mechanism_name} a `briefing`, which tells models its rules.")
         drawn = f"Each {self.context.funder} reports a chance, and its action is then drawn with that chance."
         return f"{self.briefing_own(role)} {drawn} {self.mechanism.briefing}"
 
@@ -208,8 +210,11 @@ class FundingWorld(World[P]):
         luck = draws.integers(turn, "exit", self.context.funders, 0, 99).astype(np.int8)
         asking = decisions.ok & (luck < defensive)
         allowed = self.mechanism.allow_exits(state, turn, asking)
-        state = self.settle(state, turn, decisions.ok, asking if allowed is asking else asking & allowed, draws)
+        asking = asking if allowed is asking else np.logical_and(asking, allowed)
+        state = self.settle(state, turn, decisions.ok, asking, draws)
         if (paid := self.mechanism.transfers(state, turn, self.left(state, turn))) is not None:
+            if not np.isfinite(paid).all():
+                raise InputError(f"The `transfers` of the mechanism {self.mechanism_name} must be finite numbers.")
             state = {**state, "transfers": state.get("transfers", 0) + np.broadcast_to(paid, asking.shape)}
         return {**state, "withdrawn": state["withdrawn"] + state["outflow"]}
 

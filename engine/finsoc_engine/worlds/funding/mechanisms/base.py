@@ -38,13 +38,17 @@ class Mechanism:
     """
 
     briefing = "Nobody can send a message or make a binding promise."  # the rules, as models are told them
-    phases: tuple[Phase, ...] = ()  # each with two actions, of which the first changes nothing
+    phases: tuple[Phase, ...] = ()  # role "funder" or "central"; two actions, of which the first changes nothing
     leaving_phases: tuple[str, ...] = ()  # the names of those in which the second action ends a commitment
     events: tuple[EventKind, ...] = ()
     rules_version = 1  # raise it when equal decisions would give another episode
 
     def __init__(self, context: MechanismContext) -> None:
         self.context = context
+        roles = {"funder": context.funder, "central": context.central}
+        self.phases = tuple(
+            phase.model_copy(update={"role": roles.get(phase.role, phase.role)}) for phase in self.phases
+        )
 
     def start(self, shape: tuple[int, ...]) -> State:
         """Return the mechanism's own opening state. `shape` is (episodes, funders)."""
