@@ -1,7 +1,7 @@
 """The demo's screens: each act is an ordinary replay under a caption."""
 
 import asyncio
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -45,13 +45,12 @@ async def _open_act(screen: BaseScreen, place: int, played: Played) -> None:
         played[place] = await asyncio.to_thread(play_act, ACTS[place], screen.finsoc.store)
     runs, playhead = played[place], Playhead(speed=ACTS[place].speed)
     if screen.is_active:
-        act: DemoMixin = (
-            DemoEpisodeScreen(runs[0], 0, playhead)
+        episodes = [(run, 0) for run in runs]
+        screen.app.switch_screen(
+            DemoEpisodeScreen(place, played, *episodes[0], playhead)
             if len(runs) == 1
-            else DemoCompareScreen((runs[0], 0), (runs[1], 0), playhead)
+            else DemoCompareScreen(place, played, *episodes, playhead)
         )
-        act.place, act.played = place, played
-        screen.app.switch_screen(act)
 
 
 class DemoMixin(EpisodePlayerScreen):
@@ -62,9 +61,12 @@ class DemoMixin(EpisodePlayerScreen):
     ]
     FOOTER_KEYS = "n space w t right f enter a down"
     reveals = True
-    place: int
-    played: Played
     _lingering = False
+
+    def __init__(self, place: int, played: Played, *arguments: Any) -> None:
+        """`place` is the act's index in ACTS. The other arguments are those of the screen that this is mixed into."""
+        super().__init__(*arguments)
+        self.place, self.played = place, played
 
     def titles(self) -> list[str]:
         return [f"Demo {self.place + 1}/{len(ACTS)}", *super().titles()]

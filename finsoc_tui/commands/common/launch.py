@@ -67,7 +67,8 @@ def require_complete(run: Run, then: str = "") -> None:
     """Say why a run stopped short, and how to go on."""
     if run.status() != "complete":
         reason = one_line(run.manifest.reason) or "The run is not complete."
-        resume = "" if "finsoc resume" in reason else f" To go on: finsoc resume {run.id}"
+        has_advice = run.manifest.reason and run.manifest.details.get("halted")
+        resume = "" if has_advice else f" To go on: finsoc resume {run.id}"
         raise FinsocError(reason + resume + (f", then {then}" if then else ""))
 
 

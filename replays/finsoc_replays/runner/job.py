@@ -153,6 +153,7 @@ class Job:
             self._call_log.write_pending()
             activity_file.remove_activity(self.run.folder)
             if self.plan.seats:
+                self._writer.update(details=self.run.manifest.details | {"halted": bool(scheduler.halts)})
                 save_spend(self._writer, self._client.budget)
                 save_notes(self._writer, self._client, void_failures=any(halt.model for halt in scheduler.halts))
         if scheduler.halts:
