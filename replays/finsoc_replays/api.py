@@ -11,6 +11,7 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.world import World
 from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_replays import threshold as thresholds
+from finsoc_replays.arguments import checked
 from finsoc_replays.correlated.audit import Audit, audit_run
 from finsoc_replays.forks import fork_plan
 from finsoc_replays.logs.summary import LogSummary
@@ -41,6 +42,7 @@ class RunResult(Run, Result):
         return result_page(self)
 
 
+@checked
 def run(
     scenario: ScenarioLike,
     *,
@@ -73,6 +75,7 @@ def run(
     return _play(_plan(scenario, None, None, episodes, seed, mechanism, params, model, changes, budget, terms), store)
 
 
+@checked
 def sweep(
     scenario: ScenarioLike,
     vary: Mapping[str, Sequence[Any]],
@@ -101,7 +104,7 @@ def sweep(
 
 
 @dataclass(frozen=True, repr=False)
-class CostEstimate(DryRun, Result):
+class CostEstimate(Result, DryRun):
     """A dry run that shows itself in a notebook."""
 
     plan: Plan
@@ -110,6 +113,7 @@ class CostEstimate(DryRun, Result):
         return dry_run_page(self.plan, self, with_prompts=True)
 
 
+@checked
 def estimate(
     scenario: ScenarioLike,
     vary: Mapping[str, Sequence[Any]] | None = None,
@@ -129,16 +133,16 @@ def estimate(
     return CostEstimate(**vars(dry_run(plan)), plan=plan)
 
 
+@checked
 def load(run: RunLike = "latest", *, store: StoreLike = None) -> RunResult:
     """Return a stored run, given its id, a prefix of that, "latest", or the summary that `import_log` returned."""
     if isinstance(run, LogSummary):
         store, run = store or run.store, run.run
-    if not isinstance(run, Run | str):
-        raise InputError(f"A run is a `Run`, its id or the result of `import_log`, not {run!r:.60}.")
     found = Store.of(store).find(run) if isinstance(run, str) else run.reloaded()
     return RunResult(found.folder, found.manifest, found.stamp)
 
 
+@checked
 def resume(
     run: RunLike, *, budget: float | None = None, terms: Terms | None = None, store: StoreLike = None
 ) -> RunResult:
@@ -152,6 +156,7 @@ def resume(
     return _play(resumed_plan(found, _with_budget(terms, budget)), found.folder.parent)
 
 
+@checked
 def fork(
     run: RunLike,
     *,
@@ -159,7 +164,7 @@ def fork(
     episode: int = 0,
     commit: float | None = None,
     changes: Mapping[str, Any] | None = None,
-    force: Mapping[str, str] | None = None,
+    force: Mapping[str, str | int] | None = None,
     live: bool = False,
     budget: float | None = None,
     terms: Terms | None = None,
@@ -172,6 +177,7 @@ def fork(
         commit: The share of the funding, from 0 to 1, that is locked from then on.
         changes: A new "mechanism", or new values of "params.NAME".
         force: Answers for that turn, by agent, such as {"depositor-3": "100"}.
+        store: Where to find `run`, if that is an id. The branch is stored beside its original.
         live: Ask the run's models, under `budget` and `terms`. Otherwise a fitted surrogate takes their seats.
     """
     found = load(run, store=store)
@@ -179,6 +185,7 @@ def fork(
     return _play(plan, found.folder.parent)
 
 
+@checked
 def threshold(
     runs: RunLike | Sequence[RunLike],
     *,
@@ -215,6 +222,7 @@ def threshold(
     return thresholds.threshold(found, question, pool)
 
 
+@checked
 def audit(run: RunLike, *, cell: int = 0, store: StoreLike = None) -> Audit:
     """Measure whether a run's agents are several opinions or one. In a sweep, `cell` chooses the set-up."""
     return audit_run(load(run, store=store), cell)
@@ -234,10 +242,20 @@ def _plan(
     terms: Terms | None,
 ) -> Plan:
     terms = _with_budget(terms, budget)
-    if callable(model):
+    functions = dict(terms.functions)
+
+    def named(model: Model | None) -> str | None:
+        if not callable(model):
+            return model
         name = getattr(model, "__name__", type(model).__name__)
-        terms, model = replace(terms, functions={**terms.functions, name: model}), f"python:{name}"
-    given = {"episodes": episodes, "seed": seed, "mechanism": mechanism, "model": model}
+        if functions.setdefault(name, model) != model:
+            raise InputError(f"Two of the models are functions named {name!r}. Give each a name of its own.")
+        return f"python:{name}"
+
+    given = {"episodes": episodes, "seed": seed, "mechanism": mechanism, "model": named(model)}
+    if grid and "model" in grid:
+        grid = {**grid, "model": [named(model) for model in grid["model"]]}
+    terms = replace(terms, functions=functions)
     keys = {key: value for key, value in given.items() if value is not None}
     keys |= {f"params.{name}": value for name, value in (params or {}).items()}
     return make_plan(scenario, {**(changes or {}), **keys}, terms, grid=grid, boundary=boundary)

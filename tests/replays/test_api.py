@@ -3,6 +3,7 @@
 import inspect
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import finsoc as api
@@ -90,3 +91,42 @@ def test_a_wrong_argument_is_named():
         api.run("bankrun")
     with pytest.raises(api.InputError, match="not 3"):
         api.audit(3)
+
+
+def test_numpy_values_and_functions_make_a_grid(store):
+    def calm(situation):
+        return {"probability": 0}
+
+    def scared(situation):
+        return {"probability": 100}
+
+    grid = {"params.cash": np.linspace(1, 2, 2), "model": [calm, scared]}
+    run = api.sweep("bank-run", grid, episodes=np.int64(1), params={"rounds": np.int8(6)})
+    assert run.episodes["success"].to_pylist() == [True, False, True, False]
+    assert store.sql("SELECT count(*) FROM episodes", runs=[run.id])[0][0].as_py() == 4
+    store.delete(run.id)
+    assert store.runs() == []
+    assert len(api.threshold(api.run("bank-run"), rounds=np.arange(1, 3), shares=np.linspace(0, 1, 3)).causal) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "argument"),
+    [
+        (lambda: api.run(None), "scenario"),
+        (lambda: api.run("bank-run", budget="2"), "budget"),
+        (lambda: api.run("bank-run", terms={"workers": 2}), "terms"),
+        (lambda: api.run("bank-run", params=[1]), "params"),
+        (lambda: api.sweep("bank-run", {"mechanism": "coalition"}), "vary"),
+        (lambda: api.fork("latest", at="2"), "at"),
+        (lambda: api.threshold("latest", rounds=2), "rounds"),
+        (lambda: api.import_log([{"agent": "a"}]), "path"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(call, argument):
+    with pytest.raises(api.InputError, match=f"`{argument}` of"):
+        call()
+
+
+def test_a_verdict_may_be_a_dict_and_an_estimate_has_a_short_repr():
+    assert api.veto({"a": {"action": "buy"}, "b": "buy"}).action == "buy"
+    assert len(repr(api.estimate("bank-run", model="anthropic:claude-haiku-4-5"))) < 250

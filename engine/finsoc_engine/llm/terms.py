@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 from finsoc_engine.errors import InputError
@@ -27,8 +28,8 @@ class Terms:
     def __post_init__(self) -> None:
         allow_classes(self.allow_code)
         for what, cap in (("budget", self.budget), ("token cap", self.token_cap)):
-            if cap is not None and not 0 <= cap < math.inf:
-                raise InputError(f"The {what} must be a number from 0 up, not {cap}.")
+            if cap is not None and not (isinstance(cap, Real) and 0 <= cap < math.inf):
+                raise InputError(f"The {what} must be a number from 0 up, not {cap!r}.")
         if not self.patience >= 0:
             raise InputError(f"The patience must be 0 seconds or more, not {self.patience}.")
         for model, price in self.prices.items():

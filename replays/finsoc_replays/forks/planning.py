@@ -31,7 +31,7 @@ def fork(
     at: int,
     commit: float | None = None,
     changes: Mapping[str, Any] | None = None,
-    force: Mapping[str, str] | None = None,
+    force: Mapping[str, str | int] | None = None,
 ) -> Run:
     """Play a stored episode again with a change from turn `at` on. The branch is episode 0 of a new run.
 
@@ -47,7 +47,7 @@ def fork_plan(
     at: int,
     commit: float | None = None,
     changes: Mapping[str, Any] | None = None,
-    force: Mapping[str, str] | None = None,
+    force: Mapping[str, str | int] | None = None,
     live: Terms | None = None,
     base_url: str | None = None,
 ) -> Plan:

@@ -11,6 +11,7 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import Detector
 from finsoc_engine.user_code import allow_classes
+from finsoc_replays.arguments import checked
 from finsoc_replays.logs import dedup
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
@@ -31,6 +32,7 @@ PLAIN = "plain"
 BULK_FROM_BYTES = 4 << 20
 
 
+@checked
 def import_log(
     path: str | Path,
     store: Store | str | Path | None = None,
@@ -66,7 +68,8 @@ def import_log(
         high_stress: The value of the stress column from which stress is high.
         detectors: Detectors to run beside the built-in ones, by name or class.
 
-    The same log, read the same way, gives the run that it gave before.
+    The same log, read the same way, gives the run that it gave before. The run of a log that has grown, or is read
+    another way, replaces the earlier one, which is deleted; its bookmarks are kept.
     """
     options = LogOptions(
         columns or {},

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from finsoc_replays.logs.actions import ActionReader, CallOutcome
+from finsoc_replays.logs.importer import cell_text
 
 _SIDES = (CallOutcome.SELL, CallOutcome.HOLD, CallOutcome.BUY)
 
@@ -30,12 +31,13 @@ def veto(
 ) -> VetoResult:
     """Allow a trade only if two or more agents all state the same side, and no convergence warning stands.
 
-    A verdict is read as a log's action is. One that is absent though `required`, or is None, an exception or
-    unreadable, blocks. `alarms` is a recorder's `standing`, or a run's alarms; given an `asset`, those on other
-    assets do not count.
+    A verdict is text or a dict, and is read as a log's action is. One that is absent though `required`, or is None, an
+    exception or unreadable, blocks; so does a hold. `alarms` is a recorder's `standing`, or a run's alarms; given an
+    `asset`, those on other assets do not count.
     """
     reader, agents = ActionReader({}), list(dict.fromkeys((*required, *verdicts)))
-    read = {agent: reader.read(said) for agent, said in verdicts.items() if isinstance(said, str)}
+    texts = {agent: cell_text(said) for agent, said in verdicts.items() if isinstance(said, str | dict)}
+    read = {agent: reader.read(text) for agent, text in texts.items() if text}
     stated = {agent: verdict.name.lower() for agent, verdict in read.items() if verdict in _SIDES}
     reasons = []
     if missing := [str(agent) for agent in agents if agent not in stated]:

@@ -71,13 +71,17 @@ class Store:
             raise unknown("run", name, ids[:20], f"the store {self.path}")
         return Run.open(self.path / matches[0])
 
-    def sql(self, query: str, parameters: list[Any] | None = None, runs: Sequence[Run] | None = None) -> pa.Table:
+    def sql(self, query: str, parameters: list[Any] | None = None, runs: Sequence[Run | str] | None = None) -> pa.Table:
         """Run a DuckDB query on the views of all runs, or of only `runs`. `parameters` fill its `?` marks."""
-        with Reader(self.runs() if runs is None else runs, own_files=True) as reader:
+        with Reader(self.runs() if runs is None else list(map(self._found, runs)), own_files=True) as reader:
             return reader.sql(query, parameters)
 
-    def delete(self, run: Run) -> None:
+    def _found(self, run: Run | str) -> Run:
+        return self.find(run) if isinstance(run, str) else run
+
+    def delete(self, run: Run | str) -> None:
         """Delete a run's folder for good. Raises FinsocError while the run is being written."""
+        run = self._found(run)
         if run.has_writer():
             raise FinsocError(f"Run {run.id} is still being written. Stop it before deleting it.")
         try:

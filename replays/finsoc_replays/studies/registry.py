@@ -7,6 +7,7 @@ from typing import Any
 
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.llm.terms import Terms
+from finsoc_replays.arguments import checked
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Run, Store
 from finsoc_replays.studies.billing import BillingResult, billing_study
@@ -29,6 +30,7 @@ STUDIES: dict[str, tuple[Callable[[StudyOptions], StudyResult], tuple[str, ...]]
 }
 
 
+@checked
 def reproduce(
     name: str,
     *,

@@ -62,6 +62,9 @@ class Recorder:
         self._recording: SharedRecording | ParentLink = SharedRecording(RecordingThread(start, on_alarm))
         _RECORDERS.add(self)
 
+    def __repr__(self) -> str:
+        return f"<Recorder of run {run.id}>" if (run := self.run) else "<Recorder with no run>"
+
     @property
     def run(self) -> Run | None:
         """None if the run could not be made."""
