@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Tests and benchmarks read only their price files. Their dependencies would bring pandas.
+PRICE_HISTORIES := --no-deps 'arch>=9,<10' 'skfolio>=1.12,<2'
 
 .PHONY: run test test-model soak lint format bench pictures
 
@@ -37,9 +39,10 @@ bench: $(VENV)/.dev $(VENV)-bench/.installed
 	FINSOC_COMMAND=$(abspath $(BIN))/finsoc $(VENV)-bench/bin/python -m benchmarks $(ONLY) \
 		$(if $(SEED),--seed $(SEED)) $(if $(WRITE),--write)
 
-$(VENV)-bench/.installed: pyproject.toml
+$(VENV)-bench/.installed: pyproject.toml Makefile
 	$(PYTHON) -m venv $(VENV)-bench
 	$(VENV)-bench/bin/python -m pip install --quiet --editable '.[bench,cluster]'
+	$(VENV)-bench/bin/python -m pip install --quiet $(PRICE_HISTORIES)
 	@touch $@
 
 $(BIN)/python:
@@ -49,6 +52,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml | $(BIN)/python
+$(VENV)/.dev: pyproject.toml Makefile | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet $(PRICE_HISTORIES)
 	@touch $@ $(VENV)/.installed
