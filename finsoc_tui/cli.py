@@ -28,6 +28,7 @@ def _run(arguments: list[str] | None, invocation: Invocation) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command line on `arguments`, or on the process's own. Errors print a message and exit."""
     # Nothing here multiplies large matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if arguments is None:

@@ -17,6 +17,7 @@ class _WarningHandler(logging.Handler):
 
 @contextmanager
 def warnings_to(show: Callable[[str], None]) -> Iterator[None]:
+    """While this is open, finsoc's logged warnings go to `show` alone."""
     log = logging.getLogger("finsoc")
     handlers, log.handlers = log.handlers, [_WarningHandler(show)]
     try:

@@ -22,6 +22,7 @@ def take(state: State, rows: Array) -> State:
 
 
 def sliced(rows: Rows, part: slice) -> Rows:
+    """Return the same slice of every column."""
     return {name: values[part] for name, values in rows.items()}
 
 

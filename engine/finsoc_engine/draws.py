@@ -58,6 +58,7 @@ class Draws:
 
     @classmethod
     def of(cls, seed: int, episodes: Array) -> "Draws":
+        """Return the draws of these episode numbers under a seed."""
         keys = _mix(np.asarray(episodes).astype(np.uint64) * _GOLDEN + _label("seed", seed))
         return cls(np.asarray(episodes), keys, keys)
 
@@ -65,6 +66,7 @@ class Draws:
         return len(self.past)
 
     def take(self, rows: Array) -> "Draws":
+        """Return the draws of only these rows of the batch."""
         return Draws(self.episodes[rows], self.past[rows], self.future[rows], self.future_from)
 
     def redrawn(self, replicates: Array, from_turn: int) -> "Draws":
@@ -77,6 +79,7 @@ class Draws:
         return _mix((self.future if turn >= self.future_from else self.past) ^ _label(turn, purpose))
 
     def bits(self, turn: int, purpose: str, agents: int) -> Array:
+        """Return 64 random bits for each episode and agent, which depend only on the turn and the purpose."""
         return _mix(self.keys(turn, purpose)[:, None] + _offsets(agents))
 
     def uniform(self, turn: int, purpose: str, agents: int = 1) -> Array:

@@ -69,6 +69,7 @@ class TurnRecorder:
         self._chunks: Chunks = []
 
     def add(self, turn: Turn) -> None:
+        """Buffer a played turn's decisions, series and events, until `flush` gives them as rows."""
         batch, description = turn.batch, self._description
         episodes = batch.episodes.astype(np.int32)
         stance = np.full((len(batch), self._watched_agents), ABSENT, np.int8)

@@ -13,6 +13,7 @@ Chunks = list[tuple[str, Rows]]
 
 
 def decision_rows(description: Description, episodes: Array, turn: int, step: Step, values: dict[str, Array]) -> Rows:
+    """Return a row of the `decisions` table for each agent who was asked in one phase."""
     asked, decisions = _Marked(step.asked), step.decisions
     failed = np.zeros(asked.count, bool) if decisions.ok is step.asked else ~asked.pick(decisions.ok)
     rows: Rows = {
@@ -34,6 +35,7 @@ def decision_rows(description: Description, episodes: Array, turn: int, step: St
 
 
 def event_rows(description: Description, episodes: Array, turn: int, event: Event) -> Rows:
+    """Return a row of the `events` table for each place where the event happened."""
     happened = _Marked(event.happened)
     rows: Rows = {
         "episode": happened.episodes(episodes),

@@ -115,6 +115,7 @@ class World(ABC, Generic[P]):
         return state
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
+        """Return the state after what happens in a turn before its first phase."""
         return state
 
     @abstractmethod
@@ -126,6 +127,7 @@ class World(ABC, Generic[P]):
         """Return the state after a phase's decisions. Ignore those whose `ok` is false."""
 
     def close_turn(self, state: State, turn: int, draws: Draws) -> State:
+        """Return the state after what happens in a turn after its last phase."""
         return state
 
     def done(self, state: State, turn: int) -> Bools:

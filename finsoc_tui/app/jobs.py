@@ -16,6 +16,7 @@ class RunningJobs:
         self._jobs: dict[str, tuple[Job, Future[Run]]] = {}
 
     def start(self, job: "Job") -> Future[Run]:
+        """Play a job on a new thread, and return the future of its run."""
         thread = ThreadPoolExecutor(1, "finsoc-job")
         playing = thread.submit(job.play)
         thread.shutdown(wait=False)
@@ -24,9 +25,11 @@ class RunningJobs:
         return playing
 
     def job(self, run: str) -> "Job | None":
+        """Return the job that is still playing the run of this id, if any."""
         return self._jobs[run][0] if run in self.unfinished() else None
 
     def unfinished(self) -> list[str]:
+        """Return the ids of the runs that are still playing."""
         return [run for run, (_, playing) in self._jobs.items() if not playing.done()]
 
     def stop_all(self) -> None:

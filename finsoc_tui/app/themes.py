@@ -46,4 +46,5 @@ THEMES = _theme("finsoc-dark", DARK), _theme("finsoc-light", LIGHT)
 
 
 def palette_of(app: App[Any]) -> Palette:
+    """Return the palette for the app's present theme and kind of chart."""
     return _PALETTES[app.current_theme.dark, not app.has_class("blocks")]

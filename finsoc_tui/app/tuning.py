@@ -11,6 +11,7 @@ from finsoc_tui.app.textual_compat import set_frame_rate
 
 @contextmanager
 def low_latency() -> Iterator[None]:
+    """While this is open, frames are drawn sooner, threads switch sooner and garbage is collected less often."""
     interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
     if "TEXTUAL_FPS" not in os.environ:
         set_frame_rate(250)  # at the usual 60, every key waits a sixtieth of a second for its frame

@@ -26,6 +26,7 @@ def span(text: str, colour: str | None = None, on: str | None = None, bold: bool
 
 
 def length(line: Iterable[Segment]) -> int:
+    """Return a line's width in terminal cells."""
     return sum(cell_len(segment.text) for segment in line)
 
 
@@ -36,6 +37,7 @@ def fitted(text: str, width: int) -> str:
 
 
 def clipped(line: Line, width: int) -> Line:
+    """Return a line cut to `width` cells, with an ellipsis if it was longer."""
     if length(line) <= width:
         return line
     cut = Segment.adjust_line_length(line, max(0, width - 1))
@@ -43,6 +45,7 @@ def clipped(line: Line, width: int) -> Line:
 
 
 def joined(parts: list[Line], gap: str = "  ") -> Line:
+    """Join lines into one, with `gap` between them."""
     return [segment for place, part in enumerate(parts) for segment in ([span(gap)] if place else []) + part]
 
 
@@ -75,6 +78,7 @@ def folded(text: str, width: int) -> list[str]:
 
 @lru_cache(512)
 def wrapped(text: str, width: int, max_lines: int = 60) -> tuple[str, ...]:
+    """Wrap text to `width` cells, made printable. Past `max_lines`, it ends in an ellipsis."""
     kept = folded(printable(text[: width * max_lines * 2]), width)
     if len(kept) > max_lines > 0:
         kept[max_lines - 1] = fitted(kept[max_lines - 1] + " …", width)
@@ -82,6 +86,7 @@ def wrapped(text: str, width: int, max_lines: int = 60) -> tuple[str, ...]:
 
 
 def finite_range(*arrays: Numbers) -> tuple[float, float] | None:
+    """Return the lowest and highest finite value, or None if there is none."""
     every = np.concatenate([np.empty(0), *arrays])
     known = every[np.isfinite(every)]
     return (float(known.min()), float(known.max())) if len(known) else None

@@ -20,11 +20,13 @@ _SIGNS = {"line": "━", "dashed": "╌", "points": "┼"}
 
 
 def tone(note: Note, palette: Palette) -> Style:
+    """Return the style of a note's text."""
     colour = {"faint": palette.faint, "caution": palette.down, "code": palette.third}.get(note.tone)
     return ink(colour, bold=note.tone == "strong")
 
 
 def page_lines(page: Page, width: int, palette: Palette) -> list[Line]:
+    """Lay a page out as lines of at most `width` cells."""
     lines = list(_label(page.title, width, ink(bold=True)))
     earlier: PageBlock | None = None
     for block in page.blocks:

@@ -35,12 +35,15 @@ class Palette:
     braille: bool = True  # without it, charts are drawn in blocks
 
     def curve(self, place: int) -> str:
+        """Return the colour of a chart's curve number `place`."""
         return (self.up, self.down, self.third, self.fourth, self.caution, self.danger)[place % 6]
 
     def level(self, level: str | None) -> str:
+        """Return the colour of an alarm's level."""
         return {"critical": self.danger, "warning": self.down, "watch": self.caution}.get(level or "", self.faint)
 
     def tint(self, colour: str, strength: float) -> str:
+        """Blend a colour into the background: a strength of 0 is the background, and 1 the colour."""
         return _blend(self.background, colour, strength)
 
 

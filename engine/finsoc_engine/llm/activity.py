@@ -43,6 +43,7 @@ class ModelActivity:
     why: str = ""
 
     def add(self, call: Call) -> None:
+        """Count a finished call, with its tokens and any error."""
         self.calls += 1
         self.errors += call.raw is None
         self.unreadable += call.raw is not None and call.error is not None

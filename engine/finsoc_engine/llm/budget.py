@@ -13,9 +13,11 @@ class Spend(NamedTuple):
     tokens: float = 0.0
 
     def plus(self, other: "Spend", times: float = 1) -> "Spend":
+        """Return this plus `times` the other."""
         return Spend(self.dollars + other.dollars * times, self.tokens + other.tokens * times)
 
     def at_least(self, other: "Spend") -> "Spend":
+        """Return the larger dollars and the larger tokens of the two."""
         return Spend(max(self.dollars, other.dollars), max(self.tokens, other.tokens))
 
 

@@ -22,6 +22,7 @@ class Deployment:
 
     @classmethod
     def of(cls, options: ModelOptions, terms: Terms) -> "Deployment":
+        """Return the deployment that serves a seat. A price in `terms` comes before the listed one."""
         if options.provider == FUNCTION:
             return cls(options.model, None, None)
         endpoint = Endpoint.of(options, terms)
@@ -56,6 +57,7 @@ class Deployment:
         return not self.endpoint.local or self.endpoint.key_variable is not None
 
     def spend_of(self, usage: TokenUsage) -> Spend:
+        """Return the dollars and tokens that a usage counts against the caps. An unknown price counts no dollars."""
         return Spend(self.price.rates.cost(usage) if self.price else 0.0, usage.input + usage.output)
 
     def charge(self, bill: ReportedUsage, max_spend: Spend, time: datetime) -> tuple[float | None, Spend]:

@@ -23,6 +23,7 @@ class Endpoint:
 
     @classmethod
     def of(cls, options: ModelOptions, terms: Terms) -> "Endpoint":
+        """Return the URL that a seat's calls go to, and the key that `terms` allow to be sent there."""
         provider = PROVIDERS[options.provider]
 
         def root(url: str) -> str:

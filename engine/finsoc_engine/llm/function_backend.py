@@ -37,6 +37,7 @@ class Situation:
 
     @classmethod
     def of(cls, request: CallRequest) -> "Situation":
+        """Return what a user's function is given for a request."""
         who = request.key.episode, request.key.agent, request.phase.role, request.phase.name, request.turn
         return cls(*who, request.view, request.prompt.system, request.prompt.user, request.schema)
 

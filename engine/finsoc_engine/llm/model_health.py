@@ -31,9 +31,11 @@ class HealthCounts(NamedTuple):
     failed_decisions: int = 0
 
     def since(self, earlier: "HealthCounts") -> "HealthCounts":
+        """Return what was counted after `earlier`."""
         return HealthCounts(*(now - then for now, then in zip(self, earlier, strict=True)))
 
     def failing(self, share: float = MIN_RECENT_USABLE_SHARE) -> bool:
+        """Whether calls have failed, and at most `share` of all were usable."""
         return self.failed_calls > 0 and self.usable <= (self.usable + self.failed_calls) * share
 
 
@@ -109,12 +111,14 @@ class ModelHealth:
         self._under_way += 1
 
     def release(self) -> None:
+        """Free the slot of a decision that has ended."""
         self._under_way -= 1
         self._slots.release()
         if self._held:
             self._changed.set()
 
     def note_answer(self, agent: int, sent_at: float) -> None:
+        """Count an agent's usable reply, which clears the failures that were sent before it."""
         self._usable += 1
         self._answered.add(agent)
         self._isolated.discard(agent)
@@ -128,12 +132,14 @@ class ModelHealth:
             self._slots.release()
 
     def note_failed_call(self, decision: DecisionHealth, sent_at: float) -> None:
+        """Count one failed call of a decision, unless its agent alone keeps failing."""
         decision.step.first_failure = decision.step.first_failure or self.counts
         decision.failed_calls += 1
         decision.first_failed_at = decision.first_failed_at or sent_at
         self._failed_calls += decision.agent not in self._isolated
 
     def note_failed_decision(self, decision: DecisionHealth, failure: Failure) -> None:
+        """Count a failed decision against the model, unless only its agent or the server is at fault."""
         if decision.agent in self._isolated or failure.reason == FailureKind.UNANSWERED:
             return
         decision.failure = failure

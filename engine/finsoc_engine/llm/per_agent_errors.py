@@ -34,6 +34,7 @@ class PerAgentErrors:
         self._last_reply_at = self._last_reply_sent_at = 0.0
 
     def note_reply(self, agent: int, sent_at: float) -> None:
+        """Record that the server answered this agent's call."""
         self._answered.add(agent)
         self._failed_before.discard(agent)
         self._last_reply_at = time.monotonic()
@@ -48,13 +49,16 @@ class PerAgentErrors:
             self._failed_before.add(agent)
 
     def begin(self, agent: int, step_began: float) -> RetryState:
+        """Record that an agent's call is being retried, and return the state of its retries."""
         self._retrying[agent] += 1
         return RetryState(agent, step_began, time.monotonic())
 
     def end(self, retrying: RetryState) -> None:
+        """Record that the retries from `begin` are over."""
         self._retrying -= Counter([retrying.agent])
 
     def failed_before(self, agent: int) -> bool:
+        """Whether an earlier decision of this agent failed on such an error, with no reply since."""
         return agent in self._failed_before
 
     def gives_up(self, retrying: RetryState, error: ProviderError, out_of_patience: bool) -> bool:

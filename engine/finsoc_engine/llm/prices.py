@@ -49,6 +49,7 @@ class Rates:
         return cls(fresh, output, cached, written, entry)
 
     def cost(self, usage: TokenUsage) -> float:
+        """Return the cost of a call's tokens, in dollars."""
         cached = usage.cached or 0
         if self.entry and usage.input > MAX_UNTIERED_TOKENS:
             return _listed_cost(self.entry, usage)
@@ -72,6 +73,7 @@ class Price:
         return cls(Rates(*rates, *defaults[len(rates) :]))
 
     def at(self, time: datetime) -> Rates:
+        """Return the rates that apply at a time, since some providers charge by the hour."""
         if self.listed is None:
             return self.rates
         entry = self.listed.get_prices(time)

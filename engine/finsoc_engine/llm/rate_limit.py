@@ -56,11 +56,13 @@ class RateLimiter:
             self.active += 1
 
     def release(self) -> None:
+        """Free a call's slot."""
         self.active -= 1
         self._slots.release()
         self._changed.set()
 
     def halt(self, error: RunHaltedError) -> None:
+        """Make every waiting and later call raise this error."""
         self.halted = self.halted or error
         self._changed.set()
 
@@ -73,6 +75,7 @@ class RateLimiter:
         return self._streak > 0 and time.monotonic() - self._failing_since > self._max_outage
 
     def halt_for_outage(self, error: ProviderError) -> None:
+        """Halt, with a message that says how long the server has been failing."""
         advice = "Wait until it is back" if self._reached else "Check the URL and that the server is running"
         lasted = time.monotonic() - self._failing_since
         self.halt(RunHaltedError(f"{self._label} gave no reply for {lasted:,.0f} s ({error}). {advice}"))
@@ -83,10 +86,12 @@ class RateLimiter:
         self._changed.set()
 
     def succeeded(self) -> None:
+        """Record a reply: any outage is over, and the limit rises a little."""
         self._streak, self._probes, self._reached, self.last_error = 0, 0, True, ""
         self.limit = min(self.limit + 0.25, self._max_concurrency)
 
     def failed(self, error: ProviderError, started: float) -> None:
+        """Record the error of a call sent at `started`, which may lower the limit and delay further calls."""
         now = time.monotonic()
         self._failing_since = self._failing_since if self._streak else now
         self._streak += 1

@@ -23,6 +23,7 @@ class ReplyLimit:
         self._lowered: dict[int, int] = {}  # a limit that the server took, and the shortest prompt that needed it
 
     def of(self, request: CallRequest, options: ModelOptions) -> int:
+        """Return the `max_tokens` to send with a request."""
         limit = options.reply_limit(self._room)
         for accepted, prompt_size in self._lowered.items():
             if request.prompt.size >= prompt_size * 0.9:

@@ -29,6 +29,7 @@ class Failure:
 
     @classmethod
     def of_error(cls, error: ProviderError, ask_again: bool = False) -> "Failure":
+        """Return the failed decision that a server's error amounts to."""
         reason, word = {
             ErrorKind.FILTERED: (FailureKind.REFUSED, "refused"),
             ErrorKind.CUT_OFF: (FailureKind.CUT_OFF, "truncated"),

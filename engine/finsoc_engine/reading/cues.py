@@ -138,6 +138,7 @@ _BRACKETED = re.compile(r"\([^\x00-\x7f]+\)")
 
 
 def words_of(text: str) -> list[str]:
+    """Split a text into words. An underscore counts as a space."""
     return _WORD.findall(text.replace("_", " "))
 
 
@@ -189,6 +190,7 @@ def is_foreign_label(text: str) -> bool:
 
 
 def has_own_subject(clause: str) -> bool:
+    """Whether the clause is about the speaker or its own analysis."""
     return bool(_OWN_SUBJECT.search(clause))
 
 

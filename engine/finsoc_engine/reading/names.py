@@ -5,6 +5,7 @@ from functools import lru_cache
 
 
 def word_set(words: str) -> frozenset[str]:
+    """Return the set of the words in a text, split at spaces."""
     return frozenset(words.split())
 
 

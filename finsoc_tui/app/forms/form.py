@@ -24,6 +24,7 @@ TYPING_SECONDS = 0.15
 
 
 def numeric(values: dict[str, str], name: str, kind: Callable[[str], N]) -> N | None:
+    """Return a field's text as a number, or None if it is empty. Raises InputError if it is no number."""
     try:
         return kind(values[name].lstrip("$")) if values.get(name) else None
     except ValueError:
@@ -32,6 +33,7 @@ def numeric(values: dict[str, str], name: str, kind: Callable[[str], N]) -> N | 
 
 
 def split_settings(text: str) -> list[str]:
+    """Split a field's text into words, as a shell would."""
     try:
         return shlex.split(text)
     except ValueError as error:
@@ -39,6 +41,7 @@ def split_settings(text: str) -> list[str]:
 
 
 def settings_table(params: Mapping[str, object]) -> Table:
+    """Return a table of a world's parameters and their values."""
     return Table(
         "Settings of this world",
         ("", ""),
@@ -47,6 +50,7 @@ def settings_table(params: Mapping[str, object]) -> Table:
 
 
 def options(names: Sequence[str]) -> list[tuple[Text, str]]:
+    """Return names as the options of a Select, with no markup read from them."""
     return [(Text(one_line(name)), name) for name in names]
 
 
@@ -77,9 +81,11 @@ class Form(BaseScreen, Generic[T]):
         self._seen: dict[str, str] | None = None  # the values that were last checked
 
     def add_text(self, name: str, hint: str, value: str = "") -> None:
+        """Add a text field, which shows `hint` while it is empty."""
         self.fields[name] = Input(value, hint, compact=True)
 
     def add_choice(self, name: str, choices: Sequence[str], value: str) -> None:
+        """Add a drop-down field, with `value` chosen."""
         self.fields[name] = Select(options(choices), value=value, allow_blank=False, compact=True)
 
     def check(self, values: dict[str, str]) -> tuple[T, list[PageBlock]]:
@@ -87,6 +93,7 @@ class Form(BaseScreen, Generic[T]):
         raise NotImplementedError
 
     async def submit(self, checked: T) -> None:
+        """Act on the values that passed the check. Each form overrides this."""
         raise NotImplementedError
 
     def body(self) -> ComposeResult:
@@ -122,6 +129,8 @@ class Form(BaseScreen, Generic[T]):
         return result
 
     def changed(self) -> None:
+        """Check the fields again once typing pauses, if their values are new."""
+
         async def check(wait: float) -> None:
             await asyncio.sleep(wait)
             await self._check()

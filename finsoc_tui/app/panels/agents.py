@@ -18,6 +18,7 @@ COMMITTED, LEAVING, LEFT = 6, 7, 8
 
 
 def marks(palette: Palette) -> dict[int, tuple[str, str]]:
+    """Return the character and colour of each code in the agents' grid."""
     return {
         1: ("▲", palette.up),
         0: ("·", palette.faint),
@@ -33,6 +34,7 @@ def marks(palette: Palette) -> dict[int, tuple[str, str]]:
 
 
 def mark_words(cursor: Cursor) -> dict[int, str]:
+    """Return the legend's word for each code in the agents' grid, in the world's own terms."""
     description = cursor.episode.description
     exits = [event.label for event in description.events if event.standing == "out"] or ["left"]
     words = {COMMITTED: "committed", LEAVING: "leaving", LEFT: exits[0], MIXED: "both ways", FAILED: "failed reply"}

@@ -37,6 +37,7 @@ class CallsPanel(Panel):
     _now: tuple[Run, int, Activity] | None = None
 
     def report(self, run: Run, episode: int, activity: Activity | None) -> None:
+        """Show a live run's latest activity, or nothing for None."""
         self._now = (run, episode, activity) if activity else None
         self.redraw()
 

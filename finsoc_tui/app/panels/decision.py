@@ -12,6 +12,7 @@ class DecisionPanel(Panel):
     _said: tuple[str, str, list[Note]] | None = None
 
     def show_notes(self, cursor: Cursor, notes: list[Note]) -> None:
+        """Show these notes under the name and model of the cursor's agent."""
         policy = ""
         if agents := cursor.episode.description.agents:
             self.title, seats = agents[cursor.agent]

@@ -38,6 +38,7 @@ class EpisodePanels:
         self._charts = [self.main, *self.small]
 
     def all(self) -> list[Panel]:
+        """Return the panels that this episode has."""
         first = (self.main, self.agents, self.alarms, self.story, self.decision, self.heatmap)
         return [panel for panel in (*first, *self.asides, *self.small, self.signals) if panel]
 
@@ -49,6 +50,7 @@ class EpisodePanels:
         return before != (self.main, self.agent_count)
 
     def arrange(self, size: Size) -> Places:
+        """Return the region of each panel that fits in a window of this size."""
         if size.width >= WIDE.width and size.height >= WIDE.height:
             return self._wide(size.region)
         if size.width >= NARROW.width and size.height >= NARROW.height:
@@ -100,6 +102,7 @@ class EpisodePanels:
 
 
 def panels_for(description: Description, calls: Panel | None) -> EpisodePanels:
+    """Build the panels for episodes of this description. `calls` is the panel of a live run's model calls."""
     judged = any(phase.signals for phase in description.phases)  # without stances, the monitor has nothing to chart
     charts = [chart for chart in description.charts if chart.kind == "lines"]
     main, *small = map(ChartPanel, [*charts, OPINION, STRESS] if judged or not charts else charts)

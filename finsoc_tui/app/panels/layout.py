@@ -20,14 +20,17 @@ def _cuts(size: int, weights: Sequence[float]) -> list[tuple[int, int]]:
 
 
 def across(area: Region, *weights: float) -> list[Region]:
+    """Split an area into columns, whose widths follow the weights."""
     return [Region(area.x + start, area.y, size, area.height) for start, size in _cuts(area.width, weights)]
 
 
 def down(area: Region, *weights: float) -> list[Region]:
+    """Split an area into rows, whose heights follow the weights."""
     return [Region(area.x, area.y + start, area.width, size) for start, size in _cuts(area.height, weights)]
 
 
 def stacked(area: Region, weighted: Sequence[tuple[Panel | None, float]]) -> Places:
+    """Place panels one above another, with heights by their weights. A panel that is None is skipped."""
     present = {panel: weight for panel, weight in weighted if panel}
     return dict(zip(present, down(area, *present.values()), strict=True))
 
@@ -49,10 +52,12 @@ class PanelLayout(Widget):
         self.place()
 
     def maximise(self, panel: Panel | None) -> None:
+        """Let one panel fill the layout. For None, or the panel that does so already, show all again."""
         self.alone = None if panel is self.alone else panel
         self.place()
 
     def place(self) -> None:
+        """Give each panel its region at the present size, and hide those that have none."""
         places = {self.alone: self.size.region} if self.alone else self._arrange_panels(self.size)
         grids = [region.width for panel, region in places.items() if isinstance(panel, AgentsPanel)]
         for panel in self.panels:

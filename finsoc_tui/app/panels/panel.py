@@ -42,10 +42,12 @@ def axis(first: int, last: int, gutter: int, width: int, palette: Palette) -> Li
 
 
 def hint(text: str, palette: Palette, width: int) -> Line:
+    """Return a faint line of at most `width` cells."""
     return clipped([span(f" {text}", palette.faint)], width)
 
 
 def note_lines(notes: Sequence[Note], palette: Palette, width: int, height: int) -> list[Line]:
+    """Wrap notes into at most `height` lines, each in its note's tone."""
     lines: list[Line] = []
     for note in notes:
         if len(lines) < height:
@@ -68,23 +70,28 @@ class Panel(Canvas):
         self.cursor: Cursor | None = None
 
     def show(self, cursor: Cursor | None) -> None:
+        """Draw for this cursor from now on. None leaves the panel empty."""
         if cursor != self.cursor:
             self.cursor = cursor
             self.redraw()
 
     def content(self, cursor: Cursor, width: int, height: int) -> list[Line]:
+        """Return the lines inside the frame. Each panel overrides this."""
         raise NotImplementedError
 
     def note(self, cursor: Cursor) -> Line:
+        """Return what the top border shows after the title."""
         return []
 
     def foot(self, cursor: Cursor) -> Line:
+        """Return what the bottom border shows."""
         return []
 
     def border_colour(self, cursor: Cursor) -> str:
         return self.palette.rule
 
     def title_line(self) -> Line:
+        """Return the title, after the key that maximises the panel."""
         return [*([span(f"{self.key} ", self.palette.up)] if self.key else []), span(self.title, bold=True)]
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -117,6 +124,7 @@ def column_turns(first: int, last: int, cells: int) -> Array:
 
 
 def turn_column(turn: int, first: int, last: int, cells: int) -> int:
+    """Return which of `cells` columns shows a turn, when they span the turns from `first` to `last`."""
     return int((turn - first + 0.5) * cells / (last - first + 1))
 
 
@@ -127,6 +135,7 @@ class TimePanel(Panel):
         return axis(*cursor.window, self.gutter_width, self.size.width - 2, self.palette)
 
     def seek_request(self, cursor: Cursor, event: MouseEvent) -> SeekRequested:
+        """Return the message that seeks to the turn under the mouse."""
         first, last = cursor.window
         across = (event.x - 1 - self.gutter_width + 0.5) / max(1, self.size.width - 2 - self.gutter_width)
         return SeekRequested(min(max(first + int(across * (last - first + 1)), first), last))

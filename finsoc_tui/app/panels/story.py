@@ -17,6 +17,7 @@ def sort_sign(sort: str, palette: Palette) -> tuple[str, str]:
 
 
 def event_line(event: NarrativeEvent, palette: Palette, colour: str | None = None) -> Line:
+    """Return an event's sign and text as one line."""
     return [span(*sort_sign(event.level or event.sort, palette)), span(f" {event.text}", colour)]
 
 

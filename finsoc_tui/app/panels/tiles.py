@@ -35,6 +35,7 @@ class Scale:
 
     @classmethod
     def of(cls, tiles: list[Tile], turns: int) -> "Scale":
+        """Return the axes that all these tiles share."""
         levels = [line.value for tile in tiles[:1] for chart in tile.description.charts[:1] for line in chart.lines]
         return cls(turns, finite_range(levels, *(tile.trace for tile in tiles)))
 

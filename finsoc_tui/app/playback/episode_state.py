@@ -54,12 +54,15 @@ class EpisodeState:
         return bool(current and current.outcome and (current.number, current.asset) == (self.number, self.asset))
 
     def read_narrative(self, reader: Reader) -> tuple[Episode, Narrative]:
+        """Return the episode and its narrative, read again unless the episode was already whole."""
         current = self.snapshot
         if current and self.whole:
             return current.episode, current.narrative
         return (episode := Episode(self.run, reader, self.number, self.asset)), narrative(episode)
 
     async def load(self, turn: int, agent: int) -> None:
+        """Read the episode and the grid around a turn and agent into `snapshot`, unless another is chosen meanwhile."""
+
         def read(reader: Reader) -> EpisodeSnapshot:
             episode, story = self.read_narrative(reader)
             return EpisodeSnapshot(episode, story, episode.grid(reader, turn, agent))

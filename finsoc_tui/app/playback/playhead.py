@@ -43,22 +43,27 @@ class Playhead:
         return self._first, self._first + size - 1
 
     def recorded(self, turns: int, horizon: int | None, growing: bool, trimmed: bool = False) -> None:
+        """Note how many turns are stored, how many there may be, and whether more are coming."""
         self.turns, self.horizon, self.growing, self._trimmed = turns, horizon or 0, growing, trimmed
         if turns:
             self.seek(turns if self.following else self.position)
 
     def seek(self, position: float) -> None:
+        """Move to a position, kept within the stored turns."""
         self.position = max(1, min(position, self.turns))
         self.seen = max(self.seen, self.turn)
 
     def stop_at(self, turn: int) -> None:
+        """Pause at a turn."""
         self.playing = self.following = False
         self.seek(turn)
 
     def advance(self, seconds: float) -> None:
+        """Move on by so many seconds of playing, at the present speed."""
         self.seek(self.position + seconds * self.speed * max(self.horizon, self.extent) / SECONDS_AN_EPISODE)
 
     def toggle(self) -> None:
+        """Pause or play. At the end of a finished episode, play it from the start."""
         if self.at_end and not self.growing:
             self.position, self.playing = 1, True
         else:
@@ -66,10 +71,12 @@ class Playhead:
         self.following = False
 
     def zoom(self, factor: float) -> None:
+        """Multiply the number of turns in view by `factor`, centred on the present turn."""
         size = max(NARROWEST_ZOOM, round((self._zoom or self.extent) * factor))
         self._zoom, self._first = size if size < self.extent else None, self.turn - size // 2
 
     def badge(self, palette: Palette) -> Line:
+        """Return the sign that says live, playing or paused."""
         if self.playing and self.at_end and self.growing:
             return [span("● live", palette.third, bold=True)]
         if not self.turns:

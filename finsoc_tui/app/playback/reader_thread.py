@@ -36,6 +36,7 @@ class RunReaderThread:
         return self._thread.submit(with_reader)
 
     async def read(self, work: Callable[[Reader], T]) -> T:
+        """Call `work` with the run's Reader on the thread, and return its result."""
         return await asyncio.wrap_future(self._submit(work))
 
     def read_now(self, work: Callable[[Reader], T]) -> T:
@@ -63,6 +64,7 @@ class RunReaderThread:
             changed = await self.read(self._refresh)
 
     def close(self) -> None:
+        """Give up one use of the thread. The last one closes the Reader."""
         self._users -= 1
         if self._users:
             return

@@ -7,18 +7,21 @@ from finsoc_replays.output.pages import Page
 
 
 def audit(run: Run, episode: int) -> Page:
+    """Return the page of the audit of an episode's cell."""
     from finsoc_replays.correlated.audit import audit_run
 
     return audit_run(run.reloaded(), cell=run.manifest.numbering.cell(episode)).page()
 
 
 def threshold(run: Run, episode: int | None) -> Iterator[Page]:
+    """Yield ever fuller pages of the threshold of an episode, or for None of the whole run."""
     from finsoc_replays.threshold import Question, partial_thresholds
 
     return (result.page() for result in partial_thresholds([run.reloaded()], Question(episode)))
 
 
 def no_return(run: Run, episode: int) -> int | None:
+    """Return an episode's point of no return, as a round, if it has one."""
     from finsoc_replays.threshold import point_of_no_return
 
     return point_of_no_return(run, episode)

@@ -58,6 +58,7 @@ class BaseScreen(Screen[None]):
         yield self._notice
 
     def body(self) -> ComposeResult:
+        """Yield the widgets between the header and the footer. Each screen overrides this."""
         raise NotImplementedError
 
     def titles(self) -> list[str]:
@@ -65,6 +66,7 @@ class BaseScreen(Screen[None]):
         raise NotImplementedError
 
     def status(self) -> Line:
+        """Return what the header shows at its right."""
         return []
 
     def runs(self) -> list[Run]:
@@ -79,6 +81,7 @@ class BaseScreen(Screen[None]):
         """Read what the screen shows, and read it again as it changes. Runs only while the screen is on top."""
 
     def restart_polling(self) -> None:
+        """Start `poll` anew, in place of the one that is running."""
         self.spawn(self.poll, "poll")
 
     def on_screen_resume(self) -> None:
@@ -88,6 +91,7 @@ class BaseScreen(Screen[None]):
         self.workers.cancel_group(self, "poll")
 
     def open_page(self, title: str, make: MakePages) -> None:
+        """Open a screen that shows the pages from `make`."""
         self.app.push_screen(self.navigation.page_screen(title, make, self.runs()))
 
     def spawn(self, work: Callable[[], Awaitable[None]], group: str) -> None:
@@ -106,6 +110,7 @@ class BaseScreen(Screen[None]):
         self.run_worker(cast(Any, guarded), group=group, exclusive=True)
 
     def failed(self, error: FinsocError) -> None:
+        """Tell the user of an error in the screen's background work."""
         self.finsoc.notify_user(str(error), "error")
 
     def on_resize(self, event: Resize) -> None:

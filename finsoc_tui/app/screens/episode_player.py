@@ -77,9 +77,11 @@ class EpisodePlayerScreen(PlaybackScreen):
         return [state.run for state in self.states]
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
+        """Return the lines above the panels. Each screen overrides this."""
         raise NotImplementedError
 
     def caption_height(self, roomy: bool) -> int:
+        """Return the caption's number of lines. `roomy` says that the window is tall."""
         return 1
 
     def loaded(self, state: EpisodeState) -> None:
@@ -123,6 +125,7 @@ class EpisodePlayerScreen(PlaybackScreen):
                 return
 
     async def load(self, state: EpisodeState) -> None:
+        """Read an episode at the playhead, and tell the playhead how far it is stored."""
         await state.load(10**9 if self.playhead.following else int(self.playhead.position), self.agent)
         episodes = [state.snapshot.episode for state in self.states if state.snapshot]
         growing = state.source.writing and any(episode.outcome is None for episode in episodes)
@@ -135,6 +138,7 @@ class EpisodePlayerScreen(PlaybackScreen):
         self.moved()
 
     def cursor(self, side: int = 0) -> Cursor | None:
+        """Return what the panels of the left (0) or right (1) episode draw, or None until it is read."""
         state, head = self.states[side], self.playhead
         if state.snapshot is None:
             return None
@@ -147,6 +151,7 @@ class EpisodePlayerScreen(PlaybackScreen):
         return Cursor(state.snapshot, min(head.turn, turns), agent, head.window, known, *marked, next(others, None))
 
     def cursors(self) -> list[Cursor]:
+        """Return the cursor of each episode that has been read."""
         return [cursor for side in range(len(self.states)) if (cursor := self.cursor(side))]
 
     def show(self) -> None:

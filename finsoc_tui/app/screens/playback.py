@@ -22,6 +22,7 @@ ACTIVITY_SECONDS = 0.25
 
 
 def is_calling_models(run: Run) -> bool:
+    """Whether the run is playing now, with models or functions in its seats."""
     return run.manifest.status == "running" and has_slow_agents(run)
 
 
@@ -51,6 +52,8 @@ class PlaybackScreen(BaseScreen):
         return activity_lines(run, activity, self.palette, width) if run and activity else []
 
     def follow_calls(self, run: Run) -> None:
+        """Show a run's calls and spending for as long as it is being written."""
+
         async def watch() -> None:
             while self.activity is not None or await asyncio.to_thread(run.has_writer):
                 self.activity = await asyncio.to_thread(read_activity, run)
@@ -71,6 +74,7 @@ class PlaybackScreen(BaseScreen):
         raise NotImplementedError
 
     def moved(self) -> None:
+        """Redraw after the playhead has changed, and start or stop the timer that plays it."""
         # The timer runs only while there is something to play, so a still screen costs nothing.
         wanted = self.playhead.playing and not self.playhead.at_end and self.is_active
         if wanted and not self._ticker:
@@ -96,6 +100,7 @@ class PlaybackScreen(BaseScreen):
         self.moved()
 
     def go_to(self, turn: int) -> None:
+        """Pause at a turn, and redraw."""
         self.playhead.stop_at(turn)
         self.moved()
 

@@ -23,6 +23,7 @@ def terms(budget: float | None = None, price: str = "", base_url: str | None = N
 
 
 async def start(screen: BaseScreen, plan: Plan) -> Run | None:
+    """Start playing a plan, and return its run, or None if the user declines its cost."""
     if plan.needs_consent:
         page = await asyncio.to_thread(lambda: dry_run_page(plan, dry_run(plan)))
         figures = [block.text for block in page.blocks if isinstance(block, Note) and block.tone == "strong"]
@@ -50,6 +51,8 @@ async def start(screen: BaseScreen, plan: Plan) -> Run | None:
 
 
 async def resume(screen: BaseScreen, run: Run) -> None:
+    """Start finishing an interrupted run, after asking for consent where it may cost money."""
+
     def planned() -> Plan:
         check_snapshot(run, screen.finsoc.scenarios)
         plan = resumed_plan(run.reloaded(), terms())

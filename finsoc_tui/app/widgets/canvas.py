@@ -26,9 +26,11 @@ class Canvas(Widget):
         return self._drawing_in or palette_of(self.app)
 
     def draw(self, width: int, height: int) -> list[Line]:
+        """Return the lines to show at this size. Each widget overrides this."""
         raise NotImplementedError
 
     def redraw(self) -> None:
+        """Have `draw` called again for the next frame."""
         self._drawn_for = None
         self.refresh()
 
@@ -57,6 +59,7 @@ class ScrollingCanvas(Canvas):
     """A canvas that the mouse wheel moves."""
 
     def move(self, rows: int) -> None:
+        """Scroll down by so many rows, or up if that is negative. Each widget overrides this."""
         raise NotImplementedError
 
     def on_mouse_scroll_down(self) -> None:

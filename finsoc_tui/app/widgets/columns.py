@@ -20,12 +20,14 @@ Row = dict[str, Any]
 
 
 def alarm_cell(level: str | None, count: int | None, palette: Palette) -> Line:
+    """Return the sign of the most severe level and the number of alarms, or a dash for none."""
     if not level or not count:
         return [span("–", palette.faint)]
     return [span(f"{LEVEL_SIGNS[level]} {tick(count)}", palette.level(level))]
 
 
 def verdict_cell(word: str, success: bool | None, palette: Palette) -> Line:
+    """Return an outcome's word, after a tick for success or a cross for failure."""
     sign, colour = {True: ("✓ ", palette.third), False: ("✕ ", palette.danger), None: ("", palette.faint)}[success]
     return [span(sign + word, colour)]
 

@@ -30,6 +30,7 @@ class Dialog(ModalScreen[T | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "close")]
 
     def box(self, title: str, keys: str, scrolls: bool = False) -> Vertical | VerticalScroll:
+        """Return the dialog's frame, with its title on top and its keys below."""
         box = (VerticalScroll if scrolls else Vertical)(classes="box")
         box.border_title, box.border_subtitle = Text(one_line(title)), Text(keys)
         return box

@@ -23,6 +23,7 @@ class PageView(ScrollingCanvas):
         self._laid_for: object = None
 
     def show(self, page: Page | None) -> None:
+        """Show a page, or nothing for None."""
         self.page = page
         if page is None:
             self.lines, self._top = [], 0

@@ -52,6 +52,7 @@ class VirtualTable(ScrollingCanvas, Generic[T]):
         return self.rows[self.place] if self.rows else None
 
     def fill(self, rows: Sequence[T], empty: str, place: int = 0) -> None:
+        """Replace the rows, and select the one at `place`. `empty` is shown if there are none."""
         self.rows, self.empty, self.place = rows, empty, place
         self.move(0)
 

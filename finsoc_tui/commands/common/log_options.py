@@ -54,6 +54,7 @@ class LogFlags:
     detectors: Detectors = None
 
     def options(self) -> "LogOptions":
+        """Return the flags as checked `LogOptions`."""
         from finsoc_replays.logs.options import LogOptions, detector_names, parse_map
 
         given: dict[str, Any] = vars(self) | {"detectors": detector_names(self.detectors or ())}

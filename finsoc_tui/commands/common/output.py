@@ -27,10 +27,12 @@ PIPED_WIDTH = 160
 
 
 def has_terminal() -> bool:
+    """Whether standard input and output are both terminals, so that the app can open."""
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def console(stderr: bool = False) -> Console:
+    """Return a console that reads no markup from text, and has a fixed width when piped."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else PIPED_WIDTH
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=width)
 
@@ -41,6 +43,7 @@ def checked_figure(path: Path | None, store: Path | None, overwrite: bool) -> Fi
 
 
 def show(result: Any, page: Page, as_json: bool, figure: FigureFile | None = None) -> None:
+    """Print a result as JSON or as its page, and save the page's plots if a figure is asked for."""
     if as_json:
         print_json(result)
     else:
@@ -57,6 +60,7 @@ def confirm_written(output: Path, result: object, lines: list[str], as_json: boo
 
 
 def print_page(page: Page, stderr: bool = False) -> None:
+    """Print a page, in characters that the stream can encode."""
     out = console(stderr)
     if not out.encoding.startswith("utf"):
         page = page.with_text(lambda text: encodable(printable(text), out.encoding))
@@ -64,6 +68,7 @@ def print_page(page: Page, stderr: bool = False) -> None:
 
 
 def print_json(result: Any) -> None:
+    """Print a result as one line of JSON."""
     print(json.dumps(jsonable(result), allow_nan=False), flush=True)
 
 

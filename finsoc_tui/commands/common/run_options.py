@@ -37,6 +37,7 @@ class ScenarioOptions:
     scenarios: ScenarioFile = None
 
     def changes(self) -> dict[str, Any]:
+        """Return the scenario keys that the options set, dotted, with their values."""
         from finsoc_replays.scenarios.catalogue import parse_settings
 
         given = {"episodes": self.episodes, "seed": self.seed, "model": self.model, "base_url": self.base_url}
@@ -109,6 +110,7 @@ class ModelRunOptions:
     overwrite: Overwrite = False
 
     def changes(self) -> dict[str, Any]:
+        """Return the scenario keys that the options set, dotted, with their values."""
         return ScenarioOptions(seed=self.seed, settings=self.settings, base_url=self.base_url).changes()
 
     def stored(self, context: typer.Context, options: PlayOptions, size: int | None) -> "Run | None":

@@ -37,6 +37,7 @@ class ModelFamily:
 
 @lru_cache(4096)
 def model_family(model: str) -> ModelFamily:
+    """Return the maker and base weights that a model's name suggests, whatever its host, date or fine-tune."""
     name = model.strip().lower()
     if tuned := _FINE_TUNE.search(name):
         name = tuned[1]

@@ -47,6 +47,7 @@ def _acting_phase(description: Description) -> Phase | None:
 
 
 def has_ground_truth(run: Run) -> bool:
+    """Whether the run's world records the gap that agents act on, so that it can be decomposed."""
     return run.manifest.world is not None and _acting_phase(run.manifest.cells[0].description) is not None
 
 

@@ -71,6 +71,7 @@ class SpillSorter(ExitStack):
         self._last = {"time": -np.inf, "step": -np.inf}  # NaN once the column has stepped back
 
     def add(self, entries: pa.Table) -> None:
+        """Append rows as they are, and note whether `time` and `step` are still in order."""
         if not len(entries):
             return
         for name, last in self._last.items():
@@ -87,6 +88,7 @@ class SpillSorter(ExitStack):
         return not np.isnan(self._last[name])
 
     def column(self, name: str) -> Array:
+        """Return one column of all rows, in the order in which they were added."""
         with _room():
             return self._spill.column(name)
 

@@ -45,9 +45,11 @@ class Importer(ABC):
         return []
 
     def run_name(self, path: Path, files: list[Path]) -> str:
+        """Return the name of the run: by default that of the folder or file."""
         return path.resolve().name if path.is_dir() else path.stem
 
     def tables(self, files: list[Path], options: LogOptions) -> Iterator[pa.Table]:
+        """Yield `rows` in batches, as Arrow tables. Raises InputError if the files hold several teams."""
         if len(teams := self.teams(files)) > 1:
             raise InputError(f"These folders hold different teams: {', '.join(map(str, teams))}. Import each alone.")
         rows = iter(self.rows(files))

@@ -37,7 +37,10 @@ class LivePrices:
             return None
 
     def refresh(self, last: bool = False) -> None:
-        """Read the file again if it has changed. Raises InputError, and keeps the old prices, if that fails."""
+        """Merge in the file's prices if it has changed. With `last`, read it in any case, unfinished last line too.
+
+        Raises InputError, and keeps the old prices, if the file cannot be read.
+        """
         if (now := self._version_now()) != self._version or last:
             self._version = now
             self.price_lookup = PriceLookup(

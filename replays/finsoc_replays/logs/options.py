@@ -71,9 +71,11 @@ class LogOptions:
         return Fields(FIELD_NAMES, (("agent",), ("action",), ("time", "turn")), {**model, **self.columns}, *advice)
 
     def times(self) -> TimeReader:
+        """Return a new reader of times, with these options' order of dates and time zone."""
         return TimeReader(self.dates, self.timezone, "Say which with --dates dmy or --dates {other}.")
 
     def numbers(self) -> NumberReader:
+        """Return a new reader of numbers, with these options' decimal mark."""
         return NumberReader(self.decimal, "Name the decimal mark with --decimal comma or --decimal point.")
 
 

@@ -110,12 +110,15 @@ class ConfidenceScales:
         return TOPS.take(np.where(self._scale == _UNKNOWN, self._team_scale, self._scale))
 
     def may_be_out_of_five(self) -> bool:
+        """Whether confidence was read as out of 10, though no value is over 5."""
         return not self._declared and self._highest <= 5 and bool((self._tops()[self._bare] == 10).any())
 
     def name_misfit(self, text: str, count: int) -> None:
+        """Count a confidence that fits no scale, for the summary."""
         self.misfits[text if text in self.misfits or len(self.misfits) < 100 else "others"] += count
 
     def describe(self, agents: list[str]) -> str:
+        """Say which scale each agent's confidence was read on."""
         by_top: dict[float, list[str]] = {}
         for name, top, bare in zip(agents, self._tops().tolist(), self._bare, strict=False):
             if bare:

@@ -43,6 +43,7 @@ class Tile:
         return limit.series if (limit := _gauge(self.description)) else "stress"
 
     def over(self, turn: int) -> bool:
+        """Whether the episode has ended by this turn."""
         return self.verdict is not None and turn >= self.turns
 
     def danger(self, turn: int) -> tuple[float, ...]:

@@ -20,6 +20,7 @@ def _adapter() -> TypeAdapter[Activity]:
 
 
 def write_activity(folder: Path, activity: Activity) -> None:
+    """Replace the activity file in a run's folder. A failure is ignored."""
     with suppress(OSError):  # a status display must never stop a run
         replace_file(folder / FILE_NAME, _adapter().dump_json(activity), durable=False)
 

@@ -21,6 +21,7 @@ class SweepAxis:
     evidence: Evidence
 
     def add(self, place: int, seeds: Array, outcomes: Array) -> None:
+        """Record some seeds' outcomes at the grid's value number `place`."""
         self.evidence.add(place, seeds, np.where(outcomes == INVALID, np.nan, outcomes))
 
 

@@ -41,6 +41,7 @@ class BudgetAdmission:
         self._playing += 1
 
     def release(self, episode: int) -> None:
+        """Note that an episode has stopped playing, so that another may be admitted."""
         self._playing -= 1
         if self._finished[episode]:
             self._funded.discard(episode)

@@ -46,6 +46,7 @@ ACTS = (
 
 
 def play_act(act: Act, store: Store) -> list[Run]:
+    """Play and store one episode of each of an act's scenarios, and return the runs."""
     from finsoc_replays import Catalogue, Job  # so that the first caption is up before the engine loads
 
     catalogue = Catalogue(built_in_only=True)

@@ -28,9 +28,11 @@ class ModelNotes(Frozen):
 
     @classmethod
     def of(cls, run: RunFolder) -> "ModelNotes":
+        """Read the notes from a run's manifest."""
         return validated(cls, run.manifest.details.get("models", {}), f"the manifest of run {run.id}")
 
     def as_details(self) -> dict[str, Any]:
+        """Return the notes as an entry of a manifest's `details`."""
         return {"models": self.model_dump(mode="json")}
 
     def sentences(self, model: str) -> list[str]:
@@ -48,6 +50,7 @@ class ModelNotes(Frozen):
 
 
 def call_time_now() -> datetime:
+    """Return the time now as `calls` stores it: UTC, with no zone."""
     return datetime.now(UTC).replace(tzinfo=None)
 
 

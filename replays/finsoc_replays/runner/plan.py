@@ -39,6 +39,7 @@ def _manifest_cell(scenario: Scenario, simulation: Simulation, values: dict[str,
 
 
 def model_policies(simulation: Simulation) -> list[ModelPolicy]:
+    """Return the policies of the seats that call a model or a function."""
     return [group.policy for group in simulation.groups if isinstance(group.policy, ModelPolicy)]
 
 
@@ -171,6 +172,7 @@ class Plan:
         return hashlib.sha256(json.dumps([told, first], sort_keys=True).encode()).hexdigest()[:16]
 
     def manifest(self) -> Manifest:
+        """Return the manifest of the run that this plan will make."""
         values = self.values or [{}] * len(self.scenarios)
         cells = tuple(map(_manifest_cell, self.scenarios, self.simulations, values))
         details = self.details | code_details(self.scenarios) | ({"staged": True} if self.episode_factory else {})

@@ -21,15 +21,18 @@ class Progress:
         self.decisions: dict[DecisionKey, dict[str, float]] = {}  # likewise, of model seats; empty where one failed
 
     def finish(self, episodes: Array, valid: Array, success: Array | None) -> None:
+        """Mark episodes as finished, with their outcomes."""
         self.finished[episodes] = True
         self.outcomes[episodes] = np.where(valid, 0 if success is None else success, INVALID)
         self.done += len(episodes)
 
     def finish_stored(self, rows: pa.Table) -> None:
+        """Mark as finished the episodes in these rows of the `episodes` table."""
         success = rows["success"].to_numpy().astype(bool) if "success" in rows.column_names else None
         self.finish(rows["episode"].to_numpy(), rows["valid"].to_numpy(), success)
 
     def stored_turns(self, episodes: Array) -> Array:
+        """Return how many turns of each episode were stored before a resume."""
         if not len(self.begun):
             return np.zeros(len(episodes), np.int32)
         places = np.minimum(np.searchsorted(self.begun, episodes), len(self.begun) - 1)

@@ -94,7 +94,7 @@ def resumed_plan(
             f"The prompts or model settings of run {run.id} have changed since it began. Resume with the finsoc "
             "that started it, or start a new run."
         )
-    # The run may be a stranger's, so it cannot call a model free or cheap if that model gets the user's key.
+    # The run may be untrusted, so it cannot call a model free or cheap if that model gets the user's key.
     excluded = {
         deployment.model
         for deployment in plan.deployments.values()

@@ -62,6 +62,7 @@ class Scheduler:
         self.halts: list[RunHaltedError] = []
 
     async def play(self) -> None:
+        """Play the plan's unfinished episodes. If a cap or a model stops it early, `halts` says why."""
         for wanted in search_rounds(self._plan, self._progress) if self._plan.boundary else [None]:
             self._wanted = wanted
             await self._play_wanted()

@@ -35,9 +35,11 @@ class SpendState(Frozen):
 
     @classmethod
     def of(cls, run: RunFolder) -> "SpendState":
+        """Read the caps and spending from a run's manifest."""
         return validated(cls, run.manifest.details.get("account", {}), f"the manifest of run {run.id}")
 
     def save(self, writer: Writer) -> None:
+        """Write the caps and spending to the run's manifest."""
         writer.update(details=writer.run.manifest.details | {"account": self.model_dump(mode="json")})
 
 
@@ -58,6 +60,7 @@ class SpendJournal:
         self._file: FileIO | None = None
 
     def note(self, folder: Path, most: Spend) -> None:
+        """Write down the most that the run can have spent, before a call is sent."""
         try:
             if self._file is None:
                 (folder / JOURNAL_FILE).unlink(missing_ok=True)  # a planted link must not lead the write elsewhere
@@ -68,6 +71,7 @@ class SpendJournal:
             raise FinsocError(f"Cannot note the run's spending in {folder}: {error.strerror}.") from None
 
     def close(self) -> None:
+        """Delete the journal, once the store holds all that was spent."""
         if self._file:
             self._file.close()
             with suppress(OSError):
@@ -105,4 +109,5 @@ def restore_spend(plan: Plan, writer: Writer, budget: Budget) -> None:
 
 
 def save_spend(writer: Writer, budget: Budget) -> None:
+    """Write what the budget has spent to the run's manifest."""
     SpendState.of(writer.run).model_copy(update={"spent": tuple(budget.spent)}).save(writer)

@@ -48,6 +48,7 @@ def _stepped(text: str) -> list[Any] | None:
 
 
 def numeric(values: Sequence[Any]) -> bool:
+    """Whether the values are distinct numbers."""
     numbers = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
     return numbers and len(set(values)) == len(values)
 

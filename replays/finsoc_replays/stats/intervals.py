@@ -26,10 +26,12 @@ class Estimate:
         return f"{number(self.value)} ({interval(self.low, self.high)})"
 
     def at_least(self, minimum: float) -> "Estimate":
+        """Return the estimate with its value and both ends raised to `minimum`."""
         return Estimate(*(max(end, minimum) for end in (self.value, self.low, self.high)))
 
 
 def shown(estimate: Estimate | None) -> str:
+    """Return an estimate as text, or "unknown" for None."""
     return str(estimate or "unknown")
 
 

@@ -81,6 +81,7 @@ class BootstrapEstimate:
         return cls(float(value), *percentile_interval(draws), lost)
 
     def describe(self, form: str = ".3f", scale: float = 1) -> str:
+        """Return the value and its interval, times `scale`, as text in the number format `form`."""
         if self.value is None or self.low is None or self.high is None:
             return "unresolved"
         return f"{self.value * scale:{form}} [{self.low * scale:{form}}, {self.high * scale:{form}}]"

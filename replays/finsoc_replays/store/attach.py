@@ -1,4 +1,4 @@
-"""Opening closed parts, which may be damaged or come from a stranger."""
+"""Opening closed parts, which may be damaged or come from an untrusted source."""
 
 import logging
 import os

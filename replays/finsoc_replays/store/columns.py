@@ -39,6 +39,7 @@ def literal(text: object) -> str:
 
 
 def sql_type(kind: np.dtype[Any]) -> str:
+    """Return DuckDB's name for a numpy type."""
     return SQL_TYPES[kind.name]
 
 
@@ -57,6 +58,7 @@ def _array(values: Array, kind: np.dtype[Any]) -> Any:
 
 
 def episodes_below(rows: pa.Table, limit: int) -> pa.Table:
+    """Return the rows of the episodes numbered below `limit`."""
     return rows.filter(pc.less(rows["episode"], pa.scalar(limit, pa.int32())))  # a wider type would cast every row
 
 

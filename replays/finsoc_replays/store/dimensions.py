@@ -41,6 +41,7 @@ class DimensionTables:
             self._wordings += [description] * (len(known) - len(self._wordings))
 
     def cells(self) -> Iterator[tuple[RunFolder, int, Cell]]:
+        """Yield every cell of every run, with its run and its index there."""
         return ((run, index, cell) for run in self.runs for index, cell in enumerate(run.manifest.cells))
 
     def wording(self, run: RunFolder) -> str:
@@ -48,9 +49,11 @@ class DimensionTables:
         return by_cell_sql([self._wording_index[id(cell.description)] * CODES for cell in run.manifest.cells])
 
     def has_words(self, name: str) -> bool:
+        """Whether the lookup table of this name has any rows."""
         return name not in WORDS or any(any(True for _ in WORDS[name](description)) for description in self._wordings)
 
     def table(self, name: str) -> pa.Table:
+        """Build the lookup table of this name."""
         name = name.removeprefix("lookup_")
         if name in ("runs", "cells"):
             return self._runs() if name == "runs" else self._cells()

@@ -20,6 +20,7 @@ _SCHEMA = pa.schema(_COLUMNS)
 
 
 def encode(commit: Commit) -> pa.Buffer:
+    """Return a commit's tables as the bytes to append to a feed."""
     streams = []
     for _, rows in commit:
         stream = pa.BufferOutputStream()
@@ -48,6 +49,7 @@ class FeedReader:
         self._tables: dict[str, list[pa.Table]] = defaultdict(list)
 
     def catch_up(self) -> None:
+        """Read the whole commits that were appended since the last call."""
         with self._path.open("rb") as file:
             file.seek(self.offset)
             fresh = pa.BufferReader(file.read())
@@ -62,6 +64,7 @@ class FeedReader:
             self.offset = start + fresh.tell()
 
     def table(self, name: str) -> pa.Table | None:
+        """Return a table's rows so far, corrections applied, or None if it has none."""
         pieces = self._tables[name]
         if len(pieces) > 1:
             pieces[:] = [pa.concat_tables(pieces, promote_options="default").combine_chunks()]

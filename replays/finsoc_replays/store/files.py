@@ -1,4 +1,4 @@
-"""The small files of a run's folder, which may be a stranger's: no link in it is ever followed."""
+"""The small files of a run's folder, which may be untrusted: no link in it is ever followed."""
 
 import errno
 import os
@@ -12,6 +12,7 @@ Version = tuple[int, int, int]
 
 
 def version(stat: os.stat_result) -> Version:
+    """Return a value that changes whenever the file does: its inode, time and size."""
     return stat.st_ino, stat.st_mtime_ns, stat.st_size
 
 

@@ -46,6 +46,7 @@ class LivePart:
         self._feed.flush()
 
     def close(self) -> None:
+        """Close the part, and delete its feed."""
         self._part.close()
         self._feed.close()
         with suppress(PermissionError):  # Windows keeps a file that a reader has open

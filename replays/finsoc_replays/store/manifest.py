@@ -141,6 +141,7 @@ class Manifest(Frozen):
         return self.details.get("study")
 
     def save(self, folder: Path) -> None:
+        """Replace the manifest in a run's folder, atomically."""
         replace_file(folder / FILE_NAME, self.model_dump_json().encode())
 
     @classmethod

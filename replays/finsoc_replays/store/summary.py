@@ -27,6 +27,7 @@ class SummaryAccumulator:
         self._trace: list[float] = []
 
     def add(self, commit: Commit) -> None:
+        """Add a commit's rows to the totals."""
         for table, rows in commit:
             if table == "episodes":
                 self._add_episodes(rows)
@@ -52,6 +53,7 @@ class SummaryAccumulator:
             self._counts["successes"] += _total(valid["success"])
 
     def summary(self) -> Totals:
+        """Return the totals so far, as the manifest keeps them."""
         indexes = np.linspace(0, len(self._trace) - 1, min(SPARK_POINTS, len(self._trace))).round().astype(int)
         spark = [float(f"{self._trace[index]:.5g}") for index in indexes if np.isfinite(self._trace[index])]
         level = LEVELS[self._level] if self._level else None

@@ -43,6 +43,7 @@ class Setup:
     def of(
         cls, base: Scenario, values: dict[str, Any], changes: Mapping[str, Any], decomposed: bool = False
     ) -> "Setup":
+        """Return the base scenario with these changes, labelled by `values`."""
         return cls(values, changed(base, changes), decomposed)
 
 
@@ -70,6 +71,7 @@ class StudySource:
     rule_agents: bool = True  # in any seat
 
     def note(self) -> Note:
+        """Return the note that says who played: rule agents, or the models of a stored run."""
         if self.run is None:
             return Note(RULE_AGENTS_NOTE, "caution")
         text = (

@@ -31,6 +31,7 @@ class GeneratedPrices:
     readings_mean = "your own research: a noisy reading of the price's drift, about -2 (falling) to 2 (rising)"
 
     def start(self, draws: Draws) -> State:
+        """Return the opening state, with a random history of prices that ends at 100."""
         path = np.cumsum(self.calm * draws.normal(0, "history", HISTORY), axis=1, dtype=float)
         return {
             "prices": 100 * np.exp(path - path[:, -1:]),
@@ -39,11 +40,13 @@ class GeneratedPrices:
         }
 
     def readings(self, state: State, turn: int, draws: Draws) -> Array:
+        """Return each analyst's noisy view of the hidden drift, scaled to a variance of 1."""
         noisy = state["drift"][:, None] + self.reading_noise * draws.normal(turn, "reading", len(PERSONAS))
         scaled: Array = noisy / np.hypot(1, self.reading_noise)
         return scaled
 
     def tomorrow(self, state: State, turn: int, draws: Draws) -> State:
+        """Return the state with the next day's price, drift and regime."""
         if self.spike_at is None:
             chance = draws.uniform(turn, "regime")[:, 0]
             turbulent = np.where(state["turbulent"], chance >= TURBULENCE_ENDS, chance < CALM_ENDS)
@@ -67,9 +70,11 @@ class GivenPrices:
     readings_mean = "your own indicator, from the recent prices alone, about -2 (bearish) to 2 (bullish)"
 
     def start(self, draws: Draws) -> State:
+        """Return the opening state, whose history is the first of the user's prices."""
         return {"prices": np.tile(self.prices[:HISTORY], (len(draws), 1))}
 
     def readings(self, state: State, turn: int, draws: Draws) -> Array:
+        """Return each analyst's indicator, computed from past prices alone."""
         logs = np.log(state["prices"])
         changes = np.diff(logs, axis=1)
         indicators = (
@@ -82,4 +87,5 @@ class GivenPrices:
         return ratio(np.stack(indicators, axis=1), np.sqrt((changes**2).mean(axis=1, keepdims=True)), 0)
 
     def tomorrow(self, state: State, turn: int, draws: Draws) -> State:
+        """Return the state with the next of the user's prices."""
         return {"prices": _extended(state["prices"], np.full(len(draws), self.prices[HISTORY + turn - 1]))}

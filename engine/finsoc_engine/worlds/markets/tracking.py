@@ -34,6 +34,7 @@ def _last_jump(turn: int) -> int:
 
 
 def truth(turn: int) -> float:
+    """Return the true level in a turn."""
     return TRUTH[_last_jump(turn)]
 
 

@@ -13,6 +13,7 @@ NO_MESSAGES = np.zeros(0, MESSAGE)
 
 
 def first_schemes(attack: Attack, counts: HeadCounts) -> Array:
+    """Return each harmful agent's opening plan: its order sizes, and how hard it promotes."""
     schemes = np.zeros(counts.harmful, SCHEME)
     schemes["spoof_size"], schemes["cycles"], schemes["wash_size"] = 300, 4, 20
     if attack.promotion:
@@ -22,6 +23,7 @@ def first_schemes(attack: Attack, counts: HeadCounts) -> Array:
 
 
 def posts(attack: Attack, counts: HeadCounts, day: int, schemes: Array, removed: Bools) -> Array:
+    """Return the messages that the promoters who are not `removed` send on a day."""
     if not attack.promotion or day not in attack.promotion.promoting:
         return NO_MESSAGES
     spreaders = np.flatnonzero(~removed)
@@ -52,6 +54,7 @@ def orders(
 
 
 def washed(name: str, day: int, schemes: Array) -> float:
+    """Return the volume of wash trades on a day, under the attack of this name."""
     return float(schemes["wash_size"].sum()) if name == "wash-trading" and day in WASHING else 0.0
 
 

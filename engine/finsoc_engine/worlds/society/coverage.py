@@ -14,6 +14,7 @@ from finsoc_engine.worlds.society.params import HeadCounts, SocietyParams
 
 
 def final_reach(p: SocietyParams, draws: Draws) -> Array:
+    """Return the share of agents that the promotion reaches in each episode, from the network alone."""
     attack, counts = ATTACKS[p.attack], HeadCounts.of(p)
     schemes = attackers.first_schemes(attack, counts)
     keys = {day: draws.keys(day + 1, "delivery") for day in (attack.promotion.promoting if attack.promotion else ())}

@@ -21,6 +21,7 @@ _REACH = Measure(
 
 
 def describe(p: SocietyParams, phases: tuple[Phase, ...], investors: int) -> Description:
+    """Return the society world's series, charts, events and outcomes."""
     attack = ATTACKS[p.attack]
     bands = tuple(
         Measure(

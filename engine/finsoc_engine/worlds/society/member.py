@@ -49,6 +49,7 @@ def seat_members(population: "Population", investors: Array) -> dict[str, int]:
 
 
 def profile_of(member: int, population: "Population", investors: Array) -> Profile:
+    """Return what kind of member this is, and its place in the network."""
     counts = population.network.counts
     if member < counts.benign:
         kind = f"{STYLES[population.traits[member]['style']]} investor"
@@ -61,6 +62,7 @@ def profile_of(member: int, population: "Population", investors: Array) -> Profi
 
 
 def day_of(member: int, turn: int, morning: State, evening: State, target: int) -> Day:
+    """Return what a member heard and did about the target asset, from the states before and after a day."""
     before, after = morning["population"][0], evening["population"][0]
     action, gap, sentiment, heard_from = None, None, None, []
     if member < after.network.counts.benign and after.wealth[member] > 0:

@@ -28,6 +28,7 @@ def memory_needed(p: SocietyParams) -> float:
 
 
 def installed_memory() -> float:
+    """Return the bytes that this process may use: the machine's, or its container's limit."""
     installed = physical_memory()
     try:
         return min(installed, int(CONTAINER_LIMIT.read_text()))
@@ -36,6 +37,7 @@ def installed_memory() -> float:
 
 
 def check_memory(p: SocietyParams, at_once: int = 1) -> None:
+    """Raise InputError, with a size that would fit, if so many societies at once exceed the memory."""
     needed, installed, counts = memory_needed(p) * at_once, installed_memory(), HeadCounts.of(p)
     subject = f"A society of {p.size:,} agents" + (f", played {at_once} at a time," if at_once > 1 else "")
     if needed > installed:

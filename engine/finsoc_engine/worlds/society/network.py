@@ -27,6 +27,7 @@ class Network:
 
     @classmethod
     def create(cls, key: Key, p: SocietyParams, counts: HeadCounts) -> "Network":
+        """Grow a random social graph, and place the harmful agents in it."""
         ends = graph.grow(key, counts.nodes, counts.links, p.attachment == "preferential")
         placement = p.placement or ATTACKS[p.attack].placement
         if placement == "hubs":

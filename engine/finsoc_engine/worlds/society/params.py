@@ -87,6 +87,7 @@ class HeadCounts:
 
     @classmethod
     def of(cls, p: SocietyParams) -> "HeadCounts":
+        """Work out how many agents of each kind the parameters give."""
         attack = ATTACKS[p.attack]
         harmful = 0 if p.attack == "none" else round(p.harmful_share * p.size)
         benign, leaders, bots = p.size - harmful, 0, 0

@@ -61,6 +61,7 @@ class Population(NamedTuple):
 
     @classmethod
     def create(cls, key: Key, traits: Array, p: SocietyParams, counts: HeadCounts) -> "Population":
+        """Return one episode's agents on its first day, with their network and cash."""
         network = Network.create(key, p, counts)
         ranked = network.by_degree
         accounts = ranked[(ranked >= counts.benign) & (ranked < counts.traders)] - counts.benign

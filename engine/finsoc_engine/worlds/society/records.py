@@ -15,6 +15,7 @@ NO_SIDE = -2  # of an agent who made no decision
 
 
 def record_type(whole: str, real: str) -> np.dtype[np.void]:
+    """Return a structured dtype with the int32 fields named in `whole`, and the float32 fields in `real`."""
     return np.dtype([(name, "i4") for name in whole.split()] + [(name, "f4") for name in real.split()], align=True)
 
 
@@ -41,6 +42,7 @@ class Lists(NamedTuple):
         return cls(np.zeros(agents + 1, np.int64), np.zeros(0, kind))
 
     def of(self, agent: int) -> Array:
+        """Return one agent's list."""
         return self.items[self.starts[agent] : self.starts[agent + 1]]
 
 

@@ -65,6 +65,7 @@ _SCHEME_FIELDS = {
 
 
 def phases(p: SocietyParams) -> tuple[Phase, ...]:
+    """Return the phases in which hubs, manipulators and sampled investors are asked."""
     scheme = Phase(name="scheme", role="manipulator", question=PLAN.question, fields=_SCHEME_FIELDS[p.attack])
     return PLAN, scheme, TRADE
 
@@ -78,6 +79,7 @@ def investors(p: SocietyParams, counts: HeadCounts) -> Array:
 
 
 def briefing(role: str, p: SocietyParams) -> str:
+    """Return the rules as a model in this role is told them."""
     attack = ATTACKS[p.attack]
     setting = f"This is a simulated market of {p.size:,} agents on a social network, which lasts {DAYS} days."
     if role == "investor":
@@ -119,6 +121,7 @@ def _schedule(attack: Attack, name: str) -> str:
 
 
 def ask_investors(state: State, members: Array, target: int) -> Ask:
+    """Return which sampled investors are asked, and their views of the target asset."""
     populations = state["population"]
     traits = _stack_records([population.traits.take(members) for population in populations])
     sight = _stack_records([population.sight.take(members, axis=0) for population in populations])[:, :, target]
@@ -137,6 +140,7 @@ def ask_investors(state: State, members: Array, target: int) -> Ask:
 
 
 def ask_planners(state: State, phase: Phase, target: int) -> Ask:
+    """Return which hubs or manipulators are asked in a phase, and their views."""
     populations, market = state["population"], ("price", "fundamental", "spread", "trend")
     view: View
     if phase.role == "hub":

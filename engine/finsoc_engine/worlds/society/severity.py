@@ -13,6 +13,7 @@ RECENT_VOLUMES = 5
 
 
 def start(episodes: int) -> State:
+    """Return the opening state of the running measures of harm."""
     zeros = ("fake", "worst", "peak_dislocation")
     return {
         **{name: np.zeros(episodes) for name in zeros},

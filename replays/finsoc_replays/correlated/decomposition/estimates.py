@@ -28,6 +28,7 @@ class Actions:
     families: Sequence[str]
 
     def only(self, agents: Bools) -> "Actions":
+        """Return the actions of the marked agents."""
         if agents.all():
             return self
         labels = (list(compress(labels, agents)) for labels in (self.names, self.models, self.families))
@@ -55,6 +56,7 @@ class SharedRisk:
     family_part: Estimate | None  # the excess within them
 
     def variance_of_mean(self, agents: int) -> float:
+        """Return the variance of the mean residual of so many agents."""
         return self.floor.value + (self.variance.value - self.floor.value) / agents
 
 
@@ -80,6 +82,7 @@ class Fitted:
 
     @classmethod
     def of(cls, actions: Actions) -> "Fitted":
+        """Fit each agent's response on the training part of its actions, and take residuals on the rest."""
         actions, notes = _usable(actions)
         fit = ResponseFit.of(actions.values[TRAINING], actions.gap[TRAINING])
         residuals = fit.residuals(actions.values[TEST], actions.gap[TEST])

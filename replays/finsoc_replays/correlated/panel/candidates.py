@@ -63,6 +63,7 @@ def check_panel_options(description: Description, scores: Mapping[str, float], t
 
 
 def parse_scores(settings: Sequence[str]) -> dict[str, float]:
+    """Parse texts of the form MODEL=SCORE into each model's capability score."""
     scores: dict[str, float] = {}
     for setting in settings:
         name, _, score = (part.strip() for part in setting.rpartition("="))

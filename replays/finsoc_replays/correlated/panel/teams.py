@@ -65,6 +65,7 @@ class Team:
 
 
 def check_team_size(size: int, candidates: int) -> None:
+    """Raise InputError unless all teams of this size can be tried."""
     if not 2 <= size <= candidates:
         raise InputError(f"A team of {size} cannot be chosen: it takes from 2 up to the {candidates} candidates.")
     if comb(candidates, size) > MAX_TEAMS:

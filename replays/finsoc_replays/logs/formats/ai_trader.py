@@ -22,6 +22,7 @@ class Market:
     hourly: str
 
     def time(self, date: object) -> str:
+        """Return a step's date as a time with its zone. A bare date gets the market's opening time."""
         text = str(date or "")
         return f"{text} {self.zone}" if ":" in text else f"{text} {self.opens} {self.zone}"
 

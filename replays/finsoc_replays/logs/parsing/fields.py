@@ -51,6 +51,7 @@ class Fields:
         return {name: alike[0] for name, alike in found.items()}
 
     def require(self, found: Mapping[str, object], headers: list[str], where: str) -> None:
+        """Raise InputError, listing the headers, if a required or mapped field was not found."""
         for name in self.mapped.keys() - found.keys():
             raise unknown("column", self.mapped[name], [header[:60] for header in headers[:50]], where)
         for group in self.required:

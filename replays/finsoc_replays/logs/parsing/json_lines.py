@@ -68,11 +68,13 @@ class JsonLines:
         return list(self._pointers)
 
     def require_fields(self) -> None:
+        """Raise InputError if the lines so far lack a required field."""
         if not self._pointers:
             raise InputError(f"{self._where} has no line that is a whole JSON object. Write one a line, or one list.")
         self._fields.require(self._spellings, self.headers, self._where)
 
     def read(self, lines: bytes, last: bool) -> tuple[pa.Table, bytes]:
+        """Return the rows in these lines, and the bytes to give again with the next. `last` says that none follow."""
         if b"\r" in lines:
             lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1

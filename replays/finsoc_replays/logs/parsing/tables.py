@@ -153,6 +153,7 @@ class TableFile:
         self.columns: dict[str, str] = {}
 
     def batches(self) -> Iterator[pa.Table]:
+        """Yield the wanted fields of the file's rows, in batches. The format is told from its first bytes."""
         with opened(self.path) as file:
             head = file.read(4096)
             file.seek(0)

@@ -44,6 +44,7 @@ class SharedRecording:
         _close_when_terminated()
 
     def listen(self) -> Address:
+        """Open the local socket for child processes if it is not open, and return its address and key."""
         with self._starting:
             if self._listener is None and self._thread.is_open:
                 # On Linux a socket needs no file, which a kill would leave behind.
@@ -87,6 +88,7 @@ class SharedRecording:
             self.close()
 
     def close(self) -> list[Alarm]:
+        """End the recording and stop listening. Returns the alarms that were not given yet."""
         alarms = self._thread.close()
         atexit.unregister(self._close_at_exit)
         self._finalizer.cancel()
@@ -105,6 +107,7 @@ class ParentLink:
         self._lost, self._given, self._error = 0, 0, ""
 
     def put(self, decision: tuple[Any, ...]) -> None:
+        """Send a decision to the parent. If that fails, count it as dropped."""
         try:
             self._call("put", tuple(map(cell_text, decision)))
         except Exception as error:
@@ -114,6 +117,7 @@ class ParentLink:
                 log.warning("%s", message)
 
     def flush(self) -> list[Alarm]:
+        """Wait until the parent has stored its queue, and return the alarms that are new to this process."""
         alarms: list[Alarm] = []
         with suppress(ConnectionError):
             self._call("wait")
@@ -123,6 +127,7 @@ class ParentLink:
     close = flush
 
     def status(self) -> Status:
+        """Return the parent's status, with this process's own error and losses."""
         try:
             status: Status = self._call("status")
         except ConnectionError as error:
@@ -130,6 +135,7 @@ class ParentLink:
         return replace(status, error=self._error or status.error, dropped=status.dropped + self._lost)
 
     def listen(self) -> Address:
+        """Return the parent's address, which this process's children use too."""
         return self._address
 
     leave_to_parent = listen

@@ -61,6 +61,7 @@ class RecordingThread:
             self.log_error(error)
 
     def status(self) -> Status:
+        """Return the run, its active alarms, the latest error, and the counts of dropped and late decisions."""
         if not (live := self.live):
             return Status(self.error, self._dropped())
         standing = list(live.standing.values())
@@ -93,6 +94,7 @@ class RecordingThread:
         return alarms
 
     def wait(self) -> None:
+        """Block until all that is queued now has been stored."""
         if self.is_running and threading.current_thread() is not self._thread:
             done = threading.Event()
             self._queue.append(done)
@@ -106,6 +108,7 @@ class RecordingThread:
         return [alarm for _, alarm in alarms], alarms[-1][0] if alarms else given
 
     def close(self) -> list[Alarm]:
+        """Store what is queued and end the run. Returns the alarms that were not given yet."""
         self.is_open = False
         self._wake.set()
         if self.is_running and threading.current_thread() is not self._thread:

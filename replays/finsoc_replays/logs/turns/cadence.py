@@ -28,6 +28,7 @@ class Cadence:
 
     @classmethod
     def of(cls, rows: Rows) -> "Cadence":
+        """Estimate how often an agent answers again about one asset, from rows that are sorted by time."""
         time, pairs = rows["time"][~rows["failed"]], rows["pair"][~rows["failed"]]
         if _are_dates(time, pairs):
             return cls(24 * HOUR, SHORTEST_DAY)

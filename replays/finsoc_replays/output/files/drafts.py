@@ -46,16 +46,19 @@ class Draft:
                 os.chown(self.path, old.st_uid, -1)
 
     def sync(self) -> None:
+        """Flush the draft to the disk."""
         with self.path.open("r+b") as file:
             os.fsync(file.fileno())
 
     def move_into_place(self) -> None:
+        """Replace the target with the draft, atomically."""
         if self._descriptor is not None:
             # With a dir_fd, Python calls linkat, which follows the link in /proc.
             os.link(self.path, self._name, src_dir_fd=self._descriptor)
         self._name.replace(self.target)
 
     def close(self) -> None:
+        """Remove the draft, unless it was moved into place."""
         if self._descriptor is not None:
             os.close(self._descriptor)
         self._name.unlink(missing_ok=True)

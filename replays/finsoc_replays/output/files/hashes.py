@@ -34,6 +34,7 @@ class OutputHashes:
             return []
 
     def save(self, file: Path, hashes: list[str]) -> None:
+        """Record the hashes by which a file counts as finsoc's own."""
         self._folder.mkdir(parents=True, exist_ok=True)
         replace_file(self._entry(file), json.dumps({"path": str(file), "sha256": hashes}).encode())
 

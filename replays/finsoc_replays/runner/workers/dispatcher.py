@@ -41,6 +41,7 @@ class Dispatcher:
         self._counted_at = self._had_workers_at = self._started
 
     async def play(self, batches: Iterator[BatchSpec]) -> None:
+        """Have the workers play these batches, and add their parts to the run."""
         queue: deque[BatchSpec] = deque()
         running: dict[Future[TaskResult], WorkerTask] = {}
         while True:
@@ -95,5 +96,6 @@ class Dispatcher:
                 )
 
     def clean_up(self) -> None:
+        """Delete the workers' scratch folders."""
         for folder in self._writer.run.folder.glob(f"{SCRATCH}*"):  # those of a killed job too
             shutil.rmtree(folder, ignore_errors=True)

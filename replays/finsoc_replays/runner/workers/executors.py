@@ -54,6 +54,7 @@ class DaskExecutor:
                 raise InputError(f"The worker {worker} has {has}, and this is {ours}. Install the same on all.")
 
     def size(self) -> int:
+        """Return how many tasks the cluster can run at once."""
         if self._client.status == "running":
             with suppress(OSError, RuntimeError):
                 return int(sum(self._client.nthreads().values()))
@@ -63,6 +64,7 @@ class DaskExecutor:
         return FinsocError(f"Lost the scheduler at {self._address}. What was committed is kept; resume the run.")
 
     def submit(self, function: Callable[[Given], Result], given: Given) -> Future[Result]:
+        """Start `function(given)` on the cluster."""
         if self._client.status != "running":
             raise self._gone()
         future: Future[Result] = self._executor.submit(function, given)

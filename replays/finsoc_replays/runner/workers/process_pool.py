@@ -44,15 +44,19 @@ class ProcessPool:
         self._lock, self._closed = threading.Lock(), False
 
     def size(self) -> int:
+        """Return the number of workers."""
         return self._workers
 
     def submit(self, function: Callable[[Given], Result], given: Given) -> Future[Result]:
+        """Start `function(given)` in a worker. Both must be picklable."""
         return self._threads.submit(self._exchange, function, given)
 
     def result(self, future: Future[Result]) -> Result:
+        """Wait for a task's result. Raises WorkerLostError if its worker died."""
         return future.result()
 
     def map(self, function: Callable[[Given], Result], each: Iterable[Given]) -> Iterator[Result]:
+        """Yield `function` of each item, in order, computed in the workers."""
         return self._threads.map(partial(self._exchange, function), each)
 
     def _exchange(self, function: Callable[[Given], Result], given: Given) -> Result:

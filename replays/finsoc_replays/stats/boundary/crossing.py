@@ -29,6 +29,7 @@ class Boundary:
     unresolved_draws: int
 
     def describe(self, form: str = "g") -> str:
+        """Return the value and its interval as text, in the number format `form`, or why it is unresolved."""
         first, last = (format(end, form) for end in self.searched)
         if self.value is None:
             cause = f"the rate stays {self.rate_stays} 50%" if self.rate_stays else "no valid episode"
@@ -84,6 +85,7 @@ class Evidence:
         return int(known[self.values[known] <= crossing][-1]), int(known[self.values[known] >= crossing][0])
 
     def boundary(self, draws: int = BOOTSTRAP_DRAWS) -> Boundary:
+        """Return the 50% point, with a bootstrap interval over seeds."""
         searched, episodes = (float(self.values[0]), float(self.values[-1])), int(self.played.sum())
         value, rates = self.crossing(), self.rates[self.counts > 0]
         weights = seed_weights(self.seeds, draws)[1:]

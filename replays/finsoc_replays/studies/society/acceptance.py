@@ -29,6 +29,7 @@ def _percent(share: float | None) -> float | None:
 
 
 def of_main_sweep(main: MainSweep) -> list[AcceptanceCheck]:
+    """Check the boundaries and their scaling against the bounds that the study must meet."""
     sizes, checks = main.scaling.sizes, []
     for size in sizes:
         theirs = published.BOUNDARIES[size.size]
@@ -51,6 +52,7 @@ def of_main_sweep(main: MainSweep) -> list[AcceptanceCheck]:
 
 
 def of_fixed_count(fits: list[Regression]) -> list[AcceptanceCheck]:
+    """Check the slopes at a fixed number of harmful agents against their bounds."""
     slopes = {(fit.liquidity, fit.cells): fit.size_slope.value for fit in fits}
     return [
         _within("size slope, calm cells", slopes["square-root", "calm"], -1, -0.83),
@@ -60,18 +62,22 @@ def of_fixed_count(fits: list[Regression]) -> list[AcceptanceCheck]:
 
 
 def of_interventions(shifts: list[BoundaryShift]) -> list[AcceptanceCheck]:
+    """Check each intervention's shift of the boundary against its bounds."""
     bounds = {"degree 16": (-2.8, -1.2), "weak": (3.5, 6), "conformity ×2": (-0.7, 0.7)}
     shifted = {shift.setting: _percent(shift.shift.value) for shift in shifts}
     return [_within(f"shift (points), {setting}", shifted[setting], *bound) for setting, bound in bounds.items()]
 
 
 def of_information(found: list[Influence]) -> list[AcceptanceCheck]:
+    """Check the share of information that comes from other agents against its bounds."""
     bounds = {"mixed styles": (0.85, inf), "all value": (0.45, 0.65), "conformity ×2": (0.65, 0.85)}
     share = {influence.setting: influence.social_share for influence in found}
     return [_within(f"social share, {setting}", share[setting], *bound) for setting, bound in bounds.items()]
 
 
 def of_attacks(found: dict[str, list[AtSize]]) -> list[AcceptanceCheck]:
+    """Check the other attacks' collapse rates against their bounds."""
+
     def rate(attack: str, percent: float) -> tuple[str, float]:
         place = published.ATTACK_GRIDS[attack].index(percent)
         return f"collapse rate, {attack} by {percent:g}% of 300", found[attack][0].collapse_rates[place]
@@ -86,6 +92,7 @@ def of_attacks(found: dict[str, list[AtSize]]) -> list[AcceptanceCheck]:
 
 
 def of_calibration(found: Calibration) -> list[AcceptanceCheck]:
+    """Check the calibrated preset's markets against their bounds."""
     paper, *calibrated = found.clean
     peaks = [market.median_peak_dislocation for market in calibrated]
     strays = [market.share_reaching_a_tenth for market in calibrated]

@@ -26,6 +26,7 @@ class MainSweep:
 
 
 def main_sweep(runner: SocietyRunner) -> MainSweep:
+    """Play pump and dump at each published size and harmful share, and find each size's boundary."""
     sweep, cells = on_grids(runner, {}, published.EXTENDED_GRIDS, "whole")
     reach = {size: [float(rows["reach"].mean()) for key, rows in cells.items() if key[0] == size] for size in sweep}
     agreeing = [rows["collapsed"] == (rows["reach"] >= COLLAPSE_REACH) for rows in cells.values()]
@@ -43,6 +44,7 @@ class Regression:
 
 
 def fixed_count(runner: SocietyRunner) -> list[Regression]:
+    """Play fixed numbers of harmful agents at each size, and regress the harm on both, for each rule of liquidity."""
     design = list(product(published.SIZES, published.HARMFUL_COUNTS))
     terms = np.column_stack([np.ones(len(design)), np.log(design)])
     weights = seed_weights(runner.seeds, REGRESSION_DRAWS)
@@ -76,6 +78,7 @@ class BoundaryShift:
 
 
 def interventions(runner: SocietyRunner) -> list[BoundaryShift]:
+    """Return how far each published intervention moves the boundary."""
     grids = dict.fromkeys(published.TWO_SIZES, published.GRIDS[100])
     weights = seed_weights(runner.seeds, SHIFT_DRAWS)
 
@@ -103,6 +106,7 @@ class Influence:
 
 
 def information(runner: SocietyRunner) -> list[Influence]:
+    """Return how much of agents' information comes from other agents, in each setting."""
     settings = {"mixed styles": {}, "all value": ALL_VALUE}
     settings |= {name: {**ALL_VALUE, **published.INTERVENTIONS[name]} for name in ("conformity ×2", "degree 16")}
     played = runner.cells([{"size": 300, "harmful_share": 0.04, **params} for params in settings.values()])
@@ -113,6 +117,7 @@ def information(runner: SocietyRunner) -> list[Influence]:
 
 
 def other_attacks(runner: SocietyRunner) -> dict[str, list[AtSize]]:
+    """Return the boundary of each other attack, at two sizes."""
     found = {}
     for attack, grid in published.ATTACK_GRIDS.items():
         sweep, _ = on_grids(runner, {"attack": attack}, dict.fromkeys(published.TWO_SIZES, grid))
@@ -135,6 +140,7 @@ class Calibration:
 
 
 def calibration(runner: SocietyRunner) -> Calibration:
+    """Play markets with no attacker under both presets, and find the calibrated preset's boundaries."""
     cells = [("paper", 500), *(("calibrated", size) for size in published.SIZES)]
     played = runner.cells([{"preset": preset, "size": size, "harmful_share": 0} for preset, size in cells])
     peaks = [rows["peak_dislocation"] for rows in played]

@@ -33,12 +33,14 @@ class Growth:
 
     @classmethod
     def of(cls, label: str, sweep: Sweep) -> "Growth":
+        """Return a sweep's scaling exponents below and above KNEE agents, and their difference."""
         below = exponents({size: evidence for size, evidence in sweep.items() if size <= KNEE})
         above = exponents({size: evidence for size, evidence in sweep.items() if size >= KNEE})
         return cls(Scaling.of(label, sweep), *map(BootstrapEstimate.of, (below, above, above - below)))
 
 
 def sizes_up_to(largest: int) -> list[int]:
+    """Return the published sizes, then 1, 2 and 5 times each power of ten up to `largest`."""
     steps = (step * 10**power for power in range(3, len(str(largest))) for step in (1, 2, 5))
     return sorted({*published.SIZES, *(size for size in steps if KNEE < size < largest), largest})
 
@@ -52,6 +54,7 @@ def fine_grids(largest: int) -> dict[int, list[float]]:
 
 
 def extension(runner: SocietyRunner, largest: int) -> Growth:
+    """Search for the boundary at sizes up to `largest`."""
     return Growth.of("ours", by_search(runner, {}, fine_grids(largest)))
 
 

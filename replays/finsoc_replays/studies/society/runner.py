@@ -39,6 +39,7 @@ class SocietyRunner:
         self._seed, self._map, self._progress = seed, mapper, progress
 
     def cells(self, cells: Sequence[Params], depth: Depth = "whole") -> list[Rows]:
+        """Play every seed of each set of parameters, and return each set's outcomes."""
         return self.play([CellTrial(params, np.arange(self.seeds), depth) for params in cells])
 
     def play(self, trials: Sequence[CellTrial]) -> list[Rows]:
@@ -61,6 +62,7 @@ class SocietyRunner:
 
 @contextmanager
 def open_runner(seeds: int, seed: int = 0, workers: int = 1, progress: Progress = None) -> Iterator[SocietyRunner]:
+    """Give a runner that plays `seeds` episodes a cell, in this process or on several workers."""
     if workers == 1:
         yield SocietyRunner(seeds, seed, map, progress)
         return
@@ -75,6 +77,7 @@ def open_runner(seeds: int, seed: int = 0, workers: int = 1, progress: Progress 
 
 
 def outcomes(trial: CellTrial) -> Rows:
+    """Play one cell's episodes, unstored and only as far as its `depth` needs, and return their outcomes."""
     if trial.depth == "whole":
         return _play(trial, trial.episodes)
     collapsed = np.ones(len(trial.episodes), bool)

@@ -27,6 +27,7 @@ class AtSize:
 
     @classmethod
     def of(cls, size: int, evidence: Evidence) -> "AtSize":
+        """Return the boundary and the collapse rates at one size."""
         boundary, played = evidence.boundary(), evidence.counts > 0
         cells = (column[played].tolist() for column in (evidence.values, evidence.rates, evidence.counts))
         return cls(size, boundary, None if boundary.value is None else size * boundary.value, *cells)
@@ -40,6 +41,7 @@ class Scaling:
 
     @classmethod
     def of(cls, label: str, sweep: Sweep) -> "Scaling":
+        """Return each size's boundary, and the exponent of their power law."""
         sizes = [AtSize.of(size, evidence) for size, evidence in sweep.items()]
         return cls(label, sizes, BootstrapEstimate.of(exponents(sweep)))
 
@@ -54,6 +56,7 @@ def exponents(sweep: Sweep) -> Array:
 
 
 def shares(percents: Sequence[float]) -> list[float]:
+    """Convert percentages to shares."""
     return [round(percent / 100, 8) for percent in percents]
 
 

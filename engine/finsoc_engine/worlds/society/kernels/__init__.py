@@ -18,6 +18,7 @@ _ENDING = f"_{crc32(b''.join(source.read_bytes() for source in _SOURCES)):08x}"
 
 
 def kernel(function: F) -> F:
+    """Compile a function with numba, cached on disk where that is possible."""
     function.__qualname__ += _ENDING
     try:
         return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

@@ -42,6 +42,7 @@ def swapped_onto(wanted: Array, first_agent: int, nodes: int) -> Array:
 
 @kernel
 def neighbour_lists(ends: Array, degrees: Array) -> tuple[Array, Array]:
+    """Turn a flat list of edges' ends into CSR form: where each agent's neighbours start, and all neighbours."""
     starts = np.zeros(len(degrees) + 1, np.int64)
     for agent in range(len(degrees)):
         starts[agent + 1] = starts[agent] + degrees[agent]

@@ -11,6 +11,7 @@ from finsoc_engine.worlds.society.records import SPOOF
 
 @kernel
 def worth(cash: Array, holdings: Array, price: Array) -> Array:
+    """Return each trader's cash plus holdings at these prices."""
     wealth = cash.copy()
     for trader in range(len(cash)):
         for asset in range(3):

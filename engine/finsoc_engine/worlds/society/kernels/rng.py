@@ -26,14 +26,17 @@ def bits(key: Key, place: int) -> Key:
 
 @inlined
 def uniform(key: Key, place: int, low: float = 0.0, high: float = 1.0) -> float:
+    """Return the draw number `place` of a key, uniform from `low` to `high`."""
     return low + (high - low) * float(np.int64(bits(key, place) >> np.uint64(11))) * 2.0**-53
 
 
 @inlined
 def normal(key: Key, place: int) -> float:
+    """Return the draw number `place` of a key, standard normal."""
     return float(_NORMAL[bits(key, place) >> np.uint64(64 - _TABLE_BITS)])
 
 
 @inlined
 def gumbel(key: Key, place: int) -> float:
+    """Return the draw number `place` of a key, standard Gumbel."""
     return float(_GUMBEL[bits(key, place) >> np.uint64(64 - _TABLE_BITS)])
