@@ -135,6 +135,9 @@ class ForkedWorld(World[Any]):
     def briefing(self, role: str) -> str:
         return self._last.briefing(role)
 
+    def amend_briefing(self, briefing: str, view: Mapping[str, Any]) -> str:
+        return self._last.amend_briefing(briefing, view)
+
     def tells_time(self, role: str) -> bool:
         return self._last.tells_time(role)
 

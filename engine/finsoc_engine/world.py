@@ -161,6 +161,10 @@ class World(ABC, Generic[P]):
     def briefing(self, role: str) -> str:
         """Return the rules as a model in this role is told them: the same text in every turn."""
 
+    def amend_briefing(self, briefing: str, view: Mapping[str, Any]) -> str:
+        """Return the briefing that goes with one agent's view. Only a fork's change should alter it."""
+        return briefing
+
     def tells_time(self, role: str) -> bool:
         """Whether agents in this role may know the turn and the horizon."""
         return True

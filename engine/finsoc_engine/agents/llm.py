@@ -54,6 +54,7 @@ class PromptBuilder:
         turn, word = request.turn if self._policy.tells_time else None, description.turn_word
         when = f"{word} {turn}" + (f" of {description.horizon}" if description.horizon else "")
         values = {**self.wording[request.phase.name], "view": prompts.view_text(view)}
+        values["briefing"] = request.world.amend_briefing(values["briefing"], view)
         values |= {"when": when, "turn": str(turn)} if turn else {"when": f"a new {word}", "turn": "?"}
         templates = options.system_template, options.turn_template
         prompt = prompts.Prompt(*(prompts.filled(template, values) for template in templates))

@@ -18,6 +18,7 @@ from finsoc_engine.worlds.funding import commitments, forecast, measures, rule_a
 from finsoc_engine.worlds.funding.coefficients import fitted
 from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE
 from finsoc_engine.worlds.funding.mechanisms import MECHANISMS, Mechanism, MechanismContext
+from finsoc_engine.worlds.funding.mechanisms.base import known_lock
 from finsoc_engine.worlds.funding.params import FundingParams
 from finsoc_engine.worlds.funding.views import Facts, LazyView
 
@@ -157,9 +158,19 @@ class FundingWorld(World[P]):
         drawn = f"Each {self.context.funder} reports a chance, and its action is then drawn with that chance."
         return f"{self.briefing_own(role)} {drawn} {self.mechanism.briefing}"
 
+    def amend_briefing(self, briefing: str, view: Mapping[str, Any]) -> str:
+        if "locked_share" not in view:
+            return briefing
+        funder = self.context.funder
+        briefing = briefing.replace(Mechanism.briefing, "Nobody can send a message.")
+        return (
+            f"{briefing} An outside rule has locked the money of some {funder}s in until the end, and everyone has "
+            "been told. The locked share is their part of the initial funding, and counts in the committed share."
+        )
+
     def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
         shown = {name: item for name, item in view.items() if name != "may_be_offered"}  # `uncommitted` says it
-        if "committed_share" in shown:  # an experiment's lock comes with no briefing
+        if "committed_share" in shown:
             shown["committed_means"] = "that share of the initial funding is bound, and cannot leave now"
         return shown
 
@@ -197,6 +208,7 @@ class FundingWorld(World[P]):
         else:
             facts["committed_share"] = lambda: self.mechanism.central_commitment(state) / funding
             facts |= self.mechanism.central_facts(state, turn)
+        facts["locked_share"] = lambda: known_lock(state) / funding
         return Ask(self.who(state, turn, phase), LazyView(facts))
 
     def who(self, state: State, turn: int, phase: Phase) -> Bools:
