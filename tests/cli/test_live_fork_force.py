@@ -37,7 +37,7 @@ def test_a_forced_answer_that_the_live_model_avoids_is_reported(store, finsoc):
     with ModelServer(answering(None)) as server:
         run = play(store, bank(server, depositors=DEPOSITORS, mechanism="coalition"))
         server.script = answering("join")
-        done = fork(finsoc, run, server, "--force", "2=100")
+        done = fork(finsoc, run, server, "--force", "2=100", "--set", "params.cash=2")
     assert "Not applied: depositor-2 = 100" in done.out
 
 

@@ -49,3 +49,8 @@ def test_its_stored_turns_stand_though_their_replies_are_read_otherwise_now(fins
     stored_turns = count(store, "turns")
     assert finsoc("resume", "latest", "--yes").status == finsoc("verify", "latest").status == 0
     assert stored_turns > 0 == count(store, f"calls WHERE turn <= {stored_turns} AND raw LIKE '%Anew%'")
+
+
+def test_a_fork_reuses_its_replies_though_they_have_no_address(finsoc, store, server):
+    assert finsoc("fork", "latest", "--at", 1, "--live", "--yes").status == 0
+    assert count(store, "calls WHERE reused_from IS NOT NULL AND error IS NULL") == 23

@@ -6,10 +6,11 @@ import numpy as np
 
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.llm import prompts
+from finsoc_engine.llm.addresses import reply_address
 from finsoc_engine.llm.call_types import CallRequest, DecisionKey
 from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.parsing import ParsedReply
-from finsoc_engine.llm.seat_options import ModelOptions
+from finsoc_engine.llm.seat_options import FUNCTION, ModelOptions
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.world import Decisions, World
 
@@ -59,7 +60,10 @@ class PromptBuilder:
         templates = options.system_template, options.turn_template
         prompt = prompts.Prompt(*(prompts.filled(template, values) for template in templates))
         key = DecisionKey(int(request.episodes[row]), request.turn, place, request.first_agent + seat)
-        return CallRequest(key, turn, request.phase, view, prompt, schema)
+        # A function reads the view itself, even where the templates leave it out of the prompt.
+        hidden = values["view"] if options.provider == FUNCTION and values["view"] not in prompt.text else ""
+        address = reply_address(options, prompt.text + hidden, request.draws, row, key.turn, request.phase, key.agent)
+        return CallRequest(key, turn, request.phase, view, prompt, schema, address)
 
 
 class ConnectedPolicy(Policy[ModelOptions]):

@@ -29,6 +29,7 @@ class ModelActivity:
 
     model: str
     calls: int = 0
+    reused: int = 0  # attempts that were paid for elsewhere, and count in nothing else here
     errors: int = 0
     unreadable: int = 0
     input_tokens: int = 0
@@ -44,6 +45,9 @@ class ModelActivity:
 
     def add(self, call: Call) -> None:
         """Count a finished call, with its tokens and any error."""
+        if call.reused_from:
+            self.reused += 1
+            return
         self.calls += 1
         self.errors += call.raw is None
         self.unreadable += call.raw is not None and call.error is not None
@@ -82,8 +86,9 @@ class Activity:
             """Many servers do not report these, so a total of 0 may be no count at all."""
             return f" ({count:,} {kind})" if (count := total(f"{kind}_tokens")) else ""
 
+        reused = f" and {total('reused'):,} reused" if total("reused") else ""
         parts = [
-            f"{total('calls'):,} calls, {total('in_flight')} in flight",
+            f"{total('calls'):,} calls{reused}, {total('in_flight')} in flight",
             f"{total('input_tokens'):,} tokens in{of_which('cached')}",
             f"{total('output_tokens'):,} out{of_which('reasoning')}",
         ]

@@ -27,6 +27,7 @@ class CallRequest:
     view: dict[str, Any]
     prompt: Prompt
     schema: dict[str, Any]
+    address: str
 
 
 class ReportedUsage(NamedTuple):
@@ -74,16 +75,12 @@ class Call(NamedTuple):
     served_model: str | None
     served_host: str | None
     refusal_category: str | None
+    address: str | None  # shared by all attempts at one decision. Format 1 has none
+    reused_from: str | None = None  # the run that paid for it
 
 
 class CallLog(Protocol):
-    """Stores a run's calls, and gives back those from before a resume."""
-
-    def stored_calls(self, key: DecisionKey) -> list[Call]:
-        """Return the stored attempts at this decision, in order."""
-
-    def stored_decision(self, key: DecisionKey) -> dict[str, float] | None:
-        """Return a stored decision's values: empty if it failed, and None if its turn is not stored."""
+    """Stores a run's calls."""
 
     def add(self, call: Call) -> None: ...
 

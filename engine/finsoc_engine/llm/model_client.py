@@ -1,4 +1,4 @@
-"""Get the replies for a run's model seats: stored ones when a run resumes, and otherwise by calling the models."""
+"""Get the replies for a run's model seats: those that are known at their addresses, and else by calling the models."""
 
 import asyncio
 import time
@@ -9,16 +9,16 @@ from functools import partial
 from heapq import nsmallest
 from typing import NamedTuple
 
-from finsoc_engine.errors import InputError
 from finsoc_engine.llm.activity import Activity, ModelActivity, PendingCall
 from finsoc_engine.llm.budget import Budget, Spend
 from finsoc_engine.llm.call_types import Call, CallLog, CallRequest, Completion, DecisionKey
 from finsoc_engine.llm.deployment import Deployment
 from finsoc_engine.llm.halt_advice import failing_model_error
+from finsoc_engine.llm.known_replies import KnownReplies, KnownReply
 from finsoc_engine.llm.model_health import DecisionHealth, HealthCounts, ModelHealth, StepHealth
 from finsoc_engine.llm.parsing import ParsedReply
 from finsoc_engine.llm.rate_limit import RateLimiter
-from finsoc_engine.llm.reply_outcome import Failure, FailureKind, ReplyOutcome, outcome_of
+from finsoc_engine.llm.reply_outcome import Failure, ReplyOutcome, outcome_of
 from finsoc_engine.llm.retrying_caller import Backend, RetryingCaller
 from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY, DeploymentKey, ModelOptions
 from finsoc_engine.llm.terms import Terms
@@ -77,6 +77,7 @@ class ModelClient:
         call_log: CallLog,
     ) -> None:
         self.budget, self._call_log = budget, call_log
+        self.known = KnownReplies("", {}, None)  # a resume or a fork replaces it
         self.totals = {deployment.model: ModelActivity(deployment.model) for deployment in deployments.values()}
         self.charged = dict.fromkeys(self.totals, Spend())
         self.answered: Counter[int] = Counter()  # decisions by episode
@@ -104,53 +105,71 @@ class ModelClient:
                 self._health |= _health_by_settings(deployment, own, self.concurrency[key])
 
     async def answers(self, requests: list[CallRequest], options: ModelOptions) -> list[ReplyOutcome]:
-        """Return a parsed reply or a failure for each request. They are sent concurrently, and stored before use."""
+        """Return a parsed reply or a failure for each request. Those not yet known are sent concurrently."""
         health = self._health.get(_health_key(options))
-        if self._call_log.stored_decision(requests[0].key) is not None:
-            return self._stored_step(requests, options, health)
+        found = [(request, self.known.find(request)) for request in requests]
+        decided = [(request, known) for request, known in found if known and known.outcome]
+        outcomes = self._reuse(decided, options, health)
+        if due := [(request, known) for request, known in found if known and not known.outcome]:
+            outcomes |= await self._ask(due, options, health)
+        if awaited := [(request, await self.known.wait(request)) for request, known in found if known is None]:
+            outcomes |= self._reuse(awaited, options, health)
+        return [outcomes[request.key] for request in requests]
+
+    def _reuse(
+        self, decided: list[tuple[CallRequest, KnownReply]], options: ModelOptions, health: ModelHealth | None
+    ) -> dict[DecisionKey, ReplyOutcome]:
+        """Return the outcomes of replies that have one. A failure stands too, so that a fork repeats its original."""
+        outcomes = {request.key: known.outcome for request, known in decided if known.outcome}
+        answered = {key.agent for key, outcome in outcomes.items() if isinstance(outcome, ParsedReply)}
+        for request, known in decided:
+            self._take(request, known)
+            replied = request.key.agent in answered or any(call.stop for call in known.calls)
+            self.callers[options.deployment_key].agent_errors.note_stored(request.key.agent, replied)
+            self.answered[request.key.episode] += 1
+        if health:
+            health.note_stored([*answered], [key.agent for key in outcomes if key.agent not in answered])
+        return outcomes
+
+    def _take(self, request: CallRequest, known: KnownReply) -> int:
+        """Log the attempts that a request reuses, and return the number of the last."""
+        rows, attempt = self.known.take(request, known)
+        for call in rows:
+            self._count(call, Spend())
+            self._call_log.add(call)
+        return attempt
+
+    async def _ask(
+        self, due: list[tuple[CallRequest, KnownReply]], options: ModelOptions, health: ModelHealth | None
+    ) -> dict[DecisionKey, ReplyOutcome]:
+        """Finish the replies that have no outcome. They are on disk before any episode uses them."""
         step = StepHealth(health.counts if health else HealthCounts())
-        tasks = [asyncio.ensure_future(self._answer(request, options, health, step)) for request in requests]
+        tasks = [asyncio.ensure_future(self._answer(*item, options, health, step)) for item in due]
         try:
             outcomes = await asyncio.gather(*tasks)
-        finally:
+            if health:
+                await health.confirm(step)
+            await self._call_log.flush(at_once=not self._pending)
+        except BaseException as error:
             for task in tasks:
                 task.cancel()
-        if health:
-            await health.confirm(step)
-        await self._call_log.flush(at_once=not self._pending)
-        return outcomes
-
-    def _stored_step(
-        self, requests: list[CallRequest], options: ModelOptions, health: ModelHealth | None
-    ) -> list[ReplyOutcome]:
-        """A stored turn is played with its stored decisions: its replies might be read otherwise today."""
-        outcomes: list[ReplyOutcome] = []
-        agent_errors = self.callers[options.deployment_key].agent_errors
-        answered, failed = list[int](), list[int]()
-        for request in requests:
-            key = request.key
-            calls, values = self._call_log.stored_calls(key), self._call_log.stored_decision(key)
-            if values is None or (calls and calls[0].prompt != request.prompt.text):
-                raise InputError(
-                    f"The prompt of episode {key.episode}, turn {key.turn}, agent {key.agent} has changed "
-                    "since the run began, so its stored reply no longer fits. Resume with the finsoc that started it, "
-                    "or start a new run."
-                )
-            outcomes.append(ParsedReply(values, None) if values else Failure(FailureKind.UNANSWERED, "as stored"))
-            (answered if values else failed).append(key.agent)
-            agent_errors.note_stored(key.agent, replied=bool(values) or any(call.stop for call in calls))
-            self.answered[key.episode] += 1
-        if health:
-            health.note_stored(answered, failed)
-        return outcomes
+            self.known.abandon((request for request, _ in due), error)
+            raise
+        for (request, _), outcome in zip(due, outcomes, strict=True):
+            self.known.publish(request, outcome)
+        return {request.key: outcome for (request, _), outcome in zip(due, outcomes, strict=True)}
 
     async def _answer(
-        self, request: CallRequest, options: ModelOptions, health: ModelHealth | None, step: StepHealth
+        self,
+        request: CallRequest,
+        known: KnownReply,
+        options: ModelOptions,
+        health: ModelHealth | None,
+        step: StepHealth,
     ) -> ReplyOutcome:
         key, caller = request.key, self.callers[options.deployment_key]
-        earlier = self._call_log.stored_calls(key)
-        stored = [call for call in earlier if call.raw is not None and call.prompt.startswith(request.prompt.text)]
-        pending = PendingCall(*key, options.model, earlier[-1].attempt if earlier else 0, since=time.time())
+        stored = [call for call in known.calls if call.raw is not None]
+        pending = PendingCall(*key, options.model, self._take(request, known), since=time.time())
         asked, decision, acquired = request, DecisionHealth(step, key.agent), False
         self._pending[key] = pending
         try:
@@ -186,6 +205,7 @@ class ModelClient:
     def _record(self, call: Call, charged: Spend) -> None:
         self._count(call, charged)
         self._call_log.add(call)
+        self.known.note(call)
 
     def _count(self, call: Call, charged: Spend) -> None:
         self.totals[call.model].add(call)
@@ -193,6 +213,9 @@ class ModelClient:
 
     def restore(self, call: Call, max_tokens: int) -> None:
         """Count a call that a resumed run had stored. `max_tokens` bounds its bill where that is unknown."""
+        if call.reused_from:
+            self._count(call, Spend())
+            return
         callers = [caller for caller in self.callers.values() if caller.deployment.model == call.model]
         charged = callers[-1].deployment.charge_stored(call, max_tokens)
         for caller in callers:

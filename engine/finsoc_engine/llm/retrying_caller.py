@@ -205,5 +205,6 @@ class RetryingCaller:
                 served_model=reply.served_model if reply else None,
                 served_host=reply.served_host if reply else None,
                 refusal_category=reply.refusal_category if reply else None,
+                address=request.address,
             )
             self._record(call, charged)

@@ -8,11 +8,13 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Frozen
+from finsoc_engine.llm.known_replies import KnownReply
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.loop import Batch, decide
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
+from finsoc_replays.forks.inherited_replies import inherited_replies
 from finsoc_replays.forks.resimulate import playable_world, resimulate
 from finsoc_replays.forks.spec import ForcedDecision, ForkSpec
 from finsoc_replays.runner.plan import EpisodeFactory, Plan
@@ -56,6 +58,12 @@ class ForkPolicy(Policy[Frozen]):
 class ForkPlan(Plan):
     spec: ForkSpec | None = None
     override: PolicyOverride | None = None
+    origin: Run | None = None  # the run that is forked
+
+    @cached_property
+    def inherited_replies(self) -> dict[str, KnownReply]:
+        assert self.spec and self.origin
+        return inherited_replies(self.origin, [source.episode for source in self.spec.sources])
 
     @cached_property
     def simulations(self) -> list[Simulation]:
@@ -87,9 +95,8 @@ def plan_from_spec(
     values = [{"at": change.at, "commit": change.commit} for change in last] if len(last) > 1 else []
     details = {"fork": spec.model_dump(mode="json"), "resumes_at": None if override else list(turns)}
     factory = _episode_factory(run, spec, turns)
-    return ForkPlan(
-        scenarios, terms or Terms(), values, "fork", details, factory, continues=run, spec=spec, override=override
-    )
+    plan = ForkPlan(scenarios, terms or Terms(), values, "fork", details, factory, continues=run)
+    return replace(plan, spec=spec, override=override, origin=run)
 
 
 def restore_plan(plan: Plan, run: Run) -> Plan:
@@ -101,8 +108,9 @@ def restore_plan(plan: Plan, run: Run) -> Plan:
     if not spec or not turns:
         return plan
     given = {field.name: getattr(plan, field.name) for field in fields(Plan)}
-    given["episode_factory"] = _episode_factory(Store(run.folder.parent).find(spec.run), spec, turns)
-    return ForkPlan(**given, spec=spec)
+    origin = Store(run.folder.parent).find(spec.run)
+    given["episode_factory"] = _episode_factory(origin, spec, turns)
+    return ForkPlan(**given, spec=spec, origin=origin)
 
 
 def _episode_factory(run: Run, spec: ForkSpec, turns: Sequence[int]) -> EpisodeFactory:

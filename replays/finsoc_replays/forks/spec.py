@@ -16,7 +16,7 @@ from finsoc_engine.simulation import build_world
 from finsoc_engine.validation import validated
 from finsoc_engine.world import World
 from finsoc_replays.scenarios.catalogue import changed, without_defaults
-from finsoc_replays.store import EpisodeNumbering, Run
+from finsoc_replays.store import EpisodeNumbering, Run, Store
 
 
 class ForcedDecision(Frozen):
@@ -79,6 +79,13 @@ class ForkSpec(Frozen):
             raise InputError(f"The manifest of run {run.id} is damaged: its forks do not match its episodes.")
         return spec
 
+    def origin(self, fork: Run) -> Run | None:
+        """Return the run that was forked, from the store that holds its fork. None if it is gone."""
+        try:
+            return Store(fork.folder.parent).find(self.run)
+        except InputError:
+            return None
+
     @property
     def numbering(self) -> EpisodeNumbering:
         return EpisodeNumbering(len(self.branches))
@@ -102,8 +109,12 @@ class ForkSpec(Frozen):
 
     def start(self, world: World[Any], episodes: Array) -> Batch:
         """Return some episodes of one branch as a batch, before their first turn."""
+        draws = self.draws(episodes)
+        return Batch(episodes, draws, world.start(draws), world.temperament(draws))
+
+    def draws(self, episodes: Array) -> Draws:
+        """Return the random draws of some episodes of one branch."""
         sources = [self.source_of(episode) for episode in episodes.tolist()]
         draws = Draws.of(self.scenario.seed, np.array([source.drawn_as for source in sources]))
         replicates = np.array([source.replicate for source in sources])
-        draws = draws.redrawn(replicates, self.branch_of(int(episodes[0])).redrawn_from)
-        return Batch(episodes, draws, world.start(draws), world.temperament(draws))
+        return draws.redrawn(replicates, self.branch_of(int(episodes[0])).redrawn_from)

@@ -32,11 +32,13 @@ def decision_notes(episode: Episode, reader: Reader, turn: int, agent: int) -> l
         if row["reasoning"]:
             notes.append(Note(row["reasoning"]))
     kind = description.agents[agent][1].kind
-    if kind == "llm" and (calls := _calls(episode, reader, turn, agent, "cost", "latency")):
+    if kind == "llm" and (calls := _calls(episode, reader, turn, agent, "cost", "latency", "reused_from")):
         costs = [call["cost"] for call in calls]
         waited = sum(call["latency"] or 0 for call in calls)
         cost = dollars(None if None in costs else sum(costs))
-        notes.append(Note(f"{counted(len(calls), 'call')} · {waited:.1f} s · cost {cost}", "faint"))
+        reused = sum(bool(call["reused_from"]) for call in calls)
+        made = counted(len(calls) - reused, "call") + (f", {reused:,} reused" if reused else "")
+        notes.append(Note(f"{made} · {waited:.1f} s · cost {cost}", "faint"))
     elif not any(row["reasoning"] for row in rows):
         honest = {
             "rule": description.rule_note or "Rule agents write no reasons.",
@@ -94,6 +96,8 @@ def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Pa
         if call["prompt"] and call["prompt"] != prompt:
             blocks += [Note(""), Note(f"Prompt · {attempt}", "strong"), Note(prompt := call["prompt"])]
         blocks += [Note(""), Note(f"Raw reply · {attempt}", "strong")]
+        if call["reused_from"]:
+            blocks.append(Note(f"Reused from run {call['reused_from']}, which paid for it", "faint"))
         if call["served_model"]:
             host = f" at {call['served_host']}" if call["served_host"] else ""
             blocks.append(Note(f"Served by {call['served_model']}{host}", "faint"))

@@ -9,7 +9,7 @@ from finsoc_replays.forks.spec import ForkChange, ForkSpec
 from finsoc_replays.output.pages import Note, Page, PageBlock
 from finsoc_replays.queries.comparison import side_by_side
 from finsoc_replays.queries.episode import Episode
-from finsoc_replays.store import Reader, Run, Store
+from finsoc_replays.store import Reader, Run
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,8 @@ class ForkOutcome:
 def origin_of(run: Run, episode: int = 0) -> tuple[Run, int] | None:
     """Return the run and episode that a fork branched from, or None if it is no fork or that run is gone."""
     spec = ForkSpec.of(run)
-    if spec is None:
-        return None
-    try:
-        return Store(run.folder.parent).find(spec.run), spec.source_of(episode).episode
-    except InputError:
-        return None
+    origin = spec.origin(run) if spec else None
+    return (origin, spec.source_of(episode).episode) if spec and origin else None
 
 
 def fork_outcome(original: Run, branch: Run) -> tuple[ForkOutcome, Page]:

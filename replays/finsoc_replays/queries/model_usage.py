@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from finsoc_engine.llm.activity import cost_text
-from finsoc_replays.output.pages import Note, PageBlock, Table, number
+from finsoc_replays.output.pages import Note, PageBlock, Table, counted, number
 from finsoc_replays.runner.model_notes import ModelNotes
 from finsoc_replays.store import Reader
 
@@ -27,6 +27,7 @@ class ModelUsage:
     failed: int
     commonest_cause: str | None
     calls: int | None  # None, like what follows, where no call was recorded, as in an imported log
+    reused: int | None  # attempts that were paid for by an earlier run or another branch, and are not in `calls`
     input_tokens: int | None
     cached_tokens: int | None
     output_tokens: int | None
@@ -58,7 +59,8 @@ def usage_by_model(reader: Reader) -> list[ModelUsage]:
                 GROUP BY run, episode, turn, phase, seat, 1
             ) GROUP BY model
         ) FULL JOIN (
-            SELECT model, count(*) AS n, {tokens}, CASE WHEN count(cost) = count(*) THEN sum(cost) END AS cost,
+            SELECT model, count(*) - count(reused_from) AS n, count(reused_from) AS reused, {tokens},
+                CASE WHEN count(cost) = count(*) THEN sum(cost) END AS cost,
                 sum(cost) AS known_cost, count(*) - count(cost) AS unpriced
             FROM calls GROUP BY model
         ) USING (model) ORDER BY model
@@ -66,7 +68,7 @@ def usage_by_model(reader: Reader) -> list[ModelUsage]:
     usage = []
     for row in rows.to_pylist():
         calls, model = row.pop("n"), row["model"]
-        agents = _failing_agents(reader, model) if calls and row["failed"] else []
+        agents = _failing_agents(reader, model) if calls is not None and row["failed"] else []
         notes = [note for run in reader.runs for note in ModelNotes.of(run).sentences(model)]
         if calls and len(served := _served(reader, model)) > 1:
             notes.insert(0, f"{model} was served by more than one model or host: {', '.join(served)}.")
@@ -94,7 +96,7 @@ def _failing_agents(reader: Reader, model: str) -> list[FailingAgent]:
 
 def usage_blocks(usage: list[ModelUsage]) -> list[PageBlock]:
     """Return a table of the models and notes on their failures, or nothing if there is no model."""
-    called = any(model.calls for model in usage)
+    called = any(model.calls is not None for model in usage)
     columns = ("model", "replies", "failed", *(("tokens in (cached)", "out (reasoning)", "cost") if called else ()))
     rows = [
         (
@@ -103,11 +105,16 @@ def usage_blocks(usage: list[ModelUsage]) -> list[PageBlock]:
             f"{model.failed:,} ({model.failed / model.replies:.0%})" if model.replies else "",
             f"{number(model.input_tokens, 'count')} ({number(model.cached_tokens, 'count')})",
             f"{number(model.output_tokens, 'count')} ({number(model.reasoning_tokens, 'count')})",
-            cost_text(model.known_cost or 0, model.unpriced or 0) if model.calls else "unknown",
+            cost_text(model.known_cost or 0, model.unpriced or 0) if model.calls is not None else "unknown",
         )[: len(columns)]
         for model in usage
     ]
-    notes = [Note(text, "caution") for model in usage for text in _cautions(model)]
+    notes = [
+        Note(f"{model.model}: {counted(model.calls or 0, 'call')} made, and {model.reused:,} reused at no cost.")
+        for model in usage
+        if model.reused
+    ]
+    notes += [Note(text, "caution") for model in usage for text in _cautions(model)]
     return [Table("Models", columns, rows), *notes] if usage else []
 
 

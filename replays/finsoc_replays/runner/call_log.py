@@ -5,9 +5,8 @@ import asyncio
 import pyarrow as pa
 
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.llm.call_types import Call, DecisionKey
+from finsoc_engine.llm.call_types import Call
 from finsoc_engine.rows import Chunks, merge_chunks
-from finsoc_replays.runner.progress import Progress
 from finsoc_replays.store import Writer
 
 BUFFER_SECONDS = 0.1  # a commit costs as much as several calls do
@@ -16,8 +15,8 @@ BUFFER_SECONDS = 0.1  # a commit costs as much as several calls do
 class BufferedCallLog:
     """The `CallLog` of a job."""
 
-    def __init__(self, writer: Writer, progress: Progress) -> None:
-        self._writer, self._stored_calls, self._stored_decisions = writer, progress.calls, progress.decisions
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
         kinds = writer.schema["calls"]
         self._types = [
             pa.string() if kinds[name].hasobject else pa.from_numpy_dtype(kinds[name]) for name in Call._fields
@@ -28,12 +27,6 @@ class BufferedCallLog:
         self._written = asyncio.Event()
         self._commit: asyncio.Future[None] | None = None
         self._failure: FinsocError | None = None
-
-    def stored_calls(self, key: DecisionKey) -> list[Call]:
-        return self._stored_calls.pop(key, [])
-
-    def stored_decision(self, key: DecisionKey) -> dict[str, float] | None:
-        return self._stored_decisions.get(key)
 
     def add(self, call: Call) -> None:
         self._calls.append(call)

@@ -26,7 +26,7 @@ from finsoc_replays.runner.call_log import BufferedCallLog
 from finsoc_replays.runner.model_notes import save_notes
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.progress import Progress
-from finsoc_replays.runner.resume import restore_progress, resumed_plan
+from finsoc_replays.runner.resume import restore_progress, restore_replies, resumed_plan
 from finsoc_replays.runner.scheduler import Scheduler
 from finsoc_replays.runner.setting_changes import save_settings, varied_settings
 from finsoc_replays.runner.stored_spend import SpendJournal, restore_spend, save_spend, with_stored_caps
@@ -88,12 +88,13 @@ class Job:
         if plan.changed_settings:
             save_settings(plan, self._writer)
         self._progress = Progress(plan.episodes)
-        self._call_log = BufferedCallLog(self._writer, self._progress)
+        self._call_log = BufferedCallLog(self._writer)
         budget = Budget(plan.terms, on_reserve=partial(journal.note, self.run.folder))
         self._client = ModelClient(plan.seat_groups, plan.deployments, backends, plan.terms, budget, self._call_log)
         if plan.resumes:
-            restore_progress(plan, self._writer, self._client, self._progress)
+            restore_progress(self._writer, self._progress)
         if plan.seats:
+            restore_replies(plan, self.run, self._client, self._progress)
             restore_spend(plan, self._writer, budget)
         self._dispatcher = Dispatcher(executor, self._writer, self._progress, plan.terms.patience) if executor else None
         if executor and self._dispatcher:

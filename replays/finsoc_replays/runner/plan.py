@@ -13,6 +13,7 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.compatibility import SettingProblem, setting_problems
 from finsoc_engine.llm.deployment import Deployment
+from finsoc_engine.llm.known_replies import KnownReply
 from finsoc_engine.llm.model_client import SeatGroup
 from finsoc_engine.llm.prompts import EXPLANATION_KEY
 from finsoc_engine.llm.seat_options import DeploymentKey, ModelOptions
@@ -66,6 +67,11 @@ class Plan:
     @property
     def explanation_key(self) -> str:
         return explanation_key_of(self.continues) if self.continues else EXPLANATION_KEY
+
+    @cached_property
+    def inherited_replies(self) -> dict[str, KnownReply] | None:
+        """Other runs' replies that it may reuse, by address. None if its episodes share no reply, even among them."""
+        return None
 
     @cached_property
     def simulations(self) -> list[Simulation]:

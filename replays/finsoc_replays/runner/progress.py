@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array, take
-from finsoc_engine.llm.call_types import Call, DecisionKey
 from finsoc_engine.rows import Chunks, turn_of
 
 INVALID = -1
@@ -17,8 +16,6 @@ class Progress:
         self.done = 0
         self.begun: Array = np.zeros(0, np.int64)  # unfinished episodes with stored turns, in order
         self.last_turns: Array = np.zeros(0, np.int64)
-        self.calls: dict[DecisionKey, list[Call]] = {}  # stored, of unfinished episodes
-        self.decisions: dict[DecisionKey, dict[str, float]] = {}  # likewise, of model seats; empty where one failed
 
     def finish(self, episodes: Array, valid: Array, success: Array | None) -> None:
         """Mark episodes as finished, with their outcomes."""

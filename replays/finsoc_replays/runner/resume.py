@@ -10,16 +10,15 @@ import pyarrow as pa
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_engine.llm.call_types import Call, DecisionKey
+from finsoc_engine.llm.call_types import DecisionKey
+from finsoc_engine.llm.known_replies import KnownReplies, KnownReply
 from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.terms import Terms
-from finsoc_engine.policy import reply_types
-from finsoc_engine.schema import DecisionStatus
 from finsoc_engine.validation import validated
-from finsoc_replays.runner.model_notes import ModelNotes
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.progress import Progress
 from finsoc_replays.runner.setting_changes import with_settings
+from finsoc_replays.runner.stored_replies import by_address, read_calls, stored_replies
 from finsoc_replays.runner.stored_spend import SpendState, reply_limits
 from finsoc_replays.scenarios.catalogue import Catalogue
 from finsoc_replays.scenarios.user_classes import warn_of_changed_code
@@ -105,8 +104,8 @@ def resumed_plan(
     return with_settings(plan, settings or {}, models) if settings or models else plan
 
 
-def restore_progress(plan: Plan, writer: Writer, client: ModelClient, progress: Progress) -> None:
-    """Load what a resumed run has stored into `progress`, the writer's summary, and the client's totals and budget."""
+def restore_progress(writer: Writer, progress: Progress) -> None:
+    """Load what a resumed run has stored into `progress` and the writer's summary."""
     with Reader([writer.run]) as reader:
         turns = select(reader, "turns")
         begun = turns.unfinished().aggregate("episode", last=("max", "turn"))
@@ -132,32 +131,22 @@ def restore_progress(plan: Plan, writer: Writer, client: ModelClient, progress: 
                 writer.totals.add([(table, rows)])
                 if table == "episodes":
                     progress.finish_stored(rows)
-        if plan.seats:
-            _read_decisions(plan, reader, progress)
-            _read_calls(plan, reader, client, progress)
 
 
-def _read_decisions(plan: Plan, reader: Reader, progress: Progress) -> None:
-    """Load the decisions of model seats in the stored turns of unfinished episodes."""
-    names = [[list(reply_types(phase)) for phase in simulation.description.phases] for simulation in plan.simulations]
-    for batch in select(reader, "decisions").unfinished().with_calls().stream(exclude=["reasoning", "cause"]):
-        for row in batch.to_pylist():
-            key = DecisionKey(*(row[name] for name in DecisionKey._fields))
-            own = [] if row["status"] == DecisionStatus.FAILED else names[plan.numbering.cell(key.episode)][key.phase]
-            progress.decisions[key] = {name: float(row[name]) for name in own}
-
-
-def _read_calls(plan: Plan, reader: Reader, client: ModelClient, progress: Progress) -> None:
-    limits = reply_limits(plan) | SpendState.of(reader.runs[0]).reply_limits
-    void_before = ModelNotes.of(reader.runs[0]).failures_void_before
-    for batch in select(reader, "calls").stream(*Call._fields):
-        for first in range(0, len(batch), 1000):
-            for call in map(Call._make, zip(*batch.slice(first, 1000).to_pydict().values(), strict=True)):
+def restore_replies(plan: Plan, run: Run, client: ModelClient, progress: Progress) -> None:
+    """Give the client the replies that it need not pay for, and count a resumed run's calls against its budget."""
+    inherited = plan.inherited_replies
+    stored: dict[DecisionKey, KnownReply] = {}
+    if plan.resumes:
+        limits = reply_limits(plan) | SpendState.of(run).reply_limits
+        with Reader([run]) as reader:
+            calls, decisions = [], select(reader, "decisions")
+            for call in read_calls(select(reader, "calls")):
                 client.restore(call, limits[call.model])
-                if not progress.finished[call.episode]:
-                    void = call.error is not None and void_before is not None and call.time <= void_before
-                    progress.calls.setdefault(DecisionKey(*call[:4]), []).append(
-                        call._replace(raw=None) if void else call
-                    )
-    for calls in progress.calls.values():
-        calls.sort(key=lambda call: call.attempt)
+                if inherited is not None or not progress.finished[call.episode]:
+                    calls.append(call)
+            stored = stored_replies(run, calls, decisions.unfinished() if inherited is None else decisions)
+    own = {key: reply for key, reply in stored.items() if not progress.finished[key.episode]}
+    addressed = [(address, reply) for reply in stored.values() if (address := reply.calls[-1].address)]
+    shared = None if inherited is None else by_address([*inherited.items(), *addressed])
+    client.known = KnownReplies(run.id, own, shared)

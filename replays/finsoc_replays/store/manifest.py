@@ -49,7 +49,7 @@ class Totals(TypedDict, total=False):
     successes: int
     alarms: int
     level: str | None
-    calls: int
+    calls: int  # without those that were reused
     unpriced: int
     cost: float  # of the priced calls
     spark: list[float]  # a sample of the first episode's main series

@@ -36,7 +36,9 @@ class SummaryAccumulator:
                 self._level = max(self._level, pc.max(rows["level"]).as_py())
             elif table == "calls":
                 priced = rows["cost"].drop_null() if "cost" in rows.column_names else pa.array([], pa.float64())
-                self._counts["calls"] += len(rows)
+                self._counts["calls"] += (
+                    rows["reused_from"].null_count if "reused_from" in rows.column_names else len(rows)
+                )
                 self._counts["unpriced"] += len(rows) - len(priced)
                 self._cost += _total(priced)
             elif table == "turns" and self._series in rows.column_names and len(self._trace) < MAX_TRACE_POINTS:

@@ -1,0 +1,28 @@
+"""A reply's address, which names it as a seed names a random draw. An address is paid for once."""
+
+from functools import lru_cache
+from hashlib import blake2b
+
+from finsoc_engine.description import Phase
+from finsoc_engine.draws import Draws
+from finsoc_engine.llm.seat_options import ModelOptions
+
+# The persona and the templates are in the prompt. The others say where and how patiently a model is asked.
+_NOT_ADDRESSED = {"persona", "system_template", "turn_template", "base_url", "timeout", "concurrency", "asks"}
+
+
+@lru_cache(maxsize=1024)
+def _settings_text(options: ModelOptions) -> str:
+    """Defaults are left out, so that a new option moves no stored address."""
+    return options.model_dump_json(exclude=_NOT_ADDRESSED, exclude_defaults=True)
+
+
+def reply_address(options: ModelOptions, told: str, draws: Draws, row: int, turn: int, phase: Phase, agent: int) -> str:
+    """Return a hexadecimal hash of the model and its settings, the text that it is told, and the decision.
+
+    The key of the episode (`row`) in `draws` stands for the seed, the episode, the replicate and the turn.
+    """
+    reply_keys = ",".join((*phase.actions, *(item.name for item in phase.fields)))
+    place = f"{draws.keys(turn, 'reply')[row]}/{phase.name}/{reply_keys}/{agent}"
+    text = f"{_settings_text(options)}\n{place}\n{told}"
+    return blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
