@@ -56,6 +56,7 @@ class Say:
     delay: float = 0
     usage: dict = field(default_factory=dict)  # more keys of the usage, or other values for them
     extra: dict = field(default_factory=dict)  # likewise, of the body
+    logprobs: list | None = None  # (token, log-probability) pairs, for the first token
 
 
 @dataclass
@@ -163,6 +164,9 @@ def _response(action, protocol):
     if protocol == "openai":
         message = {"role": "assistant", "content": text, "reasoning_content": action.thinking or None}
         body = {"choices": [{"index": 0, "message": message, "finish_reason": action.stop}]}
+        if action.logprobs is not None:
+            top = [{"token": token, "logprob": value, "bytes": None} for token, value in action.logprobs]
+            body["choices"][0]["logprobs"] = {"content": [{"token": text, "logprob": -1, "top_logprobs": top}]}
         usage = {
             "prompt_tokens": given,
             "completion_tokens": made,

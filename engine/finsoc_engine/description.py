@@ -17,6 +17,7 @@ MAX_AGENTS = 1_000_000  # with a seat, and so with recorded decisions
 
 Column = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
 Standing = Literal["free", "committed", "leaving", "out"]
+AnswerForm = Literal["probability", "choice", "logprobs"]
 
 
 class Frozen(BaseModel):
@@ -80,6 +81,13 @@ class Phase(Frozen):
     actions: tuple[str, ...] = ()
     fields: tuple[Field, ...] = ()
     signals: bool = False  # its replies have a stance, which the monitor reads
+    # How a model is asked for a phase whose one field is `probability`. Whatever the form, that is what is stored.
+    answer: AnswerForm = "probability"
+    options: tuple[str, ...] = ()  # for the other forms: the words for a probability of 0 and of 100
+
+    def as_choice(self) -> "Phase":
+        """Return the phase as it is put to a model: with its options as actions, if it has any."""
+        return self.model_copy(update={"actions": self.options, "fields": ()}) if self.options else self
 
 
 class Seats(Frozen):

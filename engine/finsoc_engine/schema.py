@@ -72,6 +72,7 @@ _FIXED: dict[str, dict[str, str]] = {
         "refusal_category": _TEXT,
         "address": _TEXT,
         "reused_from": _TEXT,
+        "logprobs": _TEXT,
     },
     "events": {**_WHEN, "kind": "i1", "agent": "i4", "member": "i4", "value": "f8", "text": "i4"},
     # One row each time an alarm starts, rises or ends (level 0). `onset` ties an alarm's rows together.
@@ -79,7 +80,7 @@ _FIXED: dict[str, dict[str, str]] = {
 }
 # Part of the format, but not written yet, and so left out of the views. Move a column to `_FIXED` to show it.
 RESERVED: dict[str, dict[str, str]] = {
-    "calls": {"logprobs": _TEXT, "trace_id": _TEXT, "span_id": _TEXT},
+    "calls": {"trace_id": _TEXT, "span_id": _TEXT},
     "alarms": {"agent": "i4", "cause": _TEXT, "facts": _TEXT, "time": _TIME},
     "messages": {**_WHO, "rumour": "i4", "text": _TEXT},
     "probes": {**_WHO, "view": _TEXT},

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from finsoc_engine.errors import FinsocError
+from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.llm import prompts
 from finsoc_engine.llm.addresses import reply_address
 from finsoc_engine.llm.call_types import CallRequest, DecisionKey
@@ -25,6 +25,9 @@ class ModelPolicy(Policy[ModelOptions]):
         super().__init__(options, world, role)
         self.role, self.description = role, world.describe()
         self.briefing, self.tells_time = world.briefing(role), world.tells_time(role)
+        self.needs_logprobs = any(one.answer == "logprobs" and one.role == role for one in self.description.phases)
+        if self.needs_logprobs and options.explanation == "before":
+            raise InputError("An answer by logprobs is one token, so no explanation can come before it.")
 
     @property
     def model(self) -> str:
@@ -42,8 +45,10 @@ class PromptBuilder:
         self.wording: dict[str, dict[str, str]] = {}  # by phase, the template values that never change
         self._phases: dict[str, tuple[int, dict[str, Any]]] = {}
         stable = {"briefing": policy.briefing, "persona": policy.options.persona, "role": policy.role}
-        for place, phase in enumerate(policy.description.phases):
-            if phase.role == policy.role:
+        layout = policy.options.explanation == "before", policy.options.option_order == "reversed"
+        for place, described in enumerate(policy.description.phases):
+            if described.role == policy.role:
+                phase = prompts.as_asked(described, *layout)
                 reply_format = prompts.format_text(phase, explanation_key)
                 self.wording[phase.name] = {**stable, "question": phase.question, "format": reply_format}
                 self._phases[phase.name] = place, prompts.reply_schema(phase, explanation_key)

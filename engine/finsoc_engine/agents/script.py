@@ -58,10 +58,11 @@ def coded_answer(phase: Phase, answer: Answer, source: str = "a script's reply")
     fields = {item.name: item for item in phase.fields}
     coded = _coded_defaults(phase)
     for name, value in answer.items():
-        if name == "action" and phase.actions:
-            if value not in phase.actions:
-                raise unknown("action", str(value), phase.actions, where)
-            coded[name] = phase.actions.index(str(value))
+        if name == "action" and (words := phase.actions or phase.options):
+            if value not in words:
+                raise unknown("action", str(value), words, where)
+            place = words.index(str(value))
+            coded |= {name: place} if phase.actions else {"probability": 100 * place}
         elif name not in fields:
             raise unknown("field", name, [*fields, *(["action"] if phase.actions else [])], where)
         elif (

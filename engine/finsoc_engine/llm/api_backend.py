@@ -9,6 +9,7 @@ from typing import Any
 
 from finsoc_engine.llm.call_types import NOT_BILLED, CallRequest, Completion, ReportedUsage
 from finsoc_engine.llm.endpoint import Endpoint
+from finsoc_engine.llm.parsing import REFUSED
 from finsoc_engine.llm.provider_errors import ErrorKind, ProviderError, kind_of, retry_after
 from finsoc_engine.llm.provider_urls import PROVIDERS
 from finsoc_engine.llm.providers import PROTOCOLS
@@ -24,6 +25,7 @@ MIN_SECRET_LENGTH = 8  # below this a key is a placeholder, and hiding it would 
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-length", "content-type"}
 _ABOUT_SCHEMA = re.compile(r"response_format|output_config|schema|structured|grammar|json.mode", re.IGNORECASE)
 _NO_HOST = re.compile("no endpoints found", re.IGNORECASE)  # OpenRouter's, which does not say for which parameter
+_ABOUT_LOGPROBS = re.compile("log.?prob|no endpoints found that can handle", re.IGNORECASE)
 _SETTING_WORDS = {
     "temperature": "temperature",
     "top_p": "top_p",
@@ -42,6 +44,7 @@ class ApiBackend:
         at_openai = endpoint.url == PROVIDERS["openai"].url
         self._dialect = Dialect(True, "max_completion_tokens" if at_openai else "max_tokens", endpoint.openrouter)
         self._length_key_changed = False
+        self._gives_logprobs = False
         self._schema_error = ""
         self._sdk: Any = None
         self._clients: list[Any] = []
@@ -52,7 +55,9 @@ class ApiBackend:
         """Send one request and return its reply, with any key hidden. Raises ProviderError if no reply comes."""
         import httpx2
 
-        dialect = self._dialect if options.structured else replace(self._dialect, structured=False)
+        by_logprobs = request.phase.answer == "logprobs"
+        structured = options.structured and not by_logprobs
+        dialect = self._dialect if structured else replace(self._dialect, structured=False)
         client = self._idle.pop() if self._idle else self._connect()
         body = self._protocol.request_body(request, options, dialect, max_tokens)
         try:
@@ -73,8 +78,13 @@ class ApiBackend:
         try:
             completion = self._read(response)
         except ProviderError as error:
+            if by_logprobs and not self._gives_logprobs and _ABOUT_LOGPROBS.search(error.detail):
+                raise ProviderError(ErrorKind.NO_LOGPROBS, error.detail, bill=error.bill) from None
             raise self._adapted(error, dialect, options) from None
-        if options.structured and not dialect.structured:
+        self._gives_logprobs |= completion.logprobs is not None
+        if by_logprobs and not self._gives_logprobs and completion.stop not in REFUSED:
+            raise ProviderError(ErrorKind.NO_LOGPROBS, "the reply came without them", bill=completion.bill)
+        if structured and not dialect.structured:
             self.schema_rejection = self._schema_error
         return completion
 
@@ -103,6 +113,7 @@ class ApiBackend:
             refusal_category=completion.refusal_category and self._brief(completion.refusal_category),
             served_model=completion.served_model and self._brief(completion.served_model),
             served_host=completion.served_host and self._brief(completion.served_host),
+            logprobs=completion.logprobs and self._hidden(completion.logprobs),
         )
 
     def _provider_error(

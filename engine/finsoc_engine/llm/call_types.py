@@ -50,6 +50,7 @@ class Completion(NamedTuple):
     refusal_category: str | None = None
     served_model: str | None = None  # the model that the server says it used
     served_host: str | None = None  # the host that a router says it used
+    logprobs: str | None = None  # of the first token, as a JSON object
 
 
 class Call(NamedTuple):
@@ -77,6 +78,7 @@ class Call(NamedTuple):
     refusal_category: str | None
     address: str | None  # shared by all attempts at one decision. Format 1 has none
     reused_from: str | None = None  # the run that paid for it
+    logprobs: str | None = None
 
 
 class CallLog(Protocol):

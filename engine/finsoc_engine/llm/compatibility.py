@@ -14,10 +14,12 @@ class SettingProblem(NamedTuple):
     certain: bool  # that the call would fail, or the setting be lost
 
 
-def setting_problems(options: ModelOptions, endpoint: Endpoint) -> list[SettingProblem]:
+def setting_problems(options: ModelOptions, endpoint: Endpoint, needs_logprobs: bool) -> list[SettingProblem]:
     """Return the known problems of these settings at this endpoint. Another host may accept what the maker rejects."""
     protocol = PROTOCOLS[endpoint.protocol]
     found = [SettingProblem(text, True) for text in _unsendable(options, endpoint)]
+    if needs_logprobs and endpoint.protocol == "anthropic":
+        found.append(SettingProblem("Anthropic's protocol has no logprobs. Set params.answer to choice instead", True))
     at_maker = endpoint.host == PROVIDERS[endpoint.protocol].host
     if at_maker or (protocol.is_own_model(options.name) and not endpoint.openrouter and options.provider != "ollama"):
         found += [SettingProblem(text, at_maker or endpoint.official) for text in protocol.rejected_settings(options)]

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.api_backend import MIN_SECRET_LENGTH
 from finsoc_engine.llm.call_types import CallRequest, Completion
+from finsoc_engine.llm.logprobs import logprobs_json
 from finsoc_engine.llm.parsing import UNANSWERED
 from finsoc_engine.llm.seat_options import ModelOptions
 from finsoc_engine.llm.terms import Terms
@@ -53,7 +55,7 @@ class FunctionBackend:
         ]
 
     async def complete(self, request: CallRequest, options: ModelOptions, max_tokens: int) -> Completion:
-        stop = None
+        stop = logprobs = None
         try:
             async with asyncio.timeout(options.timeout) as limit:
                 reply = await self._call(Situation.of(request))
@@ -63,7 +65,10 @@ class FunctionBackend:
             raw, stop = late if limit.expired() else f"{type(error).__name__}: {error}", UNANSWERED
         for secret in self._secrets:
             raw = raw.replace(secret, "[key]")
-        return Completion(raw.encode(errors="replace").decode(), stop)
+        if request.phase.answer == "logprobs":
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                logprobs = logprobs_json(json.loads(raw)["logprobs"].items())
+        return Completion(raw.encode(errors="replace").decode(), stop, logprobs=logprobs)
 
     async def _call(self, situation: Situation) -> Any:
         if inspect.iscoroutinefunction(self._function):

@@ -7,6 +7,8 @@ from finsoc_engine.llm.reply_limit import GROWTH
 from finsoc_engine.llm.reply_outcome import Failure, FailureKind
 from finsoc_engine.llm.seat_options import LAST_MAX_TOKENS, ModelOptions
 
+_ASK_OTHERWISE = "start a new run with params.answer set to choice or probability"
+
 
 def failing_model_error(deployment: Deployment, options: ModelOptions, failure: Failure) -> RunHaltedError:
     """Return the error that stops a run whose calls to a model nearly all end in this failure."""
@@ -21,6 +23,8 @@ def failing_model_error(deployment: Deployment, options: ModelOptions, failure: 
         cure = "A refusal repeats, so start a new run with another persona, template or model. If it has passed"
     elif failure.reason == FailureKind.TOO_LONG:
         cure = "Give the server a longer context, or start a new run with shorter prompts"
+    elif failure.reason == FailureKind.NO_CHANCE:
+        cure = f"Read `calls.logprobs`, and {_ASK_OTHERWISE}. Or have the server turn the model's thinking off"
     elif failure.reason == FailureKind.UNREADABLE:
         cure = "Read its replies in the view `calls`. Use a server that enforces a JSON schema, or a stronger model"
         change = None if options.structured else SuggestedSetting("structured", "true")
@@ -41,6 +45,7 @@ def persistent_provider_error(deployment: Deployment, error: ProviderError) -> R
         ErrorKind.MODEL: "Check the model's name and the base URL, which usually ends in /v1",
         ErrorKind.RESPONSES_ONLY: "finsoc does not speak the Responses API. "
         "Choose another model, or serve it by a gateway",
+        ErrorKind.NO_LOGPROBS: f"If this model gives none, {_ASK_OTHERWISE}. Otherwise turn them on at the server",
         ErrorKind.QUOTA: "Add credit or raise the spending limit with the provider",
     }[error.kind]
     if error.kind == ErrorKind.KEY and deployment.endpoint:

@@ -254,6 +254,6 @@ class ModelClient:
 
 
 def _reread(call: Call, request: CallRequest) -> ReplyOutcome:
-    outcome = outcome_of(Completion(call.raw or "", call.stop), request.phase)
+    outcome = outcome_of(Completion(call.raw or "", call.stop, logprobs=call.logprobs), request.phase)
     # The stored wording is what the model was told when it was asked again.
     return replace(outcome, cause=call.error) if isinstance(outcome, Failure) and call.error else outcome

@@ -42,6 +42,9 @@ def parse_reply(raw: str, stop: str | None, phase: Phase) -> ParsedReply:
     """Return the values and the explanation in a reply's text, given its stop reason. Raises ReplyParseError."""
     from finsoc_engine.reading.statements import what_was_said  # slow to import, and most commands call no model
 
+    if phase.options and not phase.actions:
+        chosen = parse_reply(raw, stop, phase.as_choice())
+        return ParsedReply({"probability": 100.0 * chosen.values["action"]}, chosen.reasoning)
     if stop == UNANSWERED:
         raise ReplyParseError(f"unanswered: {raw}")
     if stop in TRUNCATED or stop in BROKEN_OFF:

@@ -13,6 +13,7 @@ SYSTEM_TEMPLATE = "$briefing\n\n$persona"
 TURN_TEMPLATE = "This is $when. What you can see:\n$view\n\n$question\n$format"
 NAMES = ("briefing", "persona", "role", "when", "turn", "view", "question", "format")
 EXPLANATION_KEY = "explanation"  # Claude may refuse, and bill, a request for its "reasoning"
+_BRIEF_REASON = "why, in a sentence or two"
 
 
 @dataclass(frozen=True)
@@ -69,16 +70,28 @@ def wanted(item: Field) -> str:
     return f"{'a whole number' if item.kind == 'integer' else 'a number'} from {item.low:g} to {item.high:g}"
 
 
+def as_asked(phase: Phase, explanation_first: bool, reverse: bool) -> Phase:
+    """Return a phase as a prompt words it. Its actions may be in another order, so replies are not read with it."""
+    phase = phase.as_choice()
+    argument = phase.argument or (_BRIEF_REASON if explanation_first else "")
+    return phase.model_copy(update={"argument": argument, "actions": phase.actions[:: -1 if reverse else 1]})
+
+
 def format_text(phase: Phase, explanation_key: str) -> str:
-    """Return the part of a prompt that lists the keys of the reply."""
+    """Return the part of a prompt that lists the keys of the reply, or the words that it may be."""
+    if phase.answer == "logprobs":
+        return f"Reply with one word: {' or '.join(phase.actions)}."
     keys = [f'"action": one of {", ".join(map(json.dumps, phase.actions))}'] if phase.actions else []
     keys += [f'"{item.name}": {item.meaning} ({wanted(item)})' for item in phase.fields]
-    explanation = f'"{explanation_key}": {phase.argument or "why, in a sentence or two"}'
+    explanation = f'"{explanation_key}": {phase.argument or _BRIEF_REASON}'
     keys.insert(0 if phase.argument else len(keys), explanation)
     return "Reply with one JSON object and nothing else. Its keys:\n" + "\n".join(keys)
 
 
 def reply_schema(phase: Phase, explanation_key: str = EXPLANATION_KEY) -> dict[str, Any]:
+    """Return the JSON schema of a reply to a phase."""
+    if phase.answer == "logprobs":
+        return {"type": "string", "enum": list(phase.actions)}
     keys: dict[str, Any] = {"action": {"type": "string", "enum": list(phase.actions)}} if phase.actions else {}
     for item in phase.fields:
         low, high = (int(item.low), int(item.high)) if item.kind == "integer" else (item.low, item.high)

@@ -22,6 +22,7 @@ class ErrorKind(Enum):
     KEY = "bad key"
     MODEL = "unknown model"
     RESPONSES_ONLY = "model not served by Chat Completions"
+    NO_LOGPROBS = "no logprobs"
     QUOTA = "empty quota"
     SETTING = "rejected setting"
     REJECTED = "rejected request"
@@ -33,7 +34,8 @@ class ErrorKind(Enum):
 
 OVERLOAD_KINDS = (ErrorKind.RATE_LIMIT, ErrorKind.OVERLOAD, ErrorKind.TIMEOUT)
 TRANSIENT = (*OVERLOAD_KINDS, ErrorKind.UNREACHABLE, ErrorKind.DROPPED, ErrorKind.SERVER, ErrorKind.GARBLED)
-FATAL = (ErrorKind.KEY, ErrorKind.MODEL, ErrorKind.RESPONSES_ONLY, ErrorKind.QUOTA)  # no call can succeed
+# No call can succeed.
+FATAL = (ErrorKind.KEY, ErrorKind.MODEL, ErrorKind.RESPONSES_ONLY, ErrorKind.NO_LOGPROBS, ErrorKind.QUOTA)
 MAYBE_BILLED = (ErrorKind.TIMEOUT, ErrorKind.DROPPED, ErrorKind.GARBLED, ErrorKind.CUT_OFF)
 
 # What the body of a 4xx response may say. The first match holds.

@@ -24,6 +24,8 @@ class ReplyLimit:
 
     def of(self, request: CallRequest, options: ModelOptions) -> int:
         """Return the `max_tokens` to send with a request."""
+        if request.phase.answer == "logprobs":
+            return 1
         limit = options.reply_limit(self._room)
         for accepted, prompt_size in self._lowered.items():
             if request.prompt.size >= prompt_size * 0.9:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from finsoc_engine.description import Phase
 from finsoc_engine.llm.call_types import Completion
+from finsoc_engine.llm.logprobs import parse_logprobs
 from finsoc_engine.llm.parsing import REFUSED, UNANSWERED, ParsedReply, ReplyParseError, parse_reply
 from finsoc_engine.llm.provider_errors import ErrorKind, ProviderError
 from finsoc_engine.llm.reply_limit import LIMIT_STOPS
@@ -12,6 +13,7 @@ from finsoc_engine.llm.reply_limit import LIMIT_STOPS
 
 class FailureKind(Enum):
     UNREADABLE = auto()
+    NO_CHANCE = auto()  # in the log-probabilities
     CUT_OFF = auto()
     REFUSED = auto()
     TOO_LONG = auto()
@@ -44,9 +46,14 @@ ReplyOutcome = ParsedReply | Failure
 
 def outcome_of(reply: Completion, phase: Phase) -> ReplyOutcome:
     """Parse a reply, or return why it cannot be used and whether to ask again."""
+    by_logprobs = phase.answer == "logprobs" and reply.stop not in (*REFUSED, UNANSWERED)
     try:
+        if by_logprobs:
+            return parse_logprobs(reply.logprobs, phase.options)
         return parse_reply(reply.raw, reply.stop, phase)
     except ReplyParseError as error:
+        if by_logprobs:  # the same prompt would give the same figures
+            return Failure(FailureKind.NO_CHANCE, str(error))
         if reply.stop in REFUSED:  # it would repeat, and be billed again
             category = reply.refusal_category
             return Failure(FailureKind.REFUSED, f"{error} ({category})" if category else str(error))

@@ -206,5 +206,6 @@ class RetryingCaller:
                 served_host=reply.served_host if reply else None,
                 refusal_category=reply.refusal_category if reply else None,
                 address=request.address,
+                logprobs=reply.logprobs if reply else None,
             )
             self._record(call, charged)

@@ -1,6 +1,6 @@
 """The settings of a group of model seats. A scenario holds them, so none may name a key or lift a cap."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
@@ -23,6 +23,8 @@ class SeatOptions(Frozen):
     persona: str = ""
     system_template: str = SYSTEM_TEMPLATE
     turn_template: str = TURN_TEMPLATE
+    explanation: Literal["after", "before"] = "after"  # the answer
+    option_order: Literal["usual", "reversed"] = "usual"
     asks: int = Field(3, ge=1, le=10)  # for one decision, while replies cannot be read
     timeout: float = Field(300, gt=0)
     concurrency: Annotated[int, Field(ge=1, le=1000)] | None = None

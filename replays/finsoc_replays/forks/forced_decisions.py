@@ -33,7 +33,7 @@ def forced_decision(description: Description, who: str, answer: str) -> ForcedDe
     first, *rest = (part.strip() for part in answer.split(","))
     given, value = parse_settings(rest, "--force"), parse_value(first.lower().removesuffix("%"))
     for phase in phases:
-        if value in phase.actions:
+        if value in (*phase.actions, *phase.options):
             given["action"] = value
         elif not (phase.actions or isinstance(value, str | list | dict)) and phase.fields:
             given[phase.fields[0].name] = value
@@ -41,7 +41,7 @@ def forced_decision(description: Description, who: str, answer: str) -> ForcedDe
             continue
         values = coded_answer(phase, given, "the forced reply")
         return ForcedDecision(agent=agent, phase=phase.name, values=values, text=f"{names[agent]} = {answer}")
-    choices = [", ".join(phase.actions) or f"a {phase.fields[0].name}" for phase in phases]
+    choices = [", ".join(phase.actions or phase.options) or f"a {phase.fields[0].name}" for phase in phases]
     raise InputError(f"{who} cannot answer {first!r}. Its choices here: {'; '.join(choices) or 'none'}.")
 
 

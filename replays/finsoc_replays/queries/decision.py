@@ -56,7 +56,9 @@ def _answer(episode: Episode, row: Row) -> Note:
         return Note(f"{subject}: no readable reply ({row['cause'] or 'cause not recorded'})", "caution")
     parts = [] if row["action"] is None or not phase.actions else [phase.actions[row["action"]]]
     for field in phase.fields:
-        if (value := row.get(field.name)) is not None:
+        if (value := row.get(field.name)) in (0, 100) and phase.answer == "choice":
+            parts.append(phase.options[bool(value)])
+        elif value is not None:
             shown = ("no", "yes")[bool(value)] if field.kind == "flag" else f"{round(value, 2):g}"
             parts.append(f"{field.name.replace('_', ' ')} {shown}")
     if row["stance"] is not None and description.stances[row["stance"] + 1] not in parts:
@@ -105,6 +107,8 @@ def decision_page(episode: Episode, reader: Reader, turn: int, agent: int) -> Pa
             blocks.append(Note(f"Refusal category: {call['refusal_category']}", "caution"))
         missing = call["error"] or ("Not recorded." if call["raw"] is None else "Empty.")
         blocks.append(Note(call["raw"]) if call["raw"] else Note(missing, "caution"))
+        if call["logprobs"]:
+            blocks.append(Note(f"Log-probabilities of the first token: {call['logprobs']}", "faint"))
     return Page(f"{name} · {seats.model or f'{seats.kind} agent'} · {description.turn_word} {turn}", blocks)
 
 

@@ -30,6 +30,7 @@ class CallEstimate:
     options: ModelOptions
     deployment: Deployment
     agents: range
+    one_token: bool = False  # is all that any of its replies holds
     typical: float = 0.0  # decisions, as rule agents play it
     maximum: int = 0  # if every seat is asked in every turn that its phase can occur in
     longest_prompt: str = ""
@@ -40,12 +41,15 @@ class CallEstimate:
         """What one call is expected to cost, before any has been seen."""
         if self.deployment.endpoint is None:
             return Spend()
-        reply = min(REPLY_TOKENS + (self.options.thinking_tokens or 0), self.options.reply_limit())
+        reply = min(REPLY_TOKENS + (self.options.thinking_tokens or 0), self._reply_limit(FIRST_MAX_TOKENS))
         return self.deployment.spend_of(TokenUsage(ceil(len(self.longest_prompt) / CHARACTERS_PER_TOKEN), reply))
 
     def max_spend(self, room: int = FIRST_MAX_TOKENS) -> Spend:
         """Return the most that one call can cost, with `room` tokens for the reply unless the user set a limit."""
-        return self.deployment.max_spend(self.longest_prompt, self.options.reply_limit(room))
+        return self.deployment.max_spend(self.longest_prompt, self._reply_limit(room))
+
+    def _reply_limit(self, room: int) -> int:
+        return 1 if self.one_token else self.options.reply_limit(room)
 
 
 class _CountingPolicy(RulePolicy):
@@ -74,6 +78,8 @@ def estimate_calls(
             first = simulation.description.first_agent(group.role)
             agents = range(first + group.seats.start, first + group.seats.stop)
             estimate = CallEstimate(group.policy.options, deployments[group.policy.options.deployment_key], agents)
+            phases = [phase for phase in simulation.description.phases if phase.role == group.role]
+            estimate.one_token = all(phase.answer == "logprobs" for phase in phases)
             counters.append(_CountingPolicy(estimate, PromptBuilder(group.policy, explanation_key)))
             groups[place] = replace(group, policy=counters[-1])
         elif not group.policy.batched:  # another package's policy, which may cost money too

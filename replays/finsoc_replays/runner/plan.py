@@ -103,8 +103,12 @@ class Plan:
     @cached_property
     def problems(self) -> list[SettingProblem]:
         """Models and settings that a provider is known to reject, or to retire."""
-        endpoints = {options: self.deployments[options.deployment_key].endpoint for options in self.seats}
-        found = (setting_problems(options, endpoint) for options, endpoint in endpoints.items() if endpoint)
+        policies = chain.from_iterable(map(model_policies, self.simulations))
+        found = (
+            setting_problems(options, endpoint, needs_logprobs)
+            for options, needs_logprobs in dict.fromkeys((one.options, one.needs_logprobs) for one in policies)
+            if (endpoint := self.deployments[options.deployment_key].endpoint)
+        )
         return list(dict.fromkeys(problem for some in found for problem in some))
 
     @property
@@ -169,7 +173,8 @@ class Plan:
 
     def prompts_digest(self) -> str:
         """Return a hash that changes with any wording or setting that a model would notice."""
-        key, unnoticed = self.explanation_key, {"timeout", "concurrency"}
+        # The last two show in the wording.
+        key, unnoticed = self.explanation_key, {"timeout", "concurrency", "explanation", "option_order"}
         told = [
             (PromptBuilder(policy, key).wording, policy.options.model_dump(exclude=unnoticed))
             for policy in chain.from_iterable(map(model_policies, self.simulations))

@@ -18,7 +18,9 @@ _TEXT, _INTEGER = pa.string(), pa.int64()
 WORDS: dict[str, Callable[[Description], Iterable[tuple[int, str]]]] = {
     "phases": lambda description: enumerate(phase.name for phase in description.phases),
     "actions": lambda description: (
-        pair for index, phase in enumerate(description.phases) for pair in enumerate(phase.actions, index * ACTIONS)
+        pair
+        for index, phase in enumerate(description.phases)
+        for pair in enumerate(phase.options if phase.answer == "choice" else phase.actions, index * ACTIONS)
     ),
     "events": lambda description: enumerate(kind.name for kind in description.events),
     "assets": lambda description: enumerate(description.assets),

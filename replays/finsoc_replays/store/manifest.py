@@ -33,6 +33,7 @@ MAX_SEATS = 5_000_000  # over cells that seat their agents differently, since a 
 
 Status = Literal["running", "complete", "interrupted"]
 
+_FUNDING_WORLDS = ("bank-run", "rollover", "crowdfunding")
 _DESCRIPTIONS: WeakValueDictionary[bytes, Description] = WeakValueDictionary()
 
 
@@ -155,7 +156,7 @@ class Manifest(Frozen):
                     f"{FORMAT}. Upgrade finsoc to open it."
                 )
             manifest = cls.model_validate(keys)
-            return _with_failure_events(_with_study(manifest)) if manifest.format == 1 else manifest
+            return _with_answer(_with_failure_events(_with_study(manifest))) if manifest.format == 1 else manifest
         except ValidationError as error:
             problem = first_error(error)
         except OSError as error:
@@ -167,10 +168,22 @@ class Manifest(Frozen):
 
 def _with_study(manifest: Manifest) -> Manifest:
     """Add `details.study` to a manifest of format 1, which marked a study's run only by its name."""
-    is_fragility = manifest.name == "fragility" and manifest.world in ("bank-run", "rollover", "crowdfunding")
+    is_fragility = manifest.name == "fragility" and manifest.world in _FUNDING_WORLDS
     if not (is_fragility or manifest.kind == "study"):
         return manifest
     return manifest.model_copy(update={"details": manifest.details | {"study": manifest.name.removesuffix("-study")}})
+
+
+def _with_answer(manifest: Manifest) -> Manifest:
+    """Add `params.answer` to a manifest of format 1, so that its parameters equal those of a new run."""
+
+    def filled(cell: Cell) -> Cell:
+        if not cell.scenario or cell.scenario.world not in _FUNDING_WORLDS:
+            return cell
+        params = {"regime": "stable", "answer": "probability"} | cell.scenario.params
+        return cell.model_copy(update={"scenario": cell.scenario.model_copy(update={"params": params})})
+
+    return manifest.model_copy(update={"cells": tuple(map(filled, manifest.cells))})
 
 
 def _with_failure_events(manifest: Manifest) -> Manifest:

@@ -91,7 +91,9 @@ def _turns(dimensions: DimensionTables) -> str:
 
 def _decisions(dimensions: DimensionTables) -> str:
     statuses = [status.name.lower() for status in DecisionStatus]
-    action = f"t.phase::INTEGER * {ACTIONS} + t.action"
+    by_choice = any(phase.answer == "choice" for one in dimensions.descriptions for phase in one.phases)
+    code = "coalesce(t.action, CASE t.probability WHEN 0 THEN 0 WHEN 100 THEN 1 END)" if by_choice else "t.action"
+    action = f"t.phase::INTEGER * {ACTIONS} + {code}"
     return f"""
         SELECT t.* EXCLUDE (wording) REPLACE (
             n_phases.name AS phase, n_agents.name AS agent, n_assets.name AS asset, n_actions.name AS action,

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 from finsoc_engine.llm.call_types import CallRequest, Completion, ReportedUsage
+from finsoc_engine.llm.logprobs import TOP_TOKENS, logprobs_json
 from finsoc_engine.llm.prices import TokenUsage
 from finsoc_engine.llm.providers.common import (
     Body,
@@ -36,6 +37,8 @@ def request_body(request: CallRequest, options: ModelOptions, dialect: Dialect, 
         body["provider"] = {"require_parameters": True}  # or it drops those that a host does not take
         if options.thinking_tokens:
             body["reasoning"] = {"max_tokens": options.thinking_tokens}
+    if request.phase.answer == "logprobs":
+        body |= {"logprobs": True, "top_logprobs": TOP_TOKENS}
     if dialect.structured:
         schema = {"name": "reply", "strict": True, "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -52,7 +55,16 @@ def parse_completion(body: Body) -> Completion:
     if message.get("refusal"):
         content, stop = message["refusal"], "refusal"
     raw = with_thinking(message.get("reasoning_content") or message.get("reasoning"), content)
-    return make_completion(body, raw, stop, parse_bill(body, bool(raw)))
+    return make_completion(body, raw, stop, parse_bill(body, bool(raw)))._replace(logprobs=_first_token(choice))
+
+
+def _first_token(choice: Body) -> str | None:
+    """The log-probabilities of the likeliest first tokens, or None if the server lists none."""
+    try:
+        first = choice["logprobs"]["content"][0]
+        return logprobs_json((one["token"], one["logprob"]) for one in first["top_logprobs"])
+    except (LookupError, TypeError):
+        return None
 
 
 def parse_bill(body: Body, wrote: bool) -> ReportedUsage:

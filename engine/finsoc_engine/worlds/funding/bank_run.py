@@ -58,6 +58,8 @@ class BankRun(FundingWorld[BankParams]):
     name = "bank-run"
     balances = ("cash", "assets")
     question = "How likely are you to withdraw your whole balance this round?"
+    choice_question = "What do you do this round?"
+    options = ("stay", "withdraw")
 
     def mechanism_context(self) -> MechanismContext:
         p = self.params

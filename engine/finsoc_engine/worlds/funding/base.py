@@ -34,6 +34,8 @@ class FundingWorld(World[P]):
     mechanism_registry = MECHANISMS
     name: ClassVar[str]
     question: ClassVar[str]
+    choice_question: ClassVar[str]  # in its place, where `params.answer` is not a probability
+    options: ClassVar[tuple[str, str]]  # the words for a probability of 0 and of 100, with different initials
     closing_phases: ClassVar[tuple[Phase, ...]] = ()
 
     def __init__(self, params: P, mechanism: str = "none") -> None:
@@ -44,6 +46,9 @@ class FundingWorld(World[P]):
         self.weights = rule_agents.Coefficients(**fitted()[self.name]["rule"])
         chance = Field(name="probability", meaning="the chance, in percent", high=100)
         decide = Phase(name="decide", role=self.context.funder, question=self.question, fields=(chance,), signals=True)
+        if params.answer != "probability":
+            asked = {"question": self.choice_question, "answer": params.answer, "options": self.options}
+            decide = decide.model_copy(update=asked)
         self.phases = (*self.mechanism.phases, decide, *self.closing_phases)
         for phase in self.mechanism.phases:
             if phase.role not in self.roles() or len(phase.actions) != 2 or phase.signals:
@@ -156,7 +161,8 @@ class FundingWorld(World[P]):
         if type(self.mechanism) is not Mechanism and self.mechanism.briefing is Mechanism.briefing:
             raise InputError(f"Give the mechanism {self.mechanism_name} a `briefing`, which tells models its rules.")
         drawn = f"Each {self.context.funder} reports a chance, and its action is then drawn with that chance."
-        return f"{self.briefing_own(role)} {drawn} {self.mechanism.briefing}"
+        own = self.briefing_own(role)
+        return " ".join([own, *([drawn] if self.params.answer == "probability" else []), self.mechanism.briefing])
 
     def amend_briefing(self, briefing: str, view: Mapping[str, Any]) -> str:
         if "locked_share" not in view:
@@ -172,6 +178,8 @@ class FundingWorld(World[P]):
         shown = {name: item for name, item in view.items() if name != "may_be_offered"}  # `uncommitted` says it
         if "committed_share" in shown:
             shown["committed_means"] = "that share of the initial funding is bound, and cannot leave now"
+        if self.params.answer == "logprobs":  # what all see alike comes first, for a server's prompt cache
+            return dict(sorted(shown.items(), key=lambda fact: fact[0].startswith("you")))
         return shown
 
     def start(self, draws: Draws) -> State:
@@ -219,8 +227,7 @@ class FundingWorld(World[P]):
             return self.mechanism.step(state, turn, phase, decisions.ok & (decisions.values["action"] == 1), decisions)
         defensive = self.defensive(decisions.values["probability"])
         state = self._tally_reports(state, turn, defensive, decisions.own)
-        luck = draws.integers(turn, "exit", self.context.funders, 0, 99).astype(np.int8)
-        asking = decisions.ok & (luck < defensive)
+        asking = decisions.ok & self._drawn(defensive, turn, draws)
         allowed = self.mechanism.allow_exits(state, turn, asking)
         asking = asking if allowed is asking else np.logical_and(asking, allowed)
         state = self.settle(state, turn, decisions.ok, asking, draws)
@@ -229,6 +236,9 @@ class FundingWorld(World[P]):
                 raise InputError(f"The `transfers` of the mechanism {self.mechanism_name} must be finite numbers.")
             state = {**state, "transfers": state.get("transfers", 0) + np.broadcast_to(paid, asking.shape)}
         return {**state, "withdrawn": state["withdrawn"] + state["outflow"]}
+
+    def _drawn(self, defensive: Array, turn: int, draws: Draws) -> Bools:
+        return draws.integers(turn, "exit", self.context.funders, 0, 99).astype(np.int8) < defensive
 
     def _tally_reports(self, state: State, turn: int, defensive: Array, own: Bools) -> State:
         reports, reported = row_sum(own), row_sum(defensive * own) / 100
@@ -327,7 +337,10 @@ class FundingWorld(World[P]):
             fear = rule_agents.fear(cues, traits["nerves"], self.weights, self.mechanism.reassurance(view))
             funders = rule_agents.RuleFunders(phase, turn, draws, self.weights, cues, fear)
             if phase.signals:
-                return {"probability": self.defensive(funders.probability())}
+                chance = funders.probability()
+                if phase.answer == "choice":
+                    chance = self._drawn(chance, turn, draws) * np.int8(100)
+                return {"probability": self.defensive(chance)}
             reply = self.mechanism.funder_rule(phase, view, funders)
         for field in phase.fields:
             if field.name not in reply:

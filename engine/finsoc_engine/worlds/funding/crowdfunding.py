@@ -53,6 +53,10 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
     Params = CrowdfundingParams
     name = "crowdfunding"
     question = "How likely are you to have your unit in the pool this round: to pledge it, or to leave it pledged?"
+    choice_question = (
+        "What do you do with your unit this round? It is in the pool only if you pledge it, anew or again."
+    )
+    options = ("withhold", "pledge")
     closing_phases = (
         Phase(
             name="launch",

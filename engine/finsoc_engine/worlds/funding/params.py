@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, cast
 
 from pydantic import model_validator
 
-from finsoc_engine.description import Frozen
+from finsoc_engine.description import AnswerForm, Frozen
 
 MAX_FUNDERS = 10_000
 MAX_ROUNDS = 1_000
@@ -16,6 +16,7 @@ class FundingParams(Frozen):
 
     regimes: ClassVar[dict[str, dict[str, float]]]
     regime: Literal["stable", "expansion", "contraction"] = "stable"
+    answer: AnswerForm = "probability"
 
     @model_validator(mode="before")
     @classmethod

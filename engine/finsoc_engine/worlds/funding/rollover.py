@@ -23,6 +23,8 @@ class Rollover(FundingWorld[RolloverParams]):
     name = "rollover"
     balances = ("cash",)
     question = "Your claim is due. How likely are you to redeem it now, rather than roll it over?"
+    choice_question = "Your claim is due. What do you do with it? To extend it is to roll it over."
+    options = ("extend", "redeem")
 
     @cached_property
     def borrower(self) -> Borrower:
