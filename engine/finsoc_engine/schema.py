@@ -13,7 +13,7 @@ from finsoc_engine.description import Description
 from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.policy import reply_types
 
-MONITOR_VERSION = "1"  # raise it when equal decisions would give other signals or alarms
+MONITOR_VERSION = "2"  # raise it when equal decisions would give other signals or alarms
 
 Columns = dict[str, np.dtype[Any]]
 
@@ -76,12 +76,12 @@ _FIXED: dict[str, dict[str, str]] = {
     },
     "events": {**_WHEN, "kind": "i1", "agent": "i4", "member": "i4", "value": "f8", "text": "i4"},
     # One row each time an alarm starts, rises or ends (level 0). `onset` ties an alarm's rows together.
-    "alarms": {**_WHEN, "kind": _TEXT, "asset": "i4", "onset": "i4", "level": "i1", "message": _TEXT},
+    "alarms": {**_WHEN, "kind": _TEXT, "asset": "i4", "onset": "i4", "level": "i1", "message": _TEXT, "cause": _TEXT},
 }
 # Part of the format, but not written yet, and so left out of the views. Move a column to `_FIXED` to show it.
 RESERVED: dict[str, dict[str, str]] = {
     "calls": {"trace_id": _TEXT, "span_id": _TEXT},
-    "alarms": {"agent": "i4", "cause": _TEXT, "facts": _TEXT, "time": _TIME},
+    "alarms": {"agent": "i4", "facts": _TEXT, "time": _TIME},
     "messages": {**_WHO, "rumour": "i4", "text": _TEXT},
     "probes": {**_WHO, "view": _TEXT},
     "labels": {**_WHO, "asset": "i4", "subject": _TEXT, "replicate": "i1", "label": _TEXT},

@@ -1,6 +1,7 @@
 """Signals and alarms, for live runs, batches and imported logs alike."""
 
 from finsoc_engine.monitor.block import ABSENT, Block
+from finsoc_engine.monitor.causes import REMEDIES
 from finsoc_engine.monitor.detector import Detector, Signals
 from finsoc_engine.monitor.detectors import DETECTORS
 from finsoc_engine.monitor.independence import effective_agents
@@ -14,6 +15,7 @@ __all__ = [
     "ABSENT",
     "DETECTORS",
     "LEVELS",
+    "REMEDIES",
     "SIGNALS",
     "Block",
     "Detection",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows
+from finsoc_engine.monitor.causes import CAUSES
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 
 LEVELS = ("ended", "watch", "warning", "critical")
@@ -19,6 +20,7 @@ class Detection:
     scan: GroupedScan
     level: Array  # per row of the scan: an index into LEVELS, or -1 for enough to keep an alarm but not to raise one
     explain: Callable[[Array, Array], list[str]]  # given rows, and the turns since their alarms began
+    cause: Callable[[Array], Array] | None = None  # given the rows where alarms start or rise: indexes into CAUSES
 
 
 def graded(*reached: Array, lingers: Array | None = None) -> Array:
@@ -59,9 +61,12 @@ def changes(kind: str, detection: Detection) -> Rows | None:
     peaks[:] = 0
     peaks[group[stays]], onsets[group[stays]] = peak[stays], onset[stays]
     rows, ended = np.concatenate([rises, ends]), np.arange(len(rises) + len(ends)) >= len(rises)
-    message = np.empty(len(rows), object)
+    message, cause = np.empty(len(rows), object), np.empty(len(rows), object)
     if len(rises):
-        message[: len(rises)] = detection.explain(raised[order[rises] - len(active)], turn[rises] - onset[rises] + 1)
+        risen = raised[order[rises] - len(active)]
+        message[: len(rises)] = detection.explain(risen, turn[rises] - onset[rises] + 1)
+        if detection.cause:
+            cause[: len(rises)] = np.array(CAUSES, object).take(detection.cause(risen))
     return {
         "stream": group[rows],
         "turn": turn[rows] + ended,
@@ -69,4 +74,5 @@ def changes(kind: str, detection: Detection) -> Rows | None:
         "onset": onset[rows],
         "level": peak[rows] * ~ended,
         "message": message,
+        "cause": cause,
     }

@@ -36,13 +36,16 @@ class AlarmsPanel(Panel):
             active, colour = alarm.end_turn is None, palette.level(alarm.level)
             name = [
                 span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=active),
-                span(alarm.kind + (f" · {alarm.asset}" if alarm.asset else ""), bold=active),
+                span(" · ".join(filter(None, (alarm.kind, alarm.asset, alarm.cause))), bold=active),
             ]
             until = "" if alarm.end_turn in (None, alarm.turn) else f"–{alarm.end_turn}"
             when = f"from {alarm.turn}" if active else f"{alarm.turn}{until}"
             lines.append(apart(name, [span(f" {when} ", palette.faint)], width))
             lines += note_lines(
-                [Note(alarm.message, "plain" if active else "faint")], palette, width, height - len(lines)
+                [Note(alarm.explanation if active else alarm.message, "plain" if active else "faint")],
+                palette,
+                width,
+                height - len(lines),
             )
         quiet = "None." if cursor.turn == cursor.episode.turns and cursor.episode.outcome else "None so far."
         return lines or note_lines([Note(quiet, "faint"), *self.unjudged], palette, width, height)

@@ -11,6 +11,7 @@ from finsoc_engine.errors import unknown
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted
 from finsoc_replays.queries.alarm_coverage import caveats, explain, judge, main_kinds
+from finsoc_replays.queries.alarm_timeline import cause_sentence
 from finsoc_replays.store import Reader, Run, at_least
 from finsoc_replays.store.alarms import NewAlarms, alarm_totals
 from finsoc_replays.store.columns import literal
@@ -109,6 +110,7 @@ def alarms_page(run: Run, kinds: Sequence[str] = ()) -> Page:
         "level": [alarm["level"] for alarm in alarms],
         "kind": [alarm["kind"] for alarm in alarms],
         "asset": [alarm["asset"] or "" for alarm in alarms],
+        "cause": [alarm["cause"] or "" for alarm in alarms],
         "evidence": [alarm["message"] for alarm in alarms],
     }
     shown = {name: cells for name, cells in columns.items() if any(cells)}
@@ -119,6 +121,7 @@ def alarms_page(run: Run, kinds: Sequence[str] = ()) -> Page:
     blocks: list[PageBlock] = [table if alarms else Note(none, "strong")]
     if alarms and alarms[0]["total"] > len(alarms):
         blocks.append(Note(f"The {len(alarms)} highest of {alarms[0]['total']:,}. --json lists them all."))
+    blocks += [Note(cause_sentence(cause)) for cause in sorted(set(columns["cause"]) - {""})]
     return Page(f"Alarms · {run.id}", [*blocks, *notes])
 
 

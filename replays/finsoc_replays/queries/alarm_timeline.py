@@ -8,18 +8,36 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.monitor import LEVELS
+from finsoc_engine.monitor import LEVELS, REMEDIES
 from finsoc_replays.store.alarms import NEVER
 
 
 @dataclass(frozen=True)
 class Alarm:
+    """An alarm as it stood in some turn."""
+
     kind: str
     level: str
     turn: int
     end_turn: int | None  # None while it is active
     message: str
     asset: str | None
+    cause: str | None
+
+    @property
+    def explanation(self) -> str:
+        """The message, then the cause and its remedy if there is one."""
+        return with_cause(self.message, self.cause)
+
+
+def with_cause(message: str, cause: str | None) -> str:
+    """Return an alarm's message, followed by its cause and the remedy if it has a cause."""
+    return f"{message} {cause_sentence(cause)}" if cause else message
+
+
+def cause_sentence(cause: str) -> str:
+    """Return the words that name a cause and give its remedy."""
+    return f"Cause: {cause}. {REMEDIES.get(cause, '')}".rstrip()
 
 
 class AlarmTimeline:
@@ -48,9 +66,9 @@ class AlarmTimeline:
         ]
 
     def _alarm(self, index: int, turn: int, end_turn: int | None) -> Alarm:
-        kind, message, asset = (self._rows[name][index].as_py() for name in ("kind", "message", "asset"))
+        kind, message, asset, cause = (self._rows[key][index].as_py() for key in ("kind", "message", "asset", "cause"))
         name = None if asset is None else self._assets[asset]
-        return Alarm(kind, LEVELS[self.levels[index]], turn, end_turn, message, name)
+        return Alarm(kind, LEVELS[self.levels[index]], turn, end_turn, message, name, cause)
 
     def _latest(self, turn: int) -> Array:
         """For each alarm begun by a turn, the index of its last rise until then."""

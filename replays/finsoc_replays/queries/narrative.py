@@ -201,7 +201,7 @@ def _warned(episode: Episode) -> str:
     what = "The first warning" if LEVELS.index(first.level) >= serious else "No warning, but a watch"
     earliest = episode.alarm_timeline[0]
     watch = f" A watch had been raised {when(word, earliest.turn)}." if earliest.turn < first.turn else ""
-    return f"{what} came {when(word, first.turn)}{lead} ({first.kind}): {first.message.rstrip('.')}.{watch}"
+    return f"{what} came {when(word, first.turn)}{lead} ({first.kind}): {first.explanation.rstrip('.')}.{watch}"
 
 
 def narrative_page(episode: Episode, told: Narrative, no_return: int | None = None) -> Page:

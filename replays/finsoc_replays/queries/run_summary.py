@@ -7,6 +7,7 @@ from typing import Any
 from finsoc_engine.description import Description, Measure
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, interval, number
+from finsoc_replays.queries.alarm_timeline import with_cause
 from finsoc_replays.queries.model_usage import ModelUsage, usage_blocks, usage_by_model
 from finsoc_replays.stats.intervals import Rate, student, wilson
 from finsoc_replays.store import Reader, Run, select
@@ -118,7 +119,10 @@ def summary_page(run: Run, summary: Summary) -> Page:
     blocks += _one_cell(summary.cells[0], description) if len(summary.cells) == 1 else _grid(summary.cells, run)
     blocks += usage_blocks(summary.models)
     first = ("episode {episode}, " if summary.planned_episodes > 1 else "") + "turn {turn}: {message}"
-    alarms = [(alarm["level"], alarm["kind"], f"{alarm['count']:,}", first.format(**alarm)) for alarm in summary.alarms]
+    alarms = [
+        (alarm["level"], alarm["kind"], f"{alarm['count']:,}", with_cause(first.format(**alarm), alarm["cause"]))
+        for alarm in summary.alarms
+    ]
     if alarms:
         blocks.append(Table("Alarms", ("level", "kind", "count", "the first"), alarms))
     return Page(f"{description.title} · {run.id}", blocks)

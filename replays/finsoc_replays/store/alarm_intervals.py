@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from finsoc_engine.monitor import LEVELS
+from finsoc_engine.monitor import LEVELS, REMEDIES
 
 
 def intervals_sql(rows: str) -> str:
@@ -13,8 +13,9 @@ def intervals_sql(rows: str) -> str:
     """
     return f"""
         SELECT run, wording, episode, kind, asset, onset, max(level) AS level, arg_max(message, level) AS message,
-            arg_max(turn, level) AS peak_turn, min(turn - 1) FILTER (level = 0) AS end_turn,
-            list({{turn: turn, level: level, message: message}}) FILTER (level > 0) AS rises
+            arg_max_null(cause, level) AS cause, arg_max(turn, level) AS peak_turn,
+            min(turn - 1) FILTER (level = 0) AS end_turn,
+            list({{turn: turn, level: level, message: message, cause: cause}}) FILTER (level > 0) AS rises
         FROM ({rows}) GROUP BY ALL HAVING max(level) > 0
     """
 
@@ -31,4 +32,6 @@ def raised_alarm(run_id: str, episode: int, row: Mapping[str, Any], assets: Sequ
         "peak_turn": row["turn"],
         "asset": None if row["asset"] is None else assets[row["asset"]],
         "message": row["message"],
+        "cause": row["cause"],
+        "remedy": REMEDIES.get(row["cause"]),
     }

@@ -25,7 +25,7 @@ def alarm_rises(reader: Reader, episode: Filter, asset: int | None = None) -> pa
     """
     filters = {} if asset is None else {"asset": [asset, None]}
     return reader.sql(f"""
-        SELECT episode, rise.turn, kind, asset, onset, rise.level, rise.message,
+        SELECT episode, rise.turn, kind, asset, onset, rise.level, rise.message, rise.cause,
             coalesce(end_turn, {NEVER}) AS end_turn,
             coalesce(list_min([later.turn FOR later IN rises IF later.turn > rise.turn]), {NEVER}) AS next_rise
         FROM (SELECT *, unnest(rises) AS rise FROM {_intervals(reader, episode=episode, **filters)})
@@ -42,9 +42,10 @@ def alarm_totals(reader: Reader, by: Literal["episode", "asset", "kind"], **filt
 
 
 def first_alarms(reader: Reader) -> pa.Table:
-    """Return for each kind and peak level, highest first, a `count` and the first alarm's episode, turn and message."""
+    """Return for each kind and peak level, highest first, a `count` and the first alarm: where it was, and why."""
     return reader.sql(f"""
-        SELECT kind, level, count(*) AS count, unnest(min({{episode: episode, turn: peak_turn, message: message}}))
+        SELECT kind, level, count(*) AS count,
+            unnest(min({{episode: episode, turn: peak_turn, message: message, cause: cause}}))
         FROM {_intervals(reader)} GROUP BY kind, level ORDER BY level DESC, kind
     """)
 

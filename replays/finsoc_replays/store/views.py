@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from finsoc_engine.description import merged
-from finsoc_engine.monitor import LEVELS
+from finsoc_engine.monitor import LEVELS, REMEDIES
 from finsoc_engine.schema import RESERVED, DecisionStatus, schema
 from finsoc_replays.store.alarm_intervals import intervals_sql
 from finsoc_replays.store.columns import literal
@@ -123,10 +123,12 @@ def _events(dimensions: DimensionTables) -> str:
 
 def alarms_view(dimensions: DimensionTables, rows: str = "FROM raw_alarms") -> str:
     """Return SQL for the `alarms` view of some stored rows. An alarm still active when its episode ends, ends then."""
+    remedies = " ".join(f"WHEN {literal(cause)} THEN {literal(remedy)}" for cause, remedy in REMEDIES.items())
     return f"""
         WITH t AS ({intervals_sql(rows)})
         SELECT t.run, t.episode, t.onset AS turn, coalesce(t.end_turn, e."turns") AS end_turn, t.kind,
-            {list(LEVELS)}[t.level + 1] AS level, t.peak_turn, n_assets.name AS asset, t.message
+            {list(LEVELS)}[t.level + 1] AS level, t.peak_turn, n_assets.name AS asset, t.message,
+            t.cause, CASE t.cause {remedies} END AS remedy
         {_named(dimensions, "t", assets="t.asset")}
         LEFT JOIN raw_episodes e ON e.run = t.run AND e.episode = t.episode
     """
