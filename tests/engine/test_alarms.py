@@ -132,7 +132,7 @@ def test_moves_are_scaled_by_the_time_they_took():
     prices, seconds = [*zigzag(40, 0.003), 103], np.arange(41) * 600
     assert stress_of(prices, seconds)[-1] > 3
     seconds[-1] += 3 * 86_400
-    assert stress_of(prices, seconds)[-1] < 1
+    assert stress_of(prices, seconds)[-1] < 1.1
 
 
 @pytest.mark.parametrize("timed", [slice(0), slice(0, 30), slice(0, None, 5)])

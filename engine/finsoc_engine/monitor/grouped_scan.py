@@ -6,6 +6,7 @@ Each is exact, so a result does not depend on where the blocks were cut.
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
 from finsoc_engine.arrays import Array, State
@@ -20,6 +21,7 @@ class GroupedScan:
         self._memory, self.count, self.group, self.turn, self.span = memory, count, group, turn, span
         self.single = len(span) == 1  # no group has two rows, so there is nothing to scan
         self.whole = len(group) == count * len(span)
+        self._prefix = ""
 
     @classmethod
     def dense(cls, memory: State, count: int, span: range) -> "GroupedScan":
@@ -45,12 +47,15 @@ class GroupedScan:
     def present(self) -> Array | slice:
         return slice(None) if self.whole else self.group if self.single else self.group[self.first]
 
-    def only(self, rows: Array) -> "GroupedScan":
-        return GroupedScan(self._memory, self.count, self.group[rows], self.turn[rows], self.span)
+    def only(self, rows: Array, prefix: str = "") -> "GroupedScan":
+        """A scan of some rows. With a prefix, what it carries is kept apart from what others carry by those names."""
+        scan = GroupedScan(self._memory, self.count, self.group[rows], self.turn[rows], self.span)
+        scan._prefix = self._prefix + prefix
+        return scan
 
     def carried(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = (), fill: float = 0) -> Array:
         """What every group keeps under this name, grown to fit new groups and agents. Change it in place."""
-        kept = self._memory.get(name)
+        kept = self._memory.get(name := self._prefix + name)
         if kept is None or kept.shape != (self.count, *shape):
             grown = np.full((self.count, *shape), fill, dtype)
             if kept is not None:
@@ -89,8 +94,23 @@ class GroupedScan:
         carried[self.present] = np.where(known[self.last], values[self.last], earlier[self.last])
         return earlier
 
-    def latest(self, name: str, values: Array, known: Array) -> Array:
-        return np.where(known, values, self.previous(name, values, known))
+    def latest(self, name: str, values: Array, known: Array, fill: float = np.nan) -> Array:
+        """The latest known value in each group's rows so far, this row's included."""
+        return np.where(known, values, self.previous(name, values, known, fill))
+
+    def history(self, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
+        """Each group's last `kept` values followed by its new ones, in one array, and where the new ones lie."""
+        history = self.carried(name, np.float32, (kept,), fill)
+        if self.single:
+            rows = np.concatenate([history[self.present], values[:, None]], axis=1, dtype=np.float32)
+            history[self.present] = rows[:, 1:]
+            return rows.ravel(), np.arange(kept, rows.size, kept + 1)
+        joined = np.empty(len(values) + kept * len(self.first), np.float32)
+        at = np.arange(len(values)) + kept * self.opens.cumsum()
+        windows = sliding_window_view(joined, kept, writeable=True)
+        windows[at[self.first] - kept], joined[at] = history[self.present], values
+        history[self.present] = windows[at[self.last] + 1 - kept]
+        return joined, at
 
     def cusum(self, name: str, steps: Array, reset: Array) -> Array:
         """A running sum of whole numbers that never falls below zero, and is zero wherever `reset` holds."""

@@ -11,10 +11,11 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_engine.monitor.stress import MEDIAN_TO_SD, MIN_MOVES, RECENT_MOVES, with_history
+from finsoc_engine.monitor.stress import DAY, HOUR, RECENT_MOVES
+from finsoc_engine.monitor.volatility import MIN_MOVES
 
 RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
-HOUR, DAY = 3600, 86_400
+MEDIAN_TO_SD = 1.4826
 MAX_HISTORY = 24  # moves
 MIN_GAP, MAX_GAP = 6 * HOUR, 8 * DAY  # shares split while their market is closed
 MIN_TOLERANCE = 0.02  # around the ratio, for the night's own move
@@ -52,7 +53,7 @@ def find_splits(
     if not len(rows):
         return factor, []
     moves, size = scan.only(rows), np.abs(np.log(price[rows] / before[rows]))
-    history, at = with_history(moves, "unsplit moves", size, MAX_HISTORY, np.nan)
+    history, at = moves.history("unsplit moves", size, MAX_HISTORY, np.nan)
     since_sunday = (clock[rows] - 3 * DAY) / (7 * DAY)
     sundays = moves.total("moves on Sundays", since_sunday - np.floor(since_sunday) < 1 / 8)
 

@@ -1,18 +1,23 @@
-"""Stress from prices: recent volatility against a robust trailing baseline."""
+"""Stress from prices: recent moves as a multiple of normal, from move to move, by the hour and by the day."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.volatility import MEAN_TO_SD, MIN_MOVES, volatilities
 
 HIGH_STRESS = 2.0
-RECENT_MOVES = 3
-BASELINE_MOVES = 48
-MIN_MOVES = 8  # of history; the baseline is also renewed this often
+RECENT_MOVES = 3  # these show a shock at once
+MOVES_NEEDED = MIN_MOVES + RECENT_MOVES
+LASTING_MOVES = MOVES_NEEDED - 1  # and these bridge the quiet days of a crisis
+MAX_EASING = 1.6  # a long crisis counts at its mean volatility, but at most at this multiple of those moves
 MIN_MOVE = 0.005  # below this, no multiple of a quiet baseline counts as stress
-MEDIAN_TO_SD = 1.4826
-MAX_QUOTE_AGE = 86_400.0  # seconds for which a repeated price can still be the current one
+HOUR, DAY = 3600, 86_400
+CLOSED_DISCOUNT = 0.3  # a gap k times as long as the one before counts as k ** 0.7 times: markets are closed in most
+WEEKEND = 2  # days of a gap between daily prices that do not count
+MIN_NIGHT = 4 * HOUR
+OPENING_EXCESS, OPENING_SECONDS = 2.0, 1800  # volatility starts a session at 3 times its level, and decays
+UNIT = 2.0**40  # moves are summed as whole numbers of this fraction, which is exact
 
 
 def price_stress(
@@ -35,51 +40,85 @@ def price_stress(
         timed = ~np.isnan(seconds)
         pace = scan.previous("seconds a turn", seconds / elapsed, moved & timed, 1)
         elapsed = np.where(timed, seconds, elapsed * pace)
-    rows = np.flatnonzero(moved)
-    size = np.abs(np.log(price[rows] / before[rows]))
-    stress = np.full(len(price), np.nan)
+    rows, stress = np.flatnonzero(moved), np.full(len(price), np.nan)
     if len(rows):
-        stress[rows] = _against_baseline(scan.only(rows), size, size / np.sqrt(np.maximum(elapsed[rows], 1)), calm)
+        moves, move, took = scan.only(rows), np.log(price[rows] / before[rows]), np.maximum(elapsed[rows], 1)
+        if clock is None:
+            stress[rows] = _multiple(moves, np.abs(move), took, calm)
+        else:
+            stress[rows] = _highest_multiple(moves, move, took, clock[rows])
     if clock is None:
         return stress
     # Agents may answer more often than prices come: a price holds until the next is due.
-    current = elapsed < np.minimum(scan.previous("price interval", elapsed, moved), MAX_QUOTE_AGE)
+    current = elapsed < np.minimum(scan.previous("price interval", elapsed, moved), DAY)
     return np.where(moved | current, scan.latest("price stress", stress, moved), np.nan)
 
 
-def _against_baseline(scan: GroupedScan, size: Array, scaled: Array, calm: float | None) -> Array:
-    typical = np.nan if calm is None else calm / MEDIAN_TO_SD
-    moves, at = with_history(scan, "moves", scaled, BASELINE_MOVES + RECENT_MOVES, typical)
-    seen = scan.total("moves seen", np.ones(len(size), np.int8)) - RECENT_MOVES
-    renewed = (seen % MIN_MOVES == 0) & (seen > 0)
-    median = np.full(len(size), np.nan)
-    if renewed.any():
-        windows = sliding_window_view(moves, BASELINE_MOVES)[at[renewed] + 1 - RECENT_MOVES - BASELINE_MOVES]
-        windows.sort()
-        count = np.minimum(seen[renewed], BASELINE_MOVES) if calm is None else BASELINE_MOVES
-        median[renewed] = windows[np.arange(len(windows)), count // 2]
-    baseline = np.where(renewed, median, scan.previous("baseline", median, renewed, typical)) * MEDIAN_TO_SD
-    multiple = _length(moves, at) / np.sqrt(RECENT_MOVES) / baseline
-    travelled = _length(*with_history(scan, "sizes", size, RECENT_MOVES, 0))
-    stress: Array = np.minimum(multiple, np.maximum(HIGH_STRESS * travelled / MIN_MOVE, 1))
+def _highest_multiple(scan: GroupedScan, move: Array, took: Array, clock: Array) -> Array:
+    """Per move, the highest stress at the horizons that apply. Each horizon has a baseline of its own."""
+    pace, timed = np.fmin(took, scan.previous("took", took, took > 0)), ~np.isnan(clock)
+    stress, within_day = np.full(len(move), np.nan), pace < DAY * 5 / 6
+    if len(rows := np.flatnonzero(within_day)):
+        opened = scan.latest("opened at", clock, (took > MIN_NIGHT) & (took > 8 * pace))
+        opening = 1 + np.nan_to_num(OPENING_EXCESS * np.exp(-np.abs(clock - opened) / OPENING_SECONDS))
+        length = _open_time(took, pace) * np.where(clock == opened, 1, opening**2)
+        stress[rows] = _multiple(scan.only(rows), np.abs(move[rows]), length[rows])
+    if len(rows := np.flatnonzero(timed & (pace < HOUR * 5 / 6))):
+        hours = _open_time(np.maximum(took[rows] / HOUR, 1), 1)
+        stress[rows] = np.fmax(
+            stress[rows], _by_period(scan.only(rows, "hour "), move[rows], hours, clock[rows] // HOUR)
+        )
+    if len(rows := np.flatnonzero(timed | ~within_day)):
+        days = np.maximum(took[rows] / DAY - WEEKEND, 1)
+        stress[rows] = np.fmax(stress[rows], _by_period(scan.only(rows, "day "), move[rows], days, clock[rows] // DAY))
     return stress
 
 
-def with_history(scan: GroupedScan, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
-    """Each group's last `kept` values followed by its new ones, in one array, and where the new ones lie."""
-    history = scan.carried(name, np.float32, (kept,), fill)
-    if scan.single:
-        rows = np.concatenate([history[scan.present], values[:, None]], axis=1, dtype=np.float32)
-        history[scan.present] = rows[:, 1:]
-        return rows.ravel(), np.arange(kept, rows.size, kept + 1)
-    joined = np.empty(len(values) + kept * len(scan.first), np.float32)
-    at = np.arange(len(values)) + kept * scan.opens.cumsum()
-    windows = sliding_window_view(joined, kept, writeable=True)
-    windows[at[scan.first] - kept], joined[at] = history[scan.present], values
-    history[scan.present] = windows[at[scan.last] + 1 - kept]
-    return joined, at
-
-
-def _length(values: Array, at: Array) -> Array:
-    length: Array = np.sqrt(sum(values.take(at - back).astype(float) ** 2 for back in range(RECENT_MOVES)))
+def _open_time(took: Array, pace: Array | float) -> Array:
+    """The time that a move is taken to have had, given the usual time between prices."""
+    length: Array = took * (pace / took) ** CLOSED_DISCOUNT
     return length
+
+
+def _by_period(scan: GroupedScan, move: Array, length: Array, period: Array) -> Array:
+    """Stress where the moves of one period count as one move, as long as the first of them."""
+    opens = period != scan.previous("period", period, length > 0)
+    steps = np.rint(move * UNIT).astype(np.int64)
+    level = scan.total("level", steps)
+    size = np.abs(level - scan.latest("level at open", level - steps, opens, 0)) / UNIT
+    return _multiple(scan, size, scan.latest("length", length, opens), opens=opens)
+
+
+def _multiple(
+    scan: GroupedScan, size: Array, length: Array, calm: float | None = None, opens: Array | None = None
+) -> Array:
+    """Stress from each move's size and length in time. Where `opens` is false, a move replaces the one before."""
+    scaled = size / np.sqrt(length)
+    now = np.stack([scaled, size], axis=1)
+    last = scan.previous("last move", now, np.ones((len(now), 1), bool))
+    if opens is None:
+        earlier = _earlier(scan, last, calm)
+    else:
+        earlier = np.full((len(now), 5), np.nan)
+        if len(rows := np.flatnonzero(opens)):
+            earlier[rows] = _earlier(scan.only(rows), last[rows], calm)
+        earlier = scan.latest("earlier moves", earlier, opens[:, None])
+    normal, crisis, squares, total, travelled = earlier.T
+    lasting = (total + scaled) * (MEAN_TO_SD / LASTING_MOVES)
+    lasting = np.clip(crisis, lasting, lasting * MAX_EASING)
+    recent = np.maximum(np.sqrt((squares + scaled**2) / RECENT_MOVES), lasting)
+    stress: Array = np.minimum(recent / normal, np.maximum(HIGH_STRESS * np.sqrt(travelled + size**2) / MIN_MOVE, 1))
+    return stress
+
+
+def _earlier(scan: GroupedScan, last: Array, calm: float | None) -> Array:
+    """Add a finished move to each history. Gives normal volatility, and the sums that the next move completes."""
+    last = np.nan_to_num(last)
+    scaled, at = scan.history("moves", last[:, 0], LASTING_MOVES, (calm or 0) / MEAN_TO_SD)
+    sizes, places = scan.history("sizes", last[:, 1] ** 2, LASTING_MOVES, 0)
+    back = [scaled.take(at - turns) for turns in range(LASTING_MOVES)]
+    seen = scan.total("moves seen", np.ones(len(last), np.int8)) - RECENT_MOVES
+    normal, crisis = volatilities(scan, sum(back[RECENT_MOVES - 1 :]) / MIN_MOVES, seen, calm).T
+    travelled = sum(sizes.take(places - turns) for turns in range(LASTING_MOVES - 1))
+    squares = sum(one**2 for one in back[: RECENT_MOVES - 1])
+    return np.stack([normal, crisis, squares, sum(back[:-1]), travelled], axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Rows
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_engine.monitor.stress import MIN_MOVES, RECENT_MOVES
+from finsoc_engine.monitor.stress import MOVES_NEEDED
 from finsoc_replays.logs.parsing.cells import quoted
 from finsoc_replays.logs.writer import LogRunWriter
 
@@ -73,7 +73,7 @@ class Notices:
         if self._had_stress:
             return "stress is unknown, since no new price or stress has come"
         if run_writer.priced_turns:
-            return f"stress is unknown until the price has changed {MIN_MOVES + RECENT_MOVES} times"
+            return f"stress is unknown until the price has changed {MOVES_NEEDED} times"
         if run_writer.price_lookup:
             return (
                 f"stress is unknown, since no price in {run_writer.price_lookup.source} fits the log's times and assets"

@@ -7,7 +7,7 @@ from finsoc_engine.monitor.health import STUCK_WATCH
 from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
 from finsoc_engine.monitor.independence import MIN_TURNS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_engine.monitor.stress import HIGH_STRESS, MIN_MOVES, RECENT_MOVES
+from finsoc_engine.monitor.stress import HIGH_STRESS, MOVES_NEEDED
 from finsoc_replays.output.pages import Note, counted
 from finsoc_replays.queries.alarm_coverage.judgement import Judgement, UnjudgedReason, judge, main_kinds
 from finsoc_replays.store import Reader, Run
@@ -52,7 +52,7 @@ def _cause(run: Run, kind: str, reason: UnjudgedReason) -> str:
         case UnjudgedReason.NO_STRESS:
             if run.manifest.world:
                 return f"stress is unknown in every {word} with enough answers"
-            return f"stress is unknown. It takes a stress column, or {MIN_MOVES + RECENT_MOVES} changes of a price"
+            return f"stress is unknown. It takes a stress column, or {MOVES_NEEDED} changes of a price"
         case UnjudgedReason.TOO_FEW_TURNS:
             return {
                 "herding": f"it takes {MIN_CELLS} cases, after {word} {LEARNING_TURNS}, of two agents trading one "
