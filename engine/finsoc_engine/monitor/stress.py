@@ -1,5 +1,7 @@
 """Stress from prices: recent moves as a multiple of normal, from move to move, by the hour and by the day."""
 
+from functools import reduce
+
 import numpy as np
 
 from finsoc_engine.arrays import Array
@@ -118,7 +120,7 @@ def _earlier(scan: GroupedScan, last: Array, calm: float | None) -> Array:
     sizes, places = scan.history("sizes", last[:, 1] ** 2, LASTING_MOVES, 0)
     back = [scaled.take(at - turns) for turns in range(LASTING_MOVES)]
     seen = scan.total("moves seen", np.ones(len(last), np.int8)) - RECENT_MOVES
-    normal, crisis = volatilities(scan, sum(back[RECENT_MOVES - 1 :]) / MIN_MOVES, seen, calm).T
+    normal, crisis = volatilities(scan, reduce(np.add, back[-MIN_MOVES:]) / MIN_MOVES, seen, calm).T
     travelled = sum(sizes.take(places - turns) for turns in range(LASTING_MOVES - 1))
     squares = sum(one**2 for one in back[: RECENT_MOVES - 1])
     return np.stack([normal, crisis, squares, sum(back[:-1]), travelled], axis=1)
