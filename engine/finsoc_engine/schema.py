@@ -83,7 +83,7 @@ RESERVED: dict[str, dict[str, str]] = {
     "calls": {"trace_id": _TEXT, "span_id": _TEXT},
     "alarms": {"agent": "i4", "facts": _TEXT, "time": _TIME},
     "messages": {**_WHO, "rumour": "i4", "text": _TEXT},
-    "probes": {**_WHO, "view": _TEXT},
+    "probes": {**_WHO, "source": "i4", "lock_turn": "i4", "view": _TEXT},
     "labels": {**_WHO, "asset": "i4", "subject": _TEXT, "replicate": "i1", "label": _TEXT},
 }
 TABLES = tuple(_FIXED | RESERVED)

@@ -24,7 +24,7 @@ def threshold(
     at: Annotated[list[int] | None, typer.Option(metavar="ROUND", help="Only this round. Repeat it for more.")] = None,
     commit: Annotated[list[float] | None, typer.Option(metavar="SHARE", help="Only this share. Repeat it.")] = None,
     pool: Annotated[bool, typer.Option("--pool", help="Count models and mechanisms together.")] = False,
-    surrogate: Annotated[bool, typer.Option("--surrogate", help="Fit a surrogate even to rule agents.")] = False,
+    surrogate: Annotated[bool, typer.Option("--surrogate", help="Emulate even rule agents.")] = False,
     figure: FigurePath = None,
     overwrite: Overwrite = False,
     live: Live = False,

@@ -178,7 +178,7 @@ def fork(
         changes: A new "mechanism", or new values of "params.NAME".
         force: Answers for that turn, by agent, such as {"depositor-3": "100"}.
         store: Where to find `run`, if that is an id. The branch is stored beside its original.
-        live: Ask the run's models, under `budget` and `terms`. Otherwise a fitted surrogate takes their seats.
+        live: Ask the run's models, under `budget` and `terms`. Otherwise an emulator takes their seats.
     """
     found = load(run, store=store)
     plan = fork_plan(found, episode, at, commit, changes, force, _with_budget(terms, budget) if live else None)
@@ -210,7 +210,7 @@ def threshold(
         rounds: Only these rounds.
         shares: Only these committed shares, from 0 to 1.
         pool: Count models and mechanisms together.
-        live: Ask the run's models, under `budget` and `terms`. Otherwise a fitted surrogate takes their seats.
+        live: Ask the run's models, under `budget` and `terms`. Otherwise an emulator takes their seats.
     """
     several = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
     found = [load(run, store=store) for run in several]

@@ -41,12 +41,11 @@ def test_fork_shows_both_sides(finsoc):
     assert refused.status == 2 and "Cannot fork at round 40" in refused.err
 
 
-def test_too_few_model_episodes_give_no_number_and_make_no_call(finsoc, played_by_a_model):
+def test_without_live_no_call_is_made_and_the_page_prices_the_rest(finsoc, played_by_a_model):
     run, server = played_by_a_model(1)
     calls = len(server.seen)
-    found = finsoc("threshold", run, "--json").json
-    assert found["causal"] == [] and "needs 5 valid episodes" in found["experiments"][0]["caveats"][0]
-    assert finsoc("fork", run, "--at", 1, "--commit", 0.3).status == 2
+    shown = " ".join(finsoc("threshold", run, "--at", 1, "--forks", 20).out.split())
+    assert "by an emulator" in shown and "add --live: up to 1,400 calls" in shown
     same = finsoc("fork", run, "--at", 1, "--json").json
     assert same["branch"]["series"] == same["original"]["series"] and len(server.seen) == calls
 
@@ -100,11 +99,11 @@ def test_models_are_never_briefed_on_rules_that_begin_later(finsoc, played_by_a_
     assert refused.status == 2 and "change at round 3" in refused.err
 
 
-def test_a_surrogate_in_a_fork_is_named(finsoc, played_by_a_model):
-    run, _ = played_by_a_model(5)
-    assert "ever saw a commitment" in finsoc("fork", run, "--at", 2, "--commit", 0.2).err
-    found = finsoc("fork", run, "--at", 1, "--force", "0=0", "--json")
-    assert "surrogate" in found.json["branch"]["agents"] and finsoc("verify", found.json["run"]).status == 0
+def test_an_emulator_in_a_fork_is_named(finsoc, played_by_a_model):
+    run, _ = played_by_a_model(1)
+    found = finsoc("fork", run, "--at", 2, "--commit", 0.2, "--json").json
+    assert "an emulator from round 2 (no agent has answered under such a lock)" in found["branch"]["agents"]
+    assert found["branch"]["success"] is False and finsoc("verify", found["run"]).status == 0
 
 
 def test_fragility_is_a_fit_in_which_every_mechanism_helps(finsoc):

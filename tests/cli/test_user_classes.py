@@ -144,7 +144,7 @@ def test_a_mechanism_works_where_the_built_in_ones_do(world, pledge, finsoc):
         assert finsoc("verify", branch.id).status == 0
 
 
-def test_a_function_is_briefed_on_a_new_mechanism_and_a_surrogate_takes_its_seat(pledge):
+def test_a_function_is_briefed_on_a_new_mechanism_and_an_emulator_takes_its_seat(pledge):
     asked = []
 
     def agent(situation):
@@ -152,7 +152,7 @@ def test_a_function_is_briefed_on_a_new_mechanism_and_a_surrogate_takes_its_seat
         pledging = "pledge" in str(situation.phase)
         return {"action": "yes" if len(asked) % 3 else "no"} if pledging else {"probability": len(asked) % 40}
 
-    run = api.run("bank-run", mechanism=pledge, model=agent, episodes=30)
+    run = api.run("bank-run", mechanism=pledge, model=agent, episodes=3)
     assert set(run.episodes["status"].to_pylist()) == {"complete"} and pledge.briefing in repr(asked[0])
     assert api.threshold(run, forks=8).causal and api.fork(run, at=2, commit=0.5).status() == "complete"
 

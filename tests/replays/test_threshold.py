@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from finsoc_engine import InputError
-from finsoc_engine.worlds.funding import rule_agents
+from finsoc_engine.agents.script import Script, ScriptPolicy
+from finsoc_engine.worlds.funding.bank_run import BankParams, BankRun
 from finsoc_replays import Job, sweep_plan
+from finsoc_replays.forks.emulator.policy import EmulatorPolicy
 from finsoc_replays.stats.intervals import wilson
 from finsoc_replays.threshold import Question, defaults, partial_thresholds, point_of_no_return, threshold
 from playing import stored
@@ -107,57 +109,22 @@ def test_the_map_fills_a_round_at_a_time(store):
     assert known == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("mechanism", ["paid", "coalition"])
-def test_a_surrogate_of_rule_agents_comes_within_one_depositor(store, mechanism):
-    run = stored(store, "bank-run", mechanism=mechanism, episodes=30, seed=5)
-    true, fitted = (threshold(run, Question(target=0.9, forks=300, rounds=[1, 2], surrogate=s)) for s in (False, True))
-    check = fitted.experiments[0].surrogate
-    assert fitted.experiments[0].method == "surrogate" and check.error < check.error_of_the_mean / 2
-    for one, other in zip(true.causal, fitted.causal, strict=True):
-        assert one.share > 0 and abs(one.share - other.share) <= 1 / 15 + 1e-9
+@pytest.mark.parametrize(("world", "mechanism"), [("bank-run", "paid"), ("crowdfunding", "coalition")])
+def test_an_emulator_of_rule_agents_succeeds_as_they_do_and_its_interval_holds_their_threshold(store, world, mechanism):
+    run = stored(store, world, mechanism=mechanism, episodes=30, seed=5)
+    true, fitted = (threshold(run, Question(target=0.9, forks=300, rounds=[1], surrogate=s)) for s in (False, True))
+    assert abs(true.experiments[0].chance[0, 0] - fitted.experiments[0].chance[0, 0]) < 0.12
+    assert [found.causal[0].answered_by for found in (true, fitted)] == ["agents", "emulator"]
+    assert fitted.causal[0].low <= true.causal[0].share <= fitted.causal[0].share
 
 
-UNLIKE_RULE_AGENTS = {
-    "herding": lambda cues, turn, luck: np.where(cues.outflow > 0.3, 95, 6),
-    "alarmed by commitment": lambda cues, turn, luck: 8 + 80 * cues.commitment,
-    "waiting for a deadline": lambda cues, turn, luck: 60 * (turn >= 8),
-    "all or nothing": lambda cues, turn, luck: 100 * (luck < 0.12),
-}
-
-
-def played_unlike_rule_agents(store, monkeypatch, kind):
-    """They roll out directly too, which gives their true threshold."""
-    usual = rule_agents.fear
-
-    def probability(funders):
-        said = UNLIKE_RULE_AGENTS[kind](funders.cues, funders.turn, funders.draws.uniform(funders.turn, "x", 15))
-        return np.broadcast_to(said, funders.fear.shape).astype(np.int8)
-
-    monkeypatch.setattr(rule_agents, "fear", lambda cues, nerves, *rest: usual(cues, nerves + 1, *rest))
-    monkeypatch.setattr(rule_agents.RuleFunders, "probability", probability)
-    return stored(store, "bank-run", mechanism="coalition", episodes=30, seed=9)
-
-
-@pytest.mark.parametrize("kind", list(UNLIKE_RULE_AGENTS)[:3])
-def test_a_surrogate_of_other_agents_comes_within_one_depositor(store, monkeypatch, kind):
-    run = played_unlike_rule_agents(store, monkeypatch, kind)
-    true, fitted = (threshold(run, Question(forks=600, rounds=[1], surrogate=s)).experiments[0] for s in (False, True))
-    assert abs(true.needed[0].share - fitted.needed[0].share) <= 1 / 15 + 1e-9
-    assert abs(true.chance[0, 0] - fitted.chance[0, 0]) < 0.1
-
-
-def test_a_surrogate_declines_agents_that_it_cannot_predict(store, monkeypatch):
-    run = played_unlike_rule_agents(store, monkeypatch, "all or nothing")
-    [needed] = threshold(run, Question(rounds=[1], surrogate=True)).causal
-    assert (needed.method, needed.share) == ("locking", None)
-
-
-def test_a_surrogate_declines_if_it_succeeds_where_the_record_failed(store, monkeypatch):
-    monkeypatch.setattr("finsoc_replays.forks.surrogate.WORST_ERROR", 1)
-    monkeypatch.setattr("finsoc_replays.forks.surrogate.Surrogate._success_rate", lambda self: 1.0)
-    run = played_unlike_rule_agents(store, monkeypatch, "all or nothing")
-    [found] = threshold(run, Question(rounds=[1], surrogate=True)).experiments
-    assert found.method == "locking" and "100% of these episodes, and the record in 30%" in found.caveats[0]
+def test_an_emulator_that_succeeds_where_the_record_failed_is_not_trusted(store, monkeypatch):
+    run = bank(store, PANIC, episodes=8)
+    calm = ScriptPolicy(Script(probabilities=(0,)), BankRun(BankParams()), "depositor")
+    monkeypatch.setattr(EmulatorPolicy, "decide", lambda self, request: calm.decide(request))
+    [found] = threshold(run, Question(forks=8, rounds=[1], surrogate=True)).experiments
+    assert "100% of these episodes, and the record in 0%" in found.caveats[0]
+    assert (found.needed[0].estimate, found.needed[0].low, found.needed[0].share) == (0, 0, 7 / 15)
 
 
 def test_the_page_opens_with_the_answer(store):
@@ -167,11 +134,11 @@ def test_the_page_opens_with_the_answer(store):
     )
 
 
-def test_a_surrogate_that_never_saw_a_commitment_reports_only_the_guarantee(store):
-    found = threshold(stored(store, "bank-run", episodes=6), Question(rounds=[1], surrogate=True))
+def test_where_no_agent_saw_a_lock_the_interval_is_open_and_only_the_guarantee_is_called_enough(store):
+    found = threshold(stored(store, "bank-run", episodes=6), Question(forks=200, rounds=[1], surrogate=True))
     [needed] = found.causal
-    assert (needed.method, needed.share, needed.guaranteed) == ("locking", None, 7 / 15)
-    assert np.isnan(found.experiments[0].chance).all()
+    assert needed.low <= 1 / 15 and needed.share == needed.high == needed.guaranteed == 7 / 15
+    assert needed.outside_record and any("is open" in getattr(block, "text", "") for block in found.page().blocks)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ class ForkForm(Form[tuple[Plan, int]]):
             for part in (flag, item)
         ]
         stand_in = (
-            " A surrogate fitted to the run takes the models' seats."
+            " An emulator fitted to the run takes the models' seats."
             if any(seat.model for seat in self._cell.description.seats)
             else ""
         )

@@ -61,5 +61,5 @@ FigurePath = Annotated[
     typer.Option("--figure", metavar="FILE", help="Save the plots as PDF, SVG or PNG, with their numbers as CSV."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file even if finsoc did not write it.")]
-Live = Annotated[bool, typer.Option("--live", help="Ask the run's models, and no surrogate. This may cost money.")]
+Live = Annotated[bool, typer.Option("--live", help="Call the run's models. This may cost money.")]
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="With --live: the server of every model seat.")]

@@ -10,13 +10,10 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import with_class_names
 from finsoc_engine.simulation import Simulation
-from finsoc_engine.worlds.funding.measures import has_commitments
-from finsoc_replays.forks.episode_groups import group_with
+from finsoc_replays.forks.emulator import ASK_THEM, episode_emulator
 from finsoc_replays.forks.forced_decisions import check_forced, forced_decision
 from finsoc_replays.forks.runner import PolicyOverride, plan_from_spec
-from finsoc_replays.forks.snapshots import funding_world, take_snapshots
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode, check_share
-from finsoc_replays.forks.surrogate import ASK_THEM, MAX_EPISODES, Surrogate
 from finsoc_replays.runner.job import Job
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Reader, Run, Store, select
@@ -36,7 +33,7 @@ def fork(
     """Play a stored episode again with a change from turn `at` on. The branch is episode 0 of a new run.
 
     `changes` holds `mechanism` or `params.NAME`; `force` maps agents to their answers in that turn.
-    It calls no model: a fitted surrogate takes a model's seats.
+    It calls no model: an emulator takes a model's seats.
     """
     return Job(fork_plan(run, episode, at, commit, changes, force), store).play()
 
@@ -77,7 +74,7 @@ def fork_plan(
     elif change.is_empty and finished:  # a model would not answer twice alike, so the record stands throughout
         plan = plan_from_spec(run, spec, [NEVER], override=_without_agents)
     else:
-        plan = plan_from_spec(run, spec, [at], override=_surrogate_override(run, episode, change, simulation))
+        plan = plan_from_spec(run, spec, [at], override=_emulator_override(run, episode, change))
     if change.forced:
         check_forced(run, episode, plan, change)
     return plan
@@ -87,8 +84,8 @@ def _check_fork_point(run: Run, episode: int, at: int) -> bool:
     """Raise InputError if the episode cannot be forked at that turn. Return whether it is finished."""
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to fork.")
-    if any(seats.kind == "surrogate" for seats in run.manifest.cells[0].description.seats):
-        raise InputError(f"A surrogate played part of run {run.id}. Fork the run that it came from instead.")
+    if any(seats.kind in ("emulator", "surrogate") for seats in run.manifest.cells[0].description.seats):
+        raise InputError(f"An emulator played part of run {run.id}. Fork the run that it came from instead.")
     run.require_episode(episode)
     with Reader([run]) as reader:
         last = select(reader, "turns", episode=episode).last_turn()
@@ -116,32 +113,19 @@ def _without_agents(simulation: Simulation) -> Simulation:
     return replace(simulation, groups=())
 
 
-def _surrogate_override(run: Run, episode: int, change: ForkChange, forked: Simulation) -> PolicyOverride:
-    """Return an override that seats a surrogate for the models. Raise InputError if none fits the record."""
-    if not has_commitments(forked.description) or run.manifest.kind == "fork":
-        raise InputError(f"Models played run {run.id}, and no surrogate can be fitted to it. {ASK_THEM}")
+def _emulator_override(run: Run, episode: int, change: ForkChange) -> PolicyOverride:
+    """Return an override that seats an emulator for the models. Raise InputError if there can be none."""
     if change.settings:
         raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
-    try:
-        group = group_with(run, episode)[0]
-    except InputError:
-        raise InputError(
-            f"Episode {episode} of run {run.id} is unfinished or invalid, so no surrogate can play on. {ASK_THEM}"
-        ) from None
-    sample = take_snapshots(group, MAX_EPISODES, episode, with_answers=True)
-    surrogate = Surrogate(sample)
-    if reason := surrogate.too_few() or surrogate.unfit(for_commitment=bool(change.commit)):
-        raise InputError(f"{reason} {ASK_THEM}")
-    fits, world = surrogate.fits, funding_world(sample.setups[0].simulation)
-    beyond = (change.commit or 0) > surrogate.check.most_commitment_seen + 1e-9
-    label = f", then a surrogate from round {change.at}" + (" (outside the recorded range)" if beyond else "")
+    emulator = episode_emulator(run, episode)
+    guessing = "" if emulator.has_seen_lock(change.commit or 0) else " (no agent has answered under such a lock)"
+    label = f", then an emulator from round {change.at}{guessing}"
 
     def override(simulation: Simulation) -> Simulation:
         seats = tuple(
-            seat.model_copy(update={"kind": "surrogate", "model": seat.model + label}) if seat.model else seat
+            seat.model_copy(update={"kind": "emulator", "model": seat.model + label}) if seat.model else seat
             for seat in simulation.description.seats
         )
-        simulation = surrogate.cast(simulation, fits, world, sample.place_of(episode))
-        return replace(simulation, description=simulation.world.describe_with(seats))
+        return replace(emulator.seated(simulation, episode), description=simulation.world.describe_with(seats))
 
     return override

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_engine.description import Frozen
+from finsoc_engine.description import Frozen, Phase
 from finsoc_engine.loop import Batch, batch_size, play_to_end, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
+from finsoc_engine.worlds.funding.base import FundingWorld
 from finsoc_replays.forks.allocator import keep_freed_memory
 from finsoc_replays.forks.snapshots import Snapshots, funding_world
 
@@ -58,6 +60,13 @@ async def _count_wins(
         np.add.at(wins, (batch.episodes, share), await _successes(simulation, batch))
 
 
+def extreme_reply(world: FundingWorld[Any], phase: Phase, best: bool = False) -> dict[str, int]:
+    """Return the answer in a phase that does success most harm, or with `best` most good. A founder always launches."""
+    if phase.signals:
+        return {"probability": int(world.defensive(np.array(0 if best else 100)))}
+    return {"action": int(phase.name == "launch" or (phase.name in world.mechanism.leaving_phases) != best)}
+
+
 class Panic(Policy[Frozen]):
     """The worst case: every funder who can asks for its money at once, gives notice, and commits nothing."""
 
@@ -66,10 +75,8 @@ class Panic(Policy[Frozen]):
 
     async def decide(self, request: Request) -> Decisions:
         values = request.blank_reply()
-        if request.phase.signals:
-            values["probability"][:] = self._world.defensive(np.array(100))
-        else:
-            values["action"][:] = request.phase.name in (*self._world.mechanism.leaving_phases, "launch")
+        for name, value in extreme_reply(self._world, request.phase).items():
+            values[name][:] = value
         return Decisions(values, request.who)
 
 

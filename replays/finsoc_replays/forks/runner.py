@@ -102,7 +102,7 @@ def plan_from_spec(
 def restore_plan(plan: Plan, run: Run) -> Plan:
     """Add a stored fork run's branches to the plan that resumes it.
 
-    It gets no episode factory, and so cannot be resumed, if a surrogate or the record alone held its model seats.
+    It gets no episode factory, and so cannot be resumed, if an emulator or the record alone held its model seats.
     """
     spec, turns = ForkSpec.of(run), run.manifest.details.get("resumes_at")
     if not spec or not turns:

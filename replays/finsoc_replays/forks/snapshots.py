@@ -1,5 +1,6 @@
 """Resimulating stored episodes of a funding world, to get their state before each round."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 from math import ceil
@@ -32,6 +33,7 @@ class SetupSnapshots:
     simulation: Simulation
     starts: list[Batch]  # those still running, before round 1, 2, ...
     answers: list[tuple[Request, Decisions]]
+    parts: Sequence[CellEpisodes] = ()  # where the episodes are stored, in the order of their places
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def take_snapshots(
             parts.append(replace(part, outcomes=take(part.outcomes, rows)))
     alike: dict[str, list[SetupSnapshots]] = {}
     for part, setup in zip(parts, run_sync(_resimulated(parts, with_answers)), strict=True):
-        alike.setdefault(part.setup_key, []).append(setup)
+        alike.setdefault(part.setup_key, []).append(replace(setup, parts=[part]))
     chosen = replace(group, parts=parts)
     setups = [_merged(simulations[setup_key], some) for setup_key, some in alike.items()]
     success = chosen.column("success").astype(bool)
@@ -75,7 +77,8 @@ def take_snapshots(
 def _merged(simulation: Simulation, setups: list[SetupSnapshots]) -> SetupSnapshots:
     rounds = zip_longest(*(setup.starts for setup in setups))
     starts = [Batch.together([batch for batch in batches if batch is not None]) for batches in rounds]
-    return SetupSnapshots(simulation, starts, [answer for setup in setups for answer in setup.answers])
+    answers = [answer for setup in setups for answer in setup.answers]
+    return SetupSnapshots(simulation, starts, answers, [part for setup in setups for part in setup.parts])
 
 
 async def _resimulated(parts: list[CellEpisodes], with_answers: bool) -> list[SetupSnapshots]:

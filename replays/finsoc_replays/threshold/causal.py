@@ -2,9 +2,8 @@
 
 import os
 from bisect import bisect
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,94 +11,27 @@ from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.cancellation import thread_map
 from finsoc_engine.errors import InputError
 from finsoc_engine.simulation import Simulation
+from finsoc_replays.forks.emulator import MAX_EPISODES as MAX_FITTED
+from finsoc_replays.forks.emulator import Emulator
 from finsoc_replays.forks.episode_groups import EpisodeGroup
 from finsoc_replays.forks.snapshots import funding_world, take_snapshots
-from finsoc_replays.forks.spec import check_share
-from finsoc_replays.forks.surrogate import ASK_THEM, DOUBTFUL, Surrogate, SurrogateCheck
-from finsoc_replays.forks.surrogate import MAX_EPISODES as MAX_FITTED
 from finsoc_replays.stats.intervals import effective_trials, wilson
 from finsoc_replays.stats.resampling import INTERVAL_QUANTILES, resampled_clusters
 from finsoc_replays.threshold import defaults
-from finsoc_replays.threshold.round_rollouts import Refits, RolloutRunner, RoundChances
+from finsoc_replays.threshold.emulation import EmulatorReport
+from finsoc_replays.threshold.experiment import SHORTFALL, Experiment, Question, RoundThreshold
+from finsoc_replays.threshold.round_rollouts import EmulatorError, RolloutRunner, RoundChances
 
-TARGET = 0.8
-MAX_FORKS = 100_000_000
 MAX_EPISODES = 2_000
 PARALLEL_ROUNDS = min(os.cpu_count() or 1, 4)  # numpy holds the GIL too often for more to help
-RESAMPLES, REFITS = 400, 40
-
-Method = Literal["direct", "surrogate", "live", "locking", "declined"]
-
-
-@dataclass(frozen=True)
-class Question:
-    """What `threshold` measures: one episode or all, the chance of success to reach, and the grid to try."""
-
-    episode: int | None = None
-    target: float = TARGET
-    forks: int | None = None  # for each round and share; left out, 1,000 or what takes a few seconds
-    rounds: Sequence[int] = ()
-    shares: Sequence[float] = ()
-    surrogate: bool = False  # fit one even to rule agents, to see how well that works
-    brief: bool = False  # only the shares 0 and 1, without refits: enough for the point of no return
-
-    def __post_init__(self) -> None:
-        if not 0 < self.target <= 1:
-            raise InputError(f"The target is a chance above 0 and up to 1, such as 0.8, and {self.target:g} is not.")
-        if self.forks is not None and not 1 <= self.forks <= MAX_FORKS:
-            raise InputError(f"The number of forks must be from 1 to {MAX_FORKS:,}.")
-        for share in self.shares:
-            check_share(share)
-
-
-@dataclass(frozen=True)
-class RoundThreshold:
-    """The smallest share that reaches the target from one round. None: no share tried does, or it is unknown."""
-
-    world: str
-    agents: str
-    mechanism: str
-    method: Method
-    round: int
-    share: float | None
-    low: float | None
-    high: float | None
-    guaranteed: float | None  # saves every episode still running, even if all who can ask to leave at once
-    arithmetic: bool  # the share would reach the target against such a panic too
-    outside_record: bool  # more than any recorded agent saw, so a smaller share may do
-    running: int  # episodes that had not ended
-
-
-@dataclass
-class Experiment:
-    """Filled a round at a time. `chance` is shaped (rounds, shares), and NaN where not known."""
-
-    world: str
-    agents: str
-    mechanism: str
-    settings: dict[str, Any]
-    method: Method
-    episode: int | None
-    episodes: int
-    forks: int
-    target: float
-    rounds: list[int]
-    shares: Array
-    chance: Array
-    needed: list[RoundThreshold] = field(default_factory=list)
-    point_of_no_return: int | None = None  # the last round from which some share reaches the target; 0: none
-    lost_alone_from: int | None = None  # from here on, left alone, the episode was as likely to fail as the target
-    surrogate: SurrogateCheck | None = None
-    caveats: list[str] = field(default_factory=list)
-
-    @classmethod
-    def declined(cls, group: EpisodeGroup, question: Question, why: str) -> "Experiment":
-        names, nothing = (group.world, group.agents, group.mechanism, group.settings), np.zeros(0)
-        return cls(*names, "declined", question.episode, 0, 0, question.target, [], nothing, nothing, caveats=[why])
+RESAMPLES = 400
 
 
 class ExperimentRunner:
-    """Runs the experiment of one group of episodes. `fill` adds the rounds to `result`."""
+    """Runs the experiment of one group of episodes. `fill` adds the rounds to `result`.
+
+    An emulator takes the seats of models, unless the forks are `live` ones that were played already.
+    """
 
     def __init__(self, group: EpisodeGroup, question: Question, live: bool = False) -> None:
         self._question = question
@@ -118,11 +50,9 @@ class ExperimentRunner:
         counts = int(self.subjects.sum()), int(self.rollout_runner.forks.sum())
         chance = np.full((len(rounds), len(shares)), np.nan)
         self.result = Experiment(
-            *names, "live" if live else "direct", episode, *counts, question.target, rounds, shares, chance
+            *names, "live" if live else "direct", "agents", episode, *counts, question.target, rounds, shares, chance
         )
-        self._random = np.random.default_rng(0)
-        if fitting:
-            self._use_surrogate(group, Surrogate(sample, question.surrogate))
+        self._random, self._emulating = np.random.default_rng(0), fitting
 
     def _grid(self) -> tuple[list[int], Array]:
         settings = [funding_world(setup.simulation).context for setup in self.sample.setups]
@@ -137,26 +67,17 @@ class ExperimentRunner:
         shares = np.unique(asked.shares) if asked.shares else defaults.default_shares(1 if asked.brief else funders)
         return rounds, shares
 
-    def _use_surrogate(self, group: EpisodeGroup, surrogate: Surrogate) -> None:
-        result = self.result
-        if reason := surrogate.too_few():
-            self.result = Experiment.declined(group, self._question, f"{reason} {ASK_THEM}")
+    def seat_emulators(self) -> None:
+        """Fit an emulator to each set-up, where one is needed. Call it before `fill`."""
+        if not self._emulating:
             return
-        if reason := surrogate.unfit(for_commitment=True):
-            result.method, self.rollout_runner = "locking", replace(self.rollout_runner, simulations=None)
-            result.caveats.append(f"{reason} {ASK_THEM}")
-            return
-        result.method, result.surrogate = "surrogate", surrogate.check
-        if unseen := sorted({name for setup in self.sample.setups for name in surrogate.unseen(setup.simulation)}):
-            result.caveats.append(
-                f"The record has no answer in the phase {', '.join(unseen)}; rule agents stand in there."
-            )
-        if surrogate.check.straying > DOUBTFUL:
-            result.caveats.append(f"{surrogate.check.success_rates}, so its threshold may be off. {ASK_THEM}")
-        self.rollout_runner = replace(self.rollout_runner, simulations=surrogate.simulations(surrogate.fits))
-        if not self._question.brief:
-            counts = resampled_clusters(self.sample.draw_keys, REFITS, self._random)
-            self.rollout_runner = replace(self.rollout_runner, refits=Refits(counts, surrogate.refitted(counts)))
+        question, result = self._question, self.result
+        emulators = [Emulator(self.sample, setup, everyone=question.surrogate) for setup in self.sample.setups]
+        simulations = [emulator.seated() for emulator in emulators]
+        self.rollout_runner = replace(self.rollout_runner, simulations=simulations, emulated=not question.brief)
+        result.method, result.emulator = "emulator", EmulatorReport.of(emulators, simulations)
+        result.answered_by = "both" if result.emulator.probes else "emulator"
+        result.caveats += result.emulator.caveats()
 
     def fill(self) -> Iterator[None]:
         """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
@@ -189,40 +110,54 @@ class ExperimentRunner:
         self.result.chance = np.insert(self.result.chance, place, np.nan, axis=0)
         self.add(self.rollout_runner.roll_out(turn))
 
-    def add(self, rolled: RoundChances) -> None:
+    def add(self, rolled: RoundChances, bounds: tuple[Array, Array, Array] | None = None) -> None:
+        """Add a round to the result. `bounds` holds each share's low, estimated and high chance, if they are known."""
         result, shares = self.result, self.result.shares
-        turn, against_panic, each, trials = rolled.turn, rolled.against_panic, rolled.each, rolled.trials
+        turn, against_panic = rolled.turn, rolled.against_panic
 
-        def first(reached: Array) -> float | None:
+        def first(chances: Array, level: float = result.target) -> float | None:
+            reached = chances >= level - 1e-9
             return float(shares[reached.argmax()]) if reached.any() else None
 
         running = self.subjects & (self.sample.turns >= turn)
-        guaranteed = first(against_panic >= 1) if running.any() else None
-        share = low = high = None
-        arithmetic = False
-        if each is not None and trials is not None:
-            chance = _mean(each, trials, np.ones(len(each)))
-            result.chance[result.rounds.index(turn)] = chance
-            least, most = self._bounds(rolled, chance, each, trials)
-            share, low, high = (first(bound >= result.target - 1e-9) for bound in (chance, most, least))
-            settled = self.sample.success[self.subjects & ~running].sum()
-            enough = first((settled + running.sum() * against_panic) / result.episodes >= result.target - 1e-9)
-            arithmetic = bool(share and enough is not None and share >= enough)
-        seen = result.surrogate.most_commitment_seen if result.surrogate else 1.0
-        outside = share is not None and seen + 1e-9 < share
-        names = result.world, result.agents, result.mechanism, result.method
-        needed = RoundThreshold(*names, turn, share, low, high, guaranteed, arithmetic, outside, int(running.sum()))
+        chance = result.chance[result.rounds.index(turn)] = _mean(rolled.each, rolled.trials, np.ones(len(rolled.each)))
+        least, chance, most = bounds or self._bounds(rolled, chance)
+        safe, uncovered = (chance + least) / 2 if bounds else chance, np.zeros(len(shares), bool)
+        if error := self._emulator_error(rolled, chance):
+            least = chance - np.hypot(chance - least, error.margin) - error.drop
+            most = chance + np.hypot(most - chance, error.margin) + error.rise
+            safe, uncovered = chance - error.drop - error.margin / 2, error.drop + error.rise > SHORTFALL
+        share = first(np.minimum(chance, safe + SHORTFALL))
+        settled = self.sample.success[self.subjects & ~running].sum()
+        enough = first((settled + running.sum() * against_panic) / result.episodes)
+        needed = RoundThreshold(
+            *(result.world, result.agents, result.mechanism, result.method, result.answered_by, turn),
+            share=share,
+            estimate=first(chance),
+            low=first(most),
+            high=first(least),
+            guaranteed=first(against_panic, 1) if running.any() else None,
+            arithmetic=bool(share and enough is not None and share >= enough),
+            outside_record=bool((uncovered & (least < result.target) & (most >= result.target)).any()),
+            uncovered=shares[uncovered].tolist(),
+            running=int(running.sum()),
+        )
         result.needed.insert(result.rounds.index(turn), needed)
-        if len(result.needed) == len(result.rounds) and each is not None:
+        if len(result.needed) == len(result.rounds):
             self._conclude()
 
-    def _bounds(self, rolled: RoundChances, chance: Array, each: Array, trials: Array) -> tuple[Array, Array]:
+    def _emulator_error(self, rolled: RoundChances, chance: Array) -> EmulatorError | None:
+        """An emulator that is known to be unlike the agents covers no view."""
+        if not (rolled.error and self.result.emulator and self.result.emulator.unreliable):
+            return rolled.error
+        running = self.sample.turns[self.subjects] >= rolled.turn
+        unsure, ended = rolled.against_panic < 1, (self.sample.success[self.subjects] & ~running).mean()
+        return rolled.error._replace(drop=unsure * (chance - ended), rise=unsure * (ended + running.mean() - chance))
+
+    def _bounds(self, rolled: RoundChances, chance: Array) -> tuple[Array, Array, Array]:
         """The 95% interval from resampled seeds, never narrower than Wilson's for the effective number of forks."""
-        keys = self.sample.draw_keys[self.subjects]
-        if (refitted := rolled.refitted) is not None:
-            again = refitted + (chance - refitted.mean(axis=0))  # refits share their few forks, and so one error
-        else:
-            again = _mean(each, trials, resampled_clusters(keys, RESAMPLES, self._random))
+        keys, each, trials = self.sample.draw_keys[self.subjects], rolled.each, rolled.trials
+        again = _mean(each, trials, resampled_clusters(keys, RESAMPLES, self._random))
         counts = trials.sum(axis=0)
         if len(keys) > 1:
             effective = [effective_trials(*share, keys) for share in zip((each * trials).T, trials.T, strict=True)]
@@ -230,7 +165,7 @@ class ExperimentRunner:
             counts = np.where((rolled.against_panic >= 1) & (rolled.turn == 1), counts, effective)
         least, most = np.array([wilson(np.nan_to_num(p) * n, n) for p, n in zip(chance, counts, strict=True)]).T
         low, high = np.quantile(np.where(np.isnan(again), chance, again), INTERVAL_QUANTILES, axis=0)
-        return np.fmin(least, low), np.fmax(most, high)
+        return np.fmin(least, low), chance, np.fmax(most, high)
 
     def _conclude(self) -> None:
         result = self.result

@@ -6,6 +6,7 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 
 FORKS, MIN_FORKS = 1_000, 100
+CALLS = 1_400  # of a live threshold, for its first round. Replies that are asked for again come on top
 MAX_ROUNDS = 30
 FINEST_GRID, DEFAULT_GRID = 20, 15  # up to 20 funders, shares go one funder at a time
 DEFAULT_WORK = 200_000_000  # funders' turns: a few seconds

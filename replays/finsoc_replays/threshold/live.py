@@ -14,7 +14,8 @@ from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisod
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Reader, Run, Store, select
 from finsoc_replays.store.columns import to_numpy
-from finsoc_replays.threshold.causal import ExperimentRunner, Question
+from finsoc_replays.threshold.causal import ExperimentRunner
+from finsoc_replays.threshold.experiment import Question
 from finsoc_replays.threshold.round_rollouts import RoundChances
 
 FORKS, MAX_FORKS = 10, 1_000

@@ -5,15 +5,12 @@ from itertools import zip_longest
 import numpy as np
 
 from finsoc_engine.arrays import Array
+from finsoc_engine.llm.budget import dollars
 from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, counted, interval, number
-from finsoc_replays.threshold.causal import Experiment, RoundThreshold
+from finsoc_replays.threshold.experiment import Experiment, RoundThreshold
 from finsoc_replays.threshold.observed import Observed
 
-_METHODS = {
-    "direct": "the agents themselves, rolled out",
-    "surrogate": "a surrogate fitted to the record; no model was called",
-    "live": "the models themselves, asked again",
-}
+_WHO = {"agents": "the agents", "emulator": "an emulator", "both": "probes and an emulator"}
 THRESHOLD, GUARANTEE, OUTSIDE = "*", "=", "?"
 
 
@@ -32,43 +29,22 @@ def _causal_blocks(found: Experiment) -> list[PageBlock]:
     blocks: list[PageBlock] = [Note(caveat, "caution") for caveat in found.caveats]
     if found.method == "declined":
         return blocks
-    if found.method == "locking":
-        rows = [
-            (str(threshold.round), str(threshold.running), _share(threshold.guaranteed))
-            for threshold in found.needed
-            if threshold.running
-        ]
-        title = "What locking alone guarantees, even if all who can ask to leave"
-        return [*blocks, Table(title, ("from round", "running", "guaranteed share"), rows)]
     blocks += _conclusions(found)
     subject = counted(found.episodes, "episode") if found.episode is None else f"episode {found.episode}"
     blocks.append(
         Note(
             f"By experiment: a share of the initial funding is locked and disclosed from a round on, in "
-            f"{counted(found.forks, 'fork')} of {subject}. Who answers: {_METHODS[found.method]}."
+            f"{counted(found.forks, 'fork')} of {subject}. Who answered: {_who_answered(found)}."
             + (" Episodes that have ended by a round keep their outcome." if found.episode is None else ""),
             "faint",
         )
     )
-    if check := found.surrogate:
-        tested = (
-            f"On held-out episodes it misses a reported probability by {100 * check.error:.1f} points, where "
-            f"their mean misses by {100 * check.error_of_the_mean:.1f}. "
-            f"{check.success_rates}. "
-            if check.error is not None and check.error_of_the_mean is not None
-            else ""
-        )
-        fitted = f"It was fitted to {check.reports:,} reports in {check.episodes:,} episodes. "
-        blocks.append(
-            Note(f"{fitted}{tested}The most commitment that an agent saw is {check.most_commitment_seen:.0%}.")
-        )
     # The key goes with the map, so that a saved figure has it too.
-    key = f"{THRESHOLD} threshold, {GUARANTEE} saves all still running" + (
-        f", {OUTSIDE} outside the record" if check else ""
-    )
+    key, who = f"{THRESHOLD} threshold, {GUARANTEE} saves all still running", _WHO[found.answered_by]
+    key += f", {OUTSIDE} a guess" if any(threshold.uncovered for threshold in found.needed) else ""
     blocks += [
         HeatMap(
-            f"Causal{', by a surrogate' if check else ''}: {key}",
+            f"Causal, by {who}: {key}",
             found.chance.T[::-1],
             [f"{share:.0%}" for share in found.shares[::-1]],
             [str(turn) for turn in found.rounds],
@@ -101,15 +77,50 @@ def _causal_blocks(found: Experiment) -> list[PageBlock]:
             Curve("by locking alone", turns, guaranteed, style="dashed"),
         ]
         blocks.append(
-            Plot(f"Causal threshold ({found.mechanism}, {found.agents})", curves, "round", "share", y_range=(0, 1))
+            Plot(
+                f"Causal threshold, by {who} ({found.mechanism}, {found.agents})",
+                curves,
+                "round",
+                "share",
+                y_range=(0, 1),
+            )
         )
     return blocks
+
+
+def _who_answered(found: Experiment) -> str:
+    if not (report := found.emulator):
+        return "the agents themselves, " + ("asked again in real forks" if found.method == "live" else "rolled out")
+    recorded = f"{counted(report.answers, 'recorded answer')} in {counted(report.episodes, 'episode')}"
+    if report.probes:
+        return f"the agents, in {counted(report.probes, 'probe')}, and an emulator of those and of {recorded}"
+    return f"an emulator of {recorded}; no model was called"
+
+
+def _open_interval(found: Experiment) -> list[str]:
+    """What is unknown where answers do not cover the forks' views, and what it would cost to find out."""
+    report, open_rounds = found.emulator, [threshold for threshold in found.needed if threshold.outside_record]
+    if not (report and open_rounds):
+        return []
+    first = open_rounds[0]
+    guess = f", and the emulator's guess is {_share(first.estimate)}" if first.estimate is not None else ""
+    said = [
+        f"Forks from round {first.round} meet views that no answer covers, so the threshold is open: "
+        f"{_interval(first)}{guess}."
+    ]
+    if report.calls_to_settle and not report.unreliable:
+        cost = "" if report.cost_to_settle is None else f", or about {dollars(report.cost_to_settle)}"
+        said.append(
+            f"To close it, add --live: up to {report.calls_to_settle:,} calls for one round{cost}. "
+            "All rounds take up to three times as much."
+        )
+    return said
 
 
 def _conclusions(found: Experiment) -> list[PageBlock]:
     """The answer first, then a line for each thing that qualifies it."""
     needing, target, said = [threshold for threshold in found.needed if threshold.share], f"{found.target:.0%}", []
-    locking = "By a surrogate's estimate, locking" if found.surrogate else "Locking"
+    locking = "By an emulator's estimate, locking" if found.emulator else "Locking"
     if needing:
         first, last = needing[0], needing[-1]
         alone = found.chance[found.rounds.index(first.round), 0] if found.shares[0] == 0 else np.nan
@@ -119,11 +130,9 @@ def _conclusions(found: Experiment) -> list[PageBlock]:
         said.append(
             f"{locking} {_share(first.share)} of the funding from round {first.round} {change} to {target} or more."
         )
-        if first.outside_record:
-            said.append("No recorded agent saw that much committed, so this is an extrapolation.")
         if last.share != first.share:
             said.append(f"From round {last.round} it takes {_share(last.share)}.")
-        if all(threshold.arithmetic for threshold in needing):
+        if all(threshold.arithmetic and not threshold.outside_record for threshold in needing):
             said.append("That is no more than arithmetic: it locks money in, and need calm nobody.")
         if first.guaranteed:
             said.append(f"From round {first.round}, {_share(first.guaranteed)} is enough even if everyone else runs.")
@@ -133,7 +142,8 @@ def _conclusions(found: Experiment) -> list[PageBlock]:
             since = "The" if len(reaching) == len(found.rounds) else f"From round {reaching[0]}, the"
             said.append(f"{since} chance of success is {target} or more with nothing locked.")
         elif not np.isnan(found.chance).all():
-            said.append(f"No share that was tried reaches {target}, even from round {found.rounds[0]}.")
+            said.append(f"No share that was tried is shown to reach {target}, even from round {found.rounds[0]}.")
+    said += _open_interval(found)
     if found.lost_alone_from is not None:
         said.append(f"With nothing locked, failure is at least {target} likely from round {found.lost_alone_from} on.")
     if (turn := found.point_of_no_return) == found.rounds[-1]:
@@ -155,9 +165,8 @@ def _marks(found: Experiment) -> Array:
     marks = np.full(found.chance.shape, "")
     for row, threshold in zip(marks, found.needed, strict=False):
         sure = 2 if threshold.guaranteed is None else threshold.guaranteed
+        row[np.isin(found.shares, threshold.uncovered)] = OUTSIDE
         row[found.shares == threshold.share] = THRESHOLD
-        if found.surrogate:
-            row[(found.shares > found.surrogate.most_commitment_seen + 1e-9) & (found.shares < sure)] = OUTSIDE
         row[found.shares == sure] = GUARANTEE
     return marks
 
@@ -173,7 +182,9 @@ def _interval(threshold: RoundThreshold) -> str:
 
 
 def _remark(threshold: RoundThreshold) -> str:
-    return "outside the record" if threshold.outside_record else "arithmetic" if threshold.arithmetic else ""
+    if threshold.estimate != threshold.share:
+        return f"{_share(threshold.estimate)} may do"
+    return "too few answers" if threshold.outside_record else "arithmetic" if threshold.arithmetic else ""
 
 
 def _observed_blocks(observed: Observed) -> list[PageBlock]:

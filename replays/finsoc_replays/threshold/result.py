@@ -8,7 +8,8 @@ from finsoc_replays.forks.episode_groups import group_with, groups_of
 from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Run
-from finsoc_replays.threshold.causal import Experiment, ExperimentRunner, Question, RoundThreshold
+from finsoc_replays.threshold.causal import ExperimentRunner
+from finsoc_replays.threshold.experiment import Experiment, Question, RoundThreshold
 from finsoc_replays.threshold.live import is_live, read_live_experiment
 from finsoc_replays.threshold.observed import Observed, observe
 from finsoc_replays.threshold.page import threshold_blocks
@@ -57,6 +58,7 @@ def partial_thresholds(
             yield so_far()
             continue
         runner = ExperimentRunner(group, question)
+        runner.seat_emulators()
         experiments.append(runner.result)
         yield so_far()
         for _ in runner.fill():

@@ -1,17 +1,28 @@
-"""The chances of success from one round: with the agents, in a panic, and with a surrogate's bootstrap refits."""
+"""The chances of success from one round: with the agents, in a panic, and with an emulator's variants."""
 
 from dataclasses import dataclass
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.simulation import Simulation
+from finsoc_replays.forks.emulator.variants import BEST, ESTIMATE, FIRST_REFIT, VARIANTS, WORST
 from finsoc_replays.forks.rollout import chances, in_panic
 from finsoc_replays.forks.snapshots import Snapshots
 
 PANIC_FORKS = 200
-REFIT_FORK_SHARE = 0.1  # of the forks for one round and share
+VARIANT_FORKS = 200
+Z = 2.0  # standard errors in half a 95% interval
+
+
+class EmulatorError(NamedTuple):
+    """How far the true chance of success may be from an emulator's, by share."""
+
+    drop: Array  # if agents give the worst answers at the views that no answer covers
+    rise: Array  # if they give the best
+    margin: Array  # half a 95% interval, for the noise in the answers that there are
 
 
 @dataclass(frozen=True)
@@ -20,15 +31,9 @@ class RoundChances:
 
     turn: int
     against_panic: Array
-    each: Array | None = None  # by episode; None where no surrogate could be fitted
-    trials: Array | None = None  # the forks behind those
-    refitted: Array | None = None  # by refit
-
-
-@dataclass(frozen=True)
-class Refits:
-    counts: Array  # (refits, episodes): how often each episode was drawn
-    simulations: list[Simulation]  # by set-up. Place p of the sample is p + r × its size in refit r
+    each: Array  # by episode
+    trials: Array  # the forks behind those
+    error: EmulatorError | None = None
 
 
 @dataclass(frozen=True)
@@ -37,27 +42,23 @@ class RolloutRunner:
     subjects: Bools  # the episodes that are asked about
     shares: Array
     wanted_forks: int
-    simulations: list[Simulation] | None  # by set-up
-    refits: Refits | None = None
+    simulations: list[Simulation]  # by set-up
+    emulated: bool = False  # whether to play the variants of the emulator in their seats too
 
     @property
     def forks(self) -> Array:
         return np.where(self.subjects, ceil(self.wanted_forks / self.subjects.sum()), 0)
 
     def chances(self, turn: int, shares: Array) -> Array:
-        assert self.simulations
         each: Array = chances(self.sample, self.simulations, turn, shares, self.forks)[self.subjects]
         return each
 
     def roll_out(self, turn: int) -> RoundChances:
         against_panic = self.against_panic(turn)
-        if self.simulations is None:
-            return RoundChances(turn, against_panic)
         each = self.chances(turn, self.shares)
-        refitted = self._refitted(self.refits, turn, each, against_panic < 1) if self.refits else None
-        return RoundChances(
-            turn, against_panic, each, np.broadcast_to(self.forks[self.subjects, None], each.shape), refitted
-        )
+        error = self.emulator_error(turn, against_panic < 1) if self.emulated else None
+        trials = np.broadcast_to(self.forks[self.subjects, None], each.shape)
+        return RoundChances(turn, against_panic, each, trials, error)
 
     def against_panic(self, turn: int) -> Array:
         running = self.subjects & (self.sample.turns >= turn)
@@ -69,14 +70,11 @@ class RolloutRunner:
         mean: Array = chances(self.sample, simulations, turn, self.shares, forks)[chosen].mean(axis=0)
         return mean
 
-    def _refitted(self, refits: Refits, turn: int, each: Array, unsure: Bools) -> Array:
-        """No refit is played for a share that holds even against a panic."""
-        weights = refits.counts if self.subjects.all() else np.broadcast_to(self.subjects * 1, refits.counts.shape)
-        drawn = weights > 0
-        forks = drawn * np.ceil(self.wanted_forks * REFIT_FORK_SHARE / drawn.sum(axis=1, keepdims=True)).astype(int)
-        again = np.tile(each, (len(weights), 1, 1))
-        again[..., unsure] = chances(self.sample, refits.simulations, turn, self.shares[unsure], forks)[
-            :, self.subjects
-        ]
-        chance: Array = np.einsum("re,res->rs", weights[:, self.subjects], again) / weights.sum(axis=1, keepdims=True)
-        return chance
+    def emulator_error(self, turn: int, unsure: Bools) -> EmulatorError:
+        """All variants meet the same draws. None is played for a share that holds even against a panic."""
+        forks = np.tile(self.subjects * ceil(VARIANT_FORKS / self.subjects.sum()), (VARIANTS, 1))
+        chance = np.zeros((VARIANTS, len(self.shares)))
+        each = chances(self.sample, self.simulations, turn, self.shares[unsure], forks)
+        chance[:, unsure] = each[:, self.subjects].mean(axis=1)
+        drop, rise = np.maximum([chance[ESTIMATE] - chance[WORST], chance[BEST] - chance[ESTIMATE]], 0)
+        return EmulatorError(drop, rise, Z * chance[FIRST_REFIT:].std(axis=0, ddof=1))

@@ -1,0 +1,109 @@
+"""Fitting an emulator to a sample of recorded episodes and to probes, and seating it in a simulation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from finsoc_engine.errors import InputError
+from finsoc_engine.simulation import PolicyGroup, Simulation
+from finsoc_engine.worlds.funding.measures import has_commitments
+from finsoc_replays.forks.emulator.answers import Answers, recorded_answers, seat_groups, view_names
+from finsoc_replays.forks.emulator.policy import EmulatorPolicy
+from finsoc_replays.forks.emulator.probes import Probe, probe_answers, probe_runs, read_probes, shows_memory
+from finsoc_replays.forks.episode_groups import group_with
+from finsoc_replays.forks.snapshots import SetupSnapshots, Snapshots, funding_world, take_snapshots
+from finsoc_replays.store import Run
+
+if TYPE_CHECKING:
+    pass
+
+MAX_EPISODES = 300
+ASK_THEM = "To ask the models themselves, add --live."
+
+
+class Emulator:
+    """Stands in for the seats of one set-up that take time to answer, or with `everyone` for all its seats.
+
+    It learns from the set-up's snapshots, which must have been taken `with_answers`, and from `probes`: by default
+    those that the store holds for the set-up's runs.
+    """
+
+    def __init__(
+        self, sample: Snapshots, setup: SetupSnapshots, probes: Sequence[Probe] | None = None, everyone: bool = False
+    ) -> None:
+        from finsoc_replays.forks.emulator.phase_model import PhaseModel
+
+        self.sample, self.setup, self._everyone = sample, setup, everyone
+        simulation, world = setup.simulation, funding_world(setup.simulation)
+        stored = [read_probes(run) for run in probe_runs(setup)] if probes is None else []
+        self.memory = any(map(shows_memory, stored))  # if so, it is no guide to these agents
+        probes = probes or [probe for some in stored for probe in some]
+        self.models: dict[str, PhaseModel] = {}
+        self.unanswered: list[str] = []  # the phases in which no emulated seat has answered
+        self.recorded = self.probed = 0  # answers
+        # What the main answers show of an agent's temperament also informs its other choices.
+        for phase in sorted(world.phases, key=lambda phase: not phase.signals):
+            groups = seat_groups(simulation, phase.role)
+            seats = np.array([self.replaces(group) for group in simulation.groups if group.role == phase.role])[groups]
+            if not seats.any():
+                continue
+            names = view_names(setup, phase)
+            recorded = recorded_answers(setup, phase, names, seats)
+            probed = probe_answers(probes, simulation.description, phase, names, setup, len(sample))
+            answers = Answers.joined([*recorded, probed])
+            self.recorded, self.probed = self.recorded + len(answers) - len(probed), self.probed + len(probed)
+            if not len(answers):
+                self.unanswered.append(phase.name)
+                continue
+            shape = len(sample) + 1, len(seats)
+            traits = [np.broadcast_to(groups, shape)]
+            if phase.role == world.context.funder and (main := self.models.get("decide")):
+                traits = [*main.traits, np.indices(shape)[1]]
+            model = PhaseModel(world, phase, answers, len(answers) - len(probed), traits, phase.signals)
+            self.models[phase.name] = model
+
+    def replaces(self, group: PolicyGroup) -> bool:
+        """Return whether the emulator takes a group's seats."""
+        return self._everyone or not group.policy.batched
+
+    def seated(self, simulation: Simulation | None = None, episode: int | None = None) -> Simulation:
+        """Return a simulation, by default the set-up's, with the emulator in the seats that it takes.
+
+        With `episode`, every episode played has the temperaments of that recorded one. Otherwise a batch's episodes
+        must be numbered by their places in the sample, as those of the snapshots are.
+        """
+        simulation = simulation or self.setup.simulation
+        place = None if episode is None else self.sample.place_of(episode)
+        policy = EmulatorPolicy(funding_world(self.setup.simulation), self.models, len(self.sample), place)
+        groups: list[PolicyGroup] = []
+        for group in simulation.groups:
+            last = groups[-1] if groups else None
+            if self.replaces(group) and last and last.policy is policy and last.role == group.role:
+                groups[-1] = replace(last, seats=slice(last.seats.start, group.seats.stop))  # one draw serves both
+            else:
+                groups.append(replace(group, policy=policy) if self.replaces(group) else group)
+        return replace(simulation, groups=tuple(groups))
+
+    def has_seen_lock(self, share: float) -> bool:
+        """Return whether a funder has answered with about this share locked, or the share is 0."""
+        if not share or not (model := self.models.get("decide")):
+            return not (share and "decide" in self.unanswered)
+        funders = funding_world(self.setup.simulation).context.funders
+        return bool((abs(model.answers.view["locked_share"] - share) <= max(1 / funders, 1 / 15)).any())
+
+
+def episode_emulator(run: Run, episode: int) -> Emulator:
+    """Return the emulator of the set-up that played an episode. Raises InputError if there can be none."""
+    if not has_commitments(run.manifest.cell_of(episode).description) or run.manifest.kind == "fork":
+        raise InputError(f"Models played run {run.id}, and no emulator can be fitted to it. {ASK_THEM}")
+    try:
+        group = group_with(run, episode)[0]
+    except InputError:
+        raise InputError(
+            f"Episode {episode} of run {run.id} is unfinished or invalid, so no emulator can play on. {ASK_THEM}"
+        ) from None
+    sample = take_snapshots(group, MAX_EPISODES, episode, with_answers=True)
+    place = sample.place_of(episode)
+    return Emulator(sample, next(setup for setup in sample.setups if place in setup.starts[0].episodes))

@@ -1,0 +1,61 @@
+"""Finding what answers owe to the seat and the episode, and not to the view."""
+
+import numpy as np
+
+from finsoc_engine.arrays import Array
+from finsoc_replays.forks.emulator import trees
+
+PASSES, TREES, MIN_LEAF = 3, 10, 6
+SIGNIFICANT = 4.0  # standard errors
+
+
+def out_of_bag(x: Array, y: Array, share: float, min_leaf: int, random: np.random.Generator) -> Array:
+    """Return a prediction of each `y` by trees that did not see it. Each tree is fitted to a `share` of the rows."""
+    chosen = random.random((TREES, len(y))) < share
+    chosen[:, 0] = True
+    forest = trees.grow(x, y, chosen, 0.0, min_leaf)
+    tree, row = np.nonzero(~chosen)
+    leaf, sums = trees.leaves(forest, x, row.copy(), tree.copy()), np.append(0, np.cumsum(y[forest.rows]))
+    means = (sums[forest.stop[leaf]] - sums[forest.start[leaf]]) / (forest.stop[leaf] - forest.start[leaf])
+    counts = np.bincount(row, minlength=len(y))
+    return np.where(counts > 0, np.bincount(row, means, len(y)) / np.maximum(counts, 1), y.mean())
+
+
+def temperaments(
+    x: Array, y: Array, place: Array, seat: Array, shape: tuple[int, int], share: float, random: np.random.Generator
+) -> list[Array]:
+    """Return features shaped (places, seats) that explain the part of `y` which the view `x` does not.
+
+    They are the seat's number and level, the episode's level, and the sum of both with the level of the seat in that
+    episode. Each is left out unless the answers show it clearly.
+    """
+    places, seats = np.indices(shape)
+    groupings = seats, places, places * shape[1] + seats
+    levels = [np.zeros(shape) for _ in groupings]
+    for _ in range(PASSES):
+        left = y - out_of_bag(x, y - np.sum(levels, axis=0)[place, seat], share, MIN_LEAF, random)
+        for at, groups in enumerate(groupings):
+            levels[at] = _shrunk_means(left, groups[place, seat], groups.size)[groups]
+            left = left - levels[at][place, seat]
+        if not np.any(levels):
+            return []
+    by_seat, by_episode, by_both = levels
+    found = [seats, by_seat] if by_seat.any() else []
+    found += [by_episode] if by_episode.any() else []
+    return [*found, np.sum(levels, axis=0)] if by_both.any() or len(found) == 3 else found
+
+
+def _shrunk_means(values: Array, groups: Array, size: int) -> Array:
+    """Return each group's random effect, by one-way analysis of variance. All are 0 unless they differ clearly."""
+    counts = np.bincount(groups, minlength=size)
+    means = np.bincount(groups, values - values.mean(), size) / np.maximum(counts, 1)
+    filled = np.count_nonzero(counts)
+    if not 1 < filled < len(values):
+        return np.zeros(size)
+    between = counts @ means**2 / (filled - 1)
+    within = ((values - values.mean() - means[groups]) ** 2).sum() / (len(values) - filled)
+    if between <= 1e-9 + within * (1 + SIGNIFICANT * np.sqrt(2 / (filled - 1) + 2 / (len(values) - filled))):
+        return np.zeros(size)
+    spread = counts * (between - within) * filled / len(values)
+    shrunk: Array = means * spread / (spread + within + 1e-12)
+    return shrunk
