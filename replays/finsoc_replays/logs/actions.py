@@ -38,11 +38,12 @@ MEANINGS = ("buy", "sell", "hold", "none", "failed")
 MAX_CHARACTERS = 100_000
 MAX_CACHED_CHARACTERS = 100
 CANCELLED = ParsedAction(CallOutcome.NONE, "order cancelled or rejected")
+NO_OPINION = ParsedAction(CallOutcome.NONE, "no opinion")
 NO_SIDE = ParsedAction(CallOutcome.NONE, "trade without a side")
 
 _ONE_DIGIT = str.maketrans("0123456789", "1111111111")
 _BY_MEANING = {meaning: ParsedAction(CallOutcome[meaning.upper()]) for meaning in MEANINGS}
-_BY_MEANING["none"] = ParsedAction(CallOutcome.NONE, "no opinion")
+_BY_MEANING["none"] = NO_OPINION
 _UNREAD, _AMBIGUOUS = ParsedAction(CallOutcome.UNREAD), ParsedAction(CallOutcome.AMBIGUOUS)
 _WORDS = {
     **{word: _BY_MEANING[side] for word, side in (SIDES | CODES).items()},

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.reading.vocabulary import is_cancelled, plain_word
-from finsoc_replays.logs.actions import CANCELLED, ActionReader, CallOutcome, ParsedAction
+from finsoc_replays.logs.actions import CANCELLED, NO_OPINION, ActionReader, CallOutcome, ParsedAction
 from finsoc_replays.logs.parsing.cells import NOTHING, Column, as_text, column_of, distinct
 
 MAX_WORDS = 1000
@@ -53,6 +53,11 @@ class CallOutcomeReader:
         for silence in cause.take(np.flatnonzero(outcome == CallOutcome.NONE)).value_counts().to_pylist():
             self.silences[silence["values"]] += silence["counts"]
         return outcome, cause
+
+    def recount(self, causes: Array) -> None:
+        """Count rows that had no action under these causes instead, or not at all where they now have a stance."""
+        self.silences.subtract({str(NO_OPINION.cause): len(causes)})
+        self.silences += Counter(filter(None, causes.tolist()))
 
 
 def _cancelled(statuses: list[str], places: Array, outcome: Array, failed: Bools) -> Bools:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.logs.amounts import AmountReader
 from finsoc_replays.logs.call_outcomes import CallOutcomeReader
 from finsoc_replays.logs.names import Names, name_key
 from finsoc_replays.logs.options import LogOptions
@@ -15,6 +16,7 @@ from finsoc_replays.logs.parsing.cells import NOTHING, Column, as_text, blank, c
 from finsoc_replays.logs.parsing.limits import MAX_AGENTS, MAX_ASSETS, MAX_PAIRS, past_limit
 from finsoc_replays.logs.parsing.numbers import Numbers
 from finsoc_replays.logs.parsing.times import NO_TIME, with_date
+from finsoc_replays.logs.positions import PositionReader
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
 
 CALL_FIELDS = ("cost", "latency", "input_tokens", "output_tokens")
@@ -42,6 +44,8 @@ class RowNormalizer:
         self.agents, self.assets = Names("agent", MAX_AGENTS), Names("asset", MAX_ASSETS)
         self.confidence, self.stress = ConfidenceScales(options.confidence_scale), StressScale(options.high_stress)
         self.outcomes = CallOutcomeReader(options.words)
+        self.amounts = AmountReader(where, options, self.numbers)
+        self.positions = PositionReader(trusted="position" in options.columns)
         self.by_column: bool | None = False if options.turn_window else None  # whether turns come from a column
         self._labels: dict[str, float] = {}
         self.priced = False
@@ -53,12 +57,14 @@ class RowNormalizer:
         self.times.learn(column_of(with_date(rows), "time"))
         for name in _NUMBERS:
             self.numbers.learn(column_of(rows, name), self._place(name))
+        self.amounts.learn(rows)
 
     def read(self, rows: pa.Table) -> pa.Table:
         """Return the usable rows, with typed values and numbered names. Repeat it after an UndecidedError."""
         self.numbers.expect(rows)
         rows = with_date(rows)
         numbers = {name: self._numbers(rows, name) for name in _NUMBERS}
+        amounts = self.amounts.parse(rows)
         time = self.times.read(column_of(rows, "time"), self.where, rows)  # after all that may raise UndecidedError
         step = self._steps(column_of(rows, "turn"))
         agents, places = distinct(column_of(rows, "agent"))
@@ -84,6 +90,7 @@ class RowNormalizer:
         columns |= {"confidence": confidence, "price": price, "stress": stress, "cause": cause}
         columns |= {"shares": numbers["confidence"].shares[used], "stress_shares": numbers["stress"].shares[used]}
         columns |= {name: as_text(column_of(kept, name)) for name in ("model", "reasoning")}
+        columns["amounts"] = self.amounts.packed(amounts, used, kept, outcome, cause, self.bad_numbers)
         if "call" in rows.column_names:
             columns["call"] = column_of(kept, "call").is_valid()
             columns |= {name: self._numbers(kept, name).values for name in CALL_FIELDS}

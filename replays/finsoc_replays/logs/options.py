@@ -13,7 +13,7 @@ from finsoc_replays.logs.parsing.numbers import MARKS, NumberReader
 from finsoc_replays.logs.parsing.price_file import ASSET_NAMES, TIME_NAMES
 from finsoc_replays.logs.parsing.times import TimeReader, duration
 
-FIELD_NAMES = {
+FIELD_NAMES: dict[str, tuple[str, ...]] = {
     "time": TIME_NAMES,
     "date": (),
     "agent": ("agent name", "agent id", "analyst"),
@@ -28,6 +28,13 @@ FIELD_NAMES = {
     "error": (),
     "status": (),
 }
+AMOUNT_NAMES = {
+    "size": ("quantity", "qty"),
+    "position": (),
+    "weight": ("target weight",),
+    "value": ("portfolio value", "nav"),
+}
+FIELD_NAMES |= AMOUNT_NAMES
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
@@ -68,7 +75,9 @@ class LogOptions:
         advice = "A log has one row for each decision. Name the column with {}.", "--map {}=COLUMN"
         # A column that is mapped is taken, but agents who go by their models' names run on those too.
         model = {"model": "model"} if self.columns.get("agent", "").lower() == "model" else {}
-        return Fields(FIELD_NAMES, (("agent",), ("action",), ("time", "turn")), {**model, **self.columns}, *advice)
+        required = ("agent",), ("action", "position", "weight"), ("time", "turn")
+        spare = tuple(name for name in AMOUNT_NAMES if name not in self.columns)
+        return Fields(FIELD_NAMES, required, {**model, **self.columns}, *advice, spare)
 
     def times(self) -> TimeReader:
         """Return a new reader of times, with these options' order of dates and time zone."""

@@ -28,12 +28,16 @@ class RowHasher:
         """Hashes of each row's `place`, `action`, `decision` and `whole`.
 
         A `place` is a time, a turn, an agent and an asset, and a `decision` is a place with its action or error.
+        Without an action, its position or weight stands in.
         `whole` adds the row's numbers and reasoning, unless it has a time of day, which tells it from any other.
         """
         cells = with_date(cells)
         time = self._local_times(column_of(cells, "time"))
         place = mixed(time, *(_text_hashes(column_of(cells, name)) for name in ("turn", "agent", "asset")))
         action = mixed(*(_text_hashes(column_of(cells, name)) for name in ("action", "error")))
+        if (unstated := np.asarray(column_of(cells, "action").is_null())).any():
+            held = mixed(action, self._rounded(cells, "position"), self._rounded(cells, "weight"))
+            action = np.where(unstated, held, action)
         whole = decision = mixed(place, action)
         if (untimed := (time == NO_TIME) | (time % DAY == 0)).any():
             reasoning = as_text(column_of(cells, "reasoning")).fill_null("").to_pylist()

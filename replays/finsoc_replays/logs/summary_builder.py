@@ -25,6 +25,8 @@ def save_summary(run_writer: LogRunWriter, format: str, turn_rule: str, notes: t
     )
     unknown = "unknown: give prices or a stress column, or convergence cannot be judged"
     how["stress"] = normalizer.stress.describe() or ("from the prices" if run_writer.priced_turns else unknown)
+    if normalizer.amounts.has_holdings:
+        how["positions"] = normalizer.positions.describe()
     if normalizer.numbers.mark == ",":
         how["numbers"] = "with a decimal comma"
     summary = LogSummary(
@@ -67,6 +69,11 @@ def _cautions(run_writer: LogRunWriter) -> list[str]:
         f"Cells of {name} that are no number{' above 0' if name == 'price' else ''}, taken as unknown: {count:,}."
         for name, count in normalizer.bad_numbers.items()
     ]
+    if normalizer.positions.doubted:
+        said.append(
+            "The positions or weights often move against the buys and sells beside them, so they are not taken as "
+            "what the agents hold. If they are the orders' own, name their column with --map size=COLUMN."
+        )
     if prices.skipped:
         first = f" The first is row {prices.first_skipped}." if prices.first_skipped else ""
         said.append(f"Rows of prices without a readable time or a positive price: {prices.skipped:,}.{first}")

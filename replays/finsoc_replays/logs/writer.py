@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Bools, Rows, sliced, take
 from finsoc_engine.description import Chart, Description, Measure, Phase, Seats
-from finsoc_engine.monitor import ABSENT, Jump, LogMonitor
-from finsoc_replays.logs.actions import CallOutcome
+from finsoc_engine.monitor import Jump, LogMonitor
+from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
+from finsoc_replays.logs.amounts import AMOUNTS, PACKED, Beside, no_amounts
+from finsoc_replays.logs.decision_rows import corrections_of, decisions_of, status_and_stance
 from finsoc_replays.logs.normalize import CALL_FIELDS, RowNormalizer
 from finsoc_replays.logs.parsing.limits import MAX_AGENTS, MAX_ASSETS
 from finsoc_replays.logs.parsing.times import NO_TIME
@@ -18,7 +20,7 @@ from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.logs.turns.pending import SCORED_COLUMNS, PendingRows
 from finsoc_replays.store import Cell, Manifest, Store
 from finsoc_replays.store.columns import to_arrow
-from finsoc_replays.store.feed import CORRECTIONS, Commit
+from finsoc_replays.store.feed import Commit
 
 _PHASE = Phase(name="decide", role="agent", actions=("sell", "hold", "buy"), signals=True)
 _PRICE = Measure(name="price", label="price", meaning="The price that the log or its price file gives for the turn.")
@@ -47,7 +49,7 @@ class LogRunWriter:
         **details: Any,
     ) -> None:
         self.normalizer, self.price_lookup, self._name = normalizer, price_lookup, name
-        self._shape: tuple[int, int, bool] | None = None
+        self._shape: tuple[int, int, bool, int] | None = None
         self._monitor = LogMonitor(detectors)
         manifest = Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details)
         self.writer = store.create(manifest, bulk)
@@ -65,21 +67,22 @@ class LogRunWriter:
         """The prices that have moved by about a split's ratio."""
         return self._monitor.jumps
 
-    def _now(self) -> tuple[int, int, bool]:
+    def _now(self) -> tuple[int, int, bool, int]:
         return (
             len(self.normalizer.agents),
             len(self.normalizer.assets),
             self.normalizer.priced or bool(self.price_lookup),
+            len(self.normalizer.amounts.found),
         )
 
     def _cells(self) -> tuple[Cell]:
-        self._shape = agents, _, priced = self._now()
+        self._shape = agents, _, priced, amounts = self._now()
         description = Description(
             title=self._name,
             turn_word="turn",
             series=(_PRICE,),
             charts=(Chart(title="Price", series=("price",)),) if priced else (),
-            phases=(_PHASE,),
+            phases=(_PHASE.model_copy(update={"fields": AMOUNTS}) if amounts else _PHASE,),
             seats=(Seats(role="agent", count=agents, kind="logged", names=tuple(self.normalizer.agents.listed)),),
             assets=tuple(self.normalizer.assets.listed),
             detectors=self._monitor.description.detectors,
@@ -109,44 +112,52 @@ class LogRunWriter:
         conviction[timely] = ready["conviction"] = self.normalizer.confidence.read(ready)
         conviction[guessed] = self.normalizer.confidence.guess(take(rows, guessed))
 
-        commit = _corrections(sliced(rows | {"conviction": conviction}, slice(first_new)))
+        rows["conviction"] = conviction
+        turns = self._priced_turns(ready, through) if through and len(ready["turn"]) else {}
+        if self.normalizer.amounts.found:
+            rows = rows if "beside" in rows else rows | no_amounts(len(turn))
+            rows |= self._settle(rows, final, timely, ready, turns)
+
+        commit = corrections_of(sliced(rows, slice(first_new)))
         if new is not None:
-            commit.append(self._decisions(new, sliced(rows | {"conviction": conviction}, slice(first_new, None))))
+            commit.append(("decisions", decisions_of(new, fresh := sliced(rows, slice(first_new, None)))))
+            if "call" in new.column_names:
+                self._calls.append(self._calls_of(new, fresh))
         pending.rows |= {"stored_turn": turn, "stored_conviction": conviction}
         scored = Scored()
         if through:
             commit += self._final_calls(rows, final)
             self.late += int(final.sum()) - len(ready["turn"])
-            if len(ready["turn"]):
-                scored = self._score(ready, through, commit)
+            np.add.at(self.outcomes.reshape(-1), (rows["agent"] * len(CallOutcome) + rows["outcome"])[final], 1)
+            if turns:
+                scored = self._score(ready, turns, commit)
             pending.finish(through)
         if commit:
             self.writer.write(commit, pending.rows["row"][0] if len(pending) else pending.added)
         return scored
 
-    def _decisions(self, entries: pa.Table, rows: Rows) -> tuple[str, pa.Table]:
-        outcome = rows["outcome"]
-        np.add.at(self.outcomes.reshape(-1), rows["agent"] * len(CallOutcome) + outcome, 1)
-        status, stance = _status_and_stance(outcome)
-        who: Rows = {"episode": np.zeros(len(entries), np.int32), "phase": np.zeros(len(entries), np.int8)}
-        who |= {"turn": rows["turn"], "agent": rows["agent"]}
-        if "call" in entries.column_names:
-            self._calls.append(self._calls_of(entries, who | {"row": rows["row"]}, status))
-        decisions = {
-            **who,
-            "asset": pa.array(rows["asset"], mask=rows["asset"] < 0),
-            "status": status,
-            "action": pa.array(outcome, mask=stance == ABSENT),
-            "stance": pa.array(stance, mask=stance == ABSENT),
-            "conviction": pa.array(rows["conviction"], from_pandas=True),
-        }
-        texts = {name: entries[name] for name in ("model", "reasoning", "cause")}
-        return "decisions", pa.table(
-            decisions | {name: text for name, text in texts.items() if text.null_count < len(text)}
-        )
+    def _settle(self, rows: Rows, final: Bools, timely: Array | slice, ready: Rows, turns: Rows) -> Rows:
+        """Return the `outcome`, `weight` and `cause` of the pending rows by their positions, and add to `ready`."""
+        positions, unstated = self.normalizer.positions, final & (rows["beside"] == Beside.NO_ACTION)
+        outcome, weight = rows["outcome"].copy(), positions.guess_weights(rows)
+        cause = np.where(unstated, np.array(NO_OPINION.cause, object), np.array(None))
+        if turns and self.normalizer.amounts.has_holdings:
+            price = ready["price"]
+            if "price" in turns:
+                market = turns["price"].take(ready["turn"] - self.scored - 1)
+                price = np.where(np.isnan(price) & (ready["asset"] < 0), market, price)
+            own = ready | {name: rows[name][timely] for name in PACKED}
+            held = positions.read(own, price, self.normalizer.assets.listed)
+            outcome[timely], weight[timely], cause[timely] = held.outcome, held.weight, held.cause
+            ready |= held.monitored | {"outcome": held.outcome}
+        self.normalizer.outcomes.recount(cause[unstated])
+        settled = unstated | (final & ~np.isnan(weight))
+        return {"outcome": outcome, "weight": weight, "cause": cause, "settled": settled}
 
-    def _calls_of(self, entries: pa.Table, who: Rows, failed: Array) -> pa.Table:
-        kinds = self.writer.schema["calls"]
+    def _calls_of(self, entries: pa.Table, rows: Rows) -> pa.Table:
+        kinds, failed = self.writer.schema["calls"], rows["outcome"] >= CallOutcome.FAILED
+        who: Rows = {"episode": np.zeros(len(entries), np.int32), "phase": np.zeros(len(entries), np.int8)}
+        who |= {name: rows[name] for name in ("turn", "agent", "row")}
         costs = {
             name: pa.array(entries[name].to_numpy(), from_pandas=True).cast(
                 pa.from_numpy_dtype(kinds[name]), safe=False
@@ -169,20 +180,25 @@ class LogRunWriter:
         self._calls = [calls.filter(~final[places])]
         return [("calls", calls.filter(final[places]).drop_columns("row"))]
 
-    def _score(self, rows: Rows, through: int, commit: Commit) -> Scored:
-        """Run the monitor over whole turns, and add its rows to the commit."""
+    def _priced_turns(self, rows: Rows, through: int) -> Rows:
+        """Return the next whole turns with their times and prices, and give their rows their own prices."""
         numbers = np.arange(self.scored + 1, through + 1, dtype=np.int32)
         starts, time = np.searchsorted(rows["turn"], numbers), rows.pop("time")
         begun, ended = np.minimum.reduceat(time, starts), np.maximum.reduceat(time, starts)
         turns = {"turn": numbers, "time": begun.view("datetime64[us]")}
-        rows["status"], rows["stance"] = _status_and_stance(rows["outcome"])
-        rows["stress"] = self.normalizer.stress.multiples(rows)
         rows["price"] = np.where(rows["price"] > 0, rows["price"], np.nan)
         if self.price_lookup:
             self.price_lookup.fill(rows, turns, self.normalizer.assets.listed, self.normalizer.times.timed_from)
         self._count(rows, turns, starts)
         if begun.min() != NO_TIME:
             self.span = (self.span[0] if self.span else int(begun.min()), int(ended.max()))
+        self.last_began = int(begun[-1])
+        return turns
+
+    def _score(self, rows: Rows, turns: Rows, commit: Commit) -> Scored:
+        """Run the monitor over whole turns, and add its rows to the commit."""
+        rows["status"], rows["stance"] = status_and_stance(rows["outcome"])
+        rows["stress"] = self.normalizer.stress.multiples(rows)
         for name in ("price", "stress", "conviction"):
             if np.isnan(rows[name]).all():
                 del rows[name]
@@ -190,7 +206,7 @@ class LogRunWriter:
         commit += [
             (name, to_arrow(table, self.writer.schema[name])) for name, table in found.items() if len(table["turn"])
         ]
-        self.scored, self.last_began = through, int(begun[-1])
+        self.scored = int(turns["turn"][-1])
         columns = {name: values.tolist() for name, values in found["alarms"].items()}
         alarms = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return Scored(found["turns"], alarms)
@@ -211,18 +227,3 @@ class LogRunWriter:
         totals = {"replies": self.outcomes.sum(), "failed": self.outcomes[:, CallOutcome.FAILED :].sum()}
         row = {"episode": 0, "turns": self.scored, "valid": True, **totals}
         self.writer.write([("episodes", {name: np.array([value]) for name, value in row.items()})])
-
-
-def _status_and_stance(outcome: Array) -> tuple[Array, Array]:
-    stance = np.where(outcome >= CallOutcome.NONE, np.int8(ABSENT), outcome - np.int8(1))
-    return (outcome >= CallOutcome.FAILED).view(np.int8), stance
-
-
-def _corrections(stored: Rows) -> Commit:
-    """For the stored rows whose turn or conviction has changed."""
-    now, before = (np.nan_to_num(stored[name], nan=-1) for name in ("conviction", "stored_conviction"))
-    changed = take(stored, np.flatnonzero((stored["turn"] != stored["stored_turn"]) | (now != before)))
-    if not len(changed["row"]):
-        return []
-    columns = {name: pa.array(changed[name], from_pandas=True) for name in ("row", "turn", "conviction")}
-    return [(CORRECTIONS, pa.table({"episode": np.zeros(len(changed["row"]), np.int32), **columns}))]

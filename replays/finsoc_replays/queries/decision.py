@@ -63,7 +63,7 @@ def _answer(episode: Episode, row: Row) -> Note:
             parts.append(f"{field.name.replace('_', ' ')} {shown}")
     if row["stance"] is not None and description.stances[row["stance"] + 1] not in parts:
         parts.append(description.stances[row["stance"] + 1])
-    if not phase.fields and row.get("conviction") is not None:  # a log's phase declares none
+    if (not phase.fields or episode.run.manifest.world is None) and row.get("conviction") is not None:
         parts.append(f"conviction {round(row['conviction'], 2):g}")
     if row["status"] == DecisionStatus.FORCED:
         parts.append("set by the fork")

@@ -5,15 +5,21 @@ It is a sequence of Arrow IPC messages, one per commit, each holding that commit
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Commit = list[tuple[str, pa.Table]]
 
 CORRECTIONS = "corrections"
-"""In a commit: a new `turn` and `conviction` for decisions that were written before, each named by its `row`."""
+"""In a commit: a new `turn` and `conviction` for decisions that were written before, each named by its `row`.
+
+Any of the FILLED columns may come too. A null in those keeps what is stored.
+"""
 CORRECTED = ("turn", "conviction")
+FILLED = ("action", "stance", "cause", "weight")
 
 _COLUMNS: dict[str, pa.DataType] = {"table": pa.string(), "rows": pa.large_binary()}
 _SCHEMA = pa.schema(_COLUMNS)
@@ -37,6 +43,12 @@ def corrected(decisions: pa.Table, corrections: pa.Table) -> pa.Table:
     for name in CORRECTED:
         values = pa.chunked_array([*decisions[name].chunks, *corrections[name].chunks])
         decisions = decisions.set_column(decisions.column_names.index(name), name, values.take(source))
+    for name in (name for name in FILLED if name in corrections.column_names):
+        blank = pa.nulls(len(decisions), corrections[name].type)
+        filled: Any = pa.chunked_array([blank, *corrections[name].chunks]).take(source)
+        if name in decisions.column_names:
+            filled, decisions = pc.coalesce(filled, decisions[name]), decisions.drop_columns(name)
+        decisions = decisions.append_column(name, filled)
     return decisions
 
 
@@ -69,5 +81,5 @@ class FeedReader:
         if len(pieces) > 1:
             pieces[:] = [pa.concat_tables(pieces, promote_options="default").combine_chunks()]
         if name == "decisions" and (corrections := self._tables.pop(CORRECTIONS, None)):
-            pieces[0] = corrected(pieces[0], pa.concat_tables(corrections))
+            pieces[0] = corrected(pieces[0], pa.concat_tables(corrections, promote_options="default"))
         return pieces[0] if pieces else None

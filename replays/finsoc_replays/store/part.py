@@ -60,7 +60,7 @@ class Part:
         commit = [(table, _without_zeros(rows) if table == "decisions" else rows) for table, rows in commit]
         for table, rows in commit:
             if table == feed.CORRECTIONS:
-                self._widen("decisions", rows.select(list(feed.CORRECTED)))
+                self._widen("decisions", rows.drop_columns("row"))
             else:
                 self._widen(table, rows)
         self._db.execute("BEGIN")
@@ -76,7 +76,10 @@ class Part:
         self._db.unregister("fresh")
 
     def _correct(self, corrections: pa.Table) -> None:
-        changes = ", ".join(f"{name} = fresh.{name}" for name in feed.CORRECTED if name in self._columns["decisions"])
+        values = {name: f"fresh.{name}" for name in feed.CORRECTED}
+        values |= {name: f"coalesce(fresh.{name}, decisions.{name})" for name in feed.FILLED}
+        stored = set(self._columns["decisions"]).intersection(corrections.column_names)
+        changes = ", ".join(f"{name} = {value}" for name, value in values.items() if name in stored)
         self._db.register("fresh", corrections)
         self._db.execute(f"UPDATE decisions SET {changes} FROM fresh WHERE decisions.rowid = fresh.row")
 

@@ -124,7 +124,9 @@ class Writer:
         return FinsocError(f"Cannot write run {self.run.id}: {why_unwritten(error)}.{kept}")
 
     def update(self, **changes: Any) -> None:
-        """Change keys of the manifest."""
+        """Change keys of the manifest. New `cells` may add columns."""
+        for table, columns in schema(cell.description for cell in changes.get("cells", ())).items():
+            self.schema[table] = columns | self.schema[table]
         try:
             self._save(**changes)
         except OSError as error:

@@ -66,6 +66,7 @@ class AiTrader(Importer):
             agent = file.resolve().parent.parent.name
             if _market(file) != market:
                 raise InputError(f"{file} and {files[0]} are of different markets. Give each market its own folder.")
+            held: dict[str, Any] = {}
             for number, line in json_objects(file):
                 place = {"row": f"{agent}, line {number}"}
                 if not line or not isinstance(order := line.get("this_action"), dict):
@@ -73,11 +74,17 @@ class AiTrader(Importer):
                     continue
                 date, action = line.get("date"), order.get("action")
                 row = {**place, "time": market.time(date), "turn": date, "agent": agent, "model": agent}
+                before, held, symbol = held, _positions(line) or held, str(order.get("symbol") or "")
                 if action == "no_trade":
                     yield {**row, "cause": "no_trade filler"}
                 else:
                     action = action.removesuffix("_crypto") if isinstance(action, str) else action
-                    yield {**row, "action": action, "asset": order.get("symbol")}
+                    amounts = {"size": order.get("amount"), "position": _positions(line).get(symbol)}
+                    yield {**row, "action": action, "asset": symbol, **amounts}
+                # An agent may start with shares, and a line may undo an order that was written at the same time.
+                for asset in before | held:
+                    if asset != symbol and (position := held.get(asset, 0)) != before.get(asset, 0):
+                        yield {**row, "asset": asset, "position": position, "cause": "position without an order"}
 
     def prices(self, files: list[Path]) -> Iterator[Row]:
         market, data = _market(files[0]), _team_folder(files[0]).resolve().parent
@@ -88,6 +95,11 @@ class AiTrader(Importer):
             for _, asset in json_objects(assets):
                 if asset and isinstance(description := asset.get("Meta Data"), dict) and description.get("2. Symbol"):
                     yield from _opens(asset, description["2. Symbol"], market)
+
+
+def _positions(line: dict[str, Any]) -> dict[str, Any]:
+    listed = line["positions"] if isinstance(line.get("positions"), dict) else {}
+    return {symbol: position for symbol, position in listed.items() if symbol != "CASH"}
 
 
 def _team_folder(file: Path) -> Path:

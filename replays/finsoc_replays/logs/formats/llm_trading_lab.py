@@ -14,7 +14,7 @@ KEYS = ("model_key", "timestamp", "raw_decisions")
 class LlmTradingLab(Importer):
     confidence_scale = 10
     turn_rule = "each agent's nth call on one market snapshot"
-    notes = ("Decisions are as the models gave them, before risk checks. The price is the benchmark's.",)
+    notes = ("Decisions and weights are the models' own, before risk checks. The price is the benchmark's.",)
 
     def files(self, path: Path) -> list[Path]:
         return [file for file in found(path, "*.jsonl") if starts_with_keys(file, *KEYS)]
@@ -45,7 +45,8 @@ class LlmTradingLab(Importer):
 def _orders(line: dict[str, Any]) -> list[dict[str, Any]]:
     listed = line["raw_decisions"] if isinstance(line["raw_decisions"], list) else []
     orders = [
-        {name: order.get(name) for name in ("action", "confidence", "reasoning")} | {"asset": order.get("ticker")}
+        {name: order.get(name) for name in ("action", "confidence", "reasoning")}
+        | {"asset": order.get("ticker"), "weight": order.get("target_weight")}
         for order in listed
         if isinstance(order, dict)
     ]
@@ -54,4 +55,5 @@ def _orders(line: dict[str, Any]) -> list[dict[str, Any]]:
     orders = orders or [{"cause": "no orders", "reasoning": line.get("overall_reasoning")}]
     orders[0] |= {"call": True, "cost": line.get("cost_usd"), "latency": line.get("api_latency_seconds")}
     orders[0] |= {name: line.get(name) for name in ("input_tokens", "output_tokens")}
-    return [{**order, "model": line.get("model_id_configured")} for order in orders]
+    value = after.get("total_value") if isinstance(after := line.get("portfolio_after"), dict) else None
+    return [{**order, "model": line.get("model_id_configured"), "value": value} for order in orders]

@@ -22,6 +22,7 @@ class Fields:
     mapped: Mapping[str, str] = field(default_factory=dict)
     advice: str = "Rename the column that holds it to {}."
     remedy: str = "{}"  # what goes into the advice, for each field that would do
+    spare: tuple[str, ...] = ()  # fields that are left unread where several columns could be meant
 
     def spellings(self, headers: Iterable[str]) -> dict[str, list[str]]:
         """For each field that is there, the headers that spell its best name."""
@@ -43,6 +44,7 @@ class Fields:
     def choose(self, headers: list[str], where: str) -> dict[str, str]:
         """The one header of each field, or an error that says what is missing."""
         found = self.spellings(headers)
+        found = {name: alike for name, alike in found.items() if len(alike) == 1 or name not in self.spare}
         self.require(found, headers, where)
         for name, alike in found.items():
             if len(alike) > 1:

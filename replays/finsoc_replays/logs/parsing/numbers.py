@@ -57,8 +57,8 @@ class NumberReader:
                         self._own[where], self.mark = marks[0], self.mark or marks[0]
                         return
 
-    def read(self, column: Column, where: str) -> Numbers:
-        """Parse a column. Raises UndecidedError if its decimal mark is ambiguous."""
+    def read(self, column: Column, where: str, or_unknown: bool = False) -> Numbers:
+        """Parse a column. A cell with an ambiguous decimal mark raises UndecidedError, `or_unknown` is unreadable."""
         self.learn(column[:200], where)
         if (plain := self._plain(column, self._mark(where))) is not None:
             endless = np.isinf(plain)
@@ -66,7 +66,7 @@ class NumberReader:
             return Numbers(values, np.zeros(len(plain), bool), endless)
         self.learn(column, where)
         texts, codes = distinct(column)
-        read = np.array([self._one(text, where) for text in texts], float).reshape(-1, 2)
+        read = np.array([self._one(text, where, or_unknown) for text in texts], float).reshape(-1, 2)
         unreadable = ~np.isfinite(read[:, 0]) & np.array([tidy(text).lower() not in NOTHING for text in texts], bool)
         return Numbers(np.where(unreadable, np.nan, read[:, 0])[codes], (read[:, 1] > 0)[codes], unreadable[codes])
 
@@ -86,12 +86,14 @@ class NumberReader:
         cast = cast_or_none(column, pa.float64())
         return None if cast is None else np.asarray(cast)
 
-    def _one(self, text: str, where: str) -> tuple[float, bool]:
+    def _one(self, text: str, where: str, or_unknown: bool) -> tuple[float, bool]:
         if not (found := _matched(text)):
             return np.nan, False
         digits = found["digits"]
         settled = self.mark if "," in digits else self._mark(where) or self._point_is_likely
         if not settled and _EITHER.fullmatch(digits):
+            if or_unknown:
+                return np.nan, False
             raise UndecidedError(
                 f"In {where}, {quoted(text)} may have a decimal mark or a thousands mark. {self._advice}"
             )

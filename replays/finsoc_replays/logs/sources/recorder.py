@@ -98,7 +98,7 @@ class Recorder:
     def record(
         self,
         agent: str,
-        action: object,
+        action: object = None,
         confidence: float | str | None = None,
         *,
         turn: int | str | None = None,
@@ -109,9 +109,17 @@ class Recorder:
         model: str | None = None,
         reasoning: str | None = None,
         error: object = None,
+        size: float | None = None,
+        position: float | None = None,
+        weight: float | None = None,
+        value: float | None = None,
     ) -> None:
-        """Queue one decision, with the fields of a plain log. Give `error` for a call that failed."""
-        self._recording.put((time, agent, action, confidence, turn, asset, price, stress, model, reasoning, error))
+        """Queue one decision, with the fields of a plain log. Give `error` for a call that failed.
+
+        Beside `position` or `weight`, which is what the agent holds afterwards, `action` may be left out.
+        """
+        decision = time, agent, action, confidence, turn, asset, price, stress, model, reasoning, error
+        self._recording.put((*decision, size, position, weight, value))
 
     def flush(self) -> list[Alarm]:
         """Wait until all that is queued is stored and its final turns scored. Gives the alarms since last time."""

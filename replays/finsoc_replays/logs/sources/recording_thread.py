@@ -13,6 +13,7 @@ from typing import Any
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.logs.importer import cell_text, table_of
 from finsoc_replays.logs.live import Alarm, LiveLog
+from finsoc_replays.logs.options import AMOUNT_NAMES
 from finsoc_replays.logs.parsing.times import moment
 from finsoc_replays.store import Run
 
@@ -22,7 +23,9 @@ POLL_SECONDS = 0.05
 MAX_QUEUED = 1_000_000
 MAX_KEPT_ALARMS = 10_000
 BATCH = 20_000
+FIELDS: tuple[str, ...]
 FIELDS = ("time", "agent", "action", "confidence", "turn", "asset", "price", "stress", "model", "reasoning", "error")
+FIELDS += tuple(AMOUNT_NAMES)
 _IMMUTABLE = frozenset({str, int, float, bool, type(None), date, datetime})
 
 

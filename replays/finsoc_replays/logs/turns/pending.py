@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows, stacked, take
 from finsoc_replays.logs.actions import CallOutcome
+from finsoc_replays.logs.amounts import no_amounts, unpacked
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.parsing.limits import MAX_ROWS_IN_TURN, past_limit
 from finsoc_replays.logs.turns import LabelTurnAssigner, Numbering, TurnAssigner, pair
@@ -33,7 +34,10 @@ class PendingRows:
 
     def add(self, entries: pa.Table, **columns: Array) -> None:
         """Add normalized rows, with any further columns, and number all pending rows again."""
-        rows = {name: entries[name].to_numpy() for name in SCORED_COLUMNS} | columns
+        rows = {name: entries[name].to_numpy() for name in SCORED_COLUMNS} | columns | unpacked(entries["amounts"])
+        if len(self) and ("beside" in rows) != ("beside" in self.rows):
+            lacking = self.rows if "beside" in rows else rows
+            lacking |= no_amounts(len(lacking["time"]))
         rows |= {"pair": pair(rows["agent"], rows["asset"]), "failed": rows["outcome"] == CallOutcome.FAILED}
         rows["row"] = np.arange(self.added, self.added + len(entries))
         rows |= {"stored_turn": np.zeros(len(entries), np.int32), "stored_conviction": np.zeros(len(entries))}
