@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.stress_table import SESSION, falls_caught, intraday, minute_bars, stress_of, stressed_share
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.quotes import Quotes, with_bars
 from finsoc_engine.monitor.stress import price_stress
 
 
@@ -38,7 +39,7 @@ def test_a_crisis_ends_with_its_moves_and_a_lasting_change_becomes_normal():
     moves[0, :, 30:180] *= 4
     moves[1, :, 30:] *= 3
     scan = GroupedScan.dense({}, 40, range(1, 1201))
-    crisis, change = price_stress(scan, np.exp(moves.cumsum(axis=2)).ravel(), None, None).reshape(moves.shape) >= 2
+    crisis, change = price_stress(Quotes(scan, np.exp(moves.cumsum(axis=2)).ravel())).reshape(moves.shape) >= 2
     assert crisis[:, 130:180].mean() > 0.9
     assert crisis[:, 190:260].mean() < 0.2
     assert change[:, 1100:].mean() < 0.1
@@ -67,7 +68,15 @@ def test_every_horizon_gives_the_same_however_it_is_cut():
         memory, parts = {}, []
         for a, b in pairwise(edges):
             scan = GroupedScan.dense(memory, 2, range(a + 1, b + 1))
-            parts.append(price_stress(scan, price[:, a:b].ravel(), clock[:, a:b].ravel(), None).reshape(2, -1))
+            parts.append(price_stress(Quotes(scan, price[:, a:b].ravel(), clock[:, a:b].ravel())).reshape(2, -1))
         return np.hstack(parts)
 
     np.testing.assert_array_equal(cut([0, 7, *range(100, 300), 411, 500]), cut([0, 500]))
+
+
+def test_quotes_give_the_returns_between_turns_and_those_from_before_the_log():
+    bars = {"turn": np.array([1, 1, 1, 1, 2, 2]), "price": np.exp([0, 1, 3, 6, 10, 15]), "clock": np.arange(6.0)}
+    bars |= {"delay": np.array([np.nan] * 3 + [0] * 3), "source": np.ones(6)}
+    quotes = with_bars(GroupedScan.dense({}, 1, range(1, 4)), np.full(3, np.nan), np.zeros(3), bars, np.zeros(6, int))
+    np.testing.assert_allclose(quotes.returns, [3, 9, 0])
+    np.testing.assert_allclose(quotes.earlier_returns(3)[1], [[0, 1, 2]])

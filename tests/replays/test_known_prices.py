@@ -10,6 +10,7 @@ import pytest
 from finsoc_engine import InputError
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.parsing.price_file import prices_of
+from finsoc_replays.logs.price_feed import PriceFeed
 from finsoc_replays.logs.price_lookup import PriceLookup
 
 
@@ -57,7 +58,7 @@ def test_later_prices_change_no_earlier_turn(seed):
         turns = {"time": np.arange(start, until, hour)}
         turn = turns["turn"] = np.arange(len(turns["time"])) + 1
         rows = {"turn": turn, "asset": turn % 2, "price": np.full(len(turn), 0.5)}
-        PriceLookup(prices_of([table[:count]], "the prices")).fill(rows, turns, ["X", "Y"], 0)
+        PriceFeed().fill(PriceLookup(prices_of([table[:count]], "the prices")), rows, turns, ["X", "Y"], 0)
         return turns["price"], rows["price"]
 
     for count in range(1, 40, 3):

@@ -7,6 +7,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.quotes import Quotes
 
 ABSENT = 2
 """The stance of an agent who gave no valid answer of its own."""
@@ -51,8 +52,8 @@ class Frame:
     opening: Array | None = None  # per cell: the agents are only investing their cash
     packing: Packing | None = None
     abstained: Array | int = 0  # per row of `team`: agents who replied, but took no stance
-    series_factor: Array | None = None  # the `factor` of `price_stress`, for the price in `series`
-    own_factor: Array | None = None  # and for that in `own`
+    market_quotes: Quotes | None = None  # the overall price, at the rows of `team`
+    own_quotes: Quotes | None = None  # each asset's price, at the cells
 
     def pooled(self, values: Array) -> Array:
         """Per turn of a team, the sum over its cells."""

@@ -51,6 +51,13 @@ class GroupedScan:
         """A scan of some rows. With a prefix, what it carries is kept apart from what others carry by those names."""
         scan = GroupedScan(self._memory, self.count, self.group[rows], self.turn[rows], self.span)
         scan._prefix = self._prefix + prefix
+        scan.single, scan.whole = self.single, self.whole and scan.whole
+        return scan
+
+    def over(self, group: Array, turn: Array) -> "GroupedScan":
+        """A scan of other rows over the same memory, of which a group may have any number in a turn."""
+        scan = GroupedScan(self._memory, self.count, group, turn, self.span)
+        scan.single = scan.whole = False
         return scan
 
     def carried(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = (), fill: float = 0) -> Array:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, State, ratio, sliced, stacked
+from finsoc_engine.arrays import Array, Rows, State, ratio, sliced, stacked, take
 from finsoc_engine.description import Description
 from finsoc_engine.monitor.block import ABSENT, Frame, Packing
 from finsoc_engine.monitor.detectors import create_detectors, with_detectors
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, spans
 from finsoc_engine.monitor.packing import agent_counts, distinct, opening_turns, stable_order, stance_grid
+from finsoc_engine.monitor.quotes import MARKET, Quotes, with_bars
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.splits import Jump, find_splits
 
@@ -20,6 +20,7 @@ MAX_ANSWERS = 250_000  # places of the grid in memory at once, unless one turn h
 SPARSE = 3  # answers are packed where even the fullest cell holds under a third of the agents
 MAX_JUMPS = 10_000  # kept for the summary
 _UNKNOWN = {"stance": ABSENT, "asset": -1, "conviction": np.nan, "price": np.nan, "stress": np.nan}
+_UNKNOWN["from_bars"] = 0
 _OK, _FAILED = 0, 1
 
 
@@ -33,14 +34,18 @@ class LogMonitor:
         self._team: State = {}
         self._assets: State = {}
         self._next_turn, self._groups, self._agents = 1, 1, 1
+        self._has_asset_bars = False
         self.jumps: list[Jump] = []  # prices that moved by about a split's ratio
 
-    def read(self, decisions: Rows, turns: Rows) -> dict[str, Rows]:
+    def read(self, decisions: Rows, turns: Rows, bars: Rows | None = None) -> dict[str, Rows]:
         """Take the next whole turns, and give their rows of the tables `turns` and `alarms`.
 
-        `turns` has `turn`, and perhaps `time` and an overall `price` or `stress`. Prices are compared only while
-        its `price_source`, if it has one, stays the same. `decisions` is sorted by turn, and has `turn`, `agent`,
-        `status` and `stance`, and perhaps `asset`, `conviction` and its `price` or `stress`.
+        `turns` has `turn`, and perhaps `time` and an overall `price` or `stress`. `decisions` is sorted by turn, and
+        has `turn`, `agent`, `status` and `stance`, and perhaps `asset`, `conviction` and its `price` or `stress`.
+
+        `bars` are a price file's, sorted by the `turn` that first knows them, with `asset` (or MARKET) and the columns
+        `clock`, `price`, `delay` and `source` of `Quotes`. Stress then comes from them, and not from the overall
+        `price`, nor from that of a decision whose `from_bars` is 1.
         """
         whole = range(self._next_turn, self._next_turn + len(turns["turn"]))
         if not np.array_equal(turns["turn"], np.arange(whole.start, whole.stop)):
@@ -49,9 +54,7 @@ class LogMonitor:
         rows = {name: np.asarray(decisions[name]) for name in ("turn", "agent", "status")}
         rows |= {name: np.ma.filled(decisions[name], blank) for name, blank in _UNKNOWN.items() if name in decisions}
         series: Rows = {
-            name: np.ma.filled(turns[name], np.nan).astype(float)
-            for name in ("price", "price_source", "stress")
-            if name in turns
+            name: np.ma.filled(turns[name], np.nan).astype(float) for name in ("price", "stress") if name in turns
         }
         if "time" in turns:
             series["clock"] = (turns["time"] - np.datetime64(0, "us")) / np.timedelta64(1, "s")
@@ -65,6 +68,7 @@ class LogMonitor:
         for span in spans(whole):
             own = sliced(series, slice(span.start - whole.start, span.stop - whole.start))
             for frame in self._frames(span, rows, own):
+                frame = self._with_quotes(frame, bars)
                 assessment = assess(frame, self.description, self._detectors)
                 found += _turn_rows(frame, assessment, "price" in series or "price" in rows)
                 alarms += [{**changed, "asset": changed["stream"] - 1} for changed in assessment.alarms]
@@ -89,23 +93,31 @@ class LogMonitor:
             for part in slice(half), slice(half, None):
                 yield from self._frames(span[part], rows, sliced(series, part))
         else:
-            yield self._with_splits(self._frame(span, rows, series, keys, cell, width))
+            yield self._frame(span, rows, series, keys, cell, width)
 
-    def _with_splits(self, frame: Frame) -> Frame:
-        """Return the frame with the factors that keep a split or a change of source from counting as a move."""
-        clock = frame.series.get("clock", np.full(len(frame.failed), np.nan))
-        overall, own, jumps = None, None, list[Jump]()
-        if (price := frame.series.get("price")) is not None:
-            overall, jumps = find_splits(frame.team, price, clock, lambda row: _stated(frame, frame.place == row))
-            if (source := frame.series.get("price_source")) is not None:
-                changed = source != frame.team.previous("price source", source, price > 0)
-                overall[changed] = np.nan
-                jumps = [jump for jump in jumps if not changed[jump.turn - frame.team.span.start]]
-        if "price" in frame.own:
-            own, of_assets = find_splits(frame.scan, frame.own["price"], frame.per_cell(clock), partial(_stated, frame))
-            jumps += of_assets
+    def _with_quotes(self, frame: Frame, bars: Rows | None) -> Frame:
+        """Return the frame with its quotes, in which a split or a change of source is no move."""
+        team, scan, jumps = frame.team, frame.scan, list[Jump]()
+        clock, price = frame.series.get("clock", np.full(len(frame.failed), np.nan)), frame.series.get("price")
+        market = None if price is None else Quotes(team, price, clock)
+        own = Quotes(scan, frame.own["price"], frame.per_cell(clock)) if "price" in frame.own else None
+        if bars is not None:
+            bars = sliced(bars, slice(*np.searchsorted(bars["turn"], [team.span.start, team.span.stop])))
+            overall, named = (take(bars, np.flatnonzero((bars["asset"] == MARKET) == side)) for side in (True, False))
+            market = with_bars(team, np.full(len(clock), np.nan), clock, overall, overall["asset"] - MARKET)
+            self._has_asset_bars |= len(named["turn"]) > 0
+            if self._has_asset_bars:
+                price = np.where(frame.own["from_bars"], np.nan, frame.own.get("price", np.nan))
+                own = with_bars(scan, price, frame.per_cell(clock), named, named["asset"] + 1)
+        if market:
+            market, jumps = find_splits(market, lambda turn, _: _stated(frame, scan.turn == turn))
+        if own:
+            own, found = find_splits(
+                own, lambda turn, group: _stated(frame, (scan.turn == turn) & (scan.group == group))
+            )
+            jumps += found
         self.jumps += sorted(jumps, key=lambda jump: (jump.turn, jump.asset))[: MAX_JUMPS - len(self.jumps)]
-        return replace(frame, series_factor=overall, own_factor=own)
+        return replace(frame, market_quotes=market, own_quotes=own)
 
     def _frame(self, span: range, rows: Rows, series: Rows, keys: Array, cell: Array, width: int) -> Frame:
         team, agents = GroupedScan.dense(self._team, 1, span), self._agents
@@ -121,7 +133,7 @@ class LogMonitor:
             conviction = np.full(stance.shape, np.nan)
             stands = stance.take(slot) == stated
             conviction.reshape(-1)[slot[stands]] = rows["conviction"][valid][stands]
-        own: Rows = {name: np.full(len(keys), np.nan) for name in ("price", "stress") if name in rows}
+        own: Rows = {name: np.full(len(keys), np.nan) for name in ("price", "from_bars", "stress") if name in rows}
         for name, values in own.items():
             known = ~np.isnan(rows[name])
             values[cell[known]] = rows[name][known]
@@ -139,7 +151,7 @@ class LogMonitor:
         return Frame(team, failures, series, scan, stance, conviction, place, answers, own, opens, packing, abstained)
 
 
-def _stated(frame: Frame, which: int | Array) -> Array:
+def _stated(frame: Frame, which: Array) -> Array:
     """The valid stances in some cells."""
     stances: Array = frame.stance[which]
     return stances.compress(stances.ravel() != ABSENT)

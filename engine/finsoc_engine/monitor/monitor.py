@@ -14,6 +14,7 @@ from finsoc_engine.monitor.detector import Detector, Signals
 from finsoc_engine.monitor.detectors import create_detectors
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.intervals import Detection
+from finsoc_engine.monitor.quotes import Quotes
 from finsoc_engine.monitor.signals import stance_stats
 from finsoc_engine.monitor.stress import price_stress
 
@@ -53,7 +54,8 @@ class Monitor:
             series = {name: values[:, at].ravel() for name, values in block.series.items()}
             conviction = None if block.conviction is None else block.conviction[:, at].reshape(count, agents)
             stance = block.stance[:, at].reshape(count, agents)
-            frame = Frame(scan, block.failed[:, at].ravel(), series, scan, stance, conviction)
+            quotes = Quotes(scan, series["price"]) if "price" in series else None
+            frame = Frame(scan, block.failed[:, at].ravel(), series, scan, stance, conviction, market_quotes=quotes)
             found = assess(frame, self._description, self._detectors)
             signals.append({name: row.reshape(streams, -1) for name, row in (found.of_cells | found.of_team).items()})
             alarms += found.alarms
@@ -98,14 +100,12 @@ def assess(frame: Frame, description: Description, detectors: list[Detector]) ->
 
 def _stress(frame: Frame, description: Description) -> tuple[Array, Array]:
     """Return the team's stress and each cell's. A stated one overrides prices; an asset's is at least the team's."""
-    clock, calm = frame.series.get("clock"), description.calm_volatility
     overall = frame.series.get("stress", np.full(len(frame.failed), np.nan))
     stated = np.fmax(frame.per_cell(overall), frame.own.get("stress", np.nan))
-    if "price" in frame.series:
-        of_price = price_stress(frame.team, frame.series["price"], clock, calm, frame.series_factor)
+    if frame.market_quotes:
+        of_price = price_stress(frame.market_quotes, description.calm_volatility)
         overall = np.where(np.isnan(overall), of_price, overall)
     priced = frame.per_cell(overall)
-    if "price" in frame.own:
-        clock = None if clock is None else frame.per_cell(clock)
-        priced = np.fmax(priced, price_stress(frame.scan, frame.own["price"], clock, calm, frame.own_factor))
+    if frame.own_quotes:
+        priced = np.fmax(priced, price_stress(frame.own_quotes))
     return overall, np.where(np.isnan(stated), priced, stated)

@@ -4,12 +4,12 @@ Hiding a crash is worse than a false alarm, so a jump is a split only if nothing
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.quotes import Quotes
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.stress import DAY, HOUR, RECENT_MOVES
 from finsoc_engine.monitor.volatility import MIN_MOVES
@@ -38,20 +38,21 @@ class Jump:
     is_split: bool  # if not, it counts as a real move
 
 
-def find_splits(
-    scan: GroupedScan, price: Array, clock: Array, stances: Callable[[int], Array]
-) -> tuple[Array, list[Jump]]:
-    """Per row, the factor that turns the price before it into one of today's shares; and the jumps that were judged.
+def find_splits(quotes: Quotes, stances: Callable[[int, int], Array]) -> tuple[Quotes, list[Jump]]:
+    """Return the quotes with a `factor` for each split and change of source, and the jumps in the log's own time.
 
-    `clock` is in seconds since 1970, and NaN where unknown. `stances` gives the valid stances in a row's turn.
+    `stances` gives the valid stances of a turn and a group.
     """
-    known = (price > 0) & np.isfinite(price)
-    before = scan.previous("unsplit price", price, known)
+    scan, price, clock = quotes.scan, quotes.price, quotes.clock
+    assert clock is not None
+    known, source = (price > 0) & np.isfinite(price), np.zeros(len(price)) + quotes.source
+    factor = np.where(source == scan.previous("price source", source, known), 1, np.nan)
+    before = scan.previous("unsplit price", price, known) * factor
     fresh = known & (price != before)
     gap = clock - scan.previous("unsplit price at", clock, fresh)
-    factor, rows = np.ones(len(price)), np.flatnonzero(fresh & ~np.isnan(before))
+    quotes, rows = replace(quotes, factor=factor), np.flatnonzero(fresh & ~np.isnan(before))
     if not len(rows):
-        return factor, []
+        return quotes, []
     moves, size = scan.only(rows), np.abs(np.log(price[rows] / before[rows]))
     history, at = moves.history("unsplit moves", size, MAX_HISTORY, np.nan)
     since_sunday = (clock[rows] - 3 * DAY) / (7 * DAY)
@@ -59,25 +60,27 @@ def find_splits(
 
     jumps, large = [], np.flatnonzero(size > MIN_SHARED_JUMP)
     if not len(large):
-        return factor, []
-    turn = scan.turn - scan.span.start
-    jumped, priced = np.bincount(turn[rows[large]]), np.bincount(turn[known])
+        return quotes, []
+    moment = np.unique(scan.turn + 1j * np.nan_to_num(clock), return_inverse=True)[1]  # a turn may bring many bars
+    jumped, priced = np.bincount(moment[rows[large]]), np.bincount(moment[known])
+    in_log = np.broadcast_to(~np.isnan(quotes.delay), len(price))
     for move in large[(gap[rows[large]] >= MIN_GAP) & (gap[rows[large]] <= MAX_GAP)]:
         row = rows[move]
         ratio = int(RATIOS[np.abs(np.log(RATIOS) - size[move]).argmin()])
         if abs(size[move] - np.log(ratio)) > MAX_TOLERANCE["reverse"]:
             continue
-        together = jumped[turn[row]] >= max(2, priced[turn[row]] / 3)
+        together = jumped[moment[row]] >= max(2, priced[moment[row]] / 3)
         earlier = history[at[move] - MAX_HISTORY : at[move]]
-        sold_off = price[row] < before[row] and _mostly_sell(stances(row))
+        turn, group = int(scan.turn[row]), int(scan.group[row])
+        sold_off = in_log[row] and price[row] < before[row] and _mostly_sell(stances(turn, group))
         is_split = not (together or sold_off) and _is_split(
             before[row], price[row], ratio, earlier, bool(sundays[move])
         )
         if is_split:
             factor[row] = ratio if price[row] > before[row] else 1 / ratio
-        asset = int(scan.group[row]) - 1
-        jumps.append(Jump(int(scan.turn[row]), asset, float(before[row]), float(price[row]), ratio, is_split))
-    return factor, jumps
+        if in_log[row]:
+            jumps.append(Jump(turn, group - 1, float(before[row]), float(price[row]), ratio, is_split))
+    return quotes, jumps
 
 
 def _mostly_sell(stances: Array) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.quotes import UNIT, Quotes
 from finsoc_engine.monitor.volatility import MEAN_TO_SD, MIN_MOVES, volatilities
 
 HIGH_STRESS = 2.0
@@ -19,41 +20,31 @@ CLOSED_DISCOUNT = 0.3  # a gap k times as long as the one before counts as k ** 
 WEEKEND = 2  # days of a gap between daily prices that do not count
 MIN_NIGHT = 4 * HOUR
 OPENING_EXCESS, OPENING_SECONDS = 2.0, 1800  # volatility starts a session at 3 times its level, and decays
-UNIT = 2.0**40  # moves are summed as whole numbers of this fraction, which is exact
 
 
-def price_stress(
-    scan: GroupedScan, price: Array, clock: Array | None, calm: float | None, factor: Array | None = None
-) -> Array:
-    """Stress per row, NaN while it is unknown. `clock` is in seconds; where it is unknown, turns are equally long.
-
-    `factor` scales the price before each row, as a split does. It is NaN where the two cannot be compared.
-    """
-    known = (price > 0) & np.isfinite(price)
-    before = scan.previous("price", price, known)
-    if factor is not None:
-        before = before * factor
+def price_stress(quotes: Quotes, calm: float | None = None) -> Array:
+    """Stress in each of the frame's own rows, NaN while it is unknown. `calm` is a world's declared volatility."""
+    scan, clock = quotes.scan, quotes.clock
     # A closed market repeats its price, which says nothing of volatility.
-    fresh = known & (price != before)
-    moved, turn = fresh & ~np.isnan(before), scan.turn.astype(float)
-    elapsed = turn - scan.previous("priced in", turn, fresh)
+    fresh, move = quotes.moves
+    moved, turn = ~np.isnan(move), scan.turn.astype(float)
+    elapsed = np.maximum(turn - scan.previous("priced in", turn, fresh), 1)
     if clock is not None:
         seconds = clock - scan.previous("priced at", clock, fresh)
         timed = ~np.isnan(seconds)
         pace = scan.previous("seconds a turn", seconds / elapsed, moved & timed, 1)
         elapsed = np.where(timed, seconds, elapsed * pace)
-    rows, stress = np.flatnonzero(moved), np.full(len(price), np.nan)
-    if len(rows):
-        moves, move, took = scan.only(rows), np.log(price[rows] / before[rows]), np.maximum(elapsed[rows], 1)
-        if clock is None:
-            stress[rows] = _multiple(moves, np.abs(move), took, calm)
-        else:
-            stress[rows] = _highest_multiple(moves, move, took, clock[rows])
+    rows, stress = np.flatnonzero(moved), np.full(len(move), np.nan)
+    if len(rows) and clock is None:
+        stress[rows] = _multiple(scan.only(rows), np.abs(move[rows]), elapsed[rows], calm)
+    elif len(rows) and clock is not None:
+        stress[rows] = _highest_multiple(scan.only(rows), move[rows], np.maximum(elapsed[rows], 1), clock[rows])
     if clock is None:
-        return stress
-    # Agents may answer more often than prices come: a price holds until the next is due.
-    current = elapsed < np.minimum(scan.previous("price interval", elapsed, moved), DAY)
-    return np.where(moved | current, scan.latest("price stress", stress, moved), np.nan)
+        return stress[quotes.at]
+    # Agents may answer more often than prices come: a price holds from when it was seen until the next is due.
+    age = elapsed - scan.previous("price delay", np.zeros(len(move)) + np.nan_to_num(quotes.delay), fresh)
+    current = age < np.minimum(scan.previous("price interval", elapsed, moved), DAY)
+    return np.where(moved | current, scan.latest("price stress", stress, moved), np.nan)[quotes.at]
 
 
 def _highest_multiple(scan: GroupedScan, move: Array, took: Array, clock: Array) -> Array:

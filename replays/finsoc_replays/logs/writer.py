@@ -16,6 +16,7 @@ from finsoc_replays.logs.decision_rows import corrections_of, decisions_of, stat
 from finsoc_replays.logs.normalize import CALL_FIELDS, RowNormalizer
 from finsoc_replays.logs.parsing.limits import MAX_AGENTS, MAX_ASSETS
 from finsoc_replays.logs.parsing.times import NO_TIME
+from finsoc_replays.logs.price_feed import PriceFeed
 from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.logs.turns.pending import SCORED_COLUMNS, PendingRows
 from finsoc_replays.store import Cell, Manifest, Store
@@ -51,6 +52,8 @@ class LogRunWriter:
         self.normalizer, self.price_lookup, self._name = normalizer, price_lookup, name
         self._shape: tuple[int, int, bool, int] | None = None
         self._monitor = LogMonitor(detectors)
+        self._feed = PriceFeed()
+        self._bars: Rows | None = None  # of the turns that are being scored
         manifest = Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details)
         self.writer = store.create(manifest, bulk)
         self._calls: list[pa.Table] = []  # of pending rows
@@ -188,7 +191,8 @@ class LogRunWriter:
         turns = {"turn": numbers, "time": begun.view("datetime64[us]")}
         rows["price"] = np.where(rows["price"] > 0, rows["price"], np.nan)
         if self.price_lookup:
-            self.price_lookup.fill(rows, turns, self.normalizer.assets.listed, self.normalizer.times.timed_from)
+            assets, timed_from = self.normalizer.assets.listed, self.normalizer.times.timed_from
+            self._bars = self._feed.fill(self.price_lookup, rows, turns, assets, timed_from)
         self._count(rows, turns, starts)
         if begun.min() != NO_TIME:
             self.span = (self.span[0] if self.span else int(begun.min()), int(ended.max()))
@@ -202,7 +206,7 @@ class LogRunWriter:
         for name in ("price", "stress", "conviction"):
             if np.isnan(rows[name]).all():
                 del rows[name]
-        found = self._monitor.read(rows, turns)
+        found = self._monitor.read(rows, turns, self._bars)
         commit += [
             (name, to_arrow(table, self.writer.schema[name])) for name, table in found.items() if len(table["turn"])
         ]
