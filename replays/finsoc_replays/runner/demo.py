@@ -47,7 +47,9 @@ ACTS = (
 
 def play_act(act: Act, store: Store) -> list[Run]:
     """Play and store one episode of each of an act's scenarios, and return the runs."""
-    from finsoc_replays import Catalogue, Job  # so that the first caption is up before the engine loads
+    # Imported here, so that the first caption is up before the engine loads.
+    from finsoc_replays.runner.job import Job
+    from finsoc_replays.scenarios.catalogue import Catalogue
 
     catalogue = Catalogue(built_in_only=True)
     return [Job(catalogue.get(name, {"episodes": 1, "seed": act.seed}), store).play() for name in act.scenarios]
