@@ -1,6 +1,7 @@
 """The interface of a policy: what turns the views of some seats into decisions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -25,6 +26,7 @@ class Request:
     view: View
     traits: State
     draws: Draws
+    told: Sequence[tuple[range, str]] = ()  # by a fork: the numbers of some agents, and a text for their prompts
 
     def view_of(self, row: int, seat: int) -> dict[str, Any]:
         """Return what one agent of one episode may see, as plain Python values."""

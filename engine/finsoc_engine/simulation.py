@@ -39,7 +39,7 @@ class Simulation:
         description = world.describe()
         where = f"scenario {scenario.name!r}"
         groups, seats = [], []
-        for role, members in _seating(scenario, world, description, where).items():
+        for role, members in seating(scenario, world, description, where).items():
             first = 0
             for group, count in members:
                 policy_type = POLICIES.load(group.kind, where)
@@ -87,10 +87,10 @@ def build_world(scenario: Scenario) -> World[Any]:
     return WORLDS.create(scenario.world, params, scenario.mechanism)
 
 
-def _seating(
+def seating(
     scenario: Scenario, world: World[Any], description: Description, where: str
 ) -> dict[str, list[tuple[AgentGroup, int]]]:
-    """The groups of each role, with their sizes. A role that the scenario leaves out gets rule agents."""
+    """Return the groups of each role, with their sizes. A role that the scenario leaves out gets rule agents."""
     roles = world.roles()
     listed: dict[str, list[AgentGroup]] = {role: [] for role in roles}
     for group in scenario.agents:
@@ -99,14 +99,14 @@ def _seating(
             raise unknown("role", role, roles, where)
         listed[role].append(group)
     deciding = {phase.role for phase in description.phases}
-    seating = {}
+    seated = {}
     for role, size in roles.items():
         groups = listed[role] or [AgentGroup()]
         counts = _counts(groups, role, size, where)
         if role in deciding:
-            groups = [_with_defaults(group, scenario) for group in groups]
-        seating[role] = [(group, count) for group, count in zip(groups, counts, strict=True) if count]
-    return seating
+            groups = [with_defaults(group, scenario) for group in groups]
+        seated[role] = [(group, count) for group, count in zip(groups, counts, strict=True) if count]
+    return seated
 
 
 def _counts(groups: list[AgentGroup], role: str, size: int, where: str) -> list[int]:
@@ -122,7 +122,7 @@ def _counts(groups: list[AgentGroup], role: str, size: int, where: str) -> list[
     return [size - given if group.count is None else group.count for group in groups]
 
 
-def _with_defaults(group: AgentGroup, scenario: Scenario) -> AgentGroup:
+def with_defaults(group: AgentGroup, scenario: Scenario) -> AgentGroup:
     """The scenario's `model` and `base_url` replace a group's own; its `llm` table fills what a group leaves out."""
     kind, own = group.kind, dict(group.model_extra or {})
     if scenario.model:

@@ -4,10 +4,21 @@ from typing import Annotated
 
 import typer
 
+from finsoc_engine.errors import InputError
 from finsoc_tui.commands import app
 from finsoc_tui.commands.common.context import find_run
 from finsoc_tui.commands.common.options import BaseUrl, FigurePath, Live, Overwrite, RunName
 from finsoc_tui.commands.common.run_options import PlayOptions, grouped
+
+
+def _by_agent(entries: list[str] | None, usage: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for entry in entries or []:
+        who, equals, text = entry.partition("=")
+        if not equals or who.strip() in found:
+            raise InputError(f"{usage}, once for each agent, and not {entry!r}.")
+        found[who.strip()] = text
+    return found
 
 
 @app.command()
@@ -20,10 +31,21 @@ def fork(
     episode: Annotated[int, typer.Option(metavar="K", help="The episode to branch.")] = 0,
     commit: Annotated[float | None, typer.Option(metavar="SHARE", help="Lock this share of the funding.")] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change `mechanism` or `params.NAME`.")
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change mechanism, params.NAME, model, llm.KEY (such as llm.persona) or AGENT.KEY.",
+        ),
     ] = None,
     force: Annotated[
         list[str] | None, typer.Option(metavar="AGENT=ANSWER", help="Force an answer in that round, such as 3=100.")
+    ] = None,
+    tell: Annotated[
+        list[str] | None, typer.Option(metavar="AGENT=TEXT", help="Add this to a model's prompt in that round.")
+    ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(metavar="N", help="Play N pairs with new luck, with and without the change.")
     ] = None,
     figure: FigurePath = None,
     overwrite: Overwrite = False,
@@ -31,21 +53,26 @@ def fork(
     base_url: BaseUrl = None,
     options: PlayOptions,
 ) -> None:
-    """Branch a stored episode with a change, and show it beside the original."""
-    from finsoc_engine import InputError
+    """Branch a stored episode with a change, and show it beside the original, or its effect over repeats."""
     from finsoc_replays.forks import fork_plan
     from finsoc_replays.queries.fork_outcome import fork_outcome
     from finsoc_replays.scenarios.catalogue import parse_settings
-    from finsoc_tui.commands.common.launch import launch, require_complete
+    from finsoc_tui.commands.common.launch import launch, require_complete, show_outcome
     from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
-    if bad := [entry for entry in force or [] if "=" not in entry]:
-        raise InputError(f"--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join, not {bad[0]!r}.")
-    answers = {who.strip(): answer for who, _, answer in (entry.partition("=") for entry in force or [])}
+    if figure and repeats:
+        raise InputError("--figure draws one branch beside its original, so it does not go with --repeats.")
+    answers = _by_agent(force, "--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join")
+    told = _by_agent(tell, '--tell takes AGENT=TEXT, such as "3=The auditors have resigned."')
     original, terms = find_run(context, options.store, run), options.terms(base_url) if live else None
-    plan = fork_plan(original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url)
+    plan = fork_plan(
+        original, episode, at, commit, parse_settings(settings or []), answers, terms, base_url, told, repeats
+    )
     branch = launch(plan, options, watch=False)
+    if repeats:
+        show_outcome(branch, options.as_json)
+        return
     if options.in_app and not figure_file:
         from finsoc_tui.app import show_comparison
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
@@ -17,7 +17,8 @@ from finsoc_replays.forks import fork_plan
 from finsoc_replays.logs.summary import LogSummary
 from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
-from finsoc_replays.queries.fork_outcome import fork_outcome, origin_of
+from finsoc_replays.queries.fork_effect import Effect, fork_effect
+from finsoc_replays.queries.fork_outcome import answers_of, fork_outcome, origin_of
 from finsoc_replays.queries.result_page import result_page
 from finsoc_replays.runner.dry_run import DryRun, dry_run, dry_run_page
 from finsoc_replays.runner.job import play_with_warnings
@@ -40,6 +41,25 @@ class RunResult(Run, Result):
         if self.manifest.episodes == 1 and (origin := origin_of(self)):
             return fork_outcome(origin[0], self)[1]
         return result_page(self)
+
+
+class ForkResult(RunResult):
+    """A fork's run, with who answered in it and what its change did."""
+
+    @property
+    def answered_by(self) -> str:
+        """Who answered from the fork on: "agents", "emulator" or "both"."""
+        return answers_of(self).answered_by
+
+    @property
+    def effect(self) -> Effect | None:
+        """The first of `effects`: on success, or on the first outcome of a world that has none."""
+        return fork_effect(self)[0].effect
+
+    @property
+    def effects(self) -> list[Effect]:
+        """The change's effect on each outcome, with its 95% interval. Raises InputError if it had no `repeats`."""
+        return fork_effect(self)[0].outcomes
 
 
 @checked
@@ -139,7 +159,7 @@ def load(run: RunLike = "latest", *, store: StoreLike = None) -> RunResult:
     if isinstance(run, LogSummary):
         store, run = store or run.store, run.run
     found = Store.of(store).find(run) if isinstance(run, str) else run.reloaded()
-    return RunResult(found.folder, found.manifest, found.stamp)
+    return (ForkResult if found.manifest.kind == "fork" else RunResult)(found.folder, found.manifest, found.stamp)
 
 
 @checked
@@ -165,24 +185,29 @@ def fork(
     commit: float | None = None,
     changes: Mapping[str, Any] | None = None,
     force: Mapping[str, str | int] | None = None,
+    tell: Mapping[str, str] | None = None,
+    repeats: int | None = None,
     live: bool = False,
     budget: float | None = None,
     terms: Terms | None = None,
     store: StoreLike = None,
-) -> RunResult:
-    """Play a stored episode again with a change, and return the branch as a new run of one episode.
+) -> ForkResult:
+    """Play a stored episode again with a change, and return the branch as a new run.
 
     Args:
         at: The first turn that is played anew.
         commit: The share of the funding, from 0 to 1, that is locked from then on.
-        changes: A new "mechanism", or new values of "params.NAME".
+        changes: New values of "mechanism", "params.NAME", "model", "llm.KEY" (such as "llm.persona") or "AGENT.KEY".
         force: Answers for that turn, by agent, such as {"depositor-3": "100"}.
+        tell: Texts that are added to models' prompts in that turn, by agent.
+        repeats: Play so many pairs with new luck, with and without the change. The result then has an `effect`.
         store: Where to find `run`, if that is an id. The branch is stored beside its original.
         live: Ask the run's models, under `budget` and `terms`. Otherwise an emulator takes their seats.
     """
     found = load(run, store=store)
-    plan = fork_plan(found, episode, at, commit, changes, force, _with_budget(terms, budget) if live else None)
-    return _play(plan, found.folder.parent)
+    live_terms = _with_budget(terms, budget) if live else None
+    plan = fork_plan(found, episode, at, commit, changes, force, live_terms, tell=tell, repeats=repeats)
+    return cast(ForkResult, _play(plan, found.folder.parent))
 
 
 @checked

@@ -100,6 +100,14 @@ async def test_why_then_what_would_have_saved_it_then_a_fork(store, bank):
     assert len(store.runs()) == 2
 
 
+async def test_a_fork_with_repeats_shows_its_effect(store, bank):
+    async with using(store, paused(bank), then="w why") as user:
+        await user.press("f", then="--commit 0.5")
+        await user.fill(repeats="20")
+        await user.sees("--repeats 20")
+        await user.press("enter", then=["over 20 pairs", "Answered by the agents"])
+
+
 async def test_text_stays_text_in_every_pane(store):
     reasons = ["trim [/tech] and watch [bold", "\x1b[2Jwiped \u202edrawkcab", "结论：清仓卖出" * 30, "מכור הכול " * 30]
     run = run_with_reasons(store, reasons, name="[red]")

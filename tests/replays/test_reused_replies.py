@@ -12,7 +12,7 @@ from finsoc_replays.forks.runner import plan_from_spec
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.queries.run_summary import summarise
 from finsoc_replays.verify import verify
-from model_runs import bank, play, rows
+from model_runs import bank, play, rows, states
 from model_server import Fail, ModelServer, Say, valid_answer
 
 ANSWERS = "SELECT turn, agent, probability, reasoning, cause FROM decisions WHERE run = ? ORDER BY ALL"
@@ -34,9 +34,8 @@ def test_a_placebo_fork_and_its_own_fork_are_the_original_for_nothing(store):
         branch = Job(fork_plan(run, 0, 2, force={"1": "0"}, live=free), store).play()
         again = Job(fork_plan(branch, 0, 1, force={"0": "0"}, live=free), store).play()
     assert len(server.seen) == paid and any(row["cause"] for row in rows(store, ANSWERS, run))
-    for fork, forced in ((branch, 1), (again, 2)):
-        differing = [row for row in rows(store, ANSWERS, fork) if row not in rows(store, ANSWERS, run)]
-        assert len(differing) == forced and verify(fork).ok
+    for fork in (branch, again):
+        assert states(store, fork) == states(store, run) and verify(fork).ok
         totals = "SELECT DISTINCT reused_from, cost, tokens FROM calls WHERE run = ?"
         assert rows(store, totals, fork) == [{"reused_from": run.id, "cost": 0, "tokens": 0}]
         [usage] = summarise(fork.reloaded()).models

@@ -65,6 +65,8 @@ class PromptBuilder:
         templates = options.system_template, options.turn_template
         prompt = prompts.Prompt(*(prompts.filled(template, values) for template in templates))
         key = DecisionKey(int(request.episodes[row]), request.turn, place, request.first_agent + seat)
+        for text in reversed([text for agents, text in request.told if key.agent in agents]):
+            prompt = prompt.telling(text)
         # A function reads the view itself, even where the templates leave it out of the prompt.
         hidden = values["view"] if options.provider == FUNCTION and values["view"] not in prompt.text else ""
         address = reply_address(options, prompt.text + hidden, request.draws, row, key.turn, request.phase, key.agent)

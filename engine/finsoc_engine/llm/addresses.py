@@ -22,7 +22,9 @@ def reply_address(options: ModelOptions, told: str, draws: Draws, row: int, turn
 
     The key of the episode (`row`) in `draws` stands for the seed, the episode, the replicate and the turn.
     """
-    reply_keys = ",".join((*phase.actions, *(item.name for item in phase.fields)))
+    reply_keys = ",".join(
+        (*phase.actions, *(item.name for item in phase.fields), *([phase.answer] if phase.options else ()))
+    )
     place = f"{draws.keys(turn, 'reply')[row]}/{phase.name}/{reply_keys}/{agent}"
     text = f"{_settings_text(options)}\n{place}\n{told}"
     return blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()

@@ -30,6 +30,10 @@ class Prompt:
     def size(self) -> int:
         return len(self.system) + len(self.user)
 
+    def telling(self, text: str) -> "Prompt":
+        """Return the prompt with something that the agent is told, ahead of its view and its question."""
+        return replace(self, user=f"You are told: {text}\n\n{self.user}")
+
     def again(self, reason: str) -> "Prompt":
         """Return the prompt with a note that the last reply failed for this reason."""
         note = f"Your last reply could not be used ({reason}). Answer again, briefly, with one JSON object."

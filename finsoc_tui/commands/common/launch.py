@@ -52,6 +52,13 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
 def show_outcome(run: Run, as_json: bool, figure: FigureFile | None = None) -> None:
     """Print a run's result, and exit with status 1 if it is not complete."""
     summary: Summary
+    if run.manifest.kind == "fork":
+        from finsoc_replays.queries.fork_effect import fork_effect, has_control
+
+        if has_control(run):
+            output.show(*fork_effect(run), as_json)
+            require_complete(run)
+            return
     if run.manifest.kind == "sweep":
         summary, page = summarise_sweep(run)
     else:

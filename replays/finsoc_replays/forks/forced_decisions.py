@@ -1,4 +1,4 @@
-"""Reading a forced decision as the user types it, and checking that its agent can be asked for it."""
+"""Reading what the user forces or tells an agent, and checking that the agent is asked in that turn."""
 
 from dataclasses import replace
 
@@ -6,29 +6,26 @@ import numpy as np
 
 from finsoc_engine.agents.script import coded_answer
 from finsoc_engine.description import Description, Frozen
-from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.errors import InputError
 from finsoc_engine.loop import play, run_sync
 from finsoc_engine.policy import Policy, Request
+from finsoc_engine.schema import DecisionStatus
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.forks.runner import ForkPlan
-from finsoc_replays.forks.spec import ForcedDecision, ForkChange
+from finsoc_replays.forks.seat_changes import ASKED_KINDS, agents_named
+from finsoc_replays.forks.spec import ForcedDecision, ForkChange, Told
 from finsoc_replays.scenarios.catalogue import parse_settings, parse_value
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import Reader, Run, select
 
 
 def forced_decision(description: Description, who: str, answer: str) -> ForcedDecision:
     """Parse a forced answer: a probability or `ACTION,FIELD=VALUE,...`, by a name, a number or a role of one seat."""
-    names = [name for name, _ in description.agents]
-    holders = [name for name, seats in description.agents if seats.role == who.lower()]
-    if len(holders) == 1:
-        who = holders[0]
-    elif who.isdecimal() and int(who) < len(names):
-        who = names[int(who)]
-    if who.lower() not in names:
-        raise unknown("agent", who, names[:30], "this episode")
-    agent = names.index(who.lower())
+    name, agents = agents_named(description, who)
+    if len(agents) > 1:
+        raise InputError(f"Force one {name} at a time, such as {description.agents[agents[0]][0]}.")
+    agent = agents[0]
     phases = [phase for phase in description.phases if phase.role == description.agents[agent][1].role]
     first, *rest = (part.strip() for part in answer.split(","))
     given, value = parse_settings(rest, "--force"), parse_value(first.lower().removesuffix("%"))
@@ -40,31 +37,59 @@ def forced_decision(description: Description, who: str, answer: str) -> ForcedDe
         else:
             continue
         values = coded_answer(phase, given, "the forced reply")
-        return ForcedDecision(agent=agent, phase=phase.name, values=values, text=f"{names[agent]} = {answer}")
+        return ForcedDecision(agent=agent, phase=phase.name, values=values, text=f"{name} = {answer}")
     choices = [", ".join(phase.actions or phase.options) or f"a {phase.fields[0].name}" for phase in phases]
     raise InputError(f"{who} cannot answer {first!r}. Its choices here: {'; '.join(choices) or 'none'}.")
 
 
-def check_forced(run: Run, episode: int, plan: ForkPlan, change: ForkChange) -> None:
-    """Raise InputError if a forced agent would not be asked in the fork's turn. Calls no model.
+def is_recorded(run: Run, episode: int, turn: int, forced: ForcedDecision) -> bool:
+    """Return whether the agent gave just this answer in that turn of a stored episode."""
+    phase = [phase.name for phase in run.manifest.cell_of(episode).description.phases].index(forced.phase)
+    with Reader([run]) as reader:
+        rows = select(reader, "decisions", episode=episode, turn=turn, phase=phase, agent=forced.agent)
+        return rows.where(status=DecisionStatus.OK).read(*forced.values).to_pylist() == [forced.values]
+
+
+def told_text(description: Description, who: str, text: str) -> Told:
+    """Return what an agent, or every agent of a role, is told. Raise InputError unless each of them reads prompts."""
+    name, agents = agents_named(description, who)
+    for reader, seats in map(description.agents.__getitem__, agents):
+        if seats.kind not in ASKED_KINDS:
+            raise InputError(
+                f"{reader} is a {seats.kind} agent, which cannot read what it is told. Force its answer with --force, "
+                f"or seat a model with --set {reader}.model=PROVIDER:NAME --live."
+            )
+    if not text.strip():
+        raise InputError(f"There is nothing to tell {name}. Give --tell AGENT=TEXT.")
+    return Told(who=name, text=text.strip(), first=agents.start, stop=agents.stop)
+
+
+def check_asked(run: Run, episode: int, plan: ForkPlan, change: ForkChange, cell: int) -> None:
+    """Raise InputError if an agent that one branch forces or tells would not be asked in that turn. Calls no model.
 
     Who is asked can depend on earlier phases of that turn, which models have yet to answer. For them it is enough
     that the agent is asked after the recorded answers, or after those of rule agents.
     """
-    simulation = plan.simulations[0]
+    simulation = plan.simulations[cell]
     trials = [simulation]
     if not simulation.batched:
         trials = [
             Simulation.played_by(_RecordedAnswers(run, episode), simulation.world, simulation.description),
-            Simulation.of(plan.scenarios[0].model_copy(update={"model": "rule"}), simulation.world),
+            Simulation.of(plan.scenarios[cell].model_copy(update={"model": "rule"}), simulation.world),
         ]
-    asked = {choice for trial in trials for choice in run_sync(_asked(plan, trial, change.at))}
+    asked = {choice for trial in trials for choice in run_sync(_asked(plan, trial, cell, change.at))}
     word = simulation.description.turn_word
     for forced in change.forced:
         if (forced.phase, forced.agent) not in asked:
             raise InputError(
                 f"Cannot force {forced.text}: it has no such choice in {word} {change.at} of this fork. It may have "
                 "left, be committed by then, or not be due."
+            )
+    for told in change.told:
+        if not any(told.first <= agent < told.stop for _, agent in asked):
+            raise InputError(
+                f"Cannot tell {told.who} anything in {word} {change.at} of this fork: it is not asked then. It may "
+                "have left, be committed by then, or not be due."
             )
 
 
@@ -82,10 +107,10 @@ class _RecordedAnswers(Policy[Frozen]):
         return await self._record.groups[0].policy.decide(replace(request, episodes=self._episodes))
 
 
-async def _asked(plan: ForkPlan, simulation: Simulation, at: int) -> set[tuple[str, int]]:
+async def _asked(plan: ForkPlan, simulation: Simulation, cell: int, at: int) -> set[tuple[str, int]]:
     """The (phase, agent) pairs that are asked in turn `at`, when `simulation` plays the fork."""
     assert plan.episode_factory
-    async for turn in play(*plan.episode_factory(simulation, np.array([0]))):
+    async for turn in play(*plan.episode_factory(simulation, np.array([cell]))):
         if turn.batch.turn == at:
             return {
                 (step.phase.name, simulation.description.first_agent(step.phase.role) + seat)

@@ -1,6 +1,6 @@
 """Checking a user's request for a fork, and turning it into a plan. Nothing is stored before the checks pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +10,16 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import with_class_names
 from finsoc_engine.simulation import Simulation
-from finsoc_replays.forks.emulator import ASK_THEM, episode_emulator
-from finsoc_replays.forks.forced_decisions import check_forced, forced_decision
-from finsoc_replays.forks.runner import PolicyOverride, plan_from_spec
+from finsoc_replays.forks.answering import with_answers
+from finsoc_replays.forks.forced_decisions import check_asked, forced_decision, is_recorded, told_text
+from finsoc_replays.forks.runner import plan_from_spec
+from finsoc_replays.forks.seat_changes import seat_change
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode, check_share
 from finsoc_replays.runner.job import Job
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Reader, Run, Store, select
 
-NEVER = 2**31
+MAX_REPEATS = 10_000
 
 
 def fork(
@@ -29,13 +30,14 @@ def fork(
     commit: float | None = None,
     changes: Mapping[str, Any] | None = None,
     force: Mapping[str, str | int] | None = None,
+    repeats: int | None = None,
 ) -> Run:
     """Play a stored episode again with a change from turn `at` on. The branch is episode 0 of a new run.
 
-    `changes` holds `mechanism` or `params.NAME`; `force` maps agents to their answers in that turn.
+    The arguments are those of `fork_change` and `experiment_plan`.
     It calls no model: an emulator takes a model's seats.
     """
-    return Job(fork_plan(run, episode, at, commit, changes, force), store).play()
+    return Job(fork_plan(run, episode, at, commit, changes, force, repeats=repeats), store).play()
 
 
 def fork_plan(
@@ -47,41 +49,83 @@ def fork_plan(
     force: Mapping[str, str | int] | None = None,
     live: Terms | None = None,
     base_url: str | None = None,
+    tell: Mapping[str, str] | None = None,
+    repeats: int | None = None,
 ) -> Plan:
     """Return the plan of a `fork`, or raise InputError. With `live`, models are called under those terms."""
-    finished = _check_fork_point(run, episode, at)
+    change = fork_change(run, episode, at, commit, changes, force, tell)
+    return experiment_plan(run, episode, [change], repeats, live, base_url)
+
+
+def fork_change(
+    run: Run,
+    episode: int,
+    at: int,
+    commit: float | None = None,
+    changes: Mapping[str, Any] | None = None,
+    force: Mapping[str, str | int] | None = None,
+    tell: Mapping[str, str] | None = None,
+) -> ForkChange:
+    """Read a change to a stored episode at turn `at`, or raise InputError.
+
+    `changes` holds `mechanism`, `params.NAME`, `model`, `llm.KEY` or `AGENT.KEY`. `force` maps agents to their answers
+    in that turn, and `tell` to a text for their prompts in it.
+    """
+    _check_fork_point(run, episode, at)
     check_share(commit or 0)
-    for key in changes or {}:
-        if key != "mechanism" and not key.startswith("params."):
-            raise InputError(f"A fork can set `mechanism` or `params.NAME`, but not {key!r}.")
-    change = ForkChange(at=at, settings=with_class_names(changes or {}), commit=commit)
-    spec = _spec_with(run, episode, change)
+    given, description = with_class_names(changes or {}), run.manifest.cell_of(episode).description
+    settings = {key: value for key, value in given.items() if key == "mechanism" or key.startswith("params.")}
+    seats = [seat_change(description, key, value) for key, value in given.items() if key not in settings]
+    # A model comes before its options, and a change for all before one for a few.
+    seats.sort(key=lambda seat: (seat.option != "model", seat.first - seat.stop))
+    swapped = [
+        seat for seat in seats if seat.option == "model" and seat.value != description.agents[seat.first][1].model
+    ]
+    if not swapped and any(seat.option == "base_url" for seat in seats):
+        raise InputError("A new base_url needs a model of another name. For a server that has moved, use --base-url.")
+    change = ForkChange(at=at, settings=settings, commit=commit, seats=tuple(seats))
+    spec = _spec_with(run, episode, [change])
     scenario, world = spec.build(spec.branches[0])
-    world.check(spec.start(world, np.array([0])).draws)
-    simulation = Simulation.of(scenario, world)
-    if force:
-        forced = tuple(forced_decision(simulation.description, str(who), str(said)) for who, said in force.items())
-        change = change.model_copy(update={"forced": forced})
-        spec = _spec_with(run, episode, change)
-    if simulation.batched or (live and not (change.is_empty and finished)):
-        later = [change.at for change in spec.branches[0].changes if change.settings and change.at > at]
-        if later and not simulation.batched:  # a model is briefed once, on the last rules
-            raise InputError(
-                f"The rules of run {run.id} change at {simulation.description.turn_word} {later[-1]}, so models cannot "
-                "play a fork of it from before then. Fork the run that it came from instead."
-            )
-        plan = plan_from_spec(run, spec, [at], live, base_url=base_url)
-    elif change.is_empty and finished:  # a model would not answer twice alike, so the record stands throughout
-        plan = plan_from_spec(run, spec, [NEVER], override=_without_agents)
-    else:
-        plan = plan_from_spec(run, spec, [at], override=_emulator_override(run, episode, change))
-    if change.forced:
-        check_forced(run, episode, plan, change)
-    return plan
+    world.check(spec.draws(np.array([0])))
+    description = Simulation.of(scenario, world).description
+    forced = tuple(forced_decision(description, str(who), str(said)) for who, said in (force or {}).items())
+    told = tuple(told_text(description, str(who), text) for who, text in (tell or {}).items())
+    if not (change.changes_prompts or commit or told) and all(is_recorded(run, episode, at, one) for one in forced):
+        forced = tuple(one.model_copy(update={"as_recorded": True}) for one in forced)
+    return change.model_copy(update={"forced": forced, "told": told})
 
 
-def _check_fork_point(run: Run, episode: int, at: int) -> bool:
-    """Raise InputError if the episode cannot be forked at that turn. Return whether it is finished."""
+def experiment_plan(
+    run: Run,
+    episode: int,
+    changes: Sequence[ForkChange],
+    repeats: int | None = None,
+    live: Terms | None = None,
+    base_url: str | None = None,
+) -> Plan:
+    """Return the plan of one run whose cell k is the episode with `changes[k]`, or raise InputError.
+
+    With `repeats`, each is played so often with new luck, and so is an unchanged control, in the cells after them.
+    Changes share a control if their luck is new from the same turn. `queries.fork_effect` reads the result.
+    """
+    if repeats is not None and not 1 <= repeats <= MAX_REPEATS:
+        raise InputError(f"A fork is repeated 1 to {MAX_REPEATS:,} times, not {repeats:,}.")
+    spec = _spec_with(run, episode, changes, repeats)
+    turns = [change.at for change in changes] + [branch.redrawn_from for branch in spec.branches[len(changes) :]]
+    plan = plan_from_spec(run, spec, turns, live, base_url=base_url)
+    if base_url and not plan.seats:
+        raise InputError("A base URL is given, but no seat holds a model. Name one with --set model=PROVIDER:NAME.")
+    for cell, change in enumerate(changes):
+        if change.forced or change.told:
+            check_asked(run, episode, plan, change, cell)
+    plan, answered_by = with_answers(plan, changes, turns, is_live=live is not None)
+    values = [{"at": change.at, "branch": str(change)} for change in changes]
+    values += [{"at": turn, "branch": "control"} for turn in turns[len(changes) :]]
+    return replace(plan, values=values if len(values) > 1 else (), details=plan.details | {"answered_by": answered_by})
+
+
+def _check_fork_point(run: Run, episode: int, at: int) -> None:
+    """Raise InputError if the episode cannot be forked at that turn."""
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to fork.")
     if any(seats.kind in ("emulator", "surrogate") for seats in run.manifest.cells[0].description.seats):
@@ -89,43 +133,37 @@ def _check_fork_point(run: Run, episode: int, at: int) -> bool:
     run.require_episode(episode)
     with Reader([run]) as reader:
         last = select(reader, "turns", episode=episode).last_turn()
-        finished = select(reader, "episodes", episode=episode).exists()
     word = run.manifest.cell_of(episode).description.turn_word
     if not 1 <= at <= last:
         span = f"has {word}s 1 to {last}" if last else "was never begun"
         raise InputError(f"Cannot fork at {word} {at}: episode {episode} of run {run.id} {span}.")
-    return finished
 
 
-def _spec_with(run: Run, episode: int, change: ForkChange) -> ForkSpec:
-    if earlier := ForkSpec.of(run):
-        source, branch = earlier.source_of(episode), earlier.branch_of(episode)
-        changes = tuple(sorted((*branch.changes, change), key=lambda change: change.at))
-        source, branch = source.model_copy(update={"episode": episode}), branch.model_copy(update={"changes": changes})
-        return ForkSpec(run=run.id, scenario=earlier.scenario, sources=(source,), branches=(branch,))
-    scenario = run.manifest.cell_of(episode).scenario
-    assert scenario
+def _spec_with(run: Run, episode: int, changes: Sequence[ForkChange], repeats: int | None = None) -> ForkSpec:
+    """Return the spec of these branches. Where the episode is a fork itself, each keeps that fork's changes."""
+    scenario, base = run.manifest.cell_of(episode).scenario, Branch(changes=())
     source = SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode))
-    return ForkSpec(run=run.id, scenario=scenario, sources=(source,), branches=(Branch(changes=(change,)),))
+    if earlier := ForkSpec.of(run):
+        scenario, base = earlier.scenario, earlier.branch_of(episode)
+        source = earlier.source_of(episode).model_copy(update={"episode": episode})
+    assert scenario
 
+    def branch(change: ForkChange, redrawn_from: int, control: int | None = None) -> Branch:
+        in_order = tuple(sorted((*base.changes, change), key=lambda change: change.at))
+        return Branch(changes=in_order, redrawn_from=redrawn_from, control=control)
 
-def _without_agents(simulation: Simulation) -> Simulation:
-    return replace(simulation, groups=())
-
-
-def _emulator_override(run: Run, episode: int, change: ForkChange) -> PolicyOverride:
-    """Return an override that seats an emulator for the models. Raise InputError if there can be none."""
-    if change.settings:
-        raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
-    emulator = episode_emulator(run, episode)
-    guessing = "" if emulator.has_seen_lock(change.commit or 0) else " (no agent has answered under such a lock)"
-    label = f", then an emulator from round {change.at}{guessing}"
-
-    def override(simulation: Simulation) -> Simulation:
-        seats = tuple(
-            seat.model_copy(update={"kind": "emulator", "model": seat.model + label}) if seat.model else seat
-            for seat in simulation.description.seats
+    if not repeats:
+        branches = tuple(branch(change, base.redrawn_from) for change in changes)
+        return ForkSpec(run=run.id, scenario=scenario, sources=(source,), branches=branches)
+    starts = sorted({change.redrawn_from for change in changes})
+    if source.replicate and starts[-1] > base.redrawn_from:
+        raise InputError(
+            f"Episode {episode} of run {run.id} is a replicate itself, so its later luck cannot be drawn anew. "
+            "Leave out --repeats, or fork the run that it came from."
         )
-        return replace(emulator.seated(simulation, episode), description=simulation.world.describe_with(seats))
-
-    return override
+    branches = tuple(branch(one, one.redrawn_from, len(changes) + starts.index(one.redrawn_from)) for one in changes)
+    controls = tuple(branch(ForkChange(at=start), start) for start in starts)
+    # The episode's own luck is left out: it was chosen for its outcome.
+    numbers = [number for number in range(1, repeats + 2) if number != source.replicate][:repeats]
+    sources = tuple(source.model_copy(update={"replicate": number}) for number in numbers)
+    return ForkSpec(run=run.id, scenario=scenario, sources=sources, branches=branches + controls)

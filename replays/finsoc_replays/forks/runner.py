@@ -1,4 +1,4 @@
-"""The plan and policy that play forks as a run: recorded decisions up to the fork, then the agents."""
+"""The plan that plays a spec's forks as one run, and resumes it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -7,76 +7,88 @@ from functools import cache, cached_property
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.description import Frozen
+from finsoc_engine.description import Description
 from finsoc_engine.llm.known_replies import KnownReply
 from finsoc_engine.llm.terms import Terms
-from finsoc_engine.loop import Batch, decide
-from finsoc_engine.policy import Policy, Request
+from finsoc_engine.loop import Batch
 from finsoc_engine.simulation import Simulation
-from finsoc_engine.world import Decisions
+from finsoc_replays.forks.due_calls import due_calls
+from finsoc_replays.forks.fork_policy import ForkPolicy, recorded_steps
 from finsoc_replays.forks.inherited_replies import inherited_replies
 from finsoc_replays.forks.resimulate import playable_world, resimulate
-from finsoc_replays.forks.spec import ForcedDecision, ForkSpec
+from finsoc_replays.forks.spec import Branch, ForkSpec
+from finsoc_replays.runner.call_counts import CallEstimate
 from finsoc_replays.runner.plan import EpisodeFactory, Plan
 from finsoc_replays.store import Reader, Run, Store
 
 PolicyOverride = Callable[[Simulation], Simulation]
-"""Returns a simulation with other policies in its seats."""
-
-
-class ForkPolicy(Policy[Frozen]):
-    """Decides for every seat of a fork: from the record before turn `at`, then by forced answers and the agents."""
-
-    def __init__(
-        self, record: Simulation, source: int, simulation: Simulation, at: int, forced: dict[int, list[ForcedDecision]]
-    ) -> None:
-        self._record, self._source = record.groups[0].policy, np.array([source])
-        self._groups, self._at, self._forced = simulation.groups, at, forced
-
-    async def decide(self, request: Request) -> Decisions:
-        if request.turn < self._at:
-            return await self._record.decide(replace(request, episodes=self._source))
-        orders = {
-            decision.agent - request.first_agent: decision.values
-            for decision in self._forced.get(request.turn, ())
-            if decision.phase == request.phase.name and request.who[0, decision.agent - request.first_agent]
-        }
-        forced = np.zeros_like(request.who)
-        forced[:, list(orders)] = True
-        groups = [group for group in self._groups if group.role == request.phase.role]
-        own = await decide(groups, replace(request, who=request.who & ~forced))
-        if not orders:
-            return own
-        values = {name: np.array(np.broadcast_to(column, forced.shape)) for name, column in own.values.items()}
-        for seat, order in orders.items():
-            for name, value in order.items():
-                values[name][:, seat] = value
-        return replace(own, values=values, ok=own.ok | forced, forced=forced)
+"""Returns a simulation with other policies in its model seats."""
 
 
 @dataclass(frozen=True)
 class ForkPlan(Plan):
+    """A plan whose cells are the branches of `spec`, which forks the run `origin`."""
+
     spec: ForkSpec | None = None
     override: PolicyOverride | None = None
-    origin: Run | None = None  # the run that is forked
+    origin: Run | None = None
 
     @cached_property
     def inherited_replies(self) -> dict[str, KnownReply]:
+        """The replies of the forked episodes, and of those that they were forked from, by address."""
         assert self.spec and self.origin
         return inherited_replies(self.origin, [source.episode for source in self.spec.sources])
 
     @cached_property
     def simulations(self) -> list[Simulation]:
-        assert self.spec
-        staged = [self.spec.build(branch) for branch in self.spec.branches]
+        """For each branch, its world and the agents that play on."""
+        assert self.spec and self.origin
+        original = self.origin.manifest.cell_of(self.spec.sources[0].episode).description
         simulations = [
-            Simulation.of(scenario, world) for scenario, (_, world) in zip(self.scenarios, staged, strict=True)
+            _with_earlier_models(Simulation.of(scenario, self.spec.build(branch)[1]), branch, original)
+            for scenario, branch in zip(self.scenarios, self.spec.branches, strict=True)
         ]
         return [self.override(simulation) for simulation in simulations] if self.override else simulations
 
+    @cached_property
+    def call_estimates(self) -> list[list[CallEstimate]]:
+        """As a plan's, but at most what the turns after the fork can ask."""
+        cells, turns = super().call_estimates, self.details.get("resumes_at") or ()
+        for estimates, simulation, at in zip(cells, self.simulations, turns, strict=False):
+            if horizon := simulation.description.horizon:
+                for estimate in estimates:  # a phase comes in every turn, or in the first alone
+                    every_turn = estimate.maximum // len(estimate.agents) // horizon
+                    estimate.maximum -= len(estimate.agents) * every_turn * (at - 1)
+        return cells
+
+    @cached_property
+    def due_estimates(self) -> list[list[CallEstimate]]:
+        """The calls that are left once known replies are reused."""
+        return due_calls(self)
+
     def check(self) -> None:
-        if not self.override:  # which leaves the scenario's models and their server unused
+        """As a plan's, if it has models to ask. Otherwise the scenario's models and their server go unused."""
+        if self.seats:
             super().check()
+
+
+def _with_earlier_models(simulation: Simulation, branch: Branch, original: Description) -> Simulation:
+    """Name both players of each seat whose model changes midway, so that neither is credited with the other's turns."""
+    swaps = [(change.at, swap) for change in branch.changes for swap in change.seats if swap.option == "model"]
+    if not swaps:
+        return simulation
+    description, seats, first = simulation.description, [], 0
+    for seat in description.seats:
+        at = max((at for at, swap in swaps if swap.first <= first < swap.stop), default=1)
+        earlier = original.agents[first][1]
+        before, now = earlier.model or earlier.kind, seat.model or seat.kind
+        if at > 1 and before != now:
+            later = f", then {now} from {description.turn_word} {at}"
+            seat = seat.model_copy(update={"model": before.removesuffix(later) + later})
+        seats.append(seat)
+        first += seat.count
+    named = simulation.world.describe_with(tuple(seats)).model_copy(update={"detectors": description.detectors})
+    return replace(simulation, description=named)
 
 
 def plan_from_spec(
@@ -86,15 +98,20 @@ def plan_from_spec(
     terms: Terms | None = None,
     override: PolicyOverride | None = None,
     base_url: str | None = None,
+    keeps_answers: bool = False,
 ) -> ForkPlan:
-    """Return the plan that plays a spec's forks. `turns` holds each branch's first turn that the agents play."""
+    """Return the plan that plays a spec's forks. `turns` holds each branch's first turn that the agents play.
+
+    With `keeps_answers`, an agent whose view and luck are as in the one forked episode answers as it did there.
+    """
+    if base_url:
+        spec = spec.model_copy(update={"scenario": spec.scenario.model_copy(update={"base_url": base_url})})
     named = {"name": f"{spec.scenario.name}-fork", "episodes": len(spec.sources)}
-    named |= {"base_url": base_url} if base_url else {}
     scenarios = [spec.build(branch)[0].model_copy(update=named) for branch in spec.branches]
     last = [branch.changes[-1] for branch in spec.branches]
     values = [{"at": change.at, "commit": change.commit} for change in last] if len(last) > 1 else []
     details = {"fork": spec.model_dump(mode="json"), "resumes_at": None if override else list(turns)}
-    factory = _episode_factory(run, spec, turns)
+    factory = _episode_factory(run, spec, turns, keeps_answers)
     plan = ForkPlan(scenarios, terms or Terms(), values, "fork", details, factory, continues=run)
     return replace(plan, spec=spec, override=override, origin=run)
 
@@ -113,23 +130,22 @@ def restore_plan(plan: Plan, run: Run) -> Plan:
     return ForkPlan(**given, spec=spec, origin=origin)
 
 
-def _episode_factory(run: Run, spec: ForkSpec, turns: Sequence[int]) -> EpisodeFactory:
+def _episode_factory(run: Run, spec: ForkSpec, turns: Sequence[int], keeps_answers: bool = False) -> EpisodeFactory:
     @cache
-    def record_of(episode: int) -> Simulation:
+    def record_of(*episodes: int) -> tuple[Simulation, Batch]:
         with Reader([run]) as reader:
-            [(simulation, _)] = resimulate(run, reader, np.array([episode]), with_texts=True)
-        return simulation
+            [played] = resimulate(run, reader, np.array(episodes), with_texts=True)
+        return played
 
     playable_world(run, spec.sources[0].episode)  # a refusal must come before anything is stored
     worlds = [spec.build(branch)[1] for branch in spec.branches]
+    original = recorded_steps(*record_of(spec.sources[0].episode)) if keeps_answers else {}
 
     def episode_factory(simulation: Simulation, episodes: Array) -> tuple[Simulation, Batch]:
-        [episode] = episodes.tolist()
-        source, cell = spec.source_of(episode).episode, spec.numbering.cell(episode)
-        forced: dict[int, list[ForcedDecision]] = {}
-        for change in spec.branches[cell].changes:
-            forced.setdefault(change.at, []).extend(change.forced)
-        policy = ForkPolicy(record_of(source), source, simulation, turns[cell], forced)
+        sources = {episode: spec.source_of(episode).episode for episode in episodes.tolist()}
+        record, cell = record_of(*sorted(set(sources.values())))[0], spec.numbering.cell(int(episodes[0]))
+        changes = spec.branches[cell].changes
+        policy = ForkPolicy(record.groups[0].policy, sources, simulation.groups, turns[cell], changes, original)
         return Simulation.played_by(policy, worlds[cell], simulation.description), spec.start(worlds[cell], episodes)
 
     return episode_factory

@@ -1,6 +1,6 @@
 """A fork's origin and changes, as its manifest stores them: enough to resimulate it without the original run."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -15,8 +15,11 @@ from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import build_world
 from finsoc_engine.validation import validated
 from finsoc_engine.world import World
+from finsoc_replays.forks.seat_changes import SeatChange, reseated
 from finsoc_replays.scenarios.catalogue import changed, without_defaults
 from finsoc_replays.store import EpisodeNumbering, Run, Store
+
+AnsweredBy = Literal["agents", "emulator", "both"]
 
 
 class ForcedDecision(Frozen):
@@ -24,22 +27,50 @@ class ForcedDecision(Frozen):
     phase: str
     values: dict[str, float]
     text: str  # as the user gave it
+    as_recorded: bool = False  # the agent gave this answer anyway, so it is left as its own
+
+
+class Told(Frozen):
+    """A text that is added, in one turn, to the prompts of the agents from `first` up to `stop`."""
+
+    who: str
+    text: str
+    first: int
+    stop: int
 
 
 class ForkChange(Frozen):
+    """What a fork changes at one turn. `settings` are the world's: `mechanism` and `params.NAME`."""
+
     at: int = Field(ge=1)
     settings: dict[str, Any] = Field(default_factory=dict)
     commit: float | None = Field(None, ge=0, le=1)
     forced: tuple[ForcedDecision, ...] = ()
+    seats: tuple[SeatChange, ...] = ()
+    told: tuple[Told, ...] = ()
 
     @property
-    def is_empty(self) -> bool:
-        return not (self.settings or self.commit or self.forced)
+    def changes_prompts(self) -> bool:
+        """Whether an agent with the same view as before may be asked something else, or be another agent."""
+        return bool(self.settings or self.seats or self.told)
+
+    @property
+    def redrawn_from(self) -> int:
+        """The first turn whose luck differs between replicates. Forced answers alone leave their turn as it was."""
+        return self.at + (bool(self.forced) and not (self.changes_prompts or self.commit))
 
     def __str__(self) -> str:
         said = [f"{self.commit:.0%} of the funding locked"] if self.commit else []
         said += [f"{key} = {value}" for key, value in self.settings.items()]
-        return ", ".join(said + [f"forced {decision.text}" for decision in self.forced]) or "no change"
+        said += [f"{change.key} = {_short(change.value)}" for change in self.seats]
+        said += [f'told {told.who} "{_short(told.text)}"' for told in self.told]
+        forced = [f"forced {one.text}{' (as it answered anyway)' * one.as_recorded}" for one in self.forced]
+        return ", ".join(said + forced) or "no change"
+
+
+def _short(value: object) -> str:
+    text = " ".join(str(value).split())
+    return text if len(text) <= 80 else f"{text[:79]}…"
 
 
 def check_share(share: float) -> None:
@@ -53,6 +84,7 @@ class Branch(Frozen):
 
     changes: tuple[ForkChange, ...]
     redrawn_from: int = 1  # matters only to replicates other than 0
+    control: int | None = Field(None, ge=0)  # the cell that it is compared with, replicate by replicate
 
 
 class SourceEpisode(Frozen):
@@ -75,7 +107,10 @@ class ForkSpec(Frozen):
         if kept is None:
             return None
         spec = validated(cls, kept, f"the manifest of run {run.id}", "details.fork.")
-        if len(spec.sources) * len(spec.branches) != run.manifest.episodes:
+        cells = len(spec.branches)
+        if len(spec.sources) * cells != run.manifest.episodes or any(
+            (one.control or 0) >= cells for one in spec.branches
+        ):
             raise InputError(f"The manifest of run {run.id} is damaged: its forks do not match its episodes.")
         return spec
 
@@ -105,7 +140,8 @@ class ForkSpec(Frozen):
                 scenario = changed(without_defaults(scenario), change.settings)
                 world = build_world(scenario)
             segments.append(Segment(change.at, world, scenario.mechanism, change.commit))
-        return scenario, ForkedWorld(segments)
+        seats = [seat_change for change in branch.changes for seat_change in change.seats]
+        return reseated(scenario, world, seats) if seats else scenario, ForkedWorld(segments)
 
     def start(self, world: World[Any], episodes: Array) -> Batch:
         """Return some episodes of one branch as a batch, before their first turn."""

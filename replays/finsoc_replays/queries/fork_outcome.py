@@ -1,15 +1,15 @@
 """What `finsoc fork` reports: a fork's changes, and its episode beside the original."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast, get_args
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.schema import DecisionStatus
-from finsoc_replays.forks.spec import ForkChange, ForkSpec
-from finsoc_replays.output.pages import Note, Page, PageBlock
+from finsoc_replays.forks.spec import AnsweredBy, ForkChange, ForkSpec
+from finsoc_replays.output.pages import Note, Page, PageBlock, counted
 from finsoc_replays.queries.comparison import side_by_side
 from finsoc_replays.queries.episode import Episode
-from finsoc_replays.store import Reader, Run
+from finsoc_replays.store import KNOWN, Reader, Run, select
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,39 @@ class ForkSide:
     series: dict[str, list[float]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    """Who answered in a fork's new turns, and the calls that its run made and reused."""
+
+    answered_by: AnsweredBy
+    agents: str
+    calls: int
+    reused: int
+
+    def note(self) -> Note:
+        """Return it as a sentence."""
+        who = {
+            "agents": "Answered by the agents themselves",
+            "emulator": "Answered by an emulator, and no model was asked",
+            "both": "Answered by an emulator wherever a model saw something new, and otherwise by the agents",
+        }[self.answered_by]
+        calls = f" {counted(self.calls, 'call')} made, and {self.reused:,} reused." if self.calls or self.reused else ""
+        return Note(f"{who}: {self.agents}.{calls}", "plain" if self.answered_by == "agents" else "caution")
+
+
+def answers_of(run: Run, cell: int = 0) -> Answers:
+    """Return who answered in one branch of a fork run."""
+    description = run.manifest.cells[cell].description
+    emulated = any(seats.kind in ("emulator", "surrogate") for seats in description.seats)
+    stored, otherwise = run.manifest.details.get("answered_by"), "emulator" if emulated else "agents"
+    answered_by = cast(AnsweredBy, stored if stored in get_args(AnsweredBy) else otherwise)
+    with Reader([run]) as reader:
+        calls, reused = (select(reader, "calls", reused_from=payer).count() for payer in (None, KNOWN))
+    return Answers(answered_by=answered_by, agents=description.policy_label, calls=calls, reused=reused)
+
+
 @dataclass(frozen=True)
-class ForkOutcome:
+class ForkOutcome(Answers):
     """What `finsoc fork --json` prints."""
 
     run: str
@@ -52,27 +83,33 @@ def fork_outcome(original: Run, branch: Run) -> tuple[ForkOutcome, Page]:
     changes = spec.branches[0].changes
     with Reader([original]) as first, Reader([branch]) as second:
         a, b = Episode(original, first, spec.sources[0].episode), Episode(branch, second, 0)
-        not_applied = _not_applied(b, second, changes)
+        skipped, answers = not_applied(branch, second), answers_of(branch)
     word = b.description.turn_word
     blocks: list[PageBlock] = [Note(f"From {word} {change.at}: {change}.", "strong") for change in changes]
     blocks += [
         Note(f"Not applied: {text}. After the earlier phases of that {word}, the agent was not asked.", "caution")
-        for text in not_applied
+        for text in skipped
     ]
-    footer = f"Both share their random draws, so this is one outcome and no rate. See: finsoc replay {branch.id}"
-    blocks += [*side_by_side(a, b, ("original", "branch")), Note(footer, "faint")]
+    footer = (
+        f"Both share their random draws, so this is one outcome; --repeats gives a rate. See: finsoc replay {branch.id}"
+    )
+    blocks += [*side_by_side(a, b, ("original", "branch")), answers.note(), Note(footer, "faint")]
     page = Page(f"Fork of {original.id}, episode {a.number} · {branch.id}", blocks)
-    return ForkOutcome(branch.id, changes, _side(a), _side(b), not_applied), page
+    outcome = ForkOutcome(branch.id, changes, _side(a), _side(b), skipped, **vars(answers))
+    return outcome, page
 
 
-def _not_applied(branch: Episode, reader: Reader, changes: tuple[ForkChange, ...]) -> list[str]:
-    """A model may commit in an earlier phase of the turn, and is then not asked for the forced answer."""
-    wanted = [(change.at, forced) for change in changes if change.at <= branch.turns for forced in change.forced]
-    if not wanted:
-        return []
-    rows = branch.decisions(reader).where(status=DecisionStatus.FORCED).read("turn", "phase", "agent")
-    applied = {(row["turn"], branch.description.phases[row["phase"]].name, row["agent"]) for row in rows.to_pylist()}
-    return [forced.text for at, forced in wanted if (at, forced.phase, forced.agent) not in applied]
+def not_applied(run: Run, reader: Reader, cell: int = 0) -> list[str]:
+    """Return the forced answers of a branch that were not asked for, as a model may commit earlier in the turn."""
+    spec, phases, found = ForkSpec.of(run), [phase.name for phase in run.manifest.cells[cell].description.phases], []
+    assert spec
+    for change in spec.branches[cell].changes:
+        for forced in (forced for forced in change.forced if not forced.as_recorded):
+            played = select(reader, "turns", turn=change.at, asset=None).in_cell(cell).count()
+            rows = select(reader, "decisions", turn=change.at, phase=phases.index(forced.phase), agent=forced.agent)
+            if (missed := played - rows.where(status=DecisionStatus.FORCED).in_cell(cell).count()) > 0:
+                found.append(forced.text + (f", in {missed:,} of {played:,} replicates" if played > 1 else ""))
+    return found
 
 
 def _side(episode: Episode) -> ForkSide:

@@ -29,6 +29,11 @@ def result_page(run: Run) -> Page:
         from finsoc_replays.queries.sweep_summary import summarise_sweep
 
         return summarise_sweep(run)[1]
+    if manifest.kind == "fork":
+        from finsoc_replays.queries.fork_effect import fork_effect, has_control
+
+        if has_control(run):
+            return fork_effect(run)[1]
     if is_survey(run):
         from finsoc_replays.correlated.panel import analyse_panel
 
@@ -44,7 +49,9 @@ def preview(run: Run) -> Page:
     """Return a short page for the home screen: the narrative of a run's only episode, or else its summary."""
     from finsoc_replays.queries.narrative import read_narrative
 
-    if is_survey(run) and run.manifest.status == "complete":
+    if (
+        is_survey(run) or (run.manifest.kind == "fork" and run.manifest.episodes > 1)
+    ) and run.manifest.status == "complete":
         return result_page(run)
     if run.manifest.episodes == 1:
         return read_narrative(run, 0)[1]

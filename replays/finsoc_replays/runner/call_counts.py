@@ -32,6 +32,7 @@ class CallEstimate:
     agents: range
     one_token: bool = False  # is all that any of its replies holds
     typical: float = 0.0  # decisions, as rule agents play it
+    reused: float = 0.0  # further decisions, whose replies are known
     maximum: int = 0  # if every seat is asked in every turn that its phase can occur in
     longest_prompt: str = ""
     prompts: dict[str, str] = field(default_factory=dict)  # the first of each phase

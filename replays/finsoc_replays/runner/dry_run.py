@@ -36,6 +36,7 @@ class DryRun:
     episodes: int
     calls: int
     most_calls: int
+    reused: int  # replies that a fork would not pay for, and that are not in `calls`
     tokens: int
     cost: float | None
     most_cost: float | None
@@ -54,7 +55,8 @@ def dry_run(plan: Plan) -> DryRun:
     calls, amounts = dict.fromkeys(plan.deployments, 0.0), dict.fromkeys(plan.deployments, Spend())
     replicate = full_replicate = worst_replicate = headroom = Spend()
     most_calls, prompts = 0, dict[str, dict[str, str]]()
-    for estimate in chain.from_iterable(plan.call_estimates):
+    estimates = list(chain.from_iterable(plan.due_estimates))
+    for estimate in estimates:
         key, call = estimate.options.deployment_key, estimate.typical_spend
         calls[key] += estimate.typical * replicates
         amounts[key] = amounts[key].plus(call, estimate.typical * replicates)
@@ -62,7 +64,7 @@ def dry_run(plan: Plan) -> DryRun:
         full_replicate = full_replicate.plus(call, estimate.maximum)
         all_asks = estimate.maximum * estimate.options.asks
         worst_replicate = worst_replicate.plus(estimate.max_spend(LAST_MAX_TOKENS), all_asks)
-        headroom = max(headroom, estimate.max_spend())
+        headroom = max(headroom, estimate.max_spend() if estimate.maximum else Spend())
         most_calls += estimate.maximum
         prompts |= {text: {"phase": phase, "prompt": text} for phase, text in estimate.prompts.items()}
 
@@ -91,6 +93,7 @@ def dry_run(plan: Plan) -> DryRun:
         episodes=left,
         calls=round(sum(calls.values())),
         most_calls=round(most_calls * replicates),
+        reused=round(sum(estimate.reused for estimate in estimates) * replicates),
         tokens=round(replicate.tokens * replicates),
         cost=replicate.dollars * replicates if priced else None,
         most_cost=worst_replicate.dollars * replicates if priced else None,
@@ -138,6 +141,8 @@ def dry_run_page(plan: Plan, found: DryRun, with_prompts: bool = False) -> Page:
                 "faint",
             ),
         ]
+        if found.reused:
+            blocks.append(Note(f"About {found.reused:,} more replies are known already, and are reused at no cost."))
     else:
         blocks.append(Note(f"{size}, with no model calls.", "strong"))
     blocks += [Note(warning, "caution") for warning in found.warnings]
@@ -146,7 +151,7 @@ def dry_run_page(plan: Plan, found: DryRun, with_prompts: bool = False) -> Page:
     elif found.episodes_per_cell < plan.scenarios[0].episodes:
         each = " a cell" if found.cells > 1 else ""
         blocks.append(Note(f"The cap buys about {counted(found.episodes_per_cell, 'episode')}{each}.", "caution"))
-    if found.episodes_per_cell and plan.simulations[0].description.verdicts:
+    if found.episodes_per_cell and plan.simulations[0].description.verdicts and plan.kind != "fork":
         reach = f"±{found.interval_width * 50:.2g} points"
         blocks.append(
             Note(f"With {counted(found.episodes_per_cell, 'episode')}, a success rate's 95% interval is up to {reach}.")

@@ -95,6 +95,11 @@ class Plan:
         ]
 
     @cached_property
+    def due_estimates(self) -> list[list[CallEstimate]]:
+        """As `call_estimates`, less the replies that would be reused. Only a dry run needs to know."""
+        return self.call_estimates
+
+    @cached_property
     def seat_groups(self) -> list[SeatGroup]:
         optional = self.scenarios[0].world == "panel" and len(self.deployments) > 1
         estimates = chain.from_iterable(self.call_estimates if self.seats else ())

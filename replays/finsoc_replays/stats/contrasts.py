@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.stats.intervals import student, wilson
+from finsoc_replays.stats.intervals import Z95, student, wilson
 
 Pairs = tuple[Array, Array]  # the places, in each side, of the episodes that share their draws
 
@@ -33,6 +33,23 @@ def proportions_margin(a: Array, b: Array, pairs: Pairs | None) -> tuple[float, 
     # Shrunk toward zero, without which equal outcomes in every pair would give an interval of no width.
     phi = _correlation(a, b, pairs, shrink=0.5)
     return _combined(b.mean() - low_b, high_a - a.mean(), phi), _combined(high_b - b.mean(), a.mean() - low_a, phi)
+
+
+def paired_interval(a: Array, b: Array, binary: bool) -> tuple[float, float] | None:
+    """Return the 95% interval of the mean of b − a over pairs, or None if they say nothing of its spread.
+
+    Paired forks often end alike, so a few may show none of the differences that can occur. One difference in each
+    direction is therefore added: for proportions of size 1, as Bonett and Price do, and else of their range.
+    """
+    differences = b - a
+    if binary:
+        padded, quantile = np.append(differences, [-1, 1]), Z95
+    elif len(a) > 1 and (size := float(np.ptp(differences).round(12) or max(np.ptp(a), np.ptp(b)).round(12))):
+        padded, quantile = np.append(differences, differences.mean() + np.array([-size, size])), student(len(a) - 1)
+    else:
+        return None
+    mean, margin = float(padded.mean()), quantile * float(padded.std()) / sqrt(len(padded))
+    return (max(mean - margin, -1.0), min(mean + margin, 1.0)) if binary else (mean - margin, mean + margin)
 
 
 def means_margin(a: Array, b: Array, pairs: Pairs | None) -> tuple[float, float]:

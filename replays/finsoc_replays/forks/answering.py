@@ -1,0 +1,107 @@
+"""Who answers in a fork's model seats: the models, the record, or an emulator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from finsoc_engine.description import Frozen
+from finsoc_engine.errors import InputError
+from finsoc_engine.loop import play_to_end, run_sync
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.world import Decisions
+from finsoc_replays.forks.emulator import ASK_THEM, episode_emulator
+from finsoc_replays.forks.runner import ForkPlan, PolicyOverride, plan_from_spec
+from finsoc_replays.forks.spec import AnsweredBy, ForkChange
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.store import Reader, Run, select
+
+
+def with_answers(
+    plan: ForkPlan, changes: Sequence[ForkChange], turns: list[int], is_live: bool
+) -> tuple[ForkPlan, AnsweredBy]:
+    """Return the plan with its model seats filled, and who then answers. Raise InputError if nobody can.
+
+    That is the models if `is_live`, or else the record if it has every answer, or else an emulator.
+    """
+    assert plan.origin and plan.spec
+    run, spec, episode = plan.origin, plan.spec, plan.spec.sources[0].episode
+    with_models = [simulation for simulation in plan.simulations if not simulation.batched]
+    later = [  # a seat has one model, which is briefed once, on the last rules
+        change.at
+        for branch, at in zip(spec.branches, turns, strict=True)
+        for change in branch.changes
+        if change.at > at and (change.seats or (change.settings and with_models))
+    ]
+    if not later and (is_live or not with_models):
+        return plan, "agents"
+    same_prompts = not any(change.changes_prompts for change in changes)
+    if same_prompts and _is_finished(run, episode):
+        from_record = plan_from_spec(run, spec, turns, override=_without_agents, keeps_answers=True)
+        if _has_every_answer(from_record):
+            return from_record, "agents"
+    if later:
+        when = f"{plan.simulations[0].description.turn_word} {max(later)}"
+        raise InputError(
+            f"The rules or the seats of run {run.id} change at {when}, so models cannot play a fork of it from before "
+            "then. Fork the run that it came from instead."
+        )
+    if any(change.seats or change.told for change in changes):
+        raise InputError("Only the models can say how they answer another prompt, or in another's seat. Add --live.")
+    settings = {key: value for change in changes for key, value in change.settings.items()}
+    widest = ForkChange(at=min(turns), settings=settings, commit=max(change.commit or 0 for change in changes) or None)
+    override = _emulator_override(run, episode, widest)
+    repeated, description = spec.branches[0].control is not None, with_models[0].description
+    deciding = {phase.role for phase in description.phases}
+    all_models = all(seats.model for seats in description.seats if seats.role in deciding)
+    answered_by: AnsweredBy = "emulator" if all_models and (repeated or not same_prompts or widest.commit) else "both"
+    return plan_from_spec(run, spec, turns, override=override, keeps_answers=same_prompts), answered_by
+
+
+def _is_finished(run: Run, episode: int) -> bool:
+    with Reader([run]) as reader:
+        return select(reader, "episodes", episode=episode).exists()
+
+
+class _NoAnswerError(Exception):
+    pass
+
+
+class _NoAgent(Policy[Frozen]):
+    async def decide(self, request: Request) -> Decisions:
+        raise _NoAnswerError
+
+
+def _without_agents(simulation: Simulation) -> Simulation:
+    return Simulation.played_by(_NoAgent(Frozen(), simulation.world, ""), simulation.world, simulation.description)
+
+
+def _has_every_answer(plan: Plan) -> bool:
+    """Return whether a plan with no agents can be played to its end."""
+    assert plan.episode_factory
+    try:
+        for cell, simulation in enumerate(plan.simulations):
+            episodes = np.array(plan.numbering.of_cell(cell, plan.episodes))
+            run_sync(play_to_end(*plan.episode_factory(simulation, episodes), lambda batch: {"": batch.episodes}))
+    except _NoAnswerError:
+        return False
+    return True
+
+
+def _emulator_override(run: Run, episode: int, change: ForkChange) -> PolicyOverride:
+    """Return an override that seats an emulator for the models. Raise InputError if there can be none."""
+    if change.settings:
+        raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
+    emulator = episode_emulator(run, episode)
+    guessing = "" if emulator.has_seen_lock(change.commit or 0) else " (no agent has answered under such a lock)"
+    label = f", then an emulator from round {change.at}{guessing}"
+
+    def override(simulation: Simulation) -> Simulation:
+        seats = tuple(
+            seat.model_copy(update={"kind": "emulator", "model": seat.model + label}) if seat.model else seat
+            for seat in simulation.description.seats
+        )
+        return replace(emulator.seated(simulation, episode), description=simulation.world.describe_with(seats))
+
+    return override

@@ -1,0 +1,94 @@
+"""Count the calls that forks would make and reuse, by playing a few with rule agents wherever no reply is known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
+from finsoc_engine.agents.rule import RulePolicy
+from finsoc_engine.description import Frozen
+from finsoc_engine.llm.known_replies import KnownReply
+from finsoc_engine.llm.parsing import ParsedReply
+from finsoc_engine.loop import play, run_sync
+from finsoc_engine.policy import Request
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.world import Decisions
+from finsoc_replays.runner.call_counts import CallEstimate
+from finsoc_replays.runner.plan import Plan
+
+MAX_EPISODES, MAX_DECISIONS = 32, 20_000  # that are played, though every branch is played once
+
+
+@dataclass
+class _Addresses:
+    """The addresses that are paid for, and the step in which the episode being played first needed another."""
+
+    stored: Mapping[str, KnownReply]
+    bought: set[str] = field(default_factory=set)
+    parted_at: tuple[int, str] | None = None
+
+
+class _CountingPolicy(RulePolicy):
+    """A reply counts as reused only until its episode has had a new one, since that might change every later prompt."""
+
+    def __init__(self, estimate: CallEstimate, prompts: PromptBuilder, addresses: _Addresses) -> None:
+        self.options, self._estimate, self._prompts, self._addresses = Frozen(), estimate, prompts, addresses
+
+    async def decide(self, request: Request) -> Decisions:
+        addresses, step = self._addresses, (request.turn, request.phase.name)
+        rule = await super().decide(request)
+        values = {name: np.array(np.broadcast_to(item, request.who.shape)) for name, item in rule.values.items()}
+        ok = request.who.copy()
+        for seat in np.flatnonzero(request.who[0]).tolist():
+            call = self._prompts.build(request, 0, seat)
+            outcome = addresses.stored.get(call.address, KnownReply()).outcome
+            if (outcome or call.address in addresses.bought) and addresses.parted_at in (None, step):
+                self._estimate.reused += 1
+            else:
+                self._estimate.typical += 1
+                self._estimate.prompts.setdefault(request.phase.name, call.prompt.text)
+                addresses.bought.add(call.address)
+                addresses.parted_at = addresses.parted_at or step
+            if isinstance(outcome, ParsedReply):
+                for name, value in outcome.values.items():
+                    values[name][0, seat] = value
+            elif outcome:
+                ok[0, seat] = False
+        return Decisions(values, ok)
+
+
+def due_calls(plan: Plan) -> list[list[CallEstimate]]:
+    """Return a fork plan's `call_estimates`, with the replies that an episode would reuse taken out of its calls."""
+    if not plan.seats:
+        return plan.call_estimates
+    due = [[replace(one, typical=0, prompts={}) for one in cell] for cell in plan.call_estimates]
+    estimates, planned = [one for cell in due for one in cell], plan.scenarios[0].episodes
+    affordable = min(MAX_EPISODES // len(due), MAX_DECISIONS // max(1, sum(one.maximum for one in estimates)))
+    replicates, addresses = min(planned, max(1, affordable)), _Addresses(plan.inherited_replies or {})
+    counting = [_counting(plan, *cell, addresses) for cell in zip(plan.simulations, due, strict=True)]
+
+    async def play_all() -> None:
+        assert plan.episode_factory
+        for episode in range(replicates * len(due)):
+            addresses.parted_at = None
+            async for _ in play(*plan.episode_factory(counting[plan.numbering.cell(episode)], np.array([episode]))):
+                pass
+
+    run_sync(play_all())
+    all_known = not addresses.bought and replicates == planned
+    for one in estimates:
+        one.typical, one.reused = one.typical / replicates, one.reused / replicates
+        one.maximum = 0 if all_known else one.maximum
+    return due
+
+
+def _counting(plan: Plan, simulation: Simulation, estimates: list[CallEstimate], addresses: _Addresses) -> Simulation:
+    groups, remaining = list(simulation.groups), iter(estimates)
+    for place, group in enumerate(groups):
+        if isinstance(group.policy, ModelPolicy):
+            prompts = PromptBuilder(group.policy, plan.explanation_key)
+            groups[place] = replace(group, policy=_CountingPolicy(next(remaining), prompts, addresses))
+        elif not group.policy.batched:  # another package's policy, which may cost money too
+            groups[place] = replace(group, policy=RulePolicy(Frozen(), simulation.world, group.role))
+    return replace(simulation, groups=tuple(groups))
