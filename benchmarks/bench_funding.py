@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.cascade_alarm import Warnings, warnings_of
 from benchmarks.forecast_skill import skill
 from benchmarks.harness import FINSOC, SEED, command, cost, cpu_seconds, scratch
 from benchmarks.peers.mesa_bank import survival_rate
 from benchmarks.results import Result
+from benchmarks.unfamiliar_depositors import HELD_OUT, TUNED_ON
 from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch, batch_size, play
 from finsoc_engine.simulation import Simulation
@@ -27,6 +29,7 @@ def measure() -> Iterator[Result]:
     yield from _maps(Store(scratch()), mesa)
     yield from _memory()
     yield from _forecast()
+    yield from _cascade()
 
 
 def _rollouts(mesa: float) -> Iterator[Result]:
@@ -91,3 +94,14 @@ def _forecast() -> Iterator[Result]:
         ("all outflow so far, at the same level", bank.lead_over_total),
     ):
         yield Result(f"median lead over a rule on {rule}", lead, "rounds", target="1", least=1)
+
+
+def _cascade() -> Iterator[Result]:
+    for name, kinds in ((f"{len(TUNED_ON)} kinds tuned on", TUNED_ON), (f"{len(HELD_OUT)} kinds held out", HELD_OUT)):
+        for episodes, runs in (100, 4), (10, 20):
+            each = [warnings_of(kind, episodes, runs) for kind in kinds.values()]
+            found, what = Warnings.together(each), f"`cascade`, {name}, runs of {episodes}"
+            yield Result(f"{what}: warned banks that fail", 100 * found.precision, "%", target="80%", least=80)
+            best = 100 * found.by_true_odds.caught
+            caught = f"{what}: failures warned of a round ahead", 100 * found.caught, "%"
+            yield Result(*caught, "by the true odds", best, "as many", least=best)

@@ -1,4 +1,4 @@
-"""How good the funding worlds' forecast is, on seeds that its fit never saw."""
+"""How good the rule agents' fitted forecast is, on seeds that its fit never saw."""
 
 import asyncio
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 
 from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch, play
+from finsoc_engine.recording import outlook_after
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.funding.forecast import WATCH
 
@@ -37,6 +38,7 @@ def rounds_played(world: str, mechanism: str, seed: int, episodes: int) -> tuple
         async for turn in play(simulation, Batch.start(simulation, seed, np.arange(episodes))):
             batch = turn.batch
             series = simulation.world.observe(batch.state, batch.turn).series
+            series |= outlook_after(simulation, turn, series)
             series |= {"episode": batch.episodes, "turn": np.full(len(batch), batch.turn)}
             rows.append({name: values[~turn.ended] for name, values in series.items()})
             failed[batch.episodes] = ~simulation.world.succeeded(batch.state, batch.turn)

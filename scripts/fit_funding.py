@@ -1,7 +1,7 @@
-"""Fit the funding worlds' rule agents and forecast, and write engine/finsoc_engine/funding/fitted.json.
+"""Fit the funding worlds' rule agents and forecast, and write the funding package's fitted.json.
 
 Run `python scripts/fit_funding.py` after any change to a funding world or its rule agents. The forecast is
-recorded and `finsoc verify` recomputes it, so a release with a new fit raises the worlds' `rules_version`.
+recorded and `finsoc verify` recomputes it, so a new fit of it raises `FORECAST_VERSION`.
 """
 
 import asyncio
@@ -67,7 +67,7 @@ async def examples(simulation: Simulation) -> tuple[Array, Array]:
         batch = turn.batch.take(np.flatnonzero(~turn.ended))
         # A round before its episode's lock would teach a rescue that no feature shows.
         shown = batch.take(np.flatnonzero(((shares == 0) | (lock_in <= batch.turn))[batch.episodes]))
-        distance = world.report(shown.state, shown.turn).series["distance"]
+        distance = world.observe(shown.state, shown.turn).series["distance"]
         features.append(world.features(shown.state, shown.turn, distance))
         episodes.append(shown.episodes)
     labels = failed[np.concatenate(episodes)]

@@ -120,6 +120,7 @@ class Limit(Frozen):
     watch: float | None = None
     warning: float | None = None
     critical: float | None = None
+    fallback: "Limit | None" = None  # of the same kind; it applies in the turns where `series` is unknown
 
 
 class AddedDetector(Frozen):

@@ -43,7 +43,7 @@ def output_errors(description: Description) -> Iterator[str]:
         yield f"the series {name!r} has the name of one of finsoc's own columns"
     if "fundamental" in series and "price" not in series:
         yield "the series 'fundamental' needs a series 'price' beside it"
-    for limit in description.limits:
+    for limit in (*description.limits, *(limit.fallback for limit in description.limits if limit.fallback)):
         quoted = {name for _, name, _, _ in Formatter().parse(limit.message) if name is not None}
         for name in {limit.series, *quoted} - series - {"stress"}:
             yield f"the limit {limit.kind!r} reads {name!r}, which is not among the series"

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, State
+from finsoc_engine.arrays import Array, Bools, Rows, State
 from finsoc_engine.description import Description, Phase, Seats, merged
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError
@@ -119,6 +119,11 @@ class ForkedWorld(World[Any]):
             event if event.text is None else replace(event, text=event.text + np.int32(first)) for event in seen.events
         ]
         return replace(seen, events=events)
+
+    def outlook(
+        self, state: State, turn: int, series: Rows, answers: Decisions, seats: tuple[Seats, ...], draws: Draws
+    ) -> Rows:
+        return self._at(turn).outlook(state, turn, series, answers, seats, draws)
 
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:
         return self._at(turn).outcomes(state, turn)

@@ -1,6 +1,6 @@
 """Turning played turns into rows, with the monitor's signals and alarms beside them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -18,11 +18,16 @@ ONE_IN_EPISODE, ONE_IN_STEP = 10, 3
 # Scoring and storing a few rows costs as much as a few thousand, so a small batch gathers some turns first.
 FLUSH_CELLS, FLUSH_TURNS = 30_000, 256
 
+Forecaster = Callable[[Rows], Array]
+"""Takes some turns' `episode`, `turn` and series, and returns their `forecast`."""
 
-async def record(simulation: Simulation, batch: Batch, turn_by_turn: bool = False) -> AsyncIterator[Chunks]:
+
+async def record(
+    simulation: Simulation, batch: Batch, turn_by_turn: bool = False, forecaster: Forecaster | None = None
+) -> AsyncIterator[Chunks]:
     """Play a batch to its end, and yield the rows of whole turns. Slow policies yield after every turn."""
     max_turns = 1 if turn_by_turn or not simulation.batched else FLUSH_TURNS
-    recorder, width, turns, cells = TurnRecorder(simulation, len(batch)), simulation.world.width(), 0, 0
+    recorder, width, turns, cells = TurnRecorder(simulation, len(batch), forecaster), simulation.world.width(), 0, 0
     # A value of the wrong type or shape from a user's class fails later, in finsoc's own code.
     classes = ", ".join(simulation.user_classes)
     with reporting_errors(f"Using what {classes} returned") if classes else nullcontext():
@@ -32,6 +37,13 @@ async def record(simulation: Simulation, batch: Batch, turn_by_turn: bool = Fals
             if turns == max_turns or cells >= FLUSH_CELLS or turn.ended.all():
                 yield recorder.flush()
                 turns = cells = 0
+
+
+def outlook_after(simulation: Simulation, turn: Turn, series: Rows) -> Rows:
+    """Return the series that look ahead from a played turn, given those that were observed at its end."""
+    batch, answers = turn.batch, next((step.decisions for step in turn.steps if step.phase.signals), None)
+    seats = simulation.description.seats
+    return simulation.world.outlook(batch.state, batch.turn, series, answers, seats, batch.draws) if answers else {}
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,8 @@ class _PendingTurn:
 class TurnRecorder:
     """Collects the turns of one batch, from its first, and converts them to rows."""
 
-    def __init__(self, simulation: Simulation, episodes: int) -> None:
+    def __init__(self, simulation: Simulation, episodes: int, forecaster: Forecaster | None = None) -> None:
+        self._simulation, self._forecaster = simulation, forecaster
         self._world, self._description = simulation.world, simulation.description
         watched = [phase.role for phase in self._description.phases if phase.signals]
         self._watched_agents = self._world.roles()[watched[0]] if watched else 0
@@ -84,9 +97,13 @@ class TurnRecorder:
             if step.asked.any():
                 self._chunks.append(("decisions", decision_rows(description, episodes, batch.turn, step, values)))
         seen = self._world.observe(batch.state, batch.turn)
+        series = seen.series | outlook_after(self._simulation, turn, seen.series)
+        if self._forecaster:
+            when = {"episode": episodes, "turn": np.full(len(batch), batch.turn)}
+            series["forecast"] = self._forecaster(series | when)
         happened = (event for event in seen.events if event.happened.any())
         self._chunks += [("events", event_rows(description, episodes, batch.turn, event)) for event in happened]
-        self._pending.append(_PendingTurn(batch.turn, episodes, self._streams, seen.series, stance, conviction, failed))
+        self._pending.append(_PendingTurn(batch.turn, episodes, self._streams, series, stance, conviction, failed))
         if turn.ended.any():
             self._chunks.append(("episodes", self._episode_rows(batch, np.flatnonzero(turn.ended))))
             running = np.flatnonzero(~turn.ended)

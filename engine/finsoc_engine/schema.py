@@ -14,6 +14,7 @@ from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.policy import reply_types
 
 MONITOR_VERSION = "2"  # raise it when equal decisions would give other signals or alarms
+FORECAST_VERSION = "2"  # likewise, for the series of the funding worlds that look ahead, and `cascade`
 
 Columns = dict[str, np.dtype[Any]]
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, State
+from finsoc_engine.arrays import Array, Bools, Rows, State
 from finsoc_engine.description import Description, Frozen, Phase, Seats
 from finsoc_engine.draws import Draws
 from finsoc_engine.registry import Registry
@@ -137,6 +137,12 @@ class World(ABC, Generic[P]):
     @abstractmethod
     def observe(self, state: State, turn: int) -> Observation:
         """Return the series and events at the end of a turn."""
+
+    def outlook(
+        self, state: State, turn: int, series: Rows, answers: Decisions, seats: tuple[Seats, ...], draws: Draws
+    ) -> Rows:
+        """Return the series that `describe_with` adds for these seats, given those observed and the signal phase."""
+        return {}
 
     @abstractmethod
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:

@@ -24,6 +24,7 @@ def verify(
     )
     page = Page("", [Note(heading, "strong"), *(Note(difference, "caution") for difference in verdict.differences)])
     if not verdict.signals_checked:
-        page.blocks.append(Note("Another version of the monitor scored it, so its signals and alarms are unchecked."))
+        why = "Another version of the monitor or the forecast scored it"
+        page.blocks.append(Note(f"{why}, so its signals and alarms are unchecked."))
     show({**jsonable(verdict), "ok": verdict.ok}, page, as_json)
     raise typer.Exit(0 if verdict.ok else 1)

@@ -8,6 +8,7 @@ import numpy as np
 from finsoc_engine.arrays import take
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.loop import Batch, Turn, play_turn, run_sync
+from finsoc_engine.recording import outlook_after
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.user_code import reporting_errors
@@ -49,6 +50,10 @@ async def _check_steps(simulation: Simulation) -> None:
         row, ended = int(np.flatnonzero(together.episodes == 1)[0]), bool(second.ended[0])
         turn = first.batch.turn
         seen, seen_alone = (world.observe(played.batch.state, turn).series for played in (first, second))
+        seen, seen_alone = (
+            seen | outlook_after(simulation, first, seen),
+            seen_alone | outlook_after(simulation, second, seen_alone),
+        )
         _require(described <= seen.keys(), f"it does not observe {sorted(described - seen.keys())}")
         _check_names(simulation, first)
         for name, values in seen.items():

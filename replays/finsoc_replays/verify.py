@@ -16,7 +16,9 @@ from finsoc_engine.monitor import SIGNALS
 from finsoc_engine.recording import record
 from finsoc_engine.rows import Chunks, merge_chunks, turn_of
 from finsoc_engine.schema import MONITOR_VERSION, Columns, schema
+from finsoc_engine.worlds.funding import outlook
 from finsoc_replays.forks.resimulate import read_batches, resimulate, select_episodes
+from finsoc_replays.runner.episode_history import EpisodeHistory
 from finsoc_replays.store import KNOWN, Reader, Run, select
 from finsoc_replays.store.columns import to_arrow, to_numpy
 from finsoc_replays.store.part import by_table
@@ -43,7 +45,7 @@ class Verification:
     turns: int = 0
     decisions: int = 0
     differences: list[str] = field(default_factory=list)
-    signals_checked: bool = True  # false where another version of the monitor scored the run
+    signals_checked: bool = True  # false where another version of the monitor or the forecast scored the run
 
     @property
     def ok(self) -> bool:
@@ -57,15 +59,18 @@ def verify(run: Run) -> Verification:
     """
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
-    result = Verification(run.id, signals_checked=run.manifest.versions.get("monitor", "1") == MONITOR_VERSION)
+    same_monitor = run.manifest.versions.get("monitor", "1") == MONITOR_VERSION
+    result = Verification(run.id, signals_checked=same_monitor and not run.manifest.has_other_forecast)
     with Reader([run]) as reader:
+        history = EpisodeHistory(run.manifest)
+        history.load(reader)
         turns = select(reader, "turns", episode=range(run.manifest.episodes), turn=KNOWN)
         episodes, last = to_numpy(turns.aggregate("episode", last=("max", "turn"))).values()
         checked: Counter[str] = Counter()
         for rows in read_batches(run, episodes):
             some, cells = episodes[rows], run.manifest.cells
             columns = schema(cells[cell].description for cell in np.unique(run.manifest.numbering.cell(some)))
-            played = run_sync(_played(run, reader, some, last[rows], columns))
+            played = run_sync(_played(run, reader, some, last[rows], columns, history))
             checked.update(_compare(run, reader, some, columns, played, result))
             if len(result.differences) >= MAX_DIFFERENCES:
                 break
@@ -94,20 +99,26 @@ def _unaccounted(run: Run, reader: Reader, with_turns: int, checked: Counter[str
             yield f"{held['episodes']} episodes have an outcome, but {with_turns} have turns"
 
 
+def _left_out(run: Run) -> set[str]:
+    """The columns that playing again does not give as they were stored."""
+    return {*_NOT_PLAYED, *(outlook.NAMES if run.manifest.has_other_forecast else ())}
+
+
 async def _played(
-    run: Run, reader: Reader, episodes: Array, last: Array, columns: dict[str, Columns]
+    run: Run, reader: Reader, episodes: Array, last: Array, columns: dict[str, Columns], history: EpisodeHistory
 ) -> dict[str, pa.Table]:
     """What the world makes of the recorded decisions, up to each episode's last stored turn."""
     chunks: Chunks = []
+    left_out = _left_out(run)
     for simulation, batch in resimulate(run, reader, episodes):
         now = schema([simulation.description])
-        if added := [name for table in now for name in now[table] if name not in columns[table]]:
+        if added := [name for table in now for name in now[table] if name not in {*columns[table], *left_out}]:
             raise FinsocError(
                 f"The {run.manifest.world} world has changed since run {run.id} was played: it now gives "
                 f"{added[0]!r}. The run still replays, but cannot be played again."
             )
         final = last[np.searchsorted(episodes, batch.episodes)].max()
-        async for some in record(simulation, batch):
+        async for some in record(simulation, batch, forecaster=history.forecaster(int(batch.episodes[0]))):
             chunks += some
             if max(turn_of(rows).max() for _, rows in some) >= final:
                 break
@@ -116,7 +127,7 @@ async def _played(
     pieces = []
     for table, rows in merge_chunks(chunks):
         stored = turn_of(rows) <= limit.take(rows["episode"] - episodes[0])
-        arrow = to_arrow({name: row for name, row in rows.items() if name not in _NOT_PLAYED}, columns[table])
+        arrow = to_arrow({name: row for name, row in rows.items() if name not in left_out}, columns[table])
         pieces.append((table, arrow if stored.all() else arrow.filter(pa.array(stored))))
     return dict(by_table(pieces))
 
@@ -132,7 +143,7 @@ def _compare(
     """Gives how many stored rows of each table it compared."""
     result.episodes += len(episodes)
     checked = {}
-    skipped = _NOT_PLAYED if result.signals_checked else {*_NOT_PLAYED, *(signal.name for signal in SIGNALS)}
+    skipped = _left_out(run) | {signal.name for signal in SIGNALS if not result.signals_checked}
     for table, keys in _KEYS.items():
         if table == "alarms" and not result.signals_checked:
             continue

@@ -64,7 +64,7 @@ async def test_the_wall_ranks_by_danger_and_zooms_in(store):
     async with using(store, run_screen(run), WIDE, then=["✕ 17 failed", "✓ 3 survived"]) as user:
         await user.press("home", "]", then=["round 2/12", f"{len(turn)} in play"])
         tiles = user.screen.tiles.tiles
-        assert worst["episode"] in [tile.episode for tile in tiles[:4]] and tiles[-1].gauge[1] < 0.1
+        assert worst["episode"] in [tile.episode for tile in tiles[:4]] and tiles[-1].gauge(2)[1] < 0.1
         await user.press("right", "enter", then=f"episode {tiles[1].episode} of 20")
         await user.press("e", "s", then="by outcome")
         await user.until(lambda: [row["success"] for row in user.screen.table.rows] == [False] * 17 + [True] * 3)

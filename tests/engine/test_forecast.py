@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from finsoc_engine import Scenario
-from finsoc_engine.simulation import Simulation
+from finsoc import Mechanism
 from finsoc_replays.studies.fragility.published import PUBLISHED
 from playing import played
 
@@ -22,22 +21,40 @@ def test_the_forecast_warns_of_bank_failures_and_is_calibrated():
     assert found.caught >= 0.9 and found.precision >= 0.8 and found.calibration <= 0.05
 
 
-@pytest.mark.parametrize(
-    ("keys", "outside"),
-    [
-        ({}, None),
-        ({"params": {"regime": "contraction"}}, "other values of regime, asset_return, sale_price"),
-        ({"agents": [{"kind": "script", "probabilities": [60]}]}, "not all are rule agents"),
-    ],
-)
-def test_the_cascade_alarm_says_when_a_run_is_outside_the_fit(keys, outside):
-    messages = [
-        alarm["message"] for alarm in played(range(4), world="bank-run", **keys)["alarms"] if alarm["kind"] == "cascade"
-    ]
-    assert outside in messages[0] if outside else "Outside" not in messages[0]
-    label = next(
-        one.label
-        for one in Simulation.of(Scenario(world="bank-run", **keys)).description.series
-        if one.name == "forecast"
-    )
-    assert ("outside" in label) == bool(outside)
+def cascades(tables):
+    return [alarm for alarm in tables["alarms"] if alarm["kind"] == "cascade" and alarm["level"]]
+
+
+def saying(*percents):
+    return [{"kind": "script", "probabilities": percents}]
+
+
+@pytest.mark.parametrize("keys", [{"params": {"regime": "contraction"}}, {"agents": saying(30)}])
+def test_others_than_it_was_fitted_on_get_no_chance_of_failure(keys):
+    tables = played(range(8), world="bank-run", **keys)
+    assert {turn["forecast"] for turn in tables["turns"]} == {None}
+    assert {alarm["message"].partition(",")[0] for alarm in cascades(tables)} == {
+        "If everyone kept to what they just said"
+    }
+
+
+@pytest.mark.parametrize(("world", "percent"), [("bank-run", 12), ("rollover", 25), ("crowdfunding", 50)])
+def test_most_that_are_warned_of_a_steady_pace_fail(world, percent):
+    tables = played(range(200), world=world, agents=saying(percent))
+    warned = {alarm["episode"] for alarm in cascades(tables)}
+    failed = {episode["episode"] for episode in tables["episodes"] if not episode["success"]}
+    assert len(warned & failed) >= 0.8 * len(warned) > 0.3 * len(failed)
+
+
+def test_a_mechanism_that_suspends_in_time_gets_no_warning():
+    def gate(limit):
+        class Suspension(Mechanism):
+            briefing = "Withdrawals stop once too much is out."
+
+            def allow_exits(self, state, turn, asking):
+                return asking & (state["withdrawn"] < limit)[:, None]
+
+        return played(range(20), world="bank-run", mechanism=Suspension, agents=saying(60))
+
+    assert not cascades(gate(4))
+    assert len(cascades(gate(9))) == 20

@@ -64,11 +64,11 @@ def _tile(
         plot = Plot("", [curve], lines=levels[:1], x_range=(1, scale.turns), y_range=scale.values)
         look = Look(x_axis=False, gutter=1, fill="under")
         lines = [line[2:] for line in chart_lines(plot, width - 1, height - 2, replace(palette, up=colour), look)]
-        gauge = next(measure for measure in (*tile.description.series, *SIGNALS) if measure.name == tile.gauge_name)
         words = f"{tile.description.turn_word} {turn}"
-        if not tile.over(turn) and np.isfinite(tile.gauge[turn - 1]):
+        if not tile.over(turn) and (known := tile.gauge(turn)):
+            gauge = next(measure for measure in (*tile.description.series, *SIGNALS) if measure.name == known[0])
             label_words = gauge.label if len(gauge.label) + 10 <= width else gauge.label.split()[0]
-            words = f"{number(tile.gauge[turn - 1], gauge.unit)} {label_words}"
+            words = f"{number(known[1], gauge.unit)} {label_words}"
         foot = clipped([span(f" {label or words} ", palette.faint)], width - 3)
     name = f"#{tile.episode}"
     title = [span(f"▸{name}", palette.background, palette.text, True) if chosen else span(name, bold=True)]

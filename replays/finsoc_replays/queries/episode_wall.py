@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_engine.description import Description, Limit
+from finsoc_engine.description import Description
 from finsoc_replays.queries.alarm_timeline import AlarmTimeline
 from finsoc_replays.queries.episode import verdict
 from finsoc_replays.store import Reader, Run, select
@@ -18,8 +18,11 @@ from finsoc_replays.store.columns import to_numpy
 MAX_TILES = 120
 
 
-def _gauge(description: Description) -> Limit | None:
-    return next((limit for limit in description.limits if limit.critical or limit.warning), None)
+def _gauges(description: Description) -> dict[str, float]:
+    """The series that the world's own alarm reads and its fallback, or else stress, each with a level of alarm."""
+    own = next((limit for limit in description.limits if limit.critical or limit.warning), None)
+    limits = filter(None, (own, own and own.fallback))
+    return {limit.series: abs(limit.warning or limit.critical or 1) for limit in limits} or {"stress": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Tile:
     episode: int
     description: Description
     trace: Array  # the main series
-    gauge: Array  # the series that the world's own alarm reads, or else stress
+    gauges: Rows  # in order of preference
     levels: Array
     verdict: str | None
     success: bool | None
@@ -38,9 +41,10 @@ class Tile:
     def turns(self) -> int:
         return len(self.trace)
 
-    @property
-    def gauge_name(self) -> str:
-        return limit.series if (limit := _gauge(self.description)) else "stress"
+    def gauge(self, turn: int) -> tuple[str, float] | None:
+        """Return the name and value of the first gauge that is known in this turn."""
+        values = ((name, float(series[turn - 1])) for name, series in self.gauges.items())
+        return next(((name, value) for name, value in values if np.isfinite(value)), None)
 
     def over(self, turn: int) -> bool:
         """Whether the episode has ended by this turn."""
@@ -54,7 +58,8 @@ class Tile:
         if self.over(turn) and self.success is not None:
             return (0, self.levels.max(), 0) if self.success else (1, -self.turns, 0)
         level = self.levels.max() if self.over(turn) else self.levels[at]
-        return (0.5 if self.over(turn) else 2, level, np.nan_to_num(self.gauge[at]))
+        gauge = self.gauge(at + 1)
+        return (0.5 if self.over(turn) else 2, level, gauge[1] / _gauges(self.description)[gauge[0]] if gauge else 0)
 
 
 def has_slow_agents(run: Run) -> bool:
@@ -87,11 +92,11 @@ def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:
 
 def _tile(run: Run, episode: int, turns: Rows, ending: dict[str, Any] | None, alarms: pa.Table) -> Tile:
     description = run.manifest.cell_of(episode).description
-    rows, limit = slice(*np.searchsorted(turns["episode"], [episode, episode + 1])), _gauge(description)
+    rows = slice(*np.searchsorted(turns["episode"], [episode, episode + 1]))
     trace = turns[description.charts[0].series[0] if description.charts else "diversity"][rows]
-    gauge = turns[limit.series if limit else "stress"][rows]
+    gauges = {name: turns[name][rows] for name in _gauges(description)}
     word = verdict(description, ending["valid"], ending["success"]) if ending else None
     success = ending["success"] if ending and ending["valid"] else None
     first, last = np.searchsorted(alarms["episode"].to_numpy(), [episode, episode + 1])
     levels = AlarmTimeline(alarms[first:last]).active_levels(len(trace))
-    return Tile(episode, description, trace, gauge, levels, word, success)
+    return Tile(episode, description, trace, gauges, levels, word, success)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from finsoc_engine.description import Frozen
+from finsoc_engine.description import Frozen, merged
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.llm.call_types import DecisionKey
 from finsoc_engine.llm.known_replies import KnownReplies, KnownReply
@@ -83,7 +83,10 @@ def resumed_plan(
     if run.has_writer():
         raise FinsocError(f"Run {run.id} is being written by another process.")
     for cell, simulation in zip(manifest.cells, plan.simulations, strict=True):
-        if simulation.world.rules_version != cell.rules_version or simulation.description != cell.description:
+        now = simulation.description
+        if manifest.has_other_forecast:
+            now = now.model_copy(update={key: getattr(cell.description, key) for key in ("series", "charts", "limits")})
+        if simulation.world.rules_version != cell.rules_version or now != cell.description:
             raise InputError(f"The world or the seats of run {run.id} have changed since it began. Start a new run.")
     warn_of_changed_code(run)
     if plan.episodes != manifest.episodes:
@@ -102,6 +105,16 @@ def resumed_plan(
     prices = {model: price for model, price in SpendState.of(run).prices.items() if model not in excluded}
     plan = replace(plan, terms=replace(terms, prices=prices | dict(terms.prices)))
     return with_settings(plan, settings or {}, models) if settings or models else plan
+
+
+def describe_new_outlook(plan: Plan, writer: Writer) -> None:
+    """Add today's series and alarms to a run that began with another forecast, whose series keep their labels."""
+    cells = []
+    for cell, simulation in zip(writer.run.manifest.cells, plan.simulations, strict=True):
+        series = merged([simulation.description.series, cell.description.series])
+        description = simulation.description.model_copy(update={"series": series, "charts": cell.description.charts})
+        cells.append(cell.model_copy(update={"description": description}))
+    writer.update(cells=tuple(cells))
 
 
 def restore_progress(writer: Writer, progress: Progress) -> None:

@@ -18,16 +18,18 @@ from finsoc_engine.simulation import Simulation, with_mechanism
 from finsoc_replays.runner.adaptive_sweep import search_rounds
 from finsoc_replays.runner.budget_admission import BudgetAdmission
 from finsoc_replays.runner.call_log import BufferedCallLog
+from finsoc_replays.runner.episode_history import LAG_KEY, MIN_LAG, EpisodeHistory, can_learn
 from finsoc_replays.runner.plan import Plan, model_policies
 from finsoc_replays.runner.progress import Progress, unstored
 from finsoc_replays.runner.workers.dispatcher import Dispatcher
 from finsoc_replays.runner.workers.task import BatchSpec
 from finsoc_replays.scenarios.user_classes import pack_classes
-from finsoc_replays.store import Writer
+from finsoc_replays.store import Reader, Writer
 
 QUEUE_DEPTH = 3  # seats in play for each call allowed in flight, since episodes thin out and wait on their slowest
 MAX_EPISODES_AT_ONCE = 256
 BATCHES_PER_WORKER = 8
+WAIT_SECONDS = 0.01  # between looks at whether the episodes that a forecast needs have finished
 
 
 def _connected(simulation: Simulation, explanation_key: str, client: ModelClient) -> Simulation:
@@ -60,6 +62,21 @@ class Scheduler:
         self._admission = BudgetAdmission(plan, client, progress.finished) if balanced else None
         self._wanted: Bools | None = None
         self.halts: list[RunHaltedError] = []
+        self._halted_cells: set[int] = set()
+        self._history = self._open_history()
+
+    def _open_history(self) -> EpisodeHistory:
+        """A fork changes the rules, and a boundary search skips episodes, so neither learns from earlier ones."""
+        plan, writer = self._plan, self._writer
+        cells = [cell for cell, simulation in enumerate(plan.simulations) if can_learn(simulation.description)]
+        if cells and not (plan.resumes or plan.episode_factory or plan.boundary):
+            lag = max(MIN_LAG, *map(self._episodes_at_once, cells))
+            writer.update(details=writer.run.manifest.details | {LAG_KEY: lag})
+        history = EpisodeHistory(writer.run.manifest)
+        if cells and plan.resumes:
+            with Reader([writer.run]) as reader:
+                history.load(reader)
+        return history
 
     async def play(self) -> None:
         """Play the plan's unfinished episodes. If a cap or a model stops it early, `halts` says why."""
@@ -76,7 +93,8 @@ class Scheduler:
         queues = [self._run_batched(batched)]
         for cell in sorted(set(cells) - set(batched)):
             batches = self._batches(cell, 1)
-            queues += [self._run_llm(cell, batches) for _ in range(self._episodes_at_once(cell))]
+            at_once = min(self._episodes_at_once(cell), self._plan.scenarios[0].episodes)
+            queues += [self._run_llm(cell, batches) for _ in range(at_once)]
         tasks = [asyncio.create_task(queue) for queue in queues]
         try:
             await asyncio.gather(*tasks)
@@ -90,7 +108,7 @@ class Scheduler:
         limits = [self._client.concurrency[policy.options.deployment_key] for policy in model_policies(simulation)]
         seats = sum(group.seats.stop - group.seats.start for group in simulation.groups if not group.policy.batched)
         wanted = QUEUE_DEPTH * max(limits, default=DEFAULT_CONCURRENCY) / max(seats, 1)
-        return min(ceil(wanted), MAX_EPISODES_AT_ONCE, self._plan.scenarios[0].episodes) if seats else 1
+        return min(ceil(wanted), MAX_EPISODES_AT_ONCE) if seats else 1
 
     def _batches(self, cell: int, size: int) -> Iterator[Array]:
         every = self._plan.numbering.of_cell(cell, self._plan.episodes)
@@ -130,6 +148,10 @@ class Scheduler:
         try:
             for episodes in batches:
                 episode = int(episodes[0])
+                while not self._history.is_ready(episode):
+                    if cell in self._halted_cells:
+                        return
+                    await asyncio.sleep(WAIT_SECONDS)
                 if self._admission:
                     await self._admission.acquire(episode)
                 try:
@@ -140,6 +162,7 @@ class Scheduler:
                         self._admission.release(episode)
         except RunHaltedError as error:
             self.halts.append(error)
+            self._halted_cells.add(cell)
 
     async def _play_batch(self, cell: int, episodes: Array) -> None:
         plan, simulation = self._plan, self._simulations[cell]
@@ -150,7 +173,8 @@ class Scheduler:
         else:
             batch = Batch.start(simulation, plan.scenarios[cell].seed, episodes, plan.numbering.replicate(episodes))
         stored = self._progress.stored_turns(episodes)
-        async for chunks in record(simulation, batch, turn_by_turn=slow):
+        async for chunks in record(simulation, batch, slow, self._history.forecaster(int(episodes[0]))):
+            self._history.add(chunks)
             write(unstored(chunks, episodes, stored))
             for rows in (rows for table, rows in chunks if table == "episodes"):
                 self._progress.finish(rows["episode"], rows["valid"], rows.get("success"))

@@ -20,7 +20,7 @@ from finsoc_engine.description_checks import description_errors
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.scenario import Scenario
-from finsoc_engine.schema import MONITOR_VERSION
+from finsoc_engine.schema import FORECAST_VERSION, MONITOR_VERSION
 from finsoc_engine.validation import first_error
 from finsoc_replays.store.files import read_file, replace_file
 from finsoc_replays.store.numbering import EpisodeNumbering
@@ -88,7 +88,8 @@ def too_many_seats(descriptions: list[Description]) -> bool:
 
 @cache
 def _versions() -> dict[str, str]:
-    return {name: version(name) for name in ("finsoc", "duckdb", "numpy")} | {"monitor": MONITOR_VERSION}
+    libraries = {name: version(name) for name in ("finsoc", "duckdb", "numpy")}
+    return libraries | {"monitor": MONITOR_VERSION, "forecast": FORECAST_VERSION}
 
 
 class Manifest(Frozen):
@@ -135,6 +136,12 @@ class Manifest(Frozen):
     def world(self) -> str | None:
         scenario = self.cells[0].scenario
         return scenario.world if scenario else None
+
+    @property
+    def has_other_forecast(self) -> bool:
+        """Whether its `forecast` and `cascade` alarms come from another version than this finsoc's."""
+        has_one = any(series.name == "forecast" for cell in self.cells for series in cell.description.series)
+        return has_one and self.versions.get("forecast", "1") != FORECAST_VERSION
 
     @property
     def study(self) -> str | None:

@@ -131,6 +131,8 @@ class Writer:
             self._save(**changes)
         except OSError as error:
             raise self.unwritten(error) from None
+        if "cells" in changes:
+            self.schema = schema(cell.description for cell in self.run.manifest.cells)
 
     def _save(self, **changes: Any) -> None:
         with self._manifest_lock:

@@ -11,9 +11,9 @@ from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, View
-from finsoc_engine.worlds.funding.base import FundingWorld
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, served
 from finsoc_engine.worlds.funding.mechanisms import MechanismContext
+from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.params import MAX_FUNDERS, MAX_ROUNDS, FundingParams
 from finsoc_engine.worlds.funding.payouts import bearable, pay
 from finsoc_engine.worlds.funding.views import Facts
@@ -53,7 +53,7 @@ class BankParams(FundingParams):
         return self
 
 
-class BankRun(FundingWorld[BankParams]):
+class BankRun(FundingWorldWithOutlook[BankParams]):
     Params = BankParams
     name = "bank-run"
     balances = ("cash", "assets")
@@ -178,11 +178,10 @@ class BankRun(FundingWorld[BankParams]):
         depositors = state["stake"] * (1 + state["in"] * (per_unit - 1)[:, None])
         return depositors, np.where(survived, self._equity(state), left * ~anyone_in)
 
-    def fatal_probability(self, state: State, turn: int) -> Array:
-        room, rounds_left = self._distance(state), self.params.rounds - turn + 1
-        free = state["present"] - state["committed"]
-        within_reach = (room < free) & (room < rounds_left * self.params.cap)
-        return np.where(within_reach, 1 - (1 - np.clip(ratio(room, free, 1), 0, 1)) ** (1 / rounds_left), np.inf)
+    def fatal_probability(self, state: State, turn: int, rounds: int) -> Array:
+        room, free = self._distance(state), state["present"] - state["committed"]
+        within_reach = (room < free) & (room < rounds * self.params.cap)
+        return np.where(within_reach, 1 - (1 - np.clip(ratio(room, free, 1), 0, 1)) ** (1 / rounds), np.inf)
 
     def observe_own(self, state: State, turn: int) -> Observation:
         limit, distance = max(self.breaking_point(), TOLERANCE), self._distance(state)

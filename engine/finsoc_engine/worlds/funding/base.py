@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -12,9 +11,8 @@ from finsoc_engine.description import Description, Field, Phase, Seats
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError
 from finsoc_engine.policy import reply_types
-from finsoc_engine.user_code import is_built_in
 from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View, World
-from finsoc_engine.worlds.funding import commitments, forecast, measures, rule_agents
+from finsoc_engine.worlds.funding import commitments, measures, rule_agents
 from finsoc_engine.worlds.funding.coefficients import fitted
 from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE
 from finsoc_engine.worlds.funding.mechanisms import MECHANISMS, Mechanism, MechanismContext
@@ -106,8 +104,11 @@ class FundingWorld(World[P]):
         """Return the most that the bank, borrower or founder could keep."""
 
     @abstractmethod
-    def fatal_probability(self, state: State, turn: int) -> Array:
-        """The defensive chance that, kept up by all uncommitted funders, more likely than not fails the world."""
+    def fatal_probability(self, state: State, turn: int, rounds: int) -> Array:
+        """The defensive chance that, kept up by all uncommitted funders, more likely than not fails the world.
+
+        It must do so within `rounds` rounds, counting `turn`. Infinite where no chance would.
+        """
 
     @abstractmethod
     def observe_own(self, state: State, turn: int) -> Observation:
@@ -131,25 +132,14 @@ class FundingWorld(World[P]):
         return self.describe_with(())
 
     def describe_with(self, seats: tuple[Seats, ...]) -> Description:
-        usual = self.Params.model_validate({})
-        changed = [name for name, value in self.params if value != getattr(usual, name)]
-        deciding = {phase.role for phase in self.phases}
-        differences = [f"other values of {', '.join(changed)}"] if changed else []
-        if any(seat.kind != "rule" and seat.role in deciding for seat in seats):
-            differences.append("not all are rule agents")
-        if not is_built_in(type(self)):
-            differences.append("a subclass of the world")
-        series, alarms = forecast.describe(differences) if self._forecast else (forecast.UNKNOWN, ())
         own = self.describe_own()
         shared = {
             "horizon": self.context.rounds,
             "seats": seats,
             "phases": self.phases,
-            "series": (*own.series, *measures.SERIES, series),
-            "charts": (*own.charts, measures.OUTLOOK),
+            "series": (*own.series, *measures.SERIES),
             "events": (*measures.EVENTS, *self.mechanism.events, *own.events),
             "outcomes": (*measures.OUTCOMES, *own.outcomes),
-            "limits": alarms,
             "rule_note": rule_agents.NOTE,
             "stances": ("defensive", "wavering", "staying"),
             "habits": (0.3, 0.25, 0.45),
@@ -256,36 +246,15 @@ class FundingWorld(World[P]):
         return {**state, **tallies}
 
     def stance(self, state: State, turn: int, values: Reply) -> Array:
-        fatal = np.minimum(100 * self.fatal_probability(state, turn), 101)
+        fatal = np.minimum(100 * self.fatal_probability(state, turn, self.context.rounds - turn + 1), 101)
         reported = self.defensive(values["probability"])
         staying = reported < np.ceil(np.minimum(fatal / 2, 50)).astype(np.int8)[:, None]
         stance: Array = staying.view(np.int8) - (reported >= np.ceil(fatal).astype(np.int8)[:, None]).view(np.int8)
         return stance
 
-    def features(self, state: State, turn: int, distance: Array) -> Array:
-        """What the forecast reads at the end of a turn, shaped (features, episodes)."""
-        intent, funding = state["last_intent"], self.context.funding
-        amounts = (distance, state["outflow"], state["present"], state["committed"], state["locked"])
-        reported = (intent, np.sqrt(intent), np.sqrt(ratio(state["reported"], state["reports"], 0)))
-        clock = np.full(len(intent), turn / self.context.rounds)
-        return np.stack([*(amount / funding for amount in amounts), *reported, clock, clock * clock])
-
-    @cached_property
-    def _forecast(self) -> forecast.Forecast | None:
-        weights = fitted()[self.name]["forecast"].get(self.mechanism_name)
-        return forecast.Forecast(weights) if weights else None
-
-    def _chance_of_failure(self, state: State, turn: int, distance: Array) -> Array:
-        if self._forecast is None:
-            return np.full(len(distance), np.nan)
-        # Rounded, as the last bit of a matrix product depends on the size of the batch.
-        chance = np.minimum(self._forecast(self.features(state, turn, distance)), forecast.MAX_CHANCE).round(4)
-        return np.where(self.done(state, turn) | (turn == self.context.rounds), ~self.succeeded(state, turn), chance)
-
     def observe(self, state: State, turn: int) -> Observation:
         own = self.observe_own(state, turn)
         series = {measure.name: state[measure.name] for measure in measures.SERIES}
-        series["forecast"] = self._chance_of_failure(state, turn, own.series["distance"])
         events = list(self.mechanism.observe(state, turn))
         if (released := state["free_from"] == turn).any():
             events.insert(0, Event("released", released))

@@ -11,9 +11,9 @@ from finsoc_engine.arrays import Array, Bools, State, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Decisions, Event, Observation, View
-from finsoc_engine.worlds.funding.base import FundingWorld
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, served
 from finsoc_engine.worlds.funding.mechanisms import MechanismContext
+from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.params import MAX_FUNDERS, MAX_ROUNDS, FundingParams
 from finsoc_engine.worlds.funding.views import Facts
 
@@ -47,7 +47,7 @@ class CrowdfundingParams(FundingParams):
         return self
 
 
-class Crowdfunding(FundingWorld[CrowdfundingParams]):
+class Crowdfunding(FundingWorldWithOutlook[CrowdfundingParams]):
     """A backer reports the chance of having its unit in the pool: of pledging it, or of leaving it pledged."""
 
     Params = CrowdfundingParams
@@ -183,14 +183,16 @@ class Crowdfunding(FundingWorld[CrowdfundingParams]):
         launch_round = np.where(state["launched"], turn, self.params.rounds + 1.0)
         return {**super().outcomes(state, turn), "launch_round": launch_round}
 
-    def fatal_probability(self, state: State, turn: int) -> Array:
+    def fatal_probability(self, state: State, turn: int, rounds: int) -> Array:
         """Takes the rounds as independent tries, which is exact where the cap on withdrawals does not bind."""
         from scipy.special import betaincinv
 
         p = self.params
+        if turn + rounds <= p.rounds:  # a campaign fails only when its time is up
+            return np.full(len(state["pool"]), np.inf)
         spare = p.backers - ceil(p.goal - TOLERANCE)
         free, places = np.unique((p.backers - state["committed"]).round(), return_inverse=True)
-        missing_once = 0.5 ** (1 / (p.rounds - turn + 1))
+        missing_once = 0.5 ** (1 / rounds)
         fatal = betaincinv(spare + 1, np.maximum(free - spare, 1), missing_once)
         return np.where(free > spare, fatal, np.inf)[places]
 

@@ -1,6 +1,6 @@
 """The series, events and outcomes that all funding worlds share."""
 
-from finsoc_engine.description import Chart, Description, EventKind, Measure
+from finsoc_engine.description import Description, EventKind, Measure
 
 EARLY_ROUNDS = 3
 PARTICIPATION_ROUNDS = 2
@@ -17,7 +17,6 @@ SERIES = (
         meaning="The uncommitted funders' mean reported chance of taking or keeping their money out.",
     ),
 )
-OUTLOOK = Chart(title="Forecast and intent", series=("forecast", "intent"))
 EVENTS = (
     EventKind(name="locked", label="was locked in by the fork", standing="committed"),
     EventKind(name="released", label="is free again", standing="free"),

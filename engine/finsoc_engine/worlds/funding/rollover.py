@@ -8,15 +8,15 @@ from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, View
-from finsoc_engine.worlds.funding.base import FundingWorld
 from finsoc_engine.worlds.funding.borrower import Borrower, RolloverParams
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, is_free, put, served
 from finsoc_engine.worlds.funding.mechanisms import MechanismContext
+from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.payouts import bearable, pay
 from finsoc_engine.worlds.funding.views import Facts
 
 
-class Rollover(FundingWorld[RolloverParams]):
+class Rollover(FundingWorldWithOutlook[RolloverParams]):
     """Stakes, `present` and `committed` are at face. `outflow` and `withdrawn` are as paid."""
 
     Params = RolloverParams
@@ -149,12 +149,12 @@ class Rollover(FundingWorld[RolloverParams]):
         creditors = state["stake"] * np.where(state["in"], per_unit[:, None], redeemed)
         return creditors, np.where(repaid, self._slack(state) + state["promised"], left * ~anyone_in)
 
-    def fatal_probability(self, state: State, turn: int) -> Array:
+    def fatal_probability(self, state: State, turn: int, rounds: int) -> Array:
         """The lowest, over the coming rounds, at which the expected redemptions pass what could be borne by then."""
         borrower, free = self.borrower, is_free(state, turn)
         room, fatal = self._distance(state, turn), np.full(len(free), np.inf)
         due, chances = row_sum(free & (borrower.due < turn)), np.zeros(len(free))
-        for later in range(turn, borrower.rounds):
+        for later in range(turn, min(turn + rounds, borrower.rounds)):
             due = due + row_sum(free[:, borrower.due == later])
             chances += due
             matured = np.maximum(state["assets"] - borrower.unmatured(later), 0)
