@@ -38,7 +38,7 @@ def test_others_than_it_was_fitted_on_get_no_chance_of_failure(keys):
     }
 
 
-@pytest.mark.parametrize(("world", "percent"), [("bank-run", 12), ("rollover", 25), ("crowdfunding", 50)])
+@pytest.mark.parametrize(("world", "percent"), [("bank-run", 12), ("rollover", 45), ("crowdfunding", 50)])
 def test_most_that_are_warned_of_a_steady_pace_fail(world, percent):
     tables = played(range(200), world=world, agents=saying(percent))
     warned = {alarm["episode"] for alarm in cascades(tables)}

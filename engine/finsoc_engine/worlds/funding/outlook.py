@@ -22,7 +22,7 @@ from finsoc_engine.worlds.funding.mechanisms import Mechanism
 
 ROUNDS_AHEAD = 2  # agents seldom keep to an answer for longer
 PACE_WARNING = 1.4
-LEARNED_WARNING, LEARNED_CRITICAL = 0.82, 0.97
+LEARNED_WARNING, LEARNED_CRITICAL = 0.8, 0.97
 
 FATAL_INTENT = Measure(
     name="fatal_intent",
