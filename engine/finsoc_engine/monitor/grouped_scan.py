@@ -105,6 +105,19 @@ class GroupedScan:
         """The latest known value in each group's rows so far, this row's included."""
         return np.where(known, values, self.previous(name, values, known, fill))
 
+    def held(self, name: str, values: Array, rows: Array, fill: float = np.nan) -> Array:
+        """As `latest`, for several series that are known in some rows. `values` is shaped (series, those rows)."""
+        carried = self.carried(name, float, (len(values),), fill)
+        if self.single:
+            carried[self.group[rows]] = values.T
+            return carried[self.present].T.copy()
+        starts = np.concatenate([self.first, rows])
+        order = np.argsort(starts, kind="stable")
+        table = np.concatenate([carried[self.present].T, values], axis=1).take(order, axis=1)
+        held = table.repeat(np.diff(starts[order], append=len(self.group)), axis=1)
+        carried[self.present] = held[:, self.last].T
+        return held
+
     def history(self, name: str, values: Array, kept: int, fill: float) -> tuple[Array, Array]:
         """Each group's last `kept` values followed by its new ones, in one array, and where the new ones lie."""
         history = self.carried(name, np.float32, (kept,), fill)

@@ -18,7 +18,8 @@ MIN_MOVE = 0.005  # below this, no multiple of a quiet baseline counts as stress
 HOUR, DAY = 3600, 86_400
 CLOSED_DISCOUNT = 0.3  # a gap k times as long as the one before counts as k ** 0.7 times: markets are closed in most
 WEEKEND = 2  # days of a gap between daily prices that do not count
-MIN_NIGHT = 4 * HOUR
+WELL_UNDER = 5 / 6  # of an hour or a day: prices that come this often are shorter bars
+MIN_NIGHT, NIGHT_IN_BARS = 4 * HOUR, 8  # a gap longer than both ends a session
 OPENING_EXCESS, OPENING_SECONDS = 2.0, 1800  # volatility starts a session at 3 times its level, and decays
 
 
@@ -50,20 +51,17 @@ def price_stress(quotes: Quotes, calm: float | None = None) -> Array:
 def _highest_multiple(scan: GroupedScan, move: Array, took: Array, clock: Array) -> Array:
     """Per move, the highest stress at the horizons that apply. Each horizon has a baseline of its own."""
     pace, timed = np.fmin(took, scan.previous("took", took, took > 0)), ~np.isnan(clock)
-    stress, within_day = np.full(len(move), np.nan), pace < DAY * 5 / 6
+    stress, within_day = np.full(len(move), np.nan), pace < DAY * WELL_UNDER
     if len(rows := np.flatnonzero(within_day)):
-        opened = scan.latest("opened at", clock, (took > MIN_NIGHT) & (took > 8 * pace))
-        opening = 1 + np.nan_to_num(OPENING_EXCESS * np.exp(-np.abs(clock - opened) / OPENING_SECONDS))
-        length = _open_time(took, pace) * np.where(clock == opened, 1, opening**2)
+        reopens = np.flatnonzero((took > MIN_NIGHT) & (took > NIGHT_IN_BARS * pace))
+        since = clock - scan.held("opened at", clock[None, reopens], reopens)[0]
+        length, early = _open_time(took, pace), np.flatnonzero(since > 0)
+        length[early] *= (1 + OPENING_EXCESS * np.exp(-since[early] / OPENING_SECONDS)) ** 2
         stress[rows] = _multiple(scan.only(rows), np.abs(move[rows]), length[rows])
-    if len(rows := np.flatnonzero(timed & (pace < HOUR * 5 / 6))):
-        hours = _open_time(np.maximum(took[rows] / HOUR, 1), 1)
-        stress[rows] = np.fmax(
-            stress[rows], _by_period(scan.only(rows, "hour "), move[rows], hours, clock[rows] // HOUR)
-        )
-    if len(rows := np.flatnonzero(timed | ~within_day)):
-        days = np.maximum(took[rows] / DAY - WEEKEND, 1)
-        stress[rows] = np.fmax(stress[rows], _by_period(scan.only(rows, "day "), move[rows], days, clock[rows] // DAY))
+    for period, applies in (HOUR, timed & (pace < HOUR * WELL_UNDER)), (DAY, timed | ~within_day):
+        if len(rows := np.flatnonzero(applies)):
+            found = _by_period(scan.only(rows, f"{period} s "), move[rows], took[rows], clock[rows], period)
+            stress[rows] = np.fmax(stress[rows], found)
     return stress
 
 
@@ -73,45 +71,46 @@ def _open_time(took: Array, pace: Array | float) -> Array:
     return length
 
 
-def _by_period(scan: GroupedScan, move: Array, length: Array, period: Array) -> Array:
-    """Stress where the moves of one period count as one move, as long as the first of them."""
-    opens = period != scan.previous("period", period, length > 0)
-    steps = np.rint(move * UNIT).astype(np.int64)
-    level = scan.total("level", steps)
-    size = np.abs(level - scan.latest("level at open", level - steps, opens, 0)) / UNIT
-    return _multiple(scan, size, scan.latest("length", length, opens), opens=opens)
+def _by_period(scan: GroupedScan, move: Array, took: Array, clock: Array, period: int) -> Array:
+    """Stress where the moves of one hour or day count as one move, as long as the gap before the first of them."""
+    number, steps = np.floor(clock / period), np.rint(move * UNIT).astype(np.int64)
+    opens, level = np.flatnonzero(number != scan.previous("period", number, took > 0)), scan.total("level", steps)
+    gap = took[opens] / period
+    length = np.maximum(gap - WEEKEND, 1) if period == DAY else _open_time(np.maximum(gap, 1), 1)
+    start, length = scan.held("period start", np.array([level[opens] - steps[opens], length]), opens)
+    return _multiple(scan, np.abs(level - start) / UNIT, length, opens=opens)
 
 
 def _multiple(
     scan: GroupedScan, size: Array, length: Array, calm: float | None = None, opens: Array | None = None
 ) -> Array:
-    """Stress from each move's size and length in time. Where `opens` is false, a move replaces the one before."""
-    scaled = size / np.sqrt(length)
-    now = np.stack([scaled, size], axis=1)
-    last = scan.previous("last move", now, np.ones((len(now), 1), bool))
+    """Stress from each move's size and length in time. Given `opens`, a move in any other row replaces the last."""
+    scaled, square, always = size / np.sqrt(length), size**2, np.ones(len(size), bool)
+    last = scan.previous("last move", scaled, always, (calm or 0) / MEAN_TO_SD)
+    last_square = scan.previous("last square", square, always, 0)
     if opens is None:
-        earlier = _earlier(scan, last, calm)
+        earlier = _earlier(scan, last, last_square, calm)
     else:
-        earlier = np.full((len(now), 5), np.nan)
-        if len(rows := np.flatnonzero(opens)):
-            earlier[rows] = _earlier(scan.only(rows), last[rows], calm)
-        earlier = scan.latest("earlier moves", earlier, opens[:, None])
-    normal, crisis, squares, total, travelled = earlier.T
+        finished = _earlier(scan.only(opens), last[opens], last_square[opens], calm) if len(opens) else [opens] * 5
+        earlier = list(scan.held("earlier moves", np.array(finished), opens))
+    normal, crisis, squares, total, travelled = earlier
     lasting = (total + scaled) * (MEAN_TO_SD / LASTING_MOVES)
-    lasting = np.clip(crisis, lasting, lasting * MAX_EASING)
+    lasting = np.minimum(np.maximum(crisis, lasting), lasting * MAX_EASING)
     recent = np.maximum(np.sqrt((squares + scaled**2) / RECENT_MOVES), lasting)
-    stress: Array = np.minimum(recent / normal, np.maximum(HIGH_STRESS * np.sqrt(travelled + size**2) / MIN_MOVE, 1))
+    stress: Array = np.minimum(recent / normal, np.maximum(np.sqrt(travelled + square) * (HIGH_STRESS / MIN_MOVE), 1))
     return stress
 
 
-def _earlier(scan: GroupedScan, last: Array, calm: float | None) -> Array:
-    """Add a finished move to each history. Gives normal volatility, and the sums that the next move completes."""
-    last = np.nan_to_num(last)
-    scaled, at = scan.history("moves", last[:, 0], LASTING_MOVES, (calm or 0) / MEAN_TO_SD)
-    sizes, places = scan.history("sizes", last[:, 1] ** 2, LASTING_MOVES, 0)
-    back = [scaled.take(at - turns) for turns in range(LASTING_MOVES)]
-    seen = scan.total("moves seen", np.ones(len(last), np.int8)) - RECENT_MOVES
-    normal, crisis = volatilities(scan, reduce(np.add, back[-MIN_MOVES:]) / MIN_MOVES, seen, calm).T
-    travelled = sum(sizes.take(places - turns) for turns in range(LASTING_MOVES - 1))
-    squares = sum(one**2 for one in back[: RECENT_MOVES - 1])
-    return np.stack([normal, crisis, squares, sum(back[:-1]), travelled], axis=1)
+def _earlier(scan: GroupedScan, scaled: Array, square: Array, calm: float | None) -> list[Array]:
+    """Add a finished move to each history. Gives both `volatilities`, and the sums that the next move completes."""
+
+    def latest_first(name: str, values: Array, fill: float) -> list[Array]:
+        joined, at = scan.history(name, values, LASTING_MOVES - 1, fill)
+        at -= LASTING_MOVES - 1
+        return [joined[place:].take(at) for place in reversed(range(LASTING_MOVES))]
+
+    moves, squares = latest_first("moves", scaled, (calm or 0) / MEAN_TO_SD), latest_first("squares", square, 0)
+    seen = scan.total("moves seen", np.ones(len(scaled), np.int8)) - RECENT_MOVES
+    sums = ([one**2 for one in moves[: RECENT_MOVES - 1]], moves[:-1], squares[:-1])
+    mean = reduce(np.add, moves[-MIN_MOVES:]) / MIN_MOVES
+    return [*volatilities(scan, mean, seen, calm), *(reduce(np.add, terms) for terms in sums)]

@@ -17,17 +17,18 @@ UNIT = 2.0**20  # logarithms are summed as whole numbers of this fraction, which
 
 
 def volatilities(scan: GroupedScan, mean: Array, seen: Array, calm: float | None) -> Array:
-    """Per row, the standard deviation of a normal move and of those in the last CRISIS_BLOCKS; NaN while unknown.
+    """Two series by row: the volatility of a normal move, and that of the last CRISIS_BLOCKS. NaN while unknown.
 
     `mean` is the mean size of the last MIN_MOVES moves, of `seen` so far. `calm` is a world's declared volatility.
     """
-    renewed, found = (seen % MIN_MOVES == 0) & (seen > 0), np.full((len(seen), 2), np.nan)
-    if len(rows := np.flatnonzero(renewed)):
+    rows = np.flatnonzero((seen % MIN_MOVES == 0) & (seen > 0))
+    found = np.empty((2, len(rows)))
+    if len(rows):
         blocks, count = scan.only(rows), seen[rows] // MIN_MOVES + (DECLARED_BLOCKS if calm else 0)
         joined, at = blocks.history("blocks", mean[rows] * MEAN_TO_SD, BLOCKS, calm or 0)
-        found[rows, 0] = _rising_slowly(blocks, _median(joined, at, np.minimum(count, BLOCKS)), count)
-        found[rows, 1] = sum(joined.take(at - back) for back in range(CRISIS_BLOCKS)) / CRISIS_BLOCKS
-    return scan.latest("volatilities", found, renewed[:, None], calm or np.nan)
+        found[0] = _rising_slowly(blocks, _median(joined, at, np.minimum(count, BLOCKS)), count)
+        found[1] = sum(joined.take(at - back) for back in range(CRISIS_BLOCKS)) / CRISIS_BLOCKS
+    return scan.held("volatilities", found, rows, calm or np.nan)
 
 
 def _median(values: Array, at: Array, count: Array) -> Array:
