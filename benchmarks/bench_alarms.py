@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.harness import SEED, cpu_seconds
 from benchmarks.labelled_streams import HELD_OUT, Score, scores
 from benchmarks.results import Result
+from benchmarks.stress_table import falls_caught, stressed_share
 from finsoc_engine.monitor import LogMonitor
 
 
@@ -35,7 +36,19 @@ def _calibration() -> Iterator[Result]:
     yield Result("false warnings in stress windows", false, "%", "fixed rule", fixed, target, most=min(2, fixed / 5))
 
 
+def _stress() -> Iterator[Result]:
+    winter, calm = (
+        100 * stressed_share(("sp500",), "1999", *days) for days in (("2008-11", "2009-04"), ("2017", "2018"))
+    )
+    yield Result(
+        "S&P 500 falls over 4% that are stress", falls_caught("sp500", 0.04)[0], "of 31", target="29", least=29
+    )
+    yield Result("stress from November 2008 to March 2009", winter, "% of days", target="at least 70%", least=70)
+    yield Result("stress in 2017", calm, "% of days", target="at most 8%", most=8)
+
+
 def measure() -> Iterator[Result]:
+    yield from _stress()
     yield from _calibration()
     for agents, assets in ((4, 1), (5, 50)):
         took = cpu_seconds(partial(_score, *decisions(1_000_000, agents, assets)))

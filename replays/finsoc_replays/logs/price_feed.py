@@ -17,6 +17,7 @@ class PriceFeed:
 
     def __init__(self) -> None:
         self._start = self._now = NO_TIME  # of the log's first turn, and of its latest
+        self._only_asset: int | None = None  # of the first turn
         self._first_turn: dict[int, int] = {}  # in which each asset was mentioned
         self._fed: dict[tuple[int, int], int] = {}  # by asset and source, the time of the last bar that was given
         self._continued_from: dict[int, float] = {}  # the turn from which an asset's own prices continue the file's
@@ -41,25 +42,27 @@ class PriceFeed:
         for source, (series, part) in enumerate(markets, 1):
             turns["price"][part] = series.at(begun[part], timed[part])
             feed(MARKET, source, series, part)
+        if first == 1 and len(mentioned := np.unique(rows["asset"][rows["turn"] == 1])) == 1:
+            self._only_asset = int(mentioned[0])
         for lane, group in grouped(rows["asset"] + 1).items():
             asset, turn, own = lane - 1, rows["turn"][group], rows["price"][group]
             self._first_turn.setdefault(asset, int(turn[0]))
-            place = turn - first
-            listed = lookup.of(assets[asset]) if lane else None
+            listed, place = lookup.of(assets[asset]) if lane else None, turn - first
             # A file that names no asset may hold the history of a log's only asset.
-            is_sole = turn[0] == 1 and (turn == 1).sum() == (rows["turn"] == 1).sum()
-            if not (known := listed or (lookup.of("") if is_sole or asset in self._continued_from else None)):
+            if not (known := listed or (lookup.of("") if asset == self._only_asset else None)):
                 continue
-            filed = known.at(begun[place], timed[place])
-            kept = np.isnan(filed) | self._continues(asset, turn, own, filed, known, begun[place], timed[place])
+            when = begun[place], timed[place]
+            filed = known.at(*when)
+            kept = np.isnan(filed) | self._continues(asset, turn, own, filed, known, when)
             if listed:
                 rows["price"][group], rows["from_bars"][group] = np.where(kept, own, filed), ~kept
-            elif turn[0] == 1 and self._continued_from.get(asset) == 1:
+            elif self._continued_from.get(asset) != 1:
+                continue
+            elif first == 1:
                 feed(asset, 1, known, slice(0, 1))
-            for series, part in markets:
-                if series is known and (listed or self._continued_from.get(asset) == 1):
-                    shown = kept & (own > 0) & (place >= part.start) & (place < part.stop)
-                    turns["price"][place[shown]] = own[shown]
+            for part in (part for series, part in markets if series is known):
+                shown = kept & (own > 0) & (place >= part.start) & (place < part.stop)
+                turns["price"][place[shown]] = own[shown]
         for asset, since in self._first_turn.items():
             if asset >= 0 and (listed := lookup.of(assets[asset])):
                 feed(asset, 1, listed, slice(max(since - first, 0), len(now)))
@@ -67,22 +70,21 @@ class PriceFeed:
         return take(found, np.argsort(found["turn"], kind="stable"))
 
     def _continues(
-        self, asset: int, turn: Array, own: Array, filed: Array, series: Series, begun: Array, timed: Array
+        self, asset: int, turn: Array, own: Array, filed: Array, series: Series, when: tuple[Array, Array]
     ) -> Array:
         """Which rows keep their own price, since it continues a file that has had no bar since the log began."""
         if asset not in self._continued_from and len(priced := np.flatnonzero(own > 0)):
             fits = abs(np.log(own[priced[0]] / filed[priced[0]])) < MAX_MISMATCH
             self._continued_from[asset] = turn[priced[0]] if fits else np.inf
         continues: Array = turn >= self._continued_from.get(asset, np.inf)
-        return continues & (series.latest(begun, timed)[1] < self._start) if continues.any() else continues
+        return continues & (series.latest(*when)[1] < self._start) if continues.any() else continues
 
     def _new_bars(self, key: tuple[int, int], series: Series, now: Array, timed_from: int, first: int) -> Rows:
         """The bars that were not given yet and are known by some turns, which are numbered from `first`."""
         index, place = series.since(self._fed.get(key, NO_TIME), now, timed_from)
         if not len(index):
             return _NO_BARS
-        time, seen = series.time[index], now[place]
-        delay = np.where(np.isnan(series.at(seen, seen >= timed_from)), 0, (seen - time) / SECOND)  # 0 if it expired
+        time, delay = series.time[index], series.age(index, now[place]) / SECOND
         if key not in self._fed:
             delay[: np.searchsorted(place, place[0], "right") - 1] = np.nan
         self._fed[key] = int(time[-1])

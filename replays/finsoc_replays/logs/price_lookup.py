@@ -32,6 +32,11 @@ class Series:
         latest, since = self.latest(when, timed)
         return np.where((latest >= 0) & (when <= since + self._lasts[latest]), self.price[latest], np.nan)
 
+    def age(self, index: Array, when: Array) -> Array:
+        """How long before each time its bar is dated, or 0 where that bar has expired."""
+        age = when - self.time[index]
+        return np.where(age <= self._lasts[index] + self._daily[index] * DAY, age, 0)
+
     def since(self, after: int, now: Array, timed_from: int) -> tuple[Array, Array]:
         """The bars later than `after` that are known by some rising times, and the first of those that knows each."""
         index = np.arange(*np.searchsorted(self.time, [after, now[-1]], "right"))
@@ -55,6 +60,7 @@ class PriceLookup:
             name_key(name): Series(time, self.prices.opens.get(name, price), self.prices.daily[name])
             for name, (time, price) in self.prices.series.items()
         }
+        self._found: dict[str, Series | None] = {}
         self._by_start = sorted(self._series.values(), key=lambda series: series.time[0])
 
     def __bool__(self) -> bool:
@@ -71,7 +77,9 @@ class PriceLookup:
 
     def of(self, asset: str) -> Series | None:
         """Return an asset's series, if the file has one. The asset "" is the market."""
-        return self._series.get(name_key(asset))
+        if asset not in self._found:
+            self._found[asset] = self._series.get(name_key(asset))
+        return self._found[asset]
 
     def next_due(self, after: int, timed: bool) -> int | None:
         """When the next price is due, of the series that were up to date at some time."""
