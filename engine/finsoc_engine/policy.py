@@ -27,6 +27,7 @@ class Request:
     traits: State
     draws: Draws
     told: Sequence[tuple[range, str]] = ()  # by a fork: the numbers of some agents, and a text for their prompts
+    shown_episodes: Array | None = None  # the numbers that agents are given, where those differ
 
     def view_of(self, row: int, seat: int) -> dict[str, Any]:
         """Return what one agent of one episode may see, as plain Python values."""

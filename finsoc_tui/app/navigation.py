@@ -23,6 +23,8 @@ def run_screen(run: Run, paced: bool = False) -> BaseScreen:
 
         if origin := origin_of(run):
             return CompareScreen(origin, (run, 0))
+    if run.manifest.kind == "probe":
+        return PageScreen("Results", lambda: result_page(run), [run])
     if run.manifest.episodes == 1:
         return EpisodeScreen(run, playhead=Playhead(following=live))
     if is_survey(run) and run.manifest.status == "complete":

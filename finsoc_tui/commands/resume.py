@@ -37,17 +37,25 @@ def resume(
     from finsoc_engine import InputError
     from finsoc_replays.runner.resume import check_snapshot, resumed_plan
     from finsoc_replays.scenarios.catalogue import parse_settings
-    from finsoc_tui.commands.common.launch import launch, show_outcome
-    from finsoc_tui.commands.common.output import checked_figure
+    from finsoc_tui.commands.common.launch import launch, require_complete, show_outcome
+    from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
     found = find_run(context, options.store, run)
     if found.status() == "complete" and (settings or unset):
         raise InputError(f"Run {found.id} is complete, so no setting can change. Start a new run.")
+    searched = found.manifest.kind == "probe" or "threshold" in found.manifest.details
     if found.status() != "complete":
-        options = replace(options, headless=options.headless or len(found.manifest.cells) > 1)
+        options = replace(options, headless=options.headless or searched or len(found.manifest.cells) > 1)
         if not as_stored:
             check_snapshot(found, scenarios)
         changes = parse_settings(settings or []) | dict.fromkeys(unset or [])
         found = launch(resumed_plan(found, options.terms(), settings=changes, models=models or []), options)
-    show_outcome(found, options.as_json, figure_file if found.manifest.kind == "sweep" else None)
+    if searched:
+        from finsoc_replays.threshold import threshold
+
+        result = threshold(found.reloaded())
+        show(result, result.page(), options.as_json, figure_file)
+        require_complete(found)
+    else:
+        show_outcome(found, options.as_json, figure_file if found.manifest.kind == "sweep" else None)

@@ -1,5 +1,6 @@
 """`finsoc threshold`: find how much commitment would have saved a run or an episode."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -19,7 +20,7 @@ def threshold(
     episode: Annotated[int | None, typer.Option(metavar="K", help="One episode, and not the whole run.")] = None,
     target: Annotated[float, typer.Option(metavar="CHANCE", help="The chance of success to reach.")] = 0.8,
     forks: Annotated[
-        int | None, typer.Option(metavar="N", help="Forks for each round and share. [default: up to 1000; live, 10]")
+        int | None, typer.Option(metavar="N", help="Forks for each round and share. [default: up to 1000]")
     ] = None,
     at: Annotated[list[int] | None, typer.Option(metavar="ROUND", help="Only this round. Repeat it for more.")] = None,
     commit: Annotated[list[float] | None, typer.Option(metavar="SHARE", help="Only this share. Repeat it.")] = None,
@@ -28,29 +29,39 @@ def threshold(
     figure: FigurePath = None,
     overwrite: Overwrite = False,
     live: Live = False,
+    calls: Annotated[
+        int | None, typer.Option(metavar="N", help="With --live, the most calls. [default: 1400 for one round]")
+    ] = None,
+    memory: Annotated[
+        bool | None, typer.Option(help="Whether the agents remember, so that --live needs real forks. [default: check]")
+    ] = None,
     base_url: BaseUrl = None,
     options: PlayOptions,
 ) -> None:
     """Find how much commitment, by which round, brings success."""
     from finsoc_engine import InputError
     from finsoc_replays.threshold import Question, partial_thresholds
-    from finsoc_replays.threshold.live import live_plan
+    from finsoc_replays.threshold.live import ask_agents
     from finsoc_tui.commands.common.output import checked_figure, progress, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
-    question = Question(episode, target, forks, at or (), commit or (), surrogate)
+    question = Question(episode, target, forks, at or (), commit or (), surrogate, calls=calls, memory=memory)
     found = [find_run(context, options.store, name) for name in runs]
     if live:
         from finsoc_tui.commands.common.launch import launch, require_complete
 
         if len(found) > 1 or surrogate:
             raise InputError("--live takes one run, and no --surrogate.")
-        found = [launch(live_plan(found[0], question, options.terms(base_url), base_url), options, watch=False)]
-    elif options.dry_run:
-        raise InputError("--dry-run goes with --live. Without that, no model is called.")
+        found = [
+            ask_agents(
+                found[0], question, options.terms(base_url), partial(launch, options=options, watch=False), base_url
+            )
+        ]
+    elif options.dry_run or calls is not None or memory is not None:
+        raise InputError("--dry-run, --calls and --memory go with --live. Without that, no model is called.")
     with progress("Rolling out") as advance:
         for result in partial_thresholds(found, question, pool):
             advance(*result.progress)
     show(result, result.page(), options.as_json, figure_file)
     if live:
-        require_complete(found[0], then=f"finsoc threshold {found[0].id}")
+        require_complete(found[0])

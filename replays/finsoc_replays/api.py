@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -26,7 +27,7 @@ from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.plan_builder import make_plan
 from finsoc_replays.runner.resume import resumed_plan
 from finsoc_replays.store import Run, Store
-from finsoc_replays.threshold.live import live_plan
+from finsoc_replays.threshold.live import ask_agents
 
 Model = str | Callable[..., Any]
 ScenarioLike = str | Scenario | type[World[Any]]
@@ -221,6 +222,8 @@ def threshold(
     shares: Sequence[float] = (),
     pool: bool = False,
     live: bool = False,
+    calls: int | None = None,
+    memory: bool | None = None,
     budget: float | None = None,
     terms: Terms | None = None,
     store: StoreLike = None,
@@ -231,19 +234,22 @@ def threshold(
         runs: One or more runs of a funding world.
         episode: Only this episode, and not the whole run.
         target: The chance of success to reach.
-        forks: Forks for each round and share. By default up to 1,000; with `live`, 10.
+        forks: Forks for each round and share. By default up to 1,000.
         rounds: Only these rounds.
         shares: Only these committed shares, from 0 to 1.
         pool: Count models and mechanisms together.
-        live: Ask the run's models, under `budget` and `terms`. Otherwise an emulator takes their seats.
+        live: Probe the run's models, under `budget` and `terms`. Otherwise their emulator has only stored answers.
+        calls: With `live`, the most calls. By default 1,400 for the first round, and twice its calls for the others.
+        memory: With `live`, whether the agents remember, so that real forks are needed. By default it is checked.
     """
     several = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
     found = [load(run, store=store) for run in several]
-    question = thresholds.Question(episode, target, forks, rounds, shares)
+    question = thresholds.Question(episode, target, forks, rounds, shares, calls=calls, memory=memory)
     if live and len(found) > 1:
         raise InputError("A live threshold takes one run.")
     if live:
-        found = [_play(live_plan(found[0], question, _with_budget(terms, budget)), found[0].folder.parent)]
+        play = partial(_play, store=found[0].folder.parent)
+        found = [load(ask_agents(found[0], question, _with_budget(terms, budget), play))]
     return thresholds.threshold(found, question, pool)
 
 

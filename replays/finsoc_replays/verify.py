@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ def verify(run: Run) -> Verification:
     """
     if run.manifest.world is None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to check them against.")
+    if run.manifest.kind == "probe":
+        return _verify_probes(run)
     same_monitor = run.manifest.versions.get("monitor", "1") == MONITOR_VERSION
     result = Verification(run.id, signals_checked=same_monitor and not run.manifest.has_other_forecast)
     with Reader([run]) as reader:
@@ -79,6 +82,16 @@ def verify(run: Run) -> Verification:
         result.turns, result.decisions = checked["turns"], checked["decisions"]
         result.differences[:0] = [f"the part {name} is damaged" for name in reader.damaged]
     return result
+
+
+def _verify_probes(run: Run) -> Verification:
+    """Probes are not played, so each is checked against its prompt and its reply."""
+    from finsoc_replays.threshold.probe_run import probe_differences
+
+    with Reader([run]) as reader:
+        found = list(islice(probe_differences(run, reader), MAX_DIFFERENCES))
+        found[:0] = [f"the part {name} is damaged" for name in reader.damaged]
+        return Verification(run.id, decisions=select(reader, "decisions").count(), differences=found)
 
 
 def _unaccounted(run: Run, reader: Reader, with_turns: int, checked: Counter[str], alarms: bool) -> Iterator[str]:

@@ -58,16 +58,18 @@ def test_only_invalid_episodes_are_explained(finsoc):
     assert refused.status == 2 and "no valid episode" in refused.err
 
 
-def test_live_forks_ask_the_models_and_are_kept(finsoc, played_by_a_model):
-    run, _ = played_by_a_model(1)
-    cells = ("--at", 2, "--commit", 0, "--commit", 0.2, "--forks", 1)
-    found = finsoc("threshold", run, "--live", *cells, "--token-cap", 10**6, "--json").json
-    assert found["experiments"][0]["chance"] == [[0, 1]]
-    assert (found["causal"][0]["share"], found["causal"][0]["method"]) == (0.2, "live")
-    assert finsoc("threshold", "latest", "--json").json == found
+def test_probes_are_priced_capped_resumed_and_kept(finsoc, played_by_a_model):
+    run, server = played_by_a_model(1)
+    before, asked = len(server.seen), ("threshold", run, "--live", "--at", 1, "--calls", 40, "--forks", 50, "--json")
+    asked += ("--commit", 0.1, "--commit", 0.2)
+    priced = finsoc(*asked, "--dry-run").json
+    assert (priced["calls"], priced["most_calls"], len(server.seen)) == (40, 40, before)
+    assert finsoc(*asked, "--token-cap", 12_000).status == 1 and 0 < len(server.seen) - before < 40
+    [found] = finsoc("resume", "latest", "--token-cap", 10**6, "--json").json["causal"]
+    assert (found["share"], found["answered_by"], len(server.seen) - before) == (0.2, "both", 40)
     assert finsoc("verify", "latest").status == 0
-    first_call = "SELECT min(turn) AS turn FROM calls WHERE run LIKE '%fork%'"
-    assert finsoc("sql", first_call, "--json").json == [{"turn": 2}]
+    free = finsoc("threshold", run, "--at", 1, "--commit", 0.2, "--forks", 20, "--json").json
+    assert free["experiments"][0]["emulator"]["probes"] == 40 and len(server.seen) - before == 40
 
 
 @pytest.mark.parametrize("change", [(), ("--set", "mechanism=coalition")])

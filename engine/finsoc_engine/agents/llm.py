@@ -70,7 +70,8 @@ class PromptBuilder:
         # A function reads the view itself, even where the templates leave it out of the prompt.
         hidden = values["view"] if options.provider == FUNCTION and values["view"] not in prompt.text else ""
         address = reply_address(options, prompt.text + hidden, request.draws, row, key.turn, request.phase, key.agent)
-        return CallRequest(key, turn, request.phase, view, prompt, schema, address)
+        shown = None if request.shown_episodes is None else int(request.shown_episodes[row])
+        return CallRequest(key, turn, request.phase, view, prompt, schema, address, shown)
 
 
 class ConnectedPolicy(Policy[ModelOptions]):

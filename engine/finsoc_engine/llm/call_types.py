@@ -28,6 +28,7 @@ class CallRequest:
     prompt: Prompt
     schema: dict[str, Any]
     address: str
+    shown_episode: int | None = None  # the number that a function is given, if not the key's
 
 
 class ReportedUsage(NamedTuple):

@@ -40,7 +40,8 @@ class Situation:
     @classmethod
     def of(cls, request: CallRequest) -> "Situation":
         """Return what a user's function is given for a request."""
-        who = request.key.episode, request.key.agent, request.phase.role, request.phase.name, request.turn
+        episode = request.key.episode if request.shown_episode is None else request.shown_episode
+        who = episode, request.key.agent, request.phase.role, request.phase.name, request.turn
         return cls(*who, request.view, request.prompt.system, request.prompt.user, request.schema)
 
 

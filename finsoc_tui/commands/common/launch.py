@@ -86,6 +86,7 @@ def _play_headless(job: Job) -> None:
             try:
                 wait([playing], timeout=0.2)
                 line, activity = f"{job.episodes_done:,} of {job.plan.episodes:,} episodes", job.activity
+                line = "Searching" if job.plan.search else line
                 line += f" · {activity.usage_text()} · {activity.spend_text()}" if activity else ""
                 report(line, [one_line(trouble) for trouble in activity.troubles()] if activity else [])
             except KeyboardInterrupt:

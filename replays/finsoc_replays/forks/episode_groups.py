@@ -30,6 +30,11 @@ class CellEpisodes:
     def episodes(self) -> Array:
         return self.outcomes["episode"]
 
+    @property
+    def cell_number(self) -> int:
+        """The cell's place in its run."""
+        return next(place for place, cell in enumerate(self.run.manifest.cells) if cell is self.cell)
+
     @cached_property
     def setup_key(self) -> str:
         """A text that is equal for scenarios that differ only in name, episode count or seed."""
@@ -47,6 +52,10 @@ class EpisodeGroup:
     @property
     def invalid(self) -> int:
         return sum(part.invalid for part in self.parts)
+
+    def of_cell(self, cell: int) -> "EpisodeGroup":
+        """Return the group with only the episodes of one cell. They must all be of one run."""
+        return replace(self, parts=[part for part in self.parts if part.cell_number == cell])
 
     def column(self, name: str) -> Array:
         return np.concatenate([part.outcomes[name] for part in self.parts])
@@ -116,6 +125,8 @@ def _parts(run: Run) -> list[CellEpisodes]:
                 f"Run {run.id} has no threshold: {what} has no commitments. "
                 "Thresholds are for bank-run, rollover and crowdfunding."
             )
+    if run.manifest.kind == "probe":
+        raise InputError(f"Run {run.id} holds probes, and no episodes. Give it alone, or the run that it probed.")
     if spec := ForkSpec.of(run):
         raise InputError(f"Run {run.id} is a fork. Measure the run that it came from, {spec.run}.")
     names = {outcome.name for cell in cells for outcome in cell.description.outcomes}

@@ -88,12 +88,14 @@ async def _resimulated(parts: list[CellEpisodes], with_answers: bool) -> list[Se
         with Reader([run]) as reader:
             played = resimulate(run, reader, np.sort(np.concatenate([part.episodes for part in some])))
         for simulation, batch in played:
-            setups.append(await _snapshots(simulation, batch, first, with_answers))
+            setups.append(await snapshots_of(simulation, batch, first, with_answers))
             first += len(batch)
     return setups
 
 
-async def _snapshots(simulation: Simulation, batch: Batch, first: int, with_answers: bool) -> SetupSnapshots:
+async def snapshots_of(simulation: Simulation, batch: Batch, first: int, with_answers: bool) -> SetupSnapshots:
+    """Play what `resimulate` gave, and return its snapshots, with places numbered from `first`."""
+
     def places(episodes: Array) -> Array:
         found: Array = first + np.searchsorted(batch.episodes, episodes)
         return found

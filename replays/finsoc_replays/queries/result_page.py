@@ -1,7 +1,7 @@
 """Choosing the page that shows a run's result. Each analysis is imported only when it is needed."""
 
 from finsoc_engine.worlds.funding import measures
-from finsoc_replays.output.pages import Page
+from finsoc_replays.output.pages import Note, Page, counted
 from finsoc_replays.queries.alarm_coverage import unjudged_warnings
 from finsoc_replays.queries.run_summary import summarise, summary_page
 from finsoc_replays.store import Run
@@ -25,6 +25,10 @@ def result_page(run: Run) -> Page:
         from finsoc_replays.studies.fragility.study import scorecard
 
         return scorecard([run]).page()
+    if manifest.kind == "probe":
+        calls, origin = counted(manifest.summary.get("calls", 0), "call"), manifest.details.get("probe", {}).get("run")
+        said = f"{calls} to the agents of run {origin}, at views that its forks visit. For the threshold:"
+        return Page("Probes", [Note(said, "strong"), Note(f"finsoc threshold {run.id}", "code")])
     if manifest.kind == "sweep":
         from finsoc_replays.queries.sweep_summary import summarise_sweep
 
@@ -49,6 +53,8 @@ def preview(run: Run) -> Page:
     """Return a short page for the home screen: the narrative of a run's only episode, or else its summary."""
     from finsoc_replays.queries.narrative import read_narrative
 
+    if run.manifest.kind == "probe":
+        return result_page(run)
     if (
         is_survey(run) or (run.manifest.kind == "fork" and run.manifest.episodes > 1)
     ) and run.manifest.status == "complete":

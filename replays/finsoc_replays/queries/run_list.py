@@ -57,6 +57,8 @@ def _entry(run: Run, judged: bool | None) -> RunEntry:
         outcome.append(verdicts[wins > 0] if ended == 1 else f"{wins:,} of {ended:,} {verdicts[1]}")
     if totals.get("invalid"):
         outcome.append(f"{totals['invalid']:,} invalid")
+    if manifest.kind == "probe":
+        outcome.append(f"{totals.get('calls', 0):,} calls")
     return RunEntry(
         run=run.id,
         scenario=manifest.name,
@@ -66,7 +68,7 @@ def _entry(run: Run, judged: bool | None) -> RunEntry:
         created=manifest.created,
         agents=", ".join(dict.fromkeys(cell.description.policy_label for cell in manifest.cells)),
         episodes=totals.get("episodes", 0),
-        planned_episodes=manifest.episodes,
+        planned_episodes=0 if manifest.kind == "probe" else manifest.episodes,
         outcome=", ".join(outcome),
         alarms=totals.get("alarms", 0),
         level=totals.get("level"),

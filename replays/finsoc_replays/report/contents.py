@@ -28,6 +28,8 @@ SIGNAL_CHARTS = (
 
 def run_pages(run: Run) -> list[Page]:
     """Return the sections of a run's report, in order."""
+    if run.manifest.kind == "probe":
+        return [result_page(run), *_analyses(run), _set_up(run)]
     with Reader([run]) as reader:
         course = _course(run, reader)
     return [result_page(run), *_analyses(run), course, Page("Alarms", alarms_page(run).blocks), _set_up(run)]

@@ -1,6 +1,6 @@
 """Estimate a plan's calls and cost without calling a model, and lay the figures out as a page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from math import floor, inf
 
@@ -87,7 +87,7 @@ def dry_run(plan: Plan) -> DryRun:
         )
         for key, deployment in plan.deployments.items()
     ]
-    return DryRun(
+    found = DryRun(
         scenario=plan.scenarios[0].name,
         cells=cells,
         episodes=left,
@@ -103,6 +103,20 @@ def dry_run(plan: Plan) -> DryRun:
         prompts=list(prompts.values()),
         warnings=plan.warnings,
     )
+    made = plan.resumes.manifest.summary.get("calls", 0) if plan.resumes else 0
+    return _scaled(found, max(plan.search.calls - made, 0)) if plan.search else found
+
+
+def _scaled(found: DryRun, calls: int) -> DryRun:
+    """Return the estimate for a search that makes all the calls that it may, at the same cost for each."""
+    part, most = calls / max(found.calls, 1), calls / max(found.most_calls, 1)
+    models = [
+        replace(one, calls=round(one.calls * part), tokens=round(one.tokens * part), cost=one.cost and one.cost * part)
+        for one in found.models
+    ]
+    found = replace(found, cost=found.cost and found.cost * part, most_cost=found.most_cost and found.most_cost * most)
+    counts = replace(found, calls=calls, most_calls=calls, tokens=round(found.tokens * part))
+    return replace(counts, models=models, episodes=0, episodes_per_cell=0)
 
 
 def _price_text(deployment: Deployment) -> str:
@@ -126,6 +140,8 @@ def dry_run_page(plan: Plan, found: DryRun, with_prompts: bool = False) -> Page:
     for prompt in found.prompts if with_prompts else []:
         blocks += [Note(f"A prompt of the phase {prompt['phase']!r}", "strong"), Note(prompt["prompt"] + "\n")]
     size = counted(found.episodes, "episode") + (f" in {found.cells:,} cells" if found.cells > 1 else "")
+    if plan.search:
+        size = "A search that stops once its answer is settled. If it never is"
     if found.models:
         rows = [_model_row(model) for model in found.models]
         calls = f"about {found.calls:,} calls (at most {found.most_calls:,})"
@@ -148,7 +164,7 @@ def dry_run_page(plan: Plan, found: DryRun, with_prompts: bool = False) -> Page:
     blocks += [Note(warning, "caution") for warning in found.warnings]
     if plan.boundary:
         blocks.append(Note("These figures are for the whole grid, of which the search plays a part."))
-    elif found.episodes_per_cell < plan.scenarios[0].episodes:
+    elif not plan.search and found.episodes_per_cell < plan.scenarios[0].episodes:
         each = " a cell" if found.cells > 1 else ""
         blocks.append(Note(f"The cap buys about {counted(found.episodes_per_cell, 'episode')}{each}.", "caution"))
     if found.episodes_per_cell and plan.simulations[0].description.verdicts and plan.kind != "fork":

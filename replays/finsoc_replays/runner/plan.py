@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
 from finsoc_engine.arrays import Array
@@ -30,6 +30,13 @@ BULK_FROM = 2_400_000  # seats × turns, over all episodes
 
 EpisodeFactory = Callable[[Simulation, Array], tuple[Simulation, Batch]]
 """Takes a cell's simulation and some episodes of the run, and returns what to play in their place."""
+
+
+class Search(NamedTuple):
+    """Chooses what a run asks as it goes. `play` takes the run's `Scheduler`, and makes about `calls` calls at most."""
+
+    calls: int
+    play: Callable[[Any], Awaitable[None]]
 
 
 def _manifest_cell(scenario: Scenario, simulation: Simulation, values: dict[str, Any]) -> Cell:
@@ -63,6 +70,7 @@ class Plan:
     resumes: Run | None = None
     continues: Run | None = None  # the run that this one resumes or forks, whose prompts it keeps
     changed_settings: bool = False  # by this resume
+    search: Search | None = None
 
     @property
     def explanation_key(self) -> str:

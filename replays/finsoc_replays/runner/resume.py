@@ -26,7 +26,10 @@ from finsoc_replays.store import Reader, Run, Writer, select
 from finsoc_replays.store.columns import to_numpy
 
 # Kinds of run that play more than their scenarios. Each names a function that completes the plan of a resume.
-PLAN_RESTORERS = {"fork": "finsoc_replays.forks.runner:restore_plan"}
+PLAN_RESTORERS = {
+    "fork": "finsoc_replays.threshold.fork_search:restore_plan",
+    "probe": "finsoc_replays.threshold.probe_run:restore_plan",
+}
 
 
 class ScenarioSnapshot(Frozen):

@@ -24,7 +24,7 @@ from finsoc_replays.runner.progress import Progress, unstored
 from finsoc_replays.runner.workers.dispatcher import Dispatcher
 from finsoc_replays.runner.workers.task import BatchSpec
 from finsoc_replays.scenarios.user_classes import pack_classes
-from finsoc_replays.store import Reader, Writer
+from finsoc_replays.store import Reader, Run, Writer
 
 QUEUE_DEPTH = 3  # seats in play for each call allowed in flight, since episodes thin out and wait on their slowest
 MAX_EPISODES_AT_ONCE = 256
@@ -55,10 +55,10 @@ class Scheduler:
         progress: Progress,
         dispatcher: Dispatcher | None,
     ) -> None:
-        self._plan, self._writer, self._client, self._progress = plan, writer, client, progress
-        self._call_log, self._dispatcher = call_log, dispatcher
-        self._simulations = [_connected(simulation, plan.explanation_key, client) for simulation in plan.simulations]
-        balanced = plan.seats and plan.terms.capped and not plan.boundary
+        self.plan, self._writer, self.client, self.progress = plan, writer, client, progress
+        self.call_log, self._dispatcher = call_log, dispatcher
+        self.simulations = [_connected(simulation, plan.explanation_key, client) for simulation in plan.simulations]
+        balanced = plan.seats and plan.terms.capped and not (plan.boundary or plan.search)
         self._admission = BudgetAdmission(plan, client, progress.finished) if balanced else None
         self._wanted: Bools | None = None
         self.halts: list[RunHaltedError] = []
@@ -67,9 +67,9 @@ class Scheduler:
 
     def _open_history(self) -> EpisodeHistory:
         """A fork changes the rules, and a boundary search skips episodes, so neither learns from earlier ones."""
-        plan, writer = self._plan, self._writer
+        plan, writer = self.plan, self._writer
         cells = [cell for cell, simulation in enumerate(plan.simulations) if can_learn(simulation.description)]
-        if cells and not (plan.resumes or plan.episode_factory or plan.boundary):
+        if cells and not (plan.resumes or plan.episode_factory or plan.boundary or plan.search):
             lag = max(MIN_LAG, *map(self._episodes_at_once, cells))
             writer.update(details=writer.run.manifest.details | {LAG_KEY: lag})
         history = EpisodeHistory(writer.run.manifest)
@@ -80,20 +80,37 @@ class Scheduler:
 
     async def play(self) -> None:
         """Play the plan's unfinished episodes. If a cap or a model stops it early, `halts` says why."""
-        for wanted in search_rounds(self._plan, self._progress) if self._plan.boundary else [None]:
-            self._wanted = wanted
-            await self._play_wanted()
+        if self.plan.search:
+            try:
+                await self.plan.search.play(self)
+            except RunHaltedError as error:
+                self.halts.append(error)
+            return
+        for wanted in search_rounds(self.plan, self.progress) if self.plan.boundary else [None]:
+            await self.play_episodes(wanted)
             if self.halts:
                 return
 
-    async def _play_wanted(self) -> None:
+    @property
+    def run(self) -> Run:
+        """The run that is being written."""
+        return self._writer.run
+
+    async def commit(self) -> None:
+        """Return when all that has been played can be read from the store."""
+        self.call_log.write_pending()
+        await asyncio.wrap_future(self._writer.commit())
+
+    async def play_episodes(self, wanted: Bools | None) -> None:
+        """Play the unfinished episodes that a mask marks, or all of them."""
+        self._wanted = wanted
         # Under a cap, cells without models keep step with the others.
-        cells = range(len(self._simulations))
-        batched = [cell for cell in cells if self._simulations[cell].batched and not self._admission]
+        cells = range(len(self.simulations))
+        batched = [cell for cell in cells if self.simulations[cell].batched and not self._admission]
         queues = [self._run_batched(batched)]
         for cell in sorted(set(cells) - set(batched)):
             batches = self._batches(cell, 1)
-            at_once = min(self._episodes_at_once(cell), self._plan.scenarios[0].episodes)
+            at_once = min(self._episodes_at_once(cell), self.plan.scenarios[0].episodes)
             queues += [self._run_llm(cell, batches) for _ in range(at_once)]
         tasks = [asyncio.create_task(queue) for queue in queues]
         try:
@@ -104,22 +121,22 @@ class Scheduler:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _episodes_at_once(self, cell: int) -> int:
-        simulation = self._plan.simulations[cell]
-        limits = [self._client.concurrency[policy.options.deployment_key] for policy in model_policies(simulation)]
+        simulation = self.plan.simulations[cell]
+        limits = [self.client.concurrency[policy.options.deployment_key] for policy in model_policies(simulation)]
         seats = sum(group.seats.stop - group.seats.start for group in simulation.groups if not group.policy.batched)
         wanted = QUEUE_DEPTH * max(limits, default=DEFAULT_CONCURRENCY) / max(seats, 1)
         return min(ceil(wanted), MAX_EPISODES_AT_ONCE) if seats else 1
 
     def _batches(self, cell: int, size: int) -> Iterator[Array]:
-        every = self._plan.numbering.of_cell(cell, self._plan.episodes)
+        every = self.plan.numbering.of_cell(cell, self.plan.episodes)
         for first in range(0, len(every), size):
             episodes = np.arange(every[first], every[first : first + size].stop, every.step)
             episodes = episodes if self._wanted is None else episodes[self._wanted[episodes]]
-            if len(episodes := episodes[~self._progress.finished[episodes]]):
+            if len(episodes := episodes[~self.progress.finished[episodes]]):
                 yield episodes
 
     def _round_robin(self, cells: list[int], largest: int) -> Iterator[tuple[int, Array]]:
-        queues = {cell: self._batches(cell, min(batch_size(self._plan.simulations[cell]), largest)) for cell in cells}
+        queues = {cell: self._batches(cell, min(batch_size(self.plan.simulations[cell]), largest)) for cell in cells}
         while queues:
             for cell, batches in list(queues.items()):
                 if (episodes := next(batches, None)) is None:
@@ -128,18 +145,18 @@ class Scheduler:
                     yield cell, episodes
 
     async def _run_batched(self, cells: list[int]) -> None:
-        plan = self._plan
+        plan = self.plan
         if self._dispatcher is None:
             for cell, episodes in self._round_robin(cells, plan.episodes):
                 await self._play_batch(cell, episodes)
             return
-        due = plan.episodes - self._progress.done if self._wanted is None else int(self._wanted.sum())
+        due = plan.episodes - self.progress.done if self._wanted is None else int(self._wanted.sum())
         largest = max(1, due // (BATCHES_PER_WORKER * max(self._dispatcher.size, 1)))
         texts = {cell: with_mechanism(plan.scenarios[cell]).model_dump_json() for cell in cells}
         classes = {cell: pack_classes(plan.scenarios[cell]) for cell in cells}
         versions = {cell: plan.simulations[cell].world.rules_version for cell in cells}
         await self._dispatcher.play(
-            BatchSpec(texts[cell], classes[cell], versions[cell], some, self._progress.stored_turns(some))
+            BatchSpec(texts[cell], classes[cell], versions[cell], some, self.progress.stored_turns(some))
             for cell, some in self._round_robin(cells, largest)
         )
 
@@ -157,7 +174,7 @@ class Scheduler:
                 try:
                     await self._play_batch(cell, episodes)
                 finally:
-                    self._client.answered.pop(episode, None)
+                    self.client.answered.pop(episode, None)
                     if self._admission:
                         self._admission.release(episode)
         except RunHaltedError as error:
@@ -165,17 +182,17 @@ class Scheduler:
             self._halted_cells.add(cell)
 
     async def _play_batch(self, cell: int, episodes: Array) -> None:
-        plan, simulation = self._plan, self._simulations[cell]
+        plan, simulation = self.plan, self.simulations[cell]
         slow = not simulation.batched
-        write = self._call_log.write if slow else self._writer.write
+        write = self.call_log.write if slow else self._writer.write
         if plan.episode_factory:
             simulation, batch = plan.episode_factory(simulation, episodes)
         else:
             batch = Batch.start(simulation, plan.scenarios[cell].seed, episodes, plan.numbering.replicate(episodes))
-        stored = self._progress.stored_turns(episodes)
+        stored = self.progress.stored_turns(episodes)
         async for chunks in record(simulation, batch, slow, self._history.forecaster(int(episodes[0]))):
             self._history.add(chunks)
             write(unstored(chunks, episodes, stored))
             for rows in (rows for table, rows in chunks if table == "episodes"):
-                self._progress.finish(rows["episode"], rows["valid"], rows.get("success"))
+                self.progress.finish(rows["episode"], rows["valid"], rows.get("success"))
             await asyncio.sleep(0)  # rule agents never wait, so give a stop its chance

@@ -3,7 +3,6 @@
 import os
 from bisect import bisect
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -30,13 +29,13 @@ RESAMPLES = 400
 class ExperimentRunner:
     """Runs the experiment of one group of episodes. `fill` adds the rounds to `result`.
 
-    An emulator takes the seats of models, unless the forks are `live` ones that were played already.
+    An emulator takes the seats of models.
     """
 
-    def __init__(self, group: EpisodeGroup, question: Question, live: bool = False) -> None:
+    def __init__(self, group: EpisodeGroup, question: Question) -> None:
         self._question = question
         scenarios = {part.setup_key: part.scenario for part in group.parts}.values()
-        slow = not live and any(not Simulation.of(scenario).batched for scenario in scenarios)
+        slow = any(not Simulation.of(scenario).batched for scenario in scenarios)
         fitting, episode = slow or question.surrogate, question.episode
         wanted = question.forks or min(defaults.default_forks(part.cell.description) for part in group.parts)
         most = MAX_FITTED if fitting else min(wanted, MAX_EPISODES) if episode is None else 0
@@ -49,9 +48,7 @@ class ExperimentRunner:
         names = group.world, group.agents, group.mechanism, group.settings
         counts = int(self.subjects.sum()), int(self.rollout_runner.forks.sum())
         chance = np.full((len(rounds), len(shares)), np.nan)
-        self.result = Experiment(
-            *names, "live" if live else "direct", "agents", episode, *counts, question.target, rounds, shares, chance
-        )
+        self.result = Experiment(*names, "direct", "agents", episode, *counts, question.target, rounds, shares, chance)
         self._random, self._emulating = np.random.default_rng(0), fitting
 
     def _grid(self) -> tuple[list[int], Array]:
@@ -73,9 +70,8 @@ class ExperimentRunner:
             return
         question, result = self._question, self.result
         emulators = [Emulator(self.sample, setup, everyone=question.surrogate) for setup in self.sample.setups]
-        simulations = [emulator.seated() for emulator in emulators]
-        self.rollout_runner = replace(self.rollout_runner, simulations=simulations, emulated=not question.brief)
-        result.method, result.emulator = "emulator", EmulatorReport.of(emulators, simulations)
+        self.rollout_runner = self.rollout_runner.with_emulators(emulators, bounded=not question.brief)
+        result.method, result.emulator = "emulator", EmulatorReport.of(emulators, self.rollout_runner.simulations)
         result.answered_by = "both" if result.emulator.probes else "emulator"
         result.caveats += result.emulator.caveats()
 
@@ -121,12 +117,12 @@ class ExperimentRunner:
 
         running = self.subjects & (self.sample.turns >= turn)
         chance = result.chance[result.rounds.index(turn)] = _mean(rolled.each, rolled.trials, np.ones(len(rolled.each)))
-        least, chance, most = bounds or self._bounds(rolled, chance)
+        least, chance, most = bounds or self.bounds(rolled, chance)
         safe, uncovered = (chance + least) / 2 if bounds else chance, np.zeros(len(shares), bool)
         if error := self._emulator_error(rolled, chance):
             least = chance - np.hypot(chance - least, error.margin) - error.drop
             most = chance + np.hypot(most - chance, error.margin) + error.rise
-            safe, uncovered = chance - error.drop - error.margin / 2, error.drop + error.rise > SHORTFALL
+            safe, uncovered = chance - error.drop - 0.75 * error.margin, error.drop + error.rise > SHORTFALL
         share = first(np.minimum(chance, safe + SHORTFALL))
         settled = self.sample.success[self.subjects & ~running].sum()
         enough = first((settled + running.sum() * against_panic) / result.episodes)
@@ -154,12 +150,12 @@ class ExperimentRunner:
         unsure, ended = rolled.against_panic < 1, (self.sample.success[self.subjects] & ~running).mean()
         return rolled.error._replace(drop=unsure * (chance - ended), rise=unsure * (ended + running.mean() - chance))
 
-    def _bounds(self, rolled: RoundChances, chance: Array) -> tuple[Array, Array, Array]:
-        """The 95% interval from resampled seeds, never narrower than Wilson's for the effective number of forks."""
+    def bounds(self, rolled: RoundChances, chance: Array) -> tuple[Array, Array, Array]:
+        """Return `chance` between its 95% bounds: from resampled seeds, and never narrower than Wilson's."""
         keys, each, trials = self.sample.draw_keys[self.subjects], rolled.each, rolled.trials
         again = _mean(each, trials, resampled_clusters(keys, RESAMPLES, self._random))
         counts = trials.sum(axis=0)
-        if len(keys) > 1:
+        if len(keys) > 1 and not rolled.alike:
             effective = [effective_trials(*share, keys) for share in zip((each * trials).T, trials.T, strict=True)]
             # In round 1, a share that holds even against a panic would save any other episode too.
             counts = np.where((rolled.against_panic >= 1) & (rolled.turn == 1), counts, effective)

@@ -9,15 +9,14 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
 from finsoc_replays.forks.episode_groups import EpisodeGroup
-from finsoc_replays.forks.spec import check_share
+from finsoc_replays.forks.spec import AnsweredBy, check_share
 from finsoc_replays.threshold.emulation import EmulatorReport
 
 TARGET = 0.8
-MAX_FORKS = 100_000_000
+MAX_FORKS, MAX_CALLS = 100_000_000, 100_000
 SHORTFALL = 0.1  # a share is not called enough if its chance may be further below the target than this
 
 Method = Literal["direct", "emulator", "live", "declined"]
-AnsweredBy = Literal["agents", "emulator", "both"]
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,16 @@ class Question:
     shares: Sequence[float] = ()
     surrogate: bool = False  # emulate even rule agents, to see how well that works
     brief: bool = False  # only the shares 0 and 1, with no interval for an emulator: enough for the point of no return
+    calls: int | None = None  # the most that a live threshold makes
+    memory: bool | None = None  # whether the agents remember; left out, a live threshold checks Python functions
 
     def __post_init__(self) -> None:
         if not 0 < self.target <= 1:
             raise InputError(f"The target is a chance above 0 and up to 1, such as 0.8, and {self.target:g} is not.")
         if self.forks is not None and not 1 <= self.forks <= MAX_FORKS:
             raise InputError(f"The number of forks must be from 1 to {MAX_FORKS:,}.")
+        if self.calls is not None and not 1 <= self.calls <= MAX_CALLS:
+            raise InputError(f"The number of calls must be from 1 to {MAX_CALLS:,}.")
         for share in self.shares:
             check_share(share)
 

@@ -1,93 +1,91 @@
-"""Planning and reading a threshold experiment that calls the models. Each fork is an episode of one stored run."""
+"""A threshold that calls the agents: by probes, or by real forks if they have memory."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from finsoc_engine.arrays import ratio
+from finsoc_engine.agents.llm import ModelPolicy
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.simulation import Simulation
-from finsoc_replays.forks.episode_groups import EpisodeGroup, group_with, groups_of
-from finsoc_replays.forks.runner import plan_from_spec
-from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
+from finsoc_replays.forks.emulator.probes import (
+    MEMORY_PAIRS,
+    MEMORY_PROBES,
+    ProbeSpec,
+    probe_runs,
+    read_probes,
+    shows_memory,
+)
+from finsoc_replays.forks.episode_groups import group_with, groups_of
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.store import Reader, Run, Store, select
-from finsoc_replays.store.columns import to_numpy
+from finsoc_replays.store import Run, Store
+from finsoc_replays.threshold import defaults
 from finsoc_replays.threshold.causal import ExperimentRunner
-from finsoc_replays.threshold.experiment import Question
-from finsoc_replays.threshold.round_rollouts import RoundChances
-
-FORKS, MAX_FORKS = 10, 1_000
-ROUNDS, SHARES = (1, 2, 3), (0.0, 0.2, 0.4, 0.6)
+from finsoc_replays.threshold.experiment import TARGET, Question
+from finsoc_replays.threshold.probe_run import function_seats, probe_plan
 
 
-def live_plan(run: Run, question: Question, terms: Terms, base_url: str | None = None) -> Plan:
-    """Return the plan of an experiment that calls the models. If it stops early, all cells have as many forks."""
-    forks = question.forks or FORKS
-    if forks > MAX_FORKS:
-        raise InputError(f"--live plays at most {MAX_FORKS:,} forks for each round and share.")
-    if question.episode is None:
-        parts = [part for group in groups_of([run]) for part in group.parts]
-        if len(parts) > 1:
-            raise InputError(f"--live takes one set-up, and run {run.id} has {len(parts)}. Choose an --episode.")
-        part, episodes = parts[0], parts[0].episodes.tolist()
-    else:
-        part, episodes = group_with(run, question.episode)[1], [question.episode]
-    if Simulation.of(part.scenario).batched:
+def probed_run(run: Run, question: Question) -> tuple[Run, Question]:
+    """For a probe run, return the run that it probed, and its question wherever `question` has the default."""
+    if not (spec := ProbeSpec.of(run)):
+        return run, question
+    return Store(run.folder.parent).find(spec.run), replace(
+        question,
+        episode=spec.episode if question.episode is None else question.episode,
+        target=spec.target if question.target == TARGET else question.target,
+        rounds=question.rounds or spec.rounds,
+        shares=question.shares or spec.shares,
+    )
+
+
+def ask_agents(
+    run: Run, question: Question, terms: Terms, play: Callable[[Plan], Run], base_url: str | None = None
+) -> Run:
+    """Have `play` make the calls that a question needs, and return their run, which `threshold` takes.
+
+    Raises InputError, with nothing stored, if the question cannot be asked of this run.
+    """
+    run, question = probed_run(run, question)
+    groups = groups_of([run]) if question.episode is None else [group_with(run, question.episode)[0]]
+    parts = [part for group in groups for part in group.parts if question.episode in (None, *part.episodes.tolist())]
+    if len(parts) > 1:
+        raise InputError(f"--live takes one set-up, and run {run.id} has {len(parts)}. Choose an --episode.")
+    simulation, first_episode = Simulation.of(parts[0].scenario), int(parts[0].episodes[0])
+    if simulation.batched:
         raise InputError(f"No model played run {run.id}, so there is nobody to ask. Leave out --live.")
-    last = int(part.outcomes["turns"][np.isin(part.episodes, episodes)].max())
-    rounds = sorted(set(question.rounds)) or [turn for turn in ROUNDS if turn <= last]
-    if not 1 <= rounds[0] <= rounds[-1] <= last:
-        raise InputError(
-            f"Cannot fork at round {rounds[0] if rounds[0] < 1 else rounds[-1]}: there are rounds 1 to {last}."
+    group = groups[0].of_cell(cell := run.manifest.numbering.cell(first_episode))
+    runner = ExperimentRunner(group, question)
+    earlier = [read_probes(other) for other in probe_runs(runner.sample.setups[0])]
+    prompted = all(seats.policy.batched or isinstance(seats.policy, ModelPolicy) for seats in simulation.groups)
+    memory = not prompted or (any(map(shows_memory, earlier)) if question.memory is None else question.memory)
+    calls = question.calls or defaults.CALLS
+    if not memory:
+        checked = any(
+            sum(one.reply is not None and not one.lock_turn for one in some) == MEMORY_PROBES for some in earlier
         )
-    changes = [ForkChange(at=turn, commit=share) for turn in rounds for share in sorted(set(question.shares or SHARES))]
-    places = [divmod(fork, len(episodes)) for fork in range(forks)]
-    numbering = run.manifest.numbering
-    spec = ForkSpec(
-        run=run.id,
-        scenario=part.scenario,
-        sources=tuple(
-            SourceEpisode(episode=episodes[at], drawn_as=numbering.replicate(episodes[at]), replicate=1 + repeat)
-            for repeat, at in places
-        ),
-        branches=tuple(Branch(changes=(change,), redrawn_from=change.at) for change in changes),
-    )
-    plan = plan_from_spec(run, spec, [change.at for change in changes], terms, base_url=base_url)
-    return replace(plan, details=plan.details | {"threshold": {"episode": question.episode}})
+        checking = question.memory is None and bool(function_seats(simulation)) and not checked
+        if checking and calls < 2 * MEMORY_PROBES:
+            raise InputError(
+                f"Checking these agents for memory takes {MEMORY_PROBES} calls. Allow {2 * MEMORY_PROBES} or more, "
+                "or say --memory or --no-memory."
+            )
+        spec = ProbeSpec(
+            run=run.id,
+            cell=cell,
+            first_episode=first_episode,
+            episode=question.episode,
+            target=question.target,
+            rounds=tuple(question.rounds),
+            shares=tuple(question.shares),
+            calls=question.calls,
+            most=question.calls or defaults.CALLS * (3 if len(runner.result.rounds) > 1 else 1),
+            check_memory=checking,
+        )
+        probed = play(probe_plan(run, spec, terms, base_url)).reloaded()
+        if probed.status() != "complete" or not shows_memory(read_probes(probed)):
+            return probed
+        calls -= MEMORY_PROBES
+    from finsoc_replays.threshold.fork_search import search_plan
 
-
-def is_live(run: Run) -> bool:
-    return "threshold" in run.manifest.details and "fork" in run.manifest.details
-
-
-def read_live_experiment(run: Run, target: float) -> tuple[EpisodeGroup, ExperimentRunner]:
-    """Read a live experiment, finished or not. Invalid forks count for nothing."""
-    spec = ForkSpec.of(run)
-    assert spec
-    origin, episodes = Store(run.folder.parent).find(spec.run), [source.episode for source in spec.sources]
-    group, part = group_with(origin, episodes[0])
-    forked = np.isin(part.episodes, episodes)
-    only = replace(
-        group, parts=[replace(part, outcomes={name: outcome[forked] for name, outcome in part.outcomes.items()})]
-    )
-    changes = [branch.changes[0] for branch in spec.branches]
-    rounds, shares = sorted({change.at for change in changes}), sorted({change.commit or 0.0 for change in changes})
-    question = Question(run.manifest.details["threshold"].get("episode"), target, len(episodes), rounds, shares)
-    runner = ExperimentRunner(only, question, live=True)
-    with Reader([run]) as reader:
-        ends = to_numpy(select(reader, "episodes", valid=True).read("episode", "success"))
-    source, cell = run.manifest.numbering.replicate(ends["episode"]), run.manifest.numbering.cell(ends["episode"])
-    cells = np.searchsorted(part.episodes[forked], episodes)[source], *np.divmod(cell, len(shares))
-    wins, trials = np.zeros((2, forked.sum(), len(rounds), len(shares)))
-    np.add.at(wins, cells, ends["success"].astype(float))
-    np.add.at(trials, cells, 1)
-    for place, turn in enumerate(rounds):
-        each = ratio(wins[:, place], trials[:, place], 0)
-        runner.add(RoundChances(turn, runner.rollout_runner.against_panic(turn), each, trials[:, place]))
-    runner.result.forks = int(trials.sum(axis=0).min())
-    runner.result.caveats.append(
-        f"{len(source):,} of {run.manifest.episodes:,} live forks are finished and valid. They are run {run.id}."
-    )
-    return group, runner
+    # A fork cannot give an agent its memory of the rounds before, so only the first is tried unless others are named.
+    runner = ExperimentRunner(group, replace(question, rounds=question.rounds or (1,)))
+    return play(search_plan(runner, calls, run.manifest.episodes + 2 * MEMORY_PAIRS, terms, base_url)).reloaded()

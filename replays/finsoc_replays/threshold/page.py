@@ -10,7 +10,7 @@ from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, T
 from finsoc_replays.threshold.experiment import Experiment, RoundThreshold
 from finsoc_replays.threshold.observed import Observed
 
-_WHO = {"agents": "the agents", "emulator": "an emulator", "both": "probes and an emulator"}
+_WHO = {"agents": "the agents", "emulator": "an emulator", "both": "agents and an emulator"}
 THRESHOLD, GUARANTEE, OUTSIDE = "*", "=", "?"
 
 
@@ -89,8 +89,10 @@ def _causal_blocks(found: Experiment) -> list[PageBlock]:
 
 
 def _who_answered(found: Experiment) -> str:
+    if found.method == "live":
+        return "the agents, in real forks; an emulator of their answers says where the threshold is likely to lie"
     if not (report := found.emulator):
-        return "the agents themselves, " + ("asked again in real forks" if found.method == "live" else "rolled out")
+        return "the agents themselves, rolled out"
     recorded = f"{counted(report.answers, 'recorded answer')} in {counted(report.episodes, 'episode')}"
     if report.probes:
         return f"the agents, in {counted(report.probes, 'probe')}, and an emulator of those and of {recorded}"
@@ -110,8 +112,9 @@ def _open_interval(found: Experiment) -> list[str]:
     ]
     if report.calls_to_settle and not report.unreliable:
         cost = "" if report.cost_to_settle is None else f", or about {dollars(report.cost_to_settle)}"
+        how = "run --live again" if report.probes else "add --live"
         said.append(
-            f"To close it, add --live: up to {report.calls_to_settle:,} calls for one round{cost}. "
+            f"To close it, {how}: up to {report.calls_to_settle:,} calls for one round{cost}. "
             "All rounds take up to three times as much."
         )
     return said

@@ -9,8 +9,9 @@ from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Run
 from finsoc_replays.threshold.causal import ExperimentRunner
-from finsoc_replays.threshold.experiment import Experiment, Question, RoundThreshold
-from finsoc_replays.threshold.live import is_live, read_live_experiment
+from finsoc_replays.threshold.experiment import TARGET, Experiment, Question, RoundThreshold
+from finsoc_replays.threshold.fork_search import RealForks, is_search
+from finsoc_replays.threshold.live import probed_run
 from finsoc_replays.threshold.observed import Observed, observe
 from finsoc_replays.threshold.page import threshold_blocks
 
@@ -40,10 +41,16 @@ def partial_thresholds(
     question = question or Question()
     if len(runs) > 1 and question.episode is not None:
         raise InputError("--episode takes one run.")
-    if len(runs) == 1 and is_live(runs[0]):
-        group, runner = read_live_experiment(runs[0], question.target)
-        yield Threshold([observe(group)], runner.result.needed, [runner.result])
+    if len(runs) == 1 and is_search(runs[0]):
+        stored = runs[0].manifest.details["threshold"].get("target", TARGET)
+        forks = RealForks(runs[0], stored if question.target == TARGET else question.target)
+        forks.read()
+        found = forks.finish().result
+        yield Threshold([observe(forks.group)], found.needed, [found])
         return
+    if len(runs) == 1:
+        run, question = probed_run(runs[0], question)
+        runs = [run]
     groups = groups_of(runs, pool) if question.episode is None else [group_with(runs[0], question.episode)[0]]
     observed, experiments = [observe(group) for group in groups], list[Experiment]()
 

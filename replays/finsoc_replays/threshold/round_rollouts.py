@@ -1,6 +1,6 @@
 """The chances of success from one round: with the agents, in a panic, and with an emulator's variants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.simulation import Simulation
+from finsoc_replays.forks.emulator import Emulator
 from finsoc_replays.forks.emulator.variants import BEST, ESTIMATE, FIRST_REFIT, VARIANTS, WORST
 from finsoc_replays.forks.rollout import chances, in_panic
 from finsoc_replays.forks.snapshots import Snapshots
@@ -34,6 +35,7 @@ class RoundChances:
     each: Array  # by episode
     trials: Array  # the forks behind those
     error: EmulatorError | None = None
+    alike: bool = False  # the episodes are known to differ in little but their luck
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,14 @@ class RolloutRunner:
     wanted_forks: int
     simulations: list[Simulation]  # by set-up
     emulated: bool = False  # whether to play the variants of the emulator in their seats too
+    alike: bool = False  # whether the episodes begin alike, with no temperament of their own
+
+    def with_emulators(self, emulators: list[Emulator], bounded: bool = True) -> "RolloutRunner":
+        """Return a runner with each set-up's emulator seated. Only if `bounded` does it measure their error."""
+        # Rule agents that keep their seats have temperaments too.
+        alike = len(emulators) == 1 and not emulators[0].episodes_differ
+        alike &= all(map(emulators[0].replaces, emulators[0].setup.simulation.groups[:-1]))
+        return replace(self, simulations=[one.seated() for one in emulators], emulated=bounded, alike=alike)
 
     @property
     def forks(self) -> Array:
@@ -58,7 +68,7 @@ class RolloutRunner:
         each = self.chances(turn, self.shares)
         error = self.emulator_error(turn, against_panic < 1) if self.emulated else None
         trials = np.broadcast_to(self.forks[self.subjects, None], each.shape)
-        return RoundChances(turn, against_panic, each, trials, error)
+        return RoundChances(turn, against_panic, each, trials, error, self.alike and turn == 1)
 
     def against_panic(self, turn: int) -> Array:
         running = self.subjects & (self.sample.turns >= turn)

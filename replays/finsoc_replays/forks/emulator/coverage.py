@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.description import Phase
 from finsoc_engine.world import View
 from finsoc_engine.worlds.funding.base import FundingWorld
 
@@ -16,11 +17,12 @@ _SHAPE = (22, 6, 4, 11, 8)
 class Coverage:
     """Built from the views and turns of the answers in one phase."""
 
-    def __init__(self, world: FundingWorld[Any], role: str, view: View, turn: Array) -> None:
-        self._world, self._timed = world, world.tells_time(role)
+    def __init__(self, world: FundingWorld[Any], phase: Phase, view: View, turn: Array) -> None:
+        self._world, self._timed = world, world.tells_time(phase.role)
         counts = np.bincount(self.cells(view, turn).ravel(), minlength=int(np.prod(_SHAPE))).reshape(_SHAPE)
-        for axis in range(1, len(_SHAPE)):
-            own = np.moveaxis(counts, axis, 0)
+        if not phase.signals:  # other choices matter less, so any answer under about the same lock will do
+            counts[:] = counts.sum(axis=(1, 2, 3, 4), keepdims=True)
+        for own in (np.moveaxis(counts, axis, 0) for axis in range(1, 5)) if phase.signals else [counts[1:]]:
             before = own.copy()
             own[1:] += before[:-1]
             own[:-1] += before[1:]

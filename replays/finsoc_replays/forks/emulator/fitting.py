@@ -27,11 +27,16 @@ class Emulator:
     """Stands in for the seats of one set-up that take time to answer, or with `everyone` for all its seats.
 
     It learns from the set-up's snapshots, which must have been taken `with_answers`, and from `probes`: by default
-    those that the store holds for the set-up's runs.
+    those that the store holds for the set-up's runs. With `timed` it uses the round even where agents are not told it.
     """
 
     def __init__(
-        self, sample: Snapshots, setup: SetupSnapshots, probes: Sequence[Probe] | None = None, everyone: bool = False
+        self,
+        sample: Snapshots,
+        setup: SetupSnapshots,
+        probes: Sequence[Probe] | None = None,
+        everyone: bool = False,
+        timed: bool = False,
     ) -> None:
         from finsoc_replays.forks.emulator.phase_model import PhaseModel
 
@@ -61,7 +66,9 @@ class Emulator:
             traits = [np.broadcast_to(groups, shape)]
             if phase.role == world.context.funder and (main := self.models.get("decide")):
                 traits = [*main.traits, np.indices(shape)[1]]
-            model = PhaseModel(world, phase, answers, len(answers) - len(probed), traits, phase.signals)
+            model = PhaseModel(
+                world, phase, answers, len(answers) - len(probed), traits, timed or world.tells_time(phase.role)
+            )
             self.models[phase.name] = model
 
     def replaces(self, group: PolicyGroup) -> bool:
@@ -85,6 +92,11 @@ class Emulator:
             else:
                 groups.append(replace(group, policy=policy) if self.replaces(group) else group)
         return replace(simulation, groups=tuple(groups))
+
+    @property
+    def episodes_differ(self) -> bool:
+        """Whether the answers show a temperament that changes from one episode to the next."""
+        return any(np.ptp(trait, axis=0).any() for model in self.models.values() for trait in model.traits)
 
     def has_seen_lock(self, share: float) -> bool:
         """Return whether a funder has answered with about this share locked, or the share is 0."""

@@ -18,14 +18,16 @@ from finsoc_replays.forks.emulator.variants import FIRST_REFIT, REFITS
 
 TREES, REFIT_TREES = 16, 3
 MAX_ROWS = 6_000  # of the record, for one tree
-MIN_GAIN = 6.0  # for splitting a small node, in variances of an answer's noise
+MIN_GAIN = 2.0  # for a split, in units of the answers' noise
+MAX_LEAF, NOISY_LEAF = 32, 200  # rows in a leaf, and how many more where answers are mostly noise
 HIDDEN = -0.1  # stands for a value that a view does not show
 
 
 class PhaseModel:
     """Fitted to `answers`, of which the first `recorded` are from the record, and the rest from probes.
 
-    `traits` are features shaped (places, seats). With `find_traits`, those that the answers show are added.
+    `traits` are features shaped (places, seats). In the main phase, those that the answers show are added.
+    The round is a feature if `timed`.
     """
 
     def __init__(
@@ -35,10 +37,10 @@ class PhaseModel:
         answers: Answers,
         recorded: int,
         traits: Sequence[Array],
-        find_traits: bool,
+        timed: bool,
     ) -> None:
-        self.answers, self.traits, self._timed = answers, list(traits), world.tells_time(phase.role)
-        self.coverage = Coverage(world, phase.role, answers.view, answers.turn)
+        self.answers, self.traits, self._timed = answers, list(traits), timed
+        self.coverage = Coverage(world, phase, answers.view, answers.turn)
         self.scores = y = answers.scores(phase)
         random, half = np.random.default_rng(0), min(0.6, MAX_ROWS / len(y))
 
@@ -46,21 +48,28 @@ class PhaseModel:
             own = [trait[answers.place, answers.seat] for trait in self.traits]
             return self._features(answers.view, answers.turn, own, y.shape)
 
-        if find_traits:
+        if phase.signals:
             self.traits += temperaments(features(), y, answers.place, answers.seat, traits[0].shape, half, random)
         x = features()
-        noise = float(np.mean((y - out_of_bag(x, y, half, 3, random)) ** 2))
+        squares = (y - out_of_bag(x, y, half, 3, random)) ** 2
+        noise = float(squares @ squares / (squares.sum() + 1e-12))  # three variances, or more if surprises are rare
         kept = np.where(np.arange(len(y)) < recorded, MAX_ROWS / max(recorded, 1), 1)
         chosen = random.random((TREES + REFITS * REFIT_TREES, len(y))) < kept
         # Fits to random halves vary about as much as the fit to all the answers is uncertain.
         chosen[TREES:] &= np.repeat(random.random((REFITS, len(y))) < 0.5, REFIT_TREES, axis=0)
+        chosen[:TREES] &= random.random((TREES, len(y))) < 0.8
         chosen[~chosen.any(axis=1)] = True
-        self._forest = trees.grow(x, y, chosen, MIN_GAIN * noise, 1)
+        shared = 1 + sum(not name.startswith("your") for name in answers.view)
+        max_leaf = int(
+            MAX_LEAF + NOISY_LEAF * (1 if phase.signals else 3) * min(squares.mean() / (y.var() + 1e-12), 1) ** 2
+        )
+        self._forest = trees.grow(x, y, chosen, MIN_GAIN * noise, 1, shared, max_leaf)
 
     def _features(self, view: View, turn: Array | int, traits: list[Array], shape: tuple[int, ...]) -> Array:
-        columns = [np.nan_to_num(view[name], nan=HIDDEN) for name in self.answers.view]
-        x = np.empty((len(columns) + len(traits) + 1, *shape), np.float32)
-        for row, values in enumerate([*columns, *traits, turn * self._timed]):
+        names = sorted(self.answers.view, key=lambda name: name.startswith("your"))
+        columns = [turn * self._timed, *(np.nan_to_num(view[name], nan=HIDDEN) for name in names), *traits]
+        x = np.empty((len(columns), *shape), np.float32)
+        for row, values in enumerate(columns):
             x[row] = values
         return x.reshape(len(x), -1)
 

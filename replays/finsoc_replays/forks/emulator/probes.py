@@ -27,10 +27,13 @@ class ProbeSpec(Frozen):
 
     run: str
     cell: int = Field(ge=0)
+    first_episode: int  # of that cell
     episode: int | None
     target: float
     rounds: tuple[int, ...]
     shares: tuple[float, ...]
+    calls: int | None  # the user's limit
+    most: int  # probes
     check_memory: bool
 
     @classmethod
@@ -82,7 +85,7 @@ def read_probes(run: Run) -> list[Probe]:
 
 def probe_runs(setup: SetupSnapshots) -> list[Run]:
     """Return the runs that have probed a set-up's cells, from the stores that hold those, oldest first."""
-    cells = {(part.run.id, part.run.manifest.numbering.cell(int(part.episodes[0]))) for part in setup.parts}
+    cells = {(part.run.id, part.cell_number) for part in setup.parts}
     runs = [run for folder in {part.run.folder.parent for part in setup.parts} for run in Store(folder).runs()]
     return [run for run in reversed(runs) if (spec := ProbeSpec.of(run)) and (spec.run, spec.cell) in cells]
 

@@ -46,16 +46,17 @@ def temperaments(
 
 
 def _shrunk_means(values: Array, groups: Array, size: int) -> Array:
-    """Return each group's random effect, by one-way analysis of variance. All are 0 unless they differ clearly."""
-    counts = np.bincount(groups, minlength=size)
-    means = np.bincount(groups, values - values.mean(), size) / np.maximum(counts, 1)
-    filled = np.count_nonzero(counts)
-    if not 1 < filled < len(values):
+    """Return each group's random effect, given values in the order of time. All are 0 unless they differ clearly.
+
+    Each value is compared with those before it in its group. An analysis of variance would be misled, because an
+    agent's answers end when it leaves.
+    """
+    values, order = values - values.mean(), np.argsort(groups, kind="stable")
+    counts, ordered = np.bincount(groups, minlength=size), values[order]
+    before = np.cumsum(ordered) - ordered
+    products = ordered * (before - before[(np.cumsum(counts) - counts)[groups[order]]])
+    if products.sum() <= 1e-9 + SIGNIFICANT * np.sqrt(products @ products):
         return np.zeros(size)
-    between = counts @ means**2 / (filled - 1)
-    within = ((values - values.mean() - means[groups]) ** 2).sum() / (len(values) - filled)
-    if between <= 1e-9 + within * (1 + SIGNIFICANT * np.sqrt(2 / (filled - 1) + 2 / (len(values) - filled))):
-        return np.zeros(size)
-    spread = counts * (between - within) * filled / len(values)
-    shrunk: Array = means * spread / (spread + within + 1e-12)
+    between = min(products.sum() / (counts @ (counts - 1) / 2), 0.99 * values.var())
+    shrunk: Array = np.bincount(groups, values, size) / (counts + values.var() / between - 1)
     return shrunk

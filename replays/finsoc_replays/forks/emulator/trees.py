@@ -11,7 +11,6 @@ from finsoc_engine.arrays import Array
 F = TypeVar("F", bound=Callable[..., Any])
 
 BINS = 8  # a split is sought among the edges of so many bins, shifted at random
-MAX_LEAF = 48  # a larger node is split even for a small gain
 
 
 class Forest(NamedTuple):
@@ -25,15 +24,18 @@ class Forest(NamedTuple):
     rows: Array
 
 
-def grow(x: Array, y: Array, chosen: Array, min_gain: float, min_leaf: int) -> Forest:
+def grow(
+    x: Array, y: Array, chosen: Array, min_gain: float, min_leaf: int, shared: int = 0, max_leaf: int = 0
+) -> Forest:
     """Return a tree for each row of the mask `chosen`, fitted to the marked columns of `x` (features, rows).
 
-    A small node is split only if that lowers the squared error of `y` by `min_gain`. A leaf's rows are in rising
-    order of `y`, so that one random number draws similar values from different trees.
+    A node is split if that lowers the squared error of `y` by `min_gain`. One of over `max_leaf` rows is also split
+    for less, but evenly, and only by the first `shared` features: others could turn noise into an agent's trait.
+    A leaf's rows are in rising order of `y`, so that one random number draws similar values from different trees.
     """
     order = np.argsort(y, kind="stable")
     rows = order[np.nonzero(chosen[:, order])[1]].astype(np.int32)
-    return Forest(*_grow(x, y, rows, np.cumsum(chosen.sum(axis=1)), min_gain, min_leaf), rows)
+    return Forest(*_grow(x, y, rows, np.cumsum(chosen.sum(axis=1)), min_gain, min_leaf, shared, max_leaf), rows)
 
 
 def leaves(forest: Forest, x: Array, columns: Array, trees: Array) -> Array:
@@ -61,7 +63,7 @@ def _leaves(feature: Array, cut: Array, left: Array, x: Array, columns: Array, t
 
 @_compiled
 def _grow(
-    x: Array, y: Array, rows: Array, ends: Array, min_gain: float, min_leaf: int
+    x: Array, y: Array, rows: Array, ends: Array, min_gain: float, min_leaf: int, shared: int, max_leaf: int
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Reorders `rows` so that each node's are adjacent."""
     size = 2 * len(rows) + len(ends)
@@ -76,7 +78,7 @@ def _grow(
         for at in range(first, last):
             total += y[rows[at]]
         n = last - first
-        feature[node], best = -1, 1e-9 + (min_gain if n <= MAX_LEAF else 0.0)
+        feature[node], best = -1, 1e-9
         for column in range(len(x) if n >= 2 * min_leaf else 0):
             low = high = x[column, rows[first]]
             for at in range(first, last):
@@ -95,7 +97,8 @@ def _grow(
                 below, below_sum = below + counts[place], below_sum + sums[place]
                 if counts[place] and min_leaf <= below <= n - min_leaf:
                     gain = (below_sum - total * below / n) ** 2 * n / (below * (n - below))
-                    if gain > best:
+                    even = n > max_leaf and column < shared and n <= 4 * min(below, n - below)
+                    if gain > best and (even or gain > min_gain):
                         beyond = place + 1
                         while not counts[beyond]:
                             beyond += 1

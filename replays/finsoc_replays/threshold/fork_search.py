@@ -1,0 +1,195 @@
+"""The threshold of agents with memory: real forks, one at a time, each at the share where the doubt is greatest."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, ratio
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.loop import run_sync
+from finsoc_replays.forks import runner as fork_runner
+from finsoc_replays.forks.emulator import Emulator
+from finsoc_replays.forks.episode_groups import EpisodeGroup, group_with
+from finsoc_replays.forks.resimulate import resimulate
+from finsoc_replays.forks.rollout import chances
+from finsoc_replays.forks.snapshots import snapshots_of
+from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
+from finsoc_replays.output.pages import counted
+from finsoc_replays.runner.plan import Plan, Search
+from finsoc_replays.runner.scheduler import Scheduler
+from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.store.columns import to_numpy
+from finsoc_replays.threshold.causal import ExperimentRunner
+from finsoc_replays.threshold.experiment import Question
+from finsoc_replays.threshold.round_rollouts import RoundChances
+
+MIN_FORK_CALLS = 25  # bounds the number of forks
+LONG_FORK = 1.25  # another is begun only if so many times the mean one fits in the calls that are left
+MAX_SKIPPED = 2_000
+GUIDE_FORKS = 300
+GUIDE_SPREAD, GUIDE_WEIGHT = 0.7, 0.9  # how far off an emulator's threshold usually is, in shares, and how often so
+SLOPES = np.geomspace(0.5, 5, 6)  # of the log odds of success, from one share to the next
+SETTLED = 0.05  # the chance that the threshold is not the likeliest share
+
+
+def search_plan(runner: ExperimentRunner, calls: int, taken: int, terms: Terms, base_url: str | None = None) -> Plan:
+    """Return the plan of a search in an experiment's rounds and shares, in about `calls` calls.
+
+    Its forks are numbered from `taken` on, so that a function does not mistake one for an episode that it knows.
+    """
+    result, part = runner.result, runner.sample.setups[0].parts[0]
+    run, episodes = part.run, runner.sample.episodes[runner.subjects].tolist()
+    changes = [ForkChange(at=turn, commit=share) for turn in result.rounds for share in result.shares.tolist()]
+    skipped = min(ceil(taken / len(changes)), MAX_SKIPPED)
+    sources = [
+        SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode), replicate=1 + fork)
+        for fork in range(skipped + max(calls // MIN_FORK_CALLS, len(episodes)))
+        for episode in [episodes[fork % len(episodes)]]
+    ]
+    branches = tuple(Branch(changes=(change,), redrawn_from=change.at) for change in changes)
+    spec = ForkSpec(run=run.id, scenario=part.scenario, sources=tuple(sources), branches=branches)
+    plan = fork_runner.plan_from_spec(run, spec, [change.at for change in changes], terms, base_url=base_url)
+    asked = {"episode": result.episode, "target": result.target, "calls": calls, "skipped": skipped}
+    return with_search(replace(plan, details=plan.details | {"threshold": asked}))
+
+
+def with_search(plan: Plan) -> Plan:
+    """Return a plan of forks with the search that its details ask for, if any."""
+    asked = plan.details.get("threshold", {})
+    if "calls" not in asked:
+        return plan
+    return replace(plan, search=Search(asked["calls"], partial(_search, asked["calls"], asked["skipped"])))
+
+
+def restore_plan(plan: Plan, run: Run) -> Plan:
+    """Add a stored fork run's branches, and its search if it has one, to the plan that resumes it."""
+    return with_search(fork_runner.restore_plan(plan, run))
+
+
+def is_search(run: Run) -> bool:
+    """Return whether a run holds the real forks of a threshold."""
+    return "threshold" in run.manifest.details and "fork" in run.manifest.details
+
+
+async def _search(calls: int, skipped: int, scheduler: Scheduler) -> None:
+    target = scheduler.plan.details["threshold"]["target"]
+    forks, numbering = await asyncio.to_thread(RealForks, scheduler.run, target), scheduler.plan.numbering
+    for _ in range(calls // MIN_FORK_CALLS + 1):
+        await scheduler.commit()
+        made, played = sum(total.calls for total in scheduler.client.totals.values()), scheduler.progress.done
+        if played and made + LONG_FORK * made / played > calls:
+            return
+        await asyncio.to_thread(forks.read)
+        if not (chosen := await asyncio.to_thread(forks.most_doubtful)):
+            return
+        cell, sources = chosen
+        episodes = numbering.episode(cell, sources[sources >= skipped])
+        finished = scheduler.progress.finished
+        # A new source for each fork, but the one that an interruption left unfinished comes again.
+        used = np.flatnonzero(finished.reshape(-1, len(scheduler.simulations)).any(axis=1))
+        if not len(unused := episodes[~np.isin(numbering.replicate(episodes), used)]):
+            return
+        await scheduler.play_episodes(np.arange(len(finished)) == unused[0])
+        if scheduler.halts:
+            return
+
+
+class RealForks:
+    """The finished, valid forks of a search's run, and what they show. Call `read` to load them."""
+
+    def __init__(self, run: Run, target: float) -> None:
+        spec = ForkSpec.of(run)
+        assert spec
+        self._run, origin = run, Store(run.folder.parent).find(spec.run)
+        sources = np.array([source.episode for source in spec.sources])
+        self.group: EpisodeGroup = group_with(origin, int(sources[0]))[0].of_cell(
+            origin.manifest.numbering.cell(int(sources[0]))
+        )
+        changes = [branch.changes[0] for branch in spec.branches]
+        rounds, shares = sorted({change.at for change in changes}), sorted({change.commit or 0 for change in changes})
+        question = Question(run.manifest.details["threshold"].get("episode"), target, rounds=rounds, shares=shares)
+        self.runner = runner = ExperimentRunner(self.group, question)
+        self._places = np.array([runner.sample.place_of(episode) for episode in sources.tolist()])
+        self._against_panic = [runner.rollout_runner.against_panic(turn) for turn in rounds]
+        self._wins, self._trials = np.zeros((len(rounds), len(shares))), np.zeros((len(rounds), len(shares)))
+
+    def read(self) -> None:
+        """Count the forks' outcomes, and fit an emulator to their answers and the record's."""
+        sample, run, (rounds, shares) = self.runner.sample, self._run.reloaded(), self._wins.shape
+        [setup] = sample.setups
+        with Reader([run]) as reader:
+            ends = to_numpy(select(reader, "episodes", valid=True).read("episode", "success", order=["episode"]))
+            played = resimulate(run, reader, ends["episode"]) if len(ends["episode"]) else []
+        cell, place = run.manifest.numbering.cell(ends["episode"]), run.manifest.numbering.replicate(ends["episode"])
+        running = sample.turns[self._places[place]] >= np.array(self.runner.result.rounds)[cell // shares]
+        self._wins.ravel()[:] = np.bincount(cell, running * ends["success"].astype(float), rounds * shares)
+        self._trials.ravel()[:] = np.bincount(cell, running, rounds * shares)
+        answers = [
+            (replace(request, episodes=np.full(len(request.episodes), len(sample))), decisions)
+            for simulation, batch in played
+            for request, decisions in run_sync(snapshots_of(simulation, batch, 0, with_answers=True)).answers
+        ]
+        self._guide = Emulator(sample, replace(setup, answers=[*setup.answers, *answers]), [], timed=True).seated()
+
+    def _posterior(self, row: int) -> tuple[Array, Array]:
+        """Return rising curves of the chance of success by share, for one round, and the probability of each.
+
+        The forks' outcomes weigh them. The emulator only says where they are likely to cross the target.
+        """
+        from scipy.special import expit, logit
+
+        runner, result, unsure = self.runner, self.runner.result, self._against_panic[row] < 1
+        sample, turn, steps = runner.sample, result.rounds[row], np.arange(len(unsure))
+        running = runner.subjects & (sample.turns >= turn)
+        ended, playing = sample.success[runner.subjects & ~running].sum() / result.episodes, running.sum()
+        if not playing:
+            return np.full((1, len(steps)), ended), np.ones(1)
+        needed = np.clip((result.target - ended) * result.episodes / playing, 0.02, 0.98)
+        guessed, forks = np.ones(len(steps)), running * ceil(GUIDE_FORKS / playing)
+        guessed[unsure] = chances(sample, [self._guide], turn, result.shares[unsure], forks)[running].mean(axis=0)
+        above = np.append(logit(np.clip(guessed, 0.02, 0.99)) - logit(needed), 1)
+        at = int((above >= 0).argmax())
+        centre = at - above[at] / (above[at] - above[at - 1]) if at else -0.5 - above[0]
+        crossings = np.arange(-3.95, unsure.sum() + 1, 0.1)
+        prior = GUIDE_WEIGHT * np.exp(-(((crossings - centre) / GUIDE_SPREAD) ** 2) / 2) / (2.5 * GUIDE_SPREAD)
+        prior += (1 - GUIDE_WEIGHT) / np.ptp(crossings)
+        curves = expit(logit(needed) + SLOPES[:, None] * (steps - crossings[:, None, None])).clip(0.01, 0.995)
+        fit = np.log(curves) @ (self._wins[row] * unsure) + np.log1p(-curves) @ (
+            (self._trials[row] - self._wins[row]) * unsure
+        )
+        weights = (np.exp(fit - fit.max()) * prior[:, None]).ravel()
+        curves = np.where(unsure, curves, 1).reshape(-1, len(steps))
+        return ended + curves * playing / result.episodes, weights / weights.sum()
+
+    def most_doubtful(self) -> tuple[int, Array] | None:
+        """Return the cell to fork next, and the sources that it may fork. None if every round is settled."""
+        result, doubts = self.runner.result, np.zeros(self._wins.shape)
+        for row in range(len(doubts)):
+            curves, weights = self._posterior(row)
+            reaches = weights @ (curves >= result.target)
+            doubt = np.minimum(reaches, 1 - reaches)
+            doubts[row] = (doubt.sum() > SETTLED) * doubt / np.sqrt(1 + self._trials[row])
+        if not doubts.any():
+            return None
+        turn = result.rounds[int(doubts.argmax()) // len(result.shares)]
+        return int(doubts.argmax()), np.flatnonzero(self.runner.sample.turns[self._places] >= turn)
+
+    def finish(self) -> ExperimentRunner:
+        """Return the experiment, with every round filled in. Its map has the forks' own rates of success."""
+        result, sample, subjects = self.runner.result, self.runner.sample, self.runner.subjects
+        result.method, result.answered_by, result.forks = "live", "both", int(self._trials.sum())
+        result.caveats.append(
+            f"The agents are taken to have memory, so this rests on {counted(result.forks, 'real fork')}, stored as "
+            f"run {self._run.id}. More --calls would narrow the interval."
+        )
+        for row, turn in enumerate(result.rounds):
+            curves, weights = self._posterior(row)
+            least, chance, most = np.quantile(curves, [0.025, 0.5, 0.975], 0, weights=weights, method="inverted_cdf")
+            ended = (sample.turns < turn)[subjects, None]
+            each = np.where(ended, sample.success[subjects, None], ratio(self._wins[row], self._trials[row], 0))
+            trials = np.broadcast_to(self._trials[row], each.shape)
+            self.runner.add(RoundChances(turn, self._against_panic[row], each, trials), (least, chance, most))
+        return self.runner
