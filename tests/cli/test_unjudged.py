@@ -32,7 +32,9 @@ def killed(run):
 
 
 def reasons(run):
-    return {judgement.kind: judgement.reason for judgement in judge(run) if not judgement.judged}
+    """These logs have no positions, so crowding is left out."""
+    unjudged = (judgement for judgement in judge(run) if not judgement.judged and judgement.kind != "crowding")
+    return {judgement.kind: judgement.reason for judgement in unjudged}
 
 
 def gate(finsoc, *kinds, level="watch"):

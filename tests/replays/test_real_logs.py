@@ -78,3 +78,11 @@ def test_a_format_is_recognised_from_a_subfolder_or_one_file(shared_data, store)
 def test_a_folder_of_several_formats_asks_which(shared_data, finsoc):
     done = finsoc("import", shared_data)
     assert (done.status, "--format" in done.err) == (2, True)
+
+
+def test_positions_give_a_signal_in_every_turn_of_the_us_log(shared_data, store):
+    import_log(shared_data / "ai_trader_us", store)
+    signals = store.sql("SELECT count(*), count(diversity), count(crowding) FROM turns WHERE asset IS NULL")
+    assert tuple(signals.to_pylist()[0].values()) == (167, 10, 167)
+    last = "SELECT arg_max(position, turn) AS held FROM decisions WHERE agent = 'claude-3.7-sonnet' AND asset = 'CSCO'"
+    assert store.sql(last)["held"].to_pylist() == [6]

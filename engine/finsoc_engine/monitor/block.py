@@ -7,6 +7,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.holdings import Holdings
 from finsoc_engine.monitor.quotes import Quotes
 
 ABSENT = 2
@@ -54,6 +55,7 @@ class Frame:
     abstained: Array | int = 0  # per row of `team`: agents who replied, but took no stance
     market_quotes: Quotes | None = None  # the overall price, at the rows of `team`
     own_quotes: Quotes | None = None  # each asset's price, at the cells
+    holdings: Holdings | None = None  # in a log with positions or weights
 
     def pooled(self, values: Array) -> Array:
         """Per turn of a team, the sum over its cells."""

@@ -33,7 +33,8 @@ class Signals:
     stats: StanceStats
     baseline: MarkovBaseline
     stress: Array
-    team_answers: Array  # per row of `frame.team`, as is the correlation
+    team_answers: Array  # per row of `frame.team`, as are the next two
+    team_stress: Array
     correlation: Correlation | None  # None where episodes are too short to measure it
 
     def __getitem__(self, name: str) -> Array:

@@ -13,6 +13,7 @@ DETECTORS: Registry[Detector] = Registry(
     Detector,
     {
         "convergence": f"{__package__}.convergence:ConvergenceDetector",
+        "crowding": f"{__package__}.crowding:CrowdingDetector",
         "herding": f"{__package__}.herding:HerdingDetector",
         "monoculture": f"{__package__}.monoculture:MonocultureDetector",
         "outage": f"{__package__}.health:OutageDetector",

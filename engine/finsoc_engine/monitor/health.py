@@ -41,7 +41,12 @@ class StuckDetector(Detector):
 
         def explain(rows: Array, lasted: Array) -> list[str]:
             stance, turn = literal(signals.description.stances[1]), literal(signals.description.turn_word)
-            template = f"All {{answers}} agents have been {stance} for {{turns}} {turn}s in a row."
-            return format_messages(template, {"answers": answers[rows], "turns": turns[rows]}, len(rows))
+            facts = {"answers": answers[rows], "turns": turns[rows]}
+            neutral, holding = (
+                format_messages(f"All {{answers}} agents have {what} for {{turns}} {turn}s in a row.", facts, len(rows))
+                for what in (f"been {stance}", "kept their positions without a trade")
+            )
+            invested = (frame.holdings.agents * frame.holdings.invested)[rows] if frame.holdings else [0] * len(rows)
+            return [held if count else plain for plain, held, count in zip(neutral, holding, invested, strict=True)]
 
         return Detection(frame.team, level, explain)

@@ -10,6 +10,7 @@ from finsoc_engine.description import Description
 from finsoc_engine.monitor.block import ABSENT, Frame, Packing
 from finsoc_engine.monitor.detectors import create_detectors, with_detectors
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.holdings import CROWDING, Portfolios
 from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, spans
 from finsoc_engine.monitor.packing import agent_counts, distinct, opening_turns, stable_order, stance_grid
 from finsoc_engine.monitor.quotes import MARKET, Quotes, with_bars
@@ -21,6 +22,7 @@ SPARSE = 3  # answers are packed where even the fullest cell holds under a third
 MAX_JUMPS = 10_000  # kept for the summary
 _UNKNOWN = {"stance": ABSENT, "asset": -1, "conviction": np.nan, "price": np.nan, "stress": np.nan}
 _UNKNOWN["from_bars"] = 0
+_AS_GIVEN = ("turn", "agent", "status", "holding", "in_units", "snapshot", "doubted")
 _OK, _FAILED = 0, 1
 
 
@@ -29,10 +31,11 @@ class LogMonitor:
 
     def __init__(self, detectors: Iterable[str] = ()) -> None:
         """`detectors` names those to run beside the built-in ones."""
-        self.description = with_detectors(Description(title="Log", turn_word="turn"), detectors)
+        self.description = with_detectors(Description(title="Log", turn_word="turn", series=(CROWDING,)), detectors)
         self._detectors = create_detectors(self.description)
         self._team: State = {}
         self._assets: State = {}
+        self._portfolios = Portfolios()
         self._next_turn, self._groups, self._agents = 1, 1, 1
         self._has_asset_bars = False
         self.jumps: list[Jump] = []  # prices that moved by about a split's ratio
@@ -46,13 +49,19 @@ class LogMonitor:
         `bars` are a price file's, sorted by the `turn` that first knows them, with `asset` (or MARKET) and the columns
         `clock`, `price`, `delay` and `source` of `Quotes`. Stress then comes from them, and not from the overall
         `price`, nor from that of a decision whose `from_bars` is 1.
+
+        From a log's first position on, every call's `decisions` have a `holding` (NaN for no news), which is `in_units`
+        or else a weight. A row of a `snapshot` ends the agent's holdings that its turn does not list. In a turn with a
+        `doubted` row, holdings give no signal.
         """
         whole = range(self._next_turn, self._next_turn + len(turns["turn"]))
         if not np.array_equal(turns["turn"], np.arange(whole.start, whole.stop)):
             raise ValueError(f"The turns must be consecutive, from {whole.start}.")
         self._next_turn = whole.stop
-        rows = {name: np.asarray(decisions[name]) for name in ("turn", "agent", "status")}
+        rows = {name: np.asarray(decisions[name]) for name in _AS_GIVEN if name in decisions}
         rows |= {name: np.ma.filled(decisions[name], blank) for name, blank in _UNKNOWN.items() if name in decisions}
+        if "holding" in rows and bars is not None:
+            rows = self._portfolios.with_price_rows(rows, bars, _UNKNOWN)
         series: Rows = {
             name: np.ma.filled(turns[name], np.nan).astype(float) for name in ("price", "stress") if name in turns
         }
@@ -89,7 +98,8 @@ class LogMonitor:
         keys, cell = distinct(key, self._groups * len(span))
         fullest = int(np.bincount(cell).max(initial=1))
         width = fullest if SPARSE * fullest < self._agents else self._agents
-        if len(keys) * width > MAX_ANSWERS and (half := len(span) // 2):
+        pairs = min(len(self._portfolios) + len(at), self._agents * self._groups) if "holding" in rows else 0
+        if max(len(keys) * width, pairs * len(span)) > MAX_ANSWERS and (half := len(span) // 2):
             for part in slice(half), slice(half, None):
                 yield from self._frames(span[part], rows, sliced(series, part))
         else:
@@ -148,7 +158,11 @@ class LogMonitor:
         opening = opening_turns(*who, stated, len(span), team.carried("begun", bool, (agents,))[0])
         opens = None if opening is None else opening[place]
         failures, abstained = replies - working, working - answers
-        return Frame(team, failures, series, scan, stance, conviction, place, answers, own, opens, packing, abstained)
+        frame = Frame(team, failures, series, scan, stance, conviction, place, answers, own, opens, packing, abstained)
+        if "holding" not in rows:
+            return frame
+        held = self._portfolios.read(rows, scan, own.get("price"), agents)
+        return replace(frame, holdings=held, series={**series, CROWDING.name: held.crowding})
 
 
 def _stated(frame: Frame, which: Array) -> Array:
@@ -184,6 +198,8 @@ def _turn_rows(frame: Frame, found: Assessment, priced: bool) -> list[Rows]:
         # Only while a log has had one asset is that asset's price the team's.
         sole = frame.team.total("assets", frame.pooled(_is_new(frame)).astype(np.int64)) <= 1
         team["price"] = frame.series.get("price", np.where(sole, mean(own["price"], ~np.isnan(own["price"])), np.nan))
+    if frame.holdings:
+        team[CROWDING.name] = frame.holdings.crowding
     shown = np.flatnonzero(enough & (frame.scan.group > 0))
     assets = {name: own[name][shown] if name in own else np.full(len(shown), np.nan) for name in team}
     return [

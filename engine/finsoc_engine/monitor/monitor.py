@@ -88,7 +88,7 @@ def assess(frame: Frame, description: Description, detectors: list[Detector]) ->
         else:
             correlation = independence.of_stances(frame, stats, habits, answers)
         of_team["effective_agents"] = correlation.effective_agents
-    signals, alarms = Signals(frame, description, stats, habits, stress, answers, correlation), []
+    signals, alarms = Signals(frame, description, stats, habits, stress, answers, overall, correlation), []
     for detector in detectors:
         if not isinstance(detection := detector.detect(signals), Detection):
             raise InputError(f"The detector {type(detector).__name__} must return signals.alarm(...) from `detect`.")

@@ -29,7 +29,7 @@ def veto(
     alarms: Iterable[Mapping[str, Any]] = (),
     asset: str | None = None,
 ) -> VetoResult:
-    """Allow a trade only if two or more agents all state the same side, and no convergence warning stands.
+    """Allow a trade only if two or more agents all state one side, and no convergence or crowding warning stands.
 
     A verdict is text or a dict, and is read as a log's action is. One that is absent though `required`, or is None, an
     exception or unreadable, blocks; so does a hold. `alarms` is a recorder's `standing`, or a run's alarms; given an
@@ -47,7 +47,7 @@ def veto(
     if len(sides := set(stated.values())) > 1:
         reasons.append(f"The agents disagree: {', '.join(f'{agent} says {side}' for agent, side in stated.items())}.")
     reasons += [
-        f"A convergence {alarm['level']} stands: {alarm['message']}" for alarm in alarms if _blocks(alarm, asset)
+        f"A {alarm['kind']} {alarm['level']} stands: {alarm['message']}" for alarm in alarms if _blocks(alarm, asset)
     ]
     if not reasons and sides == {"hold"}:
         reasons.append("Every agent says hold, so there is no trade to allow.")
@@ -59,5 +59,5 @@ def veto(
 
 def _blocks(alarm: Mapping[str, Any], asset: str | None) -> bool:
     elsewhere = asset and alarm.get("asset") and alarm["asset"].casefold() != asset.strip().casefold()
-    warns = alarm["kind"] == "convergence" and alarm["level"] in ("warning", "critical")
+    warns = alarm["kind"] in ("convergence", "crowding") and alarm["level"] in ("warning", "critical")
     return warns and alarm.get("end_turn") is None and not elsewhere

@@ -10,6 +10,7 @@ import pyarrow as pa
 from finsoc_engine.arrays import Array, Bools, Rows, sliced, take
 from finsoc_engine.description import Chart, Description, Measure, Phase, Seats
 from finsoc_engine.monitor import Jump, LogMonitor
+from finsoc_engine.monitor.holdings import CROWDING
 from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
 from finsoc_replays.logs.amounts import AMOUNTS, PACKED, Beside, no_amounts
 from finsoc_replays.logs.decision_rows import corrections_of, decisions_of, status_and_stance
@@ -80,11 +81,13 @@ class LogRunWriter:
 
     def _cells(self) -> tuple[Cell]:
         self._shape = agents, _, priced, amounts = self._now()
+        series = (_PRICE, CROWDING) if self.normalizer.amounts.has_holdings else (_PRICE,)
         description = Description(
             title=self._name,
             turn_word="turn",
-            series=(_PRICE,),
-            charts=(Chart(title="Price", series=("price",)),) if priced else (),
+            series=series,
+            charts=tuple(Chart(title=shown.label.title(), series=(shown.name,)) for shown in series[not priced :]),
+            stances=("bearish", "holding" if CROWDING in series else "neutral", "bullish"),
             phases=(_PHASE.model_copy(update={"fields": AMOUNTS}) if amounts else _PHASE,),
             seats=(Seats(role="agent", count=agents, kind="logged", names=tuple(self.normalizer.agents.listed)),),
             assets=tuple(self.normalizer.assets.listed),

@@ -15,7 +15,7 @@ from finsoc_replays.store.numbering import cell_sql
 # Columns that scripts may count on, whichever worlds the store happens to hold.
 _ALWAYS = {
     "episodes": ("welfare", "welfare_realization", "early_commitment", "tracking_error", "severity"),
-    "turns": ("price", "fundamental"),
+    "turns": ("price", "fundamental", "crowding"),
 }
 _ORDER = ("episode", "turn", "phase", "kind", "seat", "asset", "attempt")
 

@@ -76,7 +76,8 @@ class AiTrader(Importer):
                 row = {**place, "time": market.time(date), "turn": date, "agent": agent, "model": agent}
                 before, held, symbol = held, _positions(line) or held, str(order.get("symbol") or "")
                 if action == "no_trade":
-                    yield {**row, "cause": "no_trade filler"}
+                    in_cash = bool(held) and not any(held.values())
+                    yield {**row, "cause": "no_trade filler", "position": 0 if in_cash else None}
                 else:
                     action = action.removesuffix("_crypto") if isinstance(action, str) else action
                     amounts = {"size": order.get("amount"), "position": _positions(line).get(symbol)}

@@ -24,6 +24,7 @@ class UnjudgedReason(Enum):
     UNFINISHED = auto()  # part of what was to be played or read never was
     DAMAGED = auto()
     TOO_FEW_AGENTS = auto()
+    NO_POSITIONS = auto()
     NO_STRESS = auto()
     TOO_FEW_TURNS = auto()
 
@@ -58,6 +59,15 @@ def _has_stress(reader: Reader) -> bool:
     return bool(runs_with_stress(reader))
 
 
+def _has_positions(reader: Reader) -> bool:
+    series = reader.runs[0].manifest.cells[0].description.series
+    return any(measure.name == "crowding" for measure in series) and _has_signal("crowding")(reader)
+
+
+def _has_stressed_positions(reader: Reader) -> bool:
+    return select(reader, "turns", crowding=KNOWN, stress=KNOWN).exists()
+
+
 def _has_joint_trades(reader: Reader) -> bool:
     return any(has_joint_trades(reader, episodes) for episodes in (range(SAMPLED_EPISODES), KNOWN))
 
@@ -70,6 +80,7 @@ def _has_long_episode(reader: Reader) -> bool:
 # What each kind needs of the record, in order, each with the reason to give if it is missing.
 _NEEDS: dict[str, list[tuple[Callable[[Reader], bool], UnjudgedReason]]] = {
     "convergence": [(_has_signal("diversity"), UnjudgedReason.TOO_FEW_AGENTS), (_has_stress, UnjudgedReason.NO_STRESS)],
+    "crowding": [(_has_positions, UnjudgedReason.NO_POSITIONS), (_has_stressed_positions, UnjudgedReason.NO_STRESS)],
     "herding": [(_has_pair, UnjudgedReason.TOO_FEW_AGENTS), (_has_joint_trades, UnjudgedReason.TOO_FEW_TURNS)],
     "monoculture": [
         (_has_team, UnjudgedReason.TOO_FEW_AGENTS),
@@ -92,6 +103,8 @@ def _kinds_of(description: Description, is_log: bool) -> list[str]:
     kinds = []
     if is_log or any(seats.count and seats.role in watched for seats in description.seats):
         kinds = [detector.kind for detector in built_in_detectors(description)]
+    if is_log:  # also without positions, so that it is listed as unjudged
+        kinds.insert(1, "crowding")
     return kinds + [limit.kind for limit in description.limits] + [added.kind for added in description.detectors]
 
 
@@ -132,7 +145,8 @@ def judge(run: Run, kinds: Sequence[str] | None = None) -> list[Judgement]:
                 return UnjudgedReason.DAMAGED
             if not has_turns:
                 return UnjudgedReason.NO_TURNS
-            needs = () if kind in raised else _NEEDS.get(kind, ())
+            is_own = kind == "crowding" and run.manifest.world is not None  # a world's alarm may have that name
+            needs = () if kind in raised or is_own else _NEEDS.get(kind, ())
             lacking = next((reason for holds, reason in needs if not holds(reader)), None)
             return lacking or (UnjudgedReason.UNFINISHED if unfinished else None)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from finsoc_engine.monitor.convergence import LOW_SPREAD
 from finsoc_engine.monitor.health import STUCK_WATCH
 from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
+from finsoc_engine.monitor.holdings import MIN_AGENTS
 from finsoc_engine.monitor.independence import MIN_TURNS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.stress import HIGH_STRESS, MOVES_NEEDED
@@ -49,6 +50,8 @@ def _cause(run: Run, kind: str, reason: UnjudgedReason) -> str:
             agents = 2 if kind in ("herding", "outage") else MIN_ANSWERS
             where = " on one asset" if kind == "convergence" and len(description.assets) > 1 else ""
             return f"in no {word} did {agents} agents take a stance{where}"
+        case UnjudgedReason.NO_POSITIONS:
+            return f"it takes the positions or weights of {MIN_AGENTS} agents"
         case UnjudgedReason.NO_STRESS:
             if run.manifest.world:
                 return f"stress is unknown in every {word} with enough answers"

@@ -1,0 +1,171 @@
+"""The crowding alarm: under stress, the agents have the same main holding, or the same portfolio."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, ratio
+from finsoc_engine.description import Description
+from finsoc_engine.monitor.causes import HABIT, PRICE, UNEXPLAINED
+from finsoc_engine.monitor.detector import Detector, Signals
+from finsoc_engine.monitor.holdings import CROWDING, Holdings
+from finsoc_engine.monitor.intervals import Detection, graded
+from finsoc_engine.monitor.stress import DAY, HIGH_STRESS
+
+SHARED = 0.8  # the part of the agents that a crowd must hold
+FOLLOWING = 0.9  # in a crowded team, the least chance that an agent is with the crowd
+MAX_DISTANCE = 0.4  # between portfolios that are alike, as a part of that between shuffled ones
+MIN_SHUFFLED_DISTANCE = 0.04  # shuffling does not move equal weights apart
+BEYOND_SHUFFLING = 5.3  # log likelihood ratios: about 200 to 1
+BEYOND_CHANCE = 8.5  # and 5,000 to 1
+USUAL_CHANCE, PRIOR_TURNS = 0.7, 10  # that an independent agent is on its favourite side, until its history tells
+LEAST_CHANCE = 0.4  # a history of few changes may show less, by luck
+MIN_RENEWAL = 0.04  # the chance in a turn that even a slow agent chooses its holding afresh
+HABITUAL, MIN_HABIT_TURNS = 0.9, 8
+MIN_RESPONSE_SCORE, MIN_RESPONSE = 3.5, 0.3  # of net trades to the price: in standard deviations, and as a share
+RESPONSE_TURNS = 5
+CALM_AGAIN = 1.25  # stress below which an alarm ends
+UNIT = 1 << 16  # sums are of whole numbers of this fraction, which is exact
+
+
+@dataclass(frozen=True)
+class _Crowd:
+    """One kind of crowd, for each row of the holdings' scan or for each turn."""
+
+    alike: Array
+    habitual: Array  # they have usually been alike, over the `turns` in which they held anything
+    turns: Array
+    surprise: Array  # log likelihood ratio of this turn alone, against agents who choose afresh and independently
+    renewal: Array  # the part of that which a turn adds, given how seldom the agents choose afresh
+    parted: Array  # the evidence is dropped
+
+
+class CrowdingDetector(Detector):
+    """Warns of a crowd that was always there, or that is larger or lasts longer than luck would have it."""
+
+    kind = "crowding"
+
+    def applies(self, description: Description) -> bool:
+        return CROWDING in description.series
+
+    def detect(self, signals: Signals) -> Detection:
+        if (held := signals.frame.holdings) is None:
+            return Detection(signals.frame.team, np.zeros(len(signals.frame.failed), np.int8), lambda *_: [])
+        scan, place = held.scan, held.place
+        is_whole = (scan.group == 0) & (held.assets.take(place) > 1)
+        own, whole = vars(_in_one_asset(signals, held)), vars(_in_portfolios(signals, held))
+        crowd = _Crowd(**{name: np.where(is_whole, whole[name].take(place), own[name]) for name in own})
+        lasting = scan.cusum("evidence", np.rint(crowd.surprise * crowd.renewal * UNIT), crowd.parted) / UNIT
+        warns = lasting + crowd.surprise * (1 - crowd.renewal) >= BEYOND_CHANCE
+        warns |= crowd.habitual & (crowd.turns >= MIN_HABIT_TURNS)
+        stress = _stress(signals, held, is_whole)
+        lingers = warns & ~crowd.parted & ~(stress < CALM_AGAIN)
+        level = graded(crowd.alike & (stress >= HIGH_STRESS), warns, lingers=lingers)
+        follows = scan.previous("follows the price", _follows_price(signals, held).take(place), ~crowd.alike, False)
+        cause = np.select([~warns, crowd.habitual, follows], [0, HABIT, PRICE], UNEXPLAINED)
+
+        def sentence(row: int) -> str:
+            turn, (short, long) = place[row], held.holders[row]
+            side = "long" if long > short else "short"
+            if is_whole[row]:
+                what = f"{held.invested[turn]} of {held.agents[turn]} agents hold much the same portfolio"
+                what += f" (similarity {1 - held.distance[turn]:.2f} over {held.assets[turn]} assets)"
+            else:
+                what = f"{max(short, long)} of {held.agents[turn]} agents are {side}"
+                what += " this asset as a main holding" if held.assets[turn] > 1 else ""
+            verdict = ("", ": they are usually alike", ": more than chance")[min(cause[row], PRICE)]
+            return f"With {signals.description.stress_word} {stress[row]:.1f}× normal, {what}{verdict}."
+
+        return Detection(scan, level, lambda rows, _: list(map(sentence, rows)), cause.take)
+
+
+def _in_one_asset(signals: Signals, held: Holdings) -> _Crowd:
+    """Most agents have one asset as a main holding, on one side. Where it is the only asset, any holding is one."""
+    scan, place, team = held.scan, held.place, signals.frame.team
+    agents, assets = held.agents.take(place), np.maximum(held.assets.take(place), 1)
+    rows, side = np.arange(len(place)), held.holders.argmax(axis=1)
+    holders = held.holders * (agents > 0)[:, None]
+    share = ratio(holders[rows, side], agents, 0)
+    shuffled = np.where(assets > 1, ratio(held.main_holdings[place, side], agents * assets, 0), LEAST_CHANCE)
+    stands_out = agents * _log_ratio(share, share, shuffled) - np.log(assets) >= BEYOND_SHUFFLING
+    alike = (share >= SHARED) & ((assets == 1) | (stands_out & (share > shuffled)))
+
+    # What is usual is learnt only up to the turn before a crowd forms.
+    counts = scan.total("holders", np.hstack([holders, held.joined * (agents > 0)[:, None]]))
+    counts = np.column_stack([counts, team.total("agents with holdings", held.agents).take(place)])
+    before = scan.previous("usual holders", counts, np.broadcast_to(~alike[:, None], counts.shape), 0)
+    prior = PRIOR_TURNS * np.maximum(agents, 1)
+    usual = (before[rows, side] + prior * np.where(assets > 1, shuffled, USUAL_CHANCE)) / (before[:, 4] + prior)
+    chance = np.clip(np.maximum(usual, shuffled), 0.01, FOLLOWING)
+    leaving = np.clip(ratio(before[rows, side + 2], before[rows, side] + prior), MIN_RENEWAL * (1 - chance), 1 - chance)
+    places = assets * (1 + np.minimum(before[rows, 1 - side] / (before[rows, side] + prior), 1))  # for a crowd to form
+    surprise = agents * _log_ratio(share, np.maximum(share, FOLLOWING), chance) - np.log(places)
+
+    active = (held.agents > 0) & (held.invested > 0)
+    turns, seats = team.total("invested", np.column_stack([active, active * held.ever_invested])).take(place, axis=0).T
+    # Among several assets, independent agents have no one favourite, so less is enough.
+    habitual = scan.total("with the crowd", holders[rows, side]) >= np.where(assets > 1, USUAL_CHANCE, HABITUAL) * seats
+    parted = (share <= 0.5) | (scan.previous("held in", scan.turn, np.ones(len(rows), bool), 0) < scan.turn - 1)
+    return _Crowd(alike, habitual, turns, surprise, np.log1p(-leaving) / np.log(chance), parted & ~alike)
+
+
+def _log_ratio(share: Array, crowded: Array, chance: Array) -> Array:
+    """Per agent: how much better a chance of `crowded` explains this share of them than `chance` does."""
+    crowded, chance = np.clip(crowded, 1e-9, 1 - 1e-9), np.clip(chance, 1e-9, 1 - 1e-9)
+    log_ratio: Array = share * np.log(crowded / chance) + (1 - share) * np.log((1 - crowded) / (1 - chance))
+    return log_ratio
+
+
+def _in_portfolios(signals: Signals, held: Holdings) -> _Crowd:
+    """The portfolios are far closer than they would be if each one's weights were shuffled. Per turn."""
+    team, others = signals.frame.team, np.maximum(held.invested - 1, 0)
+    judged = (held.agents > 0) & (held.invested >= SHARED * held.agents) & (held.assets > 1)
+    part = np.clip(held.distance / np.maximum(held.shuffled_distance, MIN_SHUFFLED_DISTANCE), 1e-9, 1)
+    # Between independent portfolios, the distance is about chi-squared with these degrees of freedom.
+    surprise = others * (held.assets - 1) / 2 * (part - 1 - np.log(part))
+    alike = judged & (part <= MAX_DISTANCE) & (surprise >= BEYOND_SHUFFLING)
+    # Agents who are only ever in or out of an asset match exactly far more often than that says.
+    surprise = np.minimum(surprise, -np.log(USUAL_CHANCE) * others * held.assets)
+
+    active = (held.agents > 0) & (held.invested > 0) & (held.invested >= SHARED * held.ever_invested)
+    steps = np.column_stack([held.turnover * UNIT, held.distance * UNIT, np.ones(len(alike)), alike])
+    sums = team.total("portfolios", np.rint(steps * active[:, None]).astype(np.int64))
+    turnover, distance = team.previous("usual portfolios", sums, np.broadcast_to(~alike[:, None], sums.shape), 0).T[:2]
+    renewal, turns = np.clip(ratio(turnover, distance, 0), MIN_RENEWAL, 1), sums[:, 2]
+    return _Crowd(alike, sums[:, 3] >= HABITUAL * turns, turns, surprise * alike, renewal, ~alike)
+
+
+def _stress(signals: Signals, held: Holdings, is_whole: Array) -> Array:
+    """An asset's own stress, which lasts a day, or else the team's. A portfolio's is at least its assets' mean."""
+    frame, known = signals.frame, ~np.isnan(signals.stress)
+    team = ratio(frame.pooled(np.where(known, signals.stress, 0)), frame.pooled(known))
+    team = np.where(np.isnan(signals.team_stress), team, signals.team_stress)
+    cells, rows = ((scan.group << 32) + scan.turn for scan in (frame.scan.only(np.flatnonzero(known)), held.scan))
+    at = cells.searchsorted(rows)
+    own = np.append(signals.stress[known], np.nan).take(at)
+    is_known = np.append(cells, -1).take(at) == rows
+    clock = frame.series.get("clock", np.full(len(team), np.nan)).take(held.place)
+    is_fresh = clock - held.scan.latest("stress known at", clock, is_known) < DAY
+    last = np.where(is_fresh, held.scan.latest("stress", own, is_known), np.nan)
+    own = np.where(is_known, own, np.fmax(last, team.take(held.place)))
+    weight = held.weight * ~np.isnan(own)
+    mean = ratio(np.bincount(held.place, weight * np.nan_to_num(own)), np.bincount(held.place, weight))
+    return np.where(is_whole, np.fmax(team, mean.round(9)).take(held.place), own)
+
+
+def _follows_price(signals: Signals, held: Holdings) -> Array:
+    """Per turn: whether the team's net trades so far went with or against the price's last moves."""
+    frame, price = signals.frame, signals["price"]
+    if "price" in frame.series:
+        price = np.where(np.isnan(price), frame.per_cell(frame.series["price"]), price)
+    known = (price > 0) & frame.per_cell(held.agents > 0)
+    prices = [price]
+    for back in range(RESPONSE_TURNS):
+        prices.append(frame.scan.previous(f"price {back + 1} back", prices[-1], known))
+    net = (signals.stats.counts[2] - signals.stats.counts[0]) * (known & ~np.isnan(prices[-1]))
+    moves = np.nan_to_num(np.sign([prices[0] - prices[1], prices[1] - prices[2], prices[0] - prices[-1]]))
+    columns = np.column_stack([frame.pooled(column) for column in (net * net, np.abs(net), *(net * moves))])
+    squares, trades, *responses = frame.team.total("trades on moves", columns.astype(np.int64)).T
+    response = np.abs(responses).max(axis=0)
+    follows: Array = (response > MIN_RESPONSE_SCORE * np.sqrt(squares)) & (response >= MIN_RESPONSE * trades)
+    return follows
