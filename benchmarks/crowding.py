@@ -1,4 +1,4 @@
-"""How often `crowding` warns of teams with positions, over real crises: `python -m benchmarks.crowding [SEED]`."""
+"""How often `crowding` warns of teams with positions in real crises: `python -m benchmarks.crowding [SEED [LOGS]]`."""
 
 import sys
 from collections import Counter, defaultdict

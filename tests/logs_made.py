@@ -52,7 +52,7 @@ def stored(store, run):
     """All that two readings of one log must agree on."""
     queries = (
         "SELECT turn, agent, asset, status, stance, conviction, reasoning FROM decisions",
-        "SELECT turn, asset, time, price, answers, round(stress, 9) FROM turns",
+        "SELECT turn, asset, time, price, answers, round(stress, 9), round(crowding, 7) FROM turns",
         "SELECT turn, end_turn, kind, level, message FROM alarms",
     )
     return [store.sql(f"{query} WHERE run = ? ORDER BY ALL", [run]).to_pylist() for query in queries]

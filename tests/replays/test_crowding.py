@@ -116,6 +116,16 @@ def test_a_team_that_holds_through_a_crash_is_warned_and_vetoed(finsoc, store, t
     assert veto(verdicts, alarms=standing, asset="Y")
 
 
+def test_a_snapshot_ends_the_holdings_that_it_leaves_out_and_a_single_row_does_not(imported, store):
+    def signal(*later):
+        rows = [f"1,{agent},{asset},50\n" for agent in "abc" for asset in "XY"] + [f"2,a,{row}\n" for row in later]
+        run = imported("turn,agent,asset,weight\n" + "".join(rows), f"{len(later)}.csv").run
+        return store.sql("SELECT crowding FROM turns WHERE run = ? AND turn = 2", [run])["crowding"][0].as_py()
+
+    assert signal("Z,50") == pytest.approx((1 + 2 * (2 / 3) ** 0.5) / 3)
+    assert signal("Z,50", "cash,50") == pytest.approx(1 / 3)
+
+
 def test_crowding_is_judged_only_with_positions_and_stress(finsoc, imported):
     def gate(**cells):
         rows = [{"turn": 1, "agent": agent, "action": "hold", **cells} for agent in "abc"]

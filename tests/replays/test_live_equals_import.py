@@ -139,3 +139,15 @@ def test_later_rows_change_no_earlier_signal_or_alarm(kind, imported, store):
         return [store.sql(query.format(table), [run, cut]).to_pylist() for table in tables]
 
     assert read([row for turn, row in log if turn < cut], "start.csv") == read([row for _, row in log], "all.csv")
+
+
+def test_positions_without_actions_give_the_same_trades_and_crowding(store, tmp_path):
+    draw, log = random.Random("positions"), []
+    for turn, row in random_log("times", draw):
+        position = 7 if turn > TURNS - 15 else draw.randint(-2, 2)
+        log.append((turn, {name: cell for name, cell in row.items() if name != "action"} | {"position": position}))
+    imported, runs = both_ways(delayed(log, draw), draw, store, tmp_path)
+    assert {row["stance"] for row in imported[0]} == {None, -1, 0, 1}
+    assert ("crowding", "warning") in {(alarm["kind"], alarm["level"]) for alarm in imported[2]}
+    for run in runs:
+        assert stored(store, run.id) == imported

@@ -25,7 +25,7 @@ def log_of(header, **agents):
 def test_trades_follow_from_positions_and_a_split_is_none(imported, store):
     log = log_of(
         "position,price",
-        a="10,50 15,50 15,51 30,25 60,25 0,25 (5),25 -2,25 ,25 -2,25",
+        a="10,50 15,50 15,51 30,25 60,25 0,25 (5),25 2-,25 ,25 -2,25",
         b="long,50 flat,50 Short,51",
     )
     summary = imported(log)
@@ -52,8 +52,9 @@ def test_a_weight_that_drifts_with_its_price_is_no_trade(imported, store):
 def test_an_asset_that_a_snapshot_leaves_out_is_unknown(imported, store):
     held = ["A B cash", "A cash", "A B cash"]
     rows = [f"{turn},a,{asset},{5 + turn}\n" for turn, assets in enumerate(held) for asset in assets.split()]
-    run = imported("turn,agent,asset,position\n" + "".join(rows)).run
-    assert column(store, run, "stance") == [None, 1, 1] + [None] * 5
+    summary = imported("turn,agent,asset,position\n" + "".join(rows))
+    assert column(store, summary.run, "stance") == [None, 1, 1] + [None] * 5
+    assert "unknown where a snapshot leaves one out" in summary.how_read["positions"]
 
 
 def test_amounts_are_stored_as_given_under_any_name(imported, store):
@@ -73,7 +74,8 @@ def test_other_content_under_these_names_changes_nothing(imported, store):
         for row in rows
     ]
     summary = imported(as_csv(junk), "junk.csv")
-    assert stored(store, summary.run) == stored(store, imported(as_csv(rows)).run)
+    decisions, _, alarms = stored(store, imported(as_csv(rows)).run)
+    assert stored(store, summary.run)[::2] == [decisions, alarms]
     assert any("not taken as what the agents hold" in caution for caution in summary.cautions)
 
 

@@ -32,6 +32,7 @@ AMOUNTS = tuple(
 # A row's numbers are one list, which is null in a log without them and then costs nothing to sort or spill.
 PACKED = (*AMOUNT_NAMES, "beside", "in_units", "bare_weight")
 _LIST = pa.list_(pa.float64())
+_NEGATIVE = r"^\s*(?:\([$€£¥]?(.+)\)|[$€£¥]?(.*[\d%])-|-[$€£¥](.+))\s*$"  # (100), 100- and -$100
 _SIDES = {"long": "100%", "short": "-100%", "flat": "0%"}
 
 
@@ -115,8 +116,8 @@ class AmountReader:
 
     def _column(self, rows: pa.Table, name: str) -> Numbers:
         column = column_of(rows, name)
-        if pa.types.is_string(column.type) and pc.any(pc.match_substring_regex(column, "[(lLtT]")).as_py():
-            column = pc.replace_substring_regex(column, r"^\s*\((.+)\)\s*$", r"-\1")  # as accountants write a short
+        if pa.types.is_string(column.type) and pc.any(pc.match_substring_regex(column, r"(?i)[(lt]|-\s*$|-\D")).as_py():
+            column = pc.replace_substring_regex(column, _NEGATIVE, r"-\1\2\3")
             if name == "position":
                 side = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(column)), pa.array(list(_SIDES)))
                 column = pc.coalesce(pa.array(list(_SIDES.values())).take(side), column)

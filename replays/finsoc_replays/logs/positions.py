@@ -47,14 +47,14 @@ class PositionReader:
         self._in_percent = np.zeros(MAX_AGENTS, bool)
         self._totals = np.zeros(3, np.int64)  # of the holdings beside an action: all, confirmed, contradicted
         self.derived = 0  # stances
-        self.doubted = self.has_snapshots = False
+        self.doubted = self._has_gaps = False
 
     def describe(self) -> str:
         """Return how the holdings were read, as a phrase for the log's summary."""
         phrases = {
             "not used": self.doubted,
             "carried forward": not self.doubted,
-            "unknown where a snapshot leaves one out": self.has_snapshots,
+            "unknown where a snapshot leaves one out": self._has_gaps,
             f"weights of {self._in_percent.sum():,} of the agents in percent": self._in_percent.any(),
             f"{self.derived:,} stances follow from their changes": self.derived,
         }
@@ -79,7 +79,9 @@ class PositionReader:
         if len(at):
             names = ("turn", "agent", "asset", "position", "weight", "bare_weight", "beside", "outcome")
             own = take({name: rows[name] for name in names} | {"price": price, "cash": cash, "holding": holding}, at)
-            weight[at], snapshot[at], stance[at], cause[at], counts[:, at] = self._follow(own)
+            found = self._follow(own)
+            weight[at], snapshot[at], stance[at] = found["weight"], found["snapshot"], found["stance"]
+            holding[at], cause[at], counts[:, at] = found["holding"], found["cause"], found["counts"]
         # Counted to the end of each row's turn, so that the order within a turn does not matter.
         totals = self._totals[:, None] + counts.cumsum(axis=1)
         stated, confirmed, contradicted = totals[:, np.searchsorted(rows["turn"], rows["turn"], "right") - 1]
@@ -97,8 +99,8 @@ class PositionReader:
         monitored = {"holding": holding, "in_units": in_units, "snapshot": snapshot, "doubted": doubted}
         return Holdings(weight, outcome, cause, monitored)
 
-    def _follow(self, rows: Rows) -> tuple[Array, Bools, Array, Array, Array]:
-        """For rows with a holding: the weight, whether it is in a snapshot, the trade or why none, and `_totals`."""
+    def _follow(self, rows: Rows) -> Rows:
+        """Read the rows that have a holding. `cause` says why there may be no `stance`; `counts` add to `_totals`."""
         seats, seat = np.unique(rows["agent"].astype(np.int64) << 32 | rows["turn"], return_inverse=True)
         agents = GroupedScan(self._of_agents, MAX_AGENTS, seats >> 32, seats & 0xFFFFFFFF, range(0))
         weighted, counts = ~np.isnan(rows["weight"]), rows["beside"] != Beside.FAILURE
@@ -111,7 +113,8 @@ class PositionReader:
         before = self._previous(rows, counts)
         listed = counts & (before["turn"] != rows["turn"])
         snapshot = _snapshots(agents, seat, listed, rows, np.where(listed & weighted, np.abs(weight), 0))
-        self.has_snapshots |= bool(snapshot.any())
+        assets = agents.total("assets", np.bincount(seat, listed & np.isnan(before["turn"])).astype(np.int64))
+        self._has_gaps |= bool((snapshot & (np.bincount(seat, listed) < assets)).any())
         dropped = before["turn"] < agents.previous("snapshot", agents.turn, snapshot, 0).take(seat)
         position, earlier = (np.where(dropped, np.nan, before[name]) for name in ("position", "weight"))
         growth = np.where(rows["cash"], 1, rows["price"] / before["price"])
@@ -126,7 +129,16 @@ class PositionReader:
         side *= rows["beside"] == Beside.ACTION
         unchanged = np.where(weighted, rows["weight"] == earlier, rows["position"] == position)
         contradicted = (side * stance < 0) | (unchanged & (side * rows["holding"] < 0))
-        return weight, snapshot.take(seat), stance, cause, np.array([stated, side * stance > 0, contradicted])
+        # Units cannot be compared with the weights that an agent gives for its other assets.
+        gives_weights = agents.total("weights", np.bincount(seat, weighted) > 0).take(seat) > 0
+        return {
+            "weight": weight,
+            "holding": np.where(gives_weights & (rows["holding"] != 0), rows["weight"], rows["holding"]),
+            "snapshot": snapshot.take(seat),
+            "stance": stance,
+            "cause": cause,
+            "counts": np.array([stated, side * stance > 0, contradicted]),
+        }
 
     def _previous(self, rows: Rows, counts: Bools) -> Rows:
         """Return the `turn`, `position`, `weight` and `price` of the last row that counts, by agent and asset."""

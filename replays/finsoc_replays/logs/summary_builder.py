@@ -97,7 +97,8 @@ def _cautions(run_writer: LogRunWriter) -> list[str]:
     if run_writer.late:
         said.append(f"Rows that came after their turn was scored, and count in no signal: {run_writer.late:,}.")
     if 2 * sum(turns for size, turns in run_writer.turn_sizes.items() if size < 3) > run_writer.scored:
-        said.append("Most turns have fewer than three agents, which is too few for a signal.")
+        signal = "any signal but crowding" if normalizer.amounts.has_holdings else "a signal"
+        said.append(f"Most turns have fewer than three agents, which is too few for {signal}.")
         if len(normalizer.agents) >= 3 and not normalizer.by_column:
             said[-1] += " If agents answer far apart, set --turn-window, or name their rounds with --map turn=COLUMN."
     for spellings in (normalizer.agents.merged + normalizer.assets.merged)[:5]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from finsoc_engine.monitor.convergence import LOW_SPREAD
 from finsoc_engine.monitor.health import STUCK_WATCH
 from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
-from finsoc_engine.monitor.holdings import MIN_AGENTS
+from finsoc_engine.monitor.holdings import CROWDING, MIN_AGENTS
 from finsoc_engine.monitor.independence import MIN_TURNS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.stress import HIGH_STRESS, MOVES_NEEDED
@@ -77,8 +77,9 @@ def caveats(run: Run) -> list[str]:
         notes.append(f"The run is {status}: it has {counted(turns, word)} so far.")
     if thin := turns - counts.answered:
         where = " on one asset" if len(description.assets) > 1 else ""
+        signal = "signal but crowding" if CROWDING in description.series else "signal"
         notes.append(
-            f"{thin:,} of {turns:,} {word}s give no signal: fewer than {MIN_ANSWERS} agents take a stance{where}."
+            f"{thin:,} of {turns:,} {word}s give no {signal}: fewer than {MIN_ANSWERS} agents take a stance{where}."
         )
     if not counts.with_stress:
         notes.append(f"The agents were unanimous in {unanimous:,} of {counts.answered:,} {word}s.")
