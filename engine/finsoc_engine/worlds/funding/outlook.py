@@ -32,7 +32,7 @@ FATAL_INTENT = Measure(
 )
 PACE = Measure(
     name="pace_if_repeated",
-    label="pace if answers repeat",
+    label="pace if repeated",
     unit="ratio",
     meaning="The pace of exits if everyone kept to what they just said. At 1, failure within two rounds is as likely "
     "as not. It is no forecast, since they may answer otherwise.",
