@@ -93,6 +93,7 @@ COMMANDS = [
         mesa_banks(lambda n: 16 * n, collect=False),
         " `--at 1`",
     ),
+    *_each("blame {run} --outcome exit_rate", on.BANKS, on.CROWD, on.ROUNDS),
     Command("fork {run} --at 1 --commit 0.4", on.BANKS, mesa_banks(lambda _: 2)),
     Command("fork {run} --at 50 --set params.impact=0.1", on.TURNS, peers.SAME_TURNS),
     Command("history {run} --member 7", on.SOCIETY),

@@ -127,6 +127,7 @@ CALLS = [
     Call("estimate", CELLS, lambda sample: partial(finsoc.estimate, _banks(5), _grid(sample), model=_stay)),
     Call("resume", on.STOPPED, lambda sample: partial(finsoc.resume, sample.copy().find("latest")), peers.SAME_BANKS),
     Call("fork", on.BANKS, lambda sample: partial(finsoc.fork, sample.copy().find("latest"), at=1, commit=0.4)),
+    Call("blame", on.BANKS, lambda sample: partial(finsoc.blame, sample.run, outcome="exit_rate")),
     Call("threshold", on.BANKS, lambda sample: partial(finsoc.threshold, sample.run)),
     Call("audit", on.LOG, lambda sample: partial(finsoc.audit, sample.run)),
     Call(

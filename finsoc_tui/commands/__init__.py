@@ -9,7 +9,7 @@ SECTIONS = {
     "Play": ("demo", "scenarios", "run", "sweep", "resume"),
     "Look": ("runs", "watch", "replay", "compare", "history", "sql"),
     "Your own agents": ("import", "alarms", "audit", "panel"),
-    "Experiment": ("threshold", "fork", "scorecard", "reproduce"),
+    "Experiment": ("threshold", "fork", "blame", "scorecard", "reproduce"),
     "Share": ("report", "export", "verify"),
 }
 

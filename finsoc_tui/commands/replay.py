@@ -26,5 +26,5 @@ def replay(
         from finsoc_tui.app import show_run
 
         return show_run(found, episode)
-    narrative, page = read_narrative(found, episode)
+    narrative, page = read_narrative(found, episode, with_blame=True)
     return show({"run": found.id, "episode": episode, **jsonable(narrative)}, page, as_json)

@@ -14,6 +14,7 @@ from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_replays import threshold as thresholds
 from finsoc_replays.arguments import checked
 from finsoc_replays.correlated.audit import Audit, audit_run
+from finsoc_replays.forks import blame as blaming
 from finsoc_replays.forks import fork_plan
 from finsoc_replays.logs.summary import LogSummary
 from finsoc_replays.output.pages import Page
@@ -254,6 +255,29 @@ def threshold(
 
 
 @checked
+def blame(
+    run: RunLike,
+    *,
+    episode: int | None = None,
+    outcome: str | None = None,
+    live: bool = False,
+    budget: float | None = None,
+    terms: Terms | None = None,
+    store: StoreLike = None,
+) -> blaming.Blame:
+    """Find which agent, in which turn, brought an episode's failure about. The result's `causes` has the largest first.
+
+    Args:
+        episode: The episode to explain. By default, episode 0.
+        outcome: One of the world's outcomes. By default "failure", or the first outcome where there is no verdict.
+        live: Ask the run's models, under `budget` and `terms`. Otherwise an emulator takes their seats.
+    """
+    record = blaming.record_of(load(run, store=store), episode, outcome)
+    if live and (plan := blaming.live_plan(record, _with_budget(terms, budget))):
+        _play(plan, record.run.folder.parent)
+    return blaming.blame(record, unfinished=live)
+
+
 def audit(run: RunLike, *, cell: int = 0, store: StoreLike = None) -> Audit:
     """Measure whether a run's agents are several opinions or one. In a sweep, `cell` chooses the set-up."""
     return audit_run(load(run, store=store), cell)

@@ -204,7 +204,10 @@ async def test_a_small_window_shows_every_band_of_a_society_and_which_episode_it
 
 async def test_the_account_names_an_earlier_watch_and_leads_to_the_threshold(store, bank):
     async with using(store, paused(bank), then="round 1/12") as user:
-        await user.press("w", then=["A watch had been raised in round 2.", "point of no return", "t what saves it"])
+        await user.press(
+            "w",
+            then=["A watch had been raised in round 2.", "Nobody stands out", "point of no return", "t what saves it"],
+        )
         await user.press("t", then="chance of success")
 
 

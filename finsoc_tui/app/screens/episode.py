@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ from finsoc_replays import Run
 from finsoc_replays.output.pages import Page
 from finsoc_replays.queries.alarm_list import RankedAsset, ranked_assets, unjudged_notes
 from finsoc_replays.queries.episode import Episode
-from finsoc_replays.queries.narrative import narrative_page
+from finsoc_replays.queries.narrative import blamed, narrative_page
 from finsoc_replays.queries.result_page import has_commitments
 from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.store.text_search import MAX_HITS, Hit, search
@@ -234,6 +235,8 @@ class EpisodeScreen(EpisodePlayerScreen, RunActionsMixin):
         def pages() -> Iterator[Page]:
             episode, narrative = state.source.read_now(state.read_narrative)
             known = state.no_return
+            yield narrative_page(episode, narrative, known)
+            narrative = replace(narrative, blamed=blamed(episode))
             yield narrative_page(episode, narrative, known)
             if known is None and _could_be_saved(episode):  # asked for before the timeline had it
                 yield narrative_page(episode, narrative, no_return(episode.run, episode.number))

@@ -52,6 +52,12 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
 def show_outcome(run: Run, as_json: bool, figure: FigureFile | None = None) -> None:
     """Print a run's result, and exit with status 1 if it is not complete."""
     summary: Summary
+    if "blame" in run.manifest.details:
+        from finsoc_replays.forks.blame import blame, record_of
+
+        found = blame(record_of(run), unfinished=True)
+        output.show(found, found.page(), as_json)
+        return require_complete(run)
     if run.manifest.kind == "fork":
         from finsoc_replays.queries.fork_effect import fork_effect, has_control
 

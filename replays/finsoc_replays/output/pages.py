@@ -127,6 +127,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def when(word: str, turn: int) -> str:
+    """Return a phrase such as "in round 3" or "on day 3"."""
+    return f"{'on' if word == 'day' else 'in'} {word} {turn:,}"
+
+
 def interval(low: float | None, high: float | None, unit: str = "number") -> str:
     """Format an interval as "LOW to HIGH", or "unknown"."""
     return "unknown" if low is None or high is None else f"{number(low, unit)} to {number(high, unit)}"

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.description import Measure
-from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number
+from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number, when
 from finsoc_replays.queries.episode import Episode
-from finsoc_replays.queries.narrative import when
 from finsoc_replays.stats.contrasts import Pairs, means_margin, proportions_margin
 from finsoc_replays.store import Reader, Run, at_most, select
 from finsoc_replays.store.selection import Aggregate

@@ -4,9 +4,8 @@ from typing import Any
 
 from finsoc_engine.llm.budget import dollars
 from finsoc_engine.schema import DecisionStatus
-from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted, number
+from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted, number, when
 from finsoc_replays.queries.episode import Episode
-from finsoc_replays.queries.narrative import when
 from finsoc_replays.store import Reader, select
 
 Row = dict[str, Any]

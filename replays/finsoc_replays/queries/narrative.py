@@ -1,7 +1,8 @@
 """A few sentences on what happened in an episode, computed from its record and never by a model."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Literal
@@ -11,7 +12,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number
+from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number, when
 from finsoc_replays.queries.alarm_coverage import unjudged_warnings
 from finsoc_replays.queries.episode import Episode, EventGroup
 from finsoc_replays.store import Reader, Run
@@ -43,6 +44,7 @@ class Narrative:
     turning_turn: int | None
     warned: str
     beats: list[NarrativeEvent]
+    blamed: Sequence[str] = ()  # filled only on request, since it takes forks
 
     def recent(self, turn: int, most: int) -> list[NarrativeEvent]:
         """Return the last `most` events up to a turn."""
@@ -67,11 +69,6 @@ def narrative(episode: Episode) -> Narrative:
     """Return the narrative of an episode, finished or not."""
     turning_turn, turned = _turning(episode) if episode.turns else (None, "Nothing has been recorded yet.")
     return Narrative(_happened(episode), turned, turning_turn, _warned(episode), _events(episode))
-
-
-def when(word: str, turn: int) -> str:
-    """Return a phrase such as "in round 3" or "on day 3"."""
-    return f"{'on' if word == 'day' else 'in'} {word} {turn:,}"
 
 
 def _who(episode: Episode, group: EventGroup, count: int | None = None) -> str:
@@ -204,10 +201,23 @@ def _warned(episode: Episode) -> str:
     return f"{what} came {when(word, first.turn)}{lead} ({first.kind}): {first.explanation.rstrip('.')}.{watch}"
 
 
+def blamed(episode: Episode) -> list[str]:
+    """Return sentences on who brought a finished episode's outcome about. It plays forks, but calls no model."""
+    description = episode.description
+    if episode.success or not (episode.valid and episode.run.manifest.world):
+        return []
+    if not (description.verdicts or description.outcomes) or "blame" in episode.run.manifest.details:
+        return []
+    from finsoc_replays.forks.blame import brief_account
+
+    return brief_account(episode.run, episode.number)
+
+
 def narrative_page(episode: Episode, told: Narrative, no_return: int | None = None) -> Page:
     """Return the page that `finsoc replay` prints. `no_return` is the point of no return, if forks found one."""
     description = episode.description
     blocks: list[PageBlock] = [Note(told.happened, "strong"), Note(told.turned), Note(told.warned)]
+    blocks += [Note(" ".join(told.blamed))] if told.blamed else []
     if no_return:
         last = f"{description.turn_word} {no_return}"
         blocks.append(
@@ -233,10 +243,10 @@ def narrative_page(episode: Episode, told: Narrative, no_return: int | None = No
     return Page(f"{description.title} · {episode.run.id} · episode {episode.number}", blocks)
 
 
-def read_narrative(run: Run, number: int) -> tuple[Narrative, Page]:
+def read_narrative(run: Run, number: int, with_blame: bool = False) -> tuple[Narrative, Page]:
     """Read an episode, and return its narrative and a page that also says if the run was not judged."""
     with Reader([run]) as reader:
         episode = Episode(run, reader, number)
-    told = narrative(episode)
+    told = replace(narrative(episode), blamed=blamed(episode) if with_blame else ())
     page = narrative_page(episode, told)
     return told, Page(page.title, [*unjudged_warnings(run), *page.blocks])

@@ -29,6 +29,10 @@ def result_page(run: Run) -> Page:
         calls, origin = counted(manifest.summary.get("calls", 0), "call"), manifest.details.get("probe", {}).get("run")
         said = f"{calls} to the agents of run {origin}, at views that its forks visit. For the threshold:"
         return Page("Probes", [Note(said, "strong"), Note(f"finsoc threshold {run.id}", "code")])
+    if "blame" in manifest.details:
+        from finsoc_replays.forks.blame import blame, record_of
+
+        return blame(record_of(run), unfinished=True).page()
     if manifest.kind == "sweep":
         from finsoc_replays.queries.sweep_summary import summarise_sweep
 

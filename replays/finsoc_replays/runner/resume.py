@@ -27,6 +27,7 @@ from finsoc_replays.store.columns import to_numpy
 
 # Kinds of run that play more than their scenarios. Each names a function that completes the plan of a resume.
 PLAN_RESTORERS = {
+    "blame": "finsoc_replays.forks.blame.live:restore_plan",
     "fork": "finsoc_replays.threshold.fork_search:restore_plan",
     "probe": "finsoc_replays.threshold.probe_run:restore_plan",
 }
@@ -79,7 +80,7 @@ def resumed_plan(
         raise InputError(f"Run {run.id} is an imported log, with no episodes to play. Import it again instead.")
     values = [cell.values for cell in manifest.cells]
     plan = Plan(scenarios, terms, values, manifest.kind, manifest.details, resumes=run, continues=run)
-    if restorer := PLAN_RESTORERS.get(manifest.kind):
+    if restorer := PLAN_RESTORERS.get("blame" if "blame" in manifest.details else manifest.kind):
         plan = resolve_name(restorer)(plan, run)
     if manifest.details.get("staged") and not plan.episode_factory:
         raise InputError(f"Run {run.id} was made by `finsoc {manifest.kind}`, and cannot be resumed on its own.")

@@ -1,0 +1,226 @@
+"""Blame by calling the models. One stored run has a cell for each fork that may be needed, and plays those that are."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from finsoc_engine.arrays import Array
+from finsoc_engine.description import Frozen
+from finsoc_engine.errors import InputError
+from finsoc_engine.llm.terms import Terms
+from finsoc_engine.loop import Batch, Turn
+from finsoc_engine.simulation import Simulation
+from finsoc_engine.validation import validated
+from finsoc_replays.forks.blame.branches import Replacement, ReplacingPolicy
+from finsoc_replays.forks.blame.record import START, Record, played_turns
+from finsoc_replays.forks.blame.result import Blame
+from finsoc_replays.forks.blame.search import LARGE, Search
+from finsoc_replays.forks.blame.suspects import Suspect, find_suspects
+from finsoc_replays.forks.resimulate import resimulate
+from finsoc_replays.forks.runner import ForkPlan, plan_from_spec
+from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
+from finsoc_replays.runner.plan import Plan
+from finsoc_replays.runner.plan import Search as PlanSearch
+from finsoc_replays.runner.resume import resumed_plan
+from finsoc_replays.runner.scheduler import Scheduler
+from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.store.columns import to_numpy
+
+SIZES = (8, 16, 32, 48)
+MOST_SUSPECTS = 4
+MOST_FULL_FORKS = 160  # no stage begins after as many calls as these would take
+
+
+class BlameSpec(Frozen):
+    """What a live experiment asks, as `details.blame` of its manifest has it. Each branch is a cell."""
+
+    run: str
+    episode: int = Field(ge=0)
+    outcome: str
+    suspects: tuple[Suspect, ...]
+    branches: tuple[Replacement, ...]
+
+    @classmethod
+    def of(cls, run: Run) -> "BlameSpec | None":
+        """Return a live experiment's spec, or None for any other run."""
+        kept = run.manifest.details.get("blame")
+        return None if kept is None else validated(cls, kept, f"the manifest of run {run.id}", "details.blame.")
+
+    def record(self, experiment: Run) -> Record:
+        """Return the episode to explain, from the store that holds the experiment."""
+        return Record(Store(experiment.folder.parent).find(self.run), self.episode, self.outcome)
+
+
+class NotPlayedError(Exception):
+    """The search needs the episodes that `args[0]` marks."""
+
+
+class StoredForks:
+    """`Forks` that reads an experiment's run, and raises NotPlayedError for what that lacks."""
+
+    sizes: Sequence[int] = SIZES
+
+    def __init__(self, run: Run, spec: BlameSpec, record: Record) -> None:
+        self._run, self._cells = run, {branch: cell for cell, branch in enumerate(spec.branches)}
+        column = "success" if record.explains_failure else record.outcome.name
+        with Reader([run]) as reader:
+            ends = to_numpy(select(reader, "episodes").read("episode", "valid", column))
+        self._played, self._outcomes = np.zeros(run.manifest.episodes, bool), np.full(run.manifest.episodes, np.nan)
+        values = np.ma.filled(ends[column].astype(float), np.nan)
+        self._played[ends["episode"]] = True
+        self._outcomes[ends["episode"]] = np.where(ends["valid"], 1 - values if column == "success" else values, np.nan)
+        self.invalid = int((~ends["valid"].astype(bool)).sum())
+
+    def has(self, branch: Replacement) -> bool:
+        """Whether the run has a cell for this fork."""
+        return branch in self._cells
+
+    def outcomes(self, branches: Sequence[Replacement], size: int) -> list[Array]:
+        """Return the outcome of each fork's first `size` replicates. An invalid one has NaN."""
+        return [self._outcomes[episodes] for episodes in self._episodes(branches, size)]
+
+    def turns(self, branch: Replacement) -> list[Turn]:
+        """Return the turns of a fork's first few replicates."""
+        with Reader([self._run]) as reader:
+            [played] = resimulate(self._run, reader, self._episodes([branch], SIZES[0])[0])
+        return played_turns(*played)[branch.moment.turn - 1 :]
+
+    def _episodes(self, branches: Sequence[Replacement], size: int) -> list[Array]:
+        episodes = [self._run.manifest.numbering.episode(self._cells[each], np.arange(size)) for each in branches]
+        wanted = np.isin(np.arange(len(self._played)), episodes) & ~self._played
+        if wanted.any():
+            raise NotPlayedError(wanted)
+        return episodes
+
+
+async def _play_search(spec: BlameSpec, record: Record, most_calls: int, scheduler: Scheduler) -> None:
+    """Run the search on what is stored, play the forks that it lacked, and repeat until it lacks none."""
+
+    def search() -> None:
+        Search(record, spec.suspects, StoredForks(scheduler.run, spec, record), thrifty=True).run()
+
+    while not scheduler.halts and sum(totals.calls for totals in scheduler.client.totals.values()) < most_calls:
+        try:
+            return await asyncio.to_thread(search)
+        except NotPlayedError as missing:
+            await scheduler.play_episodes(missing.args[0])
+            await scheduler.commit()
+    return None
+
+
+def live_plan(record: Record, terms: Terms, base_url: str | None = None) -> Plan | None:
+    """Return the plan of a live experiment, or of the rest of a stored one. None if there is nothing to ask."""
+    if record.agents.batched:
+        raise InputError(f"No model played run {record.run.id}, so there is nobody to ask. Leave out --live.")
+    if stored := find_experiment(record):
+        return None if stored.status() == "complete" else resumed_plan(stored, terms)
+    if not (suspects := find_suspects(record)[:MOST_SUSPECTS]):
+        return None
+    run, branches = record.run, _possible_branches(suspects)
+    spec = BlameSpec(
+        run=run.id, episode=record.episode, outcome=record.outcome.name, suspects=tuple(suspects), branches=branches
+    )
+    turns = [branch.moment.turn for branch in branches]
+    plan = plan_from_spec(run, _fork_spec(record, turns), turns, terms, base_url=base_url)
+    values = [
+        {
+            "from": "the start" if moment == START else f"{moment.turn} {record.description.phases[moment.phase].name}",
+            "replaced": (", ".join(record.description.agents[agent][0] for agent in agents) or "nobody")
+            + ("" if onward else ", once"),
+        }
+        for moment, agents, onward in branches
+    ]
+    scenarios = [each.model_copy(update={"name": f"{run.manifest.name}-blame"}) for each in plan.scenarios]
+    details = plan.details | {"blame": spec.model_dump(mode="json")}
+    return _completed(replace(plan, scenarios=scenarios, values=values, details=details), plan.spec, spec, record)
+
+
+def restore_plan(plan: Plan, run: Run) -> Plan:
+    """Add a stored experiment's forks and search to the plan that resumes it."""
+    spec = BlameSpec.of(run)
+    assert spec
+    return _completed(plan, ForkSpec.of(run), spec, spec.record(run))
+
+
+def _completed(plan: Plan, forks: ForkSpec | None, spec: BlameSpec, record: Record) -> ForkPlan:
+    def episode_factory(simulation: Simulation, episodes: Array) -> tuple[Simulation, Batch]:
+        assert forks
+        branch = spec.branches[forks.numbering.cell(int(episodes[0]))]
+        policy = ReplacingPolicy(record, simulation, [branch], np.zeros(episodes[0] + 1, int))
+        world = simulation.world
+        return Simulation.played_by(policy, world, simulation.description), forks.start(world, episodes)
+
+    given: dict[str, Any] = {field.name: getattr(plan, field.name) for field in fields(Plan)}
+    model_seats = sum(seats.count for seats in record.description.seats if seats.model)
+    calls = MOST_FULL_FORKS * model_seats * (record.description.horizon or len(record.turns))
+    given["episode_factory"], given["search"] = (
+        episode_factory,
+        PlanSearch(calls, partial(_play_search, spec, record, calls)),
+    )
+    return ForkPlan(**given, spec=forks, origin=record.run)
+
+
+def _possible_branches(suspects: list[Suspect]) -> tuple[Replacement, ...]:
+    """Each suspect alone, and each pair from the earlier one's moment. Larger groups are not tried live."""
+    branches = [Replacement(START), *(Replacement(START, (suspect.agent,)) for suspect in suspects)]
+    for suspect in suspects:
+        later = sorted({other.agent for other in suspects if other.moment >= suspect.moment})
+        groups = [group for size in (0, 1, 2) for group in combinations(later, size)]
+        branches += [Replacement(suspect.moment, group) for group in groups if len(group) < 2 or suspect.agent in group]
+        for moment in (suspect.moment._replace(turn=turn) for turn in suspect.turns):
+            branches += [Replacement(moment), Replacement(moment, (suspect.agent,), onward=False)]
+    return tuple(dict.fromkeys(branches))
+
+
+def _fork_spec(record: Record, turns: list[int]) -> ForkSpec:
+    """Return the worlds and draws of forks that begin in these turns."""
+    run, episode, changes = record.run, record.episode, tuple[ForkChange, ...]()
+    scenario, drawn_as = record.cell.scenario, run.manifest.numbering.replicate(episode)
+    if earlier := ForkSpec.of(run):
+        scenario, source, changes = earlier.scenario, earlier.source_of(episode), earlier.branch_of(episode).changes
+        if source.replicate or any(change.told or (change.changes_prompts and change.at > 1) for change in changes):
+            raise InputError(
+                f"Episode {episode} of run {run.id} has other luck, rules or prompts midway, so models cannot fork it."
+            )
+        drawn_as = source.drawn_as
+    assert scenario
+    sources = [SourceEpisode(episode=episode, drawn_as=drawn_as, replicate=1 + repeat) for repeat in range(SIZES[-1])]
+    branches = [
+        Branch(changes=tuple(sorted((*changes, ForkChange(at=turn)), key=lambda each: each.at)), redrawn_from=turn)
+        for turn in turns
+    ]
+    return ForkSpec(run=run.id, scenario=scenario, sources=tuple(sources), branches=tuple(branches))
+
+
+def find_experiment(record: Record) -> Run | None:
+    """Return the newest live experiment on this episode and outcome, from the store that holds it."""
+    asked = {"run": record.run.id, "episode": record.episode, "outcome": record.outcome.name}
+    runs = Store(record.run.folder.parent).runs()
+    specs = ((run, run.manifest.details.get("blame")) for run in runs)
+    return next((run for run, kept in specs if isinstance(kept, dict) and asked.items() <= kept.items()), None)
+
+
+def read_experiment(run: Run, record: Record) -> Blame:
+    """Return what a live experiment has found. One that is not finished gives the effects so far, and names nobody."""
+    spec = BlameSpec.of(run)
+    assert spec
+    forks = StoredForks(run, spec, record)
+    search, complete = Search(record, spec.suspects, forks, thrifty=True), True
+    caveats = [f"{forks.invalid:,} forks are left out, since too many replies failed in them."] if forks.invalid else []
+    try:
+        search.run()
+    except NotPlayedError:
+        if run.status() == "complete":
+            caveats.append("It reached its limit of calls before every suspect was judged.")
+        else:
+            search.causes, search.last_straws = [], []
+        complete = bool(search.causes)
+    if complete and not search.causes and record.explains_failure:
+        caveats.append(f"To save calls, effects under {100 * LARGE:.0f} points were not pursued.")
+    return replace(Blame.of(record, search), forks=run.id, complete=complete, caveats=caveats)

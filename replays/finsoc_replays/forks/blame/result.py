@@ -1,0 +1,165 @@
+"""The result of blame, in words and as a page."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from finsoc_engine.description import Line
+from finsoc_replays.forks.blame.record import FAILURE, Record
+from finsoc_replays.forks.blame.search import Finding, Search
+from finsoc_replays.forks.spec import AnsweredBy
+from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number, when
+from finsoc_replays.output.result import Result
+
+MAX_ROWS = 10
+
+WHO_ANSWERED = {
+    "agents": "The agents themselves answered in every fork.",
+    "emulator": "An emulator answered in the forks, and no model was asked.",
+    "both": "An emulator answered for the models in the forks, and the other agents for themselves.",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A decision, and how much higher the outcome is with it than with a peer's in its place, with a 95% interval.
+
+    With `onward`, the agent's later decisions were replaced too. So were those of the agents in `also_sufficient`.
+    """
+
+    agent: str
+    turn: int
+    kind: Literal["decision"]
+    effect: float
+    low: float
+    high: float
+    seat: int
+    phase: str
+    onward: bool
+    also_sufficient: list[str]
+    replicates: int
+
+
+@dataclass(frozen=True, repr=False)
+class Blame(Result):
+    """Who brought an episode's outcome about. `causes` is empty if nobody stands out; each list has the largest first.
+
+    `last_straws` mattered only after an earlier cause, and `tested` has every suspect. `forks` is the id of a live
+    experiment's run, which is not `complete` if it stopped short.
+    """
+
+    run: str
+    episode: int
+    outcome: str
+    outcome_label: str
+    value: float
+    turn_word: str
+    answered_by: AnsweredBy = "agents"
+    causes: list[Cause] = field(default_factory=list)
+    last_straws: list[Cause] = field(default_factory=list)
+    tested: list[Cause] = field(default_factory=list)
+    forks: str | None = None
+    complete: bool = True
+    caveats: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, record: Record, search: Search | None = None) -> "Blame":
+        """Return what a search of this record has found, or an empty result."""
+        description, outcome = record.description, record.outcome
+
+        def cause(found: Finding) -> Cause:
+            (turn, phase), effect = found.moment, found.effect
+            name, *others = (description.agents[agent][0] for agent in (found.agent, *found.others))
+            where = found.agent, description.phases[phase].name, found.forks[1].onward
+            return Cause(
+                name, turn, "decision", effect.value, effect.low, effect.high, *where, others, effect.replicates
+            )
+
+        def listed(findings: list[Finding]) -> list[Cause]:
+            size = float if record.explains_failure else abs
+            return sorted(map(cause, findings), key=lambda each: (-size(each.effect), each.turn))
+
+        found = map(listed, (search.causes, search.last_straws, search.tested)) if search else ()
+        about = record.run.id, record.episode, outcome.name, outcome.label, record.value, description.turn_word
+        return cls(*about, "agents", *found)
+
+    @property
+    def _of_failure(self) -> bool:
+        return self.outcome_label == FAILURE.label
+
+    def sentences(self) -> list[str]:
+        """Return the finding in plain sentences, the main one first."""
+        if self._of_failure and not self.value:
+            return ["This episode did not fail, so nobody is to blame."]
+        said = [self._sentence(cause) for at, cause in enumerate(self.causes) if not self._repeats(cause, at)]
+        if straw := max(self.last_straws, key=lambda each: each.turn, default=None):
+            said.append(
+                f"The last straw was {straw.agent} {when(self.turn_word, straw.turn)} ({self._size(straw)}). "
+                "It mattered only after what came before."
+            )
+        if not self.complete:
+            return ["The experiment is not finished, so it names nobody yet."]
+        what = "this failure" if self._of_failure else f"the {self.outcome_label} of {number(self.value)}"
+        return said or [f"Nobody stands out as the cause of {what}."]
+
+    def _repeats(self, cause: Cause, at: int) -> bool:
+        return any(cause.agent in earlier.also_sufficient for earlier in self.causes[:at])
+
+    def _who(self, cause: Cause) -> str:
+        if cause.onward and not cause.also_sufficient:
+            return f"What {cause.agent} decided from {self.turn_word} {cause.turn} on"
+        return f"What {cause.agent} decided {when(self.turn_word, cause.turn)}"
+
+    def _amount(self, value: float) -> str:
+        return f"{100 * value:z.0f}" if self._of_failure else number(value)
+
+    def _size(self, cause: Cause) -> str:
+        ends = (cause.effect, cause.low, cause.high) if cause.effect > 0 else (-cause.effect, -cause.high, -cause.low)
+        value, low, high = map(self._amount, ends)
+        return f"{value}{' points' if self._of_failure else ''}, 95% interval {low} to {high}"
+
+    def _sentence(self, cause: Cause) -> str:
+        change = f"{'raised' if cause.effect > 0 else 'lowered'} the {self.outcome_label} by {self._size(cause)}"
+        if not cause.also_sufficient:
+            return f"{self._who(cause)} {change}."
+        turns = {each.agent: when(self.turn_word, each.turn) for each in self.causes}
+        names = [
+            f"{name} {turns.get(name, '(who would have acted later)')}"
+            for name in (cause.agent, *cause.also_sufficient)
+        ]
+        return f"Each would suffice: {' and '.join(names)}. Replacing one changes little; together they {change}."
+
+    def page(self) -> Page:
+        """Return the finding, each suspect's effect as a table and a plot, and who answered."""
+        first, *rest = self.sentences()
+        blocks: list[PageBlock] = [Note(first, "strong"), *map(Note, rest)]
+        blocks += [Note(caveat, "caution") for caveat in self.caveats]
+        roles = {each.agent: "last straw" for each in self.last_straws} | {each.agent: "cause" for each in self.causes}
+        if shown := [each for each in self.tested if each.replicates][:MAX_ROWS]:
+            rows = [
+                (
+                    *(each.agent, str(each.turn), each.phase, self._amount(each.effect)),
+                    *(f"{self._amount(each.low)} to {self._amount(each.high)}", f"{each.replicates:,}"),
+                    roles.get(each.agent, ""),
+                )
+                for each in shown
+            ]
+            title = f"Effect on the {self.outcome_label}{', in points' if self._of_failure else ''}"
+            columns = ("agent", f"from {self.turn_word}", "phase", "effect", "95% interval", "replicates", "")
+            effect, low, high = ([getattr(each, end) for each in shown] for end in ("effect", "low", "high"))
+            curve = Curve("effect", range(1, len(shown) + 1), effect, low, high, "points")
+            label, zero = f"Effect on the {self.outcome_label}", Line(label="no effect", value=0)
+            blocks += [
+                Table(title, columns, rows),
+                Plot(label, [curve], "suspect, as in the table", lines=[zero], x_range=(0, len(shown) + 1)),
+                Note(
+                    f"{counted(len(self.tested), 'suspect')} tested. Each row replaces one agent's decisions from that "
+                    f"{self.turn_word} on by a random peer's, and plays on with new luck against an unchanged control. "
+                    "A large effect alone names nobody: the agent must also differ from the others.",
+                    "faint",
+                ),
+            ]
+        stored = f" The forks are run {self.forks}." if self.forks else ""
+        blocks.append(
+            Note((WHO_ANSWERED[self.answered_by] if self.tested else "No fork was needed.") + stored, "faint")
+        )
+        return Page(f"Blame for the {self.outcome_label} · {self.run} · episode {self.episode}", blocks)

@@ -1,0 +1,221 @@
+"""Choosing which forks to compare, and which suspects their effects single out. docs/blame.md gives the reasons."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.forks.blame.branches import Forks, Replacement
+from finsoc_replays.forks.blame.record import START, Moment, Record
+from finsoc_replays.forks.blame.suspects import Suspect, similar_deviations, states_chances
+from finsoc_replays.stats.contrasts import means_margin, proportions_margin
+
+# Effects, as a change in the chance of failure. For another outcome, 1 stands for `Search.unit`.
+SMALL, LARGE, VERY_LARGE = 0.03, 0.25, 0.4
+SURE = 1.4  # margins of a 95% interval: nearly three standard errors, since many suspects are tried at several sizes
+MOST_TOGETHER = 3  # agents who can stand out at once
+COMMON = 0.6  # further agents an episode who decide alike, from which a decision is nothing unusual
+POINTS = 25  # a stated chance that is nearer than this to the peers' is nothing unusual either
+
+Contrast = tuple[Replacement, Replacement]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The mean outcome of one fork less that of another, with its 95% interval."""
+
+    value: float = 0
+    low: float = -inf
+    high: float = inf
+    replicates: int = 0
+
+    @classmethod
+    def of(cls, kept: Array, replaced: Array, binary: bool) -> "Effect":
+        """Return the effect from paired outcomes. A pair with an unknown outcome is left out."""
+        known = np.isfinite(kept - replaced)
+        kept, replaced, places = kept[known], replaced[known], np.arange(known.sum())
+        if len(places) < 2:
+            return cls()
+        below, above = (proportions_margin if binary else means_margin)(replaced, kept, (places, places))
+        value = float((kept - replaced).mean())
+        return cls(value, float(value - below), float(value + above), len(places))
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it is too far from zero to be chance."""
+        return abs(self.value) > SURE * (self.value - self.low if self.value > 0 else self.high - self.value)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A suspect's effect. With `others`, each of whom suffices too, it is that of replacing them all."""
+
+    agent: int
+    moment: Moment
+    effect: Effect
+    forks: Contrast  # which were compared
+    others: tuple[int, ...] = ()
+
+
+def contrast(moment: Moment, *agents: int, given: Sequence[int] = (), onward: bool = True) -> Contrast:
+    """Return the forks without and with the agents replaced. Those `given` are replaced in both."""
+    return Replacement(moment, tuple(sorted(given))), Replacement(moment, tuple(sorted({*given, *agents})), onward)
+
+
+class Search:
+    """Fills `tested`, `causes` and `last_straws` on `run`. With `thrifty`, an effect that is sure is settled."""
+
+    def __init__(self, record: Record, suspects: Sequence[Suspect], forks: Forks, thrifty: bool = False) -> None:
+        self._record, self._suspects, self._forks, self._thrifty = record, suspects, forks, thrifty
+        self.tested: list[Finding] = []
+        self.causes: list[Finding] = []
+        self.last_straws: list[Finding] = []
+
+    @cached_property
+    def unit(self) -> float:
+        """1 for a chance of failure. For another outcome, its standard deviation over replicates, or 2% of it."""
+        if self._record.explains_failure:
+            return 1.0
+        [values] = self._forks.outcomes([Replacement(START)], self._forks.sizes[0 if self._thrifty else -1])
+        return max(float(np.nanstd([*values, self._record.value])), 0.02 * abs(self._record.value), 1e-9)
+
+    def run(self) -> None:
+        """Test the suspects. The earliest are judged first, so that later ones can be judged without them."""
+        suspects = sorted(self._suspects, key=lambda suspect: suspect.moment)
+        least = LARGE if self._thrifty else SMALL
+        contrasts = [contrast(suspect.moment, suspect.agent) for suspect in suspects]
+        for effects in self._estimates(contrasts, least):
+            found_for = zip(suspects, effects, contrasts, strict=True)
+            self.tested = [Finding(suspect.agent, suspect.moment, effect, pair) for suspect, effect, pair in found_for]
+        for suspect, found in zip(suspects, self.tested, strict=True):
+            if any(suspect.agent == cause.agent for cause in self.causes):
+                continue
+            unusual, partners = self._compared(suspect)
+            if partners and (group := self._each_suffices(found, partners)):
+                self.causes += [] if self._is_last_straw(group[0]) else group
+            elif not self._counts(found.effect, SMALL if unusual else LARGE):
+                continue
+            elif self._is_last_straw(found):
+                self.last_straws.append(found)
+            elif unusual:
+                self.causes += [found] if self._is_no_accident(found) else []
+            elif self._came_first(suspect, found) or suspect.agent in self._persistent:
+                self.causes.append(found)
+        self.causes = [self._narrowed(cause) for cause in self.causes]
+
+    def _harm(self, value: float) -> float:
+        """Only a rise in the chance of failure is harm. For another outcome, which way is worse is not known."""
+        return value if self._record.explains_failure else abs(value) / self.unit
+
+    def _counts(self, effect: Effect, least: float) -> bool:
+        return effect.is_sure and self._harm(effect.value) >= least
+
+    def _effects(self, contrasts: Sequence[Contrast], least: float) -> list[Effect]:
+        return list(self._estimates(contrasts, least))[-1]
+
+    def _estimates(self, contrasts: Sequence[Contrast], least: float) -> Iterator[list[Effect]]:
+        """Yield ever better effects of the contrasts, adding replicates only to those that may still reach `least`."""
+        effects, doubtful = dict.fromkeys(contrasts, Effect()), list(dict.fromkeys(contrasts))
+        for size in self._forks.sizes:
+            outcomes = iter(self._forks.outcomes([branch for pair in doubtful for branch in pair], size))
+            for pair in doubtful:
+                effects[pair] = Effect.of(next(outcomes), next(outcomes), self._record.explains_failure)
+            doubtful = [
+                pair
+                for pair in doubtful
+                if max(self._harm(effects[pair].low), self._harm(effects[pair].high)) >= least
+                and not (self._thrifty and effects[pair].is_sure)
+            ]
+            yield [effects[pair] for pair in contrasts]
+
+    def _alike_before(self, suspect: Suspect) -> Bools | None:
+        """Return the other seats that had deviated as far by the suspect's turn. None if its deviation is slight."""
+        if states_chances(self._record, suspect.moment.phase) and abs(suspect.deviation) < POINTS:
+            return None
+        before: Bools = similar_deviations(suspect, self._record.turns[: suspect.moment.turn])[0] > 0
+        before[suspect.agent - self._record.first_agent(suspect.moment.phase)] = False
+        return before
+
+    def _compared(self, suspect: Suspect) -> tuple[bool, list[int]]:
+        """Return whether its decision is unusual, and who are the first to decide alike when it is replaced."""
+        if (before := self._alike_before(suspect)) is None or before.sum() >= MOST_TOGETHER:
+            return False, []
+        first = self._record.first_agent(suspect.moment.phase)
+        later = similar_deviations(suspect, self._forks.turns(Replacement(suspect.moment, (suspect.agent,))))
+        later[:, suspect.agent - first] = 0
+        rates, turns = (later > 0).mean(axis=0), np.median(later, axis=0)
+        usually = rates > 0.5
+        events = before.sum() + len(np.unique(turns[usually & ~before]))  # several in one later turn are one event
+        unusual = events <= min(MOST_TOGETHER - 1, (len(rates) - 1) // 2) and rates[~(usually | before)].sum() < COMMON
+        partners = usually if unusual else usually & (turns == turns[usually].min(initial=inf))
+        return bool(unusual), (first + np.flatnonzero(partners)).tolist()
+
+    def _came_first(self, suspect: Suspect, found: Finding) -> bool:
+        """Whether nobody had deviated as far before, and its effect is very large and twice any other suspect's."""
+        before = self._alike_before(suspect)
+        others = [2 * self._harm(other.effect.value) for other in self.tested if other.agent != found.agent]
+        return before is not None and not before.any() and self._counts(found.effect, max([VERY_LARGE, *others]))
+
+    @cached_property
+    def _persistent(self) -> set[int]:
+        """The agents whose way of deciding has a large effect from the start, and far more than most others'."""
+        agents = list(dict.fromkeys(found.agent for found in self.tested if self._counts(found.effect, LARGE)))
+        effects = self._effects([contrast(START, agent) for agent in agents], LARGE / 2)
+        harms = [self._harm(effect.value) for effect in effects]
+        others = sorted(harms, reverse=True)[MOST_TOGETHER - 1 :]
+        least = max(LARGE, 2 * others[0]) if others else LARGE
+        return {agent for agent, effect in zip(agents, effects, strict=True) if self._counts(effect, least)}
+
+    def _is_no_accident(self, found: Finding) -> bool:
+        """Whether its effect is large, or else the agent's way of deciding has an effect from the start too."""
+        if self._counts(found.effect, LARGE):
+            return True
+        return self._counts(self._effects([contrast(START, found.agent)], SMALL / 2)[0], SMALL / 2)
+
+    def _each_suffices(self, found: Finding, partners: list[int]) -> list[Finding]:
+        """Return the suspect and its partners as causes, if each hides the effect of the others."""
+        if len(partners) > MOST_TOGETHER or (self._record.explains_failure and found.effect.value >= 0.5):
+            return []
+        for others in [[partner] for partner in partners] + ([partners] if len(partners) > 1 else []):
+            group = [found.agent, *others]
+            each = [contrast(found.moment, agent, given=[a for a in group if a != agent]) for agent in group]
+            named = any(cause.agent in group for cause in self.causes)
+            if named or not all(self._forks.has(branch) for pair in each for branch in pair):
+                continue
+            least = max(VERY_LARGE, 2 * self._harm(found.effect.value))
+            if all(self._counts(self._effects([pair], least)[0], least) for pair in each):
+                [effect] = self._effects([together := contrast(found.moment, *group)], 0)
+                acted = {suspect.agent: suspect.moment for suspect in reversed(self._suspects)}
+                acted[found.agent] = found.moment
+                return [
+                    Finding(agent, acted[agent], effect, together, tuple(a for a in group if a != agent))
+                    for agent in group
+                    if agent in acted
+                ]
+        return []
+
+    def _is_last_straw(self, found: Finding) -> bool:
+        """Whether, without some earlier cause, it does less harm than half of what that cause did."""
+        for cause in self.causes:
+            pair = contrast(cause.moment, found.agent, *found.others, given=[cause.agent, *cause.others])
+            if cause.moment < found.moment and self._forks.has(pair[1]):
+                least = self._harm(cause.effect.value) / 2
+                if not self._counts(self._effects([pair], least)[0], min(least, self._harm(found.effect.value) / 2)):
+                    return True
+        return False
+
+    def _narrowed(self, cause: Finding) -> Finding:
+        """Return the earliest single decision that has most of a cause's effect, or else the cause as it is."""
+        turns = next(s.turns for s in self._suspects if (s.agent, s.moment) == (cause.agent, cause.moment))
+        moments = [cause.moment._replace(turn=turn) for turn in turns]
+        singles = [contrast(moment, cause.agent, onward=False) for moment in moments]
+        least = self._harm(cause.effect.value) * 0.7
+        for moment, single in zip(moments, singles, strict=True):
+            if not cause.others and self._forks.has(single[1]):
+                [effect] = self._effects([single], least)
+                if self._counts(effect, least) and effect.value * cause.effect.value > 0:
+                    return Finding(cause.agent, moment, effect, single)
+        return cause
