@@ -80,6 +80,7 @@ def test_nobody_stands_out_among_agents_who_are_alike_though_a_late_one_has_a_la
     run = bank({"kind": Gambler}, episodes=4)
     found = [api.blame(run, episode=episode) for episode in range(4)]
     assert not any(each.causes for each in found)
+    assert all(0.1 < each.usual_value < 0.7 for each in found if each.value)
     assert max(suspect.effect for each in found for suspect in each.tested) > 0.4
 
 

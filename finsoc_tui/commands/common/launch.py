@@ -57,7 +57,8 @@ def show_outcome(run: Run, as_json: bool, figure: FigureFile | None = None) -> N
 
         found = blame(record_of(run), unfinished=True)
         output.show(found, found.page(), as_json)
-        return require_complete(run)
+        require_complete(run)
+        return
     if run.manifest.kind == "fork":
         from finsoc_replays.queries.fork_effect import fork_effect, has_control
 

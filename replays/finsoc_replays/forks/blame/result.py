@@ -1,6 +1,6 @@
 """The result of blame, in words and as a page."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from finsoc_engine.description import Line
@@ -43,7 +43,8 @@ class Cause:
 class Blame(Result):
     """Who brought an episode's outcome about. `causes` is empty if nobody stands out; each list has the largest first.
 
-    `last_straws` mattered only after an earlier cause, and `tested` has every suspect. `forks` is the id of a live
+    `last_straws` mattered only after an earlier cause, and `tested` has every suspect. `usual_value` is the
+    mean outcome with new luck from the start. `forks` is the id of a live
     experiment's run, which is not `complete` if it stopped short.
     """
 
@@ -57,6 +58,7 @@ class Blame(Result):
     causes: list[Cause] = field(default_factory=list)
     last_straws: list[Cause] = field(default_factory=list)
     tested: list[Cause] = field(default_factory=list)
+    usual_value: float | None = None
     forks: str | None = None
     complete: bool = True
     caveats: list[str] = field(default_factory=list)
@@ -80,7 +82,7 @@ class Blame(Result):
 
         found = map(listed, (search.causes, search.last_straws, search.tested)) if search else ()
         about = record.run.id, record.episode, outcome.name, outcome.label, record.value, description.turn_word
-        return cls(*about, "agents", *found)
+        return replace(cls(*about, "agents", *found), usual_value=search.usual_value if search else None)
 
     @property
     def _of_failure(self) -> bool:
@@ -99,6 +101,9 @@ class Blame(Result):
         if not self.complete:
             return ["The experiment is not finished, so it names nobody yet."]
         what = "this failure" if self._of_failure else f"the {self.outcome_label} of {number(self.value)}"
+        if not said and self._of_failure and self.usual_value is not None:
+            usual = f"With new luck from the start, it fails {self.usual_value:.0%} of the time."
+            return [f"Nobody stands out as the cause of {what}.", usual]
         return said or [f"Nobody stands out as the cause of {what}."]
 
     def _repeats(self, cause: Cause, at: int) -> bool:

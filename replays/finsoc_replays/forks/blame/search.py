@@ -82,6 +82,14 @@ class Search:
         [values] = self._forks.outcomes([Replacement(START)], self._forks.sizes[0 if self._thrifty else -1])
         return max(float(np.nanstd([*values, self._record.value])), 0.02 * abs(self._record.value), 1e-9)
 
+    @property
+    def usual_value(self) -> float | None:
+        """The mean outcome with new luck from the start. None if thrifty, or if it is never known."""
+        if self._thrifty:
+            return None
+        [values] = self._forks.outcomes([Replacement(START)], self._forks.sizes[-1])
+        return None if np.isnan(values).all() else float(np.nanmean(values))
+
     def run(self) -> None:
         """Test the suspects. The earliest are judged first, so that later ones can be judged without them."""
         suspects = sorted(self._suspects, key=lambda suspect: suspect.moment)
