@@ -4,9 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from finsoc_engine.arrays import Array
+from finsoc_engine.monitor import LEVELS
 from finsoc_replays.logs.actions import ActionReader, CallOutcome
 from finsoc_replays.logs.importer import cell_text
 
+Counts = int | Array
+
+BLOCKING_KINDS, BLOCKING_LEVEL = ("convergence", "crowding"), LEVELS.index("warning")
 _SIDES = (CallOutcome.SELL, CallOutcome.HOLD, CallOutcome.BUY)
 
 
@@ -39,25 +44,37 @@ def veto(
     texts = {agent: cell_text(said) for agent, said in verdicts.items() if isinstance(said, str | dict)}
     read = {agent: reader.read(text) for agent, text in texts.items() if text}
     stated = {agent: verdict.name.lower() for agent, verdict in read.items() if verdict in _SIDES}
-    reasons = []
-    if missing := [str(agent) for agent in agents if agent not in stated]:
-        reasons.append(f"No readable verdict from {', '.join(missing)}.")
-    elif len(agents) < 2:
-        reasons.append("A veto takes at least two independent verdicts.")
-    if len(sides := set(stated.values())) > 1:
-        reasons.append(f"The agents disagree: {', '.join(f'{agent} says {side}' for agent, side in stated.items())}.")
-    reasons += [
-        f"A {alarm['kind']} {alarm['level']} stands: {alarm['message']}" for alarm in alarms if _blocks(alarm, asset)
-    ]
-    if not reasons and sides == {"hold"}:
-        reasons.append("Every agent says hold, so there is no trade to allow.")
-    if reasons:
+    missing, sides = [str(agent) for agent in agents if agent not in stated], list(stated.values())
+    standing = [alarm for alarm in alarms if _blocks(alarm, asset)]
+    found = objections(sides.count("sell"), sides.count("hold"), sides.count("buy"), len(missing), len(standing))
+    wording = {
+        "missing": f"No readable verdict from {', '.join(missing)}.",
+        "too_few": "A veto takes at least two independent verdicts.",
+        "disagreement": f"The agents disagree: {', '.join(f'{agent} says {side}' for agent, side in stated.items())}.",
+        "alarm": " ".join(f"A {alarm['kind']} {alarm['level']} stands: {alarm['message']}" for alarm in standing),
+    }
+    if reasons := [wording[name] for name, holds in found.items() if holds]:
         return VetoResult(False, None, " ".join(reasons))
-    action = sides.pop()
-    return VetoResult(True, action, f"All {len(agents)} agents say {action}.")
+    if sides[0] == "hold":
+        return VetoResult(False, None, "Every agent says hold, so there is no trade to allow.")
+    return VetoResult(True, sides[0], f"All {len(agents)} agents say {sides[0]}.")
+
+
+def objections(sells: Counts, holds: Counts, buys: Counts, missing: Counts, alarms: Counts) -> dict[str, Any]:
+    """Return whether each reason to block a trade holds, given counts of verdicts and of blocking alarms.
+
+    The counts may be arrays, with an entry for each trade.
+    """
+    stated = sells + holds + buys
+    return {
+        "missing": missing > 0,
+        "too_few": (missing == 0) & (stated < 2),
+        "disagreement": (sells < stated) & (holds < stated) & (buys < stated),
+        "alarm": alarms > 0,
+    }
 
 
 def _blocks(alarm: Mapping[str, Any], asset: str | None) -> bool:
     elsewhere = asset and alarm.get("asset") and alarm["asset"].casefold() != asset.strip().casefold()
-    warns = alarm["kind"] in ("convergence", "crowding") and alarm["level"] in ("warning", "critical")
+    warns = alarm["kind"] in BLOCKING_KINDS and alarm["level"] in LEVELS[BLOCKING_LEVEL:]
     return warns and alarm.get("end_turn") is None and not elsewhere

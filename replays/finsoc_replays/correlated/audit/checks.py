@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.monoculture import ONE_OPINION
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.correlated.audit.pairs import Effective
-from finsoc_replays.correlated.audit.stances import StanceMatrix, team_of
+from finsoc_replays.correlated.audit.effective import Effective
+from finsoc_replays.correlated.audit.loading import team_of
+from finsoc_replays.correlated.audit.stances import StanceMatrix
+from finsoc_replays.correlated.audit.summary import count_text
 from finsoc_replays.correlated.model_family import model_family
 from finsoc_replays.store import Reader, Run, other_than, select
 
@@ -143,7 +144,7 @@ def _disagreement(mechanism: str | None) -> Reply:
 
 
 def _logging(answers: StanceMatrix) -> Reply:
-    present, stressed = answers.stance != ABSENT, answers.stress >= HIGH_STRESS
+    present, stressed = answers.present, answers.stress >= HIGH_STRESS
     count, in_stress = int(present.sum()), int(present[stressed].sum())
     remedy = "Log a `confidence` with every action."
     if not count:
@@ -163,10 +164,7 @@ def _worth(effective: Effective | None) -> Reply:
     compare = "Run one model in every role on the same data, and compare outcomes."
     if effective is None:
         return "unknown", "There are too few shared, varying answers to count independent agents.", compare
-    worth = (
-        f"{effective.agents:,} agents amount to {effective.value:.1f} independent ones "
-        f"({effective.low:.1f} to {effective.high:.1f})"
-    )
+    worth = f"{effective.agents:,} agents amount to {count_text(effective)} independent ones"
     # Two agents never amount to more than two.
     if effective.high < min(ONE_OPINION, (1 + effective.agents) / 2):
         return "fail", f"{worth}: hardly more than one opinion.", "Replace the most redundant agent, or its inputs."

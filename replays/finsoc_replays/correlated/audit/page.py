@@ -6,24 +6,35 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_replays.correlated.audit.checks import AuditCheck
-from finsoc_replays.correlated.audit.pairs import MIN_SHARED, Effective, Matrix, Redundant
+from finsoc_engine.monitor.causes import REMEDIES
+from finsoc_replays.correlated.audit.blocks import MIN_SHARED
+from finsoc_replays.correlated.audit.findings import Findings
+from finsoc_replays.correlated.audit.following import Following
+from finsoc_replays.correlated.audit.pairs import Matrix
+from finsoc_replays.correlated.audit.payoff import CONSENSUS, Payoff
 from finsoc_replays.correlated.audit.permutation_test import Agreement, HerdingEvent
-from finsoc_replays.output.pages import HeatMap, Note, PageBlock, Table, interval, number
+from finsoc_replays.correlated.audit.stress_agreement import StressAgreement
+from finsoc_replays.correlated.audit.summary import count_text, return_text
+from finsoc_replays.output.pages import HeatMap, Note, PageBlock, Table, counted, interval, number
+from finsoc_replays.stats.intervals import shown
 
 WIDEST_MATRIX, LONGEST_NAME = 8, 20
 MAX_NAMED = 12
+BASES = {"stances": "as they stand", "residuals": "by their errors", "given the price": "given the price"}
+REASONS = {"missing": "a missing verdict", "disagreement": "disagreement", "alarm": "a standing warning"}
 SPELLS = {"all": "over all turns", "calm": "in calm", "stress": "under stress"}
 
 
-def agreement_blocks(found: Agreement, ground_truth: bool) -> list[PageBlock]:
+def agreement_blocks(found: Agreement, spells: StressAgreement, ground_truth: bool) -> list[PageBlock]:
+    """Return the same-side share over all turns, in calm, under stress and in shifted copies."""
     if found.observed is None:
-        return [Note("No two agents took a side on one asset in the same turn, so agreement is unknown.", "caution")]
-    verdict = {
-        True: "The agents take the same side more often than chance.",
-        False: "The agents take the same side no more often than chance.",
-        None: "There are too few turns or pairs to compare agreement with chance.",
-    }[found.beyond_chance]
-    rows = [("observed", number(found.observed, "share"), f"of {found.pairs:,} pairs")]
+        return []
+    rows = [("observed", number(found.observed, "share"), f"of {counted(found.pairs, 'pair')}")]
+    rows += [
+        (label, number(share.same_side, "share"), f"of {counted(share.pairs, 'pair')} in {counted(share.turns, 'turn')}")
+        for label, share in (("in calm", spells.calm), ("under stress", spells.stress))
+        if share.pairs
+    ]
     for label, baseline in (
         ("histories shifted in time", found.shifted),
         ("shifted within days", found.shifted_within_days),
@@ -32,18 +43,73 @@ def agreement_blocks(found: Agreement, ground_truth: bool) -> list[PageBlock]:
             reach = f"95% of {baseline.copies} copies: {interval(baseline.low, baseline.high, 'share')}"
             rows.append((label, number(baseline.share, "share"), reach))
     caveat = (
-        "Shifting keeps each agent's habits and removes its timing. Shared news makes agents agree, as copying does."
+        "Shifting keeps each agent's habits and removes its timing. A shared price or shared news lifts agreement "
+        "above that, as copying does."
     )
     if ground_truth:
         caveat += " So does a real gap: the residuals below leave that out."
     return [
-        Note(verdict, "caution" if found.beyond_chance else "strong"),
         Table("Two agents who act on one asset in one turn", ("", "same side", ""), rows),
         *([Note(caveat, "faint")] if found.shifted else []),
     ]
 
 
+def effective_agent_blocks(found: Findings) -> list[PageBlock]:
+    """Return the effective agents with the correlations behind them, the remedy and the most redundant agent."""
+    counts = [count for count in (found.effective_agents, found.effective_agents_given_price) if count]
+    if not counts:
+        return []
+    rows = [(BASES[count.basis], count_text(count), shown(count.correlation), f"{count.overlap:,}") for count in counts]
+    blocks: list[PageBlock] = [
+        Table("Independent agents", ("", f"of {counts[0].agents:,}", "correlation", "answers a pair"), rows)
+    ]
+    if found.cause and counts[0].basis != "residuals":
+        blocks.append(Note(f"Cause of their agreement: {found.cause}. {REMEDIES[found.cause]}"))
+    if spare := found.most_redundant:
+        text = (
+            f"Most redundant: {spare.agent}. Its stances correlate at {spare.mean_correlation:.2f} with the others' on "
+            f"average, and at {spare.correlation:.2f} with those of {spare.closest}, over {spare.overlap:,} answers."
+        )
+        blocks.append(Note(text))
+    return blocks
+
+
+def following_blocks(found: Following) -> list[PageBlock]:
+    """Return the strongest links from follower to leader, if there are any."""
+    rows = [
+        (link.follower, link.leader or "the rest", str(link.lag), number(link.correlation), f"{link.answers:,}")
+        for link in found.links[:MAX_NAMED]
+    ]
+    notes = [f"Shown: the strongest of {len(found.links):,}. --json has all."] * (len(found.links) > MAX_NAMED)
+    if any(link.fixed_order for link in found.links):
+        notes.append("Where the leader always answers first, copying it and sharing a source with it look the same.")
+    table = Table("Who follows whom", ("follower", "leader", "turns later", "correlation", "answers"), rows)
+    return [table, *(Note(note, "faint") for note in notes)] if rows else []
+
+
+def payoff_blocks(found: Payoff) -> list[PageBlock]:
+    """Return the returns after consensus and after dissent, and the veto's record, if any trade has a price."""
+    veto = found.veto
+    if not (found.consensus.trades or found.dissent.trades or veto.priced):
+        return []
+    rows = [
+        ("after consensus, mean", f"{found.consensus.trades:,}", return_text(found.consensus.mean_return)),
+        ("after dissent, mean", f"{found.dissent.trades:,}", return_text(found.dissent.mean_return)),
+        ("veto: saved less forgone, total", f"{veto.priced:,}", return_text(veto.net)),
+    ]
+    reasons = ", ".join(f"{count:,} for {REASONS[reason]}" for reason, count in veto.reasons.items())
+    rule = (
+        "A trade is one stake on the side that more agents took, until the asset's next price, without costs. "
+        f"Consensus is {CONSENSUS:.0%} of the answers or more."
+    )
+    return [
+        Table("What agreement earned or cost", ("", "trades", "return (95% interval)"), rows),
+        Note(f"{rule} The veto blocks {reasons or 'none'}.", "faint"),
+    ]
+
+
 def event_blocks(events: list[HerdingEvent], stances: tuple[str, str, str]) -> list[PageBlock]:
+    """Return the table of herding events. `stances` has the words for -1, 0 and +1."""
     def cells(event: HerdingEvent) -> dict[str, str]:
         return {
             "episode": str(event.episode) if any(other.episode for other in events) else "",
@@ -68,6 +134,7 @@ def _named(agents: Sequence[str]) -> str:
 
 
 def question_blocks(questions: list[AuditCheck]) -> list[PageBlock]:
+    """Return the table of questions about the set-up."""
     rows = [
         (
             str(question.number),
@@ -76,18 +143,19 @@ def question_blocks(questions: list[AuditCheck]) -> list[PageBlock]:
         )
         for question in questions
     ]
-    return [Table("Five questions", ("", "answer", "question, evidence and remedy"), rows)]
+    return [Table("Five questions about the set-up", ("", "answer", "question, evidence and remedy"), rows)]
 
 
 def pairwise_blocks(pairwise: dict[str, Matrix], team: list[str]) -> list[PageBlock]:
+    """Return heat maps of each pair's kappa."""
     known = [name for name, matrix in pairwise.items() if not np.isnan(matrix.kappa).all()]
     if not known:
         return [Note(f"No two agents share {MIN_SHARED} answers that vary, so pairwise agreement is unknown.")]
-    shown = ["calm", "stress"] if len(known) == len(SPELLS) else ["all", "stress"] if "stress" in known else ["all"]
+    spells = ["calm", "stress"] if len(known) == len(SPELLS) else ["all", "stress"] if "stress" in known else ["all"]
     # Of a large team, those most like another.
     closest = np.nan_to_num(pairwise["all"].kappa, nan=-1).max(axis=1)
     agents = np.sort(np.argsort(-closest, kind="stable")[:WIDEST_MATRIX])
-    blocks: list[PageBlock] = [_heat_map(team, pairwise[name], SPELLS[name], agents) for name in shown]
+    blocks: list[PageBlock] = [_heat_map(team, pairwise[name], SPELLS[name], agents) for name in spells]
     blocks += [
         Note(f"Too few shared answers are known to be {SPELLS[name]} for a matrix.", "faint")
         for name in SPELLS
@@ -113,27 +181,3 @@ def _heat_map(team: list[str], matrix: Matrix, spell: str, agents: Array) -> Hea
         value_label=f"kappa (0 is chance), over {shared} answers",
         value_range=(-1, 1),
     )
-
-
-def effective_agent_blocks(count: Effective | None, spare: Redundant | None) -> list[PageBlock]:
-    if count is None:
-        return [Note("The effective number of agents is unknown: too few shared answers vary.", "strong")]
-    rho = count.correlation
-    redundant = "No agent is like another beyond chance, so none stands out as redundant."
-    if spare:
-        redundant = (
-            f"Most redundant: {spare.agent}. Its stances correlate at {spare.mean_correlation:.2f} with the others' on "
-            f"average, and at {spare.correlation:.2f} with those of {spare.closest}, over {spare.overlap:,} answers."
-        )
-    return [
-        Note(
-            f"Effective agents: {count.value:.1f} of {count.agents:,} "
-            f"(95% interval {count.low:.1f} to {count.high:.1f}).",
-            "strong",
-        ),
-        Note(
-            f"Their {count.basis} correlate at {rho.value:.2f} ({rho.low:.2f} to {rho.high:.2f}); "
-            f"a typical pair shares {count.overlap:,} answers."
-        ),
-        Note(redundant),
-    ]

@@ -54,7 +54,7 @@ class HerdingEvent:
 
 
 def agreement(answers: StanceMatrix) -> Agreement:
-    same, pairs = _pairs(row_sum(answers.stance == -1), row_sum(answers.stance == 1))
+    same, pairs = _pairs(answers.sells, answers.buys)
     observed = same / pairs if pairs else None
     shifted = within_days = None
     if observed is not None and pairs >= MIN_PAIRS and len(answers.turns["turn"]) >= MIN_TURNS:
@@ -115,7 +115,7 @@ def _shifted(answers: StanceMatrix, period: Array, observed: float) -> ShiftedBa
 def largest_events(answers: StanceMatrix) -> list[HerdingEvent]:
     """The cells with the widest margin for one side; of equals, those that the agents' habits make least likely."""
     stance = answers.stance
-    sells, buys, present = row_sum(stance == -1), row_sum(stance == 1), stance != ABSENT
+    sells, buys, present = answers.sells, answers.buys, answers.present
     margin = np.abs(buys - sells)
     least = max(int(np.sort(margin)[-EVENTS:][0]), 3) if len(margin) else 3
     cells = np.flatnonzero(margin >= least)

@@ -1,19 +1,25 @@
 """The audit of one run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from finsoc_engine.errors import InputError
 from finsoc_replays.correlated.audit import checks, page, pairs, permutation_test
-from finsoc_replays.correlated.audit.stances import load
+from finsoc_replays.correlated.audit.effective import Effective, widened
+from finsoc_replays.correlated.audit.findings import Findings, find
+from finsoc_replays.correlated.audit.loading import load
+from finsoc_replays.correlated.audit.summary import summary
 from finsoc_replays.correlated.stored import RunDecomposition, decompose_run, has_ground_truth
-from finsoc_replays.output.pages import Note, Page
+from finsoc_replays.output.pages import Note, Page, counted
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Reader, Run
 
 
 @dataclass(frozen=True, repr=False)
-class Audit(Result):
+class Audit(Findings, Result):
+    """Whether a team is several opinions or one. `summary` has the five answers in words."""
+
+    summary: list[str]
     run: str
     cell: int
     values: dict[str, Any]  # what a sweep set in that cell
@@ -24,19 +30,21 @@ class Audit(Result):
     events: list[permutation_test.HerdingEvent]
     questions: list[checks.AuditCheck]
     pairwise: dict[str, pairs.Matrix]  # "all", "calm" and "stress"
-    effective_agents: pairs.Effective | None
-    most_redundant: pairs.Redundant | None
     decomposition: list[RunDecomposition]
     notes: list[str]
 
     def page(self) -> Page:
+        """Return the five answers, then the detail of each."""
         setting = "".join(f" · {key} = {value}" for key, value in self.values.items())
         blocks = [
-            *page.agreement_blocks(self.agreement, ground_truth=bool(self.decomposition)),
+            *(Note(f"{place}. {answer}", "strong") for place, answer in enumerate(self.summary, 1)),
+            *page.agreement_blocks(self.agreement, self.under_stress, ground_truth=bool(self.decomposition)),
+            *page.effective_agent_blocks(self),
+            *page.following_blocks(self.following),
+            *page.payoff_blocks(self.payoff),
             *page.event_blocks(self.events, self.stances),
-            *page.question_blocks(self.questions),
             *page.pairwise_blocks(self.pairwise, self.agents),
-            *page.effective_agent_blocks(self.effective_agents, self.most_redundant),
+            *page.question_blocks(self.questions),
             *(Note(note, "faint") for note in self.notes),
         ]
         if self.decomposition:
@@ -53,16 +61,18 @@ def audit_run(run: Run, cell: int = 0) -> Audit:
     decomposition = decompose_run(run) if has_ground_truth(run) else []
     with Reader([run]) as reader:
         answers = load(reader, run, cell)
-        effective, redundant = pairs.dependence(answers)
-        if decomposition and (parts := decomposition[cell].decomposition) and (risk := parts.shared):
-            count = risk.effective_agents
-            rows = parts.test_rows
-            effective = pairs.Effective(
-                risk.agents, count.value, count.low, count.high, risk.correlation, rows, "residuals"
-            )
-        asked = checks.run_checks(reader, run, cell, answers, effective)
-    chosen = [f"This is cell {cell} of the sweep's {len(cells)}; --cell chooses another."] if len(cells) > 1 else []
+        found = find(answers, may_split=run.manifest.world is None)
+        if decomposition:
+            found = _by_errors(found, decomposition[cell])
+        asked = checks.run_checks(reader, run, cell, answers, found.effective_agents)
+    notes = [f"This is cell {cell} of the sweep's {len(cells)}; --cell chooses another."] if len(cells) > 1 else []
+    if found.splits:
+        notes.append(f"Left out of the returns: {counted(found.splits, 'price move')} of about a split's ratio.")
+    if found.payoff.veto.priced and any(series.name == "fundamental" for series in cells[cell].description.series):
+        notes.append("The agents' orders move this price: returns include that, and a real veto would change them.")
     return Audit(
+        **vars(found),
+        summary=summary(found, cells[cell].description.turn_word),
         run=run.id,
         cell=cell,
         values=cells[cell].values,
@@ -73,8 +83,17 @@ def audit_run(run: Run, cell: int = 0) -> Audit:
         events=permutation_test.largest_events(answers),
         questions=asked,
         pairwise=pairs.matrices(answers),
-        effective_agents=effective,
-        most_redundant=redundant,
         decomposition=decomposition,
-        notes=chosen + answers.left_out,
+        notes=notes + answers.left_out,
     )
+
+
+def _by_errors(found: Findings, decomposed: RunDecomposition) -> Findings:
+    """With a ground truth, agents are right to agree on it, so those who vary are counted by their residuals."""
+    if not (parts := decomposed.decomposition) or not (risk := parts.shared) or found.unvarying:
+        return found
+    count = widened(risk.effective_agents, risk.agents, parts.test_rows)
+    effective = Effective(risk.agents, *count, risk.correlation, parts.test_rows, "residuals")
+    if risk.correlation.low <= 0 and found.best_change and found.best_change.action == "replace":
+        found = replace(found, best_change=None)
+    return replace(found, effective_agents=effective)

@@ -1,0 +1,172 @@
+"""How many independent agents a team amounts to, and which one is the most redundant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from finsoc_engine.arrays import Array, ratio
+from finsoc_engine.monitor import effective_agents
+from finsoc_replays.correlated.audit.blocks import (
+    MIN_SHARED,
+    MIN_TURNS,
+    block_products,
+    is_significant,
+    without_each,
+)
+from finsoc_replays.correlated.audit.stances import StanceMatrix
+from finsoc_replays.stats.intervals import Estimate
+from finsoc_replays.stats.resampling import jackknife_margin
+
+LEANING, ONE_SIDED = 0.75, 0.9  # between these shares of one side, an agent counts for less and less
+MIN_UNEXPLAINED = 0.1  # of an agent's variance; smaller residuals are not scaled up to count in full
+
+
+@dataclass(frozen=True)
+class Effective:
+    """How many independent agents `agents` amount to, with a 95% interval."""
+
+    agents: int
+    value: float
+    low: float
+    high: float
+    correlation: Estimate | None  # None if no two agents vary
+    overlap: int  # the median pair's shared cells
+    basis: str  # "stances", "residuals" where there is a ground truth, or "given the price"
+
+
+@dataclass(frozen=True)
+class Redundant:
+    """The agent most like the others, and the one that it is closest to."""
+
+    agent: str
+    mean_correlation: float
+    closest: str
+    correlation: float
+    overlap: int
+
+
+class Variety:
+    """How far each agent counts as an opinion: 0 if it never varies, or nearly always takes one side."""
+
+    def __init__(self, answers: StanceMatrix) -> None:
+        kinds = answers.stance == -1, answers.stance == 1, answers.present
+        ones = np.ones((len(answers.step), 1), np.float32)
+        self._counts = np.concatenate([block_products(ones, kind, answers.edges) for kind in kinds], axis=1)
+        sells, buys, self.answers = self._counts.sum(axis=0, dtype=float)
+        self.mean = ratio(buys - sells, self.answers, 0)
+        self.variance = ratio(buys + sells, self.answers, 0) - self.mean**2
+        self.compared = (self.answers >= MIN_SHARED) & (answers.overlap.sum(axis=1) >= MIN_SHARED)
+        self._varies = self.compared & (self.variance > 0) & ~_never_changes(answers)
+        self.weight = self._weights(self._counts.sum(axis=0))
+
+    def _weights(self, counts: Array) -> Array:
+        share = ratio(counts[..., :2, :].max(axis=-2), counts[..., 2, :], 0)
+        weights: Array = np.clip((ONE_SIDED - share) / (ONE_SIDED - LEANING), 0, 1).round(6) * self._varies
+        return weights
+
+    def margin(self, turns: int) -> float:
+        """Return the 95% margin of the sum of the weights."""
+        return jackknife_margin(self._weights(without_each(self._counts, turns)[1:]).sum(axis=1))
+
+
+def _never_changes(answers: StanceMatrix) -> Array:
+    """The agents who often came back to an asset, and always with the stance that they had."""
+    repeated = answers.present & answers.present.take(answers.previous, axis=0) & (answers.previous >= 0)[:, None]
+    changed = repeated & (answers.stance != answers.stance.take(answers.previous, axis=0))
+    ones = np.ones((len(repeated), 1), np.float32)
+    repeats, changes = (block_products(ones, flags, answers.edges).sum(axis=(0, 1)) for flags in (repeated, changed))
+    never: Array = (repeats >= MIN_SHARED) & (changes == 0)
+    return never
+
+
+class Correlations:
+    """How alike each two agents are in one turn, from their stances or their residuals."""
+
+    def __init__(self, answers: StanceMatrix, variety: Variety, residuals: Array | None = None) -> None:
+        self._answers, self._variety, self._basis = answers, variety, "stances"
+        values, edges, varied = residuals, answers.edges, variety.weight > 0
+        if values is None:
+            values = (answers.stance - variety.mean.astype(np.float32)) * answers.present
+        else:
+            self._basis = "given the price"
+        squares = block_products(np.square(values), answers.present, edges)
+        variance = ratio(squares.sum(axis=0).diagonal(), variety.answers, 0)
+        floor = np.maximum(variance, MIN_UNEXPLAINED * variety.variance)
+        scale = ratio(varied, np.sqrt(floor), 0).astype(np.float32)
+        self.scores: Array = values * scale  # (cells, agents)
+        pairs = np.outer(varied, varied) & ~np.eye(len(varied), dtype=bool)
+        self.products = block_products(self.scores, self.scores, edges) * pairs  # (blocks, agents, agents)
+        padding = (floor - variance).astype(np.float32)[:, None] * answers.block_overlap
+        self._squares = (squares + padding) * (np.square(scale)[:, None] * pairs)
+        total = self._squares.sum(axis=0)
+        known = answers.overlap >= MIN_SHARED
+        self.matrix = np.clip(ratio(self.products.sum(axis=0), np.sqrt(total * total.T) * known), -1, 1)
+
+    @cached_property
+    def alike(self) -> Array:
+        """Which pairs correlate beyond chance. It holds for residuals only, as stances depend on earlier ones."""
+        known = ~np.isnan(self.matrix)
+        alike: Array = known & is_significant(self.products, int(known.sum()) // 2)
+        return alike
+
+    def effective(self) -> Effective | None:
+        """Return the team's effective agents, or None if too few answers are shared."""
+        answers, variety, turns = self._answers, self._variety, self._answers.shared_turns
+        overlap = answers.overlap[np.ix_(variety.compared, variety.compared)]
+        if turns < MIN_TURNS or overlap.max(initial=0) < MIN_SHARED:
+            return None
+        sums = np.stack([self.products.sum(axis=(1, 2)), self._squares.sum(axis=(1, 2))], axis=1)
+        rho, margin = None, 0.0
+        if len(sums := sums[sums[:, 1] > 0]) >= 2:
+            pooled = ratio(*without_each(sums, turns).T)
+            value, margin = min(float(pooled[0]), 1), jackknife_margin(pooled[1:])
+            rho = Estimate(value, max(value - margin, -1), min(value + margin, 1))
+        elif self._variety.weight.sum() > 1:  # those who vary never meet
+            return None
+        agents, doubt = round(self._seats * variety.compared.sum()), variety.margin(turns)
+        counts = np.clip(self._seats * (variety.weight.sum() + np.array([0, -doubt, doubt])), 1, agents)
+        at = max(rho.value, 0) if rho else 0
+        value, low, high = effective_agents(counts, (at, at + margin, rho.low if rho else 0)).tolist()
+        shared = int(np.median(overlap[overlap > 0]))
+        return Effective(agents, *widened(Estimate(value, low, high), agents, turns), rho, shared, self._basis)
+
+    def effective_if_independent(self, changed: Sequence[int]) -> float:
+        """Return the effective agents if these varied, and were unlike every other."""
+        kept = np.ones(len(self.matrix), bool)
+        kept[list(changed)] = False
+        weight = np.where(kept, self._variety.weight, 1)
+        before, after = (np.count_nonzero(weights) for weights in (self._variety.weight, weight))
+        shared, possible = self._totals
+        rho = ratio(kept @ shared @ kept, possible, 0) * before * (before - 1) / max(after * (after - 1), 1)
+        return float(effective_agents(max(self._seats * weight.sum(), 1), rho))
+
+    @cached_property
+    def _totals(self) -> tuple[Array, Array]:
+        return self.products.sum(axis=0, dtype=float), self._squares.sum(dtype=float)
+
+    @property
+    def _seats(self) -> float:
+        """How many of the team each compared agent stands for."""
+        return self._answers.team_size / len(self._answers.agents)
+
+
+def widened(count: Estimate, agents: int, turns: int) -> tuple[float, float, float]:
+    """Return a count and its bounds, no narrower than what these turns could have missed (the rule of three)."""
+    unseen = min(3 / turns, 1)
+    value = count.value
+    return value, min(count.low, value - (value - 1) * unseen), max(count.high, value + (agents - value) * unseen)
+
+
+def most_redundant(answers: StanceMatrix, stances: Correlations, alike: Array) -> Redundant | None:
+    """Return the agent with the highest mean correlation, of those in a pair that `alike` marks; or None."""
+    known = ~np.isnan(stances.matrix)
+    values = np.where(known, stances.matrix, 0)
+    if not (alike := alike & (values > 0)).any():
+        return None
+    mean = ratio(values.sum(axis=1), known.sum(axis=1), 0)
+    agent = int(np.where(alike.any(axis=1), mean, -np.inf).argmax())
+    peer = int((values[agent] * alike[agent]).argmax())
+    names, overlap = answers.agents, int(answers.overlap[agent, peer])
+    return Redundant(names[agent], float(mean[agent]), names[peer], float(values[agent, peer]), overlap)

@@ -1,0 +1,141 @@
+"""The audit's five answers, each in a sentence or two."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import ceil, floor
+
+from finsoc_replays.correlated.audit.effective import Effective
+from finsoc_replays.correlated.audit.findings import MIN_PRICED_TURNS, Findings
+from finsoc_replays.correlated.audit.following import Following, Link
+from finsoc_replays.correlated.audit.payoff import Payoff
+from finsoc_replays.correlated.audit.stress_agreement import StressAgreement
+from finsoc_replays.output.pages import counted
+from finsoc_replays.stats.intervals import Estimate
+
+MAX_NAMED, MAX_LEADERS = 4, 2
+_CAUSES = {"price": ": the price explains much of their agreement", "unexplained": ": the price does not explain it"}
+
+
+def summary(found: Findings, turn_word: str) -> list[str]:
+    """Return the five answers. `turn_word` is what the run calls a turn."""
+    return [
+        _stress(found.under_stress),
+        _independence(found),
+        _following(found.following, turn_word),
+        f"{_returns(found.payoff)} {_veto(found.payoff)}".strip(),
+        _change(found),
+    ]
+
+
+def count_text(count: Effective) -> str:
+    """Return a count of agents and its interval, which is rounded outward."""
+    return f"{count.value:.1f} ({floor(count.low * 10 + 1e-6) / 10} to {ceil(count.high * 10 - 1e-6) / 10})"
+
+
+def return_text(estimate: Estimate | None) -> str:
+    """Return a return and its interval in percent, with enough decimals to show the interval's width."""
+    if estimate is None:
+        return "unknown"
+    digits = _digits(estimate)
+    return f"{estimate.value:+z.{digits}%} ({estimate.low:+z.{digits}%} to {estimate.high:+z.{digits}%})"
+
+
+def _digits(estimate: Estimate) -> int:
+    return next((digits for digits in range(6) if (estimate.high - estimate.low) * 10**digits >= 0.1), 6)
+
+
+def _listed(names: Sequence[str], last: str = "and") -> str:
+    if len(names) > MAX_NAMED + 1:
+        names = [*names[:MAX_NAMED], f"{len(names) - MAX_NAMED:,} others"]
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else names[0]
+
+
+def _stress(found: StressAgreement) -> str:
+    if (gap := found.difference) is None:
+        return f"Whether they agree more under stress is unknown: {found.unknown}."
+    verdict = "They agree more" if gap.low > 0 else "They agree less" if gap.high < 0 else "No clear change"
+    return (
+        f"{verdict} under stress: {found.stress.same_side:.0%} on the same side, against {found.calm.same_side:.0%} in "
+        f"calm ({gap.value * 100:+z.0f} points, 95% interval {floor(gap.low * 100):+} to {ceil(gap.high * 100):+})."
+    )
+
+
+def _independence(found: Findings) -> str:
+    count, given, fixed = found.effective_agents, found.effective_agents_given_price, found.unvarying
+    if count is None:
+        return "How many independent agents they are is unknown: too few answers are on one asset in one turn."
+    if count.correlation is None and len(fixed) > 1 and count.value == 1:
+        return (
+            f"The {count.agents:,} agents amount to {count_text(count)}, whatever the price: "
+            f"{_listed(fixed)} nearly always give the same answer."
+        )
+    by_errors = count.basis == "residuals"
+    text = f"The {count.agents:,} agents amount to {count_text(count)} independent ones{' by their errors' * by_errors}"
+    if given:
+        cause = "" if by_errors else _CAUSES.get(found.cause or "", "")
+        text += f", and to {count_text(given)}{' by their stances' * by_errors} given the price{cause}."
+    else:
+        text += f". Given the price it is unknown: that takes a moving price in {MIN_PRICED_TURNS} turns."
+    return text + (f" Not counted, for hardly ever varying: {_listed(fixed)}." if fixed else "")
+
+
+def _following(found: Following, turn_word: str) -> str:
+    if found.unknown:
+        return f"Who follows whom is unknown: {found.unknown}."
+    if not found.links:
+        if found.agree_within_turns:
+            return f"Nobody is seen to follow another. Some move together in one {turn_word}, with no clear leader."
+        return "Nobody is seen to follow another."
+    groups: dict[tuple[str | None, int, bool], list[Link]] = defaultdict(list)
+    for link in found.links:
+        groups[link.leader, link.lag, link.fixed_order].append(link)
+    shown, clauses = sorted(groups.items(), key=lambda item: -len(item[1]))[:MAX_LEADERS], []
+    for (leader, lag, fixed_order), links in shown:
+        verb = ("repeat" if fixed_order else "follow") + "s" * (len(links) == 1)
+        when = f"{counted(lag, turn_word)} later" if lag else f"later in the same {turn_word}"
+        who = _listed(sorted(link.follower for link in links))
+        clauses.append(f"{who} {verb} {leader or 'the rest'}, {when}{' (or share its source)' * fixed_order}")
+    more = len(found.links) - sum(len(links) for _, links in shown)
+    text = "; ".join(clauses + [f"and {more:,} more below"] * bool(more)) + "."
+    return text if found.given_price else f"{text} Without prices, a slower response to them looks the same."
+
+
+def _returns(found: Payoff) -> str:
+    agreed, split, gap = found.consensus.mean_return, found.dissent.mean_return, found.difference
+    if agreed and split and gap:
+        verdict = "Agreement earned" if gap.low > 0 else "Agreement cost" if gap.high < 0 else "No clear gain or loss"
+        form = f"+z.{_digits(gap)}%"
+        return (
+            f"{verdict}: the next return was {agreed.value:{form}} after consensus and {split.value:{form}} after "
+            f"dissent, a difference of {return_text(gap)}."
+        )
+    if agreed or split:
+        known, other = ("consensus", "dissent") if agreed else ("dissent", "consensus")
+        return f"The next return was {return_text(agreed or split)} after {known}; after {other}, too rare, unknown."
+    return f"What agreement earned or cost is unknown: {found.unknown}."
+
+
+def _veto(found: Payoff) -> str:
+    if not (veto := found.veto).trades:
+        return ""
+    text = f"The veto would have blocked {veto.blocked:,} of {counted(veto.trades, 'trade')}"
+    if veto.saved is None:
+        return f"{text}."
+    return f"{text}, saved {veto.saved:,.1%} and forgone {veto.forgone:,.1%} of one trade's stake."
+
+
+def _change(found: Findings) -> str:
+    if (change := found.best_change) is None:
+        if found.effective_agents is None:
+            return "Which change would help most is unknown, as is how alike the agents are."
+        return "No change of one agent is seen to help."
+    gain = change.after - change.before
+    adds = f"that adds {gain:.1f} independent agents" if gain >= 0.05 else "in so large a team that adds little"
+    if change.action == "isolate":
+        whose = f"{change.agent}'s" if change.agent else "the others'"
+        return f"Best change: hide {whose} answers from {_listed(change.followers)}" + (
+            f"; {adds}." if gain >= 0.05 else "."
+        )
+    new = "one that does not trade on the trend" if found.cause == "price" else "one unlike the rest"
+    others = f" {_listed(change.alternatives, 'or')} would do about as well." if change.alternatives else ""
+    return f"Best change: replace {change.agent} with {new}; {adds}.{others and f' Replacing{others}'}"
