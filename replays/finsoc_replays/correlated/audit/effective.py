@@ -33,7 +33,9 @@ class Effective:
     high: float
     correlation: Estimate | None  # None if no two agents vary
     overlap: int  # the median pair's shared cells
-    basis: str  # "stances", "residuals" where there is a ground truth, or "given the price"
+    basis: (
+        str  # "stances", "residuals" on a ground truth, "given the price", or "given the index" if only that is known
+    )
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,10 @@ class Correlations:
     """How alike each two agents are in one turn, from their stances or their residuals."""
 
     def __init__(self, answers: StanceMatrix, variety: Variety, residuals: Array | None = None) -> None:
-        self._answers, self._variety, self._basis = answers, variety, "stances"
+        self._answers, self._variety = answers, variety
         values, edges, varied = residuals, answers.edges, variety.weight > 0
         if values is None:
             values = (answers.stance - variety.mean.astype(np.float32)) * answers.present
-        else:
-            self._basis = "given the price"
         squares = block_products(np.square(values), answers.present, edges)
         variance = ratio(squares.sum(axis=0).diagonal(), variety.answers, 0)
         floor = np.maximum(variance, MIN_UNEXPLAINED * variety.variance)
@@ -111,8 +111,8 @@ class Correlations:
         alike: Array = known & is_significant(self.products, int(known.sum()) // 2)
         return alike
 
-    def effective(self) -> Effective | None:
-        """Return the team's effective agents, or None if too few answers are shared."""
+    def effective(self, basis: str) -> Effective | None:
+        """Return the team's effective agents, labelled with `basis`, or None if too few answers are shared."""
         answers, variety, turns = self._answers, self._variety, self._answers.shared_turns
         overlap = answers.overlap[np.ix_(variety.compared, variety.compared)]
         if turns < MIN_TURNS or overlap.max(initial=0) < MIN_SHARED:
@@ -130,7 +130,7 @@ class Correlations:
         at = max(rho.value, 0) if rho else 0
         value, low, high = effective_agents(counts, (at, at + margin, rho.low if rho else 0)).tolist()
         shared = int(np.median(overlap[overlap > 0]))
-        return Effective(agents, *widened(Estimate(value, low, high), agents, turns), rho, shared, self._basis)
+        return Effective(agents, *widened(Estimate(value, low, high), agents, turns), rho, shared, basis)
 
     def effective_if_independent(self, changed: Sequence[int]) -> float:
         """Return the effective agents if these varied, and were unlike every other."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from finsoc_engine.arrays import Array, row_sum
 from finsoc_replays.correlated.audit.change import Change, best_change
 from finsoc_replays.correlated.audit.effective import Correlations, Effective, Redundant, Variety, most_redundant
 from finsoc_replays.correlated.audit.following import Following, following
@@ -28,6 +29,7 @@ class Findings:
     effective_agents: Effective | None
     effective_agents_given_price: Effective | None
     unvarying: list[str]  # agents who never vary, or nearly always take one side
+    too_few_answers: list[str]  # agents who are left out of the counts for that
     cause: Cause | None  # of the agreement, if there is any and the record can tell
     most_redundant: Redundant | None
     following: Following
@@ -39,26 +41,33 @@ class Findings:
 def find(answers: StanceMatrix, may_split: bool) -> Findings:
     """Answer the five questions. `may_split` says that the prices are real ones, in which shares can split."""
     moves, variety = price_moves(answers, may_split), Variety(answers)
-    priced_turns = np.count_nonzero(np.bincount(answers.step[moves.priced]))
-    priced = bool(priced_turns >= MIN_PRICED_TURNS and moves.priced.mean() >= 0.5 and moves.momentum.any())
+    own_price, priced = (
+        _is_enough(answers, cells) and bool(moves.momentum.any()) for cells in (answers.price > 0, moves.priced)
+    )
     stances = Correlations(answers, variety)
     unexplained = Correlations(answers, variety, residuals(answers, moves if priced else None))
-    count, given_price = stances.effective(), unexplained.effective() if priced else None
+    count = stances.effective("stances")
+    given_price = unexplained.effective(f"given the {'price' if own_price else 'index'}") if priced else None
     correlated = bool(count and count.correlation and count.correlation.low > 0)
     alike = (unexplained.alike | correlated) & (stances.matrix > 0)
     unvarying = [answers.agents[agent] for agent in np.flatnonzero(variety.compared & (variety.weight == 0))]
-    followers = following(answers, stances, unexplained, price_driven(answers, stances.scores, moves.momentum) if priced else None)
+    driven = price_driven(answers, stances.scores, moves.momentum) if priced else None
+    followers = following(answers, stances, unexplained, driven, own_price)
 
     cause: Cause | None = None
     if count and 2 * variety.weight.sum() < variety.compared.sum():
         cause = "habit"
     elif correlated and count and count.correlation and given_price and (left := given_price.correlation):
-        cause = "price" if left.value <= MOSTLY_LEFT * count.correlation.value else "unexplained" if left.low > 0 else None
+        if left.value <= MOSTLY_LEFT * count.correlation.value:
+            cause = "price"
+        elif left.low > 0 and own_price:
+            cause = "unexplained"
     return Findings(
         under_stress=stress_agreement(answers),
         effective_agents=count,
         effective_agents_given_price=given_price,
         unvarying=unvarying,
+        too_few_answers=[answers.agents[agent] for agent in np.flatnonzero(~variety.compared)],
         cause=cause,
         most_redundant=most_redundant(answers, stances, alike),
         following=followers,
@@ -66,3 +75,9 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
         best_change=best_change(answers.agents, variety, stances, alike, followers.links),
         splits=moves.splits,
     )
+
+
+def _is_enough(answers: StanceMatrix, priced: Array) -> bool:
+    """Whether these cells span enough turns, and hold most of the answers."""
+    turns, stated = np.count_nonzero(np.bincount(answers.step[priced])), row_sum(answers.present)
+    return bool(turns >= MIN_PRICED_TURNS and 2 * stated[priced].sum() >= stated.sum())

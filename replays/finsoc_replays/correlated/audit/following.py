@@ -39,12 +39,14 @@ class Following:
     unknown: str | None
 
 
-def following(answers: StanceMatrix, stances: Correlations, residuals: Correlations, driven: Array | None) -> Following:
+def following(
+    answers: StanceMatrix, stances: Correlations, residuals: Correlations, driven: Array | None, given_price: bool
+) -> Following:
     """Test every pair of agents, in both directions, on their residuals.
 
-    `driven` marks the agents who respond strongly to the price, and is None if there is no price.
+    `driven` marks the agents who respond strongly to the price, and is None if there is no price. `given_price` says
+    that the residuals are given the assets' own prices.
     """
-    given_price = driven is not None
     both_driven = np.zeros(stances.matrix.shape, bool) if driven is None else np.outer(driven, driven)
     if len(answers.turns["turn"]) < MIN_TURNS:
         return Following([], given_price, False, f"it takes {MIN_TURNS} turns")
@@ -55,7 +57,11 @@ def following(answers: StanceMatrix, stances: Correlations, residuals: Correlati
     if answers.order is not None and residuals.alike.any():
         # Agents who follow one leader a turn later are alike for that reason.
         lagging = {link.follower for link in links}
-        links += [link for link in _within_turns(answers, answers.order, stances.matrix, residuals, both_driven) if link.follower not in lagging]
+        links += [
+            link
+            for link in _within_turns(answers, answers.order, stances.matrix, residuals, both_driven)
+            if link.follower not in lagging
+        ]
     strongest = {link.follower: link for link in sorted(links, key=lambda link: link.correlation)}
     ranked = sorted(strongest.values(), key=lambda link: -link.correlation)
     return Following(ranked, given_price, bool(residuals.alike.any()), None)
@@ -92,7 +98,9 @@ def _across_turns(answers: StanceMatrix, residuals: Correlations, both_driven: A
     return links, tested
 
 
-def _within_turns(answers: StanceMatrix, order: Array, stances: Array, residuals: Correlations, both_driven: Array) -> list[Link]:
+def _within_turns(
+    answers: StanceMatrix, order: Array, stances: Array, residuals: Correlations, both_driven: Array
+) -> list[Link]:
     """Each agent against the one most like it, and the one most like it of those who tend to answer sooner."""
     middle = ratio(row_sum(order * answers.present.astype(float)), row_sum(answers.present), 0)
     lateness = ratio(((order - middle[:, None]) * answers.present).sum(axis=0), answers.present.sum(axis=0), 0)
@@ -116,7 +124,9 @@ def _within_turns(answers: StanceMatrix, order: Array, stances: Array, residuals
             found = found and not _share_a_source(answers, stances, residuals.matrix, [one, other])
         else:
             # A follower is more like its leader in the turns in which the leader answered first.
-            sums = np.bincount(answers.edges.searchsorted(cells, "right"), (first - first.mean()) * (product - product.mean()))
+            sums = np.bincount(
+                answers.edges.searchsorted(cells, "right"), (first - first.mean()) * (product - product.mean())
+            )
             forward = sums.sum() > 0
             found = bool(is_significant(sums if forward else -sums, 2 * len(candidates)))
         if found:

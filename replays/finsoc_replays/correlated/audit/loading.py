@@ -1,14 +1,11 @@
 """Reading what an audit needs from a stored run."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, row_sum, take
+from finsoc_engine.arrays import Array, Rows, take
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import ABSENT
-from finsoc_engine.monitor.packing import distinct, opening_turns, stable_order, stance_grid
+from finsoc_engine.monitor.packing import distinct, opening_turns, stance_grid
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.logs.veto import BLOCKING_KINDS, BLOCKING_LEVEL
@@ -93,7 +90,9 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
         price=price,
         market=market,
         missing=_missing(unanswered, keys, width),
-        warned=_warned(select(reader, "alarms", episode=at_most(turns["episode"].max(initial=0))).in_cell(cell), turns, step, asset),
+        warned=_warned(
+            select(reader, "alarms", episode=at_most(turns["episode"].max(initial=0))).in_cell(cell), turns, step, asset
+        ),
         left_out=left_out,
     )
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.correlated.audit.checks import AuditCheck
 from finsoc_engine.monitor.causes import REMEDIES
 from finsoc_replays.correlated.audit.blocks import MIN_SHARED
+from finsoc_replays.correlated.audit.checks import AuditCheck
 from finsoc_replays.correlated.audit.findings import Findings
 from finsoc_replays.correlated.audit.following import Following
 from finsoc_replays.correlated.audit.pairs import Matrix
@@ -20,7 +20,7 @@ from finsoc_replays.stats.intervals import shown
 
 WIDEST_MATRIX, LONGEST_NAME = 8, 20
 MAX_NAMED = 12
-BASES = {"stances": "as they stand", "residuals": "by their errors", "given the price": "given the price"}
+BASES = {"stances": "as they stand", "residuals": "by their errors"}
 REASONS = {"missing": "a missing verdict", "disagreement": "disagreement", "alarm": "a standing warning"}
 SPELLS = {"all": "over all turns", "calm": "in calm", "stress": "under stress"}
 
@@ -31,7 +31,11 @@ def agreement_blocks(found: Agreement, spells: StressAgreement, ground_truth: bo
         return []
     rows = [("observed", number(found.observed, "share"), f"of {counted(found.pairs, 'pair')}")]
     rows += [
-        (label, number(share.same_side, "share"), f"of {counted(share.pairs, 'pair')} in {counted(share.turns, 'turn')}")
+        (
+            label,
+            number(share.same_side, "share"),
+            f"of {counted(share.pairs, 'pair')} in {counted(share.turns, 'turn')}",
+        )
         for label, share in (("in calm", spells.calm), ("under stress", spells.stress))
         if share.pairs
     ]
@@ -59,7 +63,10 @@ def effective_agent_blocks(found: Findings) -> list[PageBlock]:
     counts = [count for count in (found.effective_agents, found.effective_agents_given_price) if count]
     if not counts:
         return []
-    rows = [(BASES[count.basis], count_text(count), shown(count.correlation), f"{count.overlap:,}") for count in counts]
+    rows = [
+        (BASES.get(count.basis, count.basis), count_text(count), shown(count.correlation), f"{count.overlap:,}")
+        for count in counts
+    ]
     blocks: list[PageBlock] = [
         Table("Independent agents", ("", f"of {counts[0].agents:,}", "correlation", "answers a pair"), rows)
     ]
@@ -110,6 +117,7 @@ def payoff_blocks(found: Payoff) -> list[PageBlock]:
 
 def event_blocks(events: list[HerdingEvent], stances: tuple[str, str, str]) -> list[PageBlock]:
     """Return the table of herding events. `stances` has the words for -1, 0 and +1."""
+
     def cells(event: HerdingEvent) -> dict[str, str]:
         return {
             "episode": str(event.episode) if any(other.episode for other in events) else "",

@@ -5,9 +5,8 @@ from datetime import datetime
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, ratio, row_sum
+from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.cancellation import check_cancelled
-from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.packing import distinct
 from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.stats.resampling import percentile_interval

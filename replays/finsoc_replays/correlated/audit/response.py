@@ -79,7 +79,9 @@ def _predicted(features: Array, stated: Array) -> Array:
     target = np.array([stated[fold] @ features[fold] for fold in folds], float)
     penalty = np.diag([1e-3, 0.5] + [RIDGE] * (features.shape[1] - 2))
     weights = np.linalg.solve(gram.sum(axis=0) - gram + penalty, (target.sum(axis=0) - target)[..., None])
-    line = np.concatenate([features[fold] @ own[:, 0].astype(np.float32) for fold, own in zip(folds, weights, strict=True)])
+    line = np.concatenate(
+        [features[fold] @ own[:, 0].astype(np.float32) for fold, own in zip(folds, weights, strict=True)]
+    )
     # An agent with a sharp rule goes all the way to one side, which a line does not.
     sample = slice(None, None, max(len(line) // SAMPLE, 1))
     errors = np.square(stated[sample] - np.clip(GAINS[:, None] * line[sample], -1, 1)).sum(axis=1)

@@ -55,13 +55,13 @@ class Audit(Findings, Result):
 
 def audit_run(run: Run, cell: int = 0) -> Audit:
     """Whether a run's agents are several opinions or one. In a sweep, `cell` chooses the set-up."""
-    cells = run.manifest.cells
+    cells, is_log = run.manifest.cells, run.manifest.world is None
     if not 0 <= cell < len(cells):
         raise InputError(f"Run {run.id} has no cell {cell}: they go from 0 to {len(cells) - 1}.")
     decomposition = decompose_run(run) if has_ground_truth(run) else []
     with Reader([run]) as reader:
         answers = load(reader, run, cell)
-        found = find(answers, may_split=run.manifest.world is None)
+        found = find(answers, may_split=is_log)
         if decomposition:
             found = _by_errors(found, decomposition[cell])
         asked = checks.run_checks(reader, run, cell, answers, found.effective_agents)
@@ -72,7 +72,7 @@ def audit_run(run: Run, cell: int = 0) -> Audit:
         notes.append("The agents' orders move this price: returns include that, and a real veto would change them.")
     return Audit(
         **vars(found),
-        summary=summary(found, cells[cell].description.turn_word),
+        summary=summary(found, cells[cell].description.turn_word, trading=is_log or bool((answers.market > 0).any())),
         run=run.id,
         cell=cell,
         values=cells[cell].values,

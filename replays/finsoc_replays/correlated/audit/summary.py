@@ -13,16 +13,19 @@ from finsoc_replays.output.pages import counted
 from finsoc_replays.stats.intervals import Estimate
 
 MAX_NAMED, MAX_LEADERS = 4, 2
-_CAUSES = {"price": ": the price explains much of their agreement", "unexplained": ": the price does not explain it"}
+_CAUSES = {
+    "price": ": the price explains much of their agreement",
+    "unexplained": ": the price does not explain their agreement",
+}
 
 
-def summary(found: Findings, turn_word: str) -> list[str]:
-    """Return the five answers. `turn_word` is what the run calls a turn."""
+def summary(found: Findings, turn_word: str, trading: bool) -> list[str]:
+    """Return the five answers. `turn_word` is what the run calls a turn; without `trading` there is no veto."""
     return [
         _stress(found.under_stress),
         _independence(found),
         _following(found.following, turn_word),
-        f"{_returns(found.payoff)} {_veto(found.payoff)}".strip(),
+        _returns(found.payoff) + _veto(found.payoff) * trading,
         _change(found),
     ]
 
@@ -73,10 +76,12 @@ def _independence(found: Findings) -> str:
     text = f"The {count.agents:,} agents amount to {count_text(count)} independent ones{' by their errors' * by_errors}"
     if given:
         cause = "" if by_errors else _CAUSES.get(found.cause or "", "")
-        text += f", and to {count_text(given)}{' by their stances' * by_errors} given the price{cause}."
+        text += f", and to {count_text(given)}{' by their stances' * by_errors} {given.basis}{cause}."
     else:
         text += f". Given the price it is unknown: that takes a moving price in {MIN_PRICED_TURNS} turns."
-    return text + (f" Not counted, for hardly ever varying: {_listed(fixed)}." if fixed else "")
+    for why, names in ("hardly ever varying", fixed), ("too few shared answers", found.too_few_answers):
+        text += f" Not counted, for {why}: {_listed(names)}." if names else ""
+    return text
 
 
 def _following(found: Following, turn_word: str) -> str:
@@ -97,7 +102,9 @@ def _following(found: Following, turn_word: str) -> str:
         clauses.append(f"{who} {verb} {leader or 'the rest'}, {when}{' (or share its source)' * fixed_order}")
     more = len(found.links) - sum(len(links) for _, links in shown)
     text = "; ".join(clauses + [f"and {more:,} more below"] * bool(more)) + "."
-    return text if found.given_price else f"{text} Without prices, a slower response to them looks the same."
+    return (
+        text if found.given_price else f"{text} Without the assets' prices, a slower response to them looks the same."
+    )
 
 
 def _returns(found: Payoff) -> str:
@@ -118,7 +125,7 @@ def _returns(found: Payoff) -> str:
 def _veto(found: Payoff) -> str:
     if not (veto := found.veto).trades:
         return ""
-    text = f"The veto would have blocked {veto.blocked:,} of {counted(veto.trades, 'trade')}"
+    text = f" The veto would have blocked {veto.blocked:,} of {counted(veto.trades, 'trade')}"
     if veto.saved is None:
         return f"{text}."
     return f"{text}, saved {veto.saved:,.1%} and forgone {veto.forgone:,.1%} of one trade's stake."
@@ -126,16 +133,16 @@ def _veto(found: Payoff) -> str:
 
 def _change(found: Findings) -> str:
     if (change := found.best_change) is None:
-        if found.effective_agents is None:
-            return "Which change would help most is unknown, as is how alike the agents are."
+        if (count := found.effective_agents) is None or 2 * count.low < count.high:
+            return "Which change would help most is unknown: the record shows too little of how alike the agents are."
         return "No change of one agent is seen to help."
     gain = change.after - change.before
-    adds = f"that adds {gain:.1f} independent agents" if gain >= 0.05 else "in so large a team that adds little"
+    adds = f"that would add {gain:.1f} independent agents" if gain >= 0.05 else "in so large a team that adds little"
     if change.action == "isolate":
         whose = f"{change.agent}'s" if change.agent else "the others'"
         return f"Best change: hide {whose} answers from {_listed(change.followers)}" + (
             f"; {adds}." if gain >= 0.05 else "."
         )
     new = "one that does not trade on the trend" if found.cause == "price" else "one unlike the rest"
-    others = f" {_listed(change.alternatives, 'or')} would do about as well." if change.alternatives else ""
-    return f"Best change: replace {change.agent} with {new}; {adds}.{others and f' Replacing{others}'}"
+    others = f" Replacing {_listed(change.alternatives, 'or')} would do about as well." if change.alternatives else ""
+    return f"Best change: replace {change.agent} with {new}; {adds}.{others}"

@@ -86,5 +86,7 @@ class PendingRows:
             "key": np.full(sorter.rows, np.nan, complex),
         }
         keys = self.turns.fixed_keys(rows)
-        order = None if is_sorted(keys) else np.lexsort((keys.imag, keys.real))
+        # By time within a turn, so that the stored order shows who answered first.
+        in_order = is_sorted(keys) and sorter.is_rising("time")
+        order = None if in_order else np.lexsort((rows["time"], keys.imag, keys.real))
         return sorter.batches(order, {"session": keys.real, "place": keys.imag})
