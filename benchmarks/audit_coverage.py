@@ -7,6 +7,7 @@ Prints the manual's tables. A team's true figures come from many teams of its ki
 
 import sys
 from collections.abc import Callable
+from dataclasses import astuple
 from functools import cache
 
 import numpy as np
@@ -71,6 +72,20 @@ def led(random: Generator, prices: Array, lag: int, followers: int, chance: floa
     return mixed(random, stance, np.roll(stance[..., :1], lag, axis=0), chance * copies)
 
 
+def averages(random: Generator, prices: Array) -> Array:
+    """Return agents who compare a short moving average with a long one, which the audit has no rule for."""
+    total, days = prices.cumsum(axis=0), np.arange(BEFORE, len(prices) - 1)
+    lengths = [(short, short * random.integers(2, 5)) for short in random.choice(np.arange(2, 30), AGENTS, False)]
+    gaps = [(total[days] - total[days - a]) / a - (total[days] - total[days - b]) / b for a, b in lengths]
+    return mixed(random, np.sign(np.stack(gaps, axis=-1)), drawn(random, prices), 0.05)
+
+
+def panicking(random: Generator, prices: Array) -> Array:
+    """Return sticky agents who mostly take one side together after a move of over 2.5%."""
+    moved = np.abs(np.diff(prices[BEFORE - 1 : -1], axis=0))[..., None] > 0.025
+    return mixed(random, drawn(random, prices, 0.7), drawn(random, prices, 0.7, (0.5, 0, 0.5))[..., :1], 0.9 * moved)
+
+
 TEAMS: dict[str, Team] = {
     "independent": drawn,
     "sticky": lambda random, prices: drawn(random, prices, 0.9),
@@ -81,13 +96,17 @@ TEAMS: dict[str, Team] = {
     "one view of all assets": lambda random, prices: drawn(random, prices, 0.7)[:, [0] * prices.shape[1]],
     "trend followers": trend,
     "exact trend followers": lambda random, prices: trend(random, prices, 0),
+    "crossing averages": averages,
+    "together after large moves": panicking,
     "shared news": news,
     "five copy within the turn": lambda random, prices: led(random, prices, 0, 5),
     "two copy a turn later": lambda random, prices: led(random, prices, 1, 2),
 }
 LEADS = {"five copy within the turn": (0, 5), "two copy a turn later": (1, 2)}  # lag and followers
+INDEPENDENT = list(TEAMS)[: list(TEAMS).index("together after large moves")]  # given the price
 SIZES = ((60, 1), (250, 1), (1000, 1), (250, 5))  # turns and assets
-KIND = 30  # teams that give the true figures
+INTERVALS = "stress", "agents", "given the price", "return", "veto"
+KIND = 20  # teams that give the true figures
 
 
 def matrix(stance: Array, prices: Array, stress: Array) -> StanceMatrix:
@@ -114,8 +133,8 @@ def matrix(stance: Array, prices: Array, stress: Array) -> StanceMatrix:
     )
 
 
-def truths(stance: Array, prices: Array, stress: Array) -> tuple[float, float, float]:
-    """Return the stress difference, effective agents and consensus less dissent, of (teams, turns, assets, agents)."""
+def truths(stance: Array, prices: Array, stress: Array) -> tuple[float, ...]:
+    """Return the true figure behind each interval, from stances shaped (teams, turns, assets, agents)."""
     sells, buys, present = (stance == -1).sum(axis=-1), (stance == 1).sum(axis=-1), stance != ABSENT
     same = (sells * (sells - 1) + buys * (buys - 1)) / 2
     shares = [same[:, on].sum() / max((same + sells * buys)[:, on].sum(), 1) for on in (stress >= 2, stress < 2)]
@@ -126,8 +145,9 @@ def truths(stance: Array, prices: Array, stress: Array) -> tuple[float, float, f
     gain = (np.sign(buys - sells) * np.expm1(np.diff(prices[BEFORE:], axis=0)))[:, :-1]
     traded = ((buys != sells) & (present.sum(axis=-1) > 1))[:, :-1]
     agreed = (np.maximum(sells, buys) >= 0.8 * present.sum(axis=-1))[:, :-1]
-    means = [gain[traded & on].sum() / max((traded & on).sum(), 1) for on in (agreed, ~agreed)]
-    return shares[0] - shares[1], AGENTS / (1 + (AGENTS - 1) * rho), means[0] - means[1]
+    split = (np.maximum(sells, buys) < present.sum(axis=-1))[:, :-1]
+    means = [gain[traded & on].sum() / max((traded & on).sum(), 1) for on in (agreed, ~agreed, split)]
+    return shares[0] - shares[1], AGENTS / (1 + (AGENTS - 1) * rho), AGENTS, means[0] - means[1], -means[2]
 
 
 def trial(random: Generator, name: str, turns: int, assets: int) -> dict[str, float]:
@@ -138,10 +158,10 @@ def trial(random: Generator, name: str, turns: int, assets: int) -> dict[str, fl
     stress, team = stresses[start : start + turns], TEAMS[name]
     found = find(matrix(team(random, prices), prices, stress), may_split=False)
     truth = truths(np.stack([team(random, prices) for _ in range(KIND)]), prices, stress)
-    count = found.effective_agents
-    estimates = found.under_stress.difference, count and Estimate(count.value, count.low, count.high)
-    checks = zip(("stress", "agents", "return"), (*estimates, found.payoff.difference), truth, strict=True)
-    # The true count is itself an estimate, and cannot lie above the team's size.
+    veto, given = found.payoff.veto, found.effective_agents_given_price if name in INDEPENDENT else None
+    per_trade = veto.net and Estimate(*(np.array(astuple(veto.net)) / veto.priced))
+    estimates = found.under_stress.difference, found.effective_agents, given, found.payoff.difference, per_trade
+    checks = zip(INTERVALS, estimates, truth, strict=True)
     held = {key: it.low <= true <= it.high + 1e-9 for key, it, true in checks if it}
     return {**held, **_findings(found, name)}
 
@@ -155,7 +175,10 @@ def _findings(found: Findings, name: str) -> dict[str, float]:
     if true:
         result["links found"] = len(links & true) / len(true)
     if found.effective_agents and found.effective_agents_given_price:
-        result |= {"count": found.effective_agents.value, "given price": found.effective_agents_given_price.value}
+        result |= {
+            "count": found.effective_agents.value,
+            "count given the price": found.effective_agents_given_price.value,
+        }
     return result
 
 
@@ -163,7 +186,7 @@ def main(logs: int = 100, seed: int = 1) -> None:
     """Print a row for each team over all sizes, and one for each size over all teams."""
     random = np.random.default_rng(seed)
     trials = {(name, size): [trial(random, name, *size) for _ in range(logs)] for name in TEAMS for size in SIZES}
-    columns = "stress", "agents", "return", "false link", "links found", "unexplained", "change", "count", "given price"
+    columns = *INTERVALS, "false link", "links found", "unexplained", "change", "count", "count given the price"
     print(f"| team | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
     for label in (*TEAMS, *SIZES):
         rows = [row for key, found in trials.items() if label in key for row in found]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from finsoc_engine.monitor import LogMonitor
-from finsoc_replays.correlated.audit import audit_run, stances
+from finsoc_replays.correlated.audit import audit_run, loading
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.sources.recorder import Recorder
 from finsoc_replays.logs.veto import veto
@@ -69,7 +69,8 @@ def test_a_copy_is_found_and_named(store):
 def test_four_prompts_on_one_model_fail(store):
     audit = audit_run(imported(store, scattered(60, 1, 1).repeat(4, axis=2), model=lambda *_: "gpt-5"))
     assert answered(audit) == ["fail", "fail", "unknown", "fail", "fail"]
-    assert audit.effective_agents.high == pytest.approx(1)
+    assert audit.effective_agents.low == pytest.approx(1)
+    assert 1.1 < audit.effective_agents.high < 1.3
 
 
 def test_two_agents_who_are_a_little_alike_are_not_one_opinion(store):
@@ -95,7 +96,7 @@ def test_convictions_that_vanish_under_stress_fail(store):
 def test_a_long_log_is_audited_on_its_latest_turns_and_says_so(store, monkeypatch):
     stance = scattered(200, 1, 4)
     stance[100:] = stance[100:, :, :1]
-    monkeypatch.setattr(stances, "MAX_TURNS", 100)
+    monkeypatch.setattr(loading, "MAX_TURNS", 100)
     audit = audit_run(imported(store, stance))
     assert (audit.agreement.observed, audit.notes) == (1, ["Compared: the latest 100 turns."])
 
@@ -128,9 +129,9 @@ def test_agreement_under_stress_that_raises_nothing_is_still_told(store):
 
 
 def test_the_start_of_a_long_logs_latest_decisions_is_no_opening(store, monkeypatch):
-    monkeypatch.setattr(stances, "MAX_ANSWERS", 400)
+    monkeypatch.setattr(loading, "MAX_ANSWERS", 400)
     audit = audit_run(imported(store, np.ones((60, 3, 4), int)))
-    assert audit.notes == ["Compared: the latest 400 decisions."]
+    assert audit.notes == ["Compared: the latest 396 decisions."]
 
 
 def test_fail_on_gates_by_level(store, finsoc):

@@ -183,7 +183,7 @@ def _packed(slot: Array, scan: GroupedScan, agents: int, width: int) -> tuple[Ar
 
 
 def _turn_rows(frame: Frame, found: Assessment, priced: bool) -> list[Rows]:
-    """The team's rows, whose signals are means over its assets, and the rows of assets with enough answers."""
+    """The team's rows, with means over its assets as signals, and those of assets with enough answers or a price."""
 
     def mean(values: Array, known: Array) -> Array:
         return ratio(frame.pooled(np.where(known, values, 0)), frame.pooled(known))
@@ -200,7 +200,7 @@ def _turn_rows(frame: Frame, found: Assessment, priced: bool) -> list[Rows]:
         team["price"] = frame.series.get("price", np.where(sole, mean(own["price"], ~np.isnan(own["price"])), np.nan))
     if frame.holdings:
         team[CROWDING.name] = frame.holdings.crowding
-    shown = np.flatnonzero(enough & (frame.scan.group > 0))
+    shown = np.flatnonzero((enough | (own.get("price", 0) > 0)) & (frame.scan.group > 0))
     assets = {name: own[name][shown] if name in own else np.full(len(shown), np.nan) for name in team}
     return [
         {"turn": frame.team.turn, "asset": np.full(len(frame.failed), -1), **team},

@@ -33,18 +33,19 @@ def best_change(
     names: list[str], variety: Variety, stances: Correlations, alike: Array, links: list[Link]
 ) -> Change | None:
     """Return the change with the largest gain, or None. `alike` marks the pairs that are alike beyond chance."""
-    before, changes, followers = stances.effective_if_independent([]), [], defaultdict(list)
+    now, changes, followers = stances.effective_if_independent([]), [], defaultdict(list)
+    before = max(now, 1)
     for link in links:
         if not link.fixed_order:
             followers[link.leader].append(link.follower)
     for leader, led in followers.items():
-        after = stances.effective_if_independent([names.index(name) for name in led])
-        changes.append(Change("isolate", leader, led, [], before, max(after, before)))
+        gain = stances.effective_if_independent([names.index(name) for name in led]) - now
+        changes.append(Change("isolate", leader, led, [], before, before + max(gain, 0)))
 
     # Whoever took a leader's place would be followed in turn.
     leads = np.isin(names, [link.leader for link in links if link.leader])
     spare = np.flatnonzero((alike.any(axis=1) | (variety.compared & (variety.weight == 0))) & ~leads)
-    gains = {names[agent]: stances.effective_if_independent([agent]) - before for agent in spare.tolist()}
+    gains = {names[agent]: stances.effective_if_independent([agent]) - now for agent in spare.tolist()}
     ranked = sorted(gains, key=lambda name: -round(gains[name], 6))
     if ranked and (gain := gains[ranked[0]]) >= MIN_GAIN / max(len(names) / 6, 1):
         others = [name for name in ranked[1:] if gains[name] >= NEARLY * gain]

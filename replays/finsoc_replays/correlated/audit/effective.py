@@ -91,6 +91,7 @@ class Correlations:
         values, edges, varied = residuals, answers.edges, variety.weight > 0
         if values is None:
             values = (answers.stance - variety.mean.astype(np.float32)) * answers.present
+        self.varied: Array = varied
         squares = block_products(np.square(values), answers.present, edges)
         variance = ratio(squares.sum(axis=0).diagonal(), variety.answers, 0)
         floor = np.maximum(variance, MIN_UNEXPLAINED * variety.variance)
@@ -133,14 +134,14 @@ class Correlations:
         return Effective(agents, *widened(Estimate(value, low, high), agents, turns), rho, shared, basis)
 
     def effective_if_independent(self, changed: Sequence[int]) -> float:
-        """Return the effective agents if these varied, and were unlike every other."""
+        """Return the effective agents if these varied, and were unlike every other. It is 0 if none varies."""
         kept = np.ones(len(self.matrix), bool)
         kept[list(changed)] = False
         weight = np.where(kept, self._variety.weight, 1)
-        before, after = (np.count_nonzero(weights) for weights in (self._variety.weight, weight))
+        before, after = (int(np.count_nonzero(weights)) for weights in (self._variety.weight, weight))
         shared, possible = self._totals
         rho = ratio(kept @ shared @ kept, possible, 0) * before * (before - 1) / max(after * (after - 1), 1)
-        return float(effective_agents(max(self._seats * weight.sum(), 1), rho))
+        return float(effective_agents(self._seats * weight.sum(), rho))
 
     @cached_property
     def _totals(self) -> tuple[Array, Array]:

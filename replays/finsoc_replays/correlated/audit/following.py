@@ -70,7 +70,7 @@ def following(
 def _across_turns(answers: StanceMatrix, residuals: Correlations, both_driven: Array) -> tuple[list[Link], bool]:
     """The links, and whether any pair could be tested. Matrices are (followers, leaders and then the rest)."""
     scores, names = residuals.scores, answers.agents
-    varied = np.diag(block_products(scores, scores, answers.edges[[0, -1]])[0]) > 0
+    varied = residuals.varied
     pairs, now = np.outer(varied, varied) & ~np.eye(len(names), dtype=bool), np.nan_to_num(residuals.matrix)
     spread = np.sqrt(np.maximum(varied.sum() - 1 + now.sum() - 2 * now.sum(axis=1), 1))  # of the others' sum
     now = np.column_stack([now, now.sum(axis=1) / spread])

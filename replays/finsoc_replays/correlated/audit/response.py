@@ -68,7 +68,7 @@ def _own_rules(answers: StanceMatrix, rules: TrendRules) -> dict[int, Array]:
     changed = (answers.stance[cells] - answers.stance[before]) * (answers.present[cells] & answers.present[before])
     score = ratio(np.abs(turned @ changed), np.sqrt(np.square(turned) @ np.square(changed)), 0)
     fit = ratio(np.abs(turned @ changed), np.sqrt(np.square(turned) @ answers.present[cells]), 0) * (score >= CLEAR)
-    return {agent: fit[:, agent].argmax() for agent in np.flatnonzero(fit.any(axis=0)).tolist()}
+    return {agent: np.array(fit[:, agent].argmax()) for agent in np.flatnonzero(fit.any(axis=0)).tolist()}
 
 
 def _predicted(features: Array, stated: Array) -> Array:

@@ -36,11 +36,7 @@ def stress_agreement(answers: StanceMatrix) -> StressAgreement:
     same = (sells * (sells - 1) + buys * (buys - 1)) / 2
     pairs, step = same + sells * buys, answers.step
     spells = np.stack([answers.stress < HIGH_STRESS, answers.stress >= HIGH_STRESS], axis=1) & (pairs > 0)[:, None]
-    calm, stress = (
-        Share(np.count_nonzero(np.bincount(step[cells])), count, float(same[cells].sum()) / count if count else None)
-        for cells in spells.T
-        for count in [int(pairs[cells].sum())]
-    )
+    calm, stress = (_share(step[cells], same[cells], pairs[cells]) for cells in spells.T)
     in_calm, in_stress = (block_mean(step[cells], same[cells], pairs[cells]) for cells in spells.T)
     if in_calm is None or in_stress is None:
         return StressAgreement(calm, stress, None, _why_unknown(answers, calm, stress))
@@ -61,6 +57,11 @@ def stress_agreement(answers: StanceMatrix) -> StressAgreement:
     return StressAgreement(
         calm, stress, Estimate(found.value, max(found.value - margin, -1), min(found.value + margin, 1)), None
     )
+
+
+def _share(step: Array, same: Array, pairs: Array) -> Share:
+    count = int(pairs.sum())
+    return Share(int(np.count_nonzero(np.bincount(step))), count, float(same.sum()) / count if count else None)
 
 
 def _shifted_error(residual: Array, weight: Array) -> float:

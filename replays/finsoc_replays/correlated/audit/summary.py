@@ -70,7 +70,7 @@ def _independence(found: Findings) -> str:
     if count.correlation is None and len(fixed) > 1 and count.value == 1:
         return (
             f"The {count.agents:,} agents amount to {count_text(count)}, whatever the price: "
-            f"{_listed(fixed)} nearly always give the same answer."
+            f"{_listed(fixed)} each nearly always give one answer."
         )
     by_errors = count.basis == "residuals"
     text = f"The {count.agents:,} agents amount to {count_text(count)} independent ones{' by their errors' * by_errors}"
