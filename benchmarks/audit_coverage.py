@@ -54,7 +54,8 @@ def come_and_go(random: Generator, prices: Array) -> Array:
 
 def trend(random: Generator, prices: Array, noise: float = 0.1) -> Array:
     """Return trend followers with lookbacks of their own, from 2 to 120 days."""
-    lookbacks = np.exp(np.log(2) + np.log(60) * (np.arange(AGENTS) + random.random(AGENTS)) / AGENTS).astype(int)
+    places = np.random.default_rng(prices[0].view(np.uint64)).random(AGENTS)  # the same for one stretch of prices
+    lookbacks = (2 * 60 ** ((np.arange(AGENTS) + places) / AGENTS)).astype(int)
     days = np.arange(BEFORE, len(prices) - 1)
     stance = np.stack([np.sign(prices[days] - prices[days - back]) for back in lookbacks], axis=-1)
     return mixed(random, stance, drawn(random, prices), noise)
@@ -75,7 +76,7 @@ def led(random: Generator, prices: Array, lag: int, followers: int, chance: floa
 def averages(random: Generator, prices: Array) -> Array:
     """Return agents who compare a short moving average with a long one, which the audit has no rule for."""
     total, days = prices.cumsum(axis=0), np.arange(BEFORE, len(prices) - 1)
-    lengths = [(short, short * random.integers(2, 5)) for short in random.choice(np.arange(2, 30), AGENTS, False)]
+    lengths = (2, 8), (3, 12), (5, 20), (10, 30), (12, 26), (20, 60)
     gaps = [(total[days] - total[days - a]) / a - (total[days] - total[days - b]) / b for a, b in lengths]
     return mixed(random, np.sign(np.stack(gaps, axis=-1)), drawn(random, prices), 0.05)
 

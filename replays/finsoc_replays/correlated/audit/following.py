@@ -14,7 +14,9 @@ MAX_LAG = 3  # turns
 MIN_TURNS = 20  # and as many answers of a pair
 # Weaker links also come from a response to the price that the fit has missed, above all between two who have one.
 MIN_CORRELATION, MIN_IF_PRICE_DRIVEN = 0.25, 0.45
-COMMON_SOURCE = 0.15  # a partial correlation
+MIN_FIXED_ORDER = 80  # shared answers; fewer cannot tell a leader from a source that the team shares
+IN_GROUP = 0.1  # a correlation of residuals
+MAX_LEFT = 0.15  # of the group's correlation, given the leader
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def _across_turns(answers: StanceMatrix, residuals: Correlations, both_driven: A
         count = np.column_stack([count, count.max(axis=1)])
         tested |= bool((count >= MIN_TURNS).any())
         # Agents who read the same lasting news are more alike in one turn than across turns.
-        found = (correlation >= least) & (correlation > now + 2 / np.sqrt(np.maximum(count, 1)))
+        found = (correlation >= least) & (correlation > now + 3 / np.sqrt(np.maximum(count, 1)))
         found &= is_significant(sums, MAX_LAG * int((count >= MIN_TURNS).sum()))
         for follower in np.flatnonzero(found.any(axis=1)):
             at = follower, (correlation[follower] * found[follower]).argmax()
@@ -120,8 +122,9 @@ def _within_turns(
         first, product = places[one, cells] < places[other, cells], scores[one, cells] * scores[other, cells]
         if fixed := min(first.sum(), (~first).sum()) < MIN_TURNS:
             forward = first.mean() > 0.5
-            found = abs(first.mean() - 0.5) > 0.4 and not both_driven[one, other]
-            found = found and not _share_a_source(answers, stances, residuals.matrix, [one, other])
+            pair = (one, other) if forward else (other, one)
+            found = abs(first.mean() - 0.5) > 0.4 and len(cells) >= MIN_FIXED_ORDER and not both_driven[pair]
+            found = found and _explains_the_group(stances, residuals.matrix, *pair)
         else:
             # A follower is more like its leader in the turns in which the leader answered first.
             sums = np.bincount(
@@ -136,13 +139,10 @@ def _within_turns(
     return links
 
 
-def _share_a_source(answers: StanceMatrix, stances: Array, residuals: Array, pair: list[int]) -> bool:
-    """Whether third agents may be like each of a pair even given the other, as those who read the same news are."""
-    thirds = np.nan_to_num(residuals[pair]).max(axis=0) >= MIN_CORRELATION
-    thirds[pair] = False
-    if not thirds.any():
-        return False
-    both, each = stances[pair[0], pair[1]], np.nan_to_num(stances[pair][:, thirds])
-    partial = ratio(each - both * each[::-1], np.sqrt((1 - both**2) * (1 - each[::-1] ** 2)).round(2), 0)
-    error = 1 / np.sqrt(max(answers.overlap[pair][:, thirds].mean(), 1))
-    return bool(partial.min(axis=0).mean() >= min(COMMON_SOURCE - error, 1.5 * error))
+def _explains_the_group(stances: Array, residuals: Array, leader: int, follower: int) -> bool:
+    """Whether the agents who are like these two cease to be alike given the leader, as readers of one source do not."""
+    group = np.nan_to_num(residuals[[leader, follower]]).max(axis=0) >= IN_GROUP
+    group[leader] = False
+    through = np.nan_to_num(stances[leader, group])
+    among = stances[np.ix_(group, group)]
+    return bool(np.nansum(among - np.outer(through, through)) <= MAX_LEFT * np.nansum(among))
