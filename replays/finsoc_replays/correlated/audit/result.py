@@ -43,8 +43,8 @@ class Audit(Findings, Result):
             *page.following_blocks(self.following),
             *page.payoff_blocks(self.payoff),
             *page.event_blocks(self.events, self.stances),
-            *page.pairwise_blocks(self.pairwise, self.agents),
             *page.question_blocks(self.questions),
+            *page.pairwise_blocks(self.pairwise, self.agents),
             *(Note(note, "faint") for note in self.notes),
         ]
         if self.decomposition:
