@@ -2,7 +2,7 @@
 
     python -m benchmarks.audit_coverage [LOGS [SEED]]
 
-Prints the manual's tables. A team's true figures come from many teams of its kind on the same prices.
+Prints the manual's table. A team's true figures come from many teams of its kind on the same prices.
 """
 
 import sys
@@ -19,6 +19,7 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import ABSENT
 from finsoc_replays.correlated.audit.findings import Findings, find
 from finsoc_replays.correlated.audit.stances import StanceMatrix
+from finsoc_replays.output.pages import counted
 from finsoc_replays.stats.intervals import Estimate
 
 AGENTS, BEFORE = 6, 130  # days of prices that the agents know, and the log lacks
@@ -183,7 +184,7 @@ def _findings(found: Findings, name: str) -> dict[str, float]:
     return result
 
 
-def main(logs: int = 100, seed: int = 1) -> None:
+def main(logs: int = 60, seed: int = 1) -> None:
     """Print a row for each team over all sizes, and one for each size over all teams."""
     random = np.random.default_rng(seed)
     trials = {(name, size): [trial(random, name, *size) for _ in range(logs)] for name in TEAMS for size in SIZES}
@@ -194,7 +195,8 @@ def main(logs: int = 100, seed: int = 1) -> None:
         values = [[row[column] for row in rows if column in row] for column in columns]
         cells = [f"{np.mean(known):.0%}" if known else "" for known in values[:-2]]
         cells += ["{:.1f} to {:.1f}".format(*np.quantile(known, (0.1, 0.9))) for known in values[-2:]]
-        print(f"| {label if label in TEAMS else '{} turns, {} assets'.format(*label)} | {' | '.join(cells)} |")
+        name = label if isinstance(label, str) else f"{label[0]:,} turns, {counted(label[1], 'asset')}"
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

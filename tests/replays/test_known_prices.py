@@ -97,7 +97,7 @@ def test_each_market_becomes_a_run_with_its_own_opening_prices(markets, finsoc, 
     summaries = json.loads(finsoc("import", markets, "--json").out)
     found = [(store.find(summary["run"]).manifest.name, summary["buy"], summary["sell"]) for summary in summaries]
     assert found == [("ai_trader_us", 0, 2), ("ai_trader_crypto", 2, 0)]
-    turns = store.sql("SELECT hour(time) AS hour, price FROM turns ORDER BY time").to_pylist()
+    turns = store.sql("SELECT hour(time) AS hour, price FROM turns WHERE asset IS NULL ORDER BY time").to_pylist()
     assert turns == [{"hour": 0, "price": 7}, {"hour": 16, "price": 7}]
     assert finsoc("import", markets).out.count("already in the store") == 2
 

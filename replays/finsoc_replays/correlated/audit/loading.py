@@ -75,7 +75,6 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
     if description.assets and len(keys):
         own = _read(_among(select(reader, "turns", asset=KNOWN), turns), turns, "stress", "price")
         price = _with_own(own, keys, width, stress, price)
-    unanswered = _read(replies.where(stance=None, status=[DecisionStatus.OK, DecisionStatus.FAILED]), turns, "status")
     return StanceMatrix(
         agents=[description.agents[agent][0] for agent in chosen],
         team_size=len(team),
@@ -89,7 +88,7 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
         order=order,
         price=price,
         market=market,
-        missing=_missing(unanswered, keys, width),
+        missing=_missing(_read(replies.where(status=DecisionStatus.FAILED), turns), keys, width),
         warned=_warned(
             select(reader, "alarms", episode=at_most(turns["episode"].max(initial=0))).in_cell(cell), turns, step, asset
         ),
@@ -141,10 +140,10 @@ def _with_own(own: Rows, keys: Array, width: int, stress: Array, market: Array) 
     return np.where(np.isnan(price) & (sole | (keys % width == 0)), market, price)
 
 
-def _missing(rows: Rows, keys: Array, width: int) -> Array:
-    """The cells with a reply that holds no verdict. A failed call that names no asset lacks one on every asset."""
-    everywhere = rows["step"][(rows["asset"] < 0) & (rows["status"] == DecisionStatus.FAILED)]
-    missing: Array = np.isin(keys, rows["step"] * width + rows["asset"] + 1) | np.isin(keys // width, everywhere)
+def _missing(failed: Rows, keys: Array, width: int) -> Array:
+    """The cells with a failed reply. One that names no asset is missing on every asset."""
+    own, everywhere = failed["step"] * width + failed["asset"] + 1, failed["step"][failed["asset"] < 0]
+    missing: Array = np.isin(keys, own) | np.isin(keys // width, everywhere)
     return missing
 
 

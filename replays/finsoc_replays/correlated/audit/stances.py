@@ -27,7 +27,7 @@ class StanceMatrix:
     order: Array | None  # (cells, agents): rises with the time of the answer; None where all answer at once
     price: Array  # per cell: its asset's
     market: Array  # per turn
-    missing: Array  # per cell: some agent's reply gave no verdict
+    missing: Array  # per cell: some agent's reply failed
     warned: Array  # per cell: an alarm stood that makes `veto` block
     left_out: list[str]
 
