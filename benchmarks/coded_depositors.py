@@ -16,11 +16,8 @@ from finsoc_engine.world import Decisions
 
 def _fixed(*keys):
     """A standard normal number that depends on the keys alone."""
-    return ndtri(
-        np.clip(
-            np.sin(sum(key * 12.9898 * (at + 1.7) for at, key in enumerate(keys)) + 1) * 43758.5 % 1, 1e-4, 1 - 1e-4
-        )
-    )
+    angle = 1 + sum(key * 12.9898 * (at + 1.7) for at, key in enumerate(keys))
+    return ndtri(np.clip(np.sin(angle) * 43758.5 % 1, 1e-4, 1 - 1e-4))
 
 
 def _logistic(s, shift=0.0):

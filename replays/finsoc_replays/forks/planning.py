@@ -11,6 +11,7 @@ from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import with_class_names
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.answering import with_answers
+from finsoc_replays.forks.emulator.probes import ProbeSpec
 from finsoc_replays.forks.forced_decisions import check_asked, forced_decision, is_recorded, told_text
 from finsoc_replays.forks.runner import plan_from_spec
 from finsoc_replays.forks.seat_changes import seat_change
@@ -130,6 +131,8 @@ def _check_fork_point(run: Run, episode: int, at: int) -> None:
         raise InputError(f"Run {run.id} is an imported log: it has decisions, but no world to fork.")
     if any(seats.kind in ("emulator", "surrogate") for seats in run.manifest.cells[0].description.seats):
         raise InputError(f"An emulator played part of run {run.id}. Fork the run that it came from instead.")
+    if spec := ProbeSpec.of(run):
+        raise InputError(f"Run {run.id} holds probes, and no episodes. Fork the run that it probed, {spec.run}.")
     run.require_episode(episode)
     with Reader([run]) as reader:
         last = select(reader, "turns", episode=episode).last_turn()

@@ -119,9 +119,14 @@ class ExperimentRunner:
         chance = result.chance[result.rounds.index(turn)] = _mean(rolled.each, rolled.trials, np.ones(len(rolled.each)))
         least, chance, most = bounds or self.bounds(rolled, chance)
         safe, uncovered = (chance + least) / 2 if bounds else chance, np.zeros(len(shares), bool)
+        if_covered = first(most), first(least)
         if error := self._emulator_error(rolled, chance):
-            least = chance - np.hypot(chance - least, error.margin) - error.drop
-            most = chance + np.hypot(most - chance, error.margin) + error.rise
+            least, most = (
+                chance - np.hypot(chance - least, error.margin),
+                chance + np.hypot(most - chance, error.margin),
+            )
+            if_covered = first(most), first(least)
+            least, most = least - error.drop, most + error.rise
             safe, uncovered = chance - error.drop - 0.75 * error.margin, error.drop + error.rise > SHORTFALL
         share = first(np.minimum(chance, safe + SHORTFALL))
         settled = self.sample.success[self.subjects & ~running].sum()
@@ -134,7 +139,7 @@ class ExperimentRunner:
             high=first(least),
             guaranteed=first(against_panic, 1) if running.any() else None,
             arithmetic=bool(share and enough is not None and share >= enough),
-            outside_record=bool((uncovered & (least < result.target) & (most >= result.target)).any()),
+            outside_record=bool(uncovered.any()) and (first(most), first(least)) != if_covered,
             uncovered=shares[uncovered].tolist(),
             running=int(running.sum()),
         )

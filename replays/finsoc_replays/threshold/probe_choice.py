@@ -41,11 +41,12 @@ class ProbeChooser:
     """Chooses the probes for an experiment with one set-up. `limit` is the user's cap on them, if there is one."""
 
     def __init__(self, runner: ExperimentRunner, limit: int | None = None) -> None:
-        self._rollouts = replace(runner.rollout_runner, wanted_forks=SEARCH_FORKS)
+        self._rollouts = replace(
+            runner.rollout_runner, wanted_forks=min(SEARCH_FORKS, runner.rollout_runner.wanted_forks)
+        )
         self._bounds = runner.bounds
         self._result, self._sample, self._limit = runner.result, runner.sample, limit
         [self._setup] = runner.sample.setups
-        self._everyone = self._setup.simulation.batched
 
     def next_lap(self, earlier: Sequence[Probe], own: Sequence[Probe]) -> list[Probe]:
         """Return the probes to ask next, given other runs' and this run's. None are left when the work is done.
@@ -54,12 +55,13 @@ class ProbeChooser:
         """
         first, *later = self._result.rounds
         used = sum(probe.lock_turn <= first for probe in own)
-        room = ceil(self._limit / (3 if later else 1)) if self._limit else defaults.CALLS
+        checks = sum(not probe.lock_turn for probe in own)
+        room = checks + ceil((self._limit - checks) / (3 if later else 1)) if self._limit else defaults.CALLS
         room_later = (self._limit - used if self._limit else 2 * max(used, MIN_PROBES)) if later else 0
         stages = [([first], min(LAP, room - used) if used == len(own) else 0)]
         stages.append((later, min(ceil(room_later / LATER_LAPS), room_later + used - len(own))))
         known, random = [*earlier, *own], np.random.default_rng(len(earlier) + len(own))
-        emulator = Emulator(self._sample, self._setup, known, self._everyone) if max(n for _, n in stages) > 0 else None
+        emulator = Emulator(self._sample, self._setup, known) if max(n for _, n in stages) > 0 else None
         for rounds, count in stages:
             if count > 0 and emulator and (doubts := self._doubts(emulator, rounds)):
                 cells = random.multinomial(count, np.divide(list(doubts.values()), sum(doubts.values())))
@@ -133,21 +135,23 @@ class ProbeChooser:
     def memory_check(self, agents: Sequence[int], first_new: int) -> list[Probe]:
         """Return the probes that `shows_memory` reads, in their order, or none if forks never ask these `agents`.
 
-        One view is the first under a lock, and the other has the most outflow and danger that the record has.
+        One view is a quiet one under a lock, and the other has the most outflow and danger that the record has.
         The agents are asked as those of new episodes, numbered from `first_new`.
         """
-        emulator, turn = Emulator(self._sample, self._setup, [], self._everyone), self._result.rounds[0]
+        emulator, turn = Emulator(self._sample, self._setup, []), self._result.rounds[0]
         unsure = self._rollouts.shares[self._rollouts.against_panic(turn) < 1]
         if not len(unsure) or not (self._rollouts.subjects & (self._sample.turns >= turn)).any():
             return []
         world, random = funding_world(self._setup.simulation), np.random.default_rng(0)
         visited = self._visited(emulator, turn, float(unsure[len(unsure) * 2 // 3]), random)
         views = []
-        for requests, by_pressure in ((visited, False), ([request for request, _ in self._setup.answers], True)):
+        for requests, alarming in ((visited, False), ([request for request, _ in self._setup.answers], True)):
             options = []
             for request in (request for request in requests if request.phase.signals):
                 asked = request.who & np.isin(request.first_agent + np.arange(request.who.shape[1]), agents)
-                score = np.where(asked, by_pressure * sum(world.pressure(request.view)), -np.inf)
+                outflow, danger = world.pressure(request.view)
+                # The quiet view shows some danger, since an agent may forget everything at an opening one.
+                score = np.where(asked, outflow + danger if alarming else (danger > 1e-9) / 10 - outflow, -np.inf)
                 options += [(score.max(), request, divmod(int(score.argmax()), score.shape[1]))] if asked.any() else []
             if not options:
                 return []

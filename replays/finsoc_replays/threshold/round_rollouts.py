@@ -14,7 +14,7 @@ from finsoc_replays.forks.rollout import chances, in_panic
 from finsoc_replays.forks.snapshots import Snapshots
 
 PANIC_FORKS = 200
-VARIANT_FORKS = 200
+VARIANT_FORKS, MIN_VARIANT_FORKS = 200, 30
 Z = 2.0  # standard errors in half a 95% interval
 
 
@@ -82,7 +82,8 @@ class RolloutRunner:
 
     def emulator_error(self, turn: int, unsure: Bools) -> EmulatorError:
         """All variants meet the same draws. None is played for a share that holds even against a panic."""
-        forks = np.tile(self.subjects * ceil(VARIANT_FORKS / self.subjects.sum()), (VARIANTS, 1))
+        wanted = VARIANT_FORKS if self.wanted_forks > VARIANT_FORKS else max(self.wanted_forks // 3, MIN_VARIANT_FORKS)
+        forks = np.tile(self.subjects * ceil(wanted / self.subjects.sum()), (VARIANTS, 1))
         chance = np.zeros((VARIANTS, len(self.shares)))
         each = chances(self.sample, self.simulations, turn, self.shares[unsure], forks)
         chance[:, unsure] = each[:, self.subjects].mean(axis=1)
