@@ -15,7 +15,7 @@ from finsoc_replays.forks.emulator import Emulator
 from finsoc_replays.forks.episode_groups import EpisodeGroup, group_with
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.forks.rollout import chances
-from finsoc_replays.forks.snapshots import snapshots_of
+from finsoc_replays.forks.snapshots import funding_world, snapshots_of
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.output.pages import counted
 from finsoc_replays.runner.plan import Plan, Search
@@ -23,6 +23,7 @@ from finsoc_replays.runner.scheduler import Scheduler
 from finsoc_replays.store import Reader, Run, Store, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold.causal import ExperimentRunner
+from finsoc_replays.threshold.defaults import default_shares
 from finsoc_replays.threshold.experiment import Question
 from finsoc_replays.threshold.round_rollouts import RoundChances
 
@@ -30,8 +31,8 @@ MIN_FORK_CALLS = 25  # bounds the number of forks
 LONG_FORK = 1.25  # another is begun only if so many times the mean one fits in the calls that are left
 MAX_SKIPPED = 2_000
 GUIDE_FORKS = 300
-GUIDE_SPREAD, GUIDE_WEIGHT = 0.7, 0.9  # how far off an emulator's threshold usually is, in shares, and how often so
-SLOPES = np.geomspace(0.5, 5, 6)  # of the log odds of success, from one share to the next
+GUIDE_SPREAD, GUIDE_WEIGHT = 0.7, 0.9  # how far off an emulator's threshold usually is, in funders, and how often so
+SLOPES = np.geomspace(0.5, 5, 6)  # of the log odds of success, for one more funder
 SETTLED = 0.05  # the chance that the threshold is not the likeliest share
 
 
@@ -142,7 +143,8 @@ class RealForks:
         from scipy.special import expit, logit
 
         runner, result, unsure = self.runner, self.runner.result, self._against_panic[row] < 1
-        sample, turn, steps = runner.sample, result.rounds[row], np.arange(len(unsure))
+        sample, turn = runner.sample, result.rounds[row]
+        steps = result.shares / default_shares(funding_world(self._guide).context.funders)[1]
         running = runner.subjects & (sample.turns >= turn)
         ended, playing = sample.success[runner.subjects & ~running].sum() / result.episodes, running.sum()
         if not playing:
@@ -152,8 +154,9 @@ class RealForks:
         guessed[unsure] = chances(sample, [self._guide], turn, result.shares[unsure], forks)[running].mean(axis=0)
         above = np.append(logit(np.clip(guessed, 0.02, 0.99)) - logit(needed), 1)
         at = int((above >= 0).argmax())
-        centre = at - above[at] / (above[at] - above[at - 1]) if at else -0.5 - above[0]
-        crossings = np.arange(-3.95, unsure.sum() + 1, 0.1)
+        edges = np.append(steps, steps[-1] + 1)
+        centre = np.interp(0, above[at - 1 : at + 1], edges[at - 1 : at + 1]) if at else steps[0] - 0.5 - above[0]
+        crossings = np.arange(-3.95, edges[unsure.sum()] + 1, 0.1)
         prior = GUIDE_WEIGHT * np.exp(-(((crossings - centre) / GUIDE_SPREAD) ** 2) / 2) / (2.5 * GUIDE_SPREAD)
         prior += (1 - GUIDE_WEIGHT) / np.ptp(crossings)
         curves = expit(logit(needed) + SLOPES[:, None] * (steps - crossings[:, None, None])).clip(0.01, 0.995)
@@ -182,8 +185,8 @@ class RealForks:
         result, sample, subjects = self.runner.result, self.runner.sample, self.runner.subjects
         result.method, result.answered_by, result.forks = "live", "both", int(self._trials.sum())
         result.caveats.append(
-            f"The agents are taken to have memory, so this rests on {counted(result.forks, 'real fork')}, stored as "
-            f"run {self._run.id}. More --calls would narrow the interval."
+            f"This rests on {counted(result.forks, 'real fork')}, stored as "
+            f"run {self._run.id}. Agents with memory need those, and more --calls would narrow the interval."
         )
         for row, turn in enumerate(result.rounds):
             curves, weights = self._posterior(row)
