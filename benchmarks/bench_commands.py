@@ -95,6 +95,7 @@ COMMANDS = [
     ),
     *_each("blame {run} --outcome exit_rate", on.BANKS, on.CROWD, on.ROUNDS),
     Command("fork {run} --at 1 --commit 0.4", on.BANKS, mesa_banks(lambda _: 2)),
+    Command("fork {run} --at 1 --commit 0.4 --repeats {n}", on.played("{} pairs", 100, "run bank-run")),
     Command("fork {run} --at 50 --set params.impact=0.1", on.TURNS, peers.SAME_TURNS),
     Command("history {run} --member 7", on.SOCIETY),
     _study("fragility --episodes {n}", "{} episodes a cell", 1000),

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -29,6 +30,11 @@ class Request:
     told: Sequence[tuple[range, str]] = ()  # by a fork: the numbers of some agents, and a text for their prompts
     shown_episodes: Array | None = None  # the numbers that agents are given, where those differ
 
+    @cached_property
+    def reply_keys(self) -> Array:
+        """For each episode, the key that stands for its seed, episode, replicate and turn in a reply's address."""
+        return reply_keys(self.draws, self.turn)
+
     def view_of(self, row: int, seat: int) -> dict[str, Any]:
         """Return what one agent of one episode may see, as plain Python values."""
         seen = {name: item[row, seat if item.shape[1] > 1 else 0].tolist() for name, item in self.view.items()}
@@ -38,6 +44,11 @@ class Request:
     def blank_reply(self) -> Reply:
         """Return zeroed arrays of the right types for a policy to fill."""
         return {name: np.zeros(self.who.shape, dtype) for name, dtype in reply_types(self.phase).items()}
+
+
+def reply_keys(draws: Draws, turn: int) -> Array:
+    """Return each episode's key for the replies of one turn, which are random draws like any other."""
+    return draws.keys(turn, "reply")
 
 
 def reply_types(phase: Phase) -> dict[str, np.dtype[Any]]:

@@ -1,6 +1,7 @@
 """Forks that change what models are told or who they are, and the effect of a change over paired replicates."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,11 +60,13 @@ def test_repeats_stop_at_their_cap_and_resume_to_the_effect(finsoc, played):
 
 def test_forcing_the_answer_that_was_given_changes_no_replicate_and_needs_no_emulator(store):
     def moody(situation):
-        return {"probability": random.randrange(30)}
+        return valid_answer(
+            SimpleNamespace(system="", user=situation.prompt, schema=situation.schema), probability=random.randrange(30)
+        )
 
-    run = api.run("bank-run", episodes=1, params={"rounds": 3}, model=moody, store=store)
-    [said] = rows(store, "SELECT probability FROM decisions WHERE turn = 1 AND seat = 2")
-    placebo = {"at": 1, "force": {"2": said["probability"]}}
+    run = api.run("bank-run", episodes=1, params={"rounds": 2}, mechanism="paid", model=moody, store=store)
+    said = rows(store, "SELECT agent, probability FROM decisions WHERE turn = 1 AND probability >= 0")[0]
+    placebo = {"at": 1, "force": {said["agent"]: said["probability"]}}
     same = api.fork(run, **placebo)
     assert same.answered_by == "agents" and same.decisions["probability"] == run.decisions["probability"]
     repeated = api.fork(run, **placebo, repeats=3, live=True, terms=api.Terms(functions={"moody": moody}))

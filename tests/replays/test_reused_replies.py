@@ -68,12 +68,12 @@ def test_a_function_is_asked_again_only_where_it_would_see_something_else(store,
     asked = []
 
     def decide(situation):
-        asked.append(situation.agent)
+        asked.append((situation.episode, situation.agent))
         return {"probability": 0, "explanation": str(random.random())}
 
     terms, llm = Terms(functions={"decide": decide}), {"turn_template": template}
-    scenario = Scenario(world="bank-run", params={"rounds": 3}, model="python:decide", llm=llm)
+    scenario = Scenario(world="bank-run", params={"rounds": 3}, episodes=2, model="python:decide", llm=llm)
     run = Job(scenario, store, terms).play()
     asked.clear()
-    Job(fork_plan(run, 0, 2, force={"3": "100"}, live=terms), store).play()
-    assert sorted(asked) == [agent for agent in range(15) if agent != 3]  # in round 3
+    Job(fork_plan(run, 1, 2, force={"3": "100"}, live=terms), store).play()
+    assert sorted(asked) == [(1, agent) for agent in range(15) if agent != 3]  # in round 3

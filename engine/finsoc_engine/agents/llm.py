@@ -69,7 +69,7 @@ class PromptBuilder:
             prompt = prompt.telling(text)
         # A function reads the view itself, even where the templates leave it out of the prompt.
         hidden = values["view"] if options.provider == FUNCTION and values["view"] not in prompt.text else ""
-        address = reply_address(options, prompt.text + hidden, request.draws, row, key.turn, request.phase, key.agent)
+        address = reply_address(options, prompt.text + hidden, int(request.reply_keys[row]), request.phase, key.agent)
         shown = None if request.shown_episodes is None else int(request.shown_episodes[row])
         return CallRequest(key, turn, request.phase, view, prompt, schema, address, shown)
 

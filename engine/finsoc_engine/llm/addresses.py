@@ -4,7 +4,6 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from finsoc_engine.description import Phase
-from finsoc_engine.draws import Draws
 from finsoc_engine.llm.seat_options import ModelOptions
 
 # The persona and the templates are in the prompt. The others say where and how patiently a model is asked.
@@ -17,14 +16,14 @@ def _settings_text(options: ModelOptions) -> str:
     return options.model_dump_json(exclude=_NOT_ADDRESSED, exclude_defaults=True)
 
 
-def reply_address(options: ModelOptions, told: str, draws: Draws, row: int, turn: int, phase: Phase, agent: int) -> str:
+def reply_address(options: ModelOptions, told: str, draw: int, phase: Phase, agent: int) -> str:
     """Return a hexadecimal hash of the model and its settings, the text that it is told, and the decision.
 
-    The key of the episode (`row`) in `draws` stands for the seed, the episode, the replicate and the turn.
+    `draw` is the episode's entry in `reply_keys`, and stands for the seed, the episode, the replicate and the turn.
     """
-    reply_keys = ",".join(
+    asked_for = ",".join(
         (*phase.actions, *(item.name for item in phase.fields), *([phase.answer] if phase.options else ()))
     )
-    place = f"{draws.keys(turn, 'reply')[row]}/{phase.name}/{reply_keys}/{agent}"
+    place = f"{draw}/{phase.name}/{asked_for}/{agent}"
     text = f"{_settings_text(options)}\n{place}\n{told}"
     return blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()

@@ -48,6 +48,8 @@ class _CountingPolicy(RulePolicy):
             else:
                 self._estimate.typical += 1
                 self._estimate.prompts.setdefault(request.phase.name, call.prompt.text)
+                if any(call.key.agent in agents for agents, _ in request.told):
+                    self._estimate.prompts[request.phase.name] = call.prompt.text
                 addresses.bought.add(call.address)
                 addresses.parted_at = addresses.parted_at or step
             if isinstance(outcome, ParsedReply):

@@ -7,11 +7,12 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.description import Frozen
+from finsoc_engine.llm.prompts import view_text
 from finsoc_engine.loop import Batch, decide, play, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import PolicyGroup, Simulation
 from finsoc_engine.world import Decisions
-from finsoc_replays.forks.spec import ForkChange
+from finsoc_replays.forks.spec import ForkChange, SourceEpisode
 
 Steps = Mapping[tuple[int, str], tuple[Request, Decisions]]
 """By turn and phase, what one episode's agents saw and decided."""
@@ -45,7 +46,7 @@ class ForkPolicy(Policy[Frozen]):
     """
 
     record: Policy[Frozen]
-    sources: Mapping[int, int]
+    sources: Mapping[int, SourceEpisode]
     groups: Sequence[PolicyGroup]
     at: int
     changes: Sequence[ForkChange]
@@ -53,9 +54,11 @@ class ForkPolicy(Policy[Frozen]):
 
     async def decide(self, request: Request) -> Decisions:
         """Return the decisions of one phase, with the forced ones marked."""
+        sources = [self.sources[episode] for episode in request.episodes.tolist()]
         if request.turn < self.at:
-            sources = [self.sources[episode] for episode in request.episodes.tolist()]
-            episodes, first, rows = np.unique(sources, return_index=True, return_inverse=True)
+            episodes, first, rows = np.unique(
+                [source.episode for source in sources], return_index=True, return_inverse=True
+            )
             return _rows(await self.record.decide(replace(request, episodes=episodes, who=request.who[first])), rows)
         changes = [change for change in self.changes if change.at == request.turn]
         orders = {
@@ -70,7 +73,9 @@ class ForkPolicy(Policy[Frozen]):
         kept = _unchanged(request, *step) & ~forced if step else np.zeros_like(forced)
         told = [(range(item.first, item.stop), item.text) for change in changes for item in change.told]
         groups = [group for group in self.groups if group.role == request.phase.role]
-        decisions = await decide(groups, replace(request, who=request.who & ~forced & ~kept, told=told))
+        shown = None if sources[0].shown_as is None else np.array([source.shown_as for source in sources])
+        asked = replace(request, who=request.who & ~forced & ~kept, told=told, shown_episodes=shown)
+        decisions = await decide(groups, asked)
         if step and kept.any():
             decisions = _where(kept, step[1], decisions)
         if not forced.any():
@@ -84,16 +89,12 @@ class ForkPolicy(Policy[Frozen]):
 
 def _unchanged(request: Request, original: Request, decisions: Decisions) -> Bools:
     """Return which of the asked agents answered in the original step, with the same view and the same luck."""
-    keys = [each.draws.keys(request.turn, "reply") for each in (request, original)]
-    same: Bools = request.who & original.who & (keys[0] == keys[1])[:, None]
+    same: Bools = request.who & original.who & (request.reply_keys == original.reply_keys)[:, None]
     if decisions.forced is not None:
         same &= ~decisions.forced
-    if request.view.keys() != original.view.keys():
-        return np.zeros_like(same)
-    for name, seen in request.view.items():
-        then = original.view[name]
-        equal = (seen == then) | ((seen != seen) & (then != then))  # NaN is a value that is not shown
-        same &= equal.reshape(*equal.shape[:2], -1).all(axis=2)
+    row = int(same.any(axis=1).argmax())  # episodes of one branch that still have the original's luck are all alike
+    for seat in np.flatnonzero(same[row]).tolist():
+        same[:, seat] &= view_text(request.view_of(row, seat)) == view_text(original.view_of(0, seat))
     return same
 
 

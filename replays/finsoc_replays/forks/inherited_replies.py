@@ -10,6 +10,7 @@ from finsoc_engine.draws import Draws
 from finsoc_engine.llm.addresses import reply_address
 from finsoc_engine.llm.known_replies import KnownReply
 from finsoc_engine.llm.seat_options import FUNCTION, ModelOptions
+from finsoc_engine.policy import reply_keys
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.spec import ForkSpec
 from finsoc_replays.runner.model_notes import ModelNotes
@@ -70,4 +71,5 @@ def _addressed(run: Run, spec: ForkSpec | None, episodes: list[int] | None) -> I
             yield first.address, reply
         elif options := options_by_agent(numbering.cell(key.episode)).get(key.agent):
             phase = run.manifest.cell_of(key.episode).description.phases[key.phase]
-            yield reply_address(options, first.prompt, draws_of(key.episode), 0, key.turn, phase, key.agent), reply
+            draw = int(reply_keys(draws_of(key.episode), key.turn)[0])
+            yield reply_address(options, first.prompt, draw, phase, key.agent), reply

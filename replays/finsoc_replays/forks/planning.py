@@ -145,7 +145,7 @@ def _check_fork_point(run: Run, episode: int, at: int) -> None:
 def _spec_with(run: Run, episode: int, changes: Sequence[ForkChange], repeats: int | None = None) -> ForkSpec:
     """Return the spec of these branches. Where the episode is a fork itself, each keeps that fork's changes."""
     scenario, base = run.manifest.cell_of(episode).scenario, Branch(changes=())
-    source = SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode))
+    source = SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode), shown_as=episode)
     if earlier := ForkSpec.of(run):
         scenario, base = earlier.scenario, earlier.branch_of(episode)
         source = earlier.source_of(episode).model_copy(update={"episode": episode})

@@ -142,8 +142,9 @@ def _episode_factory(run: Run, spec: ForkSpec, turns: Sequence[int], keeps_answe
     original = recorded_steps(*record_of(spec.sources[0].episode)) if keeps_answers else {}
 
     def episode_factory(simulation: Simulation, episodes: Array) -> tuple[Simulation, Batch]:
-        sources = {episode: spec.source_of(episode).episode for episode in episodes.tolist()}
-        record, cell = record_of(*sorted(set(sources.values())))[0], spec.numbering.cell(int(episodes[0]))
+        sources = {episode: spec.source_of(episode) for episode in episodes.tolist()}
+        record = record_of(*sorted({source.episode for source in sources.values()}))[0]
+        cell = spec.numbering.cell(int(episodes[0]))
         changes = spec.branches[cell].changes
         policy = ForkPolicy(record.groups[0].policy, sources, simulation.groups, turns[cell], changes, original)
         return Simulation.played_by(policy, worlds[cell], simulation.description), spec.start(worlds[cell], episodes)

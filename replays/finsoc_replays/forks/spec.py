@@ -91,6 +91,7 @@ class SourceEpisode(Frozen):
     episode: int  # in the run that was forked
     drawn_as: int = Field(ge=0)
     replicate: int = Field(0, ge=0)
+    shown_as: int | None = None  # the episode number that a user's function sees, if not the fork's own
 
 
 class ForkSpec(Frozen):
