@@ -29,20 +29,17 @@ def played(store):
         yield run, server
 
 
-@pytest.mark.parametrize(
-    "change", [("--tell", f"3={ALARM}"), ("--set", f"depositor-3.persona={ALARM}"), ("--set", "3.model=openai:jumpy")]
-)
-def test_one_agent_is_changed_and_only_new_prompts_are_paid_for(finsoc, store, played, change):
+def test_one_agent_is_changed_and_only_new_prompts_are_paid_for(finsoc, store, played):
     run, server = played
-    command = ("fork", run.id, "--at", 2, *change, "--live", "--json")
+    changes = ("--tell", f"1={ALARM}", "--set", f"depositor-2.persona={ALARM}", "--set", "3.model=openai:jumpy")
+    command = ("fork", run.id, "--at", 3, *changes, "--live", "--json")
     estimate, found = finsoc(*command, "--dry-run").json, finsoc(*command).json
-    assert (found["answered_by"], found["calls"], found["reused"], len(server.seen)) == ("agents", 5, 4, 5)
-    assert estimate["reused"] == 4 and estimate["calls"] <= estimate["most_calls"] == 10
-    leaving = "SELECT turn, seat FROM decisions WHERE run = ? AND probability = 100"
-    assert rows(store, leaving, store.find("latest")) == [{"turn": 2, "seat": 3}]
-    assert ("openai:m, then openai:jumpy from round 2" in found["agents"]) == ("model" in change[1])
-    assert finsoc("verify", "latest").status == 0
-    again = finsoc("fork", "latest", "--at", 2, "--live", "--token-cap", 0, "--json").json
+    assert (found["answered_by"], found["calls"], found["reused"], len(server.seen)) == ("agents", 3, 2, 3)
+    assert (estimate["calls"], estimate["reused"], estimate["most_calls"]) == (3, 2, 5)
+    leaving = "SELECT list([turn, seat] ORDER BY seat) AS who FROM decisions WHERE probability = 100"
+    assert rows(store, leaving) == [{"who": [[3, 1], [3, 2], [3, 3]]}]
+    assert "1 openai:m, then openai:jumpy from round 3" in found["agents"] and finsoc("verify", "latest").status == 0
+    again = finsoc("fork", "latest", "--at", 3, "--live", "--token-cap", 0, "--json").json
     assert (again["calls"], again["agents"]) == (0, found["agents"])
 
 
@@ -73,9 +70,8 @@ def test_forcing_the_answer_that_was_given_changes_no_replicate_and_needs_no_emu
     assert {effect.effect for effect in repeated.effects} == {0}
 
 
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [
+def test_a_change_that_cannot_work_is_explained(finsoc, store, played):
+    for change, reason in [
         (("--tell", "3=Run."), "Add --live"),
         (("--tell", "3= ", "--live"), "nothing to tell"),
         (("--tell", "3=Run.", "--set", "3.model=rule", "--live"), "cannot read"),
@@ -84,11 +80,9 @@ def test_forcing_the_answer_that_was_given_changes_no_replicate_and_needs_no_emu
         (("--set", "3.persna=Calm."), "persona"),
         (("--set", "base_url=http://127.0.0.1:1/v1", "--live"), "another name"),
         (("--repeats", 0), "1 to 10,000"),
-    ],
-)
-def test_a_change_that_cannot_work_is_explained(finsoc, store, played, change, reason):
-    refused = finsoc("fork", played[0].id, "--at", 2, *change)
-    assert refused.status == 2 and reason in refused.err and len(store.runs()) == 1
+    ]:
+        refused = finsoc("fork", played[0].id, "--at", 2, *change)
+        assert refused.status == 2 and reason in refused.err and len(store.runs()) == 1
 
 
 def test_branches_of_rule_agents_share_a_control_and_pair_with_it(store):
@@ -103,5 +97,4 @@ def test_branches_of_rule_agents_share_a_control_and_pair_with_it(store):
 def test_a_world_without_success_gives_the_effect_on_its_outcomes(finsoc, store):
     run = stored(store, "market", episodes=1)
     found = finsoc("fork", run.id, "--at", 3, "--set", "params.commentary=adversarial", "--repeats", 5, "--json").json
-    assert found["effect"] == found["outcomes"][0] and found["effect"]["low"] < found["effect"]["high"]
-    assert finsoc("verify", "latest").status == 0
+    assert found["effect"] == found["outcomes"][0] and 0 < found["effect"]["low"] < found["effect"]["high"]

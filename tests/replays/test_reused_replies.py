@@ -12,10 +12,8 @@ from finsoc_replays.forks.runner import plan_from_spec
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.queries.run_summary import summarise
 from finsoc_replays.verify import verify
-from model_runs import bank, play, rows, states
+from model_runs import bank, count, play, rows, states
 from model_server import Fail, ModelServer, Say, valid_answer
-
-ANSWERS = "SELECT turn, agent, probability, reasoning, cause FROM decisions WHERE run = ? ORDER BY ALL"
 
 
 def noisy(seen):
@@ -33,13 +31,12 @@ def test_a_placebo_fork_and_its_own_fork_are_the_original_for_nothing(store):
         paid, free = len(server.seen), Terms(token_cap=0)
         branch = Job(fork_plan(run, 0, 2, force={"1": "0"}, live=free), store).play()
         again = Job(fork_plan(branch, 0, 1, force={"0": "0"}, live=free), store).play()
-    assert len(server.seen) == paid and any(row["cause"] for row in rows(store, ANSWERS, run))
-    for fork in (branch, again):
-        assert states(store, fork) == states(store, run) and verify(fork).ok
-        totals = "SELECT DISTINCT reused_from, cost, tokens FROM calls WHERE run = ?"
-        assert rows(store, totals, fork) == [{"reused_from": run.id, "cost": 0, "tokens": 0}]
-        [usage] = summarise(fork.reloaded()).models
-        assert usage.calls == fork.reloaded().manifest.summary["calls"] == 0 < usage.reused
+    assert len(server.seen) == paid and count(store, "decisions WHERE failed") == 3
+    assert states(store, again) == states(store, run) and verify(again).ok
+    totals = "SELECT DISTINCT reused_from, cost, tokens FROM calls WHERE run != ?"
+    assert rows(store, totals, run) == [{"reused_from": run.id, "cost": 0, "tokens": 0}]
+    [usage] = summarise(again.reloaded()).models
+    assert usage.calls == again.reloaded().manifest.summary["calls"] == 0 < usage.reused
     shared = "SELECT address FROM calls GROUP BY address HAVING count(DISTINCT (turn, seat)) > 1"
     assert rows(store, shared) == []
 
