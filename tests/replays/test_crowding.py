@@ -78,6 +78,14 @@ def test_a_side_that_agents_share_by_luck_is_only_a_watch():
     assert causes(sides) == {(0, "unexplained")}
 
 
+def test_a_crowd_that_stops_trading_is_no_luck_although_its_agents_seldom_change_sides():
+    sizes = np.random.default_rng(0).uniform(1, 2, (TURNS, 4, 1))
+    sizes[: CALM - 2, :2] *= -1
+    assert not causes(sizes)
+    sizes[CALM:] = sizes[CALM]
+    assert causes(sizes) == {(0, "unexplained")}
+
+
 def test_trend_followers_crowd_because_of_the_price():
     price, turns = PRICES[:, 0], np.arange(TURNS)
     sides = np.stack([np.sign(price - price[np.maximum(turns - back, 0)]) for back in (1, 2, 3, 5, 8, 13)], axis=1)

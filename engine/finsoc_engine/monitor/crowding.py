@@ -16,6 +16,7 @@ SHARED = 0.8  # the part of the agents that a crowd must hold
 FOLLOWING = 0.9  # in a crowded team, the least chance that an agent is with the crowd
 MAX_DISTANCE = 0.4  # between portfolios that are alike, as a part of that between shuffled ones
 MIN_SHUFFLED_DISTANCE = 0.04  # shuffling does not move equal weights apart
+SAME_DISTANCE = 0.003  # alike even where the agents and assets are too few to beat shuffling
 BEYOND_SHUFFLING = 5.3  # log likelihood ratios: about 200 to 1
 BEYOND_CHANCE = 8.5  # and 5,000 to 1
 USUAL_CHANCE, PRIOR_TURNS = 0.7, 10  # that an independent agent is on its favourite side, until its history tells
@@ -57,6 +58,7 @@ class CrowdingDetector(Detector):
         crowd = _Crowd(**{name: np.where(is_whole, whole[name].take(place), own[name]) for name in own})
         lasting = scan.cusum("evidence", np.rint(crowd.surprise * crowd.renewal * UNIT), crowd.parted) / UNIT
         warns = lasting + crowd.surprise * (1 - crowd.renewal) >= BEYOND_CHANCE
+        warns |= crowd.surprise + _idleness(signals, held, crowd.alike) >= BEYOND_CHANCE
         warns |= crowd.habitual & (crowd.turns >= MIN_HABIT_TURNS)
         stress = _stress(signals, held, is_whole)
         lingers = warns & ~crowd.parted & ~(stress < CALM_AGAIN)
@@ -123,7 +125,7 @@ def _in_portfolios(signals: Signals, held: Holdings) -> _Crowd:
     part = np.clip(held.distance / np.maximum(held.shuffled_distance, MIN_SHUFFLED_DISTANCE), 1e-9, 1)
     # Between independent portfolios, the distance is about chi-squared with these degrees of freedom.
     surprise = others * (held.assets - 1) / 2 * (part - 1 - np.log(part))
-    alike = judged & (part <= MAX_DISTANCE) & (surprise >= BEYOND_SHUFFLING)
+    alike = judged & (part <= MAX_DISTANCE) & ((surprise >= BEYOND_SHUFFLING) | (held.distance <= SAME_DISTANCE))
     # Agents who are only ever in or out of an asset match exactly far more often than that says.
     surprise = np.minimum(surprise, -np.log(USUAL_CHANCE) * others * held.assets)
 
@@ -133,6 +135,17 @@ def _in_portfolios(signals: Signals, held: Holdings) -> _Crowd:
     turnover, distance = team.previous("usual portfolios", sums, np.broadcast_to(~alike[:, None], sums.shape), 0).T[:2]
     renewal, turns = np.clip(ratio(turnover, distance, 0), MIN_RENEWAL, 1), sums[:, 2]
     return _Crowd(alike, sums[:, 3] >= HABITUAL * turns, turns, surprise * alike, renewal, ~alike)
+
+
+def _idleness(signals: Signals, held: Holdings, alike: Array) -> Array:
+    """The log likelihood ratio of the turns for which a crowd has made no trade, by how often the team used to."""
+    frame, counts, known = signals.frame, signals.stats.counts, held.agents > 0
+    idle = known & (frame.pooled(counts[0] + counts[2]) == 0)
+    totals = frame.team.total("idle turns", np.column_stack([idle, known])).take(held.place, axis=0)
+    before = held.scan.previous("usual idleness", totals, np.broadcast_to(~alike[:, None], totals.shape), 0)
+    each = np.minimum(np.log((before[:, 1] + PRIOR_TURNS) / (before[:, 0] + PRIOR_TURNS)), 1)
+    ratios: Array = each * held.scan.cusum("idle crowd", alike, ~(alike & idle.take(held.place)))
+    return ratios
 
 
 def _stress(signals: Signals, held: Holdings, is_whole: Array) -> Array:
