@@ -8,7 +8,7 @@ from contextlib import suppress
 
 
 def physical_memory() -> float:
-    """In bytes; without limit where the system does not say."""
+    """Return the machine's memory in bytes, or infinity on Windows."""
     return math.inf if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 

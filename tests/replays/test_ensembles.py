@@ -3,7 +3,7 @@ import pytest
 
 from finsoc_engine.errors import InputError
 from finsoc_replays.correlated.decomposition.estimates import Actions, Fitted, decompose
-from finsoc_replays.correlated.panel.capability_regression import capability_regression
+from finsoc_replays.correlated.panel.pair_regression import capability_regression
 from finsoc_replays.correlated.panel.teams import correlations, least_correlated_team, variance_curve
 
 NAMES = list("abcdefg")

@@ -216,7 +216,7 @@ class StressScale:
         return medians
 
     def describe(self) -> str | None:
-        """How the latest turn was read, or None without a stress column."""
+        """Return a phrase that names the scale on which the latest turn's stress was read."""
         if not self._turns:
             return None
         if self._declared:

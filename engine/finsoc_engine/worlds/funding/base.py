@@ -15,10 +15,10 @@ from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View,
 from finsoc_engine.worlds.funding import commitments, measures, rule_agents
 from finsoc_engine.worlds.funding.coefficients import fitted
 from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE
+from finsoc_engine.worlds.funding.lazy_view import Facts, LazyView
 from finsoc_engine.worlds.funding.mechanisms import MECHANISMS, Mechanism, MechanismContext
 from finsoc_engine.worlds.funding.mechanisms.base import known_lock
 from finsoc_engine.worlds.funding.params import FundingParams
-from finsoc_engine.worlds.funding.views import Facts, LazyView
 
 P = TypeVar("P", bound=FundingParams)
 
@@ -77,7 +77,7 @@ class FundingWorld(World[P]):
 
     @abstractmethod
     def pressure(self, view: View) -> tuple[Array, Array]:
-        """The outflow and the danger that a view shows, each 0 when calm and about 1 at its worst."""
+        """Return rule agents' cues: the last outflow as a share of its cap, and the danger, which is about 1 at worst."""
 
     @abstractmethod
     def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:

@@ -12,10 +12,10 @@ from finsoc_engine.description import Chart, Description, EventKind, Line, Measu
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Decisions, Event, Observation, View
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, served
+from finsoc_engine.worlds.funding.lazy_view import Facts
 from finsoc_engine.worlds.funding.mechanisms import MechanismContext
 from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.params import MAX_FUNDERS, MAX_ROUNDS, FundingParams
-from finsoc_engine.worlds.funding.views import Facts
 
 MAX_IN_BONUSES = 0.95  # of the pool
 

@@ -10,10 +10,10 @@ from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, View
 from finsoc_engine.worlds.funding.borrower import Borrower, RolloverParams
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, is_free, put, served
+from finsoc_engine.worlds.funding.lazy_view import Facts
 from finsoc_engine.worlds.funding.mechanisms import MechanismContext
 from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.payouts import bearable, pay
-from finsoc_engine.worlds.funding.views import Facts
 
 
 class Rollover(FundingWorldWithOutlook[RolloverParams]):

@@ -46,7 +46,7 @@ class GeneratedPrices:
         return scaled
 
     def tomorrow(self, state: State, turn: int, draws: Draws) -> State:
-        """Return the state with the next day's price, drift and regime."""
+        """Return the next day's `prices`, a history with one day added, and its `drift` and `turbulent`."""
         if self.spike_at is None:
             chance = draws.uniform(turn, "regime")[:, 0]
             turbulent = np.where(state["turbulent"], chance >= TURBULENCE_ENDS, chance < CALM_ENDS)
@@ -87,5 +87,5 @@ class GivenPrices:
         return ratio(np.stack(indicators, axis=1), np.sqrt((changes**2).mean(axis=1, keepdims=True)), 0)
 
     def tomorrow(self, state: State, turn: int, draws: Draws) -> State:
-        """Return the state with the next of the user's prices."""
+        """Return the next day's `prices`, a history with the next of the user's prices added."""
         return {"prices": _extended(state["prices"], np.full(len(draws), self.prices[HISTORY + turn - 1]))}

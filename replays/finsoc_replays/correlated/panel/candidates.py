@@ -9,7 +9,7 @@ from finsoc_engine.description import Description
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.worlds.markets.panel import SITUATIONS
-from finsoc_replays.correlated.panel.capability_regression import MIN_MODELS
+from finsoc_replays.correlated.panel.pair_regression import MIN_MODELS
 from finsoc_replays.correlated.panel.teams import check_team_size
 from finsoc_replays.scenarios.catalogue import changed
 from finsoc_replays.scenarios.seating import seat_models

@@ -5,7 +5,7 @@ import numpy as np
 from finsoc_engine.description import Line
 from finsoc_engine.worlds.markets.panel import SITUATIONS
 from finsoc_replays.correlated.panel.candidates import Candidate
-from finsoc_replays.correlated.panel.capability_regression import CapabilityRegression
+from finsoc_replays.correlated.panel.pair_regression import CapabilityRegression
 from finsoc_replays.correlated.panel.teams import EnsembleVariance, Team
 from finsoc_replays.correlated.stored import RULE_AGENTS_NOTE
 from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, number

@@ -11,7 +11,7 @@ from finsoc_replays.correlated.decomposition.estimates import TRAINING, Decompos
 from finsoc_replays.correlated.decomposition.page import decomposition_blocks
 from finsoc_replays.correlated.panel import page
 from finsoc_replays.correlated.panel.candidates import Candidate, candidate_names, check_panel_options
-from finsoc_replays.correlated.panel.capability_regression import CapabilityRegression, capability_regression
+from finsoc_replays.correlated.panel.pair_regression import CapabilityRegression, capability_regression
 from finsoc_replays.correlated.panel.teams import (
     EnsembleVariance,
     Team,

@@ -8,8 +8,8 @@ from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Phase
 from finsoc_engine.world import Decisions, Event, Reply, View
 from finsoc_engine.worlds.funding.commitments import bound, is_free
+from finsoc_engine.worlds.funding.lazy_view import Facts
 from finsoc_engine.worlds.funding.rule_agents import RuleFunders
-from finsoc_engine.worlds.funding.views import Facts
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Phase
 from finsoc_engine.world import Event
 from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE, bound, put
+from finsoc_engine.worlds.funding.lazy_view import Facts
 from finsoc_engine.worlds.funding.mechanisms.base import Mechanism, known_lock
-from finsoc_engine.worlds.funding.views import Facts
 
 WORTH_DISCLOSING = 0.2  # to rule agents: a smaller committed share would reassure nobody
 

@@ -6,9 +6,9 @@ from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Field, Phase
 from finsoc_engine.world import Decisions, Event, Reply, View
 from finsoc_engine.worlds.funding.commitments import LOCKED, TOLERANCE, is_free, row_dot
+from finsoc_engine.worlds.funding.lazy_view import Facts, listing
 from finsoc_engine.worlds.funding.mechanisms.base import Mechanism, MechanismContext
 from finsoc_engine.worlds.funding.rule_agents import RuleFunders, logistic
-from finsoc_engine.worlds.funding.views import Facts, listing
 
 PAYMENT = 0.02  # what a rule central player offers, per unit of an average stake
 
