@@ -173,7 +173,7 @@ def _findings(found: Findings, name: str) -> dict[str, float]:
     true = {(str(agent + 1), "0", lag) for agent in range(followers)}
     links = {(link.follower, link.leader, link.lag) for link in found.following.links}
     result: dict[str, float] = {"false link": bool(links - true), "change": found.best_change is not None}
-    result["unexplained"] = found.cause == "unexplained"
+    result |= {cause: found.cause == cause for cause in ("price", "unexplained")}
     if true:
         result["links found"] = len(links & true) / len(true)
     if found.effective_agents and found.effective_agents_given_price:
@@ -184,11 +184,20 @@ def _findings(found: Findings, name: str) -> dict[str, float]:
     return result
 
 
-def main(logs: int = 60, seed: int = 1) -> None:
+def main(logs: int = 40, seed: int = 2) -> None:
     """Print a row for each team over all sizes, and one for each size over all teams."""
     random = np.random.default_rng(seed)
     trials = {(name, size): [trial(random, name, *size) for _ in range(logs)] for name in TEAMS for size in SIZES}
-    columns = *INTERVALS, "false link", "links found", "unexplained", "change", "count", "count given the price"
+    columns = (
+        *INTERVALS,
+        "false link",
+        "links found",
+        "price",
+        "unexplained",
+        "change",
+        "count",
+        "count given the price",
+    )
     print(f"| team | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
     for label in (*TEAMS, *SIZES):
         rows = [row for key, found in trials.items() if label in key for row in found]

@@ -16,7 +16,7 @@ from finsoc_replays.correlated.audit.blocks import (
     without_each,
 )
 from finsoc_replays.correlated.audit.stances import StanceMatrix
-from finsoc_replays.stats.intervals import Estimate
+from finsoc_replays.stats.intervals import Z95, Estimate
 from finsoc_replays.stats.resampling import jackknife_margin
 
 LEANING, ONE_SIDED = 0.75, 0.9  # between these shares of one side, an agent counts for less and less
@@ -123,6 +123,8 @@ class Correlations:
         if len(sums := sums[sums[:, 1] > 0]) >= 2:
             pooled = ratio(*without_each(sums, turns).T)
             value, margin = min(float(pooled[0]), 1), jackknife_margin(pooled[1:])
+            # A few blocks can be alike by luck, so the margin is at least that of independent answers.
+            margin = max(margin, Z95 * (1 - abs(value)) / float(np.sqrt(sums[:, 1].sum() / 2)))
             rho = Estimate(value, max(value - margin, -1), min(value + margin, 1))
         elif self._variety.weight.sum() > 1:  # those who vary never meet
             return None

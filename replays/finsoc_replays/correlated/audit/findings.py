@@ -16,6 +16,7 @@ from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.correlated.audit.stress_agreement import StressAgreement, stress_agreement
 
 MIN_PRICED_TURNS = 25  # to learn a response to the price
+MIN_CAUSE_TURNS = 50  # to say whether that response explains the agreement
 MOSTLY_LEFT = 0.6  # of the correlation: if more is left given the price, the price does not explain it
 
 Cause = Literal["habit", "price", "unexplained"]
@@ -45,7 +46,8 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
         _is_enough(answers, cells) and bool(moves.momentum.any()) for cells in (answers.price > 0, moves.priced)
     )
     stances = Correlations(answers, variety)
-    unexplained = Correlations(answers, variety, residuals(answers, moves if priced else None))
+    surprises, responds = residuals(answers, moves if priced else None)
+    unexplained = Correlations(answers, variety, surprises)
     count = stances.effective("stances")
     given_price = unexplained.effective(f"given the {'price' if own_price else 'index'}") if priced else None
     correlated = bool(count and count.correlation and count.correlation.low > 0)
@@ -57,8 +59,15 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
     cause: Cause | None = None
     if count and 2 * variety.weight.sum() < variety.compared.sum():
         cause = "habit"
-    elif correlated and count and count.correlation and given_price and (left := given_price.correlation):
-        if left.value <= MOSTLY_LEFT * count.correlation.value:
+    elif (
+        correlated
+        and answers.shared_turns >= MIN_CAUSE_TURNS
+        and count
+        and count.correlation
+        and given_price
+        and (left := given_price.correlation)
+    ):
+        if left.value <= MOSTLY_LEFT * count.correlation.value and responds[stances.varied].mean() >= 0.5:
             cause = "price"
         elif left.low > 0 and own_price:
             cause = "unexplained"

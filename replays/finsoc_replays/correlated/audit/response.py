@@ -11,22 +11,26 @@ from finsoc_replays.correlated.audit.stances import StanceMatrix
 
 FOLDS = 10
 RIDGE = 3.0
+OWN_FEATURES = 3  # a constant, the last stance, and whether that was a side
+BETTER = 0.98  # of the squared error without the price
 GAINS = np.array([1, 1.25, 2, 4], np.float32)
 SAMPLE = 1500  # answers, for choosing an agent's gain and its trend rule
 PRICE_DRIVEN = 0.5
 CLEAR = 3.3  # standard errors
 
 
-def residuals(answers: StanceMatrix, moves: PriceMoves | None) -> Array:
+def residuals(answers: StanceMatrix, moves: PriceMoves | None) -> tuple[Array, Array]:
     """Return each stance less its prediction from the agent's last stance on that asset and from the price, if given.
 
     The prediction is cross-validated: it is fitted without the stretch of turns that it is for. The result is shaped
-    (cells, agents), and is 0 where there is no stance, and for an agent with too few.
+    (cells, agents), and is 0 where there is no stance, and for an agent with too few. Also return which agents
+    respond to the price.
     """
     left = np.zeros(answers.stance.shape[::-1], np.float32)
-    shared = np.ones((len(answers.step), 3), np.float32)
+    shared = np.ones((len(answers.step), OWN_FEATURES), np.float32)
     shared = np.concatenate([shared, moves.momentum], axis=1) if moves else shared
     order, last = answers.by_series, np.zeros(len(shared), np.int8)
+    responds = np.zeros(len(left), bool)
     rules = moves and moves.rules
     own_rule = _own_rules(answers, rules) if rules else {}
     for agent, stance in enumerate(np.ascontiguousarray(answers.stance.T)):
@@ -41,10 +45,11 @@ def residuals(answers: StanceMatrix, moves: PriceMoves | None) -> Array:
         if rules and agent in own_rule:
             features = np.column_stack([features, rules.sides(own_rule[agent], cells)])
         stated = stance.take(cells).astype(np.float32)
-        left[agent, cells] = stated - _predicted(features, stated)
+        predicted, responds[agent] = _predicted(features, stated)
+        left[agent, cells] = stated - predicted
         if rules and agent in own_rule:  # at first its rule read prices that the record lacks
             left[agent, cells[~rules.is_known(own_rule[agent], cells)]] = 0
-    return np.ascontiguousarray(left.T)
+    return np.ascontiguousarray(left.T), responds
 
 
 def price_driven(answers: StanceMatrix, scores: Array, momentum: Array) -> Array:
@@ -71,19 +76,20 @@ def _own_rules(answers: StanceMatrix, rules: TrendRules) -> dict[int, Array]:
     return {agent: np.array(fit[:, agent].argmax()) for agent in np.flatnonzero(fit.any(axis=0)).tolist()}
 
 
-def _predicted(features: Array, stated: Array) -> Array:
-    """Ridge regression for each fold from the others."""
+def _predicted(features: Array, stated: Array) -> tuple[Array, bool]:
+    """Ridge regression for each fold from the others, and whether it uses the price: only if that predicts better."""
     edges = np.arange(FOLDS + 1) * len(stated) // FOLDS
     folds = list(map(slice, edges, edges[1:]))
     gram = np.array([features[fold].T @ features[fold] for fold in folds], float)
     target = np.array([stated[fold] @ features[fold] for fold in folds], float)
-    penalty = np.diag([1e-3, 0.5] + [RIDGE] * (features.shape[1] - 2))
-    weights = np.linalg.solve(gram.sum(axis=0) - gram + penalty, (target.sum(axis=0) - target)[..., None])
-    line = np.concatenate(
-        [features[fold] @ own[:, 0].astype(np.float32) for fold, own in zip(folds, weights, strict=True)]
-    )
+    gram = gram.sum(axis=0) - gram + np.diag([1e-3, 0.5] + [RIDGE] * (features.shape[1] - 2))
+    target = (target.sum(axis=0) - target)[..., None]
+    weights = np.zeros((*target.shape[:2], 2), np.float32)
+    for model, width in enumerate((OWN_FEATURES, features.shape[1])):
+        weights[:, :width, model] = np.linalg.solve(gram[:, :width, :width], target[:, :width])[..., 0]
+    lines = np.concatenate([features[fold] @ own for fold, own in zip(folds, weights, strict=True)]).T
     # An agent with a sharp rule goes all the way to one side, which a line does not.
-    sample = slice(None, None, max(len(line) // SAMPLE, 1))
-    errors = np.square(stated[sample] - np.clip(GAINS[:, None] * line[sample], -1, 1)).sum(axis=1)
-    predicted: Array = np.clip(GAINS[errors.argmin()] * line, -1, 1)
-    return predicted
+    sample = slice(None, None, max(len(stated) // SAMPLE, 1))
+    errors = np.square(stated[sample] - np.clip(GAINS[:, None, None] * lines[:, sample], -1, 1)).sum(axis=2)
+    model = int(errors[:, 1].min() < BETTER * errors[:, 0].min())
+    return np.clip(GAINS[errors[:, model].argmin()] * lines[model], -1, 1), bool(model)

@@ -66,7 +66,7 @@ def _stress(found: StressAgreement) -> str:
 def _independence(found: Findings) -> str:
     count, given, fixed = found.effective_agents, found.effective_agents_given_price, found.unvarying
     if count is None:
-        return "How many independent agents they are is unknown: too few answers are on one asset in one turn."
+        return "How many independent agents they are is unknown: no two of them share enough answers."
     if count.correlation is None and len(fixed) > 1 and count.value == 1:
         return (
             f"The {count.agents:,} agents amount to {count_text(count)}, whatever the price: "
@@ -118,7 +118,7 @@ def _returns(found: Payoff) -> str:
         )
     if agreed or split:
         known, other = ("consensus", "dissent") if agreed else ("dissent", "consensus")
-        return f"The next return was {return_text(agreed or split)} after {known}; after {other}, too rare, unknown."
+        return f"The next return was {return_text(agreed or split)} after {known}; {other} was too rare to tell."
     return f"What agreement earned or cost is unknown: {found.unknown}."
 
 
