@@ -111,6 +111,6 @@ def _earlier(scan: GroupedScan, scaled: Array, square: Array, calm: float | None
 
     moves, squares = latest_first("moves", scaled, (calm or 0) / MEAN_TO_SD), latest_first("squares", square, 0)
     seen = scan.total("moves seen", np.ones(len(scaled), np.int8)) - RECENT_MOVES
-    sums = ([one**2 for one in moves[: RECENT_MOVES - 1]], moves[:-1], squares[:-1])
+    sums = ([move**2 for move in moves[: RECENT_MOVES - 1]], moves[:-1], squares[:-1])
     mean = reduce(np.add, moves[-MIN_MOVES:]) / MIN_MOVES
     return [*volatilities(scan, mean, seen, calm), *(reduce(np.add, terms) for terms in sums)]

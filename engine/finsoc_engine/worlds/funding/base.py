@@ -77,7 +77,7 @@ class FundingWorld(World[P]):
 
     @abstractmethod
     def pressure(self, view: View) -> tuple[Array, Array]:
-        """Return rule agents' cues: the last outflow as a share of its cap, and the danger, which is about 1 at worst."""
+        """Return rule agents' cues: the last outflow as a share of its cap, and the danger, about 1 at worst."""
 
     @abstractmethod
     def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
