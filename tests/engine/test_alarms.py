@@ -77,12 +77,6 @@ def test_agreement_without_stress_or_without_a_side_is_not_convergence(side, str
     assert "convergence" not in watch(stance, stress=stress)[1]
 
 
-def test_agents_who_are_always_bullish_agree_no_more_than_chance():
-    alarms = watch(np.ones((TURNS, 12), np.int8), 0.7, stress=stressed())[1]
-    assert levels(alarms, "convergence") == {"watch", "ended"}
-    assert "herding" not in alarms
-
-
 def test_a_team_that_has_always_agreed_is_caught_even_as_it_changes_sides():
     stance = scattered(TURNS, 1).repeat(4, axis=1)
     stance[SPELL] = np.array([1, -1, -1, 1, -1, 1, 1, -1, 1, -1])[:, None]

@@ -1,13 +1,146 @@
-"""Agreement under stress is warned of whatever its cause, and the alarm names the cause."""
+"""Agreement under stress is warned of unless it is luck, and the alarm names its cause."""
+
+from itertools import pairwise
 
 import numpy as np
+import pytest
 
-from finsoc_engine.monitor.momentum import momentum
+from finsoc_engine.description import Description
+from finsoc_engine.monitor import ABSENT, Block, LogMonitor, Monitor
+from finsoc_engine.monitor.momentum import breakouts, momentum
+
+CALM, TURNS, AGENTS = 160, 200, 5
 
 
-def test_momentum_has_the_sign_of_the_move_at_any_volatility_and_never_looks_ahead():
+def prices(rng, assets=1, turns=TURNS):
+    """A calm, and then a crash: (turns, assets)."""
+    crash = (np.arange(turns) >= turns - (TURNS - CALM))[:, None]
+    return 100 * np.exp(rng.normal(-0.01 * crash, 0.008 + 0.022 * crash, (turns, assets)).cumsum(axis=0))
+
+
+def independent(rng, price, mix=(0.35, 0.3, 0.35), stickiness=0.0, agents=AGENTS):
+    """Stances shaped (turns, assets, agents), as are those of the teams below."""
+    stance = rng.choice([-1, 0, 1], (*price.shape, agents), p=mix)
+    drawn = np.arange(len(price))[:, None, None] * (rng.random(stance.shape) >= stickiness)
+    return np.take_along_axis(stance, np.maximum.accumulate(drawn, axis=0), axis=0)
+
+
+def followers(rng, price, noise=0.0, lookbacks=(4, 7, 11, 19, 30)):
+    earlier = np.stack([price[np.maximum(np.arange(len(price)) - back, 0)] for back in lookbacks], axis=-1)
+    stance = np.sign(price[..., None] - earlier).astype(int)
+    return np.where(rng.random(stance.shape) < noise, rng.integers(-1, 2, stance.shape), stance)
+
+
+def copying(rng, leader, own, since=0):
+    copies = (rng.random(own.shape) < 0.95) & (np.arange(len(own)) >= since)[:, None, None]
+    return np.where(copies, leader[..., :1], own)
+
+
+def trades_only(stance):
+    return np.where(stance == 0, ABSENT, stance)
+
+
+def alarms(stance, price, kind="convergence", cuts=(), conviction=None):
+    """The (turn, level, asset, cause) of each change of an alarm. The last 40 turns are stressed."""
+    turn, asset, agent = np.nonzero(stance != ABSENT)
+    rows = {"turn": turn + 1, "asset": asset, "agent": agent, "status": 0 * turn, "stance": stance[turn, asset, agent]}
+    rows |= {"price": price[turn, asset]} | ({} if conviction is None else {"conviction": conviction[agent]})
+    number, monitor, found = np.arange(len(stance)) + 1, LogMonitor(), []
+    turns = {"turn": number, "stress": np.where(number > len(stance) - (TURNS - CALM), 4.0, 1.0)}
+    for a, b in pairwise([0, *cuts, len(stance)]):
+        some = {name: column[(turn >= a) & (turn < b)] for name, column in rows.items()}
+        read = monitor.read(some, {name: column[a:b] for name, column in turns.items()})["alarms"]
+        found += zip(
+            *(read[n][read["kind"] == kind].tolist() for n in ("turn", "level", "asset", "cause")), strict=True
+        )
+    return sorted(found, key=lambda row: (row[0], row[2] or 0))
+
+
+def first_cause(found):
+    return next((cause for _, level, _, cause in found if level >= 2), "no warning")
+
+
+TEAMS = {
+    "nearly always bullish": ("habit", lambda rng, p: independent(rng, p, (0.02, 0.04, 0.94))),
+    "always bearish": ("habit", lambda rng, p: independent(rng, p, (1, 0, 0))),
+    "trend followers": ("price", followers),
+    "noisy contrarians": ("price", lambda rng, p: -followers(rng, p, 0.1)),
+    "followers who list only trades": ("price", lambda rng, p: trades_only(followers(rng, p, 0.1))),
+    "copy under stress": ("unexplained", lambda rng, p: copying(rng, independent(rng, p), independent(rng, p), CALM)),
+    "always the same": ("unexplained", lambda rng, p: independent(rng, p, (0.5, 0, 0.5), 0.9, 1).repeat(4, axis=2)),
+    "copy a noisy follower": ("unexplained", lambda rng, p: copying(rng, followers(rng, p, 0.3), independent(rng, p))),
+    "independent": ("no warning", lambda rng, p: independent(rng, p, (0.15, 0.15, 0.7))),
+    "independent and very sticky": ("no warning", lambda rng, p: independent(rng, p, (0.2, 0.1, 0.7), 0.96)),
+    "buy or hold": ("no warning", lambda rng, p: independent(rng, p, (0, 0.6, 0.4), 0.8)),
+    "list only their buys": ("no warning", lambda rng, p: trades_only(independent(rng, p, (0, 0.4, 0.6), 0.5))),
+}
+
+
+@pytest.mark.parametrize("name", TEAMS)
+def test_a_team_is_warned_with_its_cause_or_not_at_all(name):
+    (expected, team), rng = TEAMS[name], np.random.default_rng(0)
+    causes = [first_cause(alarms(team(rng, price), price)) for price in (prices(rng, 3) for _ in range(10))]
+    assert causes.count(expected) >= 9, causes
+
+
+def test_convictions_far_apart_do_not_hide_one_opinion():
+    price, conviction = prices(np.random.default_rng(0)), np.array([0.1, 0.4, 0.7, 1])
+    found = alarms(np.ones((TURNS, 1, 4), int), price, conviction=conviction)
+    assert found == [(CALM + 1, 2, 0, "habit")]
+
+
+def test_followers_who_start_to_copy_are_no_longer_explained_by_the_price():
+    rng = np.random.default_rng(0)
+    price = prices(rng)
+    assert first_cause(alarms(followers(rng, price), price)) == "price"
+    stance = copying(rng, independent(rng, price), followers(rng, price), CALM)
+    assert [cause for *_, cause in alarms(stance, price)].count("unexplained") > 1
+
+
+def test_what_is_learnt_on_other_assets_explains_a_new_one():
+    rng = np.random.default_rng(1)
+    price = prices(rng, 3)
+    stance = followers(rng, price, 0.1)
+    stance[:CALM, 0] = ABSENT
+    assert {cause for _, level, asset, cause in alarms(stance, price) if level >= 2 and asset == 0} == {"price"}
+    assert first_cause(alarms(stance[:, :1], price[:, :1])) == "unexplained"
+
+
+@pytest.mark.parametrize("kind", ["convergence", "herding"])
+def test_causes_do_not_depend_on_cuts_once_the_history_is_full(kind):
+    rng = np.random.default_rng(0)
+    price = prices(rng, 2, 900)
+    stance = followers(rng, price, 0.1)
+    stance[-20:] = independent(rng, price)[-20:, :, :1]
+    whole = alarms(stance, price, kind)
+    assert "price" in {cause for *_, cause in whole}
+    assert alarms(stance, price, kind, [1, 2, 128, 600, *range(870, 890)]) == whole
+
+
+def test_herding_has_a_cause_and_ends_soon_after_it_stops():
+    rng = np.random.default_rng(0)
+    price = prices(rng)
+    stance = independent(rng, price)
+    stance[70:110] = stance[70:110, :, :1]
+    found = alarms(stance, price, "herding")
+    assert first_cause(found) == "unexplained"
+    assert [110 < turn <= 128 for turn, level, _, _ in found if level == 0] == [True]
+    assert found[-1][1] == 0
+    assert first_cause(alarms(followers(rng, price, lookbacks=(2, 3, 4, 6, 8)), price, "herding")) == "price"
+
+
+def test_depositors_who_were_always_defensive_are_warned_when_stress_comes():
+    series = {"stress": np.where(np.arange(40) < 35, 1.0, 3.0)[None]}
+    block = Block(np.full((1, 40, 4), -1, np.int8), None, np.zeros((1, 40), int), series)
+    raised = Monitor(Description(title="", failing_stance=-1)).read(block).alarms
+    assert (raised["turn"].tolist(), raised["level"].tolist(), raised["cause"].tolist()) == ([36], [3], ["habit"])
+
+
+def test_features_have_the_sign_of_the_move_at_any_volatility_and_never_look_ahead():
     returns = np.random.default_rng(0).normal(0, 0.01, 200)
-    features = momentum(returns)
+    features, windows = momentum(returns), np.lib.stride_tricks.sliding_window_view(returns.cumsum(), 8)
     assert (np.sign(features[3:, 2]) == np.sign(np.convolve(returns, np.ones(4), "valid"))).all()
+    assert (breakouts(returns)[7:, 0] == (windows.argmax(axis=1) == 7) * 1 - (windows.argmin(axis=1) == 7)).all()
     np.testing.assert_allclose(momentum(5 * returns), features, atol=1e-4)
-    np.testing.assert_array_equal(momentum(returns[:50]), features[:50])
+    for read in momentum, breakouts:
+        np.testing.assert_array_equal(read(returns[:50]), read(returns)[:50])

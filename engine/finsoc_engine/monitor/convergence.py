@@ -1,4 +1,4 @@
-"""The convergence alarm: one opinion under stress, judged against the agents' own habits."""
+"""The convergence alarm: one opinion under stress, unless it is luck among agents who really differ."""
 
 from functools import cache
 
@@ -9,7 +9,7 @@ from finsoc_engine.description import Description
 from finsoc_engine.monitor.baseline import MarkovBaseline
 from finsoc_engine.monitor.block import Frame
 from finsoc_engine.monitor.detector import Detector, Signals
-from finsoc_engine.monitor.intervals import LEVELS, Detection, graded
+from finsoc_engine.monitor.intervals import LEVELS, WARNING, Detection, graded
 from finsoc_engine.monitor.messages import format_messages, literal
 from finsoc_engine.monitor.signals import MIN_ANSWERS, StanceStats
 from finsoc_engine.monitor.stress import HIGH_STRESS
@@ -19,7 +19,9 @@ PLAINLY_SHARED = 0.8  # and the part that raises `watch` with no other evidence
 LOW_SPREAD = 0.15
 FOLLOWING = 0.9  # in a converged team, the chance that an agent drops its habit for the shared stance
 BEYOND_CHANCE = 7.0  # log likelihood ratio: about 1,000 to 1
-NARROWING = 1.0  # the further evidence of a turn in which the spread is under half of the usual
+NARROWING = 3  # the most evidence from a spread under half the usual: 1 for each further turn in a row
+SHORT_STRESS = 8  # turns, after which the bar rises
+UNITED_ANSWERS = 10  # given under stress by a team that has always agreed, to show that it still does
 CALM_AGAIN = 1.25  # stress below which evidence is dropped; a lull above it only pauses the sum
 MAX_FROM_ONE_ASSET = 2.0
 OFF_FUNDAMENTAL = 0.03
@@ -32,7 +34,7 @@ class ConvergenceDetector(Detector):
 
     def detect(self, signals: Signals) -> Detection:
         frame, stats, stress, description = signals.frame, signals.stats, signals.stress, signals.description
-        stressed, calm, spread = stress >= HIGH_STRESS, stress < CALM_AGAIN, stats.spread
+        stressed, spread = stress >= HIGH_STRESS, stats.spread
         judged = stressed & (stats.answers >= MIN_ANSWERS)
         if frame.opening is not None:
             judged &= ~frame.opening
@@ -42,38 +44,34 @@ class ConvergenceDetector(Detector):
         else:
             side = 2 * (stats.counts[2] > stats.counts[0]).view(np.int8) - 1
             agreeing = np.maximum(stats.counts[0], stats.counts[2])
-        narrowed = spread < usual / 2
-        alike = judged & (agreeing >= SHARED * stats.answers) & (narrowed | ~(spread > LOW_SPREAD))
-
-        rows, scan = np.flatnonzero(judged), frame.scan
-        ratios = _likelihood_ratios(frame, stats, signals.baseline, rows, (failing,) if failing else (-1, 0, 1))
-        bonus = NARROWING * (alike & narrowed)[rows]
-
-        def evidence(name: str, log_ratio: Array) -> Array:
-            steps = np.zeros(len(stress), np.int64)
-            steps[rows] = (log_ratio + bonus) * UNIT
-            return scan.cusum(name, steps, calm) / UNIT
-
-        if failing:
-            beyond = evidence("failing", ratios[0]) >= BEYOND_CHANCE
-        else:
-            # A team may also change sides as one, so a third sum asks only that the stance be shared.
-            shared = np.logaddexp.reduce(ratios) - np.log(3)
-            held = np.where(side > 0, evidence("for", ratios[2]), evidence("against", ratios[0]))
-            assets = frame.per_cell(frame.pooled(judged))
-            beyond = np.maximum(held, evidence("shared", shared)) >= BEYOND_CHANCE + np.log(np.maximum(assets, 1))
-            if frame.place is not None:
-                beyond |= _beyond_chance_together(frame, rows, shared, alike, calm)
+        alike, narrowed = judged & (agreeing >= SHARED * stats.answers), spread < usual / 2
+        beyond = _beyond_habits(signals, side, judged, alike, narrowed)
+        record = signals.agreement
+        always = record.always if failing else record.always & (record.habit | _still_united(frame, stats, stressed))
         holds = judged & (2 * agreeing > stats.answers)
         if not failing:  # a turn with too few answers is no sign that the team has parted
             holds |= stressed & (stats.answers < MIN_ANSWERS)
-        watch = alike & (beyond | (agreeing >= PLAINLY_SHARED * stats.answers))
-        level = graded(watch, beyond, _harmful(side, frame, description), lingers=beyond & holds)
+        warned = beyond | always
+        plain = (agreeing >= PLAINLY_SHARED * stats.answers) & (narrowed | ~(spread > LOW_SPREAD))
+        harmful = _harmful(side, frame, description)
+        level = graded(alike & (warned | plain), warned, harmful, lingers=(beyond | record.always) & holds)
+
+        def cause(rows: Array) -> Array:
+            causes, warns = np.zeros(len(rows), np.int8), level[rows] >= WARNING  # a watch may be luck
+            causes[warns] = signals.cause(rows[warns])
+            return causes
 
         def explain(rows: Array, lasted: Array) -> list[str]:
             facts = {"agreeing": agreeing, "answers": stats.answers, "spread": spread, "usual": usual, "stress": stress}
-            variant = (level[rows], side[rows] > 0, lasted > 1, np.isfinite(spread[rows]), np.isfinite(usual[rows]))
-            forms = np.ravel_multi_index(variant, (len(LEVELS), 2, 2, 2, 2))
+            variant = (
+                level[rows],
+                beyond[rows],
+                side[rows] > 0,
+                lasted > 1,
+                np.isfinite(spread[rows]),
+                np.isfinite(usual[rows]),
+            )
+            forms = np.ravel_multi_index(variant, (len(LEVELS), 2, 2, 2, 2, 2))
             messages, words = np.empty(len(rows), object), _words(description)
             for form in np.flatnonzero(np.bincount(forms)):
                 these = np.flatnonzero(forms == form)
@@ -83,7 +81,39 @@ class ConvergenceDetector(Detector):
             worded: list[str] = messages.tolist()
             return worded
 
-        return Detection(scan, level, explain)
+        return Detection(frame.scan, level, explain, cause)
+
+
+def _beyond_habits(signals: Signals, side: Array, judged: Array, alike: Array, narrowed: Array) -> Array:
+    """Whether the agreement since stress began is more than the agents' own habits would give by chance."""
+    frame, failing, calm = signals.frame, signals.description.failing_stance, signals.stress < CALM_AGAIN
+    rows, narrow = np.flatnonzero(judged), alike & narrowed
+    bar = BEYOND_CHANCE - np.clip(frame.scan.cusum("narrowed", narrow, ~narrow) - 1, 0, NARROWING)
+    ratios = _likelihood_ratios(frame, signals.stats, signals.baseline, rows, (failing,) if failing else (-1, 0, 1))
+
+    def evidence(name: str, log_ratio: Array) -> Array:
+        steps = np.zeros(len(judged), np.int64)
+        steps[rows] = log_ratio * UNIT
+        return frame.scan.cusum(name, steps, calm) / UNIT
+
+    if failing:
+        return np.greater_equal(evidence("failing", ratios[0]), bar)
+    # A team may also change sides as one, so a third sum asks only that the stance be shared.
+    shared = np.logaddexp.reduce(ratios) - np.log(3)
+    held = np.where(side > 0, evidence("for", ratios[2]), evidence("against", ratios[0]))
+    # Each asset, and each turn of a long crisis, is one more chance to be unlucky.
+    lasted = np.log(np.maximum(frame.scan.cusum("stressed turns", judged, calm) / SHORT_STRESS, 1)) * 2
+    assets = np.log(np.maximum(frame.per_cell(frame.pooled(judged)), 1))
+    beyond: Array = np.maximum(held, evidence("shared", shared)) >= bar + assets + lasted
+    if frame.place is not None:
+        beyond |= _beyond_chance_together(frame, rows, shared, alike, calm, BEYOND_CHANCE + lasted)
+    return beyond
+
+
+def _still_united(frame: Frame, stats: StanceStats, stressed: Array) -> Array:
+    """Whether a team has been all but unanimous under stress for long enough to show that it has not parted."""
+    united = stressed & (stats.counts.max(axis=0) >= FOLLOWING * stats.answers)
+    return np.greater_equal(frame.scan.cusum("united", stats.answers, ~united), UNITED_ANSWERS)
 
 
 def _usual_spread(frame: Frame, spread: Array, unstressed: Array) -> Array:
@@ -103,14 +133,14 @@ def _likelihood_ratios(
     return np.array([row_sum(gain * (stance == side)) / UNIT + cost for side, cost in zip(sides, dissent, strict=True)])
 
 
-def _beyond_chance_together(frame: Frame, rows: Array, shared: Array, alike: Array, calm: Array) -> Array:
+def _beyond_chance_together(frame: Frame, rows: Array, shared: Array, alike: Array, calm: Array, bar: Array) -> Array:
     """Evidence pooled over the assets under stress, each of which may or may not have converged."""
     each, judged = np.zeros(len(alike)), np.zeros(len(alike))
     each[rows], judged[rows] = np.rint(np.minimum(np.logaddexp(0, shared) - np.log(2), MAX_FROM_ONE_ASSET) * UNIT), 1
     assets, converged = frame.pooled(judged), frame.pooled(alike)
     reset = (assets == 0) & (frame.pooled(calm) > 0)
     total = frame.team.cusum("pooled", (frame.pooled(each) * (assets > 1)).astype(np.int64), reset)
-    return frame.per_cell((total >= BEYOND_CHANCE * UNIT) & (converged > 1) & (2 * converged >= assets))
+    return np.greater_equal(frame.per_cell(total * (converged > 1) * (2 * converged >= assets)), bar * UNIT)
 
 
 def _harmful(side: Array, frame: Frame, description: Description) -> Array:
@@ -134,13 +164,14 @@ def _words(description: Description) -> tuple[str, ...]:
 
 @cache
 def _template(
-    words: tuple[str, ...], level: int, bullish: bool, lasting: bool, has_spread: bool, has_usual: bool
+    words: tuple[str, ...], level: int, beyond: bool, bullish: bool, lasting: bool, has_spread: bool, has_usual: bool
 ) -> str:
     *stances, turn, stress, harm = map(literal, words)
     duration = f" for {{lasted}} {turn}s" if lasting else ""
     usual = " (usually {usual:.2f})" if has_usual else ""
     conviction = "conviction spread {spread:.2f}" + usual if has_spread else "judged by stance alone"
-    verdict = ("", ": more than chance", f": more than chance, and pushing {harm}")[level - 1]
+    reason = "more than chance" if beyond else "they nearly always agree"
+    verdict = ("", f": {reason}", f": {reason}, and pushing {harm}")[level - 1]
     return (
         f"{{agreeing}} of {{answers}} agents {stances[bullish]}{duration}, {conviction}, "
         f"{stress} {{stress:.1f}}× normal{verdict}."

@@ -9,11 +9,14 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.errors import unknown
+from finsoc_engine.monitor.agreement import Agreement
 from finsoc_engine.monitor.baseline import MarkovBaseline
 from finsoc_engine.monitor.block import Frame
+from finsoc_engine.monitor.causes import HABIT, PRICE, UNEXPLAINED
 from finsoc_engine.monitor.independence import Correlation
 from finsoc_engine.monitor.intervals import CRITICAL, WARNING, WATCH, Detection
 from finsoc_engine.monitor.messages import format_messages
+from finsoc_engine.monitor.price_response import PriceResponse
 from finsoc_engine.monitor.signals import StanceStats
 
 
@@ -36,6 +39,8 @@ class Signals:
     team_answers: Array  # per row of `frame.team`, as are the next two
     team_stress: Array
     correlation: Correlation | None  # None where episodes are too short to measure it
+    agreement: Agreement
+    response: PriceResponse | None  # None where agents see no price
 
     def __getitem__(self, name: str) -> Array:
         frame, stats, correlation = self.frame, self.stats, self.correlation
@@ -56,6 +61,14 @@ class Signals:
             raise unknown("signal", name, known, "a detector")
         values: Array = known[name]
         return values
+
+    def cause(self, cells: Array) -> Array:
+        """Return why the agents of some cells agree, as indexes into CAUSES."""
+        habit = self.agreement.habit[cells]
+        causes = np.where(habit, HABIT, UNEXPLAINED)
+        if self.response and len(rest := np.flatnonzero(~habit)):
+            causes[rest[self.response.explains(cells[rest])]] = PRICE
+        return causes
 
     def streak(self, name: str, holds: Array) -> Array:
         """Return for how many rows in a row `holds` has been true. `name` must be unique among a run's detectors."""

@@ -149,8 +149,8 @@ class GroupedScan:
         carried[self.present] = climb[self.last]
         return climb
 
-    def recent(self, name: str, values: Array) -> Array:
-        """Sums over the rolling window. Every group must have a row in every turn."""
+    def recent(self, name: str, values: Array, length: int = WINDOW_STEP) -> Array:
+        """Sums over the last `length` to twice as many turns. Every group must have a row in every turn."""
         shape, span = values.shape[1:], self.span
         total, marks = self.carried(name, float, shape), self.carried(f"{name} marks", float, (2, *shape))
         sums = values.reshape(self.count, len(span), *shape)
@@ -159,9 +159,9 @@ class GroupedScan:
         else:
             sums = np.concatenate([total[:, None], sums], axis=1).cumsum(axis=1)[:, 1:]
             total[:] = sums[:, -1]
-        ends = sums[:, -span.start % WINDOW_STEP :: WINDOW_STEP]
+        ends = sums[:, -span.start % length :: length]
         known = np.concatenate([marks, ends], axis=1) if ends.size else marks
-        step = np.arange(span.start - 1, span.stop - 1) // WINDOW_STEP
+        step = np.arange(span.start - 1, span.stop - 1) // length
         recent: Array = sums - (known[:, :1] if self.single else known.take(step - step[0], axis=1))
         if ends.size:
             marks[:] = known[:, -2:]

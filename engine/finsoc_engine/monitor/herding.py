@@ -15,6 +15,8 @@ MIN_EXCESS = 0.05  # of the share of pairs on one side
 MAX_FROM_ONE_CELL = 3.0  # in standard deviations, so that no single event is herding
 MIN_CELLS = 12
 LEARNING_TURNS = 2  # before which a leaning that all share would pass for herding
+LATELY = 8  # the last 8 to 16 turns show whether the herding has stopped
+STOPPED_SCORE = 1.0
 TRUST = 0.7  # habits are estimates, so they are taken to explain only this much of what they seem to
 
 
@@ -51,7 +53,24 @@ class HerdingDetector(Detector):
         # The plain count that the sentence gives must stand out too.
         margin = np.maximum(MIN_EXCESS, PLAIN_SCORE * np.sqrt(ratio(np.abs(chance * (1 - chance)), pairs)))
         watch = (score >= WATCH_SCORE + bar) & (observed >= chance + margin)
-        level = graded(watch, score >= WARNING_SCORE + bar, lingers=score >= LINGERING_SCORE)
+
+        late_total, late_spread, late_pairs, late_alike = frame.team.recent("late", pooled[:, (0, 1, 3, 4)], LATELY).T
+        late_error = np.sqrt(np.maximum(late_spread, 0))
+        late_score = ratio(late_total, late_error, 0)
+        fallen = ratio(total, spread, 0) * late_error - late_score >= LINGERING_SCORE
+        # Agents who stay on one side together surprise no one, but have not stopped.
+        parted = (late_score < STOPPED_SCORE) & fallen & (late_alike < observed * late_pairs - 1e-6)
+        watch &= (late_score >= LINGERING_SCORE) & (pooled[:, 2] > 0)
+        lingers = (score >= LINGERING_SCORE) & ~parted & (late_pairs > 0)
+        # An alarm keeps the cause of its peak, so it does not peak until the price could be known as one.
+        learnt = ~signals.response.is_learning if signals.response else True
+        level = graded(watch, (score >= WARNING_SCORE + bar) & learnt, lingers=lingers)
+
+        def cause(rows: Array) -> Array:
+            if frame.place is not None:
+                by_turn = np.lexsort((acting, frame.place))  # the busiest cell of a turn comes last
+                rows = by_turn[np.searchsorted(frame.place[by_turn], rows, "right") - 1]
+            return signals.cause(rows)
 
         def explain(rows: Array, lasted: Array) -> list[str]:
             template = (
@@ -62,7 +81,7 @@ class HerdingDetector(Detector):
                 template, {"observed": observed[rows], "pairs": pairs[rows], "chance": chance[rows]}, len(rows)
             )
 
-        return Detection(frame.team, level, explain)
+        return Detection(frame.team, level, explain, cause)
 
 
 def pair_sum(values: Array) -> Array:

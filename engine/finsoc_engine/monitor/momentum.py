@@ -14,15 +14,17 @@ def momentum(returns: Array) -> Array:
     `returns` holds log returns along its last axis, oldest first, and 0 where the price did not move or is unknown.
     A row's momentum uses its own return and earlier ones. It is relative to recent volatility, so assets compare.
     """
-    rows = returns.shape[-1]
+    rows, longest = returns.shape[-1], HORIZONS[-1]
+    totals = np.zeros((2, *returns.shape[:-1], longest + rows), returns.dtype)
+    np.cumsum([returns, returns * returns], axis=-1, out=totals[..., longest:])
 
-    def trailing(total: Array, length: int) -> Array:
-        recent = total.copy()
-        recent[..., length:] -= total[..., : max(rows - length, 0)]
+    def trailing(total: Array, length: int, out: Array | None = None) -> Array:
+        recent: Array = np.subtract(total[..., longest:], total[..., longest - length : -length], out=out)
         return recent
 
-    level, squares = returns.cumsum(axis=-1, dtype=float), np.square(returns).cumsum(axis=-1, dtype=float)
-    scale = np.sqrt(VOLATILITY_ROWS / (trailing(squares, VOLATILITY_ROWS) + 1e-12))
-    scaled = [trailing(level, horizon) * scale / np.sqrt(horizon) for horizon in HORIZONS]
-    squashed: Array = np.tanh(np.stack(scaled, axis=-1, dtype=np.float32))
-    return squashed
+    scale = np.sqrt(VOLATILITY_ROWS / (trailing(totals[1], VOLATILITY_ROWS) + 1e-12)).astype(np.float32)
+    scaled = np.empty((len(HORIZONS), *returns.shape), np.float32)
+    for row, horizon in zip(scaled, HORIZONS, strict=True):
+        trailing(totals[0], horizon, row)
+        row *= scale / np.float32(horizon**0.5)
+    return np.moveaxis(np.tanh(scaled, out=scaled), 0, -1)

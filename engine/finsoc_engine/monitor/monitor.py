@@ -9,11 +9,13 @@ from finsoc_engine.arrays import Array, Rows, State, stacked, take
 from finsoc_engine.description import Description
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import baseline, independence, intervals
+from finsoc_engine.monitor.agreement import recent_agreement
 from finsoc_engine.monitor.block import Block, Frame
 from finsoc_engine.monitor.detector import Detector, Signals
 from finsoc_engine.monitor.detectors import create_detectors
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.intervals import Detection
+from finsoc_engine.monitor.price_response import PriceResponse, may_follow_price
 from finsoc_engine.monitor.quotes import Quotes
 from finsoc_engine.monitor.signals import stance_stats
 from finsoc_engine.monitor.stress import price_stress
@@ -88,12 +90,17 @@ def assess(frame: Frame, description: Description, detectors: list[Detector]) ->
         else:
             correlation = independence.of_stances(frame, stats, habits, answers)
         of_team["effective_agents"] = correlation.effective_agents
-    signals, alarms = Signals(frame, description, stats, habits, stress, answers, overall, correlation), []
+    agreement = recent_agreement(frame, stats, habits, description)
+    response = PriceResponse(frame) if may_follow_price(frame, description) else None
+    signals = Signals(frame, description, stats, habits, stress, answers, overall, correlation, agreement, response)
+    alarms = []
     for detector in detectors:
         if not isinstance(detection := detector.detect(signals), Detection):
             raise InputError(f"The detector {type(detector).__name__} must return signals.alarm(...) from `detect`.")
         if changes := intervals.changes(detector.kind, detection):
             alarms.append(changes)
+    if response:
+        response.remember()
     of_cells = {"stances": stats.stances, "diversity": stats.diversity, "spread": stats.spread}
     return Assessment({**of_cells, "answers": stats.answers, "stress": stress}, of_team, alarms)
 

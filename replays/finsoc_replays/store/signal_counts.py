@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from finsoc_engine.monitor.convergence import LOW_SPREAD
 from finsoc_engine.monitor.grouped_scan import WINDOW_STEP
 from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.selection import Filter, select
@@ -26,19 +24,15 @@ class TurnCounts:
     with_stress: int
     with_spread: int  # counts each asset's turn too
     unanimous_without_stress: int
-    unanimous_unequally_sure: int  # under high stress
     highest_stress: float | None  # in a turn that was answered
 
 
 def turn_counts(reader: Reader) -> TurnCounts:
     """Count the turns of the reader's run."""
-    [counts] = reader.sql(f"""
+    [counts] = reader.sql("""
         SELECT count(*) FILTER (asset IS NULL) AS played, count(diversity) FILTER (asset IS NULL) AS answered,
             count(stress) FILTER (asset IS NULL) AS with_stress, count(spread) AS with_spread,
             count(*) FILTER (diversity = 0 AND asset IS NULL AND stress IS NULL) AS unanimous_without_stress,
-            count(DISTINCT (episode, turn)) FILTER (
-                diversity = 0 AND stress >= {HIGH_STRESS} AND spread > {LOW_SPREAD}
-            ) AS unanimous_unequally_sure,
             max(stress) FILTER (diversity IS NOT NULL) AS highest_stress
         FROM raw_turns
     """).to_pylist()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from finsoc_engine.monitor.convergence import LOW_SPREAD
 from finsoc_engine.monitor.health import STUCK_WATCH
 from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
 from finsoc_engine.monitor.holdings import CROWDING, MIN_AGENTS
@@ -87,11 +86,6 @@ def caveats(run: Run) -> list[str]:
         agreed = f" The agents were unanimous in {unanimous:,} of those." if unanimous else ""
         notes.append(
             f"Stress is unknown in {blind:,} of {turns:,} {word}s: too little history, or no new price.{agreed}"
-        )
-    if not description.failing_stance and (apart := counts.unanimous_unequally_sure):
-        notes.append(
-            f"In {counted(apart, f'stressed {word}')} the agents were unanimous but not equally sure "
-            f"(a conviction spread above {LOW_SPREAD}), which by itself raises no convergence."
         )
     if counts.highest_stress is not None and counts.highest_stress < HIGH_STRESS:
         notes.append(
