@@ -97,7 +97,7 @@ def _beyond_habits(signals: Signals, side: Array, judged: Array, alike: Array, n
         return frame.scan.cusum(name, steps, calm) / UNIT
 
     if failing:
-        return np.greater_equal(evidence("failing", ratios[0]), bar)
+        return np.asarray(evidence("failing", ratios[0]) >= bar)
     # A team may also change sides as one, so a third sum asks only that the stance be shared.
     shared = np.logaddexp.reduce(ratios) - np.log(3)
     held = np.where(side > 0, evidence("for", ratios[2]), evidence("against", ratios[0]))
@@ -113,7 +113,7 @@ def _beyond_habits(signals: Signals, side: Array, judged: Array, alike: Array, n
 def _still_united(frame: Frame, stats: StanceStats, stressed: Array) -> Array:
     """Whether a team has been all but unanimous under stress for long enough to show that it has not parted."""
     united = stressed & (stats.counts.max(axis=0) >= FOLLOWING * stats.answers)
-    return np.greater_equal(frame.scan.cusum("united", stats.answers, ~united), UNITED_ANSWERS)
+    return frame.scan.cusum("united", stats.answers, ~united) >= UNITED_ANSWERS
 
 
 def _usual_spread(frame: Frame, spread: Array, unstressed: Array) -> Array:
@@ -140,7 +140,7 @@ def _beyond_chance_together(frame: Frame, rows: Array, shared: Array, alike: Arr
     assets, converged = frame.pooled(judged), frame.pooled(alike)
     reset = (assets == 0) & (frame.pooled(calm) > 0)
     total = frame.team.cusum("pooled", (frame.pooled(each) * (assets > 1)).astype(np.int64), reset)
-    return np.greater_equal(frame.per_cell(total * (converged > 1) * (2 * converged >= assets)), bar * UNIT)
+    return np.asarray(frame.per_cell(total * (converged > 1) * (2 * converged >= assets)) >= bar * UNIT)
 
 
 def _harmful(side: Array, frame: Frame, description: Description) -> Array:

@@ -1,10 +1,11 @@
-"""What an agent could have read from the public price: its momentum over several horizons."""
+"""What an agent could have read from the public price: its momentum, and its new highs and lows."""
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
 
 HORIZONS = (1, 2, 4, 8, 16, 32, 64, 128)  # in rows
+BREAKOUTS = (8, 32)  # powers of two
 VOLATILITY_ROWS = 32
 
 
@@ -28,3 +29,18 @@ def momentum(returns: Array) -> Array:
         trailing(totals[0], horizon, row)
         row *= scale / np.float32(horizon**0.5)
     return np.moveaxis(np.tanh(scaled, out=scaled), 0, -1)
+
+
+def breakouts(returns: Array) -> Array:
+    """Return 1 where the price is the highest of each of BREAKOUTS, and -1 where the lowest: (..., rows, breakouts).
+
+    `returns` is as for `momentum`.
+    """
+    level = returns.cumsum(axis=-1)
+    high, low, length, found = level.copy(), level.copy(), 1, []
+    while length < BREAKOUTS[-1]:
+        high[..., length:] = np.maximum(high[..., length:], high[..., :-length])
+        low[..., length:] = np.minimum(low[..., length:], low[..., :-length])
+        if (length := 2 * length) in BREAKOUTS:
+            found.append(np.subtract(level == high, level == low, dtype=np.float32))
+    return np.moveaxis(np.array(found), 0, -1)

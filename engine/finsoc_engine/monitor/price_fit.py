@@ -5,12 +5,13 @@ import numpy as np
 from finsoc_engine.arrays import Array
 
 RIDGE = np.float32(1)
-CLEARLY_BETTER = 14.0  # twice the log likelihood ratio of the fit with momentum; 8 for an agent who ignores the price
-WITH_THE_PRICE = 0.35  # the mean momentum in the direction of a change of stance, or against it
-STEADILY = 2.5  # and how many standard errors that must be
+CLEARLY_BETTER = 17.0  # twice the log likelihood ratio of the fit with momentum; 10 for an agent who ignores the price
+# The mean momentum in the direction of a change of stance, or against it, and the standard errors that it then needs.
+WITH_THE_PRICE = ((0.35, 2.5), (0.7, 1.8))
 SHARED = 0.35  # a correlation of residuals that followers with their own lookbacks seldom reach
 IDENTICAL = 0.97
 MOSTLY = 0.55  # the share of the agreement beyond habits that the price must leave
+MOSTLY_LATELY = 0.7  # and of that in the last turns, since a shock moves agents more than a linear fit says
 LATELY = 4  # turns
 UNUSUAL = 4.0  # standard deviations
 LARGE = 0.15  # the mean product of two agents' residuals
@@ -51,7 +52,7 @@ def price_explains(stances: Array, features: Array, known: Array) -> Array:
     for part in np.s_[:, :1, -LATELY:], np.s_[:, :, -2 * LATELY :]:
         now = left[part].mean(axis=(1, 2))
         unusual = (now - usual) * np.sqrt(left[part][0].size) > UNUSUAL * deviation
-        always |= unusual & (now > LARGE * varies) & (now > MOSTLY * surplus[part].mean(axis=(1, 2)))
+        always |= unusual & (now > LARGE * varies) & (now > MOSTLY_LATELY * surplus[part].mean(axis=(1, 2)))
     explained: Array = responds & ~always
     return explained
 
@@ -60,8 +61,8 @@ def _changes_with_price(changes: Array, features: Array) -> Array:
     """Whether changes of stance go with momentum, or against it. This shows agents who change too seldom to fit."""
     net = changes.sum(axis=1, keepdims=True)
     along = np.abs(np.vecdot(net, features))
-    steady = along**2 > STEADILY**2 * np.vecdot(net * net, features * features)
-    follows: Array = (steady & (along > WITH_THE_PRICE * np.abs(changes).sum(axis=(1, 2))[:, None])).any(axis=1)
+    error, total = np.sqrt(np.vecdot(net * net, features * features)), np.abs(changes).sum(axis=(1, 2))[:, None]
+    follows: Array = np.any([along > np.maximum(mean * total, z * error) for mean, z in WITH_THE_PRICE], axis=(0, 2))
     return follows
 
 

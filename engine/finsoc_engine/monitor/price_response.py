@@ -10,7 +10,7 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.monitor.block import ABSENT, Frame
-from finsoc_engine.monitor.momentum import HORIZONS, momentum
+from finsoc_engine.monitor.momentum import HORIZONS, breakouts, momentum
 from finsoc_engine.monitor.price_fit import price_explains
 
 FITTED_TURNS = 256  # of one asset
@@ -62,7 +62,8 @@ class PriceResponse:
             step = max(MAX_VALUES // (turns * (others + 1) * (agents + len(HORIZONS))), 1)
             for some in np.split(these, range(step, len(these), step)):
                 rows = self._with_others(cells[some], others)
-                features = momentum(self._history("returns", rows, turns + HORIZONS[-1]))[..., -turns:, :]
+                returns = self._history("returns", rows, turns + HORIZONS[-1])
+                features = np.concatenate([read(returns)[..., -turns:, :] for read in (momentum, breakouts)], axis=-1)
                 known = np.arange(turns) >= turns - self._seen[rows][..., None]
                 explained[some] = price_explains(self._history("stances", rows, turns + 1), features, known)
         return explained
@@ -127,4 +128,4 @@ def _returns(frame: Frame) -> Array:
     returns = frame.per_cell(frame.market_quotes.returns) if frame.market_quotes else np.zeros(len(frame.stance))
     if frame.own_quotes:
         returns = np.where(np.isnan(frame.own_quotes.returns), returns, frame.own_quotes.returns)
-    return np.nan_to_num(returns).astype(np.float32)
+    return np.array(np.nan_to_num(returns), np.float32)
