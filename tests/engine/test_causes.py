@@ -70,7 +70,7 @@ TEAMS = {
     "always the same": ("unexplained", lambda rng, p: independent(rng, p, (0.5, 0, 0.5), 0.9, 1).repeat(4, axis=2)),
     "copy a noisy follower": ("unexplained", lambda rng, p: copying(rng, followers(rng, p, 0.3), independent(rng, p))),
     "independent": ("no warning", lambda rng, p: independent(rng, p, (0.15, 0.15, 0.7))),
-    "independent and very sticky": ("no warning", lambda rng, p: independent(rng, p, (0.2, 0.1, 0.7), 0.96)),
+    "independent and very sticky": ("no warning", lambda rng, p: independent(rng, p, (0.2, 0.2, 0.6), 0.96)),
     "buy or hold": ("no warning", lambda rng, p: independent(rng, p, (0, 0.6, 0.4), 0.8)),
     "list only their buys": ("no warning", lambda rng, p: trades_only(independent(rng, p, (0, 0.4, 0.6), 0.5))),
 }

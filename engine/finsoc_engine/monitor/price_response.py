@@ -128,4 +128,5 @@ def _returns(frame: Frame) -> Array:
     returns = frame.per_cell(frame.market_quotes.returns) if frame.market_quotes else np.zeros(len(frame.stance))
     if frame.own_quotes:
         returns = np.where(np.isnan(frame.own_quotes.returns), returns, frame.own_quotes.returns)
-    return np.array(np.nan_to_num(returns), np.float32)
+    known: Array = np.nan_to_num(returns).astype(np.float32)
+    return known
