@@ -96,7 +96,8 @@ class PriceResponse:
         order, turn = self._by_turn, self._frame.scan.turn
         first = np.searchsorted(turn[order], turn[cells])[:, None]
         own = np.argsort(order)[cells, None] - first
-        return order.take(first + (own + np.arange(others + 1)) % np.reshape(self._cells_in_turn(cells), (-1, 1)))
+        places: Array = first + (own + np.arange(others + 1)) % np.reshape(self._cells_in_turn(cells), (-1, 1))
+        return order.take(places)
 
     def _history(self, name: str, rows: Array, length: int) -> Array:
         """The last values up to each row, oldest first, and 0 before its group began."""
