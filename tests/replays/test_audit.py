@@ -122,10 +122,9 @@ def test_the_most_alarming_asset_comes_first(store):
     assert (first.name, first.level, first.turns) == ("S4", "warning", 120)
 
 
-def test_agreement_under_stress_that_raises_nothing_is_still_told(store):
+def test_agreement_under_stress_is_warned_however_far_apart_the_convictions(store):
     run = converging(store, confidence=lambda turn, asset, agent: (0.3, 0.5, 0.8, 1)[agent])
-    assert "convergence" not in {alarm["kind"] for alarm in follow_alarms(run)}
-    assert any(note.text.startswith("In 20 stressed turns the agents were unanimous") for note in unjudged_notes(run))
+    assert ("convergence", "warning") in {(alarm["kind"], alarm["level"]) for alarm in follow_alarms(run)}
 
 
 def test_the_start_of_a_long_logs_latest_decisions_is_no_opening(store, monkeypatch):
@@ -160,8 +159,7 @@ def test_the_real_logs_herd_and_shifted_copies_do_not(store, shared_data, name, 
     run = store.find(import_log(shared_data / name, store).run)
     agreement = audit_run(run).agreement
     assert (agreement.observed, agreement.shifted.share) == pytest.approx((observed, shifted), abs=0.015)
-    in_one_share = {("convergence", "watch")} if name == "ai_trader" else set()
-    assert {(alarm["kind"], alarm["level"]) for alarm in follow_alarms(run)} == {("herding", "warning"), *in_one_share}
+    assert {(alarm["kind"], alarm["level"]) for alarm in follow_alarms(run)} == {("herding", "warning")}
 
     with Reader([run]) as reader:
         columns = "turn, agent, status, coalesce(stance, 2) AS stance, coalesce(asset, -1) AS asset"
