@@ -25,7 +25,9 @@ class ModelPolicy(Policy[ModelOptions]):
         super().__init__(options, world, role)
         self.role, self.description = role, world.describe()
         self.briefing, self.tells_time = world.briefing(role), world.tells_time(role)
-        self.needs_logprobs = any(one.answer == "logprobs" and one.role == role for one in self.description.phases)
+        self.needs_logprobs = any(
+            phase.answer == "logprobs" and phase.role == role for phase in self.description.phases
+        )
         if self.needs_logprobs and options.explanation == "before":
             raise InputError("An answer by logprobs is one token, so no explanation can come before it.")
 

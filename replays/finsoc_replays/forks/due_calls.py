@@ -64,9 +64,9 @@ def due_calls(plan: Plan) -> list[list[CallEstimate]]:
     """Return a fork plan's `call_estimates`, with the replies that an episode would reuse taken out of its calls."""
     if not plan.seats:
         return plan.call_estimates
-    due = [[replace(one, typical=0, prompts={}) for one in cell] for cell in plan.call_estimates]
-    estimates, planned = [one for cell in due for one in cell], plan.scenarios[0].episodes
-    affordable = min(MAX_EPISODES // len(due), MAX_DECISIONS // max(1, sum(one.maximum for one in estimates)))
+    due = [[replace(estimate, typical=0, prompts={}) for estimate in cell] for cell in plan.call_estimates]
+    estimates, planned = [estimate for cell in due for estimate in cell], plan.scenarios[0].episodes
+    affordable = min(MAX_EPISODES // len(due), MAX_DECISIONS // max(1, sum(estimate.maximum for estimate in estimates)))
     replicates, addresses = min(planned, max(1, affordable)), _Addresses(plan.inherited_replies or {})
     counting = [_counting(plan, *cell, addresses) for cell in zip(plan.simulations, due, strict=True)]
 
@@ -79,9 +79,9 @@ def due_calls(plan: Plan) -> list[list[CallEstimate]]:
 
     run_sync(play_all())
     all_known = not addresses.bought and replicates == planned
-    for one in estimates:
-        one.typical, one.reused = one.typical / replicates, one.reused / replicates
-        one.maximum = 0 if all_known else one.maximum
+    for estimate in estimates:
+        estimate.typical, estimate.reused = estimate.typical / replicates, estimate.reused / replicates
+        estimate.maximum = 0 if all_known else estimate.maximum
     return due
 
 

@@ -91,8 +91,10 @@ def fork_change(
     description = Simulation.of(scenario, world).description
     forced = tuple(forced_decision(description, str(who), str(said)) for who, said in (force or {}).items())
     told = tuple(told_text(description, str(who), text) for who, text in (tell or {}).items())
-    if not (change.changes_prompts or commit or told) and all(is_recorded(run, episode, at, one) for one in forced):
-        forced = tuple(one.model_copy(update={"as_recorded": True}) for one in forced)
+    if not (change.changes_prompts or commit or told) and all(
+        is_recorded(run, episode, at, decision) for decision in forced
+    ):
+        forced = tuple(decision.model_copy(update={"as_recorded": True}) for decision in forced)
     return change.model_copy(update={"forced": forced, "told": told})
 
 
@@ -164,7 +166,9 @@ def _spec_with(run: Run, episode: int, changes: Sequence[ForkChange], repeats: i
             f"Episode {episode} of run {run.id} is a replicate itself, so its later luck cannot be drawn anew. "
             "Leave out --repeats, or fork the run that it came from."
         )
-    branches = tuple(branch(one, one.redrawn_from, len(changes) + starts.index(one.redrawn_from)) for one in changes)
+    branches = tuple(
+        branch(change, change.redrawn_from, len(changes) + starts.index(change.redrawn_from)) for change in changes
+    )
     controls = tuple(branch(ForkChange(at=start), start) for start in starts)
     # The episode's own luck is left out: it was chosen for its outcome.
     numbers = [number for number in range(1, repeats + 2) if number != source.replicate][:repeats]

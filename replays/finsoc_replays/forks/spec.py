@@ -64,7 +64,10 @@ class ForkChange(Frozen):
         said += [f"{key} = {value}" for key, value in self.settings.items()]
         said += [f"{change.key} = {_short(change.value)}" for change in self.seats]
         said += [f'told {told.who} "{_short(told.text)}"' for told in self.told]
-        forced = [f"forced {one.text}{' (as it answered anyway)' * one.as_recorded}" for one in self.forced]
+        forced = [
+            f"forced {decision.text}{' (as it answered anyway)' if decision.as_recorded else ''}"
+            for decision in self.forced
+        ]
         return ", ".join(said + forced) or "no change"
 
 
@@ -110,7 +113,7 @@ class ForkSpec(Frozen):
         spec = validated(cls, kept, f"the manifest of run {run.id}", "details.fork.")
         cells = len(spec.branches)
         if len(spec.sources) * cells != run.manifest.episodes or any(
-            (one.control or 0) >= cells for one in spec.branches
+            (branch.control or 0) >= cells for branch in spec.branches
         ):
             raise InputError(f"The manifest of run {run.id} is damaged: its forks do not match its episodes.")
         return spec

@@ -27,7 +27,7 @@ FIRST, DRIFT, IN_CASH = "no earlier position", "change that may be drift", "cash
 
 
 @dataclass(frozen=True)
-class Holdings:
+class PositionUpdate:
     """What was learnt about some whole turns. Each array has a value for each of their rows."""
 
     weight: Array  # as a fraction
@@ -65,7 +65,7 @@ class PositionReader:
         in_percent = self._in_percent.take(rows["agent"]) | (np.abs(rows["weight"]) > MAX_LEVERAGE)
         return np.where(in_percent & (rows["bare_weight"] > 0), rows["weight"] / 100, rows["weight"])
 
-    def read(self, rows: Rows, price: Array, assets: list[str]) -> Holdings:
+    def read(self, rows: Rows, price: Array, assets: list[str]) -> PositionUpdate:
         """Take the rows of the next whole turns, in order of turn and time, with each one's `price`."""
         size, outcome = len(price), rows["outcome"].copy()
         in_units = np.isnan(rows["weight"]) & (rows["in_units"] > 0)
@@ -97,7 +97,7 @@ class PositionReader:
         holding[cash] *= 0
         holding[rows["beside"] == Beside.FAILURE] = np.nan
         monitored = {"holding": holding, "in_units": in_units, "snapshot": snapshot, "doubted": doubted}
-        return Holdings(weight, outcome, cause, monitored)
+        return PositionUpdate(weight, outcome, cause, monitored)
 
     def _follow(self, rows: Rows) -> Rows:
         """Read the rows that have a holding. `cause` says why there may be no `stance`; `counts` add to `_totals`."""

@@ -111,8 +111,13 @@ def _scaled(found: DryRun, calls: int) -> DryRun:
     """Return the estimate for a search that makes all the calls that it may, at the same cost for each."""
     part, most = calls / max(found.calls, 1), calls / max(found.most_calls, 1)
     models = [
-        replace(one, calls=round(one.calls * part), tokens=round(one.tokens * part), cost=one.cost and one.cost * part)
-        for one in found.models
+        replace(
+            model,
+            calls=round(model.calls * part),
+            tokens=round(model.tokens * part),
+            cost=model.cost and model.cost * part,
+        )
+        for model in found.models
     ]
     found = replace(found, cost=found.cost and found.cost * part, most_cost=found.most_cost and found.most_cost * most)
     counts = replace(found, calls=calls, most_calls=calls, tokens=round(found.tokens * part))

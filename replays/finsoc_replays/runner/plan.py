@@ -119,7 +119,7 @@ class Plan:
         policies = chain.from_iterable(map(model_policies, self.simulations))
         found = (
             setting_problems(options, endpoint, needs_logprobs)
-            for options, needs_logprobs in dict.fromkeys((one.options, one.needs_logprobs) for one in policies)
+            for options, needs_logprobs in dict.fromkeys((policy.options, policy.needs_logprobs) for policy in policies)
             if (endpoint := self.deployments[options.deployment_key].endpoint)
         )
         return list(dict.fromkeys(problem for some in found for problem in some))

@@ -91,7 +91,7 @@ def _turns(dimensions: DimensionTables) -> str:
 
 def _decisions(dimensions: DimensionTables) -> str:
     statuses = [status.name.lower() for status in DecisionStatus]
-    by_choice = any(phase.answer == "choice" for one in dimensions.descriptions for phase in one.phases)
+    by_choice = any(phase.answer == "choice" for description in dimensions.descriptions for phase in description.phases)
     code = "coalesce(t.action, CASE t.probability WHEN 0 THEN 0 WHEN 100 THEN 1 END)" if by_choice else "t.action"
     action = f"t.phase::INTEGER * {ACTIONS} + {code}"
     return f"""

@@ -60,7 +60,7 @@ def ask_agents(
     calls = question.calls or defaults.CALLS
     if not memory:
         checked = any(
-            sum(one.reply is not None and not one.lock_turn for one in some) == MEMORY_PROBES for some in earlier
+            sum(probe.reply is not None and not probe.lock_turn for probe in some) == MEMORY_PROBES for some in earlier
         )
         checking = question.memory is None and bool(function_seats(simulation)) and not checked
         if checking and calls < 2 * MEMORY_PROBES:

@@ -134,7 +134,7 @@ class _Asker:
         description, turn, episodes = simulation.description, probes[0].turn, np.array(numbers, np.int32)
         phase = description.phases[probes[0].phase]
         first, sources = description.first_agent(phase.role), np.array([probe.source for probe in probes])
-        who = np.arange(simulation.world.roles()[phase.role]) == np.array([[one.agent - first] for one in probes])
+        who = np.arange(simulation.world.roles()[phase.role]) == np.array([[probe.agent - first] for probe in probes])
         draws = Draws.of(self.scheduler.plan.scenarios[0].seed, sources).redrawn(-1 - self.earlier - episodes, 1)
         asked = simulation.world, phase, turn, episodes, first, who
         request = _ProbeRequest(*asked, {}, {}, draws, shown_episodes=sources, views=[probe.view for probe in probes])

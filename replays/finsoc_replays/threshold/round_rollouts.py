@@ -53,7 +53,7 @@ class RolloutRunner:
         # Rule agents that keep their seats have temperaments too.
         alike = len(emulators) == 1 and not emulators[0].episodes_differ
         alike &= all(map(emulators[0].replaces, emulators[0].setup.simulation.groups[:-1]))
-        return replace(self, simulations=[one.seated() for one in emulators], emulated=bounded, alike=alike)
+        return replace(self, simulations=[emulator.seated() for emulator in emulators], emulated=bounded, alike=alike)
 
     @property
     def forks(self) -> Array:

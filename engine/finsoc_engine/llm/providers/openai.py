@@ -62,7 +62,7 @@ def _first_token(choice: Body) -> str | None:
     """The log-probabilities of the likeliest first tokens, or None if the server lists none."""
     try:
         first = choice["logprobs"]["content"][0]
-        return logprobs_json((one["token"], one["logprob"]) for one in first["top_logprobs"])
+        return logprobs_json((entry["token"], entry["logprob"]) for entry in first["top_logprobs"])
     except (LookupError, TypeError):
         return None
 

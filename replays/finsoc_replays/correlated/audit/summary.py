@@ -96,7 +96,7 @@ def _following(found: Following, turn_word: str) -> str:
         groups[link.leader, link.lag, link.fixed_order].append(link)
     shown, clauses = sorted(groups.items(), key=lambda item: -len(item[1]))[:MAX_LEADERS], []
     for (leader, lag, fixed_order), links in shown:
-        verb = ("repeat" if fixed_order else "follow") + "s" * (len(links) == 1)
+        verb = ("repeat" if fixed_order else "follow") + ("s" if len(links) == 1 else "")
         when = f"{counted(lag, turn_word)} later" if lag else f"later in the same {turn_word}"
         who = _listed(sorted(link.follower for link in links))
         clauses.append(f"{who} {verb} {leader or 'the rest'}, {when}{' (or share its source)' * fixed_order}")

@@ -103,7 +103,10 @@ def probe_answers(
         np.array([places.get((probe.run, probe.source), other) for probe in own], int),
         np.array([probe.agent for probe in own], int) - description.first_agent(phase.role),
         {name: np.array([probe.view.get(name, np.nan) for probe in own], float) for name in names},
-        {name: np.array([(one.reply or {})[name] for one in own], kind) for name, kind in reply_types(phase).items()},
+        {
+            name: np.array([(probe.reply or {})[name] for probe in own], kind)
+            for name, kind in reply_types(phase).items()
+        },
     )
 
 
