@@ -11,7 +11,7 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.forks.spec import ForkChange, ForkSpec
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted, number
 from finsoc_replays.queries.comparison import Difference
-from finsoc_replays.queries.fork_outcome import AnsweredBy, answers_of, not_applied
+from finsoc_replays.queries.fork_outcome import AnswerSources, answers_of, not_applied
 from finsoc_replays.stats.contrasts import paired_interval
 from finsoc_replays.store import Reader, Run, select
 
@@ -30,7 +30,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class ForkEffect(AnsweredBy):
+class ForkEffect(AnswerSources):
     """What `finsoc fork --repeats --json` prints. `effect` is on success, or else on the world's first outcome."""
 
     run: str

@@ -27,7 +27,7 @@ class ForkSide:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnsweredBy:
+class AnswerSources:
     """Who answered in a fork's new turns, and the calls that its run made and reused."""
 
     answered_by: AnsweredBy
@@ -46,7 +46,7 @@ class AnsweredBy:
         return Note(f"{who}: {self.agents}.{calls}", "plain" if self.answered_by == "agents" else "caution")
 
 
-def answers_of(run: Run, cell: int = 0) -> AnsweredBy:
+def answers_of(run: Run, cell: int = 0) -> AnswerSources:
     """Return who answered in one branch of a fork run."""
     description = run.manifest.cells[cell].description
     emulated = any(seats.kind in ("emulator", "surrogate") for seats in description.seats)
@@ -54,11 +54,11 @@ def answers_of(run: Run, cell: int = 0) -> AnsweredBy:
     answered_by = cast(AnsweredBy, stored if stored in get_args(AnsweredBy) else otherwise)
     with Reader([run]) as reader:
         calls, reused = (select(reader, "calls", reused_from=payer).count() for payer in (None, KNOWN))
-    return AnsweredBy(answered_by=answered_by, agents=description.policy_label, calls=calls, reused=reused)
+    return AnswerSources(answered_by=answered_by, agents=description.policy_label, calls=calls, reused=reused)
 
 
 @dataclass(frozen=True)
-class ForkOutcome(AnsweredBy):
+class ForkOutcome(AnswerSources):
     """What `finsoc fork --json` prints."""
 
     run: str

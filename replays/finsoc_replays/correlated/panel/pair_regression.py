@@ -13,7 +13,7 @@ PERMUTATIONS = 5040  # all there are of seven models
 
 
 @dataclass(frozen=True)
-class RegressionTerm:
+class Term:
     coefficient: float
     t: float
     p: float  # two-sided
@@ -22,8 +22,8 @@ class RegressionTerm:
 @dataclass(frozen=True)
 class CapabilityRegression:
     pairs: list[tuple[float, float, bool]]  # mean capability, correlation, same provider
-    capability: RegressionTerm
-    same_provider: RegressionTerm | None  # None where it does not vary apart from capability
+    capability: Term
+    same_provider: Term | None  # None where it does not vary apart from capability
     r_squared: float
     permutations: int
 
@@ -62,7 +62,7 @@ def _residuals(design: Array, outcomes: Array) -> Array:
     return rest
 
 
-def _effect(design: Array, correlation: Array, column: int, orders: Array, scale: float = 1) -> RegressionTerm:
+def _effect(design: Array, correlation: Array, column: int, orders: Array, scale: float = 1) -> Term:
     """Only what the other predictors leave unexplained is permuted, or a strong one would lend its significance."""
     first, second = np.triu_indices(orders.shape[1], 1)
     rest = np.zeros((orders.shape[1], orders.shape[1]))
@@ -70,6 +70,4 @@ def _effect(design: Array, correlation: Array, column: int, orders: Array, scale
     outcomes, weights = rest[orders[:, first], orders[:, second]], np.linalg.pinv(design)[column]
     variance = np.maximum((_residuals(design, outcomes) ** 2).sum(axis=1), TINY) / (len(design) - design.shape[1])
     t = outcomes @ weights / np.sqrt(variance * (weights @ weights))
-    return RegressionTerm(
-        float(correlation @ weights / scale), float(t[0]), float((np.abs(t) >= abs(t[0]) - TINY).mean())
-    )
+    return Term(float(correlation @ weights / scale), float(t[0]), float((np.abs(t) >= abs(t[0]) - TINY).mean()))
