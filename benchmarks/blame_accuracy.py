@@ -174,6 +174,7 @@ PLANTED: dict[str, Maker] = {
 }
 UNPLANTED: dict[str, Maker] = {
     "rule depositors": lambda r: bank(r, {}),
+    "rule depositors who give a plain choice": lambda r: bank(r, {}, answer="choice"),
     "rule depositors, with a coalition": lambda r: Case("bank-run", 15, {}, mechanism="coalition"),
     "depositors alike, with noisy chances": lambda r: anyone(r, calm=int(r.integers(1, 8)), noise=int(r.integers(8))),
     "depositors alike, who say 0 or 100 at random": lambda r: anyone(r, calm=int(r.integers(2, 8)), binary=True),

@@ -65,4 +65,6 @@ def emulated_blame(record: Record, suspects: list[Suspect]) -> Blame:
     caveats = [
         f"No model has answered in the phase {name}; rule agents stand in there." for name in emulator.unanswered
     ]
+    if not search.causes:
+        caveats.append(f"An emulator can miss a cause, where it gets the agents' rare answers wrong. {ASK_THEM}")
     return replace(Blame.of(record, search), answered_by="both" if mixed else "emulator", caveats=caveats)
