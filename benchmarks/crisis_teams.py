@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from benchmarks.price_histories import SHARES, history
 
-CRISES = (  # first and last day; in each, the index was at least twice as volatile as in the year before
+CRISES = (  # first and last day; in each, the index was 1.9 to 6.8 times as volatile as in the year before
     ("1997-10-23", "1997-11-14"),
     ("1998-08-27", "1998-10-15"),
     ("2002-07-10", "2002-08-14"),
