@@ -32,7 +32,7 @@ SIGNALS = (
     Measure(
         name="effective_agents",
         label="effective agents",
-        meaning="How many independent agents the team has lately amounted to: 1 when all are one stats.",
+        meaning="How many independent agents the team has lately amounted to: 1 when all are one opinion.",
     ),
 )
 

@@ -6,7 +6,7 @@ from finsoc_engine.monitor import LEVELS
 from finsoc_replays.output.pages import Note
 from finsoc_tui.app.panels.panel import Panel, note_lines
 from finsoc_tui.app.playback.episode_state import Cursor
-from finsoc_tui.drawing.cells import Line, apart, span
+from finsoc_tui.drawing.cells import Line, apart, clipped, length, span
 from finsoc_tui.drawing.palette import LEVEL_SIGNS
 
 
@@ -36,11 +36,15 @@ class AlarmsPanel(Panel):
             active, colour = alarm.end_turn is None, palette.level(alarm.level)
             name = [
                 span(f" {LEVEL_SIGNS[alarm.level]} {alarm.level} ", colour, bold=active),
-                span(" · ".join(filter(None, (alarm.kind, alarm.asset, alarm.cause))), bold=active),
+                span(alarm.kind, bold=active),
             ]
             until = "" if alarm.end_turn in (None, alarm.turn) else f"–{alarm.end_turn}"
-            when = f"from {alarm.turn}" if active else f"{alarm.turn}{until}"
-            lines.append(apart(name, [span(f" {when} ", palette.faint)], width))
+            when = [span(f" from {alarm.turn} " if active else f" {alarm.turn}{until} ", palette.faint)]
+            details = " · ".join(filter(None, (alarm.asset, alarm.cause)))
+            if details and length([*name, *when]) + len(details) + 3 > width:
+                lines += [apart(name, when, width), clipped([span(f"   {details}", bold=active)], width)]
+            else:
+                lines.append(apart([*name, span(f" · {details}" if details else "", bold=active)], when, width))
             lines += note_lines(
                 [Note(alarm.explanation if active else alarm.message, "plain" if active else "faint")],
                 palette,
@@ -48,4 +52,4 @@ class AlarmsPanel(Panel):
                 height - len(lines),
             )
         quiet = "None." if cursor.turn == cursor.episode.turns and cursor.episode.outcome else "None so far."
-        return lines or note_lines([Note(quiet, "faint"), *self.unjudged], palette, width, height)
+        return lines[:height] or note_lines([Note(quiet, "faint"), *self.unjudged], palette, width, height)
