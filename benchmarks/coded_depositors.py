@@ -1,5 +1,7 @@
 """Coded depositors of many kinds, for measuring the threshold of agents that finsoc can only ask.
 
+They are held out: a model wrote them without seeing the emulator. Do not tune the emulator on them.
+
 Each takes a `Seen` of numbers or of arrays, and gives the chance of withdrawing in percent. So one function serves as
 a model's seat, and as a policy whose true threshold is cheap to roll out.
 """
@@ -14,55 +16,56 @@ from finsoc_engine.policy import Policy
 from finsoc_engine.world import Decisions
 
 
-def _fixed(*keys):
-    """A standard normal number that depends on the keys alone."""
-    angle = 1 + sum(key * 12.9898 * (at + 1.7) for at, key in enumerate(keys))
-    return ndtri(np.clip(np.sin(angle) * 43758.5 % 1, 1e-4, 1 - 1e-4))
+ROUND_FIGURES = np.array((0, 5, 10, 15, 20, 30, 50, 70, 90))
 
 
-def _logistic(s, shift=0.0):
-    return 100 * expit(-2.1 + 0.45 * s.outflow + 0.12 * s.gone - 3 * s.committed + shift)
+def _round_numbers(s):
+    chance = 100 * expit(-1.9 + 0.5 * s.outflow + 0.15 * s.gone - 3 * s.committed + 0.6 * ndtri(s.luck))
+    return ROUND_FIGURES[abs(np.asarray(chance)[..., None] - ROUND_FIGURES).argmin(axis=-1)]
+
+
+def _arithmetic(s):
+    gap = 15 - s.gone - 15 * s.committed - s.bearable
+    return np.where(gap <= 0, 1, np.minimum(95, 4 + 2.5 * gap + 4 * s.outflow))
+
+
+def _seat_temperament(s):
+    return 100 * expit(np.array((-4.5, -3, -2, -0.5))[s.agent % 4] + 0.6 * s.outflow - 2 * s.committed)
 
 
 KINDS = {
-    "smooth": _logistic,
-    "steady": lambda s: 9 + 0 * s.outflow,
-    "noisy": lambda s: _logistic(s, 1.2 * ndtri(s.luck) - 0.3),
-    "all or nothing": lambda s: 100 * (100 * s.luck < _logistic(s)),
-    "round numbers": lambda s: np.choose((s.luck * 3).astype(int), (0, 5, 10)) + 30 * (s.outflow > 1.5),
-    "reassured from a fifth": lambda s: np.where(s.committed >= 0.2, 3, 35),
-    "herding": lambda s: np.where(s.outflow > 1.5, 85, 7),
-    "own balance": lambda s: np.where(s.balance > 1.05 + s.committed / 2, 40, 3) + 40 * (s.bearable < 3 * s.balance),
-    "distrusts a lock": lambda s: np.where(s.locked > 0, 12 + 60 * s.locked, 6 + 4 * s.outflow),
-    "calmed by a small lock only": lambda s: np.where((s.committed > 0.12) & (s.committed < 0.25), 3, 25),
-    "does the arithmetic": lambda s: np.where(15 - s.gone - 15 * s.committed < s.bearable + 3.2, 3, 30),
-    "counts rounds left": lambda s: np.where(s.bearable < 4 * s.outflow * (1 - s.committed), 70, 6),
-    "seat thresholds": lambda s: np.where(s.gone + s.outflow - 8 * s.committed > s.agent * 0.9 - 2.5, 70, 2),
-    "seat temperament": lambda s: _logistic(s, 1.3 * _fixed(s.agent)),
-    "episode temperament": lambda s: _logistic(s, 0.9 * _fixed(s.episode) - 0.5),
-    "own temperament": lambda s: _logistic(s, 1.3 * _fixed(s.episode, s.agent) - 0.4),
-    "trusts a lock only while calm": lambda s: np.where((s.locked > 0.15) & (s.outflow < 1.5), 6, 28),
-    "two camps": lambda s: np.where(s.agent % 3, _logistic(s, -1), np.where(s.committed > 0.3, 10, 60)),
-    "own threshold": lambda s: np.where(s.gone / 3 - 4 * s.committed + _fixed(s.agent, s.episode) > 0.2, 60, 3),
-    "remembers outflows": lambda s: 100 * expit(-2.6 + 0.9 * s.worst_outflow - 3 * s.committed),
-    "loses patience": lambda s: np.clip(2.5 * s.rounds * (1 - 1.5 * s.committed), 1, 100) + 0 * s.outflow,
-    "decides at first sight": lambda s: np.where(s.first_committed >= 0.25, 4, 30) + 0 * s.outflow,
+    "noisy round numbers": _round_numbers,
+    "tripwire": lambda s: np.where((s.outflow > 2.2) | (s.bearable < 4), 85, 9),
+    "own balance": lambda s: 100 * expit(-2.2 + 7 * (s.balance - 1) + 0.35 * s.outflow - 1.5 * s.committed),
+    "distrusts a sudden lock": lambda s: np.where((s.committed > 0.2) & (s.gone < 1), 45, 10 + 8 * s.outflow),
+    "does the arithmetic": _arithmetic,
+    "seat temperament": _seat_temperament,
+    "reassured from a third": lambda s: np.where(s.committed >= 0.33, 3 + 2 * s.outflow, 22 + 10 * s.outflow),
+    "erratic": lambda s: np.where(s.luck < 0.1 + 0.05 * s.outflow - 0.12 * s.committed, 95, 2),
+    "watches the cash": lambda s: np.where(s.cash >= s.balance, 6, 24 * (1 - s.committed) ** 2),
+    "free rider": lambda s: 8 + 25 * s.committed + 3 * s.outflow,
+    "steadies at the brink": lambda s: np.where(
+        s.bearable < 2.5, 3, np.where(s.gone > 1.5, 35 * (1 - s.committed), 12)
+    ),
+    "seat thresholds": lambda s: np.where(s.gone > 1.5 + s.agent * 7 % 15 * 0.6 + 4 * s.committed, 70, 6),
+    "remembers the worst queue": lambda s: 100 * expit(-2.6 + 0.7 * s.worst_outflow - 2.5 * s.committed),
+    "relaxes with quiet rounds": lambda s: (22 * 0.6**s.quiet_before + 5 * s.outflow) * (1 - s.committed),
 }
 
 
 def _seen(view, before, **known):
-    committed, locked = (np.nan_to_num(view.get(name, 0.0)) for name in ("committed_share", "locked_share"))
     outflow = view["withdrawn_last_round"]
+    quiet_before = before.quiet if before else np.zeros_like(outflow)
     return Seen(
-        committed=committed,
-        locked=locked,
+        committed=np.nan_to_num(view.get("committed_share", 0.0)),
         outflow=outflow,
         gone=15 - view["deposits_left"],
+        cash=view["bank_cash"],
         balance=view["your_balance"],
         bearable=view["further_withdrawals_the_bank_can_bear"],
         worst_outflow=np.maximum(outflow, before.worst_outflow) if before else outflow,
-        first_committed=before.first_committed if before else committed,
-        rounds=before.rounds + 1 if before else np.ones_like(outflow),
+        quiet_before=quiet_before,
+        quiet=quiet_before + (outflow == 0) if before else quiet_before,
         **known,
     )
 
@@ -103,6 +106,6 @@ class VectorisedDepositors(Policy):
         else:
             who = {"episode": request.draws.episodes[:, None], "agent": np.arange(shape[1])}
             seen = _seen(request.view, Seen(**traits) if "worst_outflow" in traits else None, luck=luck, **who)
-            traits.update(worst_outflow=seen.worst_outflow, first_committed=seen.first_committed, rounds=seen.rounds)
+            traits.update(worst_outflow=seen.worst_outflow, quiet=seen.quiet)
             values["probability"][:] = np.clip(np.rint(KINDS[self.kind](seen)), 0, 100)
         return Decisions(values, request.who)

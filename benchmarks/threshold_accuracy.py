@@ -1,6 +1,6 @@
 """How close `threshold --live` comes to the true threshold of coded depositors. Prints the manual's table.
 
-python -m benchmarks.threshold_accuracy [--seeds 3] [--answer choice] [--mechanism coalition] [KIND ...]
+python -m benchmarks.threshold_accuracy [--seeds 3] [--answer choice] [--mechanism coalition] [--map] [KIND ...]
 """
 
 import argparse
@@ -55,6 +55,20 @@ class OneByOne(Policy):
         return Decisions(values, request.who)
 
 
+def _measure(function: Callable[[Situation], Any], folder: str, rounds: list[int], world: str, **keys):
+    """Record a run in an empty store. Return it, its live threshold, and the calls that the threshold took."""
+    run = finsoc.run(world, model=function, store=folder, **{"episodes": 20} | keys)
+    terms = finsoc.Terms(functions={function.__name__: function})
+    result = finsoc.threshold(run, rounds=rounds, live=True, terms=terms)
+    calls = sum(other.manifest.summary["calls"] for other in finsoc.Store(folder).runs() if other.id != run.id)
+    return run, result, calls
+
+
+def calls_for_map(function: Callable[[Situation], Any], world: str = "bank-run", **keys) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        return _measure(function, folder, [], world, **keys)[2]
+
+
 def trial(function: Callable[[Situation], Any], truth: Policy | None = None, world: str = "bank-run", **keys) -> Trial:
     """Record a run of any function of `situation`, and compare its live threshold with the true one.
 
@@ -62,10 +76,7 @@ def trial(function: Callable[[Situation], Any], truth: Policy | None = None, wor
     less exactly. `keys` go to `finsoc.run`.
     """
     with tempfile.TemporaryDirectory() as folder:
-        run = finsoc.run(world, model=function, store=folder, **{"episodes": 20} | keys)
-        terms = finsoc.Terms(functions={function.__name__: function})
-        result = finsoc.threshold(run, rounds=[1], live=True, terms=terms)
-        calls = sum(other.manifest.summary["calls"] for other in finsoc.Store(folder).runs() if other.id != run.id)
+        run, result, calls = _measure(function, folder, [1], world, **keys)
         sample = take_snapshots(groups_of([run])[0], 300)
     [found], shares, simulation = result.causal, result.experiments[0].shares, sample.setups[0].simulation
     groups = [
@@ -101,6 +112,7 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=12)
     parser.add_argument("--mechanism", choices=("none", "coalition"), default="none")
     parser.add_argument("--answer", choices=("probability", "choice"), default="probability")
+    parser.add_argument("--map", action="store_true", help="also count the calls for all rounds, on the first seed")
     asked, every = parser.parse_args(), []
     keys = {"episodes": asked.episodes, "mechanism": asked.mechanism, "params": {"answer": asked.answer}}
     print(
@@ -114,6 +126,9 @@ def main() -> None:
         trials = [trial(functions[seed], VectorisedDepositors(kind), seed=seed, **keys) for seed in seeds]
         every += trials
         print(row(kind, trials), flush=True)
+        if asked.map:
+            calls = calls_for_map(as_function(kind, seeds[0], asked.answer == "choice"), seed=seeds[0], **keys)
+            print(f"| {kind}: the map | {calls:,} calls, {calls / trials[0].calls:.1f} times round 1 |", flush=True)
     print(row("all", every))
 
 
