@@ -15,7 +15,6 @@ from scipy.special import expit, ndtri
 from finsoc_engine.policy import Policy
 from finsoc_engine.world import Decisions
 
-
 ROUND_FIGURES = np.array((0, 5, 10, 15, 20, 30, 50, 70, 90))
 
 
