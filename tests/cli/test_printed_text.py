@@ -65,6 +65,6 @@ def test_the_audit_names_the_agents_of_a_large_herd(finsoc, team, ending):
     Path("log.jsonl").write_text(as_json_lines(rows))
     finsoc("import", "log.jsonl")
     events = " ".join(
-        finsoc("audit", "latest").out.split("Largest herding events")[1].split("Five questions")[0].split()
+        finsoc("audit", "latest").out.split("Largest herding events")[1].split("Checks of the set-up")[0].split()
     )
     assert "strategy-desk-number-00, " in events and events.endswith(ending)

@@ -1,6 +1,7 @@
 """The five answers at the top of an audit."""
 
 import csv
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -11,10 +12,12 @@ from benchmarks.price_histories import history
 from finsoc_engine.monitor import ABSENT
 from finsoc_replays.correlated.audit import audit_run
 from finsoc_replays.correlated.audit.findings import find
+from finsoc_replays.correlated.audit.page import payoff_blocks
 from finsoc_replays.correlated.audit.summary import summary
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.sources.recorder import Recorder
 from finsoc_replays.logs.veto import veto
+from finsoc_replays.stats.intervals import Estimate
 from playing import stored
 
 WORDS = ("sell", "hold", "buy")
@@ -134,7 +137,30 @@ def test_teams_that_predict_tomorrow_differ_from_those_that_get_it_backwards(ran
     knows = random.random((TURNS, 1, 1)) < 0.4
     found = audited(teams.mixed(random, teams.drawn(random, prices), tomorrow, knows), prices)
     assert min(skill * found.payoff.difference.low, skill * found.payoff.difference.high) > 0
-    assert summary(found, "turn", True)[3].startswith("Agreement earned" if skill > 0 else "Agreement cost")
+    assert summary(found, "turn", True)[3].startswith("Consensus earned" if skill > 0 else "Consensus lost")
+
+
+@pytest.mark.parametrize(("skill", "opening"), [(1, "Consensus earned: +1."), (-1, "Consensus lost: -1.")])
+def test_the_return_of_consensus_comes_first_even_if_dissent_did_as_well(random, prices, skill, opening):
+    tomorrow = skill * np.sign(np.diff(prices[teams.BEFORE :], axis=0))[..., None]
+    stance = teams.mixed(random, tomorrow.repeat(6, axis=2), np.array(0), 0.2)
+    stance[-1, 0, 0] = 0  # a blocked trade with no later price
+    found = audited(stance, prices)
+    lines, record = summary(found, "turn", True), found.payoff.veto
+    assert lines[3].startswith(opening) and "did not clearly differ" in lines[3]
+    assert "100% in calm, with holds left out" in lines[0] and "dissent, which includes holds" in lines[3]
+    assert f"blocked {record.blocked} of" in lines[3] and f"each of the {record.blocked - 1} with a later" in lines[3]
+    assert lines[3].endswith(f"losses of {record.saved * 1e4:,.0f} and missed gains of {record.forgone * 1e4:,.0f}.")
+    blocked = payoff_blocks(found.payoff)[0].rows[2]
+    assert blocked[1] == f"{record.blocked - 1} of {record.blocked}" and blocked[2].startswith(opening[-3:])
+
+
+def test_one_follower_and_one_point_are_singular(random, prices):
+    found = audited(teams.led(random, prices, 0, 1, 0.9), prices)
+    found = replace(found, under_stress=replace(found.under_stress, difference=Estimate(0.012, -0.1, 0.1)))
+    lines = summary(found, "turn", True)
+    assert "(+1 point, " in lines[0]
+    assert lines[2] == "1 repeats 0, later in the same turn (or shares its source)."
 
 
 def test_following_todays_move_earns_nothing(prices):

@@ -1,4 +1,4 @@
-"""Five questions about a team. What a record cannot show is unknown, never pass."""
+"""Checks of a team's set-up. What a record cannot show is unknown, never pass."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable

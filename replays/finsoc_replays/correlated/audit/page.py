@@ -16,7 +16,7 @@ from finsoc_replays.correlated.audit.permutation_test import Agreement, HerdingE
 from finsoc_replays.correlated.audit.stress_agreement import StressAgreement
 from finsoc_replays.correlated.audit.summary import count_text, return_text
 from finsoc_replays.output.pages import HeatMap, Note, PageBlock, Table, counted, interval, number
-from finsoc_replays.stats.intervals import shown
+from finsoc_replays.stats.intervals import Estimate, shown
 
 WIDEST_MATRIX, LONGEST_NAME = 8, 20
 MAX_NAMED = 12
@@ -99,18 +99,20 @@ def payoff_blocks(found: Payoff) -> list[PageBlock]:
     veto = found.veto
     if not (found.consensus.trades or found.dissent.trades or veto.priced):
         return []
+    blocked = veto.net and Estimate(*(-total / veto.priced for total in (veto.net.value, veto.net.high, veto.net.low)))
+    priced = f"{veto.priced:,}" + f" of {veto.blocked:,}" * (veto.priced < veto.blocked)
     rows = [
-        ("after consensus, mean", f"{found.consensus.trades:,}", return_text(found.consensus.mean_return)),
-        ("after dissent, mean", f"{found.dissent.trades:,}", return_text(found.dissent.mean_return)),
-        ("veto: saved less forgone, total", f"{veto.priced:,}", return_text(veto.net)),
+        ("after consensus", f"{found.consensus.trades:,}", return_text(found.consensus.mean_return)),
+        ("after dissent", f"{found.dissent.trades:,}", return_text(found.dissent.mean_return)),
+        ("blocked by the veto", priced, return_text(blocked)),
     ]
     reasons = ", ".join(f"{count:,} for {REASONS[reason]}" for reason, count in veto.reasons.items())
     rule = (
         "A trade is one stake on the side that more agents took, until the asset's next price, without costs. "
-        f"Consensus is {CONSENSUS:.0%} of the answers or more."
+        f"Consensus is {CONSENSUS:.0%} of the answers or more, holds included."
     )
     return [
-        Table("What agreement earned or cost", ("", "trades", "return (95% interval)"), rows),
+        Table("What agreement earned or cost", ("", "priced trades", "mean return (95% interval)"), rows),
         Note(f"{rule} The veto blocks {reasons or 'none'}.", "faint"),
     ]
 
@@ -142,7 +144,7 @@ def _named(agents: Sequence[str]) -> str:
 
 
 def question_blocks(questions: list[AuditCheck]) -> list[PageBlock]:
-    """Return the table of questions about the set-up."""
+    """Return the table of checks of the set-up."""
     rows = [
         (
             str(question.number),
@@ -151,7 +153,7 @@ def question_blocks(questions: list[AuditCheck]) -> list[PageBlock]:
         )
         for question in questions
     ]
-    return [Table("Five questions about the set-up", ("", "answer", "question, evidence and remedy"), rows)]
+    return [Table("Checks of the set-up", ("", "result", "check, evidence and remedy"), rows)]
 
 
 def pairwise_blocks(pairwise: dict[str, Matrix], team: list[str]) -> list[PageBlock]:

@@ -13,6 +13,8 @@ from finsoc_replays.output.pages import counted
 from finsoc_replays.stats.intervals import Estimate
 
 MAX_NAMED, MAX_LEADERS = 4, 2
+STAKE = 10_000  # in any currency
+_DISSENT = "After dissent, which includes holds,"
 _CAUSES = {
     "price": ": the price explains much of their agreement",
     "unexplained": ": the price does not explain their agreement",
@@ -57,9 +59,11 @@ def _stress(found: StressAgreement) -> str:
     if (gap := found.difference) is None:
         return f"Whether they agree more under stress is unknown: {found.unknown}."
     verdict = "They agree more" if gap.low > 0 else "They agree less" if gap.high < 0 else "No clear change"
+    points = round(gap.value * 100)
     return (
         f"{verdict} under stress: {found.stress.same_side:.0%} on the same side, against {found.calm.same_side:.0%} in "
-        f"calm ({gap.value * 100:+z.0f} points, 95% interval {floor(gap.low * 100):+} to {ceil(gap.high * 100):+})."
+        f"calm, with holds left out ({points:+} point{'s' * (abs(points) != 1)}, 95% interval "
+        f"{floor(gap.low * 100):+} to {ceil(gap.high * 100):+})."
     )
 
 
@@ -96,10 +100,11 @@ def _following(found: Following, turn_word: str) -> str:
         groups[link.leader, link.lag, link.fixed_order].append(link)
     shown, clauses = sorted(groups.items(), key=lambda item: -len(item[1]))[:MAX_LEADERS], []
     for (leader, lag, fixed_order), links in shown:
-        verb = ("repeat" if fixed_order else "follow") + ("s" if len(links) == 1 else "")
+        ending = "s" if len(links) == 1 else ""
+        verb, doubt = ("repeat", f" (or share{ending} its source)") if fixed_order else ("follow", "")
         when = f"{counted(lag, turn_word)} later" if lag else f"later in the same {turn_word}"
         who = _listed(sorted(link.follower for link in links))
-        clauses.append(f"{who} {verb} {leader or 'the rest'}, {when}{' (or share its source)' * fixed_order}")
+        clauses.append(f"{who} {verb}{ending} {leader or 'the rest'}, {when}{doubt}")
     more = len(found.links) - sum(len(links) for _, links in shown)
     text = "; ".join(clauses + [f"and {more:,} more below"] * bool(more)) + "."
     return (
@@ -109,26 +114,32 @@ def _following(found: Following, turn_word: str) -> str:
 
 def _returns(found: Payoff) -> str:
     agreed, split, gap = found.consensus.mean_return, found.dissent.mean_return, found.difference
-    if agreed and split and gap:
-        verdict = "Agreement earned" if gap.low > 0 else "Agreement cost" if gap.high < 0 else "No clear gain or loss"
-        form = f"+z.{_digits(gap)}%"
-        return (
-            f"{verdict}: the next return was {agreed.value:{form}} after consensus and {split.value:{form}} after "
-            f"dissent, a difference of {return_text(gap)}."
-        )
-    if agreed or split:
-        known, other = ("consensus", "dissent") if agreed else ("dissent", "consensus")
-        return f"The next return was {return_text(agreed or split)} after {known}; {other} was too rare to tell."
-    return f"What agreement earned or cost is unknown: {found.unknown}."
+    if agreed is None:
+        if split is None:
+            return f"What agreement earned or cost is unknown: {found.unknown}."
+        return f"Consensus was too rare to tell what it earned. {_DISSENT} the return was {return_text(split)} a trade."
+    verdict = "earned" if agreed.low > 0 else "lost" if agreed.high < 0 else "made no clear gain or loss"
+    text = f"Consensus {verdict}: {return_text(agreed)} a trade."
+    if split is None or gap is None:
+        return f"{text} Dissent was too rare to compare."
+    compared = "did better" if gap.low > 0 else "did worse" if gap.high < 0 else "did not clearly differ"
+    return (
+        f"{text} {_DISSENT} the return was {split.value:+z.{_digits(gap)}%}, so consensus {compared}: "
+        f"a difference of {return_text(gap)}."
+    )
 
 
 def _veto(found: Payoff) -> str:
     if not (veto := found.veto).trades:
         return ""
     text = f" The veto would have blocked {veto.blocked:,} of {counted(veto.trades, 'trade')}"
-    if veto.saved is None:
+    if veto.saved is None or veto.forgone is None:
         return f"{text}."
-    return f"{text}, saved {veto.saved:,.1%} and forgone {veto.forgone:,.1%} of one trade's stake."
+    which = "each" if veto.priced == veto.blocked else f"each of the {veto.priced:,} with a later price"
+    return (
+        f"{text}. With {STAKE:,} staked on {which}, it would have avoided losses of {veto.saved * STAKE:,.0f} and "
+        f"missed gains of {veto.forgone * STAKE:,.0f}."
+    )
 
 
 def _change(found: Findings) -> str:
