@@ -63,13 +63,74 @@ def test_more_agreement_under_stress_is_measured(random, prices):
     assert summary(found, "turn", True)[0].startswith("They agree more under stress: 100% on the same side")
 
 
-@pytest.mark.parametrize("shares", [(0, 0, 1), (0.02, 0.03, 0.95), (0, 1, 0)])
+@pytest.mark.parametrize("shares", [(0, 0, 1), (0.02, 0.03, 0.95)])
 def test_agents_who_hardly_vary_are_one_agent(random, prices, shares):
     found = audited(teams.drawn(random, prices, shares=shares), prices)
     for count in found.effective_agents, found.effective_agents_given_price:
         assert count.low == count.value == 1 < count.high < 1.5
     assert (found.cause, len(found.unvarying), found.best_change.action) == ("habit", 6, "replace")
     assert "independent" not in summary(found, "turn", True)[1]
+
+
+@pytest.mark.parametrize(
+    ("sources", "signs", "count", "camps"),
+    [
+        ([0] * 6, [1, 1, 1, -1, -1, -1], 1, ["012", "345"]),
+        ([0] * 2, [1, -1], 1, ["0", "1"]),
+        ([0] * 6, [-1, 1, 1, 1, 1, 1], 1, ["12345", "0"]),
+        ([0, 0, 1, 1], [1, -1, 1, -1], 2, None),
+        ([0, 0, 0, 1, 1, 1], [1] * 6, 2, []),
+    ],
+)
+def test_agents_who_mirror_each_other_are_one_opinion(random, prices, sources, signs, count, camps):
+    found = audited(teams.drawn(random, prices)[..., sources] * signs, prices)
+    for effective in found.effective_agents, found.effective_agents_given_price:
+        assert effective.value == pytest.approx(count, rel=0.1)
+    assert camps is None or ["".join(camp) for camp in found.camps] == camps
+    lines = summary(found, "turn", True)
+    assert ("two opposed camps" in lines[1], lines[4].startswith("Best change: replace")) == (camps != [], True)
+
+
+@pytest.mark.parametrize(("keep", "shares"), [(0.8, (0.4, 0.2, 0.4)), (0, (0, 0.96, 0.04))])
+def test_independent_agents_form_no_camps(random, prices, keep, shares):
+    assert not any(audited(teams.drawn(random, prices, keep, shares), prices * np.nan).camps for _ in range(10))
+
+
+def test_agents_who_only_hold_give_no_count(random, prices):
+    found = audited(teams.drawn(random, prices, shares=(0, 1, 0)), prices)
+    assert (found.effective_agents, found.cause, found.best_change) == (None, None, None)
+    assert "unknown: 0, 1, 2, 3 and 2 others hardly ever trade" in summary(found, "turn", True)[1]
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_agents_who_hardly_trade_are_judged_by_their_holdings(store, same):
+    rows = [
+        {
+            "date": f"2026-01-{day + 1:02}",
+            "agent": agent,
+            "asset": asset,
+            "position": (100 + (day > 5 + seat)) * (asset == "WXYZ"[0 if same else seat]),
+            "price": 10,
+            "stress": 3 if day >= 20 else 1,
+        }
+        for day in range(30)
+        for seat, agent in enumerate("abcd")
+        for asset in "WXYZ"
+    ]
+    audit = imported(store, rows)
+    assert (audit.effective_agents, audit.best_change, audit.too_few_trades) == (None, None, list("abcd"))
+    assert (audit.holdings.similarity, audit.holdings.warnings > 0) == (pytest.approx(int(same)), same)
+    assert ("crowding warning" in audit.summary[0], "on 2026-01-21" in audit.summary[0]) == (same, same)
+    assert ("amount to about one" in audit.summary[1], "is unknown" in audit.summary[1]) == (same, not same)
+
+
+def test_a_log_too_short_to_show_following_gets_no_best_change(random, prices):
+    stance = teams.drawn(random, prices)[:11, :, [0, 0, 1]]
+    stance[2:, :, 2] = ABSENT
+    found = audited(stance, prices[: teams.BEFORE + 12])
+    lines = summary(found, "turn", True)
+    assert lines[1].startswith("The 2 agents that can be compared amount to 1.0")
+    assert found.best_change is None and " is unknown: " in lines[4]
 
 
 def test_agents_with_a_fixed_stance_on_each_asset_are_not_counted(random, prices):
@@ -147,7 +208,7 @@ def test_the_return_of_consensus_comes_first_even_if_dissent_did_as_well(random,
     stance[-1, 0, 0] = 0  # a blocked trade with no later price
     found = audited(stance, prices)
     lines, record = summary(found, "turn", True), found.payoff.veto
-    assert lines[3].startswith(opening) and "did not clearly differ" in lines[3]
+    assert lines[3].startswith(opening) and "did not clearly do better" in lines[3]
     assert "100% in calm, with holds left out" in lines[0] and "dissent, which includes holds" in lines[3]
     assert f"blocked {record.blocked} of" in lines[3] and f"each of the {record.blocked - 1} with a later" in lines[3]
     assert lines[3].endswith(f"losses of {record.saved * 1e4:,.0f} and missed gains of {record.forgone * 1e4:,.0f}.")

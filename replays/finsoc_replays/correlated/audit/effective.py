@@ -15,11 +15,13 @@ from finsoc_replays.correlated.audit.blocks import (
     is_significant,
     without_each,
 )
+from finsoc_replays.correlated.audit.camps import opposed_camps
 from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.stats.intervals import Z95, Estimate
 from finsoc_replays.stats.resampling import jackknife_margin
 
 LEANING, ONE_SIDED = 0.75, 0.9  # between these shares of one side, an agent counts for less and less
+MIN_TRADING_TURNS = 5  # for stances to say anything of an agent whose holdings are known
 MIN_UNEXPLAINED = 0.1  # of an agent's variance; smaller residuals are not scaled up to count in full
 
 
@@ -60,6 +62,8 @@ class Variety:
         self.mean = ratio(buys - sells, self.answers, 0)
         self.variance = ratio(buys + sells, self.answers, 0) - self.mean**2
         self.compared = (self.answers >= MIN_SHARED) & (answers.overlap.sum(axis=1) >= MIN_SHARED)
+        self.idle = self.compared & _is_idle(answers, self.compared)
+        self.compared &= ~self.idle
         self._varies = self.compared & (self.variance > 0) & ~_never_changes(answers)
         self.weight = self._weights(self._counts.sum(axis=0))
 
@@ -71,6 +75,17 @@ class Variety:
     def margin(self, turns: int) -> float:
         """Return the 95% margin of the sum of the weights."""
         return jackknife_margin(self._weights(without_each(self._counts, turns)[1:]).sum(axis=1))
+
+
+def _is_idle(answers: StanceMatrix, compared: Array) -> Array:
+    """The agents of a log whose view is in what they hold, and not in their trades."""
+    if answers.order is None or not compared.any():  # in a world, a hold is the whole opinion
+        return np.zeros_like(compared)
+    if answers.holdings is None:
+        return np.full_like(compared, not (answers.stance[:, compared] & 1).any())
+    starts = np.flatnonzero(np.diff(answers.step, prepend=-1))
+    idle: Array = np.bitwise_or.reduceat(answers.stance & 1, starts).sum(axis=0) < MIN_TRADING_TURNS
+    return idle
 
 
 def _never_changes(answers: StanceMatrix) -> Array:
@@ -104,6 +119,10 @@ class Correlations:
         total = self._squares.sum(axis=0)
         known = answers.overlap >= MIN_SHARED
         self.matrix = np.clip(ratio(self.products.sum(axis=0), np.sqrt(total * total.T) * known), -1, 1)
+        self.camps = opposed_camps(answers, self.scores)
+        sign = np.where(self.camps < 0, -1, 1).astype(np.float32)
+        self._signs = np.outer(sign, sign)
+        self.oriented: Array = self.matrix * self._signs  # with the smaller camp's stances reversed
 
     @cached_property
     def alike(self) -> Array:
@@ -118,7 +137,7 @@ class Correlations:
         overlap = answers.overlap[np.ix_(variety.compared, variety.compared)]
         if turns < MIN_TURNS or overlap.max(initial=0) < MIN_SHARED:
             return None
-        sums = np.stack([self.products.sum(axis=(1, 2)), self._squares.sum(axis=(1, 2))], axis=1)
+        sums = np.stack([(self.products * self._signs).sum(axis=(1, 2)), self._squares.sum(axis=(1, 2))], axis=1)
         rho, margin = None, 0.0
         if len(sums := sums[sums[:, 1] > 0]) >= 2:
             pooled = ratio(*without_each(sums, turns).T)
@@ -147,7 +166,7 @@ class Correlations:
 
     @cached_property
     def _totals(self) -> tuple[Array, Array]:
-        return self.products.sum(axis=0, dtype=float), self._squares.sum(dtype=float)
+        return self.products.sum(axis=0, dtype=float) * self._signs, self._squares.sum(dtype=float)
 
     @property
     def _seats(self) -> float:
@@ -165,11 +184,11 @@ def widened(count: Estimate, agents: int, turns: int) -> tuple[float, float, flo
 def most_redundant(answers: StanceMatrix, stances: Correlations, alike: Array) -> Redundant | None:
     """Return the agent with the highest mean correlation, of those in a pair that `alike` marks; or None."""
     known = ~np.isnan(stances.matrix)
-    values = np.where(known, stances.matrix, 0)
+    values = np.where(known, stances.oriented, 0)
     if not (alike := alike & (values > 0)).any():
         return None
     mean = ratio(values.sum(axis=1), known.sum(axis=1), 0)
     agent = int(np.where(alike.any(axis=1), mean, -np.inf).argmax())
     peer = int((values[agent] * alike[agent]).argmax())
     names, overlap = answers.agents, int(answers.overlap[agent, peer])
-    return Redundant(names[agent], float(mean[agent]), names[peer], float(values[agent, peer]), overlap)
+    return Redundant(names[agent], float(mean[agent]), names[peer], float(stances.matrix[agent, peer]), overlap)

@@ -8,7 +8,8 @@ import numpy as np
 from finsoc_engine.arrays import Array, row_sum
 from finsoc_replays.correlated.audit.change import Change, best_change
 from finsoc_replays.correlated.audit.effective import Correlations, Effective, Redundant, Variety, most_redundant
-from finsoc_replays.correlated.audit.following import Following, following
+from finsoc_replays.correlated.audit.following import MIN_TURNS, Following, following
+from finsoc_replays.correlated.audit.holdings import HoldingsRecord
 from finsoc_replays.correlated.audit.payoff import Payoff, payoff
 from finsoc_replays.correlated.audit.prices import price_moves
 from finsoc_replays.correlated.audit.response import price_driven, residuals
@@ -31,6 +32,9 @@ class Findings:
     effective_agents_given_price: Effective | None
     unvarying: list[str]  # agents who never vary, or nearly always take one side
     too_few_answers: list[str]  # agents who are left out of the counts for that
+    too_few_trades: list[str]  # likewise: agents of a log who hold, and hardly trade
+    camps: list[list[str]]  # two groups that take opposite sides, the larger first; or none
+    holdings: HoldingsRecord | None
     cause: Cause | None  # of the agreement, if there is any and the record can tell
     most_redundant: Redundant | None
     following: Following
@@ -51,8 +55,8 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
     count = stances.effective("stances")
     given_price = unexplained.effective(f"given the {'price' if own_price else 'index'}") if priced else None
     correlated = bool(count and count.correlation and count.correlation.low > 0)
-    alike = (unexplained.alike | correlated) & (stances.matrix > 0)
-    unvarying = [answers.agents[agent] for agent in np.flatnonzero(variety.compared & (variety.weight == 0))]
+    alike = (unexplained.alike | correlated) & (stances.oriented > 0)
+    unvarying = _names(answers, variety.compared & (variety.weight == 0))
     driven = price_driven(answers, stances.scores, moves.momentum) if priced else None
     followers = following(answers, stances, unexplained, driven, own_price)
 
@@ -71,19 +75,28 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
             cause = "price"
         elif left.low > 0 and own_price:
             cause = "unexplained"
+    # In fewer turns a follower cannot be told from its leader, whom it would not help to replace.
+    can_advise = count is not None and len(answers.turns["turn"]) >= MIN_TURNS
     return Findings(
         under_stress=stress_agreement(answers),
         effective_agents=count,
         effective_agents_given_price=given_price,
         unvarying=unvarying,
-        too_few_answers=[answers.agents[agent] for agent in np.flatnonzero(~variety.compared)],
+        too_few_answers=_names(answers, ~variety.compared & ~variety.idle),
+        too_few_trades=_names(answers, variety.idle),
+        camps=[_names(answers, stances.camps == side) for side in (1, -1) if stances.camps.any()],
+        holdings=answers.holdings,
         cause=cause,
         most_redundant=most_redundant(answers, stances, alike),
         following=followers,
         payoff=payoff(answers, moves.next_return),
-        best_change=best_change(answers.agents, variety, stances, alike, followers.links),
+        best_change=best_change(answers.agents, variety, stances, alike, followers.links) if can_advise else None,
         splits=moves.splits,
     )
+
+
+def _names(answers: StanceMatrix, chosen: Array) -> list[str]:
+    return [answers.agents[agent] for agent in np.flatnonzero(chosen)]
 
 
 def _is_enough(answers: StanceMatrix, priced: Array) -> bool:

@@ -7,6 +7,7 @@ from finsoc_engine.description import Description
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.packing import distinct, opening_turns, stance_grid
 from finsoc_engine.schema import DecisionStatus
+from finsoc_replays.correlated.audit.holdings import holdings_record
 from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.logs.veto import BLOCKING_KINDS, BLOCKING_LEVEL
 from finsoc_replays.store import KNOWN, Reader, Run, Selection, at_least, at_most, select
@@ -93,6 +94,7 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
             select(reader, "alarms", episode=at_most(turns["episode"].max(initial=0))).in_cell(cell), turns, step, asset
         ),
         left_out=left_out,
+        holdings=holdings_record(reader, description),
     )
 
 

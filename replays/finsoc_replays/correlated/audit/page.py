@@ -70,6 +70,10 @@ def effective_agent_blocks(found: Findings) -> list[PageBlock]:
     blocks: list[PageBlock] = [
         Table("Independent agents", ("", f"of {counts[0].agents:,}", "correlation", "answers a pair"), rows)
     ]
+    if found.camps:
+        blocks.append(
+            Note(f"In the count and the means, the stances of {_named(found.camps[1])} are reversed.", "faint")
+        )
     if found.cause and counts[0].basis != "residuals":
         blocks.append(Note(f"Cause of their agreement: {found.cause}. {REMEDIES[found.cause]}"))
     if spare := found.most_redundant:

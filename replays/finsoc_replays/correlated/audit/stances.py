@@ -9,6 +9,7 @@ from finsoc_engine.arrays import Array, Rows, row_sum
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.packing import stable_order
 from finsoc_replays.correlated.audit.blocks import block_edges, block_products
+from finsoc_replays.correlated.audit.holdings import HoldingsRecord
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class StanceMatrix:
     missing: Array  # per cell: some agent's reply failed
     warned: Array  # per cell: an alarm stood that makes `veto` block
     left_out: list[str]
+    holdings: HoldingsRecord | None = None
 
     @cached_property
     def present(self) -> Array:

@@ -7,6 +7,7 @@ from math import ceil, floor
 from finsoc_replays.correlated.audit.effective import Effective
 from finsoc_replays.correlated.audit.findings import MIN_PRICED_TURNS, Findings
 from finsoc_replays.correlated.audit.following import Following, Link
+from finsoc_replays.correlated.audit.holdings import SAME_PORTFOLIO, HoldingsRecord
 from finsoc_replays.correlated.audit.payoff import Payoff
 from finsoc_replays.correlated.audit.stress_agreement import StressAgreement
 from finsoc_replays.output.pages import counted
@@ -24,8 +25,8 @@ _CAUSES = {
 def summary(found: Findings, turn_word: str, trading: bool) -> list[str]:
     """Return the five answers. `turn_word` is what the run calls a turn; without `trading` there is no veto."""
     return [
-        _stress(found.under_stress),
-        _independence(found),
+        _crowding(found.holdings) + _stress(found.under_stress),
+        _independence(found) + _portfolios(found),
         _following(found.following, turn_word),
         _returns(found.payoff) + _veto(found.payoff) * trading,
         _change(found),
@@ -55,6 +56,14 @@ def _listed(names: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else names[0]
 
 
+def _crowding(held: HoldingsRecord | None) -> str:
+    if held is None or (first := held.first_warning) is None:
+        return ""
+    which = "A crowding warning" if held.warnings == 1 else f"{held.warnings:,} crowding warnings, the first"
+    when = f"on {first.time:%Y-%m-%d}" if first.time else f"in turn {first.turn:,}"
+    return f"Their holdings were crowded. {which} {when}{f', in {first.asset}' * bool(first.asset)}: {first.message} "
+
+
 def _stress(found: StressAgreement) -> str:
     if (gap := found.difference) is None:
         return f"Whether they agree more under stress is unknown: {found.unknown}."
@@ -70,22 +79,45 @@ def _stress(found: StressAgreement) -> str:
 def _independence(found: Findings) -> str:
     count, given, fixed = found.effective_agents, found.effective_agents_given_price, found.unvarying
     if count is None:
-        return "How many independent agents they are is unknown: no two of them share enough answers."
+        idle, why = found.too_few_trades, "no two of them share enough answers"
+        why = f"{_listed(idle)} hardly ever trade{'s' * (len(idle) == 1)}" if idle else why
+        if _hold_the_same(found):
+            return f"By their holdings the agents amount to about one. Their stances give no count: {why}."
+        return f"How many independent agents they are is unknown: {why}."
+    left_out = ("too few shared answers", found.too_few_answers), ("hardly ever trading", found.too_few_trades)
+    team = f"The {count.agents:,} agents" + " that can be compared" * any(names for _, names in left_out)
     if count.correlation is None and len(fixed) > 1 and count.value == 1:
         return (
-            f"The {count.agents:,} agents amount to {count_text(count)}, whatever the price: "
+            f"{team} amount to {count_text(count)}, whatever the price: "
             f"{_listed(fixed)} each nearly always give one answer."
         )
     by_errors = count.basis == "residuals"
-    text = f"The {count.agents:,} agents amount to {count_text(count)} independent ones{' by their errors' * by_errors}"
+    text = f"{team} amount to {count_text(count)} independent ones{' by their errors' * by_errors}"
     if given:
         cause = "" if by_errors else _CAUSES.get(found.cause or "", "")
+        cause = cause.replace("their agreement", "this") if found.camps else cause
         text += f", and to {count_text(given)}{' by their stances' * by_errors} {given.basis}{cause}."
     else:
         text += f". Given the price it is unknown: that takes a moving price in {MIN_PRICED_TURNS} turns."
-    for why, names in ("hardly ever varying", fixed), ("too few shared answers", found.too_few_answers):
+    if found.camps:
+        text += f" There are two opposed camps: {' against '.join(map(_listed, found.camps))}."
+    for why, names in ("hardly ever varying", fixed), *left_out:
         text += f" Not counted, for {why}: {_listed(names)}." if names else ""
     return text
+
+
+def _hold_the_same(found: Findings) -> bool:
+    return bool(found.holdings and (found.holdings.similarity or 0) >= SAME_PORTFOLIO)
+
+
+def _portfolios(found: Findings) -> str:
+    if found.holdings is None or (similarity := found.holdings.similarity) is None:
+        return ""
+    if _hold_the_same(found):
+        return f" They hold much the same portfolio (mean similarity {similarity:.2f})."
+    return (
+        f" Their portfolios have a mean similarity of {similarity:.2f}, where 1 is the same and 0 unrelated or opposed."
+    )
 
 
 def _following(found: Following, turn_word: str) -> str:
@@ -122,7 +154,7 @@ def _returns(found: Payoff) -> str:
     text = f"Consensus {verdict}: {return_text(agreed)} a trade."
     if split is None or gap is None:
         return f"{text} Dissent was too rare to compare."
-    compared = "did better" if gap.low > 0 else "did worse" if gap.high < 0 else "did not clearly differ"
+    compared = "did better" if gap.low > 0 else "did worse" if gap.high < 0 else "did not clearly do better or worse"
     return (
         f"{text} {_DISSENT} the return was {split.value:+z.{_digits(gap)}%}, so consensus {compared}: "
         f"a difference of {return_text(gap)}."
@@ -144,7 +176,13 @@ def _veto(found: Payoff) -> str:
 
 def _change(found: Findings) -> str:
     if (change := found.best_change) is None:
-        if (count := found.effective_agents) is None or 2 * count.low < count.high:
+        if (count := found.effective_agents) is None and _hold_the_same(found):
+            return (
+                "No one agent stands out: they hold much the same, so a different portfolio for any of them would help."
+            )
+        if count and found.following.unknown:
+            return "Which change would help most is unknown: the record does not show who follows whom."
+        if count is None or 2 * count.low < count.high:
             return "Which change would help most is unknown: the record shows too little of how alike the agents are."
         return "No change of one agent is seen to help."
     gain = change.after - change.before
