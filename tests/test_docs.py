@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from finsoc_tui.commands.reproduce import reproduce
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NAMED = re.compile(r"# (\S+\.(?:toml|py))\n")
 
 
 def name(page):
@@ -34,13 +36,16 @@ def test_a_pages_examples_run(page, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("FINSOC_STORE")
     program = ""
-    for language, code in blocks(page):
-        if file := re.match(r"# (\S+\.(?:toml|py))\n", code):
-            Path(file[1]).write_text(code, "utf-8")
+    for language, codes in groupby(blocks(page), lambda block: "file" if NAMED.match(block[1]) else block[0]):
+        codes = [code for _, code in codes]
+        if language == "file":
+            for code in codes:
+                Path(NAMED.match(code)[1]).write_text(code, "utf-8")
         elif language == "sh":
-            check(["bash", "-euo", "pipefail", "-c", code])
+            for code in codes:
+                check(["bash", "-euo", "pipefail", "-c", code])
         elif language == "python":
-            program += code  # later snippets use the names of earlier ones
+            program += "".join(codes)  # later snippets use the names of earlier ones
             check([sys.executable, "-c", program])
 
 

@@ -108,11 +108,15 @@ def test_import_log_never_merges_markets(markets, store):
 
 
 @pytest.mark.parametrize(
-    ("name", "counts", "fillers"), [("ai_trader_us", (167, 310, 229), 781), ("ai_trader_crypto", (14, 150, 52), 34)]
+    ("name", "counts", "causes"),
+    [
+        ("ai_trader_us", (167, 310, 229), {"no_trade filler": 781}),
+        ("ai_trader_crypto", (14, 150, 52), {"no_trade filler": 34, "position without an order": 19}),
+    ],
 )
-def test_the_other_markets_have_their_known_counts(shared_data, store, name, counts, fillers):
+def test_the_other_markets_have_their_known_counts(shared_data, store, name, counts, causes):
     summary = import_log(shared_data / name, store)
     assert (summary.agents, summary.failed, summary.turns, summary.buy, summary.sell) == (6, 0, *counts)
-    assert summary.no_opinion_causes == {"no_trade filler": fillers}
+    assert summary.no_opinion_causes == causes
     assert [skipped.rows for skipped in summary.unusable] == [6]
     assert f"{summary.turns} of {summary.turns} turns" in summary.how_read["prices"]

@@ -67,7 +67,7 @@ def _own_rules(answers: StanceMatrix, rules: TrendRules) -> dict[int, Array]:
     days would seem to follow, two days later, one that looks back three.
     """
     cells = np.flatnonzero(answers.previous >= 0)
-    cells = cells[:: len(cells) // SAMPLE + 1]
+    cells = cells[:: cells.size // SAMPLE + 1]
     before, every = answers.previous[cells], np.arange(rules.count)[:, None]
     turned = rules.sides(every, cells) - rules.sides(every, before)
     changed = (answers.stance[cells] - answers.stance[before]) * (answers.present[cells] & answers.present[before])
