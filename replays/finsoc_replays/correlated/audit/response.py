@@ -66,13 +66,13 @@ def _own_rules(answers: StanceMatrix, rules: TrendRules) -> dict[int, Array]:
     Momentum at a few horizons misses the very days on which a rule turns. Without this, an agent that looks back five
     days would seem to follow, two days later, one that looks back three.
     """
-    cells = np.flatnonzero(answers.previous >= 0)
-    cells = cells[:: cells.size // SAMPLE + 1]
-    before, every = answers.previous[cells], np.arange(rules.count)[:, None]
-    turned = rules.sides(every, cells) - rules.sides(every, before)
-    changed = (answers.stance[cells] - answers.stance[before]) * (answers.present[cells] & answers.present[before])
+    rows = np.flatnonzero(answers.previous >= 0)
+    rows = rows[:: rows.size // SAMPLE + 1]
+    before, every = answers.previous[rows], np.arange(rules.count)[:, None]
+    turned = rules.sides(every, rows) - rules.sides(every, before)
+    changed = (answers.stance[rows] - answers.stance[before]) * (answers.present[rows] & answers.present[before])
     score = ratio(np.abs(turned @ changed), np.sqrt(np.square(turned) @ np.square(changed)), 0)
-    fit = ratio(np.abs(turned @ changed), np.sqrt(np.square(turned) @ answers.present[cells]), 0) * (score >= CLEAR)
+    fit = ratio(np.abs(turned @ changed), np.sqrt(np.square(turned) @ answers.present[rows]), 0) * (score >= CLEAR)
     return {agent: np.array(fit[:, agent].argmax()) for agent in np.flatnonzero(fit.any(axis=0)).tolist()}
 
 
