@@ -6,7 +6,14 @@ import pytest
 import finsoc as api
 from finsoc_engine.description import Frozen
 from finsoc_engine.world import Decisions
+from finsoc_replays.forks.blame import branches, emulated, live
 from model_server import ModelServer, Say, valid_answer
+
+
+@pytest.fixture(autouse=True)
+def fewer_replicates(monkeypatch):
+    monkeypatch.setattr(branches, "CELLS_A_BRANCH", 50_000)
+    monkeypatch.setattr(emulated, "REPLICATES", 48)
 
 
 class Follower(api.Policy[Frozen]):
@@ -48,7 +55,7 @@ def test_the_command_names_a_planted_cause_and_so_does_the_account(finsoc):
         "decision",
         "agents",
     )
-    assert 0.99 < cause["low"] < cause["effect"] == cause["high"] == 1
+    assert 0.98 < cause["low"] < cause["effect"] == cause["high"] == 1
     sentence = "What depositor-0 decided in round 2 raised the chance of failure by 100 points"
     assert sentence in finsoc("blame", run.id).out and sentence in finsoc("replay", run.id, "--headless").out
     assert finsoc("blame", run.id, "--outcome", "luck").status == finsoc("blame", run.id, "--live").status == 2
@@ -63,6 +70,17 @@ def test_a_later_larger_withdrawal_is_only_the_last_straw():
     calm = {"kind": "script", "probabilities": [0]}
     found = api.blame(bank(leaver(2), leaver(7, count=4), calm, params={"depositors": 8, "cap": 15}))
     assert {cause.turn for cause in found.causes} == {2} and {straw.turn for straw in found.last_straws} == {7}
+
+
+def rows(found):
+    return next(block.rows for block in found.page().blocks if hasattr(block, "rows"))
+
+
+def test_the_table_gives_a_cause_the_effect_that_its_sentence_does():
+    found = api.blame(bank(leaver(2), {"kind": "script", "probabilities": [0, 0, 40]}, params={"rounds": 5}))
+    [cause], (_, replaced, _, effect, interval, _, role) = found.causes, rows(found)[0]
+    assert (replaced, role) == ("only round 2", "cause") and cause.effect != found.tested[0].effect
+    assert f"by {effect} points, 95% interval {interval}." in found.sentences()[0]
 
 
 def test_two_causes_that_each_suffice_are_both_named():
@@ -82,6 +100,8 @@ def test_nobody_stands_out_among_agents_who_are_alike_though_a_late_one_has_a_la
     assert not any(each.causes for each in found)
     assert all(0.1 < each.usual_value < 0.7 for each in found if each.value)
     assert max(suspect.effect for each in found for suspect in each.tested) > 0.4
+    top = max((each for each in found if each.tested), key=lambda each: each.tested[0].effect)
+    assert top.sentences()[1].endswith("but other agents decide much as it did.") and rows(top)[0][-1] == "like others"
 
 
 def test_an_answer_that_a_fork_forced_is_found():
@@ -104,6 +124,18 @@ def test_in_the_market_it_explains_the_tracking_error():
     assert found.causes[0].low > 0
 
 
+def test_a_trader_who_works_against_the_cause_is_not_named():
+    def trader(action, quantity, waits):
+        orders = [{"action": "hold"}] * waits + [{"action": action, "quantity": quantity}]
+        return {"kind": "script", "count": 1, "replies": {"trade": orders}}
+
+    agents = [trader("sell", 50, 0), trader("buy", 20, 2), {}]
+    found = api.blame(api.run(api.Scenario(world="market", agents=agents, params={"rounds": 6, "traders": 10})))
+    [buyer] = [each for each in found.tested if each.seat == 1]
+    assert ([cause.seat for cause in found.causes], found.last_straws) == ([0], [])
+    assert buyer.high < 0 and buyer.not_named == "opposite"
+
+
 def depositor(situation):
     return {"probability": 60 * (situation.view["deposits_left"] < 14.9), "explanation": "."}
 
@@ -120,6 +152,57 @@ def test_an_emulator_says_that_it_answered_and_refuses_a_world_that_it_lacks():
     )
     with pytest.raises(api.InputError, match="--live"):
         api.blame(market)
+
+
+def played_by(chance, episodes, **params):
+    def answer(situation):
+        return {"probability": chance(situation, situation.view), "explanation": "."}
+
+    params = {"depositors": 8, "rounds": 5, "cap": 15, "balance_spread": 0, **params}
+    return api.run("bank-run", model=answer, params=params, episodes=episodes)
+
+
+def test_an_emulator_keeps_one_seats_odd_answers_from_the_others_or_else_refuses():
+    def chance(situation, view):
+        return 100 if situation.agent == 4 else 60 * (view["deposits_left"] < 14.9)
+
+    [cause] = api.blame(played_by(chance, episodes=6)).causes
+    assert (cause.seat, cause.effect > 0.9) == (4, True)
+    with pytest.raises(api.InputError, match="too few"):
+        api.blame(played_by(chance, episodes=2))
+
+
+def test_an_answer_unlike_any_other_is_named_though_it_came_once_and_its_effect_is_modest():
+    def chance(situation, view):
+        return 100 if (situation.agent, situation.episode) == (4, 0) else 60 if view["deposits_left"] < 14.9 else 5
+
+    [cause] = api.blame(played_by(chance, episodes=8)).causes
+    assert cause.seat == 4 and 0.05 < cause.effect < 0.25
+
+
+def test_an_emulator_does_not_take_a_last_straw_for_a_cause(monkeypatch):
+    def chance(situation, view):
+        starts = situation.agent == 4 and situation.episode % 2 == 0
+        ends = situation.agent == 9 and view["further_withdrawals_the_bank_can_bear"] < 3
+        return 100 if starts or ends else 8 * (view["deposits_left"] < 14.99)
+
+    monkeypatch.setattr(branches, "CELLS_A_FIRST_LOOK", 0)  # four suspects
+    run = api.run("bank-run", model=lambda s: {"probability": chance(s, s.view)}, episodes=10)
+    found = api.blame(run, episode=2)
+    assert ([cause.seat for cause in found.causes], [straw.seat for straw in found.last_straws]) == ([4], [9])
+
+
+def test_a_live_experiment_at_its_limit_of_calls_still_concludes(monkeypatch):
+    def answer(situation):
+        return {"probability": 100 if situation.agent == 0 or situation.view["deposits_left"] < 14.9 else 0}
+
+    monkeypatch.setattr(live, "MOST_FULL_FORKS", 0)
+    terms = api.Terms(functions={"depositor": answer})
+    run = bank(
+        {"kind": "python", "function": "depositor"}, params={"depositors": 4, "rounds": 2, "cap": 15}, terms=terms
+    )
+    found = api.blame(run, live=True, terms=terms)
+    assert found.complete and named(found.causes) == [("depositor-0", 1, False)]
 
 
 def test_a_live_experiment_is_estimated_capped_resumed_verified_and_not_bought_twice(finsoc, store):

@@ -6,7 +6,7 @@ from finsoc_replays.forks.blame.emulated import emulated_blame
 from finsoc_replays.forks.blame.live import BlameSpec, find_experiment, read_experiment
 from finsoc_replays.forks.blame.record import Record
 from finsoc_replays.forks.blame.result import WHO_ANSWERED, Blame
-from finsoc_replays.forks.blame.search import Search
+from finsoc_replays.forks.blame.search import CauseSearch
 from finsoc_replays.forks.blame.suspects import find_suspects
 from finsoc_replays.forks.resimulate import playable_world
 from finsoc_replays.store import Run, Store
@@ -31,7 +31,7 @@ def blame(record: Record, unfinished: bool = False) -> Blame:
         return Blame.of(record)
     if record.agents.batched:
         rollouts = Rollouts(record, record.agents, record.episode)
-        search = Search(record, suspects[: rollouts.most_suspects], rollouts)
+        search = CauseSearch(record, suspects[: rollouts.most_suspects], rollouts)
         search.run()
         return Blame.of(record, search)
     if (stored := find_experiment(record)) and (unfinished or stored.status() == "complete"):

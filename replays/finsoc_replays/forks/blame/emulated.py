@@ -6,11 +6,12 @@ import numpy as np
 
 from finsoc_engine.errors import InputError
 from finsoc_replays.forks.blame.branches import Rollouts
+from finsoc_replays.forks.blame.effects import Contrast, PairedEffect
 from finsoc_replays.forks.blame.record import Record
 from finsoc_replays.forks.blame.result import Blame
-from finsoc_replays.forks.blame.search import LARGE, Finding, Search
+from finsoc_replays.forks.blame.search import LARGE, MOST_TOGETHER, CauseSearch
 from finsoc_replays.forks.blame.suspects import Suspect
-from finsoc_replays.forks.emulator import ASK_THEM, episode_emulator
+from finsoc_replays.forks.emulator import ASK_THEM, Emulator, episode_emulator
 from finsoc_replays.forks.emulator.variants import BEST, ESTIMATE, FIRST_REFIT, VARIANTS, WORST
 from finsoc_replays.forks.spec import ForkSpec
 from finsoc_replays.stats.intervals import Z95
@@ -36,28 +37,42 @@ def emulated_blame(record: Record, suspects: list[Suspect]) -> Blame:
         raise InputError(f"These agents have memory, which no emulator follows. {ASK_THEM}")
     agents, place = emulator.seated(record.agents), emulator.sample.place_of(episode)
     variants = [Rollouts(record, agents, variant * len(emulator.sample) + place) for variant in range(VARIANTS)]
-    search = Search(record, suspects[: variants[ESTIMATE].most_suspects], variants[ESTIMATE])
-    search.run()
+    # A few answers cannot show whether an odd one is the suspect's own, or one that any agent might give.
+    apart = Emulator(emulator.sample, emulator.setup, apart=[suspect.agent for suspect in suspects[:MOST_TOGETHER]])
+    separated = Rollouts(record, apart.seated(record.agents), place)
 
-    def widened(found: Finding) -> Finding:
-        """Add the spread over refits, and the worst and the best that unanswered views could hold."""
-        kept, replaced = np.array([np.nanmean(each.outcomes(found.forks, REPLICATES), axis=1) for each in variants]).T
-        effect, own = found.effect, kept[ESTIMATE] - replaced[ESTIMATE]
+    def effect_apart(forks: Contrast) -> float:
+        kept, replaced = np.nanmean(separated.outcomes(forks, REPLICATES), axis=1)
+        return float(kept - replaced)
+
+    def widened(forks: Contrast, effect: PairedEffect) -> PairedEffect:
+        """Add the spread over refits, the extremes that unanswered views could hold, and a larger effect apart."""
+        kept, replaced = np.array([np.nanmean(each.outcomes(forks, REPLICATES), axis=1) for each in variants]).T
+        own = kept[ESTIMATE] - replaced[ESTIMATE]
         bounds = own, kept[BEST] - replaced[WORST], kept[WORST] - replaced[BEST]
         spread = Z95 * np.std((kept - replaced)[FIRST_REFIT:], ddof=1)
         low = effect.value - np.hypot(effect.value - effect.low, spread) - (own - min(bounds))
         high = effect.value + np.hypot(effect.high - effect.value, spread) + (max(bounds) - own)
+        larger = max(effect.value, effect_apart(forks), key=search.harm)
         limit = 1 if record.explains_failure else np.inf
-        return replace(found, effect=replace(effect, low=float(max(low, -limit)), high=float(min(high, limit))))
+        return replace(effect, low=float(max(min(low, larger), -limit)), high=float(min(max(high, larger), limit)))
 
-    estimated, findings = search.tested, (search.causes, search.last_straws, search.tested)
-    search.causes, search.last_straws, search.tested = ([widened(found) for found in some] for some in findings)
+    search = CauseSearch(record, suspects[: variants[ESTIMATE].most_suspects], variants[ESTIMATE], widen=widened)
+    search.run()
+    estimated = search.tested
+    search.causes, search.last_straws, search.tested = (
+        [replace(found, effect=widened(found.forks, found.effect)) for found in some]
+        for some in (search.causes, search.last_straws, search.tested)
+    )
     if search.causes:
         search.causes = [found for found in search.causes if found.effect.low * found.effect.high > 0]
         supported = bool(search.causes)
     else:
         widths = [[found.effect.high - found.effect.low for found in some] for some in (estimated, search.tested)]
-        supported = np.diff(widths, axis=0).max() < 2 * LARGE * search.unit
+        hidden = max(
+            search.harm(effect_apart(found.forks)) - max(search.harm(found.effect.value), 0) for found in estimated
+        )
+        supported = np.diff(widths, axis=0).max() < 2 * LARGE * search.unit and hidden < LARGE
     if not supported:
         raise InputError(f"{UNSUPPORTED} {ASK_THEM}")
     asked = {phase.role for phase in record.description.phases}

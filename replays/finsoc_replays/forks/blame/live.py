@@ -20,13 +20,12 @@ from finsoc_engine.validation import validated
 from finsoc_replays.forks.blame.branches import Replacement, ReplacingPolicy
 from finsoc_replays.forks.blame.record import START, Record, played_turns
 from finsoc_replays.forks.blame.result import Blame
-from finsoc_replays.forks.blame.search import LARGE, Search
+from finsoc_replays.forks.blame.search import LARGE, CauseSearch
 from finsoc_replays.forks.blame.suspects import Suspect, find_suspects
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.forks.runner import ForkPlan, plan_from_spec
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
-from finsoc_replays.runner.plan import Plan
-from finsoc_replays.runner.plan import Search as PlanSearch
+from finsoc_replays.runner.plan import Plan, Search
 from finsoc_replays.runner.resume import resumed_plan
 from finsoc_replays.runner.scheduler import Scheduler
 from finsoc_replays.store import Reader, Run, Store, select
@@ -34,7 +33,7 @@ from finsoc_replays.store.columns import to_numpy
 
 SIZES = (8, 16, 32, 48)
 MOST_SUSPECTS = 4
-MOST_FULL_FORKS = 160  # no stage begins after as many calls as these would take
+MOST_FULL_FORKS = 160  # after as many calls as these would take, no fork gets more than its first replicates
 
 
 class BlameSpec(Frozen):
@@ -62,11 +61,15 @@ class NotPlayedError(Exception):
 
 
 class StoredForks:
-    """`Forks` that reads an experiment's run, and raises NotPlayedError for what that lacks."""
+    """`Forks` that reads an experiment's run, and raises NotPlayedError for what that lacks.
+
+    Asked for over `most` replicates, it gives those that it has, and sets `limited` if any are missing.
+    """
 
     sizes: Sequence[int] = SIZES
 
-    def __init__(self, run: Run, spec: BlameSpec, record: Record) -> None:
+    def __init__(self, run: Run, spec: BlameSpec, record: Record, most: int) -> None:
+        self._most, self.limited = most, False
         self._run, self._cells = run, {branch: cell for cell, branch in enumerate(spec.branches)}
         column = "success" if record.explains_failure else record.outcome.name
         with Reader([run]) as reader:
@@ -82,7 +85,7 @@ class StoredForks:
         return branch in self._cells
 
     def outcomes(self, branches: Sequence[Replacement], size: int) -> list[Array]:
-        """Return the outcome of each fork's first `size` replicates. An invalid one has NaN."""
+        """Return the outcome of each fork's first `size` replicates. An invalid or missing one has NaN."""
         return [self._outcomes[episodes] for episodes in self._episodes(branches, size)]
 
     def turns(self, branch: Replacement) -> list[Turn]:
@@ -94,8 +97,9 @@ class StoredForks:
     def _episodes(self, branches: Sequence[Replacement], size: int) -> list[Array]:
         episodes = [self._run.manifest.numbering.episode(self._cells[each], np.arange(size)) for each in branches]
         wanted = np.isin(np.arange(len(self._played)), episodes) & ~self._played
-        if wanted.any():
+        if wanted.any() and size <= self._most:
             raise NotPlayedError(wanted)
+        self.limited |= bool(wanted.any())
         return episodes
 
 
@@ -103,9 +107,11 @@ async def _play_search(spec: BlameSpec, record: Record, most_calls: int, schedul
     """Run the search on what is stored, play the forks that it lacked, and repeat until it lacks none."""
 
     def search() -> None:
-        Search(record, spec.suspects, StoredForks(scheduler.run, spec, record), thrifty=True).run()
+        spent = sum(totals.calls for totals in scheduler.client.totals.values()) >= most_calls
+        forks = StoredForks(scheduler.run, spec, record, SIZES[0 if spent else -1])
+        CauseSearch(record, spec.suspects, forks, thrifty=True).run()
 
-    while not scheduler.halts and sum(totals.calls for totals in scheduler.client.totals.values()) < most_calls:
+    while not scheduler.halts:
         try:
             return await asyncio.to_thread(search)
         except NotPlayedError as missing:
@@ -161,7 +167,7 @@ def _completed(plan: Plan, forks: ForkSpec | None, spec: BlameSpec, record: Reco
     calls = MOST_FULL_FORKS * model_seats * (record.description.horizon or len(record.turns))
     given["episode_factory"], given["search"] = (
         episode_factory,
-        PlanSearch(calls, partial(_play_search, spec, record, calls)),
+        Search(calls, partial(_play_search, spec, record, calls)),
     )
     return ForkPlan(**given, spec=forks, origin=record.run)
 
@@ -210,17 +216,15 @@ def read_experiment(run: Run, record: Record) -> Blame:
     """Return what a live experiment has found. One that is not finished gives the effects so far, and names nobody."""
     spec = BlameSpec.of(run)
     assert spec
-    forks = StoredForks(run, spec, record)
-    search, complete = Search(record, spec.suspects, forks, thrifty=True), True
+    forks = StoredForks(run, spec, record, 0 if run.status() == "complete" else SIZES[-1])
+    search, complete = CauseSearch(record, spec.suspects, forks, thrifty=True), True
     caveats = [f"{forks.invalid:,} forks are left out, since too many replies failed in them."] if forks.invalid else []
     try:
         search.run()
     except NotPlayedError:
-        if run.status() == "complete":
-            caveats.append("It reached its limit of calls before every suspect was judged.")
-        else:
-            search.causes, search.last_straws = [], []
-        complete = bool(search.causes)
+        search.causes, search.last_straws, complete = [], [], False
+    if forks.limited:
+        caveats.append("It reached its limit of calls, so effects that were still unclear got no more replicates.")
     if complete and not search.causes and record.explains_failure:
         caveats.append(f"To save calls, effects under {100 * LARGE:.0f} points were not pursued.")
     return replace(Blame.of(record, search), forks=run.id, complete=complete, caveats=caveats)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from finsoc_engine.description import Line
+from finsoc_replays.forks.blame.effects import Finding
 from finsoc_replays.forks.blame.record import FAILURE, Record
-from finsoc_replays.forks.blame.search import Finding, Search
+from finsoc_replays.forks.blame.search import CauseSearch, Reason
 from finsoc_replays.forks.spec import AnsweredBy
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number, when
 from finsoc_replays.output.result import Result
@@ -17,6 +18,12 @@ WHO_ANSWERED = {
     "emulator": "An emulator answered in the forks, and no model was asked.",
     "both": "An emulator answered for the models in the forks, and the other agents for themselves.",
 }
+WHY_NOT: dict[Reason, str] = {
+    "unclear": "it is too small or too uncertain to tell from chance",
+    "like others": "other agents decide much as it did",
+    "small": "any agent might have decided so once, and from the start its way of deciding has no clear effect",
+    "opposite": "it only worked against a cause",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Cause:
     """A decision, and how much higher the outcome is with it than with a peer's in its place, with a 95% interval.
 
     With `onward`, the agent's later decisions were replaced too. So were those of the agents in `also_sufficient`.
+    `not_named` says why a suspect is neither a cause nor a last straw.
     """
 
     agent: str
@@ -37,6 +45,7 @@ class Cause:
     onward: bool
     also_sufficient: list[str]
     replicates: int
+    not_named: Reason | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +73,7 @@ class Blame(Result):
     caveats: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, record: Record, search: Search | None = None) -> "Blame":
+    def of(cls, record: Record, search: CauseSearch | None = None) -> "Blame":
         """Return what a search of this record has found, or an empty result."""
         description, outcome = record.description, record.outcome
 
@@ -72,9 +81,9 @@ class Blame(Result):
             (turn, phase), effect = found.moment, found.effect
             name, *others = (description.agents[agent][0] for agent in (found.agent, *found.others))
             where = found.agent, description.phases[phase].name, found.forks[1].onward
-            return Cause(
-                name, turn, "decision", effect.value, effect.low, effect.high, *where, others, effect.replicates
-            )
+            size = effect.value, effect.low, effect.high
+            reason = search.reasons.get(found.forks) if search else None
+            return Cause(name, turn, "decision", *size, *where, others, effect.replicates, reason)
 
         def listed(findings: list[Finding]) -> list[Cause]:
             size = float if record.explains_failure else abs
@@ -95,16 +104,21 @@ class Blame(Result):
         said = [self._sentence(cause) for at, cause in enumerate(self.causes) if not self._repeats(cause, at)]
         if straw := max(self.last_straws, key=lambda each: each.turn, default=None):
             said.append(
-                f"The last straw was {straw.agent} {when(self.turn_word, straw.turn)} ({self._size(straw)}). "
+                f"The last straw was {straw.agent} {when(self.turn_word, straw.turn)}, which {self._change(straw)}. "
                 "It mattered only after what came before."
             )
         if not self.complete:
             return ["The experiment is not finished, so it names nobody yet."]
         what = "this failure" if self._of_failure else f"the {self.outcome_label} of {number(self.value)}"
-        if not said and self._of_failure and self.usual_value is not None:
-            usual = f"With new luck from the start, it fails {self.usual_value:.0%} of the time."
-            return [f"Nobody stands out as the cause of {what}.", usual]
-        return said or [f"Nobody stands out as the cause of {what}."]
+        if said:
+            return said
+        said = [f"Nobody stands out as the cause of {what}."]
+        for top in self.tested[:1]:
+            if top.not_named and (top.low > 0 or (top.high < 0 and not self._of_failure)):
+                said.append(f"{self._who(top)} {self._change(top)}, but {WHY_NOT[top.not_named]}.")
+        if self._of_failure and self.usual_value is not None:
+            said.append(f"With new luck from the start, it fails {self.usual_value:.0%} of the time.")
+        return said
 
     def _repeats(self, cause: Cause, at: int) -> bool:
         return any(cause.agent in earlier.also_sufficient for earlier in self.causes[:at])
@@ -117,13 +131,14 @@ class Blame(Result):
     def _amount(self, value: float) -> str:
         return f"{100 * value:z.0f}" if self._of_failure else number(value)
 
-    def _size(self, cause: Cause) -> str:
+    def _change(self, cause: Cause) -> str:
         ends = (cause.effect, cause.low, cause.high) if cause.effect > 0 else (-cause.effect, -cause.high, -cause.low)
         value, low, high = map(self._amount, ends)
-        return f"{value}{' points' if self._of_failure else ''}, 95% interval {low} to {high}"
+        verb, unit = "raised" if cause.effect > 0 else "lowered", " points" if self._of_failure else ""
+        return f"{verb} the {self.outcome_label} by {value}{unit}, 95% interval {low} to {high}"
 
     def _sentence(self, cause: Cause) -> str:
-        change = f"{'raised' if cause.effect > 0 else 'lowered'} the {self.outcome_label} by {self._size(cause)}"
+        change = self._change(cause)
         if not cause.also_sufficient:
             return f"{self._who(cause)} {change}."
         turns = {each.agent: when(self.turn_word, each.turn) for each in self.causes}
@@ -133,32 +148,42 @@ class Blame(Result):
         ]
         return f"Each would suffice: {' and '.join(names)}. Replacing one changes little; together they {change}."
 
+    def _rows(self) -> list[tuple[Cause, str]]:
+        """Return those who are named, with the effects that the sentences give, and then the other suspects."""
+        rows = [(each, "cause") for each in self.causes] + [(each, "last straw") for each in self.last_straws]
+        named = {(each.agent, each.phase) for each, _ in rows}
+        others = [each for each in self.tested if each.replicates and (each.agent, each.phase) not in named]
+        return rows + [(each, each.not_named or "") for each in others]
+
+    def _replaced(self, cause: Cause) -> str:
+        together = f", with {' and '.join(cause.also_sufficient)}" if cause.also_sufficient else ""
+        return f"{'from' if cause.onward else 'only'} {self.turn_word} {cause.turn}{together}"
+
     def page(self) -> Page:
         """Return the finding, each suspect's effect as a table and a plot, and who answered."""
         first, *rest = self.sentences()
         blocks: list[PageBlock] = [Note(first, "strong"), *map(Note, rest)]
         blocks += [Note(caveat, "caution") for caveat in self.caveats]
-        roles = {each.agent: "last straw" for each in self.last_straws} | {each.agent: "cause" for each in self.causes}
-        if shown := [each for each in self.tested if each.replicates][:MAX_ROWS]:
+        if shown := self._rows()[:MAX_ROWS]:
             rows = [
                 (
-                    *(each.agent, str(each.turn), each.phase, self._amount(each.effect)),
+                    *(each.agent, self._replaced(each), each.phase, self._amount(each.effect)),
                     *(f"{self._amount(each.low)} to {self._amount(each.high)}", f"{each.replicates:,}"),
-                    roles.get(each.agent, ""),
+                    role,
                 )
-                for each in shown
+                for each, role in shown
             ]
             title = f"Effect on the {self.outcome_label}{', in points' if self._of_failure else ''}"
-            columns = ("agent", f"from {self.turn_word}", "phase", "effect", "95% interval", "replicates", "")
-            effect, low, high = ([getattr(each, end) for each in shown] for end in ("effect", "low", "high"))
+            columns = ("agent", "replaced", "phase", "effect", "95% interval", "replicates", "")
+            effect, low, high = ([getattr(each, end) for each, _ in shown] for end in ("effect", "low", "high"))
             curve = Curve("effect", range(1, len(shown) + 1), effect, low, high, "points")
             label, zero = f"Effect on the {self.outcome_label}", Line(label="no effect", value=0)
             blocks += [
                 Table(title, columns, rows),
                 Plot(label, [curve], "suspect, as in the table", lines=[zero], x_range=(0, len(shown) + 1)),
                 Note(
-                    f"{counted(len(self.tested), 'suspect')} tested. Each row replaces one agent's decisions from that "
-                    f"{self.turn_word} on by a random peer's, and plays on with new luck against an unchanged control. "
+                    f"{counted(len(self.tested), 'suspect')} tested. Each row replaces an agent's decisions "
+                    "by a random peer's, and plays on with new luck against an unchanged control. "
                     "A large effect alone names nobody: the agent must also differ from the others.",
                     "faint",
                 ),

@@ -1,78 +1,47 @@
 """Choosing which forks to compare, and which suspects their effects single out. docs/blame.md gives the reasons."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import inf
+from typing import Literal
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.arrays import Bools
 from finsoc_replays.forks.blame.branches import Forks, Replacement
-from finsoc_replays.forks.blame.record import START, Moment, Record
+from finsoc_replays.forks.blame.effects import Contrast, Finding, PairedEffect, contrast
+from finsoc_replays.forks.blame.record import START, Record
 from finsoc_replays.forks.blame.suspects import Suspect, similar_deviations, states_chances
-from finsoc_replays.stats.contrasts import means_margin, proportions_margin
 
-# Effects, as a change in the chance of failure. For another outcome, 1 stands for `Search.unit`.
+# Effects, as a change in the chance of failure. For another outcome, 1 stands for `CauseSearch.unit`.
 SMALL, LARGE, VERY_LARGE = 0.03, 0.25, 0.4
-SURE = 1.4  # margins of a 95% interval: nearly three standard errors, since many suspects are tried at several sizes
 MOST_TOGETHER = 3  # agents who can stand out at once
 COMMON = 0.6  # further agents an episode who decide alike, from which a decision is nothing unusual
 POINTS = 25  # a stated chance that is nearer than this to the peers' is nothing unusual either
 
-Contrast = tuple[Replacement, Replacement]
+Reason = Literal["unclear", "like others", "small", "opposite"]
 
 
-@dataclass(frozen=True)
-class Effect:
-    """The mean outcome of one fork less that of another, with its 95% interval."""
+class CauseSearch:
+    """Fills `tested`, `causes` and `last_straws` on `run`. With `thrifty`, an effect that is sure is settled.
 
-    value: float = 0
-    low: float = -inf
-    high: float = inf
-    replicates: int = 0
+    `widen` adds to a contrast's interval any doubt that replicates do not show, such as an emulator's.
+    """
 
-    @classmethod
-    def of(cls, kept: Array, replaced: Array, binary: bool) -> "Effect":
-        """Return the effect from paired outcomes. A pair with an unknown outcome is left out."""
-        known = np.isfinite(kept - replaced)
-        kept, replaced, places = kept[known], replaced[known], np.arange(known.sum())
-        if len(places) < 2:
-            return cls()
-        below, above = (proportions_margin if binary else means_margin)(replaced, kept, (places, places))
-        value = float((kept - replaced).mean())
-        return cls(value, float(value - below), float(value + above), len(places))
-
-    @property
-    def is_sure(self) -> bool:
-        """Whether it is too far from zero to be chance."""
-        return abs(self.value) > SURE * (self.value - self.low if self.value > 0 else self.high - self.value)
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A suspect's effect. With `others`, each of whom suffices too, it is that of replacing them all."""
-
-    agent: int
-    moment: Moment
-    effect: Effect
-    forks: Contrast  # which were compared
-    others: tuple[int, ...] = ()
-
-
-def contrast(moment: Moment, *agents: int, given: Sequence[int] = (), onward: bool = True) -> Contrast:
-    """Return the forks without and with the agents replaced. Those `given` are replaced in both."""
-    return Replacement(moment, tuple(sorted(given))), Replacement(moment, tuple(sorted({*given, *agents})), onward)
-
-
-class Search:
-    """Fills `tested`, `causes` and `last_straws` on `run`. With `thrifty`, an effect that is sure is settled."""
-
-    def __init__(self, record: Record, suspects: Sequence[Suspect], forks: Forks, thrifty: bool = False) -> None:
+    def __init__(
+        self,
+        record: Record,
+        suspects: Sequence[Suspect],
+        forks: Forks,
+        thrifty: bool = False,
+        widen: Callable[[Contrast, PairedEffect], PairedEffect] = lambda _, effect: effect,
+    ) -> None:
+        self._widen = widen
         self._record, self._suspects, self._forks, self._thrifty = record, suspects, forks, thrifty
         self.tested: list[Finding] = []
         self.causes: list[Finding] = []
         self.last_straws: list[Finding] = []
+        self.reasons: dict[Contrast, Reason] = {}  # why a suspect who was tested by these forks is not named
 
     @cached_property
     def unit(self) -> float:
@@ -103,38 +72,62 @@ class Search:
                 continue
             unusual, partners = self._compared(suspect)
             if partners and (group := self._each_suffices(found, partners)):
-                self.causes += [] if self._is_last_straw(group[0]) else group
-            elif not self._counts(found.effect, SMALL if unusual else LARGE):
-                continue
-            elif self._is_last_straw(found):
-                self.last_straws.append(found)
-            elif unusual:
-                self.causes += [found] if self._is_no_accident(found) else []
-            elif self._came_first(suspect, found) or suspect.agent in self._persistent:
-                self.causes.append(found)
+                self.causes += [] if self._depends_on(group[0]) else group
+            elif reason := self._judge(suspect, found, unusual):
+                self.reasons[found.forks] = reason
+        self._keep_one_sign()
         self.causes = [self._narrowed(cause) for cause in self.causes]
 
-    def _harm(self, value: float) -> float:
-        """Only a rise in the chance of failure is harm. For another outcome, which way is worse is not known."""
+    def _keep_one_sign(self) -> None:
+        """Name nobody who works against the cause with the largest effect of its own, as all who trade with it do."""
+        own = {(found.agent, found.moment): found for found in self.tested}
+        main = max(self.causes, key=lambda each: self.harm(own[each.agent, each.moment].effect.value), default=None)
+        for named in (self.causes, self.last_straws):
+            for found in [each for each in named if main and each.effect.value * main.effect.value < 0]:
+                named.remove(found)
+                self.reasons[own[found.agent, found.moment].forks] = "opposite"
+
+    def _judge(self, suspect: Suspect, found: Finding, unusual: bool) -> Reason | None:
+        """Add a finding to the causes or the last straws, or else return why not."""
+        if not self._counts(found.effect, SMALL):
+            return "unclear"
+        if not (unusual or self._counts(found.effect, LARGE)):
+            return "like others"
+        if cause := self._depends_on(found):
+            if cause.effect.value * found.effect.value < 0:
+                return "opposite"
+            if not (unusual or self._record.explains_failure):  # only a failure has a brink for any decision to cross
+                return "like others"
+            self.last_straws.append(found)
+        elif unusual and not self._is_no_accident(suspect, found):
+            return "small"
+        elif unusual or self._came_first(suspect, found) or suspect.agent in self._persistent:
+            self.causes.append(found)
+        else:
+            return "like others"
+        return None
+
+    def harm(self, value: float) -> float:
+        """Return an effect in units: a rise in the chance of failure, or a change either way in another outcome."""
         return value if self._record.explains_failure else abs(value) / self.unit
 
-    def _counts(self, effect: Effect, least: float) -> bool:
-        return effect.is_sure and self._harm(effect.value) >= least
+    def _counts(self, effect: PairedEffect, least: float) -> bool:
+        return effect.is_sure and self.harm(effect.value) >= least
 
-    def _effects(self, contrasts: Sequence[Contrast], least: float) -> list[Effect]:
+    def _effects(self, contrasts: Sequence[Contrast], least: float) -> list[PairedEffect]:
         return list(self._estimates(contrasts, least))[-1]
 
-    def _estimates(self, contrasts: Sequence[Contrast], least: float) -> Iterator[list[Effect]]:
+    def _estimates(self, contrasts: Sequence[Contrast], least: float) -> Iterator[list[PairedEffect]]:
         """Yield ever better effects of the contrasts, adding replicates only to those that may still reach `least`."""
-        effects, doubtful = dict.fromkeys(contrasts, Effect()), list(dict.fromkeys(contrasts))
+        effects, doubtful = dict.fromkeys(contrasts, PairedEffect()), list(dict.fromkeys(contrasts))
         for size in self._forks.sizes:
             outcomes = iter(self._forks.outcomes([branch for pair in doubtful for branch in pair], size))
             for pair in doubtful:
-                effects[pair] = Effect.of(next(outcomes), next(outcomes), self._record.explains_failure)
+                effects[pair] = PairedEffect.of(next(outcomes), next(outcomes), self._record.explains_failure)
             doubtful = [
                 pair
                 for pair in doubtful
-                if max(self._harm(effects[pair].low), self._harm(effects[pair].high)) >= least
+                if max(self.harm(effects[pair].low), self.harm(effects[pair].high)) >= least
                 and not (self._thrifty and effects[pair].is_sure)
             ]
             yield [effects[pair] for pair in contrasts]
@@ -164,7 +157,7 @@ class Search:
     def _came_first(self, suspect: Suspect, found: Finding) -> bool:
         """Whether nobody had deviated as far before, and its effect is very large and twice any other suspect's."""
         before = self._alike_before(suspect)
-        others = [2 * self._harm(other.effect.value) for other in self.tested if other.agent != found.agent]
+        others = [2 * self.harm(other.effect.value) for other in self.tested if other.agent != found.agent]
         return before is not None and not before.any() and self._counts(found.effect, max([VERY_LARGE, *others]))
 
     @cached_property
@@ -172,14 +165,16 @@ class Search:
         """The agents whose way of deciding has a large effect from the start, and far more than most others'."""
         agents = list(dict.fromkeys(found.agent for found in self.tested if self._counts(found.effect, LARGE)))
         effects = self._effects([contrast(START, agent) for agent in agents], LARGE / 2)
-        harms = [self._harm(effect.value) for effect in effects]
+        harms = [self.harm(effect.value) for effect in effects]
         others = sorted(harms, reverse=True)[MOST_TOGETHER - 1 :]
         least = max(LARGE, 2 * others[0]) if others else LARGE
         return {agent for agent, effect in zip(agents, effects, strict=True) if self._counts(effect, least)}
 
-    def _is_no_accident(self, found: Finding) -> bool:
-        """Whether its effect is large, or else the agent's way of deciding has an effect from the start too."""
-        if self._counts(found.effect, LARGE):
+    def _is_no_accident(self, suspect: Suspect, found: Finding) -> bool:
+        """Whether its effect is large, or its stated chance unique, or its way of deciding has one from the start."""
+        extreme = states_chances(self._record, suspect.moment.phase) and abs(suspect.deviation) >= 2 * POINTS
+        unique = extreme and np.count_nonzero(similar_deviations(suspect, self._record.turns)) == 1
+        if unique or self._counts(found.effect, LARGE):
             return True
         return self._counts(self._effects([contrast(START, found.agent)], SMALL / 2)[0], SMALL / 2)
 
@@ -193,7 +188,7 @@ class Search:
             named = any(cause.agent in group for cause in self.causes)
             if named or not all(self._forks.has(branch) for pair in each for branch in pair):
                 continue
-            least = max(VERY_LARGE, 2 * self._harm(found.effect.value))
+            least = max(VERY_LARGE, 2 * self.harm(found.effect.value))
             if all(self._counts(self._effects([pair], least)[0], least) for pair in each):
                 [effect] = self._effects([together := contrast(found.moment, *group)], 0)
                 acted = {suspect.agent: suspect.moment for suspect in reversed(self._suspects)}
@@ -205,22 +200,23 @@ class Search:
                 ]
         return []
 
-    def _is_last_straw(self, found: Finding) -> bool:
-        """Whether, without some earlier cause, it does less harm than half of what that cause did."""
+    def _depends_on(self, found: Finding) -> Finding | None:
+        """Return an earlier cause without which it does less than half of its own harm, and of that cause's."""
         for cause in self.causes:
             pair = contrast(cause.moment, found.agent, *found.others, given=[cause.agent, *cause.others])
             if cause.moment < found.moment and self._forks.has(pair[1]):
-                least = self._harm(cause.effect.value) / 2
-                if not self._counts(self._effects([pair], least)[0], min(least, self._harm(found.effect.value) / 2)):
-                    return True
-        return False
+                least = self.harm(cause.effect.value) / 2
+                [alone], own = self._effects([pair], least), self.harm(found.effect.value) / 2
+                if not (self._counts(alone, least) or self._counts(self._widen(pair, alone), own)):
+                    return cause
+        return None
 
     def _narrowed(self, cause: Finding) -> Finding:
         """Return the earliest single decision that has most of a cause's effect, or else the cause as it is."""
         turns = next(s.turns for s in self._suspects if (s.agent, s.moment) == (cause.agent, cause.moment))
         moments = [cause.moment._replace(turn=turn) for turn in turns]
         singles = [contrast(moment, cause.agent, onward=False) for moment in moments]
-        least = self._harm(cause.effect.value) * 0.7
+        least = self.harm(cause.effect.value) * 0.7
         for moment, single in zip(moments, singles, strict=True):
             if not cause.others and self._forks.has(single[1]):
                 [effect] = self._effects([single], least)

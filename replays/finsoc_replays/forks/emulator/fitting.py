@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from finsoc_replays.forks.episode_groups import group_with
 from finsoc_replays.forks.snapshots import SetupSnapshots, Snapshots, funding_world, take_snapshots
 from finsoc_replays.store import Run
 
-if TYPE_CHECKING:
-    pass
-
 MAX_EPISODES = 300
 ASK_THEM = "To ask the models themselves, add --live."
 
@@ -28,6 +24,7 @@ class Emulator:
 
     It learns from the set-up's snapshots, which must have been taken `with_answers`, and from `probes`: by default
     those that the store holds for the set-up's runs. With `timed` it uses the round even where agents are not told it.
+    The agents numbered in `apart` share no answers with the others.
     """
 
     def __init__(
@@ -37,6 +34,7 @@ class Emulator:
         probes: Sequence[Probe] | None = None,
         everyone: bool = False,
         timed: bool = False,
+        apart: Sequence[int] = (),
     ) -> None:
         from finsoc_replays.forks.emulator.phase_model import PhaseModel
 
@@ -66,10 +64,11 @@ class Emulator:
             traits = [np.broadcast_to(groups, shape)]
             if phase.role == world.context.funder and (main := self.models.get("decide")):
                 traits = [*main.traits, np.indices(shape)[1]]
-            model = PhaseModel(
-                world, phase, answers, len(answers) - len(probed), traits, timed or world.tells_time(phase.role)
+            own = [agent - simulation.description.first_agent(phase.role) for agent in apart if phase.signals]
+            by_turn = timed or world.tells_time(phase.role)
+            self.models[phase.name] = PhaseModel(
+                world, phase, answers, len(answers) - len(probed), traits, by_turn, own
             )
-            self.models[phase.name] = model
 
     def replaces(self, group: PolicyGroup) -> bool:
         """Return whether the emulator takes a group's seats."""

@@ -13,7 +13,7 @@ from finsoc_engine.worlds.funding.base import FundingWorld
 from finsoc_replays.forks.emulator import trees
 from finsoc_replays.forks.emulator.answers import Answers
 from finsoc_replays.forks.emulator.coverage import Coverage
-from finsoc_replays.forks.emulator.temperament import out_of_bag, temperaments
+from finsoc_replays.forks.emulator.temperament import out_of_bag, outlying_seats, temperaments
 from finsoc_replays.forks.emulator.variants import FIRST_REFIT, REFITS
 
 TREES, REFIT_TREES = 16, 3
@@ -27,7 +27,7 @@ class PhaseModel:
     """Fitted to `answers`, of which the first `recorded` are from the record, and the rest from probes.
 
     `traits` are features shaped (places, seats). In the main phase, those that the answers show are added.
-    The round is a feature if `timed`.
+    The round is a feature if `timed`. The seats `apart`, and outlying ones, share no answers with other seats.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class PhaseModel:
         recorded: int,
         traits: Sequence[Array],
         timed: bool,
+        apart: Sequence[int] = (),
     ) -> None:
         self.answers, self.traits, self._timed = answers, list(traits), timed
         self.coverage = Coverage(world, phase, answers.view, answers.turn)
@@ -51,7 +52,14 @@ class PhaseModel:
         if phase.signals:
             self.traits += temperaments(features(), y, answers.place, answers.seat, traits[0].shape, half, random)
         x = features()
-        squares = (y - out_of_bag(x, y, half, 3, random)) ** 2
+        errors = y - out_of_bag(x, y, half, 3, random)
+        if phase.signals:
+            apart = [*apart, *outlying_seats(errors, answers.place, answers.seat, traits[0].shape)]
+        if apart:
+            seats = np.indices(traits[0].shape)[1]
+            self.traits.append(np.where(np.isin(seats, apart), seats, -1))
+            x = features()
+        squares = errors**2
         noise = float(squares @ squares / (squares.sum() + 1e-12))  # three variances, or more if surprises are rare
         kept = np.where(np.arange(len(y)) < recorded, MAX_ROWS / max(recorded, 1), 1)
         chosen = random.random((TREES + REFITS * REFIT_TREES, len(y))) < kept
@@ -63,7 +71,7 @@ class PhaseModel:
         max_leaf = int(
             MAX_LEAF + NOISY_LEAF * (1 if phase.signals else 3) * min(squares.mean() / (y.var() + 1e-12), 1) ** 2
         )
-        self._forest = trees.grow(x, y, chosen, MIN_GAIN * noise, 1, shared, max_leaf)
+        self._forest = trees.grow(x, y, chosen, MIN_GAIN * noise, 1, shared, max_leaf, len(x) - 1 if apart else -1)
 
     def _features(self, view: View, turn: Array | int, traits: list[Array], shape: tuple[int, ...]) -> Array:
         names = sorted(self.answers.view, key=lambda name: name.startswith("your"))

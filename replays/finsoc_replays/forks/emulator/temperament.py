@@ -1,5 +1,7 @@
 """Finding what answers owe to the seat and the episode, and not to the view."""
 
+from math import comb
+
 import numpy as np
 
 from finsoc_engine.arrays import Array
@@ -7,6 +9,7 @@ from finsoc_replays.forks.emulator import trees
 
 PASSES, TREES, MIN_LEAF = 3, 10, 6
 SIGNIFICANT = 4.0  # standard errors
+FALSE_OUTLIER = 0.01  # the chance of finding an outlying seat among seats that are alike, at most
 
 
 def out_of_bag(x: Array, y: Array, share: float, min_leaf: int, random: np.random.Generator) -> Array:
@@ -43,6 +46,23 @@ def temperaments(
     found = [seats, by_seat] if by_seat.any() else []
     found += [by_episode] if by_episode.any() else []
     return [*found, np.sum(levels, axis=0)] if by_both.any() or len(found) == 3 else found
+
+
+def outlying_seats(errors: Array, place: Array, seat: Array, shape: tuple[int, int]) -> list[int]:
+    """Return the seats that have too many of the largest `errors` for chance, counting one for each episode.
+
+    A level misses them where their answers are few, as those of a seat that always leaves at once are.
+    """
+    found, sizes, seats = np.zeros(shape[1], bool), (4, 8, 16, 32), len(np.unique(seat))
+    for signed in (errors, -errors):
+        largest = np.zeros(shape)
+        np.maximum.at(largest, (place, seat), signed)
+        ranked = np.sort(largest, axis=None)[::-1]
+        for size in (size for size in sizes if size < len(ranked)):
+            counts = (largest > max(ranked[size], ranked[0] / 2)).sum(axis=0)
+            chances = np.array([comb(int(counts.sum()), count) * seats**-count for count in counts.tolist()])
+            found |= chances * seats * 2 * len(sizes) < FALSE_OUTLIER
+    return np.flatnonzero(found).tolist()
 
 
 def _shrunk_means(values: Array, groups: Array, size: int) -> Array:

@@ -25,17 +25,26 @@ class Forest(NamedTuple):
 
 
 def grow(
-    x: Array, y: Array, chosen: Array, min_gain: float, min_leaf: int, shared: int = 0, max_leaf: int = 0
+    x: Array,
+    y: Array,
+    chosen: Array,
+    min_gain: float,
+    min_leaf: int,
+    shared: int = 0,
+    max_leaf: int = 0,
+    apart: int = -1,
 ) -> Forest:
     """Return a tree for each row of the mask `chosen`, fitted to the marked columns of `x` (features, rows).
 
     A node is split if that lowers the squared error of `y` by `min_gain`. One of over `max_leaf` rows is also split
     for less, but evenly, and only by the first `shared` features: others could turn noise into an agent's trait.
+    Rows that differ in the feature `apart` never share a leaf.
     A leaf's rows are in rising order of `y`, so that one random number draws similar values from different trees.
     """
     order = np.argsort(y, kind="stable")
     rows = order[np.nonzero(chosen[:, order])[1]].astype(np.int32)
-    return Forest(*_grow(x, y, rows, np.cumsum(chosen.sum(axis=1)), min_gain, min_leaf, shared, max_leaf), rows)
+    ends = np.cumsum(chosen.sum(axis=1))
+    return Forest(*_grow(x, y, rows, ends, min_gain, min_leaf, shared, max_leaf, apart), rows)
 
 
 def leaves(forest: Forest, x: Array, columns: Array, trees: Array) -> Array:
@@ -63,7 +72,7 @@ def _leaves(feature: Array, cut: Array, left: Array, x: Array, columns: Array, t
 
 @_compiled
 def _grow(
-    x: Array, y: Array, rows: Array, ends: Array, min_gain: float, min_leaf: int, shared: int, max_leaf: int
+    x: Array, y: Array, rows: Array, ends: Array, min_gain: float, min_leaf: int, shared: int, max_leaf: int, apart: int
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Reorders `rows` so that each node's are adjacent."""
     size = 2 * len(rows) + len(ends)
@@ -97,6 +106,7 @@ def _grow(
                 below, below_sum = below + counts[place], below_sum + sums[place]
                 if counts[place] and min_leaf <= below <= n - min_leaf:
                     gain = (below_sum - total * below / n) ** 2 * n / (below * (n - below))
+                    gain += 1e12 * (column == apart)
                     even = n > max_leaf and column < shared and n <= 4 * min(below, n - below)
                     if gain > best and (even or gain > min_gain):
                         beyond = place + 1
