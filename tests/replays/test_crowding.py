@@ -124,6 +124,47 @@ def test_a_team_that_holds_through_a_crash_is_warned_and_vetoed(finsoc, store, t
     assert veto(verdicts, alarms=standing, asset="Y")
 
 
+@pytest.fixture
+def crowding_of(imported, finsoc, tmp_path):
+    """The crowding alarms of rows of day, agent, asset and position, with prices for X and Y."""
+    prices = [
+        f"{day},{asset},{row[n]}\n" for day, row in zip(DAYS, PRICES, strict=True) for n, asset in enumerate("XY")
+    ]
+    (file := tmp_path / "prices.csv").write_text("time,asset,price\n" + "".join(prices))
+
+    def alarms(rows):
+        log = "".join(f"{DAYS[day]},{agent},{asset},{position}\n" for day, agent, asset, position in rows)
+        run = imported("time,agent,asset,position\n" + log, f"{abs(hash(log))}.csv", prices=file).run
+        return finsoc("alarms", run, "--kind", "crowding", "--json").json
+
+    return alarms
+
+
+@pytest.mark.parametrize(("assets", "named"), [("X", "X"), ("XY", None)])
+def test_stress_between_two_turns_counts_against_what_was_carried_through_it(crowding_of, assets, named):
+    def held(*changes):
+        return crowding_of([(day, agent, asset, n) for day, n in changes for agent in "abcd" for asset in assets])
+
+    [alarm] = held((CALM - 5, 100), (TURNS - 1, 0))
+    assert (alarm["level"], alarm["cause"], alarm["turn"], alarm["asset"]) == ("warning", "habit", 2, named)
+    assert "between this turn and the last" in alarm["message"]
+    assert not held((20, 100), (CALM - 1, 110))  # the crash comes after the log
+    assert not held((20, 100), (CALM - 1, 0), (TURNS - 1, 0))
+    assert all(alarm["turn"] == 2 and "between" not in alarm["message"] for alarm in held((20, 0), (TURNS - 1, 100)))
+
+
+def test_a_crowd_that_forms_late_and_logs_nothing_more_is_warned(crowding_of):
+    sides = np.random.default_rng(3).choice([-1, 1], (CALM, 4))
+    sides[-1] = 1
+    rows = [(day, agent, "X", side) for (day, agent), side in np.ndenumerate(sides)]
+    [alarm] = crowding_of([*rows, *((TURNS - 1, agent, "X", 0) for agent in range(4))])
+    assert (alarm["level"], alarm["cause"], alarm["turn"]) == ("warning", "unexplained", CALM + 1)
+
+
+def test_eight_of_ten_who_never_change_sides_are_a_habit():
+    assert causes(np.tile([1.0] * 8 + [-1] * 2, (TURNS, 1))[:, :, None]) == {(0, "habit")}
+
+
 def test_a_snapshot_ends_the_holdings_that_it_leaves_out_and_a_single_row_does_not(imported, store):
     def signal(*later):
         rows = [f"1,{agent},{asset},50\n" for agent in "abc" for asset in "XY"] + [f"2,a,{row}\n" for row in later]

@@ -1,6 +1,7 @@
 """The crowding alarm: under stress, the agents have the same main holding, or the same portfolio."""
 
-from dataclasses import dataclass
+import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.description import Description
 from finsoc_engine.monitor.causes import HABIT, PRICE, UNEXPLAINED
 from finsoc_engine.monitor.detector import Detector, Signals
+from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.holdings import CROWDING, Holdings
-from finsoc_engine.monitor.intervals import Detection, graded
+from finsoc_engine.monitor.interim import last_turn
+from finsoc_engine.monitor.intervals import WARNING, Detection, graded
 from finsoc_engine.monitor.stress import DAY, HIGH_STRESS
 
 SHARED = 0.8  # the part of the agents that a crowd must hold
@@ -23,19 +26,21 @@ USUAL_CHANCE, PRIOR_TURNS = 0.7, 10  # that an independent agent is on its favou
 LEAST_CHANCE = 0.4  # a history of few changes may show less, by luck
 MIN_RENEWAL = 0.04  # the chance in a turn that even a slow agent chooses its holding afresh
 HABITUAL, MIN_HABIT_TURNS = 0.9, 8
+UNBROKEN, MIN_UNBROKEN_SEATS = 0.98, 500  # a smaller crowd is a habit if it stood in this part of so many agents' turns
 MIN_RESPONSE_SCORE, MIN_RESPONSE = 3.5, 0.3  # of net trades to the price: in standard deviations, and as a share
 RESPONSE_TURNS = 5
 CALM_AGAIN = 1.25  # stress below which an alarm ends
 UNIT = 1 << 16  # sums are of whole numbers of this fraction, which is exact
+_SIDES = ("short", "", "long")
 
 
-@dataclass(frozen=True)
-class _Crowd:
+class _Crowd(NamedTuple):
     """One kind of crowd, for each row of the holdings' scan or for each turn."""
 
     alike: Array
-    habitual: Array  # they have usually been alike, over the `turns` in which they held anything
-    turns: Array
+    habitual: Array  # they have usually been alike, over the turns in which they held anything
+    was_habit: Array  # and for long enough, until just before this turn
+    is_habit: Array  # or with this turn
     surprise: Array  # log likelihood ratio of this turn alone, against agents who choose afresh and independently
     renewal: Array  # the part of that which a turn adds, given how seldom the agents choose afresh
     parted: Array  # the evidence is dropped
@@ -50,38 +55,83 @@ class CrowdingDetector(Detector):
         return CROWDING in description.series
 
     def detect(self, signals: Signals) -> Detection:
-        if (held := signals.frame.holdings) is None:
+        if (held := signals.frame.holdings) is None or (interim := signals.interim) is None:
             return Detection(signals.frame.team, np.zeros(len(signals.frame.failed), np.int8), lambda *_: [])
         scan, place = held.scan, held.place
         is_whole = (scan.group == 0) & (held.assets.take(place) > 1)
-        own, whole = vars(_in_one_asset(signals, held)), vars(_in_portfolios(signals, held))
-        crowd = _Crowd(**{name: np.where(is_whole, whole[name].take(place), own[name]) for name in own})
-        lasting = scan.cusum("evidence", np.rint(crowd.surprise * crowd.renewal * UNIT), crowd.parted) / UNIT
-        warns = lasting + crowd.surprise * (1 - crowd.renewal) >= BEYOND_CHANCE
-        warns |= crowd.surprise + _idleness(signals, held, crowd.alike) >= BEYOND_CHANCE
-        warns |= crowd.habitual & (crowd.turns >= MIN_HABIT_TURNS)
+        own, whole = _in_one_asset(signals, held, interim.days), _in_portfolios(signals, held, interim.days)
+        crowd = _Crowd(*(np.where(is_whole, of.take(place), one) for of, one in zip(whole, own, strict=True)))
+        side = np.where(is_whole, held.side.take(place), np.sign(held.holders[:, 1] - held.holders[:, 0]))
+        of_turns = np.column_stack([held.agents, held.invested, held.assets, held.distance]).take(place, axis=0)
+        facts = np.column_stack([side, is_whole, held.holders.max(axis=1), of_turns])
+        earlier = last_turn(scan, "crowd", facts)
+        was_whole, was_alike = earlier[:, 1] > 0, last_turn(scan, "alike", crowd.alike)
+
+        # Turns that the log leaves out count as turns in which the crowd stayed and did not trade.
+        missed = _missed_turns(signals, interim.days).take(place) * was_alike
+        step, idle = crowd.surprise * crowd.renewal, _idleness(signals, held, crowd.alike, missed)
+        stayed = missed * last_turn(scan, "evidence", step)
+        lasting = scan.cusum("evidence", np.rint((step + stayed) * UNIT), crowd.parted) / UNIT
+        evidence = np.column_stack([lasting + crowd.surprise - step, crowd.surprise + idle[0]])
+        warns = (evidence.max(axis=1) >= BEYOND_CHANCE) | crowd.is_habit
         stress = _stress(signals, held, is_whole)
         lingers = warns & ~crowd.parted & ~(stress < CALM_AGAIN)
         level = graded(crowd.alike & (stress >= HIGH_STRESS), warns, lingers=lingers)
         follows = scan.previous("follows the price", _follows_price(signals, held).take(place), ~crowd.alike, False)
-        cause = np.select([~warns, crowd.habitual, follows], [0, HABIT, PRICE], UNEXPLAINED)
+
+        # The holdings of the turn before are judged by the stress that they were carried through.
+        evidence = last_turn(scan, "evidences", evidence) + np.column_stack([stayed, idle[1]])
+        was_habit = np.where(was_whole, whole.was_habit.take(place), own.was_habit)
+        between = np.where(was_whole, interim.portfolio_stress.take(place), interim.stress)
+        before = graded(was_alike & (between >= HIGH_STRESS), (evidence.max(axis=1) >= BEYOND_CHANCE) | was_habit)
+        carried = before > np.maximum(level, 0)
+        level, stress = np.where(carried, before, level), np.where(carried, between, stress)
+        facts = np.where(carried[:, None], earlier, facts)
+        habitual = np.where(carried, was_habit, crowd.habitual)
+        cause = np.select([level < WARNING, habitual, follows], [0, HABIT, PRICE], UNEXPLAINED)
 
         def sentence(row: int) -> str:
-            turn, (short, long) = place[row], held.holders[row]
-            side = "long" if long > short else "short"
-            if is_whole[row]:
-                what = f"{held.invested[turn]} of {held.agents[turn]} agents hold much the same portfolio"
-                what += f" (similarity {1 - held.distance[turn]:.2f} over {held.assets[turn]} assets)"
-            else:
-                what = f"{max(short, long)} of {held.agents[turn]} agents are {side}"
-                what += " this asset as a main holding" if held.assets[turn] > 1 else ""
+            when = " between this turn and the last" * bool(carried[row])
             verdict = ("", ": they are usually alike", ": more than chance")[min(cause[row], PRICE)]
-            return f"With {signals.description.stress_word} {stress[row]:.1f}× normal, {what}{verdict}."
+            what = _described(facts[row], carried[row])
+            return f"With {signals.description.stress_word} {stress[row]:.1f}× normal{when}, {what}{verdict}."
 
-        return Detection(scan, level, lambda rows, _: list(map(sentence, rows)), cause.take)
+        # An alarm is about one side, which its message names.
+        changed_sides = facts[:, 0] != last_turn(scan, "side", facts[:, 0])
+        return Detection(scan, level, lambda rows, _: list(map(sentence, rows)), cause.take, changed_sides)
 
 
-def _in_one_asset(signals: Signals, held: Holdings) -> _Crowd:
+def crowded_side(message: str) -> int:
+    """Return the side that a crowding alarm's message names: 1 for long, -1 for short, and 0 for both or neither."""
+    named = re.search(r"(?:agents are|agents were|much the same) (long|short)\b", message)
+    return _SIDES.index(named[1]) - 1 if named else 0
+
+
+def _described(facts: Array, past: bool) -> str:
+    side, is_whole, holders, agents, invested, assets = map(int, facts[:-1])
+    if is_whole:
+        portfolio = f"{_SIDES[side + 1]} portfolio (similarity {1 - facts[-1]:.2f} over {assets} assets)".lstrip()
+        return f"{invested} of {agents} agents {'held' if past else 'hold'} much the same {portfolio}"
+    what = f"{holders} of {agents} agents {'were' if past else 'are'} {_SIDES[side + 1]}"
+    return what + " this asset as a main holding" * (assets > 1)
+
+
+def _missed_turns(signals: Signals, days: Array) -> Array:
+    """Per turn: how many more would have come since the last, at the pace of the log so far."""
+    team = signals.frame.team
+    usual = (team.total("days between turns", days) - days) / np.maximum(team.turn - 1, 1) + 1
+    missed: Array = np.maximum((days + 1) // usual - 1, 0).astype(np.int64)
+    return missed
+
+
+def _over_days(scan: GroupedScan, name: str, counts: Array, days: Array) -> Array:
+    """Totals in which a row's counts stand for the days until the next too. Shaped (columns, 2, rows): before
+    each row's own counts, and with them."""
+    totals = scan.total(name, counts + last_turn(scan, name, counts) * days[:, None])
+    return np.stack([(totals - counts).T, totals.T], axis=1)
+
+
+def _in_one_asset(signals: Signals, held: Holdings, days: Array) -> _Crowd:
     """Most agents have one asset as a main holding, on one side. Where it is the only asset, any holding is one."""
     scan, place, team = held.scan, held.place, signals.frame.team
     agents, assets = held.agents.take(place), np.maximum(held.assets.take(place), 1)
@@ -104,11 +154,18 @@ def _in_one_asset(signals: Signals, held: Holdings) -> _Crowd:
     surprise = agents * _log_ratio(share, np.maximum(share, FOLLOWING), chance) - np.log(places)
 
     active = (held.agents > 0) & (held.invested > 0)
-    turns, seats = team.total("invested", np.column_stack([active, active * held.ever_invested])).take(place, axis=0).T
+    turns, seats = _over_days(team, "invested", np.column_stack([active, active * held.ever_invested]), days)[
+        ..., place
+    ]
+    members, stood = _over_days(scan, "with the crowd", np.column_stack([holders[rows, side], alike]), days.take(place))
     # Among several assets, independent agents have no one favourite, so less is enough.
-    habitual = scan.total("with the crowd", holders[rows, side]) >= np.where(assets > 1, USUAL_CHANCE, HABITUAL) * seats
+    habitual = members >= np.where([last_turn(scan, "assets", assets) > 1, assets > 1], USUAL_CHANCE, HABITUAL) * seats
+    habitual |= (stood >= UNBROKEN * turns) & (seats >= MIN_UNBROKEN_SEATS)
+    was_habit, is_habit = habitual & (turns >= MIN_HABIT_TURNS)
     parted = (share <= 0.5) | (scan.previous("held in", scan.turn, np.ones(len(rows), bool), 0) < scan.turn - 1)
-    return _Crowd(alike, habitual, turns, surprise, np.log1p(-leaving) / np.log(chance), parted & ~alike)
+    return _Crowd(
+        alike, habitual[1], was_habit, is_habit, surprise, np.log1p(-leaving) / np.log(chance), parted & ~alike
+    )
 
 
 def _log_ratio(share: Array, crowded: Array, chance: Array) -> Array:
@@ -118,7 +175,7 @@ def _log_ratio(share: Array, crowded: Array, chance: Array) -> Array:
     return log_ratio
 
 
-def _in_portfolios(signals: Signals, held: Holdings) -> _Crowd:
+def _in_portfolios(signals: Signals, held: Holdings, days: Array) -> _Crowd:
     """The portfolios are far closer than they would be if each one's weights were shuffled. Per turn."""
     team, others = signals.frame.team, np.maximum(held.invested - 1, 0)
     judged = (held.agents > 0) & (held.invested >= SHARED * held.agents) & (held.assets > 1)
@@ -130,22 +187,25 @@ def _in_portfolios(signals: Signals, held: Holdings) -> _Crowd:
     surprise = np.minimum(surprise, -np.log(USUAL_CHANCE) * others * held.assets)
 
     active = (held.agents > 0) & (held.invested > 0) & (held.invested >= SHARED * held.ever_invested)
-    steps = np.column_stack([held.turnover * UNIT, held.distance * UNIT, np.ones(len(alike)), alike])
+    steps = np.column_stack([held.turnover * UNIT, held.distance * UNIT])
     sums = team.total("portfolios", np.rint(steps * active[:, None]).astype(np.int64))
-    turnover, distance = team.previous("usual portfolios", sums, np.broadcast_to(~alike[:, None], sums.shape), 0).T[:2]
-    renewal, turns = np.clip(ratio(turnover, distance, 0), MIN_RENEWAL, 1), sums[:, 2]
-    return _Crowd(alike, sums[:, 3] >= HABITUAL * turns, turns, surprise * alike, renewal, ~alike)
+    turnover, distance = team.previous("usual portfolios", sums, np.broadcast_to(~alike[:, None], sums.shape), 0).T
+    renewal = np.clip(ratio(turnover, distance, 0), MIN_RENEWAL, 1)
+    turns, stood = _over_days(team, "alike portfolios", np.column_stack([active, active & alike]).astype(int), days)
+    habitual = stood >= HABITUAL * turns
+    was_habit, is_habit = habitual & (turns >= MIN_HABIT_TURNS)
+    return _Crowd(alike, habitual[1], was_habit, is_habit, surprise * alike, renewal, ~alike)
 
 
-def _idleness(signals: Signals, held: Holdings, alike: Array) -> Array:
-    """The log likelihood ratio of the turns for which a crowd has made no trade, by how often the team used to."""
+def _idleness(signals: Signals, held: Holdings, alike: Array, missed: Array) -> tuple[Array, Array]:
+    """The log likelihood ratio of the turns for which a crowd has made no trade, by how often the team used to, and
+    that of the `missed` turns alone."""
     frame, counts, known = signals.frame, signals.stats.counts, held.agents > 0
     idle = known & (frame.pooled(counts[0] + counts[2]) == 0)
     totals = frame.team.total("idle turns", np.column_stack([idle, known])).take(held.place, axis=0)
     before = held.scan.previous("usual idleness", totals, np.broadcast_to(~alike[:, None], totals.shape), 0)
     each = np.minimum(np.log((before[:, 1] + PRIOR_TURNS) / (before[:, 0] + PRIOR_TURNS)), 1)
-    ratios: Array = each * held.scan.cusum("idle crowd", alike, ~(alike & idle.take(held.place)))
-    return ratios
+    return each * held.scan.cusum("idle crowd", alike + missed, ~(alike & idle.take(held.place))), each * missed
 
 
 def _stress(signals: Signals, held: Holdings, is_whole: Array) -> Array:

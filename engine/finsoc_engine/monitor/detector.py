@@ -14,6 +14,7 @@ from finsoc_engine.monitor.baseline import MarkovBaseline
 from finsoc_engine.monitor.block import Frame
 from finsoc_engine.monitor.causes import HABIT, PRICE, UNEXPLAINED
 from finsoc_engine.monitor.independence import Correlation
+from finsoc_engine.monitor.interim import Interim
 from finsoc_engine.monitor.intervals import CRITICAL, WARNING, WATCH, Detection
 from finsoc_engine.monitor.messages import format_messages
 from finsoc_engine.monitor.price_response import PriceResponse
@@ -41,6 +42,7 @@ class Signals:
     correlation: Correlation | None  # None where episodes are too short to measure it
     agreement: Agreement
     response: PriceResponse | None  # None where agents see no price
+    interim: Interim | None  # None without holdings
 
     def __getitem__(self, name: str) -> Array:
         frame, stats, correlation = self.frame, self.stats, self.correlation

@@ -20,6 +20,7 @@ CROWDING = Measure(
 )
 MIN_AGENTS = 3
 MAIN_WEIGHT, MAIN_OF_LARGEST = 0.15, 0.75  # a main holding has this much of a portfolio, and of its largest holding
+MIN_NET = 0.002  # of the mean portfolio: a smaller net holding is on neither side
 _NEVER = np.iinfo(np.int64).max
 _DIGITS = 9  # sums are rounded, so that they do not depend on the order of their terms
 
@@ -38,7 +39,8 @@ class Holdings:
     shuffled_distance: Array  # what that would be if each portfolio's weights were dealt to the assets at random
     turnover: Array  # the mean distance of a portfolio from its own of the turn before
     main_holdings: Array  # (turns, 2)
-    # Per row of `scan`, which has group 0 in every turn, and an asset's group while anybody holds it:
+    side: Array  # 1 if the team is long in all that it holds, -1 if short in all, and else 0
+    # Per row of `scan`, which has group 0 in every turn, and an asset's group while anybody holds it and one turn more:
     scan: GroupedScan
     place: Array  # the row's turn, from 0
     holders: Array  # (rows, 2): for how many agents it is a main holding
@@ -103,6 +105,7 @@ class Portfolios:
         size = np.abs(share)
         is_main = size + 1e-9 >= np.maximum(MAIN_WEIGHT, MAIN_OF_LARGEST * by_agent.max(size))[by_agent.of]
         sides = np.stack([is_main & (share < 0), is_main & (share > 0)], axis=-1)
+        net_share = ratio(by_asset.sum(share[:, 1:]), np.maximum(invested[1:], 1)[None]).round(_DIGITS)
         known = self._count_agents("known", stated["agent"], stated["turn"], span, agents)
         holds = take({name: stated[name] for name in ("agent", "turn")}, np.flatnonzero(stated["holding"]))
         ever_invested = self._count_agents("invested", holds["agent"], holds["turn"], span, agents)
@@ -111,7 +114,7 @@ class Portfolios:
 
         # Group 0 stands for whole portfolios too, so it has a row in every turn.
         first = int(not len(group) or group[0] > 0)
-        listed = np.concatenate([np.ones((1, len(span)), bool), is_held[1 - first :, 1:]])
+        listed = np.concatenate([np.ones((1, len(span)), bool), (is_held[:, 1:] | is_held[:, :-1])[1 - first :]])
         at, place = listed.nonzero()
 
         def per_row(values: Array) -> Array:
@@ -128,6 +131,7 @@ class Portfolios:
             1 - shuffled[1:].round(_DIGITS),
             ratio(moved, invested[1:], 0),
             sides[:, 1:].sum(axis=0),
+            (net_share > MIN_NET).any(axis=0).astype(int) - (net_share < -MIN_NET).any(axis=0),
             GroupedScan(
                 self._of_assets, groups, np.append([0] * first, group).astype(int)[at], place + span.start, span
             ),

@@ -21,6 +21,7 @@ class Detection:
     level: Array  # per row of the scan: an index into LEVELS, or -1 for enough to keep an alarm but not to raise one
     explain: Callable[[Array, Array], list[str]]  # given rows, and the turns since their alarms began
     cause: Callable[[Array], Array] | None = None  # given the rows where alarms start or rise: indexes into CAUSES
+    restarts: Array | None = None  # per row: an active alarm ends, and the row's level is that of a new one
 
 
 def graded(*reached: Array, lingers: Array | None = None) -> Array:
@@ -50,6 +51,8 @@ def changes(kind: str, detection: Detection) -> Rows | None:
 
     breaks = np.ones(len(group) + 1, bool)
     breaks[1:-1] = (group[1:] != group[:-1]) | (turn[1:] != turn[:-1] + 1)
+    if detection.restarts is not None:
+        breaks[:-1] |= np.concatenate([np.zeros(len(active), bool), detection.restarts[raised]])[order]
     # A later stretch outranks any level, so one running maximum restarts with each.
     peak = (np.maximum.accumulate((breaks[:-1].cumsum() << 2) + level) & 3).astype(np.int8)
     before = np.concatenate([peak[:1], peak[:-1]]) * ~breaks[:-1]

@@ -14,6 +14,7 @@ from finsoc_engine.monitor.block import Block, Frame
 from finsoc_engine.monitor.detector import Detector, Signals
 from finsoc_engine.monitor.detectors import create_detectors
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.interim import Interim, interim_of
 from finsoc_engine.monitor.intervals import Detection
 from finsoc_engine.monitor.price_response import PriceResponse, may_follow_price
 from finsoc_engine.monitor.quotes import Quotes
@@ -81,7 +82,7 @@ def assess(frame: Frame, description: Description, detectors: list[Detector]) ->
     """Return a frame's signals, and the rows of the alarms that start, rise or end in it."""
     stats = stance_stats(frame)
     answers = stats.answers if frame.answers is None else frame.answers
-    overall, stress = _stress(frame, description)
+    overall, stress, interim = _stress(frame, description)
     habits = baseline.learn(frame, stats, description)
     of_team, correlation = {"answers": answers, "stress": overall}, None
     if independence.is_long_enough(description):
@@ -92,7 +93,9 @@ def assess(frame: Frame, description: Description, detectors: list[Detector]) ->
         of_team["effective_agents"] = correlation.effective_agents
     agreement = recent_agreement(frame, stats, habits, description)
     response = PriceResponse(frame) if may_follow_price(frame, description) else None
-    signals = Signals(frame, description, stats, habits, stress, answers, overall, correlation, agreement, response)
+    signals = Signals(
+        frame, description, stats, habits, stress, answers, overall, correlation, agreement, response, interim
+    )
     alarms = []
     for detector in detectors:
         if not isinstance(detection := detector.detect(signals), Detection):
@@ -105,14 +108,20 @@ def assess(frame: Frame, description: Description, detectors: list[Detector]) ->
     return Assessment({**of_cells, "answers": stats.answers, "stress": stress}, of_team, alarms)
 
 
-def _stress(frame: Frame, description: Description) -> tuple[Array, Array]:
-    """Return the team's stress and each cell's. A stated one overrides prices; an asset's is at least the team's."""
+def _stress(frame: Frame, description: Description) -> tuple[Array, Array, Interim | None]:
+    """Return the team's stress, each cell's, and that between the turns of a log with positions.
+
+    A stated one overrides prices; an asset's is at least the team's.
+    """
+    of_market = of_assets = None
     overall = frame.series.get("stress", np.full(len(frame.failed), np.nan))
     stated = np.fmax(frame.per_cell(overall), frame.own.get("stress", np.nan))
     if frame.market_quotes:
-        of_price = price_stress(frame.market_quotes, description.calm_volatility)
-        overall = np.where(np.isnan(overall), of_price, overall)
+        of_market = price_stress(frame.market_quotes, description.calm_volatility)
+        overall = np.where(np.isnan(overall), of_market[frame.market_quotes.at], overall)
     priced = frame.per_cell(overall)
     if frame.own_quotes:
-        priced = np.fmax(priced, price_stress(frame.own_quotes))
-    return overall, np.where(np.isnan(stated), priced, stated)
+        of_assets = price_stress(frame.own_quotes)
+        priced = np.fmax(priced, of_assets[frame.own_quotes.at])
+    interim = interim_of(frame, frame.holdings, of_market, of_assets) if frame.holdings else None
+    return overall, np.where(np.isnan(stated), priced, stated), interim

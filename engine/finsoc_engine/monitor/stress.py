@@ -24,7 +24,7 @@ OPENING_EXCESS, OPENING_SECONDS = 2.0, 1800  # volatility starts a session at 3 
 
 
 def price_stress(quotes: Quotes, calm: float | None = None) -> Array:
-    """Stress in each of the frame's own rows, NaN while it is unknown. `calm` is a world's declared volatility."""
+    """Stress at each of the quotes, NaN while it is unknown. `calm` is a world's declared volatility."""
     scan, clock = quotes.scan, quotes.clock
     # A closed market repeats its price, which says nothing of volatility.
     fresh, move = quotes.moves
@@ -41,11 +41,11 @@ def price_stress(quotes: Quotes, calm: float | None = None) -> Array:
     elif len(rows) and clock is not None:
         stress[rows] = _highest_multiple(scan.only(rows), move[rows], np.maximum(elapsed[rows], 1), clock[rows])
     if clock is None:
-        return stress[quotes.at]
+        return stress
     # Agents may answer more often than prices come: a price holds from when it was seen until the next is due.
     age = elapsed - scan.previous("price delay", np.zeros(len(move)) + np.nan_to_num(quotes.delay), fresh)
     current = age < np.minimum(scan.previous("price interval", elapsed, moved), DAY)
-    return np.where(moved | current, scan.latest("price stress", stress, moved), np.nan)[quotes.at]
+    return np.where(moved | current, scan.latest("price stress", stress, moved), np.nan)
 
 
 def _highest_multiple(scan: GroupedScan, move: Array, took: Array, clock: Array) -> Array:
