@@ -1,11 +1,12 @@
 """The crowding signal and alarm, from a log's positions."""
 
 from datetime import date, timedelta
+from itertools import product
 
 import numpy as np
 import pytest
 
-from finsoc import veto
+from finsoc import Recorder, veto
 from finsoc_engine.monitor import ABSENT, LogMonitor
 from finsoc_replays.logs.importing import import_log
 from tests.logs_made import as_csv
@@ -159,6 +160,27 @@ def test_a_crowd_that_forms_late_and_logs_nothing_more_is_warned(crowding_of):
     rows = [(day, agent, "X", side) for (day, agent), side in np.ndenumerate(sides)]
     [alarm] = crowding_of([*rows, *((TURNS - 1, agent, "X", 0) for agent in range(4))])
     assert (alarm["level"], alarm["cause"], alarm["turn"]) == ("warning", "unexplained", CALM + 1)
+
+
+@pytest.mark.parametrize("assets", ["X", "XY"])
+def test_the_veto_lets_a_crowd_out_also_after_it_has_changed_sides(store, assets):
+    with Recorder(store=store) as recorder:
+        for turn, side in enumerate([1] * 9 + [-1] * 200):
+            for agent, asset in product("abcd", assets):
+                recorder.record(agent, "hold", turn=turn, asset=asset, position=side, stress=3)
+            if turn in (8, 208):
+                recorder.flush()
+                standing = [alarm for alarm in recorder.standing if alarm["kind"] == "crowding"]
+                rulings = [bool(veto(dict.fromkeys("ab", said), alarms=standing)) for said in ("sell", "buy")]
+                assert rulings == [side > 0, side < 0]
+
+
+@pytest.mark.parametrize(("action", "reasons"), [("sell", {}), ("buy", {"alarm": 1})])
+def test_the_audit_lets_a_crowd_out_too(imported, finsoc, action, reasons):
+    rows = [f"{turn},{agent},hold,9,3\n" for turn in range(9) for agent in "abc"]
+    rows += [f"9,{agent},{action},,3\n" for agent in "abc"]
+    imported("turn,agent,action,position,stress\n" + "".join(rows))
+    assert finsoc("audit", "latest", "--json").json["payoff"]["veto"]["reasons"] == reasons
 
 
 def test_eight_of_ten_who_never_change_sides_are_a_habit():

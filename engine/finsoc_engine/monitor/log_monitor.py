@@ -85,7 +85,7 @@ class LogMonitor:
         if "time" in turns:
             signals["time"] = turns["time"][signals["turn"] - whole.start]
         raised = stacked(alarms)
-        order = np.argsort(raised["turn"], kind="stable")
+        order = np.lexsort((raised["level"] > 0, raised["turn"]))  # one may end in the turn in which the next starts
         raised = {name: values[order] for name, values in raised.items() if name != "stream"}
         return {"turns": _storable(signals), "alarms": _storable(raised)}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import LEVELS
+from finsoc_engine.monitor.crowding import crowded_side
 from finsoc_replays.logs.actions import ActionReader, CallOutcome
 from finsoc_replays.logs.importer import cell_text
 
@@ -38,14 +39,15 @@ def veto(
 
     A verdict is text or a dict, and is read as a log's action is. One that is absent though `required`, or is None, an
     exception or unreadable, blocks; so does a hold. `alarms` is a recorder's `standing`, or a run's alarms; given an
-    `asset`, those on other assets do not count.
+    `asset`, those on other assets do not count. Nor does crowding on the side that the trade reduces.
     """
     reader, agents = ActionReader({}), list(dict.fromkeys((*required, *verdicts)))
     texts = {agent: cell_text(said) for agent, said in verdicts.items() if isinstance(said, str | dict)}
     read = {agent: reader.read(text) for agent, text in texts.items() if text}
     stated = {agent: verdict.name.lower() for agent, verdict in read.items() if verdict in _SIDES}
     missing, sides = [str(agent) for agent in agents if agent not in stated], list(stated.values())
-    standing = [alarm for alarm in alarms if _blocks(alarm, asset)]
+    lean = sides.count("buy") - sides.count("sell")
+    standing = [alarm for alarm in alarms if _blocks(alarm, asset, lean)]
     found = objections(sides.count("sell"), sides.count("hold"), sides.count("buy"), len(missing), len(standing))
     wording = {
         "missing": f"No readable verdict from {', '.join(missing)}.",
@@ -74,7 +76,17 @@ def objections(sells: Counts, holds: Counts, buys: Counts, missing: Counts, alar
     }
 
 
-def _blocks(alarm: Mapping[str, Any], asset: str | None) -> bool:
+def exit_side(kind: str, message: str) -> int:
+    """Return the trade that a warning lets through, since it reduces the crowd: 1 for a buy, -1 for a sell, or 0."""
+    return -crowded_side(message) if kind == "crowding" else 0
+
+
+def _blocks(alarm: Mapping[str, Any], asset: str | None, lean: int) -> bool:
     elsewhere = asset and alarm.get("asset") and alarm["asset"].casefold() != asset.strip().casefold()
     warns = alarm["kind"] in BLOCKING_KINDS and alarm["level"] in LEVELS[BLOCKING_LEVEL:]
-    return warns and alarm.get("end_turn") is None and not elsewhere
+    return (
+        warns
+        and alarm.get("end_turn") is None
+        and not elsewhere
+        and exit_side(alarm["kind"], alarm["message"]) * lean <= 0
+    )

@@ -9,7 +9,7 @@ from finsoc_engine.monitor.packing import distinct, opening_turns, stance_grid
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.correlated.audit.holdings import holdings_record
 from finsoc_replays.correlated.audit.stances import StanceMatrix
-from finsoc_replays.logs.veto import BLOCKING_KINDS, BLOCKING_LEVEL
+from finsoc_replays.logs.veto import BLOCKING_KINDS, BLOCKING_LEVEL, exit_side
 from finsoc_replays.store import KNOWN, Reader, Run, Selection, at_least, at_most, select
 from finsoc_replays.store.columns import to_numpy
 
@@ -91,7 +91,11 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
         market=market,
         missing=_missing(_read(replies.where(status=DecisionStatus.FAILED), turns), keys, width),
         warned=_warned(
-            select(reader, "alarms", episode=at_most(turns["episode"].max(initial=0))).in_cell(cell), turns, step, asset
+            select(reader, "alarms", episode=at_most(turns["episode"].max(initial=0))).in_cell(cell),
+            turns,
+            step,
+            asset,
+            (stance == 1).sum(axis=1) - (stance == -1).sum(axis=1),
         ),
         left_out=left_out,
         holdings=holdings_record(reader, description),
@@ -149,13 +153,20 @@ def _missing(failed: Rows, keys: Array, width: int) -> Array:
     return missing
 
 
-def _warned(alarms: Selection, turns: Rows, step: Array, lane: Array) -> Array:
-    """The cells in whose turn an alarm that blocks stood, on their asset or on none. `lane` is the asset plus 1."""
+def _warned(alarms: Selection, turns: Rows, step: Array, lane: Array, lean: Array) -> Array:
+    """The cells in whose turn an alarm stood that blocks their trade, on their asset or on none.
+
+    `lane` is the asset plus 1, and `lean` the buys less the sells.
+    """
     warned = np.zeros(len(step), bool)
     for kind in BLOCKING_KINDS:
-        rows = to_numpy(alarms.where(kind=kind).read("episode", "turn", "asset", "level", fill={"asset": -1}))
+        columns = ("episode", "turn", "asset", "level", *["message"] * (kind == "crowding"))
+        rows = to_numpy(alarms.where(kind=kind).read(*columns, fill={"asset": -1}))
         if not len(rows["turn"]):
             continue
+        rows["exit"] = np.zeros(len(rows["turn"]), int)
+        if "message" in rows:
+            rows["exit"][:] = [exit_side(kind, message or "") for message in rows["message"]]
         # Each row sets the level from its turn on. One that ends an alarm comes before one that starts the next.
         when, steps = np.searchsorted(_key(turns), _key(rows)), len(turns["turn"]) + 1
         rows["key"] = (rows["asset"].astype(np.int64) + 1) * steps + when
@@ -163,5 +174,5 @@ def _warned(alarms: Selection, turns: Rows, step: Array, lane: Array) -> Array:
         for own in (lane, np.zeros_like(lane)):
             last = np.searchsorted(rows["key"], own * steps + step, "right") - 1
             same = (last >= 0) & (rows["asset"][last] + 1 == own) & (rows["episode"][last] == turns["episode"][step])
-            warned |= same & (rows["level"][last] >= BLOCKING_LEVEL)
+            warned |= same & (rows["level"][last] >= BLOCKING_LEVEL) & (rows["exit"][last] * lean <= 0)
     return warned
