@@ -32,8 +32,7 @@ def killed(run):
 
 
 def reasons(run):
-    """These logs have no positions, so crowding is left out."""
-    unjudged = (judgement for judgement in judge(run) if not judgement.judged and judgement.kind != "crowding")
+    unjudged = (judgement for judgement in judge(run) if not judgement.judged)
     return {judgement.kind: judgement.reason for judgement in unjudged}
 
 

@@ -4,7 +4,7 @@ CAUSES = (None, "habit", "price", "unexplained")
 HABIT, PRICE, UNEXPLAINED = 1, 2, 3  # indexes into CAUSES
 
 REMEDIES = {
-    "habit": "They always take this side, so they count as one agent. Change the models.",
+    "habit": "They are usually this alike, so they count as one agent. Change the models.",
     "price": "They respond to the price alike: one strategy in several copies. Mix the styles.",
     "unexplained": "It may be copying, a shared error, or news that finsoc cannot see. Look at their reasons.",
 }

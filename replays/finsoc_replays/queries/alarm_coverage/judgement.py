@@ -60,8 +60,11 @@ def _has_stress(reader: Reader) -> bool:
 
 
 def _has_positions(reader: Reader) -> bool:
-    series = reader.runs[0].manifest.cells[0].description.series
-    return any(measure.name == "crowding" for measure in series) and _has_signal("crowding")(reader)
+    return _lists_positions(reader.runs[0]) and _has_signal("crowding")(reader)
+
+
+def _lists_positions(run: Run) -> bool:
+    return any(measure.name == "crowding" for measure in run.manifest.cells[0].description.series)
 
 
 def _has_stressed_positions(reader: Reader) -> bool:
@@ -103,7 +106,7 @@ def _kinds_of(description: Description, is_log: bool) -> list[str]:
     kinds = []
     if is_log or any(seats.count and seats.role in watched for seats in description.seats):
         kinds = [detector.kind for detector in built_in_detectors(description)]
-    if is_log:  # also without positions, so that it is listed as unjudged
+    if is_log:  # also without positions, so that asking for it gives that reason
         kinds.insert(1, "crowding")
     return kinds + [limit.kind for limit in description.limits] + [added.kind for added in description.detectors]
 
@@ -134,6 +137,8 @@ def is_unfinished(run: Run) -> bool:
 def judge(run: Run, kinds: Sequence[str] | None = None) -> list[Judgement]:
     """A judgement for each of `kinds`, or else for the main kinds and all others that apply to the run."""
     applicable, unfinished = applicable_kinds(run), is_unfinished(run)
+    if not kinds and run.manifest.world is None and not _lists_positions(run):
+        applicable.remove("crowding")
     with Reader([run]) as reader:
         has_turns = select(reader, "turns").exists()
         raised = select(reader, "alarms").aggregate("kind")["kind"].to_pylist()
