@@ -165,10 +165,10 @@ def test_a_crowd_that_forms_late_and_logs_nothing_more_is_warned(crowding_of):
 @pytest.mark.parametrize("assets", ["X", "XY"])
 def test_the_veto_lets_a_crowd_out_also_after_it_has_changed_sides(store, assets):
     with Recorder(store=store) as recorder:
-        for turn, side in enumerate([1] * 9 + [-1] * 200):
+        for turn, side in enumerate([1] * 9 + [-1] * 90):
             for agent, asset in product("abcd", assets):
                 recorder.record(agent, "hold", turn=turn, asset=asset, position=side, stress=3)
-            if turn in (8, 208):
+            if turn in (8, 98):
                 recorder.flush()
                 standing = [alarm for alarm in recorder.standing if alarm["kind"] == "crowding"]
                 rulings = [bool(veto(dict.fromkeys("ab", said), alarms=standing)) for said in ("sell", "buy")]
@@ -178,7 +178,7 @@ def test_the_veto_lets_a_crowd_out_also_after_it_has_changed_sides(store, assets
 @pytest.mark.parametrize(("action", "reasons"), [("sell", {}), ("buy", {"alarm": 1})])
 def test_the_audit_lets_a_crowd_out_too(imported, finsoc, action, reasons):
     rows = [f"{turn},{agent},hold,9,3\n" for turn in range(9) for agent in "abc"]
-    rows += [f"9,{agent},{action},,3\n" for agent in "abc"]
+    rows += [f"9,{agent},{action},,1.5\n" for agent in "abc"]
     imported("turn,agent,action,position,stress\n" + "".join(rows))
     assert finsoc("audit", "latest", "--json").json["payoff"]["veto"]["reasons"] == reasons
 

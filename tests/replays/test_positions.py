@@ -79,6 +79,41 @@ def test_other_content_under_these_names_changes_nothing(imported, store):
     assert any("not taken as what the agents hold" in caution for caution in summary.cautions)
 
 
+@pytest.mark.parametrize("name", ["position", "weight"])
+def test_a_short_without_a_sign_stays_short_live_too(imported, store, name):
+    said = ["short,4", "hold,4", ",4", "cover,2", "sell,3", "buy,3", "hold,3", "sell short,1", "cover,0", ",2"]
+    with Recorder(store=store) as recorder:
+        for turn, (action, amount) in enumerate(row.split(",") for row in said):
+            recorder.record("a", action, turn=turn, **{name: int(amount)})
+            if turn % 3 == 0:
+                recorder.flush()
+    for run in (recorder.run.id, imported(log_of(f"action,{name}", a=" ".join(said).replace("l s", "l_s"))).run):
+        assert column(store, run, name) == [-4, -4, -4, -2, -3, 3, 3, -1, 0, 2]
+
+
+def test_a_weight_that_no_buy_moves_is_no_holding(imported):
+    votes = imported(log_of("action,weight", a="buy,0.4 hold,0.4 " * 5, b="hold,0.6 " * 10))
+    targets = imported(log_of("action,weight", a="buy,0.2 " + "buy,0.4 " * 9), "targets.csv")
+    assert ["not used" in summary.how_read["positions"] for summary in (votes, targets)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("shared", "others", "is_cash"),
+    [
+        ("EUR,0.8,", "A B C", True),
+        ("gbp,0.8,1", "A B C", True),
+        ("Cash (CHF),0.8,", "A B C", True),
+        ("EUR,0.8,1.1", "A B C", False),
+        ("EUR,0.8,", "JPY GBP CHF", False),
+    ],
+)
+def test_a_currency_is_cash_unless_the_log_trades_it(imported, store, shared, others, is_cash):
+    rows = [f"1,{agent},{cells}\n" for agent, own in enumerate(others.split()) for cells in (shared, f"{own},0.2,")]
+    imported("turn,agent,asset,weight,price\n" + "".join(rows))
+    [crowding] = store.sql("SELECT crowding FROM turns WHERE asset IS NULL")["crowding"].to_pylist()
+    assert crowding == pytest.approx(0 if is_cash else 16 / 17)
+
+
 def test_an_ambiguous_position_stops_only_a_log_that_needs_it(imported, store):
     run = imported('turn,agent,action,position\n1,a,buy,"1,234"\n').run
     assert column(store, run, "stance") == [1]

@@ -30,10 +30,12 @@ AMOUNTS = tuple(
     )
 )
 # A row's numbers are one list, which is null in a log without them and then costs nothing to sort or spill.
-PACKED = (*AMOUNT_NAMES, "beside", "in_units", "bare_weight")
+PACKED = (*AMOUNT_NAMES, "beside", "in_units", "bare_weight", "side")
 _LIST = pa.list_(pa.float64())
 _NEGATIVE = r"^\s*(?:\([$€£¥]?(.+)\)|[$€£¥]?(.*[\d%])-|-[$€£¥](.+))\s*$"  # (100), 100- and -$100
 _SIDES = {"long": "100%", "short": "-100%", "flat": "0%"}
+_SHORTING = re.compile(r"^((go|open|enter|entry|sell|sold|s)?short(sell|sale|entry|exempt)?|s(ell|old)toopen|sto)$")
+_COVERING = re.compile(r"cover|short|close|back|btc")
 
 
 class Beside(IntEnum):
@@ -92,9 +94,19 @@ class AmountReader:
             return pa.nulls(len(kept), _LIST)
         self.found |= found
         texts, places = distinct(column_of(kept, "action"))
-        words = np.array([plain_word(text[:20]) for text in texts]).take(places)
+        plain = [plain_word(text[:20]) for text in texts]
+        words = np.array(plain).take(places)
+        shorts, covers = (
+            np.array([bool(said.search(word.replace(" ", ""))) for word in plain]).take(places)
+            for said in (_SHORTING, _COVERING)
+        )
+        # -1 where a short is written without its sign, which later rows then lack too. 1 where that ends.
+        written = np.where(np.isnan(values["weight"]), values["position"], values["weight"])
+        is_signed = (written <= 0) | ((outcome == CallOutcome.BUY) & ~covers)
+        values["side"] = np.select([is_signed, shorts], [1, -1], np.nan)
+        shorts |= values["position"] < 0
         for name in ("position", "weight"):
-            values[name] = np.where(words == "short", 0 - np.abs(values[name]), values[name])
+            values[name] = np.where(shorts, 0 - np.abs(values[name]), values[name])
         cancelled, silent = (
             np.asarray(pc.is_in(cause, pa.array([action.cause]))) for action in (CANCELLED, NO_OPINION)
         )

@@ -52,7 +52,7 @@ def corrections_of(stored: Rows) -> Commit:
     }
     if "beside" in changed:
         columns |= _actions(changed["outcome"])
-        columns |= {"weight": pa.array(changed["weight"], from_pandas=True)}
+        columns |= {name: pa.array(changed[name], from_pandas=True) for name in ("position", "weight")}
         columns |= {"cause": pa.array(changed["cause"], pa.string())}
     return [(CORRECTIONS, pa.table({"episode": np.zeros(len(changed["row"]), np.int32), **columns}))]
 

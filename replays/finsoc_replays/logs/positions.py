@@ -3,6 +3,7 @@
 Each turn is read by the rows up to it, and by none after.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,25 +13,27 @@ from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.packing import stable_order
 from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
 from finsoc_replays.logs.amounts import Beside
-from finsoc_replays.logs.names import name_key
+from finsoc_replays.logs.cash import CashFinder
 from finsoc_replays.logs.parsing.limits import MAX_AGENTS
 from finsoc_replays.logs.turns import pair
 
-CASH = frozenset({"cash", "$cash", "usd", "usdc", "usdt"})
 MAX_LEVERAGE = 5  # an agent whose weights add up to more in one turn writes percentages
 MAX_DRIFT = 0.1  # the part of a weight that unknown price moves may explain
 PRICE_ERROR = 0.002  # and the part that may be left where they are known
 SPLIT_TOLERANCE = 0.1  # for the price's own move across a split
 MIN_CONTRADICTIONS, MAX_CONTRADICTED = 2, 0.25  # from here on, the column holds no holdings
 MIN_CONFIRMATIONS = 10
+MAX_IDLE_TRADES = 2  # beside a holding that has never moved; more contradict it
 FIRST, DRIFT, IN_CASH = "no earlier position", "change that may be drift", "cash balance"  # why no trade is known
+_SIGNED, _CARRIED = ("position", "weight", "holding"), ("turn", "position", "weight", "price")
 
 
 @dataclass(frozen=True)
 class PositionUpdate:
     """What was learnt about some whole turns. Each array has a value for each of their rows."""
 
-    weight: Array  # as a fraction
+    position: Array  # below 0 for a short
+    weight: Array  # likewise, as a fraction
     outcome: Array  # with the trades that follow from changes
     cause: Array  # for a row that had no action and still has none; else None
     monitored: Rows  # `holding`, `in_units`, `snapshot` and `doubted`, as `LogMonitor.read` takes them
@@ -41,6 +44,7 @@ class PositionReader:
 
     def __init__(self, trusted: bool) -> None:
         self._trusted = trusted
+        self._cash = CashFinder()
         self._pairs: dict[int, int] = {}
         self._of_pairs: State = {}
         self._of_agents: State = {}
@@ -70,18 +74,18 @@ class PositionReader:
         size, outcome = len(price), rows["outcome"].copy()
         in_units = np.isnan(rows["weight"]) & (rows["in_units"] > 0)
         holding = np.where(np.isnan(rows["weight"]), rows["position"], rows["weight"])
-        listed = np.unique(rows["asset"]).tolist()
-        cash = np.isin(rows["asset"], [asset for asset in listed if asset >= 0 and name_key(assets[asset]) in CASH])
+        cash, position = self._cash.find(rows, price, assets), rows["position"].copy()
         at = np.flatnonzero(~np.isnan(holding))
         weight, cause, snapshot = rows["weight"].copy(), np.full(size, NO_OPINION.cause, object), np.zeros(size, bool)
         counts = np.zeros((3, size), np.int64)
         stance = np.full(size, np.nan)
         if len(at):
-            names = ("turn", "agent", "asset", "position", "weight", "bare_weight", "beside", "outcome")
+            names = ("turn", "agent", "asset", "position", "weight", "bare_weight", "beside", "outcome", "side")
             own = take({name: rows[name] for name in names} | {"price": price, "cash": cash, "holding": holding}, at)
             found = self._follow(own)
             weight[at], snapshot[at], stance[at] = found["weight"], found["snapshot"], found["stance"]
             holding[at], cause[at], counts[:, at] = found["holding"], found["cause"], found["counts"]
+            position[at] = found["position"]
         # Counted to the end of each row's turn, so that the order within a turn does not matter.
         totals = self._totals[:, None] + counts.cumsum(axis=1)
         stated, confirmed, contradicted = totals[:, np.searchsorted(rows["turn"], rows["turn"], "right") - 1]
@@ -97,7 +101,7 @@ class PositionReader:
         holding[cash] *= 0
         holding[rows["beside"] == Beside.FAILURE] = np.nan
         monitored = {"holding": holding, "in_units": in_units, "snapshot": snapshot, "doubted": doubted}
-        return PositionUpdate(weight, outcome, cause, monitored)
+        return PositionUpdate(position, weight, outcome, cause, monitored)
 
     def _follow(self, rows: Rows) -> Rows:
         """Read the rows that have a holding. `cause` says why there may be no `stance`; `counts` add to `_totals`."""
@@ -108,9 +112,15 @@ class PositionReader:
         in_percent = agents.total("in percent", bare > MAX_LEVERAGE) > 0
         self._in_percent[agents.group[in_percent]] = True
         scale = np.where(in_percent.take(seat) & (rows["bare_weight"] > 0), 100, 1)
+        pairs = self._by_pair(rows)
+        side = pairs(GroupedScan.latest, "side", rows["side"], counts & ~np.isnan(rows["side"]))
+        is_short = np.where(np.isnan(rows["side"]), side, rows["side"]) < 0
+        rows |= {name: np.where(is_short, 0 - np.abs(rows[name]), rows[name]) for name in _SIGNED}
         weight = rows["weight"] / scale
 
-        before = self._previous(rows, counts)
+        values = np.stack([rows[name] for name in _CARRIED], axis=1)
+        values = pairs(GroupedScan.previous, "row", values, np.broadcast_to(counts[:, None], values.shape))
+        before = dict(zip(_CARRIED, values.T, strict=True))
         listed = counts & (before["turn"] != rows["turn"])
         snapshot = _snapshots(agents, seat, listed, rows, np.where(listed & weighted, np.abs(weight), 0))
         assets = agents.total("assets", np.bincount(seat, listed & np.isnan(before["turn"])).astype(np.int64))
@@ -129,9 +139,13 @@ class PositionReader:
         side *= rows["beside"] == Beside.ACTION
         unchanged = np.where(weighted, rows["weight"] == earlier, rows["position"] == position)
         contradicted = (side * stance < 0) | (unchanged & (side * rows["holding"] < 0))
+        has_moved = counts & ~unchanged & ~np.isnan(before["turn"])
+        moves, trades = pairs(GroupedScan.total, "trades", np.column_stack([has_moved, counts & (side != 0)])).T
+        contradicted |= unchanged & (side != 0) & (moves == 0) & (trades > MAX_IDLE_TRADES)
         # Units cannot be compared with the weights that an agent gives for its other assets.
         gives_weights = agents.total("weights", np.bincount(seat, weighted) > 0).take(seat) > 0
         return {
+            "position": rows["position"],
             "weight": weight,
             "holding": np.where(gives_weights & (rows["holding"] != 0), rows["weight"], rows["holding"]),
             "snapshot": snapshot.take(seat),
@@ -140,15 +154,19 @@ class PositionReader:
             "counts": np.array([stated, side * stance > 0, contradicted]),
         }
 
-    def _previous(self, rows: Rows, counts: Bools) -> Rows:
-        """Return the `turn`, `position`, `weight` and `price` of the last row that counts, by agent and asset."""
+    def _by_pair(self, rows: Rows) -> Callable[..., Array]:
+        """Return a function that applies a method of GroupedScan to columns of these rows, by agent and asset."""
         keys, place = np.unique(pair(rows["agent"], rows["asset"]), return_inverse=True)
         group = np.array([self._pairs.setdefault(key, len(self._pairs)) for key in keys.tolist()]).take(place)
-        order, names = stable_order(group), ("turn", "position", "weight", "price")
+        order = stable_order(group)
         scan = GroupedScan(self._of_pairs, len(self._pairs), group.take(order), rows["turn"].take(order), range(0))
-        values = np.stack([rows[name] for name in names], axis=1).take(order, axis=0)
-        values[order] = scan.previous("row", values, np.broadcast_to(counts.take(order)[:, None], values.shape))
-        return dict(zip(names, values.T, strict=True))
+
+        def apply(method: Callable[..., Array], name: str, *columns: Array) -> Array:
+            found = method(scan, name, *(column.take(order, axis=0) for column in columns))
+            found[order] = found.copy()
+            return found
+
+        return apply
 
 
 def _snapshots(agents: GroupedScan, seat: Array, listed: Bools, rows: Rows, weight: Array) -> Bools:

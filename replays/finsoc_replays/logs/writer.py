@@ -143,9 +143,10 @@ class LogRunWriter:
         return scored
 
     def _settle(self, rows: Rows, final: Bools, timely: Array | slice, ready: Rows, turns: Rows) -> Rows:
-        """Return the `outcome`, `weight` and `cause` of the pending rows by their positions, and add to `ready`."""
+        """Return the pending rows' `outcome`, `position`, `weight` and `cause` by their holdings; add to `ready`."""
         positions, unstated = self.normalizer.positions, final & (rows["beside"] == Beside.NO_ACTION)
         outcome, weight = rows["outcome"].copy(), positions.guess_weights(rows)
+        position = rows["position"].copy()
         cause = np.where(unstated, np.array(NO_OPINION.cause, object), np.array(None))
         if turns and self.normalizer.amounts.has_holdings:
             price = ready["price"]
@@ -155,10 +156,11 @@ class LogRunWriter:
             own = ready | {name: rows[name][timely] for name in PACKED}
             held = positions.read(own, price, self.normalizer.assets.listed)
             outcome[timely], weight[timely], cause[timely] = held.outcome, held.weight, held.cause
+            position[timely] = held.position
             ready |= held.monitored | {"outcome": held.outcome}
         self.normalizer.outcomes.recount(cause[unstated])
-        settled = unstated | (final & ~np.isnan(weight))
-        return {"outcome": outcome, "weight": weight, "cause": cause, "settled": settled}
+        settled = unstated | (final & (~np.isnan(weight) | (position < rows["position"])))
+        return {"outcome": outcome, "position": position, "weight": weight, "cause": cause, "settled": settled}
 
     def _calls_of(self, entries: pa.Table, rows: Rows) -> pa.Table:
         kinds, failed = self.writer.schema["calls"], rows["outcome"] >= CallOutcome.FAILED

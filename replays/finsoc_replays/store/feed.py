@@ -19,7 +19,7 @@ CORRECTIONS = "corrections"
 Any of the FILLED columns may come too. A null in those keeps what is stored.
 """
 CORRECTED = ("turn", "conviction")
-FILLED = ("action", "stance", "cause", "weight")
+FILLED = ("action", "stance", "cause", "position", "weight")
 
 _COLUMNS: dict[str, pa.DataType] = {"table": pa.string(), "rows": pa.large_binary()}
 _SCHEMA = pa.schema(_COLUMNS)

@@ -9,7 +9,7 @@ from finsoc_engine.errors import unknown
 from finsoc_engine.monitor.detectors import DETECTORS, built_in_detectors
 from finsoc_engine.monitor.health import STUCK_WATCH
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_replays.store import KNOWN, Reader, Run, Selection, at_least, select
+from finsoc_replays.store import KNOWN, Manifest, Reader, Run, Selection, at_least, select
 from finsoc_replays.store.signal_counts import has_joint_trades, runs_with_stress
 
 WORLD_KINDS = ("cascade", "contagion", "dislocation")  # those of the built-in worlds
@@ -60,11 +60,11 @@ def _has_stress(reader: Reader) -> bool:
 
 
 def _has_positions(reader: Reader) -> bool:
-    return _lists_positions(reader.runs[0]) and _has_signal("crowding")(reader)
+    return _lists_positions(reader.runs[0].manifest) and _has_signal("crowding")(reader)
 
 
-def _lists_positions(run: Run) -> bool:
-    return any(measure.name == "crowding" for measure in run.manifest.cells[0].description.series)
+def _lists_positions(manifest: Manifest) -> bool:
+    return any(measure.name == "crowding" for measure in manifest.cells[0].description.series)
 
 
 def _has_stressed_positions(reader: Reader) -> bool:
@@ -137,7 +137,7 @@ def is_unfinished(run: Run) -> bool:
 def judge(run: Run, kinds: Sequence[str] | None = None) -> list[Judgement]:
     """A judgement for each of `kinds`, or else for the main kinds and all others that apply to the run."""
     applicable, unfinished = applicable_kinds(run), is_unfinished(run)
-    if not kinds and run.manifest.world is None and not _lists_positions(run):
+    if not kinds and run.manifest.world is None and not _lists_positions(run.manifest):
         applicable.remove("crowding")
     with Reader([run]) as reader:
         has_turns = select(reader, "turns").exists()
