@@ -9,7 +9,7 @@ import pytest
 
 from finsoc_engine import InputError
 from finsoc_replays.logs.importing import import_log
-from finsoc_replays.logs.parsing.price_file import prices_of
+from finsoc_replays.logs.parsing.price_file import prices_in, prices_of, read_prices
 from finsoc_replays.logs.price_feed import PriceFeed
 from finsoc_replays.logs.price_lookup import PriceLookup
 
@@ -31,6 +31,40 @@ def test_a_days_close_is_known_to_a_time_of_day_only_after_that_day(priced, cloc
     times = ["2026-06-01 15:00", "2026-06-02 00:00", "2026-06-02 15:00", "2026-06-03 09:00", "2026-06-04 09:00"]
     assert priced(times, closes) == [None, 1, 1, 2, 3]
     assert priced(["2026-06-01", "2026-06-02"], closes) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("clock", "waits"),
+    [(clock, True) for clock in ("05:00:00+00:00", "14:30Z", "15:00Z", "22:00Z", "09:30-04:00", "12:00 AM -04:00")]
+    + [(clock, False) for clock in ("16:00-04:00", "20:00Z", "15:00+09:00", "4:00 PM", "23:59:59")],
+)
+def test_a_daily_close_waits_a_day_unless_its_time_can_be_a_sessions_end(clock, waits):
+    text = "date,close\n" + "".join(f"2026-06-0{day} {clock},{day}\n" for day in (1, 2, 3))
+    series = PriceLookup(prices_in(text.encode(), "the prices", None, None)).of("")
+    assert series.at(series.time[1:] + 1, True).tolist() == ([1, 2] if waits else [2, 3])
+
+
+def test_closes_on_sunday_evening_are_mondays_and_hourly_ones_never_wait():
+    def daily(*times):
+        text = "date,close\n" + "".join(f"2026-06-{time}:00Z,1\n" for time in times)
+        return prices_in(text.encode(), "the prices", None, None).daily[""].tolist()
+
+    assert daily("07 16", "08 16") == [True, True]
+    assert daily("01 09", "01 10", "02 09") == [False] * 3
+
+
+@pytest.mark.parametrize("by_ticker", [False, True])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_the_layout_of_yfinance_is_read(tmp_path, by_ticker, end):
+    headers = ["Price,Close,Close,Open,Open,Volume", "Ticker,X,Y,X,Y,X"][:: -1 if by_ticker else 1]
+    (file := tmp_path / "y.csv").write_text(
+        end.join([*headers, "Date,,,,,", "2026-06-01,1,,9,,7", "2026-06-02,2,3,9,9,7"])
+    )
+    prices = read_prices(file)
+    assert ({name: price.tolist() for name, (_, price) in prices.series.items()}, prices.skipped) == (
+        {"X": [1, 2], "Y": [3]},
+        0,
+    )
 
 
 def test_a_bar_within_a_day_gives_its_open(priced):

@@ -10,8 +10,8 @@ import numpy as np
 from finsoc_engine.errors import InputError
 from finsoc_replays.logs.importing import price_lookup_for
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.parsing.price_file import FIELDS, Prices, prices_of, read_prices
-from finsoc_replays.logs.parsing.tables import TextTable, opened
+from finsoc_replays.logs.parsing.price_file import Prices, prices_in, read_prices
+from finsoc_replays.logs.parsing.tables import opened
 from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.store.files import Version, version
 
@@ -53,8 +53,7 @@ class LivePrices:
             return read_prices(self._path, times, numbers)
         # A line without its end is left out: half of a number would look like a crash.
         with opened(self._path) as file:
-            rows = TextTable(FIELDS, str(self._path)).feed(file.read())
-        return prices_of([] if rows is None else [rows], str(self._path), times, numbers)
+            return prices_in(file.read(), str(self._path), times, numbers)
 
 
 def _merged(old: Prices, new: Prices) -> Prices:

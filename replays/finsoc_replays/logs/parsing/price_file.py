@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, grouped
 from finsoc_engine.errors import InputError
-from finsoc_replays.logs.parsing.cells import Column, as_text, blank, column_of, distinct, header_of, quoted, tidy
+from finsoc_replays.logs.parsing.cells import blank, column_of, distinct, header_of, quoted, tidy
+from finsoc_replays.logs.parsing.daily_bars import starts_day, written_clocks
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.logs.parsing.numbers import NumberReader
-from finsoc_replays.logs.parsing.tables import TableFile
-from finsoc_replays.logs.parsing.times import DAY, NO_TIME, TimeReader, has_clock, with_date
+from finsoc_replays.logs.parsing.tables import TableFile, TextTable, opened
+from finsoc_replays.logs.parsing.times import NO_TIME, TimeReader, has_clock, with_date
+from finsoc_replays.logs.parsing.yfinance import HEAD_BYTES, is_yfinance, row_per_ticker
 
 TIME_NAMES = ("timestamp", "datetime", "ts", "created_at", "date", "day")
 ASSET_NAMES = ("ticker", "symbol", "instrument")
@@ -28,7 +29,6 @@ FIELDS = Fields(
     },
     required=(("time",), ("price",)),
 )
-_MIDNIGHT = r"(?i)[ T](?:0?0:00(?::00(?:\.0+)?)?(?:$|[^:.\d])|12:00(?::00)? ?AM)"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,16 @@ class Prices:
 
 def read_prices(path: Path, times: TimeReader | None = None, numbers: NumberReader | None = None) -> Prices:
     """Read a price file in any table format."""
+    with opened(path) as file:
+        if is_yfinance(head := file.read(HEAD_BYTES)):
+            return prices_in(head + file.read() + b"\n", str(path), times, numbers)
     return prices_of(TableFile(path, FIELDS).batches(), str(path), times, numbers)
+
+
+def prices_in(text: bytes, where: str, times: TimeReader | None, numbers: NumberReader | None) -> Prices:
+    """Return the prices in the whole lines of a text file."""
+    rows = TextTable(FIELDS, where).feed(row_per_ticker(text) if is_yfinance(text) else text)
+    return prices_of([] if rows is None else [rows], where, times, numbers)
 
 
 def prices_of(
@@ -81,9 +90,10 @@ def prices_of(
             raise InputError(f"{where} has two different prices for {name or 'the time'} {at}. Keep one.")
     first_skipped = column_of(rows, "row")[int(skipped[0])].as_py() if len(skipped) else None
     dated = ~has_clock(column_of(rows, "time"))
-    closes = "clos" in header_of(tables[0], "price").lower()  # then a series of midnights is one of whole days
-    midnight = _is_midnight(column_of(rows, "time"), time) if closes else dated
-    daily = {name: dated[group] | np.logical_and.accumulate(midnight[group]) for name, group in groups.items()}
+    daily = {name: dated[group] for name, group in groups.items()}
+    if "clos" in header_of(tables[0], "price").lower() and not dated.all():
+        written = written_clocks(column_of(rows, "time"), time)
+        daily = {name: daily[name] | starts_day(time[group], written[group]) for name, group in groups.items()}
     opens = {}
     if "open" in rows.column_names and not all(days.all() for days in daily.values()):
         # A bar's time may be its start, when its close is not yet known.
@@ -91,9 +101,3 @@ def prices_of(
         opened = np.where(opened > 0, opened, np.nan)
         opens = {name: np.where(daily[name], price[group], opened[group]) for name, group in groups.items()}
     return Prices(series, len(skipped), first_skipped, daily, opens)
-
-
-def _is_midnight(column: Column, time: Array) -> Array:
-    written: Column = pc.match_substring_regex(as_text(column), _MIDNIGHT)
-    midnight: Array = np.asarray(written.fill_null(False)) | (time % DAY == 0)
-    return midnight
