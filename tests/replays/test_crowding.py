@@ -9,7 +9,7 @@ import pytest
 from finsoc import Recorder, veto
 from finsoc_engine.monitor import ABSENT, LogMonitor
 from finsoc_replays.logs.importing import import_log
-from tests.logs_made import as_csv
+from tests.logs_made import as_csv, stored
 
 CALM, TURNS = 60, 75
 DAYS = [date(2026, 1, 1) + timedelta(turn) for turn in range(TURNS)]
@@ -152,6 +152,19 @@ def test_stress_between_two_turns_counts_against_what_was_carried_through_it(cro
     assert not held((20, 100), (CALM - 1, 110))  # the crash comes after the log
     assert not held((20, 100), (CALM - 1, 0), (TURNS - 1, 0))
     assert all(alarm["turn"] == 2 and "between" not in alarm["message"] for alarm in held((20, 0), (TURNS - 1, 100)))
+
+
+def test_a_recorder_judges_the_stress_between_turns_as_an_import_does(crowding_of, store, tmp_path):
+    days = [(30, 5), (31, 5), (CALM + 3, 0), (CALM + 4, -5), (CALM + 9, 0), (TURNS - 1, 0)]
+    rows = [(day, agent, asset, n) for day, n in days for agent in "abcd" for asset in "XY"]
+    alarms = crowding_of(rows)
+    with Recorder(store=store, prices=tmp_path / "prices.csv") as recorder:
+        for day, agent, asset, position in rows:
+            recorder.record(agent, time=DAYS[day], asset=asset, position=position)
+            if (agent, asset) == ("d", "Y"):
+                recorder.flush()
+    assert any("between" in alarm["message"] for alarm in alarms)
+    assert stored(store, recorder.run.id) == stored(store, alarms[0]["run"])
 
 
 def test_a_crowd_that_forms_late_and_logs_nothing_more_is_warned(crowding_of):

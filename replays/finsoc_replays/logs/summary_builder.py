@@ -71,7 +71,7 @@ def _cautions(run_writer: LogRunWriter) -> list[str]:
     ]
     if normalizer.positions.doubted:
         said.append(
-            "The positions or weights often move against the buys and sells beside them, so they are not taken as "
+            "The positions or weights often do not follow the buys and sells beside them, so they are not taken as "
             "what the agents hold. If they are the orders' own, name their column with --map size=COLUMN."
         )
     if prices.skipped:
