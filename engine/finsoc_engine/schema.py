@@ -77,7 +77,16 @@ _FIXED: dict[str, dict[str, str]] = {
     },
     "events": {**_WHEN, "kind": "i1", "agent": "i4", "member": "i4", "value": "f8", "text": "i4"},
     # One row each time an alarm starts, rises or ends (level 0). `onset` ties an alarm's rows together.
-    "alarms": {**_WHEN, "kind": _TEXT, "asset": "i4", "onset": "i4", "level": "i1", "message": _TEXT, "cause": _TEXT},
+    "alarms": {
+        **_WHEN,
+        "kind": _TEXT,
+        "asset": "i4",
+        "onset": "i4",
+        "level": "i1",
+        "message": _TEXT,
+        "cause": _TEXT,
+        "side": _TEXT,
+    },
     "probes": {**_WHO, "source": "i4", "lock_turn": "i4", "view": _TEXT},
 }
 # Part of the format, but not written yet, and so left out of the views. Move a column to `_FIXED` to show it.

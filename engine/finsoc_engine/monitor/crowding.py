@@ -1,6 +1,5 @@
 """The crowding alarm: under stress, the agents have the same main holding, or the same portfolio."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from finsoc_engine.monitor.detector import Detector, Signals
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.holdings import CROWDING, Holdings
 from finsoc_engine.monitor.interim import last_turn
-from finsoc_engine.monitor.intervals import WARNING, Detection, graded
+from finsoc_engine.monitor.intervals import SIDES, WARNING, Detection, graded
 from finsoc_engine.monitor.stress import DAY, HIGH_STRESS
 
 SHARED = 0.8  # the part of the agents that a crowd must hold
@@ -31,7 +30,6 @@ MIN_RESPONSE_SCORE, MIN_RESPONSE = 3.5, 0.3  # of net trades to the price: in st
 RESPONSE_TURNS = 5
 CALM_AGAIN = 1.25  # stress below which an alarm ends
 UNIT = 1 << 16  # sums are of whole numbers of this fraction, which is exact
-_SIDES = ("short", "", "long")
 
 
 class _Crowd(NamedTuple):
@@ -60,7 +58,9 @@ class CrowdingDetector(Detector):
         scan, place = held.scan, held.place
         is_whole = (scan.group == 0) & (held.assets.take(place) > 1)
         own, whole = _in_one_asset(signals, held, interim.days), _in_portfolios(signals, held, interim.days)
-        crowd = _Crowd(*(np.where(is_whole, of.take(place), one) for of, one in zip(whole, own, strict=True)))
+        crowd = _Crowd(
+            *(np.where(is_whole, of_turn.take(place), of_row) for of_turn, of_row in zip(whole, own, strict=True))
+        )
         side = np.where(is_whole, held.side.take(place), np.sign(held.holders[:, 1] - held.holders[:, 0]))
         of_turns = np.column_stack([held.agents, held.invested, held.assets, held.distance]).take(place, axis=0)
         facts = np.column_stack([side, is_whole, held.holders.max(axis=1), of_turns])
@@ -91,29 +91,23 @@ class CrowdingDetector(Detector):
         cause = np.select([level < WARNING, habitual, follows], [0, HABIT, PRICE], UNEXPLAINED)
 
         def sentence(row: int) -> str:
-            when = " between this turn and the last" * bool(carried[row])
+            when = " between this turn and the last" if carried[row] else ""
             verdict = ("", ": they are usually alike", ": more than chance")[min(cause[row], PRICE)]
             what = _described(facts[row], carried[row])
             return f"With {signals.description.stress_word} {stress[row]:.1f}× normal{when}, {what}{verdict}."
 
-        # An alarm is about one side, which its message names.
+        # An alarm is about one side.
         changed_sides = facts[:, 0] != last_turn(scan, "side", facts[:, 0])
-        return Detection(scan, level, lambda rows, _: list(map(sentence, rows)), cause.take, changed_sides)
-
-
-def crowded_side(message: str) -> int:
-    """Return the side that a crowding alarm's message names: 1 for long, -1 for short, and 0 for both or neither."""
-    named = re.search(r"(?:agents are|agents were|much the same) (long|short)\b", message)
-    return _SIDES.index(named[1]) - 1 if named else 0
+        return Detection(scan, level, lambda rows, _: list(map(sentence, rows)), cause.take, changed_sides, facts[:, 0])
 
 
 def _described(facts: Array, past: bool) -> str:
     side, is_whole, holders, agents, invested, assets = map(int, facts[:-1])
     if is_whole:
-        portfolio = f"{_SIDES[side + 1]} portfolio (similarity {1 - facts[-1]:.2f} over {assets} assets)".lstrip()
+        portfolio = f"{SIDES[side + 1] or ''} portfolio (similarity {1 - facts[-1]:.2f} over {assets} assets)".lstrip()
         return f"{invested} of {agents} agents {'held' if past else 'hold'} much the same {portfolio}"
-    what = f"{holders} of {agents} agents {'were' if past else 'are'} {_SIDES[side + 1]}"
-    return what + " this asset as a main holding" * (assets > 1)
+    what = f"{holders} of {agents} agents {'were' if past else 'are'} {SIDES[side + 1] or ''}"
+    return f"{what} this asset as a main holding" if assets > 1 else what
 
 
 def _missed_turns(signals: Signals, days: Array) -> Array:

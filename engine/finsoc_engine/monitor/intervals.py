@@ -11,6 +11,7 @@ from finsoc_engine.monitor.grouped_scan import GroupedScan
 
 LEVELS = ("ended", "watch", "warning", "critical")
 WATCH, WARNING, CRITICAL = 1, 2, 3
+SIDES = ("short", None, "long")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Detection:
     explain: Callable[[Array, Array], list[str]]  # given rows, and the turns since their alarms began
     cause: Callable[[Array], Array] | None = None  # given the rows where alarms start or rise: indexes into CAUSES
     restarts: Array | None = None  # per row: an active alarm ends, and the row's level is that of a new one
+    side: Array | None = None  # per row, for an alarm about holdings: 1 for long, -1 for short, and 0 for both
 
 
 def graded(*reached: Array, lingers: Array | None = None) -> Array:
@@ -64,12 +66,14 @@ def changes(kind: str, detection: Detection) -> Rows | None:
     peaks[:] = 0
     peaks[group[stays]], onsets[group[stays]] = peak[stays], onset[stays]
     rows, ended = np.concatenate([rises, ends]), np.arange(len(rises) + len(ends)) >= len(rises)
-    message, cause = np.empty(len(rows), object), np.empty(len(rows), object)
+    message, cause, side = np.empty((3, len(rows)), object)
     if len(rises):
         risen = raised[order[rises] - len(active)]
         message[: len(rises)] = detection.explain(risen, turn[rises] - onset[rises] + 1)
         if detection.cause:
             cause[: len(rises)] = np.array(CAUSES, object).take(detection.cause(risen))
+        if detection.side is not None:
+            side[: len(rises)] = np.array(SIDES, object).take(detection.side[risen].astype(int) + 1)
     return {
         "stream": group[rows],
         "turn": turn[rows] + ended,
@@ -78,4 +82,5 @@ def changes(kind: str, detection: Detection) -> Rows | None:
         "level": peak[rows] * ~ended,
         "message": message,
         "cause": cause,
+        "side": side,
     }

@@ -22,7 +22,7 @@ from finsoc_engine.monitor.signals import stance_stats
 from finsoc_engine.monitor.stress import price_stress
 
 NO_ALARMS: Rows = {name: np.empty(0, np.int8) for name in ("stream", "turn", "onset", "level")}
-NO_ALARMS |= {name: np.empty(0, object) for name in ("kind", "message", "cause")}
+NO_ALARMS |= {name: np.empty(0, object) for name in ("kind", "message", "cause", "side")}
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import LEVELS
-from finsoc_engine.monitor.crowding import crowded_side
 from finsoc_replays.logs.actions import ActionReader, CallOutcome
 from finsoc_replays.logs.importer import cell_text
 
 Counts = int | Array
 
 BLOCKING_KINDS, BLOCKING_LEVEL = ("convergence", "crowding"), LEVELS.index("warning")
+EXIT_TRADES: dict[str | None, int] = {"long": -1, "short": 1}  # the stance that reduces a crowd on each side
 _SIDES = (CallOutcome.SELL, CallOutcome.HOLD, CallOutcome.BUY)
 
 
@@ -76,17 +76,9 @@ def objections(sells: Counts, holds: Counts, buys: Counts, missing: Counts, alar
     }
 
 
-def exit_side(kind: str, message: str) -> int:
-    """Return the trade that a warning lets through, since it reduces the crowd: 1 for a buy, -1 for a sell, or 0."""
-    return -crowded_side(message) if kind == "crowding" else 0
-
-
 def _blocks(alarm: Mapping[str, Any], asset: str | None, lean: int) -> bool:
     elsewhere = asset and alarm.get("asset") and alarm["asset"].casefold() != asset.strip().casefold()
     warns = alarm["kind"] in BLOCKING_KINDS and alarm["level"] in LEVELS[BLOCKING_LEVEL:]
     return (
-        warns
-        and alarm.get("end_turn") is None
-        and not elsewhere
-        and exit_side(alarm["kind"], alarm["message"]) * lean <= 0
+        warns and alarm.get("end_turn") is None and not elsewhere and EXIT_TRADES.get(alarm.get("side"), 0) * lean <= 0
     )

@@ -13,7 +13,7 @@ def intervals_sql(rows: str) -> str:
     """
     return f"""
         SELECT run, wording, episode, kind, asset, onset, max(level) AS level, arg_max(message, level) AS message,
-            arg_max_null(cause, level) AS cause, arg_max(turn, level) AS peak_turn,
+            arg_max_null(cause, level) AS cause, any_value(side) AS side, arg_max(turn, level) AS peak_turn,
             min(turn - 1) FILTER (level = 0) AS end_turn,
             list({{turn: turn, level: level, message: message, cause: cause}}) FILTER (level > 0) AS rises
         FROM ({rows}) GROUP BY ALL HAVING max(level) > 0
@@ -34,4 +34,5 @@ def raised_alarm(run_id: str, episode: int, row: Mapping[str, Any], assets: Sequ
         "message": row["message"],
         "cause": row["cause"],
         "remedy": REMEDIES.get(row["cause"]),
+        "side": row["side"],
     }

@@ -128,7 +128,7 @@ def alarms_view(dimensions: DimensionTables, rows: str = "FROM raw_alarms") -> s
         WITH t AS ({intervals_sql(rows)})
         SELECT t.run, t.episode, t.onset AS turn, coalesce(t.end_turn, e."turns") AS end_turn, t.kind,
             {list(LEVELS)}[t.level + 1] AS level, t.peak_turn, n_assets.name AS asset, t.message,
-            t.cause, CASE t.cause {remedies} END AS remedy
+            t.cause, CASE t.cause {remedies} END AS remedy, t.side
         {_named(dimensions, "t", assets="t.asset")}
         LEFT JOIN raw_episodes e ON e.run = t.run AND e.episode = t.episode
     """

@@ -9,7 +9,7 @@ from finsoc_engine.monitor.packing import distinct, opening_turns, stance_grid
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.correlated.audit.holdings import holdings_record
 from finsoc_replays.correlated.audit.stances import StanceMatrix
-from finsoc_replays.logs.veto import BLOCKING_KINDS, BLOCKING_LEVEL, exit_side
+from finsoc_replays.logs.veto import BLOCKING_KINDS, BLOCKING_LEVEL, EXIT_TRADES
 from finsoc_replays.store import KNOWN, Reader, Run, Selection, at_least, at_most, select
 from finsoc_replays.store.columns import to_numpy
 
@@ -160,13 +160,13 @@ def _warned(alarms: Selection, turns: Rows, step: Array, lane: Array, lean: Arra
     """
     warned = np.zeros(len(step), bool)
     for kind in BLOCKING_KINDS:
-        columns = ("episode", "turn", "asset", "level", *["message"] * (kind == "crowding"))
+        columns = ("episode", "turn", "asset", "level", *(["side"] if kind == "crowding" else []))
         rows = to_numpy(alarms.where(kind=kind).read(*columns, fill={"asset": -1}))
         if not len(rows["turn"]):
             continue
         rows["exit"] = np.zeros(len(rows["turn"]), int)
-        if "message" in rows:
-            rows["exit"][:] = [exit_side(kind, message or "") for message in rows["message"]]
+        if "side" in rows:
+            rows["exit"][:] = [EXIT_TRADES.get(side, 0) for side in rows["side"]]
         # Each row sets the level from its turn on. One that ends an alarm comes before one that starts the next.
         when, steps = np.searchsorted(_key(turns), _key(rows)), len(turns["turn"]) + 1
         rows["key"] = (rows["asset"].astype(np.int64) + 1) * steps + when
