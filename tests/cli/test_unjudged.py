@@ -59,6 +59,22 @@ def test_a_log_that_cannot_show_convergence_fails_the_gate(store, finsoc, rows, 
     assert failed.status == 1 and "could not be judged" in failed.err
 
 
+@pytest.mark.parametrize(
+    ("turns", "parts_at", "status", "judged"), [(26, 99, 1, False), (26, 15, 0, True), (60, 99, 1, True)]
+)
+def test_one_opinion_in_a_record_too_short_to_rule_out_luck_is_no_pass(store, finsoc, turns, parts_at, status, judged):
+    rows = [
+        {"turn": turn, "agent": agent, "stress": 3 if turn > 10 else 1, "confidence": confidence}
+        | {"action": "sell" if turn >= parts_at and agent in "ab" else "buy"}
+        for turn in range(1, turns + 1)
+        for agent, confidence in zip("abcd", (0.1, 0.4, 0.7, 1), strict=True)
+    ]
+    imported(store, "bulls", rows)
+    result = gate(finsoc, level="warning")
+    assert (result.status, list_runs(store)[0].judged) == (status, judged)
+    assert ("to tell habit from luck" in result.err) != judged
+
+
 def test_an_unjudged_kind_fails_only_a_gate_that_names_it(store, finsoc):
     imported(store, "pair", calm(2))
     assert gate(finsoc, "outage").status == finsoc("alarms", "latest").status == 0

@@ -7,7 +7,7 @@ import pytest
 
 from finsoc_engine.description import Description
 from finsoc_engine.monitor import ABSENT, Block, LogMonitor, Monitor
-from finsoc_engine.monitor.momentum import breakouts, momentum
+from finsoc_engine.monitor.momentum import breakouts, momentum, turbulence
 
 CALM, TURNS, AGENTS = 160, 200, 5
 
@@ -31,8 +31,15 @@ def followers(rng, price, noise=0.0, lookbacks=(4, 7, 11, 19, 30)):
     return np.where(rng.random(stance.shape) < noise, rng.integers(-1, 2, stance.shape), stance)
 
 
-def copying(rng, leader, own, since=0):
-    copies = (rng.random(own.shape) < 0.95) & (np.arange(len(own)) >= since)[:, None, None]
+def volatility_rules(rng, price):
+    """Agents who sell when the last moves were large, whichever way they went."""
+    total = (np.diff(np.log(price), axis=0, prepend=np.log(price[:1])) ** 2).cumsum(axis=0)
+    recent = np.stack([(total - total[np.maximum(np.arange(len(price)) - n, 0)]) / n for n in (5, 7, 9, 12, 16)], -1)
+    return np.where(recent * rng.lognormal(0, 0.2, recent.shape) > 0.008**2, -1, 1)
+
+
+def copying(rng, leader, own, since=0, chance=0.95):
+    copies = (rng.random(own.shape) < chance) & (np.arange(len(own)) >= since)[:, None, None]
     return np.where(copies, leader[..., :1], own)
 
 
@@ -66,9 +73,13 @@ TEAMS = {
     "trend followers": ("price", followers),
     "noisy contrarians": ("price", lambda rng, p: -followers(rng, p, 0.1)),
     "followers who list only trades": ("price", lambda rng, p: trades_only(followers(rng, p, 0.1))),
+    "volatility rules": ("price", volatility_rules),
     "copy under stress": ("unexplained", lambda rng, p: copying(rng, independent(rng, p), independent(rng, p), CALM)),
-    "always the same": ("unexplained", lambda rng, p: independent(rng, p, (0.5, 0, 0.5), 0.9, 1).repeat(4, axis=2)),
-    "copy a noisy follower": ("unexplained", lambda rng, p: copying(rng, followers(rng, p, 0.3), independent(rng, p))),
+    "always the same": ("habit", lambda rng, p: independent(rng, p, (0.5, 0, 0.5), 0.9, 1).repeat(4, axis=2)),
+    "copy a noisy follower": (
+        "unexplained",
+        lambda rng, p: copying(rng, followers(rng, p, 0.3), independent(rng, p), chance=0.8),
+    ),
     "independent": ("no warning", lambda rng, p: independent(rng, p, (0.15, 0.15, 0.7))),
     "independent and very sticky": ("no warning", lambda rng, p: independent(rng, p, (0.2, 0.2, 0.6), 0.96)),
     "buy or hold": ("no warning", lambda rng, p: independent(rng, p, (0, 0.6, 0.4), 0.8)),
@@ -93,8 +104,36 @@ def test_followers_who_start_to_copy_are_no_longer_explained_by_the_price():
     rng = np.random.default_rng(0)
     price = prices(rng)
     assert first_cause(alarms(followers(rng, price), price)) == "price"
-    stance = copying(rng, independent(rng, price), followers(rng, price), CALM)
-    assert [cause for *_, cause in alarms(stance, price)].count("unexplained") > 1
+    stance = followers(rng, price)
+    stance[CALM - 1 :] = np.where(stance[CALM - 2 : CALM + 2].sum() > 0, -1, 1)
+    assert first_cause(alarms(stance, price)) == "unexplained"
+
+
+def test_slow_followers_are_warned_in_a_long_crisis():
+    rng, causes = np.random.default_rng(0), []
+    for _ in range(10):
+        price = prices(rng, turns=300)
+        causes.append(first_cause(alarms(followers(rng, price, lookbacks=(5, 8, 13, 21, 34, 55)), price)))
+    assert causes.count("price") >= 9, causes
+
+
+@pytest.mark.parametrize("listed", [np.asarray, trades_only])
+def test_one_crisis_is_one_alarm_through_short_gaps_however_it_is_cut(listed):
+    rng = np.random.default_rng(0)
+    price = prices(rng)
+    stance = independent(rng, price)
+    stance[CALM:] = np.array([1, -1, -1, 0, 1, 0, 0, 0, -1, 1] * 3 + [0] * 10)[:, None, None]
+    found = alarms(listed(stance), price)
+    assert [(turn, level) for turn, level, _, _ in found if level != 1] == [(CALM + 2, 2), (CALM + 36, 0)]
+    assert alarms(listed(stance), price, cuts=range(CALM + 4, TURNS, 2)) == found
+
+
+def test_convergence_is_not_raised_again_by_evidence_from_before_the_team_parted():
+    rng = np.random.default_rng(0)
+    price = prices(rng)
+    stance = independent(rng, price)
+    stance[CALM:], stance[CALM + 25 :], stance[-2] = -1, [1, 1, 0, -1, -1], [-1, -1, -1, -1, 1]
+    assert [level for _, level, _, _ in alarms(stance, price)].count(2) == 1
 
 
 def test_what_is_learnt_on_other_assets_explains_a_new_one():
@@ -129,6 +168,19 @@ def test_herding_has_a_cause_and_ends_soon_after_it_stops():
     assert first_cause(alarms(followers(rng, price, lookbacks=(2, 3, 4, 6, 8)), price, "herding")) == "price"
 
 
+def test_herding_returns_only_on_new_evidence():
+    rng = np.random.default_rng(0)
+    price = prices(rng, turns=340)
+    stance = independent(rng, price)
+    stance[130:190] = stance[130:190, :, :1]
+    stance[240:244] = np.array([1, -1, -1, 1])[:, None, None]
+    stance[290:] = stance[290:, :, :1]
+    found = alarms(stance, price, "herding")
+    assert [turn > 290 for turn, level, _, _ in found if level == 2] == [False, True]
+    assert not [turn for turn, *_ in found if 215 < turn <= 290]
+    assert alarms(stance, price, "herding", [100, 195, 200, 205, 241, 300]) == found
+
+
 def test_depositors_who_were_always_defensive_are_warned_when_stress_comes():
     series = {"stress": np.where(np.arange(40) < 35, 1.0, 3.0)[None]}
     block = Block(np.full((1, 40, 4), -1, np.int8), None, np.zeros((1, 40), int), series)
@@ -142,5 +194,5 @@ def test_features_have_the_sign_of_the_move_at_any_volatility_and_never_look_ahe
     assert (np.sign(features[3:, 2]) == np.sign(np.convolve(returns, np.ones(4), "valid"))).all()
     assert (breakouts(returns)[7:, 0] == (windows.argmax(axis=1) == 7) * 1 - (windows.argmin(axis=1) == 7)).all()
     np.testing.assert_allclose(momentum(5 * returns), features, atol=1e-4)
-    for read in momentum, breakouts:
+    for read in momentum, breakouts, turbulence:
         np.testing.assert_array_equal(read(returns[:50]), read(returns)[:50])

@@ -21,6 +21,7 @@ PER_CHANGE = 0.4  # independent answers that a change of stance is worth, for ea
 DISSENT_TURNS = 10  # how long dissent is taken to last, until some has been seen
 FULL_ATTENDANCE = 0.85  # below this, an agent who lists nothing is taken to hold
 MIN_TURNS = 8
+SHORT_RECORD = 64  # turns, which are enough for three agents who never dissent
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Agreement:
 
     habit: Array  # whether its agents have nearly always taken the side that they take now
     always: Array  # whether the team has nearly always agreed, and for too long to be luck
+    as_one: Array  # whether they have nearly always taken the same side as each other, whichever it was
+    too_short: Array  # whether they have done so in a record that is still too short to rule luck out
 
 
 def recent_agreement(frame: Frame, stats: StanceStats, habits: MarkovBaseline, description: Description) -> Agreement:
@@ -38,7 +41,7 @@ def recent_agreement(frame: Frame, stats: StanceStats, habits: MarkovBaseline, d
             frame.scan.total("failing side", stats.counts[failing + 1]), frame.scan.total("answers", stats.answers), 0
         )
         lean *= frame.scan.turn >= MIN_TURNS
-        return Agreement(lean >= HABITUAL, lean >= HABITUAL)
+        return Agreement(lean >= HABITUAL, lean >= HABITUAL, lean >= HABITUAL, np.zeros(len(lean), bool))
     scan, (sells, holds, buys), answers = frame.scan, stats.counts.astype(np.int64), stats.answers.astype(np.int64)
     same, sided = sells * (sells - 1) + buys * (buys - 1), answers * (answers - 1) - holds * (holds - 1)
     columns = (same, sided, sells, buys, answers, answers if frame.place is None else _members(frame, stats))
@@ -55,7 +58,9 @@ def recent_agreement(frame: Frame, stats: StanceStats, habits: MarkovBaseline, d
     always = (share >= ALWAYS) & (independent * (share - INDEPENDENT) ** 2 >= BEYOND_LUCK + np.log(assets) / 2)
     known = answered >= MIN_TURNS * answers
     lean = np.where(buys > sells, bought, sold) / np.maximum(answered, 1) * attendance
-    return Agreement(known & (lean >= np.where(share < lean, NEARLY_HABITUAL, HABITUAL)), known & always)
+    habit = known & (lean >= np.where(share < lean, NEARLY_HABITUAL, HABITUAL))
+    too_short = (share >= HABITUAL) & ~(known & always) & (answered < SHORT_RECORD * answers)
+    return Agreement(habit, known & always, known & (share >= HABITUAL), too_short)
 
 
 def _members(frame: Frame, stats: StanceStats) -> Array:

@@ -6,10 +6,12 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio, row_sum
 from finsoc_engine.description import Description
+from finsoc_engine.monitor.agreement import PERIOD
 from finsoc_engine.monitor.baseline import MarkovBaseline
 from finsoc_engine.monitor.block import Frame
+from finsoc_engine.monitor.comovement import Comovement, is_measured
 from finsoc_engine.monitor.detector import Detector, Signals
-from finsoc_engine.monitor.intervals import LEVELS, WARNING, Detection, graded
+from finsoc_engine.monitor.intervals import CRITICAL, LEVELS, WARNING, Detection, graded
 from finsoc_engine.monitor.messages import format_messages, literal
 from finsoc_engine.monitor.signals import MIN_ANSWERS, StanceStats
 from finsoc_engine.monitor.stress import HIGH_STRESS
@@ -23,10 +25,14 @@ NARROWING = 3  # the most evidence from a spread under half the usual: 1 for eac
 SHORT_STRESS = 8  # turns, after which the bar rises
 UNITED_ANSWERS = 10  # given under stress by a team that has always agreed, to show that it still does
 CALM_AGAIN = 1.25  # stress below which evidence is dropped; a lull above it only pauses the sum
+GAP = 5  # turns without a shared side, or without high stress, through which an alarm stands
+COMOVING = 3.7  # standard deviations of comovement from which agents are not independent
 MAX_FROM_ONE_ASSET = 2.0
 OFF_FUNDAMENTAL = 0.03
 CALM_TURNS = 5  # needed to say what spread is usual
 UNIT = 1024  # evidence and spreads are summed as whole numbers of this fraction, which is exact
+TOO_SHORT = "too few turns to tell habit from luck"  # stored runs are searched for these words
+REASONS = ("", "more than chance", "they nearly always agree", "they change sides together", TOO_SHORT)
 
 
 class ConvergenceDetector(Detector):
@@ -46,15 +52,17 @@ class ConvergenceDetector(Detector):
             agreeing = np.maximum(stats.counts[0], stats.counts[2])
         alike, narrowed = judged & (agreeing >= SHARED * stats.answers), spread < usual / 2
         beyond = _beyond_habits(signals, side, judged, alike, narrowed)
-        record = signals.agreement
-        always = record.always if failing else record.always & (record.habit | _still_united(frame, stats, stressed))
+        record, comoving, united = signals.agreement, _comoving(signals), _still_united(frame, stats, stressed)
+        always = record.always & (record.habit | united)
+        warned = beyond | always | (comoving & united)
         holds = judged & (2 * agreeing > stats.answers)
-        if not failing:  # a turn with too few answers is no sign that the team has parted
+        if not failing:  # neither a turn with too few answers nor a short gap shows that the team has parted
             holds |= stressed & (stats.answers < MIN_ANSWERS)
-        warned = beyond | always
+            holds |= (frame.scan.cusum("since alike", ~alike, alike) <= GAP) & ~(stress < CALM_AGAIN)
+        lingers = holds & (beyond | record.always | comoving | record.too_short)
         plain = (agreeing >= PLAINLY_SHARED * stats.answers) & (narrowed | ~(spread > LOW_SPREAD))
         harmful = _harmful(side, frame, description)
-        level = graded(alike & (warned | plain), warned, harmful, lingers=(beyond | record.always) & holds)
+        level = graded(alike & (warned | plain | record.too_short), warned, harmful, lingers=lingers)
 
         def cause(rows: Array) -> Array:
             causes, warns = np.zeros(len(rows), np.int8), level[rows] >= WARNING  # a watch may be luck
@@ -65,13 +73,13 @@ class ConvergenceDetector(Detector):
             facts = {"agreeing": agreeing, "answers": stats.answers, "spread": spread, "usual": usual, "stress": stress}
             variant = (
                 level[rows],
-                beyond[rows],
+                np.select([beyond[rows], always[rows], warned[rows], record.too_short[rows]], [1, 2, 3, 4]),
                 side[rows] > 0,
                 lasted > 1,
                 np.isfinite(spread[rows]),
                 np.isfinite(usual[rows]),
             )
-            forms = np.ravel_multi_index(variant, (len(LEVELS), 2, 2, 2, 2, 2))
+            forms = np.ravel_multi_index(variant, (len(LEVELS), len(REASONS), 2, 2, 2, 2))
             messages, words = np.empty(len(rows), object), _words(description)
             for form in np.flatnonzero(np.bincount(forms)):
                 these = np.flatnonzero(forms == form)
@@ -81,12 +89,15 @@ class ConvergenceDetector(Detector):
             worded: list[str] = messages.tolist()
             return worded
 
-        return Detection(frame.scan, level, explain, cause)
+        return Detection(frame.scan, level, explain, cause, GAP)
 
 
 def _beyond_habits(signals: Signals, side: Array, judged: Array, alike: Array, narrowed: Array) -> Array:
     """Whether the agreement since stress began is more than the agents' own habits would give by chance."""
     frame, failing, calm = signals.frame, signals.description.failing_stance, signals.stress < CALM_AGAIN
+    if not failing:  # evidence from before the team parted must not raise the next alarm
+        shares = judged & (signals.stats.counts.max(axis=0) >= SHARED * signals.stats.answers)
+        parted = frame.scan.cusum("parted", judged, shares) > GAP
     rows, narrow = np.flatnonzero(judged), alike & narrowed
     bar = BEYOND_CHANCE - np.clip(frame.scan.cusum("narrowed", narrow, ~narrow) - 1, 0, NARROWING)
     ratios = _likelihood_ratios(frame, signals.stats, signals.baseline, rows, (failing,) if failing else (-1, 0, 1))
@@ -94,7 +105,7 @@ def _beyond_habits(signals: Signals, side: Array, judged: Array, alike: Array, n
     def evidence(name: str, log_ratio: Array) -> Array:
         steps = np.zeros(len(judged), np.int64)
         steps[rows] = log_ratio * UNIT
-        return frame.scan.cusum(name, steps, calm) / UNIT
+        return frame.scan.cusum(name, steps, calm if failing else calm | parted) / UNIT
 
     if failing:
         return np.asarray(evidence("failing", ratios[0]) >= bar)
@@ -108,6 +119,15 @@ def _beyond_habits(signals: Signals, side: Array, judged: Array, alike: Array, n
     if frame.place is not None:
         beyond |= _beyond_chance_together(frame, rows, shared, alike, calm, BEYOND_CHANCE + lasted)
     return beyond
+
+
+def _comoving(signals: Signals) -> Array:
+    """Whether the agents have lately changed sides together too often to be independent, as trend followers do."""
+    frame = signals.frame
+    if not is_measured(signals.description):
+        return np.zeros(len(signals.stress), bool)
+    score = Comovement(*frame.team.recent("comoving", signals.comovement, PERIOD).T).score
+    return frame.per_cell(score >= COMOVING)
 
 
 def _still_united(frame: Frame, stats: StanceStats, stressed: Array) -> Array:
@@ -164,14 +184,13 @@ def _words(description: Description) -> tuple[str, ...]:
 
 @cache
 def _template(
-    words: tuple[str, ...], level: int, beyond: bool, bullish: bool, lasting: bool, has_spread: bool, has_usual: bool
+    words: tuple[str, ...], level: int, reason: int, bullish: bool, lasting: bool, has_spread: bool, has_usual: bool
 ) -> str:
     *stances, turn, stress, harm = map(literal, words)
     duration = f" for {{lasted}} {turn}s" if lasting else ""
     usual = " (usually {usual:.2f})" if has_usual else ""
     conviction = "conviction spread {spread:.2f}" + usual if has_spread else "judged by stance alone"
-    reason = "more than chance" if beyond else "they nearly always agree"
-    verdict = ("", f": {reason}", f": {reason}, and pushing {harm}")[level - 1]
+    verdict = (f": {REASONS[reason]}" if reason else "") + (f", and pushing {harm}" if level == CRITICAL else "")
     return (
         f"{{agreeing}} of {{answers}} agents {stances[bullish]}{duration}, {conviction}, "
         f"{stress} {{stress:.1f}}× normal{verdict}."

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from string import Formatter
 
 import numpy as np
@@ -13,6 +14,7 @@ from finsoc_engine.monitor.agreement import Agreement
 from finsoc_engine.monitor.baseline import MarkovBaseline
 from finsoc_engine.monitor.block import Frame
 from finsoc_engine.monitor.causes import HABIT, PRICE, UNEXPLAINED
+from finsoc_engine.monitor.comovement import per_turn
 from finsoc_engine.monitor.independence import Correlation
 from finsoc_engine.monitor.interim import Interim
 from finsoc_engine.monitor.intervals import CRITICAL, WARNING, WATCH, Detection
@@ -64,10 +66,15 @@ class Signals:
         values: Array = known[name]
         return values
 
+    @cached_property
+    def comovement(self) -> Array:
+        """What each row of the team adds to the fields of `Comovement`, as columns."""
+        return per_turn(self.frame, self.stats, self.baseline)
+
     def cause(self, cells: Array) -> Array:
         """Return why the agents of some cells agree, as indexes into CAUSES."""
         habit = self.agreement.habit[cells]
-        causes = np.where(habit, HABIT, UNEXPLAINED)
+        causes = np.where(habit | self.agreement.as_one[cells], HABIT, UNEXPLAINED)
         if self.response and len(rest := np.flatnonzero(~habit)):
             causes[rest[self.response.explains(cells[rest])]] = PRICE
         return causes

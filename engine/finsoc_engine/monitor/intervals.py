@@ -24,6 +24,7 @@ class Detection:
     cause: Callable[[Array], Array] | None = None  # given the rows where alarms start or rise: indexes into CAUSES
     restarts: Array | None = None  # per row: an active alarm ends, and the row's level is that of a new one
     side: Array | None = None  # per row, for an alarm about holdings: 1 for long, -1 for short, and 0 for both
+    gap: int = 0  # an alarm stands through this many turns in which its group has no row
 
 
 def graded(*reached: Array, lingers: Array | None = None) -> Array:
@@ -51,8 +52,11 @@ def changes(kind: str, detection: Detection) -> Rows | None:
     turn = np.concatenate([np.full(len(active), scan.span.start - 1), scan.turn[raised]])[order]
     level = np.concatenate([peaks[active], np.maximum(detection.level[raised], 0)])[order]
 
+    untils = scan.carried(f"{kind} until", np.int32)
+    until = _covered(scan, active, untils[active], raised, detection.gap)[order] if detection.gap else turn
+
     breaks = np.ones(len(group) + 1, bool)
-    breaks[1:-1] = (group[1:] != group[:-1]) | (turn[1:] != turn[:-1] + 1)
+    breaks[1:-1] = (group[1:] != group[:-1]) | (turn[1:] != until[:-1] + 1)
     if detection.restarts is not None:
         breaks[:-1] |= np.concatenate([np.zeros(len(active), bool), detection.restarts[raised]])[order]
     # A later stretch outranks any level, so one running maximum restarts with each.
@@ -62,9 +66,9 @@ def changes(kind: str, detection: Detection) -> Rows | None:
     onset = np.where(new, turn, onsets[group])[began]
 
     rises, closes = np.flatnonzero((peak > before) & new), breaks[1:] & (peak > 0)
-    ends, stays = (np.flatnonzero(closes & when) for when in (turn < scan.span[-1], turn == scan.span[-1]))
+    ends, stays = (np.flatnonzero(closes & when) for when in (until < scan.span[-1], until >= scan.span[-1]))
     peaks[:] = 0
-    peaks[group[stays]], onsets[group[stays]] = peak[stays], onset[stays]
+    peaks[group[stays]], onsets[group[stays]], untils[group[stays]] = peak[stays], onset[stays], until[stays]
     rows, ended = np.concatenate([rises, ends]), np.arange(len(rises) + len(ends)) >= len(rises)
     message, cause, side = np.empty((3, len(rows)), object)
     if len(rises):
@@ -76,7 +80,7 @@ def changes(kind: str, detection: Detection) -> Rows | None:
             side[: len(rises)] = np.array(SIDES, object).take(detection.side[risen].astype(int) + 1)
     return {
         "stream": group[rows],
-        "turn": turn[rows] + ended,
+        "turn": np.where(ended, until[rows] + 1, turn[rows]),
         "kind": np.array([kind], object).repeat(len(rows)),
         "onset": onset[rows],
         "level": peak[rows] * ~ended,
@@ -84,3 +88,12 @@ def changes(kind: str, detection: Detection) -> Rows | None:
         "cause": cause,
         "side": side,
     }
+
+
+def _covered(scan: GroupedScan, active: Array, until: Array, raised: Array, gap: int) -> Array:
+    """The last turn that each active alarm, then each raised row, speaks for. Its group's next row ends that."""
+    never = np.iinfo(np.int32).max
+    first, after = np.full(scan.count, never), np.minimum(raised + 1, len(scan.group) - 1)
+    first[scan.group[scan.first]] = scan.turn[scan.first]
+    following = np.where((after > raised) & (scan.group[after] == scan.group[raised]), scan.turn[after], never)
+    return np.concatenate([np.minimum(until, first[active] - 1), np.minimum(scan.turn[raised] + gap, following - 1)])

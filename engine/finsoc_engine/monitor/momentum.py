@@ -1,4 +1,4 @@
-"""What an agent could have read from the public price: its momentum, and its new highs and lows."""
+"""What an agent could have read from the public price: its momentum, its new highs and lows, and its volatility."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from finsoc_engine.arrays import Array
 HORIZONS = (1, 2, 4, 8, 16, 32, 64, 128)  # in rows
 BREAKOUTS = (8, 32)  # powers of two
 VOLATILITY_ROWS = 32
+TURBULENCE = (8, 32)  # in rows
 
 
 def momentum(returns: Array) -> Array:
@@ -44,3 +45,19 @@ def breakouts(returns: Array) -> Array:
         if (length := 2 * length) in BREAKOUTS:
             found.append(np.subtract(level == high, level == low, dtype=np.float32))
     return np.moveaxis(np.array(found), 0, -1)
+
+
+def turbulence(returns: Array) -> Array:
+    """Return how far the volatility over each of TURBULENCE is above that so far, from -1 to 1: (..., rows, lengths).
+
+    `returns` is as for `momentum`.
+    """
+    squares, moves = (returns * returns).cumsum(axis=-1), (returns != 0).cumsum(axis=-1, dtype=np.float32)
+    usual, found = squares / np.maximum(moves, 1) + 1e-12, []
+    for length in TURBULENCE:
+        recent, count = squares.copy(), moves.copy()
+        recent[..., length:] -= squares[..., :-length]
+        count[..., length:] -= moves[..., :-length]
+        recent = (recent + usual) / (count + 1)
+        found.append((recent - usual) / (recent + usual))
+    return np.moveaxis(np.array(found, np.float32), 0, -1)

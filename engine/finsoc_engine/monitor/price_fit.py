@@ -5,7 +5,7 @@ import numpy as np
 from finsoc_engine.arrays import Array
 
 RIDGE = np.float32(1)
-CLEARLY_BETTER = 17.0  # twice the log likelihood ratio of the fit with momentum; 10 for an agent who ignores the price
+CLEARLY_BETTER = 20.0  # twice the log likelihood ratio of the fit with momentum; 12 for an agent who ignores the price
 # The mean momentum in the direction of a change of stance, or against it, and the standard errors that it then needs.
 WITH_THE_PRICE = ((0.35, 2.5), (0.7, 1.8))
 SHARED = 0.35  # a correlation of residuals that followers with their own lookbacks seldom reach
@@ -15,6 +15,8 @@ MOSTLY_LATELY = 0.7  # and of that in the last turns, since a shock moves agents
 LATELY = 4  # turns
 UNUSUAL = 4.0  # standard deviations
 LARGE = 0.15  # the mean product of two agents' residuals
+ONE_OPINION = 0.7  # the size of the mean stance from which the fit must point the same way
+PREDICTED = 0.3  # and by how much
 
 
 def price_explains(stances: Array, features: Array, known: Array) -> Array:
@@ -49,11 +51,15 @@ def price_explains(stances: Array, features: Array, known: Array) -> Array:
     earlier = left[..., : -4 * LATELY]
     count = np.maximum(known[..., : -4 * LATELY].sum(axis=(1, 2)), 1)
     usual, deviation = earlier.sum(axis=(1, 2)) / count, np.sqrt(np.square(earlier).sum(axis=(1, 2)) / count)
-    for part in np.s_[:, :1, -LATELY:], np.s_[:, :, -2 * LATELY :]:
+    for part in np.s_[:, :1, -LATELY // 2 :], np.s_[:, :1, -LATELY:], np.s_[:, :, -2 * LATELY :]:
         now = left[part].mean(axis=(1, 2))
         unusual = (now - usual) * np.sqrt(left[part][0].size) > UNUSUAL * deviation
         always |= unusual & (now > LARGE * varies) & (now > MOSTLY_LATELY * surplus[part].mean(axis=(1, 2)))
-    explained: Array = responds & ~always
+    # An alarm keeps its first cause, so one turn must be able to show that the team has left its price rules.
+    shared = stances[:, :, 0, -1].mean(axis=1)
+    fitted = shared - priced[..., known.shape[-1] - 1].mean(axis=1)
+    unpredicted = (np.abs(shared) >= ONE_OPINION) & (fitted * np.sign(shared) < PREDICTED)
+    explained: Array = responds & ~always & ~unpredicted
     return explained
 
 

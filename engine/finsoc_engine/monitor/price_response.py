@@ -10,7 +10,7 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.monitor.block import ABSENT, Frame
-from finsoc_engine.monitor.momentum import HORIZONS, breakouts, momentum
+from finsoc_engine.monitor.momentum import HORIZONS, breakouts, momentum, turbulence
 from finsoc_engine.monitor.price_fit import price_explains
 
 FITTED_TURNS = 256  # of one asset
@@ -63,7 +63,8 @@ class PriceResponse:
             for some in np.split(these, range(step, len(these), step)):
                 rows = self._with_others(cells[some], others)
                 returns = self._history("returns", rows, turns + HORIZONS[-1])
-                features = np.concatenate([read(returns)[..., -turns:, :] for read in (momentum, breakouts)], axis=-1)
+                read = [feature(returns)[..., -turns:, :] for feature in (momentum, breakouts, turbulence)]
+                features = np.concatenate(read, axis=-1)
                 known = np.arange(turns) >= turns - self._seen[rows][..., None]
                 explained[some] = price_explains(self._history("stances", rows, turns + 1), features, known)
         return explained

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from finsoc_engine.monitor.comovement import LEARNING_TURNS, MIN_CELLS
+from finsoc_engine.monitor.convergence import TOO_SHORT
 from finsoc_engine.monitor.grouped_scan import WINDOW_STEP
-from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
+from finsoc_engine.monitor.intervals import WARNING
 from finsoc_engine.monitor.signals import MIN_ANSWERS
+from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.selection import Filter, select
@@ -51,6 +54,24 @@ def runs_with_stress(reader: Reader) -> set[str]:
         """
     selected = f"run FROM ({query}) LIMIT 1" if len(reader.runs) == 1 else f"DISTINCT run FROM ({query})"
     return {row["run"] for row in reader.sql(f"SELECT {selected}").to_pylist()}
+
+
+def runs_too_short(reader: Reader) -> set[str]:
+    """Return the ids of the runs with no warning of convergence, whose last stress came too early to rule luck out."""
+    found = reader.sql(f"""
+        SELECT run FROM raw_alarms WHERE kind = 'convergence'
+        GROUP BY run HAVING max(level) < {WARNING} AND bool_or(contains(message, '{TOO_SHORT}'))
+    """)
+    if not len(found):
+        return set()
+    unsettled = reader.sql(f"""
+        SELECT DISTINCT run FROM alarms a WHERE kind = 'convergence' AND contains(message, '{TOO_SHORT}')
+        AND NOT EXISTS (
+            FROM turns t WHERE t.run = a.run AND t.episode = a.episode AND t.asset IS NOT DISTINCT FROM a.asset
+                AND t.turn > a.end_turn AND t.stress >= {HIGH_STRESS} AND t.diversity IS NOT NULL
+        )
+    """)
+    return {row["run"] for row in found.to_pylist()} & {row["run"] for row in unsettled.to_pylist()}
 
 
 def has_joint_trades(reader: Reader, episode: Filter) -> bool:

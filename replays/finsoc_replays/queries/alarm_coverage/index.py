@@ -9,7 +9,7 @@ from finsoc_engine.errors import FinsocError
 from finsoc_replays.queries.alarm_coverage.judgement import applicable_kinds, is_unfinished, judge, main_kinds
 from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store.files import read_file, replace_file
-from finsoc_replays.store.signal_counts import runs_with_stress
+from finsoc_replays.store.signal_counts import runs_too_short, runs_with_stress
 
 CACHE = ".cache/judged-1.json"  # in a folder, so that saving it does not look like a change to the list of runs
 MAX_CACHE_BYTES = 100_000_000
@@ -77,7 +77,7 @@ def _judged(runs: Sequence[Run]) -> list[bool]:
     settled: dict[str, bool] = {}
     if usual:
         with suppress(FinsocError), Reader(usual) as reader:
-            found = runs_with_stress(reader)
+            found = runs_with_stress(reader) - runs_too_short(reader)
             if not reader.damaged:
                 settled = {run.id: run.id in found for run in usual}
     return [settled[run.id] if run.id in settled else _judged_alone(run) for run in runs]

@@ -10,7 +10,7 @@ from finsoc_engine.monitor.detectors import DETECTORS, built_in_detectors
 from finsoc_engine.monitor.health import STUCK_WATCH
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_replays.store import KNOWN, Manifest, Reader, Run, Selection, at_least, select
-from finsoc_replays.store.signal_counts import has_joint_trades, runs_with_stress
+from finsoc_replays.store.signal_counts import has_joint_trades, runs_too_short, runs_with_stress
 
 WORLD_KINDS = ("cascade", "contagion", "dislocation")  # those of the built-in worlds
 SAMPLED_EPISODES = 64  # tried first, since in a large run they nearly always hold the evidence
@@ -150,6 +150,8 @@ def judge(run: Run, kinds: Sequence[str] | None = None) -> list[Judgement]:
                 return UnjudgedReason.DAMAGED
             if not has_turns:
                 return UnjudgedReason.NO_TURNS
+            if kind == "convergence" and kind in raised and runs_too_short(reader):
+                return UnjudgedReason.TOO_FEW_TURNS
             is_own = kind == "crowding" and run.manifest.world is not None  # a world's alarm may have that name
             needs = () if kind in raised or is_own else _NEEDS.get(kind, ())
             lacking = next((reason for holds, reason in needs if not holds(reader)), None)

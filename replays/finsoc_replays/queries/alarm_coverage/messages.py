@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from finsoc_engine.monitor.comovement import LEARNING_TURNS, MIN_CELLS
 from finsoc_engine.monitor.health import STUCK_WATCH
-from finsoc_engine.monitor.herding import LEARNING_TURNS, MIN_CELLS
 from finsoc_engine.monitor.holdings import CROWDING, MIN_AGENTS
 from finsoc_engine.monitor.independence import MIN_TURNS
 from finsoc_engine.monitor.signals import MIN_ANSWERS
@@ -57,6 +57,8 @@ def _cause(run: Run, kind: str, reason: UnjudgedReason) -> str:
             return f"stress is unknown. It takes a stress column, or {MOVES_NEEDED} changes of a price"
         case UnjudgedReason.TOO_FEW_TURNS:
             return {
+                "convergence": f"the agents were one opinion under stress, and had been from the start, but there are "
+                f"too few {word}s to tell habit from luck. Give a longer record",
                 "herding": f"it takes {MIN_CELLS} cases, after {word} {LEARNING_TURNS}, of two agents trading one "
                 f"asset in one {word}",
                 "monoculture": f"it takes {MIN_TURNS} {word}s of answers that vary",
