@@ -55,7 +55,7 @@ TUNING = Settings(
 )
 # Tune on TUNING alone. Whoever changes the monitor after looking at these must choose new ones.
 HELD_OUT = Settings(
-    seed=61803,
+    seed=27182,
     sizes=(3, 5, 7, 16, 50),
     history=(25, 45, 70, 140),
     turbulence=4.4,

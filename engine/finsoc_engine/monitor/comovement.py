@@ -41,7 +41,8 @@ class Comovement:
     @property
     def chance(self) -> Array:
         """The share of pairs on one side that habits predict."""
-        return (1 + ratio(self.leaning, self.pairs)) / 2
+        chance: Array = (1 + ratio(self.leaning, self.pairs)) / 2
+        return chance
 
 
 def is_measured(description: Description) -> bool:

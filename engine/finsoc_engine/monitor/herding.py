@@ -45,9 +45,8 @@ class HerdingDetector(Detector):
 
         def cause(rows: Array) -> Array:
             if frame.place is not None:
-                by_turn = np.lexsort(
-                    (signals["bearish"] + signals["bullish"], frame.place)
-                )  # the busiest cell of a turn comes last
+                acting = signals["bearish"] + signals["bullish"]
+                by_turn = np.lexsort((acting, frame.place))  # the busiest cell of a turn comes last
                 rows = by_turn[np.searchsorted(frame.place[by_turn], rows, "right") - 1]
             return signals.cause(rows)
 
