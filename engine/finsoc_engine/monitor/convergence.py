@@ -89,7 +89,7 @@ class ConvergenceDetector(Detector):
             worded: list[str] = messages.tolist()
             return worded
 
-        return Detection(frame.scan, level, explain, cause, GAP)
+        return Detection(frame.scan, level, explain, cause, gap=GAP)
 
 
 def _beyond_habits(signals: Signals, side: Array, judged: Array, alike: Array, narrowed: Array) -> Array:
