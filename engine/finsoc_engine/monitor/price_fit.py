@@ -15,8 +15,6 @@ MOSTLY_LATELY = 0.7  # and of that in the last turns, since a shock moves agents
 LATELY = 4  # turns
 UNUSUAL = 4.0  # standard deviations
 LARGE = 0.15  # the mean product of two agents' residuals
-ONE_OPINION = 0.7  # the size of the mean stance from which the fit must point the same way
-PREDICTED = 0.3  # and by how much
 
 
 def price_explains(stances: Array, features: Array, known: Array) -> Array:
@@ -55,11 +53,7 @@ def price_explains(stances: Array, features: Array, known: Array) -> Array:
         now = left[part].mean(axis=(1, 2))
         unusual = (now - usual) * np.sqrt(left[part][0].size) > UNUSUAL * deviation
         always |= unusual & (now > LARGE * varies) & (now > MOSTLY_LATELY * surplus[part].mean(axis=(1, 2)))
-    # An alarm keeps its first cause, so one turn must be able to show that the team has left its price rules.
-    shared = stances[:, :, 0, -1].mean(axis=1)
-    fitted = shared - priced[..., known.shape[-1] - 1].mean(axis=1)
-    unpredicted = (np.abs(shared) >= ONE_OPINION) & (fitted * np.sign(shared) < PREDICTED)
-    explained: Array = responds & ~always & ~unpredicted
+    explained: Array = responds & ~always
     return explained
 
 
