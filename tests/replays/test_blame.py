@@ -154,12 +154,12 @@ def test_an_emulator_says_that_it_answered_and_refuses_a_world_that_it_lacks():
         api.blame(market)
 
 
-def played_by(chance, episodes, **params):
+def played_by(chance, episodes, seed=0, **params):
     def answer(situation):
         return {"probability": chance(situation, situation.view), "explanation": "."}
 
     params = {"depositors": 8, "rounds": 5, "cap": 15, "balance_spread": 0, **params}
-    return api.run("bank-run", model=answer, params=params, episodes=episodes)
+    return api.run("bank-run", model=answer, params=params, episodes=episodes, seed=seed)
 
 
 def test_an_emulator_keeps_one_seats_odd_answers_from_the_others_or_else_refuses():
@@ -180,16 +180,14 @@ def test_an_answer_unlike_any_other_is_named_though_it_came_once_and_its_effect_
     assert cause.seat == 4 and 0.05 < cause.effect < 0.25
 
 
-def test_an_emulator_does_not_take_a_last_straw_for_a_cause(monkeypatch):
+def test_an_emulator_does_not_take_a_last_straw_for_a_cause():
     def chance(situation, view):
         starts = situation.agent == 4 and situation.episode % 2 == 0
-        ends = situation.agent == 9 and view["further_withdrawals_the_bank_can_bear"] < 3
-        return 100 if starts or ends else 8 * (view["deposits_left"] < 14.99)
+        ends = situation.agent == 5 and view["further_withdrawals_the_bank_can_bear"] < 3
+        return 100 if starts or ends else 15 * (view["deposits_left"] < 14.99)
 
-    monkeypatch.setattr(branches, "CELLS_A_FIRST_LOOK", 0)  # four suspects
-    run = api.run("bank-run", model=lambda s: {"probability": chance(s, s.view)}, episodes=10)
-    found = api.blame(run, episode=2)
-    assert ([cause.seat for cause in found.causes], [straw.seat for straw in found.last_straws]) == ([4], [9])
+    found = api.blame(played_by(chance, episodes=8, seed=8, rounds=6))
+    assert ([cause.seat for cause in found.causes], [straw.seat for straw in found.last_straws]) == ([4], [5])
 
 
 def test_a_live_experiment_at_its_limit_of_calls_still_concludes(monkeypatch):

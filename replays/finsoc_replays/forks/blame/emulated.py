@@ -64,15 +64,16 @@ def emulated_blame(record: Record, suspects: list[Suspect]) -> Blame:
         [replace(found, effect=widened(found.forks, found.effect)) for found in some]
         for some in (search.causes, search.last_straws, search.tested)
     )
-    if search.causes:
-        search.causes = [found for found in search.causes if found.effect.low * found.effect.high > 0]
-        supported = bool(search.causes)
-    else:
-        widths = [[found.effect.high - found.effect.low for found in some] for some in (estimated, search.tested)]
-        hidden = max(
-            search.harm(effect_apart(found.forks)) - max(search.harm(found.effect.value), 0) for found in estimated
-        )
-        supported = np.diff(widths, axis=0).max() < 2 * LARGE * search.unit and hidden < LARGE
+    doubted = [found for found in search.causes if found.effect.low * found.effect.high <= 0]
+    search.causes = [found for found in search.causes if found not in doubted]
+    # A cause in doubt may be left out only if one that is sure came no later.
+    supported = all(any(sure.moment <= found.moment for sure in search.causes) for found in doubted)
+    named = {found.agent for found in (*search.causes, *search.last_straws)}
+    for plain, wide in zip(estimated, search.tested, strict=True):
+        hidden = search.harm(effect_apart(plain.forks)) - max(search.harm(plain.effect.value), 0)
+        added = (wide.effect.high - wide.effect.low) - (plain.effect.high - plain.effect.low)
+        if plain.agent not in named and (hidden >= LARGE or (not search.causes and added >= 2 * LARGE * search.unit)):
+            supported = False
     if not supported:
         raise InputError(f"{UNSUPPORTED} {ASK_THEM}")
     asked = {phase.role for phase in record.description.phases}
