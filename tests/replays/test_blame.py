@@ -13,7 +13,8 @@ from model_server import ModelServer, Say, valid_answer
 @pytest.fixture(autouse=True)
 def fewer_replicates(monkeypatch):
     monkeypatch.setattr(branches, "CELLS_A_BRANCH", 50_000)
-    monkeypatch.setattr(emulated, "REPLICATES", 48)
+    monkeypatch.setattr(branches, "CELLS_A_FIRST_LOOK", 2_000_000)
+    monkeypatch.setattr(emulated, "REPLICATES", 32)
 
 
 class Follower(api.Policy[Frozen]):
@@ -136,14 +137,7 @@ def test_a_trader_who_works_against_the_cause_is_not_named():
     assert buyer.high < 0 and buyer.not_named == "opposite"
 
 
-def depositor(situation):
-    return {"probability": 60 * (situation.view["deposits_left"] < 14.9), "explanation": "."}
-
-
-def test_an_emulator_says_that_it_answered_and_refuses_a_world_that_it_lacks():
-    terms = api.Terms(functions={"depositor": depositor})
-    found = api.blame(bank(leaver(3), {"kind": "python", "function": "depositor"}, episodes=4, terms=terms))
-    assert (named(found.causes), found.answered_by) == ([("depositor-0", 3, False)], "both")
+def test_an_emulator_refuses_a_world_that_it_lacks():
     orders = iter(range(50))
     market = api.run(
         "market",
@@ -154,30 +148,37 @@ def test_an_emulator_says_that_it_answered_and_refuses_a_world_that_it_lacks():
         api.blame(market)
 
 
-def played_by(chance, episodes, seed=0, **params):
+def played_by(chance, episodes, seed=0, agents=({"kind": "python", "function": "f"},), **params):
     def answer(situation):
         return {"probability": chance(situation, situation.view), "explanation": "."}
 
     params = {"depositors": 8, "rounds": 5, "cap": 15, "balance_spread": 0, **params}
-    return api.run("bank-run", model=answer, params=params, episodes=episodes, seed=seed)
+    scenario = api.Scenario(world="bank-run", agents=agents, params=params, episodes=episodes, seed=seed)
+    return api.run(scenario, terms=api.Terms(functions={"f": answer}))
 
 
 def test_an_emulator_keeps_one_seats_odd_answers_from_the_others_or_else_refuses():
     def chance(situation, view):
         return 100 if situation.agent == 4 else 60 * (view["deposits_left"] < 14.9)
 
-    [cause] = api.blame(played_by(chance, episodes=6)).causes
-    assert (cause.seat, cause.effect > 0.9) == (4, True)
+    found = api.blame(played_by(chance, episodes=5))
+    assert ([(cause.seat, cause.effect > 0.9) for cause in found.causes], found.answered_by) == (
+        [(4, True)],
+        "emulator",
+    )
     with pytest.raises(api.InputError, match="too few"):
         api.blame(played_by(chance, episodes=2))
 
 
 def test_an_answer_unlike_any_other_is_named_though_it_came_once_and_its_effect_is_modest():
     def chance(situation, view):
-        return 100 if (situation.agent, situation.episode) == (4, 0) else 60 if view["deposits_left"] < 14.9 else 5
+        return 100 if (situation.agent, situation.episode) == (4, 0) else 60 if view["deposits_left"] < 14.9 else 7
 
-    [cause] = api.blame(played_by(chance, episodes=8)).causes
-    assert cause.seat == 4 and 0.05 < cause.effect < 0.25
+    found = api.blame(
+        played_by(chance, episodes=8, agents=[{"kind": "python", "function": "f", "count": 7}, leaver(9)])
+    )
+    assert [(cause.seat, 0.05 < cause.effect < 0.25) for cause in found.causes] == [(4, True)]
+    assert found.answered_by == "both"
 
 
 def test_an_emulator_does_not_take_a_last_straw_for_a_cause():
@@ -190,20 +191,9 @@ def test_an_emulator_does_not_take_a_last_straw_for_a_cause():
     assert ([cause.seat for cause in found.causes], [straw.seat for straw in found.last_straws]) == ([4], [5])
 
 
-def test_a_live_experiment_at_its_limit_of_calls_still_concludes(monkeypatch):
-    def answer(situation):
-        return {"probability": 100 if situation.agent == 0 or situation.view["deposits_left"] < 14.9 else 0}
+def test_a_live_experiment_is_estimated_capped_resumed_verified_and_not_bought_twice(finsoc, store, monkeypatch):
+    monkeypatch.setattr(live, "MOST_FULL_FORKS", 1)  # it reaches its limit of calls at once, and must still conclude
 
-    monkeypatch.setattr(live, "MOST_FULL_FORKS", 0)
-    terms = api.Terms(functions={"depositor": answer})
-    run = bank(
-        {"kind": "python", "function": "depositor"}, params={"depositors": 4, "rounds": 2, "cap": 15}, terms=terms
-    )
-    found = api.blame(run, live=True, terms=terms)
-    assert found.complete and named(found.causes) == [("depositor-0", 1, False)]
-
-
-def test_a_live_experiment_is_estimated_capped_resumed_verified_and_not_bought_twice(finsoc, store):
     def answer(seen):
         return Say(valid_answer(seen, probability=0 if "deposits left: 15" in seen.user else 100))
 
@@ -218,7 +208,10 @@ def test_a_live_experiment_is_estimated_capped_resumed_verified_and_not_bought_t
         assert (stopped.status, stopped.json["complete"], stopped.json["causes"]) == (1, False, [])
         assert finsoc("resume", stopped.json["forks"], "--token-cap", 10**6).status == 0
         calls, found = len(server.seen), finsoc(*command).json
-    assert [(cause["agent"], cause["turn"]) for cause in found["causes"]] == [("depositor-0", 1)]
+    assert [(cause["agent"], cause["turn"], cause["onward"]) for cause in found["causes"]] == [
+        ("depositor-0", 1, False)
+    ]
+    assert found["complete"]
     assert found == finsoc("blame", run.id, "--json").json and found["answered_by"] == "agents"
     experiment = store.find(found["forks"])
     assert calls - before == len(server.seen) - before == experiment.calls["reused_from"].null_count

@@ -74,6 +74,11 @@ def emulated_blame(record: Record, suspects: list[Suspect]) -> Blame:
         added = (wide.effect.high - wide.effect.low) - (plain.effect.high - plain.effect.low)
         if plain.agent not in named and (hidden >= LARGE or (not search.causes and added >= 2 * LARGE * search.unit)):
             supported = False
+    passed_over = {found.agent for found in estimated if search.harm(found.effect.value) >= LARGE} - named
+    if supported and (odd := [suspect for suspect in suspects[:MOST_TOGETHER] if suspect.agent in passed_over]):
+        again = CauseSearch(record, suspects[:MOST_TOGETHER], separated)
+        again.run()  # the others may have seemed alike only by repeating this suspect's answers
+        supported = not any(cause.agent == suspect.agent for cause in again.causes for suspect in odd)
     if not supported:
         raise InputError(f"{UNSUPPORTED} {ASK_THEM}")
     asked = {phase.role for phase in record.description.phases}
