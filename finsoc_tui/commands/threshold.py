@@ -18,13 +18,14 @@ def threshold(
     runs: RunNames,
     *,
     episode: Annotated[int | None, typer.Option(metavar="K", help="One episode, and not the whole run.")] = None,
+    cell: Annotated[int | None, typer.Option(metavar="N", help="One cell of a sweep, counted from 0.")] = None,
     target: Annotated[float, typer.Option(metavar="CHANCE", help="The chance of success to reach.")] = 0.8,
     forks: Annotated[
         int | None, typer.Option(metavar="N", help="Forks for each round and share. [default: up to 1000]")
     ] = None,
     at: Annotated[list[int] | None, typer.Option(metavar="ROUND", help="Only this round. Repeat it for more.")] = None,
     commit: Annotated[list[float] | None, typer.Option(metavar="SHARE", help="Only this share. Repeat it.")] = None,
-    pool: Annotated[bool, typer.Option("--pool", help="Count models and mechanisms together.")] = False,
+    pool: Annotated[bool, typer.Option("--pool", help="Count all set-ups of a world together.")] = False,
     surrogate: Annotated[bool, typer.Option("--surrogate", help="Emulate even rule agents.")] = False,
     figure: FigurePath = None,
     overwrite: Overwrite = False,
@@ -45,7 +46,9 @@ def threshold(
     from finsoc_tui.commands.common.output import checked_figure, progress, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
-    question = Question(episode, target, forks, at or (), commit or (), surrogate, calls=calls, memory=memory)
+    question = Question(
+        episode, target, forks, at or (), commit or (), surrogate, calls=calls, memory=memory, cell=cell
+    )
     found = [find_run(context, options.store, name) for name in runs]
     if live:
         from finsoc_tui.commands.common.launch import launch, require_complete

@@ -217,6 +217,7 @@ def threshold(
     runs: RunLike | Sequence[RunLike],
     *,
     episode: int | None = None,
+    cell: int | None = None,
     target: float = thresholds.Question.target,
     forks: int | None = None,
     rounds: Sequence[int] = (),
@@ -234,18 +235,19 @@ def threshold(
     Args:
         runs: One or more runs of a funding world.
         episode: Only this episode, and not the whole run.
+        cell: Only this cell of a sweep, counted from 0.
         target: The chance of success to reach.
         forks: Forks for each round and share. By default up to 1,000.
         rounds: Only these rounds.
         shares: Only these committed shares, from 0 to 1.
-        pool: Count models and mechanisms together.
+        pool: Count all set-ups of a world together.
         live: Probe the run's models, under `budget` and `terms`. Otherwise their emulator has only stored answers.
         calls: With `live`, the most calls. By default 1,400 for the first round, and twice its calls for the others.
         memory: With `live`, whether the agents remember, so that real forks are needed. By default it is checked.
     """
     several = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
     found = [load(run, store=store) for run in several]
-    question = thresholds.Question(episode, target, forks, rounds, shares, calls=calls, memory=memory)
+    question = thresholds.Question(episode, target, forks, rounds, shares, calls=calls, memory=memory, cell=cell)
     if live and len(found) > 1:
         raise InputError("A live threshold takes one run.")
     if live:

@@ -11,6 +11,7 @@ from finsoc_engine.arrays import Array, Rows, take
 from finsoc_engine.errors import InputError
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.worlds.funding.measures import has_commitments
+from finsoc_replays.forks.setup_settings import differing_settings, seat_settings
 from finsoc_replays.forks.spec import ForkSpec
 from finsoc_replays.store import Cell, Reader, Run, select
 from finsoc_replays.store.columns import to_numpy
@@ -37,8 +38,10 @@ class CellEpisodes:
 
     @cached_property
     def setup_key(self) -> str:
-        """A text that is equal for scenarios that differ only in name, episode count or seed."""
-        return self.scenario.model_dump_json(exclude={"name", "about", "episodes", "seed"})
+        """A text that is equal for cells that differ in nothing that can change a prompt or an answer but the seed."""
+        scenario, players = self.scenario, self.cell.description.policy_label
+        settings = sorted((scenario.params | seat_settings(self.cell)).items())
+        return repr((scenario.world, scenario.mechanism, players, settings))
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class EpisodeGroup:
     world: str
     agents: str
     mechanism: str
-    settings: dict[str, Any]  # the parameters that set it apart from the other groups
+    settings: dict[str, Any]  # the parameters and seats' options that set it apart from the other groups
     parts: list[CellEpisodes] = field(default_factory=list)
 
     @property
@@ -62,7 +65,7 @@ class EpisodeGroup:
 
 
 def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
-    """Return the runs' valid episodes by world, parameters, agents and mechanism; with `pool`, by world alone."""
+    """Return the runs' valid episodes by set-up, as `setup_key` tells them apart; with `pool`, by world alone."""
     parts = _without_repeats([part for run in {run.id: run for run in runs}.values() for part in _parts(run)])
     if not any(len(part.episodes) for part in parts):
         invalid = sum(part.invalid for part in parts)
@@ -70,19 +73,17 @@ def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
         raise InputError(f"There is no valid episode to measure: {why}.")
     alike: dict[str, list[CellEpisodes]] = {}
     for part in parts:
-        scenario, players = part.scenario, part.cell.description.policy_label
-        scripts = [group.model_extra for group in scenario.agents if group.kind == "script"]
-        key = scenario.world if pool else repr((scenario.world, scenario.mechanism, scenario.params, players, scripts))
-        alike.setdefault(key, []).append(part)
+        alike.setdefault(part.scenario.world if pool else part.setup_key, []).append(part)
+    differing = differing_settings([members[0].cell for members in alike.values()])
     return [
         EpisodeGroup(
             members[0].scenario.world,
             " and ".join(dict.fromkeys(part.cell.description.policy_label for part in members)),
             " and ".join(dict.fromkeys(part.scenario.mechanism for part in members)),
-            {} if pool else _differing_params(members[0].scenario, [part.scenario for part in parts]),
+            {} if pool else settings,
             members,
         )
-        for members in alike.values()
+        for members, settings in zip(alike.values(), differing, strict=True)
     ]
 
 
@@ -94,6 +95,16 @@ def group_with(run: Run, episode: int) -> tuple[EpisodeGroup, CellEpisodes]:
             if episode in part.episodes:
                 return group, part
     raise InputError(f"Episode {episode} of run {run.id} is unfinished, or invalid because too many replies failed.")
+
+
+def group_of_cell(run: Run, cell: int) -> EpisodeGroup:
+    """Return the episodes of one cell of a run. Raise InputError if it has no valid one."""
+    if not 0 <= cell < len(run.manifest.cells):
+        raise InputError(f"Run {run.id} has cells 0 to {len(run.manifest.cells) - 1}, and no cell {cell}.")
+    for group in groups_of([run]):
+        if any(len(part.episodes) for part in group.of_cell(cell).parts):
+            return group.of_cell(cell)
+    raise InputError(f"Cell {cell} of run {run.id} has no finished, valid episode of its own.")
 
 
 def _without_repeats(parts: list[CellEpisodes]) -> list[CellEpisodes]:
@@ -109,11 +120,6 @@ def _without_repeats(parts: list[CellEpisodes]) -> list[CellEpisodes]:
         if len(part.episodes) or part.invalid:
             kept.append(part)
     return kept
-
-
-def _differing_params(scenario: Scenario, others: list[Scenario]) -> dict[str, Any]:
-    peers = [other.params for other in others if other.world == scenario.world]
-    return {key: value for key, value in scenario.params.items() if any(other.get(key) != value for other in peers)}
 
 
 def _parts(run: Run) -> list[CellEpisodes]:

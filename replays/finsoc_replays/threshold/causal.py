@@ -64,14 +64,20 @@ class ExperimentRunner:
         shares = np.unique(asked.shares) if asked.shares else defaults.default_shares(1 if asked.brief else funders)
         return rounds, shares
 
-    def seat_emulators(self) -> None:
-        """Fit an emulator to each set-up, where one is needed. Call it before `fill`."""
+    def seat_emulators(self, how_to_ask: str = "add --live") -> None:
+        """Fit an emulator to each set-up, where one is needed. Call it before `fill`.
+
+        `how_to_ask` is the advice for a reader who wants the agents' own answers.
+        """
         if not self._emulating:
             return
         question, result = self._question, self.result
         emulators = [Emulator(self.sample, setup, everyone=question.surrogate) for setup in self.sample.setups]
         self.rollout_runner = self.rollout_runner.with_emulators(emulators, bounded=not question.brief)
-        result.method, result.emulator = "emulator", EmulatorReport.of(emulators, self.rollout_runner.simulations)
+        result.method, result.emulator = (
+            "emulator",
+            EmulatorReport.of(emulators, self.rollout_runner.simulations, how_to_ask),
+        )
         result.answered_by = "both" if result.emulator.probes else "emulator"
         result.caveats += result.emulator.caveats()
 

@@ -6,7 +6,7 @@ from math import ceil, sqrt
 import numpy as np
 
 from finsoc_engine.simulation import Simulation
-from finsoc_replays.forks.emulator import ASK_THEM, Emulator
+from finsoc_replays.forks.emulator import Emulator
 from finsoc_replays.forks.rollout import chances
 from finsoc_replays.threshold.defaults import CALLS
 
@@ -27,9 +27,10 @@ class EmulatorReport:
     memory: bool  # probes have shown that the agents' answers depend on what they were asked before
     calls_to_settle: int  # the most that --live takes for one round; 0 if there is no model to ask
     cost_to_settle: float | None  # in dollars, at the record's cost for a call
+    how_to_ask: str  # what makes the command ask these agents, such as "add --live --cell 1"
 
     @classmethod
-    def of(cls, emulators: list[Emulator], seated: list[Simulation]) -> "EmulatorReport":
+    def of(cls, emulators: list[Emulator], seated: list[Simulation], how_to_ask: str) -> "EmulatorReport":
         """Return the report on the emulators of a sample's set-ups, given the simulation that each plays in."""
         sample = emulators[0].sample
         forks = np.full(len(sample), ceil(CHECK_FORKS / len(sample)))
@@ -46,6 +47,7 @@ class EmulatorReport:
             memory=any(emulator.memory for emulator in emulators),
             calls_to_settle=calls,
             cost_to_settle=calls * totals["cost"] / totals["calls"] if priced else None,
+            how_to_ask=how_to_ask,
         )
 
     @property
@@ -58,10 +60,10 @@ class EmulatorReport:
         """Return what a reader must know before the result."""
         said = [f"No agent has answered in the phase {name}; rule agents stand in there." for name in self.unanswered]
         if self.memory:
-            said.append(f"These agents have memory, which no emulator follows, so only real forks can tell. {ASK_THEM}")
+            said.append(f"These agents have memory, which no emulator follows. For real forks, {self.how_to_ask}.")
         elif self.unreliable:
             said.append(
                 f"With nothing locked the emulator succeeds in {self.success:.0%} of these episodes, and the record in "
-                f"{self.recorded_success:.0%}, so it is not trusted. For real forks, add --live --memory."
+                f"{self.recorded_success:.0%}, so it is not trusted. For real forks, {self.how_to_ask} --memory."
             )
         return said

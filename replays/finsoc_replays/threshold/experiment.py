@@ -8,8 +8,9 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
-from finsoc_replays.forks.episode_groups import EpisodeGroup
+from finsoc_replays.forks.episode_groups import EpisodeGroup, group_of_cell, group_with, groups_of
 from finsoc_replays.forks.spec import AnsweredBy, check_share
+from finsoc_replays.store import Run
 from finsoc_replays.threshold.emulation import EmulatorReport
 
 TARGET = 0.8
@@ -32,8 +33,11 @@ class Question:
     brief: bool = False  # only the shares 0 and 1, with no interval for an emulator: enough for the point of no return
     calls: int | None = None  # the most that a live threshold makes
     memory: bool | None = None  # whether the agents remember; left out, a live threshold checks Python functions
+    cell: int | None = None  # only this cell of a sweep
 
     def __post_init__(self) -> None:
+        if self.cell is not None and self.episode is not None:
+            raise InputError("An episode lies in one cell already. Give --episode or --cell, and not both.")
         if not 0 < self.target <= 1:
             raise InputError(f"The target is a chance above 0 and up to 1, such as 0.8, and {self.target:g} is not.")
         if self.forks is not None and not 1 <= self.forks <= MAX_FORKS:
@@ -42,6 +46,16 @@ class Question:
             raise InputError(f"The number of calls must be from 1 to {MAX_CALLS:,}.")
         for share in self.shares:
             check_share(share)
+
+    def groups(self, runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
+        """Return the groups of episodes that it is about. Raises InputError if the runs have none."""
+        if self.episode is None and self.cell is None:
+            return groups_of(runs, pool)
+        if len(runs) > 1:
+            raise InputError("--episode and --cell take one run.")
+        return [
+            group_of_cell(runs[0], self.cell or 0) if self.episode is None else group_with(runs[0], self.episode)[0]
+        ]
 
 
 @dataclass(frozen=True)

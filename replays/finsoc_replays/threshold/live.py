@@ -15,7 +15,6 @@ from finsoc_replays.forks.emulator.probes import (
     read_probes,
     shows_memory,
 )
-from finsoc_replays.forks.episode_groups import group_with, groups_of
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Run, Store
 from finsoc_replays.threshold import defaults
@@ -28,9 +27,10 @@ def probed_run(run: Run, question: Question) -> tuple[Run, Question]:
     """For a probe run, return the run that it probed, and its question wherever `question` has the default."""
     if not (spec := ProbeSpec.of(run)):
         return run, question
+    if question.episode is None and question.cell is None:
+        question = replace(question, episode=spec.episode, cell=spec.cell if spec.episode is None else None)
     return Store(run.folder.parent).find(spec.run), replace(
         question,
-        episode=spec.episode if question.episode is None else question.episode,
         target=spec.target if question.target == TARGET else question.target,
         rounds=question.rounds or spec.rounds,
         shares=question.shares or spec.shares,
@@ -45,10 +45,10 @@ def ask_agents(
     Raises InputError, with nothing stored, if the question cannot be asked of this run.
     """
     run, question = probed_run(run, question)
-    groups = groups_of([run]) if question.episode is None else [group_with(run, question.episode)[0]]
+    groups = question.groups([run])
     parts = [part for group in groups for part in group.parts if question.episode in (None, *part.episodes.tolist())]
     if len(parts) > 1:
-        raise InputError(f"--live takes one set-up, and run {run.id} has {len(parts)}. Choose an --episode.")
+        raise InputError(f"--live takes one cell, and run {run.id} has {len(parts)}. Choose one, as with --cell 0.")
     simulation, first_episode = Simulation.of(parts[0].scenario), int(parts[0].episodes[0])
     if simulation.batched:
         raise InputError(f"No model played run {run.id}, so there is nobody to ask. Leave out --live.")

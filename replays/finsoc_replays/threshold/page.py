@@ -6,6 +6,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.llm.budget import dollars
+from finsoc_replays.forks.setup_settings import settings_text
 from finsoc_replays.output.pages import Curve, HeatMap, Note, PageBlock, Plot, Table, counted, interval, number
 from finsoc_replays.threshold.experiment import Experiment, RoundThreshold
 from finsoc_replays.threshold.observed import Observed
@@ -18,7 +19,7 @@ def threshold_blocks(observed: list[Observed], experiments: list[Experiment]) ->
     """Return each group's experiment and observed bins. The last groups may have no experiment yet."""
     blocks: list[PageBlock] = []
     for group, experiment in zip_longest(observed, experiments):
-        settings = "".join(f", {key} = {value}" for key, value in group.settings.items())
+        settings = settings_text(group.settings)
         blocks.append(Note(f"{group.world}, mechanism {group.mechanism}, agents: {group.agents}{settings}", "strong"))
         blocks += _causal_blocks(experiment) if experiment else []
         blocks += _observed_blocks(group)
@@ -78,7 +79,7 @@ def _causal_blocks(found: Experiment) -> list[PageBlock]:
         ]
         blocks.append(
             Plot(
-                f"Causal threshold, by {who} ({found.mechanism}, {found.agents})",
+                f"Causal threshold, by {who} ({found.mechanism}, {found.agents}{settings_text(found.settings)})",
                 curves,
                 "round",
                 "share",
@@ -112,9 +113,8 @@ def _open_interval(found: Experiment) -> list[str]:
     ]
     if report.calls_to_settle and not report.unreliable:
         cost = "" if report.cost_to_settle is None else f", or about {dollars(report.cost_to_settle)}"
-        how = "run --live again" if report.probes else "add --live"
         said.append(
-            f"To close it, {how}: up to {report.calls_to_settle:,} calls for one round{cost}. "
+            f"To close it, {report.how_to_ask}: up to {report.calls_to_settle:,} calls for one round{cost}. "
             "All rounds take up to three times as much."
         )
     return said
@@ -208,12 +208,13 @@ def _observed_blocks(observed: Observed) -> list[PageBlock]:
         Table("Observed: an association, since calm agents may both commit and stay", columns, rows),
     ]
     if len(filled) > 1:
+        setup = f"{observed.mechanism}, {observed.agents}{settings_text(observed.settings)}"
         rate, low, high = np.array([(part.rate, part.low, part.high) for part in filled]).T
         curve = Curve("observed", [(part.start + part.end) / 2 for part in filled], rate, low, high, "points")
-        title = f"Observed success ({observed.mechanism}, {observed.agents})"
+        title = f"Observed success ({setup})"
         blocks.append(Plot(title, [curve], "early commitment", "success", x_range=(0, 1), y_range=(0, 1)))
         if filled[0].launch_round is not None:
             curve = Curve("observed", curve.x, [part.launch_round or np.nan for part in filled], style="points")
-            title = f"Observed launch round; none counts as the last + 1 ({observed.mechanism}, {observed.agents})"
+            title = f"Observed launch round; none counts as the last + 1 ({setup})"
             blocks.append(Plot(title, [curve], "early commitment", "mean launch round", x_range=(0, 1)))
     return blocks

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.forks.episode_groups import group_with, groups_of
+from finsoc_engine.simulation import Simulation
+from finsoc_replays.forks.episode_groups import EpisodeGroup
 from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Run
@@ -39,8 +40,6 @@ def partial_thresholds(
 ) -> Iterator[Threshold]:
     """Yield the result of `threshold` after each round that is added to it. The last is complete."""
     question = question or Question()
-    if len(runs) > 1 and question.episode is not None:
-        raise InputError("--episode takes one run.")
     if len(runs) == 1 and is_search(runs[0]):
         stored = runs[0].manifest.details["threshold"].get("target", TARGET)
         forks = RealForks(runs[0], stored if question.target == TARGET else question.target)
@@ -51,7 +50,7 @@ def partial_thresholds(
     if len(runs) == 1:
         run, question = probed_run(runs[0], question)
         runs = [run]
-    groups = groups_of(runs, pool) if question.episode is None else [group_with(runs[0], question.episode)[0]]
+    groups = question.groups(runs, pool)
     observed, experiments = [observe(group) for group in groups], list[Experiment]()
 
     def so_far() -> Threshold:
@@ -65,17 +64,25 @@ def partial_thresholds(
             yield so_far()
             continue
         runner = ExperimentRunner(group, question)
-        runner.seat_emulators()
+        runner.seat_emulators(_how_to_ask(group, question, len(runs)))
         experiments.append(runner.result)
         yield so_far()
         for _ in runner.fill():
             yield so_far()
 
 
+def _how_to_ask(group: EpisodeGroup, question: Question, runs: int) -> str:
+    """Return the advice that makes the command ask a group's agents. `--live` takes one cell of one run."""
+    part = next((part for part in group.parts if not Simulation.of(part.scenario).batched), group.parts[0])
+    chosen = question.episode is not None or question.cell is not None or len(part.run.manifest.cells) == 1
+    alone = f"give run {part.run.id} alone and " if runs > 1 else ""
+    return f"{alone}add --live" + ("" if chosen else f" --cell {part.cell_number}")
+
+
 def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool: bool = False) -> Threshold:
     """Return the share of funding that must be locked, from each round, for the target chance of success.
 
-    Each model and mechanism is measured apart, unless `pool`. No model is called.
+    Each set-up is measured apart, unless `pool`. No model is called.
     """
     *_, result = partial_thresholds([runs] if isinstance(runs, Run) else runs, question, pool)
     return result

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow as pa
 from finsoc_engine.arrays import Array, Rows, grouped, ratio, take
 from finsoc_engine.errors import InputError
 from finsoc_engine.worlds.funding.params import MAX_ROUNDS
+from finsoc_replays.forks.setup_settings import differing_settings
 from finsoc_replays.stats.intervals import Rate
 from finsoc_replays.store import Cell, Reader, Run
 from finsoc_replays.store.columns import to_numpy
@@ -31,6 +33,7 @@ class MechanismMeasures:
     world: str
     mechanism: str
     agents: str
+    settings: dict[str, Any]  # the seats' options that set it apart
     success: Rate
     welfare_realization: float
     exit_rate: float
@@ -47,6 +50,7 @@ class Score:
     """Worlds weigh alike. `consistency` needs two models or more."""
 
     mechanism: str
+    settings: dict[str, Any]
     welfare: float
     success: float
     central_payoff: float
@@ -60,16 +64,25 @@ class _CellRows:
     cell: Cell
     world: str
     mechanism: str
+    settings: dict[str, Any]
     ends: Rows
     sums: Array  # (rounds, [intent, its count, withdrawn, committed, running])
 
 
 def measure(runs: Sequence[Run]) -> tuple[list[MechanismMeasures], list[Score], bool]:
-    """Return the measures by world and mechanism, each mechanism's score, and whether any rule agents played."""
+    """Return the measures by world and mechanism, each mechanism's score, and whether any rule agents played.
+
+    Models and parameters are counted together. Cells that differ in a seat's option are not.
+    """
     parts = _read_cells(runs)
-    keys = dict.fromkeys((part.world, part.mechanism) for part in parts)
-    cells = [_measures([part for part in parts if (part.world, part.mechanism) == key]) for key in keys]
-    scorecard = [_score(name, cells, parts) for name in dict.fromkeys(cell.mechanism for cell in cells)]
+    by_world: dict[object, list[_CellRows]] = {}
+    by_mechanism: dict[object, list[_CellRows]] = {}
+    for part in parts:
+        key = part.mechanism, repr(sorted(part.settings.items()))
+        by_world.setdefault((part.world, key), []).append(part)
+        by_mechanism.setdefault(key, []).append(part)
+    cells = [_measures(some) for some in by_world.values()]
+    scorecard = [_score(some, cells) for some in by_mechanism.values()]
     fitted = any(_funders(part.cell) == "rule" for part in parts)
     return cells, scorecard, fitted
 
@@ -117,6 +130,7 @@ def _read_cells(runs: Sequence[Run]) -> list[_CellRows]:
             """)
         )
     parts, none = [], np.zeros(0, int)
+    settings = differing_settings([cell for _, cell in cells], with_params=False)
     steps_of, ends_of = grouped(steps["cell"]), grouped(ends["cell"])
     for place, (manifest, cell) in enumerate(cells):
         assert cell.scenario and cell.description.horizon
@@ -125,7 +139,7 @@ def _read_cells(runs: Sequence[Run]) -> list[_CellRows]:
         sums[steps["turn"][mine] - 1] = np.nan_to_num(np.column_stack(columns))
         own = take(ends, ends_of.get(place, none))
         own["draw_key"] = manifest.draw_keys(own["episode"])
-        parts.append(_CellRows(cell, cell.scenario.world, cell.scenario.mechanism, own, sums))
+        parts.append(_CellRows(cell, cell.scenario.world, cell.scenario.mechanism, settings[place], own, sums))
     return parts
 
 
@@ -149,6 +163,7 @@ def _measures(parts: list[_CellRows]) -> MechanismMeasures:
         world,
         mechanism,
         " and ".join(dict.fromkeys(_funders(part.cell) for part in parts)),
+        parts[0].settings,
         Rate.pooled(success, column("draw_key"), invalid),
         **{name: _mean(column(name)) for name in _MEANS},
         launch_round=_mean(column("launch_round")[success]) if world == "crowdfunding" else np.nan,
@@ -157,15 +172,16 @@ def _measures(parts: list[_CellRows]) -> MechanismMeasures:
     )
 
 
-def _score(mechanism: str, cells: list[MechanismMeasures], parts: list[_CellRows]) -> Score:
-    worlds = [cell for cell in cells if cell.mechanism == mechanism and cell.success.episodes]
+def _score(parts: list[_CellRows], cells: list[MechanismMeasures]) -> Score:
+    key = parts[0].mechanism, parts[0].settings
+    worlds = [cell for cell in cells if (cell.mechanism, cell.settings) == key and cell.success.episodes]
     by_model: dict[str, dict[str, list[_CellRows]]] = {}
     for part in parts:
-        if part.mechanism == mechanism and part.ends["valid"].any():
+        if part.ends["valid"].any():
             by_model.setdefault(_funders(part.cell), {}).setdefault(part.world, []).append(part)
     welfare = [_mean([_measures(rows).welfare_realization for rows in model.values()]) for model in by_model.values()]
     return Score(
-        mechanism,
+        *key,
         _mean([cell.welfare_realization for cell in worlds]),
         _mean([cell.success.rate or 0 for cell in worlds]),
         _mean([cell.central_payoff for cell in worlds]),

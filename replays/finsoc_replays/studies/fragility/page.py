@@ -1,5 +1,6 @@
 """Our funding measures as tables, with or without the published ones beside them."""
 
+from finsoc_replays.forks.setup_settings import settings_text
 from finsoc_replays.output.pages import Curve, Note, PageBlock, Plot, Table, interval, number
 from finsoc_replays.stats.intervals import wilson
 from finsoc_replays.studies.fragility.measures import MechanismMeasures, Score
@@ -25,7 +26,7 @@ def fragility_blocks(
         if cells:
             blocks.append(_table(world, cells, with_published))
     blocks += [
-        Note(f"{cell.world}, {cell.mechanism}: {cell.success}", "caution") for cell in measured if cell.success.invalid
+        Note(f"{cell.world}, {_label(cell)}: {cell.success}", "caution") for cell in measured if cell.success.invalid
     ]
     columns = (
         "mechanism",
@@ -38,7 +39,7 @@ def fragility_blocks(
     )
     rows = [
         (
-            score.mechanism,
+            _label(score),
             *map(number, (score.welfare, score.success, score.central_payoff)),
             "needs 2 models" if score.consistency is None else number(score.consistency),
             *map(number, (score.weakest_world, score.early_participation)),
@@ -48,11 +49,15 @@ def fragility_blocks(
     blocks.append(Table("Scorecard", columns, rows))
     for world, cells in worlds.items():
         curves = [
-            Curve(cell.mechanism, range(1, len(cell.trajectory.intent) + 1), cell.trajectory.intent) for cell in cells
+            Curve(_label(cell), range(1, len(cell.trajectory.intent) + 1), cell.trajectory.intent) for cell in cells
         ]
         if any(cell.success.episodes for cell in cells):
             blocks.append(Plot(f"Defensive intent: {world}", curves, "round", "mean reported chance"))
     return blocks
+
+
+def _label(row: MechanismMeasures | Score) -> str:
+    return row.mechanism + settings_text(row.settings)
 
 
 def _table(world: str, cells: list[MechanismMeasures], with_published: bool) -> Table:
@@ -61,7 +66,7 @@ def _table(world: str, cells: list[MechanismMeasures], with_published: bool) -> 
         rate, third = cell.success, cell.launch_round if world == "crowdfunding" else cell.exit_rate
         success = f"{number(rate.rate, 'share')} ({interval(rate.low, rate.high, 'share')})"
         rows.append(
-            (cell.mechanism, "ours", f"{rate.episodes:,}", success, number(cell.welfare_realization), number(third))
+            (_label(cell), "ours", f"{rate.episodes:,}", success, number(cell.welfare_realization), number(third))
         )
         if with_published and (theirs := cell.published):
             success = f"{theirs.successes / EPISODES:.0%} ({interval(*wilson(theirs.successes, EPISODES), 'share')})"
