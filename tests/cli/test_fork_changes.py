@@ -8,6 +8,7 @@ import pytest
 import finsoc as api
 from finsoc_replays import Job
 from finsoc_replays.forks import experiment_plan, fork_change
+from finsoc_replays.queries.comparison import Difference
 from finsoc_replays.queries.fork_effect import fork_effect
 from model_runs import bank, play, rows
 from model_server import ModelServer, Say, valid_answer
@@ -98,3 +99,9 @@ def test_a_world_without_success_gives_the_effect_on_its_outcomes(finsoc, store)
     run = stored(store, "market", episodes=1)
     found = finsoc("fork", run.id, "--at", 3, "--set", "params.commentary=adversarial", "--repeats", 5, "--json").json
     assert found["effect"] == found["outcomes"][0] and 0 < found["effect"]["low"] < found["effect"]["high"]
+
+
+def test_a_page_shows_no_error_of_rounding_and_no_doubled_full_stop(finsoc, played):
+    assert str(Difference("cash", "cash", "number", 1, 1, -1.8e-15, None, None)) == "+0"
+    shown = finsoc("fork", played[0].id, "--at", 3, "--set", "2.persona=Calm.", "--live").out
+    assert "Calm." in shown and "Calm.." not in shown

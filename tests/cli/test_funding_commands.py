@@ -64,6 +64,7 @@ def test_probes_are_priced_capped_resumed_and_kept(finsoc, played_by_a_model):
     asked += ("--commit", 0.1, "--commit", 0.2)
     priced = finsoc(*asked, "--dry-run").json
     assert (priced["calls"], priced["most_calls"], len(server.seen)) == (40, 40, before)
+    assert "An outside rule has locked" in priced["prompts"][0]["prompt"]
     assert finsoc(*asked, "--token-cap", 12_000).status == 1 and 0 < len(server.seen) - before < 40
     [found] = finsoc("resume", "latest", "--token-cap", 10**6, "--json").json["causal"]
     assert (found["share"], found["answered_by"], len(server.seen) - before) == (0.2, "both", 40)
@@ -106,6 +107,11 @@ def test_an_emulator_in_a_fork_is_named(finsoc, played_by_a_model):
     found = finsoc("fork", run, "--at", 2, "--commit", 0.2, "--json").json
     assert "an emulator from round 2 (no agent has answered under such a lock)" in found["branch"]["agents"]
     assert found["branch"]["success"] is False and finsoc("verify", found["run"]).status == 0
+    refused = finsoc("fork", run, "--at", 2, "--commit", 0.2, "--repeats", 30)
+    assert refused.status == 2 and "effect is unknown" in refused.err
+    assert finsoc("fork", run, "--at", 2, "--repeats", 3).status == 0
+    keyless = ("--live", "--base-url", "http://127.0.0.1:1/v1", "--price", "openai:m=1,1", "--json")
+    assert finsoc("fork", run, "--at", 2, *keyless).json["calls"] == 0
 
 
 def test_fragility_is_a_fit_in_which_every_mechanism_helps(finsoc):

@@ -6,6 +6,7 @@ import finsoc
 from finsoc_engine import InputError
 from finsoc_replays.forks.emulator.probes import MEMORY_PAIRS, Probe, read_probes, shows_memory
 from finsoc_replays.forks.emulator.temperament import _shrunk_means
+from finsoc_replays.queries.run_list import list_runs
 from finsoc_replays.verify import verify
 
 SMALL = {"depositors": 5, "rounds": 3, "balance_spread": 0}
@@ -45,7 +46,15 @@ def test_agents_that_decide_at_first_sight_are_found_out_and_forked(store):
     run, found = measured(store, agent, calls=240, shares=[0.4, 0.6])
     assert (found.causal[0].method, found.causal[0].share) == ("live", 0.4)
     assert [one.manifest.kind for one in store.runs()] == ["fork", "probe", "run"] and verify(store.find("latest")).ok
-    free = finsoc.threshold(run, rounds=[1], forks=20)
+    terms = finsoc.Terms(functions={"agent": agent})
+    search = store.find("latest")
+    more = finsoc.threshold(run, shares=[0.4, 0.6], target=0.98, live=True, calls=60, terms=terms).experiments[0]
+    addresses = [set(one.calls["address"].to_pylist()) for one in (search, store.find("latest"))]
+    assert addresses[1] and not addresses[0] & addresses[1] and more.forks > found.experiments[0].forks
+    assert finsoc.threshold(run).experiments[0].forks == more.forks
+    assert all(entry.episodes == entry.planned_episodes for entry in list_runs(store))
+    free = finsoc.threshold(run, rounds=[1, 2], forks=20)
+    assert not any(one.arithmetic for one in free.causal if not one.low)
     assert "have memory" in free.experiments[0].caveats[0] and free.causal[0].share == 0.6
 
 

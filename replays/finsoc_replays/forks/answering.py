@@ -7,15 +7,20 @@ import numpy as np
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import InputError
+from finsoc_engine.llm.retrying_caller import open_backend
 from finsoc_engine.loop import play_to_end, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
-from finsoc_replays.forks.emulator import ASK_THEM, episode_emulator
+from finsoc_replays.forks.emulator import ASK_THEM, Emulator, episode_emulator
+from finsoc_replays.forks.emulator.variants import BEST, WORST
+from finsoc_replays.forks.rollout import chances
 from finsoc_replays.forks.runner import ForkPlan, PolicyOverride, plan_from_spec
 from finsoc_replays.forks.spec import AnsweredBy, ForkChange
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.store import Reader, Run, select
+
+MAX_GUESSED, CHECK_FORKS = 0.1, 200  # of the chance of success, and the forks that measure it
 
 
 def with_answers(
@@ -34,13 +39,17 @@ def with_answers(
         for change in branch.changes
         if change.at > at and (change.seats or (change.settings and with_models))
     ]
-    if not later and (is_live or not with_models):
+    # A live fork that changes nothing calls nothing, so it needs no key and no cap where the record serves.
+    unchanged = len(spec.branches) == 1 and changes[0].commit in (None, 0) and not changes[0].forced
+    if not later and (not with_models or (is_live and (not unchanged or _can_start(plan)))):
         return plan, "agents"
     same_prompts = not any(change.changes_prompts for change in changes)
     if same_prompts and _is_finished(run, episode):
         from_record = plan_from_spec(run, spec, turns, override=_without_agents, keeps_answers=True)
         if _has_every_answer(from_record):
             return from_record, "agents"
+    if is_live and not later:
+        return plan, "agents"
     if later:
         when = f"{plan.simulations[0].description.turn_word} {max(later)}"
         raise InputError(
@@ -51,12 +60,22 @@ def with_answers(
         raise InputError("Only the models can say how they answer another prompt, or in another's seat. Add --live.")
     settings = {key: value for change in changes for key, value in change.settings.items()}
     widest = ForkChange(at=min(turns), settings=settings, commit=max(change.commit or 0 for change in changes) or None)
-    override = _emulator_override(run, episode, widest)
     repeated, description = spec.branches[0].control is not None, with_models[0].description
+    override = _emulator_override(run, episode, widest, changes if repeated else ())
     deciding = {phase.role for phase in description.phases}
     all_models = all(seats.model for seats in description.seats if seats.role in deciding)
     answered_by: AnsweredBy = "emulator" if all_models and (repeated or not same_prompts or widest.commit) else "both"
     return plan_from_spec(run, spec, turns, override=override, keeps_answers=same_prompts), answered_by
+
+
+def _can_start(plan: Plan) -> bool:
+    """Return whether a plan has the caps, the keys and the leave to run code that its calls would need."""
+    try:
+        for deployment in plan.deployments.values():
+            open_backend(deployment, plan.terms)
+    except InputError:
+        return False
+    return not plan.needs_consent
 
 
 def _is_finished(run: Run, episode: int) -> bool:
@@ -89,11 +108,32 @@ def _has_every_answer(plan: Plan) -> bool:
     return True
 
 
-def _emulator_override(run: Run, episode: int, change: ForkChange) -> PolicyOverride:
-    """Return an override that seats an emulator for the models. Raise InputError if there can be none."""
+def _guessed_range(emulator: Emulator, episode: int, change: ForkChange) -> float:
+    """Return how far the chance of success, with the lock or without, turns on views that no answer covers."""
+    place = emulator.sample.place_of(episode)
+    forks = np.zeros((max(WORST, BEST) + 1, len(emulator.sample)), int)
+    forks[[WORST, BEST], place] = CHECK_FORKS
+    sample = replace(emulator.sample, setups=[emulator.setup])
+    found = chances(sample, [emulator.seated()], change.at, np.array([0, change.commit or 0]), forks)
+    return float((found[BEST, place] - found[WORST, place]).max())
+
+
+def _emulator_override(run: Run, episode: int, change: ForkChange, repeated: Sequence[ForkChange]) -> PolicyOverride:
+    """Return an override that seats an emulator for the models.
+
+    Raise InputError if there can be none, or if its guesses would decide the effect of a `repeated` change.
+    """
     if change.settings:
         raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
     emulator = episode_emulator(run, episode)
+    for one in repeated:
+        if emulator.memory:
+            raise InputError(f"The effect is unknown: these agents have memory, which no emulator follows. {ASK_THEM}")
+        if not emulator.has_seen_lock(one.commit or 0) or _guessed_range(emulator, episode, one) > MAX_GUESSED:
+            raise InputError(
+                "The effect is unknown: these forks meet views that no stored answer covers, such as those under a "
+                f"new lock, so an emulator could only guess. {ASK_THEM}"
+            )
     guessing = "" if emulator.has_seen_lock(change.commit or 0) else " (no agent has answered under such a lock)"
     label = f", then an emulator from round {change.at}{guessing}"
 

@@ -52,6 +52,7 @@ class Difference:
 
 
 def _signed(value: float, unit: str, points: bool = False) -> str:
+    value = round(value, 10)  # less is an error of rounding
     if unit == "share":
         return f"{value * 100:+z.0f}{' points' if points else ''}"
     return f"{value:+z,.0f}" if value % 1 == 0 else ("+" if value > 0 else "") + number(value)

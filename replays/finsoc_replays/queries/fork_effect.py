@@ -100,7 +100,9 @@ def _page(result: ForkEffect, found: list[tuple[Measure, Effect]], spec: ForkSpe
     branch = spec.branches[cell]
     in_control = spec.branches[branch.control or 0].changes
     new = [change for change in branch.changes if change not in in_control] or branch.changes[-1:]
-    blocks: list[PageBlock] = [Note(f"From {word} {change.at}: {change}.", "strong") for change in new]
+    blocks: list[PageBlock] = [
+        Note(f"From {word} {change.at}: {change}".removesuffix(".") + ".", "strong") for change in new
+    ]
     rows = []
     for measure, one in found:
         shown = Difference(

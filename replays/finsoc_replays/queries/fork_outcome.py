@@ -85,7 +85,9 @@ def fork_outcome(original: Run, branch: Run) -> tuple[ForkOutcome, Page]:
         a, b = Episode(original, first, spec.sources[0].episode), Episode(branch, second, 0)
         skipped, answers = not_applied(branch, second), answers_of(branch)
     word = b.description.turn_word
-    blocks: list[PageBlock] = [Note(f"From {word} {change.at}: {change}.", "strong") for change in changes]
+    blocks: list[PageBlock] = [
+        Note(f"From {word} {change.at}: {change}".removesuffix(".") + ".", "strong") for change in changes
+    ]
     blocks += [
         Note(f"Not applied: {text}. After the earlier phases of that {word}, the agent was not asked.", "caution")
         for text in skipped
@@ -93,7 +95,7 @@ def fork_outcome(original: Run, branch: Run) -> tuple[ForkOutcome, Page]:
     footer = (
         f"Both share their random draws, so this is one outcome; --repeats gives a rate. See: finsoc replay {branch.id}"
     )
-    blocks += [*side_by_side(a, b, ("original", "branch")), answers.note(), Note(footer, "faint")]
+    blocks += [answers.note(), *side_by_side(a, b, ("original", "branch")), Note(footer, "faint")]
     page = Page(f"Fork of {original.id}, episode {a.number} · {branch.id}", blocks)
     outcome = ForkOutcome(branch.id, changes, _side(a), _side(b), skipped, **vars(answers))
     return outcome, page

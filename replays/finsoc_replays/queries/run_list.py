@@ -59,6 +59,7 @@ def _entry(run: Run, judged: bool | None) -> RunEntry:
         outcome.append(f"{totals['invalid']:,} invalid")
     if manifest.kind == "probe":
         outcome.append(f"{totals.get('calls', 0):,} calls")
+    searches = manifest.kind == "probe" or bool({"threshold", "blame"} & manifest.details.keys())  # they plan no number
     return RunEntry(
         run=run.id,
         scenario=manifest.name,
@@ -68,7 +69,7 @@ def _entry(run: Run, judged: bool | None) -> RunEntry:
         created=manifest.created,
         agents=", ".join(dict.fromkeys(cell.description.policy_label for cell in manifest.cells)),
         episodes=totals.get("episodes", 0),
-        planned_episodes=0 if manifest.kind == "probe" else manifest.episodes,
+        planned_episodes=totals.get("episodes", 0) if searches else manifest.episodes,
         outcome=", ".join(outcome),
         alarms=totals.get("alarms", 0),
         level=totals.get("level"),

@@ -137,14 +137,15 @@ class ExperimentRunner:
         share = first(np.minimum(chance, safe + SHORTFALL))
         settled = self.sample.success[self.subjects & ~running].sum()
         enough = first((settled + running.sum() * against_panic) / result.episodes)
+        low = first(most)  # a smaller share than `enough` may do unless this rules it out
         needed = RoundThreshold(
             *(result.world, result.agents, result.mechanism, result.method, result.answered_by, turn),
             share=share,
             estimate=first(chance),
-            low=first(most),
+            low=low,
             high=first(least),
             guaranteed=first(against_panic, 1) if running.any() else None,
-            arithmetic=bool(share and enough is not None and share >= enough),
+            arithmetic=bool(share and enough is not None and (low or 0) >= enough),
             outside_record=bool(uncovered.any()) and (first(most), first(least)) != if_covered,
             uncovered=shares[uncovered].tolist(),
             running=int(running.sum()),

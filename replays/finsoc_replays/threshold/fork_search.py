@@ -1,6 +1,7 @@
 """The threshold of agents with memory: real forks, one at a time, each at the share where the doubt is greatest."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -10,9 +11,11 @@ import numpy as np
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.loop import run_sync
+from finsoc_engine.policy import Request
+from finsoc_engine.world import Decisions
 from finsoc_replays.forks import runner as fork_runner
 from finsoc_replays.forks.emulator import Emulator
-from finsoc_replays.forks.episode_groups import EpisodeGroup, group_with
+from finsoc_replays.forks.episode_groups import CellEpisodes, EpisodeGroup, group_with
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.forks.rollout import chances
 from finsoc_replays.forks.snapshots import funding_world, snapshots_of
@@ -40,13 +43,17 @@ def search_plan(runner: ExperimentRunner, calls: int, taken: int, terms: Terms, 
     """Return the plan of a search in an experiment's rounds and shares, in about `calls` calls.
 
     Its forks are numbered from `taken` on, so that a function does not mistake one for an episode that it knows.
+    They have other luck than those of earlier searches, so no reply is bought twice.
     """
     result, part = runner.result, runner.sample.setups[0].parts[0]
     run, episodes = part.run, runner.sample.episodes[runner.subjects].tolist()
     changes = [ForkChange(at=turn, commit=share) for turn in result.rounds for share in result.shares.tolist()]
+    earlier = [spec for other in search_runs(part) if (spec := ForkSpec.of(other))]
+    first = 1 + max((spec.sources[-1].replicate for spec in earlier), default=0)
+    taken = max([taken, *(len(spec.sources) * len(spec.branches) for spec in earlier)])
     skipped = min(ceil(taken / len(changes)), MAX_SKIPPED)
     sources = [
-        SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode), replicate=1 + fork)
+        SourceEpisode(episode=episode, drawn_as=run.manifest.numbering.replicate(episode), replicate=first + fork)
         for fork in range(skipped + max(calls // MIN_FORK_CALLS, len(episodes)))
         for episode in [episodes[fork % len(episodes)]]
     ]
@@ -75,6 +82,35 @@ def is_search(run: Run) -> bool:
     return "threshold" in run.manifest.details and "fork" in run.manifest.details
 
 
+def search_runs(part: CellEpisodes) -> list[Run]:
+    """Return the stored searches that fork a cell's episodes, newest first."""
+    specs = [(run, ForkSpec.of(run)) for run in Store(part.run.folder.parent).runs() if is_search(run)]
+    return [run for run, spec in specs if spec and spec.run == part.run.id and spec.sources[0].episode in part.episodes]
+
+
+def stored_forks(group: EpisodeGroup, question: Question) -> "RealForks | None":
+    """Return the real forks of a group's newest search that tried the rounds and shares in question, if any did."""
+    for run in (run for part in group.parts for run in search_runs(part)):
+        rounds, shares = _grid(run)
+        tried = set(question.rounds) <= set(rounds) and set(question.shares) <= set(shares)
+        if tried and _episode_of(run) == question.episode and run.manifest.summary.get("episodes"):
+            return RealForks(run, question.target, question.rounds, question.shares)
+    return None
+
+
+def _episode_of(search: Run) -> int | None:
+    episode: int | None = search.manifest.details["threshold"].get("episode")
+    return episode
+
+
+def _grid(search: Run) -> tuple[list[int], list[float]]:
+    """Return the rounds and the shares of a search."""
+    spec = ForkSpec.of(search)
+    assert spec
+    changes = [branch.changes[0] for branch in spec.branches]
+    return sorted({change.at for change in changes}), sorted({change.commit or 0 for change in changes})
+
+
 async def _search(calls: int, skipped: int, scheduler: Scheduler) -> None:
     target = scheduler.plan.details["threshold"]["target"]
     forks, numbering = await asyncio.to_thread(RealForks, scheduler.run, target), scheduler.plan.numbering
@@ -99,9 +135,12 @@ async def _search(calls: int, skipped: int, scheduler: Scheduler) -> None:
 
 
 class RealForks:
-    """The finished, valid forks of a search's run, and what they show. Call `read` to load them."""
+    """The finished, valid forks of a search's run and of the other searches of its subject. Call `read` to load them.
 
-    def __init__(self, run: Run, target: float) -> None:
+    Only the given `rounds` and `shares` count: by default, those of this search.
+    """
+
+    def __init__(self, run: Run, target: float, rounds: Sequence[int] = (), shares: Sequence[float] = ()) -> None:
         spec = ForkSpec.of(run)
         assert spec
         self._run, origin = run, Store(run.folder.parent).find(spec.run)
@@ -109,30 +148,39 @@ class RealForks:
         self.group: EpisodeGroup = group_with(origin, int(sources[0]))[0].of_cell(
             origin.manifest.numbering.cell(int(sources[0]))
         )
-        changes = [branch.changes[0] for branch in spec.branches]
-        rounds, shares = sorted({change.at for change in changes}), sorted({change.commit or 0 for change in changes})
-        question = Question(run.manifest.details["threshold"].get("episode"), target, rounds=rounds, shares=shares)
+        rounds, shares = sorted(set(rounds)) or _grid(run)[0], sorted(set(shares)) or _grid(run)[1]
+        question = Question(_episode_of(run), target, rounds=rounds, shares=shares)
         self.runner = runner = ExperimentRunner(self.group, question)
         self._places = np.array([runner.sample.place_of(episode) for episode in sources.tolist()])
         self._against_panic = [runner.rollout_runner.against_panic(turn) for turn in rounds]
-        self._wins, self._trials = np.zeros((len(rounds), len(shares))), np.zeros((len(rounds), len(shares)))
+        searches = [other for other in search_runs(self.group.parts[0]) if _episode_of(other) == question.episode]
+        self._others = [other for other in searches if other.id != run.id]
+        self._earlier = [self._played(other) for other in self._others]
 
-    def read(self) -> None:
-        """Count the forks' outcomes, and fit an emulator to their answers and the record's."""
-        sample, run, (rounds, shares) = self.runner.sample, self._run.reloaded(), self._wins.shape
-        [setup] = sample.setups
+    def _played(self, run: Run) -> tuple[Array, list[tuple[Request, Decisions]]]:
+        """Return one search's wins and trials, shaped (2, rounds, shares), and the answers in its forks."""
+        spec, sample, result = ForkSpec.of(run), self.runner.sample, self.runner.result
+        assert spec
         with Reader([run]) as reader:
             ends = to_numpy(select(reader, "episodes", valid=True).read("episode", "success", order=["episode"]))
             played = resimulate(run, reader, ends["episode"]) if len(ends["episode"]) else []
-        cell, place = run.manifest.numbering.cell(ends["episode"]), run.manifest.numbering.replicate(ends["episode"])
-        running = sample.turns[self._places[place]] >= np.array(self.runner.result.rounds)[cell // shares]
-        self._wins.ravel()[:] = np.bincount(cell, running * ends["success"].astype(float), rounds * shares)
-        self._trials.ravel()[:] = np.bincount(cell, running, rounds * shares)
-        answers = [
+        counts, shares = np.zeros((2, *result.chance.shape)), result.shares.tolist()
+        for episode, success in zip(ends["episode"].tolist(), ends["success"].tolist(), strict=True):
+            change, place = spec.branch_of(episode).changes[0], sample.place_of(spec.source_of(episode).episode)
+            if change.at in result.rounds and change.commit in shares and sample.turns[place] >= change.at:
+                counts[:, result.rounds.index(change.at), shares.index(change.commit)] += success, 1
+        return counts, [
             (replace(request, episodes=np.full(len(request.episodes), len(sample))), decisions)
             for simulation, batch in played
             for request, decisions in run_sync(snapshots_of(simulation, batch, 0, with_answers=True)).answers
         ]
+
+    def read(self) -> None:
+        """Count the forks' outcomes, and fit an emulator to their answers and the record's."""
+        sample, searches = self.runner.sample, [*self._earlier, self._played(self._run.reloaded())]
+        [setup] = sample.setups
+        self._wins, self._trials = np.sum([counts for counts, _ in searches], axis=0)
+        answers = [answer for _, some in searches for answer in some]
         self._guide = Emulator(sample, replace(setup, answers=[*setup.answers, *answers]), [], timed=True).seated()
 
     def _posterior(self, row: int) -> tuple[Array, Array]:
@@ -186,7 +234,8 @@ class RealForks:
         result.method, result.answered_by, result.forks = "live", "both", int(self._trials.sum())
         result.caveats.append(
             f"This rests on {counted(result.forks, 'real fork')}, stored as "
-            f"run {self._run.id}. Agents with memory need those, and more --calls would narrow the interval."
+            f"{', '.join(run.id for run in (self._run, *self._others))}. Agents with memory need those. "
+            "While the share is in doubt, --live adds more."
         )
         for row, turn in enumerate(result.rounds):
             curves, weights = self._posterior(row)

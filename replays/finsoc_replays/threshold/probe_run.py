@@ -4,13 +4,14 @@ import asyncio
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from finsoc_engine.agents.llm import ModelPolicy
 from finsoc_engine.draws import Draws
+from finsoc_engine.forking import ForkedWorld, Segment
 from finsoc_engine.llm.call_types import Completion, RunHaltedError
 from finsoc_engine.llm.parsing import ParsedReply
 from finsoc_engine.llm.prompts import view_text
@@ -32,6 +33,7 @@ from finsoc_replays.forks.emulator.probes import (
     shows_memory,
 )
 from finsoc_replays.forks.episode_groups import group_with
+from finsoc_replays.runner.call_counts import CallEstimate, estimate_calls
 from finsoc_replays.runner.plan import Plan, Search, model_policies
 from finsoc_replays.runner.scheduler import Scheduler
 from finsoc_replays.runner.stored_replies import read_calls
@@ -41,13 +43,23 @@ from finsoc_replays.threshold.experiment import Question
 from finsoc_replays.threshold.probe_choice import ProbeChooser
 
 
+class _ProbePlan(Plan):
+    @cached_property
+    def due_estimates(self) -> list[list[CallEstimate]]:
+        """The calls of an episode under a lock, so that a dry run shows and prices the prompts that probes send."""
+        [scenario], world = self.scenarios, self.simulations[0].world
+        share = next((share for share in self.details[KIND]["shares"] if 0 < share <= 0.5), 1 / 3)
+        locked = ForkedWorld([Segment(1, world, scenario.mechanism), Segment(1, world, scenario.mechanism, share)])
+        return [estimate_calls(Simulation.of(scenario, locked), scenario.seed, self.explanation_key, self.deployments)]
+
+
 def probe_plan(run: Run, spec: ProbeSpec, terms: Terms, base_url: str | None = None) -> Plan:
     """Return the plan that probes one cell of a run. Each probe takes the place of an episode."""
     scenario = run.manifest.cells[spec.cell].scenario
     assert scenario
     named = {"name": f"{scenario.name}-probes", "episodes": spec.most} | ({"base_url": base_url} if base_url else {})
     details, search = {KIND: spec.model_dump(mode="json")}, Search(spec.most, partial(_probe, run, spec))
-    return Plan([scenario.model_copy(update=named)], terms, (), KIND, details, continues=run, search=search)
+    return _ProbePlan([scenario.model_copy(update=named)], terms, (), KIND, details, continues=run, search=search)
 
 
 def restore_plan(plan: Plan, run: Run) -> Plan:

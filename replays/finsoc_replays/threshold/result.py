@@ -11,7 +11,7 @@ from finsoc_replays.output.result import Result
 from finsoc_replays.store import Run
 from finsoc_replays.threshold.causal import ExperimentRunner
 from finsoc_replays.threshold.experiment import TARGET, Experiment, Question, RoundThreshold
-from finsoc_replays.threshold.fork_search import RealForks, is_search
+from finsoc_replays.threshold.fork_search import RealForks, is_search, stored_forks
 from finsoc_replays.threshold.live import probed_run
 from finsoc_replays.threshold.observed import Observed, observe
 from finsoc_replays.threshold.page import threshold_blocks
@@ -47,6 +47,7 @@ def partial_thresholds(
         found = forks.finish().result
         yield Threshold([observe(forks.group)], found.needed, [found])
         return
+    by_emulator = pool or question.surrogate or question.brief or any(run.manifest.kind == "probe" for run in runs)
     if len(runs) == 1:
         run, question = probed_run(runs[0], question)
         runs = [run]
@@ -61,6 +62,12 @@ def partial_thresholds(
     for group in groups:
         if not len(group.column("episode")):
             experiments.append(Experiment.declined(group, question, "Every episode of this set-up is invalid."))
+            yield so_far()
+            continue
+        if not by_emulator and (real := stored_forks(group, question)):
+            real.read()
+            experiments.append(real.finish().result)
+            experiments[-1].settings = group.settings
             yield so_far()
             continue
         runner = ExperimentRunner(group, question)
