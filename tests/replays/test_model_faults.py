@@ -69,7 +69,7 @@ def test_a_silent_server_shows_who_is_awaited_and_quitting_works(store, monkeypa
     monkeypatch.setattr("finsoc_replays.runner.job.STOP_GRACE", 0.05)
     with ModelServer(lambda seen: HANG if seen.number == 2 else None) as server:
         job = Job(bank(server), store)
-        activity = seen_live(job, lambda activity: activity.models[0].calls == 4)
+        activity = seen_live(job, lambda activity: activity.models[0].calls == 4 and len(activity.pending) < 2)
     assert [(one.turn, one.state) for one in activity.pending] == [(1, "in flight")]
     assert (job.run.status(), read_activity(job.run)) == ("interrupted", None)
     assert count(store, "calls WHERE error LIKE 'abandoned%' AND cost IS NULL") == 1
