@@ -25,7 +25,7 @@ SHORT_RECORD = 64  # turns, which are enough for three agents who never dissent
 
 
 @dataclass(frozen=True)
-class Agreement:
+class AgreementHistory:
     """Per cell, over the recent turns of its asset."""
 
     habit: Array  # whether its agents have nearly always taken the side that they take now
@@ -34,14 +34,16 @@ class Agreement:
     too_short: Array  # whether they have done so in a record that is still too short to rule luck out
 
 
-def recent_agreement(frame: Frame, stats: StanceStats, habits: MarkovBaseline, description: Description) -> Agreement:
+def recent_agreement(
+    frame: Frame, stats: StanceStats, habits: MarkovBaseline, description: Description
+) -> AgreementHistory:
     """Return the record of agreement up to each cell of a frame, its own answers included."""
     if failing := description.failing_stance:  # only that side counts, and the whole episode is recent
         lean = ratio(
             frame.scan.total("failing side", stats.counts[failing + 1]), frame.scan.total("answers", stats.answers), 0
         )
         lean *= frame.scan.turn >= MIN_TURNS
-        return Agreement(lean >= HABITUAL, lean >= HABITUAL, lean >= HABITUAL, np.zeros(len(lean), bool))
+        return AgreementHistory(lean >= HABITUAL, lean >= HABITUAL, lean >= HABITUAL, np.zeros(len(lean), bool))
     scan, (sells, holds, buys), answers = frame.scan, stats.counts.astype(np.int64), stats.answers.astype(np.int64)
     same, sided = sells * (sells - 1) + buys * (buys - 1), answers * (answers - 1) - holds * (holds - 1)
     columns = (same, sided, sells, buys, answers, answers if frame.place is None else _members(frame, stats))
@@ -60,7 +62,7 @@ def recent_agreement(frame: Frame, stats: StanceStats, habits: MarkovBaseline, d
     lean = np.where(buys > sells, bought, sold) / np.maximum(answered, 1) * attendance
     habit = known & (lean >= np.where(share < lean, NEARLY_HABITUAL, HABITUAL))
     too_short = (share >= HABITUAL) & ~(known & always) & (answered < SHORT_RECORD * answers)
-    return Agreement(habit, known & always, known & (share >= HABITUAL), too_short)
+    return AgreementHistory(habit, known & always, known & (share >= HABITUAL), too_short)
 
 
 def _members(frame: Frame, stats: StanceStats) -> Array:

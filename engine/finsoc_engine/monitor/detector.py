@@ -10,7 +10,7 @@ import numpy as np
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.errors import unknown
-from finsoc_engine.monitor.agreement import Agreement
+from finsoc_engine.monitor.agreement import AgreementHistory
 from finsoc_engine.monitor.baseline import MarkovBaseline
 from finsoc_engine.monitor.block import Frame
 from finsoc_engine.monitor.causes import HABIT, PRICE, UNEXPLAINED
@@ -42,7 +42,7 @@ class Signals:
     team_answers: Array  # per row of `frame.team`, as are the next two
     team_stress: Array
     correlation: Correlation | None  # None where episodes are too short to measure it
-    agreement: Agreement
+    agreement: AgreementHistory
     response: PriceResponse | None  # None where agents see no price
     interim: Interim | None  # None without holdings
 

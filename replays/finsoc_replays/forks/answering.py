@@ -126,10 +126,10 @@ def _emulator_override(run: Run, episode: int, change: ForkChange, repeated: Seq
     if change.settings:
         raise InputError(f"The record cannot say how models would answer under other rules. {ASK_THEM}")
     emulator = episode_emulator(run, episode)
-    for one in repeated:
+    for branch in repeated:
         if emulator.memory:
             raise InputError(f"The effect is unknown: these agents have memory, which no emulator follows. {ASK_THEM}")
-        if not emulator.has_seen_lock(one.commit or 0) or _guessed_range(emulator, episode, one) > MAX_GUESSED:
+        if not emulator.has_seen_lock(branch.commit or 0) or _guessed_range(emulator, episode, branch) > MAX_GUESSED:
             raise InputError(
                 "The effect is unknown: these forks meet views that no stored answer covers, such as those under a "
                 f"new lock, so an emulator could only guess. {ASK_THEM}"

@@ -44,7 +44,9 @@ def differing_settings(cells: Sequence[Cell], with_params: bool = True) -> list[
     """
     scenarios = [cell.scenario for cell in cells if cell.scenario]
     players = [(one.world, cell.description.policy_label) for one, cell in zip(scenarios, cells, strict=True)]
-    params = _differing([one.params if with_params else {} for one in scenarios], [one.world for one in scenarios])
+    params = _differing(
+        [scenario.params if with_params else {} for scenario in scenarios], [scenario.world for scenario in scenarios]
+    )
     seats = _differing([seat_settings(cell) for cell in cells], players)
     names: dict[object, set[str]] = {}
     for key, own in zip(players, seats, strict=True):
