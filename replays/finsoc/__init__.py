@@ -13,23 +13,9 @@ from finsoc_engine.world import World
 from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_engine.worlds.funding.mechanisms.breaker import Breaker
 from finsoc_replays import Listener, Recorder, Run, Store, Terms, import_log, veto
-from finsoc_replays.api import (
-    alarms,
-    audit,
-    blame,
-    board,
-    estimate,
-    fork,
-    label,
-    load,
-    report,
-    resume,
-    run,
-    search,
-    sweep,
-    talk,
-    threshold,
-)
+from finsoc_replays.api.analyses import alarms, audit, blame, board, report, search, talk, threshold
+from finsoc_replays.api.results import load
+from finsoc_replays.api.runs import estimate, fork, label, resume, run, sweep
 from finsoc_replays.conformance import check_world
 from finsoc_replays.logs.importer import Importer
 from finsoc_replays.report.redraw import redraw

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from finsoc_replays import Recorder, import_log
-from finsoc_replays.api import alarms
+from finsoc_replays.api.analyses import alarms
 from finsoc_replays.queries.board import history
 from finsoc_replays.queries.board.evidence import asset_page, finding, side_notes
 from finsoc_replays.queries.board.rows import Board

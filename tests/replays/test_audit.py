@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from finsoc_engine.monitor import LogMonitor
-from finsoc_replays.api import board
+from finsoc_replays.api.analyses import board
 from finsoc_replays.correlated.audit import audit_run, loading
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.sources.recorder import Recorder

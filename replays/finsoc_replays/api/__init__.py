@@ -1,0 +1,1 @@
+"""The functions of `import finsoc`: one call for what each command does."""
