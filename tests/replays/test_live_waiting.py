@@ -7,6 +7,7 @@ import pytest
 from finsoc_replays import Recorder, import_log
 from finsoc_replays.logs import live
 from finsoc_replays.logs.importer import table_of
+from finsoc_replays.logs.live import LiveSetup
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.summary import stored_summary
 from finsoc_replays.logs.teams import Teams
@@ -90,7 +91,7 @@ def test_a_failed_call_is_waited_for_only_where_calls_are_made_again(retries, st
     monkeypatch.setattr(live, "monotonic", lambda: 0.0)
     rows = [row | {"action": None, "error": "429"} if row["agent"] == "ed" else row for row in labelled(10)]
     retried = [rows[4] | {"action": "buy", "error": None}] if retries else []
-    teams = Teams(store, "desk", "listen", "the test", LogOptions())
+    teams = Teams(LiveSetup(store, "desk", "listen", "the test", LogOptions()))
     teams.add(table_of(rows[:5] + retried + rows[5:45]))
     (log := teams.logs["desk"]).wait(hurry=True)
     teams.add(table_of(rows[45:]))

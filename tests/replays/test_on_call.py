@@ -21,6 +21,7 @@ from finsoc_engine.monitor.agent_health import agent_alarms
 from finsoc_replays import Store
 from finsoc_replays.logs import live
 from finsoc_replays.logs.importer import table_of
+from finsoc_replays.logs.live import LiveSetup
 from finsoc_replays.logs.metrics import metrics_registry
 from finsoc_replays.logs.notifications import events, outbox
 from finsoc_replays.logs.notifications.feed_watch import FeedWatch
@@ -73,7 +74,7 @@ def decisions(turns, failing=0, began=datetime(2024, 1, 1), agents=AGENTS):
 
 
 def desk(store):
-    return Teams(store, "desk", "record", "test", LogOptions(), notifier=Notifier())
+    return Teams(LiveSetup(store, "desk", "record", "test", LogOptions(), notifier=Notifier()))
 
 
 def send(teams, rows):

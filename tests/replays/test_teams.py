@@ -10,6 +10,7 @@ import pytest
 from finsoc_engine import FinsocError
 from finsoc_replays import Store, import_log
 from finsoc_replays.logs.importer import table_of
+from finsoc_replays.logs.live import LiveSetup
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.sources.file.watch import LogWatch
 from finsoc_replays.logs.sources.file.watch_lock import WatchLock
@@ -22,7 +23,7 @@ SIZE = len(AGENTS)
 
 
 def opened(store, **options):
-    return Teams(store, "desk", "listen", "the test", LogOptions(**options))
+    return Teams(LiveSetup(store, "desk", "listen", "the test", LogOptions(**options)))
 
 
 def sent(teams, rows, batch=4 * SIZE + 1):

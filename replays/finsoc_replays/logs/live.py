@@ -1,6 +1,7 @@
 """A log that is still growing: each row is stored at once, and each turn is scored once it is final."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from time import monotonic, time
 from typing import Any
 
@@ -19,7 +20,7 @@ from finsoc_replays.logs.notifications.events import Alarm as Alarm
 from finsoc_replays.logs.notifications.feed_watch import FeedWatch
 from finsoc_replays.logs.notifications.notifier import Notifier
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.parsing.cells import quoted
+from finsoc_replays.logs.parsing.cells import quoted, storable
 from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.logs.summary_builder import save_summary
 from finsoc_replays.logs.turns.pending import PendingRows
@@ -32,28 +33,36 @@ MAX_UNSORTED_ROWS = 200_000  # more than this at once are sorted first, as in an
 MIN_ROWS_TO_BE_BLIND = 20
 
 
+@dataclass(frozen=True)
+class LiveSetup:
+    """What a source tells its live logs. `name` and `kind` are the run's, and `where` names the source in messages."""
+
+    store: Store
+    name: str
+    kind: str
+    where: str
+    options: LogOptions
+    notifier: Notifier = field(default_factory=Notifier)
+
+    def for_team(self, team: str) -> "LiveSetup":
+        """Return the setup for the rows of one team, which may be the source's own."""
+        return replace(
+            self, name=storable(team), where=self.where if team == self.name else f"{self.where}, team {team}"
+        )
+
+
 class LiveLog:
     """The run of a growing log. The methods that add rows or score turns return the events of alarms."""
 
-    def __init__(
-        self,
-        store: Store,
-        name: str,
-        kind: str,
-        where: str,
-        options: LogOptions,
-        writer: Writer | None = None,
-        notifier: Notifier | None = None,
-        **details: Any,
-    ) -> None:
-        notifier = notifier or Notifier()
-        self.store, self.options = store, options
-        self._normalizer = RowNormalizer(where, options)
+    def __init__(self, setup: LiveSetup, writer: Writer | None = None, **details: Any) -> None:
+        options, notifier = setup.options, setup.notifier
+        self.store, self.options = setup.store, options
+        self._normalizer = RowNormalizer(setup.where, options)
         self._prices = LivePrices(options) if options.prices else None
         self.run_writer = LogRunWriter(
-            store,
-            name,
-            kind,
+            setup.store,
+            setup.name,
+            setup.kind,
             self._normalizer,
             self._prices.price_lookup if self._prices else PriceLookup(),
             options.detectors,

@@ -9,10 +9,9 @@ from weakref import WeakSet
 
 from finsoc_engine.monitor import Detector
 from finsoc_replays.logs.actions import ActionReader
-from finsoc_replays.logs.live import Alarm
+from finsoc_replays.logs.live import Alarm, LiveSetup
 from finsoc_replays.logs.notifications.notifier import Notifier
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.parsing.cells import storable
 from finsoc_replays.logs.sources.child_processes import ParentLink, SharedRecording, link_to
 from finsoc_replays.logs.sources.decision_queue import FIELDS
 from finsoc_replays.logs.sources.recording_reports import RecordingReports
@@ -59,8 +58,8 @@ class Recorder:
         options, notifier = LogOptions.from_arguments(locals()), Notifier(webhook, stale_after, has_callback=True)
 
         def start(team: str, anew: bool) -> TeamLog:
-            where = f"Recorder {name!r}" if team == name else f"Recorder {name!r}, team {team}"
-            return open_team(Store.of(store), storable(team), "record", where, options, fresh or anew, notifier)
+            setup = LiveSetup(Store.of(store), name, "record", f"Recorder {name!r}", options, notifier)
+            return open_team(setup.for_team(team), fresh or anew)
 
         teams = TeamRecordings(name, start, RecordingReports(on_alarm, on_event, notifier.note_handled))
         self._words = dict(options.words)

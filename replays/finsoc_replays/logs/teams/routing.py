@@ -7,15 +7,12 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from finsoc_replays.logs.live import Alarm
+from finsoc_replays.logs.live import Alarm, LiveSetup
 from finsoc_replays.logs.names import by_team, name_key
-from finsoc_replays.logs.notifications.notifier import Notifier
-from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.limits import MAX_TEAMS, past_limit
 from finsoc_replays.logs.teams.opening import open_team
 from finsoc_replays.logs.teams.seen_rows import first_copies
 from finsoc_replays.logs.teams.team_log import TeamLog
-from finsoc_replays.store import Store
 
 
 @dataclass
@@ -37,31 +34,18 @@ class Receipt:
 class Teams:
     """The live logs of one source, by team. Rows without a `team` belong to `name`. For one thread at a time."""
 
-    def __init__(
-        self,
-        store: Store,
-        name: str,
-        kind: str,
-        where: str,
-        options: LogOptions,
-        fresh: bool = False,
-        notifier: Notifier | None = None,
-    ) -> None:
-        self._store, self._kind, self._where, self._options, self._fresh = store, kind, where, options, fresh
-        self.name, self._notifier = name, notifier
-        self.logs = {name: open_team(store, name, kind, where, options, fresh, notifier)}
+    def __init__(self, setup: LiveSetup, fresh: bool = False) -> None:
+        self._setup, self._fresh, self.name = setup, fresh, setup.name
+        self.logs = {setup.name: open_team(setup, fresh)}
 
     def split(self, cells: pa.Table) -> Iterator[tuple[TeamLog, pa.Table]]:
         """Yield the log of each team that some of these rows name, with its rows. Raises InputError past MAX_TEAMS."""
         parts, known = by_team(cells, self.name), {name_key(name): log for name, log in self.logs.items()}
         if len(known.keys() | map(name_key, parts)) > MAX_TEAMS:
-            raise past_limit(self._where, MAX_TEAMS, "teams")
+            raise past_limit(self._setup.where, MAX_TEAMS, "teams")
         for name, rows in parts.items():
             if not (log := known.get(name_key(name))):
-                where = f"{self._where}, team {name}"
-                log = self.logs[name] = open_team(
-                    self._store, name, self._kind, where, self._options, self._fresh, self._notifier
-                )
+                log = self.logs[name] = open_team(self._setup.for_team(name), self._fresh)
             yield log, rows
 
     def add(self, cells: pa.Table) -> Receipt:

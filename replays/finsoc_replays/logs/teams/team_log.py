@@ -10,10 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_replays.logs.external_sort import SpillSorter
-from finsoc_replays.logs.live import MAX_UNSORTED_ROWS, Alarm, LiveLog
+from finsoc_replays.logs.live import MAX_UNSORTED_ROWS, Alarm, LiveLog, LiveSetup
 from finsoc_replays.logs.normalize import RowNormalizer
-from finsoc_replays.logs.notifications.notifier import Notifier
-from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.times import NO_TIME
 from finsoc_replays.logs.teams import checkpoint, journal
 from finsoc_replays.logs.teams.provisional import not_yet_given, withdrawals
@@ -21,7 +19,6 @@ from finsoc_replays.logs.teams.seen_rows import SeenRows, hashes_of
 from finsoc_replays.logs.turns import LabelTurnAssigner
 from finsoc_replays.logs.turns.pending import PendingRows
 from finsoc_replays.logs.writer import LogRunWriter, Scored
-from finsoc_replays.store import Store
 from finsoc_replays.store.feed import JOURNAL
 from finsoc_replays.store.last_parts import LastParts
 from finsoc_replays.store.manifest import DamagedRunError
@@ -37,20 +34,8 @@ _STATE += ("seen", "_totals", "_step", "_provisional", "began", "latest", "posit
 class TeamLog(LiveLog):
     """A team's live log. Given the `writer` of its stopped run, call `resume` first."""
 
-    def __init__(
-        self,
-        store: Store,
-        name: str,
-        kind: str,
-        where: str,
-        options: LogOptions,
-        writer: Writer | None = None,
-        notifier: Notifier | None = None,
-        **details: Any,
-    ) -> None:
-        super().__init__(
-            store, name, kind, where, options, writer, notifier, team=name, turn_window=options.window(), **details
-        )
+    def __init__(self, setup: LiveSetup, writer: Writer | None = None, **details: Any) -> None:
+        super().__init__(setup, writer, team=setup.name, turn_window=setup.options.window(), **details)
         self.seen, self._totals = SeenRows(), SummaryAccumulator(self.run.manifest.cells[0].description)
         self._step = 0  # the last of the journal
         self._checkpointed = 0, 0  # the step and the number of rows

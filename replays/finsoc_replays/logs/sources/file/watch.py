@@ -15,7 +15,7 @@ from finsoc_replays.logs import dedup
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.formats.otlp import OtlpFiles, trace_files
 from finsoc_replays.logs.formats.plain import Plain
-from finsoc_replays.logs.live import MAX_UNSORTED_ROWS, Alarm, LiveLog
+from finsoc_replays.logs.live import MAX_UNSORTED_ROWS, Alarm, LiveLog, LiveSetup
 from finsoc_replays.logs.locating import PLAIN, recognise
 from finsoc_replays.logs.notifications.notifier import Notifier
 from finsoc_replays.logs.options import LogOptions
@@ -75,14 +75,14 @@ class LogWatch:
             lock.acquire(wait=not fresh)
         self._file = _growing_log(path, options)
         own = storable(name or Plain().run_name(Path(pipe_name(path)) if is_pipe(path) else base_of([path]), []))
+        setup = LiveSetup(store, own, KIND, pipe_name(path), options, notifier or Notifier())
 
         def start(team: str) -> LiveLog:
             if team == own and not name:
-                return LiveLog(store, own, KIND, pipe_name(path), options, notifier=notifier)
+                return LiveLog(setup)
             if lock:
                 lock.acquire(wait=not fresh)
-            where = pipe_name(path) if team == own else f"{pipe_name(path)}, team {team}"
-            return open_team(store, team, KIND, where, options, fresh, notifier)
+            return open_team(setup.for_team(team), fresh)
 
         self._logs = WatchedLogs(own, start)
         self._has_superseded = fresh

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.logs.live import Alarm
+from finsoc_replays.logs.live import Alarm, LiveSetup
 from finsoc_replays.logs.notifications.notifier import Notifier
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import column_of
@@ -68,7 +68,7 @@ class LogListener:
             undo.callback(self._inbox.close)
             self._server = HttpServer(checked, self._metrics, self._warn)
             undo.callback(self._server.close)
-            self._teams = Teams(store, name, KIND, name, options, fresh, notifier)
+            self._teams = Teams(LiveSetup(store, name, KIND, name, options, notifier), fresh)
             undo.pop_all()
         if fresh:
             self._inbox.clear()
