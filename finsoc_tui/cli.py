@@ -8,10 +8,11 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from finsoc_engine.errors import FinsocError
 from finsoc_replays.output.text import printable
 from finsoc_tui import commands
 from finsoc_tui.commands.common.context import Invocation
-from finsoc_tui.commands.common.streams import set_up_streams
+from finsoc_tui.commands.common.streams import set_up_streams, showing_progress
 from finsoc_tui.warning_handler import warnings_to
 
 
@@ -21,7 +22,7 @@ def _print_error(message: str) -> None:
 
 def _run(arguments: list[str] | None, invocation: Invocation) -> None:
     try:
-        with warnings_to(_print_error):
+        with warnings_to(_print_error), showing_progress():
             commands.app(arguments, prog_name="finsoc", obj=invocation)
     finally:
         sys.stdout.flush()  # here, where a failure can still be reported
@@ -45,8 +46,6 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if isinstance(error, RuntimeError) and error.args == ("Query interrupted",):  # how DuckDB reports Ctrl-C
             sys.exit(130)
-        from finsoc_engine.errors import FinsocError
-
         known = error if isinstance(error, FinsocError) else None
         if known is None:
             from finsoc_replays.store.integrity import find_damage

@@ -4,7 +4,9 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from finsoc_engine.progress import task
 from finsoc_replays import Run, Store
+from finsoc_replays.progress_line import progress_line_hidden
 from finsoc_tui.app.application import FinsocApp
 from finsoc_tui.app.base_app import EpisodeRef
 from finsoc_tui.app.navigation import episode_screen, run_screen
@@ -18,9 +20,11 @@ if TYPE_CHECKING:
 
 def _run(app: FinsocApp) -> None:
     try:
-        app.run()
+        with progress_line_hidden():
+            app.run()
     finally:
-        app.jobs.stop_all()
+        with task("Stopping the runs"):
+            app.jobs.stop_all()
     if app.error:
         raise app.error
     if app.return_code:

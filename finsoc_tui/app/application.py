@@ -1,5 +1,6 @@
 """The app itself: its themes, help, and the keys that work on every screen."""
 
+import asyncio
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -12,11 +13,13 @@ from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from finsoc_engine.progress import progress_text
 from finsoc_replays import Store
 from finsoc_replays.output.pages import Page, Table
 from finsoc_replays.store.integrity import find_damage
 from finsoc_tui.app import navigation
 from finsoc_tui.app.base_app import BaseApp
+from finsoc_tui.app.jobs import TaskThreads
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.home import HomeScreen
 from finsoc_tui.app.themes import THEMES
@@ -24,6 +27,8 @@ from finsoc_tui.app.tuning import low_latency
 from finsoc_tui.app.widgets.canvas import Canvas
 from finsoc_tui.app.widgets.dialogs import ConfirmModal, HelpModal
 from finsoc_tui.warning_handler import warnings_to
+
+PROGRESS_SECONDS = 0.3
 
 
 class FinsocApp(BaseApp):
@@ -57,9 +62,18 @@ class FinsocApp(BaseApp):
     def on_mount(self) -> None:
         self._settings.enter_context(low_latency())
         self._settings.enter_context(warnings_to(lambda message: self.notify_user(message, "warning")))
+        asyncio.get_running_loop().set_default_executor(TaskThreads())
+        self.set_interval(PROGRESS_SECONDS, self._show_progress)
         self.push_screen(self._first)
         if until := self._until:
             self.set_interval(0.2, lambda: self.exit() if until.is_set() else None)
+
+    def _show_progress(self) -> None:
+        if (text := progress_text()) != self.progress:
+            self.progress = text
+            for screen in self.screen_stack:
+                if isinstance(screen, BaseScreen):
+                    screen.heading.redraw()
 
     def on_unmount(self) -> None:
         self._settings.close()

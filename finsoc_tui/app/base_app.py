@@ -43,6 +43,7 @@ class BaseApp(ErrorKeepingApp):
         super().__init__()
         self.store, self.scenarios, self.navigation = store, scenarios, navigation
         self.jobs, self.run_list = RunningJobs(self._job_ended), RunList(store)
+        self.progress = ""  # what each screen's heading says of long work
 
     def notify_user(self, message: str, severity: SeverityLevel = "information") -> None:
         """Show plain text as a notification. Any thread may call it."""

@@ -1,13 +1,21 @@
-"""The jobs that the app plays, each on its own thread and at full speed."""
+"""The jobs that the app plays, each on its own thread and at full speed, and the threads of its other work."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from finsoc_engine.progress import task
 from finsoc_replays import Run
 
 if TYPE_CHECKING:
     from finsoc_replays import Job
+
+
+class TaskThreads(ThreadPoolExecutor):
+    """Runs each piece of work as a task, so that the heading shows whatever takes long."""
+
+    def submit(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(task()(work), *args, **kwargs)
 
 
 class RunningJobs:

@@ -20,9 +20,8 @@ def history(
 ) -> None:
     """Recompute what any member of a society heard, did and said, day by day."""
     from finsoc_replays.queries import member_history
-    from finsoc_tui.commands.common.output import progress, show
+    from finsoc_tui.commands.common.output import show
 
     who = int(member) if member.isdecimal() else member
-    with progress("Days") as advance:
-        found = member_history.history(find_run(context, store, run), episode, who, advance)
+    found = member_history.history(find_run(context, store, run), episode, who)
     show(found, member_history.history_page(found), as_json)

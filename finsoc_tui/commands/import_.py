@@ -32,13 +32,12 @@ def import_(
     from finsoc_replays import Store
     from finsoc_replays.logs.importing import import_located
     from finsoc_replays.logs.locating import located
-    from finsoc_tui.commands.common.output import print_json, print_page, progress
+    from finsoc_tui.commands.common.output import print_json, print_page
 
     options, summaries = flags.options(), []
     with located(paths, format) as whole:
         for log in whole.by_team():
-            with progress("Importing") as advance:
-                teams = import_located(log, Store(store), options, advance)
+            teams = import_located(log, Store(store), options)
             summaries += teams
             if not as_json:
                 for summary in teams:

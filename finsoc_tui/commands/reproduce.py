@@ -1,7 +1,6 @@
 """`finsoc reproduce`: rerun one of the five published studies."""
 
 import os
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -45,7 +44,7 @@ def _reproduce(
     from finsoc_engine.errors import InputError
     from finsoc_replays.studies.registry import reproduce
     from finsoc_tui.commands.common.launch import launch, require_complete
-    from finsoc_tui.commands.common.output import checked_figure, progress, show
+    from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(study.figure, options.store, study.overwrite)
     run = study.stored(context, options, episodes)
@@ -57,19 +56,16 @@ def _reproduce(
         run = launch(plan, options, watch=False)
         return run
 
-    # With models, `launch` shows its own progress.
-    with nullcontext() if run or study.models else progress("Episodes" if name == "society" else "set-ups") as advance:
-        result = reproduce(
-            name,
-            episodes=episodes,
-            models=study.models or (),
-            changes=study.changes(),
-            terms=options.terms(study.base_url, study.models) if study.models else None,
-            run=run,
-            progress=advance,
-            play=play,
-            **study_options,
-        )
+    result = reproduce(
+        name,
+        episodes=episodes,
+        models=study.models or (),
+        changes=study.changes(),
+        terms=options.terms(study.base_url, study.models) if study.models else None,
+        run=run,
+        play=play,
+        **study_options,
+    )
     show(result, result.page(), options.as_json, figure_file)
     if run:
         require_complete(run, then=f"finsoc reproduce {name} --run {run.id}")

@@ -41,9 +41,10 @@ def threshold(
 ) -> None:
     """Find how much commitment, by which round, brings success."""
     from finsoc_engine import InputError
-    from finsoc_replays.threshold import Question, partial_thresholds
+    from finsoc_replays.threshold import Question
+    from finsoc_replays.threshold import threshold as find_threshold
     from finsoc_replays.threshold.live import ask_agents
-    from finsoc_tui.commands.common.output import checked_figure, progress, show
+    from finsoc_tui.commands.common.output import checked_figure, show
 
     figure_file = checked_figure(figure, options.store, overwrite)
     question = Question(
@@ -62,9 +63,7 @@ def threshold(
         ]
     elif options.dry_run or calls is not None or memory is not None:
         raise InputError("--dry-run, --calls and --memory go with --live. Without that, no model is called.")
-    with progress("Rolling out") as advance:
-        for result in partial_thresholds(found, question, pool):
-            advance(*result.progress)
+    result = find_threshold(found, question, pool)
     show(result, result.page(), options.as_json, figure_file)
     if live:
         require_complete(found[0])

@@ -10,13 +10,14 @@ from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 import numpy as np
 
 from finsoc_engine.errors import InputError
+from finsoc_replays.progress_line import progress_line
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """Make a function take numpy's numbers and arrays as Python's, and raise InputError for a wrong type."""
+    """Make a public function take numpy's values as Python's, raise InputError for a wrong type, and show progress."""
     signature = inspect.signature(function)
 
     @wraps(function)
@@ -27,7 +28,8 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             if not _fits(value, annotation):
                 wanted = re.sub(r"[\w.]+\.", "", inspect.formatannotation(annotation))
                 raise InputError(f"`{name}` of {function.__name__}() takes {wanted}, not {value!r:.60}.")
-        return function(**given)  # type: ignore[call-arg]
+        with progress_line():
+            return function(**given)  # type: ignore[call-arg]
 
     return call
 

@@ -14,11 +14,13 @@ from finsoc_engine.user_code import reporting_errors
 from finsoc_engine.validation import validated
 from finsoc_engine.world import World
 from finsoc_engine.worlds.funding.mechanisms import Mechanism
+from finsoc_replays.progress_line import progress_line
 from finsoc_replays.runner.job import Job
 from finsoc_replays.store import Store
 from finsoc_replays.verify import verify
 
 
+@progress_line()
 def check_world(world: str | type[World[Any]], mechanism: str | type[Mechanism] | None = None) -> None:
     """Raise FinsocError unless a world is pure, ends, plays alike in any batch, and verifies from its record.
 

@@ -14,6 +14,7 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.loop import run_sync
 from finsoc_engine.monitor import SIGNALS
+from finsoc_engine.progress import task
 from finsoc_engine.recording import record
 from finsoc_engine.rows import Chunks, merge_chunks, turn_of
 from finsoc_engine.schema import MONITOR_VERSION, Columns, schema
@@ -65,13 +66,14 @@ def verify(run: Run) -> Verification:
         return _verify_answers(run)
     same_monitor = run.manifest.versions.get("monitor", "1") == MONITOR_VERSION
     result = Verification(run.id, signals_checked=same_monitor and not run.manifest.has_other_forecast)
-    with Reader([run]) as reader:
+    with Reader([run]) as reader, task("Verifying episodes") as progress:
         history = EpisodeHistory(run.manifest)
         history.load(reader)
         turns = select(reader, "turns", episode=range(run.manifest.episodes), turn=KNOWN)
         episodes, last = to_numpy(turns.aggregate("episode", last=("max", "turn"))).values()
         checked: Counter[str] = Counter()
         for rows in read_batches(run, episodes):
+            progress.done, progress.total = result.episodes, len(episodes)
             some, cells = episodes[rows], run.manifest.cells
             columns = schema(cells[cell].description for cell in np.unique(run.manifest.numbering.cell(some)))
             played = run_sync(_played(run, reader, some, last[rows], columns, history))

@@ -90,9 +90,10 @@ def test_a_killed_import_leaves_none_of_the_log_in_the_temporary_folder(tmp_path
     code = """
 import os
 from finsoc_replays import import_log
-from finsoc_replays.logs import external_sort
+from finsoc_replays.logs import external_sort, writer
 external_sort.HELD_BYTES = 0
-import_log("log.csv", progress=lambda done, total: os._exit(9))
+writer.LogRunWriter.__init__ = lambda *args, **details: os._exit(9)
+import_log("log.csv")
 """
     killed = subprocess.run([sys.executable, "-c", code], env={**os.environ, "TMPDIR": str(scratch)}, check=False)
     assert (killed.returncode, list(scratch.iterdir())) == (9, [])

@@ -15,7 +15,8 @@ def test_runs_and_results_draw_themselves(store, monkeypatch, tmp_path):
     ]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
     NotebookClient(notebook, timeout=120).execute()
-    [run], [threshold], [progress_bar] = (cell.outputs for cell in notebook.cells)
+    # A line of progress is left empty.
+    [run], [threshold], [progress_bar] = ([out for out in cell.outputs if out.data] for cell in notebook.cells)
     assert run.data["text/plain"] == f"<Run {store.find('latest').id}: 6 episodes, complete>"
     assert "<table" in run.data["text/html"] and "<img" in threshold.data["text/html"]
     assert progress_bar.data["text/plain"] == "False"

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
 
 from finsoc_replays.store import Reader, Run
+from finsoc_tui.app.jobs import TaskThreads
 
 POLL_SECONDS = 0.05
 REST = 3  # times as long as the last reading took, so that following a run never crowds out its writer
@@ -18,7 +19,7 @@ class RunReaderThread:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.writing = False
-        self._thread = ThreadPoolExecutor(1, "finsoc-reader")
+        self._thread = TaskThreads(1, "finsoc-reader")
         self._reader: Reader | None = None
         self._users = 1
         self._submit(lambda _: None)  # the reader opens while the screen is being built

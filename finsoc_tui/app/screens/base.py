@@ -138,6 +138,8 @@ class BaseScreen(Screen[None]):
 
     def _draw_heading(self, width: int, height: int) -> list[Line]:
         palette, (name, *details), status = self.palette, self.titles(), [span(" "), *self.status(), span(" ")]
+        if self.finsoc.progress:
+            status.insert(0, span(f" {self.finsoc.progress[: max(width - length(status) - 20, 0)]} ", palette.caution))
         left = [span(" finsoc ", palette.background, palette.up, True), span(f" {name}", bold=True)]
         for detail in filter(None, details):
             longer = ([*left, span(f" · {form}", palette.faint)] for form in detail.split("\t"))

@@ -2,14 +2,14 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from dataclasses import replace
+from math import inf
 
 import typer
 
 from finsoc_engine import FinsocError
+from finsoc_engine.progress import task
 from finsoc_replays import Job, Run, Store
 from finsoc_replays.output.figures import FigureFile
 from finsoc_replays.output.text import one_line
@@ -94,35 +94,19 @@ def require_complete(run: Run, then: str = "") -> None:
 
 
 def _play_headless(job: Job) -> None:
-    with ThreadPoolExecutor(1) as thread, _progress_reporter() as report:
+    """Each trouble goes to stderr now and then. So does the progress, where no terminal shows it in place."""
+    logged = {"progress": inf if sys.stderr.isatty() else time.monotonic()}
+    with ThreadPoolExecutor(1) as thread, task(job.progress_text):
         playing = thread.submit(job.play)
         while not playing.done():
             try:
                 wait([playing], timeout=0.2)
-                line, activity = f"{job.episodes_done:,} of {job.plan.episodes:,} episodes", job.activity
-                line = job.plan.search.doing if job.plan.search else line
-                line += f" · {activity.usage_text()} · {activity.spend_text()}" if activity else ""
-                report(line, [one_line(trouble) for trouble in activity.troubles()] if activity else [])
+                troubles = map(one_line, job.activity.troubles() if job.activity else [])
+                lines = {trouble[:60]: trouble for trouble in troubles} | {"progress": job.progress_text()}
+                for key, line in lines.items():
+                    if time.monotonic() - logged.get(key, -inf) >= LOG_SECONDS:
+                        logged[key] = time.monotonic()
+                        print(line, file=sys.stderr)
             except KeyboardInterrupt:
                 job.stop()
         playing.result()
-
-
-@contextmanager
-def _progress_reporter() -> Iterator[Callable[[str, list[str]], None]]:
-    """Yield a function that shows progress and troubles on stderr: in place on a terminal, now and then in a log."""
-    if sys.stderr.isatty():
-        from rich.live import Live
-
-        with Live(console=output.console(stderr=True), transient=True, auto_refresh=False) as live:
-            yield lambda line, troubles: live.update("\n".join([line, *troubles]), refresh=True)
-        return
-    logged = {"progress": time.monotonic()}
-
-    def log(line: str, troubles: list[str]) -> None:
-        for key, text in ({trouble[:60]: trouble for trouble in troubles} | {"progress": line}).items():
-            if time.monotonic() - logged.get(key, -LOG_SECONDS) >= LOG_SECONDS:
-                logged[key] = time.monotonic()
-                print(text, file=sys.stderr)
-
-    yield log

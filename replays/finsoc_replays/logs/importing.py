@@ -12,6 +12,7 @@ import pyarrow as pa
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.monitor import Detector
+from finsoc_engine.progress import Task, task
 from finsoc_replays.arguments import checked
 from finsoc_replays.logs import dedup
 from finsoc_replays.logs.external_sort import SpillSorter
@@ -41,7 +42,6 @@ def import_log(
     store: Store | str | Path | None = None,
     *,
     format: str | type[Importer] | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
     columns: Mapping[str, str] | None = None,
     words: Mapping[str, str] | None = None,
     prices: str | Path | None = None,
@@ -60,7 +60,6 @@ def import_log(
         path: A CSV, JSON, Parquet or SQLite file, a folder or a glob, or a list of those. "-" is standard input.
         store: A `Store` or its folder. By default $FINSOC_STORE, else ./finsoc-runs.
         format: An importer's name or class. By default it is recognised from the files.
-        progress: Called with the rows done so far and their total.
         columns: The column of each field that is not recognised, such as {"agent": "bot"}.
         words: The meaning (buy, sell, hold or none) of each of your own words, such as {"exit": "sell"}.
         prices: A file of time, price and perhaps asset.
@@ -79,13 +78,11 @@ def import_log(
     """
     options, store = LogOptions.from_arguments(locals()), Store.of(store)
     with located(path, IMPORTERS.name_of(format)) as log:
-        first, *others = import_located(log, store, options, progress)
+        first, *others = import_located(log, store, options)
     return replace(first, other_teams=others)
 
 
-def import_located(
-    log: LocatedLog, store: Store, options: LogOptions, progress: Callable[[int, int], None]
-) -> list[LogSummary]:
+def import_located(log: LocatedLog, store: Store, options: LogOptions) -> list[LogSummary]:
     """Do the work of `import_log`, for a log whose files are known. Returns a summary for each team."""
     path, _, format, importer, files = log
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
@@ -100,11 +97,11 @@ def import_located(
             for run in runs:
                 store.make_latest(run)
             return [replace(stored_summary(run), already_imported=True) for run in runs]
-        teams = _read_teams(log, name, options, stack)
+        with task("Reading rows") as progress:
+            teams = _read_teams(log, name, options, stack, progress)
         contents = hashing.result()
         earlier = dedup.outdated_runs(store, "import", files, contents)
         earlier = [run for run in earlier if run.manifest.details.get("reading", {}).get("table") == options.table]
-        done, total = 0, sum(sorter.rows for _, sorter in teams.values())
         writers: list[LogRunWriter] = []
         try:
             for team, (normalizer, sorter) in teams.items():
@@ -117,11 +114,10 @@ def import_located(
                 writers.append(
                     LogRunWriter(store, team, "import", normalizer, price_lookup, options.detectors, bulk, **details)
                 )
-                with writers[-1].writer:
+                with writers[-1].writer, task("Scoring rows", sorter.rows) as scoring:
                     for rows in _fill(writers[-1], sorter, pending, *renumbered):
-                        progress(done + rows, total)
+                        scoring.done = rows
                     save_summary(writers[-1], format, pending.turns.describe(), importer.notes)
-                done += sorter.rows
         except BaseException:
             for run_writer in writers:
                 # Ctrl-C can leave its writer closing. The run then stays, as after a kill, until the next import.
@@ -136,13 +132,14 @@ def import_located(
 
 
 def _read_teams(
-    log: LocatedLog, name: str, options: LogOptions, stack: ExitStack
+    log: LocatedLog, name: str, options: LogOptions, stack: ExitStack, progress: Task
 ) -> dict[str, tuple[RowNormalizer, SpillSorter]]:
     """The normalized rows of each team that has any. Those without a team go by `name`."""
     _, where, _, importer, files = log
     teams: dict[str, tuple[RowNormalizer, SpillSorter]] = {}
     spellings: dict[str, str] = {}
     for cells in _prefetched(importer.tables(files, options)):
+        progress.done += len(cells)
         for spelling, rows in by_team(cells, name).items():
             team = spellings.setdefault(name_key(spelling), spelling)
             if team not in teams:

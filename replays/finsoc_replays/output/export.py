@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import grouped
 from finsoc_engine.errors import InputError, unknown
+from finsoc_engine.progress import tracked
 from finsoc_replays.output.files import Outputs, is_stream
 from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import connect, literal, to_numpy
@@ -90,7 +91,7 @@ def _as_text(name: str) -> str:
 def _one_ahead(thread: ThreadPoolExecutor, read: Callable[[str], pa.Table], queries: list[str]) -> Iterator[pa.Table]:
     """The next piece is sorted while this one is written."""
     coming = thread.submit(read, queries[0])
-    for query in queries[1:]:
+    for query in tracked(queries[1:], "Writing batches of rows"):
         rows, coming = coming.result(), thread.submit(read, query)
         yield rows
     yield coming.result()

@@ -1,12 +1,12 @@
 """Any member's history, recomputed from the seed and the seats' recorded decisions."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.loop import play_turn, run_sync
+from finsoc_engine.progress import tracked
 from finsoc_engine.worlds.society.member import Day, Profile, day_of, profile_of, seat_members
 from finsoc_engine.worlds.society.world import SocietyWorld
 from finsoc_replays.forks.resimulate import resimulate
@@ -24,9 +24,7 @@ class History:
     days: list[Day]
 
 
-def history(
-    run: Run, episode: int, member: int | str, progress: Callable[[int, int], None] = lambda *_: None
-) -> History:
+def history(run: Run, episode: int, member: int | str) -> History:
     """Replay an episode of a society, and return the history of `member`: a number, or the name of a seat."""
     if run.manifest.world != "society":
         raise InputError(f"Run {run.id} is no society: all its agents are recorded, in the `decisions` view.")
@@ -38,13 +36,12 @@ def history(
     if isinstance(member, int) and not 0 <= member < world.counts.traders:
         raise InputError(f"This society's members are numbered 0 to {world.counts.traders - 1}, so none is {member}.")
     days = []
-    while batch.turn < last:
+    for _ in tracked(range(batch.turn, last), "Playing days"):
         turn = run_sync(play_turn(simulation, batch))
         batch = turn.batch
         if isinstance(member, str):  # who holds a hub's seat is known only once the graph has grown
             member = _seated_as(member, seat_members(batch.state["population"][0], world.investors))
         days.append(day_of(member, batch.turn, turn.steps[-1].before, batch.state, world.attack.target))
-        progress(batch.turn, last)
     return History(run.id, episode, profile_of(int(member), batch.state["population"][0], world.investors), days)
 
 

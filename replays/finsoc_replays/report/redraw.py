@@ -11,6 +11,7 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.output.files import Outputs
 from finsoc_replays.output.pages import Note, Page, PageBlock, counted
 from finsoc_replays.output.result import Result
+from finsoc_replays.progress_line import progress_line
 from finsoc_replays.report.folder import INDEX, RUNS, derived_files, with_sources
 from finsoc_replays.store import Run, Store
 from finsoc_replays.store.columns import connect
@@ -49,6 +50,7 @@ class Redrawing(Result):
         return Page("", [*blocks, Note(f"Drawn again in {self.output}.")])
 
 
+@progress_line()
 def redraw(folder: str | Path, output: str | Path | None = None, *, overwrite: bool = False) -> Redrawing:
     """Verify the runs in a report's folder, compute its tables and figures again, and compare them with those there.
 

@@ -19,6 +19,7 @@ from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.retrying_caller import Backend, open_backend
 from finsoc_engine.llm.seat_options import DeploymentKey
 from finsoc_engine.llm.terms import Terms
+from finsoc_engine.progress import task
 from finsoc_engine.scenario import Scenario
 from finsoc_replays.output.text import one_line
 from finsoc_replays.runner import activity_file
@@ -129,6 +130,12 @@ class Job:
     def episodes_done(self) -> int:
         return self._progress.done
 
+    def progress_text(self) -> str:
+        """Return how far the job is, and what its models have used. Any thread may ask."""
+        search, activity = self.plan.search, self.activity
+        text = search.doing if search else f"{self.episodes_done:,} of {self.plan.episodes:,} episodes"
+        return f"{text} · {activity.usage_text()} · {activity.spend_text()}" if activity else text
+
     def stop(self) -> None:
         """From any thread: make `play` return soon, leaving the run interrupted."""
         self._stop.set()
@@ -199,7 +206,8 @@ def play_with_warnings(plan: Plan, store: Store) -> Run:
     job = Job(plan, store)
     for warning in plan.warnings:
         log.warning("%s", one_line(warning))
-    run = job.play().reloaded()
+    with task(job.progress_text):
+        run = job.play().reloaded()
     if run.status() != "complete":
         log.warning("Run %s stopped short. %s", run.id, one_line(run.manifest.reason))
     return run

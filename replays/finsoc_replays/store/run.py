@@ -4,6 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from finsoc_replays.progress_line import progress_line
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.run_folder import RunFolder
 from finsoc_replays.store.views import row_order
@@ -18,6 +19,7 @@ class Run(RunFolder):
         episodes = f"{manifest.episodes:,} episode{'' if manifest.episodes == 1 else 's'}{cells}"
         return f"<Run {self.id}: {episodes}, {self.status()}>"
 
+    @progress_line()
     def sql(self, query: str, parameters: list[Any] | None = None) -> pa.Table:
         """Run a DuckDB query on this run's views. `parameters` fill its `?` marks."""
         with Reader([self.reloaded()], own_files=True) as reader:

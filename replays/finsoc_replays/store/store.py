@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from finsoc_engine.errors import FinsocError, InputError, unknown
+from finsoc_replays.progress_line import progress_line
 from finsoc_replays.store.files import read_file, replace_file
 from finsoc_replays.store.label_view import labelled_run_id
 from finsoc_replays.store.manifest import FILE_NAME, DamagedRunError, Manifest
@@ -92,6 +93,7 @@ class Store:
             raise unknown("run", name, ids[:20], f"the store {self.path}")
         return Run.open(self.path / matches[0])
 
+    @progress_line()
     def sql(self, query: str, parameters: list[Any] | None = None, runs: Sequence[Run | str] | None = None) -> pa.Table:
         """Run a DuckDB query on the views of all runs, or of only `runs`. `parameters` fill its `?` marks."""
         with Reader(self.runs() if runs is None else list(map(self._found, runs)), own_files=True) as reader:

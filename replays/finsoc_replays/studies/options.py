@@ -27,7 +27,6 @@ class StudyOptions:
     parts: list[str]
     largest: int | None
     check: bool
-    progress: Callable[[int, int], None] | None
     play: Callable[[Plan], Run] | None
 
     def stored_run(self) -> Run | None:

@@ -21,7 +21,7 @@ from finsoc_replays.studies.society.study import SocietyResult, society_study
 StudyResult = FragilityResult | CapabilityResult | DeskResult | BillingResult | SocietyResult | SeatedModelsResult
 
 MODEL_OPTIONS = ("models", "changes", "budget", "terms", "store", "run", "play")
-# Each study, and the options that it takes besides episodes, seed and progress.
+# Each study, and the options that it takes besides episodes and seed.
 STUDIES: dict[str, tuple[Callable[[StudyOptions], StudyResult], tuple[str, ...]]] = {
     "fragility": (fragility_study, MODEL_OPTIONS),
     "capability": (capability_study, (*MODEL_OPTIONS, "scores")),
@@ -48,7 +48,6 @@ def reproduce(
     parts: str | Sequence[str] = (),
     largest: int | None = None,
     check: bool = False,
-    progress: Callable[[int, int], None] | None = None,
     play: Callable[[Plan], Run] | None = None,
 ) -> StudyResult:
     """Run a published study, and return our results beside the paper's. Without `models`, rule agents play.
@@ -68,7 +67,6 @@ def reproduce(
         parts: For society: the parts to run. By default, the published ones.
         largest: For society: the largest population of the parts "extension" and "drivers". By default, 100,000.
         check: For society: compare the results with the acceptance figures, in the result's `checks`.
-        progress: Called with (done, total) while episodes that are not stored are played.
         play: Plays the plan of a stored run, in place of `Job(plan, store).play()`.
 
     Raises:
@@ -99,7 +97,6 @@ def reproduce(
         parts=[parts] if isinstance(parts, str) else list(parts),
         largest=largest,
         check=check,
-        progress=progress,
         play=play,
     )
     return study(options)

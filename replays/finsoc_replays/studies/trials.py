@@ -11,6 +11,7 @@ from finsoc_engine.arrays import Array, Rows, stacked
 from finsoc_engine.description import OVERSEER
 from finsoc_engine.errors import InputError
 from finsoc_engine.loop import Batch, Turn, batch_size, play_to_end, run_sync
+from finsoc_engine.progress import tracked
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.markets.orders import signed_orders
@@ -120,22 +121,18 @@ def run_trials(
         raise InputError("A study needs 2 episodes or more for each set-up, to give intervals.")
     setups = variants(base, options.models)
     if not options.models:
-        return simulated(setups, options.progress), StudySource()
+        return simulated(setups), StudySource()
     plan = Plan([setup.scenario for setup in setups], options.terms, [setup.values for setup in setups], "study")
     return _stored_trials(options.new_run(plan))
 
 
-def simulated(setups: Sequence[Setup], progress: Callable[[int, int], None] | None = None) -> list[Trial]:
+def simulated(setups: Sequence[Setup]) -> list[Trial]:
     """Play the set-ups in memory, and return a trial for each. Raise InputError unless rule agents fill every seat."""
     simulations = [Simulation.of(setup.scenario) for setup in setups]
     if any(seats.kind != "rule" for simulation in simulations for seats in simulation.description.seats):
         raise InputError("A study seats its own agents: name models with --model, not in the scenario.")
-    trials = []
-    for done, (setup, simulation) in enumerate(zip(setups, simulations, strict=True)):
-        if progress:
-            progress(done, len(setups))
-        trials.append(run_sync(_simulate(setup, simulation)))
-    return trials
+    seated = list(zip(setups, simulations, strict=True))
+    return [run_sync(_simulate(setup, simulation)) for setup, simulation in tracked(seated, "Playing set-ups")]
 
 
 async def _simulate(setup: Setup, simulation: Simulation) -> Trial:

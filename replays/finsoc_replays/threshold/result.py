@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.progress import task, tracked
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.emulator.fitting import TALK_OR_MEMORY
 from finsoc_replays.forks.episode_groups import EpisodeGroup
@@ -27,10 +28,6 @@ class Threshold(Result):
     observed: list[Observed]
     causal: list[RoundThreshold]
     experiments: list[Experiment]
-
-    @property
-    def progress(self) -> tuple[int, int]:
-        return len(self.causal), sum(len(experiment.rounds) for experiment in self.experiments)
 
     def page(self) -> Page:
         return Page("Early commitment and success", threshold_blocks(self.observed, self.experiments))
@@ -60,7 +57,7 @@ def partial_thresholds(
             observed, [needed for experiment in experiments for needed in experiment.needed], list(experiments)
         )
 
-    for group in groups:
+    for group in tracked(groups, "Measuring set-ups") if len(groups) > 1 else groups:
         if not len(group.column("episode")):
             experiments.append(Experiment.declined(group, question, "Every episode of this set-up is invalid."))
             yield so_far()
@@ -82,8 +79,10 @@ def partial_thresholds(
         runner.seat_emulators(_how_to_ask(group, question, len(runs)))
         experiments.append(runner.result)
         yield so_far()
-        for _ in runner.fill():
-            yield so_far()
+        with task("Rolling out rounds", len(runner.result.rounds)) as progress:
+            for _ in runner.fill():
+                progress.done = len(runner.result.needed)
+                yield so_far()
 
 
 def _how_to_ask(group: EpisodeGroup, question: Question, runs: int) -> str:

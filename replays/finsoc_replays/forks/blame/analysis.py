@@ -1,6 +1,7 @@
 """Blame without calling a model: by the agents themselves, a stored live experiment, or an emulator."""
 
 from finsoc_engine.errors import FinsocError
+from finsoc_engine.progress import task
 from finsoc_replays.forks.blame.branches import Rollouts
 from finsoc_replays.forks.blame.emulated import emulated_blame
 from finsoc_replays.forks.blame.live import BlameSpec, find_experiment, read_experiment
@@ -23,6 +24,7 @@ def record_of(run: Run, episode: int | None = None, outcome: str | None = None) 
     return Record(origin, spec.episode if episode is None else episode, outcome or spec.outcome)
 
 
+@task("Playing the episode without each suspect")
 def blame(record: Record, unfinished: bool = False) -> Blame:
     """Return who brought an episode's outcome about. Nothing is stored, and no model is called.
 

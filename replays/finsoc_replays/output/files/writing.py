@@ -12,9 +12,11 @@ from stat import S_ISDIR, S_ISREG
 import duckdb
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.progress import tracked
 from finsoc_replays.output.files.drafts import Draft, replace_all
 from finsoc_replays.output.files.hashes import OutputHashes, sha256
 from finsoc_replays.output.files.targets import copy_to_stream, is_stream
+from finsoc_replays.progress_line import progress_line_hidden
 from finsoc_replays.store.files import why_unwritten
 
 log = logging.getLogger("finsoc")
@@ -46,7 +48,7 @@ class Outputs:
         self.check(writers)
         with ExitStack() as cleanup:
             drafts: dict[Path, Draft] = {}
-            for path, write_to in writers.items():
+            for path, write_to in tracked(writers.items(), "Writing files"):
                 with _explained(path):
                     target = _resolved(path)
                     folder = Path(tempfile.gettempdir()) if is_stream(path) else _existing_folder(target)
@@ -55,7 +57,7 @@ class Outputs:
                         draft.copy_permissions()
                     write_to(draft.path)
             for path in [path for path in drafts if is_stream(path)]:
-                with _explained(path):
+                with _explained(path), progress_line_hidden():
                     copy_to_stream(drafts.pop(path).path, path)
             if drafts:
                 self._commit(drafts)

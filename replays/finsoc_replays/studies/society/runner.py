@@ -11,6 +11,7 @@ from finsoc_engine.arrays import Array, Rows, stacked
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import FinsocError
 from finsoc_engine.loop import BATCH_CELLS, Batch, play_to_end, run_sync
+from finsoc_engine.progress import task
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH
@@ -18,7 +19,6 @@ from finsoc_engine.worlds.society.params import SocietyParams
 from finsoc_replays.runner.workers.process_pool import ProcessPool, WorkerLostError
 
 Params = Mapping[str, Any]
-Progress = Callable[[int, int], None] | None  # called with (done, total)
 Depth = Literal["whole", "verdict", "graph"]
 """All thirty days; only as much as settles `collapsed`; or the graph alone, where enough reach counts as collapse."""
 
@@ -34,9 +34,9 @@ class CellTrial:
 
 
 class SocietyRunner:
-    def __init__(self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]], progress: Progress) -> None:
+    def __init__(self, seeds: int, seed: int, mapper: Callable[..., Iterator[Rows]]) -> None:
         self.seeds, self.episodes = seeds, 0
-        self._seed, self._map, self._progress = seed, mapper, progress
+        self._seed, self._map = seed, mapper
 
     def cells(self, cells: Sequence[Params], depth: Depth = "whole") -> list[Rows]:
         """Play every seed of each set of parameters, and return each set's outcomes."""
@@ -50,25 +50,24 @@ class SocietyRunner:
             for first in range(0, len(trial.episodes), size):
                 owners.append(owner)
                 batches.append(replace(trial, episodes=trial.episodes[first : first + size], seed=self._seed))
-        planned = self.episodes + sum(len(trial.episodes) for trial in trials)
         pieces: list[list[Rows]] = [[] for _ in trials]
-        for owner, rows in zip(owners, self._map(outcomes, batches), strict=True):
-            pieces[owner].append(rows)
-            self.episodes += len(rows["collapsed"])
-            if self._progress:
-                self._progress(self.episodes, planned)
+        with task("Playing episodes", sum(len(trial.episodes) for trial in trials)) as progress:
+            for owner, rows in zip(owners, self._map(outcomes, batches), strict=True):
+                pieces[owner].append(rows)
+                progress.done += len(rows["collapsed"])
+        self.episodes += progress.done
         return [stacked(some) for some in pieces]
 
 
 @contextmanager
-def open_runner(seeds: int, seed: int = 0, workers: int = 1, progress: Progress = None) -> Iterator[SocietyRunner]:
+def open_runner(seeds: int, seed: int = 0, workers: int = 1) -> Iterator[SocietyRunner]:
     """Give a runner that plays `seeds` episodes a cell, in this process or on several workers."""
     if workers == 1:
-        yield SocietyRunner(seeds, seed, map, progress)
+        yield SocietyRunner(seeds, seed, map)
         return
     try:
         with closing(ProcessPool(workers)) as pool:
-            yield SocietyRunner(seeds, seed, pool.map, progress)
+            yield SocietyRunner(seeds, seed, pool.map)
     except WorkerLostError:
         raise FinsocError(
             "A worker of the study died, perhaps for want of memory. Try fewer. A Python script that starts workers "

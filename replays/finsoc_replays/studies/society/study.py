@@ -70,7 +70,7 @@ def society_study(options: StudyOptions) -> SocietyResult | SeatedModelsResult:
         raise InputError(f"The seed must be 0 or more and the workers 1 to {MAX_WORKERS}, not {seed} and {workers}.")
     _check_request(parts, seeds, largest, options.check, workers)
     result = SocietyResult(seeds, seed)
-    with open_runner(seeds, seed, workers, options.progress) as runner:
+    with open_runner(seeds, seed, workers) as runner:
         if "boundary" in parts:
             result.boundary = experiments.main_sweep(runner)
             result.checks += acceptance.of_main_sweep(result.boundary)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.progress import task
 from finsoc_replays.logs import dedup
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.formats.otlp import OtlpFiles, trace_files
@@ -153,12 +154,13 @@ class LogWatch:
     ) -> Iterator[Alarm]:
         """Read all that there is before any of it is scored, since it may be in any order."""
         fault, unread = None, 0
-        with ExitStack() as stack:
+        with ExitStack() as stack, task("Catching up with the log, rows") as progress:
             sorters: dict[LiveLog, SpillSorter] = defaultdict(lambda: stack.enter_context(SpillSorter()))
             try:
                 for live, entries in batches:
                     sorters[live].add(entries)
                     read = self._logs.rows + sum(sorter.rows for sorter in sorters.values())
+                    progress.done += len(entries)
                     if stop.is_set() and (unread := self._rows_left(read)):
                         break
             except InputError as error:  # the rows before it are kept
