@@ -198,6 +198,19 @@ def test_prices_outlast_their_file_and_half_a_price_is_never_read(store, tmp_pat
     assert store.sql("FROM turns ORDER BY turn")["price"].to_pylist() == [quote["price"] for quote in quotes]
 
 
+def test_a_change_of_working_directory_loses_neither_the_store_nor_the_prices(tmp_path, monkeypatch):
+    rows, prices = team_rows(), tmp_path / "prices.csv"
+    quotes = [{"time": row["time"], "price": row["price"]} for row in rows[::5]]
+    prices.write_text(as_csv(quotes[:5]))
+    monkeypatch.chdir(tmp_path)
+    with Recorder(store="runs", prices="prices.csv") as recorder:
+        monkeypatch.chdir(tmp_path / "runs")
+        prices.write_text(as_csv(quotes))
+        record(recorder, [row | {"price": None} for row in rows])
+    assert (recorder.error, recorder.run.status()) == (None, "complete")
+    assert recorder.run.turns["price"].to_pylist() == [quote["price"] for quote in quotes]
+
+
 @pytest.mark.parametrize(("label", "reason"), [(20, "scored already"), (21, "no longer changes")])
 def test_a_turn_label_that_is_stuck_makes_a_live_log_blind(label, reason, store):
     rows = labelled()

@@ -68,7 +68,7 @@ class HomeScreen(RunActionsMixin):
         yield from (self._filter, self.table, self._welcome, self._about, self.preview)
 
     def titles(self) -> list[str]:
-        return ["Runs", str(self.finsoc.store.path)]
+        return ["Runs", self.finsoc.store.name]
 
     def status(self) -> Line:
         shown, stored = len(self.table.rows), len(self.finsoc.run_list.entries)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from time import monotonic, time
 from typing import Any
 
@@ -43,6 +44,10 @@ class LiveSetup:
     where: str
     options: LogOptions
     notifier: Notifier = field(default_factory=Notifier)
+
+    def __post_init__(self) -> None:
+        if prices := self.options.prices:  # it is read again, when the working directory may have changed
+            object.__setattr__(self, "options", replace(self.options, prices=Path(prices).absolute()))
 
     def for_team(self, team: str) -> "LiveSetup":
         """Return the setup for the rows of one team, which may be the source's own."""

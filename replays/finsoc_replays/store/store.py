@@ -31,7 +31,8 @@ class Store:
     """A folder of runs: `path`, else $FINSOC_STORE, else ./finsoc-runs. Reading never creates it."""
 
     def __init__(self, path: str | Path | None = None) -> None:
-        self.path = Path(path or os.environ.get("FINSOC_STORE") or "finsoc-runs").expanduser()
+        self.name = str(path or os.environ.get("FINSOC_STORE") or "finsoc-runs")
+        self.path = Path(self.name).expanduser().absolute()  # the program may change its working directory later
         self._listed: dict[str, Run] = {}  # so that listing again reads only the manifests that changed
 
     @classmethod

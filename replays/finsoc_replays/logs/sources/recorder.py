@@ -56,9 +56,9 @@ class Recorder:
         detectors: Sequence[str | type[Detector]] = (),
     ) -> None:
         options, notifier = LogOptions.from_arguments(locals()), Notifier(webhook, stale_after, has_callback=True)
+        setup = LiveSetup(Store.of(store), name, "record", f"Recorder {name!r}", options, notifier)
 
         def start(team: str, anew: bool) -> TeamLog:
-            setup = LiveSetup(Store.of(store), name, "record", f"Recorder {name!r}", options, notifier)
             return open_team(setup.for_team(team), fresh or anew)
 
         teams = TeamRecordings(name, start, RecordingReports(on_alarm, on_event, notifier.note_handled))
