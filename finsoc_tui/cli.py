@@ -11,7 +11,7 @@ from pathlib import Path
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.output.text import printable
 from finsoc_tui import commands
-from finsoc_tui.commands.common.context import Invocation
+from finsoc_tui.commands.common.option_groups import Invocation
 from finsoc_tui.commands.common.streams import set_up_streams, showing_progress
 from finsoc_tui.warning_handler import warnings_to
 

@@ -1,5 +1,9 @@
 """The command group. A command is in the module of its name, and imports the libraries only when it runs."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import wraps
 from typing import Any
 
 import typer
@@ -35,3 +39,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def command(function: Callable[..., None], group: typer.Typer = app) -> Callable[..., None]:
+    """Add a function to a group as the command of its name. A parameter that is a dataclass becomes its options."""
+    own = inspect.signature(function).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation for name, parameter in own.items() if is_dataclass(parameter.annotation)
+    }
+    members = {name: inspect.signature(kind).parameters for name, kind in groups.items()}
+    flat = [
+        member
+        for name, parameter in own.items()
+        for member in (members[name].values() if name in groups else [parameter])
+    ]
+
+    @wraps(function)
+    def spread(**given: Any) -> None:
+        gathered = {name: kind(**{key: given.pop(key) for key in members[name]}) for name, kind in groups.items()}
+        function(**given, **gathered)
+
+    signature = inspect.Signature([parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat])
+    spread.__dict__["__signature__"] = signature
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    group.command(function.__name__.removesuffix("_"))(spread)
+    return function

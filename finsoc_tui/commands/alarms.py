@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import AsJson, RunName, StorePath
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.option_groups import StoreOptions
+from finsoc_tui.commands.common.options import RunName
 
 FailOn = Annotated[
     str | None,
@@ -29,16 +29,14 @@ Silences = Annotated[
 ]
 
 
-@app.command()
+@command
 def alarms(
-    context: typer.Context,
     run: RunName,
+    options: StoreOptions,
     fail_on: FailOn = None,
     kind: Kinds = None,
     ack: Acks = None,
     silence: Silences = None,
-    store: StorePath = None,
-    as_json: AsJson = False,
 ) -> None:
     """List a run's alarms, and what could not be judged. Acknowledge or silence them."""
     from finsoc_engine.errors import FinsocError, InputError
@@ -47,14 +45,14 @@ def alarms(
     from finsoc_replays.queries.alarm_list import alarm_batches, alarms_page, check_alarms, mute_alarms, unjudged_notes
     from finsoc_tui.commands.common.output import print_page, print_rows_as_json
 
-    stored = find_run(context, store, run)
+    stored = options.find(run)
     kinds = chosen_kinds(stored, kind or ())
     silences = {name: length for name, _, length in (pair.partition("=") for pair in silence or ())}
     if not all(silences.values()):
         raise InputError("Write --silence KIND=DURATION, as in herding=2h.")
     mute_alarms(stored, ack or (), silences)
     failures = [] if fail_on is None else check_alarms(stored, fail_on, kinds)
-    if as_json:
+    if options.as_json:
         print_rows_as_json(alarm_batches(stored, kinds))
         for note in unjudged_notes(stored, kinds):
             if note.text not in failures:

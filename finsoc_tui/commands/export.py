@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import AsJson, Overwrite, RunName, StorePath
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.option_groups import StoreOptions
+from finsoc_tui.commands.common.options import Overwrite, RunName
 
 
-@app.command()
+@command
 def export(
-    context: typer.Context,
     run: RunName,
     output: Annotated[
         Path,
@@ -20,19 +19,18 @@ def export(
             "-o", "--output", metavar="PATH", help="A .parquet, .csv or .jsonl file; or a folder, for all views."
         ),
     ],
+    options: StoreOptions,
     view: Annotated[str | None, typer.Option(metavar="NAME", help="The view to write. [default: decisions]")] = None,
     file_format: Annotated[
         str | None, typer.Option("--format", metavar="NAME", help="parquet, csv or jsonl. [default: by the name]")
     ] = None,
     overwrite: Overwrite = False,
-    store: StorePath = None,
-    as_json: AsJson = False,
 ) -> None:
     """Write a run's views as Parquet, CSV or JSON Lines."""
     from finsoc_replays.output.export import export as write
     from finsoc_tui.commands.common.output import confirm_written
 
-    stored = find_run(context, store, run, or_labels=True)
+    stored = options.find(run, or_labels=True)
     files = write(stored, output, view, file_format, overwrite)
     lines = [f"Wrote {name} to {file}." for name, file in files.items()]
-    confirm_written(output, {"run": stored.id, "files": files}, lines, as_json)
+    confirm_written(output, {"run": stored.id, "files": files}, lines, options.as_json)

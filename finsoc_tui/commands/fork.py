@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from finsoc_engine.errors import InputError
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import BaseUrl, FigurePath, Live, Overwrite, RunName
-from finsoc_tui.commands.common.run_options import PlayOptions, grouped
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.options import BaseUrl, Live, RunName
+from finsoc_tui.commands.common.run_options import PlayFigureOptions
 
 
 def _by_agent(entries: list[str] | None, usage: str) -> dict[str, str]:
@@ -21,10 +20,8 @@ def _by_agent(entries: list[str] | None, usage: str) -> dict[str, str]:
     return found
 
 
-@app.command()
-@grouped
+@command
 def fork(
-    context: typer.Context,
     run: RunName,
     *,
     at: Annotated[int, typer.Option(metavar="ROUND", help="The first round that is played anew.")],
@@ -59,26 +56,22 @@ def fork(
     future: Annotated[
         int, typer.Option(metavar="N", help="Play on with the new luck of this number. 0 is the episode's own.")
     ] = 0,
-    figure: FigurePath = None,
-    overwrite: Overwrite = False,
     live: Live = False,
     base_url: BaseUrl = None,
-    options: PlayOptions,
+    options: PlayFigureOptions,
 ) -> None:
     """Branch a stored episode with a change, and show it beside the original, or its effect over repeats."""
     from finsoc_replays.forks import fork_plan
     from finsoc_replays.queries.fork_outcome import fork_outcome
     from finsoc_replays.scenarios.catalogue import parse_settings
     from finsoc_tui.commands.common.launch import launch, require_complete, show_outcome
-    from finsoc_tui.commands.common.output import checked_figure, show
 
-    figure_file = checked_figure(figure, options.store, overwrite)
-    if figure and repeats:
+    if options.figure and repeats:
         raise InputError("--figure draws one branch beside its original, so it does not go with --repeats.")
     answers = _by_agent(force, "--force takes AGENT=ANSWER, such as depositor-3=100 or 3=join")
     additions = _by_agent(tell, '--tell takes AGENT=TEXT, such as "3=The auditors have resigned."')
     prompts = _by_agent(prompt, "--prompt takes AGENT=TEXT")
-    original, terms = find_run(context, options.store, run), options.terms(base_url) if live else None
+    original, terms = options.find(run), options.terms(base_url) if live else None
     plan = fork_plan(
         original,
         episode,
@@ -94,13 +87,13 @@ def fork(
         future,
         prompts,
     )
-    branch = launch(plan, options, watch=False)
+    branch = launch(plan, options)
     if repeats:
-        show_outcome(branch, options.as_json)
+        show_outcome(branch, options)
         return
-    if options.in_app and not figure_file:
+    if options.in_app and not options.figure:
         from finsoc_tui.app import show_comparison
 
         show_comparison((original, episode), (branch, 0))
-    show(*fork_outcome(original, branch), options.as_json, figure_file)
+    options.show(*fork_outcome(original, branch))
     require_complete(branch)

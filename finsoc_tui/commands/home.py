@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from finsoc_tui.commands import app
+from finsoc_tui.commands.common.option_groups import StoreOptions
 from finsoc_tui.commands.common.options import ScenarioFile, StorePath
 from finsoc_tui.commands.runs import runs
 
@@ -31,4 +32,4 @@ def home(
 
             show_home(Store(store), scenarios)
         else:
-            runs(context, store)
+            runs(StoreOptions(context, store))

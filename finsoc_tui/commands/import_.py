@@ -5,42 +5,38 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
+from finsoc_tui.commands import command
 from finsoc_tui.commands.common.log_options import LogFlags
-from finsoc_tui.commands.common.options import AsJson, StorePath
-from finsoc_tui.commands.common.run_options import grouped
+from finsoc_tui.commands.common.option_groups import StoreOptions
 
 
-@app.command("import")
-@grouped
+@command
 def import_(
     paths: Annotated[
         list[Path],
         typer.Argument(metavar="PATH...", help="CSV, JSON, Parquet or SQLite files, folders, globs, or - for stdin."),
     ],
     flags: LogFlags,
+    options: StoreOptions,
     format: Annotated[
         str | None,
         typer.Option(
             metavar="NAME", help="plain, otlp, llm-trading-lab, ai-trader or tradingagents. [default: by shape]"
         ),
     ] = None,
-    store: StorePath = None,
-    as_json: AsJson = False,
 ) -> None:
     """Import your own agents' log, and score it. Each team in it gets a run."""
-    from finsoc_replays import Store
     from finsoc_replays.logs.importing import import_located
     from finsoc_replays.logs.locating import located
     from finsoc_tui.commands.common.output import print_json, print_page
 
-    options, summaries = flags.options(), []
+    log_options, summaries = flags.options(), []
     with located(paths, format) as whole:
         for log in whole.by_team():
-            teams = import_located(log, Store(store), options)
+            teams = import_located(log, options.store, log_options)
             summaries += teams
-            if not as_json:
+            if not options.as_json:
                 for summary in teams:
                     print_page(summary.page())
-    if as_json:
+    if options.as_json:
         print_json([summary.as_dict() for summary in summaries] if len(summaries) > 1 else summaries[0].as_dict())

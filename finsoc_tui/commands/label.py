@@ -4,16 +4,13 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands import command
 from finsoc_tui.commands.common.options import RunName
-from finsoc_tui.commands.common.run_options import PlayOptions, grouped
+from finsoc_tui.commands.common.run_options import PlayOptions
 
 
-@app.command()
-@grouped
+@command
 def label(
-    context: typer.Context,
     run: RunName,
     question: Annotated[str, typer.Option(metavar="TEXT", help="What to ask about each text.")],
     model: Annotated[str, typer.Option(metavar="PROVIDER:NAME", help="The model that answers.")],
@@ -38,7 +35,7 @@ def label(
 
     models = [model, second_model or model]
     plan = label_plan(
-        find_run(context, options.store, run),
+        options.find(run),
         question,
         models,
         replace(options, headless=True).terms(base_url, models),
@@ -48,4 +45,4 @@ def label(
         parse_settings(settings or []),
         base_url,
     )
-    show_outcome(launch(plan, options, watch=False), options.as_json)
+    show_outcome(launch(plan, options), options)

@@ -4,17 +4,15 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
+from finsoc_tui.commands import command
 from finsoc_tui.commands.common.options import ScenarioFile, Scores
-from finsoc_tui.commands.common.run_options import ModelRunOptions, PlayOptions, grouped
+from finsoc_tui.commands.common.run_options import ModelRunOptions, PlayFigureOptions
 
 
-@app.command()
-@grouped
+@command
 def panel(
-    context: typer.Context,
     study: ModelRunOptions,
-    options: PlayOptions,
+    options: PlayFigureOptions,
     team: Annotated[int | None, typer.Option(metavar="K", help="The size of the team to choose. [default: 3]")] = None,
     score: Scores = None,
     repeats: Annotated[int | None, typer.Option(metavar="N", help="Answers to each situation. [default: 5]")] = None,
@@ -27,20 +25,14 @@ def panel(
     from finsoc_replays.correlated.scores import parse_scores
     from finsoc_replays.runner.plan import Plan
     from finsoc_tui.commands.common.launch import launch, require_complete
-    from finsoc_tui.commands.common.output import checked_figure, show
 
-    figure_file = checked_figure(study.figure, options.store, study.overwrite)
-    scores, run = parse_scores(score or []), study.stored(context, options, repeats)
+    scores, run = parse_scores(score or []), study.stored(options, repeats)
     if run is None:
         played = panel_scenario(Catalogue(scenarios).get(scenario, study.changes()), study.models or (), repeats)
-        plan = Plan([played], options.terms(study.base_url, study.models), kind="panel")
+        kept = {key: value for key, value in (("scores", scores), ("team_size", team)) if value}
+        plan = Plan([played], options.terms(study.base_url, study.models), kind="panel", details=kept)
         check_panel_options(plan.simulations[0].description, scores, team)
-        run = launch(plan, options, watch=False)
+        run = launch(plan, options)
     result = analyse_panel(run, scores, team)
-    show(
-        result,
-        result.page(),
-        options.as_json,
-        figure_file if result.correlation or result.status == "complete" else None,
-    )
+    options.show(result, plotted=bool(result.correlation) or result.status == "complete")
     require_complete(run, then=f"finsoc panel --run {run.id}")

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
+from finsoc_tui.commands import command
 from finsoc_tui.commands.common.options import AllowCode, AsJson, Overwrite
 
 
-@app.command()
+@command
 def redraw(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder that `finsoc report` wrote.")],
     output: Annotated[

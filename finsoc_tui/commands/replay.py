@@ -2,29 +2,24 @@
 
 from dataclasses import replace
 
-import typer
-
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import AsJson, EpisodeNumber, Headless, RunName, StorePath
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.option_groups import AppOptions
+from finsoc_tui.commands.common.options import EpisodeNumber, RunName
 
 
-@app.command()
+@command
 def replay(
-    context: typer.Context,
     run: RunName,
+    options: AppOptions,
     episode: EpisodeNumber = 0,
-    headless: Headless = False,
-    store: StorePath = None,
-    as_json: AsJson = False,
 ) -> None:
     """Replay a stored episode, or open a log's board. Without a terminal, print a plain account of it."""
     from finsoc_replays.queries.narrative import read_narrative
-    from finsoc_tui.commands.common.output import has_terminal, jsonable, show
+    from finsoc_tui.commands.common.output import jsonable
 
-    stored = find_run(context, store, run)
+    stored = options.find(run)
     stored.require_episode(episode)
-    if has_terminal() and not (headless or as_json):
+    if options.in_app:
         from finsoc_tui.app import show_run
 
         return show_run(stored, episode)
@@ -35,4 +30,4 @@ def replay(
 
         facts["board"], blocks = final_board(stored)
         page = replace(page, blocks=[*blocks, *page.blocks])
-    return show(facts, page, as_json)
+    return options.show(facts, page)

@@ -6,27 +6,25 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import AsJson, Overwrite, RunNames, StorePath
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.option_groups import StoreOptions
+from finsoc_tui.commands.common.options import Overwrite, RunNames
 
 
-@app.command()
+@command
 def report(
-    context: typer.Context,
     runs: RunNames,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="PATH", help="An .html file, or a folder.")],
+    options: StoreOptions,
     overwrite: Overwrite = False,
-    store: StorePath = None,
-    as_json: AsJson = False,
 ) -> None:
     """Write a report: one HTML file, or a folder with LaTeX tables, PDF figures and the data."""
     from finsoc_replays.report import is_folder, write_report
     from finsoc_tui.commands.common.output import confirm_written
 
-    stored_runs = [find_run(context, store, run, or_labels=True) for run in runs]
+    stored_runs = [options.find(run, or_labels=True) for run in runs]
     write_report(stored_runs, output, overwrite)
     lines = [f"Wrote {output}."]
     if is_folder(output):
         lines.append(f"To check it and draw it again, with no key: finsoc redraw {shlex.quote(str(output))}")
-    confirm_written(output, {"runs": [run.id for run in stored_runs], "file": output}, lines, as_json)
+    confirm_written(output, {"runs": [run.id for run in stored_runs], "file": output}, lines, options.as_json)

@@ -4,18 +4,15 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import FigurePath, Overwrite, Precision, RunName, ScenarioFile
-from finsoc_tui.commands.common.run_options import PlayOptions, grouped
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.options import Precision, RunName, ScenarioFile
+from finsoc_tui.commands.common.run_options import PlayFigureOptions
 
 
-@app.command()
-@grouped
+@command
 def resume(
-    context: typer.Context,
     run: RunName,
-    options: PlayOptions,
+    options: PlayFigureOptions,
     episodes: Annotated[int | None, typer.Option(metavar="N", help="Add episodes, to this total in each cell.")] = None,
     precision: Precision = None,
     scenarios: ScenarioFile = None,
@@ -30,8 +27,6 @@ def resume(
     models: Annotated[
         list[str] | None, typer.Option("--for", metavar="PROVIDER:NAME", help="Change settings for this model only.")
     ] = None,
-    figure: FigurePath = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Finish an interrupted run or sweep, or add episodes to one. No stored reply is bought again."""
     from dataclasses import replace
@@ -40,10 +35,8 @@ def resume(
     from finsoc_replays.runner.resume import adds_episodes, check_snapshot, resumed_plan
     from finsoc_replays.scenarios.catalogue import parse_settings
     from finsoc_tui.commands.common.launch import launch, require_complete, show_outcome
-    from finsoc_tui.commands.common.output import checked_figure, show
 
-    figure_file = checked_figure(figure, options.store, overwrite)
-    stored = find_run(context, options.store, run, or_labels=True)
+    stored = options.find(run, or_labels=True)
     unfinished = adds_episodes(stored, episodes) or precision is not None or stored.status() != "complete"
     if not unfinished and (settings or unset):
         raise InputError(f"Run {stored.id} is complete, so no setting can change. Start a new run.")
@@ -54,12 +47,14 @@ def resume(
         if not as_stored:
             check_snapshot(stored, scenarios)
         changes = parse_settings(settings or []) | dict.fromkeys(unset or [])
-        stored = launch(resumed_plan(stored, options.terms(), changes, models or [], episodes, precision), options)
+        stored = launch(
+            resumed_plan(stored, options.terms(), changes, models or [], episodes, precision), options, watch=True
+        )
     if searched:
         from finsoc_replays.threshold import threshold
 
         result = threshold(stored.reloaded())
-        show(result, result.page(), options.as_json, figure_file)
+        options.show(result)
         require_complete(stored)
     else:
-        show_outcome(stored, options.as_json, figure_file if stored.manifest.kind == "sweep" else None)
+        show_outcome(stored, options)

@@ -1,12 +1,11 @@
 """`finsoc run`: play a scenario."""
 
-from finsoc_tui.commands import app
+from finsoc_tui.commands import command
 from finsoc_tui.commands.common.options import ScenarioName
-from finsoc_tui.commands.common.run_options import PlayOptions, ScenarioOptions, grouped
+from finsoc_tui.commands.common.run_options import PlayOptions, ScenarioOptions
 
 
-@app.command()
-@grouped
+@command
 def run(scenario: ScenarioName, setup: ScenarioOptions, options: PlayOptions) -> None:
     """Play a scenario, record it and watch it."""
     from finsoc_replays.runner.plan_builder import make_plan
@@ -14,4 +13,4 @@ def run(scenario: ScenarioName, setup: ScenarioOptions, options: PlayOptions) ->
 
     changes = setup.changes()
     terms = options.terms(changes.get("base_url"), [changes.get("model")])
-    show_outcome(launch(make_plan(scenario, changes, terms, setup.scenarios), options), options.as_json)
+    show_outcome(launch(make_plan(scenario, changes, terms, setup.scenarios), options, watch=True), options)

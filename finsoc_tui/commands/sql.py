@@ -4,32 +4,29 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.options import AsJson, StorePath
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.option_groups import StoreOptions
 
 MAX_PRINTED_ROWS = 200
 
 
-@app.command()
+@command
 def sql(
-    context: typer.Context,
     query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL.")],
+    options: StoreOptions,
     run: Annotated[
         list[str] | None, typer.Option("--run", metavar="RUN", help="Open only this run. Repeat it for more.")
     ] = None,
-    store: StorePath = None,
-    as_json: AsJson = False,
 ) -> None:
     """Query the views runs, episodes, turns, decisions, calls, events, messages, alarms and labels."""
-    from finsoc_replays import Store
     from finsoc_replays.output.pages import Note, Page, Table
     from finsoc_replays.store import Reader
     from finsoc_tui.commands.common.output import print_page, print_rows_as_json
 
-    context.obj.runs = [Store(store).find(name) for name in run] if run else Store(store).runs()
-    with Reader(context.obj.runs, own_files=True) as reader:
+    runs = options.context.obj.runs = [options.store.find(name) for name in run] if run else options.store.runs()
+    with Reader(runs, own_files=True) as reader:
         batches = reader.stream(query)
-        if as_json:
+        if options.as_json:
             print_rows_as_json(batches)
             return
         columns: list[str] = []

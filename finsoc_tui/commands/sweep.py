@@ -4,16 +4,13 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import FigurePath, Overwrite, Precision, ScenarioName
-from finsoc_tui.commands.common.run_options import PlayOptions, ScenarioOptions, grouped
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.options import Precision, ScenarioName
+from finsoc_tui.commands.common.run_options import PlayFigureOptions, ScenarioOptions
 
 
-@app.command()
-@grouped
+@command
 def sweep(
-    context: typer.Context,
     scenario: ScenarioName,
     vary: Annotated[
         list[str],
@@ -22,7 +19,7 @@ def sweep(
         ),
     ],
     setup: ScenarioOptions,
-    options: PlayOptions,
+    options: PlayFigureOptions,
     boundary: Annotated[
         str | None, typer.Option(metavar="KEY", help="Play only what locates the 50% point along this varied key.")
     ] = None,
@@ -33,8 +30,6 @@ def sweep(
     reuse: Annotated[
         list[str] | None, typer.Option(metavar="RUN", help="Take this run's replies where they fit. Repeat it.")
     ] = None,
-    figure: FigurePath = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Play a scenario for every combination of some values, and compare the cells."""
     from dataclasses import replace
@@ -44,12 +39,10 @@ def sweep(
     from finsoc_replays.runner.plan_builder import make_plan
     from finsoc_replays.runner.sweeps import parse_grid
     from finsoc_tui.commands.common.launch import launch, show_outcome
-    from finsoc_tui.commands.common.output import checked_figure
 
-    figure_file = checked_figure(figure, options.store, overwrite)
     changes, grid = setup.changes(), parse_grid(vary)
     options = replace(options, headless=True)
     terms = options.terms(changes.get("base_url"), [changes.get("model"), *level_values(grid.get("model", []))])
     plan = make_plan(scenario, changes, terms, setup.scenarios, grid, boundary, same_prompts, precision)
-    plan = with_reuse(plan, [find_run(context, options.store, name) for name in reuse or []])
-    show_outcome(launch(plan, options), options.as_json, figure_file)
+    plan = with_reuse(plan, [options.find(name) for name in reuse or []])
+    show_outcome(launch(plan, options), options)

@@ -5,16 +5,13 @@ from typing import Annotated
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import BaseUrl, FigurePath, Live, Overwrite, RunNames
-from finsoc_tui.commands.common.run_options import PlayOptions, grouped
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.options import BaseUrl, Live, RunNames
+from finsoc_tui.commands.common.run_options import PlayFigureOptions
 
 
-@app.command()
-@grouped
+@command
 def threshold(
-    context: typer.Context,
     runs: RunNames,
     *,
     episode: Annotated[int | None, typer.Option(metavar="K", help="One episode, and not the whole run.")] = None,
@@ -27,8 +24,6 @@ def threshold(
     commit: Annotated[list[float] | None, typer.Option(metavar="SHARE", help="Only this share. Repeat it.")] = None,
     pool: Annotated[bool, typer.Option("--pool", help="Count all set-ups of a world together.")] = False,
     surrogate: Annotated[bool, typer.Option("--surrogate", help="Emulate even rule agents.")] = False,
-    figure: FigurePath = None,
-    overwrite: Overwrite = False,
     live: Live = False,
     calls: Annotated[
         int | None, typer.Option(metavar="N", help="With --live, the most calls. [default: 1400 for one round]")
@@ -37,33 +32,26 @@ def threshold(
         bool | None, typer.Option(help="Whether the agents remember, so that --live needs real forks. [default: check]")
     ] = None,
     base_url: BaseUrl = None,
-    options: PlayOptions,
+    options: PlayFigureOptions,
 ) -> None:
     """Find how much commitment, by which round, brings success."""
     from finsoc_engine import InputError
     from finsoc_replays.threshold import Question
     from finsoc_replays.threshold import threshold as find_threshold
     from finsoc_replays.threshold.live import ask_agents
-    from finsoc_tui.commands.common.output import checked_figure, show
 
-    figure_file = checked_figure(figure, options.store, overwrite)
     question = Question(
         episode, target, forks, at or (), commit or (), surrogate, calls=calls, memory=memory, cell=cell
     )
-    found = [find_run(context, options.store, name) for name in runs]
+    found = [options.find(name) for name in runs]
     if live:
         from finsoc_tui.commands.common.launch import launch, require_complete
 
         if len(found) > 1 or surrogate:
             raise InputError("--live takes one run, and no --surrogate.")
-        found = [
-            ask_agents(
-                found[0], question, options.terms(base_url), partial(launch, options=options, watch=False), base_url
-            )
-        ]
+        found = [ask_agents(found[0], question, options.terms(base_url), partial(launch, options=options), base_url)]
     elif options.dry_run or calls is not None or memory is not None:
         raise InputError("--dry-run, --calls and --memory go with --live. Without that, no model is called.")
-    result = find_threshold(found, question, pool)
-    show(result, result.page(), options.as_json, figure_file)
+    options.show(find_threshold(found, question, pool))
     if live:
         require_complete(found[0])

@@ -2,21 +2,19 @@
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
-from finsoc_tui.commands.common.options import AllowCode, AsJson, RunName, StorePath
+from finsoc_tui.commands import command
+from finsoc_tui.commands.common.option_groups import StoreOptions
+from finsoc_tui.commands.common.options import AllowCode, RunName
 
 
-@app.command()
-def verify(
-    context: typer.Context, run: RunName, allow_code: AllowCode = None, store: StorePath = None, as_json: AsJson = False
-) -> None:
+@command
+def verify(run: RunName, options: StoreOptions, allow_code: AllowCode = None) -> None:
     """Feed a run's decisions back through its world, and compare every turn."""
     from finsoc_replays.output.pages import Note, Page, counted
     from finsoc_replays.verify import verify as check
-    from finsoc_tui.commands.common.output import jsonable, show
+    from finsoc_tui.commands.common.output import jsonable
 
-    stored = find_run(context, store, run, or_labels=True)
+    stored = options.find(run, or_labels=True)
     verdict = check(stored)
     counts = f"{counted(verdict.episodes, 'episode')}, {counted(verdict.turns, 'turn')}"
     counts += f" and {counted(verdict.decisions, 'decision')}"
@@ -30,5 +28,5 @@ def verify(
     if not verdict.signals_checked:
         why = "Another version of the monitor or the forecast scored it"
         page.blocks.append(Note(f"{why}, so its signals and alarms are unchecked."))
-    show({**jsonable(verdict), "ok": verdict.ok}, page, as_json)
+    options.show({**jsonable(verdict), "ok": verdict.ok}, page)
     raise typer.Exit(0 if verdict.ok else 1)

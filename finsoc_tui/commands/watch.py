@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from finsoc_tui.commands import app
-from finsoc_tui.commands.common.context import find_run
+from finsoc_tui.commands import command
 from finsoc_tui.commands.common.log_options import LogFlags
-from finsoc_tui.commands.common.options import Headless, StorePath
-from finsoc_tui.commands.common.run_options import grouped
+from finsoc_tui.commands.common.option_groups import AppOptions
 
 if TYPE_CHECKING:
     from finsoc_replays import Run
@@ -28,11 +26,10 @@ Listener = Callable[[dict[str, Any]], None]
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
-@app.command()
-@grouped
+@command
 def watch(
-    context: typer.Context,
     flags: LogFlags,
+    options: AppOptions,
     target: Annotated[
         str,
         typer.Argument(metavar="[RUN | LOG]", help="A run, a log's file, folder or glob, or - for stdin."),
@@ -57,25 +54,19 @@ def watch(
         str | None,
         typer.Option(metavar="LENGTH", help="The feed is stale after this long, as in 10m. [default: learnt]"),
     ] = None,
-    headless: Headless = False,
-    store: StorePath = None,
-    as_json: Annotated[bool, typer.Option("--json", help="The same as --headless.")] = False,
 ) -> None:
     """Follow a run, a growing log or live traces. Without a terminal, print alarms as JSON lines."""
     import pyarrow
 
     from finsoc_engine import InputError
-    from finsoc_replays import Store
     from finsoc_replays.logs.notifications.alarm_command import AlarmCommand
     from finsoc_replays.logs.notifications.notifier import Notifier
     from finsoc_replays.logs.options import LogOptions
     from finsoc_replays.logs.sources.file.watch import LogWatch
     from finsoc_replays.logs.sources.file.watch_lock import WatchLock
-    from finsoc_tui.commands.common.output import has_terminal
 
-    options = flags.options()
-    in_app, stop = has_terminal() and not (headless or as_json), threading.Event()
-    with ExitStack() as after_commands, AlarmCommand(on_alarm, quiet=in_app) as command:
+    log_options, store, in_app, stop = flags.options(), options.store, options.in_app, threading.Event()
+    with ExitStack() as after_commands, AlarmCommand(on_alarm, quiet=in_app) as alarm_command:
         if listen is not None:
             from finsoc_replays.logs.sources.listener.listener import LogListener
 
@@ -83,21 +74,21 @@ def watch(
                 raise InputError("--listen takes no run or file, and needs the team's name, as in --name desk.")
             with _on_signals(STOP_SIGNALS, lambda _: _set_soon(stop)):
                 notifier = Notifier(webhook, stale_after, has_callback=True)
-                listener = LogListener(listen, name, Store(store), options, notifier, fresh)
-                _watch_log(listener, f"Listening on {listener.url}", stop, notifier, command, in_app)
-        elif _is_log(target, Store(store).path):
+                listener = LogListener(listen, name, store, log_options, notifier, fresh)
+                _watch_log(listener, f"Listening on {listener.url}", stop, notifier, alarm_command, in_app)
+        elif _is_log(target, store.path):
             pyarrow.enable_signal_handlers(False)  # or Ctrl-C would cancel a read of CSV, with an error
             with _on_signals(STOP_SIGNALS, lambda _: _set_soon(stop)):
                 notifier = Notifier(webhook, stale_after, has_callback=True)
-                lock = after_commands.enter_context(closing(WatchLock(Store(store), Path(target), name, stop)))
-                log = LogWatch(Path(target), Store(store), options, notifier, name, fresh, lock)
-                _watch_log(log, "Following the log", stop, notifier, command, in_app)
-        elif options != LogOptions() or stale_after or name or fresh:
+                lock = after_commands.enter_context(closing(WatchLock(store, Path(target), name, stop)))
+                log = LogWatch(Path(target), store, log_options, notifier, name, fresh, lock)
+                _watch_log(log, "Following the log", stop, notifier, alarm_command, in_app)
+        elif log_options != LogOptions() or stale_after or name or fresh:
             raise InputError(f"There is no file {target!r}, and the options for reading a log do not apply to a run.")
         else:
             # The run's own monitor may be posting to $FINSOC_WEBHOOK already.
-            run, notifier = find_run(context, store, target), Notifier(webhook or "")
-            _watch_run(run, notifier, command.notify if on_alarm or webhook else None, in_app)
+            run, notifier = options.find(target), Notifier(webhook or "")
+            _watch_run(run, notifier, alarm_command.notify if on_alarm or webhook else None, in_app)
 
 
 def _is_log(target: str, store: Path) -> bool:
@@ -112,14 +103,14 @@ def _watch_log(
     doing: str,
     stop: threading.Event,
     notifier: "Notifier",
-    command: "AlarmCommand",
+    alarm_command: "AlarmCommand",
     in_app: bool,
 ) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     from finsoc_tui.commands.common.output import print_json
 
-    notify = partial(command.notify, then=notifier.note_handled)
+    notify = partial(alarm_command.notify, then=notifier.note_handled)
     if not in_app:
         typer.echo(f"{doing} as run {log.run.id}. Stop with Ctrl-C.", err=True)
         _pass_on(log.follow(stop), print_json, notify)
@@ -130,7 +121,7 @@ def _watch_log(
         """The app cannot shut down once its terminal is gone, so the signal ends the process after the run."""
         _set_soon(stop)
         pool.shutdown()
-        command.shutdown()
+        alarm_command.shutdown()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 

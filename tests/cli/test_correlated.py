@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from finsoc_replays import Catalogue
+from finsoc_replays.report.contents import run_pages
 from finsoc_replays.studies.capability.setups import capability_setups
 from model_server import ModelServer, Say
 
@@ -186,3 +187,12 @@ def test_a_study_runs_on_models_and_is_read_again_from_the_store(finsoc, study, 
     assert "stated assumptions" not in done.out
     assert finsoc("reproduce", study, "--run", "latest").out == done.out
     assert finsoc("verify", "latest").status == 0
+
+
+def test_a_panel_keeps_its_scores_and_team_size_for_its_report(finsoc, store):
+    names = [candidate["name"] for candidate in finsoc("panel", "--repeats", 1, "--json").json["candidates"]]
+    scores = [word for place, name in enumerate(names) for word in ("--score", f"{name}={place}")]
+    played = finsoc("panel", "--repeats", 1, "--team", 2, *scores, "--json").json
+    assert played["regression"] and finsoc("panel", "--run", "latest", "--json").json == played
+    sections = run_pages(store.find("latest"))
+    assert any("capability" in getattr(block, "title", "") for page in sections for block in page.blocks)

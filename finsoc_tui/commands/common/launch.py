@@ -10,12 +10,9 @@ import typer
 
 from finsoc_engine import FinsocError
 from finsoc_engine.progress import task
-from finsoc_replays import Job, Run, Store
-from finsoc_replays.output.figures import FigureFile
+from finsoc_replays import Job, Run
 from finsoc_replays.output.text import one_line
-from finsoc_replays.queries.result_page import is_survey
-from finsoc_replays.queries.run_summary import Summary, summarise, summary_page
-from finsoc_replays.queries.sweep_summary import summarise_sweep
+from finsoc_replays.queries.result_page import is_survey, outcome_of
 from finsoc_replays.runner.dry_run import dry_run, dry_run_page
 from finsoc_replays.runner.plan import Plan
 from finsoc_tui.commands.common import output
@@ -24,12 +21,12 @@ from finsoc_tui.commands.common.run_options import PlayOptions
 LOG_SECONDS = 30.0
 
 
-def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
+def launch(plan: Plan, options: PlayOptions, watch: bool = False) -> Run:
     """Play a plan, in the app if `watch` and there is a terminal. A dry run prints its estimate and exits."""
     plan.check()
     if options.dry_run:
-        found = dry_run(plan)
-        output.show(found, dry_run_page(plan, found, with_prompts=True), options.as_json)
+        estimate = dry_run(plan)
+        options.show(estimate, dry_run_page(plan, estimate, with_prompts=True), plotted=False)
         raise typer.Exit
     if plan.needs_consent:
         output.print_page(dry_run_page(plan, dry_run(plan)), stderr=True)
@@ -39,7 +36,7 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
     else:
         for warning in plan.warnings:
             print(f"Warning: {one_line(warning)}", file=sys.stderr)
-    job = Job(plan, Store(options.store))
+    job = Job(plan, options.store)
     if watch and options.in_app:
         from finsoc_tui.app import watch_job
 
@@ -49,36 +46,11 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = True) -> Run:
     return job.run
 
 
-def show_outcome(run: Run, as_json: bool, figure: FigureFile | None = None) -> None:
+def show_outcome(run: Run, options: PlayOptions) -> None:
     """Print a run's result, and exit with status 1 if it is not complete."""
-    summary: Summary
-    if run.manifest.kind == "label":
-        from finsoc_replays.labels.result import summarise_labels
-
-        labels = summarise_labels(run.reloaded())
-        output.show(labels, labels.page(), as_json)
-        require_complete(run)
-        return
-    if "blame" in run.manifest.details:
-        from finsoc_replays.forks.blame import blame, record_of
-
-        found = blame(record_of(run), unfinished=True)
-        output.show(found, found.page(), as_json)
-        require_complete(run)
-        return
-    if run.manifest.kind == "fork":
-        from finsoc_replays.queries.fork_effect import fork_effect, has_control
-
-        if has_control(run):
-            output.show(*fork_effect(run), as_json)
-            require_complete(run)
-            return
-    if run.manifest.kind == "sweep":
-        summary, page = summarise_sweep(run)
-    else:
-        summary = summarise(run)
-        page = summary_page(run, summary)
-    output.show(summary, page, as_json, figure if any(cell.episodes for cell in summary.cells) else None)
+    result, page = outcome_of(run)
+    is_sweep = run.manifest.kind == "sweep"
+    options.show(result, page, plotted=is_sweep and any(cell.episodes for cell in result.cells))
     require_complete(run)
     if is_survey(run) and len(run.manifest.cells) == 1:
         print(f"For the panel's report: finsoc panel --run {run.id}", file=sys.stderr)

@@ -58,7 +58,6 @@ Scores = Annotated[
     list[str] | None,
     typer.Option("--score", metavar="MODEL=NUMBER", help="A capability score. Give one for each model."),
 ]
-Seed = Annotated[int | None, typer.Option(metavar="S", help="Equal seeds give equal draws.")]
 RunNames = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")]
 FigurePath = Annotated[
     Path | None,

@@ -18,7 +18,6 @@ from finsoc_replays.output.figures import FigureFile
 from finsoc_replays.output.files import is_stdout
 from finsoc_replays.output.pages import Note, Page
 from finsoc_replays.output.text import printable
-from finsoc_replays.store import Store
 from finsoc_tui.commands.common.streams import encodable
 from finsoc_tui.drawing.page import drawn
 
@@ -34,11 +33,6 @@ def console(stderr: bool = False) -> Console:
     """Return a console that reads no markup from text, and has a fixed width when piped."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else PIPED_WIDTH
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=width)
-
-
-def checked_figure(path: Path | None, store: Path | None, overwrite: bool) -> FigureFile | None:
-    """From the options of a command. Call it first, so that a name that cannot be written costs no work."""
-    return FigureFile(path, Store(store), overwrite) if path else None
 
 
 def show(result: Any, page: Page, as_json: bool, figure: FigureFile | None = None) -> None:

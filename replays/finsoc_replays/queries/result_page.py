@@ -1,5 +1,7 @@
 """Choosing the page that shows a run's result. Each analysis is imported only when it is needed."""
 
+from typing import Any
+
 from finsoc_engine.worlds.funding import measures
 from finsoc_replays.output.pages import Note, Page, counted
 from finsoc_replays.queries.alarm_coverage import unjudged_warnings
@@ -15,6 +17,29 @@ def has_commitments(run: Run) -> bool:
 def is_survey(run: Run) -> bool:
     """Return whether the run's episodes are questions, with no course of events to watch."""
     return run.manifest.world == "panel"
+
+
+def outcome_of(run: Run) -> tuple[Any, Page]:
+    """Return what a run's episodes, labels or forks gave: the value that `--json` prints, and its page."""
+    manifest = run.manifest
+    if manifest.kind == "label":
+        from finsoc_replays.labels.result import summarise_labels
+
+        return (labels := summarise_labels(run.reloaded())), labels.page()
+    if "blame" in manifest.details:
+        from finsoc_replays.forks.blame import blame, record_of
+
+        return (causes := blame(record_of(run), unfinished=True)), causes.page()
+    if manifest.kind == "sweep":
+        from finsoc_replays.queries.sweep_summary import summarise_sweep
+
+        return summarise_sweep(run)
+    if manifest.kind == "fork":
+        from finsoc_replays.queries.fork_effect import fork_effect, has_control
+
+        if has_control(run):
+            return fork_effect(run)
+    return (summary := summarise(run)), summary_page(run, summary)
 
 
 def result_page(run: Run) -> Page:
@@ -33,24 +58,7 @@ def result_page(run: Run) -> Page:
         calls, origin = counted(manifest.summary.get("calls", 0), "call"), manifest.details.get("probe", {}).get("run")
         said = f"{calls} to the agents of run {origin}, at views that its forks visit. For the threshold:"
         return Page("Probes", [Note(said, "strong"), Note(f"finsoc threshold {run.id}", "code")])
-    if manifest.kind == "label":
-        from finsoc_replays.labels.result import summarise_labels
-
-        return summarise_labels(run).page()
-    if "blame" in manifest.details:
-        from finsoc_replays.forks.blame import blame, record_of
-
-        return blame(record_of(run), unfinished=True).page()
-    if manifest.kind == "sweep":
-        from finsoc_replays.queries.sweep_summary import summarise_sweep
-
-        return summarise_sweep(run)[1]
-    if manifest.kind == "fork":
-        from finsoc_replays.queries.fork_effect import fork_effect, has_control
-
-        if has_control(run):
-            return fork_effect(run)[1]
-    if is_survey(run):
+    if is_survey(run) and manifest.kind in ("panel", "run"):
         from finsoc_replays.correlated.panel import analyse_panel
 
         return analyse_panel(run).page()
@@ -58,7 +66,7 @@ def result_page(run: Run) -> Page:
         from finsoc_replays.logs.summary import stored_summary
 
         return stored_summary(run).page()
-    return summary_page(run, summarise(run))
+    return outcome_of(run)[1]
 
 
 def preview(run: Run) -> Page:

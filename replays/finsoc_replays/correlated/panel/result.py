@@ -6,7 +6,9 @@ from itertools import compress
 
 import numpy as np
 
+from finsoc_engine.description import Frozen
 from finsoc_engine.errors import InputError
+from finsoc_engine.validation import validated
 from finsoc_replays.correlated.decomposition.estimates import TRAINING, Decomposition, Fitted, decompose
 from finsoc_replays.correlated.decomposition.page import decomposition_blocks
 from finsoc_replays.correlated.panel import page
@@ -60,15 +62,23 @@ class PanelResult(Result):
         return Page(f"Panel · {self.run}", [*blocks, Note(page.PUBLISHED, "faint")])
 
 
+class _PanelOptions(Frozen):
+    scores: dict[str, float] | None
+    team_size: int | None
+
+
 def analyse_panel(run: Run, scores: Mapping[str, float] | None = None, team: int | None = None) -> PanelResult:
     """Return the candidates' error correlations, the least correlated `team` and, with `scores`, a regression.
 
-    An unfinished run gives what its answers allow, with the reasons for the rest in `notes`.
+    Both default to those that the panel was played with. An unfinished run gives what its answers allow, with
+    the reasons for the rest in `notes`.
     """
     if run.manifest.world != "panel" or len(run.manifest.cells) > 1:
         raise InputError(f"Run {run.id} is no single panel. `finsoc audit` decomposes other runs.")
     description = run.manifest.cells[0].description
-    check_panel_options(description, scores or {}, team)
+    kept = validated(_PanelOptions, {key: run.manifest.details.get(key) for key in _PanelOptions.model_fields}, run.id)
+    scores, team = scores or kept.scores or {}, kept.team_size if team is None else team
+    check_panel_options(description, scores, team)
     names = candidate_names(description)
     with Reader([run]) as reader:
         actions = replace(stored_actions(reader, run), names=names, models=names)
@@ -85,7 +95,7 @@ def analyse_panel(run: Run, scores: Mapping[str, float] | None = None, team: int
         fitted = Fitted.of(actions)
     except InputError as error:
         return replace(result, notes=[str(error)])
-    return _compared(replace(result, decomposition=decompose(fitted)), fitted, scores or {}, team)
+    return _compared(replace(result, decomposition=decompose(fitted)), fitted, scores, team)
 
 
 def _compared(result: PanelResult, fitted: Fitted, scores: Mapping[str, float], size: int | None) -> PanelResult:
