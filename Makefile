@@ -55,7 +55,7 @@ pictures: $(VENV)/.installed
 bench: $(VENV)/.dev $(VENV)-bench/.installed $(VENV)-phoenix/.installed
 	PHOENIX_PYTHON=$(abspath $(VENV))-phoenix/bin/python \
 	FINSOC_COMMAND=$(abspath $(BIN))/finsoc $(VENV)-bench/bin/python -m benchmarks $(ONLY) \
-		$(if $(SEED),--seed $(SEED)) $(if $(WRITE),--write)
+		$(if $(SEED),--seed $(SEED)) $(if $(WRITE),--write) $(if $(SMALL),--small)
 
 $(VENV)-bench/.installed: pyproject.toml Makefile
 	$(PYTHON) -m venv $(VENV)-bench

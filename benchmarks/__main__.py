@@ -1,4 +1,4 @@
-"""Runs `measure()` of each bench_AREA module, prints its table, and ranks the gaps."""
+"""Runs `measure()` of each bench_AREA module, and prints its method and table; then the headlines and the gaps."""
 
 import argparse
 import compileall
@@ -9,14 +9,14 @@ import re
 import sys
 import tempfile
 import time
-import traceback
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
 import benchmarks
 from benchmarks import harness
-from benchmarks.gaps import ranking
-from benchmarks.results import Result, Timing, line, table
+from benchmarks.gaps import headlines, ranking
+from benchmarks.results import Failure, Row, attempt, heading, line
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "performance.md"
@@ -47,38 +47,35 @@ def _compile() -> None:
         compileall.compile_dir(ROOT / package, quiet=1)
 
 
-def _measured(area: str) -> list[Result | Timing]:
+def _rows(area: str) -> Iterator[Row]:
+    module = import_module(f"benchmarks.bench_{area}")
+    print(f"{module.__doc__.strip()}\n")
+    yield from module.measure()
+
+
+def _measured(area: str) -> list[Row]:
     print(f"\n## {area}\n")
-    rows = []
-    for row in import_module(f"benchmarks.bench_{area}").measure():
-        print(line(row.cells()) if rows else table([row]), flush=True)
+    rows, columns, start = [], None, time.monotonic()
+    for row in attempt(f"the rest of the area `{area}`", _rows, area):
+        if not isinstance(row, Failure) and columns != row.COLUMNS:
+            print(heading(columns := row.COLUMNS))
+        print(line(row.cells()), flush=True)
         rows.append(row)
+    print(f"\nThat took {time.monotonic() - start:.0f} s.")
     return rows
 
 
-def _write(name: str, text: str) -> None:
-    PAGE.write_text(rewritten(PAGE.read_text(), name, text))
-
-
-def _run(areas: list[str], write: bool) -> list[str]:
-    """Gives the areas that failed. The others go on, since a whole run is long."""
+def _run(areas: list[str], write: bool) -> list[Row]:
     print(f"Seed {harness.SEED}")
-    every, failed, start = [], [], time.monotonic()
-    for area in areas:
-        try:
-            every += (rows := _measured(area))
-        except Exception:
-            traceback.print_exc()
-            failed.append(area)
-        else:
-            if write:
-                _write(area, table(rows))
+    start = time.monotonic()
+    rows = [row for area in areas for row in _measured(area)]
     machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
-    gaps = f"{ranking(every)}\n\nSeed {harness.SEED}, {machine}, {(time.monotonic() - start) / 60:.0f} minutes."
-    print(f"\n## gaps\n\n{gaps}")
-    if write and areas == AREAS and not failed:
-        _write("gaps", gaps)
-    return failed
+    footer = f"Seed {harness.SEED}, {machine}, {(time.monotonic() - start) / 60:.0f} minutes."
+    for name, text in (("headlines", headlines(rows)), ("gaps", f"{ranking(rows)}\n\n{footer}")):
+        print(f"\n## {name}\n\n{text}")
+        if write:
+            PAGE.write_text(rewritten(PAGE.read_text(), name, text))
+    return rows
 
 
 def main() -> None:
@@ -86,15 +83,19 @@ def main() -> None:
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"{', '.join(AREAS)}; all by default")
     parser.add_argument("--seed", type=int, default=harness.SEED, help="repeat an earlier run's inputs")
     parser.add_argument("--write", action="store_true", help=f"rewrite the tables of {PAGE.name}")
+    parser.add_argument("--small", action="store_true", help="check that commands, screens, python and logs still run")
     options = parser.parse_args()
+    if options.write and (options.areas or options.small):
+        parser.error("--write takes a whole run")
     if unknown := set(options.areas) - set(AREAS):
         parser.error(f"there is no area {unknown.pop()!r}; choose from {', '.join(AREAS)}")
-    harness.SEED = options.seed  # before the areas import it
+    harness.SEED, harness.SMALL = options.seed, options.small  # before the areas import them
     _compile()
     with tempfile.TemporaryDirectory() as folder:
         _isolate(folder)
-        if failed := _run(options.areas or AREAS, options.write):
-            sys.exit(f"These areas failed: {', '.join(failed)}")
+        rows = _run(options.areas or AREAS, options.write)
+    if failed := [row.what for row in rows if isinstance(row, Failure)]:
+        sys.exit(f"These failed: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

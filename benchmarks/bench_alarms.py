@@ -1,4 +1,4 @@
-"""How good the alarms are, and what the monitor costs."""
+"""How good the alarms are, and what the monitor costs. The manual has the method and the rates by kind of team."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.harness import SEED, cpu_seconds
 from benchmarks.labelled_streams import HELD_OUT, Score, scores
-from benchmarks.results import Result
+from benchmarks.results import Result, Row, attempt
 from benchmarks.stress_table import falls_caught, stressed_share
 from finsoc_engine.monitor import LogMonitor
 
@@ -47,9 +47,9 @@ def _stress() -> Iterator[Result]:
     yield Result("stress in 2017", calm, "% of days", target="at most 8%", most=8)
 
 
-def measure() -> Iterator[Result]:
-    yield from _stress()
-    yield from _calibration()
+def measure() -> Iterator[Row]:
+    yield from attempt("stress", _stress)
+    yield from attempt("convergence", _calibration)
     for agents, assets in ((4, 1), (5, 50)):
         took = cpu_seconds(partial(_score, *decisions(1_000_000, agents, assets)))
         yield Result(f"score 1,000,000 decisions: {agents} agents, {assets} assets", took, "CPU s")

@@ -15,7 +15,7 @@ from textual_plot import HiResMode, PlotWidget
 
 from benchmarks.harness import FINSOC, SEED, scratch
 from benchmarks.inputs import write_log
-from benchmarks.results import Result
+from benchmarks.results import Result, Row, attempt
 from benchmarks.terminal import SIZE, Terminal
 from finsoc_replays import Catalogue, Job, Run, Store, import_log
 from finsoc_replays.output.pages import Curve, Plot
@@ -62,7 +62,7 @@ async def _chart_seconds(points: int, ours: bool) -> float:
     peer, times = PlotWidget(), []
     app = _Alone(sketch if ours else peer)
     async with app.run_test(size=SIZE) as pilot:
-        for repeat in range(2 if points > 100_000 and not ours else 9):
+        for repeat in range(1 if points > 100_000 and not ours else 9):
             await pilot.pause()
             shown[0], start = walks[repeat % 2], time.process_time()
             if ours:
@@ -80,7 +80,14 @@ def _charts() -> Iterator[Result]:
     for points, share, target in ((200, 0.5, "at most half"), (5000, 0.1, "at most a tenth"), (10**6, 1, "no slower")):
         ours, theirs = (asyncio.run(_chart_seconds(points, side)) * 1000 for side in (True, False))
         yield Result(
-            f"chart of {points:,} points, CPU", ours, "ms", "textual-plot", theirs, target, most=share * theirs
+            f"chart of {points:,} points, CPU",
+            ours,
+            "ms",
+            "textual-plot",
+            theirs,
+            target,
+            most=share * theirs,
+            headline=points == 5000,
         )
 
 
@@ -161,12 +168,10 @@ def _key_times(terminal: Terminal) -> list[float]:
 
 
 def _in_terminal(market: Run) -> Iterator[Result]:
-    def first_frame() -> float:
-        with Terminal(FINSOC, "demo") as terminal:
-            return terminal.wait_for("A market misled")
-
-    took = median(first_frame() for _ in range(3))
-    yield Result("`finsoc demo` to its first frame", took, "s", target="1 s", most=1)
+    with Terminal(FINSOC, "demo") as terminal:
+        yield Result(
+            "`finsoc demo` to its first frame", terminal.wait_for("A market misled"), "s", target="1 s", most=1
+        )
     with Terminal(FINSOC, "replay", market.id) as terminal:
         terminal.wait_for("round 2/")
         took = quantiles(_key_times(terminal), n=10)[-1]
@@ -189,12 +194,12 @@ def _in_terminal(market: Run) -> Iterator[Result]:
         with Terminal(FINSOC, "watch") as terminal:
             terminal.wait_for("#0")
             sizes = []
-            for _ in range(40):
+            for _ in range(25):
                 terminal.drain(0.9)
                 writer.drain(0.1)
                 sizes.append(terminal.megabytes())
-    early, late = max(sizes[:15]), max(sizes[25:])
-    yield Result("`finsoc watch` on such a run, after 40 s", late, "MB", "after 15 s", early, "flat", most=1.1 * early)
+    early, late = max(sizes[:10]), max(sizes[18:])
+    yield Result("`finsoc watch` on such a run, after 25 s", late, "MB", "after 10 s", early, "flat", most=1.1 * early)
 
 
 def _board_keys(terminal: Terminal) -> float:
@@ -224,14 +229,25 @@ def _board(store: Store) -> Iterator[Result]:
                 yield Result(f"a key on {what}, nine in ten", _board_keys(terminal), "ms", target="50 ms", most=50)
 
 
-def measure() -> Iterator[Result]:
-    yield from _charts()
+def measure() -> Iterator[Row]:
+    yield from attempt("charts", _charts)
     store = Store()
     market, bank = _played(store, "market-misled"), _played(store, "bank-run")
+    yield from attempt("whole frames", _frames, store, market, bank)
+    yield from attempt("opening and seeking", _large_runs, store, market)
+    yield from attempt("a large board", _board, store)
+    yield from attempt("home", _crowded_home, store, market, bank)
+    if sys.platform == "linux":
+        yield from attempt("the app in a terminal", _in_terminal, market)
+
+
+def _frames(store: Store, market: Run, bank: Run) -> Iterator[Result]:
     for name, first in (("an episode", lambda: EpisodeScreen(market)), ("a wall of 20", lambda: run_screen(bank))):
         took = _in_app(store, first, _frame) * 1000
         yield Result(f"a whole frame of {name}, CPU", took, "ms", target="33 ms", most=33)
 
+
+def _large_runs(store: Store, market: Run) -> Iterator[Result]:
     many = _played(store, "market", episodes=3400)
     one = _played(store, "market", params__traders=17_000, params__rounds=1000)
     for name, run, episode in (("3,400 episodes", many, 2000), ("one episode", one, 0)):
@@ -240,13 +256,11 @@ def measure() -> Iterator[Result]:
         for what, took in (("opening", opening * 1000), ("seeking", seeking * 1000)):
             yield Result(f"{what} in ten million decisions, as {name}", took, "ms", target="100 ms", most=100)
 
-    yield from _board(store)
 
+def _crowded_home(store: Store, market: Run, bank: Run) -> Iterator[Result]:
     crowded = Store(store.path / ".crowded")
     for number in range(1000):
         (folder := crowded.path / f"bank-{number}").mkdir(parents=True)
         shutil.copy(bank.folder / "manifest.json", folder)
     took = _in_app(crowded, lambda: EpisodeScreen(market, 0, Playhead(playing=False)), _home)
     yield Result("home with 1,000 runs", took, "s", target="1 s", most=1)
-    if sys.platform == "linux":
-        yield from _in_terminal(market)

@@ -1,4 +1,10 @@
-"""Rollouts against Mesa, the threshold's time and memory, and the forecast's skill."""
+"""Rollouts against Mesa, the threshold's time and memory, and the forecast's skill.
+
+Rollouts record nothing, and neither does their peer. The forecast is judged on fixed seeds that it was not fitted on,
+in every world and mechanism. The `cascade` rows pool coded depositors that are steady, jumpy, remembering, contrarian
+or give only choices; runs of 10 are too short to learn a forecast. The true odds come from 40 rollouts of those
+depositors from every round, and warn at 80%. Kinds differ: `python -m benchmarks.cascade_alarm` prints each.
+"""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,7 +16,7 @@ from benchmarks.cascade_alarm import Warnings, warnings_of
 from benchmarks.forecast_skill import skill
 from benchmarks.harness import FINSOC, SEED, command, cost, cpu_seconds, scratch
 from benchmarks.peers.mesa_bank import survival_rate
-from benchmarks.results import Result
+from benchmarks.results import Result, Row, attempt
 from benchmarks.unfamiliar_depositors import HELD_OUT, TUNED_ON
 from finsoc_engine import Scenario
 from finsoc_engine.loop import Batch, batch_size, play
@@ -23,13 +29,13 @@ from finsoc_replays.threshold import Question, threshold
 MESA_EPISODES, BATCHES = 3000, 8
 
 
-def measure() -> Iterator[Result]:
+def measure() -> Iterator[Row]:
     mesa = MESA_EPISODES / cpu_seconds(lambda: survival_rate(MESA_EPISODES, collect=False))
-    yield from _rollouts(mesa)
-    yield from _maps(Store(scratch()), mesa)
-    yield from _memory()
-    yield from _forecast()
-    yield from _cascade()
+    yield from attempt("rollouts", _rollouts, mesa)
+    yield from attempt("`threshold()`", _maps, Store(scratch()), mesa)
+    yield from attempt("the threshold's memory", _memory)
+    yield from attempt("the forecast", _forecast)
+    yield from attempt("`cascade`", _cascade)
 
 
 def _rollouts(mesa: float) -> Iterator[Result]:
@@ -41,7 +47,16 @@ def _rollouts(mesa: float) -> Iterator[Result]:
         costs[world, mechanism] = 1e9 * taken / BATCHES / asyncio.run(_decisions(simulation, episodes[0]))
         if (world, mechanism) == ("bank-run", "none"):
             ours, what = episodes.size / taken, "bank run, rolled out from its start"
-            yield Result(what, ours, "episodes per CPU s", "Mesa, collecting nothing", mesa, "50×", least=50 * mesa)
+            yield Result(
+                what,
+                ours,
+                "episodes per CPU s",
+                "Mesa, collecting nothing",
+                mesa,
+                "50×",
+                least=50 * mesa,
+                headline=True,
+            )
     bank = costs.pop(("bank-run", "none"))
     for (world, mechanism), each in costs.items():
         what = f"{world}, {mechanism}"

@@ -1,4 +1,9 @@
-"""The listener, against Arize Phoenix on the same requests. $PHOENIX_PYTHON is that of its own environment."""
+"""The listener, against Arize Phoenix on the same requests. $PHOENIX_PYTHON is that of its own environment.
+
+One sender posts OTLP batches over loopback: ten agents' model calls, each with a prompt of 1 kB and a reply in JSON.
+finsoc's time covers decoding, scoring and the commit before each answer. Phoenix 20.26 has its telemetry and gRPC port
+off, and is timed until its SQLite file has the spans. It keeps whole traces, which finsoc does not.
+"""
 
 import os
 import random
@@ -19,7 +24,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.harness import FINSOC, SEED, scratch
-from benchmarks.results import Result
+from benchmarks.results import Result, Row, attempt
 from benchmarks.span_requests import AGENTS, batches, calm_spans, post, request_of, turn_spans
 from finsoc_replays import Store
 
@@ -145,9 +150,17 @@ def alarm_waits(trials: int) -> list[float]:
     return waits
 
 
-def measure() -> Iterator[Result]:
+def measure() -> Iterator[Row]:
+    yield from attempt("the listener against Phoenix", _against_phoenix)
+    yield from attempt("the listener's webhook", _webhook)
+
+
+def _against_phoenix() -> Iterator[Result]:
     their_rate, their_start, their_memory = phoenix()
-    for what, parents in (("model calls with 1 kB prompts", False), ("those calls and their agents' spans", True)):
+    for what, parents in (
+        ("the listener, model calls with 1 kB prompts", False),
+        ("those calls and their agents' spans", True),
+    ):
         with listening(store := scratch()) as server:
             ours, memory = rate(server, 100, parents), server.process.memory_info().rss / 1e6
         assert len(Store(store).sql("SELECT turn FROM decisions")) == (100 + WARM_UP) * BATCH // (1 + parents)
@@ -156,12 +169,22 @@ def measure() -> Iterator[Result]:
             continue
         target = "at least 50×"
         yield Result(
-            f"{what}, in batches of {BATCH}", ours, "spans a CPU s", PEER, their_rate, target, least=50 * their_rate
+            f"{what}, in batches of {BATCH}",
+            ours,
+            "spans a CPU s",
+            PEER,
+            their_rate,
+            target,
+            least=50 * their_rate,
+            headline=True,
         )
         yield Result("memory after those", memory, "MB", PEER, their_memory)
         yield Result("start, with an empty store", server.start_seconds, "s", PEER, their_start, "within 1 s", most=1)
         with listening(store) as again:
             yield Result("start, after a kill", again.start_seconds, "s", target="within 1 s", most=1)
+
+
+def _webhook() -> Iterator[Result]:
     waits = alarm_waits(10)
     for which, wait in (("median", median(waits)), (f"worst of {len(waits)}", max(waits))):
         yield Result(f"a turn's last span to the webhook, {which}", wait, "ms", target="within 100 ms", most=100)

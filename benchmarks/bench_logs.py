@@ -1,4 +1,7 @@
-"""Importing, watching and recording logs, against DuckDB loading the same file."""
+"""Importing, watching and recording logs, against DuckDB loading the same file into a table.
+
+The peer parses no times or actions, scores nothing and writes nothing. It reads SQLite only with an extension.
+"""
 
 import sqlite3
 import time
@@ -11,9 +14,9 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from benchmarks.harness import FINSOC, PLAIN_PYTHON, Cost, cost, scratch
+from benchmarks.harness import FINSOC, PLAIN_PYTHON, SMALL, Cost, cost, scratch
 from benchmarks.inputs import write_log
-from benchmarks.results import Result
+from benchmarks.results import Result, Row, attempt
 from benchmarks.terminal import Terminal
 from finsoc_replays import Recorder
 
@@ -26,19 +29,19 @@ def importing(file: Path) -> Cost:
         return cost(FINSOC, "import", file, "--store", store)
 
 
-def against_duckdb(what: str, file: Path, repeats: int = 3) -> Iterator[Result]:
-    pairs = [(importing(file), cost(PLAIN_PYTHON, "-c", LOAD, file)) for _ in range(repeats)]
-    for place, unit in enumerate(("s", "CPU s")):
-        ours, theirs = (median(pair[side][place] for pair in pairs) for side in (0, 1))
-        yield Result(f"`import`, {what}", ours, unit, "DuckDB, load only", theirs, "at most 3×", most=3 * theirs)
-    if file.stat().st_size > 500 * MILLION:
-        peak = pairs[0][0][2]
-        yield Result(f"`import`, {what}", peak, "MB", "DuckDB, load only", pairs[0][1][2], "under 1 GB", most=1000)
+def against_duckdb(kind: str, suffix: str, rows: int, shuffled: bool = False) -> Iterator[Result]:
+    file = write_log(scratch() / f"log.{suffix}", rows, shuffled=shuffled)
+    ours, theirs = importing(file), cost(PLAIN_PYTHON, "-c", LOAD, file)
     file.unlink()
+    what, peer, is_largest = f"`import`, {rows:,}, {kind}", "DuckDB, load only", rows > MILLION
+    yield Result(what, ours.wall, "s", peer, theirs.wall, "at most 3×", most=3 * theirs.wall, headline=is_largest)
+    yield Result(what, ours.cpu, "CPU s", peer, theirs.cpu, "at most 3×", most=3 * theirs.cpu)
+    if is_largest:
+        yield Result(what, ours.megabytes, "MB", peer, theirs.megabytes, "under 1 GB", most=1000, headline=True)
 
 
 def containers(rows: int) -> Iterator[Result]:
-    """The same decisions as teams hold them, against DuckDB loading that. It reads SQLite only with an extension."""
+    """The same decisions as teams hold them."""
     folder = scratch()
     source = write_log(folder / "log.parquet", rows)
     calls = "SELECT time, agent, any_value(reasoning) AS reasoning, list(item) AS orders"
@@ -92,15 +95,16 @@ def watching(turns: int) -> Iterator[Result]:
         yield Result(f"{what}, {which}", wait, "ms", target="within 250 ms", most=250)
 
 
-def measure() -> Iterator[Result]:
-    folder = scratch()
-    for kind, suffix in (("CSV", "csv"), ("JSON Lines", "jsonl"), ("Parquet", "parquet")):
-        yield from against_duckdb(f"a million, {kind}", write_log(folder / f"log.{suffix}", MILLION))
-    yield from against_duckdb("a million, CSV out of order", write_log(folder / "mixed.csv", MILLION, shuffled=True))
-    yield from against_duckdb("ten million, CSV", write_log(folder / "big.csv", 10 * MILLION), repeats=1)
-    for rows in (1000, MILLION):
-        yield from containers(rows)
-    for decisions in (10_000, 100_000):
-        yield recording(decisions)
-    for turns in (500, 5000):
-        yield from watching(turns)
+def measure() -> Iterator[Row]:
+    scale = 100 if SMALL else 1
+    for kind, suffix, rows, shuffled in (
+        ("CSV", "csv", MILLION, False),
+        ("JSON Lines", "jsonl", MILLION, False),
+        ("Parquet", "parquet", MILLION, False),
+        ("CSV out of order", "csv", MILLION, True),
+        ("CSV", "csv", 10 * MILLION, False),
+    ):
+        yield from attempt(f"`import`, {kind}", against_duckdb, kind, suffix, rows // scale, shuffled)
+    yield from attempt("`import`, other containers", containers, MILLION // scale)
+    yield from attempt("`Recorder.record`", recording, 100_000 // scale)
+    yield from attempt("`watch`", watching, 5000 // scale)

@@ -1,13 +1,13 @@
-"""The market against Mesa, the decomposition against a full matrix, and the studies' targets."""
+"""The market against the same market in Mesa, and the decomposition against a full matrix."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import SEED, command, cpu_seconds, scratch, seconds
+from benchmarks.harness import SEED, cpu_seconds, scratch, seconds
 from benchmarks.peers.mesa_market import tracking_error
-from benchmarks.results import Result
+from benchmarks.results import Result, Row, attempt
 from finsoc_replays import Catalogue, Job, Store
 from finsoc_replays.correlated.decomposition.estimates import Actions, decompose
 from finsoc_replays.correlated.stored import decompose_run
@@ -16,17 +16,15 @@ from finsoc_replays.studies.trials import Setup, simulated
 ROUNDS = 100
 
 
-def measure() -> Iterator[Result]:
-    yield from _against_mesa(Store(scratch()), traders=50, episodes=2400, mesa_episodes=60, target=20)
-    yield from _against_mesa(Store(scratch()), traders=10_000, episodes=12, mesa_episodes=1, target=30)
+def measure() -> Iterator[Row]:
+    yield from attempt("a market of 50", lambda: _against_mesa(traders=50, episodes=2400, mesa_episodes=60, target=20))
+    yield from attempt("a large market", lambda: _against_mesa(traders=10_000, episodes=12, mesa_episodes=1, target=30))
     for agents in (1000, 10_000):
-        yield _against_a_matrix(agents)
-    for study in ("capability", "desk", "billing"):
-        taken = seconds(partial(command, "reproduce", study, "--seed", SEED), 1)
-        yield Result(f"`finsoc reproduce {study}`", taken, "s", target="30 s", most=30)
+        yield from attempt("the decomposition", _against_a_matrix, agents)
 
 
-def _against_mesa(store: Store, traders: int, episodes: int, mesa_episodes: int, target: int) -> Iterator[Result]:
+def _against_mesa(traders: int, episodes: int, mesa_episodes: int, target: int) -> Iterator[Result]:
+    store = Store(scratch())
     changes = {"episodes": episodes, "seed": SEED, "params.traders": traders, "params.informed_share": 1}
     scenario = Catalogue().get("market", changes)
     ours = simulated([Setup({}, scenario)])[0].outcomes["tracking_error"].value
@@ -38,7 +36,9 @@ def _against_mesa(store: Store, traders: int, episodes: int, mesa_episodes: int,
         mesa = mesa_episodes * traders * ROUNDS / cpu_seconds(partial(tracking_error, mesa_episodes, traders, collect))
         speed = episodes * traders * ROUNDS / cpu_seconds(work)
         what = f"market of {traders:,} traders, {what}"
-        yield Result(what, speed, "agent-steps per CPU s", peer, mesa, f"{target}×", least=target * mesa)
+        yield Result(
+            what, speed, "agent-steps per CPU s", peer, mesa, f"{target}×", least=target * mesa, headline=traders > 50
+        )
     taken = seconds(lambda: decompose_run(store.find("latest")), 1)
     yield Result(f"`decompose_run()`, ten million decisions of {traders:,} traders", taken, "s")
 

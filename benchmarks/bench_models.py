@@ -1,4 +1,8 @@
-"""Model calls through finsoc, recording included, against a bare asyncio loop on the same SDK and server."""
+"""Model calls through finsoc, recording included, against a bare asyncio loop on the same SDK and server.
+
+finsoc calls the SDK's `post` where the peer calls `create`, which does more. So our own share of the CPU is somewhat
+above the difference shown.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +16,7 @@ from finsoc_engine import Scenario
 from finsoc_engine.llm.terms import Terms
 from finsoc_replays import Job, Store
 
-LATENCY, EPISODES = 0.2, 26
+LATENCY, EPISODES = 0.2, 13
 CALLS = EPISODES * 15 * 12  # nobody withdraws, so every episode is played in full
 
 
@@ -48,7 +52,16 @@ def measure() -> Iterator[Result]:
         rate, cpu = timed(Job(scenario(provider, url, EPISODES), store, terms).play)
         bare_rate, bare_cpu = timed(bare_loop(provider, url, CALLS))
         what, peer = f"{provider}, 200 ms, 64 in flight", "bare SDK loop"
-        yield Result(f"Throughput, {what}", rate, "calls/s", peer, bare_rate, "0.9×", least=0.9 * bare_rate)
+        yield Result(
+            f"Model calls, {what}",
+            rate,
+            "calls/s",
+            peer,
+            bare_rate,
+            "0.9×",
+            least=0.9 * bare_rate,
+            headline=provider == "openai",
+        )
         yield Result(f"CPU a call, {what}", cpu, "ms", peer, bare_cpu, "under 1 ms more", most=bare_cpu + 1)
     talking, plain = talk_cpu(store, talk={}, llm={"memory": 3}), talk_cpu(store)
     yield Result(

@@ -1,4 +1,7 @@
-"""Every public Python call, in a process that has already imported it."""
+"""Every public Python call, in a process that has already imported it: the median of up to three calls.
+
+The peers are those of the commands, without their start.
+"""
 
 import json
 import time
@@ -20,12 +23,12 @@ from benchmarks import peers
 from benchmarks.harness import SEED, Cost, scratch, seconds
 from benchmarks.inputs import AVERAGE, OF_ONE_RUN, Sample, Shape
 from benchmarks.peers import Peer, duckdb
-from benchmarks.results import Timing
+from benchmarks.results import Row, Timing, attempt
 from finsoc_engine import Scenario
 from finsoc_replays import Catalogue, Job, Listener, Recorder, Store, Terms, import_log, sweep_plan, veto
 
 Work = Callable[[], object]
-REPEATS, ENOUGH_SECONDS = 3, 1.0
+REPEATS, ENOUGH_SECONDS = 3, 0.5
 SCENARIOS, DECISIONS, SEATS = Shape("{} scenarios", 20), Shape("{} decisions", 10_000), Shape("{} seats", 15)
 CELLS, EPISODES_A_SETUP = Shape("{} cells", 30), Shape("{} episodes a set-up", 100)
 _OPENED = ExitStack()  # closed after each row
@@ -39,6 +42,18 @@ class Call(NamedTuple):
     prepare: Callable[[Sample], Work]
     peer: Peer | None = None
     note: str = ""
+
+    @property
+    def what(self) -> str:
+        return ", ".join(f"`{name}`" for name in self.names.split()) + self.note
+
+    def timing(self) -> Timing:
+        samples = self.shape.samples()
+        with _OPENED:
+            self.prepare(samples[0])()  # pays for lazy imports
+            ours = [self.cost(sample) for sample in samples]
+        theirs = [self.peer.warm_seconds(sample) for sample in samples if self.peer]
+        return Timing(self.what, str(self.shape), ours, self.peer and self.peer.name, theirs)
 
     def cost(self, sample: Sample) -> Cost:
         times: list[float] = []
@@ -148,17 +163,27 @@ def _flushing(sample: Sample) -> Work:
 
 
 CALLS = [
-    Call("run", on.BANKS, lambda sample: partial(finsoc.run, _banks(sample.n), store=scratch()), peers.SAME_BANKS),
+    Call(
+        "run Job Job.play",
+        on.BANKS,
+        lambda sample: partial(finsoc.run, _banks(sample.n), store=scratch()),
+        peers.SAME_BANKS,
+    ),
     Call("sweep", CELLS, lambda sample: partial(finsoc.sweep, _banks(5), _grid(sample), store=scratch())),
     Call("estimate", CELLS, lambda sample: partial(finsoc.estimate, _banks(5), _grid(sample), model=_stay)),
-    Call("resume", on.STOPPED, lambda sample: partial(finsoc.resume, sample.copy().find("latest")), peers.SAME_BANKS),
+    Call(
+        "resume Job.resume",
+        on.STOPPED,
+        lambda sample: partial(finsoc.resume, sample.copy().find("latest")),
+        peers.SAME_BANKS,
+    ),
     Call("fork", on.BANKS, lambda sample: partial(finsoc.fork, sample.copy().find("latest"), at=1, commit=0.4)),
     Call("blame", on.BANKS, lambda sample: partial(finsoc.blame, sample.run, outcome="exit_rate")),
     Call("threshold", on.BANKS, lambda sample: partial(finsoc.threshold, sample.run)),
     Call("board", on.ASSETS, lambda sample: partial(finsoc.board, sample.run)),
     Call("alarms", on.LOG, lambda sample: partial(finsoc.alarms, sample.run)),
-    Call("report", on.BANKS, lambda sample: partial(finsoc.report, sample.run, sample.filled("{out}/paper"))),
-    Call("redraw", on.BANKS, lambda sample: partial(finsoc.redraw, sample.paper)),
+    Call("report", on.BILLING, lambda sample: partial(finsoc.report, sample.run, sample.filled("{out}/paper"))),
+    Call("redraw", on.BILLING, lambda sample: partial(finsoc.redraw, sample.paper)),
     Call(
         "label",
         on.ESSAYS,
@@ -182,7 +207,7 @@ CALLS = [
     Call("Store.find", on.RUNS, lambda sample: partial(sample.store.find, "copy-17-"), note=", a prefix"),
     *(
         Call("Store.sql", shape, lambda sample: partial(sample.store.sql, AVERAGE), duckdb(AVERAGE))
-        for shape in (on.BANKS, on.TRADERS, on.RUNS)
+        for shape in (on.TRADERS, on.RUNS)
     ),
     Call(
         "Store.sql",
@@ -211,20 +236,7 @@ CALLS = [
     Call("Scenario", SEATS, lambda sample: partial(Scenario, world="market", agents=[{"kind": "rule"}] * sample.n)),
     Call("Terms", on.NOTHING, lambda _: partial(Terms, budget=5, prices={"*": (1, 5)})),
     Call("sweep_plan", CELLS, lambda sample: partial(sweep_plan, _banks(5), _grid(sample))),
-    Call(
-        "Job Job.play",
-        on.BANKS,
-        lambda sample: lambda: Job(_banks(sample.n), Store(scratch())).play(),
-        peers.SAME_BANKS,
-    ),
     Call("Job.stop", Shape("{} bank runs", 100_000), _stopping),
-    Call(
-        "Job.resume",
-        on.STOPPED,
-        lambda sample: Job.resume(sample.copy().find("latest")).play,
-        peers.SAME_BANKS,
-        ", and its `play`",
-    ),
     *(
         Call("import_log", shape, lambda sample: partial(import_log, sample.log, Store(scratch())), peers.LOAD)
         for shape in (on.LOG, on.ASSETS)
@@ -242,12 +254,6 @@ CALLS = [
 ]
 
 
-def measure() -> Iterator[Timing]:
+def measure() -> Iterator[Row]:
     for call in CALLS:
-        samples = call.shape.samples()
-        with _OPENED:
-            call.prepare(samples[0])()  # pays for lazy imports
-            ours = [call.cost(sample) for sample in samples]
-        theirs = [call.peer.warm_seconds(sample) for sample in samples if call.peer]
-        names = ", ".join(f"`{name}`" for name in call.names.split())
-        yield Timing(f"{names}{call.note}", str(call.shape), ours, call.peer and call.peer.name, theirs)
+        yield from attempt(call.what, call.timing)

@@ -1,4 +1,7 @@
-"""Recorded bank runs against Mesa, and the command line's start."""
+"""Recorded bank runs against Mesa, and the command line's start.
+
+Mesa keeps each probability in memory and then drops it. finsoc also runs the monitor and commits everything to disk.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -18,7 +21,9 @@ def measure() -> Iterator[Result]:
     mesa = MESA_EPISODES / cpu_seconds(lambda: survival_rate(MESA_EPISODES, collect=True))
     ours = EPISODES / cpu_seconds(lambda: Job(scenario, store).play())
     what = "bank run, every decision recorded"
-    yield Result(what, ours, "episodes per CPU s", "Mesa with its DataCollector", mesa, "30×", least=30 * mesa)
+    yield Result(
+        what, ours, "episodes per CPU s", "Mesa with its DataCollector", mesa, "30×", least=30 * mesa, headline=True
+    )
     checked = EPISODES / cpu_seconds(lambda: verify(store.find("latest")), 1)
     yield Result("`verify()` of that run", checked, "episodes per CPU s", "Mesa playing it again", mesa)
     start = seconds(lambda: command("--help"), 7)

@@ -1,4 +1,7 @@
-"""Every screen and dialog in a real terminal, from a command or a key until its content shows."""
+"""Every screen and dialog in a pseudo-terminal of 160×48, from a command or a key until its content shows.
+
+Each is timed on the larger input alone. The peer is a Textual app of a single widget, filled from DuckDB.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +12,7 @@ from typing import NamedTuple
 from benchmarks import inputs as on
 from benchmarks.harness import FINSOC, Cost
 from benchmarks.inputs import Sample, Shape
-from benchmarks.results import Timing
+from benchmarks.results import Row, Timing, attempt
 from benchmarks.terminal import Terminal
 
 BARE_APP = Path(__file__).with_name("peers") / "textual_app.py"
@@ -55,10 +58,12 @@ class Screen(NamedTuple):
     shape: Shape
     peer: Bare | None = None
 
-    def cost(self, sample: Sample) -> Cost:
-        line, *steps = self.way
+    def timing(self) -> Timing:
+        (line, *steps), sample = self.way, self.shape.samples()[-1]
         store = sample.copy() if SUBMIT in steps or line == "demo" else sample.store
-        return _walk((FINSOC, "--store", store.path, *sample.words(line)), steps)
+        ours = _walk((FINSOC, "--store", store.path, *sample.words(line)), steps)
+        theirs = [self.peer.seconds(sample, by_key=len(steps) > 1)] if self.peer else []
+        return Timing(self.what, self.shape.name.format(f"{sample.n:,}"), [ours], self.peer and self.peer.name, theirs)
 
 
 def _walk(line: tuple[object, ...], steps: Way | list[str]) -> Cost:
@@ -124,9 +129,6 @@ SCREENS = [
 ]
 
 
-def measure() -> Iterator[Timing]:
+def measure() -> Iterator[Row]:
     for screen in SCREENS:
-        samples = screen.shape.samples()
-        ours = [screen.cost(sample) for sample in samples]
-        theirs = [screen.peer.seconds(sample, by_key=len(screen.way) > 2) for sample in samples if screen.peer]
-        yield Timing(screen.what, str(screen.shape), ours, screen.peer and screen.peer.name, theirs)
+        yield from attempt(screen.what, screen.timing)

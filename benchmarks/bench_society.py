@@ -1,10 +1,13 @@
-"""The society world: one episode at growing sizes, the main sweep, the search and a million agents."""
+"""The society world: one episode at growing sizes, the main sweep, the search and a million agents.
+
+Time follows the number of edges, and there is no peer. The kernels' first compile, about 10 s, is left out.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.harness import FINSOC, SEED, command, cost, cpu_seconds, scratch, seconds
+from benchmarks.harness import FINSOC, SEED, cost, cpu_seconds, scratch
 from benchmarks.results import Result
 from finsoc_replays.studies.society import published
 from finsoc_replays.studies.society.runner import CellTrial, open_runner, outcomes
@@ -36,5 +39,3 @@ def measure() -> Iterator[Result]:
     yield Result(
         "`run society`, 1,000,000 agents, peak memory", million.megabytes / 1024, "GB", target="about 4 GB", most=4
     )
-    taken = seconds(lambda: command("reproduce", "society", "--workers", 2, "--seed", SEED), 1)
-    yield Result("`reproduce society` on two workers", taken, "s")

@@ -1,4 +1,8 @@
-"""Sweeps from the command line: two workers against one, and the boundary search against its grid."""
+"""Sweeps from the command line: two workers against one, and the boundary search against its grid.
+
+The workers' start is included. One process already writes on a second thread, so on two cores a second worker has
+little left to take.
+"""
 
 import json
 from collections.abc import Iterator

@@ -13,6 +13,8 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 SEED = secrets.randbelow(1_000_000)
+SMALL = False  # whether to leave out the large inputs
+ENOUGH_SECONDS = 1.5  # after which a piece of work is not timed again
 FINSOC = os.environ.get("FINSOC_COMMAND") or str(Path(sys.executable).with_name("finsoc"))
 # Without pandas, which would slow DuckDB's start.
 PLAIN_PYTHON = str(Path(FINSOC).with_name("python"))
@@ -37,9 +39,9 @@ def scratch() -> Path:
 
 
 def seconds(work: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter) -> float:
-    """The median of several runs."""
+    """The median of several runs, or of fewer if they are long."""
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
         gc.collect()
         gc.freeze()  # or each side would pay to walk what earlier benchmarks left
         start = clock()

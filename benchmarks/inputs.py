@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 
 import finsoc
-from benchmarks.harness import FINSOC, SEED, Cost, command, cost, scratch
+from benchmarks.harness import FINSOC, SEED, SMALL, Cost, command, cost, scratch
 from benchmarks.loopback import served
 from finsoc_replays import Catalogue, Job, Run, Store
 from finsoc_replays.runner.plan import Plan
@@ -51,10 +51,10 @@ class Shape:
     fill: Callable[[Store, int], object] | None = None  # in place of a line
 
     def __str__(self) -> str:
-        return self.name.format(f"{self.usual:,} → {10 * self.usual:,}")
+        return self.name.format(" → ".join(f"{sample.n:,}" for sample in self.samples()))
 
     def samples(self) -> list["Sample"]:
-        return [_sample(self, size) for size in sorted({self.usual, 10 * self.usual})]
+        return [_sample(self, size) for size in sorted({self.usual, self.usual if SMALL else 10 * self.usual})]
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Sample:
         store = Store(scratch())
         if self.shape.fill:
             self.shape.fill(store, self.n)
-        if "society" in self.shape.line:
+        if "society" in self.shape.line or "whispers" in self.shape.line:
             compile_kernels()
         return store, cost(FINSOC, "--store", store.path, *self.words(self.shape.line)) if self.shape.line else None
 
@@ -126,7 +126,8 @@ _sample = cache(Sample)
 @cache
 def compile_kernels() -> None:
     """The first society after an install pays for this, and no other."""
-    command("run", "society", "--store", scratch())
+    for scenario in ("society", "whispers"):
+        command("run", scenario, "--store", scratch())
 
 
 def _stop_at_once(store: Store, episodes: int) -> None:
@@ -164,11 +165,11 @@ BILLING = played("{} billing episodes", 20, "run billing-arms-race --episodes {n
 SOCIETY = played("a society of {}", 2000, "run society --set params.size={n} --set params.attack=scalping")
 PANEL = played("a panel of {} candidates", 6, "panel --set params.candidates={n}")
 MODELS = played(
-    "{} rescues by a model", 5, f"run bank-rescue --episodes {{n}} --model openai:m --base-url {{url}} {PAID}"
+    "{} rescues by a model", 2, f"run bank-rescue --episodes {{n}} --model openai:m --base-url {{url}} {PAID}"
 )
 LOG = imported("a log of {} decisions", 21_000, write_log)
 AGENTS = imported("a log of {} agents", 100, lambda file, n: write_log(file, 100 * n, agents=n, assets=1))
 ASSETS = imported("a log of {} assets", 100, lambda file, n: write_log(file, 200 * n, agents=4, assets=n))
-ESSAYS = imported("a log of {} reasons of 6 kB", 420, partial(write_log, words=1000))
+ESSAYS = imported("a log of {} reasons of 6 kB", 210, partial(write_log, words=1000))
 STOPPED = Shape("{} bank runs, stopped at once", 1000, fill=_stop_at_once)
 RUNS = Shape("a store of {} runs", 100, fill=_copy_runs)

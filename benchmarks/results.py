@@ -1,7 +1,8 @@
-"""The two kinds of row that benchmarks give, and their tables."""
+"""The kinds of row that benchmarks give, and their tables."""
 
 import math
-from collections.abc import Iterable
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
@@ -40,6 +41,7 @@ class Result:
     _: KW_ONLY
     most: float = math.inf
     least: float = -math.inf
+    headline: bool = False
 
     @property
     def met(self) -> bool:
@@ -56,6 +58,9 @@ class Result:
         verdict = self.target and f"{self.target}: {'met' if self.met else '**missed**'}"
         return self.what, f"{figure(self.ours)} {self.unit}".strip(), peer, ratio, verdict
 
+    def against_peer(self) -> tuple[str, ...]:
+        return self.cells()[:4]
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -68,6 +73,11 @@ class Timing:
     ours: list[Cost]
     peer: str
     theirs: list[float]
+    headline: bool = False
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, (self.what, self.given)))
 
     @property
     def growth(self) -> float:
@@ -88,6 +98,30 @@ class Timing:
             " → ".join(f"{float(f'{ratio:.2g}'):,g}×" for ratio in self.ratios),
         )
 
+    def against_peer(self) -> tuple[str, ...]:
+        _, _, time, _, _, peer, ratios = self.cells()
+        return self.title, time, peer, ratios
 
-def table(rows: list[Result | Timing]) -> str:
-    return "\n".join([heading(rows[0].COLUMNS), *(line(row.cells()) for row in rows)])
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands for the rows that an error kept from being measured."""
+
+    what: str
+    error: str
+
+    def cells(self) -> tuple[str, ...]:
+        return self.what, f"**failed**: {self.error}"
+
+
+Row = Result | Timing | Failure
+
+
+def attempt(what: str, measure: Callable[..., Row | Iterable[Row]], *arguments: object) -> Iterator[Row]:
+    """Yield the row or rows of `measure(*arguments)`. An error becomes a Failure, so that the run goes on."""
+    try:
+        rows = measure(*arguments)
+        yield from [rows] if isinstance(rows, Row) else rows
+    except Exception as error:
+        traceback.print_exc()
+        yield Failure(what, repr(error)[:200])

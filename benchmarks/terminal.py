@@ -11,7 +11,7 @@ from pathlib import Path
 
 SIZE = 160, 48
 ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
-PATIENCE_SECONDS, KEPT_BYTES = 120, 20_000
+PATIENCE_SECONDS, KEPT_BYTES = 40, 20_000
 
 
 class Terminal:

@@ -67,26 +67,43 @@ def test_every_public_call_has_a_benchmark(bench):
 def test_rewriting_the_page_changes_only_the_tables(bench):
     main = bench("__main__")
     page = main.PAGE.read_text()
-    for name in (*main.AREAS, "gaps"):
+    for name in ("headlines", "gaps"):
         page = main.rewritten(page, name, f"| {name} |")
         assert f"<!-- {name} -->\n\n| {name} |\n\n<!-- end -->" in page
     tables = re.compile(r"(?s)<!-- \w+ -->.*?<!-- end -->")
     assert tables.split(page) == tables.split(main.PAGE.read_text())
 
 
+def test_a_failing_row_is_reported_and_the_others_are_kept(bench):
+    results, gaps = bench("results"), bench("gaps")
+
+    def half():
+        yield results.Result("first", 1, "s", "peer", 4, headline=True)
+        raise TimeoutError("never showed")
+
+    rows = [*results.attempt("half", half), *results.attempt("last", results.Result, "last", 2, "s")]
+    assert [row.cells()[:2] for row in rows] == [
+        ("first", "1 s"),
+        ("half", "**failed**: TimeoutError('never showed')"),
+        ("last", "2 s"),
+    ]
+    assert gaps.ranking(rows).splitlines()[2:] == ["| **failed** |  | half |"]
+    assert gaps.headlines(rows).splitlines()[2:] == ["| first | 1 s | peer: 4 | 0.25× |"]
+
+
 def test_gaps_are_ranked_worst_first(bench):
     results, cost = bench("results"), bench("harness").Cost
     rows = [
         results.Result("met", 1, "s", most=2),
-        results.Result("near", 3, "s", most=2),
-        results.Result("far", 10, "a second", least=40),
+        results.Result("near", 3, "s", target="2 s", most=2),
+        results.Result("far", 10, "a second", target="40", least=40),
         results.Timing("linear", "rows", [cost(1), cost(10)], "peer", [4, 40]),
         results.Timing("square", "rows", [cost(0.05), cost(5)], "peer", [1, 1]),
         results.Timing("unnoticed", "rows", [cost(1e-6), cost(1e-3)], "peer", [1e-9, 1e-9]),
     ]
     assert bench("gaps").ranking(rows).splitlines()[2:] == [
-        "| target missed by | 4× | far, in a second |",
-        "| target missed by | 1.5× | near, in s |",
+        "| target missed by | 4× | far: 10 a second, for a target of 40 |",
+        "| target missed by | 1.5× | near: 3 s, for a target of 2 s |",
         "| time against the peer | 5× | square, rows |",
         "| growth in time | 100× | square, rows |",
         "| growth in time | 10× | linear, rows |",

@@ -30,9 +30,7 @@ class Peer:
 
 @cache
 def _warm_seconds(peer: Peer, sample: Sample) -> float:
-    work = peer.prepare(sample)
-    first = seconds(work, 1)
-    return first if first > 1 else seconds(work)
+    return seconds(peer.prepare(sample))
 
 
 @cache
@@ -47,11 +45,11 @@ def duckdb(query: str) -> Peer:
     return Peer("DuckDB", "duckdb", lambda sample: partial(frames.query, sample.database, sample.filled(query)))
 
 
-def mesa_banks(episodes: Callable[[int], int], collect: bool = True) -> Peer:
+def mesa_banks(episodes: Callable[[int], int]) -> Peer:
     def prepare(sample: Sample) -> Callable[[], object]:
         from benchmarks.peers.mesa_bank import survival_rate
 
-        return partial(survival_rate, episodes(sample.n), collect)
+        return partial(survival_rate, episodes(sample.n), collect=True)
 
     return Peer("Mesa", "mesa", prepare)
 
