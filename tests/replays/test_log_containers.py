@@ -17,6 +17,7 @@ from finsoc_engine import InputError
 from finsoc_replays import Store
 from finsoc_replays.logs.parsing import streams
 from finsoc_replays.logs.sources.file import folder as followed
+from finsoc_replays.logs.summary import stored_summary
 from logs_made import AGENTS, as_csv, as_json_lines, parquet, stored, team_rows
 from watching import append, watched
 
@@ -89,6 +90,35 @@ def test_a_folder_names_what_it_does_not_read(finsoc, logs, store, expected):
     assert "lack a column: prices.csv" in done.out and "1.csv, row 52" in done.out
     (run,) = store.runs()
     assert run.id != first and stored(store, run.id) == expected
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_overlapping_exports_count_once(is_watched, logs, store, expected):
+    (logs / "1.csv").write_text(as_csv(ROWS[:60]))
+    (logs / "2.csv").write_text(as_csv(ROWS[40:90]))
+    (logs / "3.jsonl").write_text(as_json_lines([row | {"time": row["time"] + "Z"} for row in ROWS[55:120]]))
+    (logs / "4.parquet").write_bytes(parquet(ROWS[100:]))
+    summary = stored_summary(watched(logs, store, iter(()))) if is_watched else import_log(logs, store)
+    assert stored(store, summary.run) == expected
+    assert [(skipped.rows, skipped.first) for skipped in summary.unusable] == [(75, "2.csv, row 2")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "decisions"),
+    [
+        ([{}], [{}, {}], 2),
+        ([{}, {}], [{"qty": ""}], 2),
+        ([{"qty": 1}], [{"qty": 2}], 2),
+        ([{"model": "a"}], [{"model": "b"}], 2),
+        ([{"date": "", "turn": 1}], [{"date": "", "turn": 1}], 2),
+    ],
+)
+def test_rows_that_are_only_alike_are_all_kept(first, second, decisions, logs, store):
+    order = {"date": "2026-03-13", "agent": "ada", "action": "buy"}
+    for name, changes in (("1.csv", first), ("2.csv", second)):
+        rows = [{key: cell for key, cell in (order | change).items() if cell or key != "date"} for change in changes]
+        (logs / name).write_text(as_csv(rows))
+    assert import_log(logs, store).decisions == decisions
 
 
 def test_partitions_by_year_month_and_day_give_the_date(logs, store):

@@ -17,7 +17,18 @@ from finsoc_replays.logs.call_outcomes import CallOutcomeReader
 from finsoc_replays.logs.calls import CALL_FIELDS, single_calls
 from finsoc_replays.logs.names import Names, name_key
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.parsing.cells import NOTHING, Column, as_text, blank, cast_or_none, column_of, distinct, quoted
+from finsoc_replays.logs.overlapping_files import OverlapFinder
+from finsoc_replays.logs.parsing.cells import (
+    FILE_NAME,
+    NOTHING,
+    Column,
+    as_text,
+    blank,
+    cast_or_none,
+    column_of,
+    distinct,
+    quoted,
+)
 from finsoc_replays.logs.parsing.limits import MAX_AGENTS, MAX_ASSETS, MAX_PAIRS, past_limit
 from finsoc_replays.logs.parsing.nested import RecordExpander
 from finsoc_replays.logs.parsing.numbers import Numbers
@@ -25,7 +36,7 @@ from finsoc_replays.logs.parsing.times import NO_TIME, with_date
 from finsoc_replays.logs.positions import PositionReader
 from finsoc_replays.logs.scales import ConfidenceScales, StressScale
 
-UNTIMED = "no readable time"  # why a row is left out
+UNTIMED, COPIED = "no readable time", "the same as a row of another file"  # why a row is left out
 _NUMBERS = ("confidence", "price", "stress")
 _FLAGS = {"true": "100%", "yes": "100%", "false": "0%", "no": "0%"}
 _FIRST_LABEL = -1e15  # turn labels that are not numbers count up from here
@@ -43,7 +54,7 @@ class Skipped:
 class RowNormalizer:
     """Converts one log, batch by batch, and remembers its names, spellings and skipped rows."""
 
-    UNSAVED = ("where", "records")
+    UNSAVED = ("where", "records", "_overlap")
 
     def __init__(self, where: str, options: LogOptions) -> None:
         self.where = where
@@ -51,6 +62,7 @@ class RowNormalizer:
         self.agents, self.assets = Names("agent", MAX_AGENTS), Names("asset", MAX_ASSETS)
         self.confidence, self.stress = ConfidenceScales(options.confidence_scale), StressScale(options.high_stress)
         self.records = RecordExpander(options.fields(), where)
+        self._overlap = OverlapFinder()
         self.outcomes = CallOutcomeReader(options.words)
         self.amounts = AmountReader(where, options, self.numbers)
         self.positions = PositionReader(trusted="position" in options.columns)
@@ -105,7 +117,10 @@ class RowNormalizer:
         time = self.times.read(column_of(rows, "time"), self.where, rows)  # after all that may raise UndecidedError
         step = self._steps(column_of(rows, "turn"))
         agents, places = distinct(column_of(rows, "agent"))
-        usable = self._usable(rows, time, step, np.array([bool(name_key(text)) for text in agents], bool).take(places))
+        named = np.array([bool(name_key(text)) for text in agents], bool).take(places)
+        values = {name: read.values for name, read in (numbers | amounts).items()}
+        copies = self._overlap.copies(rows, time, step, values)
+        usable = self._usable(rows, time, step, named, copies)
         kept, used = (rows, slice(None)) if usable.all() else (rows.filter(usable), usable)
         agent = self.agents.number(agents, places[used], self.where)
         asset = self.assets.number(*distinct(column_of(kept, "asset")), self.where)
@@ -179,7 +194,7 @@ class RowNormalizer:
             self.label_count += 1
         return self._labels[label]
 
-    def _usable(self, rows: pa.Table, time: Array, step: Array, named: Bools) -> Bools:
+    def _usable(self, rows: pa.Table, time: Array, step: Array, named: Bools, copies: Bools) -> Bools:
         if self.by_column is None and named.any():
             self.by_column = not np.isnan(step[named]).all()
         problems = column_of(rows, "problem")
@@ -192,6 +207,7 @@ class RowNormalizer:
             checks.append((UNTIMED, "time", time == NO_TIME))
         if self.by_column:
             checks.append(("no turn", "", np.isnan(step)))
+        checks.append((COPIED, "", copies))
         used = np.ones(len(rows), bool)
         for reason, field, fails in checks:
             places = np.flatnonzero(fails & used)
@@ -200,6 +216,7 @@ class RowNormalizer:
                 row = rows.slice(places[0], 1)
                 where = column_of(row, "row")[0].as_py()
                 first = f"row {where}" if isinstance(where, int) else where or ""
+                first = ", ".join(filter(None, (column_of(row, FILE_NAME)[0].as_py(), first)))
                 cell = quoted(as_text(column_of(row, field))[0].as_py() or "") if field else ""
                 first = ": ".join(filter(None, (first, cell)))
                 self.skipped.setdefault(reason, Skipped(reason, 0, first)).rows += len(places)

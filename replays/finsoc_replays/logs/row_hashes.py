@@ -33,8 +33,8 @@ class RowHasher:
         """
         cells = with_date(cells)
         time = self._local_times(column_of(cells, "time"))
-        place = mixed(time, *(_text_hashes(column_of(cells, name)) for name in ("turn", "agent", "asset")))
-        action = mixed(*(_text_hashes(column_of(cells, name)) for name in ("action", "error")))
+        place = mixed(time, *(text_hashes(column_of(cells, name)) for name in ("turn", "agent", "asset")))
+        action = mixed(*(text_hashes(column_of(cells, name)) for name in ("action", "error")))
         if (unstated := np.asarray(column_of(cells, "action").is_null())).any():
             held = mixed(action, self._rounded(cells, "position"), self._rounded(cells, "weight"))
             action = np.where(unstated, held, action)
@@ -61,13 +61,17 @@ class RowHasher:
         return np.asarray(local.cast(pa.int64()).fill_null(NO_TIME))
 
     def _rounded(self, cells: pa.Table, name: str) -> Array:
-        """The bits of a column's numbers in single precision, since a rewrite may change their last digits."""
-        with np.errstate(over="ignore"):
-            values = self._numbers.read(column_of(cells, name), name).values.astype(np.float32)
-        return np.where(np.isnan(values), -1, (values + 0).view(np.int32))
+        return number_hashes(self._numbers.read(column_of(cells, name), name).values)
 
 
-def _text_hashes(column: Column) -> Array:
+def number_hashes(values: Array) -> Array:
+    """Return the bits of numbers in single precision, since a rewrite may change their last digits. NaN gives 0."""
+    with np.errstate(over="ignore"):
+        return np.where(np.isnan(values), 0, (values.astype(np.float32) + 0).view(np.int32) ^ 1)
+
+
+def text_hashes(column: Column) -> Array:
+    """Return a hash of each cell that ignores how a name is spelt. An empty cell gives 0."""
     texts, places = distinct(column)
     return np.array([0 if (key := name_key(text)) in NOTHING else hash(key) for text in texts], np.int64).take(places)
 
@@ -78,3 +82,16 @@ def mixed(*columns: Array) -> Array:
     for column in columns:
         hashes = (hashes ^ hashes >> np.uint64(29) ^ column.astype(np.uint64)) * _MIXER
     return hashes
+
+
+def equal_before(hashes: Array) -> Array:
+    """Return how many of the hashes before each one are equal to it."""
+    order, counts = np.argsort(hashes, kind="stable"), np.empty(len(hashes), int)
+    counts[order] = np.arange(len(order)) - hashes[order].searchsorted(hashes[order])
+    return counts
+
+
+def places_among(hashes: Array, known: Array) -> Array:
+    """Return the place of each hash among the sorted known ones, or -1. Each known one matches once."""
+    places = np.searchsorted(known, hashes) + equal_before(hashes)
+    return np.where((places < len(known)) & (known.take(places, mode="clip") == hashes), places, -1)

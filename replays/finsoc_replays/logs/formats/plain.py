@@ -10,7 +10,7 @@ from finsoc_replays.logs.importer import Importer, Row
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import quoted, storable
 from finsoc_replays.logs.parsing.fields import NotATableError, plain_name
-from finsoc_replays.logs.parsing.folders import base_of, fields_of, log_files, stem_of, with_file_name
+from finsoc_replays.logs.parsing.folders import base_of, fields_of, log_files, stem_of, with_file
 from finsoc_replays.logs.parsing.limits import MAX_ROWS, past_limit
 from finsoc_replays.logs.parsing.streams import CHUNK_BYTES
 from finsoc_replays.logs.parsing.tables import TableFile
@@ -49,7 +49,7 @@ class Plain(Importer):
         headers: dict[str, None] = {}
         refusals: dict[str, NotATableError] = {}
         count = 0
-        for file in files:
+        for number, file in enumerate(files):
             table = TableFile(file, fields_of(file, fields, is_many), self._where)
             name = os.path.relpath(file, base)
             try:
@@ -57,7 +57,7 @@ class Plain(Importer):
                     count += len(rows)
                     if count > MAX_ROWS:
                         raise past_limit(self._where or str(base), MAX_ROWS, "rows")
-                    yield with_file_name(rows, name) if is_many else rows
+                    yield with_file(rows, name, number) if is_many else rows
             except NotATableError as error:
                 refusals[name] = error
             else:

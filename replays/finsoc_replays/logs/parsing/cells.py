@@ -17,6 +17,7 @@ from finsoc_engine.errors import InputError
 Column = Any
 """An Arrow array of any type."""
 
+FILE_NAME, FILE_NUMBER = "file name", "file number"  # columns of a log that has several files
 NOTHING = frozenset({"", "-", "—", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "\\n"})
 
 
@@ -70,7 +71,7 @@ def distinct(column: Column) -> tuple[list[str], Array]:
 def blank(rows: pa.Table) -> Array:
     """Which rows have nothing but spaces in them."""
     empty = np.ones(len(rows), bool)
-    for name in set(rows.column_names) - {"row"}:
+    for name in set(rows.column_names) - {"row", FILE_NAME, FILE_NUMBER}:
         text: Column = pc.utf8_trim_whitespace(as_text(column_of(rows, name)))
         empty &= lengths(text) == 0
     return empty

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from finsoc_replays.logs.parsing.cells import Column, as_text, storable
+from finsoc_replays.logs.parsing.cells import FILE_NAME, FILE_NUMBER, Column, storable
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.store.manifest import FILE_NAME as MANIFEST
 from finsoc_replays.store.run_folder import LOCK_NAME
@@ -78,8 +78,7 @@ def fields_of(file: Path, fields: Fields, is_one_of_many: bool) -> Fields:
     return replace(fields, given=given, needs_mapped=not is_one_of_many)
 
 
-def with_file_name(rows: pa.Table, name: str) -> pa.Table:
-    """Return the rows with their file's name in `row`, for messages."""
-    join: Column = pc.binary_join_element_wise
-    places = join(f"{storable(name)}, row ", as_text(rows["row"]), "")
-    return rows.set_column(rows.column_names.index("row"), "row", places)
+def with_file(rows: pa.Table, name: str, number: int) -> pa.Table:
+    """Return the rows with their file's name, for messages, and a number that tells it from the log's other files."""
+    names: Column = pa.DictionaryArray.from_arrays(pa.array(np.zeros(len(rows), np.int32)), [storable(name)])
+    return rows.append_column(FILE_NAME, names).append_column(FILE_NUMBER, pa.array(np.full(len(rows), number, "u8")))

@@ -1,9 +1,9 @@
 """Dropping the rows that a team has stored already, when its log is read again after a restart."""
 
-import numpy as np
 import pyarrow as pa
 
 from finsoc_replays.logs.parsing.times import NO_TIME
+from finsoc_replays.logs.row_hashes import equal_before
 from finsoc_replays.logs.teams.seen_rows import SeenRows, hashes_of
 from finsoc_replays.logs.teams.team_log import TeamLog
 
@@ -28,9 +28,7 @@ class Rereading:
             return log.unseen(entries.filter(time >= log.resumed_at) if is_forgotten else entries)
         # Without times, turn labels that start again make equal rows, so each stored row stands for only one.
         hashes = hashes_of(entries)[0]
-        order, earlier = np.argsort(hashes, kind="stable"), np.empty(len(hashes), int)
-        earlier[order] = np.arange(len(order)) - hashes[order].searchsorted(hashes[order])
-        stored = log.seen.count(hashes) > earlier + (self._matched.count(hashes) if self._matched else 0)
+        stored = log.seen.count(hashes) > equal_before(hashes) + (self._matched.count(hashes) if self._matched else 0)
         if not (self._matched or stored[: min(ROWS_TO_BE_A_COPY, self._left)].all()):
             self._left = 0
         stored &= stored.cumsum() <= self._left

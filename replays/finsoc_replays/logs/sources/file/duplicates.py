@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Bools, Rows, sliced, stacked, take
-from finsoc_replays.logs.row_hashes import RowHasher
+from finsoc_replays.logs.row_hashes import RowHasher, places_among
 
 ENOUGH_ROWS = 100  # to be sure that a rewritten file is a copy of the last
 MAX_EDITED = 0.1  # of the rows that such a copy has in common with the last file
@@ -113,14 +113,3 @@ class DuplicateFilter:
     def _reach_the_end(self, copies: Array) -> bool:
         """Whether copies go up to the last file's end, as an overlap does and rows that are alike by chance do not."""
         return self._last_row in copies or len(copies) >= (1 - MAX_EDITED) * self._uncopied
-
-
-def places_among(hashes: Array, known: Array) -> Array:
-    """The place of each hash among the sorted known ones, or -1. Each known one matches once."""
-    order = np.argsort(hashes, kind="stable")
-    ordered = hashes[order]
-    places = np.searchsorted(known, ordered) + np.arange(len(order)) - np.searchsorted(ordered, ordered)
-    found = (places < len(known)) & (known.take(places, mode="clip") == ordered)
-    match = np.full(len(hashes), -1)
-    match[order[found]] = places[found]
-    return match

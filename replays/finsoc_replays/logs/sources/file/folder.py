@@ -17,11 +17,10 @@ from finsoc_engine.errors import InputError
 from finsoc_replays.logs.formats.plain import joined
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import UndecidedError, column_of
-from finsoc_replays.logs.parsing.folders import base_of, fields_of, log_files, matches, with_file_name
+from finsoc_replays.logs.parsing.folders import base_of, fields_of, log_files, matches, with_file
 from finsoc_replays.logs.parsing.tables import TableFile, can_be_followed
 from finsoc_replays.logs.parsing.typed_files import write_ahead_log
-from finsoc_replays.logs.row_hashes import RowHasher
-from finsoc_replays.logs.sources.file.duplicates import places_among
+from finsoc_replays.logs.row_hashes import RowHasher, places_among
 from finsoc_replays.logs.sources.file.source import GrowingLog
 from finsoc_replays.logs.sources.file.tail import Tail
 from finsoc_replays.store.files import Version, version
@@ -189,7 +188,7 @@ class FollowedFiles(GrowingLog):
                     rows = rows.filter(places < 0)
                 self._has_rows = True
                 self._lacks_times |= column_of(rows, "time").null_count == len(rows) > 0
-                yield with_file_name(rows, path.name)
+                yield with_file(rows, path.name, file.versions[0].inode)
         except UndecidedError:
             raise
         except InputError as error:
