@@ -31,7 +31,7 @@ def import_(
     from finsoc_tui.commands.common.output import print_json, print_page
 
     log_options, summaries = flags.options(), []
-    with located(paths, format) as whole:
+    with located(paths, format, log_options.spell) as whole:
         for log in whole.by_team():
             teams = import_located(log, options.store, log_options)
             summaries += teams

@@ -49,6 +49,21 @@ def test_bad_input_names_its_cause_and_leaves_no_run(content, arguments, cause, 
     assert (done.status, cause in done.err, store.runs()) == (2, True, []), done.err
 
 
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        ("time,bot,action\n2026-03-13,a,buy\n", 'columns={"agent": "COLUMN"}'),
+        (HEADER + "01/02/2026,a,buy\n", 'dates="dmy" or dates="mdy"'),
+        (HEADER + "1,a,buy\n", 'columns={"turn": "COLUMN"}'),
+        ('{"turn":1,"agent":"a","orders":[{"side":"buy"}],"fills":[{"side":"buy"}]}', '{"action": "orders[].KEY"}'),
+    ],
+)
+def test_a_python_caller_is_advised_keywords(content, advice, imported):
+    with pytest.raises(InputError) as refusal:
+        imported(content)
+    assert advice in str(refusal.value) and "--" not in str(refusal.value)
+
+
 PIECES = [
     *'",;\n\r{}[]:\\ \0-%',
     "\ufeff",

@@ -121,7 +121,7 @@ def test_plain_decisions_are_stored_once_and_bad_lines_named(store):
         for _ in range(2):
             status, answer = post(listener, timed, "{torn", untimed, ambiguous, {"action": "buy"})
             assert (status, answer["accepted"], answer["rejected"]) == (200, 3, 3)
-        assert all(cause in answer["message"] for cause in ("Line 2", "--dates", "no agent"))
+        assert all(cause in answer["message"] for cause in ("Line 2", 'dates="dmy"', "no agent"))
         assert post(listener, "[1]")[0] == 400
     assert decisions(store) == [("a", "buy"), ("a", "buy"), ("b", "sell")]
     assert store.sql("SELECT max(reasoning) AS text FROM decisions")["text"][0].as_py() == "api_key=[key]"

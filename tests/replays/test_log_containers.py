@@ -141,7 +141,7 @@ def test_a_database_that_is_being_written_and_has_two_logs(logs, store):
         database.execute("PRAGMA journal_mode = WAL")
         insert(database, ROWS[:5])
         insert(database, ROWS[:3], "paper")
-        with pytest.raises(InputError, match=r"log, paper\. Choose one with --table"):
+        with pytest.raises(InputError, match=r"log, paper\. Choose one with table="):
             import_log(file, store)
         assert import_log(file, store, table="paper").decisions == 3
         assert import_log(file, store, table="log").decisions == 5

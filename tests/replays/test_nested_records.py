@@ -105,7 +105,7 @@ def test_a_mapped_list_of_holdings_needs_no_action():
 
 @pytest.mark.parametrize("records", [[{"orders": [BUY], "fills": [BUY]}], [{"orders": [BUY]}, {"fills": [BUY]}]])
 def test_two_lists_with_actions_need_a_choice(records):
-    with pytest.raises(InputError, match=r"'orders' and 'fills'.*action=orders\[\]"):
+    with pytest.raises(InputError, match=r"'orders' and 'fills'.*action.: .orders\[\]"):
         rows_of(records)
 
 

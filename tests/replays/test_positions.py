@@ -117,7 +117,7 @@ def test_a_currency_is_cash_unless_the_log_trades_it(imported, store, shared, ot
 def test_an_ambiguous_position_stops_only_a_log_that_needs_it(imported, store):
     run = imported('turn,agent,action,position\n1,a,buy,"1,234"\n').run
     assert column(store, run, "stance") == [1]
-    with pytest.raises(InputError, match=r"position column.*--decimal"):
+    with pytest.raises(InputError, match=r"position column.*decimal=.comma"):
         imported('turn,agent,position\n1,a,"1,234"\n', "other.csv")
 
 

@@ -65,7 +65,7 @@ def test_a_header_names_the_zone_of_a_log_and_of_prices(imported, store, tmp_pat
 @pytest.mark.parametrize("header", ["Time (CST)", "Time (EST)", "Time (exchange time)"])
 def test_an_unclear_header_asks_for_the_zone(imported, store, header):
     log = f"{header},agent,action\n2026-08-12 12:00,a,buy\n"
-    with pytest.raises(InputError, match="--timezone"):
+    with pytest.raises(InputError, match='timezone="America/New_York"'):
         imported(log)
     imported(log, timezone="America/Chicago")
     assert stored_times(store) == ["17:00"]
@@ -114,7 +114,7 @@ def test_a_log_and_its_prices_pass_through_the_repeated_hour(imported, store, tm
 
 def test_another_columns_point_does_not_settle_thousands_in_a_file_with_semicolons(imported, store):
     log = "turn;agent;action;confidence;price\n1;a;buy;0.65;42.500\n"
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match='decimal="comma"'):
         imported(log)
     imported(log, decimal="comma")
     assert store.sql("FROM turns")["price"].to_pylist() == [42_500]

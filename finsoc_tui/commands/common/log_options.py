@@ -61,6 +61,7 @@ class LogFlags:
     def options(self) -> "LogOptions":
         """Return the flags as checked `LogOptions`."""
         from finsoc_replays.logs.options import LogOptions, parse_map
+        from finsoc_replays.logs.parsing.advice import as_flag
 
         columns, words = parse_map(self.maps or [])
-        return LogOptions.from_arguments(vars(self) | {"columns": columns, "words": words})
+        return LogOptions.from_arguments(vars(self) | {"columns": columns, "words": words, "spell": as_flag})

@@ -35,6 +35,7 @@ def fingerprint(file: Path, size: int) -> list[Any]:
 def import_settings(format: str, options: LogOptions, prices: PriceLookup) -> dict[str, Any]:
     """Return every setting that affects the result of an import, for its manifest."""
     settings = asdict(options)
+    del settings["spell"]
     if classes := [name for name in (format, *settings.pop("detectors")) if name not in IMPORTERS.built_in]:
         settings["classes"] = {name: current_hash(name) for name in classes}
     return {**settings, "format": format, "prices": prices.digest(), "finsoc": version("finsoc")}

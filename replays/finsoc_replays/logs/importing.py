@@ -77,7 +77,7 @@ def import_log(
     another way, replaces the earlier one, which is deleted; its bookmarks are kept.
     """
     options, store = LogOptions.from_arguments(locals()), Store.of(store)
-    with located(path, IMPORTERS.name_of(format)) as log:
+    with located(path, IMPORTERS.name_of(format), options.spell) as log:
         first, *others = import_located(log, store, options)
     return replace(first, other_teams=others)
 
@@ -149,7 +149,7 @@ def _read_teams(
             normalizer, sorter = teams[team]
             sorter.add(normalize_batch(rows, normalizer, lambda: importer.tables(files, options)))
     if not (usable := {team: read for team, read in teams.items() if read[1].rows}):
-        raise _nothing_usable(next(iter(teams.values()))[0] if teams else RowNormalizer(where, options))
+        raise _nothing_usable(next(iter(teams.values()))[0] if teams else RowNormalizer(where, options), options)
     counts = next(iter(usable.values()))[0].skipped  # so that every row that is left out shows in some summary
     for team in teams.keys() - usable.keys():
         for skipped in teams[team][0].skipped.values():
@@ -201,11 +201,12 @@ def normalize_batch(rows: pa.Table, normalizer: RowNormalizer, whole: Callable[[
         return normalizer.read(rows)
 
 
-def _nothing_usable(normalizer: RowNormalizer) -> InputError:
+def _nothing_usable(normalizer: RowNormalizer, options: LogOptions) -> InputError:
     if not normalizer.skipped:
         return InputError(f"{normalizer.where} has no decisions.")
     worst = max(normalizer.skipped.values(), key=lambda skipped: skipped.rows)
-    advice = " A time needs a date. If that column only tells turns apart, use --map turn=COLUMN."
+    option = options.spell("columns", {"turn": "COLUMN"})
+    advice = f" A time needs a date. If that column only tells turns apart, use {option}."
     message = f"No row of {normalizer.where} can be used: {worst.reason} ({worst.first})."
     return InputError(message + advice if worst.reason == UNTIMED else message)
 

@@ -9,6 +9,7 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.user_code import allow_classes
 from finsoc_replays.logs.formats.plain import Plain
 from finsoc_replays.logs.importer import IMPORTERS, Importer
+from finsoc_replays.logs.parsing.advice import OptionSpeller, as_keyword
 from finsoc_replays.logs.parsing.folders import base_of, matches
 from finsoc_replays.logs.parsing.streams import is_pipe, pipe_name, saved_pipe
 
@@ -32,7 +33,7 @@ class LocatedLog(NamedTuple):
 
 
 @contextmanager
-def located(named: str | Path | Sequence[str | Path], format: str | None = None) -> Iterator[LocatedLog]:
+def located(named: str | Path | Sequence[str | Path], format: str | None, spell: OptionSpeller) -> Iterator[LocatedLog]:
     """Yield the log in some files, folders or globs, or in a pipe, whose bytes are kept until the block ends."""
     given = [Path(path).expanduser() for path in ([named] if isinstance(named, str | Path) else named)]
     if not given or (len(given) > 1 and any(map(is_pipe, given))):
@@ -40,19 +41,21 @@ def located(named: str | Path | Sequence[str | Path], format: str | None = None)
     if is_pipe(given[0]):
         with saved_pipe(given[0]) as copy:
             where = pipe_name(given[0])
-            format, importer, files = recognise(copy, format)
+            format, importer, files = recognise(copy, format, spell)
             yield LocatedLog(copy, where, format, Plain(where) if format == PLAIN else importer, files)
         return
     paths = [path for pattern in given for path in _matches(pattern)]
     base = _common_path(paths)
-    format, importer, files = recognise(paths, format)
+    format, importer, files = recognise(paths, format, spell)
     where = str(given[0] if len(given) == 1 else base)
     if not files:
         raise InputError(f"{where} holds no log: no CSV, JSON, Parquet or SQLite file, and none in a known format.")
     yield LocatedLog(base, where, format, importer, files)
 
 
-def recognise(paths: Path | list[Path], format: str | None = None) -> tuple[str, Importer, list[Path]]:
+def recognise(
+    paths: Path | list[Path], format: str | None = None, spell: OptionSpeller = as_keyword
+) -> tuple[str, Importer, list[Path]]:
     """Return the name, importer and files of the format that claims some paths. The default is the plain log."""
     paths = [paths] if isinstance(paths, Path) else paths
     for path in paths:
@@ -65,8 +68,8 @@ def recognise(paths: Path | list[Path], format: str | None = None) -> tuple[str,
         if files := list(dict.fromkeys(file for path in paths for file in importer.files(path))):
             claims.append((name, importer, files))
     if len(claims) > 1:
-        listed = ", ".join(name for name, _, _ in claims)
-        raise InputError(f"{_common_path(paths)} holds logs in several formats: {listed}. Choose one with --format.")
+        listed, advice = ", ".join(name for name, _, _ in claims), f"Choose one with {spell('format', 'NAME')}."
+        raise InputError(f"{_common_path(paths)} holds logs in several formats: {listed}. {advice}")
     if claims:
         return claims[0]
     if format and format != PLAIN:

@@ -9,6 +9,7 @@ from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.monitor import DETECTORS, Detector, LogMonitor
 from finsoc_engine.user_code import allow_classes
 from finsoc_replays.logs.actions import MEANINGS
+from finsoc_replays.logs.parsing.advice import OptionSpeller, as_keyword
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.logs.parsing.numbers import MARKS, NumberReader
 from finsoc_replays.logs.parsing.price_file import ASSET_NAMES, TIME_NAMES
@@ -55,6 +56,7 @@ class LogOptions:
     high_stress: float | None = None
     detectors: tuple[str, ...] = ()  # as `detector_names` returns them
     table: str | None = None
+    spell: OptionSpeller = field(default=as_keyword, compare=False)  # for advice in errors
 
     def __post_init__(self) -> None:
         for what, value, known in (("date order", self.dates, DATE_ORDERS), ("decimal mark", self.decimal, MARKS)):
@@ -82,20 +84,19 @@ class LogOptions:
 
     def fields(self) -> Fields:
         """Return the matcher that finds the log's columns."""
-        advice = "A log has one row for each decision. Name the column with {}.", "--map {}=COLUMN"
         # A column that is mapped is taken, but agents who go by their models' names run on those too.
         model = {"model": "model"} if self.columns.get("agent", "").lower() == "model" else {}
         required = ("agent",), ("action", "position", "weight"), ("time", "turn")
         spare = tuple(name for name in AMOUNT_NAMES if name not in self.columns)
-        return Fields(FIELD_NAMES, required, {**model, **self.columns}, *advice, spare, self.table)
+        return Fields(FIELD_NAMES, required, {**model, **self.columns}, self.spell, spare, self.table)
 
     def times(self) -> TimeReader:
         """Return a new reader of times, with these options' order of dates and time zone."""
-        return TimeReader(self.dates, self.timezone, "Say which with --dates dmy or --dates {other}.")
+        return TimeReader(self.dates, self.timezone, self.spell)
 
     def numbers(self) -> NumberReader:
         """Return a new reader of numbers, with these options' decimal mark."""
-        return NumberReader(self.decimal, "Name the decimal mark with --decimal comma or --decimal point.")
+        return NumberReader(self.decimal, self.spell)
 
 
 def parse_map(pairs: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:

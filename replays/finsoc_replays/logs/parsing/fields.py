@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from finsoc_engine.errors import InputError, unknown
+from finsoc_replays.logs.parsing.advice import OptionSpeller
 from finsoc_replays.logs.parsing.cells import quoted, tidy
 
 
@@ -30,8 +31,7 @@ class Fields:
     names: Mapping[str, tuple[str, ...]]
     required: tuple[tuple[str, ...], ...]
     mapped: Mapping[str, str] = field(default_factory=dict)
-    advice: str = "Rename the column that holds it to {}."
-    remedy: str = "{}"  # what goes into the advice, for each field that would do
+    spell: OptionSpeller | None = None  # where the user can map columns
     spare: tuple[str, ...] = ()  # fields that are left unread where several columns could be meant
     table: str | None = None  # of a database
     given: Mapping[str, str | None] = field(default_factory=dict)  # the value of each column that a file's path gives
@@ -86,6 +86,9 @@ class Fields:
         for group in self.required:
             if not found.keys() & set(group):
                 listed = ", ".join(quoted(header, 30) for header in headers[:20]) or "none"
-                advice = self.advice.format(" or ".join(map(self.remedy.format, group)))
                 missing = " or ".join(group)
+                advice = f"Rename the column that holds it to {missing}."
+                if self.spell:
+                    options = " or ".join(self.spell("columns", {name: "COLUMN"}) for name in group)
+                    advice = f"A log has one row for each decision. Name the column with {options}."
                 raise NotATableError(f"{where} has no column for {missing}. Its columns are: {listed}. {advice}")

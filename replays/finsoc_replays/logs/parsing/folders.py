@@ -80,5 +80,5 @@ def fields_of(file: Path, fields: Fields, is_one_of_many: bool) -> Fields:
 
 def with_file(rows: pa.Table, name: str, number: int) -> pa.Table:
     """Return the rows with their file's name, for messages, and a number that tells it from the log's other files."""
-    names: Column = pa.DictionaryArray.from_arrays(pa.array(np.zeros(len(rows), np.int32)), [storable(name)])
+    names: Column = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [storable(name)])
     return rows.append_column(FILE_NAME, names).append_column(FILE_NUMBER, pa.array(np.full(len(rows), number, "u8")))

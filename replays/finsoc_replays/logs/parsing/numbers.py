@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_replays.logs.parsing.advice import OptionSpeller
 from finsoc_replays.logs.parsing.cells import NOTHING, Column, UndecidedError, cast_or_none, distinct, quoted, tidy
 
 MARKS = {"point": ".", "comma": ","}
@@ -37,13 +38,13 @@ class NumberReader:
     Columns are told apart by `where`, their name in messages.
     """
 
-    UNSAVED = ("_given", "_advice")
+    UNSAVED = ("_given", "_spell")
 
-    def __init__(self, decimal: str | None = None, advice: str = "") -> None:
+    def __init__(self, decimal: str | None = None, spell: OptionSpeller | None = None) -> None:
         self.mark = self._given = MARKS[decimal] if decimal else None
         self._own: dict[str, str] = {}
         self._point_is_likely = True
-        self._advice = advice or "Write the numbers without a thousands mark."
+        self._spell = spell
 
     def expect(self, rows: pa.Table) -> None:
         """In a file with semicolons, 1.234 may well be over a thousand."""
@@ -96,9 +97,10 @@ class NumberReader:
         if not settled and _EITHER.fullmatch(digits):
             if or_unknown:
                 return np.nan, False
-            raise UndecidedError(
-                f"In {where}, {quoted(text)} may have a decimal mark or a thousands mark. {self._advice}"
-            )
+            advice = "Write the numbers without a thousands mark."
+            if spell := self._spell:
+                advice = f"Name the decimal mark with {spell('decimal', 'comma')} or {spell('decimal', 'point')}."
+            raise UndecidedError(f"In {where}, {quoted(text)} may have a decimal mark or a thousands mark. {advice}")
         for mark in ",." if self._own.get(where, self.mark) == "," else ".,":
             if _GROUPED[mark].fullmatch(digits):
                 bare = re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".")

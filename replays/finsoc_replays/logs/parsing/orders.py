@@ -11,6 +11,7 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.reading.names import TICKER, name_words, names_an_answer, word_set
 from finsoc_engine.reading.objects import Pairs, loose_object, says_cancelled
 from finsoc_engine.reading.tags import ONLY_OBJECT, final_text
+from finsoc_replays.logs.parsing.advice import as_keyword
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.logs.parsing.limits import MAX_COLUMNS, MAX_NESTING
 
@@ -229,7 +230,8 @@ class OrderFinder:
         if len(places) > 1:
             listed = " and ".join(map(repr, places[:4]))
             example = f"{places[0]}{'[]' if places[0] in self._lists else ''}.KEY"
-            raise InputError(f"{self._where} has actions in {listed}. Choose one, as in --map 'action={example}'.")
+            option = (self._fields.spell or as_keyword)("columns", {"action": example})
+            raise InputError(f"{self._where} has actions in {listed}. Choose one, as in {option}.")
 
 
 def _plain_path(path: str) -> str:

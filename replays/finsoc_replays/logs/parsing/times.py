@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError, unknown
+from finsoc_replays.logs.parsing.advice import OptionSpeller
 from finsoc_replays.logs.parsing.cells import (
     Column,
     UndecidedError,
@@ -57,11 +58,10 @@ _Clocks = tuple[Array, Array | int, list[str | None]]
 class TimeReader:
     """Learns the order of day and month from the dates that allow only one, and remembers how it read."""
 
-    UNSAVED = ("_zone", "_advice")
+    UNSAVED = ("_zone", "_spell")
 
-    def __init__(self, order: str | None = None, zone: str | None = None, advice: str = "") -> None:
-        self.order, self._zone = order, zone
-        self._advice = advice or "Write the dates as year-month-day."
+    def __init__(self, order: str | None = None, zone: str | None = None, spell: OptionSpeller | None = None) -> None:
+        self.order, self._zone, self._spell = order, zone, spell
         self._ways: dict[str, None] = {}
         self._hours: dict[tuple[str, int], RepeatedHour] = {}
         self.timed_from = _LATEST  # the earliest time so far that was written with a time of day
@@ -104,7 +104,8 @@ class TimeReader:
             if not (own := known & (zone_of == number)).any():
                 continue
             if zone is None:
-                named = (zone_of_header(header_of(rows, name), self._zone, where) for name in ("time", "date"))
+                headers = (header_of(rows, name) for name in ("time", "date"))
+                named = (zone_of_header(header, self._zone, where, self._spell) for header in headers)
                 zone = next(filter(None, named), self._zone or "UTC")
                 self._ways[f"taken as {zone} where no time zone is named"] = None
             elif zone:
@@ -185,8 +186,10 @@ class TimeReader:
         if _needs_order(parts):
             order = order or ("dmy" if int(parts[0]) == int(parts[1]) else None)
             if order is None and _day(parts, "dmy") is not None:
-                other = "year" if int(parts[0]) > 12 else "month"
-                advice = self._advice.format(other="ymd" if other == "year" else "mdy")
+                other, its_order = ("year", "ymd") if int(parts[0]) > 12 else ("month", "mdy")
+                advice = "Write the dates as year-month-day."
+                if spell := self._spell:
+                    advice = f"Say which with {spell('dates', 'dmy')} or {spell('dates', its_order)}."
                 raise UndecidedError(f"In {where}, {quoted(day)} may have the day or the {other} first. {advice}")
             if order:
                 self._ways[{"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]] = None

@@ -95,7 +95,7 @@ def _table_to_read(database: sqlite3.Connection, where: str, fields: Fields) -> 
         return choices[0]
     if not names:
         raise NotATableError(f"{where} is an SQLite database without a table.")
-    advice = "Choose one with --table NAME." if "action" in fields.names else "Export the one with the prices."
+    advice = f"Choose one with {fields.spell('table', 'NAME')}." if fields.spell else "Export the one with the prices."
     message = f"{where} has the tables {', '.join(fitting or names)}. {advice}"
     raise InputError(message) if fitting else NotATableError(message)
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.errors import InputError
+from finsoc_replays.logs.parsing.advice import OptionSpeller
 from finsoc_replays.logs.parsing.cells import quoted, tidy
 
 MINUTE = 60 * 10**6
@@ -61,7 +62,7 @@ def zone_named(name: str, given: str | None = None) -> int | str | None:
     return _regions().get(name.removesuffix(" time"))
 
 
-def zone_of_header(header: str, given: str | None, where: str) -> str | None:
+def zone_of_header(header: str, given: str | None, where: str, spell: OptionSpeller | None) -> str | None:
     """The zone that a column's header names, as Arrow spells it. One that is unclear needs `given`."""
     for found in _IN_HEADER.finditer(tidy(header[:200])):
         if (text := found[1] or found[2]).lower() in _NO_ZONES:
@@ -72,9 +73,9 @@ def zone_of_header(header: str, given: str | None, where: str) -> str | None:
                 return zone if isinstance(zone, str) else _offset_name(zone)
         unclear = text.lower() in _SEASONAL or _ZONE_LIKE.search(text)
         if unclear and not given:
+            example = spell("timezone", "America/New_York") if spell else "the header 'time [America/New_York]'"
             raise InputError(
-                f"In {where}, the header {quoted(header)} does not settle the time zone. "
-                "Name it with --timezone, as in --timezone America/New_York."
+                f"In {where}, the header {quoted(header)} does not settle the time zone. Name it, as in {example}."
             )
     return None
 

@@ -43,7 +43,7 @@ KIND = "watch"
 def _growing_log(path: Path, options: LogOptions) -> GrowingLog:
     if is_pipe(path):
         return FollowedPipe(path, options)
-    format, importer, _ = recognise(matches(path))
+    format, importer, _ = recognise(matches(path), spell=options.spell)
     if isinstance(importer, OtlpFiles):
         from finsoc_replays.logs.sources.file.traces import FollowedTraces
 
