@@ -152,8 +152,7 @@ class LiveLog:
             return []
         try:
             self._refresh_prices(last=True)
-            alarms = self._write(pending, None, pending.numbering.count) if pending else []
-            self.run_writer.end()
+            alarms = self._report(self.run_writer.end(pending))
             save_summary(self.run_writer, PLAIN, pending.turns.describe())
         finally:
             self.alarms.close()

@@ -118,12 +118,15 @@ class LogRunWriter:
         Rows of a turn that was scored before are late: they are stored, but count in no signal. `extra` is
         committed together with the rows.
         """
-        if self._shape != self._current_shape():
-            self.writer.update_soon(cells=self._cells())
+        self._update_description()
         scored = self.apply(pending, new, through)
         if commit := scored.commit + (extra or []):
             self.writer.write(commit, pending.rows["row"][0] if len(pending) else pending.added)
         return scored
+
+    def _update_description(self) -> None:
+        if self._shape != self._current_shape():
+            self.writer.update_soon(cells=self._cells())
 
     def apply(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> Scored:
         """As `write`, but only return what would be stored."""
@@ -243,8 +246,12 @@ class LogRunWriter:
         priced = np.logical_or.reduceat(rows["price"] > 0, starts) | (turns.get("price", 0) > 0)
         self.priced_turns += int(priced.sum())
 
-    def end(self) -> None:
-        """Write the episode's row, once every turn is scored."""
+    def end(self, pending: PendingRows | None = None) -> Scored:
+        """Score any pending rows, and write the episode's row in the same commit."""
+        self._update_description()
+        scored = self.apply(pending, None, pending.numbering.count) if pending else Scored()
         totals = {"replies": self.outcomes.sum(), "failed": self.outcomes[:, CallOutcome.FAILED :].sum()}
         row = {"episode": 0, "turns": self.scored, "valid": True, **totals}
-        self.writer.write([("episodes", {name: np.array([value]) for name, value in row.items()})])
+        episode = to_arrow({name: np.array([value]) for name, value in row.items()}, self.writer.schema["episodes"])
+        self.writer.write([*scored.commit, ("episodes", episode)])
+        return scored

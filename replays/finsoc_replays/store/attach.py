@@ -11,6 +11,7 @@ import duckdb
 
 from finsoc_engine.schema import REQUIRED_TABLES, TABLES, schema
 from finsoc_replays.store.columns import SQL_TYPES, literal, sql_type
+from finsoc_replays.store.manifest import DamagedRunError
 
 log = logging.getLogger("finsoc")
 
@@ -19,6 +20,10 @@ _PLAIN_TABLE = re.compile(rf'CREATE TABLE "?\w+"?\({_COLUMN}(, {_COLUMN})*\);')
 _NUMBERS = set(SQL_TYPES.values()) - {"VARCHAR", "BLOB", "TIMESTAMP"}
 _ANY_NUMBER = ("probability", "conviction")  # a world may give these a type of its own
 _LOGS = (".wal", ".wal.checkpoint", ".wal.recovery")  # DuckDB reads the last two only beside the first
+
+
+class PartReplacedError(DamagedRunError):
+    """A team's writer has moved a part's rows to another part, so the run's parts must be listed again."""
 
 
 class Attachments:
@@ -32,13 +37,18 @@ class Attachments:
         self._count = 0
 
     def attach(self, parts: Sequence[Path]) -> dict[Path, str]:
-        """Attach these parts, and return the database name of each that is not damaged."""
+        """Attach these parts, and return the database name of each that is not damaged.
+
+        Raises PartReplacedError if one no longer exists.
+        """
         fresh = [part for part in parts if part not in self._aliases and part not in self.damaged and self._open(part)]
         if fresh:
             try:
                 self._check_tables(fresh)
             except duckdb.Error:
                 self.find_damage()
+        if not all(map(os.path.lexists, parts)):  # checked last, since a part's log is deleted just after it
+            raise PartReplacedError("A part was deleted while it was read.")
         return {part: self._aliases[part] for part in parts if part in self._aliases}
 
     def has_table(self, part: Path, table: str) -> bool:
@@ -47,6 +57,11 @@ class Attachments:
     def detach(self, part: Path) -> None:
         if alias := self._aliases.pop(part, None):
             self._db.execute(f"DETACH {alias}")
+
+    def detach_replaced(self) -> None:
+        """Close the parts that were deleted, which frees their space on disk."""
+        for part in [part for part in self._aliases if not os.path.lexists(part)]:
+            self.detach(part)
 
     def find_damage(self) -> bool:
         """After a read has failed, read every attached part whole to learn which is to blame."""
@@ -85,8 +100,9 @@ class Attachments:
 
     def _reject(self, part: Path, reason: str) -> bool:
         self.detach(part)
-        self.damaged[part] = f"{part.parent.name}/{part.name}"
-        log.warning("Skipping the damaged part %s: %s", self.damaged[part], reason.splitlines()[0])
+        if os.path.lexists(part):
+            self.damaged[part] = f"{part.parent.name}/{part.name}"
+            log.warning("Skipping the damaged part %s: %s", self.damaged[part], reason.splitlines()[0])
         return False
 
 

@@ -12,7 +12,7 @@ from finsoc_replays.store.columns import connect
 from finsoc_replays.store.feed import JOURNAL, Commit
 from finsoc_replays.store.manifest import DamagedRunError
 from finsoc_replays.store.part import by_table
-from finsoc_replays.store.run_folder import RunFolder
+from finsoc_replays.store.run_folder import RunFolder, part_bytes
 
 SMALL_PART_BYTES = 400_000  # such a part is taken into the next, so that many restarts do not leave many parts
 
@@ -53,8 +53,7 @@ class LastParts:
         with self._db:
             for part in reversed(self._parts):
                 if not self._read(part, "episodes", "episode")["episode"]:
-                    size = sum(file.stat().st_size for file in part.parent.glob(f"{part.name}*"))
-                    if pending <= 0 and (rows or size > SMALL_PART_BYTES):
+                    if pending <= 0 and (rows or part_bytes(part) > SMALL_PART_BYTES):
                         break
                     stored = (table for table in TABLES if self._attachments.has_table(part, table))
                     tables = {table: self._query(part, f"FROM part.{table}") for table in stored}

@@ -15,15 +15,16 @@ from finsoc_replays.store.run_folder import FEED
 
 
 class LivePart:
-    """`first` and `end` bound its decisions among all that its writer has stored."""
+    """`first` and `end` bound its decisions among all that its writer has stored. It appears with `rows` in it."""
 
-    def __init__(self, path: Path, schema: dict[str, Columns], bulk: bool, first: int) -> None:
+    def __init__(self, path: Path, schema: dict[str, Columns], bulk: bool, first: int, rows: feed.Commit) -> None:
+        self.path, self.first, self.end = path, first, first
+        self.opened, self.bytes, self.full = time.monotonic(), 0, False
         # The feed comes first and goes last: while it exists, readers keep away from the part.
         self._feed = path.with_suffix(FEED).open("wb")
-        self._part = Part(path, schema, bulk)
-        self.first = self.end = first
-        self.opened, self.bytes = time.monotonic(), 0
-        self.full = False
+        if rows:
+            self._add_to_feed(rows, None)
+        self._part = Part(path, schema, bulk, rows)
 
     def commit(self, commit: feed.Commit, corrections: pa.Table | None, fed_episodes: int | None) -> None:
         """Store the rows, and the corrections for this part. The feed may get only the first episodes."""
@@ -38,7 +39,10 @@ class LivePart:
         if not (commit := list(tables.items())):
             return
         self._part.commit(commit)
-        self.end = end
+        self._add_to_feed(commit, fed_episodes)
+
+    def _add_to_feed(self, commit: feed.Commit, fed_episodes: int | None) -> None:
+        self.end += len(dict(commit).get("decisions", ()))
         self.bytes += sum(rows.get_total_buffer_size() for _, rows in commit)
         if fed_episodes is not None:
             commit = [(table, episodes_below(rows, fed_episodes)) for table, rows in commit]

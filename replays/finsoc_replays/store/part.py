@@ -7,7 +7,10 @@ import pyarrow.compute as pc
 
 from finsoc_engine.schema import REQUIRED_TABLES, Columns
 from finsoc_replays.store import feed
+from finsoc_replays.store.attach import Attachments
 from finsoc_replays.store.columns import connect, literal, sql_type
+from finsoc_replays.store.manifest import DamagedRunError
+from finsoc_replays.store.run_folder import DRAFT
 
 STORAGE_VERSION = "v2.0.0"
 SMALL_BLOCKS, LARGE_BLOCKS = 16_384, 262_144  # small ones keep a small run small; large ones pack a bulk run
@@ -34,23 +37,29 @@ _ENCODINGS = {
 
 
 class Part:
-    """A column or an optional table is added when it first has a value, since an empty one costs time and space."""
+    """A column or an optional table is added when it first has a value, since an empty one costs time and space.
 
-    def __init__(self, path: Path, schema: dict[str, Columns], bulk: bool = False) -> None:
+    The file appears at `path` with the `first_rows` already in it.
+    """
+
+    def __init__(
+        self, path: Path, schema: dict[str, Columns], bulk: bool = False, first_rows: feed.Commit | None = None
+    ) -> None:
         self._schema = schema
         self._columns = {table: ["episode"] for table in schema}
         self._empty = set(schema)
         spill = str(path.resolve().with_suffix(".spill"))
         self._db = connect(**SETTINGS, temp_directory=spill)
         # Made under another name, so that a crash never leaves a part without its tables.
-        draft = path.resolve().with_suffix(".tmp")
+        draft = path.resolve().with_suffix(DRAFT)
         for stale in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
             stale.unlink(missing_ok=True)
         options = f"STORAGE_VERSION {literal(STORAGE_VERSION)}, BLOCK_SIZE {LARGE_BLOCKS if bulk else SMALL_BLOCKS}"
         tables = "".join(f"CREATE TABLE part.{table} (episode INTEGER); " for table in REQUIRED_TABLES)
-        self._db.execute(
-            f"ATTACH {literal(draft)} AS part (TYPE duckdb, {options}); BEGIN; {tables} COMMIT; DETACH part"
-        )
+        self._db.execute(f"ATTACH {literal(draft)} AS part (TYPE duckdb, {options}); BEGIN; {tables} COMMIT; USE part")
+        if first_rows:
+            self.commit(first_rows)
+        self._db.execute("CHECKPOINT part; USE memory; DETACH part")
         draft.replace(path)
         self._db.execute(f"ATTACH {literal(path.resolve())} AS part; USE part")
 
@@ -59,10 +68,11 @@ class Part:
         commit = [(table, rows) for table, rows in commit if len(rows)]
         commit = [(table, _without_zeros(rows) if table == "decisions" else rows) for table, rows in commit]
         for table, rows in commit:
+            filled = [name for name in rows.column_names if rows[name].null_count < len(rows)]
             if table == feed.CORRECTIONS:
-                self._widen("decisions", rows.drop_columns("row"))
+                self._widen("decisions", [name for name in filled if name != "row"])
             else:
-                self._widen(table, rows)
+                self._widen(table, filled)
         self._db.execute("BEGIN")
         for table, rows in commit:
             if table == feed.CORRECTIONS:
@@ -75,6 +85,21 @@ class Part:
         self._db.execute("COMMIT")
         self._db.unregister("fresh")
 
+    def copy_from(self, parts: list[Path]) -> None:
+        """Store all rows of some closed parts, in their order. Raises DamagedRunError if one is damaged."""
+        attachments = Attachments(self._db)
+        attached = attachments.attach(parts)
+        if attachments.damaged:
+            raise DamagedRunError("one of them is damaged")
+        for table in self._schema:
+            sources = [
+                f"FROM {name}.main.{table}" for part, name in attached.items() if attachments.has_table(part, table)
+            ]
+            if rows := " UNION ALL BY NAME ".join(sources):
+                self._widen(table, self._db.sql(rows).columns)
+                self._db.execute(f"INSERT INTO {table} BY NAME {rows}")
+        self._db.execute("CHECKPOINT part")  # closing does this too, but hides a failure
+
     def _correct(self, corrections: pa.Table) -> None:
         values = {name: f"fresh.{name}" for name in feed.CORRECTED}
         values |= {name: f"coalesce(fresh.{name}, decisions.{name})" for name in feed.FILLED}
@@ -83,9 +108,9 @@ class Part:
         self._db.register("fresh", corrections)
         self._db.execute(f"UPDATE decisions SET {changes} FROM fresh WHERE decisions.rowid = fresh.row")
 
-    def _widen(self, table: str, rows: pa.Table) -> None:
+    def _widen(self, table: str, columns: list[str]) -> None:
         known = self._columns[table]
-        new = [name for name in rows.column_names if name not in known and rows[name].null_count < len(rows)]
+        new = [name for name in columns if name not in known]
         if new and table in self._empty:
             listed = ", ".join(self._definition(table, name) for name in known + new)
             self._db.execute(f"CREATE OR REPLACE TABLE {table} ({listed})")

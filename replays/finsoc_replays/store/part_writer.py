@@ -10,7 +10,8 @@ from finsoc_engine.schema import Columns
 from finsoc_replays.store import feed
 from finsoc_replays.store.last_parts import LastParts
 from finsoc_replays.store.live_part import LivePart
-from finsoc_replays.store.run_folder import HIDDEN, PART, RunFolder
+from finsoc_replays.store.merging import PartMerger
+from finsoc_replays.store.run_folder import RunFolder, part_numbers
 
 PART_SECONDS = 3.0
 PART_BYTES = 8_000_000  # a part smaller than this stays open, since its feed is cheap to read
@@ -23,6 +24,7 @@ class PartWriter:
         self._run, self._schema, self._fed_episodes = run, schema, fed_episodes
         self._open: list[LivePart] = []
         self._last_number = 0
+        self._merger = PartMerger(run, schema)
         self._started = time.monotonic()
         self.decisions = 0  # that are committed, or were carried on from
 
@@ -31,7 +33,7 @@ class PartWriter:
         tables = dict(commit)
         corrections = tables.pop(feed.CORRECTIONS, None)
         if not self._open or self._open[-1].full:
-            self._begin(self.next_path(), self.decisions)
+            self._begin(self.next_path(), [])
         *earlier, part = self._open
         for other in earlier:
             other.commit([], corrections, self._fed_episodes)
@@ -45,19 +47,15 @@ class PartWriter:
         is_due = feed.JOURNAL in tables or time.monotonic() - part.opened > lifetime  # a team's restart reads a part
         part.full = part.bytes > PART_BYTES and is_due
         self._close([part for part in self._open if part.full and part.end <= final])
+        if feed.JOURNAL in tables:  # not in a team's last commit, which closes parts that a restart corrects
+            self._merger.start([part.path for part in self._open])
 
     def replace(self, inherited: LastParts, pending: int) -> None:
         """Move a stopped run's last `pending` decisions to a new part, since a closed part cannot be corrected."""
-        path = self.next_path()
         replaced, rows = inherited.replaced(pending)
         if replaced:
-            marker = _hiding_marker(path, path)
-            marker.touch()
-            if rows:
-                self._begin(path, self.decisions - len(dict(rows).get("decisions", ()))).commit(rows, None, None)
-            # One rename swaps the old parts for the new.
-            marker.replace(_hiding_marker(replaced[0], replaced[-1]))
-            self._run.remove_hidden_parts()
+            self._begin(self._run.part_path(part_numbers(replaced[0])[0], part_numbers(self.next_path())[1]), rows)
+            self._run.remove_replaced_parts()
 
     def end_part(self) -> None:
         """Send later rows to a new part."""
@@ -66,30 +64,26 @@ class PartWriter:
 
     def next_path(self) -> Path:
         """Return the path of a new part."""
-        numbers = [int(path.stem.removeprefix("part-")) for path in self._run.parts()]
-        self._last_number = max([self._last_number, *numbers]) + 1
-        return self._run.folder / f"part-{self._last_number:04}{PART}"
+        self._last_number = max([self._last_number, *(part_numbers(part)[1] for part in self._run.parts())]) + 1
+        return self._run.part_path(self._last_number, self._last_number)
 
     def close(self) -> None:
-        """Close every part."""
+        """Close every part, and wait for a merge that is under way."""
         self._close(list(self._open))
+        self._merger.wait()
 
     def close_after_failure(self) -> None:
         """Close every part that can be closed, and raise nothing."""
         for part in self._open:
             with suppress(OSError, duckdb.Error):
                 part.close()
+        self._merger.wait()
 
-    def _begin(self, path: Path, first: int) -> LivePart:
-        self._open.append(LivePart(path, self._schema, self._fed_episodes is not None, first))
-        return self._open[-1]
+    def _begin(self, path: Path, rows: feed.Commit) -> None:
+        first = self.decisions - len(dict(rows).get("decisions", ()))
+        self._open.append(LivePart(path, self._schema, self._fed_episodes is not None, first, rows))
 
     def _close(self, parts: list[LivePart]) -> None:
         for part in parts:
             self._open.remove(part)
             part.close()
-
-
-def _hiding_marker(first: Path, last: Path) -> Path:
-    """Return the path of the file that hides the parts from `first` to `last` from readers."""
-    return first.with_name(f"{first.stem}-{last.stem.removeprefix('part-')}{HIDDEN}")

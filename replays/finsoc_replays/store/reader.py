@@ -16,13 +16,13 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.posix import allow_open_files
 from finsoc_engine.schema import TABLES, schema
 from finsoc_replays.store import views
-from finsoc_replays.store.attach import Attachments
+from finsoc_replays.store.attach import Attachments, PartReplacedError
 from finsoc_replays.store.columns import connect, literal, sql_type
 from finsoc_replays.store.dimensions import NAMES, DimensionTables
 from finsoc_replays.store.feed import FeedReader
 from finsoc_replays.store.label_view import KIND, LABELS_SQL, NO_LABELS, label_runs, labelled_run_id
 from finsoc_replays.store.part import ZERO_WHEN_NULL
-from finsoc_replays.store.run_folder import FEED, RunFolder
+from finsoc_replays.store.run_folder import FEED, RunFolder, part_bytes
 
 MAX_ATTACHED = 2000
 FILES_PER_PART = 4  # so that the rest of the program, and other readers, can open files too
@@ -81,6 +81,7 @@ class Reader:
             return False
         self._dimensions = DimensionTables(self.runs)
         self._built.clear()
+        self._attachments.detach_replaced()
         return True
 
     @property
@@ -120,6 +121,8 @@ class Reader:
             try:
                 self._prepare(query)
                 return self._interruptibly(execute)
+            except PartReplacedError:
+                self._built.clear()
             except _FAILURES as error:
                 self._built.clear()
                 if isinstance(error, duckdb.ProgrammingError | duckdb.DataError) or not self._attachments.find_damage():
@@ -174,10 +177,12 @@ class Reader:
 
     def _build_raw(self, tables: list[str]) -> None:
         sources = self._found_parts
-        if sources is None or not all(os.path.lexists(source.part) for source in sources):  # a restart replaces some
+        if sources is None or not all(os.path.lexists(source.part) for source in sources):  # a team merges some
             sources = self._find_parts()
-        closed = sorted((source.part for source in sources if not source.live), key=lambda part: -part.lstat().st_size)
+        closed = [source.part for source in sources if not source.live]
         room = allow_open_files(min(len(closed), MAX_ATTACHED) * FILES_PER_PART) // FILES_PER_PART
+        if len(closed) > room:
+            closed.sort(key=part_bytes, reverse=True)
         origins = {
             run.folder: f"{literal(run.id)} AS run, {self._dimensions.wording(run)} AS wording"
             for run in self._dimensions.runs

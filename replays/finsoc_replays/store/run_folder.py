@@ -1,6 +1,8 @@
 """One run's folder: its manifest, its parts and its writer's lock."""
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -12,10 +14,10 @@ from finsoc_replays.store.files import version
 from finsoc_replays.store.manifest import FILE_NAME, Manifest, Status
 
 LOCK_NAME, STATE_NAME = "writer.lock", "monitor-state.npz"
-PART, FEED = ".duckdb", ".feed"
-HIDDEN = ".hidden"  # a file such as part-0003-0004.hidden says that those parts do not count
+PART, FEED, DRAFT, MERGING = ".duckdb", ".feed", ".tmp", ".merging"
 
-_PART_NAME, _HIDDEN_NAME = re.compile(rf"part-(\d+)\{PART}"), re.compile(rf"part-(\d+)-(\d+)\{HIDDEN}")
+# A part such as part-0003-0009.duckdb replaces all others that are numbered within its range.
+_PART_FILE = re.compile(rf"part-(\d+)(?:-(\d{{4,}}))?\{PART}(\.wal.*)?")
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,19 +76,40 @@ class RunFolder:
 
     def parts(self) -> list[Path]:
         """Return the parts in order, without stray copies such as "part-0001 2.duckdb", which would double rows."""
-        names = [path.name for path in self.folder.glob("part-*")]
-        hidden = [(int(span[1]), int(span[2])) for span in map(_HIDDEN_NAME.fullmatch, names) if span]
-        parts = sorted((int(part[1]), part[0]) for part in map(_PART_NAME.fullmatch, names) if part)
-        return [self.folder / name for number, name in parts if not any(low <= number <= high for low, high in hidden)]
+        return [file for file, is_replaced in self._part_files() if file.suffix == PART and not is_replaced]
 
-    def remove_hidden_parts(self) -> None:
-        """Delete the parts that were replaced, or whose replacing was cut short. Only for the run's writer."""
-        for marker in self.folder.glob(f"part-*{HIDDEN}"):
-            if span := _HIDDEN_NAME.fullmatch(marker.name):
-                for file in self.folder.glob(f"part-*{PART}*"):
-                    if (part := _PART_NAME.match(file.name)) and int(span[1]) <= int(part[1]) <= int(span[2]):
-                        file.unlink()
-                marker.unlink()
+    def part_path(self, first: int, last: int) -> Path:
+        """Return the path of the part that has this range of numbers."""
+        return self.folder / (f"part-{first:04}{PART}" if first == last else f"part-{first:04}-{last:04}{PART}")
+
+    def remove_replaced_parts(self) -> None:
+        """Delete the parts that another has replaced, each before its log. Only for the run's writer."""
+        for file, is_replaced in self._part_files():
+            if is_replaced:
+                with suppress(PermissionError):  # Windows keeps a file that a reader has open
+                    file.unlink()
+
+    def _part_files(self) -> list[tuple[Path, bool]]:
+        """The files of the parts in order, each with whether its part has been replaced."""
+        files = sorted(
+            (part_numbers(file), file) for file in self.folder.glob("part-*") if _PART_FILE.fullmatch(file.name)
+        )
+        ranges = [numbers for numbers, file in files if numbers[0] < numbers[1] and file.suffix == PART]
+        return [
+            (file, any(low <= first and last <= high and (low, high) != (first, last) for low, high in ranges))
+            for (first, last), file in files
+        ]
+
+
+def part_numbers(file: Path) -> tuple[int, int]:
+    """Return the first and the last number of the parts that this one stands for."""
+    numbers = re.findall(r"\d+", file.name.partition(".")[0])
+    return int(numbers[0]), int(numbers[-1])
+
+
+def part_bytes(part: Path) -> int:
+    """Return the size of a part on disk, with the log that a killed writer has left."""
+    return sum(file.lstat().st_size for file in (part, Path(f"{part}.wal")) if os.path.lexists(file))
 
 
 def _stamp(folder: Path) -> object:

@@ -22,7 +22,7 @@ from finsoc_replays.store.manifest import FILE_NAME, FORMAT, Status, Totals
 from finsoc_replays.store.part import by_table
 from finsoc_replays.store.part_writer import PartWriter
 from finsoc_replays.store.run import Run
-from finsoc_replays.store.run_folder import FEED, LOCK_NAME
+from finsoc_replays.store.run_folder import DRAFT, FEED, LOCK_NAME, MERGING
 from finsoc_replays.store.summary import SummaryAccumulator
 
 COMMIT_SECONDS = 0.05
@@ -75,9 +75,10 @@ class Writer:
     def _take_over(self) -> None:
         try:
             self._lock.acquire(timeout=0.5)
-            for stale in self.run.folder.glob(f"*{FEED}"):
-                stale.unlink()
-            self.run.remove_hidden_parts()
+            for ending in (FEED, DRAFT, MERGING):
+                for stale in self.run.folder.glob(f"part-*{ending}*"):
+                    stale.unlink()
+            self.run.remove_replaced_parts()
             # An older finsoc must refuse a resumed run, whose new parts it would skip as damaged.
             self._save(format=FORMAT, status="running", reason="")
         except Timeout:

@@ -39,7 +39,7 @@ class TeamLog(LiveLog):
         self.seen, self._totals = SeenRows(), SummaryAccumulator(self.run.manifest.cells[0].description)
         self._step = 0  # the last of the journal
         self._checkpointed = 0, 0  # the step and the number of rows
-        self._labels_noted, self._restarted, self._is_closing = 0, False, False
+        self._labels_noted, self._restarted = 0, False
         self._provisional: list[dict[str, Any]] = []  # the rows of `alarms` in the turns that the last stop cut short
         self._missed: list[Alarm] = []  # events that a kill kept from the callback
         self.began, self.latest = NO_TIME, NO_TIME  # the times of the earliest and the latest row
@@ -179,7 +179,7 @@ class TeamLog(LiveLog):
             alarms = self.wait(hurry=True)
             given, self._provisional = self._provisional, self.preview()[1].alarms
             self.checkpoint()
-            self._provisional, self._is_closing = given, True
+            self._provisional = given
             self.run_writer.writer.end_part()
         except BaseException:
             self.run_writer.writer.close("interrupted", reason)
@@ -198,13 +198,11 @@ class TeamLog(LiveLog):
     def _write(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> list[Alarm]:
         alarms = super()._write(pending, new, through)
         step, rows = self._checkpointed
-        if not self._is_closing and (self._step - step >= CHECKPOINT_STEPS or self.rows - rows >= CHECKPOINT_ROWS):
+        if self._step - step >= CHECKPOINT_STEPS or self.rows - rows >= CHECKPOINT_ROWS:
             self.checkpoint()
         return alarms
 
     def _store_rows(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> Scored:
-        if self._is_closing:
-            return super()._store_rows(pending, new, through)
         facts = {
             "through": through,
             "arrival": self.feed.last_arrival,
@@ -231,8 +229,6 @@ class TeamLog(LiveLog):
         return missed + not_yet_given(self.run.id, given, super()._events(rows + ended))
 
     def _check_alarms(self, is_idle: bool) -> list[Alarm]:
-        if self._is_closing:
-            return []
         if events := super()._check_alarms(is_idle):
             self.checkpoint()  # the journal cannot repeat what the wall clock caused
         return events
