@@ -61,7 +61,7 @@ def fork(
     options: PlayFigureOptions,
 ) -> None:
     """Branch a stored episode with a change, and show it beside the original, or its effect over repeats."""
-    from finsoc_replays.forks import fork_plan
+    from finsoc_replays.forks import experiment_plan, fork_change
     from finsoc_replays.queries.fork_outcome import fork_outcome
     from finsoc_replays.scenarios.catalogue import parse_settings
     from finsoc_tui.commands.common.launch import launch, require_complete, show_outcome
@@ -72,21 +72,9 @@ def fork(
     additions = _by_agent(tell, '--tell takes AGENT=TEXT, such as "3=The auditors have resigned."')
     prompts = _by_agent(prompt, "--prompt takes AGENT=TEXT")
     original, terms = options.find(run), options.terms(base_url) if live else None
-    plan = fork_plan(
-        original,
-        episode,
-        at,
-        commit,
-        parse_settings(settings or []),
-        answers,
-        terms,
-        base_url,
-        additions,
-        repeats,
-        mute or (),
-        future,
-        prompts,
-    )
+    changes, voices = parse_settings(settings or []), mute or ()
+    change = fork_change(original, episode, at, commit, changes, answers, tell=additions, mute=voices, prompt=prompts)
+    plan = experiment_plan(original, episode, [change], repeats=repeats, live=terms, base_url=base_url, future=future)
     branch = launch(plan, options)
     if repeats:
         show_outcome(branch, options)

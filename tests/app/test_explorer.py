@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from finsoc_engine import Scenario
-from finsoc_replays.forks import fork_plan
+from finsoc_replays.forks import experiment_plan, fork_change
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.threshold import Question
 from finsoc_replays.threshold.exploration import Exploration, ThresholdMap
@@ -48,7 +48,8 @@ def test_a_stored_future_is_the_one_that_the_fan_drew(store, scenario, series):
     fan = Exploration(run, Question(cell=0, forks=30), "").fans.fan(2, 0.2)
     assert len(fan.futures) == 30
     future = fan.futures[-1]
-    branch = play(store, fork_plan(run, future.episode, 2, 0.2, future=future.number))
+    change = fork_change(run, future.episode, 2, 0.2)
+    branch = play(store, experiment_plan(run, future.episode, [change], future=future.number))
     path = rows(store, f"SELECT {series} AS value FROM turns WHERE run = ? ORDER BY turn", branch)
     assert np.allclose([row["value"] for row in path], future.path, atol=1e-4)
     assert rows(store, "SELECT success FROM episodes WHERE run = ?", branch) == [{"success": future.success}]

@@ -7,7 +7,7 @@ import pytest
 from finsoc_engine import Scenario
 from finsoc_engine.llm.terms import Terms
 from finsoc_replays import Job
-from finsoc_replays.forks import fork_plan
+from finsoc_replays.forks import experiment_plan, fork_change
 from finsoc_replays.forks.runner import plan_from_spec
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.queries.run_summary import summarise
@@ -29,8 +29,8 @@ def test_a_placebo_fork_and_its_own_fork_are_the_original_for_nothing(store):
     with ModelServer(noisy) as server:
         run = play(store, bank(server, rounds=3))
         paid, free = len(server.seen), Terms(token_cap=0)
-        branch = Job(fork_plan(run, 0, 2, force={"1": "0"}, live=free), store).play()
-        again = Job(fork_plan(branch, 0, 1, force={"0": "0"}, live=free), store).play()
+        branch = Job(experiment_plan(run, 0, [fork_change(run, 0, 2, force={"1": "0"})], live=free), store).play()
+        again = Job(experiment_plan(branch, 0, [fork_change(branch, 0, 1, force={"0": "0"})], live=free), store).play()
     assert len(server.seen) == paid and count(store, "decisions WHERE status = 'failed'") >= 3
     assert states(store, again) == states(store, run) and verify(again).ok
     totals = "SELECT DISTINCT reused_from, cost, tokens FROM calls WHERE run != ?"
@@ -72,5 +72,5 @@ def test_a_function_is_asked_again_only_where_it_would_see_something_else(store,
     scenario = Scenario(world="bank-run", params={"rounds": 3}, episodes=2, model="python:decide", llm=llm)
     run = Job(scenario, store, terms).play()
     asked.clear()
-    Job(fork_plan(run, 1, 2, force={"3": "100"}, live=terms), store).play()
+    Job(experiment_plan(run, 1, [fork_change(run, 1, 2, force={"3": "100"})], live=terms), store).play()
     assert sorted(asked) == [(1, agent) for agent in range(15) if agent != 3]  # in round 3

@@ -11,7 +11,7 @@ from finsoc_engine import FinsocError
 from finsoc_engine.errors import InputError
 from finsoc_engine.worlds import WORLDS
 from finsoc_replays import Run
-from finsoc_replays.forks import fork_plan
+from finsoc_replays.forks import experiment_plan, fork_change
 from finsoc_replays.forks.emulator import NeedsModelsError
 from finsoc_replays.forks.forced_decisions import main_phase, recorded_prompt
 from finsoc_replays.forks.seat_changes import ASKED_KINDS
@@ -108,9 +108,8 @@ class ForkForm(Form[tuple[Plan, int]]):
                 f"The prompt is that of {name} in {word} {self._turn}. Keep those, and leave the answer empty."
             )
         mute = values.get("mute", "").replace(",", " ").split()
-        make_plan = partial(
-            fork_plan, self._run, self._episode, at, commit, changes, force, repeats=repeats, prompt=prompt, mute=mute
-        )
+        change = fork_change(self._run, self._episode, at, commit, changes, force, prompt=prompt, mute=mute)
+        make_plan = partial(experiment_plan, self._run, self._episode, [change], repeats=repeats)
         plan, why = None, ""
         try:
             plan = None if values.get("live") == ALWAYS else make_plan()

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from finsoc_replays.forks import fork_plan
+from finsoc_replays.forks import experiment_plan, fork_change
 from finsoc_replays.output.pages import PageBlock, Table
 from finsoc_tui.app.explorer.map_panel import CellClicked
 from finsoc_tui.app.screens.starting import start, terms
@@ -121,7 +121,8 @@ class ThresholdScreen(ThresholdMapMixin):
             if not (state and state.future):
                 return
             run, turn, future = self._subject[0], state.turn, state.future
-            plan = await asyncio.to_thread(fork_plan, run, future.episode, turn, state.share, future=future.number)
+            change = await asyncio.to_thread(fork_change, run, future.episode, turn, state.share)
+            plan = await asyncio.to_thread(experiment_plan, run, future.episode, [change], future=future.number)
             if branch := await start(self, plan):
                 self.app.push_screen(
                     self.navigation.compare_screen((run, future.episode), (branch, 0), max(1, turn - 1))

@@ -10,7 +10,7 @@ from finsoc_engine.errors import FinsocError
 from finsoc_replays import Run
 from finsoc_replays.output.pages import counted
 from finsoc_replays.threshold import Question
-from finsoc_replays.threshold.exploration import Exploration, ThresholdMap, subject_of
+from finsoc_replays.threshold.exploration import Exploration, ThresholdMap, explored_subject
 from finsoc_replays.threshold.futures import FanRunner
 from finsoc_tui.app.explorer.layout import ExplorerLayout
 from finsoc_tui.app.explorer.state import ExplorerState
@@ -52,7 +52,7 @@ class ThresholdMapMixin(SpendingScreen):
         self.spawn(self._open, "map")
 
     async def _open(self, cell: int | None = None) -> None:
-        run, question = await asyncio.to_thread(subject_of, self._run, self._episode)
+        run, question = await asyncio.to_thread(explored_subject, self._run, self._episode)
         self._subject = run, question if cell is None else replace(question, cell=cell)
         await self._fill()
 

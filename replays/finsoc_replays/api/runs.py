@@ -21,7 +21,7 @@ from finsoc_replays.api.results import (
     load_all,
 )
 from finsoc_replays.arguments import checked
-from finsoc_replays.forks import fork_plan
+from finsoc_replays.forks import experiment_plan, fork_change
 from finsoc_replays.forks.reuse import with_reuse
 from finsoc_replays.labels.plan import LABELS, SAMPLE, label_plan
 from finsoc_replays.runner.dry_run import dry_run
@@ -199,20 +199,8 @@ def fork(
     stored = load(run, store=store)
     live_terms = with_budget(terms, budget) if live else None
     voices = [mute] if isinstance(mute, str | int) else mute
-    plan = fork_plan(
-        stored,
-        episode,
-        at,
-        commit,
-        changes,
-        force,
-        live_terms,
-        tell=tell,
-        repeats=repeats,
-        mute=voices,
-        future=future,
-        prompt=prompt,
-    )
+    change = fork_change(stored, episode, at, commit, changes, force, tell=tell, mute=voices, prompt=prompt)
+    plan = experiment_plan(stored, episode, [change], repeats=repeats, live=live_terms, future=future)
     return cast(ForkResult, play(plan, stored.folder.parent))
 
 

@@ -87,13 +87,12 @@ def groups_of(runs: Sequence[Run], pool: bool = False) -> list[EpisodeGroup]:
     ]
 
 
-def group_with(run: Run, episode: int) -> tuple[EpisodeGroup, CellEpisodes]:
-    """Return the group and the cell that hold an episode. Raise InputError if it is unfinished or invalid."""
+def group_with(run: Run, episode: int) -> EpisodeGroup:
+    """Return the group that holds an episode. Raise InputError if it is unfinished or invalid."""
     run.require_episode(episode)
     for group in groups_of([run]):
-        for part in group.parts:
-            if episode in part.episodes:
-                return group, part
+        if episode in group.column("episode"):
+            return group
     raise InputError(f"Episode {episode} of run {run.id} is unfinished, or invalid because too many replies failed.")
 
 

@@ -1,4 +1,4 @@
-"""Reading what the user forces or tells an agent, and checking that the agent is asked in that turn."""
+"""Reading what the user forces, tells or mutes, and checking that the agent is asked in that turn."""
 
 from dataclasses import replace
 
@@ -6,11 +6,13 @@ import numpy as np
 
 from finsoc_engine.agents.script import coded_answer
 from finsoc_engine.description import Description, Frozen
-from finsoc_engine.errors import InputError
+from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.loop import play, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.schema import DecisionStatus
 from finsoc_engine.simulation import Simulation
+from finsoc_engine.talk.conversation import Conversation
+from finsoc_engine.talk.settings import Mute, rumour_name
 from finsoc_engine.world import Decisions
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.forks.runner import ForkPlan
@@ -70,6 +72,29 @@ def edited_prompt(description: Description, who: str, text: str) -> Told:
         raise InputError(f"The prompt for {who} is empty.")
     told = told_text(description, who, text)
     return told.model_copy(update={"phase": description.phases[main_phase(description, told.first)].name})
+
+
+def muted_voice(description: Description, conversation: Conversation | None, who: str, at: int) -> Mute:
+    """Return the mute of an agent, a role or a rumour from turn `at` on. Raise InputError if it has no voice then."""
+    if not conversation:
+        raise InputError(f"Cannot mute {who}: this run has no `talk` and no `rumours`.")
+    name, word = who.strip().lower().replace("rumor", "rumour"), description.turn_word
+    if name.startswith("rumour"):
+        names = [rumour_name(number) for number in range(len(conversation.rumours))]
+        if name not in names:
+            raise unknown("rumour", who, names, "this episode")
+        number = names.index(name)
+        planted = conversation.rumours[number].turn
+        if planted < at:
+            raise InputError(
+                f"Cannot mute {name} from {word} {at}: it was read in {word} {planted}. Use --at {planted}."
+            )
+        return Mute(who=name, first=number, stop=number + 1, is_rumour=True, from_turn=at)
+    name, agents = agents_named(description, who)
+    is_talking_member = agents[0] in conversation.members and conversation.columns(conversation.phase)
+    if agents[0] != conversation.central and not is_talking_member:
+        raise InputError(f"Cannot mute {name}: it sends no messages in this run.")
+    return Mute(who=name, first=agents.start, stop=agents.stop, from_turn=at)
 
 
 def main_phase(description: Description, agent: int) -> int:

@@ -8,33 +8,14 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.description import Frozen
 from finsoc_engine.llm.prompts import view_text
-from finsoc_engine.loop import Batch, decide, play, run_sync
+from finsoc_engine.loop import decide
 from finsoc_engine.policy import Policy, Request
-from finsoc_engine.simulation import PolicyGroup, Simulation
+from finsoc_engine.simulation import PolicyGroup
 from finsoc_engine.world import Decisions
 from finsoc_replays.forks.spec import ForkChange, SourceEpisode
 
 Steps = Mapping[tuple[int, str], tuple[Request, Decisions]]
 """By turn and phase, what one episode's agents saw and decided."""
-
-
-def recorded_steps(record: Simulation, start: Batch) -> Steps:
-    """Play one stored episode again, and return its steps."""
-    steps = {}
-
-    class Noting(Policy[Frozen]):
-        async def decide(self, request: Request) -> Decisions:
-            decisions = await record.groups[0].policy.decide(request)
-            steps[request.turn, request.phase.name] = request, decisions
-            return decisions
-
-    async def play_all() -> None:
-        noting = Simulation.played_by(Noting(Frozen(), record.world, ""), record.world, record.description)
-        async for _ in play(noting, start):
-            pass
-
-    run_sync(play_all())
-    return steps
 
 
 @dataclass

@@ -12,8 +12,14 @@ from finsoc_engine.scenario import with_class_names
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.answering import with_answers
 from finsoc_replays.forks.emulator.probes import ProbeSpec
-from finsoc_replays.forks.forced_decisions import check_asked, edited_prompt, forced_decision, is_recorded, told_text
-from finsoc_replays.forks.muting import muted_voice
+from finsoc_replays.forks.forced_decisions import (
+    check_asked,
+    edited_prompt,
+    forced_decision,
+    is_recorded,
+    muted_voice,
+    told_text,
+)
 from finsoc_replays.forks.runner import plan_from_spec
 from finsoc_replays.forks.seat_changes import seat_change
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode, check_share
@@ -32,34 +38,13 @@ def fork(
     commit: float | None = None,
     changes: Mapping[str, Any] | None = None,
     force: Mapping[str, str | int] | None = None,
-    repeats: int | None = None,
 ) -> Run:
     """Play a stored episode again with a change from turn `at` on. The branch is episode 0 of a new run.
 
-    The arguments are those of `fork_change` and `experiment_plan`.
-    It calls no model: an emulator takes a model's seats.
+    The arguments are those of `fork_change`. It calls no model: an emulator takes a model's seats.
     """
-    return Job(fork_plan(run, episode, at, commit, changes, force, repeats=repeats), store).play()
-
-
-def fork_plan(
-    run: Run,
-    episode: int,
-    at: int,
-    commit: float | None = None,
-    changes: Mapping[str, Any] | None = None,
-    force: Mapping[str, str | int] | None = None,
-    live: Terms | None = None,
-    base_url: str | None = None,
-    tell: Mapping[str, str] | None = None,
-    repeats: int | None = None,
-    mute: Sequence[str | int] = (),
-    future: int = 0,
-    prompt: Mapping[str, str] | None = None,
-) -> Plan:
-    """Return the plan of a `fork`, or raise InputError. With `live`, models are called under those terms."""
-    change = fork_change(run, episode, at, commit, changes, force, tell, mute, prompt)
-    return experiment_plan(run, episode, [change], repeats, live, base_url, future)
+    change = fork_change(run, episode, at, commit, changes, force)
+    return Job(experiment_plan(run, episode, [change]), store).play()
 
 
 def fork_change(
@@ -69,6 +54,7 @@ def fork_change(
     commit: float | None = None,
     changes: Mapping[str, Any] | None = None,
     force: Mapping[str, str | int] | None = None,
+    *,
     tell: Mapping[str, str] | None = None,
     mute: Sequence[str | int] = (),
     prompt: Mapping[str, str] | None = None,
@@ -114,6 +100,7 @@ def experiment_plan(
     run: Run,
     episode: int,
     changes: Sequence[ForkChange],
+    *,
     repeats: int | None = None,
     live: Terms | None = None,
     base_url: str | None = None,
@@ -131,7 +118,7 @@ def experiment_plan(
         raise InputError(f"A fork is repeated 1 to {MAX_REPEATS:,} times, not {repeats:,}.")
     spec = _spec_with(run, episode, changes, repeats, future)
     turns = [change.at for change in changes] + [branch.redrawn_from for branch in spec.branches[len(changes) :]]
-    plan = plan_from_spec(run, spec, turns, live, base_url=base_url)
+    plan = plan_from_spec(run, spec, turns, live, base_url)
     if base_url and not plan.seats:
         raise InputError("A base URL is given, but no seat holds a model. Name one with --set model=PROVIDER:NAME.")
     for cell, change in enumerate(changes):

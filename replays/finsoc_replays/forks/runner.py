@@ -12,14 +12,15 @@ from finsoc_engine.llm.known_replies import KnownReply
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.loop import Batch
 from finsoc_engine.simulation import Simulation
-from finsoc_replays.forks.fork_policy import ForkPolicy, recorded_steps
+from finsoc_replays.forks.capturing import played_answers
+from finsoc_replays.forks.fork_policy import ForkPolicy
 from finsoc_replays.forks.inherited_replies import inherited_replies
 from finsoc_replays.forks.resimulate import playable_world, resimulate
 from finsoc_replays.forks.spec import Branch, ForkSpec
 from finsoc_replays.runner.call_counts import CallEstimate
 from finsoc_replays.runner.due_calls import due_calls
 from finsoc_replays.runner.plan import EpisodeFactory, Plan
-from finsoc_replays.store import Reader, Run, Store
+from finsoc_replays.store import Reader, Run
 
 PolicyOverride = Callable[[Simulation], Simulation]
 """Returns a simulation with other policies in its model seats."""
@@ -96,8 +97,9 @@ def plan_from_spec(
     spec: ForkSpec,
     turns: Sequence[int],
     terms: Terms | None = None,
-    override: PolicyOverride | None = None,
     base_url: str | None = None,
+    *,
+    override: PolicyOverride | None = None,
     keeps_answers: bool = False,
 ) -> ForkPlan:
     """Return the plan that plays a spec's forks. `turns` holds each branch's first turn that the agents play.
@@ -108,11 +110,9 @@ def plan_from_spec(
         spec = spec.model_copy(update={"scenario": spec.scenario.model_copy(update={"base_url": base_url})})
     named = {"name": f"{spec.scenario.name}-fork", "episodes": len(spec.sources)}
     scenarios = [spec.build(branch)[0].model_copy(update=named) for branch in spec.branches]
-    last = [branch.changes[-1] for branch in spec.branches]
-    values = [{"at": change.at, "commit": change.commit} for change in last] if len(last) > 1 else []
-    details = {"fork": spec.model_dump(mode="json"), "resumes_at": None if override else list(turns)}
+    details = spec.details() | {"resumes_at": None if override else list(turns)}
     factory = _episode_factory(run, spec, turns, keeps_answers)
-    plan = ForkPlan(scenarios, terms or Terms(), values, "fork", details, factory, continues=run)
+    plan = ForkPlan(scenarios, terms or Terms(), (), spec.KEY, details, factory, continues=run)
     return replace(plan, spec=spec, override=override, origin=run)
 
 
@@ -125,7 +125,7 @@ def restore_plan(plan: Plan, run: Run) -> Plan:
     if not spec or not turns:
         return plan
     given = {field.name: getattr(plan, field.name) for field in fields(Plan)}
-    origin = Store(run.folder.parent).find(spec.run)
+    origin = spec.require_origin(run)
     given["episode_factory"] = _episode_factory(origin, spec, turns)
     return ForkPlan(**given, spec=spec, origin=origin)
 
@@ -139,7 +139,8 @@ def _episode_factory(run: Run, spec: ForkSpec, turns: Sequence[int], keeps_answe
 
     playable_world(run, spec.sources[0].episode)  # a refusal must come before anything is stored
     worlds = [spec.build(branch)[1] for branch in spec.branches]
-    original = recorded_steps(*record_of(spec.sources[0].episode)) if keeps_answers else {}
+    answers = played_answers(*record_of(spec.sources[0].episode)) if keeps_answers else []
+    original = {(request.turn, request.phase.name): (request, decisions) for request, decisions in answers}
 
     def episode_factory(simulation: Simulation, episodes: Array) -> tuple[Simulation, Batch]:
         sources = {episode: spec.source_of(episode) for episode in episodes.tolist()}

@@ -9,12 +9,12 @@ from typing import Any, cast
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, take
-from finsoc_engine.description import Frozen
 from finsoc_engine.loop import Batch, play, run_sync
-from finsoc_engine.policy import Policy, Request
+from finsoc_engine.policy import Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
 from finsoc_engine.worlds.funding.base import FundingWorld
+from finsoc_replays.forks.capturing import CapturingPolicy
 from finsoc_replays.forks.episode_groups import CellEpisodes, EpisodeGroup
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.store import Reader
@@ -88,19 +88,19 @@ async def _resimulated(parts: list[CellEpisodes], with_answers: bool) -> list[Se
         with Reader([run]) as reader:
             played = resimulate(run, reader, np.sort(np.concatenate([part.episodes for part in some])))
         for simulation, batch in played:
-            setups.append(await snapshots_of(simulation, batch, first, with_answers))
+            setups.append(await _snapshots_of(simulation, batch, first, with_answers))
             first += len(batch)
     return setups
 
 
-async def snapshots_of(simulation: Simulation, batch: Batch, first: int, with_answers: bool) -> SetupSnapshots:
+async def _snapshots_of(simulation: Simulation, batch: Batch, first: int, with_answers: bool) -> SetupSnapshots:
     """Play what `resimulate` gave, and return its snapshots, with places numbered from `first`."""
 
     def places(episodes: Array) -> Array:
         found: Array = first + np.searchsorted(batch.episodes, episodes)
         return found
 
-    capture = _CapturingPolicy(simulation.groups[0].policy, [])
+    capture = CapturingPolicy(simulation.groups[0].policy)
     if with_answers:
         simulation = Simulation.played_by(capture, simulation.world, simulation.description)
     starts = [batch] + [turn.batch.take(np.flatnonzero(~turn.ended)) async for turn in play(simulation, batch)]
@@ -109,14 +109,3 @@ async def snapshots_of(simulation: Simulation, batch: Batch, first: int, with_an
         [replace(start, episodes=places(start.episodes)) for start in starts[:-1]],
         [(replace(request, episodes=places(request.episodes)), decisions) for request, decisions in capture.answers],
     )
-
-
-@dataclass
-class _CapturingPolicy(Policy[Frozen]):
-    record: Policy[Any]
-    answers: list[tuple[Request, Decisions]]
-
-    async def decide(self, request: Request) -> Decisions:
-        decisions = await self.record.decide(request)
-        self.answers.append((request, decisions))
-        return decisions

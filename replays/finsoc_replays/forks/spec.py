@@ -1,6 +1,6 @@
 """A fork's origin and changes, as its manifest stores them: enough to resimulate it without the original run."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -14,11 +14,11 @@ from finsoc_engine.loop import Batch
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import build_world
 from finsoc_engine.talk.settings import Mute
-from finsoc_engine.validation import validated
 from finsoc_engine.world import World
 from finsoc_replays.forks.seat_changes import SeatChange, reseated
+from finsoc_replays.runner.stored_spec import StoredSpec
 from finsoc_replays.scenarios.catalogue import changed, without_defaults
-from finsoc_replays.store import EpisodeNumbering, Run, Store
+from finsoc_replays.store import EpisodeNumbering, Run
 
 AnsweredBy = Literal["agents", "emulator", "both"]
 
@@ -107,33 +107,24 @@ class SourceEpisode(Frozen):
     shown_as: int | None = None  # the episode number that a user's function sees, if not the fork's own
 
 
-class ForkSpec(Frozen):
+class ForkSpec(StoredSpec):
     """What a fork run plays: each branch is a cell, and each source episode is a replicate."""
 
-    run: str
+    KEY = "fork"
+
     scenario: Scenario  # before any change
     sources: tuple[SourceEpisode, ...] = Field(min_length=1)
     branches: tuple[Branch, ...] = Field(min_length=1)
 
     @classmethod
-    def of(cls, run: Run) -> "ForkSpec | None":
-        kept = run.manifest.details.get("fork")
-        if kept is None:
-            return None
-        spec = validated(cls, kept, f"the manifest of run {run.id}", "details.fork.")
+    def read(cls, run: Run) -> Self:
+        spec = super().read(run)
         cells = len(spec.branches)
         if len(spec.sources) * cells != run.manifest.episodes or any(
             (branch.control or 0) >= cells for branch in spec.branches
         ):
             raise InputError(f"The manifest of run {run.id} is damaged: its forks do not match its episodes.")
         return spec
-
-    def origin(self, fork: Run) -> Run | None:
-        """Return the run that was forked, from the store that holds its fork. None if it is gone."""
-        try:
-            return Store(fork.folder.parent).find(self.run)
-        except InputError:
-            return None
 
     @property
     def numbering(self) -> EpisodeNumbering:

@@ -12,7 +12,6 @@ from finsoc_engine.llm.reply_outcome import outcome_of
 from finsoc_replays.labels.plan import STORED_AS, LabelSpec, stored_texts
 from finsoc_replays.runner.stored_replies import read_calls
 from finsoc_replays.store import Reader, Run, select
-from finsoc_replays.store.store import written_run
 from finsoc_replays.store.texts import read_texts
 
 _COMPARED = ("episode", "turn", "phase", "agent", "seat", "asset", "model", "subject", "text")
@@ -20,13 +19,13 @@ _COMPARED = ("episode", "turn", "phase", "agent", "seat", "asset", "model", "sub
 
 def label_differences(run: Run, reader: Reader) -> Iterator[str]:
     """Yield a sentence for each label that is not its reply's, or whose text is not its prompt's or its writer's."""
-    spec, texts = LabelSpec.of(run), stored_texts(reader)
+    spec, texts = LabelSpec.read(run), stored_texts(reader)
     [phase] = run.manifest.cells[0].description.phases
     rows, is_complete = select(reader, "labels"), run.manifest.status == "complete"
     if (texts or is_complete) and (rows.count(), len(rows.aggregate("episode", "text"))) != (spec.rows, len(texts)):
         yield f"its table of labels does not hold the {spec.rows:,} texts that it began with"
-    if (run.folder.parent / spec.run).is_dir():
-        with Reader([written_run(run)]) as source:
+    if origin := spec.origin(run):
+        with Reader([origin]) as source:
             written = _counted(read_texts(source).select(_COMPARED))
         for episode, turn, *_ in _counted(rows.read(*(STORED_AS.get(name, name) for name in _COMPARED))) - written:
             yield f"episode {episode}, turn {turn}: a labelled text is not in run {spec.run}"

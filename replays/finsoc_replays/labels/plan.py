@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from finsoc_engine.description import Frozen
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.llm.terms import Terms
@@ -26,6 +25,7 @@ from finsoc_replays.runner.call_counts import CallEstimate, estimate_calls
 from finsoc_replays.runner.plan import Plan, Search
 from finsoc_replays.runner.scheduler import QUEUE_DEPTH, Scheduler, raise_worst
 from finsoc_replays.runner.setting_changes import CHANGEABLE
+from finsoc_replays.runner.stored_spec import StoredSpec
 from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.label_view import KIND, PREFIX
 from finsoc_replays.store.store import written_run
@@ -36,19 +36,15 @@ TEXTS_AT_ONCE = 8  # whose answers are stored together
 STORED_AS = {"episode": "source", "phase": "phase_name", "agent": "agent_name", "asset": "asset_name"}
 
 
-class LabelSpec(Frozen):
+class LabelSpec(StoredSpec):
     """What a run of labels keeps in its manifest's details."""
 
-    run: str
+    KEY = KIND
+
     question: str
     subject: str | None
     rows: int  # texts, equal ones included
     sample: int  # the first so many distinct texts get a second pass
-
-    @classmethod
-    def of(cls, run: Run) -> "LabelSpec":
-        """Return the spec of a run of labels."""
-        return validated(cls, run.manifest.details.get(KIND, {}), f"the manifest of run {run.id}")
 
 
 @dataclass(frozen=True)
@@ -116,12 +112,12 @@ def label_plan(
         llm=llm | {"turn_template": TURN_TEMPLATE, "explanation": "before"},
     )
     spec = LabelSpec(run=run.id, question=question, subject=subject, rows=len(rows), sample=min(sample, len(texts)))
-    return _with_texts(Plan([scenario], terms, kind=KIND, details={KIND: spec.model_dump()}), spec, texts, rows)
+    return _with_texts(Plan([scenario], terms, kind=KIND, details=spec.details()), spec, texts, rows)
 
 
 def restore_plan(plan: Plan, run: Run) -> Plan:
     """Add its texts to the plan that resumes a run of labels."""
-    spec = LabelSpec.of(run)
+    spec = LabelSpec.read(run)
     with Reader([run]) as reader:
         if texts := stored_texts(reader):
             return _with_texts(plan, spec, texts, None)

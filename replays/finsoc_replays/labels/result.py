@@ -1,7 +1,7 @@
 """What a run of labels found, and how far a second pass agrees."""
 
 from collections import Counter
-from dataclasses import InitVar, dataclass
+from dataclasses import dataclass, field
 
 from finsoc_engine.llm.budget import dollars
 from finsoc_replays.labels.contrasts import label_contrasts
@@ -11,7 +11,7 @@ from finsoc_replays.output.pages import Note, Page, PageBlock, counted, interval
 from finsoc_replays.output.result import Result
 from finsoc_replays.stats.factorial import Contrast, contrast_blocks
 from finsoc_replays.stats.intervals import wilson
-from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.texts import TextCount, count_texts
 
 
@@ -27,7 +27,7 @@ class PassAgreement:
     kappa: float | None  # Cohen's. None where both passes gave one label throughout
 
 
-@dataclass(repr=False)
+@dataclass(frozen=True, repr=False)
 class LabelSummary(Result):
     """What `finsoc label --json` prints. `run` holds the labels of the texts of `labelled_run`."""
 
@@ -48,10 +48,7 @@ class LabelSummary(Result):
     agreement: PassAgreement | None
     counts: list[TextCount]
     contrasts: list[Contrast]  # between the cells of a sweep, once every text has been asked about
-    contrast_page: InitVar[list[PageBlock]]
-
-    def __post_init__(self, contrast_page: list[PageBlock]) -> None:
-        self._contrast_page = contrast_page
+    contrast_page: list[PageBlock] = field(metadata={"json": False})
 
     def page(self) -> Page:
         blocks: list[PageBlock] = [Note(f"Question: {self.question}", "finding")]
@@ -63,7 +60,7 @@ class LabelSummary(Result):
             blocks.append(Note(finding, "finding"))
         blocks.append(Note(self._agreement_text(), "finding"))
         blocks += count_tables(self.counts, self.labels, self.turn_word, "Model-labelled")
-        blocks += self._contrast_page
+        blocks += self.contrast_page
         if self.unlabelled:
             why = "their replies failed" if self.status == "complete" else f"the run is {self.status}"
             blocks.append(
@@ -88,14 +85,14 @@ class LabelSummary(Result):
 
 def summarise_labels(run: Run) -> LabelSummary:
     """Count a run's labels by turn, model and outcome, and compare its two passes."""
-    spec, description, totals = LabelSpec.of(run), run.manifest.cells[0].description, run.manifest.summary
+    spec, description, totals = LabelSpec.read(run), run.manifest.cells[0].description, run.manifest.summary
     with Reader([run]) as reader:
         counts = count_texts(reader, "FROM labels WHERE label_run = ?", [run.id])
         answers = select(reader, "decisions", episode=range(spec.sample)).read("episode", "agent", "action").to_pylist()
         causes = Counter(select(reader, "decisions").read("cause")["cause"].drop_null().to_pylist())
     given = {(row["episode"], row["agent"]): row["action"] for row in answers if row["action"] is not None}
     pairs = [(given[text, 0], action) for (text, seat), action in given.items() if seat and (text, 0) in given]
-    source = Store(run.folder.parent).find(spec.run) if (run.folder.parent / spec.run).is_dir() else None
+    source = spec.origin(run)
     is_sweep = run.status() == "complete" and source and source.manifest.kind == "sweep"
     analysis = label_contrasts(run, source) if source and is_sweep else None
     cells = [(spec.run, cell) for cell in range(len(source.manifest.cells) if source else 0)]

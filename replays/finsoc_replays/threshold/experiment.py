@@ -53,9 +53,7 @@ class Question:
             return groups_of(runs, pool)
         if len(runs) > 1:
             raise InputError("--episode and --cell take one run.")
-        return [
-            group_of_cell(runs[0], self.cell or 0) if self.episode is None else group_with(runs[0], self.episode)[0]
-        ]
+        return [group_of_cell(runs[0], self.cell or 0) if self.episode is None else group_with(runs[0], self.episode)]
 
 
 @dataclass(frozen=True)

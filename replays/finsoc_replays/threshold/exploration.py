@@ -9,17 +9,15 @@ from finsoc_engine.arrays import Array
 from finsoc_engine.description import Description
 from finsoc_engine.llm.terms import Terms
 from finsoc_replays.forks.emulator.fitting import TALK_OR_MEMORY
-from finsoc_replays.forks.emulator.probes import ProbeSpec
-from finsoc_replays.forks.spec import ForkSpec
 from finsoc_replays.output.pages import Note, Page, counted
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold.causal import ExperimentRunner
 from finsoc_replays.threshold.experiment import Experiment, Question, RoundThreshold
-from finsoc_replays.threshold.fork_search import all_stored_forks, is_search
+from finsoc_replays.threshold.fork_search import stored_forks
 from finsoc_replays.threshold.futures import FanRunner
-from finsoc_replays.threshold.live import asking_plan, probed_run
+from finsoc_replays.threshold.live import asking_plan, subject_of
 from finsoc_replays.threshold.observed import observe
 from finsoc_replays.threshold.page import conclusions, has_failures, map_marks, threshold_interval, who_answered
 from finsoc_replays.threshold.result import Threshold
@@ -141,16 +139,12 @@ def _when(result: Experiment) -> str:
     return f"From round {last.round} it takes {takes}."
 
 
-def subject_of(run: Run, episode: int | None) -> tuple[Run, Question]:
+def explored_subject(run: Run, episode: int | None) -> tuple[Run, Question]:
     """Return the run to explore and the question. A run of probes or real forks stands for the run that it is about."""
-    if ProbeSpec.of(run):
-        run, asked = probed_run(run, Question())
-        return run, replace(asked, rounds=(), shares=())
-    if is_search(run) and (spec := ForkSpec.of(run)):
-        origin, episode = Store(run.folder.parent).find(spec.run), run.manifest.details["threshold"].get("episode")
-        cell = origin.manifest.numbering.cell(spec.sources[0].episode)
-        return origin, Question(episode, cell=cell if episode is None else None)
-    return run, Question(episode, cell=0 if episode is None else None)
+    origin, asked = subject_of(run, Question())
+    if origin is run:
+        return run, Question(episode, cell=0 if episode is None else None)
+    return origin, replace(asked, rounds=(), shares=())
 
 
 class Exploration:
@@ -167,12 +161,11 @@ class Exploration:
         self._runner = ExperimentRunner(self._group, question)
         self._rounds = list(self._runner.result.rounds)
         [setup] = self._runner.sample.setups
-        real = None if setup.simulation.batched else all_stored_forks(self._group, question)
+        real = None if setup.simulation.batched else stored_forks(self._group, question)
         # Only real forks can tell for these agents, so there are no futures to draw.
         self._needs_real_forks = bool(real) or (setup.simulation.talks_or_remembers and not setup.simulation.batched)
         self.fans: FanRunner | None = None
         if real:
-            real.read()
             self._runner = real.finish(how_to_ask)
         elif self._needs_real_forks:
             self._runner.result.caveats.append(f"{TALK_OR_MEMORY} For real forks, {how_to_ask}.")

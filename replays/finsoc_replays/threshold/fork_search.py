@@ -1,7 +1,6 @@
 """The threshold of agents who talk or remember: real forks, one at a time, each where the doubt is greatest."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -10,24 +9,24 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio
 from finsoc_engine.llm.terms import Terms
-from finsoc_engine.loop import run_sync
 from finsoc_engine.policy import Request
 from finsoc_engine.world import Decisions
 from finsoc_replays.forks import runner as fork_runner
+from finsoc_replays.forks.capturing import played_answers
 from finsoc_replays.forks.emulator import Emulator
-from finsoc_replays.forks.episode_groups import CellEpisodes, EpisodeGroup, group_with
+from finsoc_replays.forks.episode_groups import CellEpisodes, EpisodeGroup, group_of_cell
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.forks.rollout import chances
-from finsoc_replays.forks.snapshots import funding_world, snapshots_of
+from finsoc_replays.forks.snapshots import funding_world
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.output.pages import counted
 from finsoc_replays.runner.plan import Plan, Search
 from finsoc_replays.runner.scheduler import Scheduler
-from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.threshold.causal import ExperimentRunner
 from finsoc_replays.threshold.defaults import default_shares
-from finsoc_replays.threshold.experiment import Question
+from finsoc_replays.threshold.experiment import TARGET, Question
 from finsoc_replays.threshold.round_rollouts import RoundChances
 
 MIN_FORK_CALLS = 25  # bounds the number of forks
@@ -48,7 +47,7 @@ def search_plan(runner: ExperimentRunner, calls: int, taken: int, terms: Terms, 
     result, part = runner.result, runner.sample.setups[0].parts[0]
     run, episodes = part.run, runner.sample.episodes[runner.subjects].tolist()
     changes = [ForkChange(at=turn, commit=share) for turn in result.rounds for share in result.shares.tolist()]
-    earlier = [spec for other in search_runs(part) if (spec := ForkSpec.of(other))]
+    earlier = [spec for _, spec in _searches(part)]
     first = 1 + max((spec.sources[-1].replicate for spec in earlier), default=0)
     taken = max([taken, *(len(spec.sources) * len(spec.branches) for spec in earlier)])
     skipped = min(ceil(taken / len(changes)), MAX_SKIPPED)
@@ -59,12 +58,13 @@ def search_plan(runner: ExperimentRunner, calls: int, taken: int, terms: Terms, 
     ]
     branches = tuple(Branch(changes=(change,), redrawn_from=change.at) for change in changes)
     spec = ForkSpec(run=run.id, scenario=part.scenario, sources=tuple(sources), branches=branches)
-    plan = fork_runner.plan_from_spec(run, spec, [change.at for change in changes], terms, base_url=base_url)
+    plan = fork_runner.plan_from_spec(run, spec, [change.at for change in changes], terms, base_url)
     asked = {"episode": result.episode, "target": result.target, "calls": calls, "skipped": skipped}
-    return with_search(replace(plan, details=plan.details | {"threshold": asked}))
+    values = [{"at": change.at, "commit": change.commit} for change in changes] if len(changes) > 1 else []
+    return _with_search(replace(plan, values=values, details=plan.details | {"threshold": asked}))
 
 
-def with_search(plan: Plan) -> Plan:
+def _with_search(plan: Plan) -> Plan:
     """Return a plan of forks with the search that its details ask for, if any."""
     asked = plan.details.get("threshold", {})
     if "calls" not in asked:
@@ -74,60 +74,56 @@ def with_search(plan: Plan) -> Plan:
 
 def restore_plan(plan: Plan, run: Run) -> Plan:
     """Add a stored fork run's branches, and its search if it has one, to the plan that resumes it."""
-    return with_search(fork_runner.restore_plan(plan, run))
+    return _with_search(fork_runner.restore_plan(plan, run))
 
 
-def is_search(run: Run) -> bool:
-    """Return whether a run holds the real forks of a threshold."""
-    return "threshold" in run.manifest.details and "fork" in run.manifest.details
+def search_question(run: Run) -> Question | None:
+    """Return what a run of real forks asked, or None for a run of another kind."""
+    if (asked := run.manifest.details.get("threshold")) is None or not (spec := ForkSpec.of(run)):
+        return None
+    changes = [branch.changes[0] for branch in spec.branches]
+    rounds, shares = sorted({change.at for change in changes}), sorted({change.commit or 0 for change in changes})
+    return Question(asked.get("episode"), asked.get("target", TARGET), rounds=rounds, shares=shares, memory=True)
 
 
-def search_runs(part: CellEpisodes) -> list[Run]:
+def _searches(part: CellEpisodes) -> list[tuple[Run, ForkSpec]]:
     """Return the stored searches that fork a cell's episodes, newest first."""
-    specs = [(run, ForkSpec.of(run)) for run in Store(part.run.folder.parent).runs() if is_search(run)]
-    return [run for run, spec in specs if spec and spec.run == part.run.id and spec.sources[0].episode in part.episodes]
+    forks = ((run, spec) for run, spec in ForkSpec.about(part.run) if "threshold" in run.manifest.details)
+    return [(run, spec) for run, spec in forks if spec.sources[0].episode in part.episodes]
 
 
 def stored_forks(group: EpisodeGroup, question: Question) -> "RealForks | None":
-    """Return the real forks of a group's newest search that tried the rounds and shares in question, if any did."""
-    for run in (run for part in group.parts for run in search_runs(part)):
-        rounds, shares = _grid(run)
-        tried = set(question.rounds) <= set(rounds) and set(question.shares) <= set(shares)
-        if tried and _episode_of(run) == question.episode and run.manifest.summary.get("episodes"):
-            return RealForks(run, question.target, question.rounds, question.shares)
+    """Return the real forks of a group's searches that tried the rounds and shares in question, if any did.
+
+    Unless the question names them, it has the newest one's shares, and every round in which those were tried.
+    """
+    for part in group.parts:
+        tried = [
+            (run, asked)
+            for run, _ in _searches(part)
+            if (asked := search_question(run)) and asked.episode == question.episode
+            if set(question.rounds) <= set(asked.rounds) and set(question.shares) <= set(asked.shares)
+            if run.manifest.summary.get("episodes") or run.has_writer()
+        ]
+        for run, newest in tried[:1]:
+            rounds = question.rounds or [
+                turn for _, asked in tried if asked.shares == newest.shares for turn in asked.rounds
+            ]
+            return RealForks(
+                run, replace(newest, target=question.target, rounds=rounds, shares=question.shares or newest.shares)
+            )
     return None
 
 
-def all_stored_forks(group: EpisodeGroup, question: Question) -> "RealForks | None":
-    """Return the real forks of every round that a search of one cell has tried, if any has."""
-    searches = [run for run in search_runs(group.parts[0]) if _episode_of(run) == question.episode]
-    searches = [run for run in searches if run.manifest.summary.get("episodes") or run.has_writer()]
-    rounds = [turn for run in searches for turn in _grid(run)[0]]
-    return RealForks(searches[0], question.target, rounds) if searches else None
-
-
-def _episode_of(search: Run) -> int | None:
-    episode: int | None = search.manifest.details["threshold"].get("episode")
-    return episode
-
-
-def _grid(search: Run) -> tuple[list[int], list[float]]:
-    """Return the rounds and the shares of a search."""
-    spec = ForkSpec.of(search)
-    assert spec
-    changes = [branch.changes[0] for branch in spec.branches]
-    return sorted({change.at for change in changes}), sorted({change.commit or 0 for change in changes})
-
-
 async def _search(calls: int, skipped: int, scheduler: Scheduler) -> None:
-    target = scheduler.plan.details["threshold"]["target"]
-    forks, numbering = await asyncio.to_thread(RealForks, scheduler.run, target), scheduler.plan.numbering
+    question = search_question(scheduler.run)
+    assert question
+    forks, numbering = await asyncio.to_thread(RealForks, scheduler.run, question), scheduler.plan.numbering
     for _ in range(calls // MIN_FORK_CALLS + 1):
         await scheduler.commit()
         made, played = sum(total.calls for total in scheduler.client.totals.values()), scheduler.progress.done
         if played and made + LONG_FORK * made / played > calls:
             return
-        await asyncio.to_thread(forks.read)
         if not (chosen := await asyncio.to_thread(forks.most_doubtful)):
             return
         cell, sources = chosen
@@ -143,32 +139,24 @@ async def _search(calls: int, skipped: int, scheduler: Scheduler) -> None:
 
 
 class RealForks:
-    """The finished, valid forks of a search's run and of the other searches of its subject. Call `read` to load them.
+    """The finished, valid forks of a search's run and of the other searches of its subject, in a question's grid."""
 
-    Only the given `rounds` and `shares` count: by default, those of this search.
-    """
-
-    def __init__(self, run: Run, target: float, rounds: Sequence[int] = (), shares: Sequence[float] = ()) -> None:
-        spec = ForkSpec.of(run)
-        assert spec
-        self._run, origin = run, Store(run.folder.parent).find(spec.run)
-        sources = np.array([source.episode for source in spec.sources])
-        self.group: EpisodeGroup = group_with(origin, int(sources[0]))[0].of_cell(
-            origin.manifest.numbering.cell(int(sources[0]))
-        )
-        rounds, shares = sorted(set(rounds)) or _grid(run)[0], sorted(set(shares)) or _grid(run)[1]
-        question = Question(_episode_of(run), target, rounds=rounds, shares=shares)
-        self.runner = runner = ExperimentRunner(self.group, question)
-        self._places = np.array([runner.sample.place_of(episode) for episode in sources.tolist()])
-        self._against_panic = [runner.rollout_runner.against_panic(turn) for turn in rounds]
-        searches = [other for other in search_runs(self.group.parts[0]) if _episode_of(other) == question.episode]
-        self._others = [other for other in searches if other.id != run.id]
+    def __init__(self, run: Run, question: Question) -> None:
+        self._run, spec = run, ForkSpec.read(run)
+        origin, sources = spec.require_origin(run), [source.episode for source in spec.sources]
+        group = group_of_cell(origin, origin.manifest.numbering.cell(sources[0]))
+        self.runner = runner = ExperimentRunner(group, question)
+        self._places = np.array([runner.sample.place_of(episode) for episode in sources])
+        self._against_panic = [runner.rollout_runner.against_panic(turn) for turn in runner.result.rounds]
+        others = [other for other, _ in _searches(group.parts[0]) if other.id != run.id]
+        self._others = [
+            other for other in others if other.manifest.details["threshold"].get("episode") == question.episode
+        ]
         self._earlier = [self._played(other) for other in self._others]
 
     def _played(self, run: Run) -> tuple[Array, list[tuple[Request, Decisions]]]:
         """Return one search's wins and trials, shaped (2, rounds, shares), and the answers in its forks."""
-        spec, sample, result = ForkSpec.of(run), self.runner.sample, self.runner.result
-        assert spec
+        spec, sample, result = ForkSpec.read(run), self.runner.sample, self.runner.result
         with Reader([run]) as reader:
             ends = to_numpy(select(reader, "episodes", valid=True).read("episode", "success", order=["episode"]))
             played = resimulate(run, reader, ends["episode"]) if len(ends["episode"]) else []
@@ -180,10 +168,10 @@ class RealForks:
         return counts, [
             (replace(request, episodes=np.full(len(request.episodes), len(sample))), decisions)
             for simulation, batch in played
-            for request, decisions in run_sync(snapshots_of(simulation, batch, 0, with_answers=True)).answers
+            for request, decisions in played_answers(simulation, batch)
         ]
 
-    def read(self) -> None:
+    def _read(self) -> None:
         """Count the forks' outcomes, and fit an emulator to their answers and the record's, if any can be fitted."""
         sample, searches = self.runner.sample, [*self._earlier, self._played(self._run.reloaded())]
         [setup] = sample.setups
@@ -227,6 +215,7 @@ class RealForks:
 
     def most_doubtful(self) -> tuple[int, Array] | None:
         """Return the cell to fork next, and the sources that it may fork. None if every round is settled."""
+        self._read()
         result, doubts = self.runner.result, np.zeros(self._wins.shape)
         for row in range(len(doubts)):
             curves, weights = self._posterior(row)
@@ -240,6 +229,7 @@ class RealForks:
 
     def finish(self, how_to_ask: str = "add --live") -> ExperimentRunner:
         """Return the experiment, with every round filled in. Its map has the forks' own rates of success."""
+        self._read()
         result, sample, subjects = self.runner.result, self.runner.sample, self.runner.subjects
         result.method, result.answered_by, result.forks = "live", "both", int(self._trials.sum())
         result.caveats.append(

@@ -12,29 +12,39 @@ from finsoc_replays.forks.emulator.probes import (
     MEMORY_PAIRS,
     MEMORY_PROBES,
     ProbeSpec,
-    probe_runs,
     read_probes,
     shows_memory,
+    stored_probes,
 )
+from finsoc_replays.forks.spec import ForkSpec
 from finsoc_replays.runner.plan import Plan
-from finsoc_replays.store import Run, Store
+from finsoc_replays.store import Run
 from finsoc_replays.threshold import defaults
 from finsoc_replays.threshold.causal import ExperimentRunner
 from finsoc_replays.threshold.experiment import TARGET, Question
+from finsoc_replays.threshold.fork_search import search_plan, search_question
 from finsoc_replays.threshold.probe_run import function_seats, probe_plan
 
 
-def probed_run(run: Run, question: Question) -> tuple[Run, Question]:
-    """For a probe run, return the run that it probed, and its question wherever `question` has the default."""
-    if not (spec := ProbeSpec.of(run)):
+def subject_of(run: Run, question: Question) -> tuple[Run, Question]:
+    """For a run of probes or real forks, return the run that it is about, and its question in place of any default."""
+    if spec := ProbeSpec.of(run):
+        origin, cell = spec.require_origin(run), spec.cell
+        asked = Question(spec.episode, spec.target, rounds=spec.rounds, shares=spec.shares)
+    elif searched := search_question(run):
+        forks = ForkSpec.read(run)
+        origin, asked = forks.require_origin(run), searched
+        cell = origin.manifest.numbering.cell(forks.sources[0].episode)
+    else:
         return run, question
     if question.episode is None and question.cell is None:
-        question = replace(question, episode=spec.episode, cell=spec.cell if spec.episode is None else None)
-    return Store(run.folder.parent).find(spec.run), replace(
+        question = replace(question, episode=asked.episode, cell=cell if asked.episode is None else None)
+    return origin, replace(
         question,
-        target=spec.target if question.target == TARGET else question.target,
-        rounds=question.rounds or spec.rounds,
-        shares=question.shares or spec.shares,
+        target=asked.target if question.target == TARGET else question.target,
+        rounds=question.rounds or asked.rounds,
+        shares=question.shares or asked.shares,
+        memory=asked.memory if question.memory is None else question.memory,
     )
 
 
@@ -45,7 +55,7 @@ def ask_agents(
 
     Raises InputError, with nothing stored, if the question cannot be asked of this run.
     """
-    run, question = probed_run(run, question)
+    run, question = subject_of(run, question)
     played = play(asking_plan(run, question, terms, base_url)).reloaded()
     if not ProbeSpec.of(played) or played.status() != "complete" or not shows_memory(read_probes(played)):
         return played
@@ -64,7 +74,7 @@ def asking_plan(run: Run, question: Question, terms: Terms, base_url: str | None
         raise InputError(f"No model played run {run.id}, so there is nobody to ask. Leave out --live.")
     group = groups[0].of_cell(cell := run.manifest.numbering.cell(first_episode))
     runner = ExperimentRunner(group, question)
-    earlier = [read_probes(other) for other in probe_runs(runner.sample.setups[0])]
+    earlier = stored_probes(runner.sample.setups[0]).values()
     prompted = all(seats.policy.batched or isinstance(seats.policy, ModelPolicy) for seats in simulation.groups)
     if simulation.talks_or_remembers and question.memory is False:
         raise InputError(f"{TALK_OR_MEMORY} Leave out --no-memory.")
@@ -97,8 +107,6 @@ def asking_plan(run: Run, question: Question, terms: Terms, base_url: str | None
             check_memory=checking,
         )
         return probe_plan(run, spec, terms, base_url)
-    from finsoc_replays.threshold.fork_search import search_plan
-
     # A fork cannot restore what a function kept of earlier rounds, so only the first is tried unless others are named.
     runner = ExperimentRunner(group, replace(question, rounds=question.rounds or (1,)))
     return search_plan(runner, calls, run.manifest.episodes + 2 * MEMORY_PAIRS, terms, base_url)

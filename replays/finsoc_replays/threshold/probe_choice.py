@@ -1,15 +1,14 @@
 """Choosing the next probes: views that forks visit, at the rounds and shares where the doubt is greatest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.description import Frozen
-from finsoc_engine.policy import Policy, Request
-from finsoc_engine.world import Decisions
+from finsoc_engine.policy import Request
+from finsoc_replays.forks.capturing import CapturingPolicy
 from finsoc_replays.forks.emulator import Emulator
 from finsoc_replays.forks.emulator.policy import EmulatorPolicy
 from finsoc_replays.forks.emulator.probes import MEMORY_PAIRS, Probe
@@ -23,18 +22,6 @@ LATER_LAPS = 4  # for all the rounds after the first
 SEARCH_FORKS, VISITING_FORKS = 300, 30
 SETTLED = 0.06  # a chance that is known this closely needs no more answers
 UNCOVERED_WEIGHT, DISAGREEMENT_WEIGHT, MECHANISM_WEIGHT = 8.0, 2.0, 0.5  # beside 1 for any main decision
-
-
-@dataclass
-class _Visits(Policy[Frozen]):
-    """Keeps the requests that a policy answers."""
-
-    policy: Policy[Frozen]
-    requests: list[Request] = field(default_factory=list)
-
-    async def decide(self, request: Request) -> Decisions:
-        self.requests.append(request)
-        return await self.policy.decide(request)
 
 
 class ProbeChooser:
@@ -102,7 +89,7 @@ class ProbeChooser:
         """Return what the emulator is asked in some forks. `who` marks only the seats that it takes."""
         seated = emulator.seated()
         emulated = [group for group in seated.groups if isinstance(group.policy, EmulatorPolicy)]
-        visits = _Visits(emulated[0].policy)
+        visits = CapturingPolicy(emulated[0].policy)
         groups = tuple(
             replace(group, policy=visits) if isinstance(group.policy, EmulatorPolicy) else group
             for group in seated.groups
@@ -110,7 +97,7 @@ class ProbeChooser:
         running = self._rollouts.subjects & (self._sample.turns >= turn)
         forks = random.multinomial(VISITING_FORKS, running / running.sum())
         chances(self._sample, [replace(seated, groups=groups)], turn, np.array([share]), forks)
-        return [request for request in visits.requests if request.who.any()]
+        return [request for request, _ in visits.answers if request.who.any()]
 
     def _probes_at(
         self, emulator: Emulator, turn: int, share: float, count: int, random: np.random.Generator

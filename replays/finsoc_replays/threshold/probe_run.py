@@ -22,21 +22,20 @@ from finsoc_engine.policy import StoredViewRequest
 from finsoc_engine.rows import decision_rows
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.emulator.probes import (
-    KIND,
     MEMORY_PAIRS,
     MEMORY_PROBES,
     Probe,
     ProbeSpec,
-    probe_runs,
     read_probes,
     shows_memory,
+    stored_probes,
 )
 from finsoc_replays.forks.episode_groups import group_with
 from finsoc_replays.runner.call_counts import CallEstimate, estimate_calls
 from finsoc_replays.runner.plan import Plan, Search, model_policies
 from finsoc_replays.runner.scheduler import Scheduler, raise_worst
 from finsoc_replays.runner.stored_replies import read_calls
-from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.threshold.causal import ExperimentRunner
 from finsoc_replays.threshold.experiment import Question
 from finsoc_replays.threshold.probe_choice import ProbeChooser
@@ -47,7 +46,7 @@ class _ProbePlan(Plan):
     def due_estimates(self) -> list[list[CallEstimate]]:
         """The calls of an episode under a lock, so that a dry run shows and prices the prompts that probes send."""
         [scenario], world = self.scenarios, self.simulations[0].world
-        share = next((share for share in self.details[KIND]["shares"] if 0 < share <= 0.5), 1 / 3)
+        share = next((share for share in self.details[ProbeSpec.KEY]["shares"] if 0 < share <= 0.5), 1 / 3)
         locked = ForkedWorld([Segment(1, world, scenario.mechanism), Segment(1, world, scenario.mechanism, share)])
         return [estimate_calls(Simulation.of(scenario, locked), scenario.seed, self.explanation_key, self.deployments)]
 
@@ -57,15 +56,14 @@ def probe_plan(run: Run, spec: ProbeSpec, terms: Terms, base_url: str | None = N
     scenario = run.manifest.cells[spec.cell].scenario
     assert scenario
     named = {"name": f"{scenario.name}-probes", "episodes": spec.most} | ({"base_url": base_url} if base_url else {})
-    details, search = {KIND: spec.model_dump(mode="json")}, Search(spec.most, partial(_probe, run, spec))
-    return _ProbePlan([scenario.model_copy(update=named)], terms, (), KIND, details, continues=run, search=search)
+    scenarios, search = [scenario.model_copy(update=named)], Search(spec.most, partial(_probe, run, spec))
+    return _ProbePlan(scenarios, terms, (), spec.KEY, spec.details(), continues=run, search=search)
 
 
 def restore_plan(plan: Plan, run: Run) -> Plan:
     """Add a stored probe run's search to the plan that resumes it."""
-    spec = ProbeSpec.of(run)
-    assert spec
-    return replace(plan, search=Search(spec.most, partial(_probe, Store(run.folder.parent).find(spec.run), spec)))
+    spec = ProbeSpec.read(run)
+    return replace(plan, search=Search(spec.most, partial(_probe, spec.require_origin(run), spec)))
 
 
 def function_seats(simulation: Simulation) -> list[int]:
@@ -85,10 +83,10 @@ async def _probe(origin: Run, spec: ProbeSpec, scheduler: Scheduler) -> None:
 
     def prepared() -> tuple[ProbeChooser, list[Probe], list[Probe]]:
         question = Question(spec.episode, spec.target, rounds=spec.rounds, shares=spec.shares)
-        runner = ExperimentRunner(group_with(origin, spec.first_episode)[0].of_cell(spec.cell), question)
-        others = [run for run in probe_runs(runner.sample.setups[0]) if run.id != scheduler.run.id]
-        earlier = [probe for run in others for probe in read_probes(run)]
-        return ProbeChooser(runner, spec.calls), earlier, read_probes(scheduler.run)
+        runner = ExperimentRunner(group_with(origin, spec.first_episode).of_cell(spec.cell), question)
+        stored = stored_probes(runner.sample.setups[0])
+        own = stored.pop(scheduler.run.id, [])
+        return ProbeChooser(runner, spec.calls), [probe for probes in stored.values() for probe in probes], own
 
     chooser, earlier, own = await asyncio.to_thread(prepared)
     asker = _Asker(scheduler, own, len(earlier))

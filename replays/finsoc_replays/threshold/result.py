@@ -1,10 +1,10 @@
 """The entry points that measure the threshold of some runs, and `Threshold`, their result."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from finsoc_engine.errors import InputError
-from finsoc_engine.progress import task, tracked
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.emulator.fitting import TALK_OR_MEMORY
 from finsoc_replays.forks.episode_groups import EpisodeGroup
@@ -12,9 +12,9 @@ from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.store import Run
 from finsoc_replays.threshold.causal import ExperimentRunner
-from finsoc_replays.threshold.experiment import TARGET, Experiment, Question, RoundThreshold
-from finsoc_replays.threshold.fork_search import RealForks, is_search, stored_forks
-from finsoc_replays.threshold.live import probed_run
+from finsoc_replays.threshold.experiment import Experiment, Question, RoundThreshold
+from finsoc_replays.threshold.fork_search import stored_forks
+from finsoc_replays.threshold.live import subject_of
 from finsoc_replays.threshold.observed import Observed, observe
 from finsoc_replays.threshold.page import threshold_blocks
 
@@ -38,51 +38,33 @@ def partial_thresholds(
 ) -> Iterator[Threshold]:
     """Yield the result of `threshold` after each round that is added to it. The last is complete."""
     question = question or Question()
-    if len(runs) == 1 and is_search(runs[0]):
-        stored = runs[0].manifest.details["threshold"].get("target", TARGET)
-        forks = RealForks(runs[0], stored if question.target == TARGET else question.target)
-        forks.read()
-        found = forks.finish().result
-        yield Threshold([observe(forks.group)], found.needed, [found])
-        return
     by_emulator = pool or question.surrogate or question.brief or any(run.manifest.kind == "probe" for run in runs)
     if len(runs) == 1:
-        run, question = probed_run(runs[0], question)
-        runs = [run]
+        run, question = subject_of(runs[0], question)
+        runs, by_emulator = [run], by_emulator and not question.memory
     groups = question.groups(runs, pool)
     observed, experiments = [observe(group) for group in groups], list[Experiment]()
+    for group in groups:
+        experiment, rounds = _experiment(group, question, _how_to_ask(group, question, len(runs)), by_emulator)
+        experiments.append(experiment)
+        for _ in chain([None], rounds):
+            yield Threshold(observed, [needed for done in experiments for needed in done.needed], list(experiments))
 
-    def so_far() -> Threshold:
-        return Threshold(
-            observed, [needed for experiment in experiments for needed in experiment.needed], list(experiments)
-        )
 
-    for group in tracked(groups, "Measuring set-ups") if len(groups) > 1 else groups:
-        if not len(group.column("episode")):
-            experiments.append(Experiment.declined(group, question, "Every episode of this set-up is invalid."))
-            yield so_far()
-            continue
-        if not by_emulator and (real := stored_forks(group, question)):
-            real.read()
-            experiments.append(real.finish().result)
-            experiments[-1].settings = group.settings
-            yield so_far()
-            continue
-        scenarios = {part.setup_key: part.scenario for part in group.parts}
-        simulations = map(Simulation.of, scenarios.values())
-        if any(played.talks_or_remembers and (question.surrogate or not played.batched) for played in simulations):
-            why = f"{TALK_OR_MEMORY} For real forks, {_how_to_ask(group, question, len(runs))}."
-            experiments.append(Experiment.declined(group, question, why))
-            yield so_far()
-            continue
-        runner = ExperimentRunner(group, question)
-        runner.seat_emulators(_how_to_ask(group, question, len(runs)))
-        experiments.append(runner.result)
-        yield so_far()
-        with task("Rolling out rounds", len(runner.result.rounds)) as progress:
-            for _ in runner.fill():
-                progress.done = len(runner.result.needed)
-                yield so_far()
+def _experiment(
+    group: EpisodeGroup, question: Question, how_to_ask: str, by_emulator: bool
+) -> tuple[Experiment, Iterable[None]]:
+    """Return a group's experiment, and the steps that fill in the rounds which it lacks."""
+    if not len(group.column("episode")):
+        return Experiment.declined(group, question, "Every episode of this set-up is invalid."), ()
+    simulations = [Simulation.of(part.scenario) for part in {part.setup_key: part for part in group.parts}.values()]
+    if not (by_emulator or all(played.batched for played in simulations)) and (real := stored_forks(group, question)):
+        return replace(real.finish().result, settings=group.settings), ()
+    if any(played.talks_or_remembers and (question.surrogate or not played.batched) for played in simulations):
+        return Experiment.declined(group, question, f"{TALK_OR_MEMORY} For real forks, {how_to_ask}."), ()
+    runner = ExperimentRunner(group, question)
+    runner.seat_emulators(how_to_ask)
+    return runner.result, runner.fill()
 
 
 def _how_to_ask(group: EpisodeGroup, question: Question, runs: int) -> str:

@@ -11,7 +11,7 @@ from finsoc_replays.forks.blame.search import CauseSearch
 from finsoc_replays.forks.blame.voices import all_suspects
 from finsoc_replays.forks.emulator import NeedsModelsError
 from finsoc_replays.forks.resimulate import playable_world
-from finsoc_replays.store import Run, Store
+from finsoc_replays.store import Run
 
 BRIEF_CELLS = 6_000  # array cells × turns of an episode, up to which its forks take about a second
 
@@ -20,8 +20,7 @@ def record_of(run: Run, episode: int | None = None, outcome: str | None = None) 
     """Return the episode to explain, by default episode 0. A live experiment stands for the run that it explains."""
     if not (spec := BlameSpec.of(run)):
         return Record(run, episode or 0, outcome)
-    origin = Store(run.folder.parent).find(spec.run)
-    return Record(origin, spec.episode if episode is None else episode, outcome or spec.outcome)
+    return Record(spec.require_origin(run), spec.episode if episode is None else episode, outcome or spec.outcome)
 
 
 @task("Playing the episode without each suspect")

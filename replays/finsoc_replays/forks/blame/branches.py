@@ -12,8 +12,9 @@ from finsoc_engine.loop import Batch, Turn, batch_size, decide, play_to_end, run
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions, Reply
-from finsoc_replays.forks.blame.record import Moment, Record, played_turns
+from finsoc_replays.forks.blame.record import Moment, Record
 from finsoc_replays.forks.blame.voices import mutes_of
+from finsoc_replays.forks.capturing import played_turns
 
 CELLS_A_BRANCH = 640_000  # array cells × turns, over its replicates
 CELLS_A_FIRST_LOOK = 20_000_000  # likewise, over all suspects

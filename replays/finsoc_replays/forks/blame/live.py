@@ -2,34 +2,33 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.description import Frozen
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.loop import Batch, Turn
 from finsoc_engine.simulation import Simulation
-from finsoc_engine.validation import validated
+from finsoc_replays.forks import runner as fork_runner
 from finsoc_replays.forks.blame.branches import Replacement, ReplacingPolicy
-from finsoc_replays.forks.blame.record import START, Moment, Record, played_turns
+from finsoc_replays.forks.blame.record import START, Moment, Record
 from finsoc_replays.forks.blame.result import Blame
 from finsoc_replays.forks.blame.search import LARGE, CauseSearch
 from finsoc_replays.forks.blame.suspects import Suspect
 from finsoc_replays.forks.blame.voices import all_suspects, is_voice, mutes_of, suspect_name
+from finsoc_replays.forks.capturing import played_turns
 from finsoc_replays.forks.resimulate import resimulate
-from finsoc_replays.forks.runner import ForkPlan, plan_from_spec
 from finsoc_replays.forks.spec import Branch, ForkChange, ForkSpec, SourceEpisode
 from finsoc_replays.runner.plan import Plan, Search
 from finsoc_replays.runner.resume import resumed_plan
 from finsoc_replays.runner.scheduler import Scheduler
-from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.runner.stored_spec import StoredSpec
+from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import to_numpy
 
 SIZES = (8, 16, 32, 48)
@@ -37,24 +36,15 @@ MOST_SUSPECTS, MOST_SUSPECTS_WITH_TALK = 4, 6
 MOST_FULL_FORKS = 160  # after as many calls as these would take, no fork gets more than its first replicates
 
 
-class BlameSpec(Frozen):
-    """What a live experiment asks, as `details.blame` of its manifest has it. Each branch is a cell."""
+class BlameSpec(StoredSpec):
+    """What a live experiment asks. Each branch is a cell."""
 
-    run: str
+    KEY = "blame"
+
     episode: int = Field(ge=0)
     outcome: str
     suspects: tuple[Suspect, ...]
     branches: tuple[Replacement, ...]
-
-    @classmethod
-    def of(cls, run: Run) -> "BlameSpec | None":
-        """Return a live experiment's spec, or None for any other run."""
-        kept = run.manifest.details.get("blame")
-        return None if kept is None else validated(cls, kept, f"the manifest of run {run.id}", "details.blame.")
-
-    def record(self, experiment: Run) -> Record:
-        """Return the episode to explain, from the store that holds the experiment."""
-        return Record(Store(experiment.folder.parent).find(self.run), self.episode, self.outcome)
 
 
 class NotPlayedError(Exception):
@@ -135,7 +125,8 @@ def live_plan(record: Record, terms: Terms, base_url: str | None = None) -> Plan
         run=run.id, episode=record.episode, outcome=record.outcome.name, suspects=tuple(suspects), branches=branches
     )
     turns = [branch.moment.turn for branch in branches]
-    plan = plan_from_spec(run, _fork_spec(record, branches), turns, terms, base_url=base_url)
+    forks = _fork_spec(record, branches)
+    plan = fork_runner.plan_from_spec(run, forks, turns, terms, base_url)
     values = [
         {
             "from": _moment_text(record, moment),
@@ -145,8 +136,8 @@ def live_plan(record: Record, terms: Terms, base_url: str | None = None) -> Plan
         for moment, agents, onward in branches
     ]
     scenarios = [scenario.model_copy(update={"name": f"{run.manifest.name}-blame"}) for scenario in plan.scenarios]
-    details = plan.details | {"blame": spec.model_dump(mode="json")}
-    return _completed(replace(plan, scenarios=scenarios, values=values, details=details), plan.spec, spec, record)
+    plan = replace(plan, scenarios=scenarios, values=values, details=plan.details | spec.details())
+    return _with_search(plan, forks, spec, record)
 
 
 def _moment_text(record: Record, moment: Moment) -> str:
@@ -160,27 +151,22 @@ def _replaced_text(record: Record, suspect: int) -> str:
 
 def restore_plan(plan: Plan, run: Run) -> Plan:
     """Add a stored experiment's forks and search to the plan that resumes it."""
-    spec = BlameSpec.of(run)
-    assert spec
-    return _completed(plan, ForkSpec.of(run), spec, spec.record(run))
+    spec = BlameSpec.read(run)
+    record = Record(spec.require_origin(run), spec.episode, spec.outcome)
+    return _with_search(fork_runner.restore_plan(plan, run), ForkSpec.read(run), spec, record)
 
 
-def _completed(plan: Plan, forks: ForkSpec | None, spec: BlameSpec, record: Record) -> ForkPlan:
+def _with_search(plan: Plan, forks: ForkSpec, spec: BlameSpec, record: Record) -> Plan:
     def episode_factory(simulation: Simulation, episodes: Array) -> tuple[Simulation, Batch]:
-        assert forks
         branch = spec.branches[forks.numbering.cell(int(episodes[0]))]
         policy = ReplacingPolicy(record, simulation, [branch], np.zeros(episodes[0] + 1, int))
         world = simulation.world
         return Simulation.played_by(policy, world, simulation.description), forks.start(world, episodes)
 
-    given: dict[str, Any] = {field.name: getattr(plan, field.name) for field in fields(Plan)}
     model_seats = sum(seats.count for seats in record.description.seats if seats.model)
     calls = MOST_FULL_FORKS * model_seats * (record.description.horizon or len(record.turns))
-    given["episode_factory"], given["search"] = (
-        episode_factory,
-        Search(calls, partial(_play_search, spec, record, calls)),
-    )
-    return ForkPlan(**given, spec=forks, origin=record.run)
+    search = Search(calls, partial(_play_search, spec, record, calls))
+    return replace(plan, episode_factory=episode_factory, search=search)
 
 
 def _possible_branches(suspects: list[Suspect]) -> tuple[Replacement, ...]:
@@ -220,16 +206,13 @@ def _fork_spec(record: Record, replacements: Sequence[Replacement]) -> ForkSpec:
 
 def find_experiment(record: Record) -> Run | None:
     """Return the newest live experiment on this episode and outcome, from the store that holds it."""
-    asked = {"run": record.run.id, "episode": record.episode, "outcome": record.outcome.name}
-    runs = Store(record.run.folder.parent).runs()
-    specs = ((run, run.manifest.details.get("blame")) for run in runs)
-    return next((run for run, kept in specs if isinstance(kept, dict) and asked.items() <= kept.items()), None)
+    asked = record.episode, record.outcome.name
+    return next((run for run, spec in BlameSpec.about(record.run) if (spec.episode, spec.outcome) == asked), None)
 
 
 def read_experiment(run: Run, record: Record) -> Blame:
     """Return what a live experiment has found. One that is not finished gives the effects so far, and names nobody."""
-    spec = BlameSpec.of(run)
-    assert spec
+    spec = BlameSpec.read(run)
     forks = StoredForks(run, spec, record, 0 if run.status() == "complete" else SIZES[-1])
     search, complete = CauseSearch(record, spec.suspects, forks, thrifty=True), True
     caveats = [f"{forks.invalid:,} forks are left out, since too many replies failed in them."] if forks.invalid else []

@@ -7,9 +7,10 @@ import numpy as np
 from finsoc_engine.arrays import Rows
 from finsoc_engine.description import Measure
 from finsoc_engine.errors import InputError, unknown
-from finsoc_engine.loop import Batch, Turn, ask_in, play, run_sync
+from finsoc_engine.loop import Batch, ask_in
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Reply
+from finsoc_replays.forks.capturing import played_turns
 from finsoc_replays.forks.resimulate import resimulate
 from finsoc_replays.store import Reader, Run, select
 
@@ -25,15 +26,6 @@ class Moment(NamedTuple):
 
 
 START = Moment(1, -1)  # before any decision
-
-
-def played_turns(simulation: Simulation, batch: Batch) -> list[Turn]:
-    """Play a batch to its end, and return every turn."""
-
-    async def collect() -> list[Turn]:
-        return [turn async for turn in play(simulation, batch)]
-
-    return run_sync(collect())
 
 
 class Record:

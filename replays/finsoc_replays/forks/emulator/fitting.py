@@ -10,7 +10,7 @@ from finsoc_engine.simulation import PolicyGroup, Simulation
 from finsoc_engine.worlds.funding.measures import has_commitments
 from finsoc_replays.forks.emulator.answers import Answers, recorded_answers, seat_groups, view_names
 from finsoc_replays.forks.emulator.policy import EmulatorPolicy
-from finsoc_replays.forks.emulator.probes import Probe, probe_answers, probe_runs, read_probes, shows_memory
+from finsoc_replays.forks.emulator.probes import Probe, probe_answers, shows_memory, stored_probes
 from finsoc_replays.forks.episode_groups import group_with
 from finsoc_replays.forks.snapshots import SetupSnapshots, Snapshots, funding_world, take_snapshots
 from finsoc_replays.store import Run
@@ -51,7 +51,7 @@ class Emulator:
             raise NeedsModelsError(TALK_OR_MEMORY)
         self.sample, self.setup, self._everyone = sample, setup, everyone
         simulation, world = setup.simulation, funding_world(setup.simulation)
-        stored = [read_probes(run) for run in probe_runs(setup)] if probes is None else []
+        stored = list(stored_probes(setup).values()) if probes is None else []
         self.memory = any(map(shows_memory, stored))  # if so, it is no guide to these agents
         probes = probes or [probe for some in stored for probe in some]
         self.models: dict[str, PhaseModel] = {}
@@ -65,7 +65,7 @@ class Emulator:
                 continue
             names = view_names(setup, phase)
             recorded = recorded_answers(setup, phase, names, seats)
-            probed = probe_answers(probes, simulation.description, phase, names, setup, len(sample))
+            probed = probe_answers(probes, phase, names, setup, len(sample))
             answers = Answers.joined([*recorded, probed])
             self.recorded, self.probed = self.recorded + len(answers) - len(probed), self.probed + len(probed)
             if not len(answers):
@@ -121,7 +121,7 @@ def episode_emulator(run: Run, episode: int) -> Emulator:
     if not has_commitments(run.manifest.cell_of(episode).description) or run.manifest.kind == "fork":
         raise NeedsModelsError(f"Models played run {run.id}, and no emulator can be fitted to it.")
     try:
-        group = group_with(run, episode)[0]
+        group = group_with(run, episode)
     except InputError:
         raise NeedsModelsError(
             f"Episode {episode} of run {run.id} is unfinished or invalid, so no emulator can play on."

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from finsoc_engine.description import Description, Frozen, Phase
+from finsoc_engine.description import Phase
 from finsoc_engine.policy import reply_types
 from finsoc_engine.schema import DecisionStatus
-from finsoc_engine.validation import validated
 from finsoc_replays.forks.emulator.answers import Answers
 from finsoc_replays.forks.snapshots import SetupSnapshots
-from finsoc_replays.store import Reader, Run, Store, select
+from finsoc_replays.runner.stored_spec import StoredSpec
+from finsoc_replays.store import Reader, Run, select
 
-KIND = "probe"
 MEMORY_PAIRS = 20
 MEMORY_PROBES = 3 * 2 * MEMORY_PAIRS
 MEMORY_T = 3.6  # standard errors: under one false finding in a hundred checks
 
 
-class ProbeSpec(Frozen):
-    """What a probe run asks about, as `details.probe` of its manifest has it."""
+class ProbeSpec(StoredSpec):
+    """What a probe run asks about."""
 
-    run: str
+    KEY = "probe"
+
     cell: int = Field(ge=0)
     first_episode: int  # of that cell
     episode: int | None
@@ -35,13 +35,6 @@ class ProbeSpec(Frozen):
     calls: int | None  # the user's limit
     most: int  # probes
     check_memory: bool
-
-    @classmethod
-    def of(cls, run: Run) -> "ProbeSpec | None":
-        """Return a probe run's spec, or None for a run of another kind."""
-        if run.manifest.kind != KIND:
-            return None
-        return validated(cls, run.manifest.details.get(KIND, {}), f"the manifest of run {run.id}", "details.probe.")
 
 
 @dataclass(frozen=True)
@@ -60,8 +53,7 @@ class Probe:
 
 def read_probes(run: Run) -> list[Probe]:
     """Return the probes of a probe run, in the order in which they were chosen."""
-    spec, phases = ProbeSpec.of(run), run.manifest.cells[0].description.phases
-    assert spec
+    spec, phases = ProbeSpec.read(run), run.manifest.cells[0].description.phases
     with Reader([run]) as reader:
         asked = select(reader, "probes").read(order=["episode"]).to_pylist()
         decisions = select(reader, "decisions").read(exclude=["reasoning", "cause"]).to_pylist()
@@ -83,19 +75,20 @@ def read_probes(run: Run) -> list[Probe]:
     ]
 
 
-def probe_runs(setup: SetupSnapshots) -> list[Run]:
-    """Return the runs that have probed a set-up's cells, from the stores that hold those, oldest first."""
+def stored_probes(setup: SetupSnapshots) -> dict[str, list[Probe]]:
+    """Return the probes of a set-up's cells, by the id of the run that asked them, oldest first."""
     cells = {(part.run.id, part.cell_number) for part in setup.parts}
-    runs = [run for folder in {part.run.folder.parent for part in setup.parts} for run in Store(folder).runs()]
-    return [run for run in reversed(runs) if (spec := ProbeSpec.of(run)) and (spec.run, spec.cell) in cells]
+    asking = ProbeSpec.about(*(part.run for part in setup.parts))
+    return {run.id: read_probes(run) for run, spec in reversed(asking) if (spec.run, spec.cell) in cells}
 
 
 def probe_answers(
-    probes: Sequence[Probe], description: Description, phase: Phase, names: list[str], setup: SetupSnapshots, other: int
+    probes: Sequence[Probe], phase: Phase, names: list[str], setup: SetupSnapshots, other: int
 ) -> Answers:
     """Return the answered probes of one phase. Those of episodes that are not in the sample get the place `other`."""
     sources = [(part.run.id, episode) for part in setup.parts for episode in part.episodes.tolist()]
     places = dict(zip(sources, setup.starts[0].episodes.tolist(), strict=True))
+    description = setup.simulation.description
     number = [known.name for known in description.phases].index(phase.name)
     own = [probe for probe in probes if probe.phase == number and probe.reply and probe.lock_turn]
     return Answers(

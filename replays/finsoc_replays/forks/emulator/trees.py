@@ -1,14 +1,11 @@
 """Randomised regression trees whose leaves keep their training rows. Importing this imports numba."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from finsoc_engine.arrays import Array
-
-F = TypeVar("F", bound=Callable[..., Any])
+from finsoc_engine.compiled import kernel
 
 BINS = 8  # a split is sought among the edges of so many bins, shifted at random
 
@@ -52,14 +49,7 @@ def leaves(forest: Forest, x: Array, columns: Array, trees: Array) -> Array:
     return _leaves(forest.feature, forest.cut, forest.left, x, columns, trees)
 
 
-def _compiled(function: F) -> F:
-    try:
-        return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-    except RuntimeError:  # no folder can hold a cache, as in a read-only container
-        return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
-
-
-@_compiled
+@kernel
 def _leaves(feature: Array, cut: Array, left: Array, x: Array, columns: Array, trees: Array) -> Array:
     found = np.empty(len(columns), np.int64)
     for at in range(len(columns)):
@@ -70,7 +60,7 @@ def _leaves(feature: Array, cut: Array, left: Array, x: Array, columns: Array, t
     return found
 
 
-@_compiled
+@kernel
 def _grow(
     x: Array, y: Array, rows: Array, ends: Array, min_gain: float, min_leaf: int, shared: int, max_leaf: int, apart: int
 ) -> tuple[Array, Array, Array, Array, Array]:
