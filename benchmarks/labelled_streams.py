@@ -1,6 +1,6 @@
 """Simulated teams with one stress window each, half of them holding a planted convergence.
 
-Run `python -m benchmarks.labelled_streams` for the table in docs/alarms.md.
+Run `python -m benchmarks.labelled_streams` for the table in docs/reference/accuracy.md.
 """
 
 import sys

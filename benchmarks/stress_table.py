@@ -1,6 +1,6 @@
 """How often stress is high in known crises and in calm years, on real daily prices and simulated minute bars.
 
-Run `python -m benchmarks.stress_table` for the tables in docs/alarms.md.
+Run `python -m benchmarks.stress_table` for the tables in docs/reference/accuracy.md.
 """
 
 import numpy as np

@@ -53,7 +53,7 @@ def test_every_screen_has_a_benchmark(bench):
 
 def test_every_public_call_has_a_benchmark(bench):
     """Public are the exported names, and those of their methods that the manual shows."""
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "live.md"))
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "live.md", "reference/live.md"))
     public = set()
     for package in (finsoc, finsoc_engine, finsoc_replays):
         for name in package.__all__:
