@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.sources.file import traces
+from finsoc_replays.logs.sources.file import folder
 from finsoc_replays.logs.traces.assembler import SpanAssembler
 from finsoc_replays.logs.traces.otlp import from_protobuf
 from finsoc_replays.logs.traces.spans import SpanReader
@@ -212,7 +212,7 @@ def as_json(spans):
     ids=["json", "protobuf"],
 )
 def test_a_collectors_file_is_followed_through_rotation_and_a_restart(encoded, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(traces, "PAUSE_FACTOR", 0)
+    monkeypatch.setattr(folder, "PAUSE_FACTOR", 0)
     (file := tmp_path / "traces").touch()
 
     def write(data):
@@ -228,6 +228,26 @@ def test_a_collectors_file_is_followed_through_rotation_and_a_restart(encoded, s
 
     watched(file, store, steps(), name="desk")
     watched(tmp_path / "traces*", store, iter(()), name="desk")
+    agents = store.sql("SELECT agent FROM decisions")["agent"].to_pylist()
+    assert sorted(agents) == sorted(agent for agent, *_ in TEAM)
+
+
+def test_a_watched_folder_reads_traces_of_every_encoding_once(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "PAUSE_FACTOR", 0)
+    (logs := tmp_path / "logs").mkdir()
+    (logs / "1.json").write_text(json.dumps(as_json(SPANS[:5])))
+    (logs / "other.csv").write_text("time,agent,action\n2026-03-13,other,buy\n")
+    framed = len(body := request_of(SPANS[20:])).to_bytes(4) + body
+
+    def steps():
+        yield (logs / "a.pb").write_bytes(request_of(SPANS[3:9]))
+        yield (logs / "2.json").write_text(json.dumps(as_json(SPANS[9:14]), indent=1))
+        yield (logs / "3.json.gz").write_bytes(gzip.compress(json.dumps(as_json(SPANS[14:20])).encode()))
+        yield (logs / "1.json").rename(logs / "old.json")
+        yield (logs / "4").write_bytes(framed[:4])
+        yield (logs / "4").write_bytes(framed)
+
+    watched(logs, store, steps())
     agents = store.sql("SELECT agent FROM decisions")["agent"].to_pylist()
     assert sorted(agents) == sorted(agent for agent, *_ in TEAM)
 

@@ -1,25 +1,22 @@
 """OpenTelemetry traces in OTLP files."""
 
+from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.logs.importer import BATCH_ROWS, Importer, Row, found
+from finsoc_replays.logs.importer import BATCH_ROWS, Importer, Row
 from finsoc_replays.logs.options import LogOptions
-from finsoc_replays.logs.parsing.folders import log_files, matches, stem_of
+from finsoc_replays.logs.parsing.folders import log_files, stem_of
 from finsoc_replays.logs.traces.files import is_otlp, requests_in
 from finsoc_replays.logs.traces.otlp import OtlpSpan
 
 MAX_LINKS = 500_000
+_SPANS = "spans"
 FILES_TO_TRY = 10  # so that a large folder of other logs is soon passed over
-
-
-def trace_files(path: Path) -> list[Path]:
-    """Return the OTLP files at a path or a glob."""
-    return [file for match in sorted(matches(path)) for file in OtlpFiles().files(match)]
 
 
 class OtlpFiles(Importer):
@@ -27,7 +24,7 @@ class OtlpFiles(Importer):
 
     def files(self, path: Path) -> list[Path]:
         """Return the file, or those in the folder, that begin as OTLP does."""
-        files = log_files([path]) + (found(path, "*.*pb") if path.is_dir() else [])
+        files = log_files([path], with_protobuf=True)
         is_claimed = any(map(is_otlp, files[:FILES_TO_TRY]))
         return list(filter(is_otlp, files)) if is_claimed else []
 
@@ -46,34 +43,36 @@ class OtlpFiles(Importer):
         from finsoc_replays.logs.traces.spans import SpanReader
 
         reader, assembler = SpanReader(options, str(files[0])), SpanAssembler(MAX_LINKS)
-        seen: set[int] = set()
-        batch: list[OtlpSpan] = []
-        torn = spans = invalid = decisions = 0
-        for request in chain(chain.from_iterable(map(requests_in, files)), [None]):
-            if request is not None and request.spans is None:
-                torn += 1
-            for span in (request and request.spans) or ():
-                spans += 1
-                if not span.is_valid():
-                    invalid += 1
-                elif (key := int(span.trace_id + span.span_id, 16)) not in seen:
-                    seen.add(key)
-                    batch.append(span)
-            if request is None or len(batch) >= BATCH_ROWS:
-                rows = assembler.add(reader.read(batch))
-                batch = []
-                if request is None:  # after the last file
-                    rows += assembler.give_up(step.key for step in assembler.held())
+        counts: Counter[str] = Counter()
+
+        def batches() -> Iterator[list[Row]]:
+            spans = _new_spans(files, counts)
+            while batch := list(islice(spans, BATCH_ROWS)):
+                yield assembler.add(reader.read(batch))
                 assembler.changed.clear()
-                decisions += len(rows)
-                if rows:
-                    yield cells_of(rows).drop_columns("id")
-        if not decisions:
-            raise InputError(f"None of the {spans:,} spans of {files[0]} is a model's call or an agent's answer.")
-        counts = {
-            "Spans that were repeated, and count once": spans - invalid - len(seen),
-            "Spans without an id or a time, left out": invalid,
-            "Requests that were cut off, left out": torn,
-            "Answers whose agent no span names, stored under their service's name": assembler.unnamed,
-        }
-        self.notes = (f"Read {spans:,} spans.", *(f"{what}: {count:,}." for what, count in counts.items() if count))
+            yield assembler.give_up(step.key for step in assembler.held())
+
+        rows = None
+        for rows in filter(None, batches()):
+            yield cells_of(rows).drop_columns("id")
+        read = counts.pop(_SPANS, 0)
+        if not rows:
+            raise InputError(f"None of the {read:,} spans of {files[0]} is a model's call or an agent's answer.")
+        counts["Answers whose agent no span names, stored under their service's name"] = assembler.unnamed
+        self.notes = (f"Read {read:,} spans.", *(f"{what}: {count:,}." for what, count in counts.items() if count))
+
+
+def _new_spans(files: list[Path], counts: Counter[str]) -> Iterator[OtlpSpan]:
+    """Each valid span once. `counts` gets the number of all spans, and of what is left out."""
+    seen: set[int] = set()
+    for request in chain.from_iterable(map(requests_in, files)):
+        counts["Requests that were cut off, left out"] += request is None
+        counts[_SPANS] += len(request or ())
+        for span in request or ():
+            if not span.is_valid():
+                counts["Spans without an id or a time, left out"] += 1
+            elif (key := int(span.trace_id + span.span_id, 16)) in seen:
+                counts["Spans that were repeated, and count once"] += 1
+            else:
+                seen.add(key)
+                yield span

@@ -22,6 +22,7 @@ _ENDING = re.compile(
     r"|(?<!\.tar)\.gz$"
 )
 _NUMBERED = re.compile(r"[^.]*\d[^.]*")  # as in 000000_0, for writers that give no ending
+_PROTOBUF = (".pb", ".binpb")
 _DATE_PARTS = ("year", "month", "day")
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 
@@ -44,21 +45,25 @@ def base_of(paths: Iterable[Path]) -> Path:
     return next(folder for folder in (base, *base.parents) if not is_glob(folder))
 
 
-def log_files(paths: Iterable[Path]) -> list[Path]:
+def log_files(paths: Iterable[Path], with_protobuf: bool = False) -> list[Path]:
     """Return these files and those in these folders that may be logs, each once, with 2 before 10."""
-    listed = (file for path in paths for file in (_files_under(path) if path.is_dir() else [path]))
+    listed = (file for path in paths for file in (_files_under(path, with_protobuf) if path.is_dir() else [path]))
     files = {os.path.normpath(file): file for file in listed if not file.name.endswith(("-wal", "-shm", "-journal"))}
     unpacked = [file for name, file in files.items() if not (name.endswith(".gz") and name[:-3] in files)]
     return sorted(unpacked, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def _files_under(folder: Path, with_protobuf: bool) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name[0] not in "._" or "=" in name]
         is_stored_run = MANIFEST in names and any(name == LOCK_NAME or name.endswith(".duckdb") for name in names)
         if not is_stored_run:
-            visible = (name for name in names if name[0] not in "._")
-            yield from (Path(parent, name) for name in visible if _ENDING.search(name) or _NUMBERED.fullmatch(name))
+            for name in names:
+                is_log = (
+                    _ENDING.search(name) or _NUMBERED.fullmatch(name) or (with_protobuf and name.endswith(_PROTOBUF))
+                )
+                if is_log and name[0] not in "._":
+                    yield Path(parent, name)
 
 
 def stem_of(file: Path) -> str:

@@ -23,6 +23,8 @@ from finsoc_replays.logs.parsing.typed_files import write_ahead_log
 from finsoc_replays.logs.row_hashes import RowHasher, places_among
 from finsoc_replays.logs.sources.file.source import GrowingLog
 from finsoc_replays.logs.sources.file.tail import Tail
+from finsoc_replays.logs.sources.file.traces import WatchedSpans
+from finsoc_replays.logs.traces.files import is_one_request, is_otlp, requests_in
 from finsoc_replays.store.files import Version, version
 
 log = logging.getLogger("finsoc")
@@ -36,7 +38,7 @@ MAX_PAUSE_SECONDS = 1
 
 @dataclass
 class _File:
-    versions: list[Version] = field(default_factory=list)  # as it was last read, with any write-ahead log
+    versions: list[Version]  # as it was last read, with any write-ahead log
     tail: Tail | None = None  # without one, a change makes the whole file be read again
     hashes: list[Array] = field(default_factory=list)  # of the rows read from it
     error: InputError | None = None
@@ -44,9 +46,13 @@ class _File:
 
 
 class FollowedFiles(GrowingLog):
-    """The log files at a path or a glob. A row that moves to another file, or is read again, is known by its hash."""
+    """The log files at a path or a glob. A row that moves to another file, or is read again, is known by its hash.
 
-    def __init__(self, path: Path, options: LogOptions) -> None:
+    With `only_traces`, other files are passed over, as in an import.
+    """
+
+    def __init__(self, path: Path, options: LogOptions, spans: WatchedSpans, only_traces: bool) -> None:
+        self._spans, self._only_traces = spans, only_traces
         self._path, self._base, self._fields = path, base_of([path]), options.fields()
         self._is_one_file = path.is_file()
         self._hasher = RowHasher(options, str(path), self.whole)
@@ -57,9 +63,6 @@ class FollowedFiles(GrowingLog):
         self._read = self._unread = 0
         self._has_rows = self._lacks_times = False
         self._finished_before = 0  # files that last changed before this second have been read to their end
-
-    def is_empty(self) -> bool:
-        return not self._has_rows
 
     def position(self) -> list[Any] | None:
         """The finished files, in a size that does not grow with their number. Rows that come again need times."""
@@ -111,7 +114,7 @@ class FollowedFiles(GrowingLog):
 
     def _listed(self) -> dict[Path, list[Version]]:
         listed = {}
-        for path in log_files(matches(self._path)):
+        for path in log_files(matches(self._path), with_protobuf=True):
             with suppress(OSError):  # it was renamed just now
                 listed[path] = [version(part.stat()) for part in (path, *write_ahead_log(path))]
         return listed
@@ -120,26 +123,37 @@ class FollowedFiles(GrowingLog):
         start = monotonic()
         finished_before = int(time() - FINISHED_SECONDS)
         listed = self._listed()
-        changed = [path for path in self._files if self._files[path].versions != listed.get(path)]
+        known = self._files
+        changed = {path: known.pop(path) for path in list(known) if known[path].versions != listed.get(path)}
+        unknown = {versions[0].inode: path for path, versions in listed.items() if path not in known}
         # Files that are displaced go first, so that their rows are known wherever they turn up.
-        for path in changed:
-            yield from self._read_changed(path, listed.get(path))
+        for path, file in changed.items():
+            now = None
+            if tail := file.tail:
+                inode = tail.stat().st_ino
+                now = path if path in listed and listed[path][0].inode == inode else unknown.get(inode)
+                yield from self._new_among(path, file, tail.to_the_end())
+            if now and now not in known and file.tail and not file.tail.rewritten:  # it has grown, or is renamed
+                known[now], file.versions, self._written = file, listed[now], time()
+            else:
+                yield from self._forget(path, file)
         fresh = [path for path in listed if path not in self._files]
         self._unread = sum(listed[path][0].size for path in fresh)
         following = [path for path, file in self._files.items() if file.tail]
         for path in fresh:
-            self._files[path] = _File(listed[path])
+            file = known[path] = _File(listed[path])
             self._written = max(self._written, *(part.modified_ns / 1e9 for part in listed[path]))
-            yield from self._new_among(path, self._read_from_start(path))
+            yield from self._new_among(path, file, self._read_from_start(path))
             self._read += listed[path][0].size
             self._unread -= listed[path][0].size
             following = [path for path in (*following, path) if self._files[path].tail]
             if len(following) > MAX_OPEN:
-                yield from self._stop_following(min(following, key=lambda path: listed[path][0].modified_ns))
+                oldest = min(following, key=lambda path: listed[path][0].modified_ns)
+                yield from self._stop_following(oldest, known[oldest])
         for path, file in self._files.items():
             quiet = time() - file.versions[0].modified_ns / 1e9
-            if last or quiet > FINISHED_SECONDS:
-                yield from self._stop_following(path)
+            if last or (quiet > FINISHED_SECONDS and file.tail and file.tail.is_within_row):
+                yield from self._stop_following(path, file)
             if file.error and path not in self._warned and (last or quiet > UNREADABLE_SECONDS):
                 self._warned.add(path)
                 log.warning("Not reading %s until it changes. %s", path.name, file.error)
@@ -149,34 +163,33 @@ class FollowedFiles(GrowingLog):
                 PAUSE_FACTOR * (monotonic() - start), MAX_PAUSE_SECONDS if self._has_rows else 0
             )
 
-    def _read_changed(self, path: Path, versions: list[Version] | None) -> Iterator[pa.Table]:
-        """Read what was added to a file, and forget the file unless it has only grown."""
-        file = self._files[path]
-        if file.tail:
-            yield from self._new_among(path, file.tail.to_the_end())
-        if versions and file.tail and not file.tail.rewritten and file.tail.stat().st_ino == versions[0].inode:
-            file.versions, self._written = versions, time()
-            return
+    def _forget(self, path: Path, file: _File) -> Iterator[pa.Table]:
+        """Close a file that is rewritten or gone, and expect its rows to come again."""
         if file.tail and not file.tail.stat().st_nlink:
-            yield from self._stop_following(path)
-        _close(self._files.pop(path))
+            yield from self._stop_following(path, file)
+        _close(file)
         self.may_repeat_skipped |= file.is_skipped
         self._displaced = np.sort(np.concatenate([self._displaced, *file.hashes]), kind="stable")
 
     def _read_from_start(self, path: Path) -> Iterator[pa.Table]:
         fields = fields_of(path, self._fields, not self._is_one_file)
-        if not can_be_followed(path):
-            yield from TableFile(path, fields).batches()
+        is_traces = is_otlp(path)
+        if self._only_traces and not is_traces:
+            return
+        if not can_be_followed(path) or is_one_request(path):
+            if is_traces:
+                yield from self._spans.cells(requests_in(path), path.name)
+            else:
+                yield from TableFile(path, fields).batches()
             return
         try:
-            self._files[path].tail = tail = Tail(path, fields, is_patient=False)
+            self._files[path].tail = tail = Tail(path, fields, self._spans, is_patient=False)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         yield from tail.to_the_end()
 
-    def _new_among(self, path: Path, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    def _new_among(self, path: Path, file: _File, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
         """The rows of a file that were not read before. A file that cannot be read waits for its next change."""
-        file = self._files[path]
         try:
             for rows in filter(len, batches):
                 hashes = self._hasher.hashes(rows)["whole"]
@@ -195,10 +208,10 @@ class FollowedFiles(GrowingLog):
             file.error = error
             _close(file)
 
-    def _stop_following(self, path: Path) -> Iterator[pa.Table]:
-        if tail := self._files[path].tail:
-            yield from self._new_among(path, _last_row(tail))
-            _close(self._files[path])
+    def _stop_following(self, path: Path, file: _File) -> Iterator[pa.Table]:
+        if file.tail:
+            yield from self._new_among(path, file, file.tail.finish())
+            _close(file)
 
 
 def _finished_files(listed: dict[Path, list[Version]], before: int, unread: list[str]) -> dict[Path, list[Version]]:
@@ -212,11 +225,6 @@ def _finished_files(listed: dict[Path, list[Version]], before: int, unread: list
 def _digest(files: dict[Path, list[Version]]) -> str:
     listing = sorted((str(path), *map(tuple, versions)) for path, versions in files.items())
     return hashlib.sha256(repr(listing).encode()).hexdigest()
-
-
-def _last_row(tail: Tail) -> Iterator[pa.Table]:
-    if (rows := tail.finish()) is not None:
-        yield rows
 
 
 def _close(file: _File) -> None:

@@ -21,6 +21,8 @@ from finsoc_replays.logs.sources.file.duplicates import DuplicateFilter
 from finsoc_replays.logs.sources.file.rotation import rotated_files
 from finsoc_replays.logs.sources.file.source import GrowingLog
 from finsoc_replays.logs.sources.file.tail import Tail
+from finsoc_replays.logs.sources.file.traces import WatchedSpans
+from finsoc_replays.logs.traces.files import is_otlp
 from finsoc_replays.store.files import Version, version
 
 log = logging.getLogger("finsoc")
@@ -34,10 +36,11 @@ MISSING_SECONDS = 5  # a rotation may leave the name without a file for a moment
 class FollowedFile(GrowingLog):
     """The log at one path, which gives each row once whatever happens to the file."""
 
-    def __init__(self, path: Path, options: LogOptions) -> None:
+    def __init__(self, path: Path, options: LogOptions, spans: WatchedSpans) -> None:
+        self._spans = spans
         self._path, self._fields = path, fields_of(path, options.fields(), is_one_of_many=False)
         try:
-            self.tail = Tail(path, self._fields)
+            self.tail = Tail(path, self._fields, spans)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         self._following: list[Tail] = []  # the files that come after `tail`
@@ -47,9 +50,6 @@ class FollowedFile(GrowingLog):
         self._named_at = monotonic()
         self._since = self.tail.stat().st_mtime_ns  # all files that last changed before this were read
         self._has_skipped = self._is_replaced = False
-
-    def is_empty(self) -> bool:
-        return not (self.tail.offset or self._is_replaced)
 
     def is_missing(self) -> bool:
         return monotonic() - max(self._named_at, self.tail.read_at) > MISSING_SECONDS
@@ -70,7 +70,7 @@ class FollowedFile(GrowingLog):
             return True
         for file, _ in reversed(rotated_files(self._path, self.tail.stat(), 0, ())):
             with suppress(OSError):
-                tail = Tail(self._path, self._fields, file)
+                tail = Tail(self._path, self._fields, self._spans, file)
                 if tail.go_on_from(*position[:2]):
                     self.tail.close()
                     self.tail, self._since, self._has_skipped = tail, tail.stat().st_mtime_ns, True
@@ -83,7 +83,7 @@ class FollowedFile(GrowingLog):
 
     def whole(self) -> Iterator[pa.Table]:
         """The cells of the file that now has the log's name."""
-        return TableFile(self._path, self._fields).batches()
+        return iter(()) if is_otlp(self._path) else TableFile(self._path, self._fields).batches()
 
     def new_rows(self) -> Iterator[pa.Table]:
         for old in list(self._rotated):
@@ -102,8 +102,7 @@ class FollowedFile(GrowingLog):
             yield from self._go_on_to(self._following.pop(0))
 
     def last_rows(self) -> Iterator[pa.Table]:
-        if (rows := self.tail.finish()) is not None:
-            yield self._rereading.new_rows(rows)
+        yield from map(self._rereading.new_rows, self.tail.finish())
         if (rows := self._rereading.release()) is not None:
             yield rows
 
@@ -132,7 +131,7 @@ class FollowedFile(GrowingLog):
         with ExitStack() as undo:
             try:
                 for file in [*(file for file, _ in files), self._path][:MAX_OPENED_AT_ONCE]:
-                    tails.append(Tail(self._path, self._fields, file))
+                    tails.append(Tail(self._path, self._fields, self._spans, file))
                     undo.callback(tails[-1].close)
             except OSError:
                 return []

@@ -27,10 +27,6 @@ class GrowingLog(ABC):
         """Yield the cells of all rows that can be read again, which may settle how dates and numbers are spelt."""
         return iter(())
 
-    def is_empty(self) -> bool:
-        """Whether it is a file or folder in which nothing has yet shown that it is a plain log."""
-        return False
-
     def is_missing(self) -> bool:
         """Whether the log has been gone for some seconds."""
         return False

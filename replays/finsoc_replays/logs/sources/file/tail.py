@@ -17,22 +17,28 @@ from finsoc_replays.logs.parsing.cells import storable
 from finsoc_replays.logs.parsing.fields import Fields
 from finsoc_replays.logs.parsing.streams import CHUNK_BYTES
 from finsoc_replays.logs.parsing.tables import TextTable
+from finsoc_replays.logs.sources.file.traces import WatchedSpans
+from finsoc_replays.logs.traces.files import RequestSplitter, begins_as_otlp
 
 EDGE_BYTES = 4096
 FIRST_ROWS_BYTES = 1 << 18
+MIN_BINARY_BYTES = 16  # that tell whether a file holds traces
 
 
 class Tail:
-    """Reads the log at `path`, or a `file` that it was rotated into. Raises OSError.
+    """Reads the log at `path`, or a `file` that it was rotated into: a text table, or traces. Raises OSError.
 
     With `is_patient`, the first rows may lack a required field that later ones can bring.
     """
 
-    def __init__(self, path: Path, fields: Fields, file: Path | None = None, is_patient: bool = True) -> None:
-        self._path, self._fields, self._is_patient = path, fields, is_patient
+    def __init__(
+        self, path: Path, fields: Fields, spans: WatchedSpans, file: Path | None = None, is_patient: bool = True
+    ) -> None:
+        self._path, self._fields, self._spans, self._is_patient = path, fields, spans, is_patient
         self.old_header = b""  # of the file before, for a writer that writes no new one
         self._file = (file or path).open("rb", buffering=0)
         self._text = TextTable(fields, str(path))
+        self._requests: RequestSplitter | None = None  # in a file of traces
         self.offset, self._head, self._end = 0, b"", b""
         self._digest = hashlib.sha256()
         self._modified = self.stat().st_mtime_ns
@@ -43,6 +49,10 @@ class Tail:
     def header(self) -> bytes:
         return self._text.header or self.old_header
 
+    @property
+    def is_within_row(self) -> bool:
+        return bool(self._text.unfinished.strip())
+
     def stat(self) -> os.stat_result:
         return os.fstat(self._file.fileno())
 
@@ -52,7 +62,7 @@ class Tail:
 
     def position(self) -> list[Any] | None:
         """Return the offset, and a hash of the bytes at both ends of what has been read. None within a row."""
-        if self._text.unfinished.strip() or not self._text.layout:
+        if self.is_within_row or not self._text.layout:
             return None
         return [self.offset, hashlib.sha256(self._head + self._end).hexdigest()[:16]]
 
@@ -71,35 +81,43 @@ class Tail:
         """In bytes."""
         return 0 if self.rewritten else max(0, self.stat().st_size - self.offset)
 
-    def read(self) -> pa.Table | None:
-        """The cells of the rows that the next chunk completes, if any."""
+    def to_the_end(self) -> Iterator[pa.Table]:
+        """Yield the cells of the rows up to the end that the file has now, however fast it grows."""
+        end = self.offset + self.unread()
+        while data := self._next_chunk():
+            yield from self._cells(data)
+            if self.offset >= end:
+                return
+
+    def finish(self) -> Iterator[pa.Table]:
+        """Yield the cells of a last row without a line end."""
+        if self.is_within_row and not self.rewritten:
+            yield from self._rows(b"", last=True)
+
+    def _next_chunk(self) -> bytes:
         data = self._bytes(self.offset, CHUNK_BYTES)
         # Checked after reading, since the chunk may be from a rewrite that began just now.
         self.rewritten = self.rewritten or self._has_changed()
-        if self.rewritten or not data:
-            return None
+        is_unclear = not self.offset and data.startswith(b"\0") and len(data) < MIN_BINARY_BYTES
+        if self.rewritten or is_unclear or not data:
+            return b""
         self.offset, self.read_at = self.offset + len(data), monotonic()
         self._digest.update(data)
         self._head += data[: EDGE_BYTES - len(self._head)]
         self._end = (self._end + data[-EDGE_BYTES:])[-EDGE_BYTES:]
+        return data
+
+    def _cells(self, data: bytes) -> Iterator[pa.Table]:
+        if not (self._requests or self._text.layout) and begins_as_otlp(self._head, self._path.name):
+            self._requests, data = RequestSplitter(self._head, str(self._path)), self._text.unfinished + data
+            self._text.skip_row()
+            if self._requests.is_one_request:
+                raise InputError(f"{self._path} is one request, which cannot grow. Read it with `finsoc import`.")
+        if self._requests:
+            return self._spans.cells(self._requests.feed(data, last=False), self._path.name)
         return self._rows(data, last=False)
 
-    def to_the_end(self) -> Iterator[pa.Table]:
-        """Yield the cells of the rows up to the end that the file has now, however fast it grows."""
-        end = self.offset + self.unread()
-        while True:
-            if (rows := self.read()) is not None and len(rows):
-                yield rows
-            if self.offset >= end or not self.unread():
-                return
-
-    def finish(self) -> pa.Table | None:
-        """The cells of a last row without a line end."""
-        if self.rewritten or not self._text.unfinished.strip():
-            return None
-        return self._rows(b"", last=True)
-
-    def _rows(self, data: bytes, last: bool) -> pa.Table | None:
+    def _rows(self, data: bytes, last: bool) -> Iterator[pa.Table]:
         before = self._text.unfinished
         if not (before or self._text.layout):
             data = data.lstrip(b"\0")  # a writer that keeps its place after a truncation leaves a hole
@@ -116,7 +134,7 @@ class Tail:
             rows = self._text.feed(self.old_header + before + data, last)
         if rows is not None and len(rows):
             self._text.require_fields(is_growing=self._is_patient)
-        return rows
+            yield rows
 
     def _bytes(self, start: int, size: int) -> bytes:
         self._file.seek(start)

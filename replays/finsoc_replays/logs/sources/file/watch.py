@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.progress import task
 from finsoc_replays.logs import dedup
 from finsoc_replays.logs.external_sort import SpillSorter
-from finsoc_replays.logs.formats.otlp import OtlpFiles, trace_files
+from finsoc_replays.logs.formats.otlp import OtlpFiles
 from finsoc_replays.logs.formats.plain import Plain
 from finsoc_replays.logs.live import MAX_UNSORTED_ROWS, Alarm, LiveLog, LiveSetup
 from finsoc_replays.logs.locating import PLAIN, recognise
@@ -28,10 +28,12 @@ from finsoc_replays.logs.sources.file.folder import FollowedFiles
 from finsoc_replays.logs.sources.file.follow import FollowedFile
 from finsoc_replays.logs.sources.file.pipe import FollowedPipe
 from finsoc_replays.logs.sources.file.source import GrowingLog
+from finsoc_replays.logs.sources.file.traces import WatchedSpans
 from finsoc_replays.logs.sources.file.watch_lock import WatchLock
 from finsoc_replays.logs.sources.file.watched_logs import WatchedLogs
 from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.teams import TeamLog, open_team
+from finsoc_replays.logs.traces.files import is_one_request
 from finsoc_replays.store import Run, Store
 
 log = logging.getLogger("finsoc")
@@ -40,17 +42,16 @@ POLL_SECONDS = 0.02
 KIND = "watch"
 
 
-def _growing_log(path: Path, options: LogOptions) -> GrowingLog:
+def _growing_log(path: Path, options: LogOptions, spans: WatchedSpans) -> GrowingLog:
     if is_pipe(path):
         return FollowedPipe(path, options)
     format, importer, _ = recognise(matches(path), spell=options.spell)
-    if isinstance(importer, OtlpFiles):
-        from finsoc_replays.logs.sources.file.traces import FollowedTraces
-
-        return FollowedTraces(path, options)
-    if format != PLAIN:
+    is_traces = isinstance(importer, OtlpFiles)
+    if format != PLAIN and not is_traces:
         raise InputError(f"Only a plain log or traces can be followed. Read {format} with `finsoc import`.")
-    return FollowedFile(path, options) if path.is_file() and can_be_followed(path) else FollowedFiles(path, options)
+    if path.is_file() and can_be_followed(path) and not is_one_request(path):
+        return FollowedFile(path, options, spans)
+    return FollowedFiles(path, options, spans, only_traces=is_traces)
 
 
 class LogWatch:
@@ -71,10 +72,10 @@ class LogWatch:
         fresh: bool = False,
         lock: WatchLock | None = None,
     ) -> None:
-        self._path, self._store, self._options = path, store, options
+        self._path, self._store, self._spans = path, store, WatchedSpans(options, str(path))
         if lock and name:  # before the log is opened, since it may be rotated during the wait
             lock.acquire(wait=not fresh)
-        self._file = _growing_log(path, options)
+        self._file = _growing_log(path, options, self._spans)
         own = storable(name or Plain().run_name(Path(pipe_name(path)) if is_pipe(path) else base_of([path]), []))
         setup = LiveSetup(store, own, KIND, pipe_name(path), options, notifier or Notifier())
 
@@ -93,7 +94,7 @@ class LogWatch:
                 rows, position = team.position
                 if self._file.go_on_from(position):
                     self._logs.read_again(team, rows)
-            entries = self._normalized(self._file.new_rows())
+            entries = self._normalized(self._rows_at_start())
             first = list(islice(entries, 1))
             self._backlog = chain(first, entries)
             self._shown = first[0][0] if first else self._logs.of(own)
@@ -112,10 +113,9 @@ class LogWatch:
             yield from self._catch_up(self._backlog, stop, hurry=True)
             stopping = False
             while not (stopping or self._unread):
-                self._recognise_late_traces()
                 stopping = stop.is_set() or self._file.has_ended
                 rows = self._logs.rows
-                cells = self._file.new_rows()
+                cells = chain(self._file.new_rows(), self._spans.overdue())
                 yield from self._catch_up(
                     self._normalized(chain(cells, self._file.last_rows()) if stopping else cells), stop
                 )
@@ -133,13 +133,9 @@ class LogWatch:
             log.warning("%s", reason)
         yield from self._close(reason)
 
-    def _recognise_late_traces(self) -> None:
-        """A log that was empty at the start may turn out to hold traces."""
-        if self._file.is_empty():
-            with suppress(InputError):
-                if trace_files(self._path):
-                    empty, self._file = self._file, _growing_log(self._path, self._options)
-                    empty.close()
+    def _rows_at_start(self) -> Iterator[pa.Table]:
+        yield from self._file.new_rows()
+        yield from self._spans.overdue(self._file.age())
 
     def _normalized(self, batches: Iterable[pa.Table]) -> Iterator[tuple[LiveLog, pa.Table]]:
         for cells in filter(len, batches):
@@ -220,4 +216,5 @@ class LogWatch:
 
     def _close(self, reason: str = "") -> list[Alarm]:
         self._file.close()
+        self._spans.close()
         return self._logs.close(reason)
