@@ -30,7 +30,7 @@ async def test_snapshots_of_an_audit_whose_event_opens_its_turn(store):
         await user.matches_at_both_sizes("audit")
         view = user.screen.view
         while not view.cursor.link:
-            view.cycle(1)
+            view.action_cycle(1)
         event = view.cursor.link
         await user.press("enter", then="paused")
         await user.until(lambda: user.screen.playhead.turn == event.turn)
@@ -54,7 +54,7 @@ async def test_a_long_result_keeps_its_heading_and_every_line_can_be_reached_and
         assert "It holds." in user.text.splitlines()[2]
         await user.press("end", then=("▸ cell 99", "which", "The last line."))
         for _ in range(30):
-            screen.view.step(-1)
+            screen.view.action_step(-1)
         await user.sees("▸ cell 69", "which")
         await user.press("y")
         assert user.app.clipboard.count("●") == 100

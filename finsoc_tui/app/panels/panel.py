@@ -124,9 +124,6 @@ class FramedPanel(ScrollingCanvas, Generic[C], can_focus=True):
         self._scrolled = max(0, self._scrolled + (-rows if self.from_end else rows))
         self.redraw()
 
-    def action_move(self, rows: int) -> None:
-        self.move(rows)
-
     def action_page(self, direction: int) -> None:
         self.move(direction * max(1, self.size.height - 3))
 

@@ -34,6 +34,10 @@ class Section:
     def __post_init__(self) -> None:
         self.heading_lines = next((place for place, (row, _) in enumerate(self.lines) if row is not None), 0)
 
+    def covers(self, x: int) -> bool:
+        """Return whether it lies across this column of cells."""
+        return 0 <= x - self.left < self.width
+
 
 @dataclass(frozen=True)
 class CursorStop:
@@ -61,31 +65,19 @@ def lay_out(page: Page, width: int, palette: Palette) -> list[Section]:
         else:
             groups.append([block])
     sections: list[Section] = []
-    half, bottoms = width // 2, [0, 0]
-    lowest: dict[int, Section] = {}
-
-    def level_columns() -> None:
-        for section in lowest.values():
-            section.height = max(bottoms) - section.top
-        bottoms[:] = max(bottoms), max(bottoms)
-        lowest.clear()
-
-    groups = [group for group in groups if group]
-    narrow = [width >= TWO_COLUMNS and _fits(group[0], half - FRAME) for group in groups]
-    for is_narrow, run in groupby(zip(narrow, groups, strict=True), lambda pair: pair[0]):
-        neighbours = [group for _, group in run]
+    half, top = width // 2, 0
+    for is_narrow, run in groupby(filter(None, groups), lambda group: _fits(group[0], width)):
+        neighbours = list(run)
+        columns = [(0, half), (half, width - half)] if is_narrow and len(neighbours) > 1 else [(0, width)]
+        bottoms, lowest = [top] * len(columns), {}
         for group in neighbours:
-            if is_narrow and len(neighbours) > 1:
-                side = bottoms.index(min(bottoms))
-                section = lowest[side] = _section(
-                    group, side * half, bottoms[side], (half, width - half)[side], palette
-                )
-                bottoms[side] += section.height
-            else:
-                section = _section(group, 0, bottoms[0], width, palette)
-                bottoms[:] = [section.top + section.height] * 2
-            sections.append(section)
-        level_columns()
+            side = bottoms.index(min(bottoms))
+            lowest[side] = _section(group, *columns[side], bottoms[side], palette)
+            bottoms[side] += lowest[side].height
+            sections.append(lowest[side])
+        top = max(bottoms)
+        for section in lowest.values():
+            section.height = top - section.top
     return sections
 
 
@@ -104,7 +96,11 @@ def cursor_stops(sections: list[Section]) -> list[CursorStop]:
     return stops
 
 
-def _fits(block: PageBlock, width: int) -> bool:
+def _fits(block: PageBlock, page_width: int) -> bool:
+    """Whether a block can stand in one of two columns."""
+    width = page_width // 2 - FRAME
+    if page_width < TWO_COLUMNS:
+        return False
     if isinstance(block, DotPlot):
         return len(block.dots) <= MAX_PAIRED_LINES and dots_width(block) <= width
     if isinstance(block, Table):
@@ -114,7 +110,7 @@ def _fits(block: PageBlock, width: int) -> bool:
     return not isinstance(block, Note)
 
 
-def _section(blocks: list[PageBlock], left: int, top: int, width: int, palette: Palette) -> Section:
+def _section(blocks: list[PageBlock], left: int, width: int, top: int, palette: Palette) -> Section:
     first, lines = blocks[0], list[RowLine]()
     for block in blocks:
         if isinstance(block, Note) and block.tone == "finding":

@@ -2,17 +2,17 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, cast
+from typing import ClassVar
 
 from rich.segment import Segment
+from textual.binding import Binding, BindingType
 from textual.events import Click
 from textual.message import Message
 
 from finsoc_replays.output.pages import EpisodeLink, Page
 from finsoc_tui.app.panels.panel import framed
 from finsoc_tui.app.panels.result_layout import FRAME, CursorStop, Section, cursor_stops, lay_out
-from finsoc_tui.app.widgets.canvas import ScrollingCanvas
+from finsoc_tui.app.widgets.page_view import PageView
 from finsoc_tui.drawing.cells import Line, length, plain, span
 from finsoc_tui.drawing.palette import Palette, ink
 
@@ -24,28 +24,31 @@ class EpisodesRequested(Message):
     link: EpisodeLink
 
 
-class ResultView(ScrollingCanvas, can_focus=True):
+class ResultView(PageView, inherit_bindings=False):
     """Shows a page as framed sections. The one that holds the cursor has the focus."""
 
-    DEFAULT_CSS = "ResultView { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "open", tooltip="Open the episodes of this cell, or this event"),
+        Binding("down,j", "step(1)", "row", key_display="↑↓", tooltip="The row below"),
+        Binding("up,k", "step(-1)", show=False, tooltip="The row above"),
+        Binding("tab,right,l", "cycle(1)", "panel", tooltip="The next panel"),
+        Binding("shift+tab,left,h", "cycle(-1)", show=False, tooltip="The previous panel"),
+        Binding("pagedown,space", "leap(1)", show=False),
+        Binding("pageup", "leap(-1)", show=False),
+        Binding("home", f"leap({-(10**6)})", show=False),
+        Binding("end", f"leap({10**6})", show=False),
+        Binding("y", "screen.copy", "copy"),
+    ]
     BORDER = 2
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._page: Page | None = None
+    def __init__(self, waiting: str) -> None:
+        super().__init__(waiting)
         self._sections: list[Section] = []
         self._stops: list[CursorStop] = []
-        self._laid_out_for: object = None
-        self._top = 0
         self.cursor: CursorStop | None = None
 
-    def show(self, page: Page) -> None:
-        """Show a page, once a thread has laid it out."""
-        self._page, self._laid_out_for = page, None
-        self.redraw()
-
-    async def _lay_out(self, page: Page, width: int, palette: Palette) -> None:
-        sections = await asyncio.to_thread(lay_out, page, width, palette)
+    async def lay_out(self, page: Page, width: int, palette: Palette) -> None:
+        sections = await asyncio.to_thread(lay_out, page, max(NARROWEST, width - 1), palette)
         stops, old = cursor_stops(sections), self.cursor
         if old:
             number = self._sections.index(old.section)
@@ -53,77 +56,49 @@ class ResultView(ScrollingCanvas, can_focus=True):
         else:
             wanted = (stop for stop in stops if stop.link and stop.lines.stop < self.size.height - 1)
         self._sections, self._stops = sections, stops
-        self._select(next(wanted, stops[0] if stops else None))
-        if not old:
-            self._top = 0  # the findings stay in sight
+        self.line_count = max((section.top + section.height for section in sections), default=0)
+        self._select(next(wanted, stops[0] if stops else None), scroll=bool(old))  # at first, the findings show
 
-    @property
-    def _height(self) -> int:
-        return max((section.top + section.height for section in self._sections), default=0)
-
-    def _keeps_heading(self, section: Section) -> bool:
-        """Whether a section is too tall for the view, and has a heading small enough to pin while it scrolls."""
-        return section.height > self.size.height and 0 < 3 * section.heading_lines < self.size.height
-
-    def _select(self, stop: CursorStop | None) -> None:
-        if stop:
+    def _select(self, stop: CursorStop | None, scroll: bool = True) -> None:
+        if stop and scroll:
             section, height = stop.section, self.size.height
             # Scroll to show the whole section if it fits, or else the stop's lines and the heading.
             first = stop.lines.start - (section.heading_lines + 1 if stop.row is not None else 0)
             last = stop.lines.stop + 1
             if section.height <= height:
                 first, last = section.top, section.top + section.height
-            self._top = min(max(self._top, last - height), first)
+            self.top = min(max(self.top, last - height), first)
         self.cursor = stop
         self.move(0)
-        self.screen.refresh_bindings()
+        self.refresh_bindings()
 
-    def move(self, rows: int) -> None:
-        self._top = max(0, min(self._top + rows, self._height - self.size.height))
-        self.redraw()
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "open" or bool(self.cursor and self.cursor.link)
 
-    def step(self, direction: int) -> None:
-        """Move the cursor to the row below (1) or above (-1). Text in between that is out of sight scrolls by first."""
-        if not (cursor := self.cursor):
+    def action_open(self) -> None:
+        if self.cursor and self.cursor.link:
+            self.post_message(EpisodesRequested(self.cursor.link))
+
+    def action_step(self, direction: int) -> None:
+        """Move to the next (1) or previous (-1) row. Text in between that is out of sight scrolls by first."""
+        if not self.cursor:
             return
-        section, line = cursor.section, cursor.lines.start
-        ahead = [
-            stop
-            for stop in self._stops
-            if (stop.lines.start - line) * direction > 0
-            and (stop.section.left == section.left or self._is_wide(stop) or self._is_wide(cursor))
-        ]
-        target = min(ahead, key=lambda stop: abs(stop.lines.start - line), default=None)
-        cut_off = (
-            section.top + section.height > self._top + self.size.height if direction > 0 else section.top < self._top
-        )
-        if (cut_off and section.height > self.size.height and not (target and target.section is section)) or not target:
+        section, place, height = self.cursor.section, self._stops.index(self.cursor) + direction, self.size.height
+        target = self._stops[place] if 0 <= place < len(self._stops) else None
+        cut_off = section.top + section.height > self.top + height if direction > 0 else section.top < self.top
+        if not target or (cut_off and section.height > height and target.section is not section):
             self.move(direction)
         else:
             self._select(target)
 
-    def _is_wide(self, stop: CursorStop) -> bool:
-        return stop.section.width >= self.size.width - 1
-
-    def leap(self, rows: int) -> None:
-        """Scroll by so many rows, and take the cursor along."""
+    def action_leap(self, screens: int) -> None:
+        """Scroll, and take the cursor along, in its own column where it can."""
         if cursor := self.cursor:
-            self.move(rows)
-            self._select_nearest(
-                [stop for stop in self._stops if stop.section.left == cursor.section.left or self._is_wide(stop)],
-                cursor.lines.start + rows,
-            )
+            self.move(rows := screens * (self.size.height - 4))
+            column = [stop for stop in self._stops if stop.section.covers(cursor.section.left)]
+            self._select(min(column, key=lambda stop: stop.distance(cursor.lines.start + rows)))
 
-    def switch_column(self, right: bool) -> None:
-        """Move the cursor to the nearest row of the right or the left column."""
-        if self.cursor and not self._is_wide(self.cursor):
-            column = [stop for stop in self._stops if bool(stop.section.left) == right and not self._is_wide(stop)]
-            self._select_nearest(column, self.cursor.lines.start)
-
-    def _select_nearest(self, stops: list[CursorStop], line: int) -> None:
-        self._select(min(stops, key=lambda stop: stop.distance(line), default=self.cursor))
-
-    def cycle(self, step: int) -> None:
+    def action_cycle(self, step: int) -> None:
         """Move the cursor to the next (1) or the previous (-1) section."""
         if self.cursor:
             section = self._sections[(self._sections.index(self.cursor.section) + step) % len(self._sections)]
@@ -137,35 +112,19 @@ class ResultView(ScrollingCanvas, can_focus=True):
         return "\n".join([self.cursor.section.title, *lines])
 
     def on_click(self, event: Click) -> None:
-        line = self._top + event.y
-        clicked = [
-            stop
-            for stop in self._stops
-            if 0 <= event.x - stop.section.left < stop.section.width
-            and 0 <= line - stop.section.top < stop.section.height
-        ]
-        if clicked:
-            self.cursor = min(clicked, key=lambda stop: stop.distance(line))
-            self.redraw()
-            self.screen.refresh_bindings()
-            if event.chain == 2 and self.cursor.link:
-                self.post_message(EpisodesRequested(self.cursor.link))
+        line = self.top + event.y
+        column = (stop for stop in self._stops if stop.section.covers(event.x))
+        if clicked := [stop for stop in column if 0 <= line - stop.section.top < stop.section.height]:
+            self._select(min(clicked, key=lambda stop: stop.distance(line)), scroll=False)
+            if event.chain == 2:
+                self.action_open()
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        wanted = max(NARROWEST, width - 1), self.palette
-        if self._page and wanted != self._laid_out_for:
-            self._laid_out_for = wanted
-            self.run_worker(cast(Any, partial(self._lay_out, self._page, *wanted)), exclusive=True)
-        if not self._sections:
-            return [[], [span("  Working…", self.palette.faint)]]
+    def lines_in_sight(self, height: int) -> list[Line]:
         lines: list[Line] = [[] for _ in range(height)]
         for section in sorted(self._sections, key=lambda section: section.left):
-            first, last = max(section.top, self._top), min(section.top + section.height, self._top + height)
-            for line, drawn in zip(lines[first - self._top :], self._framed(section, first, last), strict=False):
+            first, last = max(section.top, self.top), min(section.top + section.height, self.top + height)
+            for line, drawn in zip(lines[first - self.top :], self._framed(section, first, last), strict=False):
                 line += [span(" " * (section.left - length(line))), *drawn]
-        if (total := self._height) > height:
-            for line in lines[self._top * height // total : -(-(self._top + height) * height // total)]:
-                line += [span(" " * (width - 1 - length(line))), span("┃", self.palette.faint)]
         return lines
 
     def _framed(self, section: Section, first: int, last: int) -> list[Line]:
@@ -175,7 +134,8 @@ class ResultView(ScrollingCanvas, can_focus=True):
         palette = self.palette
         cursor = self.cursor if self.cursor and self.cursor.section is section else None
         hidden = first - section.top
-        pinned = hidden > 0 and self._keeps_heading(section) and last - first > section.heading_lines + 1
+        keeps_heading = section.height > self.size.height and 0 < 3 * section.heading_lines < self.size.height
+        pinned = hidden > 0 and keeps_heading and last - first > section.heading_lines + 1
         places = list(range(max(0, hidden - 1), min(last - section.top - 1, section.height - 2)))
         if pinned:
             places[: section.heading_lines + 1] = range(section.heading_lines)

@@ -30,7 +30,7 @@ class DemoBoardScreen(DemoMixin, BoardScreen):
 
 class DemoResultScreen(DemoMixin, ResultScreen):
     BINDINGS = ACT_KEYS
-    STEPS = (DemoStep("", 6), DemoStep("step(1)", 4, "Enter on a cell opens the episodes behind it."))
+    STEPS = (DemoStep("", 6), DemoStep("focused.step(1)", 4, "Enter on a cell opens the episodes behind it."))
 
 
 class DemoRecordingScreen(DemoMixin, EpisodeScreen):

@@ -28,10 +28,6 @@ POLL_SECONDS, PREVIEW_SECONDS = 1.0, 0.12
 LOWEST_PREVIEW, TALL = 10, 32  # a tall window gives half to the preview, and a lower one what the list leaves
 
 
-class PreviewView(PageView, can_focus=True):
-    """The selected run's results, which the arrow keys scroll while it has the focus."""
-
-
 class HomeScreen(RunActionsMixin):
     AUTO_FOCUS = ""
     DEFAULT_CSS = """
@@ -62,7 +58,7 @@ class HomeScreen(RunActionsMixin):
         self.table = VirtualTable(run_columns)
         self._filter = Input(placeholder="scenario, model, outcome, status…", compact=True, id="filter")
         self._welcome = CallbackCanvas(lambda width, height: welcome_lines(self.palette, width, height), "welcome")
-        self._about, self.preview = CallbackCanvas(self._draw_about, "about"), PreviewView(id="preview")
+        self._about, self.preview = CallbackCanvas(self._draw_about, "about"), PageView(id="preview")
 
     def body(self) -> ComposeResult:
         yield from (self._filter, self.table, self._welcome, self._about, self.preview)
@@ -168,7 +164,7 @@ class HomeScreen(RunActionsMixin):
                 self.spawn(lambda: fill(selected[0]), "preview")
 
     def action_move(self, rows: int) -> None:
-        (self.preview if self.preview.has_focus else self.table).move(rows)
+        self.table.move(rows)
 
     def action_switch_focus(self) -> None:
         self.set_focus(None if self.preview.has_focus else self.preview)

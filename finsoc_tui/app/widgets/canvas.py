@@ -97,6 +97,9 @@ class ScrollingCanvas(Canvas):
         """Scroll down by so many rows, or up if that is negative. Each widget overrides this."""
         raise NotImplementedError
 
+    def action_move(self, rows: int) -> None:
+        self.move(rows)
+
     def on_mouse_scroll_down(self) -> None:
         self.move(3)
 

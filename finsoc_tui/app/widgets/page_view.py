@@ -1,10 +1,14 @@
 """A page to scroll through. It is laid out on a thread, and only the lines in sight are drawn."""
 
 import asyncio
-from typing import Any, cast
+from functools import partial
+from typing import Any, ClassVar, cast
+
+from textual.binding import Binding, BindingType
 
 from finsoc_replays.output.pages import Page
 from finsoc_tui.app.widgets.canvas import ScrollingCanvas
+from finsoc_tui.app.widgets.virtual_table import MOVE_KEYS
 from finsoc_tui.drawing.cells import Line, apart, plain, span
 from finsoc_tui.drawing.page import page_lines
 from finsoc_tui.drawing.palette import Palette
@@ -12,52 +16,57 @@ from finsoc_tui.drawing.palette import Palette
 MARGIN, WIDEST = 2, 140
 
 
-class PageView(ScrollingCanvas):
+class PageView(ScrollingCanvas, can_focus=True):
+    """Shows a page as the terminal prints it, and `waiting` until there is one."""
+
     DEFAULT_CSS = "PageView { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *MOVE_KEYS[2:],
+        Binding("down,j", "move(1)", "scroll", key_display="↑↓", tooltip="Scroll down"),
+        Binding("up,k", "move(-1)", show=False, tooltip="Scroll up"),
+        Binding("space", "move(15)", show=False),
+    ]
 
     def __init__(self, waiting: str = "", id: str | None = None) -> None:
         super().__init__(id)
         self.page: Page | None = None
         self.lines: list[Line] = []
-        self._waiting, self._top, self._busy = waiting, 0, False
-        self._laid_for: object = None
+        self._waiting, self.top, self.line_count = waiting, 0, 0
+        self._laid_out_for: object = None
 
     def show(self, page: Page | None) -> None:
-        """Show a page, or nothing for None."""
-        self.page = page
+        """Show a page once a thread has laid it out, or nothing for None."""
+        self.page, self._laid_out_for = page, None
         if page is None:
-            self.lines, self._top = [], 0
+            self.workers.cancel_node(self)
+            self.lines, self.line_count = [], 0
         self.redraw()
 
-    def _wanted(self) -> tuple[int, int, Palette]:
-        return id(self.page), max(10, min(self.size.width - 2 * MARGIN, WIDEST)), self.palette
+    async def lay_out(self, page: Page, width: int, palette: Palette) -> None:
+        """Lay the page out for a view of this width, set `line_count`, and redraw."""
+        self.lines = await asyncio.to_thread(page_lines, page, max(10, min(width - 2 * MARGIN, WIDEST)), palette)
+        self.line_count = len(self.lines)
+        self.redraw()
 
-    async def _lay_out(self) -> None:
-        try:
-            while (page := self.page) and (wanted := self._wanted()) != self._laid_for:
-                lines = await asyncio.to_thread(page_lines, page, *wanted[1:])
-                # Holding the page keeps its id from being reused.
-                self.lines, self._laid_for, self._held = lines if self.page else [], wanted, page
-                self.redraw()
-        finally:
-            self._busy = False
+    def lines_in_sight(self, height: int) -> list[Line]:
+        """Return `height` lines of the page at most, from `top` on."""
+        return [[span(" " * MARGIN), *line] for line in self.lines[self.top : self.top + height]]
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if self.page and self._wanted() != self._laid_for and not self._busy:
-            self._busy = True
-            self.run_worker(cast(Any, self._lay_out))
-        lines, palette = self.lines or [[span(self._waiting, self.palette.faint)]], self.palette
-        self._top = max(0, min(self._top, len(lines) - height))
-        thumb = range(self._top * height // len(lines), -(-(self._top + height) * height // len(lines)))
-        margin, scrolls = span(" " * MARGIN), len(lines) > height
-        return [
-            apart([margin, *line], [span("┃" if scrolls and row in thumb else " ", palette.faint)], width)
-            for row, line in enumerate(lines[self._top : self._top + height])
-        ]
+        palette, total = self.palette, self.line_count
+        if self.page and self._laid_out_for != (width, palette):
+            self._laid_out_for = width, palette
+            self.run_worker(cast(Any, partial(self.lay_out, self.page, width, palette)), exclusive=True)
+        self.top = max(0, min(self.top, total - height))
+        if not total:
+            return [[span(" " * MARGIN + self._waiting, palette.faint)]]
+        thumb = range(self.top * height // total, -(-(self.top + height) * height // total)) if total > height else ()
+        lines = enumerate(self.lines_in_sight(height))
+        return [apart(line, [span("┃" if row in thumb else " ", palette.faint)], width) for row, line in lines]
 
     def whole_text(self) -> str:
         return "\n".join(map(plain, self.lines))
 
     def move(self, rows: int) -> None:
-        self._top = max(0, min(self._top + rows, len(self.lines) - self.size.height))
+        self.top = max(0, min(self.top + rows, self.line_count - self.size.height))
         self.redraw()
