@@ -19,7 +19,8 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a report: one HTML file, or a folder with LaTeX tables, PDF figures and the data."""
-    from finsoc_replays.report import is_folder, write_report
+    from finsoc_replays.output.files import is_folder
+    from finsoc_replays.report import write_report
     from finsoc_tui.commands.common.output import confirm_written
 
     stored_runs = [options.find(run, or_labels=True) for run in runs]

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 
 from finsoc_replays.output.pages import Table
-from finsoc_replays.output.text import one_line, printable
+from finsoc_replays.output.text import one_line, printable, shared_widths
 from finsoc_tui.drawing.cells import Line, folded
 from finsoc_tui.drawing.palette import Palette, ink
 
@@ -18,15 +18,6 @@ RowLine = tuple[int | None, Line]  # a line, after the index of the row that it 
 
 def _size(text: str) -> int:
     return max(map(cell_len, text.split("\n"))) if "\n" in text else cell_len(text)
-
-
-def _shrunk(widths: list[int], room: int) -> list[int]:
-    """The narrow columns keep their width, and the wide ones share what is left."""
-    shrunk = list(widths)
-    for done, at in enumerate(sorted(range(len(widths)), key=widths.__getitem__)):
-        shrunk[at] = min(widths[at], max(2, room // (len(widths) - done)))
-        room -= shrunk[at]
-    return shrunk
 
 
 def _laid(row: Sequence[str], columns: list[tuple[int, int, bool]], order: int = 1) -> Iterator[str]:
@@ -66,7 +57,7 @@ def table_rows(table: Table, width: int, palette: Palette, tight: bool = False) 
             blocks.append([0])
         blocks[-1].append(at)
     for place, block in enumerate(blocks):
-        widths = _shrunk([sizes[at] for at in block], width - len(GAP) * (len(block) - 1))
+        widths = shared_widths([sizes[at] for at in block], width - len(GAP) * (len(block) - 1), 2)
         columns = [(at, room, numeric[at]) for at, room in zip(block, widths, strict=True)]
         if place:
             yield None, []

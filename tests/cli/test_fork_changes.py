@@ -106,3 +106,10 @@ def test_a_page_shows_no_error_of_rounding_and_no_doubled_full_stop(finsoc, play
     assert str(Difference("cash", "cash", "number", 1, 1, -1.8e-15, None, None)) == "+0"
     shown = finsoc("fork", played[0].id, "--at", 3, "--set", "2.persona=Calm.", "--live").out
     assert "Calm." in shown and "Calm.." not in shown
+
+
+def test_a_cost_that_a_fork_removes_is_among_its_effects(finsoc, store):
+    run = stored(store, "bank-run", episodes=1, mechanism="insurance")
+    costs = {outcome.name for outcome in run.manifest.cells[0].description.outcomes if outcome.is_cost}
+    done = finsoc("fork", run.id, "--at", 1, "--set", "mechanism=none", "--repeats", 3, "--json")
+    assert costs and costs <= {effect["outcome"] for effect in done.json["outcomes"]}

@@ -16,7 +16,7 @@ from rich.console import Console
 
 from finsoc_replays.output.figures import FigureFile
 from finsoc_replays.output.files import is_stdout
-from finsoc_replays.output.pages import Note, Page
+from finsoc_replays.output.pages import Note, Page, with_text
 from finsoc_replays.output.text import printable
 from finsoc_tui.commands.common.streams import encodable
 from finsoc_tui.drawing.page import drawn
@@ -56,7 +56,7 @@ def print_page(page: Page, stderr: bool = False) -> None:
     """Print a page, in characters that the stream can encode."""
     out = console(stderr)
     if not out.encoding.startswith("utf"):
-        page = page.with_text(lambda text: encodable(printable(text), out.encoding))
+        page = with_text(page, lambda text: encodable(printable(text), out.encoding))
     out.print(drawn(page))
 
 

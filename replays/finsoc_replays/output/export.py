@@ -1,6 +1,5 @@
 """Writing a run's views to files that other tools read."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,7 +12,7 @@ import pyarrow as pa
 from finsoc_engine.arrays import grouped
 from finsoc_engine.errors import InputError, unknown
 from finsoc_engine.progress import tracked
-from finsoc_replays.output.files import Outputs, is_stream
+from finsoc_replays.output.files import Outputs, is_folder
 from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.store.columns import connect, literal, to_numpy
 from finsoc_replays.store.files import why_unwritten
@@ -34,7 +33,7 @@ def export(
     """
     if view is not None and view not in VIEWS:
         raise unknown("view", view, VIEWS)
-    to_folder = not is_stream(path) and (os.path.isdir(path) or not path.suffix)  # noqa: PTH112 (it never raises)
+    to_folder = is_folder(path)
     chosen = (file_format or ("parquet" if to_folder else path.suffix[1:] or "csv")).lower().replace("ndjson", "jsonl")
     if chosen not in FORMATS:
         raise InputError(f"Cannot export as {chosen!r}. Name a .parquet, .csv or .jsonl file, or a folder.")

@@ -3,7 +3,7 @@
 import unicodedata
 
 from finsoc_replays.output.pages import Table
-from finsoc_replays.output.text import code_of, drawable
+from finsoc_replays.output.text import code_of, drawable, shared_widths
 
 LINE_CHARACTERS = 88  # of a table in \small, on a page with margins of 2.5 cm
 MAX_FLOATING_LINES = 40  # a longer table breaks across pages
@@ -80,16 +80,12 @@ def _size(text: str) -> int:
 
 
 def _wrapped_widths(table: Table) -> list[int]:
-    """Headings wrap first. Then the narrow columns keep their width, and the wide ones share what is left."""
+    """Headings wrap first, and then the widest columns."""
     widths = [
         max(map(_size, [*name.split(), *cells, ""])) + 3
         for name, *cells in zip(table.columns, *table.rows, strict=True)
     ]
-    room = LINE_CHARACTERS
-    for done, column in enumerate(sorted(range(len(widths)), key=widths.__getitem__)):
-        widths[column] = min(widths[column], max(13, room // (len(widths) - done)))
-        room -= widths[column]
-    return widths
+    return shared_widths(widths, LINE_CHARACTERS, 13)
 
 
 def _cell(text: str) -> str:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from math import isfinite
-from typing import Literal
+from typing import Any, Literal, TypeVar, cast
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Line
 
+T = TypeVar("T")
 Numbers = Sequence[float] | Array
 
 _NUMERIC = re.compile(r"[-−+$<>≥≤~]?[\d.,/]+(e[-+]?\d+)?[%×]?( \([\d,%]+\))?|unknown|NULL|none|[-–]?")
@@ -187,31 +188,19 @@ class Page:
         """Every block but the findings."""
         return [block for block in self.blocks if not (isinstance(block, Note) and block.tone == "finding")]
 
-    def with_text(self, convert: Callable[[str], str]) -> "Page":
-        """A copy with `convert` applied to every title, label, note and cell."""
-        return Page(convert(self.title), [_with_text(block, convert) for block in self.blocks])
 
-
-def _with_text(block: PageBlock, convert: Callable[[str], str]) -> PageBlock:
-    def each(texts: Sequence[str]) -> list[str]:
-        return [convert(text) for text in texts]
-
-    if isinstance(block, Note):
-        return replace(block, text=convert(block.text))
-    if isinstance(block, Table):
-        return Table(convert(block.title), each(block.columns), [each(row) for row in block.rows], block.links)
-    if isinstance(block, DotPlot):
-        dots = [replace(dot, labels=each(dot.labels), details=each(dot.details)) for dot in block.dots]
-        block = replace(block, title=convert(block.title), value_label=convert(block.value_label), dots=dots)
-        return replace(block, columns=each(block.columns), detail_columns=each(block.detail_columns))
-    title, x_label, y_label = each([block.title, block.x_label, block.y_label])
-    block = replace(block, title=title, x_label=x_label, y_label=y_label)
-    if isinstance(block, HeatMap):
-        rows, columns = each(block.rows), each(block.columns)
-        return replace(block, rows=rows, columns=columns, value_label=convert(block.value_label))
-    curves = [replace(curve, label=convert(curve.label)) for curve in block.curves]
-    lines = [line.model_copy(update={"label": convert(line.label)}) for line in block.lines]
-    return replace(block, curves=curves, lines=lines)
+def with_text(part: T, convert: Callable[[str], str]) -> T:
+    """Return a copy of a page, a block or a list of them, with `convert` applied to every text in it."""
+    value: Any = part
+    if isinstance(value, str):
+        value = convert(value)
+    elif isinstance(value, list | tuple):
+        value = type(value)(with_text(item, convert) for item in value)
+    elif isinstance(value, Line):
+        value = value.model_copy(update={"label": convert(value.label)})
+    elif isinstance(value, Page | PageBlock | Curve | Dot):
+        value = replace(value, **{name: with_text(item, convert) for name, item in vars(value).items()})
+    return cast(T, value)
 
 
 def number(value: float | None, unit: str = "number") -> str:

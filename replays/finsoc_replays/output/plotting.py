@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from finsoc_replays.output.pages import DotPlot, Drawing, HeatMap, Page, Plot
+from finsoc_replays.output.pages import DotPlot, Drawing, HeatMap, Plot, with_text
 from finsoc_replays.output.text import code_of, drawable
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def draw(plots: Sequence[Drawing], target: Path | BinaryIO, file_format: str) ->
     import matplotlib
     from matplotlib.figure import Figure
 
-    safe = [plot for plot in Page("", list(plots)).with_text(_in_font).blocks if isinstance(plot, Drawing)]
+    safe = with_text(plots, _in_font)
     columns = min(len(safe), 2)
     heights = [max(map(_height, safe[first : first + columns])) for first in range(0, len(safe), columns)]
     with matplotlib.rc_context(STYLE):

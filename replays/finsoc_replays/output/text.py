@@ -1,4 +1,4 @@
-"""Making text from users, logs and models safe to print."""
+"""Making text from users, logs and models safe to print, and fitting it into columns."""
 
 _PICTURES = {code: 0x2400 + code for code in range(0x20) if code != 0x0A}
 # Other controls, direction overrides (which reorder the rest of a line) and lone surrogates.
@@ -25,3 +25,12 @@ def code_of(letter: str) -> str:
 def one_line(text: str) -> str:
     """Return the text as one printable line."""
     return printable(text).replace("\n", " ")
+
+
+def shared_widths(widths: list[int], room: int, least: int) -> list[int]:
+    """Fit columns into `room`: the narrow keep their width, and the wide share what is left, with `least` each."""
+    shared = list(widths)
+    for done, column in enumerate(sorted(range(len(widths)), key=widths.__getitem__)):
+        shared[column] = min(widths[column], max(least, room // (len(widths) - done)))
+        room -= shared[column]
+    return shared

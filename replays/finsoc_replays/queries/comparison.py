@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows
-from finsoc_engine.description import Measure, merged
+from finsoc_engine.description import Description, Measure, merged
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number, when
 from finsoc_replays.queries.episode import Episode
 from finsoc_replays.stats.contrasts import Pairs, means_margin, proportions_margin
@@ -101,7 +101,8 @@ def compare_episodes(a: Episode, b: Episode, query_a: Query, query_b: Query) -> 
         Side(episode.run.id, episode.number, episode.verdict, len(kept["draw"]), len(rows["draw"]) - len(kept["draw"]))
         for episode, rows, kept in zip((a, b), endings, valid, strict=True)
     ]
-    differences = list(filter(None, (_difference(measure, valid[0], valid[1], paired) for measure in _outcomes(a, b))))
+    measures = shared_outcomes(a.description, b.description)
+    differences = list(filter(None, (_difference(measure, valid[0], valid[1], paired) for measure in measures)))
     found = Comparison(sides[0], sides[1], setup, *_divergence(a, b, query_a, query_b), paired, differences)
     return found, _page(found, a, b)
 
@@ -172,11 +173,11 @@ def _divergence(a: Episode, b: Episode, query_a: Query, query_b: Query) -> tuple
     return None, f"They never part: every {word} has the same answers and the same values."
 
 
-def _outcomes(a: Episode, b: Episode) -> list[Measure]:
-    verdicts = a.description.verdicts
-    names = {outcome.name for outcome in a.description.outcomes} & {outcome.name for outcome in b.description.outcomes}
-    success = [Measure(name="success", label=verdicts[1], unit="share")] if verdicts and b.description.verdicts else []
-    outcomes = merged([a.description.outcomes, b.description.outcomes])
+def shared_outcomes(a: Description, b: Description) -> list[Measure]:
+    """Return success and the outcomes that both have. A cost that only one has is 0 in the other, so it counts."""
+    names = {outcome.name for outcome in a.outcomes} & {outcome.name for outcome in b.outcomes}
+    success = [Measure(name="success", label=a.verdicts[1], unit="share")] if a.verdicts and b.verdicts else []
+    outcomes = merged([a.outcomes, b.outcomes])
     return success + [outcome for outcome in outcomes if outcome.is_cost or outcome.name in names]
 
 
@@ -252,7 +253,7 @@ def side_by_side(a: Episode, b: Episode, names: tuple[str, str] = ("A", "B")) ->
         ("outcome", a.verdict or "unfinished", b.verdict or "unfinished", ""),
         (f"{a.description.turn_word}s", f"{a.turns:,}", f"{b.turns:,}", f"{b.turns - a.turns:+,}"),
     ]
-    for measure in (measure for measure in _outcomes(a, b) if measure.name != "success"):
+    for measure in (measure for measure in shared_outcomes(a.description, b.description) if measure.name != "success"):
         first, second = _value(a, measure), _value(b, measure)
         change = ""
         if first is not None and second is not None and a.valid and b.valid:

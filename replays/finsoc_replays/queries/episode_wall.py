@@ -68,8 +68,8 @@ def has_slow_agents(run: Run) -> bool:
 
 
 def ranked(tiles: list[Tile], turn: int) -> list[Tile]:
-    """Return the tiles by their danger at a turn, highest first."""
-    return sorted(tiles, key=lambda tile: tile.danger(turn), reverse=True)
+    """Return the tiles by their danger at a turn, highest first, and then by episode."""
+    return sorted(tiles, key=lambda tile: (tile.danger(turn), -tile.episode), reverse=True)
 
 
 def wall(run: Run, reader: Reader, earlier: Sequence[Tile] = ()) -> list[Tile]:

@@ -10,7 +10,7 @@ from finsoc_engine.description import Measure
 from finsoc_engine.errors import InputError
 from finsoc_replays.forks.spec import ForkChange, ForkSpec
 from finsoc_replays.output.pages import Dot, DotPlot, Note, Page, PageBlock, Table, counted, number
-from finsoc_replays.queries.comparison import Difference
+from finsoc_replays.queries.comparison import Difference, shared_outcomes
 from finsoc_replays.queries.fork_outcome import AnswerSources, answers_of, not_applied
 from finsoc_replays.stats.contrasts import paired_interval
 from finsoc_replays.store import Reader, Run, select
@@ -57,9 +57,6 @@ def fork_effect(run: Run, cell: int = 0) -> tuple[ForkEffect, Page]:
     if not spec or (control := spec.branches[cell].control) is None:
         raise InputError(f"Run {run.id} has no control for that branch. Fork with --repeats.")
     described, other = (run.manifest.cells[place].description for place in (cell, control))
-    measures = [Measure(name="success", label=described.verdicts[1], unit="share")] if described.verdicts else []
-    shared = {outcome.name for outcome in other.outcomes}
-    measures += [outcome for outcome in described.outcomes if outcome.is_cost or outcome.name in shared]
     with Reader([run]) as reader:
         ends = [select(reader, "episodes", valid=True).in_cell(place).read() for place in (control, cell)]
         skipped = not_applied(run, reader, cell)
@@ -68,7 +65,7 @@ def fork_effect(run: Run, cell: int = 0) -> tuple[ForkEffect, Page]:
     ends = [end.take(rows) for end, rows in zip(ends, pairs, strict=True)]
     measured = [
         (measure, effect)
-        for measure in measures
+        for measure in shared_outcomes(described, other)
         if (effect := _effect(measure, *(end[measure.name].cast(pa.float64()).to_numpy() for end in ends)))
     ]
     effects = [effect for _, effect in measured]

@@ -1,20 +1,14 @@
 """A report on some runs: one self-contained HTML file, or a folder for a paper."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.output.files import Outputs, is_stream
+from finsoc_replays.output.files import Outputs, is_folder
 from finsoc_replays.output.html import document
 from finsoc_replays.report.contents import run_pages
 from finsoc_replays.report.folder import derived_files, record_files
 from finsoc_replays.store import Run
-
-
-def is_folder(path: Path) -> bool:
-    """Return whether a report to this path is a folder: it is one already, or its name has no ending."""
-    return not is_stream(path) and (os.path.isdir(path) or not path.suffix)  # noqa: PTH112 (it never raises)
 
 
 def write_report(runs: Sequence[Run], path: Path, overwrite: bool = False) -> None:

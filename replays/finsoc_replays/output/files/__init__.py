@@ -1,6 +1,6 @@
 """Writing files outside the store. Exports, reports and figures all go through `Outputs`."""
 
-from finsoc_replays.output.files.targets import is_stdout, is_stream
+from finsoc_replays.output.files.targets import is_folder, is_stdout
 from finsoc_replays.output.files.writing import Outputs
 
-__all__ = ["Outputs", "is_stdout", "is_stream"]
+__all__ = ["Outputs", "is_folder", "is_stdout"]

@@ -30,6 +30,11 @@ def is_stream(path: Path) -> bool:
     return S_ISFIFO(mode) or S_ISCHR(mode)
 
 
+def is_folder(path: Path) -> bool:
+    """Whether an output to this path is a folder: it is one already, or its name has no ending."""
+    return not is_stream(path) and (os.path.isdir(path) or not path.suffix)  # noqa: PTH112 (it never raises)
+
+
 def copy_to_stream(source: Path, stream: Path) -> None:
     """Copy a file's bytes to a pipe, terminal or open descriptor."""
     # Opening a descriptor by its name would truncate the file behind it, even after `>>`.
