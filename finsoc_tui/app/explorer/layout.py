@@ -40,12 +40,7 @@ class ExplorerLayout(Widget):
             self._cell.title = f"{state.share:.0%} from round {state.turn}"
         places = self._places(self.size.region)
         for canvas in (self._answer, *self._panels):
-            region = places.get(canvas)
-            canvas.display = bool(region)
-            if region:
-                canvas.styles.offset = region[:2]
-                canvas.styles.width, canvas.styles.height = region.size
-                canvas.redraw()
+            canvas.put(places.get(canvas))
 
     def on_resize(self, event: Resize) -> None:
         self.show(self._state)

@@ -1,7 +1,6 @@
 """The form that forks an episode with an edited decision or another change, and then shows both."""
 
 import asyncio
-import shlex
 from contextlib import suppress
 from functools import partial
 
@@ -23,7 +22,7 @@ from finsoc_replays.queries.result_page import has_commitments, result_page
 from finsoc_replays.runner.dry_run import cost_sentences
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.scenarios.catalogue import parse_settings
-from finsoc_tui.app.forms.form import Form, numeric, settings_table, split_settings
+from finsoc_tui.app.forms.form import Form, command_note, numeric, settings_table, split_settings
 from finsoc_tui.app.screens.starting import start, terms
 
 UNCHANGED = "unchanged"
@@ -115,15 +114,10 @@ class ForkForm(Form[tuple[Plan, int]]):
             plan = None if values.get("live") == ALWAYS else make_plan()
         except NeedsModelsError as error:
             why = error.reason
-        words = ["finsoc", "fork", self._run.id, "--episode", str(self._episode), "--at", str(at)]
-        words += [] if commit is None else ["--commit", f"{commit:g}"]
-        words += [] if repeats is None else ["--repeats", str(repeats)]
-        words += [part for setting in settings for part in ("--set", setting)]
-        words += [part for voice in mute for part in ("--mute", voice)]
-        if force:
-            words += ["--force", f"{who}={force[who]}"]
-        elif prompt:
-            words += ["--prompt", f"{name}=…"]
+        words = ["fork", self._run.id]
+        flags: dict[str, object] = {"episode": self._episode, "at": at, "commit": commit and f"{commit:g}"}
+        flags |= {"repeats": repeats, "set": settings, "mute": mute}
+        flags |= {"force": [f"{who}={answer}" for answer in force.values()], "prompt": [f"{name}=…" for _ in prompt]}
         outcome = (
             "plays the pairs, and shows the effect" if repeats else "replays it with the same luck, and shows both"
         )
@@ -136,13 +130,11 @@ class ForkForm(Form[tuple[Plan, int]]):
             )
             plan.check()
             words.append("--live")
-            for key in ("budget", "price"):
-                if values.get(key):
-                    words += [f"--{key}", values[key]]
+            flags |= {key: values.get(key) for key in ("budget", "price")}
             notes = [Note(f"Live. {' '.join(cost_sentences(plan))}", "caution")]
             notes.append(Note(f"✓ Ctrl+S asks to confirm, then {outcome}. {why}"))
         table = settings_table(self._cell.scenario.params if self._cell.scenario else {})
-        return (plan, at), [*notes, Note(f"$ {shlex.join(words)}", "code"), table]
+        return (plan, at), [*notes, command_note(words, flags), table]
 
     async def submit(self, checked: tuple[Plan, int]) -> None:
         plan, at = checked

@@ -7,9 +7,11 @@ from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
+from textual.events import Mount
 from textual.widgets import Input, Label, Select, Static, TextArea
 
 from finsoc_engine.errors import FinsocError, InputError
@@ -47,6 +49,15 @@ def settings_table(params: Mapping[str, object]) -> Table:
         ("", ""),
         [(f"params.{key}", "unset" if value is None else str(value)[:200]) for key, value in params.items()],
     )
+
+
+def command_note(words: Sequence[str], flags: Mapping[str, object]) -> Note:
+    """Return the equivalent command line. A flag is left out for None or "", and repeated for each item of a list."""
+    line = ["finsoc", *words]
+    for flag, given in flags.items():
+        for value in given if isinstance(given, list) else [given]:
+            line += [] if value in (None, "") else [f"--{flag}", str(value)]
+    return Note(f"$ {shlex.join(line)}", "code")
 
 
 def options(names: Sequence[str]) -> list[tuple[Text, str]]:
@@ -105,18 +116,6 @@ class Form(SpendingScreen, Generic[T]):
                 yield Horizontal(Label(name), field, classes="field editor" if isinstance(field, TextArea) else "field")
             yield self.verdict
 
-    def on_mount(self) -> None:
-        self.changed()
-
-    def on_input_changed(self) -> None:
-        self.changed()
-
-    def on_text_area_changed(self) -> None:
-        self.changed()
-
-    def on_select_changed(self) -> None:
-        self.changed()
-
     def on_input_submitted(self) -> None:
         self.action_submit()
 
@@ -137,6 +136,10 @@ class Form(SpendingScreen, Generic[T]):
         self._say(blocks)
         return result
 
+    @on(Mount)
+    @on(Input.Changed)
+    @on(TextArea.Changed)
+    @on(Select.Changed)
     def changed(self) -> None:
         """Check the fields again once typing pauses, if their values are new."""
 

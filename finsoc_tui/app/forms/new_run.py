@@ -1,7 +1,5 @@
 """The form that starts a run."""
 
-import shlex
-
 from textual.app import ComposeResult
 from textual.widgets import Select
 
@@ -13,18 +11,10 @@ from finsoc_replays.runner.dry_run import dry_run, dry_run_page
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.resume import snapshot_of
 from finsoc_replays.scenarios.catalogue import parse_settings
-from finsoc_tui.app.forms.form import Form, numeric, options, settings_table, split_settings
+from finsoc_tui.app.forms.form import Form, command_note, numeric, options, settings_table, split_settings
 from finsoc_tui.app.screens.starting import start, terms
 
 AS_GIVEN = "as in the scenario"
-_FLAGS = {
-    "episodes": "episodes",
-    "seed": "seed",
-    "model": "model",
-    "server": "base-url",
-    "budget": "budget",
-    "price": "price",
-}
 
 
 class NewRun(Form[Plan]):
@@ -48,9 +38,9 @@ class NewRun(Form[Plan]):
         self.add_text("price", "IN,OUT in dollars per million tokens, if it is not listed")
         yield from super().body()
 
-    def on_select_changed(self, event: Select.Changed | None = None) -> None:
+    def on_select_changed(self, event: Select.Changed) -> None:
         mechanism = self.fields["mechanism"]
-        if event and event.select is self.fields["scenario"] and isinstance(mechanism, Select):
+        if event.select is self.fields["scenario"] and isinstance(mechanism, Select):
             try:
                 known = WORLDS.load(self._catalogue.get(str(event.value)).world).mechanism_names()
             except FinsocError:  # the check says what is wrong
@@ -72,16 +62,13 @@ class NewRun(Form[Plan]):
         plan = Plan([scenario], allowed, details=snapshot_of(self._catalogue, name, file))
         plan.check()
 
-        words = ["finsoc", "run", name, *(word for setting in settings for word in ("--set", setting))]
-        words += [
-            word for key, flag in _FLAGS.items() if values[key] for word in (f"--{flag}", values[key].lstrip("$"))
-        ]
-        words += ["--scenarios", str(file)] if file else []
+        flags: dict[str, object] = {"set": settings, **given, "model": values["model"], "base-url": values["server"]}
+        flags |= {"budget": values["budget"].lstrip("$"), "price": values["price"].lstrip("$"), "scenarios": file}
         simulation = plan.simulations[0]
         description = simulation.description
         return plan, [
             Note(f"✓ {scenario.about or description.title}, with {description.policy_label} agents."),
-            Note(f"$ {shlex.join(words)}", "code"),
+            command_note(["run", name], flags),
             *dry_run_page(plan, dry_run(plan)).blocks,
             settings_table(simulation.world.params.model_dump(mode="json")),
         ]

@@ -16,7 +16,7 @@ from finsoc_replays.queries.board.evidence import holders, missing_cause, percen
 from finsoc_replays.queries.board.rows import TEAM, AgentStatus, Board, BoardRow
 from finsoc_replays.store.alarm_state import AlarmState
 from finsoc_tui.app.panels.alarms import alarm_heading
-from finsoc_tui.app.panels.panel import MAX_COPIED_LINES, Panel, hint, note_lines
+from finsoc_tui.app.panels.panel import MAX_COPIED_LINES, DetailPanel, hint, note_lines
 from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.app.widgets.board_columns import board_columns
 from finsoc_tui.app.widgets.virtual_table import row_lines
@@ -52,15 +52,10 @@ class AssetChosen(Message):
     asset: int
 
 
-class BoardPanel(Panel):
+class BoardPanel(DetailPanel):
     """Draws the view that its screen passes to `show_view`, since reading a board takes queries."""
 
     view: BoardView | None = None
-
-    def show(self, cursor: Cursor | None) -> None:
-        if bool(cursor and cursor.turn) != bool(self.cursor and self.cursor.turn):
-            self.redraw()
-        self.cursor = cursor
 
     def show_view(self, view: BoardView) -> None:
         """Draw this view from now on."""

@@ -2,18 +2,15 @@
 
 from textual.geometry import Region, Size
 
-from finsoc_engine.description import Description
+from finsoc_engine.description import Chart, Description
 from finsoc_engine.monitor.holdings import CROWDING
 from finsoc_replays.queries.episode import Episode
-from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.alarms import AlarmsPanel
 from finsoc_tui.app.panels.board import AssetsPanel, EvidencePanel, TeamPanel
-from finsoc_tui.app.panels.charts import OPINION, STRESS, ChartPanel
-from finsoc_tui.app.panels.decision import DecisionPanel
+from finsoc_tui.app.panels.charts import OPINION, STRESS
 from finsoc_tui.app.panels.episode_panels import EpisodePanels
 from finsoc_tui.app.panels.layout import NARROW, WIDE, Places, across, down, stacked
 from finsoc_tui.app.panels.panel import Panel
-from finsoc_tui.app.panels.story import StoryPanel
 
 TABLE_FRAME = 4  # lines in addition to the assets' rows: two borders, the titles and the team's row
 
@@ -22,13 +19,14 @@ class BoardPanels(EpisodePanels):
     """The panels for a log of this description. The charts, the grid and the decision show the chosen asset."""
 
     def __init__(self, description: Description) -> None:
-        prices = [chart for chart in description.charts if CROWDING.name not in chart.series]
-        crowding = [chart for chart in description.charts if CROWDING.name in chart.series]
-        main, *small = map(ChartPanel, [*prices, STRESS, *crowding, OPINION])
-        alarms, decision = AlarmsPanel("Alarms", brief=True), DecisionPanel("Decision")
-        super().__init__(main, AgentsPanel("Agents"), alarms, decision, StoryPanel("Story"), None, small)
+        super().__init__(description)
+        self.alarms = AlarmsPanel("Alarms", brief=True)
         self.assets, self.evidence, self.team = AssetsPanel("Assets"), EvidencePanel("Why"), TeamPanel("Team")
         self._asset_count = len(description.assets)
+
+    def charts_of(self, description: Description) -> list[Chart]:
+        crowding = [chart for chart in description.charts if CROWDING.name in chart.series]
+        return [*(chart for chart in description.charts if chart not in crowding), STRESS, *crowding, OPINION]
 
     def all(self) -> list[Panel]:
         return [self.assets, self.evidence, self.main, self.agents, self.team, self.alarms, self.decision, *self.small]

@@ -1,12 +1,12 @@
 """The panel that shows the selected agent's decision and reasoning."""
 
 from finsoc_replays.output.pages import Note
-from finsoc_tui.app.panels.panel import Panel, note_lines
+from finsoc_tui.app.panels.panel import DetailPanel, note_lines
 from finsoc_tui.app.playback.episode_state import Cursor
 from finsoc_tui.drawing.cells import Line, span
 
 
-class DecisionPanel(Panel):
+class DecisionPanel(DetailPanel):
     """Draws the notes that its screen passes to `show_notes`, since reading them takes a query."""
 
     _shown: tuple[str, str, list[Note]] | None = None
@@ -20,11 +20,6 @@ class DecisionPanel(Panel):
         if (shown := (self.title, "" if policy == self.title else policy, notes)) != self._shown:
             self._shown, self._scrolled = shown, 0
             self.redraw()
-
-    def show(self, cursor: Cursor | None) -> None:
-        if bool(cursor and cursor.turn) != bool(self.cursor and self.cursor.turn):
-            self.redraw()
-        self.cursor = cursor
 
     def note(self, cursor: Cursor) -> Line:
         return [span(self._shown[1], self.palette.faint)] if self._shown and self._shown[1] else []

@@ -1,11 +1,10 @@
 """Which panels an episode gets, from its description alone, and where they go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from textual.geometry import Region, Size
 
-from finsoc_engine.description import Description
+from finsoc_engine.description import Chart, Description
 from finsoc_replays.queries.episode import Episode, deciders
 from finsoc_tui.app.panels.agents import AgentsPanel
 from finsoc_tui.app.panels.alarms import AlarmsPanel
@@ -20,24 +19,28 @@ from finsoc_tui.app.panels.ranking import RankingPanel
 from finsoc_tui.app.panels.story import StoryPanel
 
 
-@dataclass
 class EpisodePanels:
-    main: ChartPanel
-    agents: Panel
-    alarms: AlarmsPanel
-    decision: Panel
-    story: Panel
-    signals: Panel | None
-    small: list[ChartPanel] = field(default_factory=list)  # further charts
-    asides: list[Panel] = field(default_factory=list)  # what only some runs have: calls, messages, rankings
-    agent_count: int = 0
-    cascades: bool = False  # agents commit and leave, so their grid tells the story
-    wordy: bool = False  # agents give reasons
-    heatmap: HeatmapPanel | None = None
-    conversation: ConversationPanel | None = None
+    """The panels for episodes of this description. `calls` is the panel of a live run's model calls."""
 
-    def __post_init__(self) -> None:
-        self._charts = [self.main, *self.small]
+    def __init__(self, description: Description, calls: Panel | None = None, with_talk: bool = False) -> None:
+        self._charts = list(map(ChartPanel, self.charts_of(description)))
+        self.main, *self.small = self._charts
+        self.agents, self.alarms = AgentsPanel("Agents"), AlarmsPanel("Alarms")
+        self.decision, self.story = DecisionPanel("Decision"), StoryPanel("Story")
+        self.signals = SignalsPanel("Signals") if _has_stances(description) else None
+        self.heatmap = next((HeatmapPanel(chart) for chart in description.charts if chart.kind == "map"), None)
+        self.conversation = ConversationPanel("Conversation") if with_talk else None
+        rankings: list[Panel] = [RankingPanel(kind) for kind in description.events if kind.ranked]
+        messages: list[Panel] = [MessagesPanel("Messages")] if description.texts else []
+        self.asides = ([calls] if calls else []) + (rankings or messages)  # what only some runs have
+        self.agent_count = deciders(description)
+        self.cascades = any(kind.standing for kind in description.events)  # so the grid tells the story
+        self.wordy = any(seats.kind not in ("rule", "script") for seats in description.seats)
+
+    def charts_of(self, description: Description) -> list[Chart]:
+        """Return the line charts, the most important first."""
+        charts = [chart for chart in description.charts if chart.kind == "lines"]
+        return [*charts, OPINION, STRESS] if _has_stances(description) or not charts else charts
 
     def all(self) -> list[Panel]:
         """Return the panels that this episode has."""
@@ -94,7 +97,7 @@ class EpisodePanels:
         wanted = 10 if self.heatmap else self.agent_count + 2 if self.agent_count else 0
         second = wanted if wanted <= room - 11 else room * 4 // 9
         main, grid, *strips = down(left, room - second, second, *heights)
-        places = {self.main: main, self.heatmap or self.agents: grid}
+        places: Places = {self.main: main, self.heatmap or self.agents: grid}
         for strip, panels in zip(strips, rows, strict=True):
             widths = [2 if panel is self.agents else 1 for panel in panels]
             places |= dict(zip(panels, across(strip, *widths), strict=True))
@@ -107,28 +110,6 @@ class EpisodePanels:
         )
 
 
-def panels_for(description: Description, calls: Panel | None, with_talk: bool = False) -> EpisodePanels:
-    """Build the panels for episodes of this description. `calls` is the panel of a live run's model calls."""
-    judged = any(phase.signals for phase in description.phases)  # without stances, the monitor has nothing to chart
-    charts = [chart for chart in description.charts if chart.kind == "lines"]
-    main, *small = map(ChartPanel, [*charts, OPINION, STRESS] if judged or not charts else charts)
-    heatmap = next((HeatmapPanel(chart) for chart in description.charts if chart.kind == "map"), None)
-    asides: list[Panel] = [calls] if calls else []
-    asides += [RankingPanel(kind) for kind in description.events if kind.ranked]
-    if description.texts and not any(kind.ranked for kind in description.events):
-        asides.append(MessagesPanel("Messages"))
-    return EpisodePanels(
-        main,
-        AgentsPanel("Agents"),
-        AlarmsPanel("Alarms"),
-        DecisionPanel("Decision"),
-        StoryPanel("Story"),
-        SignalsPanel("Signals") if judged else None,
-        small,
-        asides,
-        deciders(description),
-        cascades=any(kind.standing for kind in description.events),
-        wordy=any(seats.kind not in ("rule", "script") for seats in description.seats),
-        heatmap=heatmap,
-        conversation=ConversationPanel("Conversation") if with_talk else None,
-    )
+def _has_stances(description: Description) -> bool:
+    """Without them, the monitor has nothing to chart."""
+    return any(phase.signals for phase in description.phases)

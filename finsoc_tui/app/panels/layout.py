@@ -75,11 +75,8 @@ class PanelLayout(Widget):
         """Give each panel its region at the present size, and hide those that have none."""
         places = {self.alone: self.size.region} if self.alone else self._arrange_panels(self.size)
         grids = [region.width for panel, region in places.items() if isinstance(panel, AgentsPanel)]
+        for panel, region in places.items():
+            named = max(7, min(self.name_width, region.width // 5))
+            panel.gutter_width = named if region.width in grids else 7
         for panel in self.panels:
-            region = places.get(panel)
-            panel.display = bool(region)
-            if region:
-                named = max(7, min(self.name_width, region.width // 5))
-                panel.gutter_width = named if region.width in grids else 7
-                panel.redraw()
-                panel.styles.offset, panel.styles.width, panel.styles.height = region[:2], *region.size
+            panel.put(places.get(panel))

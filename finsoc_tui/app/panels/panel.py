@@ -174,6 +174,15 @@ class Panel(FramedPanel[Cursor]):
         return f"No {cursor.episode.description.turn_word} is complete yet." if empty else ""
 
 
+class DetailPanel(Panel):
+    """Draws what its screen has read at the cursor, so a move of the cursor alone changes nothing in it."""
+
+    def show(self, cursor: Cursor | None) -> None:
+        if bool(cursor and cursor.turn) != bool(self.cursor and self.cursor.turn):
+            self.redraw()
+        self.cursor = cursor
+
+
 @dataclass
 class SeekRequested(Message):
     turn: int

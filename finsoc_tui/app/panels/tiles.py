@@ -2,28 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
-from textual.events import Click, MouseScrollDown, MouseScrollUp
-from textual.message import Message
+from textual.binding import Binding, BindingType
+from textual.events import Click
 
 from finsoc_engine.monitor import LEVELS, SIGNALS
 from finsoc_replays.output.pages import Curve, Plot, number
-from finsoc_replays.queries.episode_wall import Tile
+from finsoc_replays.queries.episode_wall import Tile, ranked
 from finsoc_tui.app.panels.panel import framed, hint
-from finsoc_tui.app.widgets.canvas import Canvas
+from finsoc_tui.app.widgets.canvas import ScrollingCanvas
 from finsoc_tui.app.widgets.columns import verdict_cell
+from finsoc_tui.app.widgets.virtual_table import RowSelected
 from finsoc_tui.drawing.cells import Line, clipped, finite_range, span
 from finsoc_tui.drawing.chart import Look, chart_lines
 from finsoc_tui.drawing.palette import LEVEL_SIGNS, Palette
 
 NARROWEST, LOWEST, TALLEST = 25, 5, 11
-
-
-@dataclass
-class TilePicked(Message):
-    step: int
-    opened: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,15 +71,41 @@ def _tile(
     return framed(title, note, lines, width, height, palette.text if chosen else palette.rule, foot)
 
 
-class Tiles(Canvas):
+class Tiles(ScrollingCanvas, can_focus=True):
+    """The tiles, the most endangered first, with a cursor that stays on the episode that the user chose."""
+
     DEFAULT_CSS = "Tiles { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "zoom in", tooltip="Zoom in on this episode"),
+        Binding("left,h", "choose(-1)", show=False, tooltip="The tile to the left"),
+        Binding("right,l", "choose(1)", "choose", key_display="←↑↓→", tooltip="The tile to the right"),
+        Binding("up,k", "move(-1)", show=False, tooltip="The tile above"),
+        Binding("down,j", "move(1)", show=False, tooltip="The tile below"),
+    ]
 
     def __init__(self) -> None:
         super().__init__()
         self.tiles: list[Tile] | None = None
-        self.labels: dict[int, str] = {}
-        self.turn = self.place = self._top = 0
-        self.scale = Scale(2, None)
+        self._labels: dict[int, str] = {}
+        self._chosen: int | None = None
+        self._turn = self._top = 0
+        self._scale = Scale(2, None)
+
+    def fill(self, tiles: list[Tile], labels: dict[int, str], turns: int) -> None:
+        """Show these tiles, each with its episode's label, on axes of so many turns."""
+        self.tiles, self._labels, self._scale = tiles, labels, Scale.of(tiles, turns)
+
+    def show(self, turn: int) -> None:
+        """Rank the tiles and draw them as of a turn."""
+        if self.tiles:
+            self.tiles = ranked(self.tiles, turn)
+        self._turn = turn
+        self.redraw()
+
+    @property
+    def place(self) -> int:
+        """The place of the chosen tile, which is the first until the user chooses."""
+        return next((place for place, tile in enumerate(self.tiles or ()) if tile.episode == self._chosen), 0)
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -99,17 +121,17 @@ class Tiles(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         if not self.tiles:
             return [hint("Reading…" if self.tiles is None else "No episode has begun.", self.palette, width)]
-        across, down = self.grid
-        self._top = min(max(self._top, self.place // across - down + 1), self.place // across)
+        (across, down), chosen = self.grid, self.place
+        self._top = min(max(self._top, chosen // across - down + 1), chosen // across)
         lines: list[Line] = []
         for row in range(self._top, self._top + down):
             drawn = [
                 _tile(
                     tile,
-                    min(self.turn, tile.turns),
-                    self.labels.get(tile.episode, ""),
-                    place == self.place,
-                    self.scale,
+                    min(self._turn, tile.turns),
+                    self._labels.get(tile.episode, ""),
+                    place == chosen,
+                    self._scale,
                     width // across,
                     height // down,
                     self.palette,
@@ -123,10 +145,19 @@ class Tiles(Canvas):
         across, down = self.grid
         column, row = event.x // (self.size.width // across), event.y // (self.size.height // down)
         if column < across and (place := (self._top + row) * across + column) < len(self.tiles or ()):
-            self.post_message(TilePicked(place - self.place, opened=place == self.place))
+            if place == self.place:
+                self.action_open()
+            else:
+                self.action_choose(place - self.place)
 
-    def on_mouse_scroll_down(self, event: MouseScrollDown) -> None:
-        self.post_message(TilePicked(self.grid[0]))
+    def move(self, rows: int) -> None:
+        self.action_choose(self.grid[0] if rows > 0 else -self.grid[0])
 
-    def on_mouse_scroll_up(self, event: MouseScrollUp) -> None:
-        self.post_message(TilePicked(-self.grid[0]))
+    def action_choose(self, step: int) -> None:
+        if self.tiles:
+            self._chosen = self.tiles[max(0, min(self.place + step, len(self.tiles) - 1))].episode
+            self.redraw()
+
+    def action_open(self) -> None:
+        self.action_choose(0)
+        self.post_message(RowSelected())

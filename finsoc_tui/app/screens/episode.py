@@ -19,7 +19,7 @@ from finsoc_replays.store.bookmarks import Bookmark, bookmarks, set_bookmark
 from finsoc_replays.store.text_search import MAX_HITS, Hit, search
 from finsoc_tui.app.base_app import MakePages
 from finsoc_tui.app.panels.calls import CallsPanel
-from finsoc_tui.app.panels.episode_panels import panels_for
+from finsoc_tui.app.panels.episode_panels import EpisodePanels
 from finsoc_tui.app.panels.layout import PanelLayout
 from finsoc_tui.app.panels.story import event_line
 from finsoc_tui.app.playback.episode_state import EpisodeState
@@ -80,7 +80,7 @@ class EpisodeScreen(BlameMixin, RunActionsMixin):
     def build_panels(self) -> None:
         """Set `panels` and `panel_layout` for the episode's description."""
         calls = self._calls if is_calling_models(self.state.run) else None
-        self.panels = panels_for(self.description, calls, has_talk(self.state.run))
+        self.panels = EpisodePanels(self.description, calls, has_talk(self.state.run))
         self.panel_layout = PanelLayout(self.panels.all(), self.panels.arrange)
 
     def loaded(self, state: EpisodeState) -> None:

@@ -1,6 +1,7 @@
 """The screen that computes a page on a thread, and shows each partial result as it comes."""
 
 import asyncio
+from typing import ClassVar
 
 from textual.app import ComposeResult
 
@@ -19,7 +20,7 @@ class PageScreen(BaseScreen):
 
     DEFAULT_CSS = "PageScreen PageView { margin-top: 1; }"
     AUTO_FOCUS = "PageView"
-    VIEW = PageView
+    VIEW: ClassVar[type[PageView]] = PageView
 
     def __init__(self, name: str, make: MakePages, runs: list[Run]) -> None:
         super().__init__()

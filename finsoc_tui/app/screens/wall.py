@@ -1,16 +1,14 @@
 """The wall: a tile for each episode of a run, with those most likely to fail first."""
 
 from collections import Counter
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.events import Resize
 
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Note, PageBlock
-from finsoc_replays.queries.episode_wall import MAX_TILES, Tile, ranked, wall
-from finsoc_tui.app.panels.tiles import Scale, TilePicked, Tiles
+from finsoc_replays.queries.episode_wall import MAX_TILES, wall
+from finsoc_tui.app.panels.tiles import Tiles
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
 from finsoc_tui.app.screens.playback import PlaybackScreen
@@ -22,21 +20,12 @@ from finsoc_tui.drawing.cells import Line, apart, joined, length, span
 
 class WallScreen(PlaybackScreen, RunActionsMixin):
     DEFAULT_CSS = "WallScreen #tally { height: 1; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "zoom in", tooltip="Zoom in on this episode"),
-        Binding("left,h", "move(-1, 0)", show=False, tooltip="The tile to the left"),
-        Binding("right,l", "move(1, 0)", "choose", key_display="←↑↓→", tooltip="The tile to the right"),
-        Binding("up,k", "move(0, -1)", show=False, tooltip="The tile above"),
-        Binding("down,j", "move(0, 1)", show=False, tooltip="The tile below"),
-    ]
     FOOTER_KEYS = "enter space e t r right c"
 
     def __init__(self, run: Run, playhead: Playhead) -> None:
         super().__init__(playhead)
         self._source, self._description = RunReaderThread(run), run.manifest.cells[0].description
         self._policies = ", ".join(dict.fromkeys(cell.description.policy_label for cell in run.manifest.cells))
-        self._read: list[Tile] | None = None
-        self._chosen: int | None = None  # until the user chooses, the most endangered
         self.tiles, self.tally = Tiles(), CallbackCanvas(self._draw_tally, "tally")
 
     def body(self) -> ComposeResult:
@@ -77,24 +66,19 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
     async def poll(self) -> None:
         source = self._source
         async for _ in source.changes():
-            self._read = await source.read(lambda reader: wall(source.run, reader, self._read or ()))
-            self.playhead.recorded(
-                max((tile.turns for tile in self._read), default=0), self._description.horizon, source.writing
-            )
-            self.tiles.scale = Scale.of(self._read, self.playhead.extent)
-            self.tiles.labels = {tile.episode: cell_label(source.run, tile.episode) for tile in self._read}
+            tiles = await source.read(lambda reader: wall(source.run, reader, self.tiles.tiles or ()))
+            longest = max((tile.turns for tile in tiles), default=0)
+            self.playhead.recorded(longest, self._description.horizon, source.writing)
+            labels = {tile.episode: cell_label(source.run, tile.episode) for tile in tiles}
+            self.tiles.fill(tiles, labels, self.playhead.extent)
             self.moved()
 
     def show(self) -> None:
-        if self._read is not None:
-            self.tiles.turn = self.playhead.turn
-            self.tiles.tiles = tiles = ranked(self._read, self.playhead.turn)
-            self.tiles.place = next((at for at, tile in enumerate(tiles) if tile.episode == self._chosen), 0)
-        self.tiles.redraw()
+        self.tiles.show(self.playhead.turn)
         self.tally.redraw()
 
     def _draw_tally(self, width: int, height: int) -> list[Line]:
-        palette, tiles, manifest = self.palette, self._read or [], self._source.run.manifest
+        palette, tiles, manifest = self.palette, self.tiles.tiles or [], self._source.run.manifest
         ended = Counter((tile.verdict, tile.success) for tile in tiles if tile.over(self.playhead.turn))
         going = "unfinished" if self.playhead.at_end and not self._source.writing else "in play"
         parts = [verdict_cell(f"{count} {word}", won, palette) for (word, won), count in sorted(ended.items(), key=str)]
@@ -115,21 +99,9 @@ class WallScreen(PlaybackScreen, RunActionsMixin):
         notes = ([span(text, palette.faint)] for text in (f"{title}, most endangered first{more} ", f"{title}{more} "))
         return [apart(line, next((note for note in notes if length(line + note) < width), []), width)]
 
-    def on_tile_picked(self, message: TilePicked) -> None:
-        self.action_move(message.step, 0)
-        if message.opened:
-            self.action_open()
-
-    def action_move(self, right: int, down: int) -> None:
-        if tiles := self.tiles.tiles:
-            place = self.tiles.place + right + down * self.tiles.grid[0]
-            self._chosen = tiles[max(0, min(place, len(tiles) - 1))].episode
-            self.show()
-
-    def action_open(self) -> None:
+    def on_row_selected(self) -> None:
         if tiles := self.tiles.tiles:
             tile, head = tiles[self.tiles.place], self.playhead
-            self._chosen = tile.episode
             start = 1 if tile.over(head.turn) else max(1, head.turn)
             inside = Playhead(start, following=head.following and tile.verdict is None)
             self.app.push_screen(self.navigation.episode_screen(self._source, tile.episode, inside))

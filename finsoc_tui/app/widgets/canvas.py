@@ -36,6 +36,13 @@ class Canvas(Widget):
         self._drawn_for = None
         self.refresh()
 
+    def put(self, region: Region | None) -> None:
+        """Draw in this region of the parent from now on. Without one, or in an empty one, hide."""
+        self.display = bool(region)
+        if region:
+            self.styles.offset, self.styles.width, self.styles.height = region[:2], *region.size
+            self.redraw()
+
     def render_lines(self, crop: Region) -> list[Strip]:
         """Return the lines in `crop`, without Textual's pass for borders and padding, which a canvas never has.
 
