@@ -74,7 +74,9 @@ def save(app: FinsocApp, path: Path) -> None:
 
 async def settle(pilot: Pilot[None]) -> None:
     await pilot.pause(0.1)
-    while any(not worker.is_finished and worker.group not in ("watching", "poll") for worker in pilot.app.workers):
+    while getattr(pilot.app.screen, "working", False) or any(
+        not worker.is_finished and worker.group != "poll" for worker in pilot.app.workers
+    ):
         await pilot.pause(0.1)
     await pilot.pause(0.1)
 
