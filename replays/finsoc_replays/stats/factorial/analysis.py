@@ -59,12 +59,12 @@ def analyse_contrasts(
     for outcome in sample.outcomes if design.effects else ():
         grid, is_main = OutcomeGrid(design, sample, outcome), outcome is sample.outcomes[0]
         dependences = interactions(design, grid) if is_main else []
+        asked = [effect.contrasts if is_main else [effect.pooled, *effect.by_model] for effect in design.effects]
+        pairs = [planned.pairs for some in asked for planned in some]
+        measured = iter(grid.differences(pairs, main_error if is_main else other_error))
         for place, effect in enumerate(design.effects):
             reported = [effect.pooled, *effect.by_model]
-            differences = {
-                repr(planned.within): grid.difference(planned.pairs, main_error if is_main else other_error)
-                for planned in (effect.contrasts if is_main else reported)
-            }
+            differences = {repr(planned.within): next(measured) for planned in asked[place]}
             rows = [_contrast(outcome.name, planned, differences[repr(planned.within)]) for planned in reported]
             contrasts += [row for row in rows if is_main or row.difference is not None]
             if is_main:

@@ -1,19 +1,20 @@
 """The difference that one contrast makes to one outcome, with its interval. docs/methods.md gives the method."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
-from math import sqrt
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, ratio
+from finsoc_engine.arrays import Array, Bools, grouped, ratio
 from finsoc_replays.stats.factorial.design import FactorialDesign
 from finsoc_replays.stats.factorial.samples import EpisodeSample, OutcomeValues
 from finsoc_replays.stats.intervals import student
 
 MAX_EPISODES = 50_000_000
+MAX_VALUES = 200_000  # of the contrasts that are worked out at once
 SIGNS = np.array([-1.0, 1.0])[:, None]  # of the baseline and the level
 
 
@@ -51,67 +52,88 @@ class OutcomeGrid:
 
     def difference(self, pairs: Array, error: float) -> PairedDifference:
         """Return the mean over `pairs` of set-ups of the second less the first. Its interval misses with `error`."""
-        played: Array = self._played[pairs]  # (pairs, 2, draws)
-        shared = played.all(axis=1, keepdims=True)
+        return self.differences([pairs], error)[0]
+
+    def differences(self, contrasts: Sequence[Array], error: float) -> list[PairedDifference]:
+        """Return the `difference` of each contrast's pairs. Those with equally many pairs are worked out together."""
+        results = {}
+        for count, places in grouped(np.array([len(pairs) for pairs in contrasts], int)).items():
+            step = max(1, MAX_VALUES // max(2 * count * self._values.shape[1], 1))
+            for some in np.split(places, range(step, len(places), step)):
+                rows = self._differences(np.stack([contrasts[place] for place in some]), error).tolist()
+                for place, row in zip(some.tolist(), rows, strict=True):
+                    results[place] = PairedDifference(*(value for value in row if value == value))
+        return [results[place] for place in range(len(contrasts))]
+
+    @np.errstate(invalid="ignore", divide="ignore")  # a contrast with no measured pair is NaN throughout
+    def _differences(self, pairs: Array, error: float) -> Array:
+        """Return a row for each contrast: the fields of a `PairedDifference`, which are NaN from the first unknown."""
+        played: Array = self._played[pairs]  # (contrasts, pairs, 2, draws)
+        shared = played.all(axis=2, keepdims=True)
         # Where one cell stopped before the other, the other's later episodes would only undo the pairing.
-        played &= shared | ~(played == shared).all(axis=2, keepdims=True).any(axis=1, keepdims=True)
-        known: Array = played & self._known[pairs]
-        measured = known.sum(axis=2).all(axis=1)
-        if not measured.any():
-            return PairedDifference()
-        values, invalid = self._values[pairs], played & self._invalid[pairs]
-        difference = _mean_difference(values[measured], known[measured])[0]
-        counted = known | invalid
-        kept = counted.sum(axis=2).all(axis=1)
-        ends = self._range if self._bounded else _range(values[known])
-        lowest, highest = ends if ends[1] > ends[0] else self._range
-        values, invalid, counted = values[kept], invalid[kept], counted[kept]
-        if not self._bounded and counted.sum(axis=2).min() < 2:
-            return PairedDifference(difference)
+        played &= shared | ~(played == shared).all(axis=3, keepdims=True).any(axis=2, keepdims=True)
+        values, known, invalid = self._values[pairs], played & self._known[pairs], played & self._invalid[pairs]
+        difference = _mean_difference(values, _paired(known))[0]
+        counted = _paired(known | invalid)
+        lowest = values.min(axis=(1, 2, 3), where=known, initial=np.inf)
+        highest = values.max(axis=(1, 2, 3), where=known, initial=-np.inf)
+        lowest, highest = np.where(
+            (highest > lowest) & (not self._bounded), [lowest, highest], np.c_[list(self._range)]
+        )
         # Episodes may turn invalid because of how they were going, so each end takes the worst case for them.
-        cases = [np.where(invalid, np.array(fill)[:, None], values) for fill in ((highest, lowest), (lowest, highest))]
-        cases = cases if invalid.any() else cases[:1]
+        worst = np.stack([highest, lowest], axis=1)[:, None, :, None]
+        cases = [np.where(invalid, fill, values) for fill in (worst, worst[:, :, ::-1])] if invalid.any() else [values]
         intervals = [self._interval(case, counted, highest - lowest, error) for case in cases]
         (least, low, _), (most, _, high) = intervals[0], intervals[-1]
-        return PairedDifference(difference, min(low, difference), max(high, difference), most - least)
+        rows = np.column_stack([difference, np.minimum(low, difference), np.maximum(high, difference), most - least])
+        rows[np.isnan(difference) | ((counted.sum(axis=3) == 1).any(axis=(1, 2)) & (not self._bounded)), 1:] = np.nan
+        return rows
 
-    def _interval(self, values: Array, counted: Bools, span: float, error: float) -> tuple[float, float, float]:
-        """Return the mean difference and the ends of its interval, for an outcome whose range is `span` wide."""
+    def _interval(self, values: Array, counted: Bools, span: Array, error: float) -> tuple[Array, Array, Array]:
+        """Return the mean differences and the ends of their intervals, for outcomes whose ranges are `span` wide."""
         mean, residuals = _mean_difference(values, counted)
-        episodes = 1 / float((1 / counted.sum(axis=2).min(axis=1)).mean())
-        squares = episodes**2 * float((residuals.mean(axis=0) ** 2).sum())
-        squares_if_alike = episodes**2 * float((residuals**2).mean(axis=0).sum())
+        sizes = counted.sum(axis=3).min(axis=2)
+        pairs = (sizes > 0).sum(axis=1)
+        episodes = pairs / ratio(np.ones(1), sizes, 0).sum(axis=1)
+        squares = episodes**2 * ((residuals.sum(axis=1) / pairs[:, None]) ** 2).sum(axis=1)
+        squares_if_alike = episodes**2 * (residuals**2).sum(axis=(1, 2)) / pairs
         # Pairs of set-ups that vary independently seldom all reach an extreme in one episode.
-        reach = sqrt((squares + span**2) / (squares_if_alike + span**2)) if span else 0.0
+        reach = np.where(span > 0, np.sqrt((squares + span**2) / (squares_if_alike + span**2)), 0)
         if self._bounded:
-            low, high = padded_interval(mean, squares, episodes, reach * (np.array([-1, 1]) - mean), error)
-            return mean, max(low, -1.0), min(high, 1.0)
-        spread = float(np.ptp(residuals)) * episodes
-        extremes = reach * max(spread, span / 2) * np.array([-1, 1])
-        return mean, *padded_interval(mean, squares, episodes, extremes, error, freedom=max(round(episodes) - 1, 1))
+            low, high = padded_interval(mean, squares, episodes, reach * (SIGNS - mean), error)
+            return mean, np.maximum(low, -1.0), np.minimum(high, 1.0)
+        spread = (residuals.max(axis=(1, 2), initial=0) - residuals.min(axis=(1, 2), initial=0)) * episodes
+        extremes, freedom = reach * np.maximum(spread, span / 2) * SIGNS, np.fmax(episodes.round() - 1, 1).astype(int)
+        return mean, *padded_interval(mean, squares, episodes, extremes, error, freedom)
 
 
 def padded_interval(
-    mean: float, squares: float, episodes: float, extremes: Array, error: float, freedom: int | None = None
-) -> tuple[float, float]:
-    """Return the interval of a mean of paired differences, whose squared deviations add up to `squares`.
+    mean: Array | float,
+    squares: Array | float,
+    episodes: Array | float,
+    extremes: Array,
+    error: float,
+    freedom: Array | None = None,
+) -> tuple[Any, Any]:
+    """Return the interval of each mean of paired differences, whose squared deviations add up to `squares`.
 
-    A few pairs may show none of the differences that can occur, so some are added at the two `extremes`, which are
-    measured from the mean. The quantile is the normal one, or Student's if there are degrees of `freedom`.
+    A few pairs may show none of the differences that can occur, so some are added at the two `extremes` (the first
+    axis), measured from the mean. The quantile is the normal one, or Student's if there are degrees of `freedom`.
     """
     normal = -NormalDist().inv_cdf(error / 2)
     added = normal**2 / 4
     total = episodes + 2 * added
-    shift = added * float(extremes.sum()) / total
-    squares += episodes * shift**2 + added * float(((extremes - shift) ** 2).sum())
-    margin = (student(freedom, error) if freedom else normal) * sqrt(squares) / total
+    shift = added * extremes.sum(axis=0) / total
+    squares = squares + (episodes * shift**2 + added * ((extremes - shift) ** 2).sum(axis=0))
+    quantile = normal if freedom is None else np.array([student(degrees, error) for degrees in freedom.tolist()])
+    margin = quantile * np.sqrt(squares) / total
     return mean + shift - margin, mean + shift + margin
 
 
 def unpaired_width(episodes: int, error: float) -> float:
     """Return the width of the interval between two success rates near a half, if pairing is of no help."""
     low, high = padded_interval(0, episodes / 2, episodes, np.array([-1, 1]), error)
-    return min(high - low, 2.0)
+    return min(float(high - low), 2.0)
 
 
 def unpaired_episodes(width: float, error: float) -> int:
@@ -119,11 +141,19 @@ def unpaired_episodes(width: float, error: float) -> int:
     return bisect_left(range(MAX_EPISODES), True, lo=1, key=lambda episodes: unpaired_width(episodes, error) <= width)
 
 
-def _mean_difference(values: Array, counted: Bools) -> tuple[float, Array]:
-    """Return the mean difference, and what each set of draws adds to the error of each pair's."""
-    weights = counted / counted.sum(axis=2, keepdims=True)
-    means = (values * weights).sum(axis=2, keepdims=True)
-    return float((means * SIGNS).sum(axis=1).mean()), ((values - means) * weights * SIGNS).sum(axis=1)
+def _paired(counted: Bools) -> Bools:
+    """Leave out the pairs in which one side has no episode."""
+    paired: Bools = counted & (counted.sum(axis=3, keepdims=True).min(axis=2, keepdims=True) > 0)
+    return paired
+
+
+def _mean_difference(values: Array, counted: Bools) -> tuple[Array, Array]:
+    """Return each contrast's mean difference, and what each set of draws adds to the error of each pair's."""
+    sizes = counted.sum(axis=3, keepdims=True)
+    weights = counted / np.maximum(sizes, 1)
+    means = (values * weights).sum(axis=3, keepdims=True)
+    mean = (means * SIGNS).sum(axis=2).sum(axis=(1, 2)) / (sizes[:, :, 0, 0] > 0).sum(axis=1)
+    return mean, ((values - means) * weights * SIGNS).sum(axis=2)
 
 
 def _range(values: Array) -> tuple[float, float]:
