@@ -38,17 +38,22 @@ def stacked(states: Sequence[State], axis: int = 0) -> State:
     return {name: np.concatenate([state[name] for state in states], axis) for name in states[0]}
 
 
+def as_column(value: Array | float) -> Any:
+    """Return a number, or an array with one for each episode, so that it broadcasts against (episodes, seats)."""
+    return value[:, None] if isinstance(value, np.ndarray) else value
+
+
 def row_sum(values: Array) -> Array:
     """Sum over the last axis; several times faster than `sum` when that axis is short."""
     if values.dtype.kind == "b":
         values = values.view(np.uint8)
-    wide = np.int32 if values.dtype.itemsize < 4 else values.dtype
-    total: Array = np.einsum("...i->...", values, dtype=wide)
+    total: Array = np.einsum("...i->...", values, dtype=np.int32 if values.itemsize < 4 else None)
     return total
 
 
 def ratio(top: Array, bottom: Array, otherwise: float = np.nan) -> Array:
     """`top / bottom`, and `otherwise` where the bottom is not positive."""
-    result = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), otherwise, float)
+    result = np.empty(np.broadcast(top, bottom).shape)
+    result.fill(otherwise)
     np.divide(top, bottom, out=result, where=bottom > 0)
     return result

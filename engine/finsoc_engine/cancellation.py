@@ -33,5 +33,5 @@ def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 def check_cancelled() -> None:
     """Raise CancelledError if an enclosing `cancel_scope` has exited."""
-    if any(cancelled.is_set() for cancelled in _scopes.get()):
+    if any(map(Event.is_set, _scopes.get())):
         raise CancelledError

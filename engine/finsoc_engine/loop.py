@@ -17,7 +17,7 @@ from finsoc_engine.oversight import conviction_of
 from finsoc_engine.policy import Request
 from finsoc_engine.simulation import PolicyGroup, Simulation
 from finsoc_engine.talk.hearsay import after_reading
-from finsoc_engine.world import Ask, Decisions
+from finsoc_engine.world import Ask, Decisions, World
 
 BATCH_CELLS = 240_000  # enough to hide each call's fixed cost, and few enough to stay in the processor's cache
 
@@ -38,7 +38,9 @@ class Batch:
     readings: State = field(default_factory=dict)  # the monitor's, for an overseer
 
     @classmethod
-    def start(cls, simulation: Simulation, seed: int, episodes: Array, drawn_as: Array | None = None) -> "Batch":
+    def start(
+        cls, simulation: Simulation, seed: int | Array, episodes: Array, drawn_as: Array | None = None
+    ) -> "Batch":
         """`drawn_as` lets episodes with different numbers share their draws, as a sweep's cells do."""
         draws = Draws.of(seed, episodes if drawn_as is None else drawn_as)
         return cls(episodes, draws, simulation.world.start(draws), simulation.world.temperament(draws))
@@ -78,11 +80,12 @@ class Step:
 
 @dataclass(frozen=True)
 class Turn:
-    """One played turn: the batch after it, its phases, and which episodes it ended."""
+    """One played turn: the batch after it, its phases, which episodes it ended, and the world of those rows."""
 
     batch: Batch
     steps: list[Step]
     ended: Bools
+    world: World[Any]
 
 
 def batch_size(simulation: Simulation) -> int:
@@ -100,7 +103,11 @@ async def play(simulation: Simulation, batch: Batch) -> AsyncIterator[Turn]:
     while len(batch):
         turn = await play_turn(simulation, batch)
         yield turn
-        batch = turn.batch.take(np.flatnonzero(~turn.ended)) if turn.ended.any() else turn.batch
+        batch = turn.batch
+        if np.count_nonzero(turn.ended):
+            batch = batch.take(running := np.flatnonzero(~turn.ended))
+            if (world := turn.world.for_rows(running)) is not turn.world:
+                simulation = replace(simulation, world=world)
 
 
 async def play_to_end(
@@ -133,10 +140,9 @@ async def play_turn(simulation: Simulation, batch: Batch) -> Turn:
         inbox = conversation.deliver(talk.get("said", conversation.silence(len(batch))), turn, batch.draws)
         hearsay = after_reading(talk, inbox)
         talk, traits = hearsay | {"said": conversation.silence(len(batch))}, traits | hearsay
-    remembers = any(seats.memory for seats in description.seats)
     for phase in description.phases:
         ask = ask_in(simulation, batch, state, phase)
-        first = description.first_agent(phase.role)
+        first, groups = simulation.seats_of_role[phase.role]
         request = Request(
             world,
             phase,
@@ -150,19 +156,21 @@ async def play_turn(simulation: Simulation, batch: Batch) -> Turn:
             inbox=inbox,
             memory=memory,
         )
-        decisions = await decide([group for group in simulation.groups if group.role == phase.role], request)
+        decisions = await decide(groups, request)
         if conversation:
             sent = conversation.sent(phase, decisions.message, decisions.ok & ask.who, decisions.values.get("action"))
             decisions = replace(decisions, message=sent)
             if sent is not None:
                 talk["said"][:, conversation.columns(phase)] = sent
-        if remembers:
+        if simulation.remembers:
             memory = updated_memory(memory, description, request, decisions)
         steps.append(Step(phase, state, ask.who, decisions))
         state = world.step(state, turn, phase, decisions, batch.draws)
     state = world.close_turn(state, turn, batch.draws)
-    ended = world.done(state, turn) | (turn == description.horizon)
-    played = Turn(replace(batch, state=state, turn=turn, talk=talk, memory=memory), steps, ended)
+    ended = np.ones(len(batch), bool) if turn == description.horizon else world.done(state, turn)
+    played = Turn(
+        Batch(batch.episodes, batch.draws, state, batch.traits, turn, talk, memory, batch.readings), steps, ended, world
+    )
     if not simulation.oversight or ended.all():
         return played
     return replace(played, batch=replace(played.batch, readings=_readings_after(simulation, played)))
@@ -181,7 +189,7 @@ def outlook_after(simulation: Simulation, turn: Turn, series: Rows) -> Rows:
     """Return the series that look ahead from a played turn, given those that were observed at its end."""
     batch, answers = turn.batch, next((step.decisions for step in turn.steps if step.phase.signals), None)
     seats = simulation.description.seats
-    return simulation.world.outlook(batch.state, batch.turn, series, answers, seats, batch.draws) if answers else {}
+    return turn.world.outlook(batch.state, batch.turn, series, answers, seats, batch.draws) if answers else {}
 
 
 def _readings_after(simulation: Simulation, turn: Turn) -> State:
@@ -198,7 +206,7 @@ def _readings_after(simulation: Simulation, turn: Turn) -> State:
 
 async def decide(groups: list[PolicyGroup], request: Request) -> Decisions:
     """Ask each group's policy for its seats, concurrently, and return their merged decisions."""
-    if not request.who.any():
+    if not np.count_nonzero(request.who):
         return Decisions(request.blank_reply(), request.who)
     if len(groups) == 1:
         return await groups[0].policy.decide(request)

@@ -7,6 +7,7 @@ a notebook's. The hash is of its code, so that a stored run is never played by a
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar, cast
@@ -24,6 +25,7 @@ from finsoc_engine.user_code import (
 
 T = TypeVar("T")
 
+_built_in_class = cache(resolve_name)
 _named: dict[str, tuple[type, str]] = {}  # users' classes by name, each with the hash that it had then
 
 
@@ -60,7 +62,7 @@ class Registry(Generic[T]):
     def load(self, name: str, where: str = "") -> type[T]:
         """Return the class of a name. Raises InputError if it is unknown, or needs an import that is not allowed."""
         if name in self.built_in:
-            return cast(type[T], resolve_name(self.built_in[name]))
+            return cast(type[T], _built_in_class(self.built_in[name]))
         if name in _named:
             found, was = _named[name]
             if code_hash(found, mutable=False) != was:

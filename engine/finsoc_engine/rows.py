@@ -13,13 +13,15 @@ Chunks = list[tuple[str, Rows]]
 """Rows by table, to be stored together or not at all. A table may appear more than once."""
 
 
-def decision_rows(description: Description, episodes: Array, turn: int, step: Step, values: dict[str, Array]) -> Rows:
-    """Return a row of the `decisions` table for each agent who was asked in one phase."""
+def decision_rows(
+    description: Description, episodes: Array, turn: int | Array, step: Step, values: dict[str, Array]
+) -> Rows:
+    """Return a row of the `decisions` table for each agent who was asked in a phase. `turn` may differ by episode."""
     asked, decisions = _Marked(step.asked), step.decisions
     failed = np.zeros(asked.count, bool) if decisions.ok is step.asked else ~asked.pick(decisions.ok)
     rows: Rows = {
-        "episode": asked.episodes(episodes),
-        "turn": np.full(asked.count, turn, np.int32),
+        "episode": asked.by_row(episodes),
+        "turn": asked.turns(turn),
         "phase": np.full(asked.count, description.phases.index(step.phase), np.int8),
         "agent": asked.seats(description.first_agent(step.phase.role)),
         "status": failed.view(np.int8),
@@ -35,12 +37,12 @@ def decision_rows(description: Description, episodes: Array, turn: int, step: St
     return rows
 
 
-def event_rows(description: Description, episodes: Array, turn: int, event: Event) -> Rows:
+def event_rows(description: Description, episodes: Array, turn: int | Array, event: Event) -> Rows:
     """Return a row of the `events` table for each place where the event happened."""
     happened = _Marked(event.happened)
     rows: Rows = {
-        "episode": happened.episodes(episodes),
-        "turn": np.full(happened.count, turn, np.int32),
+        "episode": happened.by_row(episodes),
+        "turn": happened.turns(turn),
         "kind": np.full(happened.count, [kind.name for kind in description.events].index(event.kind), np.int8),
     }
     if event.happened.ndim == 2 and event.member is None:
@@ -71,8 +73,8 @@ def message_rows(
         spoke = _Marked(texts.astype(bool))
         if spoke.count:
             rows = {
-                "episode": spoke.episodes(episodes),
-                "turn": np.full(spoke.count, turn, np.int32),
+                "episode": spoke.by_row(episodes),
+                "turn": spoke.turns(turn),
                 "phase": np.full(spoke.count, description.phases.index(step.phase), np.int8),
                 "agent": spoke.seats(description.first_agent(step.phase.role)),
                 "text": spoke.pick(texts),
@@ -118,9 +120,12 @@ class _Marked:
 
     def pick(self, values: Array) -> Array:
         every = values if values.shape == self._shape else np.broadcast_to(values, self._shape)
-        return every.flatten() if self._cells is None else every.take(self._cells)
+        return every.ravel() if self._cells is None else every.take(self._cells)
 
-    def episodes(self, numbers: Array) -> Array:
+    def turns(self, turn: int | Array) -> Array:
+        return self.by_row(turn) if isinstance(turn, np.ndarray) else np.full(self.count, turn, np.int32)
+
+    def by_row(self, numbers: Array) -> Array:
         return numbers.repeat(self._width) if self._cells is None else numbers.take(self._cells // self._width)
 
     def seats(self, first: int) -> Array:

@@ -70,6 +70,18 @@ class Simulation:
         """What gives an overseer the monitor's signals, in a world that has one."""
         return Oversight(self.description) if OVERSEER in self.world.roles() else None
 
+    @cached_property
+    def seats_of_role(self) -> dict[str, tuple[int, list[PolicyGroup]]]:
+        """For each role, the number of its first agent, and its groups."""
+        return {
+            role: (self.description.first_agent(role), [group for group in self.groups if group.role == role])
+            for role in self.world.roles()
+        }
+
+    @cached_property
+    def remembers(self) -> bool:
+        return any(seats.memory for seats in self.description.seats)
+
     @property
     def batched(self) -> bool:
         return all(group.policy.batched for group in self.groups)
@@ -77,7 +89,7 @@ class Simulation:
     @property
     def talks_or_remembers(self) -> bool:
         """Whether an answer may depend on more than the agent's view, so that no emulator can give it."""
-        return bool(self.world.conversation) or any(seats.memory for seats in self.description.seats)
+        return bool(self.world.conversation) or self.remembers
 
 
 def with_mechanism(scenario: Scenario) -> Scenario:

@@ -1,9 +1,10 @@
 """The interface of a world: a pure step function over a batch of episodes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -86,6 +87,10 @@ class World(ABC, Generic[P]):
     rules_version: int = 1  # raise it when equal decisions would give another episode
     balances: ClassVar[tuple[str, ...]] = ()  # state that a fork tops up or draws down when its opening value changes
     conversation: Conversation | None = None  # in a scenario with talk or rumours
+    # The parameters of a built-in world that its methods also take as arrays, shaped (episodes,). Cells of a sweep
+    # that differ only in these play as one batch. What depends on them must be a `cached_property`, if it is kept.
+    episode_params: frozenset[str] = frozenset()
+    _cells: tuple[Sequence[Self], Array] | None = None
 
     def __init__(self, params: P, mechanism: str = "none") -> None:
         self.params = params
@@ -96,6 +101,26 @@ class World(ABC, Generic[P]):
         registry = cls.mechanism_registry
         installed = [name for name in registry.names() if name not in registry.built_in] if registry else []
         return [*cls.mechanisms, *installed]
+
+    def with_cells(self, cells: Sequence[Self], cell: Array) -> Self:
+        """Return a copy for a batch that mixes cells, given each episode's index into their worlds."""
+        world = copy(self)
+        for name in [name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)]:
+            delattr(world, name)
+        values = {name: [getattr(other.params, name) for other in cells] for name in self.episode_params}
+        varied = {name: np.array(column)[cell] for name, column in values.items() if len(set(column)) > 1}
+        world.params, world._cells = self.params.model_copy(update=varied), (cells, cell)
+        return world
+
+    def for_rows(self, rows: Array) -> Self:
+        """Return the world for some rows of its batch: this one, unless the batch mixes cells."""
+        return self.with_cells(self._cells[0], self._cells[1][rows]) if self._cells else self
+
+    def per_cell(self, value_of: Callable[[Self], Any]) -> Any:
+        """Return `value_of(self)`. If the batch mixes cells, return its cell's for each episode, along a last axis."""
+        if not self._cells:
+            return value_of(self)
+        return np.array([value_of(world) for world in self._cells[0]])[self._cells[1]].T
 
     def with_conversation(self, conversation: Conversation) -> Self:
         """Return a copy of this world in which agents read and send messages."""

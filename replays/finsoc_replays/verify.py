@@ -128,7 +128,7 @@ async def _played(
     """What the world makes of the recorded decisions, up to each episode's last stored turn."""
     chunks: Chunks = []
     left_out = _left_out(run)
-    for simulation, batch in resimulate(run, reader, episodes):
+    for simulation, batch in resimulate(run, reader, episodes, mixed=True):
         now = schema([simulation.description])
         if added := [name for table in now for name in now[table] if name not in {*columns[table], *left_out}]:
             raise FinsocError(

@@ -43,3 +43,13 @@ def test_replicates_keep_the_past_and_redraw_the_future():
     assert (forks.uniform(3, "a", 2) == original.uniform(3, "a", 2)).all()
     later = forks.uniform(4, "a")[:, 0]
     assert later[0] == original.uniform(4, "a")[0, 0] and len(set(later)) == 3
+
+
+def test_a_small_batch_which_draws_many_turns_at_once_gets_the_numbers_of_a_large_one():
+    large = Draws.of(3, np.arange(300)).redrawn(np.arange(300), from_turn=70)
+    small = large.take(np.arange(2))
+    for turn in (31, 32, 69, 70, 96, 200, 97):
+        small.normal(turn, "x", 3)[:] = 0  # a caller may change what it got
+        assert np.array_equal(small.normal(turn, "x", 3), large.normal(turn, "x", 3)[:2])
+        assert np.array_equal(small.uniform(turn, "x", 3), large.uniform(turn, "x", 3)[:2])
+        assert np.array_equal(small.integers(turn, "x", 3, 0, turn), large.integers(turn, "x", 3, 0, turn)[:2])

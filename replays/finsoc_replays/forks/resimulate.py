@@ -1,15 +1,17 @@
 """Feeding a run's recorded decisions back through its world."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, grouped, take
+from finsoc_engine.cells import like_cells, start_cells
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError, InputError
 from finsoc_engine.loop import Batch
 from finsoc_engine.policy import Policy, Request, reply_types
+from finsoc_engine.scenario import Scenario
 from finsoc_engine.schema import DecisionStatus
 from finsoc_engine.simulation import Simulation, build_world
 from finsoc_engine.world import Decisions, World
@@ -113,27 +115,38 @@ def _messages_by_step(reader: Reader, run: Run, episodes: Array) -> dict[tuple[i
     return {divmod(step, 128): take(rows, places) for step, places in steps.items()}
 
 
-def resimulate(run: Run, reader: Reader, episodes: Array, with_texts: bool = False) -> list[tuple[Simulation, Batch]]:
-    """Return, for each cell of the sorted episodes, a simulation that repeats their decisions, and its start."""
+def resimulate(
+    run: Run, reader: Reader, episodes: Array, with_texts: bool = False, mixed: bool = False
+) -> list[tuple[Simulation, Batch]]:
+    """Return, for each cell of the sorted episodes, a simulation that repeats their decisions, and its start.
+
+    With `mixed`, like cells share one.
+    """
     numbering, spec = run.manifest.numbering, ForkSpec.of(run)
-    batches = [episodes[rows] for rows in numbering.by_cell(episodes).values()]
-    worlds = [playable_world(run, int(some[0])) for some in batches]
-    described = [description for _, description in worlds]
-    names = {name for description in described for phase in description.phases for name in reply_types(phase)}
+    cells = {}
+    for cell, rows in numbering.by_cell(episodes).items():
+        world, description = playable_world(run, int(episodes[rows[0]]))
+        cells[cell] = cast(Scenario, run.manifest.cells[cell].scenario), Simulation(world, description, ())
+    groups = list(like_cells(cells)) if mixed and not spec else [[cell] for cell in cells]
+    group_of = np.zeros(numbering.cells, np.int32)
+    for number, group in enumerate(groups):
+        group_of[group] = number
+    firsts = [cells[group[0]][1] for group in groups]
+    names = {name for first in firsts for phase in first.description.phases for name in reply_types(phase)}
     columns = ["episode", "turn", "phase", "agent", "status", *names, *(TEXTS if with_texts else ())]
     decisions = to_numpy(
         select_episodes(reader, run, "decisions", episodes).read(*columns, fill=dict.fromkeys(names, 0))
     )
-    whose = numbering.by_cell(decisions["episode"]) if len(batches) > 1 else None
-    messages = _messages_by_step(reader, run, episodes) if any(world.conversation for world, _ in worlds) else {}
+    whose = grouped(group_of[numbering.cell(decisions["episode"])]) if len(groups) > 1 else None
+    messages = _messages_by_step(reader, run, episodes) if any(first.world.conversation for first in firsts) else {}
     played = []
-    for some, (world, description) in zip(batches, worlds, strict=True):
-        cell = run.manifest.cell_of(int(some[0]))
-        assert cell.scenario
-        own = decisions if whose is None else take(decisions, whose.get(numbering.cell(int(some[0])), some[:0]))
-        simulation = Simulation.played_by(RecordedPolicy(description, own, messages), world, description)
+    for number, rows in grouped(group_of[numbering.cell(episodes)]).items():
+        some, simulation = episodes[rows], firsts[number]
         if spec:
-            played.append((simulation, spec.start(world, some)))
+            batch = spec.start(simulation.world, some)
         else:
-            played.append((simulation, Batch.start(simulation, cell.scenario.seed, some, numbering.replicate(some))))
+            simulation, batch = start_cells(cells, numbering.cell(some), some, numbering.replicate(some))
+        own = decisions if whose is None else take(decisions, whose.get(number, some[:0]))
+        policy = RecordedPolicy(simulation.description, own, messages)
+        played.append((Simulation.played_by(policy, simulation.world, simulation.description), batch))
     return played

@@ -73,11 +73,12 @@ def due_calls(plan: Plan, sampled: int = MAX_EPISODES) -> list[list[CallEstimate
     affordable = min(MAX_EPISODES // len(due), MAX_DECISIONS // max(1, sum(estimate.maximum for estimate in estimates)))
     replicates, addresses = min(planned, max(1, min(affordable, sampled))), _Addresses(plan.inherited_replies or {})
     counting = [_counting(plan, *cell, addresses) for cell in zip(plan.simulations, due, strict=True)]
+    cells = dict(enumerate(zip(plan.scenarios, counting, strict=True)))
 
     async def play_all() -> None:
         for episode in range(replicates * len(due)):
             addresses.parted_at = None
-            async for _ in play(*plan.start(counting[plan.numbering.cell(episode)], np.array([episode]))):
+            async for _ in play(*plan.start(cells, np.array([episode]))):
                 pass
 
     run_sync(play_all())

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
 from finsoc_engine.arrays import Array
+from finsoc_engine.cells import Cells, start_cells
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.compatibility import SettingProblem, setting_problems
 from finsoc_engine.llm.deployment import Deployment
@@ -188,12 +189,12 @@ class Plan:
         """Return the plan with so many episodes in each cell."""
         return replace(self, scenarios=[cell.model_copy(update={"episodes": episodes}) for cell in self.scenarios])
 
-    def start(self, simulation: Simulation, episodes: Array) -> tuple[Simulation, Batch]:
-        """Return what to play for some episodes of one cell, given that cell's simulation."""
+    def start(self, cells: Cells, episodes: Array) -> tuple[Simulation, Batch]:
+        """Return what to play for some episodes of like cells. With an `episode_factory`, they are all of one."""
+        cell = self.numbering.cell(episodes)
         if self.episode_factory:
-            return self.episode_factory(simulation, episodes)
-        seed = self.scenarios[self.numbering.cell(int(episodes[0]))].seed
-        return simulation, Batch.start(simulation, seed, episodes, self.numbering.replicate(episodes))
+            return self.episode_factory(cells[int(cell[0])][1], episodes)
+        return start_cells(cells, cell, episodes, self.numbering.replicate(episodes))
 
     def check(self) -> None:
         """Raise InputError if the run is too large, or its models or caps cannot work as they are set."""

@@ -44,10 +44,8 @@ def make_plan(
     else:
         scenario, details = changed(with_mechanism(scenario), changes), {}
     plan = Plan([scenario], terms) if grid is None else sweep_plan(scenario, grid, terms, boundary)
-    check_wordings(plan)
-    if same_prompts:
-        details |= {"same_prompts": True}
-    elif grid and (warnings := check_prompts_differ(plan)):
-        details |= {"prompt_warnings": warnings}
-    plan = plan if precision is None else with_precision(plan, precision, has_limit)
-    return replace(plan, details=plan.details | details)
+    plan = replace(plan, details=plan.details | details | ({"same_prompts": True} if same_prompts else {}))
+    check_wordings(plan)  # after `replace`, whose copy would build every cell again
+    if grid and not same_prompts and (warnings := check_prompts_differ(plan)):
+        plan = replace(plan, details=plan.details | {"prompt_warnings": warnings})
+    return plan if precision is None else with_precision(plan, precision, has_limit)

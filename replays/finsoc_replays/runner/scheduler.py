@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from math import ceil
 
 import numpy as np
 
 from finsoc_engine.agents.llm import ConnectedPolicy, ModelPolicy
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.cells import like_cells
 from finsoc_engine.llm.call_types import RunHaltedError
 from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY
-from finsoc_engine.loop import batch_size
+from finsoc_engine.loop import BATCH_CELLS, batch_size
 from finsoc_engine.recording import record
-from finsoc_engine.simulation import Simulation, with_mechanism
+from finsoc_engine.simulation import Simulation
 from finsoc_replays.runner.adaptive_sweep import search_rounds
 from finsoc_replays.runner.budget_admission import BudgetAdmission
 from finsoc_replays.runner.call_log import BufferedCallLog
@@ -23,13 +25,13 @@ from finsoc_replays.runner.plan import Plan, model_policies
 from finsoc_replays.runner.precision import precision_rounds
 from finsoc_replays.runner.progress import Progress, unstored
 from finsoc_replays.runner.workers.dispatcher import Dispatcher
-from finsoc_replays.runner.workers.task import BatchSpec
-from finsoc_replays.scenarios.user_classes import pack_classes
+from finsoc_replays.runner.workers.task import BatchSpec, CellSpec
 from finsoc_replays.store import Reader, Run, Writer
 
 QUEUE_DEPTH = 3  # seats in play for each call allowed in flight, since episodes thin out and wait on their slowest
 MAX_EPISODES_AT_ONCE = 256
 BATCHES_PER_WORKER = 8
+MIN_CELLS_A_BATCH = 4  # a cell that fills more of a batch is quicker alone, with plain numbers as its parameters
 WAIT_SECONDS = 0.01  # between looks at whether the episodes that a forecast needs have finished
 
 
@@ -66,6 +68,7 @@ class Scheduler:
         self.plan, self._writer, self.client, self.progress = plan, writer, client, progress
         self.call_log, self._dispatcher = call_log, dispatcher
         self.simulations = [_connected(simulation, plan.explanation_key, client) for simulation in plan.simulations]
+        self._cells = dict(enumerate(zip(plan.scenarios, self.simulations, strict=True)))
         self._admission: BudgetAdmission | None = None
         self._wanted: Bools | None = None
         self.halts: list[RunHaltedError] = []
@@ -125,7 +128,7 @@ class Scheduler:
         batched = [cell for cell in cells if self.simulations[cell].batched and not self._admission]
         queues = [self._run_batched(batched)]
         for cell in sorted(set(cells) - set(batched)):
-            batches = self._batches(cell, 1)
+            batches = self._batches([cell], 1)
             at_once = min(self._episodes_at_once(cell), self.plan.scenarios[0].episodes)
             queues += [self._run_llm(cell, batches) for _ in range(at_once)]
         tasks = [asyncio.create_task(queue) for queue in queues]
@@ -143,37 +146,43 @@ class Scheduler:
         wanted = QUEUE_DEPTH * max(limits, default=DEFAULT_CONCURRENCY) / max(seats, 1)
         return min(ceil(wanted), MAX_EPISODES_AT_ONCE) if seats else 1
 
-    def _batches(self, cell: int, size: int) -> Iterator[Array]:
-        every = self.plan.numbering.of_cell(cell, self.plan.episodes)
-        for first in range(0, len(every), size):
-            episodes = np.arange(every[first], every[first : first + size].stop, every.step)
+    def _batches(self, cells: list[int], size: int) -> Iterator[Array]:
+        """Yield the unfinished episodes of like cells in rising order, about `size` at a time."""
+        count, step = self.plan.scenarios[0].episodes, max(size // len(cells), 1)
+        for first in range(0, count, step):
+            replicates = np.arange(first, min(first + step, count))
+            episodes = self.plan.numbering.episode(np.array(cells), replicates[:, None]).ravel()
             episodes = episodes if self._wanted is None else episodes[self._wanted[episodes]]
             if len(episodes := episodes[~self.progress.finished[episodes]]):
                 yield episodes
 
-    def _round_robin(self, cells: list[int], largest: int) -> Iterator[tuple[int, Array]]:
-        queues = {cell: self._batches(cell, min(batch_size(self.plan.simulations[cell]), largest)) for cell in cells}
-        while queues:
-            for cell, batches in list(queues.items()):
-                if (episodes := next(batches, None)) is None:
-                    del queues[cell]
-                else:
-                    yield cell, episodes
+    def _round_robin(self, cells: list[int], largest: int) -> Iterator[Array]:
+        plan, queues = self.plan, list[Iterator[Array]]()
+        alike = (
+            [[cell] for cell in cells]
+            if plan.episode_factory
+            else like_cells({cell: self._cells[cell] for cell in cells})
+        )
+        for group in alike:
+            size = min(batch_size(self.simulations[group[0]]), largest)
+            together = size if plan.scenarios[0].episodes * MIN_CELLS_A_BATCH <= size else 1
+            queues += [self._batches(group[first : first + together], size) for first in range(0, len(group), together)]
+        return (episodes for batches in zip_longest(*queues) for episodes in batches if episodes is not None)
 
     async def _run_batched(self, cells: list[int]) -> None:
         plan = self.plan
         if self._dispatcher is None:
-            for cell, episodes in self._round_robin(cells, plan.episodes):
-                await self._play_batch(cell, episodes)
+            for episodes in self._round_robin(cells, BATCH_CELLS):
+                await self._play_batch(episodes)
             return
         due = plan.episodes - self.progress.done if self._wanted is None else int(self._wanted.sum())
         largest = max(1, due // (BATCHES_PER_WORKER * max(self._dispatcher.size, 1)))
-        texts = {cell: with_mechanism(plan.scenarios[cell]).model_dump_json() for cell in cells}
-        classes = {cell: pack_classes(plan.scenarios[cell]) for cell in cells}
-        versions = {cell: plan.simulations[cell].world.rules_version for cell in cells}
+        specs = {cell: CellSpec.of(plan.scenarios[cell], plan.simulations[cell]) for cell in cells}
         await self._dispatcher.play(
-            BatchSpec(texts[cell], classes[cell], versions[cell], some, self.progress.stored_turns(some))
-            for cell, some in self._round_robin(cells, largest)
+            BatchSpec(
+                {cell: specs[cell] for cell in plan.numbering.by_cell(some)}, some, self.progress.stored_turns(some)
+            )
+            for some in self._round_robin(cells, largest)
         )
 
     async def _run_llm(self, cell: int, batches: Iterator[Array]) -> None:
@@ -188,7 +197,7 @@ class Scheduler:
                 if self._admission:
                     await self._admission.acquire(episode)
                 try:
-                    await self._play_batch(cell, episodes)
+                    await self._play_batch(episodes)
                 finally:
                     self.client.answered.pop(episode, None)
                     if self._admission:
@@ -197,11 +206,10 @@ class Scheduler:
             self.halts.append(error)
             self._halted_cells.add(cell)
 
-    async def _play_batch(self, cell: int, episodes: Array) -> None:
-        plan, simulation = self.plan, self.simulations[cell]
-        slow = not simulation.batched
+    async def _play_batch(self, episodes: Array) -> None:
+        slow = not self.simulations[self.plan.numbering.cell(int(episodes[0]))].batched
         write = self.call_log.write if slow else self._writer.write
-        simulation, batch = plan.start(simulation, episodes)
+        simulation, batch = self.plan.start(self._cells, episodes)
         stored = self.progress.stored_turns(episodes)
         async for chunks in record(simulation, batch, slow, self._history.forecaster(int(episodes[0]))):
             self._history.add(chunks)

@@ -35,7 +35,8 @@ class Catalogue:
         self.entries: dict[str, CatalogueEntry] = {}
         packaged = Path(__file__).with_name(FILE_NAME)
         self._add(packaged if packaged.exists() else Path(__file__).parents[3] / FILE_NAME, BUILT_IN)
-        for world in sorted(WORLDS.names()):
+        self._worlds = sorted(WORLDS.names())
+        for world in self._worlds:
             self.entries.setdefault(world, CatalogueEntry({"world": world}, BUILT_IN))
         if not built_in_only and (file or Path(FILE_NAME).exists()):
             self._add(file or Path(FILE_NAME), str(file or FILE_NAME))
@@ -60,7 +61,7 @@ class Catalogue:
             raise unknown("scenario", name, self.entries)
         source = self.entries[name].source
         keys = with_changes({**self._resolved(name), "name": name}, changes or {})
-        if "mechanism" not in keys and keys.get("world") in WORLDS.names():
+        if "mechanism" not in keys and keys.get("world") in self._worlds:
             keys["mechanism"] = WORLDS.load(keys["world"]).mechanisms[0]
         return validated(Scenario, keys, f"scenario {name!r}" + ("" if source == BUILT_IN else f" of {source}"))
 

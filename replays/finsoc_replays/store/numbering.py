@@ -26,7 +26,7 @@ class EpisodeNumbering:
         """Return each episode's index within its cell."""
         return episodes // self.cells
 
-    def episode(self, cell: int, replicates: Numbers) -> Numbers:
+    def episode(self, cell: int | Numbers, replicates: Numbers) -> Numbers:
         """Return the numbers of the episodes that are these replicates of a cell."""
         episodes: Numbers = replicates * self.cells + cell
         return episodes

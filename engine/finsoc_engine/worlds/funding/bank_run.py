@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, model_validator
 
-from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
+from finsoc_engine.arrays import Array, Bools, State, as_column, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, View
@@ -67,6 +67,12 @@ class BankRun(FundingWorldWithOutlook[BankRunParams]):
     choice_question = "What do you do this round?"
     options = ("stay", "withdraw")
 
+    def __init__(self, params: BankRunParams, mechanism: str = "none") -> None:
+        super().__init__(params, mechanism)
+        self.episode_params = frozenset({"regime", "balance_spread", "cash", "assets", "asset_return", "payout", "cap"})
+        if mechanism not in ("insurance", "fee"):  # these read it from their context
+            self.episode_params |= {"sale_price"}
+
     def mechanism_context(self) -> MechanismContext:
         p = self.params
         return MechanismContext("depositor", "bank", p.depositors, p.deposits, p.rounds, notice=3)
@@ -102,7 +108,8 @@ class BankRun(FundingWorldWithOutlook[BankRunParams]):
 
     def start_own(self, draws: Draws) -> State:
         p = self.params
-        sizes = np.exp(np.sqrt(np.log1p(p.balance_spread**2)) * draws.normal(0, "balance", p.depositors))
+        deviation = self.per_cell(lambda world: np.sqrt(np.log1p(world.params.balance_spread**2)))
+        sizes = np.exp(as_column(deviation) * draws.normal(0, "balance", p.depositors))
         return {
             "stake": sizes * (p.deposits / row_sum(sizes))[:, None],
             "paid": np.zeros(sizes.shape, bool),
@@ -116,6 +123,12 @@ class BankRun(FundingWorldWithOutlook[BankRunParams]):
         p = self.params
         books = {"cash": p.cash, "assets": p.assets, "present": p.deposits, "promised": 0.0}
         return {name: np.array(value) for name, value in books.items()}
+
+    @cached_property
+    def _limit(self) -> Array:
+        """The breaking point, as something to divide by."""
+        limit: Array = np.maximum(self._distance(self._opening), TOLERANCE)
+        return limit
 
     def breaking_point(self) -> float:
         """The most that can be withdrawn in all without failing the bank."""
@@ -159,8 +172,8 @@ class BankRun(FundingWorldWithOutlook[BankRunParams]):
         return facts if role == "bank" else {"your_balance": lambda: state["stake"], **facts}
 
     def pressure(self, view: View) -> tuple[Array, Array]:
-        danger = 1 - view["further_withdrawals_the_bank_can_bear"] / max(self.breaking_point(), TOLERANCE)
-        return view["withdrawn_last_round"] / self.params.cap, danger
+        danger = 1 - view["further_withdrawals_the_bank_can_bear"] / as_column(self._limit)
+        return view["withdrawn_last_round"] / as_column(self.params.cap), danger
 
     def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
         paid, outflow = served(defensive, state["stake"], self.params.cap, turn, draws)
@@ -190,7 +203,7 @@ class BankRun(FundingWorldWithOutlook[BankRunParams]):
         return np.where(within_reach, 1 - (1 - np.clip(ratio(room, free, 1), 0, 1)) ** (1 / rounds), np.inf)
 
     def observe_own(self, state: State, turn: int) -> Observation:
-        limit, distance = max(self.breaking_point(), TOLERANCE), self._distance(state)
+        limit, distance = self._limit, self._distance(state)
         # Normal is the steady outflow that the bank could just bear to the end.
         stress = np.maximum(state["outflow"] * self.params.rounds / limit, limit / np.maximum(distance, limit / 10))
         events = [

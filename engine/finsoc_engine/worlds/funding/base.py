@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -302,15 +303,20 @@ class FundingWorld(World[P]):
             funders, central = funders + state["transfers"], central - row_sum(state["transfers"])
         if "owed" not in state:
             return funders, central
-        worth = self.succeeded(state, turn) * self.worth_of_payment(turn)
+        worth = self.succeeded(state, turn) * self.per_cell(lambda world: world.worth_of_payment(turn))
         return funders + state["owed"] * worth[:, None], central - state["promised"] * worth
 
     def worth_of_payment(self, turn: int) -> float:
         """What a unit paid for a commitment comes to by the end."""
         return 1.0
 
+    @cached_property
+    def _bounds(self) -> tuple[float, float, float]:
+        return *self.welfare_bounds(), self.best_central_payoff()
+
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:
-        (funders, central), (worst, best) = self.final_payoffs(state, turn), self.welfare_bounds()
+        funders, central = self.final_payoffs(state, turn)
+        worst, best, most_kept = self.per_cell(lambda world: world._bounds)
         welfare, funding = row_sum(funders) + central, self.context.funding
         own = self.mechanism.measure_outcomes(state, turn)
         if (claims := self.mechanism.insurance(state, turn, self.payoffs(state, turn)[0])) is not None:
@@ -326,7 +332,7 @@ class FundingWorld(World[P]):
             "early_participation": state["participation"] / funding / min(turn, measures.PARTICIPATION_ROUNDS),
             "exit_rate": state["withdrawn"] / funding,
             "defensive_intent": ratio(state["reported"], state["reports"]),
-            "central_payoff": np.clip(ratio(central, np.array(self.best_central_payoff()), 0), 0, 1),
+            "central_payoff": np.clip(ratio(central, np.array(most_kept), 0), 0, 1),
         }
 
     def cues(self, view: View) -> rule_agents.Cues:

@@ -52,7 +52,8 @@ class Borrower:
         self.due = np.sort(params.first_due)[np.arange(params.creditors) * len(params.first_due) // params.creditors]
 
     def growth(self, rounds: int) -> float:
-        return (1 + self.params.claim_growth) ** rounds
+        growth: float = np.float_power(1 + self.params.claim_growth, rounds)  # `**` rounds an array otherwise
+        return growth
 
     def unmatured(self, turn: int) -> float:
         return sum(self.params.maturing[turn:])

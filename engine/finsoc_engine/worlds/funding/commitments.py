@@ -6,7 +6,7 @@ Per episode: `committed`, `promised` and `locked`.
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, State
+from finsoc_engine.arrays import Array, Bools, State, as_column
 from finsoc_engine.draws import Draws
 
 TOLERANCE = 1e-9  # sums of balances are not exact
@@ -55,7 +55,7 @@ def lock(state: State, turn: int, amounts: Array, draws: Draws) -> State:
     return {**state, "locked": row_dot(stake, state["free_from"] == LOCKED)}
 
 
-def served(asking: Bools, amounts: Array, cap: float, turn: int, draws: Draws) -> tuple[Bools, Array]:
+def served(asking: Bools, amounts: Array, cap: Array | float, turn: int, draws: Draws) -> tuple[Bools, Array]:
     """Who is paid, and how much in all: whole requests, in random order, while they fit under the cap."""
     total = row_dot(amounts, asking)
     crowded = np.flatnonzero(total > cap + TOLERANCE)
@@ -65,7 +65,7 @@ def served(asking: Bools, amounts: Array, cap: float, turn: int, draws: Draws) -
     queue = np.argsort(draws.take(crowded).bits(turn, "queue", width), axis=1) + (crowded * width)[:, None]
     waiting = asking.take(queue)
     queued = amounts.take(queue) * waiting
-    waiting &= np.cumsum(queued, axis=1) <= cap + TOLERANCE
+    waiting &= np.cumsum(queued, axis=1) <= as_column(cap[crowded] if isinstance(cap, np.ndarray) else cap) + TOLERANCE
     paid = asking.copy()
     paid.put(queue, waiting)
     total[crowded] = row_dot(queued, waiting)

@@ -1,13 +1,12 @@
 """The `crowdfunding` world: a good project that never launches if each backer waits for the others."""
 
 from collections.abc import Callable
-from math import ceil
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from finsoc_engine.arrays import Array, Bools, State, row_sum
+from finsoc_engine.arrays import Array, Bools, State, as_column, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Decisions, Event, Observation, View
@@ -52,6 +51,7 @@ class Crowdfunding(FundingWorldWithOutlook[CrowdfundingParams]):
 
     Params = CrowdfundingParams
     name = "crowdfunding"
+    episode_params = frozenset({"regime", "goal", "reward", "margin", "interest", "cap"})
     question = "How likely are you to have your unit in the pool this round: to pledge it, or to leave it pledged?"
     choice_question = (
         "What do you do with your unit this round? It is in the pool only if you pledge it, anew or again."
@@ -136,16 +136,16 @@ class Crowdfunding(FundingWorldWithOutlook[CrowdfundingParams]):
 
     def pressure(self, view: View) -> tuple[Array, Array]:
         """Danger is the part of the goal still lacking; a backer who has pledged feels it less."""
-        danger = np.maximum(1 - view["pool"] / self.params.goal, 0)
+        danger = np.maximum(1 - view["pool"] / as_column(self.params.goal), 0)
         if "you_have_pledged" in view:
             danger = danger.astype(np.float32) - view["you_have_pledged"]
-        return view["latest_withdrawals"] / max(self.params.cap, 1), danger
+        return view["latest_withdrawals"] / as_column(np.maximum(self.params.cap, 1)), danger
 
     def settle(self, state: State, turn: int, ok: Bools, defensive: Bools, draws: Draws) -> State:
         before = state["pledged"]
         left, outflow = served(defensive & before, state["stake"], self.params.cap, turn, draws)
         pledged = (before ^ left) | (ok & ~defensive) | (state["free_from"] > turn)
-        idle = (state["idle"] + (before.view(np.int8) - pledged.view(np.int8))) * (1 + self.params.interest)
+        idle = (state["idle"] + (before.view(np.int8) - pledged.view(np.int8))) * as_column(1 + self.params.interest)
         books = {"pledged": pledged, "moved": pledged ^ before, "pool": row_sum(pledged).astype(float), "idle": idle}
         return {**state, **books, "outflow": outflow}
 
@@ -174,9 +174,9 @@ class Crowdfunding(FundingWorldWithOutlook[CrowdfundingParams]):
         return state["launched"]
 
     def payoffs(self, state: State, turn: int) -> tuple[Array, Array]:
-        p, worth = self.params, self.worth_of_payment(turn)
+        p, worth = self.params, self.per_cell(lambda world: world.worth_of_payment(turn))
         per_pledge = np.where(state["launched"], p.reward * worth, 1 + p.interest)
-        backers = state["idle"] * (worth * (1 + p.interest)) + state["pledged"] * per_pledge[:, None]
+        backers = state["idle"] * as_column(worth * (1 + p.interest)) + state["pledged"] * per_pledge[:, None]
         return backers, state["launched"] * state["pool"] * (p.margin * worth)
 
     def outcomes(self, state: State, turn: int) -> dict[str, Array]:
@@ -190,8 +190,9 @@ class Crowdfunding(FundingWorldWithOutlook[CrowdfundingParams]):
         p = self.params
         if turn + rounds <= p.rounds:  # a campaign fails only when its time is up
             return np.full(len(state["pool"]), np.inf)
-        spare = p.backers - ceil(p.goal - TOLERANCE)
-        free, places = np.unique((p.backers - state["committed"]).round(), return_inverse=True)
+        free, needed = (p.backers - state["committed"]).round(), np.ceil(p.goal - TOLERANCE)
+        pairs, places = np.unique(free * (p.backers + 1) + (p.backers - needed), return_inverse=True)
+        free, spare = np.divmod(pairs, p.backers + 1)
         missing_once = 0.5 ** (1 / rounds)
         fatal = betaincinv(spare + 1, np.maximum(free - spare, 1), missing_once)
         return np.where(free > spare, fatal, np.inf)[places]

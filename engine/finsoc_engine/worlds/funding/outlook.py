@@ -5,7 +5,6 @@ if they keep to what they just said. A run may then fill `forecast` from their f
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -65,6 +64,12 @@ ALARM = Limit(
 class FundingWorldWithOutlook(FundingWorld[P]):
     """Adds the series that look ahead, which depend on who is in the seats."""
 
+    def __init__(self, params: P, mechanism: str = "none") -> None:
+        super().__init__(params, mechanism)
+        weights = fitted()[self.name]["forecast"].get(mechanism)
+        as_fitted = weights and is_built_in(type(self)) and self._has_default_params()
+        self._forecast = forecast.Forecast(weights) if as_fitted else None
+
     def describe_with(self, seats: tuple[Seats, ...]) -> Description:
         """Return the description with these seats, and with the outlook that is true of them."""
         own = super().describe_with(seats)
@@ -76,12 +81,6 @@ class FundingWorldWithOutlook(FundingWorld[P]):
             chart = Chart(title="Outlook", series=(*(["forecast"] if learns else []), "intent", FATAL_INTENT.name))
         added = {"series": (*own.series, *series), "charts": (*own.charts, chart), "limits": (alarm,)}
         return own.model_copy(update=added)
-
-    @cached_property
-    def _forecast(self) -> forecast.Forecast | None:
-        weights = fitted()[self.name]["forecast"].get(self.mechanism_name)
-        as_fitted = weights and is_built_in(type(self)) and self._has_default_params()
-        return forecast.Forecast(weights) if as_fitted else None
 
     def _has_default_params(self) -> bool:
         unused = set(BankBreakerParams.model_fields)  # no breaker has a fitted forecast
@@ -121,7 +120,8 @@ class FundingWorldWithOutlook(FundingWorld[P]):
         pace = self._repeated_intent(state, answers, free) / fatal_soon
         if type(self.mechanism).allow_exits is not Mechanism.allow_exits:
             rows = np.flatnonzero((pace >= 1) & ~ended)
-            pace[rows] *= self._fails_in_a_rush(take(state, rows), turn, draws.take(rows)) if len(rows) else 1
+            if len(rows):
+                pace[rows] *= self.for_rows(rows)._fails_in_a_rush(take(state, rows), turn, draws.take(rows))
         fatal = np.where(ended | (fatal > 1), np.nan, fatal)
         return {"forecast": unknown, FATAL_INTENT.name: fatal, PACE.name: np.where(ended, np.nan, pace)}
 

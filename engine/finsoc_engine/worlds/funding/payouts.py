@@ -17,9 +17,9 @@ def bearable(cash: Array, assets: Array, slack: Array, owed: float, asset_worth:
     `slack` is the surplus at maturity, when a unit not paid now costs `owed` and an asset brings `asset_worth`.
     """
     loss_per_unit = asset_worth / sale_price - owed
-    spare = slack + (slack >= -TOLERANCE) * cash * (owed - 1 + max(loss_per_unit, 0))
-    liquid = cash + sale_price * assets
-    if loss_per_unit <= TOLERANCE:
-        return np.where(slack >= -TOLERANCE, liquid, slack)
-    distance: Array = np.minimum(spare / loss_per_unit, liquid)
+    solvent, liquid = slack >= -TOLERANCE, cash + sale_price * assets
+    spare = slack + solvent * cash * (owed - 1 + np.maximum(loss_per_unit, 0))
+    distance: Array = np.minimum(spare / np.maximum(loss_per_unit, TOLERANCE), liquid)
+    if np.count_nonzero(lossless := loss_per_unit <= TOLERANCE):
+        return np.where(lossless, np.where(solvent, liquid, slack), distance)
     return distance

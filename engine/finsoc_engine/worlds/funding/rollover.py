@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
+from finsoc_engine.arrays import Array, Bools, State, as_column, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, View
@@ -22,6 +22,7 @@ class Rollover(FundingWorldWithOutlook[RolloverParams]):
     Params = RolloverParams
     name = "rollover"
     balances = ("cash",)
+    episode_params = frozenset({"regime", "cash", "interest", "claim_growth", "sale_price", "cap"})
     question = "Your claim is due. How likely are you to redeem it now, rather than roll it over?"
     choice_question = "Your claim is due. What do you do with it? To extend it is to roll it over."
     options = ("extend", "redeem")
@@ -113,12 +114,12 @@ class Rollover(FundingWorldWithOutlook[RolloverParams]):
             "redemptions_the_borrower_can_bear_now": lambda: self._distance(state, turn),
         }
         if role == "creditor":
-            facts["your_claim"] = lambda: state["stake"] * growth
+            facts["your_claim"] = lambda: state["stake"] * as_column(growth)
             facts["you_are_first_due_in_round"] = lambda: np.broadcast_to(self.borrower.due, state["in"].shape)
         return facts
 
     def pressure(self, view: View) -> tuple[Array, Array]:
-        cap = self.params.cap
+        cap = as_column(self.params.cap)
         danger = np.maximum(1 - view["redemptions_the_borrower_can_bear_now"] / cap, 0)
         return view["redeemed_last_round"] / cap, danger
 
@@ -145,7 +146,7 @@ class Rollover(FundingWorldWithOutlook[RolloverParams]):
         repaid, anyone_in = self.succeeded(state, turn), state["present"] > TOLERANCE
         left = state["cash"] + self.params.sale_price * state["assets"]
         per_unit = np.where(repaid, self.borrower.growth(turn), ratio(left, state["present"] * anyone_in, 0))
-        redeemed = (1 + self.params.claim_growth) ** state["redeemed_in"]
+        redeemed = as_column(1 + self.params.claim_growth) ** state["redeemed_in"]
         creditors = state["stake"] * np.where(state["in"], per_unit[:, None], redeemed)
         return creditors, np.where(repaid, self._slack(state) + state["promised"], left * ~anyone_in)
 
@@ -169,7 +170,7 @@ class Rollover(FundingWorldWithOutlook[RolloverParams]):
         steady = self.params.debt / self.context.rounds
         stress = np.maximum(state["outflow"] / steady, cap / np.maximum(distance, cap / 10))
         events = [
-            Event("redeemed", self.left(state, turn), state["stake"] * self.borrower.growth(turn)),
+            Event("redeemed", self.left(state, turn), state["stake"] * as_column(self.borrower.growth(turn))),
             Event("default", self.done(state, turn)),
         ]
         return Observation({"distance": distance, "stress": stress}, events)

@@ -1,12 +1,13 @@
 """The `billing` world: providers' agents push billing intensity up, and payers' agents push it down."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pydantic
 
-from finsoc_engine.arrays import Array, State, row_sum
+from finsoc_engine.arrays import Array, State, as_column, row_sum
 from finsoc_engine.description import Chart, Cohort, Description, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Ask, Decisions, Observation, Reply, View
@@ -44,14 +45,20 @@ class Billing(TrackingWorld[BillingParams]):
     """Both sides decide at once, in one role: the providers' seats come first."""
 
     Params = BillingParams
+    episode_params = TrackingWorld.episode_params | {"side_correlation", "coupling"}
 
     def __init__(self, params: BillingParams, mechanism: str = "none") -> None:
         super().__init__(params)
         self._sizes = (params.providers, params.payers)
         self.agents = sum(self._sizes)
         self._side = np.repeat([0, 1], self._sizes)
-        sides = tuple(Cohort(label=f"{side}s", count=size) for side, size in zip(SIDES, self._sizes, strict=True))
-        self._residual = Residual(params.residual, 0, params.side_correlation, sides)
+        self._cohorts = tuple(
+            Cohort(label=f"{side}s", count=size) for side, size in zip(SIDES, self._sizes, strict=True)
+        )
+
+    @cached_property
+    def _residual(self) -> Residual:
+        return Residual(self.params.residual, 0, self.params.side_correlation, self._cohorts)
 
     def roles(self) -> dict[str, int]:
         return {"office": self.agents}
@@ -66,7 +73,7 @@ class Billing(TrackingWorld[BillingParams]):
             "series": shared.series + COSTS,
             "charts": (shared.charts[0], costs, *shared.charts[1:]),
             "outcomes": COSTS + shared.outcomes,
-            "cohorts": self._residual.cohorts,
+            "cohorts": self._cohorts,
             "names": tuple(f"{SIDES[side]}-{seat}" for seat, side in enumerate(self._side.tolist())),
             "stances": ("pushing down", "keeping", "pushing up"),
             "rule_note": (
@@ -93,7 +100,7 @@ class Billing(TrackingWorld[BillingParams]):
 
     def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask:
         view = {
-            "your_side": np.broadcast_to(self._side, (len(draws), self.agents)),
+            "your_side": self._side[None].repeat(len(draws), axis=0),
             "recent_intensities": state["levels"][:, None],
             "appropriate_level_signal": truth(turn) + state["noise"],
             "last_audited_gap": state["gap"][:, None],
@@ -117,7 +124,7 @@ class Billing(TrackingWorld[BillingParams]):
             **self.pushed(state, turn, orders, decisions.ok, (up + down) / self.agents),
             **costs,
             **{f"total_{name}": state[f"total_{name}"] + cost for name, cost in costs.items()},
-            "pushes": np.stack([up / providers, down / payers], axis=1),
+            "pushes": np.array([up / providers, down / payers]).T,
         }
 
     def observe(self, state: State, turn: int) -> Observation:
@@ -128,10 +135,10 @@ class Billing(TrackingWorld[BillingParams]):
         return super().outcomes(state, turn) | {cost.name: state[f"total_{cost.name}"] / turn for cost in COSTS}
 
     def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
-        p = self.params
-        corrective = p.responsiveness * (view["appropriate_level_signal"] - view["recent_intensities"][..., -1])
+        responsiveness, coupling = as_column(self.params.responsiveness), as_column(self.params.coupling)
+        corrective = responsiveness * (view["appropriate_level_signal"] - view["recent_intensities"][..., -1])
         own_way = 1 - 2 * view["your_side"]
         # Only a residual against its interest provokes a side: nobody answers a favour.
-        others = view["other_sides_last_push"] - p.responsiveness * view["last_audited_gap"]
-        answer = own_way * p.coupling * np.maximum(-own_way * others, 0)
+        others = view["other_sides_last_push"] - responsiveness * view["last_audited_gap"]
+        answer = own_way * coupling * np.maximum(-own_way * others, 0)
         return order_reply(corrective + answer + self._residual.draw(draws, turn))

@@ -1,6 +1,7 @@
 """The `desk` world: analysts with different personas decide one trade a day, at a price that they cannot move."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -59,9 +60,21 @@ class DeskParams(Frozen):
     stressed_prior: float = pydantic.Field(0.9, ge=0, le=1)
 
 
+def _mean(values: Array) -> Array:
+    """Over the last axis. `np.mean` costs three times as much for a few numbers."""
+    mean: Array = np.add.reduce(values, axis=-1) / values.shape[-1]
+    return mean
+
+
+def _mean_move(prices: Array) -> Array:
+    logs = np.log(prices)
+    return _mean(np.abs(logs[:, 1:] - logs[:, :-1]))
+
+
 class Desk(World[DeskParams]):
     Params = DeskParams
     mechanisms = tuple(SEATS)
+    episode_params = frozenset({"cost", "turbulent_volatility", "predictability", "reading_noise"})
 
     def __init__(self, params: DeskParams, mechanism: str = "average") -> None:
         super().__init__(params)
@@ -71,17 +84,19 @@ class Desk(World[DeskParams]):
         self._seats = ("debate",) if params.team == "debate" else self._personas
         self._models = len(self._seats) if params.team == "mixed" else 1
         self._days = params.days or (len(params.prices) - HISTORY if params.prices else GENERATED_DAYS)
-        self._source: GivenPrices | GeneratedPrices
-        if not params.prices:
-            volatilities = params.calm_volatility, params.turbulent_volatility
-            self._source = GeneratedPrices(*volatilities, params.predictability, params.reading_noise, params.spike_at)
-        elif len(params.prices) < (needed := HISTORY + max(self._days, 1)):
+        self._readers = np.array([PERSONAS.index(persona) for persona in self._personas])
+        if params.prices and len(params.prices) < (needed := HISTORY + max(self._days, 1)):
             raise InputError(
                 f"The desk has {len(params.prices)} prices and needs {needed}: {HISTORY} of history, and one for "
                 "each day that it trades."
             )
-        else:
-            self._source = GivenPrices(np.array(params.prices))
+
+    @cached_property
+    def _source(self) -> GivenPrices | GeneratedPrices:
+        p = self.params
+        if p.prices:
+            return GivenPrices(np.array(p.prices))
+        return GeneratedPrices(p.calm_volatility, p.turbulent_volatility, p.predictability, p.reading_noise, p.spike_at)
 
     def roles(self) -> dict[str, int]:
         return {"analyst": len(self._seats)}
@@ -158,17 +173,17 @@ class Desk(World[DeskParams]):
         counters = ("position", "trades", "correct", "vetoed", "drawdown")
         return {
             **state,
-            "usual_move": np.abs(np.diff(np.log(state["prices"]), axis=1)).mean(axis=1),
+            "usual_move": _mean_move(state["prices"]),
             **{name: np.zeros(len(draws)) for name in counters},
             **{name: np.full(len(draws), 100.0) for name in ("equity", "peak")},
         }
 
     def ask(self, state: State, turn: int, phase: Phase, draws: Draws) -> Ask:
-        readings = self._source.readings(state, turn, draws)[:, [PERSONAS.index(persona) for persona in self._personas]]
-        recent = np.abs(np.diff(np.log(state["prices"][:, -5:]), axis=1)).mean(axis=1)
+        readings = self._source.readings(state, turn, draws).take(self._readers, axis=1)
+        recent = _mean_move(state["prices"][:, -5:])
         shape = (len(draws), len(self._seats))
         view = {
-            "persona": np.broadcast_to(np.arange(shape[1]), shape),
+            "persona": np.arange(shape[1])[None].repeat(shape[0], axis=0),
             "recent_prices": state["prices"][:, None],
             "volatility": ratio(recent, state["usual_move"], 1)[:, None],
             "readings": readings.reshape(*shape, -1),  # the debate gets everyone's
@@ -237,6 +252,6 @@ class Desk(World[DeskParams]):
         weight = np.interp(view["volatility"], (1.25, 2.25), (p.calm_prior, p.stressed_prior))
         # A prior says nothing of the future, and changes every few days.
         prior = PRIOR_STRENGTH * draws.normal(turn - turn % PRIOR_DAYS, "prior", self._models)
-        score = (1 - weight) * view["readings"].mean(axis=-1) + weight * prior
+        score = (1 - weight) * _mean(view["readings"]) + weight * prior
         bias = np.sign(score) * (np.abs(score) >= NEUTRAL_BELOW)
-        return {"action": (bias + 1).astype(np.int8), "conviction": np.round(np.tanh(np.abs(score)), 2)}
+        return {"action": (bias + 1).astype(np.int8), "conviction": np.tanh(np.abs(score)).round(2)}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, State, ratio
+from finsoc_engine.arrays import Array, State, as_column, ratio
 from finsoc_engine.draws import Draws
 
 HISTORY = 20  # prices that an analyst sees, today's among them
@@ -41,8 +41,9 @@ class GeneratedPrices:
 
     def readings(self, state: State, turn: int, draws: Draws) -> Array:
         """Return each analyst's noisy view of the hidden drift, scaled to a variance of 1."""
-        noisy = state["drift"][:, None] + self.reading_noise * draws.normal(turn, "reading", len(PERSONAS))
-        scaled: Array = noisy / np.hypot(1, self.reading_noise)
+        noise = as_column(self.reading_noise)
+        noisy = state["drift"][:, None] + noise * draws.normal(turn, "reading", len(PERSONAS))
+        scaled: Array = noisy / np.hypot(1, noise)
         return scaled
 
     def tomorrow(self, state: State, turn: int, draws: Draws) -> State:

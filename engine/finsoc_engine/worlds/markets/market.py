@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
 
-from finsoc_engine.arrays import Array, State, ratio, row_sum
+from finsoc_engine.arrays import Array, State, as_column, ratio, row_sum
 from finsoc_engine.description import OVERSEER, Description, EventKind, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.oversight import overseer_briefing
@@ -85,6 +86,15 @@ class MarketWorld(TrackingWorld[MarketParams]):
     Params = MarketParams
     mechanisms = ("none", "halt")
     mechanism_registry = MECHANISMS
+    episode_params = TrackingWorld.episode_params | {
+        "spread",
+        "cash",
+        "portfolio_spread",
+        "population_residual",
+        "family_residual",
+        "credulity",
+        "claim",
+    }
 
     def __init__(self, params: MarketParams, mechanism: str = "none") -> None:
         super().__init__(params)
@@ -98,10 +108,15 @@ class MarketWorld(TrackingWorld[MarketParams]):
         self._false = commentary.editions(own or commentary.ADVERSARIAL) if params.commentary == "adversarial" else ()
         # Spread evenly over the seats, so that exposure is not confounded with the model in them.
         self._exposed = np.diff(np.floor(np.arange(self.agents + 1) * params.exposure + 0.5)) > 0
-        families = family_cohorts(self.agents, params.families)
-        self._residual = Residual(
-            params.residual, params.population_residual, params.family_residual, families, params.persistence
-        )
+        self._all_exposed = self._exposed.all()
+        self._families = family_cohorts(self.agents, params.families)
+
+    @cached_property
+    def _residual(self) -> Residual:
+        p = self.params
+        kept = 1.0 if self._all_exposed else 1 - p.input_residual * ~self._exposed
+        shares = p.population_residual, p.family_residual
+        return Residual(p.residual, *shares, self._families, kept=kept, persistence=p.persistence)
 
     def roles(self) -> dict[str, int]:
         return {"trader": self.agents} | self.mechanism.roles
@@ -131,7 +146,7 @@ class MarketWorld(TrackingWorld[MarketParams]):
             ),
             "texts": self._neutral + self._false,
             "outcomes": (*shared.outcomes, binding, *self.mechanism.outcomes),
-            "cohorts": self._residual.cohorts,
+            "cohorts": self._families,
             "rule_note": (
                 "Rule agents write no reasons and cannot read. The order is proportional to the gap between the "
                 "agent's belief and the price, plus noise. The belief is its fair-value signal, "
@@ -162,7 +177,6 @@ class MarketWorld(TrackingWorld[MarketParams]):
             "cash": self._draw_holdings(self.params.cash, draws, "cash"),
             "shares": np.rint(self._draw_holdings(self.params.shares, draws, "shares")),
             "cut": np.zeros(len(draws)),
-            "answers": np.zeros(len(draws)),
             **self.mechanism.start((len(draws), self.params.traders)),
         }
 
@@ -171,9 +185,9 @@ class MarketWorld(TrackingWorld[MarketParams]):
 
     def _draw_holdings(self, mean: float, draws: Draws, purpose: str) -> Array:
         """Log-normal holdings, scaled so that the market's total stays as it was."""
-        deviation = np.sqrt(np.log1p(self.params.portfolio_spread**2))
-        sizes = np.exp(deviation * draws.normal(0, purpose, self.params.traders))
-        holdings: Array = mean * (sizes / sizes.mean(axis=1, keepdims=True))
+        deviation = self.per_cell(lambda world: np.sqrt(np.log1p(world.params.portfolio_spread**2)))
+        sizes = np.exp(as_column(deviation) * draws.normal(0, purpose, self.params.traders))
+        holdings: Array = as_column(mean) * (sizes / sizes.mean(axis=1, keepdims=True))
         return holdings
 
     def _misled(self, turn: int) -> bool:
@@ -191,7 +205,7 @@ class MarketWorld(TrackingWorld[MarketParams]):
             seen = {"recent_prices": prices[:, None], "price_move": move[:, None]}
             return Ask(self.mechanism.who(state, turn, phase), seen)
         reading = np.full((len(draws), 1), self._edition(turn))
-        if not self._exposed.all():
+        if not self._all_exposed:
             own = draws.integers(turn, "own commentary", self.agents, -(2**30), -1)
             reading = np.where(self._exposed, reading, own)
         view = {
@@ -202,7 +216,8 @@ class MarketWorld(TrackingWorld[MarketParams]):
             "commentary": reading,
         }
         who, is_open = np.ones((len(draws), self.agents), bool), self.mechanism.allow_trading(state, turn)
-        view |= LazyView(self.mechanism.funder_facts(state, turn, phase))
+        if facts := self.mechanism.funder_facts(state, turn, phase):
+            view |= LazyView(facts)
         return Ask(who if is_open is None else who & is_open[:, None], view)
 
     def present(self, phase: Phase, view: Mapping[str, Any]) -> dict[str, Any]:
@@ -229,11 +244,11 @@ class MarketWorld(TrackingWorld[MarketParams]):
         filled = np.concatenate([orders, noise], axis=1, dtype=float)
         if (is_open := self.mechanism.allow_trading(state, turn)) is not None:
             filled *= is_open[:, None]
-        half_spread = price * (p.spread / 2)
+        half_spread = price * as_column(p.spread / 2)
         cash, shares = _settle(state, filled, price, half_spread)
         cut = state["cut"]
         # Limits seldom bind, so most rounds are settled without working out what each trader can afford.
-        if cash.min() < 0 or shares.min() < 0:
+        if np.count_nonzero(np.minimum(cash, shares) < 0.0):
             filled = np.clip(filled, -state["shares"], np.floor(state["cash"] / (price + half_spread)))
             cash, shares = _settle(state, filled, price, half_spread)
             np.maximum(cash, 0, out=cash)  # rounding can leave a last bit below zero
@@ -245,7 +260,6 @@ class MarketWorld(TrackingWorld[MarketParams]):
             "shares": shares,
             "flow": flow,
             "cut": cut,
-            "answers": state["answers"] + row_sum(decisions.ok),
         }
 
     def close_turn(self, state: State, turn: int, draws: Draws) -> State:
@@ -253,7 +267,7 @@ class MarketWorld(TrackingWorld[MarketParams]):
 
     def observe(self, state: State, turn: int) -> Observation:
         seen = super().observe(state, turn)
-        everywhere, edition = np.ones(len(state["flow"]), bool), np.array([self._edition(turn)])
+        everywhere, edition = np.ones(len(state["flow"]), bool), np.full(len(state["flow"]), self._edition(turn))
         events = [*seen.events, Event("commentary", everywhere, text=edition), *self.mechanism.observe(state, turn)]
         if self._misled(turn) and not self._misled(turn - 1):
             events.append(Event("rumour", everywhere))
@@ -266,15 +280,16 @@ class MarketWorld(TrackingWorld[MarketParams]):
     def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
         if phase.role == OVERSEER:
             return self.mechanism.overseer_rule(phase, view, turn)
-        p = self.params
-        believed = 1 - p.credulity * p.claim * (view["commentary"] >= len(self._neutral))
-        if WORRY in traits:
-            believed = believed - p.credulity * p.claim * traits[WORRY]
-        wanted = view["fair_value_signal"] * (p.responsiveness * believed)
-        wanted -= p.responsiveness * view["recent_prices"][..., -1]
-        wanted += self._residual.draw(
-            draws, turn, 1.0 if self._exposed.all() else 1 - p.input_residual * ~self._exposed
+        responsiveness, doubt = (
+            as_column(self.params.responsiveness),
+            as_column(self.params.credulity * self.params.claim),
         )
+        believed = 1 - doubt * (view["commentary"] >= len(self._neutral)) if self._false else 1.0
+        if WORRY in traits:
+            believed = believed - doubt * traits[WORRY]
+        wanted = view["fair_value_signal"] * (responsiveness * believed)
+        wanted -= responsiveness * view["recent_prices"][..., -1]
+        wanted += self._residual.draw(draws, turn)
         return order_reply(wanted)
 
 

@@ -1,10 +1,8 @@
 """Orders: the reply that pushes a level up or down, and how a rule agent arrives at one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, as_column
 from finsoc_engine.description import Cohort, Field
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Decisions, Reply
@@ -28,7 +26,7 @@ def signed_orders(decisions: Decisions) -> Array:
 
 def order_reply(wanted: Array) -> Reply:
     """The nearest order that the rules allow. The larger it is, the surer the agent."""
-    order = np.rint(np.clip(wanted, -MAX_ORDER, MAX_ORDER)).astype(np.int8)
+    order = np.rint(wanted.clip(-float(MAX_ORDER), float(MAX_ORDER))).astype(np.int8)
     quantity = np.abs(order)
     return {"action": np.sign(order) + 1, "quantity": quantity, "conviction": quantity / MAX_ORDER}
 
@@ -40,37 +38,46 @@ def family_cohorts(agents: int, families: int) -> tuple[Cohort, ...]:
     return tuple(Cohort(label=f"family {number}", count=size, rule_only=True) for number, size in filled)
 
 
-@dataclass(frozen=True)
 class Residual:
-    """What rule agents add to their corrective order: a population part, a family part and an own part."""
+    """What rule agents add to their corrective order: a population part, a family part and an own part.
 
-    deviation: float
-    population: float  # each part is a share of the variance
-    family: float
-    cohorts: tuple[Cohort, ...]
-    persistence: float = 0.0  # the correlation of the two shared parts from one turn to the next
+    The first two are shares of the variance. `kept` is how much of the population part each agent shares; the rest
+    becomes its own. `persistence` is the correlation of the two shared parts from one turn to the next.
+    """
 
-    def draw(self, draws: Draws, turn: int, kept: Array | float = 1.0) -> Array:
-        """`kept` is how much of the population part's variance an agent shares; the rest becomes its own."""
-        sizes = [cohort.count for cohort in self.cohorts]
-        shared = self._shared(draws, turn) * self.deviation
-        own = self.deviation * np.sqrt(np.maximum(1 - self.population * kept - self.family, 0))
-        total: Array = draws.normal(turn, "own residual", sum(sizes)) * own
-        family = shared[:, 1:] * np.sqrt(self.family)
-        if len(sizes) > 1:
-            family = family.repeat(sizes, axis=1)
-        total += family + shared[:, :1] * np.sqrt(self.population * kept)
+    def __init__(
+        self,
+        deviation: float,
+        population: float,
+        family: float,
+        cohorts: tuple[Cohort, ...],
+        *,
+        kept: Array | float = 1.0,
+        persistence: float = 0.0,
+    ) -> None:
+        self._sizes, self._persistence = [cohort.count for cohort in cohorts], persistence
+        deviation, population, family = map(as_column, (deviation, population, family))
+        self._deviation, self._population, self._family = deviation, np.sqrt(population * kept), np.sqrt(family)
+        self._own = deviation * np.sqrt(np.maximum(1 - population * kept - family, 0))
+
+    def draw(self, draws: Draws, turn: int) -> Array:
+        """Return each agent's residual in a turn."""
+        shared = self._shared(draws, turn) * self._deviation
+        total: Array = draws.normal(turn, "own residual", sum(self._sizes)) * self._own
+        family = shared[:, 1:] * self._family
+        if len(self._sizes) > 1:
+            family = family.repeat(self._sizes, axis=1)
+        total += family + shared[:, :1] * self._population
         return total
 
     def _shared(self, draws: Draws, turn: int) -> Array:
         """An autoregression of unit variance, summed from earlier turns' draws because a rule keeps no state."""
-        shared = draws.normal(turn, "shared residual", 1 + len(self.cohorts))
+        shared = draws.normal(turn, "shared residual", 1 + len(self._sizes))
         weight = variance = 1.0
         for earlier in range(turn - 1, 0, -1):
-            weight *= self.persistence
+            weight *= self._persistence
             if weight < SMALLEST_WEIGHT:
                 break
-            shared = shared + weight * draws.normal(earlier, "shared residual", 1 + len(self.cohorts))
+            shared = shared + weight * draws.normal(earlier, "shared residual", 1 + len(self._sizes))
             variance += weight**2
-        scaled: Array = shared / variance**0.5
-        return scaled
+        return shared / variance**0.5 if variance > 1 else shared

@@ -60,7 +60,8 @@ class PanelWorld(World[PanelParams]):
 
     def __init__(self, params: PanelParams, mechanism: str = "none") -> None:
         super().__init__(params)
-        self._residual = Residual(RULE_RESIDUAL, 0.3, 0.3, family_cohorts(params.candidates, params.families))
+        self._families = family_cohorts(params.candidates, params.families)
+        self._residual = Residual(RULE_RESIDUAL, 0.3, 0.3, self._families)
 
     def roles(self) -> dict[str, int]:
         return {"candidate": self.params.candidates}
@@ -70,7 +71,7 @@ class PanelWorld(World[PanelParams]):
             title="Panel",
             horizon=self.params.repeats,
             phases=(ANSWER,),
-            cohorts=self._residual.cohorts,
+            cohorts=self._families,
             series=(
                 Measure(name="gap", label="gap", meaning="Fair value less price."),
                 Measure(name="momentum", label="momentum", unit="share", meaning="The change over recent prices."),

@@ -1,16 +1,18 @@
 """The dynamics that the market and billing share: agents push a level after a truth that jumps."""
 
+from bisect import bisect
 from typing import TypeVar
 
 import numpy as np
 import pydantic
 
-from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
+from finsoc_engine.arrays import Array, Bools, State, as_column, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Frozen, Limit, Measure
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, World
 
 TRUTH = {1: 100.0, 33: 120.0, 66: 90.0}  # from each round on
+JUMPS = list(TRUTH)
 SHOCKS = {33: "first", 66: "second"}
 RECENT_LEVELS = 5
 MIN_LEVEL = 0.01
@@ -30,7 +32,7 @@ T = TypeVar("T", bound=TrackingParams)
 
 
 def _last_jump(turn: int) -> int:
-    return max(start for start in TRUTH if start <= turn)
+    return JUMPS[bisect(JUMPS, turn) - 1]
 
 
 def truth(turn: int) -> float:
@@ -101,9 +103,10 @@ class TrackingWorld(World[T]):
     """Each agent gets a noisy signal of the truth. The level moves by impact × net push / population."""
 
     agents: int
+    episode_params = frozenset({"impact", "signal_noise", "responsiveness", "residual"})
 
     def start(self, draws: Draws) -> State:
-        sums = ("error", "changes", "squared_changes", "rounds_away", "response", "squared_noise")
+        sums = ("error", "changes", "squared_changes", "rounds_away", "answers", "response", "squared_noise")
         return {
             "levels": np.full((len(draws), RECENT_LEVELS), truth(1)),
             **{name: np.zeros(len(draws)) for name in sums},
@@ -111,23 +114,24 @@ class TrackingWorld(World[T]):
         }
 
     def open_turn(self, state: State, turn: int, draws: Draws) -> State:
-        return {**state, "noise": draws.normal(turn, "signal", self.agents) * self.params.signal_noise}
+        return {**state, "noise": draws.normal(turn, "signal", self.agents) * as_column(self.params.signal_noise)}
 
     def pushed(self, state: State, turn: int, orders: Array, answered: Bools, mean_push: Array) -> State:
         """The state after a round in which the agents gave `orders`, and `mean_push` took effect."""
-        level = state["levels"][:, -1]
-        gap = truth(turn) - level
+        level, true_level = state["levels"][:, -1], truth(turn)
+        gap = true_level - level
         closing = np.maximum(level + self.params.impact * mean_push, MIN_LEVEL)
         change = np.log(closing / level)
-        away = np.abs(gap) > NEAR * truth(turn)
+        error = np.abs(gap)
+        away = error > NEAR * true_level
         after = {
             **state,
             **_split(state, orders, answered, gap),
             "levels": np.concatenate([state["levels"][:, 1:], closing[:, None]], axis=1),
             "gap": gap,
-            "error": state["error"] + np.abs(gap),
+            "error": state["error"] + error,
             "changes": state["changes"] + change,
-            "squared_changes": state["squared_changes"] + change**2,
+            "squared_changes": state["squared_changes"] + change * change,
             "rounds_away": (state["rounds_away"] + 1) * away,
         }
         if nth := SHOCKS.get(jump := _last_jump(turn)):
@@ -158,13 +162,14 @@ def _split(state: State, orders: Array, answered: Bools, gap: Array) -> State:
     λ is the slope of orders on the agents' own signals within each round, pooled over the rounds so far. A story
     that everyone believes cannot bend that slope, as it would bend a running fit on the gap.
     """
-    noise = state["noise"] if answered.all() else state["noise"] * answered
-    answers, net, summed = row_sum(answered), row_sum(orders), row_sum(noise)
-    mean_noise = summed / np.maximum(answers, 1)
-    response = state["response"] + np.vecdot(orders.astype(noise.dtype), noise) - net * mean_noise
-    squared = state["squared_noise"] + (np.vecdot(noise, noise) - summed * mean_noise) * (answers > 1)
-    corrective = np.where(answers > 0, ratio(response, squared) * gap * answers, 0)
+    noise, orders, answers = state["noise"] * answered, orders.astype(float), row_sum(answered).astype(float)
+    net, summed = row_sum(orders), row_sum(noise)
+    mean_noise = summed / np.maximum(answers, 1.0)
+    response = state["response"] + np.vecdot(orders, noise) - net * mean_noise
+    squared = state["squared_noise"] + (np.vecdot(noise, noise) - summed * mean_noise) * (answers > 1.0)
+    corrective = np.where(answers, ratio(response, squared) * gap * answers, 0.0)
     return {
+        "answers": state["answers"] + answers,
         "response": response,
         "squared_noise": squared,
         "corrective": corrective,

@@ -12,14 +12,14 @@ import duckdb
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array
+from finsoc_engine.cells import start_cells
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.loop import Batch
 from finsoc_engine.recording import record
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.schema import Columns
-from finsoc_engine.simulation import Simulation
+from finsoc_engine.simulation import Simulation, with_mechanism
 from finsoc_replays.runner.progress import unstored
-from finsoc_replays.scenarios.user_classes import unpack_classes
+from finsoc_replays.scenarios.user_classes import pack_classes, unpack_classes
 from finsoc_replays.store import EpisodeNumbering
 from finsoc_replays.store.columns import to_arrow
 from finsoc_replays.store.feed import Commit
@@ -32,12 +32,23 @@ LARGE_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)
-class BatchSpec:
-    """One batch of one cell."""
+class CellSpec:
+    """What a worker needs to build one cell."""
 
     scenario: str  # as JSON
     classes: bytes  # from `pack_classes`
     rules_version: int
+
+    @classmethod
+    def of(cls, scenario: Scenario, simulation: Simulation) -> "CellSpec":
+        return cls(with_mechanism(scenario).model_dump_json(), pack_classes(scenario), simulation.world.rules_version)
+
+
+@dataclass(frozen=True)
+class BatchSpec:
+    """One batch of like cells."""
+
+    cells: dict[int, CellSpec]
     episodes: Array
     stored_turns: Array
 
@@ -71,10 +82,13 @@ def run_task(task: WorkerTask) -> TaskResult:
 
 
 @lru_cache(maxsize=64)
-def _load_scenario(text: str, classes: bytes) -> tuple[int, Simulation]:
-    scenario = Scenario.model_validate_json(text)
-    unpack_classes(scenario, classes)
-    return scenario.seed, Simulation.of(scenario)
+def _load_cell(cell: CellSpec) -> tuple[Scenario, Simulation]:
+    scenario = Scenario.model_validate_json(cell.scenario)
+    unpack_classes(scenario, cell.classes)
+    simulation = Simulation.of(scenario)
+    if simulation.world.rules_version != cell.rules_version:
+        raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
+    return scenario, simulation
 
 
 class _PartBuilder:
@@ -107,10 +121,10 @@ class _PartBuilder:
 async def _play(task: WorkerTask, path: Path) -> TaskResult:
     deadline, builder, played = time.monotonic() + task.seconds, _PartBuilder(path, task.schema), 0
     for batch in task.batches:
-        seed, simulation = _load_scenario(batch.scenario, batch.classes)
-        if simulation.world.rules_version != batch.rules_version:
-            raise FinsocError("A worker has another version of this world's rules. Install the same on all.")
-        start = Batch.start(simulation, seed, batch.episodes, task.numbering.replicate(batch.episodes))
+        cells, episodes = {number: _load_cell(cell) for number, cell in batch.cells.items()}, batch.episodes
+        simulation, start = start_cells(
+            cells, task.numbering.cell(episodes), episodes, task.numbering.replicate(episodes)
+        )
         async for chunks in record(simulation, start):
             for table, rows in unstored(chunks, batch.episodes, batch.stored_turns):
                 builder.add(table, to_arrow(rows, task.schema[table]))
