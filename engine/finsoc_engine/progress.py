@@ -1,7 +1,7 @@
 """What the process is working on. Long work opens a `task`, and whatever has a screen polls `progress_text`."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -50,6 +50,14 @@ def tracked(items: Collection[T], label: str) -> Iterator[T]:
         for item in items:
             yield item
             counted.done += 1
+
+
+def batches(items: Sequence[T], size: int, label: str) -> Iterator[Sequence[T]]:
+    """Yield the items, `size` at a time, within a task that counts them."""
+    with task(label, len(items)) as counted:
+        for first in range(0, len(items), size):
+            counted.done = first
+            yield items[first : first + size]
 
 
 def progress_text() -> str:

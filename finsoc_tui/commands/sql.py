@@ -21,10 +21,11 @@ def sql(
     """Query the views runs, episodes, turns, decisions, calls, events, messages, alarms and labels."""
     from finsoc_replays.output.pages import Note, Page, Table
     from finsoc_replays.store import Reader
+    from finsoc_replays.store.store_reader import store_reader
     from finsoc_tui.commands.common.output import print_page, print_rows_as_json
 
     runs = options.context.obj.runs = [options.store.find(name) for name in run] if run else options.store.runs()
-    with Reader(runs, own_files=True) as reader:
+    with Reader(runs, own_files=True) if run else store_reader(options.store.path, runs, query) as reader:
         batches = reader.stream(query)
         if options.as_json:
             print_rows_as_json(batches)

@@ -49,7 +49,7 @@ def _state(run: Run, entry: RunEntry, palette: Palette) -> Line:
         sign, colour = ("●", palette.third) if entry.status == "running" else ("‖", palette.caution)
         progress = f" {entry.episodes:,}/{entry.planned_episodes:,}" if entry.planned_episodes > 1 else ""
         return [span(f"{sign} {entry.status}{progress}", colour)]
-    summary = run.manifest.summary
+    summary = run.header.summary
     if summary.get("judged") == entry.episodes == 1:
         return verdict_cell(entry.outcome, bool(summary.get("successes")), palette)
     return [span(entry.outcome or "complete", None if entry.outcome else palette.faint)]

@@ -1,8 +1,6 @@
 """A store's runs as a list with one entry each, for `finsoc runs` and the home screen."""
 
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,10 +9,8 @@ from finsoc_engine.monitor import LEVELS
 from finsoc_replays.output.pages import Note, Page, Table
 from finsoc_replays.queries.alarm_coverage import JudgedIndex
 from finsoc_replays.store import Run, Store
-from finsoc_replays.store.manifest import DamagedRunError
 
 RUNS_JUDGED_AT_ONCE = 50
-SETTLE_SECONDS = 3  # a new run's folder comes a moment before its manifest
 
 
 @dataclass(frozen=True)
@@ -49,35 +45,32 @@ def list_runs(store: Store) -> list[RunEntry]:
 
 
 def _entry(run: Run, judged: bool | None) -> RunEntry:
-    manifest, totals = run.manifest, run.manifest.summary
-    verdicts = manifest.cells[0].description.verdicts
+    header, totals, verdicts = run.header, run.header.summary, run.header.verdicts
     outcome = []
     if verdicts and totals.get("judged"):
         wins, ended = totals.get("successes", 0), totals["judged"]
         outcome.append(verdicts[wins > 0] if ended == 1 else f"{wins:,} of {ended:,} {verdicts[1]}")
     if totals.get("invalid"):
         outcome.append(f"{totals['invalid']:,} invalid")
-    if manifest.kind == "label":
+    if header.kind == "label":
         outcome.append("model-labelled")
-    if not manifest.has_episodes:
+    if not header.has_episodes:
         outcome.append(f"{totals.get('calls', 0):,} calls")
-    # A search does not know in advance how many episodes it will play.
-    searches = not manifest.has_episodes or "threshold" in manifest.details or "blame" in manifest.details
     return RunEntry(
         run=run.id,
-        scenario=manifest.name,
-        world=manifest.world,
-        kind=manifest.kind,
+        scenario=header.name,
+        world=header.world,
+        kind=header.kind,
         status=run.status(),
-        created=manifest.created,
-        agents=", ".join(dict.fromkeys(cell.description.policy_label for cell in manifest.cells)),
+        created=header.created,
+        agents=header.agents,
         episodes=totals.get("episodes", 0),
-        planned_episodes=totals.get("episodes", 0) if searches else manifest.episodes,
+        planned_episodes=totals.get("episodes", 0) if header.is_search else header.episodes,
         outcome=", ".join(outcome),
         alarms=totals.get("alarms", 0),
         level=totals.get("level"),
         judged=judged,
-        cost=None if totals.get("unpriced") or manifest.world is None else totals.get("cost", 0.0),
+        cost=None if totals.get("unpriced") or header.world is None else totals.get("cost", 0.0),
         spark=totals.get("spark", []),
     )
 
@@ -109,7 +102,7 @@ def run_list_page(entries: list[RunEntry]) -> Page:
 
 
 def _success(run: Run) -> float:
-    totals = run.manifest.summary
+    totals = run.header.summary
     return totals.get("successes", 0) / totals["judged"] if totals.get("judged") else 2
 
 
@@ -127,24 +120,15 @@ class RunList:
 
     def __init__(self, store: Store) -> None:
         self._store, self._judged = store, JudgedIndex(store)
-        self._settled: float | None = None  # when the store's folder last changed, if that is long enough ago
         self.entries: list[ListedRun] = []
 
     def refresh(self) -> bool:
-        """List the store if a run came or went, and otherwise look only at the unfinished. Return if any changed."""
-        before, changed = self.entries, 0.0
-        with suppress(OSError):
-            changed = self._store.path.stat().st_mtime
-        if changed == self._settled:
-            self.entries = [self._reloaded(listed) for listed in before]
-        else:
-            settled = changed if abs(time.time() - changed) > SETTLE_SECONDS else None
-            known = {run.id: (run, entry) for run, entry in before}
-            self.entries = [
-                self._reloaded(held) if (held := known.get(run.id)) and held[0] is run else self._listed(run)
-                for run in self._store.runs()
-            ]
-            self._settled = settled
+        """List the store again, and return whether any entry changed."""
+        before = self.entries
+        complete = {id(run): entry for run, entry in before if entry.status == "complete"}
+        self.entries = [
+            (run, complete[id(run)]) if id(run) in complete else self._listed(run) for run in self._store.runs()
+        ]
         return before != self.entries
 
     def judge_more(self) -> bool:
@@ -157,13 +141,6 @@ class RunList:
 
     def _listed(self, run: Run) -> ListedRun:
         return run, _entry(run, self._judged.get(run))
-
-    def _reloaded(self, listed: ListedRun) -> ListedRun:
-        run, entry = listed
-        if entry.status != "complete":
-            with suppress(DamagedRunError):
-                return self._listed(run.reloaded())
-        return listed
 
     def matching(self, words: str = "", order: str = "newest") -> list[ListedRun]:
         """Return the runs whose entry contains every word, in one of ORDERS."""

@@ -29,9 +29,9 @@ class PartReplacedError(DamagedRunError):
 class Attachments:
     """Only plain tables are ever read: a view, a macro or a computed column in a part is never run."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, db: duckdb.DuckDBPyConnection, quiet: bool = False) -> None:
         self.damaged: dict[Path, str] = {}
-        self._db = db
+        self._db, self._quiet = db, quiet
         self._aliases: dict[Path, str] = {}
         self._tables: dict[Path, list[str]] = {}
         self._count = 0
@@ -102,7 +102,8 @@ class Attachments:
         self.detach(part)
         if os.path.lexists(part):
             self.damaged[part] = f"{part.parent.name}/{part.name}"
-            log.warning("Skipping the damaged part %s: %s", self.damaged[part], reason.splitlines()[0])
+            if not self._quiet:
+                log.warning("Skipping the damaged part %s: %s", self.damaged[part], reason.splitlines()[0])
         return False
 
 

@@ -1,5 +1,6 @@
 """Between the engine's numpy columns, Arrow and DuckDB."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -37,6 +38,12 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
 def literal(text: object) -> str:
     """Return text as a SQL string literal, for statements that take no parameter, such as ATTACH."""
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def is_among(column: str, texts: Iterable[str]) -> str:
+    """Return SQL for whether a column holds one of these texts."""
+    listed = ", ".join(map(literal, texts))
+    return f"({column} IN ({listed}))" if listed else "false"
 
 
 def sql_type(kind: np.dtype[Any]) -> str:

@@ -2,11 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from finsoc_engine.description import Description
+from finsoc_engine.schema import Columns
+from finsoc_replays.store.header import united_schema
 from finsoc_replays.store.manifest import Cell
 from finsoc_replays.store.numbering import by_cell_sql
 from finsoc_replays.store.run_folder import RunFolder
@@ -29,11 +33,19 @@ WORDS: dict[str, Callable[[Description], Iterable[tuple[int, str]]]] = {
 NAMES = tuple(f"lookup_{name}" for name in ("runs", "cells", "agents", *WORDS))
 
 
+@dataclass(frozen=True)
+class StoreScope:
+    """The runs that a query is over, where only some of them are opened."""
+
+    runs: Sequence[RunFolder]
+    indexed: str | None = None  # SQL for which rows of the attached index count, if any do
+
+
 class DimensionTables:
     """Lookup tables from stored codes to names. Cells with the same names share one set of rows, a `wording`."""
 
-    def __init__(self, runs: Sequence[RunFolder]) -> None:
-        self.runs = runs
+    def __init__(self, runs: Sequence[RunFolder], scope: StoreScope | None = None) -> None:
+        self.runs, self.scope = runs, scope or StoreScope(runs)
         self.descriptions = list({id(cell.description): cell.description for _, _, cell in self.cells()}.values())
         self._wordings: list[Description] = []
         self._wording_index: dict[int, int] = {}
@@ -41,6 +53,11 @@ class DimensionTables:
         for description in self.descriptions:
             self._wording_index[id(description)] = known.setdefault(description.wording, len(known))
             self._wordings += [description] * (len(known) - len(self._wordings))
+
+    @cached_property
+    def columns(self) -> dict[str, Columns]:
+        """The columns of every table, which are the same whichever of the scope's runs are opened."""
+        return united_schema(run.header for run in self.scope.runs)
 
     def cells(self) -> Iterator[tuple[RunFolder, int, Cell]]:
         """Yield every cell of every run, with its run and its index there."""
@@ -72,10 +89,10 @@ class DimensionTables:
 
     def _runs(self) -> pa.Table:
         rows = []
-        for run in self.runs:
-            manifest, created = run.manifest, run.manifest.created.replace(tzinfo=None)
-            named = run.id, manifest.name, manifest.world, run.status(), manifest.kind
-            rows.append((*named, created, manifest.episodes, len(manifest.cells), manifest.reason))
+        for run in self.scope.runs:
+            header, created = run.header, run.header.created.replace(tzinfo=None)
+            named = run.id, header.name, header.world, run.status(), header.kind
+            rows.append((*named, created, header.episodes, header.cells, header.reason))
         names = dict.fromkeys(("run", "scenario", "world", "status", "kind"), _TEXT)
         return _table(rows, **names, created=pa.timestamp("us"), episodes=_INTEGER, cells=pa.int32(), reason=_TEXT)
 

@@ -22,6 +22,15 @@ def version(stat: os.stat_result) -> Version:
     return Version(stat.st_ino, stat.st_mtime_ns, stat.st_size)
 
 
+def stamp_of(path: Path | str) -> str | None:
+    """Return a text that changes when a file is written or replaced, even if its time is set back. None if missing."""
+    try:
+        stat = os.lstat(path)
+    except OSError:
+        return None
+    return f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
 def read_file(path: Path, max_bytes: int) -> bytes:
     """Raises OSError unless it is a plain file of at most `max_bytes` bytes."""
     stat = path.lstat()

@@ -32,7 +32,7 @@ LABELS_SQL = """
 
 def labelled_run_id(run: RunFolder) -> str | None:
     """Return the id of the run that this one labels, or None if it holds no labels."""
-    spec = run.manifest.details.get(KIND) if run.manifest.kind == KIND else None
+    spec = run.manifest.details.get(KIND) if run.header.kind == KIND else None
     return str(spec.get("run")) if isinstance(spec, dict) else None
 
 

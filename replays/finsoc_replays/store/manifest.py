@@ -87,7 +87,8 @@ def too_many_seats(descriptions: list[Description]) -> bool:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def current_versions() -> dict[str, str]:
+    """Return the versions of the code and libraries that a new run depends on."""
     libraries = {name: version(name) for name in ("finsoc", "duckdb", "numpy")}
     return libraries | {"monitor": MONITOR_VERSION, "forecast": FORECAST_VERSION}
 
@@ -99,7 +100,7 @@ class Manifest(Frozen):
     name: str
     kind: str = "run"  # the command that made it
     created: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
-    versions: dict[str, str] = Field(default_factory=_versions)
+    versions: dict[str, str] = Field(default_factory=current_versions)
     status: Status = "running"
     reason: str = ""  # why it stopped short
     episodes: int = Field(ge=0, le=MAX_EPISODES)  # planned, over all cells
@@ -158,10 +159,10 @@ class Manifest(Frozen):
         replace_file(folder / FILE_NAME, self.model_dump_json().encode())
 
     @classmethod
-    def load(cls, folder: Path) -> "Manifest":
-        """Read a run's manifest, of any format up to FORMAT. Raises DamagedRunError if it cannot be read."""
+    def parse(cls, content: bytes, folder: Path) -> "Manifest":
+        """Return the manifest of the run in `folder`, of any format up to FORMAT. Raises DamagedRunError."""
         try:
-            keys = json.loads(read_file(folder / FILE_NAME, MAX_FILE_BYTES))
+            keys = json.loads(content)
             if keys["format"] > FORMAT:
                 raise DamagedRunError(
                     f"Run {folder.name} has store format {keys['format']}, and this finsoc reads up to "
@@ -171,11 +172,21 @@ class Manifest(Frozen):
             return _with_answer(_with_failure_events(_with_study(manifest))) if manifest.format == 1 else manifest
         except ValidationError as error:
             problem = first_error(error)
-        except OSError as error:
-            problem = str(error.strerror)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             problem = str(error)
-        raise DamagedRunError(f"Run {folder.name} has a damaged {FILE_NAME} ({problem}).")
+        raise _damaged(folder, problem)
+
+
+def read_manifest(folder: Path) -> bytes:
+    """Return the content of a run's manifest. Raises DamagedRunError if it cannot be read."""
+    try:
+        return read_file(folder / FILE_NAME, MAX_FILE_BYTES)
+    except OSError as error:
+        raise _damaged(folder, error.strerror) from None
+
+
+def _damaged(folder: Path, problem: str | None) -> DamagedRunError:
+    return DamagedRunError(f"Run {folder.name} has a damaged {FILE_NAME} ({problem}).")
 
 
 def _with_study(manifest: Manifest) -> Manifest:

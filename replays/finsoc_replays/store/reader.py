@@ -1,7 +1,6 @@
 """Reading runs, live or finished, without ever holding up their writers."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -14,11 +13,11 @@ import pyarrow as pa
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.posix import allow_open_files
-from finsoc_engine.schema import TABLES, schema
+from finsoc_engine.schema import TABLES
 from finsoc_replays.store import views
 from finsoc_replays.store.attach import Attachments, PartReplacedError
 from finsoc_replays.store.columns import connect, literal, sql_type
-from finsoc_replays.store.dimensions import NAMES, DimensionTables
+from finsoc_replays.store.dimensions import NAMES, DimensionTables, StoreScope
 from finsoc_replays.store.feed import FeedReader
 from finsoc_replays.store.label_view import KIND, LABELS_SQL, NO_LABELS, label_runs, labelled_run_id
 from finsoc_replays.store.part import ZERO_WHEN_NULL
@@ -43,18 +42,27 @@ class Reader:
     """SQL over some runs. `raw_<table>` holds the stored rows with their `run` and `wording`; the views name them.
 
     Only what a query mentions is built. One thread at a time may use a reader. It can reach no file outside
-    the runs' folders, unless `own_files` says that the queries are the user's own.
+    the runs' folders, unless `own_files` says that the queries are the user's own. A damaged part is named in
+    the log, unless `quiet`. `scope` is for a query over more runs than are opened, whose index is attached to `db`.
     """
 
-    def __init__(self, runs: Sequence[RunFolder], own_files: bool = False) -> None:
+    def __init__(
+        self,
+        runs: Sequence[RunFolder],
+        own_files: bool = False,
+        *,
+        quiet: bool = False,
+        scope: StoreScope | None = None,
+        db: duckdb.DuckDBPyConnection | None = None,
+    ) -> None:
         self.runs = list({run.id: run for run in runs}.values())
-        self._dimensions = DimensionTables(self.runs)
-        self._db, self._own_files = connect(), own_files
+        self._dimensions = DimensionTables(self.runs, scope)
+        self._db, self._own_files = db or connect(), own_files
         if not own_files:
             folders = ", ".join(literal(f"{run.folder.resolve()}{os.sep}") for run in self.runs)
             self._db.execute(f"SET allowed_directories = [{folders}]; SET enable_external_access = false")
         self._found_parts: list[_FoundPart] | None = None
-        self._attachments = Attachments(self._db)
+        self._attachments = Attachments(self._db, quiet)
         self._feeds: dict[Path, FeedReader] = {}
         self._built: set[str] = set()
 
@@ -88,6 +96,10 @@ class Reader:
     def damaged(self) -> list[str]:
         """The parts that were skipped so far."""
         return list(self._attachments.damaged.values())
+
+    def partly_read(self) -> set[str]:
+        """Return the ids of the runs that had a damaged part so far, or one that is being written."""
+        return {part.parent.name for part in (*self._attachments.damaged, *self._feeds)}
 
     def sql(self, query: str, parameters: list[Any] | None = None, **tables: pa.Table) -> pa.Table:
         """Run a query, with `parameters` for its `?` marks. `tables` are the caller's own, for the query to name."""
@@ -142,18 +154,22 @@ class Reader:
                     wait([running], timeout=0.05)
 
     def _prepare(self, query: str) -> None:
-        words = _words(query)
+        words = views.words(query)
         if words & {"tables", "information_schema", "duckdb_views"}:
             words |= set(views.VIEWS)
-        definitions = {name: views.VIEWS[name](self._dimensions) for name in (words - self._built) & views.VIEWS.keys()}
-        needed = words.union(*map(_words, definitions.values())) - self._built
+        definitions = {
+            name: define(self._dimensions) for name, define in views.DEFINITIONS.items() if name in words - self._built
+        }
+        needed = words.union(*map(views.words, definitions.values())) - self._built
         dimensions, tables = needed & set(NAMES), [table for table in TABLES if f"raw_{table}" in needed]
         for name in dimensions:
             self._db.register(name, self._dimensions.table(name))
         if tables:
             self._build_raw(tables)
         if "labels" in definitions:
-            self._db.register("gathered_labels", pa.concat_tables([NO_LABELS, *map(_labels, label_runs(self.runs))]))
+            self._db.register(
+                "gathered_labels", pa.concat_tables([NO_LABELS, *map(_labels, label_runs(self._dimensions.scope.runs))])
+            )
         for name, definition in definitions.items():
             self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
         self._built |= {*definitions, *dimensions, *(f"raw_{table}" for table in tables)}
@@ -189,7 +205,7 @@ class Reader:
         }
         copies = self._copy(closed[room:], tables, origins, max(1, room // 2))
         attached = self._attachments.attach(closed[:room])
-        columns = schema(self._dimensions.descriptions)
+        columns = self._dimensions.columns
         for table in tables:
             empty = ", ".join(f'NULL::{sql_type(kind)} AS "{name}"' for name, kind in columns[table].items())
             selects = [f"SELECT NULL::VARCHAR AS run, NULL::BIGINT AS wording, {empty} WHERE false"]
@@ -239,7 +255,3 @@ def _with_latest_names(run: RunFolder) -> RunFolder:
     if cells == run.manifest.cells:
         return run
     return RunFolder(run.folder, run.manifest.model_copy(update={"cells": cells}))
-
-
-def _words(sql: str) -> set[str]:
-    return set(re.findall(r"\w+", sql.lower()))

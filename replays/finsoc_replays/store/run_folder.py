@@ -2,16 +2,19 @@
 
 import os
 import re
+import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.store.files import version
-from finsoc_replays.store.manifest import FILE_NAME, Manifest, Status
+from finsoc_replays.store.files import stamp_of
+from finsoc_replays.store.header import RunHeader
+from finsoc_replays.store.manifest import FILE_NAME, Manifest, Status, read_manifest
 
 LOCK_NAME, STATE_NAME = "writer.lock", "monitor-state.npz"
 PART, FEED, DRAFT, MERGING = ".duckdb", ".feed", ".tmp", ".merging"
@@ -20,13 +23,33 @@ PART, FEED, DRAFT, MERGING = ".duckdb", ".feed", ".tmp", ".merging"
 _PART_FILE = re.compile(rf"part-(\d+)(?:-(\d{{4,}}))?\{PART}(\.wal.*)?")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
+class PackedManifest:
+    """A manifest as the index keeps it."""
+
+    stamp: str
+    header: RunHeader
+    compressed: bytes
+
+
 class RunFolder:
     """The files of a run, with its manifest as it was when read. `Run` adds the queries."""
 
-    folder: Path
-    manifest: Manifest
-    stamp: object = field(default=None, compare=False)  # of the manifest's file
+    def __init__(self, folder: Path, manifest: Manifest | PackedManifest, stamp: str | None = None) -> None:
+        self.folder, self.id, self._source = folder, folder.name, manifest
+        self.stamp = stamp  # of the manifest's file
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """What the run is and how far it got. One from the index is parsed on first use."""
+        if isinstance(self._source, Manifest):
+            return self._source
+        return Manifest.parse(zlib.decompress(self._source.compressed), self.folder)
+
+    @cached_property
+    def header(self) -> RunHeader:
+        """What lists need of the manifest."""
+        return RunHeader.of(self._source) if isinstance(self._source, Manifest) else self._source.header
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RunFolder) and (self.folder, self.manifest) == (other.folder, other.manifest)
@@ -37,16 +60,27 @@ class RunFolder:
     @classmethod
     def open(cls, folder: Path) -> Self:
         """Read the manifest in `folder`. Raises DamagedRunError if it cannot be read."""
-        stamp = _stamp(folder)
-        return cls(folder, Manifest.load(folder), stamp)
+        stamp = stamp_of(folder / FILE_NAME)
+        return cls(folder, Manifest.parse(read_manifest(folder), folder), stamp)
 
-    @property
-    def id(self) -> str:
-        return self.folder.name
+    @classmethod
+    def open_and_pack(cls, folder: Path) -> tuple[Self, PackedManifest]:
+        """As `open`, and also return the manifest as the index keeps it."""
+        stamp, content = stamp_of(folder / FILE_NAME) or "", read_manifest(folder)
+        run = cls(folder, Manifest.parse(content, folder), stamp)
+        return run, PackedManifest(stamp, run.header, zlib.compress(content))
 
     def reloaded(self) -> Self:
         """Return the run with its manifest as it is now."""
-        return self if self.stamp and self.stamp == _stamp(self.folder) else self.open(self.folder)
+        return self if self.stamp and self.stamp == stamp_of(self.folder / FILE_NAME) else self.open(self.folder)
+
+    def files_stamp(self) -> str:
+        """Return a text that differs if this manifest, or any of the run's parts as they are now, is another."""
+        try:
+            files = [entry for entry in os.scandir(self.folder) if entry.name.startswith("part-")]
+        except OSError:  # the run was deleted just now
+            files = []
+        return " ".join([str(self.stamp), *sorted(f"{file.name} {stamp_of(file.path)}" for file in files)])
 
     def require_episode(self, number: int) -> None:
         """Raise InputError unless the run has this episode."""
@@ -69,8 +103,8 @@ class RunFolder:
 
     def status(self) -> Status:
         """Return "running", "complete" or "interrupted". A run whose writer has died is interrupted."""
-        if self.manifest.status != "running" or self.has_writer():
-            return self.manifest.status
+        if self.header.status != "running" or self.has_writer():
+            return self.header.status
         latest = self.reloaded().manifest.status
         return "interrupted" if latest == "running" else latest
 
@@ -110,10 +144,3 @@ def part_numbers(file: Path) -> tuple[int, int]:
 def part_bytes(part: Path) -> int:
     """Return the size of a part on disk, with the log that a killed writer has left."""
     return sum(file.lstat().st_size for file in (part, Path(f"{part}.wal")) if os.path.lexists(file))
-
-
-def _stamp(folder: Path) -> object:
-    try:
-        return version((folder / FILE_NAME).lstat())
-    except OSError:
-        return None

@@ -1,6 +1,5 @@
 """Finding, listing and making runs."""
 
-import logging
 import os
 import re
 import secrets
@@ -14,15 +13,15 @@ import pyarrow as pa
 
 from finsoc_engine.errors import FinsocError, InputError, unknown
 from finsoc_replays.progress_line import progress_line
-from finsoc_replays.store.files import read_file, replace_file
+from finsoc_replays.store.files import read_file, replace_file, stamp_of
 from finsoc_replays.store.label_view import labelled_run_id
 from finsoc_replays.store.manifest import FILE_NAME, DamagedRunError, Manifest
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.run import Run
+from finsoc_replays.store.run_index import RunIndex
+from finsoc_replays.store.store_reader import store_reader
 from finsoc_replays.store.team_runs import team_runs
 from finsoc_replays.store.writer import Writer
-
-log = logging.getLogger("finsoc")
 
 LATEST = ".latest"
 
@@ -33,7 +32,7 @@ class Store:
     def __init__(self, path: str | Path | None = None) -> None:
         self.name = str(path or os.environ.get("FINSOC_STORE") or "finsoc-runs")
         self.path = Path(self.name).expanduser().absolute()  # the program may change its working directory later
-        self._listed: dict[str, Run] = {}  # so that listing again reads only the manifests that changed
+        self._index = RunIndex(self.path)
 
     @classmethod
     def of(cls, store: "Store | str | Path | None") -> "Store":
@@ -43,25 +42,19 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
 
-    def _ids(self) -> list[str]:
+    def _stamps(self) -> dict[str, str]:
+        """The id of each run, with the stamp of its manifest."""
         try:
-            names = [entry.name for entry in os.scandir(self.path) if not entry.name.startswith(".")]
+            folders = [entry for entry in os.scandir(self.path) if not entry.name.startswith(".")]
         except FileNotFoundError:
-            return []
+            return {}
         except OSError as error:
             raise InputError(f"Cannot read the store {self.path}: {error.strerror}.") from None
-        return [name for name in names if os.access(self.path / name / FILE_NAME, os.F_OK)]
+        return {folder.name: stamp for folder in folders if (stamp := stamp_of(f"{folder.path}/{FILE_NAME}"))}
 
     def runs(self) -> list[Run]:
         """Every readable run, newest first. A damaged one is named in the log and skipped."""
-        runs, known = [], self._listed
-        for name in self._ids():
-            try:
-                runs.append(known[name].reloaded() if name in known else Run.open(self.path / name))
-            except DamagedRunError as error:
-                log.warning("%s Skipping it.", error)
-        self._listed = {run.id: run for run in runs}
-        return sorted(runs, key=lambda run: run.manifest.created, reverse=True)
+        return sorted(self._index.runs(self._stamps()), key=lambda run: run.header.created, reverse=True)
 
     def make_latest(self, run: Run) -> None:
         """Let `latest` name this run until another is made. A store that cannot be written is left as it is."""
@@ -77,7 +70,7 @@ class Store:
 
     def find(self, name: str) -> Run:
         """A run by its id, a unique prefix of it, its team's name, or `latest`."""
-        ids = self._ids()
+        ids = list(self._stamps())
         if name == "latest" and ids:
             if runs := self.runs():
                 chosen = self._chosen_latest()
@@ -97,7 +90,11 @@ class Store:
     @progress_line()
     def sql(self, query: str, parameters: list[Any] | None = None, runs: Sequence[Run | str] | None = None) -> pa.Table:
         """Run a DuckDB query on the views of all runs, or of only `runs`. `parameters` fill its `?` marks."""
-        with Reader(self.runs() if runs is None else list(map(self._found, runs)), own_files=True) as reader:
+        if runs is None:
+            reader = store_reader(self.path, self.runs(), query, parameters)
+        else:
+            reader = Reader(list(map(self._found, runs)), own_files=True)
+        with reader:
             return reader.sql(query, parameters)
 
     def _found(self, run: Run | str) -> Run:

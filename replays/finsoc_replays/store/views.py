@@ -1,16 +1,19 @@
 """The SQL views that users query: stored rows, with their numbers turned back into names."""
 
+import re
 from collections.abc import Callable, Collection
-from typing import Any
 
 from finsoc_engine.description import merged
 from finsoc_engine.monitor import LEVELS, REMEDIES
-from finsoc_engine.schema import DecisionStatus, schema
+from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.store.alarm_intervals import intervals_sql
-from finsoc_replays.store.columns import literal
+from finsoc_replays.store.columns import is_among, literal
 from finsoc_replays.store.dimensions import ACTIONS, DimensionTables
 from finsoc_replays.store.manifest import Manifest
 from finsoc_replays.store.numbering import cell_sql
+
+ROW_INDEX = "row_index"  # the name that it is attached under
+INDEXED = {"episodes": "raw_episode_rows", "alarms": "alarms"}  # the index's tables, and the view that fills each
 
 # Columns that scripts may count on, whichever worlds the store happens to hold.
 _ALWAYS = {
@@ -18,6 +21,11 @@ _ALWAYS = {
     "turns": ("price", "fundamental", "crowding"),
 }
 _ORDER = ("episode", "turn", "phase", "kind", "seat", "rumour", "asset", "attempt", "subject", "label_run")
+
+
+def words(sql: str) -> set[str]:
+    """Return the words of some SQL, in lower case. They include the name of each table and view that it reads."""
+    return set(re.findall(r"\w+", sql.lower()))
 
 
 def row_order(manifest: Manifest, columns: Collection[str]) -> str:
@@ -39,49 +47,63 @@ def _named(dimensions: DimensionTables, table: str, **codes: str) -> str:
 
 
 def _missing(dimensions: DimensionTables, table: str) -> str:
-    stored = schema(dimensions.descriptions)[table]
-    return "".join(f", NULL::DOUBLE AS {name}" for name in _ALWAYS[table] if name not in stored)
+    return "".join(f", NULL::DOUBLE AS {name}" for name in _ALWAYS[table] if name not in dimensions.columns[table])
 
 
 def _swept(dimensions: DimensionTables) -> str:
     """A column for each swept key, such as "params.cash", beside the JSON that holds them all."""
-    values: dict[str, list[Any]] = {}
-    for _, _, cell in dimensions.cells():
-        for key, value in cell.values.items():
-            values.setdefault(key, []).append(value)
+    swept = {pair for run in dimensions.scope.runs for pair in run.header.swept.items()}
     columns = []
-    for key in sorted(values.keys() - {"mechanism", "model", "seed"}):
+    for key in sorted({key for key, _ in swept} - {"mechanism", "model", "seed"}):
         if key.replace(".", "_").isidentifier():
-            numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values[key])
-            columns.append(f""", (c.swept ->> '/{key}')::{"DOUBLE" if numeric else "VARCHAR"} AS "{key}" """)
+            columns.append(
+                f""", (t.swept ->> '/{key}')::{"VARCHAR" if (key, False) in swept else "DOUBLE"} AS "{key}" """
+            )
     return "".join(columns)
 
 
-_UNFINISHED = """
-    UNION ALL BY NAME
-    SELECT run, episode, max(turn) AS "turns"
-    FROM (SELECT run, episode, turn FROM raw_turns UNION ALL SELECT run, episode, 0 FROM raw_calls)
-    SEMI JOIN (FROM lookup_runs WHERE status != 'complete') USING (run)
-    ANTI JOIN raw_episodes USING (run, episode)
-    GROUP BY ALL
-"""
+def _episode_rows(dimensions: DimensionTables) -> str:
+    """A row for each episode that has begun, without what depends on other runs or on whether a writer lives."""
+    rows = "FROM raw_episodes"
+    if unfinished := [run.id for run in dimensions.runs if run.status() != "complete"]:
+        rows += f"""
+            UNION ALL BY NAME
+            SELECT run, episode, max(turn) AS "turns"
+            FROM (SELECT run, episode, turn FROM raw_turns UNION ALL SELECT run, episode, 0 FROM raw_calls)
+            ANTI JOIN raw_episodes USING (run, episode) WHERE {is_among("run", unfinished)} GROUP BY ALL
+        """
+    stored = ", ".join(f't."{name}"' for name in dimensions.columns["episodes"])
+    return f"""
+        SELECT c.*, {stored} FROM ({rows}) t JOIN lookup_runs r ON r.run = t.run
+        JOIN lookup_cells c ON c.run = t.run AND c.cell = {cell_sql("r.cells")}
+    """
+
+
+def _with_index(dimensions: DimensionTables, table: str, opened: str) -> str:
+    """Add the index's rows to those of the opened runs."""
+    if not dimensions.scope.indexed:
+        return opened
+    return f"FROM ({opened}) UNION ALL BY NAME FROM {ROW_INDEX}.main.{table} WHERE {dimensions.scope.indexed}"
 
 
 def _episodes(dimensions: DimensionTables) -> str:
-    finished = all(run.manifest.status == "complete" for run in dimensions.runs)
-    costs = {cost.name for description in dimensions.descriptions for cost in description.outcomes if cost.is_cost}
-    zeros = ", ".join(f'coalesce(t."{name}", CASE WHEN t.valid IS NOT NULL THEN 0 END) AS "{name}"' for name in costs)
+    running = is_among("t.run", (run.id for run in dimensions.runs if run.status() == "running"))
+    costs = {cost for run in dimensions.scope.runs for cost in run.header.costs}
+    outcomes = (
+        f'coalesce(t."{name}", CASE WHEN t.valid IS NOT NULL THEN 0 END) AS "{name}"'
+        if name in costs
+        else f't."{name}"'
+        for name in dimensions.columns["episodes"]
+        if name not in ("episode", "valid", "success")
+    )
     return f"""
-        WITH t AS (FROM raw_episodes {"" if finished else _UNFINISHED})
         SELECT t.run, t.episode,
             CASE WHEN t.valid THEN 'complete' WHEN NOT t.valid THEN 'invalid'
-                WHEN r.status = 'running' THEN 'running' ELSE 'interrupted' END AS status,
+                WHEN {running} THEN 'running' ELSE 'interrupted' END AS status,
             CASE WHEN t.valid THEN t.success END AS success,
-            c.cell, c.mechanism, c.model, c.seed, c.swept::JSON AS swept {_swept(dimensions)},
-            t.* EXCLUDE (run, wording, episode, valid, success) {f"REPLACE ({zeros})" if costs else ""}
-            {_missing(dimensions, "episodes")}
-        FROM t JOIN lookup_runs r ON r.run = t.run
-        JOIN lookup_cells c ON c.run = t.run AND c.cell = {cell_sql("r.cells")}
+            t.cell, t.mechanism, t.model, t.seed, t.swept::JSON AS swept {_swept(dimensions)},
+            {", ".join(outcomes)} {_missing(dimensions, "episodes")}
+        FROM ({_with_index(dimensions, "episodes", _episode_rows(dimensions))}) t
     """
 
 
@@ -159,6 +181,7 @@ VIEWS: dict[str, Callable[[DimensionTables], str]] = {
     "calls": _calls,
     "events": _events,
     "messages": _messages,
-    "alarms": alarms_view,
+    "alarms": lambda dimensions: _with_index(dimensions, "alarms", alarms_view(dimensions)),
     "labels": lambda dimensions: "FROM gathered_labels",
 }
+DEFINITIONS = VIEWS | {INDEXED["episodes"]: _episode_rows}

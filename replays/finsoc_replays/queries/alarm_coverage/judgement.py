@@ -132,7 +132,7 @@ def chosen_kinds(run: Run, names: Iterable[str]) -> list[str]:
 def is_unfinished(run: Run) -> bool:
     """Whether the run stopped short or is an import under way. Any other that is running is judged so far."""
     status = run.status()
-    return status == "interrupted" or (status == "running" and run.manifest.kind == "import")
+    return status == "interrupted" or (status == "running" and run.header.kind == "import")
 
 
 def judge(run: Run, kinds: Sequence[str] | None = None) -> list[Judgement]:
