@@ -27,7 +27,7 @@ RUNS_AT_ONCE = 50
 @dataclass(frozen=True)
 class _Entry:
     stamp: str  # of the run's files
-    has_rows: bool  # False for a run with a damaged part, which every query opens and names
+    has_rows: bool  # False if they could not all be read, so that every query opens the run and names its damage
 
 
 class RowIndex:
@@ -80,7 +80,7 @@ class RowIndex:
                     db.execute(f"CREATE TABLE IF NOT EXISTS {table} (run VARCHAR)")
                     db.execute(f"DELETE FROM {table} WHERE NOT {is_among('run', kept)}")
                 for batch in batches(list(new), RUNS_AT_ONCE, "Indexing new runs"):
-                    whole = _add(db, batch)
+                    whole = _add(db, {run: new[run] for run in batch})
                     entries |= {run.id: _Entry(new[run], run.id in whole) for run in batch}
                 db.execute("COMMIT; CHECKPOINT draft")
             name = _name(draft)
@@ -97,11 +97,12 @@ class RowIndex:
                 file.unlink()
 
 
-def _add(db: duckdb.DuckDBPyConnection, runs: Sequence[RunFolder]) -> set[str]:
+def _add(db: duckdb.DuckDBPyConnection, stamps: dict[RunFolder, str]) -> set[str]:
     """Add the rows of those runs that can be read whole, and return their ids."""
-    with Reader(runs, quiet=True) as reader:
+    with Reader(list(stamps), quiet=True) as reader:
         tables: dict[str, pa.Table] = {table: reader.sql(f"FROM {view}") for table, view in INDEXED.items()}
-        whole = {run.id for run in runs} - reader.partly_read()
+        # A run that was moved away meanwhile gave no rows, and has its old stamp again if it comes back.
+        whole = {run.id for run, stamp in stamps.items() if run.files_stamp() == stamp} - reader.partly_read()
     for table, rows in tables.items():
         fresh, known = db.from_arrow(rows), db.table(table).columns
         for name, kind in zip(fresh.columns, fresh.types, strict=True):
