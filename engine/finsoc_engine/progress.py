@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-QUIET_SECONDS = 0.6  # shorter work shows nothing
+QUIET_SECONDS = 0.8  # shorter work shows nothing
 ESTIMATE_AFTER_SECONDS = 3.0
 
 T = TypeVar("T")
@@ -24,8 +24,8 @@ class Task:
     def text(self) -> str:
         """Return the label, the count, and the time that is left at the pace so far."""
         label, took = self.label() if callable(self.label) else self.label, time.monotonic() - self.started
-        if not self.total:
-            return f"{label}: {self.done:,}" if self.done else label
+        if self.total <= 1:
+            return f"{label}: {self.done:,}" if self.done > self.total else label
         is_paced = took >= ESTIMATE_AFTER_SECONDS and self.total / 20 <= self.done < self.total
         left = f", about {_duration(took * (self.total - self.done) / self.done)} left" if is_paced else ""
         return f"{label}: {self.done:,} of {self.total:,}{left}"

@@ -7,7 +7,7 @@ from finsoc_engine.worlds.funding.bank_run import BankParams, BankRun
 from finsoc_replays import Job, sweep_plan
 from finsoc_replays.forks.emulator.policy import EmulatorPolicy
 from finsoc_replays.stats.intervals import wilson
-from finsoc_replays.threshold import Question, defaults, partial_thresholds, point_of_no_return, threshold
+from finsoc_replays.threshold import Question, defaults, point_of_no_return, threshold
 from playing import stored
 
 PANIC = {"kind": "script", "probabilities": [100]}
@@ -99,14 +99,6 @@ def test_seeds_of_one_set_up_are_measured_together_as_they_are_apart(store):
     for together in (runs, swept):
         [found] = threshold(together, Question(forks=120, rounds=[1, 4])).experiments
         assert found.chance == pytest.approx(np.mean(apart, axis=0))
-
-
-def test_the_map_fills_a_round_at_a_time(store):
-    known = [
-        int((~np.isnan(one.experiments[0].chance[:, 0])).sum())
-        for one in partial_thresholds([bank(store, PANIC, episodes=1)], Question(episode=0, forks=5))
-    ]
-    assert known == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(("world", "mechanism"), [("bank-run", "paid"), ("crowdfunding", "coalition")])

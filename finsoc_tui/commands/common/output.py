@@ -5,11 +5,14 @@ import json
 import math
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 from pydantic_core import to_json
 from rich.console import Console
@@ -70,16 +73,31 @@ def print_rows_as_json(batches: Iterable[pa.RecordBatch]) -> None:
     opening = "["
     for batch in batches:
         if len(batch):
-            names = batch.schema.names
-            rows = [dict(zip(names, row, strict=True)) for row in zip(*map(_plain, batch.columns), strict=True)]
-            sys.stdout.write(opening + to_json(rows, ensure_ascii=True, inf_nan_mode="null")[1:-1].decode())
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            members = pc.binary_join_element_wise(*(_members(*column) for column in columns.items()), _text(","))
+            rows: Any = pc.binary_join(pa.ListArray.from_arrays([0, len(members)], members), _text("},{"))
+            sys.stdout.write(f"{opening}{{{rows[0].as_py()}}}")
             opening = ", "
     print("[]" if opening == "[" else "]", flush=True)
 
 
-def _plain(column: "pa.Array[Any]") -> list[Any]:
-    simple = pa.types.is_integer, pa.types.is_floating, pa.types.is_string, pa.types.is_boolean
-    return column.to_pylist() if any(fits(column.type) for fits in simple) else list(map(jsonable, column.to_pylist()))
+_to_json = partial(to_json, ensure_ascii=True, inf_nan_mode="null")
+_text: Any = partial(pa.scalar, type=pa.large_string())
+
+
+def _members(name: str, column: Any) -> Any:
+    """Return `"name":value` for each row. Each distinct value is encoded once, which is several times quicker."""
+    texts: Any
+    values, places = column, None
+    with suppress(pa.ArrowNotImplementedError):  # for lists and structs
+        values, places = (encoded := column.dictionary_encode()).dictionary, encoded.indices
+    if len(values) and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        texts = pc.split_pattern(_text(_to_json(values.to_pylist())[1:-1]), ",").values
+    else:
+        texts = pa.array([_to_json(jsonable(value)) for value in values.to_pylist()], pa.large_string())
+    key = _to_json(name).decode() + ":"
+    texts = pc.binary_join_element_wise(_text(key), texts, _text(""))
+    return texts if places is None else texts.take(places).fill_null(key + "null")
 
 
 def jsonable(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
+from finsoc_engine.progress import task
 from finsoc_replays.output.pages import DotPlot, Drawing, HeatMap, Plot, with_text
 from finsoc_replays.output.text import code_of, drawable
 
@@ -38,6 +39,7 @@ def is_drawable(block: object) -> bool:
     return isinstance(block, Plot | HeatMap) or (isinstance(block, DotPlot) and 0 < len(block.dots) <= MAX_DOTS)
 
 
+@task("Drawing figures")
 def draw(plots: Sequence[Drawing], target: Path | BinaryIO, file_format: str) -> None:
     """Draw plots side by side, and save them to `target` as "pdf", "svg" or "png". Equal plots give an equal PDF."""
     import matplotlib

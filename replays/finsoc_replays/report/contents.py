@@ -1,6 +1,7 @@
 """What a report says about a run."""
 
 from finsoc_engine.errors import FinsocError, InputError
+from finsoc_engine.progress import task
 from finsoc_replays.correlated.audit import audit_run
 from finsoc_replays.correlated.stored import has_ground_truth
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table
@@ -15,6 +16,7 @@ from finsoc_replays.threshold import Question, threshold
 from finsoc_replays.threshold.defaults import quick_forks
 
 
+@task("Analysing the run")
 def run_pages(run: Run) -> list[Page]:
     """Return the sections of a run's report, in order. The first has the findings of all the others."""
     result = result_page(run)

@@ -8,7 +8,6 @@ from statistics import NormalDist
 from finsoc_engine.llm.budget import Spend, dollars
 from finsoc_engine.llm.deployment import Deployment
 from finsoc_engine.llm.seat_options import LAST_MAX_TOKENS
-from finsoc_engine.progress import task
 from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted
 from finsoc_replays.runner.call_counts import REPLY_TOKENS
 from finsoc_replays.runner.due_calls import due_in_sweep, reusing_episodes
@@ -75,7 +74,6 @@ class _SpendCurve:
         return (amount + self.saved) / self.usual if self.usual else inf
 
 
-@task("Estimating the calls")
 def dry_run(plan: Plan) -> DryRun:
     """Return the calls, tokens and cost of the episodes that a plan has yet to play."""
     cells = len(plan.scenarios)

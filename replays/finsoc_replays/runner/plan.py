@@ -21,6 +21,7 @@ from finsoc_engine.llm.prompts import EXPLANATION_KEY
 from finsoc_engine.llm.seat_options import DeploymentKey, ModelOptions
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.loop import Batch
+from finsoc_engine.progress import tracked
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.simulation import Simulation, with_mechanism
 from finsoc_replays.runner.call_counts import CallEstimate, estimate_calls
@@ -122,7 +123,9 @@ class Plan:
         """For each cell, what an episode asks of each group of model seats."""
         return [
             estimate_calls(simulation, scenario.seed, self.explanation_key, self.deployments)
-            for simulation, scenario in zip(self.simulations, self.scenarios, strict=True)
+            for simulation, scenario in zip(
+                self.simulations, tracked(self.scenarios, "Counting calls in cells"), strict=True
+            )
         ]
 
     @cached_property

@@ -1,10 +1,10 @@
 """The entry points that measure the threshold of some runs, and `Threshold`, their result."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.progress import task, tracked
 from finsoc_engine.simulation import Simulation
 from finsoc_replays.forks.emulator.fitting import TALK_OR_MEMORY
 from finsoc_replays.forks.episode_groups import EpisodeGroup
@@ -33,10 +33,12 @@ class Threshold(Result):
         return Page("Early commitment and success", threshold_blocks(self.observed, self.experiments))
 
 
-def partial_thresholds(
-    runs: Sequence[Run], question: Question | None = None, pool: bool = False
-) -> Iterator[Threshold]:
-    """Yield the result of `threshold` after each round that is added to it. The last is complete."""
+def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool: bool = False) -> Threshold:
+    """Return the share of funding that must be locked, from each round, for the target chance of success.
+
+    Each set-up is measured apart, unless `pool`. No model is called.
+    """
+    runs = [runs] if isinstance(runs, Run) else runs
     question = question or Question()
     by_emulator = pool or question.surrogate or question.brief or any(run.manifest.kind == "probe" for run in runs)
     if len(runs) == 1:
@@ -44,11 +46,13 @@ def partial_thresholds(
         runs, by_emulator = [run], by_emulator and not question.memory
     groups = question.groups(runs, pool)
     observed, experiments = [observe(group) for group in groups], list[Experiment]()
-    for group in groups:
+    for group in tracked(groups, "Measuring set-ups"):
         experiment, rounds = _experiment(group, question, _how_to_ask(group, question, len(runs)), by_emulator)
         experiments.append(experiment)
-        for _ in chain([None], rounds):
-            yield Threshold(observed, [needed for done in experiments for needed in done.needed], list(experiments))
+        with task("Rolling out rounds", len(experiment.rounds)) as progress:
+            for _ in rounds:
+                progress.done, progress.total = progress.done + 1, len(experiment.rounds)  # it may add rounds
+    return Threshold(observed, [needed for done in experiments for needed in done.needed], experiments)
 
 
 def _experiment(
@@ -73,15 +77,6 @@ def _how_to_ask(group: EpisodeGroup, question: Question, runs: int) -> str:
     chosen = question.episode is not None or question.cell is not None or len(part.run.manifest.cells) == 1
     alone = f"give run {part.run.id} alone and " if runs > 1 else ""
     return f"{alone}add --live" + ("" if chosen else f" --cell {part.cell_number}")
-
-
-def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool: bool = False) -> Threshold:
-    """Return the share of funding that must be locked, from each round, for the target chance of success.
-
-    Each set-up is measured apart, unless `pool`. No model is called.
-    """
-    *_, result = partial_thresholds([runs] if isinstance(runs, Run) else runs, question, pool)
-    return result
 
 
 def point_of_no_return(run: Run, episode: int) -> int | None:
