@@ -1,4 +1,4 @@
-"""Choosing which forks to compare, and which suspects their effects single out. docs/blame.md gives the reasons."""
+"""Choosing which forks to compare, and which suspects their effects single out. See docs/reference/forks.md."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
