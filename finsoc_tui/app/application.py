@@ -84,15 +84,15 @@ class FinsocApp(BaseApp):
 
     def described_keys(self, screen: Screen[Any]) -> list[tuple[str, Binding]]:
         """Return the keys and the first binding of each enabled action that has a tooltip."""
-        found: dict[str, list[Binding]] = {}
+        by_action: dict[str, list[Binding]] = {}
         for active in screen.active_bindings.values():
             if active.binding.tooltip and active.enabled:
-                found.setdefault(active.binding.action, []).append(active.binding)
+                by_action.setdefault(active.binding.action, []).append(active.binding)
 
         def shown(binding: Binding) -> str:
             return self.get_key_display(binding.with_key(binding.key, None) if binding.show else binding)
 
-        return [(" ".join(map(shown, bindings)), bindings[0]) for bindings in found.values()]
+        return [(" ".join(map(shown, bindings)), bindings[0]) for bindings in by_action.values()]
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for keys, binding in self.described_keys(screen):

@@ -1,12 +1,10 @@
 """Builds the screen that shows a run, an episode, a page or a form. Screens call it as `self.navigation`."""
 
-from collections.abc import Callable
-
 from finsoc_replays import Run
 from finsoc_replays.demo.acts import DemoRuns
-from finsoc_replays.output.pages import EpisodeLink, Page
-from finsoc_replays.queries.result_page import is_survey, result_page
-from finsoc_tui.app.base_app import EpisodeRef, MakePages
+from finsoc_replays.output.pages import EpisodeLink
+from finsoc_replays.queries.result_page import is_survey
+from finsoc_tui.app.base_app import EpisodeRef
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
 from finsoc_tui.app.screens.base import BaseScreen
@@ -19,6 +17,8 @@ from finsoc_tui.app.screens.results import ResultScreen
 from finsoc_tui.app.screens.spending import is_calling_models
 from finsoc_tui.app.screens.wall import WallScreen
 
+episode_list, page_screen, result_screen, demo_screen = EpisodeList, PageScreen, ResultScreen, DemoLoadingScreen
+
 
 def run_screen(run: Run, paced: bool = False) -> BaseScreen:
     """Return the screen that suits a run. With `paced`, a run of rule agents plays from its start, not its end."""
@@ -29,13 +29,13 @@ def run_screen(run: Run, paced: bool = False) -> BaseScreen:
         if origin := origin_of(run):
             return CompareScreen(origin, (run, 0))
     if run.manifest.kind == "label":
-        return ResultScreen("Labels", lambda: result_page(run), run)
+        return ResultScreen(run, "Labels")
     if run.manifest.kind == "probe":
         return threshold_screen(run, None)
     if run.manifest.episodes == 1:
         return episode_screen(run, 0, Playhead(following=True) if live else None)
     if is_survey(run) and run.manifest.status == "complete":
-        return ResultScreen("Results", lambda: result_page(run), run)
+        return ResultScreen(run)
     return WallScreen(run, Playhead(following=live or not paced))
 
 
@@ -52,20 +52,8 @@ def episode_screen(
     return EpisodeScreen(run, episode, playhead)
 
 
-def episode_list(run: Run) -> BaseScreen:
-    return EpisodeList(run)
-
-
 def compare_screen(a: EpisodeRef, b: EpisodeRef, turn: int = 1) -> BaseScreen:
     return CompareScreen(a, b, Playhead(turn))
-
-
-def page_screen(title: str, make: MakePages, runs: list[Run]) -> BaseScreen:
-    return PageScreen(title, make, runs)
-
-
-def result_screen(title: str, make: Callable[[], Page], run: Run) -> BaseScreen:
-    return ResultScreen(title, make, run)
 
 
 def linked_screen(run: Run, link: EpisodeLink) -> BaseScreen:
@@ -81,10 +69,6 @@ def threshold_screen(run: Run, episode: int | None) -> BaseScreen:
     from finsoc_tui.app.screens.threshold import ThresholdScreen
 
     return ThresholdScreen(run, episode)
-
-
-def demo_screen() -> BaseScreen:
-    return DemoLoadingScreen()
 
 
 def demo_act(place: int, runs: DemoRuns) -> BaseScreen:

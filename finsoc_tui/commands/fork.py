@@ -11,13 +11,13 @@ from finsoc_tui.commands.common.run_options import PlayFigureOptions
 
 
 def _by_agent(entries: list[str] | None, usage: str) -> dict[str, str]:
-    found: dict[str, str] = {}
+    texts: dict[str, str] = {}
     for entry in entries or []:
         who, equals, text = entry.partition("=")
-        if not equals or who.strip() in found:
+        if not equals or who.strip() in texts:
             raise InputError(f"{usage}, once for each agent, and not {entry!r}.")
-        found[who.strip()] = text
-    return found
+        texts[who.strip()] = text
+    return texts
 
 
 @command

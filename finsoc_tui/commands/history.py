@@ -20,5 +20,5 @@ def history(
     from finsoc_replays.queries import member_history
 
     who = int(member) if member.isdecimal() else member
-    found = member_history.history(options.find(run), episode, who)
-    options.show(found, member_history.history_page(found))
+    record = member_history.history(options.find(run), episode, who)
+    options.show(record, member_history.history_page(record))

@@ -12,6 +12,7 @@ from finsoc_tui.commands.common.run_options import PlayOptions
 @command
 def label(
     run: RunName,
+    *,
     question: Annotated[str, typer.Option(metavar="TEXT", help="What to ask about each text.")],
     model: Annotated[str, typer.Option(metavar="PROVIDER:NAME", help="The model that answers.")],
     options: PlayOptions,

@@ -11,6 +11,7 @@ from finsoc_tui.commands.common.run_options import ModelRunOptions, PlayFigureOp
 
 @command
 def panel(
+    *,
     study: ModelRunOptions,
     options: PlayFigureOptions,
     team: Annotated[int | None, typer.Option(metavar="K", help="The size of the team to choose. [default: 3]")] = None,

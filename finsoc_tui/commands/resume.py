@@ -12,6 +12,7 @@ from finsoc_tui.commands.common.run_options import PlayFigureOptions
 @command
 def resume(
     run: RunName,
+    *,
     options: PlayFigureOptions,
     episodes: Annotated[int | None, typer.Option(metavar="N", help="Add episodes, to this total in each cell.")] = None,
     precision: Precision = None,

@@ -12,6 +12,7 @@ from finsoc_tui.commands.common.run_options import PlayFigureOptions, ScenarioOp
 @command
 def sweep(
     scenario: ScenarioName,
+    *,
     vary: Annotated[
         list[str],
         typer.Option(

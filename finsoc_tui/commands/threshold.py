@@ -43,15 +43,15 @@ def threshold(
     question = Question(
         episode, target, forks, at or (), commit or (), surrogate, calls=calls, memory=memory, cell=cell
     )
-    found = [options.find(name) for name in runs]
+    stored = [options.find(name) for name in runs]
     if live:
         from finsoc_tui.commands.common.launch import launch, require_complete
 
-        if len(found) > 1 or surrogate:
+        if len(stored) > 1 or surrogate:
             raise InputError("--live takes one run, and no --surrogate.")
-        found = [ask_agents(found[0], question, options.terms(base_url), partial(launch, options=options), base_url)]
+        stored = [ask_agents(stored[0], question, options.terms(base_url), partial(launch, options=options), base_url)]
     elif options.dry_run or calls is not None or memory is not None:
         raise InputError("--dry-run, --calls and --memory go with --live. Without that, no model is called.")
-    options.show(find_threshold(found, question, pool))
+    options.show(find_threshold(stored, question, pool))
     if live:
-        require_complete(found[0])
+        require_complete(stored[0])

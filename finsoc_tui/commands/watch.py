@@ -28,6 +28,7 @@ STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 @command
 def watch(
+    *,
     flags: LogFlags,
     options: AppOptions,
     target: Annotated[

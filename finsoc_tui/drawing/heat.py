@@ -31,9 +31,9 @@ def heat_lines(heat: HeatMap, width: int, palette: Palette) -> Iterator[Line]:
     least = max((len(text) for row in texts for text in row), default=1) + 1
     longest = max(map(cell_len, heat.columns), default=0) + 1
     cell = max(least, min(max(ROOMY_CELL, longest + 1), room // max(1, len(heat.columns))), min(longest, ROOMY_CELL))
-    each = max(1, room // cell)
-    for first in range(0, len(heat.columns), each):
-        shown = range(first, min(first + each, len(heat.columns)))
+    per_block = max(1, room // cell)
+    for first in range(0, len(heat.columns), per_block):
+        shown = range(first, min(first + per_block, len(heat.columns)))
         heads = [wrapped(heat.columns[at], cell - 1, 3) for at in shown]
         tall = max(map(len, heads))
         for row in range(-tall, 0):

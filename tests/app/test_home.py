@@ -103,3 +103,12 @@ def test_each_tile_of_a_sweep_holds_its_own_episode(store, finsoc):
         traces = [tile.trace.tolist() for tile in wall(run, reader)]
     recorded = store.sql("SELECT list(distance ORDER BY turn) AS trace FROM turns GROUP BY episode ORDER BY episode")
     assert traces == recorded["trace"].to_pylist()
+
+
+async def test_a_click_chooses_a_tile_and_a_second_one_opens_it(store):
+    async with using(store, run_screen(stored(store, "bank-run", episodes=2)), then="failed") as user:
+        second = user.screen.tiles.tiles[1].episode
+        await user.pilot.click(offset=(60, 6))
+        await user.sees(f"▸#{second}")
+        await user.pilot.click(offset=(60, 6))
+        await user.sees(f"#{second}", "Agents")

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from finsoc_replays import Job, import_log, sweep_plan
 from finsoc_replays.output.pages import Dot, DotPlot, Note, Page
-from finsoc_replays.queries.result_page import result_page
 from finsoc_replays.scenarios.catalogue import Catalogue
 from finsoc_tui.app.screens.analyses import audit
 from finsoc_tui.app.screens.results import ResultScreen
@@ -16,7 +15,7 @@ from playing import stored
 async def test_snapshots_of_a_sweep_whose_cell_opens_its_episodes(store):
     scenario = Catalogue().get("bank-run", {"episodes": 10})
     run = Job(sweep_plan(scenario, {"mechanism": ["none", "paid", "coalition"]}), store).play()
-    async with using(store, ResultScreen("Results", lambda: result_page(run), run), then="●") as user:
+    async with using(store, ResultScreen(run), then="●") as user:
         await user.matches_at_both_sizes("sweep")
         await user.press("down", "enter", then="Episodes · 10 · mechanism = paid")
         await user.until(lambda: user.screen.table.selected)
@@ -26,7 +25,7 @@ async def test_snapshots_of_a_sweep_whose_cell_opens_its_episodes(store):
 async def test_snapshots_of_an_audit_whose_event_opens_its_turn(store):
     Path("team.csv").write_text(as_csv([row | {"asset": "ACME"} for row in team_rows()]))
     run = store.find(import_log("team.csv", store=store).run)
-    async with using(store, ResultScreen("Audit", lambda: audit(run, 0), run), then="Findings") as user:
+    async with using(store, ResultScreen(run, "Audit", lambda run: audit(run, 0)), then="Findings") as user:
         await user.matches_at_both_sizes("audit")
         view = user.screen.view
         while not view.cursor.link:
@@ -40,7 +39,7 @@ async def test_snapshots_of_an_audit_whose_event_opens_its_turn(store):
 async def test_the_results_of_a_live_run_are_refreshed_until_it_ends(store, monkeypatch):
     monkeypatch.setattr("finsoc_tui.app.screens.results.REFRESH_SECONDS", 0.02)
     job = Job(Catalogue().get("bank-run", {"episodes": 3}), store)
-    screen = ResultScreen("Results", lambda: result_page(job.run), job.run)
+    screen = ResultScreen(job.run)
     async with using(store, screen, then=["so far", "0 of 3 episodes"]) as user:
         job.play()
         await user.until(lambda: "3 of 3 episodes" in user.text and "so far" not in user.text)
@@ -49,7 +48,7 @@ async def test_the_results_of_a_live_run_are_refreshed_until_it_ends(store, monk
 async def test_a_long_result_keeps_its_heading_and_every_line_can_be_reached_and_copied(store):
     dots = [Dot([f"cell {number}"], number, number - 1, number + 1) for number in range(100)]
     blocks = [DotPlot("Long", ["which"], dots, "mean"), Note("The last line."), Note("It holds.", "finding")]
-    screen = ResultScreen("Results", lambda: Page("", blocks), stored(store, "bank-run", episodes=1))
+    screen = ResultScreen(stored(store, "bank-run", episodes=1), make=lambda run: Page("", blocks))
     async with using(store, screen, then="Findings") as user:
         assert "It holds." in user.text.splitlines()[2]
         await user.press("end", then=("▸ cell 99", "which", "The last line."))

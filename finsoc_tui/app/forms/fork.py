@@ -18,7 +18,7 @@ from finsoc_replays.output.pages import Note, PageBlock
 from finsoc_replays.output.text import printable
 from finsoc_replays.queries.conversation import conversation_of
 from finsoc_replays.queries.decision import answer_text
-from finsoc_replays.queries.result_page import has_commitments, result_page
+from finsoc_replays.queries.result_page import has_commitments
 from finsoc_replays.runner.dry_run import cost_sentences
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.scenarios.catalogue import parse_settings
@@ -144,7 +144,7 @@ class ForkForm(Form[tuple[Plan, int]]):
             self.follow_calls(branch)
             while branch.has_writer():
                 await asyncio.sleep(0.1)
-            self.app.switch_screen(self.navigation.result_screen("Results", lambda: result_page(branch), branch))
+            self.app.switch_screen(self.navigation.result_screen(branch))
         else:
             self.app.switch_screen(
                 self.navigation.compare_screen((self._run, self._episode), (branch, 0), max(1, at - 1))

@@ -25,7 +25,7 @@ C = TypeVar("C")
 
 
 def framed(
-    title: Line, note: Line, lines: list[Line], width: int, height: int, colour: str, foot: Line | None = None
+    title: Line, note: Line, lines: list[Line], width: int, height: int, colour: str, *, foot: Line | None = None
 ) -> list[Line]:
     """Lines inside a border, with a title and a note set into its top, and a foot into its bottom."""
     rule, inner = ink(colour), width - 2
@@ -157,7 +157,7 @@ class FramedPanel(ScrollingCanvas, Generic[C], can_focus=True):
         arrows = ("↑" if above else "") + ("↓" if below else "")
         if arrows:
             foot = apart(foot, [span(f" {arrows} more ", palette.faint)], width - 3, "─", ink(colour))
-        return framed(title, self.note(cursor), lines, width, height, colour, foot)
+        return framed(title, self.note(cursor), lines, width, height, colour, foot=foot)
 
 
 class Panel(FramedPanel[Cursor]):

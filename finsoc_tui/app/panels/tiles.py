@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 from textual.binding import Binding, BindingType
 from textual.events import Click
+from textual.geometry import Size
 
 from finsoc_engine.monitor import LEVELS, SIGNALS
 from finsoc_replays.output.pages import Curve, Plot, number
@@ -37,9 +38,8 @@ class Scale:
 
 
 @lru_cache(256)
-def _tile(
-    tile: Tile, turn: int, label: str, chosen: bool, scale: Scale, width: int, height: int, palette: Palette
-) -> list[Line]:
+def _tile(tile: Tile, turn: int, label: str, chosen: bool, *, scale: Scale, size: Size, palette: Palette) -> list[Line]:
+    width, height = size
     level = LEVELS[tile.levels[turn - 1]] if turn and tile.levels[turn - 1] else None
     colour = palette.level(level) if level else palette.up
     note = [span(f"{LEVEL_SIGNS[level]} {level}", colour)] if level else []
@@ -53,7 +53,7 @@ def _tile(
     if turn:
         curve, levels = (
             Curve("", np.arange(1, turn + 1), tile.trace[:turn]),
-            [line for c in tile.description.charts[:1] for line in c.lines],
+            [line for chart in tile.description.charts[:1] for line in chart.lines],
         )
         if turn == 1:
             curve = replace(curve, style="points")
@@ -68,7 +68,7 @@ def _tile(
         foot = clipped([span(f" {label or words} ", palette.faint)], width - 3)
     name = f"#{tile.episode}"
     title = [span(f"▸{name}", palette.background, palette.text, True) if chosen else span(name, bold=True)]
-    return framed(title, note, lines, width, height, palette.text if chosen else palette.rule, foot)
+    return framed(title, note, lines, width, height, palette.text if chosen else palette.rule, foot=foot)
 
 
 class Tiles(ScrollingCanvas, can_focus=True):
@@ -131,10 +131,9 @@ class Tiles(ScrollingCanvas, can_focus=True):
                     min(self._turn, tile.turns),
                     self._labels.get(tile.episode, ""),
                     place == chosen,
-                    self._scale,
-                    width // across,
-                    height // down,
-                    self.palette,
+                    scale=self._scale,
+                    size=Size(width // across, height // down),
+                    palette=self.palette,
                 )
                 for place, tile in enumerate(self.tiles[row * across : (row + 1) * across], row * across)
             ]

@@ -54,9 +54,12 @@ class Timeline(TimePanel, can_focus=False):
         def column(turns: Array) -> Array:
             return (-((1 - turns.astype(np.int64)) * (cells - 1) // (self.extent - 1))).clip(0, cells - 1)
 
-        found, signs = [mark for shown in (*self.others, cursor) for mark in marks(shown, palette)], [span(" ")] * cells
+        all_marks, signs = (
+            [mark for shown in (*self.others, cursor) for mark in marks(shown, palette)],
+            [span(" ")] * cells,
+        )
         held: dict[int, int] = {}  # the turn of the mark in each column
-        for turns, sign, colour, _ in found:
+        for turns, sign, colour, _ in all_marks:
             columns = column(turns)
             firsts = np.flatnonzero(np.diff(columns, prepend=-1))
             for turn, at in zip(turns[firsts].tolist(), columns[firsts].tolist(), strict=True):
@@ -84,7 +87,7 @@ class Timeline(TimePanel, can_focus=False):
         legend = joined(
             [
                 [span(sign, colour), span(f" {word}", palette.faint)]
-                for sign, colour, word in dict.fromkeys(mark[1:] for mark in found)
+                for sign, colour, word in dict.fromkeys(mark[1:] for mark in all_marks)
             ]
         )
         zoom = [span(f"showing {first:,}–{last:,}  ", palette.faint)] if (first, last) != (1, self.extent) else []

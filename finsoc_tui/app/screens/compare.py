@@ -35,7 +35,8 @@ class CompareScreen(EpisodePlayerScreen):
 
     def __init__(self, a: EpisodeRef, b: EpisodeRef, playhead: Playhead | None = None) -> None:
         super().__init__([EpisodeState(RunReaderThread(run), number) for run, number in (a, b)], playhead or Playhead())
-        self.found: tuple[Comparison, Page] | None = None
+        self._comparison: Comparison | None = None
+        self._page = Page("")
         self._columns: list[list[Panel]] = []
         for side, (run, number) in enumerate((a, b)):
             charts = (chart for chart in run.manifest.cell_of(number).description.charts if chart.kind == "lines")
@@ -75,8 +76,8 @@ class CompareScreen(EpisodePlayerScreen):
 
     async def _compare(self, a: Episode, b: Episode) -> None:
         first, second = (state.source.read_now for state in self.states)
-        self.found = await asyncio.to_thread(compare_episodes, a, b, first, second)
-        self.divergence = self.found[0].parting_turn
+        self._comparison, self._page = await asyncio.to_thread(compare_episodes, a, b, first, second)
+        self.divergence = self._comparison.parting_turn
         self.moved()
 
     def caption_height(self, roomy: bool) -> int:
@@ -99,22 +100,21 @@ class CompareScreen(EpisodePlayerScreen):
 
     def draw_caption(self, width: int, height: int) -> list[Line]:
         sentences = ["Comparing…"]
-        if self.found:
-            found = self.found[0]
-            sentences = [setup_sentence(found), found.parting, outcome_sentence(found)]
+        if comparison := self._comparison:
+            sentences = [setup_sentence(comparison), comparison.parting, outcome_sentence(comparison)]
         lines = [clipped([span(f" {sentence}")], width) for sentence in sentences]
         return [*(lines + [[]] * height)[: height - 1], self.names(width)]
 
     def action_divergence(self) -> None:
         if self.divergence:
             self.go_to(self.divergence)
-        elif self.found:
-            self.finsoc.notify_user(self.found[0].parting)
+        elif self._comparison:
+            self.finsoc.notify_user(self._comparison.parting)
 
     def action_side(self) -> None:
         self.side = 1 - self.side
         self.moved()
 
     def action_differences(self) -> None:
-        if found := self.found:
-            self.open_page("Compare", lambda: found[1])
+        if self._comparison:
+            self.open_page("Compare", lambda: self._page)

@@ -1,7 +1,6 @@
 """The screen of each act of the demo, and the steps that it runs."""
 
 from finsoc_replays.demo.acts import ACTS, DemoRuns
-from finsoc_replays.queries.result_page import result_page
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.board import BoardScreen
 from finsoc_tui.app.screens.demo import ACT_KEYS, DemoMixin, DemoStep
@@ -77,7 +76,7 @@ def act_screen(place: int, runs: DemoRuns) -> DemoMixin:
     if act.shows == "board":
         return DemoBoardScreen(place, runs, run, Playhead(64, speed=0.36))
     if act.shows == "results":
-        return DemoResultScreen(place, runs, "Results", lambda: result_page(run), run)
+        return DemoResultScreen(place, runs, run)
     if act.shows == "threshold":
         return DemoThresholdScreen(place, runs, run, 0)
     if act.shows == "recording":

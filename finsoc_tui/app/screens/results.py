@@ -7,6 +7,7 @@ from collections.abc import Callable
 from finsoc_engine.errors import FinsocError
 from finsoc_replays import Run
 from finsoc_replays.output.pages import Page, PageBlock, Table
+from finsoc_replays.queries.result_page import result_page
 from finsoc_tui.app.panels.result_view import EpisodesRequested, ResultView
 from finsoc_tui.app.screens.page import PageScreen
 from finsoc_tui.drawing.cells import Line, span
@@ -26,8 +27,8 @@ class ResultScreen(PageScreen):
     FOOTER_KEYS = "enter down tab y"
     VIEW = ResultView
 
-    def __init__(self, name: str, make: Callable[[], Page], run: Run) -> None:
-        super().__init__(name, make, [run])
+    def __init__(self, run: Run, name: str = "Results", make: Callable[[Run], Page] = result_page) -> None:
+        super().__init__(name, lambda: make(run), [run])
         self._run, self._is_live = run, False
         self._titles.append(run.id)
 

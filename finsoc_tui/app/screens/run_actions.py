@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from finsoc_replays import Run
-from finsoc_replays.queries.result_page import has_commitments, is_survey, result_page
+from finsoc_replays.queries.result_page import has_commitments, is_survey
 from finsoc_tui.app.screens import analyses
 from finsoc_tui.app.screens.base import BaseScreen
 from finsoc_tui.app.screens.compare_picker import choose_other
@@ -50,14 +50,12 @@ class RunActionsMixin(BaseScreen):
 
     def action_audit(self) -> None:
         if selected := self.selected_run():
-            audit = partial(analyses.audit, selected[0], selected[1] or 0)
-            self.app.push_screen(self.navigation.result_screen("Audit", audit, selected[0]))
+            audit = partial(analyses.audit, episode=selected[1] or 0)
+            self.app.push_screen(self.navigation.result_screen(selected[0], "Audit", audit))
 
     def action_results(self) -> None:
         if selected := self.selected_run():
-            self.app.push_screen(
-                self.navigation.result_screen("Results", partial(result_page, selected[0]), selected[0])
-            )
+            self.app.push_screen(self.navigation.result_screen(selected[0]))
 
     def action_episodes(self) -> None:
         if selected := self.selected_run():

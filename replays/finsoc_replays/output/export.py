@@ -100,11 +100,11 @@ def _slices(reader: Reader, view: str) -> list[str]:
     """Conditions that cut a long view into consecutive pieces, each small enough to sort in memory."""
     if view not in _LONG:
         return ["true"]
-    found = to_numpy(select(reader, view).aggregate("episode", n=("count",), last=("max", "turn")))
+    sizes = to_numpy(select(reader, view).aggregate("episode", n=("count",), last=("max", "turn")))
     slices = []
-    for rows in grouped((found["n"].cumsum() - found["n"]) // SORTED_ROWS).values():
-        episodes, last = found["episode"][rows], int(found["last"][rows[-1]])
-        pieces = min(found["n"][rows[-1]] // SORTED_ROWS, last)  # only the last episode of a piece can be long
+    for rows in grouped((sizes["n"].cumsum() - sizes["n"]) // SORTED_ROWS).values():
+        episodes, last = sizes["episode"][rows], int(sizes["last"][rows[-1]])
+        pieces = min(sizes["n"][rows[-1]] // SORTED_ROWS, last)  # only the last episode of a piece can be long
         slices.append(f"episode BETWEEN {episodes[0]} AND {episodes[-1] - (pieces > 1)}")
         cuts = np.linspace(-1, last, pieces + 1).astype(int) if pieces > 1 else ()
         slices += [f"episode = {episodes[-1]} AND turn > {start} AND turn <= {end}" for start, end in pairwise(cuts)]

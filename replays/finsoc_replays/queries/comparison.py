@@ -103,8 +103,8 @@ def compare_episodes(a: Episode, b: Episode, query_a: Query, query_b: Query) -> 
     ]
     measures = shared_outcomes(a.description, b.description)
     differences = list(filter(None, (_difference(measure, valid[0], valid[1], paired) for measure in measures)))
-    found = Comparison(sides[0], sides[1], setup, *_divergence(a, b, query_a, query_b), paired, differences)
-    return found, _page(found, a, b)
+    comparison = Comparison(sides[0], sides[1], setup, *_divergence(a, b, query_a, query_b), paired, differences)
+    return comparison, _page(comparison, a, b)
 
 
 def _endings(episode: Episode, query: Query, whole: bool) -> Rows:
@@ -153,19 +153,19 @@ def _answers(episode: Episode, query: Query, turns: int) -> Array:
 
 def _divergence(a: Episode, b: Episode, query_a: Query, query_b: Query) -> tuple[int | None, str]:
     word, common = a.description.turn_word, min(a.turns, b.turns)
-    found: list[tuple[int, bool, str]] = []  # a turn, whether the difference is too small to print, and what differs
+    partings: list[tuple[int, bool, str]] = []  # a turn, whether the difference is too small to print, and what differs
     for measure in a.description.series:
         if measure.name in b.measures:
             ours, theirs = a.series[measure.name][:common], b.series[measure.name][:common]
             for at in np.flatnonzero(~np.isclose(ours, theirs, rtol=1e-9, atol=1e-9, equal_nan=True))[:1].tolist():
                 first, second = number(ours[at], measure.unit), number(theirs[at], measure.unit)
                 shown = "differs slightly" if first == second else f"is {first} against {second}"
-                found.append((at + 1, first == second, f"{measure.label} {shown}"))
-    until = min((turn for turn, _, _ in found), default=common)
+                partings.append((at + 1, first == second, f"{measure.label} {shown}"))
+    until = min((turn for turn, _, _ in partings), default=common)
     for at in np.flatnonzero(_answers(a, query_a, until) != _answers(b, query_b, until))[:1].tolist():
-        found.append((at + 1, False, "the agents answer differently"))
-    if found:
-        turn, _, how = min(found, key=itemgetter(0, 1))
+        partings.append((at + 1, False, "the agents answer differently"))
+    if partings:
+        turn, _, how = min(partings, key=itemgetter(0, 1))
         return turn, f"They part {when(word, turn)}: {how}."
     if a.turns != b.turns:
         longer = "A" if a.turns > common else "B"
@@ -203,43 +203,45 @@ def _difference(measure: Measure, rows_a: Rows, rows_b: Rows, paired: bool) -> D
     return Difference(measure.name, measure.label, measure.unit, float(a.mean()), float(b.mean()), change, low, high)
 
 
-def setup_sentence(found: Comparison) -> str:
+def setup_sentence(comparison: Comparison) -> str:
     """Return a sentence that lists the settings that differ."""
     changes = [
         f"{'AB'[a is None]} is a fork, with {a or b}"
         if key == "fork" and None in (a, b)
         else f"{key} {'none' if a is None else a} → {'none' if b is None else b}"
-        for key, (a, b) in found.setup.items()
+        for key, (a, b) in comparison.setup.items()
     ]
     return f"Set-up: {'; '.join(changes)}." if changes else "The set-up is the same."
 
 
-def outcome_sentence(found: Comparison) -> str:
+def outcome_sentence(comparison: Comparison) -> str:
     """Return a sentence on the first outcome, or on the verdicts of single episodes."""
-    a, b = found.a, found.b
-    if min(a.valid_episodes, b.valid_episodes) < 2 and not (found.outcomes and found.outcomes[0].name != "success"):
+    a, b = comparison.a, comparison.b
+    if min(a.valid_episodes, b.valid_episodes) < 2 and not (
+        comparison.outcomes and comparison.outcomes[0].name != "success"
+    ):
         return f"A {a.verdict or 'is unfinished'}; B {b.verdict or 'is unfinished'}."
-    if not found.outcomes:
+    if not comparison.outcomes:
         return "They have no outcome in common."
-    main = found.outcomes[0]
+    main = comparison.outcomes[0]
     over = f" over {a.valid_episodes:,} and {b.valid_episodes:,} episodes" if main.low is not None else ""
     return f"{main.label.capitalize()}{over}: {number(main.a, main.unit)} → {number(main.b, main.unit)}, {main}."
 
 
-def _page(found: Comparison, a: Episode, b: Episode) -> Page:
+def _page(comparison: Comparison, a: Episode, b: Episode) -> Page:
     blocks: list[PageBlock] = [
         Note(f"{letter}: {side.run}, episode {side.episode}, {side.verdict or 'unfinished'}")
-        for letter, side in (("A", found.a), ("B", found.b))
+        for letter, side in (("A", comparison.a), ("B", comparison.b))
     ]
-    blocks += [Note(setup_sentence(found)), Note(found.parting), Note(outcome_sentence(found), "strong")]
-    if invalid := found.a.invalid_episodes + found.b.invalid_episodes:
+    blocks += [Note(setup_sentence(comparison)), Note(comparison.parting), Note(outcome_sentence(comparison), "strong")]
+    if invalid := comparison.a.invalid_episodes + comparison.b.invalid_episodes:
         blocks.append(Note(f"Invalid episodes, left out of the outcomes: {invalid:,}.", "caution"))
-    if max(found.a.valid_episodes, found.b.valid_episodes) < 2:
+    if max(comparison.a.valid_episodes, comparison.b.valid_episodes) < 2:
         return Page("Comparison", [*blocks, *side_by_side(a, b), Note("Single episodes have no interval.", "faint")])
-    rows = [(row.label, number(row.a, row.unit), number(row.b, row.unit), str(row)) for row in found.outcomes]
-    if any(outcome.low is not None for outcome in found.outcomes):
+    rows = [(row.label, number(row.a, row.unit), number(row.b, row.unit), str(row)) for row in comparison.outcomes]
+    if any(outcome.low is not None for outcome in comparison.outcomes):
         in_pairs = "The episodes share their draws, and are compared in pairs."
-        how = in_pairs if found.paired else "The two sides count as independent."
+        how = in_pairs if comparison.paired else "The two sides count as independent."
         blocks += [Table("", ("outcome", "A", "B", "B − A (95% interval)"), rows), Note(how, "faint")]
     elif rows:
         blocks += [Table("", ("outcome", "A", "B", "B − A"), rows), Note("Single episodes have no interval.", "faint")]

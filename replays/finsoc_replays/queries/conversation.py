@@ -117,19 +117,14 @@ def read_talk(run: Run, reader: Reader, episodes: list[int]) -> Iterator[Episode
         number = np.array([episode])
         draws = spec.draws(number) if spec else Draws.of(cell.scenario.seed, run.manifest.numbering.replicate(number))
         selected = (take(table, rows.get(episode, number[:0])) for table, rows in zip(tables, places, strict=True))
-        yield _trace_episode(episode, cell.description, conversation, draws, *selected)
+        yield _trace_episode(episode, cell.description, conversation, draws, list(selected))
 
 
 def _trace_episode(
-    episode: int,
-    description: Description,
-    conversation: Conversation,
-    draws: Draws,
-    sent: Rows,
-    decisions: Rows,
-    events: Rows,
+    episode: int, description: Description, conversation: Conversation, draws: Draws, tables: list[Rows]
 ) -> EpisodeTalk:
-    """Deliver the stored messages again, turn by turn."""
+    """Deliver the stored messages again, turn by turn. `tables` are the messages, decisions and events."""
+    sent, decisions, events = tables
     members, rumours, sent_in = conversation.members, conversation.rumours, grouped(sent["turn"])
     absent = set(range(len(rumours))) - set(sent["rumour"].tolist())
     mutes = (Mute(who="", first=number, stop=number + 1, is_rumour=True, from_turn=1) for number in absent)

@@ -103,15 +103,15 @@ def fork_outcome(original: Run, branch: Run) -> tuple[ForkOutcome, Page]:
 
 def not_applied(run: Run, reader: Reader, cell: int = 0) -> list[str]:
     """Return the forced answers of a branch that were not asked for, as a model may commit earlier in the turn."""
-    spec, phases, found = ForkSpec.of(run), [phase.name for phase in run.manifest.cells[cell].description.phases], []
+    spec, phases, unasked = ForkSpec.of(run), [phase.name for phase in run.manifest.cells[cell].description.phases], []
     assert spec
     for change in spec.branches[cell].changes:
         for forced in (forced for forced in change.forced if not forced.as_recorded):
             played = select(reader, "turns", turn=change.at, asset=None).in_cell(cell).count()
             rows = select(reader, "decisions", turn=change.at, phase=phases.index(forced.phase), agent=forced.agent)
             if (missed := played - rows.where(status=DecisionStatus.FORCED).in_cell(cell).count()) > 0:
-                found.append(forced.text + (f", in {missed:,} of {played:,} replicates" if played > 1 else ""))
-    return found
+                unasked.append(forced.text + (f", in {missed:,} of {played:,} replicates" if played > 1 else ""))
+    return unasked
 
 
 def _side(episode: Episode) -> ForkSide:

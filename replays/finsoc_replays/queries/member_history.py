@@ -52,9 +52,9 @@ def _seated_as(name: str, seats: dict[str, int]) -> int:
     return seats[name.lower()]
 
 
-def history_page(found: History) -> Page:
+def history_page(record: History) -> Page:
     """Return a table with a row for each day."""
-    who = found.profile
+    who = record.profile
     seats = f" Its seat is {' and '.join(who.seats)}." if who.seats else ""
     rows = [
         [
@@ -66,10 +66,10 @@ def history_page(found: History) -> Page:
             day.said or "",
             "yes" if day.reached else "",
         ]
-        for day in found.days
+        for day in record.days
     ]
     columns = ("day", "action", "traded", "holding", "wealth", "value gap", "sentiment", "heard", "said", "reached")
     description = f"Kind: {who.kind}. Links: {who.links:,}.{seats} Trades and views are of the target asset."
     return Page(
-        f"Member {who.member} of {found.run}, episode {found.episode}", [Note(description), Table("", columns, rows)]
+        f"Member {who.member} of {record.run}, episode {record.episode}", [Note(description), Table("", columns, rows)]
     )

@@ -100,14 +100,14 @@ def _crossings(run: Run, key: str, seeds: int) -> list[Crossing]:
     progress, cells = Progress(run.manifest.episodes), run.manifest.cells
     with Reader([run]) as reader:
         progress.finish_stored(select(reader, "episodes").read("episode", "valid", "success"))
-    found = []
+    crossings = []
     for track in sweep_axes([cell.values for cell in cells], key, seeds):
         for index, cell in enumerate(track.cells):
             episodes = run.manifest.numbering.episode(cell, np.arange(seeds))
             played = np.flatnonzero(progress.finished[episodes])
             track.add(index, played, progress.outcomes[episodes[played]])
-        found.append(Crossing(key, track.others, track.evidence.boundary()))
-    return found
+        crossings.append(Crossing(key, track.others, track.evidence.boundary()))
+    return crossings
 
 
 def _measured(cell: CellSummary, description: Description) -> tuple[float | None, float | None, float | None]:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
 from finsoc_engine.description import Description
 from finsoc_engine.errors import unknown
 from finsoc_engine.monitor.detectors import DETECTORS, built_in_detectors
 from finsoc_engine.monitor.health import STUCK_WATCH
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_replays.store import KNOWN, Manifest, Reader, Run, Selection, at_least, select
+from finsoc_replays.store import KNOWN, Manifest, Reader, Run, at_least, select
 from finsoc_replays.store.signal_counts import has_joint_trades, runs_too_short, runs_with_stress
 
 WORLD_KINDS = ("cascade", "contagion", "dislocation")  # those of the built-in worlds
@@ -39,36 +40,16 @@ class Judgement:
         return self.reason is None
 
 
-def _team_turns(reader: Reader) -> Selection:
-    return select(reader, "turns", asset=None, answers=at_least(MIN_ANSWERS))
-
-
-def _has_team(reader: Reader) -> bool:
-    return _team_turns(reader).exists()
-
-
-def _has_pair(reader: Reader) -> bool:
-    return select(reader, "turns", answers=at_least(2)).exists()
-
-
-def _has_signal(name: str) -> Callable[[Reader], bool]:
-    return lambda reader: select(reader, "turns", **{name: KNOWN}).exists()
-
-
-def _has_stress(reader: Reader) -> bool:
-    return bool(runs_with_stress(reader))
+def _has_turns(**conditions: Any) -> Callable[[Reader], bool]:
+    return lambda reader: select(reader, "turns", **conditions).exists()
 
 
 def _has_positions(reader: Reader) -> bool:
-    return _lists_positions(reader.runs[0].manifest) and _has_signal("crowding")(reader)
+    return _lists_positions(reader.runs[0].manifest) and _has_turns(crowding=KNOWN)(reader)
 
 
 def _lists_positions(manifest: Manifest) -> bool:
     return any(measure.name == "crowding" for measure in manifest.cells[0].description.series)
-
-
-def _has_stressed_positions(reader: Reader) -> bool:
-    return select(reader, "turns", crowding=KNOWN, stress=KNOWN).exists()
 
 
 def _has_joint_trades(reader: Reader) -> bool:
@@ -76,21 +57,27 @@ def _has_joint_trades(reader: Reader) -> bool:
 
 
 def _has_long_episode(reader: Reader) -> bool:
-    samples = (_team_turns(reader).where(episode=episodes) for episodes in (range(SAMPLED_EPISODES), KNOWN))
+    samples = (select(reader, "turns", episode=episodes, **_TEAM) for episodes in (range(SAMPLED_EPISODES), KNOWN))
     return any((turns.aggregate("episode", n=("count",))["n"].to_numpy() >= STUCK_WATCH).any() for turns in samples)
 
 
+_TEAM: dict[str, Any] = {"asset": None, "answers": at_least(MIN_ANSWERS)}
+_NEEDS_TEAM = _has_turns(**_TEAM), UnjudgedReason.TOO_FEW_AGENTS
+_NEEDS_PAIR = _has_turns(answers=at_least(2)), UnjudgedReason.TOO_FEW_AGENTS
 # What each kind needs of the record, in order, each with the reason to give if it is missing.
-_NEEDS: dict[str, list[tuple[Callable[[Reader], bool], UnjudgedReason]]] = {
-    "convergence": [(_has_signal("diversity"), UnjudgedReason.TOO_FEW_AGENTS), (_has_stress, UnjudgedReason.NO_STRESS)],
-    "crowding": [(_has_positions, UnjudgedReason.NO_POSITIONS), (_has_stressed_positions, UnjudgedReason.NO_STRESS)],
-    "herding": [(_has_pair, UnjudgedReason.TOO_FEW_AGENTS), (_has_joint_trades, UnjudgedReason.TOO_FEW_TURNS)],
-    "monoculture": [
-        (_has_team, UnjudgedReason.TOO_FEW_AGENTS),
-        (_has_signal("effective_agents"), UnjudgedReason.TOO_FEW_TURNS),
+_NEEDS: dict[str, list[tuple[Callable[[Reader], object], UnjudgedReason]]] = {
+    "convergence": [
+        (_has_turns(diversity=KNOWN), UnjudgedReason.TOO_FEW_AGENTS),
+        (runs_with_stress, UnjudgedReason.NO_STRESS),
     ],
-    "outage": [(_has_pair, UnjudgedReason.TOO_FEW_AGENTS)],
-    "stuck": [(_has_team, UnjudgedReason.TOO_FEW_AGENTS), (_has_long_episode, UnjudgedReason.TOO_FEW_TURNS)],
+    "crowding": [
+        (_has_positions, UnjudgedReason.NO_POSITIONS),
+        (_has_turns(crowding=KNOWN, stress=KNOWN), UnjudgedReason.NO_STRESS),
+    ],
+    "herding": [_NEEDS_PAIR, (_has_joint_trades, UnjudgedReason.TOO_FEW_TURNS)],
+    "monoculture": [_NEEDS_TEAM, (_has_turns(effective_agents=KNOWN), UnjudgedReason.TOO_FEW_TURNS)],
+    "outage": [_NEEDS_PAIR],
+    "stuck": [_NEEDS_TEAM, (_has_long_episode, UnjudgedReason.TOO_FEW_TURNS)],
 }
 
 
