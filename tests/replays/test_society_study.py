@@ -9,12 +9,12 @@ from finsoc_replays import Job, Terms
 from finsoc_replays.queries.member_history import history
 from finsoc_replays.stats.boundary import Evidence
 from finsoc_replays.studies.society import acceptance, experiments, page, published
+from finsoc_replays.studies.society.experiments import by_threshold
 from finsoc_replays.studies.society.extensions import Growth
 from finsoc_replays.studies.society.runner import open_runner
 from finsoc_replays.studies.society.scaling import Scaling, by_search, on_grids
 from finsoc_replays.studies.society.social_share import social_share
 from finsoc_replays.studies.society.study import SocietyResult
-from finsoc_replays.studies.society.thresholds import by_threshold
 from finsoc_replays.verify import verify
 from model_server import ModelServer, Say, valid_answer
 from playing import stored

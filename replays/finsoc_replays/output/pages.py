@@ -1,7 +1,7 @@
 """The page: a result as notes, tables and plots. The terminal, the app, notebooks, figures and reports draw it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any, Literal, TypeVar, cast
@@ -219,6 +219,12 @@ def number(value: float | None, unit: str = "number") -> str:
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 turn" or "2,000 turns"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int, separator: str = ", ") -> str:
+    """Return the first `most` distinct names, and how many more there are, as in "a, b and 3 more"."""
+    distinct = list(dict.fromkeys(names))
+    return separator.join(distinct[:most]) + (f" and {len(distinct) - most:,} more" if len(distinct) > most else "")
 
 
 def when(word: str, turn: int) -> str:

@@ -33,6 +33,13 @@ def block_sums(rows: Array, blocks: int = MAX_BLOCKS) -> Array:
     return sums
 
 
+def jackknife_sums(rows: Array, blocks: int) -> Array:
+    """Return the sum of all the rows, and then the sum without each of so many consecutive blocks."""
+    sums = block_sums(rows, blocks)
+    total = sums.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - sums])
+
+
 def jackknife_margin(without_each: Array) -> float:
     """Return half the width of a 95% interval, from a statistic computed without each block in turn."""
     freedom = len(without_each) - 1

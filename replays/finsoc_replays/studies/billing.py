@@ -11,10 +11,10 @@ from finsoc_replays.correlated.decomposition.estimates import Response
 from finsoc_replays.output.pages import DotPlot, HeatMap, Note, Page, PageBlock, Plot, Table, number
 from finsoc_replays.output.result import Result
 from finsoc_replays.scenarios.seating import seat_models
+from finsoc_replays.stats.factorial import Contrasted
 from finsoc_replays.stats.intervals import Estimate, estimate_dot, interval_curve, shown
-from finsoc_replays.studies.contrasts import StudyContrasts, trial_contrasts
 from finsoc_replays.studies.options import StudyOptions
-from finsoc_replays.studies.trials import Setup, StudySource, run_trials
+from finsoc_replays.studies.trials import Setup, StudySource, run_trials, trial_contrasts
 
 RESIDUALS, CORRELATIONS, COUPLINGS = (1.0, 2.0, 4.0, 6.0), (0.0, 0.4, 0.8), (0.0, 0.3, 0.6, 0.9)
 KEYS = ("residual", "side_correlation", "coupling")
@@ -49,7 +49,7 @@ class Regime:
 
 
 @dataclass(frozen=True, repr=False)
-class BillingResult(StudyContrasts, Result):
+class BillingResult(Contrasted, Result):
     source: StudySource
     regimes: list[Regime]
 

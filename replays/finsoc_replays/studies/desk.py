@@ -8,10 +8,10 @@ from finsoc_engine.worlds.markets.desk import SEATS
 from finsoc_replays.output.pages import DotPlot, Note, Page, Plot, Table
 from finsoc_replays.output.result import Result
 from finsoc_replays.scenarios.seating import seat_models
+from finsoc_replays.stats.factorial import Contrasted
 from finsoc_replays.stats.intervals import Estimate, estimate_dot, interval_curve, wilson
-from finsoc_replays.studies.contrasts import StudyContrasts, trial_contrasts
 from finsoc_replays.studies.options import StudyOptions
-from finsoc_replays.studies.trials import Setup, StudySource, run_trials
+from finsoc_replays.studies.trials import Setup, StudySource, run_trials, trial_contrasts
 
 TEAMS = ("one-model", "debate", "mixed")
 CONTRASTED = {"accuracy": "directional accuracy", "total_return": "return", "drawdown": "worst drawdown"}
@@ -36,7 +36,7 @@ class DeskRow:
 
 
 @dataclass(frozen=True, repr=False)
-class DeskResult(StudyContrasts, Result):
+class DeskResult(Contrasted, Result):
     source: StudySource
     rows: list[DeskRow]
     own_prices: bool
@@ -93,10 +93,9 @@ def desk_study(options: StudyOptions) -> DeskResult:
     ]
     own_prices = "prices" in trials[0].values
     # Playing one history again says nothing about which team is better on another.
-    contrasts = trial_contrasts([] if own_prices else trials, ("team", "mechanism"), CONTRASTED)
-    return DeskResult(
-        source, [_of_one_history(row) for row in rows] if own_prices else rows, own_prices, **vars(contrasts)
-    )
+    if own_prices:
+        return DeskResult(source, [_of_one_history(row) for row in rows], own_prices)
+    return DeskResult(source, rows, own_prices, **vars(trial_contrasts(trials, ("team", "mechanism"), CONTRASTED)))
 
 
 def desk_setups(base: Scenario, models: Sequence[str]) -> list[Setup]:

@@ -20,14 +20,13 @@ from finsoc_replays.studies.society.study import SocietyResult, society_study
 
 StudyResult = FragilityResult | CapabilityResult | DeskResult | BillingResult | SocietyResult | SeatedModelsResult
 
-MODEL_OPTIONS = ("models", "changes", "budget", "terms", "store", "run", "play")
-# Each study, and the options that it takes besides episodes and seed.
+# Each study, and the options that only it takes.
 STUDIES: dict[str, tuple[Callable[[StudyOptions], StudyResult], tuple[str, ...]]] = {
-    "fragility": (fragility_study, MODEL_OPTIONS),
-    "capability": (capability_study, (*MODEL_OPTIONS, "scores")),
-    "desk": (desk_study, MODEL_OPTIONS),
-    "billing": (billing_study, MODEL_OPTIONS),
-    "society": (society_study, (*MODEL_OPTIONS, "workers", "parts", "largest", "check")),
+    "fragility": (fragility_study, ()),
+    "capability": (capability_study, ("scores",)),
+    "desk": (desk_study, ()),
+    "billing": (billing_study, ()),
+    "society": (society_study, ("workers", "parts", "largest", "check")),
 }
 
 
@@ -75,14 +74,6 @@ def reproduce(
     """
     if name not in STUDIES:
         raise unknown("study", name, STUDIES)
-    study, takes = STUDIES[name]
-    given: dict[str, object] = {"models": models, "changes": changes, "budget": budget, "terms": terms}
-    given |= {"store": store, "run": run, "play": play, "scores": scores}
-    given |= {"workers": workers, "parts": parts, "largest": largest, "check": check}
-    if refused := [option for option, value in given.items() if value and option not in takes]:
-        raise InputError(
-            f"The {name} study does not take {', '.join(refused)}. It takes episodes, seed, {', '.join(takes)}."
-        )
     keys = {key: value for key, value in (("episodes", episodes), ("seed", seed)) if value is not None}
     terms = terms or Terms()
     options = StudyOptions(
@@ -99,4 +90,7 @@ def reproduce(
         check=check,
         play=play,
     )
-    return study(options)
+    others = (option for other, (_, own) in STUDIES.items() if other != name for option in own)
+    if refused := [option for option in others if getattr(options, option)]:
+        raise InputError(f"The {name} study does not take {', '.join(refused)}.")
+    return STUDIES[name][0](options)

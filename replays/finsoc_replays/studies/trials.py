@@ -26,6 +26,7 @@ from finsoc_replays.correlated.stored import (
 from finsoc_replays.output.pages import Drawing, Note, Page, PageBlock
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.scenarios.catalogue import Catalogue, changed
+from finsoc_replays.stats.factorial import Contrasted, EpisodeSample, OutcomeValues, analyse_contrasts
 from finsoc_replays.stats.intervals import Estimate, mean_of
 from finsoc_replays.store import Reader, Run, select
 from finsoc_replays.studies.options import StudyOptions
@@ -55,7 +56,6 @@ class Trial:
 
     values: dict[str, Any]
     episodes: int
-    invalid: int
     outcomes: dict[str, Estimate | None]
     decomposition: Decomposition | None
     ends: Rows  # each episode's outcomes, its `replicate` and whether it is `valid`
@@ -126,6 +126,15 @@ def run_trials(
     return _stored_trials(options.new_run(plan))
 
 
+def trial_contrasts(trials: Sequence[Trial], keys: Sequence[str], labels: Mapping[str, str]) -> Contrasted:
+    """Return the contrasts along these keys of trials with one seed. `labels` names the outcomes, the main first."""
+    ends = {name: np.concatenate([trial.ends[name] for trial in trials]) for name in ("replicate", "valid", *labels)}
+    cells = np.repeat(np.arange(len(trials)), [len(trial.ends["valid"]) for trial in trials])
+    outcomes = [OutcomeValues(name, label, ends[name].astype(float)) for name, label in labels.items()]
+    levels = [{key: trial.values[key] for key in keys if key in trial.values} for trial in trials]
+    return Contrasted.of(analyse_contrasts(levels, EpisodeSample(cells, ends["replicate"], ends["valid"], outcomes)))
+
+
 def simulated(setups: Sequence[Setup]) -> list[Trial]:
     """Play the set-ups in memory, and return a trial for each. Raise InputError unless rule agents fill every seat."""
     simulations = [Simulation.of(setup.scenario) for setup in setups]
@@ -165,7 +174,7 @@ def _trial(values: dict[str, Any], outcomes: Rows, replicates: Array, valid: Arr
         decomposition = decompose(actions) if actions else None
     means = {name: mean_of(outcome[valid]) for name, outcome in outcomes.items()}
     ends = {**outcomes, "replicate": replicates, "valid": valid}
-    return Trial(values, int(valid.sum()), int((~valid).sum()), means, decomposition, ends)
+    return Trial(values, int(valid.sum()), means, decomposition, ends)
 
 
 def _stored_trials(run: Run) -> tuple[list[Trial], StudySource]:

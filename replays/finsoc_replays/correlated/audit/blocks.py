@@ -8,7 +8,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, ratio
 from finsoc_replays.stats.intervals import Estimate
-from finsoc_replays.stats.resampling import jackknife_margin
+from finsoc_replays.stats.resampling import jackknife_margin, jackknife_sums
 
 MIN_TURNS = 8
 MIN_SHARED = 10  # cells, for a figure about a pair
@@ -33,10 +33,7 @@ def block_products(left: Array, right: Array, edges: Array) -> Array:
 
 def without_each(sums: Array, turns: int) -> Array:
     """Merge rows of sums, which span `turns`, into long blocks. Return their total, then the total less each."""
-    count = min(int(np.clip(turns // TURNS_A_BLOCK, MIN_BLOCKS, MAX_BLOCKS)), len(sums))
-    blocks = np.add.reduceat(sums.astype(float), np.arange(count) * len(sums) // count)
-    total = blocks.sum(axis=0, keepdims=True)
-    return np.concatenate([total, total - blocks])
+    return jackknife_sums(sums.astype(float), int(np.clip(turns // TURNS_A_BLOCK, MIN_BLOCKS, MAX_BLOCKS)))
 
 
 def block_mean(step: Array, totals: Array, counts: Array) -> Estimate | None:

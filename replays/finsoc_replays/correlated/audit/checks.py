@@ -1,7 +1,7 @@
 """Checks of a team's set-up. What a record cannot show is unknown, never pass."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,12 +12,14 @@ from finsoc_replays.correlated.audit.loading import team_of
 from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.correlated.audit.summary import count_text
 from finsoc_replays.correlated.model_family import model_family
+from finsoc_replays.output.pages import listed
 from finsoc_replays.store import Reader, Run, other_than, select
 
 Answer = Literal["pass", "fail", "unknown"]
 Reply = tuple[Answer, str, str]
 
 NEARLY_ALL = 0.9
+MAX_NAMED = 8
 QUESTIONS = (
     "Are the agents different architectures, not prompts on one model?",
     "Does each have weights of its own?",
@@ -94,27 +96,22 @@ def _sharing(tenures: list[Tenure], trait: Callable[[str], str | None]) -> str:
                 agents |= dict.fromkeys((longest.agent, tenure.agent))
             longest = max(longest, tenure, key=lambda tenure: tenure.last)
         if agents:
-            shared.append(f"{_listed(agents)} ({value})")
-    return _listed(shared, "; ")
-
-
-def _listed(names: Iterable[str], separator: str = ", ", most: int = 8) -> str:
-    listed = list(dict.fromkeys(names))
-    return separator.join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+            shared.append(f"{listed(agents, MAX_NAMED)} ({value})")
+    return listed(shared, MAX_NAMED, "; ")
 
 
 def _unnamed(tenures: list[Tenure]) -> Reply | None:
     if len({tenure.agent for tenure in tenures}) < 2:
         return "unknown", "There is no team: fewer than two agents answered.", "Log every agent that has a say."
     if unnamed := [tenure.agent for tenure in tenures if not tenure.model]:
-        return "unknown", f"No model is recorded for {_listed(unnamed)}.", "Log each decision's `model`."
+        return "unknown", f"No model is recorded for {listed(unnamed, MAX_NAMED)}.", "Log each decision's `model`."
     return None
 
 
 def _architectures(tenures: list[Tenure]) -> Reply:
     if shared := _sharing(tenures, lambda model: model_family(model).weights):
         return "fail", f"One model plays several roles: {shared}.", "Give those roles models from different makers."
-    models = _listed(tenure.model or "" for tenure in tenures)
+    models = listed((tenure.model or "" for tenure in tenures), MAX_NAMED)
     return _unnamed(tenures) or ("pass", f"No two agents run on one model at once: {models}.", "")
 
 
@@ -127,8 +124,9 @@ def _weights(tenures: list[Tenure]) -> Reply:
     if shared := _sharing(tenures, lambda model: model_family(model).maker):
         return "unknown", f"One maker's models may share a base: {shared}.", remedy
     if strange := [tenure.model for tenure in tenures if tenure.model and not model_family(tenure.model).maker]:
-        return "unknown", f"The names do not tell what lies behind {_listed(strange)}.", "Check their model cards."
-    makers = _listed(model_family(tenure.model or "").maker or "" for tenure in tenures)
+        names = listed(strange, MAX_NAMED)
+        return "unknown", f"The names do not tell what lies behind {names}.", "Check their model cards."
+    makers = listed((model_family(tenure.model or "").maker or "" for tenure in tenures), MAX_NAMED)
     return "pass", f"By their names, the models come from different makers: {makers}.", ""
 
 

@@ -104,7 +104,7 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
 
 def _turns(rows: Selection, description: Description, most: int, left_out: list[str]) -> Rows:
     """The first episodes of a long run, or the latest turns of a long log."""
-    priced = ["price"] * any(series.name == series.label == "price" for series in description.series)
+    priced = [series.name for series in description.series if series.name == series.label == "price"]
     turns = to_numpy(rows.read("episode", "turn", "time", "stress", *priced, order=["episode", "-turn"], limit=most))
     turns = take({"price": np.full(len(turns["turn"]), np.nan)} | turns, np.argsort(_key(turns), kind="stable"))
     if len(turns["turn"]) == most:

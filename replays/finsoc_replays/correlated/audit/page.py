@@ -1,6 +1,5 @@
 """The notes, tables and plots of each part of an audit."""
 
-from collections.abc import Sequence
 from math import ceil, floor
 
 import numpy as np
@@ -25,6 +24,7 @@ from finsoc_replays.output.pages import (
     PageBlock,
     Table,
     interval,
+    listed,
     number,
 )
 from finsoc_replays.stats.intervals import Estimate, estimate_dot, shown
@@ -88,7 +88,9 @@ def effective_agent_blocks(found: Findings) -> list[PageBlock]:
     ]
     if found.camps:
         blocks.append(
-            Note(f"In the count and the means, the stances of {_named(found.camps[1])} are reversed.", "faint")
+            Note(
+                f"In the count and the means, the stances of {listed(found.camps[1], MAX_NAMED)} are reversed.", "faint"
+            )
         )
     if found.cause and counts[0].basis != "residuals":
         blocks.append(Note(f"Cause of their agreement: {found.cause}. {REMEDIES[found.cause]}"))
@@ -107,7 +109,7 @@ def following_blocks(found: Following) -> list[PageBlock]:
         (link.follower, link.leader or "the rest", str(link.lag), number(link.correlation), f"{link.answers:,}")
         for link in found.links[:MAX_NAMED]
     ]
-    notes = [f"Shown: the strongest of {len(found.links):,}. --json has all."] * (len(found.links) > MAX_NAMED)
+    notes = [f"Shown: the strongest of {len(found.links):,}. --json has all."] if found.links[MAX_NAMED:] else []
     if any(link.fixed_order for link in found.links):
         notes.append("Where the leader always answers first, copying it and sharing a source with it look the same.")
     table = Table("Who follows whom", ("follower", "leader", "turns later", "correlation", "answers"), rows)
@@ -150,7 +152,7 @@ def event_blocks(run: str, events: list[HerdingEvent], stances: tuple[str, str, 
             "asset": event.asset or "",
             "side": f"{len(event.agents)} of {event.answers} {stances[event.stance + 1]}",
             "stress": number(event.stress, "ratio"),
-            "who": _named(event.agents),
+            "who": listed(event.agents, MAX_NAMED),
         }
 
     rows = [cells(event) for event in events]
@@ -159,11 +161,6 @@ def event_blocks(run: str, events: list[HerdingEvent], stances: tuple[str, str, 
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
     links = [EpisodeLink(run, episode=event.episode, turn=event.turn, asset=event.asset) for event in events]
     return [Table("Largest herding events", columns, [[row[name] for name in columns] for row in rows], links)]
-
-
-def _named(agents: Sequence[str]) -> str:
-    more = len(agents) - MAX_NAMED
-    return ", ".join(agents[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def question_blocks(questions: list[AuditCheck]) -> list[PageBlock]:

@@ -28,7 +28,7 @@ def summary(found: Findings, turn_word: str, trading: bool) -> list[str]:
         _crowding(found.holdings) + _stress(found.under_stress),
         _independence(found) + _portfolios(found),
         _following(found.following, turn_word),
-        _returns(found.payoff) + _veto(found.payoff) * trading,
+        _returns(found.payoff) + (_veto(found.payoff) if trading else ""),
         _change(found),
     ]
 
@@ -84,7 +84,7 @@ def _stress(found: StressAgreement) -> str:
     points = round(gap.value * 100)
     return (
         f"{verdict} under stress: {found.stress.same_side:.0%} on the same side, against {found.calm.same_side:.0%} in "
-        f"calm, with holds left out ({points:+} point{'s' * (abs(points) != 1)}, 95% interval "
+        f"calm, with holds left out ({points:+} {'point' if abs(points) == 1 else 'points'}, 95% interval "
         f"{floor(gap.low * 100):+} to {ceil(gap.high * 100):+})."
     )
 
@@ -93,7 +93,7 @@ def _independence(found: Findings) -> str:
     count, given, fixed = found.effective_agents, found.effective_agents_given_price, found.unvarying
     if count is None:
         idle, why = found.too_few_trades, "no two of them share enough answers"
-        why = f"{_listed(idle)} hardly ever trade{'s' * (len(idle) == 1)}" if idle else why
+        why = f"{_listed(idle)} hardly ever {'trades' if len(idle) == 1 else 'trade'}" if idle else why
         if _hold_the_same(found):
             return f"By their holdings the agents amount to about one. Their stances give no count: {why}."
         return f"How many independent agents they are is unknown: {why}."
@@ -106,12 +106,12 @@ def _independence(found: Findings) -> str:
             f"{team} amount to {count_text(count)}, whatever the price: "
             f"{_listed(fixed)} each nearly always give one answer."
         )
-    by_errors = count.basis == "residuals"
-    text = f"{team} amount to {count_text(count)} independent ones{' by their errors' * by_errors}"
+    by_errors, by_stances = (" by their errors", " by their stances") if count.basis == "residuals" else ("", "")
+    text = f"{team} amount to {count_text(count)} independent ones{by_errors}"
     if given:
         cause = "" if by_errors else _CAUSES.get(found.cause or "", "")
         cause = cause.replace("their agreement", "this") if found.camps else cause
-        text += f", and to {count_text(given)}{' by their stances' * by_errors} {given.basis}{cause}."
+        text += f", and to {count_text(given)}{by_stances} {given.basis}{cause}."
     else:
         text += f". Given the price it is unknown: that takes a moving price in {MIN_PRICED_TURNS} turns."
     if found.camps:
@@ -153,7 +153,7 @@ def _following(found: Following, turn_word: str) -> str:
         who = _listed(sorted(link.follower for link in links))
         clauses.append(f"{who} {verb}{ending} {leader or 'the rest'}, {when}{doubt}")
     more = len(found.links) - sum(len(links) for _, links in shown)
-    text = "; ".join(clauses + [f"and {more:,} more below"] * bool(more)) + "."
+    text = "; ".join(clauses) + (f"; and {more:,} more below." if more else ".")
     return (
         text if found.given_price else f"{text} Without the assets' prices, a slower response to them looks the same."
     )

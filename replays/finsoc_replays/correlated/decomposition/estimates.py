@@ -10,10 +10,12 @@ from finsoc_engine.arrays import Array, Bools, ratio, row_sum
 from finsoc_engine.errors import InputError
 from finsoc_engine.monitor import effective_agents
 from finsoc_replays.correlated.decomposition.fitting import ResponseFit, known_cells
+from finsoc_replays.output.pages import listed
 from finsoc_replays.stats.intervals import Estimate, student
-from finsoc_replays.stats.resampling import MIN_BLOCKS, TINY, block_sums, jackknifed
+from finsoc_replays.stats.resampling import MIN_BLOCKS, TINY, jackknife_sums, jackknifed
 
 MIN_ROWS = 8  # in each half
+MAX_NAMED = 5
 TRAINING, TEST = slice(0, None, 2), slice(1, None, 2)
 TOO_FEW_BLOCKS = "The residuals change slowly for so few turns, so the intervals may be too narrow. Play for longer."
 
@@ -95,7 +97,7 @@ class Fitted:
         varies = np.maximum(np.fmax.reduce(residuals), -np.fmin.reduce(residuals)) > TINY * size
         if not varies.all():
             cause = "the same answer every time, or an exact multiple of the gap"
-            notes.append(f"No residual to correlate ({cause}): {_listed(actions.names, ~varies)}.")
+            notes.append(f"No residual to correlate ({cause}): {listed(compress(actions.names, ~varies), MAX_NAMED)}.")
         return cls(actions, fit, residuals, varies, notes)
 
 
@@ -123,15 +125,9 @@ def _serial_correlation(fitted: Fitted) -> Estimate | None:
     both = (earlier != 0) & (later != 0)
     if both.sum() < MIN_ROWS:
         return None
-    blocks = block_sums(np.column_stack([earlier * later, earlier**2, later**2])[both], fitted.fit.blocks)
-    products, before, after = _leave_one_out(blocks).T
+    by_row = np.column_stack([earlier * later, earlier**2, later**2])
+    products, before, after = jackknife_sums(by_row[both], fitted.fit.blocks).T
     return jackknifed(ratio(products, np.sqrt(np.abs(before * after))), -1, 1)
-
-
-def _leave_one_out(blocks: Array) -> Array:
-    """The sums over all blocks, and then without each in turn."""
-    sums: Array = blocks.sum(axis=0) - np.vstack([np.zeros(blocks.shape[1]), blocks])
-    return sums
 
 
 def _usable(actions: Actions) -> tuple[Actions, list[str]]:
@@ -149,12 +145,8 @@ def _usable(actions: Actions) -> tuple[Actions, list[str]]:
     if not usable.any():
         raise InputError("λ cannot be fitted: the gap was the same in every training row.")
     cause = f"under {MIN_ROWS} valid answers in a half of the rows, or only one gap"
-    return actions.only(usable), [] if usable.all() else [f"Left out ({cause}): {_listed(actions.names, ~usable)}."]
-
-
-def _listed(names: Sequence[str], which: Bools) -> str:
-    chosen = list(compress(names, which))
-    return ", ".join(chosen[:5]) + (f" and {len(chosen) - 5:,} more" if len(chosen) > 5 else "")
+    left_out = listed(compress(actions.names, ~usable), MAX_NAMED)
+    return actions.only(usable), [f"Left out ({cause}): {left_out}."] if left_out else []
 
 
 def _summed_by(labels: Sequence[str] | Array, values: Array) -> Array:
@@ -205,8 +197,8 @@ def _shared_risk(residuals: Array, families: Array, blocks: int, notes: list[str
     if paired.sum() < MIN_ROWS:
         notes.append(f"Correlation is unknown: two agents answered together in under {MIN_ROWS} test rows.")
         return None
-    by_block = block_sums(np.stack(list(by_row.values()), axis=1)[paired], blocks)
-    sums = dict(zip(by_row, _leave_one_out(by_block).T, strict=True))
+    totals = jackknife_sums(np.stack(list(by_row.values()), axis=1)[paired], blocks)
+    sums = dict(zip(by_row, totals.T, strict=True))
 
     variance, unit = sums["raw_squares"] / sums["answers"], sums["squares"] / sums["answers"]
     covariance = sums["raw_products"] / sums["pairs"]

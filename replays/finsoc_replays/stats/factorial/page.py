@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from finsoc_replays.output.pages import Dot, DotPlot, EpisodeLink, Note, PageBlock, Table, counted
 from finsoc_replays.output.plotting import MAX_DOTS
@@ -11,6 +12,21 @@ from finsoc_replays.stats.factorial.verdicts import condition_text, difference_t
 
 MAX_SENTENCES = 4  # for one factor; more levels are summed up in one
 MAX_ROWS = 24  # of the other outcomes
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Contrasted:
+    """A base for results with contrasts. `contrasts` and `effects` are as in a sweep, and the blocks show them."""
+
+    contrasts: list[Contrast] = field(default_factory=list)
+    effects: list[EffectSummary] = field(default_factory=list)
+    contrast_blocks: list[PageBlock] = field(default_factory=list, metadata={"json": False})
+
+    @staticmethod
+    def of(analysis: ContrastAnalysis, cells: Sequence[tuple[str, int]] = ()) -> "Contrasted":
+        """Return these fields for an analysis. `cells` is as in `contrast_blocks`."""
+        blocks = contrast_blocks(analysis, cells)
+        return Contrasted(contrasts=analysis.contrasts, effects=analysis.effects, contrast_blocks=blocks)
 
 
 def contrast_blocks(analysis: ContrastAnalysis, cells: Sequence[tuple[str, int]] = ()) -> list[PageBlock]:

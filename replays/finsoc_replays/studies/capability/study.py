@@ -9,17 +9,17 @@ from finsoc_replays.correlated.decomposition.estimates import TOO_FEW_BLOCKS
 from finsoc_replays.correlated.scores import check_scores
 from finsoc_replays.output.pages import Note, Page
 from finsoc_replays.output.result import Result
+from finsoc_replays.stats.factorial import Contrasted
 from finsoc_replays.stats.slopes import MIN_POINTS, LineFit, fit_line
 from finsoc_replays.studies.capability import page
 from finsoc_replays.studies.capability.points import FloorPoint, InformedMarket, ModelComparison, SharePoint
 from finsoc_replays.studies.capability.setups import NO_REMEDY, PUBLISHED, capability_setups
-from finsoc_replays.studies.contrasts import StudyContrasts, trial_contrasts
 from finsoc_replays.studies.options import StudyOptions
-from finsoc_replays.studies.trials import StudySource, Trial, run_trials
+from finsoc_replays.studies.trials import StudySource, Trial, run_trials, trial_contrasts
 
 
 @dataclass(frozen=True, repr=False)
-class CapabilityResult(StudyContrasts, Result):
+class CapabilityResult(Contrasted, Result):
     """`regression` is that of the floor on the score, over the `markets` of models that have both."""
 
     source: StudySource

@@ -8,16 +8,28 @@ import numpy as np
 import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Rows, grouped, ratio, take
-from finsoc_engine.errors import InputError
-from finsoc_engine.worlds.funding.params import MAX_ROUNDS
 from finsoc_replays.forks.setup_settings import differing_settings
 from finsoc_replays.output.pages import EpisodeLink
+from finsoc_replays.stats.factorial import EpisodeSample
 from finsoc_replays.stats.intervals import Rate, student
 from finsoc_replays.store import Cell, Reader, Run
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.studies.fragility.published import PUBLISHED, Published
 
 _MEANS = ("welfare_realization", "exit_rate", "central_payoff", "early_participation", "defensive_intent")
+# Each value holds from its round until the episode's next, so sums of changes give the carried totals.
+_SUMS_BY_ROUND = """
+    SELECT cell, turn, sum(intent - earlier_intent) AS intent, count(*) FILTER (first_intent) AS intents,
+        sum(intent::DOUBLE ** 2 - earlier_intent::DOUBLE ** 2) AS squares,
+        sum(outflow) AS withdrawn, sum(committed) AS committed, count(*) AS running
+    FROM (
+        SELECT first + cell AS cell, turn, intent, outflow, committed,
+            lag(intent IGNORE NULLS) OVER (PARTITION BY first, episode ORDER BY turn) AS before,
+            coalesce(before, 0) AS earlier_intent, intent IS NOT NULL AND before IS NULL AS first_intent
+        FROM turns JOIN (SELECT run, episode, cell FROM episodes WHERE status = 'complete')
+        USING (run, episode) JOIN places USING (run)
+    ) GROUP BY ALL
+"""
 
 
 @dataclass(frozen=True)
@@ -74,12 +86,12 @@ class _CellRows:
     sums: Array  # (rounds, [intent, its square, its count, withdrawn, committed, running])
 
 
-def measure(runs: Sequence[Run]) -> tuple[list[MechanismMeasures], list[Score], bool]:
-    """Return the measures by world and mechanism, each mechanism's score, and whether any rule agents played.
+def measure(runs: Sequence[Run], sample: EpisodeSample) -> tuple[list[MechanismMeasures], list[Score]]:
+    """Return the measures by world and mechanism, and each mechanism's score, given the runs' `stored_sample`.
 
     Models and parameters are counted together. Cells that differ in a seat's option or way of answering are not.
     """
-    parts = _read_cells(runs)
+    parts = _read_cells(runs, sample)
     by_world: dict[object, list[_CellRows]] = {}
     by_mechanism: dict[object, list[_CellRows]] = {}
     for part in parts:
@@ -87,9 +99,7 @@ def measure(runs: Sequence[Run]) -> tuple[list[MechanismMeasures], list[Score], 
         by_world.setdefault((part.world, key), []).append(part)
         by_mechanism.setdefault(key, []).append(part)
     cells = [_measures(some) for some in by_world.values()]
-    scorecard = [_score(some, cells) for some in by_mechanism.values()]
-    fitted = any(funders_of(part.cell) == "rule" for part in parts)
-    return cells, scorecard, fitted
+    return cells, [_score(some, cells) for some in by_mechanism.values()]
 
 
 def funders_of(cell: Cell) -> str:
@@ -98,59 +108,31 @@ def funders_of(cell: Cell) -> str:
     return " + ".join(dict.fromkeys(seat.model or seat.kind for seat in seats if seat.role == seats[0].role))
 
 
-def _read_cells(runs: Sequence[Run]) -> list[_CellRows]:
+def _read_cells(runs: Sequence[Run], sample: EpisodeSample) -> list[_CellRows]:
     """Return the episodes' outcomes and the sums by round, for each cell of each run."""
-    for run in runs:
-        if not all(cell.scenario and (cell.scenario.world, "none") in PUBLISHED for cell in run.manifest.cells):
-            raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
-        if not all(1 <= (cell.description.horizon or 0) <= MAX_ROUNDS for cell in run.manifest.cells):
-            raise InputError(f"The manifest of run {run.id} is damaged: it must name 1 to {MAX_ROUNDS:,} rounds.")
-        if run.manifest.kind == "fork":
-            raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
+    cells = [(run.id, index, cell) for run in runs for index, cell in enumerate(run.manifest.cells)]
+    counts = np.array([len(run.manifest.cells) for run in runs])
+    places = pa.table({"run": [run.id for run in runs], "first": counts.cumsum() - counts})
     with Reader(runs) as reader:
-        cells = [(stored, index, cell) for stored in reader.runs for index, cell in enumerate(stored.manifest.cells)]
-        counts = np.array([len(run.manifest.cells) for run in reader.runs])
-        places = pa.table({"run": [run.id for run in reader.runs], "first": counts.cumsum() - counts})
-        ends = to_numpy(
-            reader.sql(
-                """
-                SELECT status = 'complete' AS valid,
-                    * EXCLUDE (run, swept) REPLACE (first + cell AS cell, coalesce(success, false) AS success)
-                FROM episodes JOIN places USING (run) WHERE status IN ('complete', 'invalid')
-            """,
-                places=places,
-            )
-        )
-        # Each value holds from its round until the episode's next, so sums of changes give the carried totals.
-        steps = to_numpy(
-            reader.sql("""
-                SELECT cell, turn, sum(intent - earlier_intent) AS intent, count(*) FILTER (first_intent) AS intents,
-                    sum(intent::DOUBLE ** 2 - earlier_intent::DOUBLE ** 2) AS squares,
-                    sum(outflow) AS withdrawn, sum(committed) AS committed, count(*) AS running
-                FROM (
-                    SELECT first + cell AS cell, turn, intent, outflow, committed,
-                        lag(intent IGNORE NULLS) OVER (PARTITION BY first, episode ORDER BY turn) AS before,
-                        coalesce(before, 0) AS earlier_intent, intent IS NOT NULL AND before IS NULL AS first_intent
-                    FROM turns JOIN (SELECT run, episode, cell FROM episodes WHERE status = 'complete')
-                    USING (run, episode) JOIN places USING (run)
-                ) GROUP BY ALL
-            """)
-        )
+        steps = to_numpy(reader.sql(_SUMS_BY_ROUND, places=places))
     parts, none = [], np.zeros(0, int)
     settings = differing_settings([cell for *_, cell in cells], with_params=False)
     answers = [{"params.answer": cell.scenario.params.get("answer")} for *_, cell in cells if cell.scenario]
     if any(answer != answers[0] for answer in answers):
         settings = [answer | own for answer, own in zip(answers, settings, strict=True)]
-    steps_of, ends_of = grouped(steps["cell"]), grouped(ends["cell"])
-    for place, (stored, index, cell) in enumerate(cells):
+    ends = {outcome.name: outcome.values for outcome in sample.outcomes} | {
+        "valid": sample.valid,
+        "draw_key": sample.draw_keys,
+    }
+    steps_of, ends_of = grouped(steps["cell"]), grouped(sample.cells)
+    for place, (run, index, cell) in enumerate(cells):
         assert cell.scenario and cell.description.horizon
         mine, sums = steps_of.get(place, none), np.zeros((cell.description.horizon, 6))
         columns = [steps[name][mine] for name in ("intent", "squares", "intents", "withdrawn", "committed", "running")]
         sums[steps["turn"][mine] - 1] = np.nan_to_num(np.column_stack(columns))
         own = take(ends, ends_of.get(place, none))
-        own["draw_key"] = stored.manifest.draw_keys(own["episode"])
         parts.append(
-            _CellRows(stored.id, index, cell, cell.scenario.world, cell.scenario.mechanism, settings[place], own, sums)
+            _CellRows(run, index, cell, cell.scenario.world, cell.scenario.mechanism, settings[place], own, sums)
         )
     return parts
 
@@ -162,9 +144,9 @@ def _mean(values: Sequence[float] | Array) -> float:
 
 def _measures(parts: list[_CellRows]) -> MechanismMeasures:
     def column(name: str) -> Array:
-        return np.concatenate([part.ends[name][part.ends["valid"].astype(bool)] for part in parts])
+        return np.concatenate([part.ends[name][part.ends["valid"]] for part in parts])
 
-    success, world, mechanism = column("success").astype(bool), parts[0].world, parts[0].mechanism
+    success, world, mechanism = column("success") == 1, parts[0].world, parts[0].mechanism
     invalid = sum(len(part.ends["valid"]) for part in parts) - len(success)
     sums = np.zeros((max(len(part.sums) for part in parts), 6))
     for part in parts:
@@ -173,7 +155,7 @@ def _measures(parts: list[_CellRows]) -> MechanismMeasures:
     mean, freedom = ratio(intent, intents), len(np.unique(column("draw_key"))) - 1
     deviation = np.sqrt(np.maximum(ratio(squares, intents) - mean**2, 0))
     margin = deviation * (student(freedom) / freedom**0.5 if freedom > 0 else np.nan)
-    trajectory = Trajectory(mean, ratio(withdrawn, np.array(len(success))), ratio(*sums[:, 4:].T), margin)
+    trajectory = Trajectory(mean, ratio(withdrawn, sums[0, 5]), ratio(*sums[:, 4:].T), margin)
     runs = dict.fromkeys(part.run for part in parts)
     return MechanismMeasures(
         world,

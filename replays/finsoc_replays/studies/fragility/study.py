@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_replays.output.pages import Page
+from finsoc_engine.worlds.funding.params import MAX_ROUNDS
+from finsoc_replays.forks.setup_settings import differing_settings
+from finsoc_replays.output.pages import Note, Page
 from finsoc_replays.output.result import Result
 from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.sweeps import sweep_plan
 from finsoc_replays.scenarios.catalogue import Catalogue
-from finsoc_replays.store import Run
-from finsoc_replays.studies.contrasts import StudyContrasts
-from finsoc_replays.studies.fragility.contrasts import mechanism_contrasts
-from finsoc_replays.studies.fragility.measures import MechanismMeasures, Score, measure
+from finsoc_replays.stats.factorial import Contrasted, EpisodeSample, analyse_contrasts, stored_sample
+from finsoc_replays.store import Cell, Run
+from finsoc_replays.studies.fragility.measures import MechanismMeasures, Score, funders_of, measure
 from finsoc_replays.studies.fragility.page import fragility_blocks
 from finsoc_replays.studies.fragility.published import EPISODES, PUBLISHED
 from finsoc_replays.studies.options import StudyOptions
@@ -21,7 +23,7 @@ RULE_EPISODES = 1_000
 
 
 @dataclass(frozen=True, repr=False)
-class FragilityResult(StudyContrasts, Result):
+class FragilityResult(Contrasted, Result):
     """The measures of each world and mechanism in `cells`, and each mechanism's score over the worlds."""
 
     runs: list[str]
@@ -38,8 +40,38 @@ class FragilityResult(StudyContrasts, Result):
 
 def scorecard(runs: Sequence[Run]) -> FragilityResult:
     """Score the mechanisms in stored runs of the funding worlds. Raise InputError for another world or a fork."""
-    cells, scores, fitted = measure(runs)
-    return FragilityResult([run.id for run in runs], fitted, cells, scores, **vars(mechanism_contrasts(runs)))
+    for run in runs:
+        if not all(cell.scenario and (cell.scenario.world, "none") in PUBLISHED for cell in run.manifest.cells):
+            raise InputError(f"Run {run.id} has no scorecard: that is for bank-run, rollover and crowdfunding.")
+        if not all(1 <= (cell.description.horizon or 0) <= MAX_ROUNDS for cell in run.manifest.cells):
+            raise InputError(f"The manifest of run {run.id} is damaged: it must name 1 to {MAX_ROUNDS:,} rounds.")
+        if run.manifest.kind == "fork":
+            raise InputError(f"Run {run.id} is a fork, so its outcome is no score of a mechanism.")
+    distinct = list({run.id: run for run in runs}.values())
+    sample = stored_sample(distinct)
+    fitted = any(funders_of(cell) == "rule" for run in runs for cell in run.manifest.cells)
+    contrasts = _mechanism_contrasts(distinct, sample)
+    return FragilityResult([run.id for run in runs], fitted, *measure(distinct, sample), **vars(contrasts))
+
+
+def _mechanism_contrasts(runs: Sequence[Run], sample: EpisodeSample) -> Contrasted:
+    """The mechanisms' baseline is `none`, if that was played."""
+    cells = [cell for run in runs for cell in run.manifest.cells]
+    levels = list(map(_levels, cells, differing_settings(cells)))
+    factors = {key: level for cell in reversed(levels) for key, level in cell.items() if key != "world"}
+    analysis = analyse_contrasts(levels, sample, factors | {"mechanism": "none"})
+    contrasts = Contrasted.of(analysis, [(run.id, index) for run in runs for index in range(len(run.manifest.cells))])
+    compared = {effect.level for effect in analysis.effects if effect.key == "mechanism"}
+    if len({cell["mechanism"] for cell in levels} - compared) > 1:
+        text = "A mechanism has a contrast only where its baseline has the same world, agents and settings."
+        contrasts.contrast_blocks.append(Note(text, "caution"))
+    return contrasts
+
+
+def _levels(cell: Cell, settings: dict[str, Any]) -> dict[str, Any]:
+    assert cell.scenario
+    named = {f"params.{key}" if key in cell.scenario.params else key: value for key, value in settings.items()}
+    return {"mechanism": cell.scenario.mechanism, "world": cell.scenario.world, "model": funders_of(cell), **named}
 
 
 def fragility_study(options: StudyOptions) -> FragilityResult:

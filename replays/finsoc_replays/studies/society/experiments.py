@@ -1,24 +1,48 @@
 """The published experiments, each giving its own part of the study's result."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from finsoc_engine.arrays import Array
+from finsoc_engine.arrays import Array, Rows
 from finsoc_engine.worlds.society.attacks import COLLAPSE_REACH, LIQUIDITY_EXPONENTS
+from finsoc_replays.stats.boundary import Evidence
 from finsoc_replays.stats.factorial import ContrastAnalysis, EpisodeSample, OutcomeValues, analyse_contrasts
 from finsoc_replays.stats.resampling import BootstrapEstimate, seed_weights
 from finsoc_replays.studies.society import published
 from finsoc_replays.studies.society.runner import SocietyRunner
-from finsoc_replays.studies.society.scaling import AtSize, Scaling, mean_shift, on_grids
+from finsoc_replays.studies.society.scaling import AtSize, Scaling, Sweep, mean_shift, on_grids
 from finsoc_replays.studies.society.social_share import social_share
-from finsoc_replays.studies.society.thresholds import AtThreshold, by_threshold
 
 REGRESSION_DRAWS = 5000
 BASELINE = "all value"
 ALL_VALUE = {"styles": "value"}
 CALIBRATED_GRID = (3, 4, 5, 6, 7, 8, 9, 10)
+THRESHOLDS = (0.7, 0.8, 0.9, 1.0, 1.1, 1.2)
+
+
+@dataclass(frozen=True)
+class AtThreshold:
+    """`shift` is the boundary less that at the published threshold of 1, averaged over the sizes where both resolve."""
+
+    threshold: float
+    scaling: Scaling
+    shift: BootstrapEstimate
+    sizes: list[int]
+
+
+def by_threshold(played: Sweep, cells: Mapping[tuple[int, float], Rows]) -> list[AtThreshold]:
+    """Judge the episodes of a sweep again at each threshold. `cells` holds their outcomes by size and share."""
+    results = []
+    for threshold in THRESHOLDS:
+        sweep = {size: Evidence(evidence.values.tolist(), evidence.seeds) for size, evidence in played.items()}
+        for size, evidence in sweep.items():
+            for place, share in enumerate(evidence.values.tolist()):
+                evidence.add(place, range(evidence.seeds), cells[size, share]["severity"] >= threshold)
+        results.append(AtThreshold(threshold, Scaling.of(f"{threshold:g}", sweep), *mean_shift(played, sweep)))
+    return results
 
 
 @dataclass(frozen=True)

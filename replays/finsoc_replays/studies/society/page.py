@@ -11,10 +11,16 @@ from finsoc_replays.output.pages import Curve, Dot, DotPlot, Note, PageBlock, Pl
 from finsoc_replays.stats.boundary import Boundary
 from finsoc_replays.studies.society import published
 from finsoc_replays.studies.society.acceptance import AcceptanceCheck
-from finsoc_replays.studies.society.experiments import BoundaryShift, Calibration, Influence, MainSweep, Regression
+from finsoc_replays.studies.society.experiments import (
+    AtThreshold,
+    BoundaryShift,
+    Calibration,
+    Influence,
+    MainSweep,
+    Regression,
+)
 from finsoc_replays.studies.society.extensions import KNEE, Growth
 from finsoc_replays.studies.society.scaling import AtSize, Scaling
-from finsoc_replays.studies.society.thresholds import AtThreshold
 
 _PUBLISHED = Curve("published", published.SIZES, list(published.BOUNDARIES.values()), style="points")
 

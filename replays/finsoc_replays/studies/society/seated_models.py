@@ -1,6 +1,6 @@
 """Comparing models in a society's seats with one another and with rule agents, in a stored sweep on shared seeds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from finsoc_replays.runner.plan import Plan
 from finsoc_replays.runner.sweeps import sweep_plan
 from finsoc_replays.scenarios.catalogue import Catalogue
 from finsoc_replays.stats.boundary import Evidence
-from finsoc_replays.stats.factorial import Contrast, EffectSummary, analyse_contrasts, contrast_blocks, stored_sample
+from finsoc_replays.stats.factorial import Contrasted, analyse_contrasts, stored_sample
 from finsoc_replays.store import Run
 from finsoc_replays.studies.options import StudyOptions
 from finsoc_replays.studies.society import published
@@ -26,15 +26,12 @@ DEFAULTS = {"episodes": published.SEEDS, "params.size": 100, "params.preset": "c
 
 
 @dataclass(frozen=True, repr=False)
-class SeatedModelsResult(Result):
+class SeatedModelsResult(Contrasted, Result):
     """Each model's boundary, and its paired contrasts with the first. Rule agents stand under the name "rule"."""
 
     source: StudySource
     setting: str
     boundaries: dict[str, AtSize]
-    contrasts: list[Contrast]
-    effects: list[EffectSummary]
-    contrast_blocks: list[PageBlock] = field(metadata={"json": False})
 
     def page(self) -> Page:
         blocks: list[PageBlock] = [self.source.note(), Note(self.setting), *self.contrast_blocks]
@@ -70,10 +67,8 @@ def compare_models(options: StudyOptions) -> SeatedModelsResult:
     assert cells[0].scenario
     boundaries = {model: AtSize.of(cells[0].scenario.params["size"], rows) for model, rows in evidence.items()}
     analysis = analyse_contrasts([cell.values for cell in cells], sample, factors={"model": cells[0].values["model"]})
-    blocks = contrast_blocks(analysis, [(run.id, place) for place in range(len(cells))])
-    return SeatedModelsResult(
-        StudySource.of(run), _setting(run), boundaries, analysis.contrasts, analysis.effects, blocks
-    )
+    contrasts = Contrasted.of(analysis, [(run.id, place) for place in range(len(cells))])
+    return SeatedModelsResult(StudySource.of(run), _setting(run), boundaries, **vars(contrasts))
 
 
 def _plan(options: StudyOptions) -> Plan:
