@@ -42,8 +42,8 @@ def label(
         replace(options, headless=True).terms(base_url, models),
         LABELS if labels is None else [word.strip() for word in labels.split(",") if word.strip()],
         subject,
-        SAMPLE if sample is None else sample,
-        parse_settings(settings or []),
-        base_url,
+        sample=SAMPLE if sample is None else sample,
+        settings=parse_settings(settings or []),
+        base_url=base_url,
     )
     show_outcome(launch(plan, options), options)

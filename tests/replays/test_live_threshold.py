@@ -59,6 +59,25 @@ def test_agents_that_decide_at_first_sight_are_found_out_and_forked(store):
     assert "have memory" in free.experiments[0].caveats[0] and free.causal[0].share == 0.6
 
 
+def test_real_forks_of_several_rounds_are_read_together_and_a_search_stands_for_its_run(store):
+    def agent(situation):
+        return {"probability": 0 if situation.view.get("committed_share", 0) > 0.3 else 30}
+
+    run, _ = measured(store, agent, calls=15, memory=True)
+    first = store.find("latest")
+    finsoc.threshold(run, rounds=[2], live=True, calls=15, memory=True, terms=finsoc.Terms(functions={"agent": agent}))
+    assert [(row.round, row.method) for row in finsoc.threshold(run).causal] == [(1, "live"), (2, "live")]
+    assert [(row.round, row.method) for row in finsoc.threshold(first, pool=True).causal] == [(1, "live")]
+
+
+def test_a_search_that_needs_no_fork_still_answers(store):
+    def agent(situation):
+        return {"probability": 100}
+
+    _, found = measured(store, agent, memory=True, shares=[1.0])
+    assert (found.causal[0].method, found.causal[0].share, found.experiments[0].forks) == ("live", 1, 0)
+
+
 def test_too_few_calls_for_the_check_are_refused_before_any(store):
     def agent(situation):
         return {"probability": 100}

@@ -8,6 +8,7 @@ from finsoc_replays import Job, sweep_plan
 from finsoc_replays.forks.emulator.policy import EmulatorPolicy
 from finsoc_replays.stats.intervals import wilson
 from finsoc_replays.threshold import Question, defaults, point_of_no_return, threshold
+from finsoc_replays.threshold.exploration import Exploration
 from playing import stored
 
 PANIC = {"kind": "script", "probabilities": [100]}
@@ -99,6 +100,11 @@ def test_seeds_of_one_set_up_are_measured_together_as_they_are_apart(store):
     for together in (runs, swept):
         [found] = threshold(together, Question(forks=120, rounds=[1, 4])).experiments
         assert found.chance == pytest.approx(np.mean(apart, axis=0))
+
+
+def test_the_map_fills_a_round_at_a_time(store):
+    maps = Exploration(bank(store, PANIC, episodes=1), Question(episode=0, forks=5), "").maps()
+    assert [len(shown.columns) for shown in maps] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(("world", "mechanism"), [("bank-run", "paid"), ("crowdfunding", "coalition")])

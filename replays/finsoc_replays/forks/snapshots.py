@@ -65,9 +65,7 @@ def take_snapshots(
         rows = rows[(rows < ceil(len(rows) * room / total)) | (part.episodes == including)]
         if len(rows):
             parts.append(replace(part, outcomes=take(part.outcomes, rows)))
-    alike: dict[str, list[SetupSnapshots]] = {}
-    for part, setup in zip(parts, run_sync(_resimulated(parts, with_answers)), strict=True):
-        alike.setdefault(part.setup_key, []).append(replace(setup, parts=[part]))
+    alike = run_sync(_resimulated(parts, with_answers))
     chosen = replace(group, parts=parts)
     setups = [_merged(simulations[setup_key], some) for setup_key, some in alike.items()]
     success = chosen.column("success").astype(bool)
@@ -81,31 +79,21 @@ def _merged(simulation: Simulation, setups: list[SetupSnapshots]) -> SetupSnapsh
     return SetupSnapshots(simulation, starts, answers, [part for setup in setups for part in setup.parts])
 
 
-async def _resimulated(parts: list[CellEpisodes], with_answers: bool) -> list[SetupSnapshots]:
-    """Return the snapshots of each part. The parts of one run must be adjacent, in the order of their cells."""
-    setups, first = [], 0
+async def _resimulated(parts: list[CellEpisodes], with_answers: bool) -> dict[str, list[SetupSnapshots]]:
+    """Return the snapshots of each part, by set-up. One run's parts must be adjacent, in the order of their cells."""
+    played, first, alike = [], 0, dict[str, list[SetupSnapshots]]()
     for run, some in groupby(parts, lambda part: part.run):
         with Reader([run]) as reader:
-            played = resimulate(run, reader, np.sort(np.concatenate([part.episodes for part in some])))
-        for simulation, batch in played:
-            setups.append(await _snapshots_of(simulation, batch, first, with_answers))
-            first += len(batch)
-    return setups
-
-
-async def _snapshots_of(simulation: Simulation, batch: Batch, first: int, with_answers: bool) -> SetupSnapshots:
-    """Play what `resimulate` gave, and return its snapshots, with places numbered from `first`."""
-
-    def places(episodes: Array) -> Array:
-        found: Array = first + np.searchsorted(batch.episodes, episodes)
-        return found
-
-    capture = CapturingPolicy(simulation.groups[0].policy)
-    if with_answers:
-        simulation = Simulation.played_by(capture, simulation.world, simulation.description)
-    starts = [batch] + [turn.batch.take(np.flatnonzero(~turn.ended)) async for turn in play(simulation, batch)]
-    return SetupSnapshots(
-        simulation,
-        [replace(start, episodes=places(start.episodes)) for start in starts[:-1]],
-        [(replace(request, episodes=places(request.episodes)), decisions) for request, decisions in capture.answers],
-    )
+            played += resimulate(run, reader, np.sort(np.concatenate([part.episodes for part in some])))
+    for part, (record, batch) in zip(parts, played, strict=True):
+        capture = CapturingPolicy(record.groups[0].policy)
+        record = Simulation.played_by(capture, record.world, record.description) if with_answers else record
+        starts = [batch] + [turn.batch.take(np.flatnonzero(~turn.ended)) async for turn in play(record, batch)]
+        starts = [replace(start, episodes=first + part.episodes.searchsorted(start.episodes)) for start in starts[:-1]]
+        answers = [
+            (replace(request, episodes=first + part.episodes.searchsorted(request.episodes)), decisions)
+            for request, decisions in capture.answers
+        ]
+        alike.setdefault(part.setup_key, []).append(SetupSnapshots(record, starts, answers, [part]))
+        first += len(batch)
+    return alike

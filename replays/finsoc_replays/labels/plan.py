@@ -75,6 +75,7 @@ def label_plan(
     terms: Terms,
     labels: Sequence[str] = LABELS,
     subject: str | None = None,
+    *,
     sample: int = SAMPLE,
     settings: Mapping[str, Any] | None = None,
     base_url: str | None = None,

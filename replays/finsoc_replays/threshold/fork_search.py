@@ -103,15 +103,13 @@ def stored_forks(group: EpisodeGroup, question: Question) -> "RealForks | None":
             for run, _ in _searches(part)
             if (asked := search_question(run)) and asked.episode == question.episode
             if set(question.rounds) <= set(asked.rounds) and set(question.shares) <= set(asked.shares)
-            if run.manifest.summary.get("episodes") or run.has_writer()
+            if run.manifest.summary.get("episodes") or run.has_writer() or run.status() == "complete"
         ]
-        for run, newest in tried[:1]:
-            rounds = question.rounds or [
-                turn for _, asked in tried if asked.shares == newest.shares for turn in asked.rounds
-            ]
-            return RealForks(
-                run, replace(newest, target=question.target, rounds=rounds, shares=question.shares or newest.shares)
-            )
+        if tried:
+            run, newest = tried[0]
+            rounds = [turn for _, asked in tried if asked.shares == newest.shares for turn in asked.rounds]
+            rounds, shares = list(question.rounds or rounds), question.shares or newest.shares
+            return RealForks(run, Question(question.episode, question.target, rounds=rounds, shares=shares))
     return None
 
 

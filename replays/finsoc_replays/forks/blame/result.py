@@ -108,9 +108,11 @@ class Blame(Result):
             size = float if record.explains_failure else abs
             return sorted(map(cause, findings), key=lambda suspect: (-size(suspect.effect), suspect.turn))
 
-        lists = map(listed, (search.causes, search.last_straws, search.tested)) if search else ()
-        about = record.run.id, record.episode, outcome.name, outcome.label, record.value, description.turn_word
-        return replace(cls(*about, "agents", *lists), usual_value=search.usual_value if search else None)
+        blame = cls(record.run.id, record.episode, outcome.name, outcome.label, record.value, description.turn_word)
+        if not search:
+            return blame
+        causes, last_straws, tested = map(listed, (search.causes, search.last_straws, search.tested))
+        return replace(blame, causes=causes, last_straws=last_straws, tested=tested, usual_value=search.usual_value)
 
     @property
     def _of_failure(self) -> bool:

@@ -78,7 +78,7 @@ class Emulator:
             own = [agent - simulation.description.first_agent(phase.role) for agent in apart if phase.signals]
             by_turn = timed or world.tells_time(phase.role)
             self.models[phase.name] = PhaseModel(
-                world, phase, answers, len(answers) - len(probed), traits, by_turn, own
+                world, phase, answers, len(answers) - len(probed), traits, timed=by_turn, apart=own
             )
 
     def replaces(self, group: PolicyGroup) -> bool:

@@ -37,6 +37,7 @@ class PhaseModel:
         answers: Answers,
         recorded: int,
         traits: Sequence[Array],
+        *,
         timed: bool,
         apart: Sequence[int] = (),
     ) -> None:
@@ -71,7 +72,8 @@ class PhaseModel:
         max_leaf = int(
             MAX_LEAF + NOISY_LEAF * (1 if phase.signals else 3) * min(squares.mean() / (y.var() + 1e-12), 1) ** 2
         )
-        self._forest = trees.grow(x, y, chosen, MIN_GAIN * noise, 1, shared, max_leaf, len(x) - 1 if apart else -1)
+        separating = len(x) - 1 if apart else -1
+        self._forest = trees.grow(x, y, chosen, MIN_GAIN * noise, 1, shared=shared, max_leaf=max_leaf, apart=separating)
 
     def _features(self, view: View, turn: Array | int, traits: list[Array], shape: tuple[int, ...]) -> Array:
         names = sorted(self.answers.view, key=lambda name: name.startswith("your"))

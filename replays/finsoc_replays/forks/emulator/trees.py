@@ -27,6 +27,7 @@ def grow(
     chosen: Array,
     min_gain: float,
     min_leaf: int,
+    *,
     shared: int = 0,
     max_leaf: int = 0,
     apart: int = -1,

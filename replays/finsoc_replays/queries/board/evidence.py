@@ -1,5 +1,6 @@
 """A team's board in words: which asset it is crowded in, who is on which side, and why."""
 
+from finsoc_replays.output.pages import listed
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,8 +77,7 @@ def row_alarms(board: Board, row: BoardRow) -> list[Alarm]:
 
 def _named(label: str, names: list[str]) -> Iterator[Note]:
     if names:
-        more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-        yield Note(f"{label}: {', '.join(names[:MAX_NAMED])}{more}.")
+        yield Note(f"{label}: {listed(names, MAX_NAMED)}.")
 
 
 def side_notes(board: Board, row: BoardRow) -> list[Note]:
