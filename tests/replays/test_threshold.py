@@ -3,11 +3,13 @@ import pytest
 
 from finsoc_engine import InputError
 from finsoc_engine.agents.script import Script, ScriptPolicy
+from finsoc_engine.progress import progress_text
 from finsoc_engine.worlds.funding.bank_run import BankParams, BankRun
 from finsoc_replays import Job, sweep_plan
 from finsoc_replays.forks.emulator.policy import EmulatorPolicy
 from finsoc_replays.stats.intervals import wilson
 from finsoc_replays.threshold import Question, defaults, point_of_no_return, threshold
+from finsoc_replays.threshold.causal import ExperimentRunner
 from finsoc_replays.threshold.exploration import Exploration
 from playing import stored
 
@@ -100,6 +102,14 @@ def test_seeds_of_one_set_up_are_measured_together_as_they_are_apart(store):
     for together in (runs, swept):
         [found] = threshold(together, Question(forks=120, rounds=[1, 4])).experiments
         assert found.chance == pytest.approx(np.mean(apart, axis=0))
+
+
+def test_rollouts_report_their_progress(store, monkeypatch):
+    run, shown, add = bank(store, PANIC, episodes=1), [], ExperimentRunner.add
+    monkeypatch.setattr("finsoc_engine.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr(ExperimentRunner, "add", lambda *args: (shown.append(progress_text()), add(*args)))
+    threshold(run, Question(episode=0, forks=5))
+    assert "Rolling out rounds: 2 of 3" in shown[-1]
 
 
 def test_the_map_fills_a_round_at_a_time(store):
