@@ -62,13 +62,12 @@ def test_shortcuts_and_workers_change_no_verdict(store):
 
 
 def test_a_dead_worker_ends_the_study_with_a_message():
-    def kill(*_):
+    cells = [{"size": 100, "attack": "none"}]
+    with pytest.raises(FinsocError, match="A worker of the study died"), open_runner(2, 0, 2) as runner:
+        runner.cells(cells, "graph")
         for worker in workers():
             worker.kill()
-
-    with pytest.raises(FinsocError, match="A worker of the study died"), open_runner(2, 0, 2, kill) as runner:
-        for _ in range(2):
-            runner.cells([{"size": 100, "attack": "none"}], "graph")
+        runner.cells(cells, "graph")
     assert workers() == []
 
 

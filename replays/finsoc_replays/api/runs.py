@@ -235,7 +235,9 @@ def label(
     functions = dict(terms.functions)
     models = [str(_named(functions, labeller)) for labeller in (model, second_model or model)]
     terms = replace(terms, functions=functions)
-    plan = label_plan(stored, question, models, terms, labels, subject, sample=sample, settings=changes, base_url=base_url)
+    plan = label_plan(
+        stored, question, models, terms, labels, subject, sample=sample, settings=changes, base_url=base_url
+    )
     if estimate:
         return _estimate(plan)
     return cast(LabelResult, play(plan, stored.folder.parent))

@@ -1,6 +1,5 @@
 """A team's board in words: which asset it is crowded in, who is on which side, and why."""
 
-from finsoc_replays.output.pages import listed
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from finsoc_engine.monitor import ABSENT
 from finsoc_engine.monitor.stress import HIGH_STRESS
-from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted, number
+from finsoc_replays.output.pages import Note, Page, PageBlock, Table, counted, listed, number
 from finsoc_replays.queries.alarm_timeline import Alarm
 from finsoc_replays.queries.board.history import TeamHistory
 from finsoc_replays.queries.board.rows import TEAM, Board, BoardRow
