@@ -113,3 +113,25 @@ async def test_a_feed_that_goes_stale_shows_although_no_turn_ends(store, monkeyp
         async with using(store, run_screen(recorder.run), then=["feed live", "Why · HOT"]) as user:
             monkeypatch.setattr("finsoc_replays.logs.live.time", lambda: time.time() + 7200)
             await user.sees("▲ stale", "No decision has come for 2")
+
+
+def test_an_agents_turn_has_failed_only_if_all_its_replies_have(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(history, "COUNTED_ROWS_AT_ONCE", 12)
+    failures = {("a", 2, "X"), ("a", 3, "X"), ("a", 3, "Y"), *(("c", 1, asset) for asset in "XY")}
+    rows = [
+        {"turn": turn, "agent": agent, "asset": asset, "price": turn if asset == "X" or turn < 3 else ""}
+        | ({"action": "", "error": "timeout"} if (agent, turn, asset) in failures else {"action": "buy", "error": ""})
+        for agent, turns in (("a", 7), ("b", 5), ("c", 1))
+        for turn in range(1, turns + 1)
+        for asset in "XY"
+    ]
+    run, team = imported(store, tmp_path, sorted(rows, key=lambda row: row["turn"])), history.TeamHistory()
+    with Reader([run]) as reader:
+        last, early = (Board(Episode(run, reader, 0), reader, team, turn) for turn in (7, 2))
+    assert {agent.name: (agent.turns, agent.failed, agent.silent) for agent in last.agents} == {
+        "a": (7, 1, 0),
+        "b": (5, 0, 2),
+        "c": (1, 1, 6),
+    }
+    assert [agent.failed for agent in early.agents] == [1, 0, 0]
+    assert [board.row(asset).price for board in (last, early) for asset in (0, 1)] == [7, 2, 2, 2]

@@ -58,7 +58,8 @@ class Episode:
         self.run, self.number, self.asset = run, number, asset
         self.description: Description = run.manifest.cell_of(number).description
         turns = select(reader, "turns", episode=number)
-        self.series: Rows = to_numpy(turns.where(asset=None).read(exclude=["episode", "asset"], order=["turn"]))
+        series = to_numpy(turns.where(asset=None).read(exclude=["episode", "asset"]))
+        self.series: Rows = take(series, np.argsort(series["turn"], kind="stable"))  # they come nearly in order
         self.turns = len(self.series["turn"])
         for name in self.measures.keys() - self.series.keys():  # a live log's description can run ahead of its rows
             self.series[name] = np.full(self.turns, np.nan)

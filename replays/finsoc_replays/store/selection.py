@@ -30,9 +30,12 @@ KNOWN = Condition("IS NOT NULL")
 Filter = int | str | None | range | Sequence[int | None] | Condition
 """What a column must be: a value, null, in a range, in a list (which may hold None), or as a `Condition` says."""
 
-Function = Literal["count", "count_if", "sum", "avg", "stddev_samp", "min", "max", "mode", "checksum"]
+Function = Literal["count", "count_if", "sum", "avg", "stddev_samp", "min", "max", "arg_max", "mode", "checksum"]
 Aggregate = tuple[Function, *tuple[str, ...]]
-"""A function and its column. `count` with none counts rows; `sum` is for integers; `checksum` takes several."""
+"""A function and its column. `count` with none counts rows; `sum` is for integers; `checksum` takes several.
+
+`arg_max` takes two, and gives the first where the second is highest.
+"""
 
 _FUNCTIONS = {"sum": "sum({})::BIGINT", "count_if": "count(*) FILTER ({})"}
 _FUNCTIONS["checksum"] = f"(sum(hash(hash({{}}))) & {2**64 - 1})::UBIGINT"  # the same in any order of rows

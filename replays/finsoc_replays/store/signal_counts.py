@@ -5,12 +5,14 @@ They scan whole tables in ways that a `Selection` cannot express.
 
 from dataclasses import dataclass
 
+from finsoc_engine.arrays import Rows
 from finsoc_engine.monitor.comovement import LEARNING_TURNS, MIN_CELLS
 from finsoc_engine.monitor.convergence import TOO_SHORT
 from finsoc_engine.monitor.grouped_scan import WINDOW_STEP
 from finsoc_engine.monitor.intervals import WARNING
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_engine.schema import DecisionStatus
+from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.store.reader import Reader
 from finsoc_replays.store.selection import Filter, select
 
@@ -71,9 +73,9 @@ def runs_too_short(reader: Reader) -> set[str]:
     return {row["run"] for row in found.to_pylist()} & {row["run"] for row in unsettled.to_pylist()}
 
 
-def has_joint_trades(reader: Reader, episode: Filter) -> bool:
-    """Return whether, in one of these episodes, two agents traded one asset in one turn often enough for herding."""
-    decisions = select(reader, "decisions", episode=episode, status=DecisionStatus.OK).as_sql()
+def has_joint_trades(reader: Reader, **filters: Filter) -> bool:
+    """Return whether, in the decisions that pass `filters`, two agents traded together often enough for herding."""
+    decisions = select(reader, "decisions", status=DecisionStatus.OK, **filters).as_sql()
     rows = reader.sql(f"""
         FROM (
             SELECT episode, (turn - 1) // {WINDOW_STEP} AS step, count(*) AS n FROM (
@@ -83,3 +85,18 @@ def has_joint_trades(reader: Reader, episode: Filter) -> bool:
         ) QUALIFY sum(n) OVER (PARTITION BY episode ORDER BY step RANGE 1 PRECEDING) >= {MIN_CELLS} LIMIT 1
     """)
     return len(rows) > 0
+
+
+def agent_turns(reader: Reader, turns: range) -> Rows:
+    """Return each `agent`'s number of `turns` among these, its `last_turn`, and those that `failed` in every reply."""
+    # A set of bits for each agent is three times as fast as a group for each agent and turn.
+    return to_numpy(
+        reader.sql(f"""
+            SELECT agent, max(last_turn) AS last_turn, bit_count(bit_or(bits)) AS "turns",
+                "turns" - coalesce(bit_count(bit_or(bits) FILTER (status != {DecisionStatus.FAILED})), 0) AS failed
+            FROM (
+                SELECT agent, status, max(turn) AS last_turn, bitstring_agg(turn, {turns.start}, {turns.stop}) AS bits
+                FROM ({select(reader, "decisions", turn=turns).as_sql()}) GROUP BY ALL
+            ) GROUP BY agent
+        """)
+    )

@@ -14,7 +14,7 @@ from finsoc_replays.store import KNOWN, Manifest, Reader, Run, at_least, select
 from finsoc_replays.store.signal_counts import has_joint_trades, runs_too_short, runs_with_stress
 
 WORLD_KINDS = ("cascade", "contagion", "dislocation")  # those of the built-in worlds
-SAMPLED_EPISODES = 64  # tried first, since in a large run they nearly always hold the evidence
+SAMPLED_EPISODES, SAMPLED_TURNS = 64, 500  # tried first, since in a large run they nearly always hold the evidence
 
 
 class UnjudgedReason(Enum):
@@ -53,7 +53,9 @@ def _lists_positions(manifest: Manifest) -> bool:
 
 
 def _has_joint_trades(reader: Reader) -> bool:
-    return any(has_joint_trades(reader, episodes) for episodes in (range(SAMPLED_EPISODES), KNOWN))
+    return has_joint_trades(reader, episode=range(SAMPLED_EPISODES), turn=range(SAMPLED_TURNS)) or has_joint_trades(
+        reader
+    )
 
 
 def _has_long_episode(reader: Reader) -> bool:

@@ -16,9 +16,12 @@ from finsoc_replays.logs.positions import FIRST, find_snapshots
 from finsoc_replays.queries.episode import ANSWERED, LONG, SHORT, SILENT, Episode, Grid
 from finsoc_replays.store import KNOWN, Reader, at_most, select
 from finsoc_replays.store.columns import to_numpy
+from finsoc_replays.store.signal_counts import agent_turns
 
-ROWS_AT_ONCE = 400_000
+ROWS_AT_ONCE = 400_000  # where holdings are read. Other rows are only counted
+COUNTED_ROWS_AT_ONCE = 2_000_000
 MAX_CHECKPOINTS = 64
+MAX_STEPS, MAX_STEP_TURNS = 8, 50_000
 
 
 @dataclass
@@ -42,19 +45,21 @@ class TeamRecord:
 
     def _read(self, turns: range, reader: Reader, description: Description) -> None:
         agents, decisions = len(description.agents), select(reader, "decisions", turn=turns)
-        value = {"value": ("max", "value")} if description.phases[0].fields else {}
-        seats = to_numpy(decisions.aggregate("agent", "turn", status=("min", "status"), **value))  # type: ignore[arg-type]
-        agent = seats["agent"]
-        np.add.at(self.by_agent("turns", agents), agent, 1)
-        np.add.at(self.by_agent("failed", agents), agent, seats["status"] == DecisionStatus.FAILED)
-        self.by_agent("last_turn", agents)[agent] = seats["turn"]
-        if value:
+        counts = agent_turns(reader, turns)
+        for name in ("turns", "failed"):
+            self.by_agent(name, agents)[counts["agent"]] += counts[name]
+        self.by_agent("last_turn", agents)[counts["agent"]] = counts["last_turn"]
+        if description.phases[0].fields:
+            seats = to_numpy(decisions.where(value=KNOWN).aggregate("agent", "turn", value=("max", "value")))
             valued, first = take(seats, np.flatnonzero(seats["value"] > 0)), self.by_agent("first_value", agents)
             self.by_agent("value", agents)[valued["agent"]] = valued["value"]
             valued = take(valued, np.flatnonzero(first[valued["agent"]] == 0)[::-1])
             first[valued["agent"]] = valued["value"]
-        priced = select(reader, "turns", turn=turns, price=KNOWN).read("turn", "asset", "price", fill={"asset": -1})
-        self.prices = _latest(self.prices, to_numpy(priced), 1, description)
+        priced = select(reader, "turns", turn=turns, price=KNOWN)
+        prices = to_numpy(priced.aggregate("asset", last_turn=("max", "turn"), last_price=("arg_max", "price", "turn")))
+        asset = np.nan_to_num(prices["asset"], nan=-1).astype(np.int32)
+        latest = {"asset": asset, "turn": prices["last_turn"], "price": prices["last_price"]}
+        self.prices = _latest(self.prices, latest, 1, description)
         if CROWDING in description.series:
             columns = "turn", "asset", "agent", "stance", "position", "weight"
             rows = to_numpy(decisions.where(status=DecisionStatus.OK).read(*columns, fill={"asset": -1, "stance": 0}))
@@ -100,10 +105,11 @@ class TeamHistory:
         """Return the record as of a turn that has been scored."""
         kept = (record for record in (*self._checkpoints, self._last) if record.turn <= turn)
         record = max(kept, key=lambda record: record.turn)
-        step = max(1, ROWS_AT_ONCE // (max(1, len(description.assets)) * max(1, len(description.agents))))
-        if turn - record.turn > step:  # a log that names few of its assets in a turn takes longer steps
+        most = ROWS_AT_ONCE if CROWDING in description.series else COUNTED_ROWS_AT_ONCE
+        step = max(1, most // (max(1, len(description.assets)) * max(1, len(description.agents))))
+        if turn - record.turn > MAX_STEPS * step:  # a log that names few of its assets in a turn takes longer steps
             rows = select(reader, "decisions", turn=range(record.turn + 1, turn + 1)).count()
-            step = max(step, ROWS_AT_ONCE * (turn - record.turn) // max(1, rows))
+            step = max(step, min(most * (turn - record.turn) // max(1, rows), MAX_STEP_TURNS))
         while record.turn < turn:
             record = record.through(min(turn, (record.turn // step + 1) * step), reader, description)
             if record.turn % step == 0:
