@@ -39,6 +39,7 @@ class PanelLayout(Widget):
     """Holds panels where `arrange` puts them, or one of them alone."""
 
     DEFAULT_CSS = "PanelLayout { height: 1fr; overflow: hidden; }"
+    BLANK = True
 
     def __init__(
         self, panels: Sequence[Panel], arrange: Callable[[Size], Places], first_focus: Panel | None = None
@@ -71,9 +72,10 @@ class PanelLayout(Widget):
         start = next((place for place, panel in enumerate(shown) if panel.has_focus), min(0, -step))
         self.screen.set_focus(shown[(start + step) % len(shown)], scroll_visible=False)
 
-    def place(self) -> None:
-        """Give each panel its region at the present size, and hide those that have none."""
-        places = {self.alone: self.size.region} if self.alone else self._arrange_panels(self.size)
+    def place(self, size: Size | None = None) -> None:
+        """Give each panel its region at this size or else the present one, and hide those that have none."""
+        size = size or self.size
+        places = {self.alone: size.region} if self.alone else self._arrange_panels(size)
         grids = [region.width for panel, region in places.items() if isinstance(panel, AgentsPanel)]
         for panel, region in places.items():
             named = max(7, min(self.name_width, region.width // 5))

@@ -53,7 +53,7 @@ class RunReaderThread:
 
     async def changes(self) -> AsyncIterator[None]:
         """Once at the start, and again whenever there is more, until the writer is gone."""
-        await self.read(self._refresh)
+        self._submit(self._refresh)  # not waited for, so that the first reading follows it at once
         changed = True
         while True:
             start = time.monotonic()

@@ -35,6 +35,7 @@ class BaseScreen(Screen[None]):
         Binding("escape", "app.back", "back", tooltip="Go back one screen"),
         Binding("y", "copy", show=False, tooltip="Copy the selected text, or else the panel that has the focus"),
     ]
+    BLANK = True  # spares Textual drawing a background that the widgets cover
     FOOTER_KEYS = ""  # the footer's keys, by falling importance
 
     def __init__(self) -> None:

@@ -25,6 +25,7 @@ from finsoc_tui.app.playback.episode_state import EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.playback.reader_thread import RunReaderThread
 from finsoc_tui.app.screens.episode import EpisodeScreen
+from finsoc_tui.app.screens.episode_blame import SETTLE_SECONDS
 from finsoc_tui.app.widgets.board_columns import board_columns
 from finsoc_tui.app.widgets.picker import Picker
 from finsoc_tui.drawing.cells import Line, apart, clipped, span
@@ -123,6 +124,7 @@ class BoardScreen(EpisodeScreen):
         def read(run: Run) -> tuple[list[Note], list[str]]:
             return unjudged_notes(run), [judgement.kind for judgement in judge(run) if judgement.reason]
 
+        await asyncio.sleep(SETTLE_SECONDS)
         self._unjudged = await asyncio.to_thread(read, self.state.run)
         self._show_board()
 

@@ -100,7 +100,8 @@ class BlameMixin(EpisodePlayerScreen):
         blame = self.states[0].blame
         marks = (None, *blame.marks) if blame else (None,)
         height = max(len(self._blame_text(mark, self.size.width or 80)) for mark in marks)
-        self.blame_line.display, self.blame_line.styles.height = bool(height), height
+        if height or self.blame_line.display:  # setting a style lays the screen out again
+            self.blame_line.display, self.blame_line.styles.height = bool(height), height
         self.blame_line.redraw()
 
     def on_resize(self, event: Resize) -> None:

@@ -8,17 +8,24 @@ from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.events import Resize
+from textual.geometry import Size
 
 from finsoc_engine.arrays import Array
+from finsoc_engine.description import Description
 from finsoc_engine.monitor import SIGNALS
+from finsoc_replays import Run
 from finsoc_replays.output.pages import PageBlock, Table
-from finsoc_replays.queries.decision import decision_page
+from finsoc_replays.queries.decision import decision_notes, decision_page
 from finsoc_replays.queries.episode import deciders
-from finsoc_tui.app.panels.layout import WIDE
+from finsoc_tui.app.panels.decision import DecisionPanel
+from finsoc_tui.app.panels.layout import WIDE, PanelLayout
 from finsoc_tui.app.panels.panel import SeekRequested, ZoomRequested
-from finsoc_tui.app.panels.timeline import marks
+from finsoc_tui.app.panels.timeline import Timeline, marks
+from finsoc_tui.app.playback.episode_state import Cursor, EpisodeState
+from finsoc_tui.app.playback.playhead import Playhead
 from finsoc_tui.app.screens.decision import DecisionScreen
-from finsoc_tui.app.screens.episode_reading import EpisodeReadingMixin
+from finsoc_tui.app.screens.playback import PlaybackScreen
+from finsoc_tui.app.widgets.canvas import CallbackCanvas
 from finsoc_tui.app.widgets.dialogs import InputModal
 from finsoc_tui.drawing.cells import Line, span
 
@@ -32,7 +39,9 @@ SIGNS = (
 )
 
 
-class EpisodePlayerScreen(EpisodeReadingMixin):
+class EpisodePlayerScreen(PlaybackScreen):
+    """Keeps `states` read at the playhead, and the panels, caption and timeline in step with them."""
+
     DEFAULT_CSS = "EpisodePlayerScreen #caption { height: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "step(-1)", show=False, tooltip="One turn back"),
@@ -57,6 +66,126 @@ class EpisodePlayerScreen(EpisodeReadingMixin):
         Binding("escape", "back", "back", tooltip="Go back one screen"),
     ]
     AUTO_FOCUS = ""
+    panel_layout: PanelLayout
+    reveals = False  # draws nothing that the playhead has not reached
+
+    def __init__(self, states: list[EpisodeState], playhead: Playhead, agent: int = 0) -> None:
+        super().__init__(playhead)
+        self.states, self.agent, self.side = states, agent, 0
+        self.divergence: int | None = None
+        self.timeline, self.caption = Timeline(""), CallbackCanvas(self.draw_caption, "caption")
+        self._detail_wanted = self.reading_detail = False
+
+    @property
+    def description(self) -> Description:
+        return self.states[0].run.manifest.cell_of(self.states[0].number).description
+
+    def runs(self) -> list[Run]:
+        return [state.run for state in self.states]
+
+    def draw_caption(self, width: int, height: int) -> list[Line]:
+        """Return the lines above the panels. Each screen overrides this."""
+        raise NotImplementedError
+
+    def loaded(self, state: EpisodeState) -> None:
+        """Called when more of an episode has been read."""
+
+    def on_compose(self) -> None:
+        self.follow()
+        self._fit(self.app.size)
+
+    def on_screen_resume(self) -> None:
+        self.follow()
+
+    def follow(self) -> None:
+        """Read each unfinished episode, and go on reading while it grows."""
+        busy = {worker.group for worker in self.workers if worker.node is self and not worker.is_finished}
+        for side, state in enumerate(self.states):
+            if not state.whole and f"episode {side}" not in busy:
+                self.spawn(partial(self._follow, state), f"episode {side}")
+
+    def on_unmount(self) -> None:
+        for state in self.states:
+            state.source.close()
+
+    async def _follow(self, state: EpisodeState) -> None:
+        async for _ in state.source.changes():
+            await self.load(state)
+            if state.whole or not (self.is_current or self.playhead.turns == 0):
+                return
+
+    async def load(self, state: EpisodeState) -> None:
+        """Read an episode at the playhead, and tell the playhead how far it is stored."""
+        await state.load(10**9 if self.playhead.following else int(self.playhead.position), self.agent)
+        episodes = [state.snapshot.episode for state in self.states if state.snapshot]
+        growing = state.source.writing and any(episode.outcome is None for episode in episodes)
+        # An episode that ended early fills the width, unless its end is still to be revealed.
+        over = all(episode.outcome for episode in episodes) and not self.reveals and not self.playhead.growing
+        self.playhead.recorded(
+            max((episode.turns for episode in episodes), default=0), self.description.horizon, growing, over
+        )
+        self.loaded(state)
+        self.moved()
+
+    def cursor(self, side: int = 0) -> Cursor | None:
+        """Return what the panels of the left (0) or right (1) episode draw, or None until it is read."""
+        state, head = self.states[side], self.playhead
+        if state.snapshot is None:
+            return None
+        turns = state.snapshot.episode.turns
+        bookmarks = tuple(bookmark for bookmark in state.bookmarks if bookmark.episode == state.number)
+        known = min(turns, head.seen) if self.reveals else turns
+        agent = min(self.agent, max(0, state.snapshot.episode.deciders - 1))
+        others = (other.snapshot.episode for other in self.states if other is not state and other.snapshot)
+        return Cursor(
+            state.snapshot,
+            min(head.turn, turns),
+            agent,
+            head.window,
+            known,
+            bookmarks=bookmarks,
+            no_return=state.no_return,
+            divergence=self.divergence,
+            other=next(others, None),
+            blamed=state.blame.marks if state.blame and known == turns else (),
+        )
+
+    def cursors(self) -> list[Cursor]:
+        """Return the cursor of each episode that has been read."""
+        return [cursor for side in range(len(self.states)) if (cursor := self.cursor(side))]
+
+    def show(self) -> None:
+        cursors = [self.cursor(side) for side in range(len(self.states))]
+        for panel in self.panel_layout.panels:
+            panel.show(cursors[panel.side])
+        self.timeline.extent = self.playhead.extent
+        by_length = sorted(filter(None, cursors), key=lambda cursor: cursor.episode.turns)
+        self.timeline.others, self.timeline.cursor = by_length[:-1], by_length[-1] if by_length else None
+        self.timeline.redraw()
+        self.caption.redraw()
+        self._detail_wanted = True
+        if not self.reading_detail:
+            self.reading_detail = True
+            self.spawn(self._follow_cursor, "detail")
+
+    async def _follow_cursor(self) -> None:
+        """Read the detail at the cursor's latest position, one read at a time."""
+        try:
+            while self._detail_wanted:
+                self._detail_wanted = False
+                for state in self.states:
+                    if await state.cover(self.playhead.turn, self.agent):
+                        self.show()
+                await self.read_detail()
+        finally:
+            self.reading_detail = False
+
+    async def read_detail(self) -> None:
+        """Read what the panels show of the cursor's turn alone."""
+        for panel in self.panel_layout.panels:
+            if isinstance(panel, DecisionPanel) and (cursor := self.cursor(panel.side)) and cursor.turn:
+                read = partial(decision_notes, cursor.episode, turn=cursor.turn, agent=cursor.agent)
+                panel.show_notes(cursor, await self.states[panel.side].source.read(read))
 
     def caption_height(self, roomy: bool) -> int:
         """Return the caption's number of lines. `roomy` says that the window is tall."""
@@ -66,15 +195,19 @@ class EpisodePlayerScreen(EpisodeReadingMixin):
         yield from (self.spending, self.caption, self.panel_layout, self.timeline)
 
     def on_resize(self, event: Resize) -> None:
-        roomy = event.size.height >= WIDE.height + 6
-        self.timeline.styles.height, self.caption.styles.height = 2 + roomy, self.caption_height(roomy)
-        self.fit_names()
+        self._fit(event.size)
 
-    def fit_names(self) -> None:
+    def _fit(self, window: Size) -> None:
+        """Size the rows and place the panels. Doing so before the first layout saves another."""
+        roomy = window.height >= WIDE.height + 6
+        self.timeline.styles.height, self.caption.styles.height = heights = 2 + roomy, self.caption_height(roomy)
+        self.fit_names(self.panel_layout.size or window - (0, 2 + sum(heights)))
+
+    def fit_names(self, size: Size | None = None) -> None:
         """Charts as wide as the agents' grid share its gutter, so that their cursors line up."""
         longest = max((cell_len(name) for name, _ in self.description.agents[-200:]), default=0)
         self.panel_layout.name_width = longest + 1
-        self.panel_layout.place()
+        self.panel_layout.place(size)
 
     def status(self) -> Line:
         head, cursor = self.playhead, self.cursor()
