@@ -34,12 +34,12 @@ def _played(store: Store, name: str, **changes: object) -> Run:
     return Job(Catalogue().get(name, keys | {"seed": SEED}), store).play()
 
 
-def _paint(app: App[Any]) -> None:
+def paint(app: App[Any]) -> None:
     """Every line of the screen, down to the escape codes that a terminal would be sent."""
     app.screen._compositor.render_full_update().render_segments(app.console)
 
 
-async def _until(ready: Callable[[], object]) -> None:
+async def until(ready: Callable[[], object]) -> None:
     while not ready():
         await asyncio.sleep(0.001)
 
@@ -71,7 +71,7 @@ async def _chart_seconds(points: int, ours: bool) -> float:
                 peer.clear()
                 peer.plot(x, shown[0], hires_mode=HiResMode.BRAILLE)
                 peer.render()
-            _paint(app)
+            paint(app)
             times.append(time.process_time() - start)
     return median(times)
 
@@ -91,7 +91,7 @@ def _charts() -> Iterator[Result]:
         )
 
 
-def _in_app(store: Store, first: Any, work: Callable[[FinsocApp], Awaitable[float]]) -> float:
+def in_app(store: Store, first: Any, work: Callable[[FinsocApp], Awaitable[float]]) -> float:
     async def main() -> float:
         app = FinsocApp(store, first())
         async with app.run_test(size=SIZE):
@@ -102,7 +102,7 @@ def _in_app(store: Store, first: Any, work: Callable[[FinsocApp], Awaitable[floa
 
 async def _frame(app: FinsocApp) -> float:
     screen: Any = app.screen
-    await _until(lambda: screen.playhead.turns)
+    await until(lambda: screen.playhead.turns)
     await asyncio.sleep(0.3)
     times = []
     for turn in range(1, screen.playhead.turns + 1, max(1, screen.playhead.turns // 12)):
@@ -110,7 +110,7 @@ async def _frame(app: FinsocApp) -> float:
         screen.go_to(turn)
         for canvas in screen.query(Canvas):
             canvas.redraw()
-        _paint(app)
+        paint(app)
         times.append(time.process_time() - start)
         await asyncio.sleep(0.03)
     return median(times)
@@ -122,8 +122,8 @@ def _opening(run: Run, episode: int) -> Callable[[FinsocApp], Awaitable[float]]:
         for _ in range(5):
             start, screen = time.perf_counter(), EpisodeScreen(run, episode, Playhead(playing=False))
             await app.push_screen(screen)
-            await _until(lambda: screen.panels.main.cursor and screen.panels.main.size.width)  # noqa: B023
-            _paint(app)
+            await until(lambda: screen.panels.main.cursor and screen.panels.main.size.width)  # noqa: B023
+            paint(app)
             times.append(time.perf_counter() - start)
             await app.pop_screen()
             await asyncio.sleep(0.2)
@@ -132,17 +132,17 @@ def _opening(run: Run, episode: int) -> Callable[[FinsocApp], Awaitable[float]]:
     return work
 
 
-async def _seek(app: FinsocApp) -> float:
+async def seek(app: FinsocApp) -> float:
     """To a far turn, until its stances and its decision are there too."""
     screen: Any = app.screen
-    await _until(lambda: screen.playhead.turns)
+    await until(lambda: screen.playhead.turns)
     times = []
     for turn in np.random.default_rng(SEED).integers(1, screen.playhead.turns + 1, 9).tolist():
         await asyncio.sleep(0.1)
         start = time.perf_counter()
         screen.go_to(turn)
-        await _until(lambda: not screen.reading_detail)
-        _paint(app)
+        await until(lambda: not screen.reading_detail)
+        paint(app)
         times.append(time.perf_counter() - start)
     return median(times)
 
@@ -150,8 +150,8 @@ async def _seek(app: FinsocApp) -> float:
 async def _home(app: FinsocApp) -> float:
     start, screen = time.perf_counter(), HomeScreen()
     await app.push_screen(screen)
-    await _until(lambda: screen.table.rows)
-    _paint(app)
+    await until(lambda: screen.table.rows)
+    paint(app)
     return time.perf_counter() - start
 
 
@@ -217,8 +217,8 @@ def _board(store: Store) -> Iterator[Result]:
     """50 agents who each answer on 500 assets in every turn."""
     log = write_log(scratch() / "desk.csv", 3_000_000, agents=50, assets=500)
     run = store.find(import_log(log, store).run)
-    for what, work, most in (("a whole frame of", _frame, 33), ("seeking in", _seek, 100)):
-        took = _in_app(store, lambda: run_screen(run), work) * 1000
+    for what, work, most in (("a whole frame of", _frame, 33), ("seeking in", seek, 100)):
+        took = in_app(store, lambda: run_screen(run), work) * 1000
         yield Result(f"{what} a board of 50 agents and 500 assets", took, "ms", target=f"{most} ms", most=most)
     if sys.platform == "linux":
         for what, line in (
@@ -243,7 +243,7 @@ def measure() -> Iterator[Row]:
 
 def _frames(store: Store, market: Run, bank: Run) -> Iterator[Result]:
     for name, first in (("an episode", lambda: EpisodeScreen(market)), ("a wall of 20", lambda: run_screen(bank))):
-        took = _in_app(store, first, _frame) * 1000
+        took = in_app(store, first, _frame) * 1000
         yield Result(f"a whole frame of {name}, CPU", took, "ms", target="33 ms", most=33)
 
 
@@ -251,8 +251,8 @@ def _large_runs(store: Store, market: Run) -> Iterator[Result]:
     many = _played(store, "market", episodes=3400)
     one = _played(store, "market", params__traders=17_000, params__rounds=1000)
     for name, run, episode in (("3,400 episodes", many, 2000), ("one episode", one, 0)):
-        opening = _in_app(store, lambda: EpisodeScreen(market, 0, Playhead(playing=False)), _opening(run, episode))
-        seeking = _in_app(store, lambda: EpisodeScreen(run, episode, Playhead(playing=False)), _seek)  # noqa: B023
+        opening = in_app(store, lambda: EpisodeScreen(market, 0, Playhead(playing=False)), _opening(run, episode))
+        seeking = in_app(store, lambda: EpisodeScreen(run, episode, Playhead(playing=False)), seek)  # noqa: B023
         for what, took in (("opening", opening * 1000), ("seeking", seeking * 1000)):
             yield Result(f"{what} in ten million decisions, as {name}", took, "ms", target="100 ms", most=100)
 
@@ -262,5 +262,5 @@ def _crowded_home(store: Store, market: Run, bank: Run) -> Iterator[Result]:
     for number in range(1000):
         (folder := crowded.path / f"bank-{number}").mkdir(parents=True)
         shutil.copy(bank.folder / "manifest.json", folder)
-    took = _in_app(crowded, lambda: EpisodeScreen(market, 0, Playhead(playing=False)), _home)
+    took = in_app(crowded, lambda: EpisodeScreen(market, 0, Playhead(playing=False)), _home)
     yield Result("home with 1,000 runs", took, "s", target="1 s", most=1)
