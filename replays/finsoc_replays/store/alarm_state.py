@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from filelock import FileLock
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel
 
 from finsoc_engine.errors import FinsocError, InputError
-from finsoc_engine.validation import first_error
-from finsoc_replays.store.files import read_file, replace_file
+from finsoc_replays.store.files import read_json, replace_file
 from finsoc_replays.store.run_folder import RunFolder
 
 FILE_NAME = "alarm-state.json"
-MAX_FILE_BYTES = 20_000_000
 MAX_SILENCE = timedelta(days=365)
 LOCK_SECONDS = 10
 
@@ -27,15 +25,7 @@ class AlarmState(BaseModel):
 
 def alarm_state(run: RunFolder) -> AlarmState:
     """Return a run's acknowledgements, and the silences that have not ended. Raises FinsocError if it cannot."""
-    file, now = run.folder / FILE_NAME, datetime.now(UTC)
-    try:
-        state = AlarmState.model_validate_json(read_file(file, MAX_FILE_BYTES))
-    except FileNotFoundError:
-        return AlarmState()
-    except OSError as error:
-        raise FinsocError(f"Cannot read {file}: {error.strerror}.") from None
-    except ValidationError as error:
-        raise FinsocError(f"{file} is damaged ({first_error(error)}). Mend or remove it.") from None
+    state, now = read_json(run.folder / FILE_NAME, AlarmState), datetime.now(UTC)
     state.silenced = {kind: until for kind, until in state.silenced.items() if until > now}
     return state
 

@@ -1,15 +1,13 @@
 """Bookmarks with notes. They live in the run's folder, and so travel with it."""
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from finsoc_engine.description import Frozen
 from finsoc_engine.errors import FinsocError
-from finsoc_engine.validation import first_error
-from finsoc_replays.store.files import read_file, replace_file
+from finsoc_replays.store.files import read_json, replace_file
 from finsoc_replays.store.run import Run
 
 FILE_NAME = "bookmarks.json"
-MAX_FILE_BYTES = 20_000_000
 
 
 class Bookmark(Frozen):
@@ -23,15 +21,7 @@ class Bookmark(Frozen):
 
 def bookmarks(run: Run) -> list[Bookmark]:
     """Return a run's bookmarks, by episode and turn."""
-    file = run.folder / FILE_NAME
-    try:
-        return TypeAdapter(list[Bookmark]).validate_json(read_file(file, MAX_FILE_BYTES))
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise FinsocError(f"Cannot read {file}: {error.strerror}.") from None
-    except ValidationError as error:
-        raise FinsocError(f"{file} is damaged ({first_error(error)}). Mend or remove it.") from None
+    return read_json(run.folder / FILE_NAME, list[Bookmark])
 
 
 def set_bookmark(run: Run, mark: Bookmark) -> list[Bookmark]:

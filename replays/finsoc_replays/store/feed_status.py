@@ -1,13 +1,11 @@
 """What a live log's monitor knows of its feed, in a disposable file for other processes."""
 
-from pydantic import ValidationError
-
 from finsoc_engine.description import Frozen
-from finsoc_replays.store.files import read_file, replace_file
+from finsoc_engine.errors import FinsocError
+from finsoc_replays.store.files import read_json, replace_file
 from finsoc_replays.store.run_folder import RunFolder
 
 FILE_NAME = "feed-status.json"
-MAX_FILE_BYTES = 10_000
 
 
 class FeedStatus(Frozen):
@@ -28,6 +26,6 @@ def save_feed_status(run: RunFolder, status: FeedStatus) -> None:
 def feed_status(run: RunFolder) -> FeedStatus:
     """Return a run's status, in which all is unknown if it has none that can be read."""
     try:
-        return FeedStatus.model_validate_json(read_file(run.folder / FILE_NAME, MAX_FILE_BYTES))
-    except (OSError, ValidationError):
+        return read_json(run.folder / FILE_NAME, FeedStatus)
+    except FinsocError:
         return FeedStatus()

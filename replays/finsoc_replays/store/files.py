@@ -4,9 +4,17 @@ import errno
 import os
 from pathlib import Path
 from stat import S_ISREG
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from finsoc_engine.errors import FinsocError
+from finsoc_engine.validation import first_error
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+MAX_JSON_BYTES = 20_000_000
+
+T = TypeVar("T")
 
 
 class Version(NamedTuple):
@@ -37,6 +45,18 @@ def read_file(path: Path, max_bytes: int) -> bytes:
     if not S_ISREG(stat.st_mode) or stat.st_size > max_bytes:
         raise OSError(errno.EINVAL, f"it is a link, a special file or over {max_bytes:,} bytes")
     return path.read_bytes()
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    """Return a JSON file as a value of this type, which is empty if there is no file. Raises FinsocError if bad."""
+    try:
+        return TypeAdapter(kind).validate_json(read_file(path, MAX_JSON_BYTES))
+    except FileNotFoundError:
+        return kind()
+    except OSError as error:
+        raise FinsocError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValidationError as error:
+        raise FinsocError(f"{path} is damaged ({first_error(error)}). Mend or remove it.") from None
 
 
 def why_unwritten(error: Exception) -> str:

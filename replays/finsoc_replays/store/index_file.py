@@ -11,7 +11,7 @@ from pydantic import ConfigDict, TypeAdapter
 from finsoc_replays.store.files import read_file, replace_file
 from finsoc_replays.store.manifest import current_versions
 
-INDEX_VERSION = 1  # raise it when equal runs would give another header, judgement or row of `episodes` or `alarms`
+INDEX_VERSION = 2  # raise it when equal runs would give another header, judgement or row of `episodes` or `alarms`
 FOLDER = ".cache"
 MIN_RUNS = 8  # fewer are as quick to open as the index
 MAX_FILE_BYTES = 1_000_000_000

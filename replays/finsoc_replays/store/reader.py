@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,12 +31,6 @@ _FAILURES = (duckdb.Error, pa.ArrowException, OSError)
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class _FoundPart:
-    part: Path
-    live: bool
-
-
 class Reader:
     """SQL over some runs. `raw_<table>` holds the stored rows with their `run` and `wording`; the views name them.
 
@@ -61,7 +54,7 @@ class Reader:
         if not own_files:
             folders = ", ".join(literal(f"{run.folder.resolve()}{os.sep}") for run in self.runs)
             self._db.execute(f"SET allowed_directories = [{folders}]; SET enable_external_access = false")
-        self._found_parts: list[_FoundPart] | None = None
+        self._closed: list[Path] | None = None  # the parts that have no feed, once they are listed
         self._attachments = Attachments(self._db, quiet)
         self._feeds: dict[Path, FeedReader] = {}
         self._built: set[str] = set()
@@ -79,7 +72,7 @@ class Reader:
         """Take in what writers have committed since, and say whether anything changed."""
 
         def progress() -> object:
-            return self._found_parts, [feed.offset for feed in self._feeds.values()], self.runs
+            return self._closed, {part: feed.offset for part, feed in self._feeds.items()}, self.runs
 
         before = progress()
         self.runs = [run.reloaded() for run in self.runs]
@@ -157,9 +150,8 @@ class Reader:
         words = views.words(query)
         if words & {"tables", "information_schema", "duckdb_views"}:
             words |= set(views.VIEWS)
-        definitions = {
-            name: define(self._dimensions) for name, define in views.DEFINITIONS.items() if name in words - self._built
-        }
+        new_views = (words - self._built) & views.DEFINITIONS.keys()
+        definitions = {name: views.DEFINITIONS[name](self._dimensions) for name in new_views}
         needed = words.union(*map(views.words, definitions.values())) - self._built
         dimensions, tables = needed & set(NAMES), [table for table in TABLES if f"raw_{table}" in needed]
         for name in dimensions:
@@ -167,22 +159,22 @@ class Reader:
         if tables:
             self._build_raw(tables)
         if "labels" in definitions:
-            self._db.register(
-                "gathered_labels", pa.concat_tables([NO_LABELS, *map(_labels, label_runs(self._dimensions.scope.runs))])
-            )
+            labels = map(_labels, label_runs(self._dimensions.scope.runs))
+            self._db.register("gathered_labels", pa.concat_tables([NO_LABELS, *labels]))
         for name, definition in definitions.items():
             self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
         self._built |= {*definitions, *dimensions, *(f"raw_{table}" for table in tables)}
 
-    def _find_parts(self) -> list[_FoundPart]:
-        sources = []
-        for run in self.runs:
-            for part in run.parts():
-                live = part.with_suffix(FEED).exists() and run.has_writer() and self._follow(part)
-                sources.append(_FoundPart(part, live))
-        self._feeds = {source.part: self._feeds[source.part] for source in sources if source.live}
-        self._found_parts = sources
-        return sources
+    def _find_parts(self) -> list[Path]:
+        """Catch up with the feeds of the live parts, and return the closed ones."""
+        parts = {part: run for run in self.runs for part in run.parts()}
+        self._feeds = {
+            part: self._feeds[part]
+            for part, run in parts.items()
+            if part.with_suffix(FEED).exists() and run.has_writer() and self._follow(part)
+        }
+        self._closed = [part for part in parts if part not in self._feeds]
+        return self._closed
 
     def _follow(self, part: Path) -> bool:
         try:
@@ -192,13 +184,12 @@ class Reader:
         return True
 
     def _build_raw(self, tables: list[str]) -> None:
-        sources = self._found_parts
-        if sources is None or not all(os.path.lexists(source.part) for source in sources):  # a team merges some
-            sources = self._find_parts()
-        closed = [source.part for source in sources if not source.live]
+        closed = self._closed
+        if closed is None or not all(map(os.path.lexists, [*closed, *self._feeds])):  # a team merges some
+            closed = self._find_parts()
         room = allow_open_files(min(len(closed), MAX_ATTACHED) * FILES_PER_PART) // FILES_PER_PART
         if len(closed) > room:
-            closed.sort(key=part_bytes, reverse=True)
+            closed = sorted(closed, key=part_bytes, reverse=True)
         origins = {
             run.folder: f"{literal(run.id)} AS run, {self._dimensions.wording(run)} AS wording"
             for run in self._dimensions.runs

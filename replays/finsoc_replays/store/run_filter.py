@@ -35,16 +35,15 @@ def filtered_views(db: duckdb.DuckDBPyConnection, query: str, parameters: Parame
     if tree["error"] or shadowed or any(node.get("type") == "TABLE_FUNCTION" for node in nodes):
         return unfiltered
 
-    values = (
-        parameters if isinstance(parameters, dict) else {str(at): value for at, value in enumerate(parameters or (), 1)}
-    )
+    if not isinstance(parameters, dict):
+        parameters = {str(number): value for number, value in enumerate(parameters or (), 1)}
     filters: dict[int, RunIds] = {}
     for select in nodes:
         if select.get("type") == "SELECT_NODE" and select["where_clause"] and not select["sample"]:
             groups = _joined_on_run(select["from_table"])
             for group in groups:
                 names = _run_columns(group) | ({("run",)} if len(groups) == 1 else set())
-                filters |= dict.fromkeys(map(id, group), _allowed(select["where_clause"], names, values))
+                filters |= dict.fromkeys(map(id, group), _allowed(select["where_clause"], names, parameters))
     views: dict[str, RunIds] = {}
     for table in nodes:
         if table.get("type") == "BASE_TABLE" and (name := table["table_name"].lower()) in VIEWS:

@@ -63,13 +63,6 @@ class RunFolder:
         stamp = stamp_of(folder / FILE_NAME)
         return cls(folder, Manifest.parse(read_manifest(folder), folder), stamp)
 
-    @classmethod
-    def open_and_pack(cls, folder: Path) -> tuple[Self, PackedManifest]:
-        """As `open`, and also return the manifest as the index keeps it."""
-        stamp, content = stamp_of(folder / FILE_NAME) or "", read_manifest(folder)
-        run = cls(folder, Manifest.parse(content, folder), stamp)
-        return run, PackedManifest(stamp, run.header, zlib.compress(content))
-
     def reloaded(self) -> Self:
         """Return the run with its manifest as it is now."""
         return self if self.stamp and self.stamp == stamp_of(self.folder / FILE_NAME) else self.open(self.folder)

@@ -1,12 +1,13 @@
 """Listing a store's runs without parsing the manifests that have not changed."""
 
 import logging
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from finsoc_engine.progress import tracked
 from finsoc_replays.store.index_file import MIN_RUNS, IndexFile
-from finsoc_replays.store.manifest import DamagedRunError
+from finsoc_replays.store.manifest import DamagedRunError, Manifest, read_manifest
 from finsoc_replays.store.run import Run
 from finsoc_replays.store.run_folder import PackedManifest
 
@@ -26,19 +27,21 @@ class RunIndex:
         saved = self._file.load() if self._saved is None else self._saved
         runs, ended = {}, {}
         for name, stamp in tracked(stamps.items(), "Reading manifests"):
-            run, packed = self._listed.get(name), saved.get(name)
-            try:
-                if packed and packed.stamp == stamp:
-                    ended[name] = packed
-                    if not run or run.stamp != stamp:
-                        run = Run(self._store / name, packed, stamp)
-                elif not run or run.stamp != stamp:
-                    run, packed = Run.open_and_pack(self._store / name)
-                    if run.status() != "running":
-                        ended[name] = packed
+            run = self._listed.get(name)
+            if name in saved and saved[name].stamp == stamp:
+                ended[name] = saved[name]
+            if run and run.stamp == stamp:
                 runs[name] = run
-            except DamagedRunError as error:
-                log.warning("%s Skipping it.", error)
+            elif name in ended:
+                runs[name] = Run(self._store / name, ended[name], stamp)
+            else:
+                try:
+                    content = read_manifest(folder := self._store / name)
+                    run = runs[name] = Run(folder, Manifest.parse(content, folder), stamp)
+                    if run.status() != "running":
+                        ended[name] = PackedManifest(stamp, run.header, zlib.compress(content))
+                except DamagedRunError as error:
+                    log.warning("%s Skipping it.", error)
         if ended != saved and (len(ended) >= MIN_RUNS or self._file.path.exists()):
             self._file.save(ended)
         self._saved, self._listed = ended, runs

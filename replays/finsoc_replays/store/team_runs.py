@@ -16,7 +16,8 @@ def team_runs(runs: list[Run], name: str, key: Callable[[str], str] = str.casefo
     runs = [
         run
         for run in runs
-        if run.manifest.kind != "import"
+        if run.header.world is None
+        and run.header.kind != "import"
         and isinstance(team := run.manifest.details.get("team"), str)
         and key(team) == key(name)
     ]
