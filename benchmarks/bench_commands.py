@@ -1,5 +1,6 @@
 """Every command, from the start of its process to its end, once on a usual input and once on ten times that.
 
+Where the size hardly matters, only the larger is timed.
 A peer's time is its work plus the start of a Python that imports its libraries. Most do less than finsoc:
 - Mesa plays the same bank or market into a DataCollector, with no monitor, disk, commitment or changed value.
 - DuckDB runs the same query or export on plain tables in one file, and derives no names or stances.
@@ -34,6 +35,7 @@ class Command(NamedTuple):
     peer: Peer | None = None
     note: str = ""
     headline: bool = False
+    once: bool = False
 
     @property
     def name(self) -> str:
@@ -45,10 +47,10 @@ class Command(NamedTuple):
         return f"`finsoc {self.name}`{self.note}"
 
     def timing(self) -> Timing:
-        samples = self.shape.samples()
+        samples = self.shape.samples(self.once)
         ours = [self.cost(sample) for sample in samples]
         theirs = [self.peer.cold_seconds(sample) for sample in samples if self.peer]
-        return Timing(self.what, str(self.shape), ours, self.peer and self.peer.name, theirs, self.headline)
+        return Timing(self.what, self.shape.title(samples), ours, self.peer and self.peer.name, theirs, self.headline)
 
     def cost(self, sample: Sample) -> Cost:
         if not self.line:
@@ -59,6 +61,10 @@ class Command(NamedTuple):
 
 def _each(line: str, *shapes: Shape, peer: Peer | None = None, note: str = "") -> list[Command]:
     return [Command(line, shape, peer, note) for shape in shapes]
+
+
+def _once(line: str, *shapes: Shape, peer: Peer | None = None, note: str = "") -> list[Command]:
+    return [Command(line, shape, peer, note, once=True) for shape in shapes]
 
 
 COMMANDS = [
@@ -92,24 +98,25 @@ COMMANDS = [
     Command("export {run} -o {out}/rows.csv --overwrite", on.ESSAYS, duckdb(COPY % "csv"), ", CSV"),
     Command("verify {run}", on.BANKS, peers.SAME_BANKS),
     Command("verify {run}", on.TURNS, peers.SAME_TURNS),
-    Command("verify {run}", on.MODELS),
-    *_each("replay {run}", on.TRADERS, on.LOG),
-    Command("compare {run} {run}", on.BANKS),
-    *_each("alarms {run}", on.BANKS, on.ASSETS, peer=duckdb("FROM alarms")),
+    *_once("verify {run}", on.MODELS),
+    *_once("replay {run}", on.TRADERS, on.LOG),
+    *_once("compare {run} {run}", on.BANKS),
+    *_once("alarms {run}", on.BANKS, on.ASSETS, peer=duckdb("FROM alarms")),
     Command("watch {run}", on.BANKS, duckdb("FROM alarms"), ", headless"),
     *_each("audit {run}", on.LOG, on.AGENTS, peer=peers.AGREEMENT),
-    *_each("report {run} -o {out}/report.html --overwrite", on.BANKS, on.MODELS, on.LOG, peer=peers.REPORT),
-    Command("report {run} -o {out}/paper", on.BANKS, note=" to a folder"),
-    Command("redraw {paper} -o {out}", on.BANKS),
-    Command("scorecard {run}", on.CELLS, duckdb(BY_MECHANISM)),
+    *_once("report {run} -o {out}/report.html --overwrite", on.BANKS, on.MODELS, on.LOG, peer=peers.REPORT),
+    *_once("report {run} -o {out}/paper", on.BANKS, note=" to a folder"),
+    *_once("redraw {paper} -o {out}", on.BANKS),
+    *_once("scorecard {run}", on.CELLS, peer=duckdb(BY_MECHANISM)),
     Command("scorecard {tenth}", on.RUNS, note=" of a tenth of them"),
-    *_each("threshold {run}", on.CROWD, on.ROUNDS, replace(on.CELLS, usual=3), on.MODELS),
-    *_each("blame {run} --outcome exit_rate", on.BANKS, on.CROWD, on.ROUNDS),
+    *_each("threshold {run}", on.CROWD, on.ROUNDS, replace(on.CELLS, usual=3)),
+    *_once("threshold {run}", on.MODELS),
+    *_once("blame {run} --outcome exit_rate", on.BANKS, on.CROWD, on.ROUNDS),
     Command(f"label {{run}} --question Why? --model openai:m --base-url {{url}} {PAID}", on.ESSAYS),
-    *_each("search {run} 'wise|sell'", on.MODELS, on.ESSAYS),
+    *_once("search {run} 'wise|sell'", on.MODELS, on.ESSAYS),
     Command("talk {run}", on.WHISPERS),
-    Command("blame {run}", on.WHISPERS),
-    Command("fork {run} --at 1 --commit 0.4", on.BANKS, mesa_banks(lambda _: 2)),
+    *_once("blame {run}", on.WHISPERS),
+    *_once("fork {run} --at 1 --commit 0.4", on.BANKS, peer=mesa_banks(lambda _: 2)),
     Command("fork {run} --at 1 --commit 0.4 --repeats {n}", on.played("{} pairs", 100, "run bank-run")),
     Command("fork {run} --at 50 --set params.impact=0.1", on.TURNS, peers.SAME_TURNS),
     Command("history {run} --member 7", on.SOCIETY),
@@ -123,4 +130,4 @@ COMMANDS = [
 
 def measure() -> Iterator[Row]:
     for command in COMMANDS:
-        yield from attempt(f"{command.what} {command.shape}", command.timing)
+        yield from attempt(f"{command.what} {command.shape.title(command.shape.samples())}", command.timing)

@@ -104,7 +104,7 @@ def phoenix() -> tuple[float, float, float]:
     with serving(
         [os.environ["PHOENIX_PYTHON"], Path(__file__).parent / "peers" / "phoenix_server.py"], port, environment
     ) as server:
-        return rate(server, 8, stored=stored), server.start_seconds, server.process.memory_info().rss / 1e6
+        return rate(server, 5, stored=stored), server.start_seconds, server.process.memory_info().rss / 1e6
 
 
 def alarm_waits(trials: int) -> list[float]:

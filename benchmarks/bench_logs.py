@@ -78,6 +78,25 @@ def recording(decisions: int) -> Result:
     return Result(f"`Recorder.record`, {decisions:,} in a row", each, "µs", target="under 50 µs", most=50)
 
 
+def vetoing(turns: int) -> Result:
+    """Five buys in a calm market whose prices come from a file, so that each ruling scores its turn."""
+    days, agents = [datetime(2020, 1, 1) + timedelta(day) for day in range(turns)], list("abcde")
+    (prices := scratch() / "prices.csv").write_text(
+        "time,price\n" + "".join(f"{day},{100 + day.day % 2}\n" for day in days)
+    )
+    with Recorder(store=scratch(), prices=prices) as recorder:
+        waits = []
+        for turn, day in enumerate(days, 1):
+            verdicts = {
+                agent: ("buy", "hold", "sell")[turn % 5 and (seat + turn) % 3] for seat, agent in enumerate(agents)
+            }
+            start = time.perf_counter()
+            recorder.veto(verdicts, turn=turn, time=day)
+            waits += [] if turn % 5 else [(time.perf_counter() - start) * 1000]
+            recorder.flush()
+    return Result("a unanimous `Recorder.veto` with a price file", median(waits), "ms", target="1 ms", most=1)
+
+
 def watching(turns: int) -> Iterator[Result]:
     """From writing a turn's last line to that turn's number on a real terminal."""
     file, waits = write_log(scratch() / "live.csv", turns * 21), []
@@ -107,4 +126,5 @@ def measure() -> Iterator[Row]:
         yield from attempt(f"`import`, {kind}", against_duckdb, kind, suffix, rows // scale, shuffled)
     yield from attempt("`import`, other containers", containers, MILLION // scale)
     yield from attempt("`Recorder.record`", recording, 100_000 // scale)
+    yield from attempt("`Recorder.veto`", vetoing, 100)
     yield from attempt("`watch`", watching, 5000 // scale)

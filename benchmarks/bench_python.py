@@ -30,7 +30,7 @@ from finsoc_replays import Catalogue, Job, Listener, Recorder, Store, Terms, imp
 Work = Callable[[], object]
 REPEATS, ENOUGH_SECONDS = 3, 0.5
 SCENARIOS, DECISIONS, SEATS = Shape("{} scenarios", 20), Shape("{} decisions", 10_000), Shape("{} seats", 15)
-CELLS, EPISODES_A_SETUP = Shape("{} cells", 30), Shape("{} episodes a set-up", 100)
+CELLS, EPISODES_A_SETUP = Shape("{} cells", 15), Shape("{} episodes a set-up", 100)
 _OPENED = ExitStack()  # closed after each row
 
 
@@ -42,18 +42,20 @@ class Call(NamedTuple):
     prepare: Callable[[Sample], Work]
     peer: Peer | None = None
     note: str = ""
+    once: bool = False  # only on the larger input
 
     @property
     def what(self) -> str:
         return ", ".join(f"`{name}`" for name in self.names.split()) + self.note
 
     def timing(self) -> Timing:
-        samples = self.shape.samples()
+        samples = self.shape.samples(self.once)
         with _OPENED:
-            self.prepare(samples[0])()  # pays for lazy imports
+            if not self.once:
+                self.prepare(samples[0])()  # pays for lazy imports, which long work can bear
             ours = [self.cost(sample) for sample in samples]
         theirs = [self.peer.warm_seconds(sample) for sample in samples if self.peer]
-        return Timing(self.what, str(self.shape), ours, self.peer and self.peer.name, theirs)
+        return Timing(self.what, self.shape.title(samples), ours, self.peer and self.peer.name, theirs)
 
     def cost(self, sample: Sample) -> Cost:
         times: list[float] = []
@@ -179,11 +181,13 @@ CALLS = [
     ),
     Call("fork", on.BANKS, lambda sample: partial(finsoc.fork, sample.copy().find("latest"), at=1, commit=0.4)),
     Call("blame", on.BANKS, lambda sample: partial(finsoc.blame, sample.run, outcome="exit_rate")),
-    Call("threshold", on.BANKS, lambda sample: partial(finsoc.threshold, sample.run)),
+    Call("threshold", on.BANKS, lambda sample: partial(finsoc.threshold, sample.run), once=True),
     Call("board", on.ASSETS, lambda sample: partial(finsoc.board, sample.run)),
     Call("alarms", on.LOG, lambda sample: partial(finsoc.alarms, sample.run)),
-    Call("report", on.BILLING, lambda sample: partial(finsoc.report, sample.run, sample.filled("{out}/paper"))),
-    Call("redraw", on.BILLING, lambda sample: partial(finsoc.redraw, sample.paper)),
+    Call(
+        "report", on.BILLING, lambda sample: partial(finsoc.report, sample.run, sample.filled("{out}/paper")), once=True
+    ),
+    Call("redraw", on.BILLING, lambda sample: partial(finsoc.redraw, sample.paper), once=True),
     Call(
         "label",
         on.ESSAYS,

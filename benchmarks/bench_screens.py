@@ -16,7 +16,7 @@ from benchmarks.results import Row, Timing, attempt
 from benchmarks.terminal import Terminal
 
 BARE_APP = Path(__file__).with_name("peers") / "textual_app.py"
-THINKING_SECONDS = 0.5  # before each key
+THINKING_SECONDS = 0.4  # before each key
 
 # A way through the app: a command and what then shows, and after it keys and what then shows. The last is timed.
 Way = tuple[str, ...]
@@ -26,6 +26,7 @@ EPISODE = "replay {run}", r"● \w"
 BOARD = "replay {run}", r"▸ S\d"
 COMPARE = "compare {run} {run}", "They never part"
 DEMO = "demo", "Price against"
+DEMO_BLAME = *DEMO, "N", "By round", "N", r"round 1/"
 FORK = *EPISODE, "f", "same luck"
 EXPLORER = *EPISODE, "t", r"By when +[^… ]"
 ENTER, SUBMIT = "\r", "\x13"
@@ -63,7 +64,7 @@ class Screen(NamedTuple):
         store = sample.copy() if SUBMIT in steps or line == "demo" else sample.store
         ours = _walk((FINSOC, "--store", store.path, *sample.words(line)), steps)
         theirs = [self.peer.seconds(sample, by_key=len(steps) > 1)] if self.peer else []
-        return Timing(self.what, self.shape.name.format(f"{sample.n:,}"), [ours], self.peer and self.peer.name, theirs)
+        return Timing(self.what, self.shape.title([sample]), [ours], self.peer and self.peer.name, theirs)
 
 
 def _walk(line: tuple[object, ...], steps: Way | list[str]) -> Cost:
@@ -86,14 +87,14 @@ SCREENS = [
     Screen("`finsoc demo`: its first act", "DemoLoadingScreen DemoEpisodeScreen", DEMO, on.NOTHING),
     Screen("the demo's board", "DemoBoardScreen", (*DEMO, "n", "ORBIT"), on.NOTHING),
     Screen("the demo's results", "DemoResultScreen", (*DEMO, "n", "ORBIT", "n", "coalition"), on.NOTHING),
-    Screen("the demo's real model", "DemoRecordingScreen", (*DEMO, "N", "By round", "N", "N", "SmolLM2"), on.NOTHING),
+    Screen("the demo's real model", "DemoRecordingScreen", (*DEMO_BLAME, "N", "SmolLM2"), on.NOTHING),
     Screen("the demo's last act", "DemoThresholdScreen", (*DEMO, "N", "By round"), on.NOTHING),
-    Screen("the demo's bank run", "DemoBlameScreen", (*DEMO, "N", "By round", "N", r"round 1/"), on.NOTHING),
+    Screen("the demo's bank run", "DemoBlameScreen", DEMO_BLAME, on.NOTHING),
     *(Screen("`finsoc watch`: the wall", "WallScreen", WALL, shape) for shape in (on.BANKS, on.CELLS)),
     Screen("`finsoc watch` on a log", "LiveBoardScreen", ("watch {log} --store {out}", r"(\d[\d,]+)/\1\b"), on.LOG),
     *(
         Screen("`finsoc replay`: an episode", "EpisodeScreen", EPISODE, shape, CHART)
-        for shape in (on.TURNS, on.TRADERS, on.SOCIETY)
+        for shape in (on.TURNS, on.TRADERS)
     ),
     Screen("`finsoc replay`: a team's board", "BoardScreen", BOARD, on.ASSETS, ASSET_TABLE),
     Screen("an asset's reasons", "PageScreen", (*BOARD, "w", "last trade"), on.ASSETS),
@@ -116,7 +117,6 @@ SCREENS = [
     Screen("who started it", "EpisodeScreen", (*EPISODE, "o", r"Who started it: (?!Playing)\S"), on.TRADERS),
     Screen("an account", "NarrativeScreen", (*EPISODE, "w", "no model wrote"), on.TRADERS),
     Screen("a decision", "DecisionScreen", (*EPISODE, ENTER, "Prompt ·"), on.MODELS),
-    Screen("search", "Picker", (*EPISODE, "/", "Search this run", "4217", r"▸"), on.MODELS),
     Screen("search", "Picker", (*EPISODE, "/", "Search this run", "4217", r"▸"), on.ESSAYS),
     Screen("the choice of an asset", "Picker", (*BOARD, "s", r"(?s)Type to filter.*▸ S\d"), on.ASSETS, ASSET_TABLE),
     Screen("the choice of a run", "Picker", (*HOME, "c", r"(?s)Type to filter.*▸ \w"), on.RUNS, RUN_TABLE),

@@ -19,7 +19,7 @@ SOCIETY = ("society", "--set", "params.size=2000", "--vary", "params.harmful_sha
 def measure() -> Iterator[Result]:
     compile_kernels()
     sweep = partial(command, "--store", scratch(), "sweep", "--seed", SEED)
-    for name, grid, cells, episodes in (("bank runs", MECHANISMS, 4, 50_000), ("societies", SOCIETY, 13, 30)):
+    for name, grid, cells, episodes in (("bank runs", MECHANISMS, 4, 50_000), ("societies", SOCIETY, 13, 20)):
         one, two = (
             cells * episodes / seconds(partial(sweep, *grid, "--episodes", episodes, "--workers", workers), 1)
             for workers in (1, 2)

@@ -50,11 +50,13 @@ class Shape:
     log: Callable[[Path, int], Path] | None = None
     fill: Callable[[Store, int], object] | None = None  # in place of a line
 
-    def __str__(self) -> str:
-        return self.name.format(" → ".join(f"{sample.n:,}" for sample in self.samples()))
+    def title(self, samples: list["Sample"]) -> str:
+        return self.name.format(" → ".join(f"{sample.n:,}" for sample in samples))
 
-    def samples(self) -> list["Sample"]:
-        return [_sample(self, size) for size in sorted({self.usual, self.usual if SMALL else 10 * self.usual})]
+    def samples(self, once: bool = False) -> list["Sample"]:
+        """The usual input and ten times that, or with `once` only the larger."""
+        sizes = sorted({self.usual, self.usual if SMALL else 10 * self.usual})
+        return [_sample(self, size) for size in (sizes[-1:] if once else sizes)]
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Sample:
         store = Store(scratch())
         if self.shape.fill:
             self.shape.fill(store, self.n)
-        if "society" in self.shape.line or "whispers" in self.shape.line:
+        if "society" in self.shape.line or "--model" in self.shape.line:
             compile_kernels()
         return store, cost(FINSOC, "--store", store.path, *self.words(self.shape.line)) if self.shape.line else None
 
@@ -125,9 +127,11 @@ _sample = cache(Sample)
 
 @cache
 def compile_kernels() -> None:
-    """The first society after an install pays for this, and no other."""
-    for scenario in ("society", "whispers"):
-        command("run", scenario, "--store", scratch())
+    """The first society and the first emulator after an install pay for this, and no other."""
+    store = "--store", scratch()
+    command("run", "society", *store)
+    command("run", "bank-run", *store)
+    command("threshold", "latest", "--surrogate", "--at", 1, "--forks", 10, *store)
 
 
 def _stop_at_once(store: Store, episodes: int) -> None:

@@ -39,7 +39,7 @@ class Terminal:
     def wait_for(self, pattern: str) -> float:
         """The seconds until the program writes text that fits a regular expression."""
         start, seen = time.perf_counter(), b""
-        while not re.search(pattern.encode(), seen):
+        while not re.search(pattern, seen.decode(errors="ignore")):
             if (more := self._read(start + PATIENCE_SECONDS)) is None:
                 raise TimeoutError(f"{pattern!r} never showed")
             seen = ESCAPES.sub(b"", seen[-KEPT_BYTES:] + more)

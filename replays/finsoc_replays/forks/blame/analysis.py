@@ -23,7 +23,7 @@ def record_of(run: Run, episode: int | None = None, outcome: str | None = None) 
     return Record(spec.require_origin(run), spec.episode if episode is None else episode, outcome or spec.outcome)
 
 
-@task("Playing the episode without each suspect")
+@task("Finding who started it")
 def blame(record: Record, unfinished: bool = False) -> Blame:
     """Return who brought an episode's outcome about. Nothing is stored, and no model is called.
 
