@@ -75,6 +75,14 @@ def _normal(keys: Array, agents: int) -> Array:
     return result
 
 
+def _once_each(keys: Array, convert: Callable[[Array], Array]) -> Array:
+    """Neighbouring rows often share their draws, as a fork does under each share, and are then drawn once."""
+    if len(keys) <= SMALL_DRAW or 2 * np.count_nonzero(changes := keys[1:] != keys[:-1]) > len(keys):
+        return convert(keys)
+    edges = np.concatenate([[0], np.flatnonzero(changes) + 1, [len(keys)]])
+    return convert(keys[edges[:-1]]).repeat(edges[1:] - edges[:-1], axis=0)
+
+
 @dataclass(frozen=True)
 class Draws:
     """The randomness of a batch of episodes. Turn 0 holds what is fixed at the start, such as temperament."""
@@ -133,7 +141,7 @@ class Draws:
         if (block := self._blocks.get(name := (convert, number, purpose, agents, bounds))) is None:
             first = turn - place
             if first < self.future_from or len(self) * agents > SMALL_DRAW:  # so a short episode draws no block
-                return convert(self.keys(turn, purpose), agents, *bounds)
+                return _once_each(self.keys(turn, purpose), lambda keys: convert(keys, agents, *bounds))
             if len(self._blocks) >= MAX_BLOCKS:
                 self._blocks.clear()
             keys = _mix(self.future ^ _labels(purpose, range(first, first + BLOCK_TURNS))[:, None])

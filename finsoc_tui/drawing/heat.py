@@ -1,6 +1,7 @@
 """Heat maps in which every cell holds its number, so that colour is never the only sign."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from rich.cells import cell_len
@@ -13,8 +14,9 @@ ROOMY_CELL = 8
 _STOPS = (178, 84, 10), (58, 64, 80), (24, 92, 168)  # orange, slate and blue, all dark enough for white figures
 
 
+@lru_cache(maxsize=1024)
 def _shade(fraction: float) -> str:
-    red, green, blue = (round(np.interp(round(fraction, 2), (0, 0.5, 1), stops)) for stops in zip(*_STOPS, strict=True))
+    red, green, blue = (round(np.interp(fraction, (0, 0.5, 1), stops)) for stops in zip(*_STOPS, strict=True))
     return f"#{red:02x}{green:02x}{blue:02x}"
 
 
@@ -45,6 +47,6 @@ def heat_lines(heat: HeatMap, width: int, palette: Palette) -> Iterator[Line]:
             for at in shown:
                 mark, value = "" if heat.marks is None else str(heat.marks[row, at]), values[row][at]
                 text = f"{texts[row][at]:>{cell - 1}}{mark or ' '}"
-                shade = None if value != value else _shade((value - low) / (high - low or 1))
+                shade = None if value != value else _shade(round((value - low) / (high - low or 1), 2))
                 line.append(span(text, "#ffffff" if shade else palette.faint, shade, bool(mark)))
             yield line

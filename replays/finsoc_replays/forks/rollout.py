@@ -8,7 +8,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
 from finsoc_engine.description import Frozen, Phase
-from finsoc_engine.loop import Batch, batch_size, play_to_end, run_sync
+from finsoc_engine.loop import Batch, batch_size, play_turn, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
@@ -23,9 +23,16 @@ def successes(simulation: Simulation, batch: Batch) -> Bools:
 
 
 async def _successes(simulation: Simulation, batch: Batch) -> Bools:
-    world = funding_world(simulation)
-    ends = await play_to_end(simulation, batch, lambda ended: {"success": world.succeeded(ended.state, ended.turn)})
-    return ends["success"]
+    """A row leaves the batch when it ends, or as soon as it can no longer fail."""
+    world, success, running = funding_world(simulation), np.ones(len(batch), bool), np.arange(len(batch))
+    ended = np.zeros(len(batch), bool)
+    while len(rows := np.flatnonzero(~ended & (batch.state["locked"] < world.safe_lock(batch.state, batch.turn + 1)))):
+        if len(rows) < len(batch):
+            batch, running = batch.take(rows), running[rows]
+        turn = await play_turn(simulation, batch)
+        batch, ended = turn.batch, turn.ended
+        success[running[ended]] = world.succeeded(batch.state, batch.turn)[ended]
+    return success
 
 
 def chances(sample: Snapshots, simulations: Sequence[Simulation], turn: int, shares: Array, forks: Array) -> Array:
@@ -48,16 +55,22 @@ async def _count_wins(
     simulation: Simulation, start: Batch, places: Array, shares: Array, forks: Array, wins: Array
 ) -> None:
     world, turn, size = funding_world(simulation), start.turn + 1, batch_size(simulation)
-    ends = np.cumsum(forks[places])
-    total = int(ends[-1]) * len(shares)
+    # Forks that cannot fail are counted without being played. They would be the longest, too.
+    safe = np.tile(shares * world.context.funding >= world.safe_lock(start.state, turn)[:, None], (len(places) // len(start), 1))
+    wins[places] += safe * forks[places, None]
+    ends, tried = np.cumsum(forks[places]), np.flatnonzero(~safe[forks[places] > 0].all(axis=0))
+    total = int(ends[-1]) * len(tried)
     for first in range(0, total, size):
-        fork, share = np.divmod(np.arange(first, min(first + size, total)), len(shares))
-        row = np.searchsorted(ends, fork, side="right")
+        fork, share = np.divmod(np.arange(first, min(first + size, total)), len(tried))
+        row, share = np.searchsorted(ends, fork, side="right"), tried[share]
+        if not len(unsafe := np.flatnonzero(~safe[row, share])):
+            continue
+        fork, row, share = fork[unsafe], row[unsafe], share[unsafe]
         batch = start.take(row % len(start))
         draws = batch.draws.redrawn(ends[row] - fork, turn)
         state = world.lock(batch.state, turn, shares[share], draws)
         batch = replace(batch, episodes=places[row], draws=draws, state=state)
-        np.add.at(wins, (batch.episodes, share), await _successes(simulation, batch))
+        np.add.at(wins, (batch.episodes, share), (await _successes(simulation, batch)).astype(float))
 
 
 def extreme_reply(world: FundingWorld[Any], phase: Phase, best: bool = False) -> dict[str, int]:

@@ -175,7 +175,7 @@ class ExperimentRunner:
             effective = [effective_trials(*share, keys) for share in zip((each * trials).T, trials.T, strict=True)]
             # In round 1, a share that holds even against a panic would save any other episode too.
             counts = np.where((rolled.against_panic >= 1) & (rolled.turn == 1), counts, effective)
-        least, most = np.array([wilson(np.nan_to_num(p) * n, n) for p, n in zip(chance, counts, strict=True)]).T
+        least, most = np.array([wilson(p * n, n) for p, n in zip(np.nan_to_num(chance), counts, strict=True)]).T
         low, high = np.quantile(np.where(np.isnan(again), chance, again), INTERVAL_QUANTILES, axis=0)
         return np.fmin(least, low), chance, np.fmax(most, high)
 

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from finsoc_engine.arrays import Array, Bools, State, as_column, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure
 from finsoc_engine.draws import Draws
+from finsoc_engine.user_code import is_built_in
 from finsoc_engine.world import Event, Observation, View
 from finsoc_engine.worlds.funding.commitments import TOLERANCE, served
 from finsoc_engine.worlds.funding.lazy_view import Facts
@@ -201,6 +202,14 @@ class BankRun(FundingWorldWithOutlook[BankRunParams]):
         room, free = self._distance(state), state["present"] - state["committed"]
         within_reach = (room < free) & (room < rounds * self.params.cap)
         return np.where(within_reach, 1 - (1 - np.clip(ratio(room, free, 1), 0, 1)) ** (1 / rounds), np.inf)
+
+    def safe_lock(self, state: State, turn: int) -> Array:
+        """What is left unlocked must be bearable. A user's rules, or more debts to come, may fail the bank anyway."""
+        if "owed" in state or not (is_built_in(type(self)) and is_built_in(type(self.mechanism))):
+            return super().safe_lock(state, turn)
+        room = self._distance(state) - 1000 * TOLERANCE * max(self.params.deposits, 1)
+        most_paid = (self.params.rounds - turn + 1) * self.params.cap
+        return np.where(room < 0, np.inf, np.where(most_paid < room, 0, state["present"] - room))
 
     def observe_own(self, state: State, turn: int) -> Observation:
         limit, distance = self._limit, self._distance(state)

@@ -121,6 +121,10 @@ class FundingWorld(World[P]):
     def observe_own(self, state: State, turn: int) -> Observation:
         """The world's own series, with `distance` and `stress`, and its own events."""
 
+    def safe_lock(self, state: State, turn: int) -> Array:
+        """Return the funding that, locked before `turn`, leaves no way to fail. Infinite where none is known to."""
+        return np.full(len(state["present"]), np.inf)
+
     def deciders(self, state: State, turn: int) -> Bools:
         return commitments.is_free(state, turn)
 
