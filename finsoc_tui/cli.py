@@ -23,7 +23,8 @@ def _print_error(message: str) -> None:
 def _run(arguments: list[str] | None, invocation: Invocation) -> None:
     try:
         with warnings_to(_print_error), showing_progress():
-            commands.app(arguments, prog_name="finsoc", obj=invocation)
+            app = commands.app_for(sys.argv[1:] if arguments is None else arguments)
+            app(arguments, prog_name="finsoc", obj=invocation)
     finally:
         sys.stdout.flush()  # here, where a failure can still be reported
 

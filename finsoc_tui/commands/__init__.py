@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from copy import copy
 from dataclasses import is_dataclass
 from functools import wraps
 from typing import Any
@@ -39,6 +40,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def app_for(arguments: list[str]) -> typer.Typer:
+    """Return the app with only the command that the arguments name, if they do. Building all takes 0.1 s."""
+    while arguments[:1] in (["--store"], ["--scenarios"]):
+        arguments = arguments[2:]
+    if not (named := [info for info in app.registered_commands if [info.name] == arguments[:1]]):
+        return app
+    chosen = copy(app)
+    chosen.registered_commands, chosen.registered_groups = named, []
+    return chosen
 
 
 def command(function: Callable[..., None], group: typer.Typer = app) -> Callable[..., None]:
