@@ -14,7 +14,7 @@ import numpy as np
 from finsoc_engine.arrays import Array
 
 # A few numbers cost as much to draw as a few thousand, so a small batch draws for a block of turns at once.
-BLOCK_TURNS, SMALL_DRAW, MAX_BLOCKS = 32, 256, 32
+BLOCK_TURNS, SMALL_DRAW, MAX_BLOCKS = 64, 256, 32
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # As arrays, which numpy takes faster than numbers: in a small batch that is most of the cost.
@@ -140,7 +140,7 @@ class Draws:
         number, place = divmod(turn, BLOCK_TURNS)
         if (block := self._blocks.get(name := (convert, number, purpose, agents, bounds))) is None:
             first = turn - place
-            if first < self.future_from or len(self) * agents > SMALL_DRAW:  # so a short episode draws no block
+            if first < self.future_from or len(self) * agents > SMALL_DRAW:  # so a short episode draws none
                 return _once_each(self.keys(turn, purpose), lambda keys: convert(keys, agents, *bounds))
             if len(self._blocks) >= MAX_BLOCKS:
                 self._blocks.clear()

@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from finsoc_engine import Scenario
-from finsoc_engine.loop import Batch, play, run_sync
+from finsoc_engine.loop import Batch, play, play_to_end, run_sync
 from finsoc_engine.policy import Policy, Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
 from finsoc_engine.worlds.funding.base import FundingWorld
+from finsoc_replays.forks.rollout import in_panic
 
 EVERY_WORLD = pytest.mark.parametrize("world", ["bank-run", "rollover", "crowdfunding"])
 EVERY_MECHANISM = pytest.mark.parametrize("mechanism", FundingWorld.mechanisms)
@@ -176,3 +177,19 @@ def test_outsiders_see_the_coalition_only_after_a_strict_majority(votes, outside
     assert member["coalition_members"] == [{"number": seat, "position": 1} for seat in range(4)]
     assert member["committed_share"] == pytest.approx(4 / 15)
     assert "coalition_members" not in outsider and ("committed_share" in outsider) == outsiders_see
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"sale_price": 1.0, "cap": 15}, {"cap": 2, "rounds": 3}, {"regime": "expansion"}]
+)
+def test_the_safe_lock_holds_against_a_panic_and_a_much_smaller_one_does_not(params):
+    simulation = in_panic(Simulation.of(Scenario(world="bank-run", params=params)))
+    world, batch = simulation.world, Batch.start(simulation, 1, np.arange(200))
+    safe = world.safe_lock(batch.state, 1).clip(0) / world.context.funding
+
+    def survived(shares):
+        locked = replace(batch, state=world.lock(batch.state, 1, shares, batch.draws))
+        return run_sync(play_to_end(simulation, locked, lambda end: world.outcomes(end.state, end.turn)))["success"]
+
+    assert survived(safe).all()
+    assert safe.max() < 0.15 or not survived(safe - 0.15).any()

@@ -1,11 +1,12 @@
 """Feeding a run's recorded decisions back through its world."""
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise, starmap
 from typing import Any, cast
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Rows, grouped, take
+from finsoc_engine.arrays import Array, Rows, grouped, sliced, take
 from finsoc_engine.cells import like_cells, start_cells
 from finsoc_engine.description import Description, Frozen
 from finsoc_engine.errors import FinsocError, InputError
@@ -32,30 +33,38 @@ class RecordedPolicy(Policy[Frozen]):
         self._phases = [phase.name for phase in description.phases]
         steps = decisions["turn"].astype(np.int64) * len(self._phases) + decisions["phase"]
         order = np.argsort(steps, kind="stable")
-        self._rows, self._order, self._steps = decisions, order, steps[order]
+        numbers, firsts = np.unique(steps[order], return_index=True)
+        self._spans = dict(zip(numbers.tolist(), starmap(slice, pairwise([*firsts.tolist(), len(steps)])), strict=True))
+        status = decisions["status"]
+        marks = {"Ok": status != DecisionStatus.FAILED, "Forced": status == DecisionStatus.FORCED}
+        kept = {name: column for name, column in decisions.items() if name not in ("turn", "phase", "status")}
+        self._rows, self._any_forced = take(kept | marks, order), marks["Forced"].any()
 
     async def decide(self, request: Request) -> Decisions:
-        step = request.turn * len(self._phases) + self._phases.index(request.phase.name)
-        found = self._order[slice(*self._steps.searchsorted([step, step + 1]))]
-        episode, seat = self._rows["episode"].take(found), self._rows["agent"].take(found) - request.first_agent
-        row, width = request.episodes.searchsorted(episode), request.who.shape[1]
-        usable = (request.episodes.take(row, mode="clip") == episode) & (seat >= 0) & (seat < width)
-        found, cells = found[usable], (row * width + seat)[usable]
+        phase = self._phases.index(request.phase.name)
+        rows = sliced(self._rows, self._spans.get(request.turn * len(self._phases) + phase, slice(0)))
+        blanks = request.blank_reply() | {"Ok": np.zeros(request.who.shape, bool)}
+        blanks |= {"Forced": np.zeros(request.who.shape, bool)} if self._any_forced else {}
+        blanks |= {name: np.full(request.who.shape, None) for name in TEXTS if name in rows}
+        values = _laid_out(rows, request, blanks)
+        ok, forced = request.who & values.pop("Ok"), values.pop("Forced", None)
+        texts = {name: values.pop(name) for name in TEXTS if name in rows}
+        if sent := self._messages.get((request.turn, phase)):
+            texts["message"] = _laid_out(sent, request, {"text": np.full(ok.shape, None)})["text"]
+        forced = None if forced is None else forced & request.who
+        return Decisions(values, ok, forced=forced if forced is not None and forced.any() else None, **texts)
 
-        def laid_out(name: str, blank: Array) -> Array:
-            blank.reshape(-1)[cells] = self._rows[name].take(found)
-            return blank
 
-        status = laid_out("status", np.full(request.who.shape, DecisionStatus.FAILED, np.int8))
-        ok, forced = request.who & (status != DecisionStatus.FAILED), request.who & (status == DecisionStatus.FORCED)
-        values = {name: laid_out(name, blank) for name, blank in request.blank_reply().items()}
-        texts = {name: laid_out(name, np.full(ok.shape, None)) for name in TEXTS if name in self._rows}
-        if sent := self._messages.get(divmod(step, len(self._phases))):
-            row, seat = request.episodes.searchsorted(sent["episode"]), sent["agent"] - request.first_agent
-            usable = (request.episodes.take(row, mode="clip") == sent["episode"]) & (seat >= 0) & (seat < width)
-            texts["message"] = np.full(ok.shape, None)
-            texts["message"][row[usable], seat[usable]] = sent["text"][usable]
-        return Decisions(values, ok, forced=forced if forced.any() else None, **texts)
+def _laid_out(rows: Rows, request: Request, blanks: Rows) -> Rows:
+    """Fill arrays of the request's shape from the stored rows of its episodes and seats, and return them."""
+    row, seat = request.episodes.searchsorted(rows["episode"]), rows["agent"] - request.first_agent
+    width = request.who.shape[1]
+    usable = (request.episodes.take(row, mode="clip") == rows["episode"]) & (seat >= 0) & (seat < width)
+    kept = slice(None) if np.count_nonzero(usable) == len(usable) else np.flatnonzero(usable)
+    cells = (row * width + seat)[kept]
+    for name, blank in blanks.items():
+        blank.ravel()[cells] = rows[name][kept]
+    return blanks
 
 
 def select_episodes(reader: Reader, run: Run, table: str, episodes: Array) -> Selection:

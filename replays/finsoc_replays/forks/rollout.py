@@ -56,7 +56,9 @@ async def _count_wins(
 ) -> None:
     world, turn, size = funding_world(simulation), start.turn + 1, batch_size(simulation)
     # Forks that cannot fail are counted without being played. They would be the longest, too.
-    safe = np.tile(shares * world.context.funding >= world.safe_lock(start.state, turn)[:, None], (len(places) // len(start), 1))
+    safe = np.tile(
+        shares * world.context.funding >= world.safe_lock(start.state, turn)[:, None], (len(places) // len(start), 1)
+    )
     wins[places] += safe * forks[places, None]
     ends, tried = np.cumsum(forks[places]), np.flatnonzero(~safe[forks[places] > 0].all(axis=0))
     total = int(ends[-1]) * len(tried)

@@ -162,8 +162,8 @@ def _split(state: State, orders: Array, answered: Bools, gap: Array) -> State:
     λ is the slope of orders on the agents' own signals within each round, pooled over the rounds so far. A story
     that everyone believes cannot bend that slope, as it would bend a running fit on the gap.
     """
-    noise, orders, answers = state["noise"] * answered, orders.astype(float), row_sum(answered).astype(float)
-    net, summed = row_sum(orders), row_sum(noise)
+    noise, orders = state["noise"] * answered, orders.astype(float)
+    answers, net, summed = row_sum(answered).astype(float), row_sum(orders), row_sum(noise)
     mean_noise = summed / np.maximum(answers, 1.0)
     response = state["response"] + np.vecdot(orders, noise) - net * mean_noise
     squared = state["squared_noise"] + (np.vecdot(noise, noise) - summed * mean_noise) * (answers > 1.0)
