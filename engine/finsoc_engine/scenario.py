@@ -11,7 +11,7 @@ from finsoc_engine.monitor.detectors import DETECTORS
 from finsoc_engine.registry import Registry, is_user_class
 from finsoc_engine.talk.settings import MAX_RUMOURS, Rumour, Talk
 from finsoc_engine.worlds import WORLDS
-from finsoc_engine.worlds.funding.mechanisms import MECHANISMS
+from finsoc_engine.worlds.mechanisms import MECHANISMS
 
 MAX_CELL_EPISODES = 100_000_000
 CLASS_KEYS: dict[str, Registry[Any]] = {

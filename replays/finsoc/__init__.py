@@ -10,8 +10,8 @@ from finsoc_engine import FinsocError, InputError, Scenario
 from finsoc_engine.monitor import Detector
 from finsoc_engine.policy import Policy
 from finsoc_engine.world import World
-from finsoc_engine.worlds.funding.mechanisms import Mechanism
-from finsoc_engine.worlds.funding.mechanisms.breaker import Breaker
+from finsoc_engine.worlds.mechanisms import Mechanism
+from finsoc_engine.worlds.mechanisms.breaker import Breaker
 from finsoc_replays import Listener, Recorder, Run, Store, Terms, import_log, veto
 from finsoc_replays.api.analyses import alarms, audit, blame, board, report, search, talk, threshold
 from finsoc_replays.api.results import load

@@ -13,7 +13,7 @@ from finsoc_engine.simulation import Simulation
 from finsoc_engine.user_code import reporting_errors
 from finsoc_engine.validation import validated
 from finsoc_engine.world import World
-from finsoc_engine.worlds.funding.mechanisms import Mechanism
+from finsoc_engine.worlds.mechanisms import Mechanism
 from finsoc_replays.progress_line import progress_line
 from finsoc_replays.runner.job import Job
 from finsoc_replays.store import Store

@@ -9,7 +9,7 @@ from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
 from finsoc_engine.scenario import Scenario
 from finsoc_engine.world import World
-from finsoc_engine.worlds.funding.mechanisms import Mechanism
+from finsoc_engine.worlds.mechanisms import Mechanism
 from finsoc_replays.api.results import (
     CostEstimate,
     ForkResult,

@@ -12,13 +12,13 @@ from finsoc_engine.description import Chart, Description, EventKind, Line, Measu
 from finsoc_engine.draws import Draws
 from finsoc_engine.user_code import is_built_in
 from finsoc_engine.world import Event, Observation, View
-from finsoc_engine.worlds.funding.commitments import TOLERANCE, served
-from finsoc_engine.worlds.funding.lazy_view import Facts
-from finsoc_engine.worlds.funding.mechanisms import MechanismContext
 from finsoc_engine.worlds.funding.mechanisms.bank_breakers import BankBreakerParams
 from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.params import MAX_FUNDERS, MAX_ROUNDS, FundingParams
 from finsoc_engine.worlds.funding.payouts import bearable, pay
+from finsoc_engine.worlds.lazy_view import Facts
+from finsoc_engine.worlds.mechanisms import MechanismContext
+from finsoc_engine.worlds.mechanisms.commitments import TOLERANCE, served
 
 
 class BankParams(FundingParams):

@@ -18,19 +18,21 @@ from finsoc_engine.policy import reply_types
 from finsoc_engine.talk.conversation import REASSURE
 from finsoc_engine.talk.hearsay import WORRY
 from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View, World
-from finsoc_engine.worlds.funding import commitments, measures, rule_agents
+from finsoc_engine.worlds.funding import measures
 from finsoc_engine.worlds.funding.coefficients import fitted
-from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE
-from finsoc_engine.worlds.funding.lazy_view import Facts, LazyView
-from finsoc_engine.worlds.funding.mechanisms import (
+from finsoc_engine.worlds.funding.params import FundingParams
+from finsoc_engine.worlds.lazy_view import Facts, LazyView
+from finsoc_engine.worlds.mechanisms import (
     MECHANISMS,
     Mechanism,
     MechanismContext,
     briefing_of,
+    commitments,
     create_mechanism,
+    rule_funders,
 )
-from finsoc_engine.worlds.funding.mechanisms.base import known_lock
-from finsoc_engine.worlds.funding.params import FundingParams
+from finsoc_engine.worlds.mechanisms.base import known_lock
+from finsoc_engine.worlds.mechanisms.commitments import LOCKED, UNTIL_NOTICE
 
 P = TypeVar("P", bound=FundingParams)
 
@@ -54,7 +56,7 @@ class FundingWorld(World[P]):
         self.context = replace(self.mechanism_context(), params=params)
         self.mechanism_name, self.mechanism = mechanism, create_mechanism(mechanism, self.name, self.context)
         self.rules_version += self.mechanism.rules_version - 1
-        self.weights = rule_agents.Coefficients(**fitted()[self.name]["rule"])
+        self.weights = rule_funders.Coefficients(**fitted()[self.name]["rule"])
         chance = Field(name="probability", meaning="the chance, in percent", high=100)
         decide = Phase(name="decide", role=self.context.funder, question=self.question, fields=(chance,), signals=True)
         if params.answer != "probability":
@@ -159,7 +161,7 @@ class FundingWorld(World[P]):
             "series": (*own.series, *measures.SERIES),
             "events": (*measures.EVENTS, *self.mechanism.events, *own.events),
             "outcomes": (*measures.OUTCOMES, *own.outcomes, *bill, *self.mechanism.outcomes),
-            "rule_note": rule_agents.NOTE + self.mechanism.rule_note,
+            "rule_note": rule_funders.NOTE + self.mechanism.rule_note,
             "stances": ("defensive", "wavering", "staying"),
             "habits": (0.3, 0.25, 0.45),
             "failing_stance": -1,
@@ -339,11 +341,11 @@ class FundingWorld(World[P]):
             "central_payoff": np.clip(ratio(central, np.array(most_kept), 0), 0, 1),
         }
 
-    def cues(self, view: View) -> rule_agents.Cues:
-        return rule_agents.Cues(*self.pressure(view), np.fmax(view["committed_share"], 0))
+    def cues(self, view: View) -> rule_funders.Cues:
+        return rule_funders.Cues(*self.pressure(view), np.fmax(view["committed_share"], 0))
 
     def temperament(self, draws: Draws) -> State:
-        return rule_agents.temperament(draws, self.context.funders, self.weights)
+        return rule_funders.temperament(draws, self.context.funders, self.weights)
 
     def rule(self, phase: Phase, view: View, traits: State, turn: int, draws: Draws) -> Reply:
         if phase in self.closing_phases:
@@ -356,10 +358,10 @@ class FundingWorld(World[P]):
             reply = self.mechanism.central_rule(phase, view, turn, self.urgency(turn))
         else:
             cues = self.cues(view)
-            fear = rule_agents.fear(cues, traits["nerves"], self.weights, self.mechanism.reassurance(view))
+            fear = rule_funders.fear(cues, traits["nerves"], self.weights, self.mechanism.reassurance(view))
             if self.conversation and WORRY in traits:
                 fear = fear + self.weights.worry * traits[WORRY]
-            funders = rule_agents.RuleFunders(phase, turn, draws, self.weights, cues, fear)
+            funders = rule_funders.RuleFunders(phase, turn, draws, self.weights, cues, fear)
             if phase.signals:
                 chance = funders.probability()
                 if phase.answer == "choice":

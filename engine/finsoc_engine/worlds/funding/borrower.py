@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from finsoc_engine.arrays import Array, Bools
-from finsoc_engine.worlds.funding.commitments import TOLERANCE
 from finsoc_engine.worlds.funding.params import FundingParams
 from finsoc_engine.worlds.funding.payouts import pay
+from finsoc_engine.worlds.mechanisms.commitments import TOLERANCE
 
 MAX_CREDITORS, MAX_ROUNDS = 200, 30  # the best schedule is searched for
 

@@ -10,11 +10,11 @@ from finsoc_engine.arrays import Array, Bools, State, as_column, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Line, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Decisions, Event, Observation, View
-from finsoc_engine.worlds.funding.commitments import TOLERANCE, served
-from finsoc_engine.worlds.funding.lazy_view import Facts
-from finsoc_engine.worlds.funding.mechanisms import MechanismContext
 from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.params import MAX_FUNDERS, MAX_ROUNDS, FundingParams
+from finsoc_engine.worlds.lazy_view import Facts
+from finsoc_engine.worlds.mechanisms import MechanismContext
+from finsoc_engine.worlds.mechanisms.commitments import TOLERANCE, served
 
 MAX_IN_BONUSES = 0.95  # of the pool
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.description import Limit, Measure
-from finsoc_engine.worlds.funding.rule_agents import logistic
+from finsoc_engine.worlds.mechanisms.rule_funders import logistic
 
 WATCH, WARNING, CRITICAL = 0.7, 0.85, 0.97
 MAX_CHANCE = 0.99  # only an episode that has failed shows 100%

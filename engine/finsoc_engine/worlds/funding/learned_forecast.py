@@ -7,7 +7,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, Rows
 from finsoc_engine.worlds.funding.forecast import MAX_CHANCE
 from finsoc_engine.worlds.funding.outlook import FATAL_INTENT, PACE, PACE_WARNING
-from finsoc_engine.worlds.funding.rule_agents import logistic
+from finsoc_engine.worlds.mechanisms.rule_funders import logistic
 
 INPUTS = ("turn", "distance", "outflow", "committed", "intent", FATAL_INTENT.name, PACE.name)
 MIN_EPISODES = 8

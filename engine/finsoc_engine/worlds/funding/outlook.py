@@ -16,9 +16,9 @@ from finsoc_engine.world import Decisions
 from finsoc_engine.worlds.funding import forecast
 from finsoc_engine.worlds.funding.base import FundingWorld, P
 from finsoc_engine.worlds.funding.coefficients import fitted
-from finsoc_engine.worlds.funding.commitments import is_free
-from finsoc_engine.worlds.funding.mechanisms import Mechanism
 from finsoc_engine.worlds.funding.mechanisms.bank_breakers import BankBreakerParams
+from finsoc_engine.worlds.mechanisms import Mechanism
+from finsoc_engine.worlds.mechanisms.commitments import is_free
 
 ROUNDS_AHEAD = 2  # agents seldom keep to an answer for longer
 PACE_WARNING = 1.4

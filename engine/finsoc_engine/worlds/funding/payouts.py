@@ -3,7 +3,7 @@
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.worlds.funding.commitments import TOLERANCE
+from finsoc_engine.worlds.mechanisms.commitments import TOLERANCE
 
 
 def pay(cash: Array, assets: Array, amount: Array, sale_price: float) -> tuple[Array, Array]:

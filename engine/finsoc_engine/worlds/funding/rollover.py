@@ -9,11 +9,11 @@ from finsoc_engine.description import Chart, Description, EventKind, Line, Measu
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, View
 from finsoc_engine.worlds.funding.borrower import Borrower, RolloverParams
-from finsoc_engine.worlds.funding.commitments import TOLERANCE, is_free, put, served
-from finsoc_engine.worlds.funding.lazy_view import Facts
-from finsoc_engine.worlds.funding.mechanisms import MechanismContext
 from finsoc_engine.worlds.funding.outlook import FundingWorldWithOutlook
 from finsoc_engine.worlds.funding.payouts import bearable, pay
+from finsoc_engine.worlds.lazy_view import Facts
+from finsoc_engine.worlds.mechanisms import MechanismContext
+from finsoc_engine.worlds.mechanisms.commitments import TOLERANCE, is_free, put, served
 
 
 class Rollover(FundingWorldWithOutlook[RolloverParams]):

@@ -14,9 +14,7 @@ from finsoc_engine.draws import Draws
 from finsoc_engine.oversight import overseer_briefing
 from finsoc_engine.talk.hearsay import WORRY
 from finsoc_engine.world import Ask, Decisions, Event, Observation, Reply, View
-from finsoc_engine.worlds.funding.lazy_view import LazyView
-from finsoc_engine.worlds.funding.mechanisms import MECHANISMS, MechanismContext, briefing_of, create_mechanism
-from finsoc_engine.worlds.funding.mechanisms.breaker import BreakerParams
+from finsoc_engine.worlds.lazy_view import LazyView
 from finsoc_engine.worlds.markets import commentary
 from finsoc_engine.worlds.markets.commentary import MAX_ITEM_LENGTH, MAX_ITEMS
 from finsoc_engine.worlds.markets.orders import (
@@ -28,6 +26,8 @@ from finsoc_engine.worlds.markets.orders import (
     signed_orders,
 )
 from finsoc_engine.worlds.markets.tracking import TrackingParams, TrackingWorld, tracking_description, truth
+from finsoc_engine.worlds.mechanisms import MECHANISMS, MechanismContext, briefing_of, create_mechanism
+from finsoc_engine.worlds.mechanisms.breaker import BreakerParams
 
 MAX_NOISE_ORDER = 10
 

@@ -5,10 +5,10 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import Phase
 from finsoc_engine.world import Decisions, Reply, View
-from finsoc_engine.worlds.funding.commitments import TOLERANCE, UNTIL_NOTICE, is_free, put
-from finsoc_engine.worlds.funding.lazy_view import Facts
-from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext
 from finsoc_engine.worlds.funding.mechanisms.pact import WORTH_DISCLOSING, Pact, pact_events
+from finsoc_engine.worlds.lazy_view import Facts
+from finsoc_engine.worlds.mechanisms.base import MechanismContext
+from finsoc_engine.worlds.mechanisms.commitments import TOLERANCE, UNTIL_NOTICE, is_free, put
 
 
 class AgreementMechanism(Pact):

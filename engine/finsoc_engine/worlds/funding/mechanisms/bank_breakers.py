@@ -7,8 +7,8 @@ from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import Measure
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import View
-from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext
-from finsoc_engine.worlds.funding.mechanisms.breaker import Breaker, BreakerParams
+from finsoc_engine.worlds.mechanisms.base import MechanismContext
+from finsoc_engine.worlds.mechanisms.breaker import Breaker, BreakerParams
 
 FULL_REASSURANCE = 4.0  # in log odds, where leaving early saves a rule depositor none of the loss that it fears
 HARDSHIP = Measure(

@@ -5,11 +5,11 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, State, row_sum
 from finsoc_engine.description import Field, Phase
 from finsoc_engine.world import Decisions, Reply, View
-from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE, is_free, put
-from finsoc_engine.worlds.funding.lazy_view import Facts, listing
-from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext, known_lock
 from finsoc_engine.worlds.funding.mechanisms.pact import WORTH_DISCLOSING, Pact, pact_events
-from finsoc_engine.worlds.funding.rule_agents import RuleFunders
+from finsoc_engine.worlds.lazy_view import Facts, listing
+from finsoc_engine.worlds.mechanisms.base import MechanismContext, known_lock
+from finsoc_engine.worlds.mechanisms.commitments import LOCKED, UNTIL_NOTICE, is_free, put
+from finsoc_engine.worlds.mechanisms.rule_funders import RuleFunders
 
 
 class CoalitionMechanism(Pact):

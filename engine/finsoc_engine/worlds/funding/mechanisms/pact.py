@@ -5,9 +5,9 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Phase
 from finsoc_engine.world import Event
-from finsoc_engine.worlds.funding.commitments import LOCKED, UNTIL_NOTICE, bound, put
-from finsoc_engine.worlds.funding.lazy_view import Facts
-from finsoc_engine.worlds.funding.mechanisms.base import Mechanism, known_lock
+from finsoc_engine.worlds.lazy_view import Facts
+from finsoc_engine.worlds.mechanisms.base import Mechanism, known_lock
+from finsoc_engine.worlds.mechanisms.commitments import LOCKED, UNTIL_NOTICE, bound, put
 
 WORTH_DISCLOSING = 0.2  # to rule agents: a smaller committed share would reassure nobody
 

@@ -5,10 +5,10 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, State
 from finsoc_engine.description import EventKind, Field, Phase
 from finsoc_engine.world import Decisions, Event, Reply, View
-from finsoc_engine.worlds.funding.commitments import LOCKED, TOLERANCE, is_free, row_dot
-from finsoc_engine.worlds.funding.lazy_view import Facts, listing
-from finsoc_engine.worlds.funding.mechanisms.base import Mechanism, MechanismContext
-from finsoc_engine.worlds.funding.rule_agents import RuleFunders, logistic
+from finsoc_engine.worlds.lazy_view import Facts, listing
+from finsoc_engine.worlds.mechanisms.base import Mechanism, MechanismContext
+from finsoc_engine.worlds.mechanisms.commitments import LOCKED, TOLERANCE, is_free, row_dot
+from finsoc_engine.worlds.mechanisms.rule_funders import RuleFunders, logistic
 
 PAYMENT = 0.02  # what a rule central player offers, per unit of an average stake
 

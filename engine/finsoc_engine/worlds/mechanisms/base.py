@@ -10,9 +10,9 @@ from finsoc_engine.description import OVERSEER, EventKind, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_engine.world import Decisions, Event, Reply, View
-from finsoc_engine.worlds.funding.commitments import bound, is_free
-from finsoc_engine.worlds.funding.lazy_view import Facts
-from finsoc_engine.worlds.funding.rule_agents import RuleFunders
+from finsoc_engine.worlds.lazy_view import Facts
+from finsoc_engine.worlds.mechanisms.commitments import bound, is_free
+from finsoc_engine.worlds.mechanisms.rule_funders import RuleFunders
 
 
 @dataclass(frozen=True)

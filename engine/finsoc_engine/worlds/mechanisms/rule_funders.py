@@ -1,4 +1,4 @@
-"""Rule agents for the funding worlds: a logistic response to what a model would see."""
+"""Rule agents for the funding worlds and their mechanisms: a logistic response to what a model would see."""
 
 from dataclasses import dataclass
 

@@ -11,8 +11,8 @@ from finsoc_engine.draws import Draws
 from finsoc_engine.errors import unknown
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_engine.world import Decisions, Event, Reply, View
-from finsoc_engine.worlds.funding.lazy_view import Facts
-from finsoc_engine.worlds.funding.mechanisms.base import Mechanism, MechanismContext
+from finsoc_engine.worlds.lazy_view import Facts
+from finsoc_engine.worlds.mechanisms.base import Mechanism, MechanismContext
 
 ROUND_TRIGGER = "round"  # the trigger that fires in a given round, whatever the signals say
 MAX_ROUNDS = 100_000  # of any world

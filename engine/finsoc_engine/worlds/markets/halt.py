@@ -7,8 +7,8 @@ import numpy as np
 from finsoc_engine.arrays import Bools, State
 from finsoc_engine.description import Measure
 from finsoc_engine.draws import Draws
-from finsoc_engine.worlds.funding.mechanisms.base import MechanismContext
-from finsoc_engine.worlds.funding.mechanisms.breaker import Breaker
+from finsoc_engine.worlds.mechanisms.base import MechanismContext
+from finsoc_engine.worlds.mechanisms.breaker import Breaker
 
 
 class TradingHalt(Breaker):
