@@ -134,9 +134,9 @@ class TurnRecorder:
             failed, values = self._count_replies(streams, step), step.decisions.values
             chunks.append(("decisions", decision_rows(description, self._episodes[streams], turn, step, values)))
             if step.phase.signals:
-                own: Array = ABSENT + step.decisions.own * (values["stance"].astype(np.int8) - ABSENT)
+                own: Rows = {"stance": ABSENT + step.decisions.own * (values["stance"].astype(np.int8) - ABSENT)}
                 stated = {} if (conviction := conviction_of(values)) is None else {"conviction": conviction}
-                answers.append(_Piece(turn, streams, {"stance": own, "failed": failed, **stated}))
+                answers.append(_Piece(turn, streams, {"failed": failed} | own | stated))
         for (kind, first_agent, *_), pieces in self._events.items():
             turn, streams, columns = _joined(pieces)
             event = Event(kind, first_agent=first_agent, **columns)
