@@ -26,17 +26,13 @@ def import_(
     ] = None,
 ) -> None:
     """Import your own agents' log, and score it. Each team in it gets a run."""
-    from finsoc_replays.logs.importing import import_located
-    from finsoc_replays.logs.locating import located
+    from finsoc_replays.logs.importing import import_paths
     from finsoc_tui.commands.common.output import print_json, print_page
 
-    log_options, summaries = flags.options(), []
-    with located(paths, format, log_options.spell) as whole:
-        for log in whole.by_team():
-            teams = import_located(log, options.store, log_options)
-            summaries += teams
-            if not options.as_json:
-                for summary in teams:
-                    print_page(summary.page())
+    summaries = []
+    for summary in import_paths(paths, format, options.store, flags.options()):
+        summaries.append(summary)
+        if not options.as_json:
+            print_page(summary.page())
     if options.as_json:
         print_json([summary.as_dict() for summary in summaries] if len(summaries) > 1 else summaries[0].as_dict())

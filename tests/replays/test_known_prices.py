@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from finsoc_engine import InputError
 from finsoc_replays.logs.importing import import_log
 from finsoc_replays.logs.parsing.price_file import prices_in, prices_of, read_prices
 from finsoc_replays.logs.price_feed import PriceFeed
@@ -137,8 +136,8 @@ def test_each_market_becomes_a_run_with_its_own_opening_prices(markets, finsoc, 
 
 
 def test_import_log_never_merges_markets(markets, store):
-    with pytest.raises(InputError, match=r"different teams: .*agent_data_crypto"):
-        import_log(markets, store)
+    summary = import_log(markets, store)
+    assert [(team.buy, team.sell) for team in (summary, *summary.other_teams)] == [(0, 2), (2, 0)]
 
 
 @pytest.mark.parametrize(

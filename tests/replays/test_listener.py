@@ -1,5 +1,6 @@
 """The listener, with the real exporter and with bad requests. Kills are in test_soak.py."""
 
+import asyncio
 import gzip
 import json
 import shutil
@@ -176,6 +177,14 @@ def test_bad_requests_are_refused_as_otlp_says(store, monkeypatch):
         partial = ExportTraceServiceResponse.FromString(answer.body).partial_success
         assert partial.rejected_spans == 1 and "gen_ai.agent.name" in partial.error_message
         assert decisions(store) == [("svc", "buy")]
+
+
+def test_a_listener_starts_where_an_event_loop_runs_as_in_a_notebook(store):
+    async def cell():
+        with Listener("desk", ANY_PORT, store) as listener:
+            return post(listener, {"agent": "a", "action": "buy"})[0]
+
+    assert asyncio.run(cell()) == 200
 
 
 def test_the_command_says_why_it_cannot_listen(finsoc, store):

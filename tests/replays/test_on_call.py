@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from prometheus_client import generate_latest
 
 import finsoc as api
 from finsoc_engine.monitor.agent_health import agent_alarms
@@ -22,7 +21,7 @@ from finsoc_replays import Store
 from finsoc_replays.logs import live
 from finsoc_replays.logs.importer import table_of
 from finsoc_replays.logs.live import LiveSetup
-from finsoc_replays.logs.metrics import metrics_registry
+from finsoc_replays.logs.metrics import metrics_page
 from finsoc_replays.logs.notifications import events, outbox
 from finsoc_replays.logs.notifications.feed_watch import FeedWatch
 from finsoc_replays.logs.notifications.notifier import Notifier
@@ -163,7 +162,7 @@ def test_a_silence_holds_an_alarm_back_and_an_acknowledgement_its_rises(hook, st
     [raised] = teams.wait()
     assert (raised["id"], raised["muted"]) == (unheard[-1]["id"], False)
     assert "acknowledged" in finsoc("alarms", "desk", "--ack", raised["id"]).out
-    metrics = generate_latest(metrics_registry(teams.logs)).decode()
+    metrics = metrics_page(teams.logs, {}, 0, 0).decode()
     for line in (
         'standing{kind="outage",level="watch",team="desk"} 1.0',
         'unattended{kind="outage",level="watch",team="desk"} 0.0',

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from finsoc_engine.errors import InputError
 from finsoc_engine.registry import Registry
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import cell_text
@@ -47,9 +46,7 @@ class Importer(ABC):
         return path.resolve().name if path.is_dir() else path.stem
 
     def tables(self, files: list[Path], options: LogOptions) -> Iterator[pa.Table]:
-        """Yield `rows` in batches, as Arrow tables. Raises InputError if the files hold several teams."""
-        if len(teams := self.teams(files)) > 1:
-            raise InputError(f"These folders hold different teams: {', '.join(map(str, teams))}. Import each alone.")
+        """Yield `rows` in batches, as Arrow tables."""
         rows = iter(self.rows(files))
         while batch := list(islice(rows, BATCH_ROWS)):
             yield table_of(batch)

@@ -15,14 +15,13 @@ from finsoc_engine.monitor import Detector
 from finsoc_engine.progress import Task, task
 from finsoc_replays.arguments import checked
 from finsoc_replays.logs import dedup
+from finsoc_replays.logs.by_team import ByTeam
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.importer import IMPORTERS, Importer, table_of
 from finsoc_replays.logs.locating import LocatedLog, located, size_of
-from finsoc_replays.logs.names import by_team, name_key
 from finsoc_replays.logs.normalize import UNTIMED, RowNormalizer
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.parsing.cells import UndecidedError, storable
-from finsoc_replays.logs.parsing.limits import MAX_TEAMS, past_limit
 from finsoc_replays.logs.parsing.price_file import prices_of, read_prices
 from finsoc_replays.logs.price_lookup import PriceLookup
 from finsoc_replays.logs.summary import LogSummary, stored_summary
@@ -72,18 +71,26 @@ def import_log(
         detectors: Detectors to run beside the built-in ones, by name or class.
         table: The table or view of an SQLite file. By default the only table that has a log's columns.
 
-    A log with a `team` field gives a run for each team. The summary is the first's, and has the `other_teams`.
+    A log with a `team` field, or a folder of several teams, gives a run for each team. The summary is the first's,
+    and has the `other_teams`.
     The same log, read the same way, gives the run that it gave before. The run of a log that has grown, or is read
     another way, replaces the earlier one, which is deleted; its bookmarks are kept.
     """
     options, store = LogOptions.from_arguments(locals()), Store.of(store)
-    with located(path, IMPORTERS.name_of(format), options.spell) as log:
-        first, *others = import_located(log, store, options)
+    first, *others = import_paths(path, IMPORTERS.name_of(format), store, options)
     return replace(first, other_teams=others)
 
 
-def import_located(log: LocatedLog, store: Store, options: LogOptions) -> list[LogSummary]:
-    """Do the work of `import_log`, for a log whose files are known. Returns a summary for each team."""
+def import_paths(
+    paths: str | Path | Sequence[str | Path], format: str | None, store: Store, options: LogOptions
+) -> Iterator[LogSummary]:
+    """Do the work of `import_log`, and yield each team's summary."""
+    with located(paths, format, options.spell) as whole:
+        for log in whole.by_team():
+            yield from _import(log, store, options)
+
+
+def _import(log: LocatedLog, store: Store, options: LogOptions) -> list[LogSummary]:
     path, _, format, importer, files = log
     options = replace(options, confidence_scale=options.confidence_scale or importer.confidence_scale)
     price_lookup = price_lookup_for(options) or _own_prices(importer, files, path)
@@ -136,17 +143,10 @@ def _read_teams(
 ) -> dict[str, tuple[RowNormalizer, SpillSorter]]:
     """The normalized rows of each team that has any. Those without a team go by `name`."""
     _, where, _, importer, files = log
-    teams: dict[str, tuple[RowNormalizer, SpillSorter]] = {}
-    spellings: dict[str, str] = {}
+    teams = ByTeam(name, where, lambda _: (RowNormalizer(where, options), stack.enter_context(SpillSorter())))
     for cells in _prefetched(importer.tables(files, options)):
         progress.done += len(cells)
-        for spelling, rows in by_team(cells, name).items():
-            team = spellings.setdefault(name_key(spelling), spelling)
-            if team not in teams:
-                if len(teams) == MAX_TEAMS:
-                    raise past_limit(where, MAX_TEAMS, "teams", "Is the team column right?")
-                teams[team] = RowNormalizer(where, options), stack.enter_context(SpillSorter())
-            normalizer, sorter = teams[team]
+        for (normalizer, sorter), rows in teams.split(cells):
             sorter.add(normalize_batch(rows, normalizer, lambda: importer.tables(files, options)))
     if not (usable := {team: read for team, read in teams.items() if read[1].rows}):
         raise _nothing_usable(next(iter(teams.values()))[0] if teams else RowNormalizer(where, options), options)

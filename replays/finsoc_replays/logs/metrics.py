@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from prometheus_client import CollectorRegistry
+from prometheus_client import generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -30,29 +30,29 @@ METRICS: dict[str, tuple[tuple[str, ...], str]] = {
 }
 
 
-class LogCollector(Collector):
-    """Collects METRICS from live logs, by team. The mapping may grow, and the logs may be in use on another thread."""
-
-    def __init__(self, logs: Mapping[str, LiveLog]) -> None:
-        self._logs = logs
-
-    def collect(self) -> Iterator[Metric]:
-        """Yield every metric, with its present values."""
-        families = {}
-        for name, (labels, meaning) in METRICS.items():
-            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-            families[name] = family(f"finsoc_{name}", meaning, labels=("team", *labels))
-        for team, live in dict(self._logs).items():
-            for name, labels, value in _samples(live):
-                families[name].add_metric((team, *labels), float(value))
-        yield from families.values()
+class _Families(list[Metric], Collector):
+    def collect(self) -> list[Metric]:
+        return self
 
 
-def metrics_registry(logs: Mapping[str, LiveLog]) -> CollectorRegistry:
-    """Return a new registry with the metrics of these logs, by team."""
-    registry = CollectorRegistry()
-    registry.register(LogCollector(logs))
-    return registry
+def metrics_page(logs: Mapping[str, LiveLog], statuses: Mapping[int, int], spans: int, held: int) -> bytes:
+    """Return METRICS by team, and a listener's counts of responses by status, of spans and of held spans.
+
+    The mappings may be in use on another thread.
+    """
+    families = {}
+    for name, (labels, meaning) in METRICS.items():
+        family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        families[name] = family(f"finsoc_{name}", meaning, labels=("team", *labels))
+    for team, live in dict(logs).items():
+        for name, labels, value in _samples(live):
+            families[name].add_metric((team, *labels), float(value))
+    responses = CounterMetricFamily("finsoc_http_responses", "Responses since the start.", labels=["status"])
+    for status, count in dict(statuses).items():
+        responses.add_metric([str(status)], count)
+    received = CounterMetricFamily("finsoc_spans", "Valid spans received since the start.", spans)
+    waiting = GaugeMetricFamily("finsoc_spans_waiting", "Spans that wait for the span of their agent.", held)
+    return generate_latest(_Families([*families.values(), responses, received, waiting]))
 
 
 def _samples(live: LiveLog) -> Iterator[tuple[str, tuple[str, ...], float]]:

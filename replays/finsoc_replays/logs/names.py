@@ -3,11 +3,10 @@
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 
 from finsoc_engine.arrays import Array
-from finsoc_replays.logs.parsing.cells import NOTHING, column_of, distinct, tidy
-from finsoc_replays.logs.parsing.limits import MAX_TEAMS, past_limit
+from finsoc_replays.logs.parsing.cells import tidy
+from finsoc_replays.logs.parsing.limits import past_limit
 
 MAX_NAME_LENGTH = 200
 
@@ -16,24 +15,6 @@ def name_key(text: str) -> str:
     """Return a key that ignores letter case, spacing and a final period, and is the same for 7 and 7.0."""
     key = tidy(text).casefold().rstrip(". ")
     return key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key
-
-
-def team_name(text: str, default: str) -> str:
-    """Return the team that a `team` cell names, or `default` if it names none."""
-    return default if name_key(text) in NOTHING else tidy(text)[:MAX_NAME_LENGTH]
-
-
-def by_team(cells: pa.Table, default: str) -> dict[str, pa.Table]:
-    """Return a plain log's rows by their `team`, under its first spelling. Rows that name none go to `default`."""
-    texts, places = distinct(column_of(cells, "team"))
-    spellings = {name_key(default): default}
-    names = [team_name(text, default) for text in texts]
-    names = [spellings.setdefault(name_key(name), name) for name in names]
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    if len(numbers) > MAX_TEAMS:
-        raise past_limit("The log", MAX_TEAMS, "teams", "Is the team column right?")
-    team = np.array([numbers[name] for name in names], int).take(places)
-    return {name: cells.filter(team == number) if len(numbers) > 1 else cells for name, number in numbers.items()}
 
 
 class Names:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -45,7 +46,7 @@ class OtlpFiles(Importer):
         reader, assembler = SpanReader(options, str(files[0])), SpanAssembler(MAX_LINKS)
         counts: Counter[str] = Counter()
 
-        def batches() -> Iterator[list[Row]]:
+        def batches() -> Iterator[list[dict[str, Any]]]:
             spans = _new_spans(files, counts)
             while batch := list(islice(spans, BATCH_ROWS)):
                 yield assembler.add(reader.read(batch))

@@ -14,15 +14,6 @@ from finsoc_replays.logs.parsing.streams import chunks_of, opened
 _SPACE = re.compile(r"\s*")
 
 
-def decoded(data: bytes, where: str, lines_before: int = 0) -> str:
-    """Return UTF-8 bytes as text. Raises InputError, which names the line, if they are not UTF-8."""
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = lines_before + data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{where}, line {line}, is not UTF-8 text. Save it as CSV or JSON Lines in UTF-8.") from None
-
-
 def json_document(path: Path) -> Any:
     """Parse a file that is one JSON value."""
     return parse_json(_document_text(chunks_of(path, str(path)), str(path)), str(path))
@@ -34,7 +25,7 @@ def _document_text(chunks: Iterator[bytes], where: str) -> str:
         data += chunk
         if len(data) > MAX_DOCUMENT_BYTES:
             raise past_limit(where, MAX_DOCUMENT_BYTES, "bytes in one JSON value", "Write it as JSON Lines.")
-    return decoded(bytes(data), where)
+    return data.decode("utf-8-sig", "replace")
 
 
 def as_json_lines(chunks: Iterator[bytes], where: str) -> bytes:
@@ -48,7 +39,8 @@ def as_json_lines(chunks: Iterator[bytes], where: str) -> bytes:
         except ValueError as error:
             raise InputError(f"{where} is not valid JSON: {error}.") from None
         records += value if isinstance(value, list) else [value]
-    return "".join(f"{json.dumps(record)}\n" for record in records).encode()
+    lines = "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records)
+    return lines.encode(errors="backslashreplace")  # half of a surrogate pair stays a JSON escape
 
 
 def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
@@ -59,7 +51,7 @@ def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
                 raise past_limit(f"{path}, line {number},", MAX_LINE_BYTES, "bytes")
             if line.strip():
                 try:
-                    value = parse_json(decoded(line, str(path), number - 1), f"{path}, line {number},")
+                    value = parse_json(line.decode("utf-8-sig", "replace"), f"{path}, line {number},")
                 except InputError:
                     value = None
                 yield number, value if isinstance(value, dict) else None

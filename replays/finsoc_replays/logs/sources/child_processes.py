@@ -8,6 +8,7 @@ import secrets
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -18,7 +19,9 @@ from typing import Any
 from finsoc_replays.logs.live import Alarm
 from finsoc_replays.logs.parsing.cells import cell_text
 from finsoc_replays.logs.sources.decision_queue import Decision
+from finsoc_replays.logs.sources.recording_reports import RecordingReports
 from finsoc_replays.logs.sources.team_recordings import Status, TeamRecordings
+from finsoc_replays.logs.teams import TeamLog
 from finsoc_replays.logs.veto import Outlook
 
 log = logging.getLogger("finsoc")
@@ -31,12 +34,11 @@ _BROKEN = (OSError, EOFError, multiprocessing.AuthenticationError)
 _OPEN: dict["SharedRecording", int] = {}
 
 
-class SharedRecording:
+class SharedRecording(TeamRecordings):
     """A recording in the process that made it. It listens only once that process has children."""
 
-    def __init__(self, teams: TeamRecordings) -> None:
-        self._teams = teams
-        self.put, self.put_turn, self.flush, self.status = teams.put, teams.put_turn, teams.flush, teams.status
+    def __init__(self, name: str, start: Callable[[str, bool], TeamLog], reports: RecordingReports) -> None:
+        super().__init__(name, start, reports)
         self._listener: Listener | None = None
         self._address: Address = None
         self._is_serving, self._starting = False, threading.Lock()
@@ -48,14 +50,14 @@ class SharedRecording:
     def listen(self) -> Address:
         """Open the local socket for child processes if it is not open, and return its address and key."""
         with self._starting:
-            if self._listener is None and self._teams.is_open:
+            if self._listener is None and self.is_open:
                 # On Linux a socket needs no file, which a kill would leave behind.
                 place = f"\0finsoc-{secrets.token_hex(16)}" if sys.platform == "linux" else None
                 try:
                     self._listener = Listener(place, backlog=128, authkey=(key := secrets.token_bytes(32)))
                     self._address = self._listener.address, key
                 except OSError as error:
-                    self._teams.reports.log_error(error, "Child processes cannot record")
+                    self.reports.log_error(error, "Child processes cannot record")
         return self._address
 
     def serve(self) -> None:
@@ -67,7 +69,7 @@ class SharedRecording:
 
     def _accept(self, listener: Listener) -> None:
         with listener:
-            while self._teams.is_open:
+            while self.is_open:
                 with suppress(*_BROKEN):
                     threading.Thread(target=self._answer, args=(listener.accept(),), daemon=True).start()
 
@@ -75,7 +77,7 @@ class SharedRecording:
         with suppress(*_BROKEN), connection:
             while True:
                 method, *arguments = connection.recv()
-                connection.send(getattr(self._teams, method)(*arguments))
+                connection.send(getattr(self, method)(*arguments))
 
     def leave_to_parent(self) -> Address:
         """In a forked child, whose copy of the socket would keep callers waiting after the parent has gone."""
@@ -91,7 +93,7 @@ class SharedRecording:
 
     def close(self) -> list[Alarm]:
         """End the recording and stop listening. Returns the alarms that were not given yet."""
-        alarms = self._teams.close()
+        alarms = super().close()
         atexit.unregister(self._close_at_exit)
         self._finalizer.cancel()
         if _OPEN.pop(self, None) and self._address:

@@ -15,7 +15,6 @@ from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.sources.child_processes import ParentLink, SharedRecording, link_to
 from finsoc_replays.logs.sources.decision_queue import FIELDS
 from finsoc_replays.logs.sources.recording_reports import RecordingReports
-from finsoc_replays.logs.sources.team_recordings import TeamRecordings
 from finsoc_replays.logs.teams import TeamLog, open_team
 from finsoc_replays.logs.veto import VetoResult, ruling, unjudged
 from finsoc_replays.store import Run, Store
@@ -61,10 +60,10 @@ class Recorder:
         def start(team: str, anew: bool) -> TeamLog:
             return open_team(setup.for_team(team), fresh or anew)
 
-        teams = TeamRecordings(name, start, RecordingReports(on_alarm, on_event, notifier.note_handled))
+        reports = RecordingReports(on_alarm, on_event, notifier.note_handled)
         self._words = dict(options.words)
         self._reader = ActionReader(self._words)
-        self._recording: SharedRecording | ParentLink = SharedRecording(teams)
+        self._recording: SharedRecording | ParentLink = SharedRecording(name, start, reports)
         _RECORDERS.add(self)
 
     def __repr__(self) -> str:

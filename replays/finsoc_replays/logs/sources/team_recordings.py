@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from finsoc_replays.logs.by_team import ByTeam
 from finsoc_replays.logs.live import Alarm
-from finsoc_replays.logs.names import name_key, team_name
 from finsoc_replays.logs.parsing.cells import cell_text
-from finsoc_replays.logs.parsing.limits import MAX_TEAMS, past_limit
 from finsoc_replays.logs.sources.decision_queue import Decision
 from finsoc_replays.logs.sources.recording_reports import RecordingReports
 from finsoc_replays.logs.sources.recording_thread import RecordingThread
@@ -33,11 +32,15 @@ class TeamRecordings:
     """Hands decisions to their team, or else to `name`. `start` opens a team's log, as a new run if passed True."""
 
     def __init__(self, name: str, start: Callable[[str, bool], TeamLog], reports: RecordingReports) -> None:
-        self._name, self._start, self.reports = name, start, reports
-        self._own = RecordingThread(partial(start, name), reports)
-        self._threads = {name_key(name): self._own}
+        self.reports = reports
+        self._by_team = ByTeam(name, "The recorder", lambda team: RecordingThread(partial(start, team), reports))
+        self._own = self._by_team.of()
         self._opening = threading.Lock()
         self.is_open, self.alarms_since = self._own.is_open, reports.alarms_since
+
+    @property
+    def _threads(self) -> list[RecordingThread]:
+        return list(self._by_team.values())  # a copy, since another thread may add a team
 
     def put(self, decision: Decision, team: object) -> None:
         """Queue a decision."""
@@ -54,16 +57,10 @@ class TeamRecordings:
 
     def _thread_of(self, team: object, decisions: int) -> RecordingThread | None:
         try:
-            name = team_name(cell_text(team) or "", self._name)
-            key = name_key(name)
-            if thread := self._threads.get(key):
-                return thread
+            if self._by_team.has(name := cell_text(team) or ""):
+                return self._by_team.of(name)
             with self._opening:
-                if key not in self._threads and self.is_open:
-                    if len(self._threads) >= MAX_TEAMS:
-                        raise past_limit("The recorder", MAX_TEAMS, "teams")
-                    self._threads = self._threads | {key: RecordingThread(partial(self._start, name), self.reports)}
-                return self._threads.get(key, self._own)  # which is closed, and refuses them
+                return self._by_team.of(name) if self.is_open else self._own  # which is closed, and refuses them
         except Exception as error:
             self.reports.log_error(error)
             self.reports.refuse(decisions)
@@ -71,7 +68,7 @@ class TeamRecordings:
 
     def status(self) -> Status:
         """Return the recorder's own run, and the alarms, errors and counts of all teams."""
-        threads, own = self._threads.values(), self._own.live
+        threads, own = self._threads, self._own.live
         logs = [log for thread in threads if (log := thread.live)]
         return Status(
             self.reports.error,
@@ -85,7 +82,7 @@ class TeamRecordings:
     def wait(self) -> None:
         """Block until all that is queued now has been stored. In a callback that would deadlock, so do nothing."""
         if not self._is_in_callback():
-            for thread in self._threads.values():
+            for thread in self._threads:
                 thread.wait()
 
     def flush(self) -> list[Alarm]:
@@ -97,12 +94,12 @@ class TeamRecordings:
         """Store what is queued and end the runs. Returns the alarms that were not given yet."""
         with self._opening:
             self.is_open = False
-        for thread in self._threads.values():
+        for thread in self._threads:
             thread.stop()
         if not self._is_in_callback():
-            for thread in self._threads.values():
+            for thread in self._threads:
                 thread.join()
         return self.reports.new_alarms()
 
     def _is_in_callback(self) -> bool:
-        return any(thread.is_current() for thread in self._threads.values())
+        return any(thread.is_current() for thread in self._threads)

@@ -1,18 +1,16 @@
 """Handing batches of rows to the teams that they name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from finsoc_replays.logs.live import Alarm, LiveSetup
-from finsoc_replays.logs.names import by_team, name_key
-from finsoc_replays.logs.parsing.limits import MAX_TEAMS, past_limit
+from finsoc_replays.logs.by_team import ByTeam
+from finsoc_replays.logs.live import Alarm, LiveLog, LiveSetup
 from finsoc_replays.logs.teams.opening import open_team
 from finsoc_replays.logs.teams.seen_rows import first_copies
-from finsoc_replays.logs.teams.team_log import TeamLog
 
 
 @dataclass
@@ -35,24 +33,14 @@ class Teams:
     """The live logs of one source, by team. Rows without a `team` belong to `name`. For one thread at a time."""
 
     def __init__(self, setup: LiveSetup, fresh: bool = False) -> None:
-        self._setup, self._fresh, self.name = setup, fresh, setup.name
-        self.logs = {setup.name: open_team(setup, fresh)}
-
-    def split(self, cells: pa.Table) -> Iterator[tuple[TeamLog, pa.Table]]:
-        """Yield the log of each team that some of these rows name, with its rows. Raises InputError past MAX_TEAMS."""
-        parts, known = by_team(cells, self.name), {name_key(name): log for name, log in self.logs.items()}
-        if len(known.keys() | map(name_key, parts)) > MAX_TEAMS:
-            raise past_limit(self._setup.where, MAX_TEAMS, "teams")
-        for name, rows in parts.items():
-            if not (log := known.get(name_key(name))):
-                log = self.logs[name] = open_team(self._setup.for_team(name), self._fresh)
-            yield log, rows
+        self.logs = ByTeam(setup.name, setup.where, lambda team: open_team(setup.for_team(team), fresh))
+        self.own = self.logs.of()
 
     def add(self, cells: pa.Table) -> Receipt:
         """Store a plain log's rows, less those whose `id` is known, and score the turns that are final."""
         receipt = Receipt()
         batches = []
-        for log, sent in self.split(cells):
+        for log, sent in self.logs.split(cells):
             rows = first_copies(sent)
             receipt.duplicates += len(sent) - len(rows)
             rows = log.expand(rows)
@@ -71,9 +59,14 @@ class Teams:
         return [alarm for log in self.logs.values() for alarm in log.wait()]
 
     def close(self, reason: str = "") -> list[Alarm]:
-        """End every team's run for now, even if one fails to. Returns the last alarms."""
-        alarms: list[Alarm] = []
-        with ExitStack() as closing:
-            for log in self.logs.values():
-                closing.callback(lambda log: alarms.extend(log.close(reason)), log)
-        return alarms
+        """End every team's run for now. Returns the last alarms."""
+        return close_all(self.logs.values(), reason)
+
+
+def close_all(logs: Iterable[LiveLog], reason: str) -> list[Alarm]:
+    """End every log's run, even if one fails to. Returns the last alarms."""
+    alarms: list[Alarm] = []
+    with ExitStack() as closing:
+        for log in logs:
+            closing.callback(lambda log: alarms.extend(log.close(reason)), log)
+    return alarms

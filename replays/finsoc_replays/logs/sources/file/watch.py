@@ -13,6 +13,7 @@ import pyarrow as pa
 from finsoc_engine.errors import InputError
 from finsoc_engine.progress import task
 from finsoc_replays.logs import dedup
+from finsoc_replays.logs.by_team import ByTeam
 from finsoc_replays.logs.external_sort import SpillSorter
 from finsoc_replays.logs.formats.otlp import OtlpFiles
 from finsoc_replays.logs.formats.plain import Plain
@@ -30,9 +31,10 @@ from finsoc_replays.logs.sources.file.pipe import FollowedPipe
 from finsoc_replays.logs.sources.file.source import GrowingLog
 from finsoc_replays.logs.sources.file.traces import WatchedSpans
 from finsoc_replays.logs.sources.file.watch_lock import WatchLock
-from finsoc_replays.logs.sources.file.watched_logs import WatchedLogs
 from finsoc_replays.logs.superseding import supersede
 from finsoc_replays.logs.teams import TeamLog, open_team
+from finsoc_replays.logs.teams.rereading import Rereading
+from finsoc_replays.logs.teams.routing import close_all
 from finsoc_replays.logs.traces.files import is_one_request
 from finsoc_replays.store import Run, Store
 
@@ -84,20 +86,23 @@ class LogWatch:
                 return LiveLog(setup)
             if lock:
                 lock.acquire(wait=not fresh)
-            return open_team(setup.for_team(team), fresh)
+            live = open_team(setup.for_team(team), fresh)
+            self._rereadings[live] = Rereading(live)
+            return live
 
-        self._logs = WatchedLogs(own, start)
+        self._logs = ByTeam(own, setup.where, start)
+        self._rereadings: dict[LiveLog, Rereading] = {}  # of the teams, whose stored rows may come again
         self._has_superseded = fresh
         self._unread = 0  # rows, if the watch was stopped while catching up
         try:
-            if name and isinstance(team := self._logs.of(own), TeamLog) and team.position:
+            if name and isinstance(team := self._logs.of(), TeamLog) and team.position:
                 rows, position = team.position
                 if self._file.go_on_from(position):
-                    self._logs.read_again(team, rows)
+                    self._rereadings[team] = Rereading(team, rows)
             entries = self._normalized(self._rows_at_start())
             first = list(islice(entries, 1))
             self._backlog = chain(first, entries)
-            self._shown = first[0][0] if first else self._logs.of(own)
+            self._shown = first[0][0] if first else self._logs.of()
         except BaseException:
             self._close()
             raise
@@ -107,6 +112,10 @@ class LogWatch:
         """The run of the first row's team."""
         return self._shown.run
 
+    @property
+    def _rows(self) -> int:
+        return sum(live.rows for live in self._logs.values())
+
     def follow(self, stop: threading.Event) -> Iterator[Alarm]:
         """Yield the events of alarms, from the log's first new row until `stop` is set or a pipe ends."""
         try:
@@ -114,21 +123,21 @@ class LogWatch:
             stopping = False
             while not (stopping or self._unread):
                 stopping = stop.is_set() or self._file.has_ended
-                rows = self._logs.rows
+                rows = self._rows
                 cells = chain(self._file.new_rows(), self._spans.overdue())
                 yield from self._catch_up(
                     self._normalized(chain(cells, self._file.last_rows()) if stopping else cells), stop
                 )
-                if self._logs.rows == rows and not self._unread:
+                if self._rows == rows and not self._unread:
                     self._idle(stop)
                 if not self._unread:
-                    yield from (alarm for live in self._logs for alarm in live.wait())
+                    yield from (alarm for live in self._logs.values() for alarm in live.wait())
         except BaseException as error:
             self._close(str(error) if isinstance(error, Exception) else "Stopped before the log was read to its end.")
             raise
         reason = ""
         if self._unread:
-            stored = f"{self._logs.rows:,} rows are stored, and about {self._unread:,} are unread"
+            stored = f"{self._rows:,} rows are stored, and about {self._unread:,} are unread"
             reason = f"Stopped while catching up with {self._path}: {stored}. Watch or import it again to read them."
             log.warning("%s", reason)
         yield from self._close(reason)
@@ -141,9 +150,10 @@ class LogWatch:
         for cells in filter(len, batches):
             if self._file.may_repeat_skipped:
                 self._file.may_repeat_skipped = False
-                for live in self._logs:
-                    self._logs.read_again(live)
-            yield from self._logs.read(cells, self._file.whole)
+                self._rereadings = {live: Rereading(live) for live in self._rereadings if isinstance(live, TeamLog)}
+            for live, rows in self._logs.split(cells):
+                entries = live.read(rows, self._file.whole)
+                yield live, self._rereadings[live].new_rows(entries) if live in self._rereadings else entries
 
     def _catch_up(
         self, batches: Iterator[tuple[LiveLog, pa.Table]], stop: threading.Event, hurry: bool = False
@@ -155,21 +165,21 @@ class LogWatch:
             try:
                 for live, entries in batches:
                     sorters[live].add(entries)
-                    read = self._logs.rows + sum(sorter.rows for sorter in sorters.values())
+                    read = self._rows + sum(sorter.rows for sorter in sorters.values())
                     progress.done += len(entries)
                     if stop.is_set() and (unread := self._rows_left(read)):
                         break
             except InputError as error:  # the rows before it are kept
                 fault = error
-            end = self._logs.rows + sum(sorter.rows for sorter in sorters.values())
+            end = self._rows + sum(sorter.rows for sorter in sorters.values())
             for live, sorter in sorters.items():
                 if sorter.rows:
                     yield from self._add(live, sorter, stop, hurry, is_cut_short=unread > 0)
-            self._unread = unread + end - self._logs.rows
+            self._unread = unread + end - self._rows
         if fault:
             raise fault
         if sorters and not self._unread and isinstance(team := self._shown, TeamLog):
-            if len(list(self._logs)) > 1:
+            if len(self._logs) > 1:
                 team.position = None
             elif position := self._file.position():
                 team.position = [team.rows, position]
@@ -199,7 +209,7 @@ class LogWatch:
     def _idle(self, stop: threading.Event) -> None:
         self._supersede_earlier()
         if self._file.is_missing():
-            for live in self._logs:
+            for live in self._logs.values():
                 live.notices.go_blind("the file is gone")
         stop.wait(POLL_SECONDS)
 
@@ -217,4 +227,4 @@ class LogWatch:
     def _close(self, reason: str = "") -> list[Alarm]:
         self._file.close()
         self._spans.close()
-        return self._logs.close(reason)
+        return close_all(self._logs.values(), reason)

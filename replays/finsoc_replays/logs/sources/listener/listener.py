@@ -78,7 +78,7 @@ class LogListener:
     @property
     def run(self) -> Run:
         """The run of the listener's own team."""
-        return self._teams.logs[self._teams.name].run
+        return self._teams.own.run
 
     def follow(self, stop: threading.Event) -> Iterator[Alarm]:
         """Store what is posted, and yield alarms, until `stop` is set. Raises FinsocError if the store fails."""
@@ -199,6 +199,6 @@ class LogListener:
             log.warning("%s", message)
 
     def _metrics(self) -> bytes:
-        from finsoc_replays.logs.sources.listener.exposition import exposition
+        from finsoc_replays.logs.metrics import metrics_page  # slow to import
 
-        return exposition(self._teams.logs, self._server.statuses, self._spans, len(self._inbox))
+        return metrics_page(self._teams.logs, self._server.statuses, self._spans, len(self._inbox))

@@ -77,21 +77,22 @@ class HttpServer:
         self.statuses: Counter[int] = Counter()
         self._waiting_bytes = 0
         self._allowance, self._allowed_at = float(MAX_REQUESTS_A_SECOND), monotonic()
-        self._loop = asyncio.new_event_loop()
+        self._loop, self._started = asyncio.new_event_loop(), asyncio.Event()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="finsoc-http", daemon=True)
+        self._thread.start()
         try:
-            self._runner = self._loop.run_until_complete(self._bind())
+            self._runner = asyncio.run_coroutine_threadsafe(self._bind(), self._loop).result()
         except (OSError, UnicodeError) as error:
-            self._loop.close()
+            self._end_loop()
             code = getattr(error, "errno", None) or 0
             reason = os.strerror(code) if code > 0 else getattr(error, "strerror", error)
             raise InputError(f"Cannot listen on {address.host}:{address.port}: {reason}.") from None
         host, port = self._runner.addresses[0][:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        self._thread = threading.Thread(target=self._loop.run_forever, name="finsoc-http", daemon=True)
 
     def start(self) -> None:
-        """Begin to answer, on a thread."""
-        self._thread.start()
+        """Begin to answer."""
+        self._loop.call_soon_threadsafe(self._started.set)
 
     async def _bind(self) -> web.ServerRunner:
         server = web.Server(self._answer, auto_decompress=False, access_log=None, logger=_QUIET)
@@ -102,20 +103,20 @@ class HttpServer:
 
     def close(self) -> None:
         """Stop serving. What is still queued gets a 503, so that its sender tries again."""
-        if not self._thread.ident:
-            self._loop.run_until_complete(self._runner.cleanup())
-            self._loop.close()
-            return
         closing = asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop)
         while not closing.done():
             while not self.posted.empty():
                 self.posted.get().answer(RequestRefusedError(503, "The listener is stopping."))
             self._thread.join(0.005)
+        self._end_loop()
+
+    def _end_loop(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
+        await self._started.wait()
         try:
             response = await self._route(request)
         except RequestRefusedError as refusal:
