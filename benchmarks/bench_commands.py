@@ -18,7 +18,7 @@ from typing import NamedTuple
 from benchmarks import inputs as on
 from benchmarks import peers
 from benchmarks.harness import FINSOC, Cost, cost
-from benchmarks.inputs import AVERAGE, OF_ONE_RUN, PAID, Sample, Shape
+from benchmarks.inputs import AVERAGE, OF_ONE_RUN, OUTCOMES, PAID, Sample, Shape
 from benchmarks.peers import Peer, duckdb, mesa_banks
 from benchmarks.results import Row, Timing, attempt
 
@@ -91,6 +91,7 @@ COMMANDS = [
     *_each("", on.LOG, on.AGENTS, on.ASSETS, on.ESSAYS, peer=peers.LOAD),
     Command("runs", on.RUNS, duckdb("FROM runs")),
     Command(f'sql "{AVERAGE}"', on.RUNS, duckdb(AVERAGE), headline=True),
+    Command(f'sql "{OUTCOMES}"', on.RUNS, duckdb(OUTCOMES), " over episodes"),
     Command(f'sql "{OF_ONE_RUN}"', on.RUNS, duckdb(OF_ONE_RUN), " with `WHERE run = …`"),
     Command(f'sql --run {{run}} "{OF_ONE_RUN}"', on.RUNS, duckdb(OF_ONE_RUN), " `--run`"),
     Command('sql "FROM decisions" --json', on.BANKS, duckdb(COPY % "json"), " `--json`, every row"),

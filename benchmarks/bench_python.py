@@ -21,7 +21,7 @@ import finsoc
 from benchmarks import inputs as on
 from benchmarks import peers
 from benchmarks.harness import SEED, Cost, scratch, seconds
-from benchmarks.inputs import AVERAGE, OF_ONE_RUN, Sample, Shape
+from benchmarks.inputs import AVERAGE, OF_ONE_RUN, OUTCOMES, Sample, Shape
 from benchmarks.peers import Peer, duckdb
 from benchmarks.results import Row, Timing, attempt
 from finsoc_engine import Scenario
@@ -213,6 +213,7 @@ CALLS = [
         Call("Store.sql", shape, lambda sample: partial(sample.store.sql, AVERAGE), duckdb(AVERAGE))
         for shape in (on.TRADERS, on.RUNS)
     ),
+    Call("Store.sql", on.RUNS, lambda sample: partial(sample.store.sql, OUTCOMES), duckdb(OUTCOMES), " over episodes"),
     Call(
         "Store.sql",
         on.RUNS,

@@ -17,6 +17,7 @@ from finsoc_replays.runner.plan import Plan
 
 PAID = "--price 1,5 --budget 1000"
 AVERAGE = "SELECT turn, avg(conviction) FROM decisions GROUP BY turn"
+OUTCOMES = "SELECT mechanism, avg(success::int) FROM episodes GROUP BY ALL"
 OF_ONE_RUN = "SELECT count(*) FROM decisions WHERE run = '{run}'"
 
 
