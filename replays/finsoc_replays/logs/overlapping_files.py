@@ -8,7 +8,7 @@ import pyarrow as pa
 from finsoc_engine.arrays import Array, Bools
 from finsoc_replays.logs.parsing.cells import FILE_NUMBER, as_text, column_of, lengths
 from finsoc_replays.logs.parsing.times import NO_TIME
-from finsoc_replays.logs.row_hashes import equal_before, mixed, number_hashes, text_hashes
+from finsoc_replays.logs.row_hashes import counts_among, equal_before, mixed, number_hashes, text_hashes
 
 _TEXTS = {"agent", "asset", "action", "model", "error", "status"}
 
@@ -71,18 +71,10 @@ class _HashCounter:
         self._unsorted.append(hashes)
 
     def count(self, hashes: Array) -> Array:
-        counts = np.zeros(len(hashes), int)
-        for known in self._arrays():
-            first = known.searchsorted(hashes)
-            there = np.flatnonzero(known.take(first, mode="clip") == hashes)
-            counts[there] += known.searchsorted(hashes[there], "right") - first[there]
-        return counts
-
-    def _arrays(self) -> list[Array]:
         if sum(map(len, self._unsorted)):
             new = np.sort(np.concatenate(self._unsorted))
             while self._sorted and len(self._sorted[-1]) <= 2 * len(new):
                 new = np.sort(np.concatenate([self._sorted.pop(), new]), kind="stable")
             self._sorted.append(new)
         self._unsorted = []
-        return self._sorted
+        return counts_among(hashes, self._sorted)

@@ -1,6 +1,6 @@
 """Hashes of a log's rows by what they mean, so that a rewrite may spell numbers, times and names differently."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -88,6 +88,16 @@ def equal_before(hashes: Array) -> Array:
     """Return how many of the hashes before each one are equal to it."""
     order, counts = np.argsort(hashes, kind="stable"), np.empty(len(hashes), int)
     counts[order] = np.arange(len(order)) - hashes[order].searchsorted(hashes[order])
+    return counts
+
+
+def counts_among(hashes: Array, groups: Iterable[Array]) -> Array:
+    """Return how often each hash is in some sorted arrays. Hashes that are in order are looked up far quicker."""
+    counts = np.zeros(len(hashes), int)
+    for known in filter(len, groups):
+        first = known.searchsorted(hashes)
+        there = np.flatnonzero(known.take(first, mode="clip") == hashes)
+        counts[there] += known.searchsorted(hashes[there], "right") - first[there]
     return counts
 
 

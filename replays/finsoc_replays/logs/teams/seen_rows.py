@@ -6,7 +6,7 @@ import pyarrow as pa
 from finsoc_engine.arrays import Array, Bools
 from finsoc_replays.logs.parsing.cells import column_of, distinct
 from finsoc_replays.logs.parsing.times import NO_TIME
-from finsoc_replays.logs.row_hashes import mixed
+from finsoc_replays.logs.row_hashes import counts_among, mixed
 
 REMEMBERED = 1_000_000
 GROUP = 62_500  # hashes that are sorted, and forgotten, together
@@ -22,11 +22,7 @@ class SeenRows:
     def count(self, hashes: Array) -> Array:
         """Return how often each hash was added."""
         order, counts = np.argsort(hashes), np.zeros(len(hashes), int)
-        ordered = hashes[order]
-        for group in self._groups:
-            first = group.searchsorted(ordered)
-            held = np.flatnonzero(group.take(first, mode="clip") == ordered) if len(group) else first[:0]
-            counts[order[held]] += group.searchsorted(ordered[held], "right") - first[held]
+        counts[order] = counts_among(hashes[order], self._groups)
         return counts
 
     def sent_before(self, entries: pa.Table, until: int) -> Bools:
