@@ -97,3 +97,16 @@ def test_a_damaged_part_is_kept_and_so_are_its_neighbours(store, caplog):
     run = sent(store, ROWS[-3:])
     assert run.parts()[:4] == parts[:4] and caplog.text.count("Cannot merge") == 1
     assert sorted(run.folder.glob("part-*")) == run.parts()
+
+
+def test_a_stop_cancels_a_long_merge_and_leaves_the_parts(store, monkeypatch, caplog):
+    monkeypatch.setattr(merging, "MAX_WAIT_SECONDS", 0)
+    monkeypatch.setattr(
+        merging.Part,
+        "copy_from",
+        lambda part, _: part._db.execute("SELECT sum(i) FROM range(10000000000000) numbers(i)").fetchall(),
+    )
+    run = store.find("desk")
+    files = sorted(run.folder.iterdir())
+    merge(run)
+    assert sorted(run.folder.iterdir()) == files and not caplog.text

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from finsoc_replays.store.run_folder import MERGING, RunFolder, part_bytes, part
 log = logging.getLogger("finsoc")
 
 MIN_PARTS = 4
-MAX_BYTES = 100_000_000  # of the parts in one merge, which a stop waits for
+MAX_BYTES = 100_000_000  # of the parts in one merge
+MAX_WAIT_SECONDS = 5.0  # at a stop. Repeated prompts take little space, and long to copy
 
 
 def parts_to_merge(parts: list[Path]) -> list[Path]:
@@ -37,6 +38,8 @@ class PartMerger:
     def __init__(self, run: RunFolder, schema: dict[str, Columns]) -> None:
         self._run, self._schema = run, schema
         self._thread: threading.Thread | None = None
+        self._copying: Part | None = None
+        self._copying_lock, self._is_cancelled = threading.Lock(), False
         self._failed_until = 0  # the parts up to this number are left alone
 
     def start(self, open_parts: list[Path]) -> None:
@@ -51,23 +54,39 @@ class PartMerger:
                 self._thread = thread
 
     def wait(self) -> None:
-        """Block until the merge under way has ended."""
-        if self._thread:
-            self._thread.join()
+        """Block until the merge under way has ended. One that takes long is cancelled, and left to the next writer."""
+        if not self._thread:
+            return
+        self._thread.join(MAX_WAIT_SECONDS)
+        while self._thread.is_alive():  # an interrupt between two statements is lost
+            with self._copying_lock:
+                self._is_cancelled = True
+                if self._copying:
+                    self._copying.interrupt()
+            self._thread.join(0.02)
+
+    def _copy(self, parts: list[Path], draft: Path) -> None:
+        self._copying = merged = Part(draft, self._schema, bulk=True)
+        try:
+            merged.copy_from(parts)
+        finally:
+            with self._copying_lock:
+                self._copying = None
+            merged.close()
 
     def _merge(self, parts: list[Path]) -> None:
         first, last = part_numbers(parts[0])[0], part_numbers(parts[-1])[-1]
         path = self._run.part_path(first, last)
         draft = path.with_suffix(MERGING)
         try:
-            with closing(Part(draft, self._schema, bulk=True)) as merged:
-                merged.copy_from(parts)
+            self._copy(parts, draft)
             draft.replace(path)  # from here on, its name hides the parts that it holds
             self._run.remove_replaced_parts()
         except Exception as error:  # whatever it is, the parts are still whole
             self._failed_until = last
             for file in self._run.folder.glob(f"{draft.name}*"):
                 file.unlink()
-            log.warning(
-                "Cannot merge the parts of %s, so it is slower to read: %s.", self._run.id, why_unwritten(error)
-            )
+            if not self._is_cancelled:
+                log.warning(
+                    "Cannot merge the parts of %s, so it is slower to read: %s.", self._run.id, why_unwritten(error)
+                )

@@ -125,6 +125,10 @@ class Part:
         definition = f'"{name}" {sql_type(self._schema[table][name])}'
         return f"{definition} USING COMPRESSION {encoding}" if encoding else definition
 
+    def interrupt(self) -> None:
+        """From any thread: make the statement under way fail."""
+        self._db.interrupt()
+
     def close(self) -> None:
         self._db.close()
 
