@@ -111,4 +111,5 @@ async def test_a_click_chooses_a_tile_and_a_second_one_opens_it(store):
         await user.pilot.click(offset=(60, 6))
         await user.sees(f"▸#{second}")
         await user.pilot.click(offset=(60, 6))
-        await user.sees(f"#{second}", "Agents")
+        await user.sees("Agents")
+        assert user.screen.state.number == second
