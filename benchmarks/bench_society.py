@@ -1,6 +1,6 @@
 """The society world: one episode at growing sizes, the main sweep, the search and a million agents.
 
-Time follows the number of edges, and there is no peer. The kernels' first compile, about 10 s, is left out.
+Time follows the number of edges, and there is no peer. The kernels' first compile, 10 to 15 s, is left out.
 """
 
 from collections.abc import Iterator

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from finsoc_engine.errors import FinsocError
 from finsoc_replays.output.text import printable
+from finsoc_replays.progress_line import progress_line
 from finsoc_tui import commands
 from finsoc_tui.commands.common.option_groups import Invocation
-from finsoc_tui.commands.common.streams import set_up_streams, showing_progress
+from finsoc_tui.commands.common.streams import set_up_streams
 from finsoc_tui.warning_handler import warnings_to
 
 
@@ -22,7 +23,7 @@ def _print_error(message: str) -> None:
 
 def _run(arguments: list[str] | None, invocation: Invocation) -> None:
     try:
-        with warnings_to(_print_error), showing_progress():
+        with warnings_to(_print_error), progress_line():
             app = commands.app_for(sys.argv[1:] if arguments is None else arguments)
             app(arguments, prog_name="finsoc", obj=invocation)
     finally:

@@ -5,6 +5,7 @@ import os
 import select
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -14,7 +15,6 @@ from finsoc_engine import progress
 from finsoc_engine.progress import progress_text, task, tracked
 from finsoc_replays import progress_line
 from finsoc_tui.app.screens.home import HomeScreen
-from finsoc_tui.commands.common.streams import showing_progress
 from piloting import using
 
 
@@ -66,9 +66,9 @@ def test_tasks_count_nest_and_close_after_an_error():
     assert progress_text() == ""
 
 
-def test_a_command_erases_its_progress_before_it_prints(monkeypatch):
+def test_the_line_is_erased_before_anything_is_printed(monkeypatch):
     with Terminal(monkeypatch) as terminal:
-        with showing_progress():
+        with progress_line.progress_line():
             terminal.wait_for("Working")
             with task("Reading rows", 2000):
                 terminal.wait_for("Reading rows: 0 of 2,000")
@@ -90,9 +90,10 @@ def test_a_python_call_shows_its_episodes_on_a_terminal(monkeypatch, store):
         assert terminal.lines() == ["done"]
 
 
-def test_nothing_is_drawn_where_stderr_is_no_terminal():
-    with progress_line.progress_line() as line:
-        assert line is None
+def test_nothing_is_drawn_where_stderr_is_no_terminal(capfd):
+    with progress_line.progress_line(), task("Reading rows"):
+        time.sleep(10 * progress_line.REDRAW_SECONDS)
+    assert tuple(capfd.readouterr()) == ("", "")
 
 
 def test_a_kernel_says_that_it_compiles_only_the_first_time():

@@ -4,7 +4,17 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
+from io import TextIOWrapper
 from typing import Any, TextIO
 
 from finsoc_engine.progress import progress_text, task
@@ -60,27 +70,50 @@ class ProgressLine:
         self._shown = text
 
 
+class _ErasingStream:
+    """A stream that erases the line before each write."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with progress_line_hidden():
+            return self._stream.write(text)
+
+
 _line: ProgressLine | None = None
 
 
 @contextmanager
-def progress_line() -> Iterator[ProgressLine | None]:
-    """Show progress during a block, or as a decorator during a function.
+def progress_line() -> Iterator[None]:
+    """Show progress during a block, or as a decorator during a function, out of the way of all that is printed.
 
-    Gives None, and shows nothing, where nobody watches stderr, off the main thread, and within another such block.
+    It shows nothing where nobody watches stderr, off the main thread, and within another such block.
     """
     global _line
     in_notebook = type(sys.stderr).__module__ == "ipykernel.iostream"
-    is_watched = in_notebook or (sys.stderr is sys.__stderr__ and sys.stderr and sys.stderr.isatty())
-    if _line or not is_watched or threading.current_thread() is not threading.main_thread():
-        yield None
+    in_terminal = sys.__stderr__ is not None and sys.__stderr__.isatty() and sys.stderr is sys.__stderr__
+    if _line or not (in_notebook or in_terminal) or threading.current_thread() is not threading.main_thread():
+        yield
         return
-    _line = line = ProgressLine(sys.stderr, in_notebook)
+    _line = ProgressLine(sys.stderr, in_notebook)
     try:
-        yield line
+        with closing(_line), ExitStack() as redirections:
+            if in_terminal:
+                redirections.enter_context(redirect_stderr(_ErasingStream(sys.stderr)))
+            if in_terminal and _may_reach_terminal(sys.stdout):
+                redirections.enter_context(redirect_stdout(_ErasingStream(sys.stdout)))
+            yield
     finally:
         _line = None
-        line.close()
+
+
+def _may_reach_terminal(stream: object) -> bool:
+    """A pipe may, and a file does not."""
+    return isinstance(stream, TextIOWrapper) and (stream.isatty() or not stream.seekable())
 
 
 def progress_line_hidden() -> AbstractContextManager[None]:

@@ -1,15 +1,11 @@
-"""Setting up stdout and stderr: ASCII for what their encoding lacks, one clear error if stdout fails, and progress."""
+"""Setting up stdout and stderr: ASCII for what their encoding lacks, and one clear error if stdout fails."""
 
 import codecs
 import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
-
-from finsoc_replays.progress_line import progress_line, progress_line_hidden
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -81,31 +77,6 @@ class _Stdout(io.FileIO):
             from finsoc_engine.errors import FinsocError
 
             raise FinsocError(f"Cannot write to stdout: {error.strerror}.") from None
-
-
-class _ErasingStream:
-    """A stream that erases the progress line before each write."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def write(self, text: str) -> int:
-        with progress_line_hidden():
-            return self._stream.write(text)
-
-
-@contextmanager
-def showing_progress() -> Iterator[None]:
-    """Show the progress line on a terminal's stderr, out of the way of all that is printed."""
-    with progress_line() as line, ExitStack() as redirections:
-        if line:
-            redirections.enter_context(redirect_stderr(_ErasingStream(sys.stderr)))
-        if line and (sys.stdout.isatty() or not sys.stdout.seekable()):  # a pipe may lead to the terminal
-            redirections.enter_context(redirect_stdout(_ErasingStream(sys.stdout)))
-        yield
 
 
 def set_up_streams(own_process: bool) -> None:
