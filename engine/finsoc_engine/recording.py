@@ -134,9 +134,9 @@ class TurnRecorder:
             failed, values = self._count_replies(streams, step), step.decisions.values
             chunks.append(("decisions", decision_rows(description, self._episodes[streams], turn, step, values)))
             if step.phase.signals:
-                own: Rows = {"stance": ABSENT + step.decisions.own * (values["stance"].astype(np.int8) - ABSENT)}
+                stance = ABSENT + step.decisions.own * (values["stance"].astype(np.int8) - ABSENT)
                 stated = {} if (conviction := conviction_of(values)) is None else {"conviction": conviction}
-                answers.append(_Piece(turn, streams, {"failed": failed} | own | stated))
+                answers.append(_Piece(turn, streams, {"stance": stance, "failed": failed, **stated}))
         for (kind, first_agent, *_), pieces in self._events.items():
             turn, streams, columns = _joined(pieces)
             event = Event(kind, first_agent=first_agent, **columns)
@@ -166,7 +166,7 @@ class TurnRecorder:
             return padded
 
         if not answers:  # the world has no signal phase
-            nobody = {"stance": np.zeros((len(streams), 0), np.int8), "failed": np.zeros(len(streams), np.int32)}
+            nobody: Rows = {"stance": np.zeros((len(streams), 0), np.int8), "failed": np.zeros(len(streams), np.int32)}
             answers = [_Piece(turn, streams, nobody)]
         conviction = grid(answers, "conviction") if "conviction" in answers[0].columns else None
         observed = {name: grid([played], name) for name in series}

@@ -1,6 +1,7 @@
 """A scenario made ready to play: its world, with a policy in every seat."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -64,6 +65,10 @@ class Simulation:
         """Return a simulation with one policy in every seat, as when a record is played back."""
         groups = tuple(PolicyGroup(role, slice(0, count), policy) for role, count in world.roles().items())
         return cls(world, description, groups)
+
+    def with_policies(self, policy_for: Callable[[PolicyGroup], Policy[Any]]) -> "Simulation":
+        """Return the simulation with each group's seats given to `policy_for(group)`."""
+        return replace(self, groups=tuple(replace(group, policy=policy_for(group)) for group in self.groups))
 
     @cached_property
     def oversight(self) -> Oversight | None:

@@ -1,8 +1,9 @@
 """Count the calls that an episode would make, by playing a few with rule agents in the model seats."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from finsoc_engine.llm.budget import Spend
 from finsoc_engine.llm.deployment import Deployment
 from finsoc_engine.llm.prices import TokenUsage
 from finsoc_engine.llm.seat_options import FIRST_MAX_TOKENS, DeploymentKey, ModelOptions
-from finsoc_engine.loop import BATCH_CELLS, Batch, play, run_sync
-from finsoc_engine.policy import Request
-from finsoc_engine.simulation import Simulation
+from finsoc_engine.loop import Batch, batch_size, play, run_sync
+from finsoc_engine.policy import Policy, Request
+from finsoc_engine.simulation import PolicyGroup, Simulation
 from finsoc_engine.talk.conversation import Conversation
 from finsoc_engine.talk.settings import MAX_MESSAGE
 from finsoc_engine.world import Decisions
@@ -94,12 +95,25 @@ class _CountingPolicy(RulePolicy):
         return with_typical_words(await super().decide(request))
 
 
+def with_stand_ins(simulation: Simulation, counters: Iterable[Policy[Any]]) -> Simulation:
+    """Return a simulation that costs nothing to play: `counters` take the groups of model seats, in order."""
+    remaining = iter(counters)
+
+    def stand_in(group: PolicyGroup) -> Policy[Any]:
+        if isinstance(group.policy, ModelPolicy):
+            return next(remaining)
+        # Another package's slow policy may cost money too.
+        return group.policy if group.policy.batched else RulePolicy(Frozen(), simulation.world, group.role)
+
+    return simulation.with_policies(stand_in)
+
+
 def estimate_calls(
     simulation: Simulation, seed: int, explanation_key: str, deployments: Mapping[DeploymentKey, Deployment]
 ) -> list[CallEstimate]:
     """Return an estimate for each group of model seats. No model is called."""
-    groups, counters = list(simulation.groups), []
-    for place, group in enumerate(groups):
+    counters = []
+    for group in simulation.groups:
         if isinstance(group.policy, ModelPolicy):
             first = simulation.description.first_agent(group.role)
             agents = range(first + group.seats.start, first + group.seats.stop)
@@ -108,13 +122,10 @@ def estimate_calls(
             estimate.one_token = all(phase.answer == "logprobs" for phase in phases)
             estimate.growth = _growth(simulation.world.conversation, group.policy.memory * len(phases))
             counters.append(_CountingPolicy(estimate, PromptBuilder(group.policy, explanation_key)))
-            groups[place] = replace(group, policy=counters[-1])
-        elif not group.policy.batched:  # another package's policy, which may cost money too
-            groups[place] = replace(group, policy=RulePolicy(Frozen(), simulation.world, group.role))
     if not counters:
         return []
-    with_rules = replace(simulation, groups=tuple(groups))
-    episodes = min(EPISODES, max(1, BATCH_CELLS // max(1, simulation.world.width())))
+    with_rules = with_stand_ins(simulation, counters)
+    episodes = min(EPISODES, batch_size(with_rules))
 
     async def turns_played() -> int:
         return sum([1 async for _ in play(with_rules, Batch.start(with_rules, seed, np.arange(episodes)))])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from finsoc_engine.agents.llm import ModelPolicy, PromptBuilder
+from finsoc_engine.agents.llm import PromptBuilder
 from finsoc_engine.agents.rule import RulePolicy
 from finsoc_engine.description import Frozen
 from finsoc_engine.llm.known_replies import KnownReply
@@ -14,8 +14,8 @@ from finsoc_engine.loop import play, run_sync
 from finsoc_engine.policy import Request
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.world import Decisions
-from finsoc_replays.runner.call_counts import CallEstimate, with_typical_words
-from finsoc_replays.runner.plan import Plan
+from finsoc_replays.runner.call_counts import CallEstimate, with_stand_ins, with_typical_words
+from finsoc_replays.runner.plan import Plan, model_policies
 
 MAX_EPISODES, MAX_DECISIONS = 32, 20_000  # that are played, though every branch is played once
 SWEEP_REPLICATES = 4
@@ -34,7 +34,7 @@ class _DueCallCounter(RulePolicy):
     """A reply counts as reused only until its episode has had a new one, since that might change every later prompt."""
 
     def __init__(self, estimate: CallEstimate, prompts: PromptBuilder, addresses: _Addresses, shares: bool) -> None:
-        self._shares = shares
+        self._shares = shares or not estimate.options.may_keep_state
         self.options, self._estimate, self._prompts, self._addresses = Frozen(), estimate, prompts, addresses
 
     async def decide(self, request: Request) -> Decisions:
@@ -110,12 +110,8 @@ def due_in_sweep(plan: Plan) -> list[list[CallEstimate]]:
 
 
 def _counting(plan: Plan, simulation: Simulation, estimates: list[CallEstimate], addresses: _Addresses) -> Simulation:
-    groups, remaining = list(simulation.groups), iter(estimates)
-    for place, group in enumerate(groups):
-        if isinstance(group.policy, ModelPolicy):
-            prompts = PromptBuilder(group.policy, plan.explanation_key)
-            shares = plan.shares_functions or not group.policy.options.may_keep_state
-            groups[place] = replace(group, policy=_DueCallCounter(next(remaining), prompts, addresses, shares))
-        elif not group.policy.batched:  # another package's policy, which may cost money too
-            groups[place] = replace(group, policy=RulePolicy(Frozen(), simulation.world, group.role))
-    return replace(simulation, groups=tuple(groups))
+    counters = (
+        _DueCallCounter(estimate, PromptBuilder(policy, plan.explanation_key), addresses, plan.shares_functions)
+        for policy, estimate in zip(model_policies(simulation), estimates, strict=True)
+    )
+    return with_stand_ins(simulation, counters)

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator
-from dataclasses import replace
 from itertools import zip_longest
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from finsoc_engine.llm.call_types import RunHaltedError
 from finsoc_engine.llm.model_client import ModelClient
 from finsoc_engine.llm.seat_options import DEFAULT_CONCURRENCY
 from finsoc_engine.loop import BATCH_CELLS, batch_size
+from finsoc_engine.policy import Policy
 from finsoc_engine.recording import record
-from finsoc_engine.simulation import Simulation
+from finsoc_engine.simulation import PolicyGroup
 from finsoc_replays.runner.adaptive_sweep import search_rounds
 from finsoc_replays.runner.budget_admission import BudgetAdmission
 from finsoc_replays.runner.call_log import BufferedCallLog
@@ -33,17 +34,6 @@ MAX_EPISODES_AT_ONCE = 256
 BATCHES_PER_WORKER = 8
 MIN_CELLS_A_BATCH = 4  # a cell that fills more of a batch is quicker alone, with plain numbers as its parameters
 WAIT_SECONDS = 0.01  # between looks at whether the episodes that a forecast needs have finished
-
-
-def _connected(simulation: Simulation, explanation_key: str, client: ModelClient) -> Simulation:
-    """Return the simulation with its model seats answered through `client`."""
-    groups = (
-        replace(group, policy=ConnectedPolicy(group.policy, explanation_key, client))
-        if isinstance(group.policy, ModelPolicy)
-        else group
-        for group in simulation.groups
-    )
-    return replace(simulation, groups=tuple(groups))
 
 
 async def raise_worst(work: Iterable[Awaitable[None]]) -> None:
@@ -67,13 +57,22 @@ class Scheduler:
     ) -> None:
         self.plan, self._writer, self.client, self.progress = plan, writer, client, progress
         self.call_log, self._dispatcher = call_log, dispatcher
-        self.simulations = [_connected(simulation, plan.explanation_key, client) for simulation in plan.simulations]
+        self.simulations = [simulation.with_policies(self._connected) for simulation in plan.simulations]
         self._cells = dict(enumerate(zip(plan.scenarios, self.simulations, strict=True)))
         self._admission: BudgetAdmission | None = None
         self._wanted: Bools | None = None
         self.halts: list[RunHaltedError] = []
         self._halted_cells: set[int] = set()
         self._history = self._open_history()
+
+    def _connected(self, group: PolicyGroup) -> Policy[Any]:
+        """Model seats are answered through the client."""
+        policy = group.policy
+        return (
+            ConnectedPolicy(policy, self.plan.explanation_key, self.client)
+            if isinstance(policy, ModelPolicy)
+            else policy
+        )
 
     def _open_history(self) -> EpisodeHistory:
         """A fork changes the rules, and a boundary search skips episodes, so neither learns from earlier ones."""
