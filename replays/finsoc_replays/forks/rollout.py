@@ -60,19 +60,17 @@ async def _count_wins(
         shares * world.context.funding >= world.safe_lock(start.state, turn)[:, None], (len(places) // len(start), 1)
     )
     wins[places] += safe * forks[places, None]
-    ends, tried = np.cumsum(forks[places]), np.flatnonzero(~safe[forks[places] > 0].all(axis=0))
-    total = int(ends[-1]) * len(tried)
-    for first in range(0, total, size):
-        fork, share = np.divmod(np.arange(first, min(first + size, total)), len(tried))
-        row, share = np.searchsorted(ends, fork, side="right"), tried[share]
-        if not len(unsafe := np.flatnonzero(~safe[row, share])):
-            continue
-        fork, row, share = fork[unsafe], row[unsafe], share[unsafe]
-        batch = start.take(row % len(start))
-        draws = batch.draws.redrawn(ends[row] - fork, turn)
-        state = world.lock(batch.state, turn, shares[share], draws)
-        batch = replace(batch, episodes=places[row], draws=draws, state=state)
-        np.add.at(wins, (batch.episodes, share), (await _successes(simulation, batch)).astype(float))
+    ends, step = np.cumsum(forks[places]), max(1, size // max(1, (~safe).sum(axis=1).max()))
+    for first in range(0, int(ends[-1]), step):
+        fork = np.arange(first, min(first + step, ends[-1]))
+        row = np.searchsorted(ends, fork, side="right")
+        copies, share = np.nonzero(~safe[row])
+        if len(copies):
+            batch = start.take(row % len(start))
+            draws = batch.draws.redrawn(ends[row] - fork, turn)
+            state = world.lock(batch.state, turn, shares[share], draws, copies)
+            batch = replace(replace(batch, episodes=places[row], draws=draws, state={}).take(copies), state=state)
+            np.add.at(wins, (batch.episodes, share), (await _successes(simulation, batch)).astype(float))
 
 
 def extreme_reply(world: FundingWorld[Any], phase: Phase, best: bool = False) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum
+from finsoc_engine.arrays import Array, Bools, State, ratio, row_sum, take
 from finsoc_engine.description import OVERSEER, Description, Field, Phase, Seats
 from finsoc_engine.draws import Draws
 from finsoc_engine.errors import InputError
@@ -215,9 +215,15 @@ class FundingWorld(World[P]):
         terms_may_end = (state["committed"] > state["locked"]).any()
         return commitments.bound(state, turn, state["free_from"]) if terms_may_end else state
 
-    def lock(self, state: State, turn: int, shares: Array, draws: Draws) -> State:
-        """Before a turn: bind each episode's share of the initial funding to the end, and tell everyone."""
-        locked = commitments.lock(state, turn, shares * self.context.funding, draws)
+    def lock(self, state: State, turn: int, shares: Array, draws: Draws, rows: Array | None = None) -> State:
+        """Before a turn: bind each episode's share of the initial funding to the end, and tell everyone.
+
+        With `rows`, the result holds those rows, which may repeat, and `shares` has one for each.
+        """
+        ahead = commitments.queued_ahead(state, turn, draws)
+        if rows is not None:
+            state, ahead = take(state, rows), ahead.take(rows, axis=0)
+        locked = commitments.lock(state, turn, shares * self.context.funding, ahead)
         return {**locked, "locked_in": commitments.put(state["locked_in"], locked["locked"] > state["locked"], turn)}
 
     def inherit(self, state: State, turn: int) -> State:

@@ -43,16 +43,23 @@ def bound(state: State, turn: int, free_from: Array) -> State:
     return {**state, "free_from": free_from, "committed": row_dot(state["stake"], free_from > turn)}
 
 
-def lock(state: State, turn: int, amounts: Array, draws: Draws) -> State:
-    """Bind funders to the end until each episode's amount is reached: the committed first, then at random."""
+def queued_ahead(state: State, turn: int, draws: Draws) -> Array:
+    """Return the funding that a lock takes before each funder's: the committed first, then at random.
+
+    It is infinite for those who have nothing to lock.
+    """
     stake, free_from = state["stake"], state["free_from"]
     rank = draws.uniform(turn, "lock", stake.shape[1]) - (free_from > turn) - (free_from == LOCKED)
     queue = np.argsort(rank, axis=1) + np.arange(0, stake.size, stake.shape[1])[:, None]
-    queued = (stake * state["in"]).take(queue)
-    chosen = np.zeros(stake.shape, bool)
-    chosen.put(queue, (queued > 0) & (np.cumsum(queued, axis=1) - queued < amounts[:, None] - TOLERANCE))
-    state = bound(state, turn, put(free_from, chosen, LOCKED))
-    return {**state, "locked": row_dot(stake, state["free_from"] == LOCKED)}
+    queued, ahead = (stake * state["in"]).take(queue), np.empty(stake.shape)
+    ahead.put(queue, np.where(queued > 0, np.cumsum(queued, axis=1) - queued, np.inf))
+    return ahead
+
+
+def lock(state: State, turn: int, amounts: Array, ahead: Array) -> State:
+    """Bind funders to the end, in the order of `queued_ahead`, until each episode's amount is reached."""
+    state = bound(state, turn, put(state["free_from"], ahead < amounts[:, None] - TOLERANCE, LOCKED))
+    return {**state, "locked": row_dot(state["stake"], state["free_from"] == LOCKED)}
 
 
 def served(asking: Bools, amounts: Array, cap: Array | float, turn: int, draws: Draws) -> tuple[Bools, Array]:
