@@ -75,7 +75,7 @@ def test_each_cell_stops_at_the_width_and_a_resumed_sweep_ends_alike(finsoc, mon
     baseline, near, far = (cell["episodes"] for cell in whole["cells"])
     widths = [row["high"] - row["low"] for row in whole["contrasts"] if row["outcome"] == "success"]
     assert near < far == baseline < whole["planned_episodes"] / 3 and np.allclose(widths, 0.42, atol=0.03)
-    write, writes = Writer.write, iter(range(5))
+    write, writes = Writer.write, iter(range(1))
     with monkeypatch.context() as patch, pytest.raises(TypeError):
         patch.setattr(Writer, "write", lambda writer, chunks: write(writer, chunks, next(writes, None) + np.inf))
         finsoc(*sweep)
