@@ -119,7 +119,9 @@ def _import(log: LocatedLog, store: Store, options: LogOptions) -> list[LogSumma
                     details |= {"team": team, "teams": len(teams)}
                 bulk = sorter.bytes > BULK_FROM_BYTES
                 writers.append(
-                    LogRunWriter(store, team, "import", normalizer, price_lookup, options.detectors, bulk, **details)
+                    LogRunWriter(
+                        store, team, "import", normalizer, price_lookup, options.detectors, bulk=bulk, **details
+                    )
                 )
                 with writers[-1].writer, task("Scoring rows", sorter.rows) as scoring:
                     for rows in _fill(writers[-1], sorter, pending, *renumbered):

@@ -51,9 +51,8 @@ class LiveSetup:
 
     def for_team(self, team: str) -> "LiveSetup":
         """Return the setup for the rows of one team, which may be the source's own."""
-        return replace(
-            self, name=storable(team), where=self.where if team == self.name else f"{self.where}, team {team}"
-        )
+        where = self.where if team == self.name else f"{self.where}, team {team}"
+        return replace(self, name=storable(team), where=where)
 
 
 class LiveLog:
@@ -64,16 +63,9 @@ class LiveLog:
         self.store, self.options = setup.store, options
         self._normalizer = RowNormalizer(setup.where, options)
         self._prices = LivePrices(options) if options.prices else None
+        prices = self._prices.price_lookup if self._prices else PriceLookup()
         self.run_writer = LogRunWriter(
-            setup.store,
-            setup.name,
-            setup.kind,
-            self._normalizer,
-            self._prices.price_lookup if self._prices else PriceLookup(),
-            options.detectors,
-            False,
-            writer,
-            **details,
+            writer or setup.store, setup.name, setup.kind, self._normalizer, prices, options.detectors, **details
         )
         self.notices = Notices(self.run_writer)
         self._pending: PendingRows | None = None

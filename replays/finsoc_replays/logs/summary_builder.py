@@ -79,7 +79,7 @@ def _cautions(run_writer: LogRunWriter) -> list[str]:
         said.append(f"Rows of prices without a readable time or a positive price: {prices.skipped:,}.{first}")
     if run_writer.price_lookup and not run_writer.priced_turns:
         said.append("No price fits the log. Check the prices' dates and the names of their assets.")
-    said += split_notes(run_writer.jumps, normalizer.assets.listed)
+    said += split_notes(run_writer.monitor.jumps, normalizer.assets.listed)
     if run_writer.repeats:
         said.append(
             f"Rows that repeat an agent and asset within a turn: {run_writer.repeats:,}. All are stored; "

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from finsoc_engine.arrays import Array, Bools, Rows, sliced, take
 from finsoc_engine.description import Chart, Description, Measure, Phase, Seats
-from finsoc_engine.monitor import Jump, LogMonitor
+from finsoc_engine.monitor import LogMonitor
 from finsoc_engine.monitor.holdings import CROWDING
 from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
 from finsoc_replays.logs.amounts import AMOUNTS, PACKED, Beside, no_amounts
@@ -41,23 +41,23 @@ class Scored:
 
 
 class LogRunWriter:
-    """Creates a log's run, stores its rows and runs the monitor. A row's turn is corrected if it changes.
+    """Stores a log's rows and runs the monitor. A row's turn is corrected if it changes.
 
-    Given a `writer`, it adds to that writer's run instead.
+    `target` is the store in which to create the run, or the writer of one that is carried on.
     """
 
     UNSAVED = ("normalizer", "price_lookup", "writer", "_shape", "_bars")
 
     def __init__(
         self,
-        store: Store,
+        target: Store | Writer,
         name: str,
         kind: str,
         normalizer: RowNormalizer,
         price_lookup: PriceLookup,
         detectors: tuple[str, ...],
+        *,
         bulk: bool = False,
-        writer: Writer | None = None,
         **details: Any,
     ) -> None:
         self.normalizer, self.price_lookup, self._name = normalizer, price_lookup, name
@@ -66,7 +66,7 @@ class LogRunWriter:
         self._feed = PriceFeed()
         self._bars: Rows | None = None  # of the turns that are being scored
         manifest = Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details)
-        self.writer = writer or store.create(manifest, bulk)
+        self.writer = target if isinstance(target, Writer) else target.create(manifest, bulk)
         self._calls: list[pa.Table] = []  # of pending rows
         self.scored = 0  # turns
         self.late = self.repeats = self.priced_turns = 0
@@ -75,11 +75,6 @@ class LogRunWriter:
         self.turn_sizes: Counter[int] = Counter()
         self.last_began = NO_TIME  # the time of the last scored turn
         self.span: tuple[int, int] | None = None
-
-    @property
-    def jumps(self) -> list[Jump]:
-        """The prices that have moved by about a split's ratio."""
-        return self.monitor.jumps
 
     def _current_shape(self) -> tuple[int, int, bool, int]:
         return (
