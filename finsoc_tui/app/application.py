@@ -9,7 +9,6 @@ from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar
 
-from textual import events
 from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -68,11 +67,6 @@ class FinsocApp(BaseApp):
         self.push_screen(self._first)
         if until := self._until:
             self.set_interval(0.2, lambda: self.exit() if until.is_set() else None)
-
-    async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key):
-            self.jobs.pause_for_key()
-        await super().on_event(event)
 
     def _show_progress(self) -> None:
         if (text := progress_text()) != self.progress:

@@ -10,8 +10,6 @@ from finsoc_replays import Run
 if TYPE_CHECKING:
     from finsoc_replays import Job
 
-KEY_SECONDS = 0.04
-
 
 class TaskThreads(ThreadPoolExecutor):
     """Runs each piece of work as a task, so that the heading shows whatever takes long."""
@@ -41,11 +39,6 @@ class RunningJobs:
     def unfinished(self) -> list[str]:
         """Return the ids of the runs that are still playing."""
         return [run for run, (_, playing) in self._jobs.items() if not playing.done()]
-
-    def pause_for_key(self) -> None:
-        """Hold the jobs while a key's frame is drawn, since they share the GIL with it."""
-        for job, _ in self._jobs.values():
-            job.pause(KEY_SECONDS)
 
     def stop_all(self) -> None:
         """Returns once every run is closed."""

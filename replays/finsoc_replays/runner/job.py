@@ -4,10 +4,9 @@ import asyncio
 import logging
 import shlex
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
@@ -78,7 +77,6 @@ class Job:
             if isinstance(simulation.world, LargeWorld):
                 simulation.world.check_memory(min(plan.terms.workers or 1, plan.episodes))
         self._stop = threading.Event()
-        self._loop: asyncio.AbstractEventLoop | None = None
         self.activity: Activity | None = None  # of a run with models, renewed several times a second
         with ExitStack() as opened:
             self._open(store, backends, opened)
@@ -142,13 +140,6 @@ class Job:
         """From any thread: make `play` return soon, leaving the run interrupted."""
         self._stop.set()
 
-    def pause(self, seconds: float) -> None:
-        """From any thread: leave the processor to other threads for a moment. A job with models goes on."""
-        until = time.monotonic() + seconds
-        if self._loop and not self.plan.seats:
-            with suppress(RuntimeError):  # it has just ended
-                self._loop.call_soon_threadsafe(lambda: time.sleep(max(0, until - time.monotonic())))
-
     def play(self) -> Run:
         """Play the episodes, and return the run. A spent cap, an outage or a bad key leaves it interrupted."""
         try:
@@ -164,7 +155,6 @@ class Job:
 
     async def _play_all(self) -> None:
         scheduler = Scheduler(self.plan, self._writer, self._client, self._call_log, self._progress, self._dispatcher)
-        self._loop = asyncio.get_running_loop()
         playing, ticks = asyncio.create_task(scheduler.play()), 0
         try:
             while not (await asyncio.wait([playing], timeout=TICK_SECONDS))[0]:
