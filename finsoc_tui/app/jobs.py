@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from finsoc_engine.progress import task
 from finsoc_replays import Run
+from finsoc_tui.app.tuning import lower_priority
 
 if TYPE_CHECKING:
     from finsoc_replays import Job
@@ -25,7 +26,7 @@ class RunningJobs:
 
     def start(self, job: "Job") -> Future[Run]:
         """Play a job on a new thread, and return the future of its run."""
-        thread = ThreadPoolExecutor(1, "finsoc-job")
+        thread = ThreadPoolExecutor(1, "finsoc-job", lower_priority, (job.writer_thread,))
         playing = thread.submit(job.play)
         thread.shutdown(wait=False)
         self._jobs[job.run.id] = job, playing

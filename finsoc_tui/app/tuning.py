@@ -1,12 +1,15 @@
-"""The settings of Python and Textual that keep keys quick while the app is up."""
+"""The settings of Python, Textual and the system that keep keys quick while the app is up."""
 
 import gc
 import os
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from finsoc_tui.app.textual_compat import set_frame_rate
+
+JOB_NICENESS = 10
 
 
 @contextmanager
@@ -24,3 +27,12 @@ def low_latency() -> Iterator[None]:
         sys.setswitchinterval(interval)
         gc.unfreeze()
         gc.set_threshold(*thresholds)
+
+
+def lower_priority(other: threading.Thread) -> None:
+    """Let keys go before this thread, those that it starts, and one other. Only Linux has priorities for threads."""
+    if sys.platform == "linux":
+        niceness = os.getpriority(os.PRIO_PROCESS, os.getpid()) + JOB_NICENESS
+        for thread_id in filter(None, (threading.get_native_id(), other.native_id)):
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, thread_id, niceness)

@@ -1,7 +1,11 @@
+import os
+import sys
+
 import pytest
 
-from finsoc_replays import Job
+from finsoc_replays import Catalogue, Job
 from finsoc_replays.logs.sources.recorder import Recorder
+from finsoc_tui.app.jobs import RunningJobs
 from finsoc_tui.app.navigation import run_screen
 from finsoc_tui.app.screens.home import HomeScreen
 from model_runs import bank, count, hurry
@@ -65,3 +69,17 @@ async def test_a_growing_log_shows_each_line_and_gains_its_chart(store):
             recorder.record("cy", "hold", turn=5, price=12)
             await user.sees("paused +1 new")
             await user.press("end", then="Blind: fewer than 3 agents")
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.nice(0) == 19, reason="needs priorities for threads")
+def test_a_job_plays_and_writes_at_a_lower_priority_than_keys(store, monkeypatch):
+    job, before, seen = Job(Catalogue().get("bank-run", {"episodes": 1}), store), os.nice(0), []
+    play = job.play
+
+    def noting_play():
+        seen.extend(os.getpriority(os.PRIO_PROCESS, thread) for thread in (0, job.writer_thread.native_id))
+        return play()
+
+    monkeypatch.setattr(job, "play", noting_play)
+    assert RunningJobs(lambda *_: None).start(job).result().status() == "complete"
+    assert min(seen) > before == os.nice(0)

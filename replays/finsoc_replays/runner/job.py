@@ -127,6 +127,11 @@ class Job:
         return self._writer.run
 
     @property
+    def writer_thread(self) -> threading.Thread:
+        """The thread that stores the run's rows."""
+        return self._writer.thread
+
+    @property
     def episodes_done(self) -> int:
         return self._progress.done
 

@@ -59,8 +59,8 @@ class Writer:
         self._waiting: list[Future[None]] = []
         self._closing = False
         self._failure: FinsocError | None = None
-        self._thread = threading.Thread(target=self._keep_committing, name="finsoc-writer", daemon=True)
-        self._thread.start()
+        self.thread = threading.Thread(target=self._keep_committing, name="finsoc-writer", daemon=True)
+        self.thread.start()
 
     @property
     def failure(self) -> FinsocError | None:
@@ -184,7 +184,7 @@ class Writer:
         with self._changed:
             self._closing = True
             self._changed.notify_all()
-        self._thread.join()
+        self.thread.join()
         try:
             if self._failure:
                 with suppress(OSError):
