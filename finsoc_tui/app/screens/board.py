@@ -23,9 +23,8 @@ from finsoc_tui.app.panels.board_layout import BoardPanels
 from finsoc_tui.app.panels.layout import PanelLayout
 from finsoc_tui.app.playback.episode_state import EpisodeState
 from finsoc_tui.app.playback.playhead import Playhead
-from finsoc_tui.app.playback.reader_thread import RunReaderThread
+from finsoc_tui.app.playback.reader_thread import POLL_SECONDS, RunReaderThread
 from finsoc_tui.app.screens.episode import EpisodeScreen
-from finsoc_tui.app.screens.episode_blame import SETTLE_SECONDS
 from finsoc_tui.app.widgets.board_columns import board_columns
 from finsoc_tui.app.widgets.picker import Picker
 from finsoc_tui.drawing.cells import Line, apart, clipped, span
@@ -124,7 +123,9 @@ class BoardScreen(EpisodeScreen):
         def read(run: Run) -> tuple[list[Note], list[str]]:
             return unjudged_notes(run), [judgement.kind for judgement in judge(run) if judgement.reason]
 
-        await asyncio.sleep(SETTLE_SECONDS)
+        await self.state.source.read(lambda _: None)  # the episode is read first, and then the board
+        while self.board is None and self.reading_detail:
+            await asyncio.sleep(POLL_SECONDS)
         self._unjudged = await asyncio.to_thread(read, self.state.run)
         self._show_board()
 
