@@ -53,11 +53,13 @@ class Budget:
         terms, total = self._terms, self.spent.plus(more)
         if terms.budget is not None and total.dollars > terms.budget:
             return BudgetExceededError(
-                f"The budget of {dollars(terms.budget)} cannot cover {what}. Choose a larger --budget"
+                f"The budget of {dollars(terms.budget)} cannot cover {what}, which may bring the total to "
+                f"{dollars(total.dollars)}. Choose a larger --budget"
             )
         if terms.token_cap is not None and total.tokens > terms.token_cap:
             return BudgetExceededError(
-                f"The cap of {terms.token_cap:,} tokens cannot cover {what}. Choose a larger --token-cap"
+                f"The cap of {terms.token_cap:,} tokens cannot cover {what}, which may bring the total to "
+                f"{total.tokens:,.0f}. Choose a larger --token-cap"
             )
         return None
 

@@ -93,6 +93,7 @@ def sweep(
 
     Args:
         vary: The values of each dotted key, such as {"mechanism": ["none", "paid"], "params.cash": [1, 2]}.
+            {"talk.network": ["none", "ring"]} plays without and with talk.
             Levels may have names, and a `Path` is a file's text: {"llm.persona": {"none": "", "calm": Path("c.txt")}}.
         same_prompts: Play levels even if they would give the models the same prompts.
         boundary: A varied key. Only the episodes that locate the 50% success rate along it are played.

@@ -86,11 +86,12 @@ def _height(plot: Drawing) -> float:
 
 
 def _dot_labels(plot: DotPlot) -> list[str]:
-    """A label that is a bare number gets its column's name."""
+    """A label that says nothing alone, such as a bare number, gets its column's name."""
     bare = plot.table.numeric
+    vague = ("none", "True", "False") if len(plot.columns) > 1 else ()
     named = (
         [
-            f"{name} {label}" if numeric and label[-1:].isdigit() else label
+            f"{name} {label}" if (numeric and label[-1:].isdigit()) or label in vague else label
             for name, label, numeric in zip(plot.columns, dot.labels, bare, strict=False)
         ]
         for dot in plot.dots

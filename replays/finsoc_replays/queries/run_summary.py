@@ -1,11 +1,17 @@
 """A run's summary: the success rate and mean outcomes of each cell, its models' usage and its alarms."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
 from typing import Any
 
 from finsoc_engine.description import Description, Measure
 from finsoc_engine.monitor import LEVELS
+from finsoc_engine.registry import is_user_class
+from finsoc_engine.scenario import Scenario
+from finsoc_engine.simulation import build_world
+from finsoc_engine.worlds import WORLDS
+from finsoc_engine.worlds.mechanisms.breaker import TIMING
 from finsoc_replays.output.pages import Dot, DotPlot, EpisodeLink, Note, Page, PageBlock, Table, interval, number
 from finsoc_replays.queries.alarm_timeline import with_cause
 from finsoc_replays.queries.model_usage import ModelUsage, usage_blocks, usage_by_model
@@ -98,7 +104,8 @@ def _mean(row: dict[str, Any], measure: Measure) -> Mean:
     if mean is None or deviation is None:
         return Mean(mean, None, None)
     count = row[f"count {name}"]
-    margin = student(count - 1) * deviation / sqrt(count)
+    alike = _rounded(row[f"min {name}"]) == _rounded(row[f"max {name}"])  # any deviation is then a rounding error
+    margin = 0 if alike else student(count - 1) * deviation / sqrt(count)
     if measure.unit == "share" and 0 <= row[f"min {name}"] <= row[f"max {name}"] <= 1:
         return Mean(mean, max(mean - margin, 0), min(mean + margin, 1))
     return Mean(mean, mean - margin, mean + margin)
@@ -159,11 +166,8 @@ def _grid(cells: list[CellSummary], run: Run) -> list[PageBlock]:
     """A dot for each cell that has played: its success, or in a world without, the first of its measures."""
     descriptions = [cell.description for cell in run.manifest.cells]
     verdicts = {description.verdicts[1] for description in descriptions if description.verdicts}
-    measures = list(
-        {
-            outcome.name: outcome for description in descriptions for outcome in description.outcomes[:GRID_MEASURES]
-        }.values()
-    )
+    shown = [outcome for description in descriptions for outcome in description.outcomes[:GRID_MEASURES]]
+    measures = list({outcome.name: outcome for outcome in [*shown, *_user_outcomes(run)]}.values())
     main = Measure(name="success", label=min(verdicts) if len(verdicts) == 1 else "success", unit="share")
     if measures and not verdicts:
         main = measures.pop(0)
@@ -189,7 +193,16 @@ def _grid(cells: list[CellSummary], run: Run) -> list[PageBlock]:
         ["episodes", *(measure.label for measure in measures)],
         value_range=(0, 1) if verdicts else None,
     )
-    return [Note(f"Agents: {', '.join(dict.fromkeys(cell.agents for cell in cells))}"), plot]
+    return [Note(f"Agents: {', '.join(dict.fromkeys(cell.agents for cell in cells))}"), *([plot] if dots else [])]
+
+
+def _user_outcomes(run: Run) -> Iterator[Measure]:
+    """The outcomes that users' mechanisms add, such as their cost. No user's code is loaded to find them."""
+    for cell in {cell.scenario.mechanism: cell for cell in run.manifest.cells if cell.scenario}.values():
+        if cell.scenario and is_user_class(cell.scenario.mechanism) and cell.scenario.world in WORLDS.built_in:
+            plain = build_world(Scenario(world=cell.scenario.world)).describe()
+            usual = {outcome.name for outcome in (*plain.outcomes, *TIMING)}
+            yield from (outcome for outcome in cell.description.outcomes if outcome.name not in usual)
 
 
 def _with_margin(mean: Mean | None, unit: str) -> str:

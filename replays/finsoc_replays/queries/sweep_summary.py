@@ -63,7 +63,7 @@ def summarise_sweep(run: Run) -> tuple[Sweep, Page]:
         blocks.append(Note("The search played only the episodes that bear on the 50% point.", "faint"))
     analysis = analyse_contrasts([cell.values for cell in summary.cells], stored_sample([run]))
     firings = breaker_firings(run.manifest.cells, analysis.sample)
-    blocks += firing_blocks(run, firings)
+    blocks += firing_blocks(run, firings) if played else []
     blocks += contrast_blocks(analysis, [(run.id, index) for index in range(len(summary.cells))])
     if width := run.manifest.details.get("precision"):
         blocks.append(_precision_note(summary, analysis.contrasts, width))

@@ -11,6 +11,7 @@ from finsoc_replays.queries.talk_report import talk_report
 from finsoc_replays.report.alarms import alarm_summary
 from finsoc_replays.report.course import course_page
 from finsoc_replays.report.rerun_command import command_for
+from finsoc_replays.runner.term_options import code_options
 from finsoc_replays.store import Run
 from finsoc_replays.threshold import Question, threshold
 from finsoc_replays.threshold.defaults import quick_forks
@@ -85,10 +86,14 @@ def _set_up(run: Run) -> Page:
     blocks: list[PageBlock] = [Table("", ("", ""), list(facts.items()))]
     blocks.append(Table("Seats", ("role", "count", "kind of agent", "model"), seats))
     kinds = {seat.kind for cell in manifest.cells for seat in cell.description.seats}
+    models = {seat.model for cell in manifest.cells for seat in cell.description.seats if seat.kind == "python"}
     if command := command_for(manifest):
         blocks += [Note("To play it again:"), Note(command, "code")]
+        if any(model and model.count(":") < 2 for model in models):
+            blocks.append(Note("First add each function's module to its name, as in python:MODULE:FUNCTION."))
         if kinds - {"rule", "script"}:
             blocks.append(Note("The draws will be the same; a model's replies need not be.", "faint"))
     if cell.scenario:
-        blocks += [Note("To check this record against its world:"), Note(f"finsoc verify {run.id}", "code")]
+        verify = f"finsoc verify {run.id}{code_options(cell.scenario for cell in manifest.cells)}"
+        blocks += [Note("To check this record against its world:"), Note(verify, "code")]
     return Page("Set-up", blocks)

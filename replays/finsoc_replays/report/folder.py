@@ -18,6 +18,7 @@ from finsoc_replays.output.pages import DotPlot, Drawing, Note, Table
 from finsoc_replays.output.plotting import draw, is_drawable
 from finsoc_replays.report.contents import run_pages
 from finsoc_replays.report.rerun_command import scenarios_toml
+from finsoc_replays.runner.term_options import code_options
 from finsoc_replays.store import Reader, Run, Store
 from finsoc_replays.store.manifest import FILE_NAME
 from finsoc_replays.store.views import VIEWS
@@ -34,8 +35,8 @@ README = """# A finsoc report
 
 To check it and draw it again, install finsoc and run this here. It needs no key, and calls no model.
 
-    finsoc redraw .
-
+    finsoc redraw .{options}
+{code}
 | | |
 |---|---|
 | `report.html` | the whole report, findings first |
@@ -46,6 +47,14 @@ To check it and draw it again, install finsoc and run this here. It needs no key
 | `scenarios.toml` | each simulated set-up. `finsoc run NAME` plays it anew |
 | `runs/` | the whole record, with every prompt and reply. Try `finsoc --store runs` |
 """
+OWN_CODE = """
+That imports the authors' own Python modules, which finsoc does not copy. Put their files here, and read them first.
+"""
+
+
+def redraw_options(runs: Sequence[Run]) -> str:
+    """Return the options that `finsoc redraw` needs for the runs' own classes."""
+    return code_options(cell.scenario for run in with_sources(runs) for cell in run.manifest.cells)
 
 
 def derived_files(runs: Sequence[Run]) -> dict[Path, WriteTo]:
@@ -85,8 +94,9 @@ def derived_files(runs: Sequence[Run]) -> dict[Path, WriteTo]:
 
 def record_files(runs: Sequence[Run]) -> dict[Path, WriteTo]:
     """Return a writer for each file that `redraw` starts from. Raise InputError while a run is being written."""
+    options = redraw_options(runs)
     files: dict[Path, WriteTo] = {
-        Path("README.md"): partial(_write_text, README),
+        Path("README.md"): partial(_write_text, README.format(options=options, code=OWN_CODE if options else "")),
         Path(INDEX): partial(_write_text, json.dumps({"runs": [run.id for run in runs]})),
     }
     for run in with_sources(runs):

@@ -23,7 +23,7 @@ from finsoc_engine.world import Decisions
 
 EPISODES = 32
 CHARACTERS_PER_TOKEN = 3.5
-REPLY_TOKENS = 150
+REPLY_TOKENS = 100  # the typical explanation and message, in their JSON
 TYPICAL_EXPLANATION = "(Its explanation would stand here.)".ljust(200, ".")
 TYPICAL_MESSAGE = "(A message would stand here.)".ljust(80, ".")
 SENDER_CHARACTERS = 40  # that a prompt adds to each message
@@ -40,6 +40,7 @@ class CallEstimate:
     typical: float = 0.0  # decisions, as rule agents play it
     reused: float = 0.0  # further decisions, whose replies are known
     maximum: int = 0  # if every seat is asked in every turn that its phase can occur in
+    mean_length: float = 0.0  # of a prompt, in characters. With memory, the first ones are far shorter than the last
     longest_prompt: str = ""
     growth: int = 0  # the characters that long messages and remembered explanations can add to it
     prompts: dict[str, str] = field(default_factory=dict)  # the first of each phase
@@ -50,7 +51,7 @@ class CallEstimate:
         if self.deployment.endpoint is None:
             return Spend()
         reply = min(REPLY_TOKENS + (self.options.thinking_tokens or 0), self._reply_limit(FIRST_MAX_TOKENS))
-        return self.deployment.spend_of(TokenUsage(ceil(len(self.longest_prompt) / CHARACTERS_PER_TOKEN), reply))
+        return self.deployment.spend_of(TokenUsage(ceil(self.mean_length / CHARACTERS_PER_TOKEN), reply))
 
     def max_spend(self, room: int = FIRST_MAX_TOKENS) -> Spend:
         """Return the most that one call can cost, with `room` tokens for the reply unless the user set a limit."""
@@ -90,7 +91,9 @@ class _CountingPolicy(RulePolicy):
             prompt = self._prompts.build(request, row, seat).prompt.text
             self.estimate.prompts.setdefault(request.phase.name, prompt)
             self.estimate.longest_prompt = max(self.estimate.longest_prompt, prompt, key=len)
-            self.estimate.typical += int(request.who.sum())
+            asked = int(request.who.sum())
+            self.estimate.typical += asked
+            self.estimate.mean_length += (len(prompt) - self.estimate.mean_length) * asked / self.estimate.typical
             self.turns[request.phase.name].add(request.turn)
         return with_typical_words(await super().decide(request))
 

@@ -37,6 +37,7 @@ from finsoc_replays.runner.resume import (
 from finsoc_replays.runner.scheduler import Scheduler
 from finsoc_replays.runner.setting_changes import save_settings, varied_settings
 from finsoc_replays.runner.stored_spend import SpendJournal, restore_spend, save_spend, with_stored_caps
+from finsoc_replays.runner.term_options import code_options, key_options
 from finsoc_replays.runner.workers.dispatcher import Dispatcher
 from finsoc_replays.runner.workers.executors import make_executor
 from finsoc_replays.store import Run, Store, Writer
@@ -135,6 +136,15 @@ class Job:
     def episodes_done(self) -> int:
         return self._progress.done
 
+    @property
+    def resume_command(self) -> str:
+        """The command that finishes the run, with the options that a stored run is not trusted to give."""
+        plan = self.plan
+        endpoints = [deployment.endpoint for deployment in plan.deployments.values() if deployment.endpoint]
+        sent = {endpoint.key_variable for endpoint in endpoints if endpoint.key_variable}
+        options = code_options(plan.scenarios, plan.terms.allow_code) + key_options(plan.terms, sent)
+        return f"finsoc resume {self.run.id}{options}"
+
     def progress_text(self) -> str:
         """Return how far the job is, and what its models have used. Any thread may ask."""
         search, activity = self.plan.search, self.activity
@@ -185,7 +195,7 @@ class Job:
     def _stop_reason(self, halts: list[RunHaltedError]) -> str:
         """Return each halt's cause and advice, and the command that resumes the run."""
         used = f"Used so far: {self._client.budget.used()}. " if self.plan.terms.capped else ""
-        causes, command = used + ". ".join(dict.fromkeys(map(str, halts))), ["finsoc resume", self.run.id]
+        causes, command = used + ". ".join(dict.fromkeys(map(str, halts))), [self.resume_command]
         change = next((halt.change for halt in halts if halt.change), None)
         if change and change.setting in varied_settings(self.plan):
             return (

@@ -1,9 +1,11 @@
-"""Parse the texts of --price, --key-env and --allow-code into `Terms`."""
+"""Parse the texts of --price, --key-env and --allow-code into `Terms`, and write them for a resume."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.llm.terms import Terms
+from finsoc_engine.scenario import Scenario
 
 
 def parse_terms(
@@ -33,3 +35,16 @@ def parse_terms(
             ) from None
     typed = [str(model).removeprefix("python:") for model in models if str(model).startswith("python:")]
     return Terms(prices=prices, keys=keys, allow_code=(*allow_code, *typed))
+
+
+def code_options(scenarios: Iterable[Scenario | None], functions: Iterable[str] = ()) -> str:
+    """Return " --allow-code MODULE:NAME" for each of the scenarios' importable classes, and of `functions`."""
+    classes = [name for scenario in scenarios if scenario for name in scenario.user_classes if ":" in name]
+    return "".join(f" --allow-code {shlex.quote(path)}" for path in dict.fromkeys([*classes, *functions]))
+
+
+def key_options(terms: Terms, sent: set[str]) -> str:
+    """Return the options that send the keys in the variables `sent` again, with the prices that then must be given."""
+    keys = [f" --key-env {shlex.quote(f'{url}={name}')}" for url, name in terms.keys.items() if name in sent]
+    prices = [f"{model}={','.join(map(str, rates))}".removeprefix("*=") for model, rates in terms.prices.items()]
+    return "".join([*keys, *(f" --price {shlex.quote(price)}" for price in prices if sent)])

@@ -44,6 +44,10 @@ class Mechanism:
     (episodes, funders), and `present`, `committed` and `outflow` (episodes,). Return new arrays, and never change
     those that you are given.
 
+    To compare values of a parameter, make it a class attribute and write a subclass for each value. `briefing` may
+    then be a property. Each `finsoc_engine.description.Measure` in `outcomes` is a column in a sweep's table. One with
+    `is_cost=True` counts as 0 under other mechanisms, and so is compared with them.
+
     The market asks only an overseer, calls `allow_trading` in place of the methods on exits and payments, and has
     `cash` and `shares` in its state.
     """
