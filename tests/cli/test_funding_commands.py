@@ -59,7 +59,7 @@ def test_only_invalid_episodes_are_explained(finsoc):
 
 
 @pytest.mark.slow
-def test_probes_are_priced_capped_resumed_and_kept(finsoc, played_by_a_model):
+def test_probes_are_priced_capped_resumed_and_kept(finsoc, store, played_by_a_model):
     run, server = played_by_a_model(1)
     before, asked = len(server.seen), ("threshold", run, "--live", "--at", 1, "--calls", 40, "--forks", 50, "--json")
     asked += ("--commit", 0.1, "--commit", 0.2)
@@ -69,7 +69,7 @@ def test_probes_are_priced_capped_resumed_and_kept(finsoc, played_by_a_model):
     assert finsoc(*asked, "--token-cap", 12_000).status == 1 and 0 < len(server.seen) - before < 40
     [found] = finsoc("resume", "latest", "--token-cap", 10**6, "--json").json["causal"]
     assert (found["share"], found["answered_by"], len(server.seen) - before) == (0.2, "both", 40)
-    assert finsoc("verify", "latest").status == 0
+    assert finsoc("verify", store.runs()[0].id).status == 0
     free = finsoc("threshold", run, "--at", 1, "--commit", 0.2, "--forks", 20, "--json").json
     assert free["experiments"][0]["emulator"]["probes"] == 40 and len(server.seen) - before == 40
 

@@ -27,7 +27,7 @@ def test_probes_find_what_the_record_cannot_and_a_changed_answer_fails_verificat
 
     _, found = measured(store, agent, params=SMALL | {"answer": "choice"}, calls=60, memory=False)
     assert (found.causal[0].low, found.causal[0].share, found.causal[0].guaranteed) == (0.2, 0.2, 0.6)
-    probes = store.find("latest")
+    probes = store.runs()[0]
     assert len(read_probes(probes)) == len(probes.calls) == 60 and verify(probes).ok
     assert {one.episode for one in asked} == {0, 1}
     assert "by agents and an emulator" in repr(found.page().blocks)
@@ -46,11 +46,11 @@ def test_agents_that_decide_at_first_sight_are_found_out_and_forked(store):
 
     run, found = measured(store, agent, calls=240, shares=[0.4, 0.6])
     assert (found.causal[0].method, found.causal[0].share) == ("live", 0.4)
-    assert [one.manifest.kind for one in store.runs()] == ["fork", "probe", "run"] and verify(store.find("latest")).ok
+    assert [one.manifest.kind for one in store.runs()] == ["fork", "probe", "run"] and verify(store.runs()[0]).ok
     terms = finsoc.Terms(functions={"agent": agent})
-    search = store.find("latest")
+    search = store.runs()[0]
     more = finsoc.threshold(run, shares=[0.4, 0.6], target=0.98, live=True, calls=60, terms=terms).experiments[0]
-    addresses = [set(one.calls["address"].to_pylist()) for one in (search, store.find("latest"))]
+    addresses = [set(one.calls["address"].to_pylist()) for one in (search, store.runs()[0])]
     assert addresses[1] and not addresses[0] & addresses[1] and more.forks > found.experiments[0].forks
     assert finsoc.threshold(run).experiments[0].forks == more.forks
     assert all(entry.episodes == entry.planned_episodes for entry in list_runs(store))
@@ -64,7 +64,7 @@ def test_real_forks_of_several_rounds_are_read_together_and_a_search_stands_for_
         return {"probability": 0 if situation.view.get("committed_share", 0) > 0.3 else 30}
 
     run, _ = measured(store, agent, calls=15, memory=True)
-    first = store.find("latest")
+    first = store.runs()[0]
     finsoc.threshold(run, rounds=[2], live=True, calls=15, memory=True, terms=finsoc.Terms(functions={"agent": agent}))
     assert [(row.round, row.method) for row in finsoc.threshold(run).causal] == [(1, "live"), (2, "live")]
     assert [(row.round, row.method) for row in finsoc.threshold(first, pool=True).causal] == [(1, "live")]

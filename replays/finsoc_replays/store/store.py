@@ -74,7 +74,8 @@ class Store:
         if name == "latest" and ids:
             if runs := self.runs():
                 chosen = self._chosen_latest()
-                return next((run for run in runs if chosen == [run.id, runs[0].id]), runs[0])
+                wanted = chosen[0] if chosen[1:] == [runs[0].id] else _asked_about(runs[0])
+                return next((run for run in runs if run.id == wanted), runs[0])
             raise DamagedRunError(f"No run in the store {self.path} can be read.")
         if not ids:
             raise InputError(f"There is no run {name!r}: the store {self.path} is empty. Try `finsoc demo`.")
@@ -125,6 +126,15 @@ class Store:
             if made:
                 shutil.rmtree(folder, ignore_errors=True)
             raise InputError(f"Cannot write to the store {self.path}: {error.strerror}.") from None
+
+
+def _asked_about(run: Run) -> str | None:
+    """Return the id of the run that a finished live blame or threshold was about. None for any other run."""
+    if run.header.kind not in ("fork", "probe") or run.status() != "complete":
+        return None
+    details = run.manifest.details
+    spec = details.get("fork" if details.keys() & {"blame", "threshold"} else "probe")
+    return spec.get("run") if isinstance(spec, dict) else None
 
 
 def written_run(run: Run) -> Run:
