@@ -82,6 +82,12 @@ class ExperimentRunner:
         result.answered_by = "both" if result.emulator.probes else "emulator"
         result.caveats += result.emulator.caveats(how_to_fork or f"{how_to_ask} --memory")
 
+    def guarantees(self) -> dict[int, float]:
+        """Return, by round, the smallest share that saves a failed episode even if everyone else runs."""
+        rounds = [] if self.sample.success[self.subjects].all() else self.result.rounds
+        saves = {turn: self.rollout_runner.against_panic(turn) >= 1 - 1e-9 for turn in rounds}
+        return {turn: float(self.result.shares[saved.argmax()]) for turn, saved in saves.items() if saved.any()}
+
     def fill(self) -> Iterator[None]:
         """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
         result = self.result

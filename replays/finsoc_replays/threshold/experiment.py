@@ -99,6 +99,7 @@ class Experiment:
     needed: list[RoundThreshold] = field(default_factory=list)
     point_of_no_return: int | None = None  # the last round from which some share reaches the target; 0: none
     lost_alone_from: int | None = None  # from here on, left alone, the episode was as likely to fail as the target
+    guarantees: dict[int, float] = field(default_factory=dict)  # by round, where only real forks can tell more
     emulator: EmulatorReport | None = None
     caveats: list[str] = field(default_factory=list)
 

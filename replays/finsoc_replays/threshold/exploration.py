@@ -19,7 +19,14 @@ from finsoc_replays.threshold.fork_search import stored_forks
 from finsoc_replays.threshold.futures import FanRunner
 from finsoc_replays.threshold.live import asking_plan, subject_of
 from finsoc_replays.threshold.observed import observe
-from finsoc_replays.threshold.page import conclusions, has_failures, map_marks, threshold_interval, who_answered
+from finsoc_replays.threshold.page import (
+    conclusions,
+    guarantee_sentences,
+    has_failures,
+    map_marks,
+    threshold_interval,
+    who_answered,
+)
 from finsoc_replays.threshold.result import Threshold
 
 
@@ -165,6 +172,7 @@ class Exploration:
         # Only real forks can tell for these agents, so there are no futures to draw.
         self._needs_real_forks = bool(real) or (setup.simulation.talks_or_remembers and not setup.simulation.batched)
         self.fans: FanRunner | None = None
+        guarantees = self._runner.guarantees() if self._needs_real_forks and question.episode is not None else {}
         if real:
             self._runner = real.finish(how_to_ask)
         elif self._needs_real_forks:
@@ -172,6 +180,7 @@ class Exploration:
         else:
             self._runner.seat_emulators(how_to_ask, how_to_ask)
             self.fans = FanRunner(self._runner.rollout_runner, self._recorded_paths())
+        self._runner.result.guarantees = guarantees
 
     @property
     def description(self) -> Description:
@@ -224,6 +233,8 @@ class Exploration:
                 what, when, findings = _what(result), _when(result), conclusions(result)
             forks = counted(result.forks, "fork") + (" in all" if real else " for each cell")
             method = f"{forks}, answered by {who_answered(result)}."
+        if result.guarantees and len(columns) < 2:
+            [when] = guarantee_sentences(result.guarantees)
         return ThresholdMap(
             episode=result.episode,
             rounds=sorted({*self._rounds, *result.rounds}),

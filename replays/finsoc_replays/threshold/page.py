@@ -1,6 +1,6 @@
 """The notes, tables and plots of a threshold."""
 
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def threshold_blocks(observed: list[Observed], experiments: list[Experiment]) ->
 def _causal_blocks(result: Experiment) -> list[PageBlock]:
     blocks: list[PageBlock] = [Note(caveat, "caution") for caveat in result.caveats]
     if result.method == "declined":
-        return blocks
+        return [*(Note(line, "strong") for line in guarantee_sentences(result.guarantees)), *blocks]
     blocks += conclusions(result)
     subject = counted(result.episodes, "episode") if result.episode is None else f"episode {result.episode}"
     blocks.append(
@@ -121,6 +121,16 @@ def _open_interval(result: Experiment) -> list[str]:
     return sentences
 
 
+def guarantee_sentences(guarantees: dict[int, float]) -> list[str]:
+    """Return what share saves an episode even if everyone else runs, and by which round, from each round's share."""
+    if not guarantees:
+        return []
+    first, last = min(guarantees), max(guarantees)
+    until = max(takewhile(lambda turn: guarantees[turn] <= guarantees[first], guarantees))
+    later = f" By round {last} it takes {_share(guarantees[last])}." if guarantees[last] > guarantees[first] else ""
+    return [f"Even if everyone else runs, locking {_share(guarantees[first])} by round {until} saves it.{later}"]
+
+
 def conclusions(result: Experiment) -> list[Note]:
     """Return the answer first, then a line for each thing that qualifies it."""
     needing, target, sentences = (
@@ -140,11 +150,13 @@ def conclusions(result: Experiment) -> list[Note]:
         sentences.append(
             f"{locking} {_share(first.share)} of the funding from round {first.round} {change} to {target} or more."
         )
+        if result.method == "live" and first.high != first.share:
+            sentences.append(f"The forks leave that share in doubt: its 95% interval is {threshold_interval(first)}.")
         if last.share != first.share:
             sentences.append(f"From round {last.round} it takes {_share(last.share)}.")
         if all(threshold.arithmetic and not threshold.outside_record for threshold in needing):
             sentences.append("That is no more than arithmetic: it locks money in, and need calm nobody.")
-        if first.guaranteed:
+        if first.guaranteed and not result.guarantees:
             sentences.append(
                 f"From round {first.round}, {_share(first.guaranteed)} is enough even if everyone else runs."
             )
@@ -155,7 +167,7 @@ def conclusions(result: Experiment) -> list[Note]:
             sentences.append(f"{since} chance of success is {target} or more with nothing locked.")
         elif not np.isnan(result.chance).all():
             sentences.append(f"No share that was tried is shown to reach {target}, even from round {result.rounds[0]}.")
-    sentences += _open_interval(result)
+    sentences += guarantee_sentences(result.guarantees) + _open_interval(result)
     if result.lost_alone_from is not None:
         sentences.append(
             f"With nothing locked, failure is at least {target} likely from round {result.lost_alone_from} on."

@@ -63,12 +63,18 @@ def _experiment(
         return Experiment.declined(group, question, "Every episode of this set-up is invalid."), ()
     simulations = [Simulation.of(part.scenario) for part in {part.setup_key: part for part in group.parts}.values()]
     if not (by_emulator or all(played.batched for played in simulations)) and (real := stored_forks(group, question)):
-        return replace(real.finish().result, settings=group.settings), ()
-    if any(played.talks_or_remembers and (question.surrogate or not played.batched) for played in simulations):
-        return Experiment.declined(group, question, f"{TALK_OR_MEMORY} For real forks, {how_to_ask}."), ()
-    runner = ExperimentRunner(group, question)
-    runner.seat_emulators(how_to_ask)
-    return runner.result, runner.fill()
+        result = replace(real.finish().result, settings=group.settings)
+        if result.rounds == [1]:
+            result.caveats.append(f"Only round 1 was forked. For another, {how_to_ask} --at ROUND.")
+    elif any(played.talks_or_remembers and (question.surrogate or not played.batched) for played in simulations):
+        result = Experiment.declined(group, question, f"{TALK_OR_MEMORY} For real forks, {how_to_ask}.")
+    else:
+        runner = ExperimentRunner(group, question)
+        runner.seat_emulators(how_to_ask)
+        return runner.result, runner.fill()
+    if question.episode is not None and not question.brief:
+        result.guarantees = ExperimentRunner(group, Question(question.episode, shares=question.shares)).guarantees()
+    return result, ()
 
 
 def _how_to_ask(group: EpisodeGroup, question: Question, runs: int) -> str:
