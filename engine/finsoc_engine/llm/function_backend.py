@@ -102,10 +102,14 @@ def _plain(value: Any) -> Any:
 
 def _import_function(name: str, terms: Terms) -> Callable[..., Any]:
     if ":" not in name and name not in terms.allow_code:
-        raise InputError(
-            f"The function {name!r} is not known. Name it as MODULE:FUNCTION, or in Python pass it: "
-            f"terms=finsoc.Terms(functions={{{name!r}: ...}})."
-        )
+        # A function that was passed in Python is stored without its module.
+        paths = {path for path in terms.allow_code if path.endswith(f":{name}")}
+        if len(paths) != 1:
+            raise InputError(
+                f"The function {name!r} is not known. Name its module once, with --allow-code MODULE:{name}, "
+                f"or in Python pass it: terms=finsoc.Terms(functions={{{name!r}: ...}})."
+            )
+        [name] = paths
     function = import_allowed(name, terms.allow_code)
     if not callable(function):
         raise InputError(f"{name!r} is not callable. Name a function, as MODULE:FUNCTION.")
