@@ -185,7 +185,8 @@ def _actions(
     actions = {}
     for turn, agent, action, chance, stance in zip(*columns, strict=True):
         if phase.options and chance in (0, 100):
-            did = phase.options[chance // 100]
+            asked = any(exits) and chance == 100  # replaced below if it was paid
+            did = f"asked to {phase.options[1]}" if asked else phase.options[chance // 100]
         elif phase.actions:
             did = phase.actions[action]
         else:

@@ -86,7 +86,12 @@ def _who(episode: Episode, group: EventGroup, count: int | None = None) -> str:
 
 
 def _events(episode: Episode) -> list[NarrativeEvent]:
-    events = [
+    events = [  # first in their turn, since agents read them before they decide
+        NarrativeEvent(message.turn, "landmark", f"{message.name} was planted: {message.text}")
+        for message in (episode.talk.messages if episode.talk else ())
+        if message.seat is None and message.turn <= episode.turns
+    ]
+    events += [
         NarrativeEvent(group.turn, _SORTS.get(group.kind.standing, "change"), _who(episode, group))
         for group in episode.event_groups
         if group.kind.standing and len(group.agents)
@@ -95,11 +100,6 @@ def _events(episode: Episode) -> list[NarrativeEvent]:
     events += [
         NarrativeEvent(turn, "alarm", f"{LEVELS[level]} alarm: {name}", LEVELS[level])
         for turn, level, name in zip(raised.turns.tolist(), raised.levels.tolist(), raised.names(), strict=True)
-    ]
-    events += [
-        NarrativeEvent(message.turn, "landmark", f"{message.name} was planted: {message.text}")
-        for message in (episode.talk.messages if episode.talk else ())
-        if message.seat is None and message.turn <= episode.turns
     ]
     events += [
         NarrativeEvent(group.turn, "landmark", _who(episode, group) if len(group.agents) else group.kind.label)
@@ -207,7 +207,9 @@ def _warned(episode: Episode) -> str:
     earliest = episode.alarm_timeline[0]
     watch = f" A watch had been raised {when(word, earliest.turn)}." if earliest.turn < first.turn else ""
     name = f"{first.kind} on {first.asset}" if first.asset and len(episode.description.assets) > 1 else first.kind
-    return f"{what} came {when(word, first.turn)}{lead} ({name}): {first.explanation.rstrip('.')}.{watch}"
+    # That the monitor knew no cause would read as a denial of what blame goes on to name.
+    text = first.message if first.cause == "unexplained" and can_blame(episode) else first.explanation
+    return f"{what} came {when(word, first.turn)}{lead} ({name}): {text.rstrip('.')}.{watch}"
 
 
 def blamed(episode: Episode) -> list[str]:

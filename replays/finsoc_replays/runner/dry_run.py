@@ -94,7 +94,8 @@ def dry_run(plan: Plan) -> DryRun:
         worst_replicate = worst_replicate.plus(estimate.max_spend(LAST_MAX_TOKENS), all_asks)
         headroom = max(headroom, estimate.max_spend() if estimate.maximum else Spend())
         most_calls += estimate.maximum
-        prompts |= {text: {"phase": phase, "prompt": text} for phase, text in estimate.prompts.items()}
+        for phase, text in estimate.prompts.items():  # a search has a cell for each fork that it might play
+            prompts[phase if plan.search and plan.kind == "fork" else text] = {"phase": phase, "prompt": text}
 
     bought = planned = float(plan.scenarios[0].episodes)
     curves = [

@@ -135,6 +135,8 @@ class Blame(Result):
         if said:
             return said
         said = [f"Nobody stands out as the cause of {what}."]
+        if not self.tested:
+            said.append("No agent acted unlike its peers.")
         for top in self.tested[:1]:
             if top.not_named and (top.low > 0 or (top.high < 0 and not self._of_failure)):
                 said.append(f"{self._who(top)} {self.change_text(top)}, but {WHY_NOT[top.not_named]}.")
