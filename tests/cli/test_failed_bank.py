@@ -3,6 +3,8 @@
 import pytest
 
 import finsoc as api
+from finsoc_replays.threshold.experiment import Question
+from finsoc_replays.threshold.exploration import Exploration
 from finsoc_replays.threshold.page import guarantee_sentences
 
 
@@ -29,6 +31,8 @@ def test_what_saves_it_and_by_when_is_known_without_a_call(finsoc, run):
     # Three of six equal balances can be paid, and only one has gone before round 3.
     assert api.threshold(run, episode=0).experiments[0].guarantees == {1: 0.5, 2: 0.5, 3: 0.5}
     assert "locking 50% by round 3 saves it" in finsoc("threshold", run.id, "--episode", 0).out
+    [shown] = Exploration(run, Question(0), "press m").maps()
+    assert "locking 50% by round 3 saves it" in shown.when
     assert guarantee_sentences({1: 0.5, 2: 0.5, 3: 0.75}) == [
         "Even if everyone else runs, locking 50% by round 2 saves it. By round 3 it takes 75%."
     ]

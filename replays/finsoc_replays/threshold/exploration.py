@@ -224,7 +224,7 @@ class Exploration:
             cells = map(MapCell, chances.tolist(), needed.chance_low, needed.chance_high, marks.tolist(), guesses)
             columns[needed.round] = MapColumn(needed, list(cells))
         if real and not columns:
-            what, when, findings = "Not known yet.", "–", list[Note]()
+            what, when, findings = "The smallest lock that would do is not known yet.", "–", list[Note]()
             method = "No fork has been played."
         else:
             if earlier:
