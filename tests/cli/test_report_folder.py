@@ -105,6 +105,10 @@ def test_a_forks_report_draws_its_effect(store, finsoc):
 def test_tables_of_any_text_and_length_compile():
     short = Table(AWKWARD[0], ["a", "n"], [[text, "-1"] for text in AWKWARD])
     long = Table("", AWKWARD, [[" ".join(AWKWARD), "x", "2"]] * 30)
-    Path("t.tex").write_text("\n\n".join([folder.PREAMBLE, *map(tabular, (short, long)), r"\end{document}"]), "utf-8")
+    row = ["openai:jumpy", "mech:Bonus4", "ring", "40", "18.59 ± 1.21", "86% ± 24%", "2.92 ± 0.10", "51% to 100%"]
+    wide = Table("", ["model", "mechanism", "talk.network", "episodes", *"abcd", "survived"], [[*row, "100%"]])
+    Path("t.tex").write_text(
+        "\n\n".join([folder.PREAMBLE, *map(tabular, (short, long, wide)), r"\end{document}"]), "utf-8"
+    )
     compiled = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], capture_output=True, stdin=subprocess.DEVNULL)
     assert compiled.returncode == 0 and b"Overfull" not in compiled.stdout, compiled.stdout[-800:]

@@ -1,4 +1,4 @@
-"""Text and tables as LaTeX. All text is escaped. Tables need the packages `array`, `booktabs` and `longtable`."""
+"""Text and tables as LaTeX. All text is escaped. Tables need `array`, `booktabs`, `graphicx` and `longtable`."""
 
 import unicodedata
 
@@ -6,6 +6,7 @@ from finsoc_replays.output.pages import Table
 from finsoc_replays.output.text import code_of, drawable, shared_widths
 
 LINE_CHARACTERS = 88  # of a table in \small, on a page with margins of 2.5 cm
+MAX_SCALED_CHARACTERS = 140  # scaling a wider table to the line would make it too small to read
 MAX_FLOATING_LINES = 40  # a longer table breaks across pages
 _MATH = {"−": "-", "±": r"\pm", "×": r"\times", "≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "·": r"\cdot"}
 _MATH |= {"→": r"\rightarrow", "²": "^2", "<": "<", ">": ">", "|": "|", "Δ": r"\Delta"}
@@ -49,11 +50,14 @@ def _character(character: str) -> str:
 
 
 def tabular(table: Table) -> str:
-    """Return a table without its title, as a `tabular` or, if it is long, a `longtable`. Wide columns wrap."""
+    """Return a table without its title, as a `tabular` or, if it is long, a `longtable`. Wide ones wrap or shrink."""
     sizes = [max(map(_size, column)) + 2 for column in zip(table.columns, *table.rows, strict=True)]
     columns, lines = ["r" if numeric else "l" for numeric in table.numeric], len(table.rows)
-    if sum(sizes) > LINE_CHARACTERS:
-        widths = _wrapped_widths(table)
+    widths = _wrapped_widths(table)
+    # Wrapping cannot narrow columns of single words, which would then run into each other.
+    crowded = min(sum(widths), sum(sizes)) > LINE_CHARACTERS
+    scaled = crowded and sum(sizes) <= MAX_SCALED_CHARACTERS and lines <= MAX_FLOATING_LINES
+    if sum(sizes) > LINE_CHARACTERS and not scaled:
         shares = [width / max(sum(widths), LINE_CHARACTERS) for width in widths]
         sides = ["left" if numeric else "right" for numeric in table.numeric]
         columns = [
@@ -69,9 +73,9 @@ def tabular(table: Table) -> str:
     if kind == "longtable":
         heading.append(r"\endhead")
     begin = rf"\begin{{{kind}}}{{@{{}}{''.join(columns)}@{{}}}}"
-    return "\n".join(
-        [f"% {escaped(table.title)}", begin, r"\toprule", *heading, *rows, r"\bottomrule", rf"\end{{{kind}}}", ""]
-    )
+    body = "\n".join([begin, r"\toprule", *heading, *rows, r"\bottomrule", rf"\end{{{kind}}}"])
+    body = rf"\resizebox{{\linewidth}}{{!}}{{{body}}}" if scaled else body
+    return f"% {escaped(table.title)}\n{body}\n"
 
 
 def _size(text: str) -> int:

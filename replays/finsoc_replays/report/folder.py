@@ -41,7 +41,7 @@ To check it and draw it again, install finsoc and run this here. It needs no key
 |---|---|
 | `report.html` | the whole report, findings first |
 | `report.tex` | the same for `pdflatex report.tex` |
-| `tables/` | each table, for `\\input`. They need the packages array, booktabs and longtable |
+| `tables/` | each table, for `\\input`. They need the packages array, booktabs, graphicx and longtable |
 | `figures/` | each figure as a PDF, beside a CSV file of its numbers |
 | `data/` | each run's episodes as CSV, and its other rows as Parquet |
 | `scenarios.toml` | each simulated set-up. `finsoc run NAME` plays it anew |
