@@ -66,6 +66,19 @@ def test_the_layout_of_yfinance_is_read(tmp_path, by_ticker, end):
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Price;Close;Open\nTicker;X;X\nDate;;\n2026-06-01;1200,5;9\n",
+        '\ufeff"Price","Close","Open"\n"Ticker","X","X"\n"Date","",""\n"2026-06-01","1,200.50","9"\n',
+        "Prices of X\n\nPrice \tClose \tOpen\n\t\t\nTicker\t X\t X\nDate\n2026-06-01\t1200.5\t9",
+    ],
+)
+def test_the_layout_of_yfinance_is_read_as_a_spreadsheet_saves_it(tmp_path, text):
+    (file := tmp_path / "y.csv").write_text(text, "utf-8")
+    assert {name: price.tolist() for name, (_, price) in read_prices(file).series.items()} == {"X": [1200.5]}
+
+
 def test_a_bar_within_a_day_gives_its_open(priced):
     bars = "time,open,close\n2026-06-01 10:00,20,21\n2026-06-01 11:00,21.5,9\n"
     assert priced(["2026-06-01 10:00", "2026-06-01 11:30"], bars) == [20, 21.5]

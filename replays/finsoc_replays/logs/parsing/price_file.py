@@ -16,7 +16,7 @@ from finsoc_replays.logs.parsing.numbers import NumberReader
 from finsoc_replays.logs.parsing.streams import chunks_of
 from finsoc_replays.logs.parsing.tables import TableFile, TextTable
 from finsoc_replays.logs.parsing.times import NO_TIME, TimeReader, has_clock, with_date
-from finsoc_replays.logs.parsing.yfinance import HEAD_BYTES, is_yfinance, row_per_ticker
+from finsoc_replays.logs.parsing.yfinance import HEAD_BYTES, row_per_ticker
 
 TIME_NAMES = ("timestamp", "datetime", "ts", "created_at", "date", "day")
 ASSET_NAMES = ("ticker", "symbol", "instrument")
@@ -47,14 +47,14 @@ def read_prices(path: Path, times: TimeReader | None = None, numbers: NumberRead
     """Read a price file in any table format."""
     chunks = chunks_of(path, str(path))
     head = next(chunks, b"")
-    if is_yfinance(head[:HEAD_BYTES]):
+    if row_per_ticker(head[:HEAD_BYTES]):
         return prices_in(b"".join([head, *chunks, b"\n"]), str(path), times, numbers)
     return prices_of(TableFile(path, FIELDS).batches(), str(path), times, numbers)
 
 
 def prices_in(text: bytes, where: str, times: TimeReader | None, numbers: NumberReader | None) -> Prices:
     """Return the prices in the whole lines of a text file."""
-    rows = TextTable(FIELDS, where).feed(row_per_ticker(text) if is_yfinance(text) else text)
+    rows = TextTable(FIELDS, where).feed(row_per_ticker(text) or text)
     return prices_of([] if rows is None else [rows], where, times, numbers)
 
 

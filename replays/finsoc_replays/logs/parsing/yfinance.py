@@ -1,27 +1,34 @@
 """The CSV of `yfinance.download()`: three header rows, and a column for each ticker's open, close and so on."""
 
+import csv
+import io
 import re
-from codecs import BOM_UTF8
+from itertools import islice
+
+from finsoc_replays.logs.parsing.torn import split_cells
 
 HEAD_BYTES = 1 << 20
-_HEADERS = re.compile(rb"(?i)(?:%b)?(price,.*\sticker|ticker,.*\sprice),.*\s(date|datetime),+\s" % BOM_UTF8)
+_FIRST_HEADER = re.compile(rb'(?im)^(?:\xef\xbb\xbf)?[ "]*+(?:price|ticker)[ "]*+([,;\t|])')
 
 
-def is_yfinance(head: bytes) -> bool:
-    """Whether a file that starts with these bytes has that layout."""
-    return bool(_HEADERS.match(head))
-
-
-def row_per_ticker(text: bytes) -> bytes:
-    """Return the whole lines of such a file as CSV with a row for each time and ticker that has prices."""
-    first, second, _, *rows = (line.split(b",") for line in text[: text.rfind(b"\n") + 1].splitlines())
-    names, tickers = (first, second) if first[0].lower().endswith(b"price") else (second, first)
-    wanted = sorted({name for name in names[1:] if name.lower() in (b"open", b"close", b"adj close")})
+def row_per_ticker(text: bytes) -> bytes | None:
+    """Return a file's whole lines as CSV with a row for each time and ticker, or None if it has another layout."""
+    if not (header := _FIRST_HEADER.search(text, 0, HEAD_BYTES)):
+        return None
+    lines = io.TextIOWrapper(io.BytesIO(text[header.start() : text.rfind(b"\n") + 1]), "utf-8-sig", "replace")
+    separator = header[1].decode()
+    rows = filter(any, ([cell.strip() for cell in split_cells(line, separator)] for line in lines))
+    headers = {row[0].lower(): row for row in islice(rows, 3)}
+    if headers.keys() - {"date", "datetime"} != {"price", "ticker"} or len(headers) < 3:
+        return None
+    names, tickers, days = headers["price"], headers["ticker"], list(rows)
+    wanted = sorted({name for name in names[1:] if name.lower() in ("open", "close", "adj close")})
     place = {pair: number for number, pair in enumerate(zip(tickers, names, strict=False))}
-    lines = [b",".join([b"time", b"ticker", *wanted])]
+    writer = csv.writer(table := io.StringIO(), delimiter=separator)
+    writer.writerow(["time", "ticker", *wanted])
     for ticker in dict.fromkeys(tickers[1:]):
         places = [place.get((ticker, name), len(names)) for name in wanted]
-        for row in rows:
-            if any(cells := [row[at] if at < len(row) else b"" for at in places]):
-                lines.append(b",".join([row[0], ticker, *cells]))
-    return b"\n".join([*lines, b""])
+        for row in days:
+            if any(cells := [row[at] if at < len(row) else "" for at in places]):
+                writer.writerow([row[0], ticker, *cells])
+    return table.getvalue().encode()
