@@ -15,6 +15,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.sources.file import folder
 from finsoc_replays.logs.traces.assembler import SpanAssembler
+from finsoc_replays.logs.traces.files import is_otlp, requests_in
 from finsoc_replays.logs.traces.otlp import from_protobuf
 from finsoc_replays.logs.traces.spans import SpanReader
 from tracing import TracedProgram, request_of
@@ -281,3 +282,21 @@ def test_files_of_every_encoding_import_alike(finsoc, store):
     calls = store.sql("SELECT DISTINCT prompt, raw, cost, length(span_id) AS id FROM calls WHERE agent = 'inner'")
     assert calls.to_pylist() == [{"prompt": "user: Go.", "raw": "Sell.", "cost": 0.25, "id": 16}]
     assert len(store.sql("FROM calls")) == 5 * sum(calls for *_, calls in TEAM)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("as_list", [False, True])
+def test_requests_are_read_as_jq_prints_them(tmp_path, indent, as_list):
+    requests = [as_json(SPANS[:3]), as_json(SPANS[3:])]
+    requests[0]["resourceSpans"][0]["resource"]["attributes"].append({"key": "unset", "value": {"intValue": None}})
+    values = [requests] if as_list else requests
+    (file := tmp_path / "t.json").write_text("\n".join(json.dumps(value, indent=indent) for value in values))
+    assert is_otlp(file) and sum(map(len, requests_in(file))) == len(SPANS)
+
+
+@pytest.mark.parametrize("paths", [["logs"], ["logs/plain.csv", "logs/traces.json"]])
+def test_a_log_that_is_left_out_beside_traces_is_named(finsoc, paths):
+    Path("logs").mkdir()
+    Path("logs/traces.json").write_text(json.dumps(as_json(SPANS)))
+    Path("logs/plain.csv").write_text("time,agent,action\n2026-03-13,other,buy\n")
+    assert "leaving out logs/plain.csv." in finsoc("import", *paths).err

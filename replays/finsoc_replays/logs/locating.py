@@ -1,5 +1,6 @@
 """Finding the files and the format of the log that a user names."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,10 @@ from finsoc_engine.user_code import allow_classes
 from finsoc_replays.logs.formats.plain import Plain
 from finsoc_replays.logs.importer import IMPORTERS, Importer
 from finsoc_replays.logs.parsing.advice import OptionSpeller, as_keyword
-from finsoc_replays.logs.parsing.folders import base_of, matches
+from finsoc_replays.logs.parsing.folders import base_of, log_files, matches
 from finsoc_replays.logs.parsing.streams import is_pipe, pipe_name, saved_pipe
+
+log = logging.getLogger("finsoc")
 
 PLAIN = "plain"
 
@@ -71,6 +74,11 @@ def recognise(
         listed, advice = ", ".join(name for name, _, _ in claims), f"Choose one with {spell('format', 'NAME')}."
         raise InputError(f"{_common_path(paths)} holds logs in several formats: {listed}. {advice}")
     if claims:
+        name, _, files = claims[0]
+        # Another project's folder always holds other files too.
+        if others := sorted(set(log_files(paths) if name == "otlp" else filter(Path.is_file, paths)) - set(files)):
+            listed = ", ".join(map(str, others[:3])) + (f" and {len(others) - 3:,} more" if others[3:] else "")
+            log.warning("Reading only the files in the format %s, and leaving out %s.", name, listed)
         return claims[0]
     if format and format != PLAIN:
         raise InputError(f"{_common_path(paths)} holds no log in the format {format}.")

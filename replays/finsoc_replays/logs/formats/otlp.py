@@ -57,17 +57,19 @@ class OtlpFiles(Importer):
         for rows in filter(None, batches()):
             yield cells_of(rows).drop_columns("id")
         read = counts.pop(_SPANS, 0)
-        if not rows:
-            raise InputError(f"None of the {read:,} spans of {files[0]} is a model's call or an agent's answer.")
         counts["Answers whose agent no span names, stored under their service's name"] = assembler.unnamed
-        self.notes = (f"Read {read:,} spans.", *(f"{what}: {count:,}." for what, count in counts.items() if count))
+        notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+        if not rows:
+            problem = f"None of the {read:,} spans of {files[0]} is a model's call or an agent's answer."
+            raise InputError(" ".join([problem, *notes]))
+        self.notes = (f"Read {read:,} spans.", *notes)
 
 
 def _new_spans(files: list[Path], counts: Counter[str]) -> Iterator[OtlpSpan]:
     """Each valid span once. `counts` gets the number of all spans, and of what is left out."""
     seen: set[int] = set()
     for request in chain.from_iterable(map(requests_in, files)):
-        counts["Requests that were cut off, left out"] += request is None
+        counts["Requests that were cut off or no valid JSON, left out"] += request is None
         counts[_SPANS] += len(request or ())
         for span in request or ():
             if not span.is_valid():

@@ -28,18 +28,23 @@ def _document_text(chunks: Iterator[bytes], where: str) -> str:
     return data.decode("utf-8-sig", "replace")
 
 
-def as_json_lines(chunks: Iterator[bytes], where: str) -> bytes:
-    """Return a line for each of the values that follow one another in a file, or for each item of a list."""
-    text = _document_text(chunks, where)
-    check_nesting(text, where)
+def json_records(text: str, where: str) -> list[Any]:
+    """Return the values that follow one another in a text, with a list's items in its place. Raises InputError."""
     records, end, decoder = [], 0, json.JSONDecoder()
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         try:
             value, end = decoder.raw_decode(text, space.end())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{where} is not valid JSON: {error}.") from None
         records += value if isinstance(value, list) else [value]
-    lines = "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records)
+    return records
+
+
+def as_json_lines(chunks: Iterator[bytes], where: str) -> bytes:
+    """Return a line for each of a file's `json_records`."""
+    text = _document_text(chunks, where)
+    check_nesting(text, where)
+    lines = "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in json_records(text, where))
     return lines.encode(errors="backslashreplace")  # half of a surrogate pair stays a JSON escape
 
 

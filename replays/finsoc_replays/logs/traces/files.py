@@ -1,18 +1,19 @@
-"""The requests in an OTLP file: JSON Lines, one JSON value, or protobuf."""
+"""The requests in an OTLP file: JSON Lines, indented JSON, or protobuf."""
 
-import json
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from finsoc_engine.errors import InputError
+from finsoc_replays.logs.parsing.json_files import json_records
 from finsoc_replays.logs.parsing.limits import MAX_DOCUMENT_BYTES, past_limit
 from finsoc_replays.logs.parsing.streams import GZIP, chunks_of, head_of
 from finsoc_replays.logs.traces.otlp import OtlpSpan, from_json, from_protobuf
 
 LENGTH_BYTES = 4  # the Collector puts each binary request's length before it
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"resource(?:Spans|Logs|Metrics)"')
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"resource(?:Spans|Logs|Metrics)"')
 _SEVERAL_LINES = re.compile(rb"\s*[^\n]*[\[{:]\s*\n")
 _PROTOBUF_NAME = re.compile(r"\.(?:pb|binpb|proto|protobuf|otlp|bin)\b")
 _PROTOBUF_START = re.compile(rb"(?s)(?:[\x00-\x07]...)?\x0a[\x80-\xff]{0,4}[\x00-\x7f][\x0a\x12]")
@@ -57,10 +58,10 @@ class RequestSplitter:
         if not self._is_json:
             return from_protobuf(body, self._where)
         try:
-            request = json.loads(body)
-        except (ValueError, RecursionError):
-            return None if body.strip() else []
-        return from_json(request, f"{self._where}, line {self._line},")
+            requests = json_records(body.decode("utf-8-sig", "replace"), self._where)
+        except InputError:
+            return None
+        return [span for request in requests for span in from_json(request, f"{self._where}, line {self._line},")]
 
 
 def begins_as_otlp(head: bytes, name: str) -> bool:

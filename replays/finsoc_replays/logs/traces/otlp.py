@@ -125,13 +125,13 @@ def _json_pairs(pairs: Iterable[dict[str, Any]] | None) -> dict[str, Any]:
 
 
 def _json_value(value: dict[str, Any]) -> Any:
-    if "stringValue" in value:
-        return storable(value["stringValue"])
-    if "arrayValue" in value:
-        return [_json_value(item) for item in value["arrayValue"].get("values") or ()]
-    if "kvlistValue" in value:
-        return _json_pairs(value["kvlistValue"].get("values"))
+    if (text := value.get("stringValue")) is not None:  # in protobuf's JSON, null is a field that is not set
+        return storable(text)
+    if (array := value.get("arrayValue")) is not None:
+        return [_json_value(item) for item in array.get("values") or ()]
+    if (pairs := value.get("kvlistValue")) is not None:
+        return _json_pairs(pairs.get("values"))
     for key, kind in (("intValue", int), ("doubleValue", float), ("boolValue", bool)):
-        if key in value:
+        if value.get(key) is not None:
             return kind(value[key])
     return None
