@@ -1,6 +1,8 @@
 """The command group. A command is in the module of its name, and imports the libraries only when it runs."""
 
 import inspect
+import os
+import re
 from collections.abc import Callable
 from copy import copy
 from dataclasses import is_dataclass
@@ -9,6 +11,8 @@ from typing import Any
 
 import typer
 from typer.core import TyperGroup
+
+from finsoc_engine.errors import InputError
 
 SECTIONS = {
     "Play": ("demo", "scenarios", "run", "sweep", "resume"),
@@ -68,6 +72,7 @@ def command(function: Callable[..., None], group: typer.Typer = app) -> Callable
 
     @wraps(function)
     def spread(**given: Any) -> None:
+        _check_text(list(given.values()))
         gathered = {name: kind(**{key: given.pop(key) for key in members[name]}) for name, kind in groups.items()}
         function(**given, **gathered)
 
@@ -76,3 +81,11 @@ def command(function: Callable[..., None], group: typer.Typer = app) -> Callable
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     group.command(function.__name__.removesuffix("_"))(spread)
     return function
+
+
+def _check_text(value: object) -> None:
+    """Python passes on a byte that is not UTF-8 as a lone surrogate, which only a file's name may hold."""
+    for part in value if isinstance(value, list | tuple) else ():
+        _check_text(part)
+    if isinstance(value, str) and re.search("[\ud800-\udfff]", value) and not os.path.exists(value):  # noqa: PTH110
+        raise InputError(f"The argument {value!a:.80} is not UTF-8 text.")

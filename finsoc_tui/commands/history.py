@@ -19,6 +19,6 @@ def history(
     """Recompute what any member of a society heard, did and said, day by day."""
     from finsoc_replays.queries import member_history
 
-    who = int(member) if member.isdecimal() else member
+    who = int(member) if member.isdecimal() and len(member) < 20 else member
     record = member_history.history(options.find(run), episode, who)
     options.show(record, member_history.history_page(record))

@@ -36,7 +36,7 @@ def agents_named(description: Description, who: str) -> tuple[str, range]:
     if size := sum(seats.count for seats in description.seats if seats.role == who.lower()):
         first = description.first_agent(who.lower())
         return (agents[first][0] if size == 1 else who.lower()), range(first, first + size)
-    if who.isdecimal() and int(who) < len(agents):
+    if who.isdecimal() and len(who) < 20 and int(who) < len(agents):
         return agents[int(who)][0], range(int(who), int(who) + 1)
     for number, (name, _) in enumerate(agents):
         if name.lower() == who.lower():

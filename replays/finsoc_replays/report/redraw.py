@@ -81,7 +81,7 @@ def redraw(folder: str | Path, output: str | Path | None = None, *, overwrite: b
 def _reported_runs(folder: Path) -> list[Run]:
     try:
         first, *others = map(str, json.loads((folder / INDEX).read_bytes())["runs"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise InputError(
             f"{folder} has no readable {INDEX}. Name a folder that `finsoc report -o FOLDER` wrote."
         ) from None

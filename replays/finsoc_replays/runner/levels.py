@@ -1,6 +1,7 @@
 """The levels of a sweep's factors, which may have names and come from files."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -50,8 +51,7 @@ def _name_of(value: Any) -> str:
 
 
 def _by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    names = [name for name, _ in pairs]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
         name = repeated[0]
         raise InputError(
             f"Two levels are named {name!r}. Name each, as in first=@a/{name}.txt,second=@b/{name}.txt. "

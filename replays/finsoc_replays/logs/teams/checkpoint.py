@@ -6,7 +6,6 @@ An object is saved by its attributes, less those that its class names in `UNSAVE
 import io
 import json
 import logging
-import zipfile
 from array import array
 from collections import Counter
 from concurrent.futures import Future
@@ -76,9 +75,11 @@ def load(folder: Path) -> dict[str, Any] | None:
     """Return the values that were saved in a run's folder, or None if they are missing, damaged or outdated."""
     try:
         with np.load(io.BytesIO(read_file(folder / STATE_NAME, MAX_BYTES)), allow_pickle=False) as arrays:
+            if arrays.zip.testzip():  # numpy may stop reading an array before its checksum
+                return None
             version, layout = json.loads(arrays["layout"].tobytes())
             return dict(_decoded(layout, arrays)) if version == VERSION else None
-    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile):
+    except Exception:  # zipfile and numpy raise many kinds for a damaged file
         return None
 
 
