@@ -212,3 +212,20 @@ def test_latest_is_the_run_of_the_last_import(logs, store):
     for name, rows in (("a", 5), ("b", 10), ("a", 5), ("b", 10), ("a", 5), ("c", 15)):
         (logs / name).write_text(as_csv(ROWS[:rows]))
         assert import_log(logs / name, store).run == store.find("latest").id
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_files_with_different_separators_keep_their_own_decimal_marks(store, tmp_path, order):
+    (logs := tmp_path / "logs").mkdir()
+    (logs / f"{order[0]}.csv").write_text('turn,agent,action,confidence,size\n1,a,buy,0.5,2.5\n2,a,buy,0.5,"1,500"\n')
+    (logs / f"{order[1]}.csv").write_text("turn;agent;action;confidence;size\n1;b;buy;0,5;1.500\n2;b;buy;0,5;2,500\n")
+    import_log(logs, store)
+    assert store.sql("SELECT size FROM decisions ORDER BY agent, turn")["size"].to_pylist() == [2.5, 1500, 1500, 2.5]
+
+
+def test_a_date_that_never_comes_does_not_stop_an_import_of_parquet(store, tmp_path):
+    valid_to = pa.array([2**31 - 1], pa.date32())  # DuckDB's 'infinity'
+    columns = {"turn": [1], "agent": ["a"], "orders": [[{"side": "buy"}]], "valid_to": valid_to}
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "log.parquet")
+    import_log(tmp_path / "log.parquet", store)
+    assert store.sql("FROM decisions")["action"].to_pylist() == ["buy"]

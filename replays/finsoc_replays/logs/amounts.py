@@ -65,6 +65,7 @@ class AmountReader:
 
     def learn(self, rows: pa.Table) -> None:
         """Look ahead for a cell that settles the decimal mark."""
+        self._numbers.expect(rows)
         for name in AMOUNT_NAMES:
             self._numbers.learn(column_of(rows, name), self._place(name))
 

@@ -103,6 +103,7 @@ class RowNormalizer:
     def learn(self, rows: pa.Table) -> None:
         """Look ahead for a cell that settles the order of dates or the decimal mark."""
         self.times.learn(column_of(with_date(rows), "time"))
+        self.numbers.expect(rows)
         for name in _NUMBERS:
             self.numbers.learn(column_of(rows, name), self._place(name))
         self.amounts.learn(rows)

@@ -43,12 +43,20 @@ class NumberReader:
     def __init__(self, decimal: str | None = None, spell: OptionSpeller | None = None) -> None:
         self.mark = self._given = MARKS[decimal] if decimal else None
         self._own: dict[str, str] = {}
-        self._point_is_likely = True
+        self._separator = ","
+        self._learnt: dict[str, tuple[str | None, dict[str, str]]] = {}  # `mark` and `_own`, of other separators
         self._spell = spell
 
     def expect(self, rows: pa.Table) -> None:
+        """Go on to these rows' file. Files with another separator may have another mark, so they settle nothing."""
+        self._learnt[self._separator] = self.mark, self._own
+        self._separator = (rows.schema.metadata or {}).get(b"separator", b",").decode()
+        self.mark, self._own = self._learnt.pop(self._separator, (self._given, {}))
+
+    @property
+    def _point_is_likely(self) -> bool:
         """In a file with semicolons, 1.234 may well be over a thousand."""
-        self._point_is_likely = (rows.schema.metadata or {}).get(b"separator") != b";"
+        return self._separator != ";"
 
     def learn(self, column: Column, where: str) -> None:
         """Look for a cell that shows which decimal mark the column uses."""

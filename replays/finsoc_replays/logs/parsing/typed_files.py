@@ -39,9 +39,11 @@ def parquet_batches(path: Path, where: str, choose: Chooser) -> Iterator[pa.Tabl
                 batch.validate(full=True)
                 whole = pa.Table.from_batches([batch])
                 flat = _flat(whole)
-                yield pa.table(
-                    {name: (whole if key in whole.schema.names else flat)[key] for name, key in wanted.items()}
-                )
+                columns = {name: (whole if key in whole.schema.names else flat)[key] for name, key in wanted.items()}
+                for name in columns.keys() - {"time", "date", "turn"}:
+                    if pa.types.is_temporal(columns[name].type):  # Python's dates end before a database's 'infinity'
+                        columns[name] = columns[name].cast(pa.string())
+                yield pa.table(columns)
     except (pa.ArrowException, UnicodeDecodeError, KeyError) as error:
         raise InputError(f"{where} is a damaged Parquet file: {str(error).splitlines()[0]}") from None
 

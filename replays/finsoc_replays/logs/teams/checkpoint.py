@@ -35,7 +35,7 @@ from finsoc_replays.store.summary import SummaryAccumulator
 
 log = logging.getLogger("finsoc")
 
-VERSION = f"4.{MONITOR_VERSION}"  # raise the first number when a saved attribute changes its name or meaning
+VERSION = f"5.{MONITOR_VERSION}"  # raise the first number when a saved attribute changes its name or meaning
 MAX_BYTES = 4 << 30
 
 _SAVED: tuple[type, ...] = (

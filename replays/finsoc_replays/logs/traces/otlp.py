@@ -51,8 +51,8 @@ def from_protobuf(body: bytes, where: str, max_spans: float = math.inf) -> list[
         resource = _proto_pairs(group.resource.attributes)
         for span in (span for scope in group.scope_spans for span in scope.spans):
             attributes = _proto_pairs(span.attributes)
-            for event in span.events:
-                attributes = _proto_pairs(event.attributes) | attributes
+            if span.events:
+                attributes = _proto_pairs(pair for event in span.events[::-1] for pair in event.attributes) | attributes
             error = span.status.message if span.status.code in _ERROR_CODES else None
             ids = span.trace_id.hex(), span.span_id.hex(), span.parent_span_id.hex()
             times = span.start_time_unix_nano, span.end_time_unix_nano
@@ -96,8 +96,8 @@ def from_json(request: Any, where: str, max_spans: float = math.inf) -> list[Otl
 
 def _json_span(span: dict[str, Any], resource: dict[str, Any]) -> OtlpSpan:
     attributes, status = _json_pairs(span.get("attributes")), span.get("status") or {}
-    for event in span.get("events") or ():
-        attributes = _json_pairs(event.get("attributes")) | attributes
+    if events := span.get("events"):
+        attributes = _json_pairs(pair for event in events[::-1] for pair in event.get("attributes") or ()) | attributes
     return OtlpSpan(
         _json_id(span.get("traceId")),
         _json_id(span.get("spanId")),
