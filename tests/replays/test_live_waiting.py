@@ -12,7 +12,7 @@ from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.summary import stored_summary
 from finsoc_replays.logs.teams import Teams
 from finsoc_replays.logs.turns import waiting
-from finsoc_replays.store import part_writer
+from finsoc_replays.store import Reader, part_writer
 from logs_made import AGENTS, CALM_TURNS, START, as_csv, stored, team_rows
 from watching import append, watched
 
@@ -228,3 +228,36 @@ def test_a_reply_that_is_changed_after_it_was_recorded_is_stored_as_it_was(store
             reply["action"] = action
             recorder.record("ada", reply, turn=turn)
     assert store.sql("FROM decisions ORDER BY turn")["action"].to_pylist() == ["buy", "sell", "hold"]
+
+
+def test_stored_rows_still_move_after_the_feed_was_stale(store, monkeypatch):
+    monkeypatch.setattr(part_writer, "PART_BYTES", 0)
+    teams = Teams(LiveSetup(store, "desk", "listen", "the test", LogOptions()))
+
+    def send(*answers):
+        rows = [
+            {"agent": agent, "action": "buy", "turn": turn, "reasoning": f"{turn}{agent}"} for agent, turn in answers
+        ]
+        teams.add(table_of(rows)).wait()
+
+    send(("a", 1), ("b", 1), ("a", 4), ("a", 5), ("b", 3))
+    team = teams.logs["desk"]
+    monkeypatch.setattr(team.feed, "_stale_after", 1e-3)
+    monkeypatch.setattr(team.feed, "_status", None)
+    monkeypatch.setattr(live, "time", lambda: team.feed.last_arrival + 1)
+    assert [alarm["kind"] for alarm in team.wait()] == ["stale"]
+    team.run_writer.writer.commit().result()
+    send(("a", 2))
+    teams.close()
+    assert store.sql("SELECT turn FROM decisions ORDER BY reasoning")["turn"].to_pylist() == [1, 1, 2, 3, 4, 5]
+
+
+def test_a_reader_gets_no_agent_or_asset_that_its_manifest_lacks(store):
+    query = "SELECT agent, asset FROM decisions ORDER BY ALL"
+    with Recorder("desk", store) as recorder:
+        record(recorder, [{"agent": "a", "action": "buy", "turn": 1, "asset": "X"}])
+        with Reader([store.find("desk")]) as reader:
+            record(recorder, [{"agent": a, "action": "buy", "turn": 1, "asset": b} for a, b in ("bX", "aY")])
+            assert reader.sql(query).to_pydict() == {"agent": ["a"], "asset": ["X"]}
+            assert reader.refresh()
+            assert reader.sql(query).to_pydict() == {"agent": ["a", "a", "b"], "asset": ["X", "Y", "X"]}

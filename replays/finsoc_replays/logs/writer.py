@@ -227,7 +227,8 @@ class LogRunWriter:
     def write_alarm(self, row: dict[str, Any]) -> None:
         """Store a row of `alarms` that the monitor did not give."""
         kinds = self.writer.schema["alarms"]
-        self.writer.write([("alarms", {name: np.array([value], kinds[name]) for name, value in row.items()})])
+        alarm = {name: np.array([value], kinds[name]) for name, value in row.items()}
+        self.writer.write([("alarms", alarm)], final=0)  # no part may close, since pending rows may yet be corrected
         self.writer.commit()
 
     def _count(self, rows: Rows, turns: Rows, starts: Array) -> None:

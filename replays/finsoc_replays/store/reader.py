@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from finsoc_engine.errors import InputError
 from finsoc_engine.posix import allow_open_files
-from finsoc_engine.schema import TABLES
+from finsoc_engine.schema import TABLES, Columns
 from finsoc_replays.store import views
 from finsoc_replays.store.attach import Attachments, PartReplacedError
 from finsoc_replays.store.columns import connect, literal, sql_type
@@ -194,6 +194,12 @@ class Reader:
             run.folder: f"{literal(run.id)} AS run, {self._dimensions.wording(run)} AS wording"
             for run in self._dimensions.runs
         }
+        growing = [run for run in self._dimensions.runs if run.header.world is None and run.header.status == "running"]
+        for run in growing:
+            description = run.manifest.cells[0].description
+            origins[run.folder] += (
+                f", {description.seat_count} AS agent_count, {len(description.assets)} AS asset_count"
+            )
         copies = self._copy(closed[room:], tables, origins, max(1, room // 2))
         attached = self._attachments.attach(closed[:room])
         columns = self._dimensions.columns
@@ -205,7 +211,7 @@ class Reader:
                 if (rows := feed.table(table)) is not None:
                     self._db.register(f"feed_{table}_{index}", rows)
                     selects.append(f"SELECT {origins[part.parent]}, * FROM feed_{table}_{index}")
-            rows_sql = UNION.join(selects)
+            rows_sql = _named_rows(selects, columns[table]) if growing else UNION.join(selects)
             if table == "decisions":
                 filled = ", ".join(f"coalesce({name}, 0::TINYINT) AS {name}" for name in ZERO_WHEN_NULL)
                 rows_sql = f"SELECT * REPLACE ({filled}) FROM ({rows_sql})"
@@ -238,6 +244,13 @@ def _labels(run: RunFolder) -> pa.Table:
     with Reader([run]) as reader:
         question = str(run.manifest.details[KIND].get("question"))
         return reader.sql(LABELS_SQL, [labelled_run_id(run), question]).cast(NO_LABELS.schema)
+
+
+def _named_rows(selects: list[str], columns: Columns) -> str:
+    """Unite the selects, less the rows of an agent or asset that a live log has gained since its manifest was read."""
+    rows = UNION.join([*selects, "SELECT 0 AS agent_count, 0 AS asset_count WHERE false"])
+    tests = [f"({name} >= {name}_count) IS NOT TRUE" for name in ("agent", "asset") if name in columns]
+    return f"SELECT * EXCLUDE (agent_count, asset_count) FROM ({rows}) WHERE {' AND '.join(tests) or 'true'}"
 
 
 def _with_latest_names(run: RunFolder) -> RunFolder:
