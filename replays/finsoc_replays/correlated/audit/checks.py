@@ -138,7 +138,7 @@ def _disagreement(mechanism: str | None) -> Reply:
     evidence = (
         "Each agent acts for itself here." if mechanism else "A log shows the verdicts, not what is done with them."
     )
-    return "unknown", evidence, "Where they decide together, pass the verdicts through finsoc_replays.veto."
+    return "unknown", evidence, "Where they decide together, pass the verdicts through finsoc.veto."
 
 
 def _logging(answers: StanceMatrix) -> Reply:

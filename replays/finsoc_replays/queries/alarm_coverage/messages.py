@@ -75,7 +75,7 @@ def caveats(run: Run) -> list[str]:
     description, turns, notes = run.manifest.cells[0].description, counts.played, []
     word, unanimous = description.turn_word, counts.unanimous_without_stress
     if (status := run.status()) != "complete":
-        notes.append(f"The run is {status}: it has {counted(turns, word)} so far.")
+        notes.append(f"The run is {status}: this covers {counted(turns, word)}.")
     if thin := turns - counts.answered:
         where = " on one asset" if len(description.assets) > 1 else ""
         signal = "signal but crowding" if CROWDING in description.series else "signal"
