@@ -74,6 +74,12 @@ def test_midnight_and_noon():
 def test_day_and_month_are_settled_by_another_date_or_by_the_user():
     assert times("01/02/2026", "13/02/2026")[0] == "2026-02-01 00:00:00"
     assert times("01/02/2026", "02/13/2026")[0] == times("01/02/2026", order="mdy")[0] == "2026-01-02 00:00:00"
+    assert times("01.04.2026", "03/13/2026", "01/04/2026", "14.04.2026")[::2] == [
+        "2026-04-01 00:00:00",
+        "2026-01-04 00:00:00",
+    ]
+    with pytest.raises(InputError, match="may have the day or the month first"):
+        times("03/13/2026", "01.04.2026")
     with pytest.raises(InputError, match="'01/02/2026' may have the day or the month first"):
         times("01/02/2026")
 

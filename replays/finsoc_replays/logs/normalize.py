@@ -93,7 +93,8 @@ class RowNormalizer:
         for names, listed in (self.agents, agents), (self.assets, assets):
             unknown = list(listed[len(names) :])
             names.number(unknown, np.arange(len(unknown)), self.where)
-        self.times.order = options.dates or self.times.order
+        if options.dates:
+            self.times.order, self.times.learnt = options.dates, {}
         self.numbers.mark = options.numbers().mark or self.numbers.mark
 
     def forget_labels(self, kept: int) -> None:

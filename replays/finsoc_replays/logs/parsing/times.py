@@ -62,6 +62,7 @@ class TimeReader:
 
     def __init__(self, order: str | None = None, zone: str | None = None, spell: OptionSpeller | None = None) -> None:
         self.order, self._zone, self._spell = order, zone, spell
+        self.learnt: dict[bool, str] = {}  # orders, by whether a date has dots: 03/13/2026 does not settle 01.04.2026
         self._ways: dict[str, None] = {}
         self._hours: dict[tuple[str, int], RepeatedHour] = {}
         self.timed_from = _LATEST  # the earliest time so far that was written with a time of day
@@ -76,19 +77,15 @@ class TimeReader:
 
     def learn(self, column: Column) -> None:
         """Look for a date that shows the order of day and month."""
-        if self.order is None and pa.types.is_string(column.type):
+        if pa.types.is_string(column.type):
             self._learn(distinct(_halves(column)[0])[0])
 
     def _learn(self, heads: list[str]) -> None:
-        if self.order is None:
+        if self.learnt or self.order is None:
             days = dict.fromkeys(_date_and_hour(text)[0] for text in heads)
-            dates = list(filter(_needs_order, map(_date_parts, days)))
-            for parts in dates:
-                if (over := [int(part) > 12 for part in parts[:2]]).count(True) == 1:
-                    order = "dmy" if over[0] else "mdy"
-                    if _day(parts, order) is not None:
-                        self.order = None if over[0] and _may_be_year_first(dates) else order
-                        return
+            for has_dots in {False, True} - self.learnt.keys():
+                if order := _order_shown([day for day in days if ("." in day) == has_dots]):
+                    self.learnt[has_dots], self.order = order, self.order or order
 
     def read(self, column: Column, where: str, rows: pa.Table | None = None, whole: bool = False) -> Array:
         """Parse a column into UTC microseconds, with NO_TIME where a cell is empty or no time.
@@ -182,7 +179,7 @@ class TimeReader:
         if re.fullmatch(r"\d{5}(\.\d+)?|\d{9,19}(\.\d+)?", day, re.ASCII):
             counted = self._counted(np.array([float(day)]))
             return (NO_TIME, True) if counted is None else (int(counted[0][0]), not np.any(counted[1]))
-        parts, order = _date_parts(day), self.order
+        parts, order = _date_parts(day), self.learnt.get("." in day) if self.learnt else self.order
         if _needs_order(parts):
             order = order or ("dmy" if int(parts[0]) == int(parts[1]) else None)
             if order is None and _day(parts, "dmy") is not None:
@@ -247,6 +244,17 @@ def _date_parts(text: str) -> list[str]:
 
 def _needs_order(parts: list[str]) -> bool:
     return len(parts) == 3 and all(map(str.isdecimal, parts)) and len(parts[0]) <= 2
+
+
+def _order_shown(days: list[str]) -> str | None:
+    """The order of the first of these dates that allows only one."""
+    dates = list(filter(_needs_order, map(_date_parts, days)))
+    for parts in dates:
+        if (over := [int(part) > 12 for part in parts[:2]]).count(True) == 1:
+            order = "dmy" if over[0] else "mdy"
+            if _day(parts, order) is not None:
+                return None if over[0] and _may_be_year_first(dates) else order
+    return None
 
 
 def _may_be_year_first(dates: list[list[str]]) -> bool:
