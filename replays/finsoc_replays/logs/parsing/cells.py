@@ -38,10 +38,17 @@ def column_of(rows: pa.Table, name: str) -> Column:
 
 def as_text(column: Column) -> Column:
     """Return the cells as strings, whatever their type."""
-    try:
+    with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
         return column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        return pa.array(list(map(cell_text, column.to_pylist())), pa.string())
+    return pa.array(list(map(cell_text, values_of(column))), pa.string())
+
+
+def values_of(column: Column) -> list[Any]:
+    """Return the cells as Python's values. Raises InputError for a time that Python cannot hold."""
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, pa.ArrowInvalid):
+        raise InputError(f"A column of the type {column.type} has a time out of range, or an unknown zone.") from None
 
 
 def cast_or_none(column: Column, kind: pa.DataType, exact: bool = False) -> Column | None:

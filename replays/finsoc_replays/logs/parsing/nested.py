@@ -20,6 +20,7 @@ from finsoc_replays.logs.parsing.cells import (
     header_of,
     lengths,
     matching,
+    values_of,
     with_headers,
 )
 from finsoc_replays.logs.parsing.fields import Fields
@@ -119,7 +120,7 @@ class RecordExpander:
             return {}
         names = [name for name in cells.column_names if name in self._fields.names]
         columns = {name: as_text(column_of(cells, name)).take(places).to_pylist() for name in names}
-        records = {name[1:]: others[name].take(places).to_pylist() for name in others.column_names}
+        records = {name[1:]: values_of(others[name].take(places)) for name in others.column_names}
         lines, header = records.pop("", None), header_of(cells, "action")
         problems = column_of(cells, "problem").take(places).to_pylist()
         expanded, size = {}, 0
