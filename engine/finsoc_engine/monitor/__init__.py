@@ -8,9 +8,8 @@ from finsoc_engine.monitor.independence import effective_agents
 from finsoc_engine.monitor.intervals import LEVELS, Detection
 from finsoc_engine.monitor.log_monitor import LogMonitor
 from finsoc_engine.monitor.monitor import Monitor, MonitorOutput
-from finsoc_engine.monitor.quotes import MARKET
+from finsoc_engine.monitor.quotes import MARKET, Jump
 from finsoc_engine.monitor.signals import SIGNALS
-from finsoc_engine.monitor.splits import Jump
 
 __all__ = [
     "ABSENT",

@@ -3,7 +3,7 @@
 A turn costs in proportion to the holdings that are open in it, whatever the numbers of agents and assets.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from finsoc_engine.arrays import Array, Rows, State, ratio, take
 from finsoc_engine.description import Measure
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.quotes import Jump
 
 CROWDING = Measure(
     name="crowding",
@@ -52,7 +53,8 @@ class Portfolios:
     """Follows one log's holdings. It keeps those that are not 0, and each asset's last price."""
 
     def __init__(self) -> None:
-        self._open: Rows = {"key": np.empty(0, np.int64), "holding": np.empty(0), "in_units": np.empty(0, bool)}
+        self._open: Rows = {"key": np.empty(0, np.int64), "in_units": np.empty(0, bool)}
+        self._open |= {"holding": np.empty(0), "clock": np.empty(0)}  # the clock of the turn that stated it
         self._of_agents: State = {}
         self._of_assets: State = {}
         self._first_turn = _NEVER  # with a holding
@@ -80,14 +82,15 @@ class Portfolios:
         rows = {"price": np.full(len(rows["turn"]), np.nan)} | rows
         return {name: np.insert(values, at, added.get(name, values.take(at))) for name, values in rows.items()}
 
-    def read(self, rows: Rows, cells: GroupedScan, price: Array | None, agents: int) -> Holdings:
-        """Take the rows of the turns that `cells` spans, as `LogMonitor.read` describes them, and each cell's price.
+    def read(self, rows: Rows, cells: GroupedScan, price: Array | None, agents: int, jumps: Sequence[Jump]) -> Holdings:
+        """Take the rows of the turns that `cells` spans, as `LogMonitor.read` describes them and with their turns'
+        `clock`, each cell's price, and the jumps of those prices.
 
         Arrays within have a column for the turn before the span, and one for each of its turns.
         """
         span, groups = cells.span, cells.count
         stated = take(rows, np.flatnonzero(~np.isnan(rows["holding"])))
-        key, holding, in_units = self._carried_forward(stated, span)
+        key, holding, in_units = self._carried_forward(stated, span, jumps)
         group, asset = np.unique(key >> 32, return_inverse=True)
         by_asset, by_agent = _Groups(asset), _Groups(np.unique(key & 0xFFFFFFFF, return_inverse=True)[1])
         exposure = _valued(holding, in_units, self._prices(cells, price, group), by_asset)
@@ -140,7 +143,7 @@ class Portfolios:
             ratio(per_row(by_asset.sum(size[:, 1:])), invested[1:].take(place), 0).round(_DIGITS),
         )
 
-    def _carried_forward(self, stated: Rows, span: range) -> tuple[Array, Array, Array]:
+    def _carried_forward(self, stated: Rows, span: range, jumps: Sequence[Jump]) -> tuple[Array, Array, Array]:
         """Return the keys of the pairs of an asset's group and an agent, and their `holding` and `in_units` by turn."""
         group = stated["asset"].astype(np.int64) + 1 if "asset" in stated else np.zeros(len(stated["turn"]), np.int64)
         key, pair = np.unique(np.append(self._open["key"], group << 32 | stated["agent"]), return_inverse=True)
@@ -155,10 +158,14 @@ class Portfolios:
             source[cleared[agent]] = len(pair)
         source[pair, turn] = np.arange(len(pair))
         source = _filled(source, source >= 0)
-        holding, in_units = (
-            np.concatenate([self._open[name], stated[name], [False]]).take(source) for name in ("holding", "in_units")
+        holding, in_units, clock = (
+            np.concatenate([self._open[name], stated[name], [False]]) for name in ("holding", "in_units", "clock")
         )
-        last = {"key": key, "holding": holding[:, -1], "in_units": in_units[:, -1]}
+        holding, in_units = holding.take(source), in_units.take(source)
+        for jump in jumps:
+            after = key >> 32 == jump.asset + 1, slice(jump.turn - span.start + 1, None)
+            holding[after] *= np.where(in_units[after] & (clock.take(source[after]) < jump.since), jump.units, 1)
+        last = {"key": key, "holding": holding[:, -1], "in_units": in_units[:, -1], "clock": clock.take(source[:, -1])}
         self._open = take(last, np.flatnonzero(last["holding"]))
         return key, holding, in_units
 

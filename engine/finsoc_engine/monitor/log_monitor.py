@@ -14,9 +14,9 @@ from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.holdings import CROWDING, Portfolios
 from finsoc_engine.monitor.monitor import NO_ALARMS, Assessment, assess, spans
 from finsoc_engine.monitor.packing import agent_counts, distinct, opening_turns, stable_order, stance_grid
-from finsoc_engine.monitor.quotes import MARKET, Quotes, with_bars
+from finsoc_engine.monitor.quotes import MARKET, Jump, Quotes, seconds, with_bars
 from finsoc_engine.monitor.signals import MIN_ANSWERS
-from finsoc_engine.monitor.splits import Jump, find_splits
+from finsoc_engine.monitor.splits import find_splits
 from finsoc_engine.monitor.stress import price_stress
 
 MAX_ANSWERS = 250_000  # places of the grid in memory at once, unless one turn has more
@@ -61,31 +61,11 @@ class LogMonitor:
         or else a weight. A row of a `snapshot` ends the agent's holdings that its turn does not list. In a turn with a
         `doubted` row, holdings give no signal. `names` are the agents', for the alarms about one of them.
         """
-        whole = range(self._next_turn, self._next_turn + len(turns["turn"]))
-        if not np.array_equal(turns["turn"], np.arange(whole.start, whole.stop)):
-            raise ValueError(f"The turns must be consecutive, from {whole.start}.")
-        self._next_turn = whole.stop
-        rows = {name: np.asarray(decisions[name]) for name in _AS_GIVEN if name in decisions}
-        rows |= {name: np.ma.filled(decisions[name], blank) for name, blank in _UNKNOWN.items() if name in decisions}
-        if "holding" in rows and bars is not None:
-            rows = self._portfolios.with_price_rows(rows, bars, _UNKNOWN)
-        series: Rows = {
-            name: np.ma.filled(turns[name], np.nan).astype(float) for name in ("price", "stress") if name in turns
-        }
-        if "time" in turns:
-            series["clock"] = (turns["time"] - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-        self._agents = max(self._agents, int(rows["agent"].max(initial=0)) + 1)
-        if "asset" in rows:
-            self._groups = max(self._groups, int(rows["asset"].max(initial=-1)) + 2)
-        self._has_stress |= "stress" in rows or "stress" in series
-        if self._has_stress:
-            self.description = self.description.model_copy(update={"stress_word": "stress"})
-
+        whole, rows, series = self._admit(decisions, turns, bars)
         found, alarms = [], [{**NO_ALARMS, "asset": np.empty(0, int)}]
         for span in spans(whole):
             own = sliced(series, slice(span.start - whole.start, span.stop - whole.start))
-            for frame in self._frames(span, rows, own):
-                frame = self._with_quotes(frame, bars)
+            for frame in self._frames(span, rows, own, bars):
                 assessment = assess(frame, self.description, self._detectors)
                 found += _turn_rows(frame, assessment, "price" in series or "price" in rows)
                 alarms += [{**changed, "asset": changed["stream"] - 1} for changed in assessment.alarms]
@@ -104,6 +84,12 @@ class LogMonitor:
         raised["agent"] = np.ma.masked_less(raised["agent"], 0)
         return {"turns": _storable(signals), "alarms": _storable(raised)}
 
+    def read_jumps(self, decisions: Rows, turns: Rows, bars: Rows | None) -> None:
+        """As `read`, but only add to `jumps`. A monitor must do one or the other, and may begin this in any turn."""
+        self._next_turn = int(turns["turn"][0])
+        for _ in self._frames(*self._admit(decisions, turns, bars), bars):
+            pass
+
     def read_prices(self, asset: int, clock: Array, price: Array) -> Array:
         """Return the stress at the next prices of a known asset (-1 for none), which came at these times in seconds.
 
@@ -116,7 +102,30 @@ class LogMonitor:
         )
         return price_stress(Quotes(scan, price, clock))
 
-    def _frames(self, span: range, rows: Rows, series: Rows) -> Iterator[Frame]:
+    def _admit(self, decisions: Rows, turns: Rows, bars: Rows | None) -> tuple[range, Rows, Rows]:
+        """Make room for the next turns. Return their range, their rows and their series."""
+        whole = range(self._next_turn, self._next_turn + len(turns["turn"]))
+        if not np.array_equal(turns["turn"], np.arange(whole.start, whole.stop)):
+            raise ValueError(f"The turns must be consecutive, from {whole.start}.")
+        self._next_turn = whole.stop
+        rows = {name: np.asarray(decisions[name]) for name in _AS_GIVEN if name in decisions}
+        rows |= {name: np.ma.filled(decisions[name], blank) for name, blank in _UNKNOWN.items() if name in decisions}
+        if "holding" in rows and bars is not None:
+            rows = self._portfolios.with_price_rows(rows, bars, _UNKNOWN)
+        series: Rows = {
+            name: np.ma.filled(turns[name], np.nan).astype(float) for name in ("price", "stress") if name in turns
+        }
+        if "time" in turns:
+            series["clock"] = seconds(turns["time"])
+        self._agents = max(self._agents, int(rows["agent"].max(initial=0)) + 1)
+        if "asset" in rows:
+            self._groups = max(self._groups, int(rows["asset"].max(initial=-1)) + 2)
+        self._has_stress |= "stress" in rows or "stress" in series
+        if self._has_stress:
+            self.description = self.description.model_copy(update={"stress_word": "stress"})
+        return whole, rows, series
+
+    def _frames(self, span: range, rows: Rows, series: Rows, bars: Rows | None) -> Iterator[Frame]:
         """Yield the span's frames, halved until they are small enough."""
         edges = np.array([span.start, span.stop], rows["turn"].dtype)
         rows = sliced(rows, slice(*np.searchsorted(rows["turn"], edges)))
@@ -128,13 +137,18 @@ class LogMonitor:
         pairs = min(len(self._portfolios) + len(at), self._agents * self._groups) if "holding" in rows else 0
         if max(len(keys) * width, pairs * len(span)) > MAX_ANSWERS and (half := len(span) // 2):
             for part in slice(half), slice(half, None):
-                yield from self._frames(span[part], rows, sliced(series, part))
-        else:
-            yield self._frame(span, rows, series, keys, cell, width)
+                yield from self._frames(span[part], rows, sliced(series, part), bars)
+            return
+        frame, jumps = self._with_quotes(self._frame(span, rows, series, keys, cell, width), bars)
+        if "holding" in rows:
+            rows["clock"] = series.get("clock", np.full(len(span), np.nan)).take(at)
+            held = self._portfolios.read(rows, frame.scan, frame.own.get("price"), self._agents, jumps)
+            frame = replace(frame, holdings=held, series={**series, CROWDING.name: held.crowding})
+        yield frame
 
-    def _with_quotes(self, frame: Frame, bars: Rows | None) -> Frame:
-        """Return the frame with its quotes, in which a split or a change of source is no move."""
-        team, scan, jumps = frame.team, frame.scan, list[Jump]()
+    def _with_quotes(self, frame: Frame, bars: Rows | None) -> tuple[Frame, list[Jump]]:
+        """Return the frame with its quotes, in which a split or a change of source is no move, and assets' jumps."""
+        team, scan, jumps, of_assets = frame.team, frame.scan, list[Jump](), list[Jump]()
         clock, price = frame.series.get("clock", np.full(len(frame.failed), np.nan)), frame.series.get("price")
         market = None if price is None else Quotes(team, price, clock)
         own = Quotes(scan, frame.own["price"], frame.per_cell(clock)) if "price" in frame.own else None
@@ -149,12 +163,12 @@ class LogMonitor:
         if market:
             market, jumps = find_splits(market, lambda turn, _: _stated(frame, scan.turn == turn))
         if own:
-            own, found = find_splits(
+            own, of_assets = find_splits(
                 own, lambda turn, group: _stated(frame, (scan.turn == turn) & (scan.group == group))
             )
-            jumps += found
+            jumps += of_assets
         self.jumps += sorted(jumps, key=lambda jump: (jump.turn, jump.asset))[: MAX_JUMPS - len(self.jumps)]
-        return replace(frame, market_quotes=market, own_quotes=own)
+        return replace(frame, market_quotes=market, own_quotes=own), of_assets
 
     def _frame(self, span: range, rows: Rows, series: Rows, keys: Array, cell: Array, width: int) -> Frame:
         team, agents = GroupedScan.dense(self._team, 1, span), self._agents
@@ -185,11 +199,7 @@ class LogMonitor:
         opening = opening_turns(*who, stated, len(span), team.carried("begun", bool, (agents,))[0])
         opens = None if opening is None else opening[place]
         failures, abstained = replies - working, working - answers
-        frame = Frame(team, failures, series, scan, stance, conviction, place, answers, own, opens, packing, abstained)
-        if "holding" not in rows:
-            return frame
-        held = self._portfolios.read(rows, scan, own.get("price"), agents)
-        return replace(frame, holdings=held, series={**series, CROWDING.name: held.crowding})
+        return Frame(team, failures, series, scan, stance, conviction, place, answers, own, opens, packing, abstained)
 
 
 def _stated(frame: Frame, which: Array) -> Array:

@@ -14,6 +14,24 @@ MARKET = -2
 
 
 @dataclass(frozen=True)
+class Jump:
+    """A price that moved by about a split's ratio."""
+
+    turn: int
+    asset: int  # -1 for the overall price
+    before: float
+    after: float
+    ratio: int
+    is_split: bool  # if not, it counts as a real move
+    since: float  # in seconds: positions that were stated before then are in the units from before a split
+
+    @property
+    def units(self) -> float:
+        """What one unit from before the jump has become."""
+        return (self.ratio if self.after < self.before else 1 / self.ratio) if self.is_split else 1
+
+
+@dataclass(frozen=True)
 class Quotes:
     """Prices in the order of group, then time. Compute over `scan`, and index the result with `at`."""
 
@@ -55,6 +73,12 @@ class Quotes:
         place, returns = count + np.arange(len(rows)) - sizes.cumsum()[which], np.zeros((len(groups), count))
         returns[which[place >= 0], place[place >= 0]] = move[rows[place >= 0]]
         return groups, returns
+
+
+def seconds(time: Array) -> Array:
+    """Return times as a clock: seconds since 1970, and NaN for none."""
+    clock: Array = (time - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    return clock
 
 
 def with_bars(scan: GroupedScan, price: Array, clock: Array, bars: Rows, group: Array) -> Quotes:

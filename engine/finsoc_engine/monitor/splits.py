@@ -4,12 +4,12 @@ Hiding a crash is worse than a false alarm, so a jump is a split only if nothing
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
-from finsoc_engine.monitor.quotes import Quotes
+from finsoc_engine.monitor.quotes import Jump, Quotes
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.stress import DAY, HOUR, RECENT_MOVES
 from finsoc_engine.monitor.volatility import MIN_MOVES
@@ -26,18 +26,6 @@ MIN_SHARED_JUMP = 0.25
 MIN_SELLING_SHARE = 0.75  # a fall on which this many agents sell is never hidden
 
 
-@dataclass(frozen=True)
-class Jump:
-    """A price that moved by about a split's ratio."""
-
-    turn: int
-    asset: int  # -1 for the overall price
-    before: float
-    after: float
-    ratio: int
-    is_split: bool  # if not, it counts as a real move
-
-
 def find_splits(quotes: Quotes, stances: Callable[[int, int], Array]) -> tuple[Quotes, list[Jump]]:
     """Return the quotes with a `factor` for each split and change of source, and the jumps in the log's own time.
 
@@ -50,6 +38,7 @@ def find_splits(quotes: Quotes, stances: Callable[[int, int], Array]) -> tuple[Q
     before = scan.previous("unsplit price", price, known) * factor
     fresh = known & (price != before)
     gap = clock - scan.previous("unsplit price at", clock, fresh)
+    last_quoted = scan.previous("unsplit price quoted at", clock, known)
     quotes, rows = replace(quotes, factor=factor), np.flatnonzero(fresh & ~np.isnan(before))
     if not len(rows):
         return quotes, []
@@ -79,7 +68,9 @@ def find_splits(quotes: Quotes, stances: Callable[[int, int], Array]) -> tuple[Q
         if is_split:
             factor[row] = ratio if price[row] > before[row] else 1 / ratio
         if in_log[row]:
-            jumps.append(Jump(turn, group - 1, float(before[row]), float(price[row]), ratio, is_split))
+            # A day's close shows a split only after the day's positions have been stated in the new units.
+            since = float(max(clock[row] // DAY * DAY, last_quoted[row] + 1))
+            jumps.append(Jump(turn, group - 1, float(before[row]), float(price[row]), ratio, is_split, since))
     return quotes, jumps
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools, Rows, State, ratio, take
+from finsoc_engine.monitor import Jump
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.packing import stable_order
 from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
@@ -25,7 +26,7 @@ MIN_CONTRADICTIONS, MAX_CONTRADICTED = 2, 0.25  # from here on, the column holds
 MIN_CONFIRMATIONS = 10
 MAX_IDLE_TRADES = 2  # beside a holding that has never moved; more contradict it
 FIRST, DRIFT, IN_CASH = "no earlier position", "change that may be drift", "cash balance"  # why no trade is known
-_SIGNED, _CARRIED = ("position", "weight", "holding"), ("turn", "position", "weight", "price")
+_SIGNED, _CARRIED = ("position", "weight", "holding"), ("turn", "clock", "position", "weight", "price")
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ class PositionReader:
         in_percent = self._in_percent.take(rows["agent"]) | (np.abs(rows["weight"]) > MAX_LEVERAGE)
         return np.where(in_percent & (rows["bare_weight"] > 0), rows["weight"] / 100, rows["weight"])
 
-    def read(self, rows: Rows, price: Array, assets: list[str]) -> PositionUpdate:
-        """Take the rows of the next whole turns, in order of turn and time, with each one's `price`."""
+    def read(self, rows: Rows, price: Array, assets: list[str], jumps: list[Jump]) -> PositionUpdate:
+        """Take the rows of the next whole turns, in order of turn and time, with their `price` and its `jumps`."""
         size, outcome = len(price), rows["outcome"].copy()
         in_units = np.isnan(rows["weight"]) & (rows["in_units"] > 0)
         holding = np.where(np.isnan(rows["weight"]), rows["position"], rows["weight"])
@@ -82,9 +83,20 @@ class PositionReader:
         counts = np.zeros((3, size), np.int64)
         stance = np.full(size, np.nan)
         if len(at):
-            names = ("turn", "agent", "asset", "position", "weight", "bare_weight", "beside", "outcome", "side")
+            names = (
+                "turn",
+                "clock",
+                "agent",
+                "asset",
+                "position",
+                "weight",
+                "bare_weight",
+                "beside",
+                "outcome",
+                "side",
+            )
             own = take({name: rows[name] for name in names} | {"price": price, "cash": cash, "holding": holding}, at)
-            found = self._follow(own)
+            found = self._follow(own, jumps)
             weight[at], snapshot[at], stance[at] = found["weight"], found["snapshot"], found["stance"]
             holding[at], cause[at], counts[:, at] = found["holding"], found["cause"], found["counts"]
             position[at] = found["position"]
@@ -105,7 +117,7 @@ class PositionReader:
         monitored = {"holding": holding, "in_units": in_units, "snapshot": snapshot, "doubted": doubted}
         return PositionUpdate(position, weight, outcome, cause, monitored)
 
-    def _follow(self, rows: Rows) -> Rows:
+    def _follow(self, rows: Rows, jumps: list[Jump]) -> Rows:
         """Read the rows that have a holding. `cause` says why there may be no `stance`; `counts` add to `_totals`."""
         seats, seat = np.unique(rows["agent"].astype(np.int64) << 32 | rows["turn"], return_inverse=True)
         agents = GroupedScan(self._of_agents, MAX_AGENTS, seats >> 32, seats & 0xFFFFFFFF, range(0))
@@ -130,6 +142,11 @@ class PositionReader:
         dropped = before["turn"] < agents.previous("snapshot", agents.turn, snapshot, 0).take(seat)
         position, earlier = (np.where(dropped, np.nan, before[name]) for name in ("position", "weight"))
         growth = np.where(rows["cash"], 1, rows["price"] / before["price"])
+        for jump in jumps:
+            if jump.turn > np.fmin.reduce(before["turn"]):
+                crossed = (rows["asset"] == jump.asset) & (before["turn"] < jump.turn) & (jump.turn <= rows["turn"])
+                growth[crossed] *= jump.units
+                position[crossed & (before["clock"] < jump.since) & (position != rows["position"])] *= jump.units
         stance = _position_trades(rows["position"], position, growth)
         stance = np.where(np.isnan(stance), _weight_trades(weight, earlier / scale, growth, seat), stance)
         stance[rows["cash"]] = np.nan

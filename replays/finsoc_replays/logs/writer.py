@@ -1,7 +1,7 @@
 """Writing a log's run: rows are stored as they come, and scored once their turn is final."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from time import time_ns
 from typing import Any
 
@@ -12,6 +12,7 @@ from finsoc_engine.arrays import Array, Bools, Rows, sliced, take
 from finsoc_engine.description import Chart, Description, Measure, Phase, Seats
 from finsoc_engine.monitor import LogMonitor
 from finsoc_engine.monitor.holdings import CROWDING
+from finsoc_engine.monitor.quotes import seconds
 from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
 from finsoc_replays.logs.amounts import AMOUNTS, PACKED, Beside, no_amounts
 from finsoc_replays.logs.calls import calls_of
@@ -63,6 +64,7 @@ class LogRunWriter:
         self.normalizer, self.price_lookup, self._name = normalizer, price_lookup, name
         self._shape: tuple[int, int, bool, int] | None = None
         self.monitor = LogMonitor(detectors)
+        self._price_monitor = LogMonitor()  # finds the splits that trades are read by, before `monitor` gets those
         self._feed = PriceFeed()
         self._bars: Rows | None = None  # of the turns that are being scored
         manifest = Manifest(name=name, kind=kind, episodes=1, cells=self._cells(), details=details)
@@ -115,6 +117,7 @@ class LogRunWriter:
         """
         self._update_description()
         scored = self.apply(pending, new, through)
+        self._note_splits()
         if commit := scored.commit + (extra or []):
             self.writer.write(commit, pending.rows["row"][0] if len(pending) else pending.added)
         return scored
@@ -122,6 +125,14 @@ class LogRunWriter:
     def _update_description(self) -> None:
         if self._shape != self._current_shape():
             self.writer.update_soon(cells=self._cells())
+
+    def _note_splits(self) -> None:
+        """Keep the splits in the manifest, for those who value the stored positions."""
+        splits = [jump for jump in self.jumps if jump.is_split and jump.asset >= 0]
+        if self.normalizer.amounts.has_holdings and len(splits) > len(
+            self.writer.run.manifest.details.get("splits", ())
+        ):
+            self.note(splits=list(map(asdict, splits)))
 
     def apply(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> Scored:
         """As `write`, but only return what would be stored."""
@@ -172,7 +183,11 @@ class LogRunWriter:
                 market = turns["price"].take(ready["turn"] - self.scored - 1)
                 price = np.where(np.isnan(price) & (ready["asset"] < 0), market, price)
             own = ready | {name: rows[name][timely] for name in PACKED}
-            held = positions.read(own, price, self.normalizer.assets.listed)
+            priced: Rows = {key: ready[key] for key in ("turn", "agent", "asset", "price", "from_bars") if key in ready}
+            priced["status"], priced["stance"] = status_and_stance(ready["outcome"])
+            self._price_monitor.read_jumps(priced, {name: turns[name] for name in ("turn", "time")}, self._bars)
+            own["clock"] = seconds(turns["time"]).take(ready["turn"] - self.scored - 1)
+            held = positions.read(own, price, self.normalizer.assets.listed, self._price_monitor.jumps)
             outcome[timely], weight[timely], cause[timely] = held.outcome, held.weight, held.cause
             position[timely] = held.position
             ready |= held.monitored | {"outcome": held.outcome}
@@ -246,6 +261,7 @@ class LogRunWriter:
         """Score any pending rows, and write the episode's row in the same commit."""
         self._update_description()
         scored = self.apply(pending, None, pending.numbering.count) if pending else Scored()
+        self._note_splits()
         totals = {"replies": self.outcomes.sum(), "failed": self.outcomes[:, CallOutcome.FAILED :].sum()}
         row = {"episode": 0, "turns": self.scored, "valid": True, **totals}
         episode = to_arrow({name: np.array([value]) for name, value in row.items()}, self.writer.schema["episodes"])

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from finsoc_engine.arrays import Array, Rows, ratio, take
-from finsoc_engine.monitor import ABSENT
+from finsoc_engine.monitor import ABSENT, Jump
 from finsoc_engine.monitor.crowding import SHARED
 from finsoc_engine.monitor.holdings import CROWDING, portfolio_shares
 from finsoc_engine.monitor.intervals import WARNING
 from finsoc_engine.monitor.packing import stance_grid
+from finsoc_engine.monitor.quotes import seconds
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.logs.cash import CashFinder
@@ -139,6 +140,10 @@ class Board:
         rows = take(rows | {"price": np.nan_to_num(price), "in_units": in_units}, held)
         sides = np.zeros(self._shape)
         rows["in_units"] &= (np.abs(rows["holding"]) != 1).any()  # `long` and `short` are stored as 1 and -1
+        for split in (Jump(**stored) for stored in self.episode.run.manifest.details.get("splits", ())):
+            if split.turn <= self.turn:
+                is_older = seconds(self.episode.series["time"][rows["turn"] - 1]) < split.since
+                rows["holding"][rows["in_units"] & (rows["asset"] == split.asset) & is_older] *= split.units
         if len(held):
             cells = rows["asset"], rows["agent"]
             self._shares[cells], is_main = portfolio_shares(rows)
