@@ -106,7 +106,7 @@ TEAMS: dict[str, Team] = {
 }
 LEADS = {"five copy within the turn": (0, 5), "two copy a turn later": (1, 2)}  # lag and followers
 INDEPENDENT = list(TEAMS)[: list(TEAMS).index("together after large moves")]  # given the price
-SIZES = ((60, 1), (250, 1), (1000, 1), (250, 5))  # turns and assets
+SIZES = ((20, 1), (60, 1), (250, 1), (1000, 1), (250, 5))  # turns and assets
 INTERVALS = "stress", "agents", "given the price", "return", "veto"
 KIND = 20  # teams that give the true figures
 
@@ -203,7 +203,7 @@ def main(logs: int = 40, seed: int = 2) -> None:
         rows = [row for key, found in trials.items() if label in key for row in found]
         values = [[row[column] for row in rows if column in row] for column in columns]
         cells = [f"{np.mean(known):.0%}" if known else "" for known in values[:-2]]
-        cells += ["{:.1f} to {:.1f}".format(*np.quantile(known, (0.1, 0.9))) for known in values[-2:]]
+        cells += ["{:.1f} to {:.1f}".format(*np.quantile(known, (0.1, 0.9))) if known else "" for known in values[-2:]]
         name = label if isinstance(label, str) else f"{label[0]:,} turns, {counted(label[1], 'asset')}"
         print(f"| {name} | {' | '.join(cells)} |")
 

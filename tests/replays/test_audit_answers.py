@@ -72,6 +72,29 @@ def test_agents_who_hardly_vary_are_one_agent(random, prices, shares):
     assert "independent" not in summary(found, "turn", True)[1]
 
 
+def test_slow_agents_in_a_short_log_are_not_taken_for_fixed_ones(random, prices):
+    short = prices[: teams.BEFORE + 21] * np.nan
+    audits = [audited(teams.drawn(random, short, 0.9), short) for _ in range(20)]
+    assert sum(found.effective_agents.high == 6 for found in audits) >= 18
+    found = next(found for found in audits if len(found.maybe_slow) > 3)
+    assert (found.unvarying, found.cause) == ([], None)
+    assert "to between 1.0 and 6.0 independent ones. The record is too short" in summary(found, "turn", True)[1]
+
+
+def test_the_interval_allows_for_camps_that_a_short_log_does_not_prove(random, prices):
+    short, signs = prices[: teams.BEFORE + 41] * np.nan, np.resize([1, -1], 6)
+    own, shared = ([teams.drawn(random, short, 0.8) for _ in range(20)] for _ in range(2))
+    stances = [teams.mixed(random, alone, leader[..., :1], 0.7) for alone, leader in zip(own, shared, strict=True)]
+    truth = 6 / (1 + 5 * 0.7**2)
+    assert sum(audited(stance * signs, short).effective_agents.low <= truth for stance in stances) >= 16
+
+
+def test_slow_copies_of_one_agent_are_found_in_a_short_log(prices):
+    short = prices[: teams.BEFORE + 21] * np.nan
+    count = audited(np.repeat([1, -1, 0, 1], 5 * 6).reshape(20, 1, 6), short).effective_agents
+    assert count.value == pytest.approx(1) and count.high < 2
+
+
 @pytest.mark.parametrize(
     ("sources", "signs", "count", "camps"),
     [

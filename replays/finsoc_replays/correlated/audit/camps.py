@@ -29,11 +29,11 @@ def opposed_camps(answers: StanceMatrix, scores: Array) -> Array:
     if met.sum() < MIN_BLOCKS or (products.sum(axis=0) >= 0).all():
         return camps
     products, squares = (without_each(sums[met], answers.shared_turns) for sums in (products, squares))
-    apart = np.array([np.outer(sides, sides) < 0 for sides in map(_sides, products[1:])])
+    apart = np.array([np.outer(sides, sides) < 0 for sides in map(best_sides, products[1:])])
     shared, possible = (((sums[0] - sums[1:]) * apart).sum(axis=2) for sums in (products, squares))
     if _is_negative(shared.sum(axis=1), possible.sum(axis=1), CLEAR, shared_by=2):
         opposed = [_is_negative(own, most, 1, shared_by=1) for own, most in zip(shared.T, possible.T, strict=True)]
-        camps = _sides(products[0]) * np.array(opposed)
+        camps = best_sides(products[0]) * np.array(opposed)
     if not camps.min() < 0 < camps.max():
         return np.zeros_like(camps)
     # The larger camp is 1, or of two equal ones the first agent's.
@@ -41,7 +41,7 @@ def opposed_camps(answers: StanceMatrix, scores: Array) -> Array:
     return signed
 
 
-def _sides(products: Array) -> Array:
+def best_sides(products: Array) -> Array:
     """A sign for each agent that makes the team most alike: by the leading component, then one agent at a time."""
     sides = np.where(np.linalg.eigh(products)[1][:, -1] < 0, -1, 1)
     for _ in sides:

@@ -44,7 +44,7 @@ def best_change(
 
     # Whoever took a leader's place would be followed in turn.
     leads = np.isin(names, [link.leader for link in links if link.leader])
-    spare = np.flatnonzero((alike.any(axis=1) | (variety.compared & (variety.weight == 0))) & ~leads)
+    spare = np.flatnonzero((alike.any(axis=1) | variety.unvarying) & ~leads)
     gains = {names[agent]: stances.effective_if_independent([agent]) - now for agent in spare.tolist()}
     ranked = sorted(gains, key=lambda name: -round(gains[name], 6))
     if ranked and (gain := gains[ranked[0]]) >= MIN_GAIN / max(len(names) / 6, 1):

@@ -15,12 +15,13 @@ from finsoc_replays.correlated.audit.blocks import (
     is_significant,
     without_each,
 )
-from finsoc_replays.correlated.audit.camps import opposed_camps
+from finsoc_replays.correlated.audit.camps import best_sides, opposed_camps
 from finsoc_replays.correlated.audit.stances import StanceMatrix
 from finsoc_replays.stats.intervals import Z95, Estimate
 from finsoc_replays.stats.resampling import jackknife_margin
 
 LEANING, ONE_SIDED = 0.75, 0.9  # between these shares of one side, an agent counts for less and less
+SLOWEST = 50  # answers to a change of stance, of the slowest agent that counts as varying
 MIN_TRADING_TURNS = 5  # for stances to say anything of an agent whose holdings are known
 MIN_UNEXPLAINED = 0.1  # of an agent's variance; smaller residuals are not scaled up to count in full
 
@@ -64,13 +65,27 @@ class Variety:
         self.compared = (self.answers >= MIN_SHARED) & (answers.overlap.sum(axis=1) >= MIN_SHARED)
         self.idle = self.compared & _is_idle(answers, self.compared)
         self.compared &= ~self.idle
-        self._varies = self.compared & (self.variance > 0) & ~_never_changes(answers)
+        repeats, changes = _repeats_and_changes(answers)
+        self._varies = self.compared & (self.variance > 0) & ((repeats < MIN_SHARED) | (changes > 0))
         self.weight = self._weights(self._counts.sum(axis=0))
+        slow = self._slow_share(np.maximum(ratio(changes, repeats, 1), 1 / SLOWEST) * self.answers)
+        self.most = float(self.weight.sum() + slow * (self.compared - self.weight).sum())  # that may really vary
+        unvarying = self.compared & (self.weight == 0)
+        self.unvarying, self.maybe_slow = unvarying & (slow < 1), unvarying & (slow == 1)
 
     def _weights(self, counts: Array) -> Array:
         share = ratio(counts[..., :2, :].max(axis=-2), counts[..., 2, :], 0)
         weights: Array = np.clip((ONE_SIDED - share) / (ONE_SIDED - LEANING), 0, 1).round(6) * self._varies
         return weights
+
+    def _slow_share(self, changes: Array) -> float:
+        """The largest share of the missing weight that may, at 95%, be lost only because agents change slowly."""
+        # With n changes expected, an agent loses about exp(-n / 2) of its weight by luck, and all of it in exp(-n).
+        loss, missing = np.exp(-changes / np.where(self._varies.any(), 2, 1)), self.compared - self.weight
+        shares = np.linspace(0, 1, 101)
+        varying = self.weight + np.outer(shares, missing)
+        by_luck = varying @ loss + Z95 * np.sqrt(varying @ (loss * (1 - loss)))
+        return float(shares[shares * missing.sum() <= by_luck].max())
 
     def margin(self, turns: int) -> float:
         """Return the 95% margin of the sum of the weights."""
@@ -88,14 +103,13 @@ def _is_idle(answers: StanceMatrix, compared: Array) -> Array:
     return idle
 
 
-def _never_changes(answers: StanceMatrix) -> Array:
-    """The agents who often came back to an asset, and always with the stance that they had."""
+def _repeats_and_changes(answers: StanceMatrix) -> tuple[Array, Array]:
+    """How often each agent answered on an asset twice in a row, and how often with another stance."""
     repeated = answers.present & answers.present.take(answers.previous, axis=0) & (answers.previous >= 0)[:, None]
     changed = repeated & (answers.stance != answers.stance.take(answers.previous, axis=0))
     ones = np.ones((len(repeated), 1), np.float32)
     repeats, changes = (block_products(ones, flags, answers.edges).sum(axis=(0, 1)) for flags in (repeated, changed))
-    never: Array = (repeats >= MIN_SHARED) & (changes == 0)
-    return never
+    return repeats, changes
 
 
 class Correlations:
@@ -138,19 +152,25 @@ class Correlations:
         if turns < MIN_TURNS or overlap.max(initial=0) < MIN_SHARED:
             return None
         sums = np.stack([(self.products * self._signs).sum(axis=(1, 2)), self._squares.sum(axis=(1, 2))], axis=1)
-        rho, margin = None, 0.0
+        rho = None
         if len(sums := sums[sums[:, 1] > 0]) >= 2:
             pooled = ratio(*without_each(sums, turns).T)
             value, margin = min(float(pooled[0]), 1), jackknife_margin(pooled[1:])
-            # A few blocks can be alike by luck, so the margin is at least that of independent answers.
-            margin = max(margin, Z95 * (1 - abs(value)) / float(np.sqrt(sums[:, 1].sum() / 2)))
-            rho = Estimate(value, max(value - margin, -1), min(value + margin, 1))
+            # A few blocks can be alike by luck, so the margin is at least that of independent agents as slow as these.
+            noise = float(np.sqrt(2 * self._lasting / sums[:, 1].sum()))
+            margin = max(margin, Z95 * (1 - abs(value)) * noise)
+            most = max(value, self._if_opposed(noise))
+            # What the agents share for the whole record is in their means, where no correlation shows it.
+            hidden = min(2 * self._lasting / turns, 1) * (1 - most)
+            rho = Estimate(value, max(value - margin, -1), min(most + margin + hidden, 1))
         elif self._variety.weight.sum() > 1:  # those who vary never meet
             return None
         agents, doubt = round(self._seats * variety.compared.sum()), variety.margin(turns)
-        counts = np.clip(self._seats * (variety.weight.sum() + np.array([0, -doubt, doubt])), 1, agents)
+        weight = variety.weight.sum()
+        counts = np.clip(self._seats * np.array([weight, weight - doubt, variety.most + doubt]), 1, agents)
         at = max(rho.value, 0) if rho else 0
-        value, low, high = effective_agents(counts, (at, at + margin, rho.low if rho else 0)).tolist()
+        bounds = (at + rho.high - rho.value, rho.low) if rho else (0, 0)
+        value, low, high = effective_agents(counts, (at, *bounds)).tolist()
         shared = int(np.median(overlap[overlap > 0]))
         return Effective(agents, *widened(Estimate(value, low, high), agents, turns), rho, shared, basis)
 
@@ -163,6 +183,24 @@ class Correlations:
         shared, possible = self._totals
         rho = ratio(kept @ shared @ kept, possible, 0) * before * (before - 1) / max(after * (after - 1), 1)
         return float(effective_agents(self._seats * weight.sum(), rho))
+
+    def _if_opposed(self, noise: float) -> float:
+        """The correlation given camps that are likely, if not clear; else -1. `noise` is its standard error."""
+        shared, possible = self._totals
+        sides = best_sides(shared)
+        rho = float(sides @ shared @ sides / possible)
+        # By luck, the best of the 2^(N - 1) splits of N agents is up to this many standard errors high.
+        return rho if rho > noise * np.sqrt(2 * np.log(2) * (self.varied.sum() - 1)) else -1
+
+    @cached_property
+    def _lasting(self) -> float:
+        """How many answers are worth one independent one, for a correlation (Bartlett's formula)."""
+        scores, previous = self.scores, self._answers.previous
+        before = scores.take(previous, axis=0) * (self._answers.present & (previous >= 0)[:, None])
+        kept = float(ratio(np.vdot(scores, before), np.vdot(before, before), 0))
+        kept += (1 + 3 * kept) / self._answers.shared_turns  # a short record shows too little of it
+        kept = min(kept**2, 1 - 2 / SLOWEST)
+        return (1 + kept) / (1 - kept)
 
     @cached_property
     def _totals(self) -> tuple[Array, Array]:

@@ -31,6 +31,7 @@ class Findings:
     effective_agents: Effective | None
     effective_agents_given_price: Effective | None
     unvarying: list[str]  # agents who never vary, or nearly always take one side
+    maybe_slow: list[str]  # likewise, in a record too short to tell that from changing seldom
     too_few_answers: list[str]  # agents who are left out of the counts for that
     too_few_trades: list[str]  # likewise: agents of a log who hold, and hardly trade
     camps: list[list[str]]  # two groups that take opposite sides, the larger first; or none
@@ -56,12 +57,11 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
     given_price = unexplained.effective(f"given the {'price' if own_price else 'index'}") if priced else None
     correlated = bool(count and count.correlation and count.correlation.low > 0)
     alike = (unexplained.alike | correlated) & (stances.oriented > 0)
-    unvarying = _names(answers, variety.compared & (variety.weight == 0))
     driven = price_driven(answers, stances.scores, moves.momentum) if priced else None
     followers = following(answers, stances, unexplained, driven, own_price)
 
     cause: Cause | None = None
-    if count and 2 * variety.weight.sum() < variety.compared.sum():
+    if count and 2 * variety.weight.sum() < variety.compared.sum() and variety.unvarying.any():
         cause = "habit"
     elif (
         correlated
@@ -81,7 +81,8 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
         under_stress=stress_agreement(answers),
         effective_agents=count,
         effective_agents_given_price=given_price,
-        unvarying=unvarying,
+        unvarying=_names(answers, variety.unvarying),
+        maybe_slow=_names(answers, variety.maybe_slow),
         too_few_answers=_names(answers, ~variety.compared & ~variety.idle),
         too_few_trades=_names(answers, variety.idle),
         camps=[_names(answers, stances.camps == side) for side in (1, -1) if stances.camps.any()],

@@ -90,7 +90,7 @@ def audit_run(run: Run, cell: int = 0) -> Audit:
 
 def _by_errors(found: Findings, decomposed: RunDecomposition) -> Findings:
     """With a ground truth, agents are right to agree on it, so those who vary are counted by their residuals."""
-    if not (parts := decomposed.decomposition) or not (risk := parts.shared) or found.unvarying:
+    if not (parts := decomposed.decomposition) or not (risk := parts.shared) or found.unvarying or found.maybe_slow:
         return found
     count = widened(risk.effective_agents, risk.agents, parts.test_rows)
     effective = Effective(risk.agents, *count, risk.correlation, parts.test_rows, "residuals")

@@ -106,6 +106,13 @@ def _independence(found: Findings) -> str:
             f"{team} amount to {count_text(count)}, whatever the price: "
             f"{_listed(fixed)} each nearly always give one answer."
         )
+    if slow := found.maybe_slow:
+        low, high = rounded_outward(count)
+        if 2 * low < high:
+            return (
+                f"{team} amount to between {low} and {high} independent ones. The record is too short to say more: "
+                f"{_listed(slow)} hardly varied in it, but may only be slow to change."
+            )
     by_errors, by_stances = (" by their errors", " by their stances") if count.basis == "residuals" else ("", "")
     text = f"{team} amount to {count_text(count)} independent ones{by_errors}"
     if given:
@@ -116,7 +123,7 @@ def _independence(found: Findings) -> str:
         text += f". Given the price it is unknown: that takes a moving price in {MIN_PRICED_TURNS} turns."
     if found.camps:
         text += f" There are two opposed camps: {' against '.join(map(_listed, found.camps))}."
-    for why, names in ("hardly ever varying", fixed), *left_out:
+    for why, names in ("hardly ever varying", fixed), ("hardly varying in so short a record", slow), *left_out:
         text += f" Not counted, for {why}: {_listed(names)}." if names else ""
     return text
 
