@@ -85,6 +85,14 @@ def test_a_live_log_keeps_a_split_across_restarts(store):
     assert len(store.find(recorder.run.id).manifest.details["splits"]) == 1
 
 
+def test_a_crash_that_wipes_out_the_crowds_holding_in_one_turn_is_crowding(store):
+    rows = [row for row in team(1) if row["time"] < DAYS[CRASH]]
+    for row in rows[8 * SPLIT :]:
+        row["price"] *= 0.06 if row["asset"] == "A" else 1
+    alarms = findings(store, imported(store, rows))[1]
+    assert (SPLIT + 1, "warning") in {(alarm["turn"], alarm["level"]) for alarm in alarms}
+
+
 def test_a_fall_that_is_no_split_leaves_the_units_as_they_are(store):
     rows = [
         row | {"price": row["price"] / (1.2 if row["asset"] == "A" and row["time"] >= DAYS[SPLIT] else 1)}

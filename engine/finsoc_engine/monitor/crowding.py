@@ -83,6 +83,9 @@ class CrowdingDetector(Detector):
         evidence = last_turn(scan, "evidences", evidence) + np.column_stack([stayed, idle[1]])
         was_habit = np.where(was_whole, whole.was_habit.take(place), own.was_habit)
         between = np.where(was_whole, interim.portfolio_stress.take(place), interim.stress)
+        # A crash in this very turn hit them too, and may have left too little of the asset to be a main holding.
+        is_shock = ~(last_turn(scan, "own stress", stress) >= HIGH_STRESS)
+        between = np.where(is_shock, np.fmax(between, stress), between)
         before = graded(was_alike & (between >= HIGH_STRESS), (evidence.max(axis=1) >= BEYOND_CHANCE) | was_habit)
         carried = before > np.maximum(level, 0)
         level, stress = np.where(carried, before, level), np.where(carried, between, stress)
