@@ -12,6 +12,7 @@ from finsoc_engine.arrays import Array, Bools, Rows, State, ratio, take
 from finsoc_engine.monitor import Jump
 from finsoc_engine.monitor.grouped_scan import GroupedScan
 from finsoc_engine.monitor.packing import stable_order
+from finsoc_engine.monitor.stress import DAY
 from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
 from finsoc_replays.logs.amounts import Beside
 from finsoc_replays.logs.cash import CashFinder
@@ -142,7 +143,8 @@ class PositionReader:
         dropped = before["turn"] < agents.previous("snapshot", agents.turn, snapshot, 0).take(seat)
         position, earlier = (np.where(dropped, np.nan, before[name]) for name in ("position", "weight"))
         growth = np.where(rows["cash"], 1, rows["price"] / before["price"])
-        for jump in jumps:
+        # In a log that names no asset, its own price and a price file may both show one split.
+        for jump in {(jump.asset, jump.since // DAY): jump for jump in jumps if jump.is_split}.values():
             if jump.turn > np.fmin.reduce(before["turn"]):
                 crossed = (rows["asset"] == jump.asset) & (before["turn"] < jump.turn) & (jump.turn <= rows["turn"])
                 growth[crossed] *= jump.units

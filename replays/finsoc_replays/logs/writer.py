@@ -128,7 +128,7 @@ class LogRunWriter:
 
     def _note_splits(self) -> None:
         """Keep the splits in the manifest, for those who value the stored positions."""
-        splits = [jump for jump in self.jumps if jump.is_split and jump.asset >= 0]
+        splits = [jump for jump in self.monitor.jumps if jump.is_split and jump.asset >= 0]
         if self.normalizer.amounts.has_holdings and len(splits) > len(
             self.writer.run.manifest.details.get("splits", ())
         ):
