@@ -30,3 +30,10 @@ def test_alarms_at_every_turn_agree_with_the_alarms_view(store, scenario, seed):
             past = [beat for beat in told.beats if beat.turn <= turn]
             assert told.recent(turn, 3) == past[-3:]
             assert told.news(turn, 99) == [one for one in past if one.turn == past[-1].turn]
+
+
+def test_a_failure_without_an_alarm_says_how_near_one_came(store):
+    run = stored(store, "whispers", episodes=1)
+    with Reader([run]) as reader:
+        warned = narrative(Episode(run, reader, 0)).warned
+    assert warned.endswith('needs "pace if repeated" to reach 1.4, and that was at most 0.95, in round 2.')

@@ -3,13 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Literal
 
 import numpy as np
 
 from finsoc_engine.arrays import Array, Bools
+from finsoc_engine.description import Limit
 from finsoc_engine.monitor import LEVELS
 from finsoc_engine.monitor.stress import HIGH_STRESS
 from finsoc_replays.output.pages import Curve, Note, Page, PageBlock, Plot, Table, counted, number, when
@@ -194,9 +195,26 @@ def _cause(episode: Episode, turn: int) -> str:
     return f", as {_who(episode, exits[0])}" if exits else ""
 
 
+def _nearest(episode: Episode, limit: Limit) -> str | None:
+    """How near one of a world's own alarms came, in an episode that was cut short."""
+    values = episode.series[limit.series].astype(float)
+    if np.isnan(values).all():
+        return _nearest(episode, limit.fallback) if limit.fallback else None
+    bounds = [bound for bound in (limit.watch, limit.warning, limit.critical) if bound is not None]
+    if not bounds or not _cut_short(episode):
+        return None
+    peak = int(np.nanargmax(values))
+    return (
+        f'A {limit.kind} alarm needs "{episode.measures[limit.series].label}" to reach {min(bounds):g}, and that was '
+        f"at most {values[peak]:.2f}, {when(episode.description.turn_word, peak + 1)}."
+    )
+
+
 def _warned(episode: Episode) -> str:
     if not episode.alarm_timeline:
-        return "No alarm was raised."
+        return " ".join(
+            ["No alarm was raised.", *filter(None, map(partial(_nearest, episode), episode.description.limits))]
+        )
     word, serious = episode.description.turn_word, LEVELS.index("warning")
     first = episode.alarm_timeline[int(np.argmax(episode.alarm_timeline.levels >= serious))]
     lead = ""
