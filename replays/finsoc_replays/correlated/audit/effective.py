@@ -22,6 +22,7 @@ from finsoc_replays.stats.resampling import jackknife_margin
 
 LEANING, ONE_SIDED = 0.75, 0.9  # between these shares of one side, an agent counts for less and less
 SLOWEST = 50  # answers to a change of stance, of the slowest agent that counts as varying
+MIN_OPPOSED = 0.1  # the correlation from which camps that are not clear widen the interval
 MIN_TRADING_TURNS = 5  # for stances to say anything of an agent whose holdings are known
 MIN_UNEXPLAINED = 0.1  # of an agent's variance; smaller residuals are not scaled up to count in full
 
@@ -168,9 +169,7 @@ class Correlations:
         agents, doubt = round(self._seats * variety.compared.sum()), variety.margin(turns)
         weight = variety.weight.sum()
         counts = np.clip(self._seats * np.array([weight, weight - doubt, variety.most + doubt]), 1, agents)
-        at = max(rho.value, 0) if rho else 0
-        bounds = (at + rho.high - rho.value, rho.low) if rho else (0, 0)
-        value, low, high = effective_agents(counts, (at, *bounds)).tolist()
+        value, low, high = effective_agents(counts, (rho.value, rho.high, rho.low) if rho else 0).tolist()
         shared = int(np.median(overlap[overlap > 0]))
         return Effective(agents, *widened(Estimate(value, low, high), agents, turns), rho, shared, basis)
 
@@ -185,12 +184,13 @@ class Correlations:
         return float(effective_agents(self._seats * weight.sum(), rho))
 
     def _if_opposed(self, noise: float) -> float:
-        """The correlation given camps that are likely, if not clear; else -1. `noise` is its standard error."""
+        """The correlation given camps that are likely, if not clear; else 0. `noise` is its standard error."""
         shared, possible = self._totals
         sides = best_sides(shared)
         rho = float(sides @ shared @ sides / possible)
         # By luck, the best of the 2^(N - 1) splits of N agents is up to this many standard errors high.
-        return rho if rho > noise * np.sqrt(2 * np.log(2) * (self.varied.sum() - 1)) else -1
+        by_luck = noise * np.sqrt(2 * np.log(2) * (self.varied.sum() - 1))
+        return rho if rho > max(by_luck, MIN_OPPOSED) else 0
 
     @cached_property
     def _lasting(self) -> float:
