@@ -127,8 +127,9 @@ class FinsocApp(BaseApp):
         if not (unfinished := self.jobs.unfinished()):
             self.exit()
         elif not isinstance(self.screen, ConfirmModal):
+            commands = "\n".join(job.resume_command for job in unfinished.values())
             consequence = (
                 f"Still playing: {', '.join(unfinished)}. Quitting stops that. Everything recorded so far is kept, "
-                f"paid replies too. To finish the run later:\n\nfinsoc resume {unfinished[0]}"
+                f"paid replies too. To go on later:\n\n{commands}"
             )
             self.push_screen(ConfirmModal("Stop and quit?", consequence), answered)

@@ -35,11 +35,11 @@ class RunningJobs:
 
     def job(self, run: str) -> "Job | None":
         """Return the job that is still playing the run of this id, if any."""
-        return self._jobs[run][0] if run in self.unfinished() else None
+        return self.unfinished().get(run)
 
-    def unfinished(self) -> list[str]:
-        """Return the ids of the runs that are still playing."""
-        return [run for run, (_, playing) in self._jobs.items() if not playing.done()]
+    def unfinished(self) -> dict[str, "Job"]:
+        """Return the jobs that are still playing, by the id of their run."""
+        return {run: job for run, (job, playing) in self._jobs.items() if not playing.done()}
 
     def stop_all(self) -> None:
         """Returns once every run is closed."""

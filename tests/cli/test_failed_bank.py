@@ -42,7 +42,9 @@ def test_a_function_is_found_by_its_module_and_latest_stays_on_the_run_that_is_a
     assert "--allow-code MODULE:believer" in finsoc("blame", "latest", "--live").err
     live = ("latest", "--live", "--allow-code", f"{__name__}:believer", "--json")
     assert len(finsoc("blame", *live, "--dry-run").json["prompts"]) == 1
-    assert finsoc("blame", *live).json["causes"][0]["agent"] == "rumour-0"
+    blamed = finsoc("blame", *live)
+    assert blamed.json["causes"][0]["agent"] == "rumour-0"
+    assert f"made {store.runs()[0].manifest.summary['calls']:,} calls: cost" in blamed.err
     assert store.find("latest").id == run.id
     asked = finsoc("threshold", *live, "--episode", 0, "--calls", 10).json
     assert asked["experiments"][0]["forks"] and store.find("latest").id == run.id

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import finsoc as api
+from finsoc_engine import Scenario
 from finsoc_engine.description import Measure
+from finsoc_replays import Job
 from finsoc_replays.output.pages import Dot, DotPlot
 from finsoc_replays.output.plotting import _dot_labels
 from finsoc_replays.queries.result_page import result_page
@@ -70,3 +72,10 @@ def test_the_estimate_counts_the_short_first_prompts_of_agents_with_memory(store
 def test_a_figure_says_which_factor_is_none():
     dots = [Dot(labels, 0.5, 0.4, 0.6) for labels in (["none", "ring"], ["paid", "none"])]
     assert _dot_labels(DotPlot("", ["mechanism", "talk"], dots, "")) == ["mechanism none, ring", "paid, talk none"]
+
+
+def test_a_run_that_the_user_stops_names_the_code_that_its_resume_needs(store):
+    job = Job(Scenario(world="bank-run", mechanism=PATH, episodes=10**6), store)
+    job.stop()
+    reason = job.play().reloaded().manifest.reason
+    assert reason == f"Stopped by the user. To go on: finsoc resume {job.run.id} --allow-code {PATH}"

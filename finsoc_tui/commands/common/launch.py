@@ -11,6 +11,7 @@ import typer
 from finsoc_engine import FinsocError
 from finsoc_engine.progress import task
 from finsoc_replays import Job, Run
+from finsoc_replays.output.pages import counted
 from finsoc_replays.output.text import one_line
 from finsoc_replays.queries.result_page import is_survey, outcome_of
 from finsoc_replays.runner.dry_run import dry_run, dry_run_page
@@ -43,6 +44,9 @@ def launch(plan: Plan, options: PlayOptions, watch: bool = False) -> Run:
         watch_job(job)
     else:
         _play_headless(job)
+    if plan.search and (used := job.activity):  # the page of a search shows what it found, and not its calls
+        calls = sum(model.calls for model in used.models)
+        print(f"Run {job.run.id} made {counted(calls, 'call')}: {used.spend_text()}.", file=sys.stderr)
     return job.run
 
 
@@ -60,8 +64,7 @@ def require_complete(run: Run, then: str = "") -> None:
     """Say why a run stopped short, and how to go on."""
     if run.status() != "complete":
         reason = one_line(run.manifest.reason) or "The run is not complete."
-        has_advice = run.manifest.reason and run.manifest.details.get("halted")
-        resume = "" if has_advice else f" To go on: finsoc resume {run.id}"
+        resume = "" if "resume" in reason else f" To go on: finsoc resume {run.id}"  # a killed job left no advice
         raise FinsocError(reason + resume + (f", then {then}" if then else ""))
 
 

@@ -174,7 +174,7 @@ class Job:
         try:
             while not (await asyncio.wait([playing], timeout=TICK_SECONDS))[0]:
                 if self._stop.is_set():
-                    raise StoppedError("Stopped by the user.")
+                    raise StoppedError(f"Stopped by the user. To go on: {self.resume_command}")
                 if self.plan.seats and ticks % TICKS_PER_REPORT == 0:
                     self._report()
                 ticks += 1
@@ -186,7 +186,7 @@ class Job:
             self._call_log.write_pending()
             activity_file.remove_activity(self.run.folder)
             if self.plan.seats:
-                self._writer.update(details=self.run.manifest.details | {"halted": bool(scheduler.halts)})
+                self.activity = self._client.activity(self.episodes_done, self.plan.episodes)
                 save_spend(self._writer, self._client.budget)
                 save_notes(self._writer, self._client, void_failures=any(halt.model for halt in scheduler.halts))
         if scheduler.halts:
