@@ -125,10 +125,10 @@ def test_resume_follows_no_planted_link_and_names_a_store_that_it_cannot_write(f
     with ModelServer(lambda seen: Fail(401)) as server:
         folder = play(store, bank(server)).folder
         server.script = None
-        (folder / "stuck.feed").mkdir()
+        (folder / "part-0009.feed").mkdir()
         refused = finsoc("resume", "latest")
         assert (refused.status, "Cannot write to the store" in refused.err) == (2, True)
-        (folder / "stuck.feed").rmdir()
+        (folder / "part-0009.feed").rmdir()
         Path("mine.txt").write_text("mine")
         (folder / "activity.json.tmp").symlink_to(Path("mine.txt").resolve())
         server.delay = 0.1

@@ -63,7 +63,7 @@ def test_a_fork_shows_itself_beside_its_original():
     run = api.run("bank-run", episodes=3, store="elsewhere")
     failed = run.episodes["success"].to_pylist().index(False)
     branch = api.fork(run, episode=failed, at=1, commit=1)
-    assert branch.folder.parent == Path("elsewhere") and branch.episodes["success"].to_pylist() == [True]
+    assert branch.folder.parent == Path.cwd() / "elsewhere" and branch.episodes["success"].to_pylist() == [True]
     assert f"Fork of {run.id}" in branch._repr_html_()
 
 

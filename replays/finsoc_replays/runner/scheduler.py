@@ -145,12 +145,12 @@ class Scheduler:
         wanted = QUEUE_DEPTH * max(limits, default=DEFAULT_CONCURRENCY) / max(seats, 1)
         return min(ceil(wanted), MAX_EPISODES_AT_ONCE) if seats else 1
 
-    def _batches(self, cells: list[int], size: int) -> Iterator[Array]:
+    def _batches(self, alike: list[int], size: int) -> Iterator[Array]:
         """Yield the unfinished episodes of like cells in rising order, about `size` at a time."""
-        count, step = self.plan.scenarios[0].episodes, max(size // len(cells), 1)
+        count, step = self.plan.scenarios[0].episodes, max(size // len(alike), 1)
         for first in range(0, count, step):
             replicates = np.arange(first, min(first + step, count))
-            episodes = self.plan.numbering.episode(np.array(cells), replicates[:, None]).ravel()
+            episodes = self.plan.numbering.episode(np.array(alike), replicates[:, None]).ravel()
             episodes = episodes if self._wanted is None else episodes[self._wanted[episodes]]
             if len(episodes := episodes[~self.progress.finished[episodes]]):
                 yield episodes
