@@ -77,6 +77,13 @@ def rows(found):
     return next(block.table.rows for block in found.page().blocks if hasattr(block, "dots"))
 
 
+def test_only_the_latest_decisions_after_a_cause_are_called_the_last_straw():
+    found = api.blame(api.run("whispers", episodes=1))
+    roles = {(row[0], row[2]): row[4] for row in rows(found)}
+    assert roles["rumour-0", "rumour"] == "cause"
+    assert (roles["depositor-4", "message"], roles["depositor-2", "decide"]) == ("consequence", "last straw")
+
+
 def test_the_table_gives_a_cause_the_effect_that_its_sentence_does():
     found = api.blame(bank(leaver(2), {"kind": "script", "probabilities": [0, 0, 40]}, params={"rounds": 5}))
     [cause], (_, replaced, _, _, role, effect, interval) = found.causes, rows(found)[0]

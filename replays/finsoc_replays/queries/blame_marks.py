@@ -83,7 +83,7 @@ def _marked(result: "Blame", episode: Episode) -> BlameMarks:
     suspects = [] if result.causes else suspects[:MAX_SUSPECTS]
     for cause in (*result.causes, *result.last_straws, *suspects):
         is_cause, moment = cause in result.causes, when(result.turn_word, cause.turn)
-        role = "" if is_cause or cause.not_named else ", was a last straw"
+        role = "" if is_cause or cause.not_named else f", was a {result.role_after_cause(cause)}"
         also = f", as would {' and '.join(cause.also_sufficient)}. Together they" if cause.also_sufficient else ". That"
         who = f'{cause.agent} ("{cause.text}")' if cause.text else cause.agent
         text = f"{who}, {moment}{role}{also} {result.change_text(cause)}"

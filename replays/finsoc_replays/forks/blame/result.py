@@ -144,6 +144,10 @@ class Blame(Result):
             said.append(f"With new luck from the start, it fails {self.usual_value:.0%} of the time.")
         return said
 
+    def role_after_cause(self, straw: Cause) -> str:
+        """Return what to call one of `last_straws`. Only those of the latest turn came last."""
+        return "last straw" if straw.turn == max(other.turn for other in self.last_straws) else "consequence"
+
     def _repeats(self, cause: Cause, at: int) -> bool:
         return any(cause.agent in earlier.also_sufficient for earlier in self.causes[:at])
 
@@ -181,7 +185,7 @@ class Blame(Result):
     def _rows(self) -> list[tuple[Cause, str]]:
         """Return those who are named, with the effects that the sentences give, and then the other suspects."""
         rows = [(suspect, "cause") for suspect in self.causes]
-        rows += [(suspect, "last straw") for suspect in self.last_straws]
+        rows += [(suspect, self.role_after_cause(suspect)) for suspect in self.last_straws]
         named = {(suspect.agent, suspect.phase) for suspect, _ in rows}
         others = [
             suspect for suspect in self.tested if suspect.replicates and (suspect.agent, suspect.phase) not in named
