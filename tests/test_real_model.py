@@ -37,14 +37,15 @@ agents = [
 def test_a_bank_run_is_played_stored_verified_and_replayed(finsoc, store, arguments, models):
     Path("scenarios.toml").write_text(SCENARIOS)
     done = finsoc("run", *arguments, "--base-url", os.environ["LOCAL_MODEL_URL"], "--json")
-    assert (done.status, done.json["status"]) == (0, "complete")
     replied = rows(store, "SELECT DISTINCT model FROM calls WHERE raw != '' AND input_tokens > 0 AND output_tokens > 0")
     assert {row["model"] for row in replied} == models
-    # This server enforces the schema on OpenAI's protocol alone, so only there must replies be readable.
-    if "openai:smollm2" in models:
-        assert count(store, "decisions WHERE model = 'openai:smollm2' AND status = 'ok'")
+    # This server enforces the schema on OpenAI's protocol alone. Without it, the small model's replies are unreadable.
+    if "anthropic:smollm2" in models:
+        assert (done.status, done.json["status"]) == (1, "interrupted")
+        assert "Nearly all calls to anthropic:smollm2" in done.err
+        assert not count(store, "decisions WHERE model = 'anthropic:smollm2' AND probability IS NOT NULL")
+    else:
+        assert (done.status, done.json["status"]) == (0, "complete")
+        assert count(store, "decisions WHERE status = 'ok'") == count(store, "calls WHERE error IS NULL") > 0
     assert count(store, "decisions WHERE status = 'failed' AND (probability IS NOT NULL OR cause IS NULL)") == 0
-    assert count(store, "decisions WHERE status = 'ok' AND model IS NOT NULL") == count(
-        store, "calls WHERE error IS NULL"
-    )
     assert finsoc("verify", "latest").status == finsoc("replay", "latest").status == 0
