@@ -17,7 +17,7 @@ MOVES = np.random.default_rng(0).normal(0, 0.004, (TURNS, 5)) - 0.05 * (np.arang
 PRICES = 1000 * np.exp(MOVES.cumsum(axis=0))
 
 
-def team(ratio, column="position", restating="", hour=""):
+def team(ratio, column="position", restating="", hour="", daily=False):
     """The rows of four agents who mainly hold A, and sell some in a crash. Some restate it on the day of its split."""
     for turn, day in enumerate(DAYS):
         units = ratio if turn >= SPLIT else 1
@@ -27,7 +27,7 @@ def team(ratio, column="position", restating="", hour=""):
             worth = sum(position * prices[asset] for asset, position in held.items())
             for asset, position in held.items():
                 amount = position if column == "position" else position * prices[asset] / worth
-                stated = turn in (0, SALE) or (turn == SPLIT and agent in restating)
+                stated = daily or turn in (0, SALE) or (turn == SPLIT and agent in restating)
                 row = {"time": day + hour, "agent": agent, "asset": asset, "price": prices[asset]}
                 yield row | {column: amount if stated else None}
 
@@ -60,6 +60,9 @@ def findings(store, run, unless_turn=0):
         (1 / 8, {"restating": "B"}, False),
         (10, {"column": "weight", "restating": "BCD"}, False),
         (10, {"restating": "BC", "hour": "T15:00"}, True),
+        (1.5, {"restating": "BCDE"}, False),
+        (25, {"daily": True}, False),
+        (10, {"daily": True, "hour": "T15:00"}, True),
     ],
 )
 def test_a_split_changes_no_signal_alarm_or_trade(store, ratio, options, price_file):
@@ -75,13 +78,14 @@ def test_a_split_changes_no_signal_alarm_or_trade(store, ratio, options, price_f
             np.testing.assert_allclose(*(board.row(0).shares for board in boards), rtol=1e-5)
 
 
-def test_a_live_log_keeps_a_split_across_restarts(store):
-    rows = list(team(10))
+@pytest.mark.parametrize(("ratio", "options"), [(10, {}), (1.5, {"daily": True})])
+def test_a_live_log_keeps_a_split_across_restarts(store, ratio, options):
+    rows = list(team(ratio, **options))
     for part in slice(8 * SPLIT), slice(8 * SPLIT, 8 * CRASH), slice(8 * CRASH, None):
         with Recorder("desk", store) as recorder:
             for row in rows[part]:
                 recorder.record(**row)
-    assert findings(store, recorder.run) == findings(store, imported(store, team(1)))
+    assert findings(store, recorder.run) == findings(store, imported(store, team(1, **options)))
     assert len(store.find(recorder.run.id).manifest.details["splits"]) == 1
 
 
@@ -102,3 +106,22 @@ def test_a_fall_that_is_no_split_leaves_the_units_as_they_are(store):
     with Reader([run]) as reader:
         shares = Board(Episode(run, reader, 0), reader, TeamHistory(), CRASH).row(0).shares
     np.testing.assert_allclose(shares, 100 / 2.4 / (100 / 2.4 + 30), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("left", "bought", "hour"), [(1 / 2, 1, ""), (1 / 10, 1, ""), (1 / 2, 1.5, ""), (1 / 2, 1, "T15:00")]
+)
+def test_a_fall_by_a_splits_ratio_is_a_crash_if_the_positions_do_not_follow(store, left, bought, hour):
+    rows = [row for row in team(1, hour=hour, daily=True) if row["time"] < DAYS[CRASH]]
+    for row in rows[8 * SPLIT :: 2]:
+        row |= {"price": row["price"] * left, "position": row["position"] * bought}
+    run = imported(store, rows, price_file=bool(hour))
+    _, alarms, stances = findings(store, run)
+    assert (SPLIT + 1 + bool(hour), "warning") in {(alarm["turn"], alarm["level"]) for alarm in alarms}
+    assert {row["stance"] for row in stances if (row["turn"], row["asset"]) == (SPLIT + 1, "A")} == {bought > 1}
+
+
+def test_positions_that_a_split_restates_before_the_price_file_shows_it_are_no_purchase(store):
+    run = imported(store, team(10, hour="T15:00", daily=True), price_file=True)
+    found = store.sql(f"SELECT stance, cause FROM decisions WHERE asset = 'A' AND turn = {SPLIT + 1}", runs=[run])
+    assert found.to_pylist() == [{"stance": None, "cause": "change that may be a split"}] * 4

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from finsoc_engine.monitor.packing import agent_counts, distinct, opening_turns,
 from finsoc_engine.monitor.quotes import MARKET, Jump, Quotes, seconds, with_bars
 from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.splits import find_splits
-from finsoc_engine.monitor.stress import price_stress
+from finsoc_engine.monitor.stress import DAY, price_stress
 
 MAX_ANSWERS = 250_000  # places of the grid in memory at once, unless one turn has more
 SPARSE = 3  # answers are packed where even the fullest cell holds under a third of the agents
 MAX_JUMPS = 10_000  # kept for the summary
 _UNKNOWN = {"stance": ABSENT, "asset": -1, "conviction": np.nan, "price": np.nan, "stress": np.nan}
-_UNKNOWN["from_bars"] = 0
+RESIZED = ("resized", "resized_in_two_days")
+_UNKNOWN |= {"from_bars": 0} | dict.fromkeys(RESIZED, np.nan)
 _AS_GIVEN = ("turn", "agent", "status", "holding", "in_units", "snapshot", "doubted")
 _OK, _FAILED = 0, 1
 
@@ -59,7 +61,8 @@ class LogMonitor:
 
         From a log's first position on, every call's `decisions` have a `holding` (NaN for no news), which is `in_units`
         or else a weight. A row of a `snapshot` ends the agent's holdings that its turn does not list. In a turn with a
-        `doubted` row, holdings give no signal. `names` are the agents', for the alarms about one of them.
+        `doubted` row, holdings give no signal. The `RESIZED` columns have each position over the agent's last before
+        the row's day, and before its previous day. `names` are the agents', for the alarms about one of them.
         """
         whole, rows, series = self._admit(decisions, turns, bars)
         found, alarms = [], [{**NO_ALARMS, "asset": np.empty(0, int)}]
@@ -139,14 +142,14 @@ class LogMonitor:
             for part in slice(half), slice(half, None):
                 yield from self._frames(span[part], rows, sliced(series, part), bars)
             return
-        frame, jumps = self._with_quotes(self._frame(span, rows, series, keys, cell, width), bars)
+        frame, jumps = self._with_quotes(self._frame(span, rows, series, keys, cell, width), rows, bars)
         if "holding" in rows:
             rows["clock"] = series.get("clock", np.full(len(span), np.nan)).take(at)
             held = self._portfolios.read(rows, frame.scan, frame.own.get("price"), self._agents, jumps)
             frame = replace(frame, holdings=held, series={**series, CROWDING.name: held.crowding})
         yield frame
 
-    def _with_quotes(self, frame: Frame, bars: Rows | None) -> tuple[Frame, list[Jump]]:
+    def _with_quotes(self, frame: Frame, rows: Rows, bars: Rows | None) -> tuple[Frame, list[Jump]]:
         """Return the frame with its quotes, in which a split or a change of source is no move, and assets' jumps."""
         team, scan, jumps, of_assets = frame.team, frame.scan, list[Jump](), list[Jump]()
         clock, price = frame.series.get("clock", np.full(len(frame.failed), np.nan)), frame.series.get("price")
@@ -160,11 +163,12 @@ class LogMonitor:
             if self._has_asset_bars:
                 price = np.where(frame.own["from_bars"], np.nan, frame.own.get("price", np.nan))
                 own = with_bars(scan, price, frame.per_cell(clock), named, named["asset"] + 1)
+        resized = partial(_resized, frame, rows)
         if market:
-            market, jumps = find_splits(market, lambda turn, _: _stated(frame, scan.turn == turn))
+            market, jumps = find_splits(market, lambda turn, _: _stated(frame, scan.turn == turn), resized)
         if own:
             own, of_assets = find_splits(
-                own, lambda turn, group: _stated(frame, (scan.turn == turn) & (scan.group == group))
+                own, lambda turn, group: _stated(frame, (scan.turn == turn) & (scan.group == group)), resized
             )
             jumps += of_assets
         self.jumps += sorted(jumps, key=lambda jump: (jump.turn, jump.asset))[: MAX_JUMPS - len(self.jumps)]
@@ -206,6 +210,18 @@ def _stated(frame: Frame, which: Array) -> Array:
     """The valid stances in some cells."""
     stances: Array = frame.stance[which]
     return stances.compress(stances.ravel() != ABSENT)
+
+
+def _resized(frame: Frame, rows: Rows, turn: int, group: int, since: float) -> Array:
+    """The factors by which a turn's positions in a group's asset may have changed since a time."""
+    if RESIZED[0] not in rows:
+        return np.empty((0, 1))
+    rows = sliced(rows, slice(*np.searchsorted(rows["turn"], np.array([turn, turn + 1], rows["turn"].dtype))))
+    asset = rows.get("asset", np.full(len(rows["turn"]), -1))
+    days = 1 + (since < frame.series["clock"][turn - frame.team.span.start] // DAY * DAY)
+    # The overall price may be that of the only asset.
+    own = (asset == group - 1) | (group == 0 and asset.min() == asset.max())
+    return np.column_stack([rows[name][own] for name in RESIZED[:days]])
 
 
 def _packed(slot: Array, scan: GroupedScan, agents: int, width: int) -> tuple[Array, Packing]:

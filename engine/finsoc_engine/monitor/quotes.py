@@ -21,7 +21,7 @@ class Jump:
     asset: int  # -1 for the overall price
     before: float
     after: float
-    ratio: int
+    ratio: float
     is_split: bool  # if not, it counts as a real move
     since: float  # in seconds: positions that were stated before then are in the units from before a split
 

@@ -14,7 +14,7 @@ from finsoc_engine.monitor.signals import MIN_ANSWERS
 from finsoc_engine.monitor.stress import DAY, HOUR, RECENT_MOVES
 from finsoc_engine.monitor.volatility import MIN_MOVES
 
-RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
+RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
 MEDIAN_TO_SD = 1.4826
 MAX_HISTORY = 24  # moves
 MIN_GAP, MAX_GAP = 6 * HOUR, 8 * DAY  # shares split while their market is closed
@@ -24,12 +24,17 @@ MAX_VOLATILITY, MAX_VOLATILITY_ALL_WEEK = 0.035, 0.02  # wilder prices do lose m
 MIN_PRICE_AFTER = 5  # no company splits its shares to below this
 MIN_SHARED_JUMP = 0.25
 MIN_SELLING_SHARE = 0.75  # a fall on which this many agents sell is never hidden
+MIN_RESTATED = 0.75  # of a split's log ratio: positions that move by less speak against it
+ROUNDING = 0.005  # of a position, which a split may leave with a fraction of a share
 
 
-def find_splits(quotes: Quotes, stances: Callable[[int, int], Array]) -> tuple[Quotes, list[Jump]]:
+def find_splits(
+    quotes: Quotes, stances: Callable[[int, int], Array], resized: Callable[[int, int, float], Array]
+) -> tuple[Quotes, list[Jump]]:
     """Return the quotes with a `factor` for each split and change of source, and the jumps in the log's own time.
 
-    `stances` gives the valid stances of a turn and a group.
+    `stances` gives the valid stances of a turn and a group. `resized` gives the factors by which their positions may
+    have changed since a time, shaped (positions, factors).
     """
     scan, price, clock = quotes.scan, quotes.price, quotes.clock
     assert clock is not None
@@ -53,35 +58,46 @@ def find_splits(quotes: Quotes, stances: Callable[[int, int], Array]) -> tuple[Q
     moment = np.unique(scan.turn + 1j * np.nan_to_num(clock), return_inverse=True)[1]  # a turn may bring many bars
     jumped, priced = np.bincount(moment[rows[large]]), np.bincount(moment[known])
     in_log = np.broadcast_to(~np.isnan(quotes.delay), len(price))
-    for move in large[(gap[rows[large]] >= MIN_GAP) & (gap[rows[large]] <= MAX_GAP)]:
+    for move in large[~((gap[rows[large]] < MIN_GAP) | (gap[rows[large]] > MAX_GAP))]:
         row = rows[move]
-        ratio = int(RATIOS[np.abs(np.log(RATIOS) - size[move]).argmin()])
+        ratio = float(RATIOS[np.abs(np.log(RATIOS) - size[move]).argmin()])
         if abs(size[move] - np.log(ratio)) > MAX_TOLERANCE["reverse"]:
             continue
         together = jumped[moment[row]] >= max(2, priced[moment[row]] / 3)
         earlier = history[at[move] - MAX_HISTORY : at[move]]
         turn, group = int(scan.turn[row]), int(scan.group[row])
-        sold_off = in_log[row] and price[row] < before[row] and _mostly_sell(stances(turn, group))
-        is_split = not (together or sold_off) and _is_split(
-            before[row], price[row], ratio, earlier, bool(sundays[move])
-        )
+        units = ratio if price[row] < before[row] else 1 / ratio
+        # A day's close shows a split only after the day's positions have been stated in the new units.
+        since = float(max(clock[row] // DAY * DAY, last_quoted[row] + 1))
+        is_possible = not (together or np.isnan(gap[row]))
+        is_split = is_possible and _is_split(before[row], price[row], ratio, earlier, bool(sundays[move]))
+        if is_possible and in_log[row]:
+            is_near = abs(size[move] - np.log(ratio)) <= MAX_TOLERANCE["forward" if units > 1 else "reverse"]
+            is_split = _by_agents(is_split, is_near, units, stances(turn, group), resized(turn, group, since))
         if is_split:
-            factor[row] = ratio if price[row] > before[row] else 1 / ratio
-        if in_log[row]:
-            # A day's close shows a split only after the day's positions have been stated in the new units.
-            since = float(max(clock[row] // DAY * DAY, last_quoted[row] + 1))
+            factor[row] = 1 / units
+        if in_log[row] and (is_split or ratio >= 2):
             jumps.append(Jump(turn, group - 1, float(before[row]), float(price[row]), ratio, is_split, since))
     return quotes, jumps
 
 
-def _mostly_sell(stances: Array) -> bool:
-    return len(stances) >= MIN_ANSWERS and bool(np.mean(stances == -1) >= MIN_SELLING_SHARE)
+def _by_agents(by_price: bool, is_near: bool, units: float, stances: Array, factors: Array) -> bool:
+    """Whether a jump is a split, given what the price says, the agents' stances and how their positions changed."""
+    sell, buy = (len(stances) >= MIN_ANSWERS and np.mean(stances == side) >= MIN_SELLING_SHARE for side in (-1, 1))
+    if sell and units > 1:
+        return False
+    if not len(factors := factors[factors[:, 0] > 0]):
+        return by_price
+    if is_near and not buy and len(factors) >= 2 and (np.abs(factors / units - 1) <= ROUNDING).any(axis=1).all():
+        return True
+    followed = (np.log(np.where(factors > 0, factors, 1)) / np.log(units) >= MIN_RESTATED).any(axis=1)
+    return by_price and bool(followed.mean() >= 0.5)
 
 
-def _is_split(before: float, after: float, ratio: int, earlier: Array, all_week: bool) -> bool:
+def _is_split(before: float, after: float, ratio: float, earlier: Array, all_week: bool) -> bool:
     """`earlier` has the sizes of the moves before the jump. `all_week` says that the price moves on Sundays too."""
     earlier = earlier[~np.isnan(earlier)]
-    if len(earlier) < MIN_MOVES:
+    if len(earlier) < MIN_MOVES or ratio < 2:  # shares often fall by a third
         return False
     volatility = float(np.median(earlier)) * MEDIAN_TO_SD
     if earlier[-RECENT_MOVES:].max() > max(5 * volatility, 0.03):  # a crash is already under way

@@ -11,7 +11,9 @@ import numpy as np
 from finsoc_engine.arrays import Array, Bools, Rows, State, ratio, take
 from finsoc_engine.monitor import Jump
 from finsoc_engine.monitor.grouped_scan import GroupedScan
+from finsoc_engine.monitor.log_monitor import RESIZED
 from finsoc_engine.monitor.packing import stable_order
+from finsoc_engine.monitor.splits import RATIOS
 from finsoc_engine.monitor.stress import DAY
 from finsoc_replays.logs.actions import NO_OPINION, CallOutcome
 from finsoc_replays.logs.amounts import Beside
@@ -27,6 +29,7 @@ MIN_CONTRADICTIONS, MAX_CONTRADICTED = 2, 0.25  # from here on, the column holds
 MIN_CONFIRMATIONS = 10
 MAX_IDLE_TRADES = 2  # beside a holding that has never moved; more contradict it
 FIRST, DRIFT, IN_CASH = "no earlier position", "change that may be drift", "cash balance"  # why no trade is known
+MAY_BE_SPLIT = "change that may be a split"
 _SIGNED, _CARRIED = ("position", "weight", "holding"), ("turn", "clock", "position", "weight", "price")
 
 
@@ -73,6 +76,16 @@ class PositionReader:
         in_percent = self._in_percent.take(rows["agent"]) | (np.abs(rows["weight"]) > MAX_LEVERAGE)
         return np.where(in_percent & (rows["bare_weight"] > 0), rows["weight"] / 100, rows["weight"])
 
+    def resized(self, rows: Rows) -> Rows:
+        """Return the `RESIZED` columns for the rows that `read` gets next. They tell a split from a crash."""
+        size, factors = np.abs(rows["position"]), np.full((len(rows["turn"]), 2), np.nan)
+        # A position of 1 may only say which side the agent is on.
+        at = np.flatnonzero((rows["in_units"] > 0) & (size >= 0) & (size != 1) & (rows["beside"] != Beside.FAILURE))
+        if len(at):
+            pairs = self._by_pair({name: rows[name][at] for name in ("agent", "asset", "turn")})
+            factors[at] = ratio(size[at, None], pairs(_before_last_days, "units", size[at], rows["clock"][at] // DAY))
+        return dict(zip(RESIZED, factors.T, strict=True))
+
     def read(self, rows: Rows, price: Array, assets: list[str], jumps: list[Jump]) -> PositionUpdate:
         """Take the rows of the next whole turns, in order of turn and time, with their `price` and its `jumps`."""
         size, outcome = len(price), rows["outcome"].copy()
@@ -97,6 +110,7 @@ class PositionReader:
                 "side",
             )
             own = take({name: rows[name] for name in names} | {"price": price, "cash": cash, "holding": holding}, at)
+            own["from_bars"] = rows["from_bars"][at] > 0 if "from_bars" in rows else np.zeros(len(at), bool)
             found = self._follow(own, jumps)
             weight[at], snapshot[at], stance[at] = found["weight"], found["snapshot"], found["stance"]
             holding[at], cause[at], counts[:, at] = found["holding"], found["cause"], found["counts"]
@@ -153,6 +167,8 @@ class PositionReader:
         stance = np.where(np.isnan(stance), _weight_trades(weight, earlier / scale, growth, seat), stance)
         stance[rows["cash"]] = np.nan
         cause = np.where(rows["cash"], IN_CASH, np.where(np.isnan(earlier + weight), FIRST, DRIFT)).astype(object)
+        unsure = _may_be_split(rows, position) & (stance != 0) & ~rows["cash"]
+        stance[unsure], cause[unsure] = np.nan, MAY_BE_SPLIT
 
         # An order's weight, a vote's or a rank does not move as the orders beside it say.
         stated = counts & (rows["beside"] != Beside.NO_ACTION)
@@ -200,6 +216,30 @@ def find_snapshots(agents: GroupedScan, seat: Array, listed: Bools, rows: Rows, 
     has_actions = np.bincount(seat, rows["beside"] != Beside.NO_ACTION) > 0
     is_whole = np.abs(np.bincount(seat, weight) - 1) < 0.015
     return np.asarray(~lists_exits & (is_whole | (~has_actions & (count >= 2) & (2 * count >= most))))
+
+
+def _before_last_days(scan: GroupedScan, name: str, size: Array, day: Array) -> Array:
+    """Two columns: the last size before each row's day, and the last before the previous day that had one."""
+    always, found = np.ones(len(size), bool), []
+    opens = day != scan.previous(f"{name} day", day, always)
+    for back in 1, 2:
+        size = scan.latest(f"{name} {back} days back", scan.previous(f"{name} {back}", size, always), opens)
+        found.append(size)
+    return np.column_stack(found)
+
+
+def _may_be_split(rows: Rows, before: Array) -> Bools:
+    """Where all of an asset's holders multiply their positions by one split's ratio, which a price file may not show.
+
+    Its close comes a day later, or is adjusted. A doubling is too common a trade to doubt.
+    """
+    factor = ratio(rows["position"], before).round(6)
+    unsure: Bools = (factor >= 3) & rows["from_bars"]
+    if unsure.any():
+        cell = np.unique(rows["turn"].astype(np.int64) << 32 | rows["asset"] + 1, return_inverse=True)[1]
+        holders, total = np.bincount(cell, factor > 0)[cell], np.bincount(cell, np.where(factor > 0, factor, 0))[cell]
+        unsure &= np.isin(factor, RATIOS) & (holders >= 2) & (total == factor * holders)
+    return unsure
 
 
 def _position_trades(now: Array, before: Array, growth: Array) -> Array:

@@ -18,7 +18,8 @@ def split_notes(jumps: list[Jump], assets: list[str]) -> list[str]:
 
 def _note(jump: Jump, assets: list[str]) -> str:
     price = "price" if jump.asset < 0 else f"price of {quoted(assets[jump.asset])}"
-    kind = f"{jump.ratio}-for-1 split" if jump.after < jump.before else f"1-for-{jump.ratio} reverse split"
+    more, fewer = float(jump.ratio).as_integer_ratio()
+    kind = f"{more}-for-{fewer} split" if jump.after < jump.before else f"{fewer}-for-{more} reverse split"
     said = f"In turn {jump.turn:,} the {price} jumps from {jump.before:g} to {jump.after:g}."
     if jump.is_split:
         return f"{said} That is taken as a {kind}, and is no stress. If it was a real move, give a stress column."

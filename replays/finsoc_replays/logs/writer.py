@@ -127,11 +127,9 @@ class LogRunWriter:
             self.writer.update_soon(cells=self._cells())
 
     def _note_splits(self) -> None:
-        """Keep the splits in the manifest, for those who value the stored positions."""
-        splits = [jump for jump in self.monitor.jumps if jump.is_split and jump.asset >= 0]
-        if self.normalizer.amounts.has_holdings and len(splits) > len(
-            self.writer.run.manifest.details.get("splits", ())
-        ):
+        """Keep the splits in the manifest, for those who value the stored positions and prices."""
+        splits = [jump for jump in self.monitor.jumps if jump.is_split]
+        if len(splits) > len(self.writer.run.manifest.details.get("splits", ())):
             self.note(splits=list(map(asdict, splits)))
 
     def apply(self, pending: PendingRows, new: pa.Table | None, through: int | None) -> Scored:
@@ -185,8 +183,9 @@ class LogRunWriter:
             own = ready | {name: rows[name][timely] for name in PACKED}
             priced: Rows = {key: ready[key] for key in ("turn", "agent", "asset", "price", "from_bars") if key in ready}
             priced["status"], priced["stance"] = status_and_stance(ready["outcome"])
-            self._price_monitor.read_jumps(priced, {name: turns[name] for name in ("turn", "time")}, self._bars)
             own["clock"] = seconds(turns["time"]).take(ready["turn"] - self.scored - 1)
+            ready |= (resized := positions.resized(own))
+            self._price_monitor.read_jumps(priced | resized, {key: turns[key] for key in ("turn", "time")}, self._bars)
             held = positions.read(own, price, self.normalizer.assets.listed, self._price_monitor.jumps)
             outcome[timely], weight[timely], cause[timely] = held.outcome, held.weight, held.cause
             position[timely] = held.position
