@@ -58,6 +58,15 @@ def test_a_steady_fall_shows_in_minute_bars_of_which_none_is_large():
     assert (stress_of(times.ravel(), prices.ravel())[-SESSION:][210:300] >= 2).all()
 
 
+def test_hourly_prices_show_that_a_short_crash_is_over():
+    moves = np.random.default_rng(0).normal(0, 0.003, (20, 50, 24))
+    moves[:, 36, 8:16] = -0.04
+    times = np.datetime64("2026-01-05T00:00:00") + np.arange(50 * 24).astype("timedelta64[h]")
+    stress = np.array([stress_of(times, 100 * np.exp(path.cumsum())) for path in moves]).reshape(moves.shape)
+    assert (stress[:, 36, 8:] >= 2).all()
+    assert (stress[:, 39:46] >= 2).mean() < 0.15
+
+
 def test_every_horizon_gives_the_same_however_it_is_cut():
     rng = np.random.default_rng(2)
     gaps = np.concatenate([np.full(40, 86_400), rng.choice([60, 900, 3600, 70_000], 460, p=[0.4, 0.3, 0.2, 0.1])])

@@ -14,6 +14,7 @@ RECENT_MOVES = 3  # these show a shock at once
 MOVES_NEEDED = MIN_MOVES + RECENT_MOVES
 LASTING_MOVES = MOVES_NEEDED - 1  # and these bridge the quiet days of a crisis
 MAX_EASING = 1.6  # a long crisis counts at its mean volatility, but at most at this multiple of those moves
+MAX_DAY = 3  # times the median of those moves: the most that a day counts for, where prices come more often
 MIN_MOVE = 0.005  # below this, no multiple of a quiet baseline counts as stress
 HOUR, DAY = 3600, 86_400
 CLOSED_DISCOUNT = 0.3  # a gap k times as long as the one before counts as k ** 0.7 times: markets are closed in most
@@ -60,7 +61,9 @@ def _highest_multiple(scan: GroupedScan, move: Array, took: Array, clock: Array)
         stress[rows] = _multiple(scan.only(rows), np.abs(move[rows]), length[rows])
     for period, applies in (HOUR, timed & (pace < HOUR * WELL_UNDER)), (DAY, timed | ~within_day):
         if len(rows := np.flatnonzero(applies)):
-            found = _by_period(scan.only(rows, f"{period} s "), move[rows], took[rows], clock[rows], period)
+            # Such prices show when a short crash is over, which would otherwise count for all of the last days.
+            capped = within_day[rows] & (period == DAY)
+            found = _by_period(scan.only(rows, f"{period} s "), move[rows], took[rows], clock[rows], period, capped)
             stress[rows] = np.fmax(stress[rows], found)
     return stress
 
@@ -71,18 +74,23 @@ def _open_time(took: Array, pace: Array | float) -> Array:
     return length
 
 
-def _by_period(scan: GroupedScan, move: Array, took: Array, clock: Array, period: int) -> Array:
+def _by_period(scan: GroupedScan, move: Array, took: Array, clock: Array, period: int, capped: Array) -> Array:
     """Stress where the moves of one hour or day count as one move, as long as the gap before the first of them."""
     number, steps = np.floor(clock / period), np.rint(move * UNIT).astype(np.int64)
     opens, level = np.flatnonzero(number != scan.previous("period", number, took > 0)), scan.total("level", steps)
     gap = took[opens] / period
     length = np.maximum(gap - WEEKEND, 1) if period == DAY else _open_time(np.maximum(gap, 1), 1)
     start, length = scan.held("period start", np.array([level[opens] - steps[opens], length]), opens)
-    return _multiple(scan, np.abs(level - start) / UNIT, length, opens=opens)
+    return _multiple(scan, np.abs(level - start) / UNIT, length, opens=opens, capped=capped[opens])
 
 
 def _multiple(
-    scan: GroupedScan, size: Array, length: Array, calm: float | None = None, opens: Array | None = None
+    scan: GroupedScan,
+    size: Array,
+    length: Array,
+    calm: float | None = None,
+    opens: Array | None = None,
+    capped: Array | None = None,
 ) -> Array:
     """Stress from each move's size and length in time. Given `opens`, a move in any other row replaces the last."""
     scaled, square, always = size / np.sqrt(length), size**2, np.ones(len(size), bool)
@@ -91,7 +99,9 @@ def _multiple(
     if opens is None:
         earlier = _earlier(scan, last, last_square, calm)
     else:
-        finished = _earlier(scan.only(opens), last[opens], last_square[opens], calm) if len(opens) else [opens] * 5
+        finished = [opens] * 5
+        if len(opens):
+            finished = _earlier(scan.only(opens), last[opens], last_square[opens], calm, capped)
         earlier = list(scan.held("earlier moves", np.array(finished), opens))
     normal, crisis, squares, total, travelled = earlier
     lasting = (total + scaled) * (MEAN_TO_SD / LASTING_MOVES)
@@ -101,8 +111,13 @@ def _multiple(
     return stress
 
 
-def _earlier(scan: GroupedScan, scaled: Array, square: Array, calm: float | None) -> list[Array]:
-    """Add a finished move to each history. Gives both `volatilities`, and the sums that the next move completes."""
+def _earlier(
+    scan: GroupedScan, scaled: Array, square: Array, calm: float | None, capped: Array | None = None
+) -> list[Array]:
+    """Add a finished move to each history. Gives both `volatilities`, and the sums that the next move completes.
+
+    In the `capped` rows, a few large moves add little to the sum of the lasting ones.
+    """
 
     def latest_first(name: str, values: Array, fill: float) -> list[Array]:
         joined, at = scan.history(name, values, LASTING_MOVES - 1, fill)
@@ -111,6 +126,9 @@ def _earlier(scan: GroupedScan, scaled: Array, square: Array, calm: float | None
 
     moves, squares = latest_first("moves", scaled, (calm or 0) / MEAN_TO_SD), latest_first("squares", square, 0)
     seen = scan.total("moves seen", np.ones(len(scaled), np.int8)) - RECENT_MOVES
-    sums = ([move**2 for move in moves[: RECENT_MOVES - 1]], moves[:-1], squares[:-1])
+    lasting = moves[:-1]
+    if capped is not None and capped.any():
+        lasting = list(np.minimum(lasting, np.where(capped, MAX_DAY * np.median(lasting, axis=0), np.inf)))
+    sums = ([move**2 for move in moves[: RECENT_MOVES - 1]], lasting, squares[:-1])
     mean = reduce(np.add, moves[-MIN_MOVES:]) / MIN_MOVES
     return [*volatilities(scan, mean, seen, calm), *(reduce(np.add, terms) for terms in sums)]
