@@ -158,7 +158,7 @@ def trial(random: Generator, name: str, turns: int, assets: int) -> dict[str, fl
     start = random.integers(BEFORE, len(closes) - turns - 1)
     prices = closes[start - BEFORE : start + turns + 1, random.choice(len(SHARES), assets, replace=False)]
     stress, team = stresses[start : start + turns], TEAMS[name]
-    found = find(matrix(team(random, prices), prices, stress), may_split=False)
+    found = find(matrix(team(random, prices), prices, stress))
     truth = truths(np.stack([team(random, prices) for _ in range(KIND)]), prices, stress)
     veto, given = found.payoff.veto, found.effective_agents_given_price if name in INDEPENDENT else None
     per_trade = veto.net and Estimate(*(np.array(astuple(veto.net)) / veto.priced))

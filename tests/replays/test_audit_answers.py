@@ -38,7 +38,7 @@ def prices():
 def audited(stance, prices, **changes):
     answers = teams.matrix(stance, prices, STRESS)
     vars(answers).update(changes)
-    return find(answers, may_split=True)
+    return find(answers)
 
 
 def links(found):
@@ -269,16 +269,24 @@ def test_following_todays_move_earns_nothing(prices):
     assert audited(today.repeat(6, axis=2), prices).payoff.consensus.mean_return.low < 0
 
 
-def test_a_split_is_no_return_and_two_agents_on_several_assets_have_returns(store):
+@pytest.mark.parametrize("is_split", [True, False])
+def test_a_split_is_no_return_but_a_crash_of_that_size_is(store, is_split):
+    first = 100 if is_split else 10  # no share splits to a price of 3
     rows = [
-        {"turn": turn, "agent": agent, "asset": asset, "action": "sell", "price": price}
-        for turn in range(30)
-        for asset, price in (("A", 100 * 1.01**turn / (4 if turn > 15 else 1)), ("B", 7 * 1.02**turn))
+        {"time": day, "agent": agent, "asset": asset, "action": "sell", "price": price}
+        for turn, day in enumerate(np.busday_offset("2026-01-05", np.arange(30)).astype(str).tolist())
+        for asset, price in (("A", first * 1.01**turn / (4 if turn > 15 else 1)), ("B", 7 * 1.02**turn))
         for agent in "ab"
     ]
-    audit = imported(store, rows)
-    assert (audit.splits, audit.payoff.consensus.trades) == (1, 57)
-    assert audit.payoff.consensus.mean_return.value == pytest.approx(-(28 * 0.01 + 29 * 0.02) / 57)
+    audit, returns = imported(store, rows), [0.01] * 28 + [0.02] * 29 + ([] if is_split else [1.01 / 4 - 1])
+    assert (audit.splits, audit.payoff.consensus.trades) == (is_split, len(returns))
+    assert audit.payoff.consensus.mean_return.value == pytest.approx(-np.mean(returns))
+
+
+def test_slow_independent_agents_are_not_said_to_agree_by_habit(random, prices):
+    changes = random.random((30, TURNS, 1, 6)) < 2.5 / TURNS
+    stances = 2 * ((changes.cumsum(axis=1) + random.integers(2, size=(30, 1, 1, 6))) % 2) - 1
+    assert [audited(stance, prices).cause for stance in stances].count("habit") <= 1
 
 
 def test_the_vetos_record_is_what_the_veto_did(store, random):
@@ -330,7 +338,7 @@ def test_any_small_team_gets_five_answers_and_intervals_with_width(random, price
         stance = random.choice([-1, 0, 1, ABSENT], (turns, assets, agents), p=random.dirichlet([0.4] * 4))
         stance = teams.mixed(random, stance, stance[..., :1], random.choice([0, 0.8, 1]))
         own = prices[: teams.BEFORE + turns + 1].repeat(assets, axis=1) * random.choice([1, 1, 0, np.nan])
-        found = find(teams.matrix(stance, own, random.choice([1, 3], turns)), may_split=True)
+        found = find(teams.matrix(stance, own, random.choice([1, 3], turns)))
         assert all(answer.endswith(".") and "nan" not in answer for answer in summary(found, "turn", True))
         counts = found.effective_agents, found.effective_agents_given_price
         for estimate in filter(None, (*counts, found.under_stress.difference, found.payoff.difference)):

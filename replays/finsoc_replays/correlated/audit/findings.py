@@ -41,12 +41,12 @@ class Findings:
     following: Following
     payoff: Payoff
     best_change: Change | None
-    splits: int  # price moves of about a split's ratio, which count as no return
+    splits: int  # price moves across a share split, which count as no return
 
 
-def find(answers: StanceMatrix, may_split: bool) -> Findings:
-    """Answer the five questions. `may_split` says that the prices are real ones, in which shares can split."""
-    moves, variety = price_moves(answers, may_split), Variety(answers)
+def find(answers: StanceMatrix) -> Findings:
+    """Answer the five questions."""
+    moves, variety = price_moves(answers), Variety(answers)
     own_price, priced = (
         _is_enough(answers, cells) and bool(moves.momentum.any()) for cells in (answers.price > 0, moves.priced)
     )
@@ -61,7 +61,8 @@ def find(answers: StanceMatrix, may_split: bool) -> Findings:
     followers = following(answers, stances, unexplained, driven, own_price)
 
     cause: Cause | None = None
-    if count and 2 * variety.weight.sum() < variety.compared.sum() and variety.unvarying.any():
+    few_vary = 2 * variety.weight.sum() < variety.compared.sum() and variety.unvarying.any()
+    if count and few_vary and 2 * count.high <= count.agents + 1:  # slow agents may not have varied by luck
         cause = "habit"
     elif (
         correlated

@@ -99,6 +99,7 @@ def load(reader: Reader, run: Run, cell: int) -> StanceMatrix:
         ),
         left_out=left_out,
         holdings=holdings_record(reader, description),
+        splits=tuple((split["asset"], split["turn"]) for split in run.manifest.details.get("splits", ())),
     )
 
 

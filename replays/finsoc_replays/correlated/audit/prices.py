@@ -1,16 +1,16 @@
 """What the price had done before each answer, and what it did next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor.momentum import HORIZONS, momentum
-from finsoc_engine.monitor.splits import RATIOS
+from finsoc_engine.monitor.splits import MIN_SHARED_JUMP
 from finsoc_replays.correlated.audit.stances import StanceMatrix
 
 LONGEST = HORIZONS[-1]
-NEAR_SPLIT = 0.1  # in the log of the price
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,15 @@ class PriceMoves:
     splits: int  # moves that were left out
 
 
-def price_moves(answers: StanceMatrix, may_split: bool) -> PriceMoves:
-    """Return each cell's momentum and next return. With `may_split`, a move of about a split's ratio is neither."""
+def price_moves(answers: StanceMatrix) -> PriceMoves:
+    """Return each cell's momentum and next return. A move across a share split is neither."""
     order, cells = answers.by_series, len(answers.step)
     features, priced = [np.empty((cells, 0), np.float32)], answers.price > 0
     next_return, splits, rules = np.full(cells, np.nan), 0, None
+    turn = answers.turns["turn"]
     if priced.any():
         series = answers.series[order]
-        before, after, splits = _log_returns(answers.price[order], series, may_split)
+        before, after, splits = _log_returns(answers.price[order], series, turn[answers.step[order]], answers.splits)
         next_return[order] = np.expm1(after)
         returns, place = _spaced(before, series)
         place[order] = place.copy()
@@ -40,18 +41,23 @@ def price_moves(answers: StanceMatrix, may_split: bool) -> PriceMoves:
     market = answers.market[answers.step]
     if ((market > 0) & (market != answers.price)).any():
         episode = answers.turns["episode"]
-        returns, place = _spaced(_log_returns(answers.market, episode, may_split)[0], episode)
+        returns, place = _spaced(_log_returns(answers.market, episode, turn, answers.splits)[0], episode)
         features.append(momentum(returns).take(place[answers.step], axis=0))
         rules = rules or TrendRules(returns, place[answers.step], episode[answers.step])
     return PriceMoves(np.concatenate(features, axis=1), rules, priced | (market > 0), next_return, splits)
 
 
-def _log_returns(price: Array, series: Array, may_split: bool) -> tuple[Array, Array, int]:
+def _log_returns(
+    price: Array, series: Array, turn: Array, known: Sequence[tuple[int, int]]
+) -> tuple[Array, Array, int]:
     """For rows in order of series and time: the move into each (0 if unknown), the move out (NaN), and the splits."""
     rows = np.flatnonzero(price > 0)
     move, kept = np.diff(np.log(price[rows])), np.diff(series[rows]) == 0
-    large = np.flatnonzero(kept & may_split & (np.abs(move) > np.log(RATIOS[0]) - NEAR_SPLIT))
-    splits = large[np.abs(np.abs(move[large, None]) - np.log(RATIOS)).min(axis=1) <= NEAR_SPLIT]
+    large = np.flatnonzero(kept & (np.abs(move) > MIN_SHARED_JUMP))
+    keys, ends = np.sort([(asset + 1 << 32) + at for asset, at in known]), rows[np.stack([large, large + 1])]
+    # The overall price may stand for an asset's.
+    passed = sum(keys.searchsorted(turn[ends] + own, "right") for own in (0, series[ends].astype(np.int64) << 32))
+    splits = large[np.diff(passed, axis=0)[0] > 0]
     kept[splits] = False
     before, after = np.zeros(len(price)), np.full(len(price), np.nan)
     before[rows[1:][kept]] = after[rows[:-1][kept]] = move[kept]

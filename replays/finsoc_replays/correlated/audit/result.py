@@ -61,13 +61,13 @@ def audit_run(run: Run, cell: int = 0) -> Audit:
     decomposition = decompose_run(run) if has_ground_truth(run) else []
     with Reader([run]) as reader:
         answers = load(reader, run, cell)
-        found = find(answers, may_split=is_log)
+        found = find(answers)
         if decomposition:
             found = _by_errors(found, decomposition[cell])
         asked = checks.run_checks(reader, run, cell, answers, found.effective_agents)
     notes = [f"This is cell {cell} of the sweep's {len(cells)}; --cell chooses another."] if len(cells) > 1 else []
     if found.splits:
-        notes.append(f"Left out of the returns: {counted(found.splits, 'price move')} of about a split's ratio.")
+        notes.append(f"Left out of the returns: {counted(found.splits, 'price move')} across a share split.")
     if found.payoff.veto.priced and any(series.name == "fundamental" for series in cells[cell].description.series):
         notes.append("The agents' orders move this price: returns include that, and a real veto would change them.")
     return Audit(

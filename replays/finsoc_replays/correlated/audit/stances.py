@@ -32,6 +32,7 @@ class StanceMatrix:
     warned: Array  # per cell: an alarm stood that makes `veto` block
     left_out: list[str]
     holdings: HoldingsRecord | None = None
+    splits: tuple[tuple[int, int], ...] = ()  # the asset, or -1 for the overall price, and the turn
 
     @cached_property
     def present(self) -> Array:
