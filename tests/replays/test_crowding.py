@@ -221,3 +221,10 @@ def test_crowding_is_judged_only_with_positions_and_stress(finsoc, imported):
         status, said = gate(**cells)
         assert (status, f"Crowding could not be judged: {reason}" in said) == (1, True)
     assert gate(weight=1, stress="10%")[0] == 0
+
+
+@pytest.mark.parametrize("spelling", ["Nestle\u0301 SA", "NESTLÉ  SA", "Nestlé SA."])
+def test_the_veto_blocks_on_an_asset_however_its_name_is_spelt(spelling):
+    alarms = [{"kind": "crowding", "level": "warning", "asset": "Nestlé SA", "side": "long", "message": ""}]
+    assert not veto({"a": "buy", "b": "buy"}, alarms=alarms, asset=spelling)
+    assert veto({"a": "buy", "b": "buy"}, alarms=alarms, asset="Roche")

@@ -7,6 +7,7 @@ from typing import Any
 from finsoc_engine.arrays import Array
 from finsoc_engine.monitor import LEVELS
 from finsoc_replays.logs.actions import ActionReader, CallOutcome
+from finsoc_replays.logs.names import name_key
 from finsoc_replays.logs.parsing.cells import cell_text
 
 Counts = int | Array
@@ -103,7 +104,7 @@ def objections(sells: Counts, holds: Counts, buys: Counts, missing: Counts, alar
 
 
 def _blocks(alarm: Mapping[str, Any], asset: str | None, lean: int) -> bool:
-    elsewhere = asset and alarm.get("asset") and alarm["asset"].casefold() != asset.strip().casefold()
+    elsewhere = asset and alarm.get("asset") and name_key(alarm["asset"]) != name_key(asset)
     warns = alarm["kind"] in BLOCKING_KINDS and alarm["level"] in LEVELS[BLOCKING_LEVEL:]
     return (
         warns and alarm.get("end_turn") is None and not elsewhere and EXIT_TRADES.get(alarm.get("side"), 0) * lean <= 0
