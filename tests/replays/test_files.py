@@ -84,6 +84,34 @@ def test_day_and_month_are_settled_by_another_date_or_by_the_user():
         times("01/02/2026")
 
 
+@pytest.mark.parametrize("dates", [("03/13/2026", "14/03/2026"), ("14/03/2026", "03/13/2026")])
+def test_dates_in_both_orders_are_refused_unless_the_user_chooses_one(dates):
+    with pytest.raises(InputError, match=f"'{dates[1]}' has the (day|month) first, and other dates have the"):
+        times("03/04/2026", *dates)
+    assert times("03/04/2026", *dates, order="dmy").count(None) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2026-03-13,100\n2026-03-14,101\n", "no header .* looks like data"),
+        ("date close\n2026-03-13 100\n", "'date close' is a single cell"),
+        ("<!DOCTYPE html>\n<p>Not found</p>\n", "is a single cell"),
+        ("{'date': '2026-03-13', 'close': 100}\n", "is not plain JSON"),
+        ("Export, March\nTag,Erster,Letzter\n2026-03-13,1,2\n", "Its columns are: 'Tag', 'Erster'"),
+    ],
+)
+def test_a_file_without_a_header_is_not_said_to_lack_one_column(tmp_path, text, cause):
+    (tmp_path / "prices.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_prices(tmp_path / "prices.csv")
+
+
+def test_invisible_characters_in_a_header_do_not_matter(tmp_path):
+    (tmp_path / "prices.csv").write_text("\ufeff\ufeffdate,close\u200b\n2026-03-13,100\n")
+    assert read_prices(tmp_path / "prices.csv").series[""][1].tolist() == [100]
+
+
 def test_a_time_zone_applies_only_to_times_without_one():
     read = times("2026-01-05 09:30", "2026-07-06 09:30", "2026-07-06 09:30Z", zone="America/New_York")
     assert [text[11:16] for text in read] == ["14:30", "13:30", "09:30"]

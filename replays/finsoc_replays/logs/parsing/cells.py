@@ -19,6 +19,7 @@ Column = Any
 
 FILE_NAME, FILE_NUMBER = "file name", "file number"  # columns of a log that has several files
 NOTHING = frozenset({"", "-", "—", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "\\n"})
+_INVISIBLE = str.maketrans("", "", "\0\u200b\ufeff")
 
 
 class UndecidedError(InputError):
@@ -115,7 +116,7 @@ def lengths(texts: Column) -> Array:
 
 def tidy(text: str) -> str:
     """Normalize the accents, full-width letters and spaces of a text."""
-    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
 
 
 def storable(text: str) -> str:

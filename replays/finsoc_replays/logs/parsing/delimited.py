@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from finsoc_engine.errors import InputError
-from finsoc_replays.logs.parsing.cells import blank, column_of, with_problem
-from finsoc_replays.logs.parsing.fields import Fields
+from finsoc_replays.logs.parsing.cells import blank, column_of, quoted, with_problem
+from finsoc_replays.logs.parsing.fields import Fields, NotATableError
 from finsoc_replays.logs.parsing.limits import MAX_COLUMNS, past_limit
 from finsoc_replays.logs.parsing.nested import OTHER
 from finsoc_replays.logs.parsing.torn import LINE, TORN, Records, TornCsv, split_cells
@@ -38,6 +38,8 @@ class Delimited:
         if fields.may_be_nested(self.columns) and (self.columns or (b"{" in head and b"{" not in head[: self.start])):
             self._others = {OTHER + header: place for place, header in enumerate(headers) if header}
         else:
+            if line and not self.columns:
+                _refuse_no_header(line[0].decode().strip(), headers, where)
             fields.require(self.columns, headers, where)
         self.headers, self._usual, self._widest = headers, len(headers), len(headers) + MAX_EXTRA_CELLS
         edge, cell = re.escape(self.separator.encode()) + rb"\r\n", rb'"(?:[^"]++|"")*+"'
@@ -177,17 +179,30 @@ def is_title(lines: bytes, fields: Fields) -> bool:
     return len(top) < MAX_TITLE_LINES and not any(sum(map(bool, row)) > 2 or fields.spellings(row) for row in rows)
 
 
+def _refuse_no_header(line: str, cells: list[str], where: str) -> None:
+    """Raise an error if the likeliest header is no header at all, since mapping a column would then not help."""
+    if re.search(r"""\{\s*["']""", line):
+        cause = "is not plain JSON. Write one object a line, with double quotes and nothing before it"
+    elif len(cells) == 1:
+        cause = "is a single cell. Save it as CSV, with commas, semicolons, tabs or bars between the cells"
+    elif any(re.match(r"\s*\d+[-/.:]\d", cell) for cell in cells):
+        cause = "looks like data. Add a line above it that names the columns"
+    else:
+        return
+    raise NotATableError(f"{where} has no header in its first {MAX_TITLE_LINES} lines, and {quoted(line)} {cause}.")
+
+
 def _header(head: bytes, fields: Fields) -> tuple[int, re.Match[bytes] | None, str, list[str]]:
     """The first of the top lines that names the most fields: its number, its place, its separator and its cells."""
     best: tuple[int, re.Match[bytes] | None, str, list[str]] = 0, None, ",", []
-    most = (0, False)
+    most = (0, 0)
     top = head[:MAX_HEADER_BYTES]
     top = top[: max(top.rfind(b"\n"), top.rfind(b"\r")) + 1]
     for number, line in enumerate(islice(LINE.finditer(top), MAX_TITLE_LINES), 1):
         for separator in SEPARATORS:
             headers = split_cells(line[0].decode().rstrip("\r\n"), separator)
             named = fields.spellings(headers[: MAX_COLUMNS + 1])
-            if (score := (len(named), len(headers) > 1)) > most or not best[3]:
+            if (score := (len(named), min(len(headers), 3))) > most or not best[3]:
                 best, most = (number, line, separator, headers), score
             if len(headers) > 1 and all({*named, *fields.given_columns} & set(group) for group in fields.required):
                 return number, line, separator, headers

@@ -35,6 +35,7 @@ SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6
 _EARLIEST, _LATEST = -25_567 * DAY, 84_006 * DAY  # 1900 to 2200
 
 _MONTHS = ("january february march april may june july august september october november december").split()  # noqa: SIM905
+_FIRST = {"dmy": "day", "mdy": "month", "ymd": "year"}
 _NOISE = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of)\b|[年月日]")
 _DATE_AND_HOUR = re.compile(r"(.*?)(?:[\s,;_]+|(?<=\d)t)(\d\d?):")
 _AFTER_HOUR = re.compile(
@@ -189,8 +190,16 @@ class TimeReader:
                     advice = f"Say which with {spell('dates', 'dmy')} or {spell('dates', its_order)}."
                 raise UndecidedError(f"In {where}, {quoted(day)} may have the day or the {other} first. {advice}")
             if order:
-                self._ways[{"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]] = None
+                self._ways[f"{_FIRST[order]} first"] = None
         start = _day(parts, order)
+        if start is None and self.learnt and order and (own := _order_shown([day])):
+            advice = "Write them all as year-month-day."
+            if spell := self._spell:
+                advice += f" With {spell('dates', order)}, the rows that do not fit that order are left out."
+            raise UndecidedError(
+                f"In {where}, {quoted(day)} has the {_FIRST[own]} first, and other dates have the "
+                f"{_FIRST[order]} first. So a date such as 03/04 could be either. {advice}"
+            )
         return NO_TIME if start is None else start, False
 
 
