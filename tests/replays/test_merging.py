@@ -12,6 +12,7 @@ from finsoc_replays.logs.live import LiveSetup
 from finsoc_replays.logs.options import LogOptions
 from finsoc_replays.logs.teams import Teams
 from finsoc_replays.store import Reader, attach, merging, part_writer
+from finsoc_replays.store.last_parts import LastParts
 from logs_made import AGENTS, stored, team_rows
 
 ROWS = [row | {"reasoning": f"reason {number}"} for number, row in enumerate(team_rows(14))]
@@ -110,3 +111,22 @@ def test_a_stop_cancels_a_long_merge_and_leaves_the_parts(store, monkeypatch, ca
     files = sorted(run.folder.iterdir())
     merge(run)
     assert sorted(run.folder.iterdir()) == files and not caplog.text
+
+
+def test_a_program_that_sends_one_batch_at_each_start_does_not_rewrite_the_whole_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(part_writer, "PART_BYTES", 0)
+    monkeypatch.setattr(merging, "MIN_PARTS", 99)
+    store, size, copied, replaced = Store(tmp_path), 2 * len(AGENTS), [], LastParts.replaced
+
+    def counted(parts, pending):
+        old, rows = replaced(parts, pending)
+        copied.append(len(dict(rows)["decisions"]))
+        return old, rows
+
+    monkeypatch.setattr(LastParts, "replaced", counted)
+    for start in range(0, 5 * size, size):
+        teams = Teams(LiveSetup(store, "desk", "listen", "the test", LogOptions()))
+        teams.add(table_of(ROWS[max(0, start - 1) : start + size - 1]))
+        teams.close()
+    assert len(copied) == 4 and max(copied[2:]) == size
+    assert store.sql(REASONS)["reasoning"].to_pylist() == [row["reasoning"] for row in ROWS[: 5 * size - 1]]

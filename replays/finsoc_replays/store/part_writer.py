@@ -55,6 +55,7 @@ class PartWriter:
         replaced, rows = inherited.replaced(pending)
         if replaced:
             self._begin(self._run.part_path(part_numbers(replaced[0])[0], part_numbers(self.next_path())[1]), rows)
+            self._open[-1].full = self._open[-1].bytes > PART_BYTES  # or every restart could copy it again, ever larger
             self._run.remove_replaced_parts()
 
     def end_part(self) -> None:
