@@ -130,3 +130,15 @@ def test_a_program_that_sends_one_batch_at_each_start_does_not_rewrite_the_whole
         teams.close()
     assert len(copied) == 4 and max(copied[2:]) == size
     assert store.sql(REASONS)["reasoning"].to_pylist() == [row["reasoning"] for row in ROWS[: 5 * size - 1]]
+
+
+@pytest.mark.parametrize(("lost", "named"), [(slice(0, 1), "part-0001.duckdb"), (slice(1, 3), "part-0002-0003.duckdb")])
+def test_a_copy_that_missed_some_parts_says_so(store, caplog, lost, named):
+    run = store.find("desk")
+    for part in run.parts()[lost]:
+        part.unlink()
+    with Reader([run]) as reader:
+        reader.refresh()
+        reader.refresh()
+        assert 0 < len(reader.sql(REASONS)) < len(ROWS[:-3]) and reader.partly_read() == {run.id}
+    assert caplog.text.count(f"{named}: it is missing") == 1

@@ -74,6 +74,13 @@ class Attachments:
                 self._reject(part, str(error))
         return len(self.damaged) > known
 
+    def skip(self, part: Path, reason: str) -> None:
+        """Count a part as damaged, and say so once."""
+        if part not in self.damaged:
+            self.damaged[part] = f"{part.parent.name}/{part.name}"
+            if not self._quiet:
+                log.warning("Skipping the damaged part %s: %s", self.damaged[part], reason.splitlines()[0])
+
     def _open(self, part: Path) -> bool:
         logs = [Path(f"{part}{end}") for end in _LOGS] if os.path.lexists(f"{part}.wal") else []
         if any(file.is_symlink() or not file.is_file() for file in (part, *filter(os.path.lexists, logs))):
@@ -101,9 +108,7 @@ class Attachments:
     def _reject(self, part: Path, reason: str) -> bool:
         self.detach(part)
         if os.path.lexists(part):
-            self.damaged[part] = f"{part.parent.name}/{part.name}"
-            if not self._quiet:
-                log.warning("Skipping the damaged part %s: %s", self.damaged[part], reason.splitlines()[0])
+            self.skip(part, reason)
         return False
 
 

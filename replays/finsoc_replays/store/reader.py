@@ -167,7 +167,11 @@ class Reader:
 
     def _find_parts(self) -> list[Path]:
         """Catch up with the feeds of the live parts, and return the closed ones."""
-        parts = {part: run for run in self.runs for part in run.parts()}
+        parts: dict[Path, RunFolder] = {}
+        for run in self.runs:
+            parts |= dict.fromkeys(listed := run.parts(), run)
+            for part in run.missing_parts(listed):
+                self._attachments.skip(part, "it is missing. If the run is a copy, copy it again.")
         self._feeds = {
             part: self._feeds[part]
             for part, run in parts.items()

@@ -6,6 +6,7 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -104,6 +105,11 @@ class RunFolder:
     def parts(self) -> list[Path]:
         """Return the parts in order, without stray copies such as "part-0001 2.duckdb", which would double rows."""
         return [file for file, is_replaced in self._part_files() if file.suffix == PART and not is_replaced]
+
+    def missing_parts(self, parts: list[Path]) -> list[Path]:
+        """Return the gaps between a team's parts, as in a copy that was made while its writer merged some."""
+        ranges = [(0, 0), *map(part_numbers, parts)] if "team" in self.manifest.details else []
+        return [self.part_path(last + 1, first - 1) for (_, last), (first, _) in pairwise(ranges) if first > last + 1]
 
     def part_path(self, first: int, last: int) -> Path:
         """Return the path of the part that has this range of numbers."""
