@@ -1,5 +1,6 @@
 """Writers killed at random moments, and crowded stores. `make soak` runs the long cases."""
 
+import json
 import os
 import random
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from finsoc_replays import Store
+from finsoc_replays import Recorder, Store
 from finsoc_replays.store import Reader
 from finsoc_replays.verify import verify
 from model_server import ModelServer
@@ -138,13 +139,20 @@ def test_a_read_only_store_can_be_read_and_says_that_it_cannot_be_written(store)
     bound = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []  # root ignores permissions
     if bound and not shutil.which("setpriv"):
         pytest.skip("cannot give up root's right to write")
+
+    def finsoc(*arguments):
+        return subprocess.run([*bound, sys.executable, "-m", "finsoc_tui", *arguments], capture_output=True, text=True)
+
+    with Recorder("desk", store) as recorder:
+        recorder.record("ann", "buy")
+        recorder.flush()
+        (recorder.run.folder / "writer.lock").chmod(0o444)
+        live = finsoc("sql", "SELECT runs.status, agent FROM runs JOIN decisions USING (run)", "--json")
+    assert (json.loads(live.stdout), live.stderr) == ([{"status": "running", "agent": "ann"}], "")
     run = stored(store, "bank-run")
     (run.folder / "manifest.json").write_text(run.manifest.model_copy(update={"status": "running"}).model_dump_json())
     for path in (*store.path.rglob("*"), store.path):
         path.chmod(0o555)
-
-    def finsoc(*arguments):
-        return subprocess.run([*bound, sys.executable, "-m", "finsoc_tui", *arguments], capture_output=True, text=True)
 
     assert "interrupted" in finsoc("runs").stdout and finsoc("verify", "latest").returncode == 0
     for refused in (finsoc("run", "market"), finsoc("resume", "latest")):

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 
 def physical_memory() -> float:
@@ -26,6 +27,19 @@ def allow_open_files(wanted: int) -> int:
             resource.RLIMIT_NOFILE, (wanted if most == resource.RLIM_INFINITY else min(wanted, most), most)
         )
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def is_locked(path: Path) -> bool:
+    """Return whether a file has an exclusive `flock`, without needing write access to it. False on Windows."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False
 
 
 def ignore_sigint() -> None:

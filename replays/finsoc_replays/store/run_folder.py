@@ -13,6 +13,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from finsoc_engine.errors import InputError
+from finsoc_engine.posix import is_locked
 from finsoc_replays.store.files import stamp_of
 from finsoc_replays.store.header import RunHeader
 from finsoc_replays.store.manifest import FILE_NAME, Manifest, Status, read_manifest
@@ -92,8 +93,8 @@ class RunFolder:
                 return False
         except Timeout:
             return True
-        except OSError:
-            return False
+        except OSError:  # the store is another user's, or is mounted read-only
+            return is_locked(lock)
 
     def status(self) -> Status:
         """Return "running", "complete" or "interrupted". A run whose writer has died is interrupted."""
