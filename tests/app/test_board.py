@@ -116,7 +116,7 @@ async def test_a_feed_that_goes_stale_shows_although_no_turn_ends(store, monkeyp
 
 
 def test_an_agents_turn_has_failed_only_if_all_its_replies_have(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(history, "COUNTED_ROWS_AT_ONCE", 12)
+    monkeypatch.setattr(history, "ROWS_AT_ONCE", 3)
     failures = {("a", 2, "X"), ("a", 3, "X"), ("a", 3, "Y"), *(("c", 1, asset) for asset in "XY")}
     rows = [
         {"turn": turn, "agent": agent, "asset": asset, "price": turn if asset == "X" or turn < 3 else ""}

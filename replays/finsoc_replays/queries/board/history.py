@@ -14,14 +14,14 @@ from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.logs.amounts import Beside
 from finsoc_replays.logs.positions import FIRST, find_snapshots
 from finsoc_replays.queries.episode import ANSWERED, LONG, SHORT, SILENT, Episode, Grid
-from finsoc_replays.store import KNOWN, Reader, at_most, select
+from finsoc_replays.store import KNOWN, Reader, Selection, at_most, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.store.signal_counts import agent_turns
 
-ROWS_AT_ONCE = 400_000  # where holdings are read. Other rows are only counted
-COUNTED_ROWS_AT_ONCE = 2_000_000
+ROWS_AT_ONCE = 400_000  # where every row is read
+COUNTED_STEPS = 5  # are taken at once where most rows are only counted
 MAX_CHECKPOINTS = 64
-MAX_STEPS, MAX_STEP_TURNS = 8, 50_000
+MAX_STEPS, MAX_STEP_TURNS = 8, 20_000
 
 
 @dataclass
@@ -31,6 +31,7 @@ class TeamRecord:
     turn: int = 0
     holdings: Rows = field(default_factory=dict)  # the latest row of each agent on each asset, by asset and agent
     prices: Rows = field(default_factory=dict)  # the latest of each asset
+    may_have_snapshots: bool = False  # an agent gives weights or no actions, so every row must be read
     _of_agents: State = field(default_factory=dict)
 
     def by_agent(self, name: str, agents: int) -> Array:
@@ -61,13 +62,24 @@ class TeamRecord:
         latest = {"asset": asset, "turn": prices["last_turn"], "price": prices["last_price"]}
         self.prices = _latest(self.prices, latest, 1, description)
         if CROWDING in description.series:
-            columns = "turn", "asset", "agent", "stance", "position", "weight"
-            rows = to_numpy(decisions.where(status=DecisionStatus.OK).read(*columns, fill={"asset": -1, "stance": 0}))
-            rows["holding"] = np.where(np.isnan(rows["weight"]), rows["position"], rows["weight"])
-            rows = take(rows, np.flatnonzero(~np.isnan(rows["holding"])))
-            self.holdings = _latest(self.holdings, rows, agents, description)
-            self.by_agent("lists_only", agents)[decisions.where(cause=FIRST).aggregate("agent")["agent"].to_numpy()] = 1
-            self._find_snapshots(rows, turns, agents)
+            self._read_holdings(decisions, turns, description)
+
+    def _read_holdings(self, decisions: Selection, turns: range, description: Description) -> None:
+        agents, valid = len(description.agents), decisions.where(status=DecisionStatus.OK)
+        lists_only = self.by_agent("lists_only", agents)
+        lists_only[decisions.where(cause=FIRST).aggregate("agent")["agent"].to_numpy()] = 1
+        self.may_have_snapshots = self.may_have_snapshots or lists_only.any() or valid.where(weight=KNOWN).exists()
+        if not self.may_have_snapshots:  # only the latest rows count, and whether an agent has ever written a 0
+            latest = valid.where(position=KNOWN).aggregate("agent", "asset", turn=("max", "turn"))
+            zeros = valid.where(position=0).aggregate("agent", turn=("max", "turn"))
+            valid = valid.where(turn=sorted({*latest["turn"].to_pylist(), *zeros["turn"].to_pylist()}))
+        columns = "turn", "asset", "agent", "stance", "position", "weight"
+        rows = to_numpy(valid.read(*columns, fill={"asset": -1, "stance": 0}))
+        rows["holding"] = np.where(np.isnan(rows["weight"]), rows["position"], rows["weight"])
+        if (is_unknown := np.isnan(rows["holding"])).any():
+            rows = take(rows, np.flatnonzero(~is_unknown))
+        self.holdings = _latest(self.holdings, rows, agents, description)
+        self._find_snapshots(rows, turns, agents)
 
     def _find_snapshots(self, rows: Rows, turns: range, agents: int) -> None:
         """Record each agent's last turn that lists all its holdings.
@@ -105,12 +117,13 @@ class TeamHistory:
         """Return the record as of a turn that has been scored."""
         kept = (record for record in (*self._checkpoints, self._last) if record.turn <= turn)
         record = max(kept, key=lambda record: record.turn)
-        most = ROWS_AT_ONCE if CROWDING in description.series else COUNTED_ROWS_AT_ONCE
-        step = max(1, most // (max(1, len(description.assets)) * max(1, len(description.agents))))
-        if turn - record.turn > MAX_STEPS * step:  # a log that names few of its assets in a turn takes longer steps
+        short = max(1, ROWS_AT_ONCE // (max(1, len(description.assets)) * max(1, len(description.agents))))
+        if turn - record.turn > MAX_STEPS * short:  # a log that names few of its assets in a turn takes longer steps
             rows = select(reader, "decisions", turn=range(record.turn + 1, turn + 1)).count()
-            step = max(step, min(most * (turn - record.turn) // max(1, rows), MAX_STEP_TURNS))
+            short = max(short, min(ROWS_AT_ONCE * (turn - record.turn) // max(1, rows), MAX_STEP_TURNS))
         while record.turn < turn:
+            reads_all = record.may_have_snapshots or (CROWDING in description.series and not record.turn)
+            step = short if reads_all else short * COUNTED_STEPS
             record = record.through(min(turn, (record.turn // step + 1) * step), reader, description)
             if record.turn % step == 0:
                 self._checkpoints.append(record)
