@@ -11,7 +11,7 @@ from finsoc_replays.api.analyses import alarms
 from finsoc_replays.queries.board import history
 from finsoc_replays.queries.board.evidence import asset_page, finding, side_notes
 from finsoc_replays.queries.board.rows import Board
-from finsoc_replays.queries.episode import Episode
+from finsoc_replays.queries.episode import LONG, SHORT, SILENT, Episode
 from finsoc_replays.queries.narrative import read_narrative
 from finsoc_replays.store import Reader
 from finsoc_replays.store.alarm_state import alarm_state
@@ -135,3 +135,33 @@ def test_an_agents_turn_has_failed_only_if_all_its_replies_have(store, tmp_path,
     }
     assert [agent.failed for agent in early.agents] == [1, 0, 0]
     assert [board.row(asset).price for board in (last, early) for asset in (0, 1)] == [7, 2, 2, 2]
+
+
+def test_a_grid_shows_a_holding_from_before_its_first_turn(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("finsoc_replays.queries.episode.GRID_TURNS", 2)
+    trades = {(2, "a", "X"): 5, (3, "b", "X"): -5, (4, "c", "Y"): 5, (1, "d", "X"): 5, (5, "d", "X"): 0}
+    rows = [{"turn": turn, "agent": "e", "asset": "Y", "action": "hold", "position": 1} for turn in range(1, 10)]
+    rows += [
+        {"turn": turn, "agent": agent, "asset": asset, "action": "buy" if held > 0 else "sell", "position": held}
+        for (turn, agent, asset), held in trades.items()
+    ]
+    run = imported(store, tmp_path, [row | {"price": 10} for row in sorted(rows, key=lambda row: row["turn"])])
+    with Reader([run]) as reader:
+        episode = Episode(run, reader, 0, asset=0)
+        grid = history.TeamHistory().with_holdings(episode.grid(reader, 9, 0), reader, episode)
+    assert grid.turns == range(8, 10) and grid.stance.tolist() == [[LONG, SHORT, SILENT, SILENT, SILENT]] * 2
+
+
+def test_an_agent_who_once_wrote_a_zero_keeps_its_holdings_when_it_turns_to_weights(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(history, "ROWS_AT_ONCE", 1)
+    trades = [("buy", 2), ("sell", 0), ("buy", 4), ("buy", 6), ("hold", 6)]
+    rows = [
+        {"turn": turn, "agent": "a", "asset": "X", "action": action, "position": held, "weight": ""}
+        for turn, (action, held) in enumerate(trades, 1)
+    ]
+    rows.append({"turn": 6, "agent": "a", "asset": "Y", "action": "buy", "position": "", "weight": 1})
+    run, team = imported(store, tmp_path, rows), history.TeamHistory()
+    with Reader([run]) as reader:
+        early, last = (team.at(turn, reader, run.manifest.cells[0].description) for turn in (5, 6))
+    assert not early.may_have_snapshots and early.holdings["holding"].tolist() == [6]
+    assert last.holdings["holding"].tolist() == [6, 1] and not last.by_agent("snapshot_turn", 1).any()

@@ -14,7 +14,7 @@ from finsoc_engine.schema import DecisionStatus
 from finsoc_replays.logs.amounts import Beside
 from finsoc_replays.logs.positions import FIRST, find_snapshots
 from finsoc_replays.queries.episode import ANSWERED, LONG, SHORT, SILENT, Episode, Grid
-from finsoc_replays.store import KNOWN, Reader, Selection, at_most, select
+from finsoc_replays.store import KNOWN, Reader, Selection, select
 from finsoc_replays.store.columns import to_numpy
 from finsoc_replays.store.signal_counts import agent_turns
 
@@ -111,11 +111,15 @@ class TeamHistory:
 
     def __init__(self) -> None:
         self._checkpoints = [TeamRecord()]
-        self._last = TeamRecord()
+        self._last = self._before_grid = TeamRecord()
 
     def at(self, turn: int, reader: Reader, description: Description) -> TeamRecord:
         """Return the record as of a turn that has been scored."""
-        kept = (record for record in (*self._checkpoints, self._last) if record.turn <= turn)
+        self._last = self._read_to(turn, reader, description)
+        return self._last
+
+    def _read_to(self, turn: int, reader: Reader, description: Description) -> TeamRecord:
+        kept = (record for record in (*self._checkpoints, self._last, self._before_grid) if record.turn <= turn)
         record = max(kept, key=lambda record: record.turn)
         short = max(1, ROWS_AT_ONCE // (max(1, len(description.assets)) * max(1, len(description.agents))))
         if turn - record.turn > MAX_STEPS * short:  # a log that names few of its assets in a turn takes longer steps
@@ -129,7 +133,6 @@ class TeamHistory:
                 self._checkpoints.append(record)
         if len(self._checkpoints) > MAX_CHECKPOINTS:
             self._checkpoints = self._checkpoints[::2]
-        self._last = record
         return record
 
     def with_holdings(self, grid: Grid, reader: Reader, episode: Episode) -> Grid:
@@ -140,8 +143,13 @@ class TeamHistory:
         description = episode.description
         if CROWDING not in description.series or (episode.asset is None and description.assets) or not grid.turns:
             return grid
-        own = select(reader, "decisions", asset=episode.asset, turn=at_most(grid.turns[-1]), agent=grid.agents)
+        own = select(reader, "decisions", asset=episode.asset, turn=grid.turns, agent=grid.agents)
         rows = to_numpy(own.where(status=DecisionStatus.OK).read("turn", "agent", "position", "weight"))
+        self._before_grid = self._read_to(grid.turns.start - 1, reader, description)
+        if earlier := self._before_grid.holdings:
+            is_own = earlier["asset"] == (-1 if episode.asset is None else episode.asset)
+            is_own &= np.isin(earlier["agent"], grid.agents)
+            rows = stacked([{name: earlier[name][is_own] for name in rows}, rows])
         side = np.sign(np.where(np.isnan(rows["weight"]), rows["position"], rows["weight"]))
         order = np.flatnonzero(~np.isnan(side))
         order = order[np.argsort(rows["turn"][order], kind="stable")]
