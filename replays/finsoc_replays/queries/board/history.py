@@ -68,7 +68,7 @@ class TeamRecord:
         agents, valid = len(description.agents), decisions.where(status=DecisionStatus.OK)
         lists_only = self.by_agent("lists_only", agents)
         lists_only[decisions.where(cause=FIRST).aggregate("agent")["agent"].to_numpy()] = 1
-        self.may_have_snapshots = self.may_have_snapshots or lists_only.any() or valid.where(weight=KNOWN).exists()
+        self.may_have_snapshots |= bool(lists_only.any()) or valid.where(weight=KNOWN).exists()
         if not self.may_have_snapshots:  # only the latest rows count, and whether an agent has ever written a 0
             latest = valid.where(position=KNOWN).aggregate("agent", "asset", turn=("max", "turn"))
             zeros = valid.where(position=0).aggregate("agent", turn=("max", "turn"))
