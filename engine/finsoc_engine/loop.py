@@ -1,6 +1,7 @@
 """The asyncio loop that plays a batch of episodes, turn by turn."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -95,7 +96,16 @@ def batch_size(simulation: Simulation) -> int:
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, on a thread of its own: a notebook's has a loop already. Ctrl-C ends it within a turn."""
-    return thread_map(asyncio.run, [work])[0]
+    return asyncio.run(work) if _is_idle_worker() else thread_map(asyncio.run, [work])[0]
+
+
+def _is_idle_worker() -> bool:
+    """Whether this thread has no loop and gets no Ctrl-C, so that it needs no other."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return threading.current_thread() is not threading.main_thread()
+    return False
 
 
 async def play(simulation: Simulation, batch: Batch) -> AsyncIterator[Turn]:

@@ -1,6 +1,7 @@
 """Resimulating stored episodes of a funding world, to get their state before each round."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 from math import ceil
@@ -52,9 +53,16 @@ class Snapshots:
 
 
 def take_snapshots(
-    group: EpisodeGroup, most: int, including: int | None = None, with_answers: bool = False
+    group: EpisodeGroup,
+    most: int,
+    including: int | None = None,
+    with_answers: bool = False,
+    reader: Reader | None = None,
 ) -> Snapshots:
-    """Return snapshots of about `most` episodes: the first of each part, in proportion, and episode `including`."""
+    """Return snapshots of about `most` episodes: the first of each part, in proportion, and episode `including`.
+
+    `reader` is used for the one run that it has open.
+    """
     total, simulations, parts = len(group.column("episode")), dict[str, Simulation](), list[CellEpisodes]()
     for part in group.parts:
         if part.setup_key not in simulations:
@@ -65,7 +73,7 @@ def take_snapshots(
         rows = rows[(rows < ceil(len(rows) * room / total)) | (part.episodes == including)]
         if len(rows):
             parts.append(replace(part, outcomes=take(part.outcomes, rows)))
-    alike = run_sync(_resimulated(parts, with_answers))
+    alike = run_sync(_resimulated(parts, with_answers, reader))
     chosen = replace(group, parts=parts)
     setups = [_merged(simulations[setup_key], some) for setup_key, some in alike.items()]
     success = chosen.column("success").astype(bool)
@@ -79,11 +87,13 @@ def _merged(simulation: Simulation, setups: list[SetupSnapshots]) -> SetupSnapsh
     return SetupSnapshots(simulation, starts, answers, [part for setup in setups for part in setup.parts])
 
 
-async def _resimulated(parts: list[CellEpisodes], with_answers: bool) -> dict[str, list[SetupSnapshots]]:
+async def _resimulated(
+    parts: list[CellEpisodes], with_answers: bool, opened: Reader | None
+) -> dict[str, list[SetupSnapshots]]:
     """Return the snapshots of each part, by set-up. One run's parts must be adjacent, in the order of their cells."""
     played, first, alike = [], 0, dict[str, list[SetupSnapshots]]()
     for run, some in groupby(parts, lambda part: part.run):
-        with Reader([run]) as reader:
+        with nullcontext(opened) if opened and opened.runs[0].id == run.id else Reader([run]) as reader:
             played += resimulate(run, reader, np.sort(np.concatenate([part.episodes for part in some])))
     for part, (record, batch) in zip(parts, played, strict=True):
         capture = CapturingPolicy(record.groups[0].policy)

@@ -16,6 +16,7 @@ from finsoc_replays.forks.episode_groups import EpisodeGroup
 from finsoc_replays.forks.snapshots import funding_world, take_snapshots
 from finsoc_replays.stats.intervals import effective_trials, wilson
 from finsoc_replays.stats.resampling import INTERVAL_QUANTILES, resampled_clusters
+from finsoc_replays.store import Reader
 from finsoc_replays.threshold import defaults
 from finsoc_replays.threshold.emulation import EmulatorReport
 from finsoc_replays.threshold.experiment import SHORTFALL, Experiment, Question, RoundThreshold
@@ -32,14 +33,14 @@ class ExperimentRunner:
     An emulator takes the seats of models.
     """
 
-    def __init__(self, group: EpisodeGroup, question: Question) -> None:
+    def __init__(self, group: EpisodeGroup, question: Question, reader: Reader | None = None) -> None:
         self._question = question
         scenarios = {part.setup_key: part.scenario for part in group.parts}.values()
         slow = any(not Simulation.of(scenario).batched for scenario in scenarios)
         fitting, episode = slow or question.surrogate, question.episode
         wanted = question.forks or min(defaults.default_forks(part.cell.description) for part in group.parts)
         most = MAX_FITTED if fitting else min(wanted, MAX_EPISODES) if episode is None else 0
-        self.sample = sample = take_snapshots(group, most, episode, with_answers=fitting)
+        self.sample = sample = take_snapshots(group, most, episode, with_answers=fitting, reader=reader)
         self.subjects = np.ones(len(sample), bool) if episode is None else sample.episodes == episode
         rounds, shares = self._grid()
         self.rollout_runner = RolloutRunner(

@@ -10,7 +10,7 @@ from finsoc_replays.forks.emulator.fitting import TALK_OR_MEMORY
 from finsoc_replays.forks.episode_groups import EpisodeGroup
 from finsoc_replays.output.pages import Page
 from finsoc_replays.output.result import Result
-from finsoc_replays.store import Run
+from finsoc_replays.store import Reader, Run
 from finsoc_replays.threshold.causal import ExperimentRunner
 from finsoc_replays.threshold.experiment import Experiment, Question, RoundThreshold
 from finsoc_replays.threshold.fork_search import stored_forks
@@ -46,17 +46,19 @@ def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool:
         runs, by_emulator = [run], by_emulator and not question.memory
     groups = question.groups(runs, pool)
     observed, experiments = [observe(group) for group in groups], list[Experiment]()
-    for group in tracked(groups, "Measuring set-ups"):
-        experiment, rounds = _experiment(group, question, _how_to_ask(group, question, len(runs)), by_emulator)
-        experiments.append(experiment)
-        with task("Rolling out rounds", len(experiment.rounds)) as progress:
-            for _ in rounds:
-                progress.done, progress.total = progress.done + 1, len(experiment.rounds)  # it may add rounds
+    with Reader(runs[:1]) as reader:  # opening one for each cell of a sweep takes a sixth of the time
+        for group in tracked(groups, "Measuring set-ups"):
+            how_to_ask = _how_to_ask(group, question, len(runs))
+            experiment, rounds = _experiment(group, question, reader, how_to_ask, by_emulator)
+            experiments.append(experiment)
+            with task("Rolling out rounds", len(experiment.rounds)) as progress:
+                for _ in rounds:
+                    progress.done, progress.total = progress.done + 1, len(experiment.rounds)  # it may add rounds
     return Threshold(observed, [needed for done in experiments for needed in done.needed], experiments)
 
 
 def _experiment(
-    group: EpisodeGroup, question: Question, how_to_ask: str, by_emulator: bool
+    group: EpisodeGroup, question: Question, reader: Reader, how_to_ask: str, by_emulator: bool
 ) -> tuple[Experiment, Iterable[None]]:
     """Return a group's experiment, and the steps that fill in the rounds which it lacks."""
     if not len(group.column("episode")):
@@ -69,7 +71,7 @@ def _experiment(
     elif any(played.talks_or_remembers and (question.surrogate or not played.batched) for played in simulations):
         result = Experiment.declined(group, question, f"{TALK_OR_MEMORY} For real forks, {how_to_ask}.")
     else:
-        runner = ExperimentRunner(group, question)
+        runner = ExperimentRunner(group, question, reader)
         runner.seat_emulators(how_to_ask)
         return runner.result, runner.fill()
     if question.episode is not None and not question.brief:
