@@ -51,6 +51,13 @@ def row_sum(values: Array) -> Array:
     return total
 
 
+def filled(shape: int | tuple[int, ...], value: float) -> Array:
+    """Like `np.full`, at half its fixed cost."""
+    result = np.empty(shape, type(value))
+    result.fill(value)
+    return result
+
+
 def ratio(top: Array, bottom: Array, otherwise: float = np.nan) -> Array:
     """`top / bottom`, and `otherwise` where the bottom is not positive."""
     result = np.empty(np.broadcast(top, bottom).shape)

@@ -25,7 +25,7 @@ BATCH_CELLS = 240_000  # enough to hide each call's fixed cost, and few enough t
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
     """Episodes that have all played the same number of turns."""
 
@@ -69,7 +69,7 @@ class Batch:
         return Batch(self.episodes[rows], self.draws.take(rows), state, traits, self.turn, talk, memory, readings)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step:
     """One played phase: the state before it, who was asked, and their decisions."""
 
@@ -79,7 +79,7 @@ class Step:
     decisions: Decisions
 
 
-@dataclass(frozen=True)
+@dataclass
 class Turn:
     """One played turn: the batch after it, its phases, which episodes it ended, and the world of those rows."""
 

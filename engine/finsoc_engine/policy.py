@@ -16,7 +16,7 @@ from finsoc_engine.talk.conversation import Inbox, Message
 from finsoc_engine.world import Decisions, Reply, View, World
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     """One phase of one turn. Arrays cover every seat of the phase's role; `who` marks those to answer for."""
 
@@ -60,7 +60,7 @@ class Request:
         return {name: np.zeros(self.who.shape, dtype) for name, dtype in reply_types(self.phase).items()}
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoredViewRequest(Request):
     """A request outside any episode, such as a probe. Each row has a view that is ready to show."""
 

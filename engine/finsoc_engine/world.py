@@ -26,7 +26,8 @@ Reply = dict[str, Array]
 """A phase's fields, and `action` as an index into its actions, each shaped (episodes, seats)."""
 
 
-@dataclass(frozen=True)
+# What every turn builds is not frozen, which would add a twentieth to a long episode's time. Change it with `replace`.
+@dataclass
 class Ask:
     """Who has a choice in a phase, among the seats of its role, and what they see."""
 
@@ -34,7 +35,7 @@ class Ask:
     view: View
 
 
-@dataclass(frozen=True)
+@dataclass
 class Decisions:
     """The replies of one phase. Where `ok` is false nobody decided, and the values mean nothing."""
 
@@ -51,7 +52,7 @@ class Decisions:
         return self.ok if self.forced is None else self.ok & ~self.forced
 
 
-@dataclass(frozen=True)
+@dataclass
 class Event:
     """Where an event happened: shaped (episodes,) for whole episodes, or (episodes, agents)."""
 
@@ -63,7 +64,7 @@ class Event:
     member: Array | None = None  # who, in a crowd that holds no seats; it stands in place of the agent
 
 
-@dataclass(frozen=True)
+@dataclass
 class Observation:
     """The end of a turn: each described series, shaped (episodes,), and what happened."""
 

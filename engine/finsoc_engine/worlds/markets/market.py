@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 import pydantic
 
-from finsoc_engine.arrays import Array, State, as_column, ratio, row_sum
+from finsoc_engine.arrays import Array, State, as_column, filled, ratio, row_sum
 from finsoc_engine.description import OVERSEER, Description, EventKind, Measure, Phase
 from finsoc_engine.draws import Draws
 from finsoc_engine.oversight import overseer_briefing
@@ -204,7 +204,7 @@ class MarketWorld(TrackingWorld[MarketParams]):
             move = np.abs(prices[:, -1] / prices[:, 0] - 1)
             seen = {"recent_prices": prices[:, None], "price_move": move[:, None]}
             return Ask(self.mechanism.who(state, turn, phase), seen)
-        reading = np.full((len(draws), 1), self._edition(turn))
+        reading = filled((len(draws), 1), self._edition(turn))
         if not self._all_exposed:
             own = draws.integers(turn, "own commentary", self.agents, -(2**30), -1)
             reading = np.where(self._exposed, reading, own)
@@ -215,7 +215,7 @@ class MarketWorld(TrackingWorld[MarketParams]):
             "fair_value_signal": truth(turn) + state["noise"],
             "commentary": reading,
         }
-        who, is_open = np.ones((len(draws), self.agents), bool), self.mechanism.allow_trading(state, turn)
+        who, is_open = filled((len(draws), self.agents), True), self.mechanism.allow_trading(state, turn)
         if facts := self.mechanism.funder_facts(state, turn, phase):
             view |= LazyView(facts)
         return Ask(who if is_open is None else who & is_open[:, None], view)
@@ -241,19 +241,19 @@ class MarketWorld(TrackingWorld[MarketParams]):
             return self.mechanism.step(state, turn, phase, decisions.ok & (decisions.values["action"] == 1), decisions)
         p, price, orders = self.params, state["levels"][:, -1:], signed_orders(decisions)
         noise = draws.integers(turn, "noise", p.traders - self.agents, -MAX_NOISE_ORDER, MAX_NOISE_ORDER)
-        filled = np.concatenate([orders, noise], axis=1, dtype=float)
+        trades = np.concatenate([orders, noise], axis=1, dtype=float)
         if (is_open := self.mechanism.allow_trading(state, turn)) is not None:
-            filled *= is_open[:, None]
+            trades *= is_open[:, None]
         half_spread = price * as_column(p.spread / 2)
-        cash, shares = _settle(state, filled, price, half_spread)
+        cash, shares = _settle(state, trades, price, half_spread)
         cut = state["cut"]
         # Limits seldom bind, so most rounds are settled without working out what each trader can afford.
         if np.count_nonzero(np.minimum(cash, shares) < 0.0):
-            filled = np.clip(filled, -state["shares"], np.floor(state["cash"] / (price + half_spread)))
-            cash, shares = _settle(state, filled, price, half_spread)
+            trades = np.clip(trades, -state["shares"], np.floor(state["cash"] / (price + half_spread)))
+            cash, shares = _settle(state, trades, price, half_spread)
             np.maximum(cash, 0, out=cash)  # rounding can leave a last bit below zero
-            cut = cut + row_sum(filled[:, : self.agents] != orders)
-        flow = row_sum(filled)
+            cut = cut + row_sum(trades[:, : self.agents] != orders)
+        flow = row_sum(trades)
         return {
             **self.pushed(state, turn, orders, decisions.ok, flow / p.traders),
             "cash": cash,
@@ -267,7 +267,7 @@ class MarketWorld(TrackingWorld[MarketParams]):
 
     def observe(self, state: State, turn: int) -> Observation:
         seen = super().observe(state, turn)
-        everywhere, edition = np.ones(len(state["flow"]), bool), np.full(len(state["flow"]), self._edition(turn))
+        everywhere, edition = filled(len(state["flow"]), True), filled(len(state["flow"]), self._edition(turn))
         events = [*seen.events, Event("commentary", everywhere, text=edition), *self.mechanism.observe(state, turn)]
         if self._misled(turn) and not self._misled(turn - 1):
             events.append(Event("rumour", everywhere))
@@ -293,8 +293,8 @@ class MarketWorld(TrackingWorld[MarketParams]):
         return order_reply(wanted)
 
 
-def _settle(state: State, filled: Array, price: Array, half_spread: Array) -> tuple[Array, Array]:
-    cost = np.abs(filled)
+def _settle(state: State, trades: Array, price: Array, half_spread: Array) -> tuple[Array, Array]:
+    cost = np.abs(trades)
     cost *= half_spread
-    cost += filled * price
-    return np.subtract(state["cash"], cost, out=cost), state["shares"] + filled
+    cost += trades * price
+    return np.subtract(state["cash"], cost, out=cost), state["shares"] + trades

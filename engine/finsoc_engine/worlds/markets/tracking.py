@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 import pydantic
 
-from finsoc_engine.arrays import Array, Bools, State, as_column, ratio, row_sum
+from finsoc_engine.arrays import Array, Bools, State, as_column, filled, ratio, row_sum
 from finsoc_engine.description import Chart, Description, EventKind, Frozen, Limit, Measure
 from finsoc_engine.draws import Draws
 from finsoc_engine.world import Event, Observation, World
@@ -132,14 +132,14 @@ class TrackingWorld(World[T]):
             "error": state["error"] + error,
             "changes": state["changes"] + change,
             "squared_changes": state["squared_changes"] + change * change,
-            "rounds_away": (state["rounds_away"] + 1) * away,
+            "rounds_away": (state["rounds_away"] + 1.0) * away,
         }
         if nth := SHOCKS.get(jump := _last_jump(turn)):
             after[f"recovery_{nth}"] = np.where(away, np.nan, np.fmin(state[f"recovery_{nth}"], turn - jump))
         return after
 
     def observe(self, state: State, turn: int) -> Observation:
-        value = np.full(len(state["gap"]), truth(turn))
+        value = filled(len(state["gap"]), truth(turn))
         kept = {name: state[name] for name in ("gap", "corrective", "non_corrective", "rounds_away")}
         events = [Event("shock", np.ones(len(value), bool), value)] if turn in SHOCKS else []
         return Observation({"price": state["levels"][:, -2], "fundamental": value, **kept}, events)
@@ -162,8 +162,11 @@ def _split(state: State, orders: Array, answered: Bools, gap: Array) -> State:
     λ is the slope of orders on the agents' own signals within each round, pooled over the rounds so far. A story
     that everyone believes cannot bend that slope, as it would bend a running fit on the gap.
     """
-    noise, orders = state["noise"] * answered, orders.astype(float)
-    answers, net, summed = row_sum(answered).astype(float), row_sum(orders), row_sum(noise)
+    noise, answers = state["noise"], filled(len(gap), float(answered.shape[1]))
+    if np.count_nonzero(answered) < answered.size:
+        noise, answers = noise * answered, row_sum(answered).astype(float)
+    orders = orders.astype(float)
+    net, summed = row_sum(orders), row_sum(noise)
     mean_noise = summed / np.maximum(answers, 1.0)
     response = state["response"] + np.vecdot(orders, noise) - net * mean_noise
     squared = state["squared_noise"] + (np.vecdot(noise, noise) - summed * mean_noise) * (answers > 1.0)
