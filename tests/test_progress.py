@@ -12,8 +12,10 @@ import pytest
 
 import finsoc
 from finsoc_engine import progress
+from finsoc_engine.agents.rule import RulePolicy
 from finsoc_engine.progress import progress_text, task, tracked
 from finsoc_replays import progress_line
+from finsoc_replays.runner.job import Job
 from finsoc_tui.app.screens.home import HomeScreen
 from piloting import using
 
@@ -88,6 +90,34 @@ def test_a_python_call_shows_its_episodes_on_a_terminal(monkeypatch, store):
         assert finsoc.run("bank-run", episodes=1, model=waiting).episodes["success"].to_pylist() == [False]
         print("done")
         assert terminal.lines() == ["done"]
+
+
+def test_a_minor_task_shows_only_once_it_has_taken_long_itself(monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 100)
+    with task("Sweeping") as whole, task("Playing rounds", 12, is_minor=True) as part:
+        whole.started, part.done = whole.started - 100, 1
+        assert progress_text().partition(" · ")[2] == "Sweeping"
+        part.started -= 100
+        assert progress_text().partition(" · ")[2] == "Sweeping · Playing rounds: 1 of 12, about 18 min left"
+
+
+def test_one_long_episode_counts_its_turns_and_says_that_it_is_stopping(monkeypatch, store):
+    def watching(policy, request):
+        if request.turn in (3, 4):
+            seen.append(progress_text().partition(" · ")[2])
+            job.stop()
+        return decide(policy, request)
+
+    seen, decide = [], RulePolicy.decide
+    monkeypatch.setattr(RulePolicy, "decide", watching)
+    job = Job(finsoc.Scenario(world="market", params={"rounds": 90_000}), store)
+    with task(job.progress_text):
+        assert job.play().reloaded().status() == "interrupted"
+    assert seen == [
+        "0 of 1 episodes · Playing rounds: 2 of 90,000",
+        "Stopping · 0 of 1 episodes · Playing rounds: 3 of 90,000",
+    ]
+    assert progress_text() == ""
 
 
 def test_nothing_is_drawn_where_stderr_is_no_terminal(capfd):

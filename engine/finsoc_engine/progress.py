@@ -18,12 +18,15 @@ class Task:
 
     label: str | Callable[[], str]
     total: int = 0
+    is_minor: bool = False  # one of many short ones, as a rule, so it shows only if it takes long itself
     done: int = 0
     started: float = field(default_factory=time.monotonic)
 
     def text(self) -> str:
         """Return the label, the count, and the time that is left at the pace so far."""
         label, took = self.label() if callable(self.label) else self.label, time.monotonic() - self.started
+        if self.is_minor and (took < QUIET_SECONDS or not self.done):
+            return ""
         if self.total <= 1:
             return f"{label}: {self.done:,}" if self.done > self.total else label
         is_paced = took >= ESTIMATE_AFTER_SECONDS and self.total / 20 <= self.done < self.total
@@ -35,9 +38,9 @@ _tasks: list[Task] = []
 
 
 @contextmanager
-def task(label: str | Callable[[], str] = "", total: int = 0) -> Iterator[Task]:
+def task(label: str | Callable[[], str] = "", total: int = 0, is_minor: bool = False) -> Iterator[Task]:
     """Mark a block, or as a decorator a function, as work that a user may wait for. Any thread may."""
-    _tasks.append(opened := Task(label, total))
+    _tasks.append(opened := Task(label, total, is_minor))
     try:
         yield opened
     finally:

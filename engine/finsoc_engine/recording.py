@@ -13,6 +13,7 @@ from finsoc_engine.description import Phase
 from finsoc_engine.loop import Batch, Step, Turn, outlook_after, play
 from finsoc_engine.monitor import ABSENT, Block, Monitor
 from finsoc_engine.oversight import conviction_of
+from finsoc_engine.progress import Task, task
 from finsoc_engine.rows import Chunks, concatenate, decision_rows, event_rows, message_rows
 from finsoc_engine.simulation import Simulation
 from finsoc_engine.user_code import reporting_errors
@@ -36,9 +37,15 @@ async def record(
     turns = cells = 0
     # A value of the wrong type or shape from a user's class fails later, in finsoc's own code.
     classes = ", ".join(simulation.user_classes)
-    with reporting_errors(f"Using what {classes} returned") if classes else nullcontext():
+    # Episodes with models play side by side, and show their calls.
+    label, horizon = f"Playing {simulation.description.turn_word}s", simulation.description.horizon or 0
+    with (
+        reporting_errors(f"Using what {classes} returned") if classes else nullcontext(),
+        task(label, horizon, is_minor=True) if simulation.batched else nullcontext(Task("")) as progress,
+    ):
         async for turn in play(simulation, batch):
             recorder.add(turn)
+            progress.done = turn.batch.turn
             turns, cells = turns + 1, cells + len(turn.ended) * width
             if turns == max_turns or cells >= FLUSH_CELLS or not recorder.running:
                 yield recorder.flush()

@@ -149,6 +149,7 @@ class Job:
         """Return how far the job is, and what its models have used. Any thread may ask."""
         search, activity = self.plan.search, self.activity
         text = search.doing if search else f"{self.episodes_done:,} of {self.plan.episodes:,} episodes"
+        text = f"Stopping · {text}" if self._stop.is_set() else text
         return f"{text} · {activity.usage_text()} · {activity.spend_text()}" if activity else text
 
     def stop(self) -> None:
@@ -163,7 +164,8 @@ class Job:
                 try:
                     playing.result()
                 finally:
-                    self.stop()
+                    if not playing.done():  # Ctrl-C
+                        self.stop()
         except StoppedError:
             pass
         return self.run

@@ -51,7 +51,7 @@ def threshold(runs: Run | Sequence[Run], question: Question | None = None, pool:
             how_to_ask = _how_to_ask(group, question, len(runs))
             experiment, rounds = _experiment(group, question, reader, how_to_ask, by_emulator)
             experiments.append(experiment)
-            with task("Rolling out rounds", len(experiment.rounds)) as progress:
+            with task("Rolling out rounds", len(experiment.rounds), is_minor=len(groups) > 1) as progress:
                 for _ in rounds:
                     progress.done, progress.total = progress.done + 1, len(experiment.rounds)  # it may add rounds
     return Threshold(observed, [needed for done in experiments for needed in done.needed], experiments)
