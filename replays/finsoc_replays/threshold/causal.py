@@ -24,6 +24,7 @@ from finsoc_replays.threshold.round_rollouts import EmulatorError, RolloutRunner
 
 MAX_EPISODES = 2_000
 PARALLEL_ROUNDS = min(os.cpu_count() or 1, 4)  # numpy holds the GIL too often for more to help
+MIN_PARALLEL_CELLS = 1_000_000  # forks × shares × funders; smaller rounds lose more waiting for the GIL than they gain
 RESAMPLES = 400
 
 
@@ -92,8 +93,10 @@ class ExperimentRunner:
     def fill(self) -> Iterator[None]:
         """Roll out each round in turn. Where rounds were skipped, add those that the conclusions turn on."""
         result = self.result
-        for first in range(0, len(result.rounds), PARALLEL_ROUNDS):
-            for rolled in thread_map(self.rollout_runner.roll_out, result.rounds[first : first + PARALLEL_ROUNDS]):
+        cells = result.forks * len(result.shares) * self.sample.setups[0].simulation.world.width()
+        at_once = PARALLEL_ROUNDS if cells >= MIN_PARALLEL_CELLS else 1
+        for first in range(0, len(result.rounds), at_once):
+            for rolled in thread_map(self.rollout_runner.roll_out, result.rounds[first : first + at_once]):
                 self.add(rolled)
                 yield
         if result.lost_alone_from:
