@@ -130,3 +130,8 @@ def test_an_argument_of_the_wrong_type_is_named(call, argument):
 def test_a_verdict_may_be_a_dict_and_an_estimate_has_a_short_repr():
     assert api.veto({"a": {"action": "buy"}, "b": "buy"}).action == "buy"
     assert len(repr(api.estimate("bank-run", model="anthropic:claude-haiku-4-5"))) < 250
+
+
+def test_a_long_market_without_informed_traders_is_scored_to_its_end(store):
+    run = api.run("market", episodes=1, params={"informed_share": 0, "rounds": 200}, store=store)
+    assert store.sql("SELECT turn FROM turns ORDER BY turn", runs=[run])["turn"].to_pylist() == list(range(1, 201))

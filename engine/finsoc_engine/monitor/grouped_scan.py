@@ -160,9 +160,9 @@ class GroupedScan:
             sums = np.concatenate([total[:, None], sums], axis=1).cumsum(axis=1)[:, 1:]
             total[:] = sums[:, -1]
         ends = sums[:, -span.start % length :: length]
-        known = np.concatenate([marks, ends], axis=1) if ends.size else marks
+        known = np.concatenate([marks, ends], axis=1) if ends.shape[1] else marks
         step = np.arange(span.start - 1, span.stop - 1) // length
         recent: Array = sums - (known[:, :1] if self.single else known.take(step - step[0], axis=1))
-        if ends.size:
+        if ends.shape[1]:
             marks[:] = known[:, -2:]
         return recent.reshape(values.shape)
