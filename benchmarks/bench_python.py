@@ -32,6 +32,7 @@ REPEATS, ENOUGH_SECONDS = 3, 0.5
 SCENARIOS, DECISIONS, SEATS = Shape("{} scenarios", 20), Shape("{} decisions", 10_000), Shape("{} seats", 15)
 CELLS, EPISODES_A_SETUP = Shape("{} cells", 15), Shape("{} episodes a set-up", 100)
 _OPENED = ExitStack()  # closed after each row
+OVER_ALL = " over all decisions"
 
 
 class Call(NamedTuple):
@@ -43,6 +44,7 @@ class Call(NamedTuple):
     peer: Peer | None = None
     note: str = ""
     once: bool = False  # only on the larger input
+    headline: bool = False
 
     @property
     def what(self) -> str:
@@ -55,7 +57,7 @@ class Call(NamedTuple):
                 self.prepare(samples[0])()  # pays for lazy imports, which long work can bear
             ours = [self.cost(sample) for sample in samples]
         theirs = [self.peer.warm_seconds(sample) for sample in samples if self.peer]
-        return Timing(self.what, self.shape.title(samples), ours, self.peer and self.peer.name, theirs)
+        return Timing(self.what, self.shape.title(samples), ours, self.peer and self.peer.name, theirs, self.headline)
 
     def cost(self, sample: Sample) -> Cost:
         times: list[float] = []
@@ -164,6 +166,11 @@ def _flushing(sample: Sample) -> Work:
     return recorder.flush
 
 
+def _long_market(sample: Sample) -> Work:
+    params = {"informed_share": 1, "traders": 10, "rounds": sample.n}
+    return partial(finsoc.run, "market", params=params, store=scratch())
+
+
 CALLS = [
     Call(
         "run Job Job.play",
@@ -171,6 +178,7 @@ CALLS = [
         lambda sample: partial(finsoc.run, _banks(sample.n), store=scratch()),
         peers.SAME_BANKS,
     ),
+    Call("run", on.TURNS, _long_market, peers.SAME_TURNS, " in Python", headline=True),
     Call("sweep", CELLS, lambda sample: partial(finsoc.sweep, _banks(5), _grid(sample), store=scratch())),
     Call("estimate", CELLS, lambda sample: partial(finsoc.estimate, _banks(5), _grid(sample), model=_stay)),
     Call(
@@ -210,7 +218,7 @@ CALLS = [
     Call("Store.find", on.RUNS, lambda sample: partial(sample.store.find, "latest"), note=", `latest`"),
     Call("Store.find", on.RUNS, lambda sample: partial(sample.store.find, "copy-17-"), note=", a prefix"),
     *(
-        Call("Store.sql", shape, lambda sample: partial(sample.store.sql, AVERAGE), duckdb(AVERAGE))
+        Call("Store.sql", shape, lambda sample: partial(sample.store.sql, AVERAGE), duckdb(AVERAGE), OVER_ALL)
         for shape in (on.TRADERS, on.RUNS)
     ),
     Call("Store.sql", on.RUNS, lambda sample: partial(sample.store.sql, OUTCOMES), duckdb(OUTCOMES), " over episodes"),
