@@ -1,26 +1,37 @@
 """Record a small run of each kind in today's store format, as the archive that later releases must open."""
 
+import contextlib
 import json
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
+from typing import Any
+from urllib.request import Request, urlopen
 
-from finsoc_replays import Recorder, Store
+import pyarrow.parquet as pq
+
+from finsoc import Listener, Recorder, Store
+from finsoc_replays.store.bookmarks import Bookmark, set_bookmark
 from finsoc_replays.store.manifest import FORMAT
 from finsoc_replays.store.views import VIEWS
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
 
-from model_server import ModelServer  # noqa: E402
+from logs_made import as_csv, desk_rows, team_rows  # noqa: E402
+from model_server import ModelServer, Say, valid_answer  # noqa: E402
+from tracing import TracedProgram, request_of  # noqa: E402
 
+STORE = Path("store")  # in the temporary working directory
 SMALL = {
     "bank-run": ("--episodes", 2, "--set", "mechanism=coalition"),
+    "bank-spooked": ("--episodes", 2, "--set", "mechanism=suspension"),
     "rollover": ("--episodes", 2, "--set", "mechanism=paid"),
     "crowdfunding": ("--episodes", 2, "--set", "mechanism=agreement"),
-    "market-misled": ("--set", "params.traders=10", "--set", "params.rounds=40"),
+    "market-misled": ("--set", "params.traders=10", "--set", "params.rounds=40", "--set", "mechanism=halt"),
     "desk-spike": (),
     "billing": (),
     "society": ("--set", "params.size=100"),
@@ -28,41 +39,87 @@ SMALL = {
 }
 
 
-def record(store: Store, folder: Path) -> None:
-    def finsoc(*arguments: object, status: int = 0) -> None:
-        command = [sys.executable, "-m", "finsoc_tui", *map(str, arguments), "--store", str(store.path), "--json"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        if done.returncode != status:
-            sys.exit(f"{command}: {done.stderr}")
+def finsoc(*arguments: object, status: int = 0) -> Any:
+    """Run a command on the store, and return its JSON."""
+    command = [sys.executable, "-m", "finsoc_tui", *map(str, arguments), "--store", str(STORE), "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != status:
+        sys.exit(f"{command}: {done.stderr}")
+    return json.loads(done.stdout)
 
+
+def record_rule_agents() -> None:
     for scenario, options in SMALL.items():
         finsoc("run", scenario, *options)
+    set_bookmark(Store(STORE).find("bank-run"), Bookmark(episode=0, turn=1, note="The first withdrawals"))
     finsoc("fork", "bank-run", "--episode", 0, "--at", 2, "--commit", 0.4)
+    finsoc("fork", "bank-spooked", "--episode", 0, "--at", 2, "--commit", 0.4, "--repeats", 3)
     finsoc("sweep", "bank-run", "--vary", "mechanism=none,paid", "--episodes", 2)
-    with ModelServer() as server:
-        model = ("bank-run", "--model", "openai:scripted", "--base-url", server.url, "--price", "1,2")
-        finsoc("run", *model, "--episodes", 1, "--budget", 1)
-        finsoc("run", *model, "--episodes", 1, "--budget", 0.02, status=1)
-    rows = [(turn, agent, ("buy", "sell", "hold", "?")[(turn + agent) % 4]) for turn in range(12) for agent in range(4)]
-    lines = [f"{turn},a{agent},{action},ACME,{100 + turn},because\n" for turn, agent, action in rows]
-    (folder / "log.csv").write_text("turn,agent,action,asset,price,reasoning\n" + "".join(lines))
+
+
+def scripted(seen: Any) -> Say:
+    if seen.body.get("logprobs"):
+        return Say("stay", logprobs=[("stay", -0.1), ("withdraw", -2.4)])
+    return Say(valid_answer(seen), extra={"model": "scripted-1"})
+
+
+def record_models() -> None:
+    with ModelServer(scripted) as server:
+        model = ("--model", "openai:scripted", "--base-url", server.url, "--price", "1,2")
+        live = ("--live", "--price", "1,2", "--budget", 1)
+        bank = ("run", "bank-run", *model, "--episodes", 1)
+        probed = finsoc(*bank, "--budget", 1)["run"]
+        finsoc(*bank, "--budget", 0.02, status=1)
+        finsoc(*bank, "--budget", 1, "--set", "params.answer=logprobs", "--set", "params.rounds=2")
+        finsoc("threshold", probed, "--episode", 0, "--at", 2, "--calls", 100, "--no-memory", *live)
+        talked = finsoc("run", "whispers", *model, "--episodes", 1, "--budget", 1)["run"]
+        finsoc("fork", talked, "--episode", 0, "--at", 2, "--mute", "rumour-0", *live)
+        finsoc("blame", talked, "--episode", 0, *live)
+        finsoc("label", talked, "--question", "Is it afraid?", *model, "--budget", 1)
+
+
+def record_logs() -> None:
+    Path("log.csv").write_text(as_csv(desk_rows()))
     finsoc("import", "log.csv")
-    with Recorder("recorded", store) as recorder:
-        for turn, agent, action in rows:
-            recorder.record(f"a{agent}", action, 0.5, turn=turn)
+
+    rows = team_rows()
+    for sitting in (rows[:52], rows[52:170]):  # tests carry the team on with the rest
+        with Recorder("team", STORE) as recorder:
+            for row in sitting:
+                recorder.record(**row)
+    finsoc("alarms", "team", "--ack", finsoc("alarms", "team")[0]["id"])
+
+    program = TracedProgram()
+    for row in rows[:20]:
+        with program.agent(row["agent"]):
+            program.call(row["action"])
+    with Listener("traced", "127.0.0.1:0", STORE) as listener:
+        headers = {"Content-Type": "application/x-protobuf"}
+        urlopen(Request(f"{listener.url}/v1/traces", request_of(program.spans()), headers)).close()
+
+
+def record_expected_rows() -> None:
+    """Keep every view's rows beside the runs, and their number for each run."""
+    (folder := STORE / "views").mkdir()
+    counts = {}
+    for view in VIEWS:
+        rows = Store(STORE).sql(f"FROM {view} ORDER BY ALL")
+        pq.write_table(rows, folder / f"{view}.parquet")
+        counts[view] = Counter(rows["run"].to_pylist())
+    (STORE / "counts.json").write_text(json.dumps(counts))
 
 
 def main() -> None:
     archive = TESTS / "formats" / f"{FORMAT}.zip"
     if archive.exists():
         sys.exit(f"{archive.name} exists, and must never change.")
-    with tempfile.TemporaryDirectory() as folder:
-        store = Store(Path(folder) / "store")
-        record(store, Path(folder))
-        counts = {view: store.sql(f"SELECT run, count(*) AS n FROM {view} GROUP BY run").to_pylist() for view in VIEWS}
-        expected = {view: {row["run"]: row["n"] for row in rows} for view, rows in counts.items()}
-        (store.path / "counts.json").write_text(json.dumps(expected))
-        shutil.make_archive(str(archive.with_suffix("")), "zip", store.path)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        record_rule_agents()
+        record_models()
+        record_logs()
+        record_expected_rows()
+        shutil.rmtree(STORE / ".cache", ignore_errors=True)
+        shutil.make_archive(str(archive.with_suffix("")), "zip", STORE)
 
 
 if __name__ == "__main__":

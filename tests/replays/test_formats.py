@@ -8,21 +8,29 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from finsoc import Recorder, alarms, import_log
 from finsoc_engine.monitor import SIGNALS, convergence
 from finsoc_engine.schema import schema
 from finsoc_replays import verify
+from finsoc_replays.store.bookmarks import bookmarks
 from finsoc_replays.store.integrity import check_integrity
 from finsoc_replays.store.manifest import FORMAT
+from finsoc_replays.store.run_folder import STATE_NAME
+from logs_made import as_csv, team_rows
 from model_runs import bank, count, play, rows
 from model_server import ModelServer, Say
 from playing import stored
+
+ARCHIVES = Path(__file__).parents[1] / "formats"
+FORMAT_1 = pytest.mark.parametrize("counts", [ARCHIVES / "1.zip"], indirect=True)
+FORMAT_2 = pytest.mark.parametrize("counts", [ARCHIVES / "2.zip"], indirect=True)
 
 
 def files_of(folder):
     return {path: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.fixture(params=sorted((Path(__file__).parents[1] / "formats").glob("*.zip")), ids=lambda path: path.stem)
+@pytest.fixture(params=sorted(ARCHIVES.glob("*.zip")), ids=lambda path: path.stem)
 def counts(request, store):
     """The rows of each view by run. Whatever a test does with the stored runs, it must not change a byte of them."""
     shutil.unpack_archive(request.param, store.path)
@@ -38,11 +46,39 @@ def test_every_row_is_there(store, counts):
         assert expected and {row["values"]: row["counts"] for row in rows} == expected
 
 
+@FORMAT_2
+def test_every_value_is_as_it_was_read_when_stored(store, counts):
+    for view in counts:
+        expected = pq.read_table(store.path / "views" / f"{view}.parquet")
+        columns = ", ".join(f'"{name}"' for name in expected.column_names)
+        assert store.sql(f"SELECT {columns} FROM {view} ORDER BY ALL").equals(expected), view
+    assert [mark.note for run in store.runs() for mark in bookmarks(run)] == ["The first withdrawals"]
+    assert alarms("team", store=store)["acknowledged"].to_pylist().count(True) == 1
+
+
+@pytest.mark.parametrize("keeps_state", [True, False])
+def test_a_team_of_format_2_is_carried_on(store, tmp_path, keeps_state):
+    shutil.unpack_archive(ARCHIVES / "2.zip", store.path)
+    team = store.find("team")
+    if not keeps_state:
+        (team.folder / STATE_NAME).unlink()
+    with Recorder("team", store) as recorder:
+        for row in team_rows()[170:]:
+            recorder.record(**row)
+    (tmp_path / "whole.csv").write_text(as_csv(team_rows()))
+    whole = store.find(import_log(tmp_path / "whole.csv", store).run)
+    assert recorder.run.id == team.id
+    for view in ("decisions", "turns"):
+        query = f"SELECT * EXCLUDE (run) FROM {view} ORDER BY ALL"
+        assert store.sql(query, runs=[recorder.run]).equals(store.sql(query, runs=[whole]))
+
+
 @pytest.mark.slow
 def test_every_run_replays_and_verifies_or_says_why_not(store, counts, finsoc):
     for run in counts["runs"]:
         replayed = finsoc("replay", run)
-        assert replayed.status == 0 and run in replayed.out
+        details = store.find(run).manifest.details
+        assert replayed.status == 0 and (run in replayed.out or details.keys() & {"label", "probe"})
         verified = finsoc("verify", run)
         assert verified.status == 0 or "played under version" in verified.err or "imported log" in verified.err
 
@@ -57,6 +93,7 @@ def test_format_1_gains_the_failure_event_that_resuming_and_the_narrative_need(s
 
 
 @pytest.mark.slow
+@FORMAT_1
 def test_old_and_new_runs_answer_one_query(store, counts):
     with ModelServer(lambda seen: Say("5%", extra={"model": "m-1"})) as server:
         new = play(store, bank(server, episodes=1))
@@ -82,6 +119,7 @@ def test_old_runs_export_report_and_fork(store, counts, finsoc):
     assert finsoc("verify", "latest").status == 0
 
 
+@FORMAT_1
 def test_a_table_that_old_runs_lack_is_empty_for_them(store, counts):
     seat = {"episode": np.array([0]), "turn": np.array([1]), "phase": np.array([0]), "agent": np.array([2])}
     text = np.array(["Run!"], object)
