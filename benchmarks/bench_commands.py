@@ -55,7 +55,7 @@ class Command(NamedTuple):
     def cost(self, sample: Sample) -> Cost:
         if not self.line:
             return sample.made[1]
-        store = sample.copy() if self.line.startswith(WRITERS) else sample.store
+        store = sample.copy() if self.line.split()[0] in WRITERS else sample.store
         return cost(FINSOC, "--store", store.path, *sample.words(self.line))
 
 
